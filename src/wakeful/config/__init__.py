@@ -1,0 +1,1 @@
+"""What the owner keeps in the home folder: settings and secrets."""

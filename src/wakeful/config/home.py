@@ -1,0 +1,46 @@
+"""The home folder and its files. The CLI imports this, so it must stay quick to load."""
+
+import os
+
+
+class Home:
+    def __init__(self, folder: str | None = None) -> None:
+        self.folder = os.path.abspath(os.path.expanduser(folder or _default_folder()))
+        self.config = self.path("config.toml")
+        self.database = self.path("wakeful.db")
+        self.address = self.path("host.json")
+        self.token = self.path("token")
+        self.lock = self.path("host.lock")
+        self.log = self.path("host.log")
+
+    def path(self, *names: str) -> str:
+        return os.path.join(self.folder, *names)
+
+    def create(self) -> None:
+        os.makedirs(self.folder, exist_ok=True)
+        os.chmod(self.folder, 0o700)
+
+
+def _default_folder() -> str:
+    if chosen := os.environ.get("WAKEFUL_HOME"):
+        return chosen
+    from platformdirs import user_data_dir
+
+    return user_data_dir("wakeful")
+
+
+def write_private(path: str, text: str) -> None:
+    """Replace a file in one step, so that a crash or a full disk leaves the old one whole."""
+    from tempfile import mkstemp
+
+    path = os.path.realpath(path)  # A config linked from a dotfiles folder stays linked.
+    descriptor, draft = mkstemp(dir=os.path.dirname(path), prefix=".draft-")
+    try:
+        with open(descriptor, "w", encoding="utf-8", newline="") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    except OSError:
+        os.unlink(draft)
+        raise

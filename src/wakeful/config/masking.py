@@ -1,0 +1,37 @@
+"""Keeping secret values out of whatever is stored or shown."""
+
+import json
+import re
+from collections.abc import Iterable
+
+MASK = "[secret]"
+SHORTEST_SECRET = 4
+
+
+class Masker:
+    def __init__(self, values: Iterable[str]) -> None:
+        plain = {value for value in values if len(value.encode()) >= SHORTEST_SECRET}
+        # Tool calls and API errors carry text inside JSON.
+        forms = plain | {json.dumps(value)[1:-1] for value in plain}
+        self._forms = sorted(forms, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, self._forms)) or r"(?!)")
+
+    def __call__(self, text: str) -> str:
+        # Searching for each form is many times faster than the pattern, and seldom finds one.
+        return self._pattern.sub(MASK, text) if any(f in text for f in self._forms) else text
+
+    def split(self, text: str) -> tuple[str, str]:
+        """For text that is still arriving: the masked part, and an end that may begin a secret."""
+        cut = min((_start_of_partial(text, form) for form in self._forms), default=len(text))
+        if cut < len(text):
+            for whole in self._pattern.finditer(text):
+                if whole.start() < cut < whole.end():
+                    cut = whole.start()
+        return self(text[:cut]), text[cut:]
+
+
+def _start_of_partial(text: str, secret: str) -> int:
+    start = text.find(secret[0], max(0, len(text) - len(secret) + 1))
+    while start != -1 and not secret.startswith(text[start:]):
+        start = text.find(secret[0], start + 1)
+    return len(text) if start == -1 else start

@@ -1,0 +1,150 @@
+"""config.toml, with WAKEFUL_<NAME> overrides."""
+
+import logging
+import os
+import tomllib
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from wakeful.domain.types import Duration
+from wakeful.errors import WakefulError, did_you_mean
+
+log = logging.getLogger(__name__)
+
+Api = Literal["openai-chat", "openai-responses", "anthropic", "google"]
+HttpUrl = Annotated[str, Field(pattern=r"^https?://[^\s/]+\S*$")]
+
+
+def _model_name(name: str) -> str:
+    provider, _, model = name.strip().partition(":")
+    if not provider or not model:
+        raise ValueError(f"{name!r} is not provider:model, as in ollama:qwen3")
+    return f"{provider}:{model}"
+
+
+ModelName = Annotated[str, Field(max_length=200), AfterValidator(_model_name)]
+
+
+class Provider(BaseModel):
+    """Where a model's API is. For a built-in provider, the keys given replace its own."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    api: Api | None = None
+    base_url: HttpUrl | None = None
+    api_key_env: str | None = None
+
+
+class Search(BaseModel):
+    """The web search service for models whose provider has no search of its own."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    api: Literal["brave", "searxng", "tavily"]
+    base_url: HttpUrl | None = None
+    api_key_env: str | None = None
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="WAKEFUL_", env_ignore_empty=True, extra="forbid")
+
+    model: ModelName | None = None
+    max_concurrent_runs: int = Field(8, ge=1, le=1000)
+    min_interval: Duration = timedelta(minutes=5)
+    offline_wait: Duration = timedelta(minutes=5)
+    shutdown_grace: Duration = timedelta(seconds=30)
+    database_url: str | None = Field(None, pattern=r"^postgres(ql)?(\+psycopg)?://")
+    providers: dict[str, Provider] = {}
+    search: Search | None = None
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+def read_config(path: str) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        return ""
+    except (OSError, UnicodeError) as error:
+        raise WakefulError("config_invalid", f"{path} cannot be read as UTF-8: {error}") from None
+
+
+def parse_settings(text: str, path: str) -> Settings:
+    try:
+        keys = tomllib.loads(text)
+        # BaseSettings would take keys such as _env_file as orders to itself.
+        if unknown := [key for key in keys if key not in Settings.model_fields]:
+            raise ValueError(_unknown_key(unknown[0]))
+        return Settings(**keys)
+    except ValidationError as error:
+        cause = "; ".join(map(_say_fault, error.errors()))
+    except ValueError as error:
+        cause = str(error)
+    raise WakefulError(
+        "config_invalid",
+        f"Bad setting in {path} or a WAKEFUL_ variable: {cause.rstrip('.')}"
+        f"{'' if cause.endswith('?') else '.'}",
+    )
+
+
+def _unknown_key(key: str, within: str = "") -> str:
+    known = [*Provider.model_fields] if within else [*Settings.model_fields]
+    hint = did_you_mean(key.lower(), known)
+    if not hint and key in Settings.model_fields:
+        hint = " Move it above the first [section]."
+    return f"{within}{key} is not a setting.{hint}"
+
+
+def _say_fault(fault: Any) -> str:
+    *sections, key = map(str, fault["loc"])
+    within = "".join(f"{section}." for section in sections)
+    if fault["type"] == "extra_forbidden":
+        return _unknown_key(key, within)
+    return f"{within}{key}: {fault['msg'].removeprefix('Value error, ')}"
+
+
+class LiveSettings:
+    """The settings as the file now stands, so that mending it needs no restart."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._stamp = self._read_stamp()
+        self._settings = self._at_start = parse_settings(read_config(path), path)
+        self._fault: str | None = None
+
+    def get(self) -> Settings:
+        if (stamp := self._read_stamp()) != self._stamp:
+            self._stamp = stamp
+            try:
+                self._settings = parse_settings(read_config(self._path), self._path)
+                self._fault = None
+            except WakefulError as error:
+                self._fault = f"{error.message} The host keeps its earlier settings until then."
+                log.error(self._fault)
+        return self._settings
+
+    def warnings(self) -> list[str]:
+        """Whatever the file says that the host is not doing."""
+        moved = self.get().database_url != self._at_start.database_url
+        warnings = ["database_url has changed. Restart the host to use it."] if moved else []
+        return [*warnings, self._fault] if self._fault else warnings
+
+    def _read_stamp(self) -> tuple[int, int, int] | None:
+        try:
+            stat = os.stat(self._path)
+        except OSError:
+            return None
+        return stat.st_ino, stat.st_mtime_ns, stat.st_size

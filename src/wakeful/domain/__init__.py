@@ -1,0 +1,1 @@
+"""Tasks, schedules and runs: types and pure rules, free of storage, HTTP and models."""

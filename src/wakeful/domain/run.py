@@ -1,0 +1,95 @@
+"""A run: one execution of a task, or the record of slots in which nothing was executed."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from wakeful.domain.types import Model, Problem, new_id
+
+
+class Cause(StrEnum):
+    SCHEDULE = "schedule"
+    CATCH_UP = "catch-up"
+    MANUAL = "manual"
+    RETRY = "retry"
+
+
+class RunStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    BLOCKED = "blocked"
+    SKIPPED = "skipped"
+    MISSED = "missed"
+
+
+LIVE = (RunStatus.QUEUED, RunStatus.RUNNING)
+WORKLESS = (RunStatus.BLOCKED, RunStatus.SKIPPED, RunStatus.MISSED)
+
+
+class Result(Model):
+    """Whether the work succeeded, as opposed to whether the machinery ran."""
+
+    status: Literal["success", "failure"]
+    summary: str
+
+
+class Usage(Model):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+
+
+Role = Literal["system", "user", "assistant", "tool_call", "tool", "stdout", "stderr", "note"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run ended."""
+
+    status: RunStatus
+    result: Result | None = None
+    output: str | None = None
+    error: Problem | None = None
+
+    @classmethod
+    def of(cls, status: RunStatus, code: str, message: str) -> "Outcome":
+        return cls(status, error=Problem(code=code, message=message))
+
+
+@dataclass(kw_only=True)
+class Run:
+    task_id: str
+    cause: Cause
+    status: RunStatus
+    scheduled_at: datetime
+    runtime: str
+    id: str = field(default_factory=lambda: new_id("run"))
+    count: int = 1
+    through: datetime | None = None
+    covers_from: datetime | None = None
+    """For a catch-up run, the start of the time that it stands for."""
+    retry_of: str | None = None
+    offline_since: datetime | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    result: Result | None = None
+    output: str | None = None
+    error: Problem | None = None
+    session_id: str | None = None
+    model: str | None = None
+    host: str | None = None
+    usage: Usage | None = None
+
+    @property
+    def is_slot(self) -> bool:
+        """Whether the schedule asked for it, rather than a person."""
+        return self.cause in (Cause.SCHEDULE, Cause.CATCH_UP)
+
+    @property
+    def succeeded(self) -> bool:
+        failed = self.result is not None and self.result.status == "failure"
+        return self.status is RunStatus.COMPLETED and not failed

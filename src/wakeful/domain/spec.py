@@ -1,0 +1,70 @@
+"""What a task's owner chose, with every time resolved and every default filled in."""
+
+from datetime import timedelta
+from typing import Literal
+
+from wakeful.domain.types import Duration, Instant, Model
+
+MissedPolicy = Literal["once", "skip", "all"]
+RuntimeName = Literal["builtin", "script"]
+
+TOOLS = (
+    "read_file",
+    "write_file",
+    "edit_file",
+    "list_files",
+    "search_files",
+    "shell",
+    "fetch",
+    "web_search",
+)
+DEFAULT_MAX_STEPS = 50
+
+
+class TaskSpec(Model):
+    name: str
+    tags: list[str] = []
+
+    prompt: str | None = None
+    script: str | None = None
+    verify: str | None = None
+
+    once: bool = False
+    at: Instant | None = None
+    every: Duration | None = None
+    start_at: Instant | None = None
+    cron: str | None = None
+    tz: str = "UTC"
+    missed: MissedPolicy = "once"
+    grace: Duration | None = None
+    jitter: Duration | None = None
+    active_hours: str | None = None
+
+    deadline: Instant | None = None
+    max_executions: int | None = None
+    ai_can_exit: bool = False
+
+    workspace: str = ""
+    path: str = ""
+    """The PATH that the task's creator had."""
+    model: str | None = None
+    fallback_model: str | None = None
+    tools: list[str] | None = None
+    secrets: list[str] = []
+    env: dict[str, str] = {}
+    env_file: str | None = None
+
+    timeout: Duration = timedelta(minutes=30)
+    max_steps: int | None = None
+
+    @property
+    def runtime(self) -> RuntimeName:
+        return "builtin" if self.script is None else "script"
+
+    @property
+    def is_one_off(self) -> bool:
+        return self.once or self.at is not None
+
+    @property
+    def repeats(self) -> bool:
+        return self.every is not None or self.cron is not None

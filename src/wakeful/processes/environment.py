@@ -1,0 +1,77 @@
+"""The environment of a child: an allow-list, the creator's PATH, and what the task grants."""
+
+import io
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from dotenv.parser import parse_stream
+
+from wakeful.errors import WakefulError
+
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_INHERITED = (
+    *("HOME", "USER", "LOGNAME", "USERPROFILE", "USERNAME", "TMPDIR", "TEMP", "TMP"),
+    *("SystemRoot", "SYSTEMROOT", "WINDIR", "ComSpec", "COMSPEC", "PATHEXT"),
+    *("APPDATA", "LOCALAPPDATA", "PROGRAMDATA"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
+    *_PROXIES,
+    *(name.lower() for name in _PROXIES),
+)
+# The last one holds `wakeful` itself, which a run needs for `wakeful task exit`.
+_USUAL_FOLDERS = (
+    *("/usr/local/bin", "/opt/homebrew/bin", "/usr/bin", "/bin"),
+    os.path.expanduser("~/.local/bin"),
+    os.path.dirname(sys.executable),
+)
+_LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+_LARGEST_ENV_FILE = 128 * 1024
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|DSN", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+
+
+def child_environment(path: str = "", granted: Mapping[str, str] | None = None) -> dict[str, str]:
+    folders = dict.fromkeys(filter(None, [*path.split(os.pathsep), *_USUAL_FOLDERS]))
+    return {
+        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+        "PATH": os.pathsep.join(folders),
+        "LANG": _LOCALE,
+        "LC_ALL": _LOCALE,
+        "PYTHONUTF8": "1",
+        "PYTHONIOENCODING": "utf-8",
+        **(granted or {}),
+    }
+
+
+def read_env_file(path: str) -> dict[str, str]:
+    """The variables in a .env file, taken as written: nothing is expanded from the host's own."""
+    file = Path(path)
+    try:
+        if not file.is_file():
+            raise WakefulError(
+                "env_file_missing", f"There is no file {path}. Create it, or change --env-file."
+            )
+        if file.stat().st_size > _LARGEST_ENV_FILE:
+            raise WakefulError("env_file_invalid", f"{path} is over the limit of 128 KiB.")
+        text = file.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise WakefulError("env_file_invalid", f"{path} cannot be read as UTF-8: {error}") from None
+    variables = {}
+    for entry in parse_stream(io.StringIO(text)):
+        written = entry.original.string
+        if entry.error or "\0" in written or (entry.key and entry.value is None):
+            # The line itself is not quoted, since it may hold a secret.
+            line = entry.original.line + written[: -len(written.lstrip())].count("\n")
+            raise WakefulError("env_file_invalid", f"Line {line} of {path} is not NAME=value.")
+        if entry.key and entry.value is not None:
+            variables[entry.key] = entry.value
+    return variables
+
+
+def secret_values(variables: Mapping[str, str]) -> list[str]:
+    """The values in a .env file that must be masked. Masking DEBUG=true too would garble output."""
+    named = [value for name, value in variables.items() if _SECRET_NAME.search(name)]
+    passwords = [found for value in variables.values() for found in _URL_PASSWORD.findall(value)]
+    return [value for value in named if len(value) >= 8] + passwords

@@ -1,0 +1,137 @@
+"""Children that end with their run, and with their host."""
+
+import asyncio
+import secrets
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from wakeful.processes import sweep
+from wakeful.processes.environment import child_environment
+
+Sink = Callable[[bytes], object]
+
+# How long a pipe may stay open after its process has exited. A background child may hold it.
+_DRAIN = 0.2
+
+
+class Child(asyncio.SubprocessProtocol):
+    """A started process, whose output goes to two sinks."""
+
+    def __init__(self, stdout: Sink, stderr: Sink) -> None:
+        self._sinks = {1: stdout, 2: stderr}
+        self._exited = asyncio.Event()
+        self._drained = asyncio.Event()
+        self.transport: asyncio.SubprocessTransport
+
+    def write(self, data: bytes) -> None:
+        """Send to the child's standard input. Lost without a word if the child has gone."""
+        stdin = self.transport.get_pipe_transport(0)
+        if isinstance(stdin, asyncio.WriteTransport) and not stdin.is_closing():
+            stdin.write(data)
+
+    async def wait(self) -> int:
+        """The exit status, or minus the signal that ended it."""
+        await self._exited.wait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN):
+                await self._drained.wait()
+        status = self.transport.get_returncode()
+        assert status is not None
+        return status
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self._sinks[fd](data)
+
+    def process_exited(self) -> None:
+        self._exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._drained.set()
+
+
+class Scope:
+    """Processes that end together. Each leads a session of its own, and is recorded on disk."""
+
+    def __init__(self, folder: Path) -> None:
+        self._name = secrets.token_hex(8)
+        self._record = folder / self._name
+        self._children: list[Child] = []
+        self._strangers: set[int] | None = None
+
+    async def spawn(
+        self,
+        command: Sequence[str],
+        *,
+        env: Mapping[str, str],
+        stdout: Sink,
+        stderr: Sink,
+        cwd: str | None = None,
+        with_stdin: bool = False,
+    ) -> Child:
+        if self._strangers is None:
+            # Whatever already runs cannot be ours, which spares reading its environment later.
+            self._strangers = set(psutil.pids())
+            self._record.touch()  # Before the fork: a crash just after it must find the marker.
+        child = Child(stdout, stderr)
+        child.transport, _ = await asyncio.get_running_loop().subprocess_exec(
+            lambda: child,
+            *command,
+            cwd=cwd,
+            env={**env, sweep.MARKER: self._name},
+            stdin=subprocess.PIPE if with_stdin else subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._children.append(child)
+        pid = child.transport.get_pid()
+        with self._record.open("a") as record:
+            record.write(f"{pid} {sweep.start_time(pid)}\n")
+        return child
+
+    async def close(self) -> None:
+        """End every process that was started here, and all of their descendants."""
+        if self._strangers is None:
+            return
+        sessions = {child.transport.get_pid() for child in self._children}
+        for pause in sweep.end({self._name}, sessions, self._strangers - sessions):
+            await asyncio.sleep(pause)
+        for child in self._children:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(sweep.KILL_AFTER):
+                    await child.wait()
+            child.transport.close()
+        self._record.unlink(missing_ok=True)
+        self._children, self._strangers = [], None
+
+
+class Supervisor:
+    """Makes scopes, and sees to it that none outlives the host."""
+
+    def __init__(self, folder: Path) -> None:
+        for earlier in folder.glob("*"):
+            sweep.end_recorded(earlier)
+        self._folder = folder / secrets.token_hex(8)
+        self._folder.mkdir(parents=True)
+        # A shell that waits on a pipe which only the host holds: it wakes even on kill -9.
+        self._watchdog = subprocess.Popen(
+            [
+                *("/bin/sh", "-c", 'read -r _ || exec "$@"', "wakeful-watchdog"),
+                *(sys.executable, "-P", "-m", sweep.__name__, str(self._folder)),
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=child_environment(),
+            start_new_session=True,
+        )
+
+    def scope(self) -> Scope:
+        return Scope(self._folder)
+
+    def close(self) -> None:
+        sweep.end_recorded(self._folder)
+        self._watchdog.communicate(b"\n")

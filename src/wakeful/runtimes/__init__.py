@@ -1,0 +1,1 @@
+"""What executes a run, behind one small protocol."""

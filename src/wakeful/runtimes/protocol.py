@@ -1,0 +1,68 @@
+"""What the engine and a runtime promise each other."""
+
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Protocol
+
+from wakeful.config.masking import Masker
+from wakeful.domain.run import Outcome, Role, Run, Usage
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.types import Problem
+from wakeful.processes.scope import Scope
+
+LONGEST_OUTPUT = 1024 * 1024
+"""Characters of a run's output that the ledger keeps."""
+
+
+class Recorder(Protocol):
+    """Writes to the ledger while a run works. Writes keep their order, and secrets are masked."""
+
+    def open_session(self) -> None:
+        """Make the run's log the transcript of a new session."""
+
+    def log(self, role: Role, text: str) -> Awaitable[object]:
+        """Add an entry. The write begins at once; await it only to be sure that it is stored."""
+
+    def spend(self, model: str, usage: Usage) -> None:
+        """Record the model last used and the run's usage so far."""
+
+    async def exit_task(self, reason: str) -> None:
+        """End the task, if it allows that. This run goes on."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that one run is given."""
+
+    run: Run
+    spec: TaskSpec
+    now: datetime
+    last_run: Run | None
+    """The latest earlier run that did work."""
+    env: dict[str, str]
+    """The whole environment for the run's commands."""
+    folder: Path
+    """For output too large for the ledger. Not made until it is needed."""
+    mask: Masker
+    scope: Scope
+    """Starts the run's children. The engine ends them all when the run ends."""
+    record: Recorder
+
+
+class Runtime(Protocol):
+    def check(self, spec: TaskSpec) -> list[Problem]:
+        """What would block a run of this task now. Costs no request and starts no process."""
+
+    def warm(self, spec: TaskSpec) -> None:
+        """Get ready for a run of this task that is due within seconds."""
+
+    async def run(self, job: Job) -> Outcome:
+        """Do the work. The engine cancels this on a timeout, a cancel or a shutdown.
+
+        `skipped` with the code `offline` promises that nothing was done, so the engine may call
+        again.
+        """
+
+    async def close(self) -> None: ...

@@ -1,0 +1,64 @@
+"""Runs a shell line, with no model."""
+
+import signal
+from functools import partial
+
+from wakeful.domain.run import Outcome, Result, RunStatus
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.types import Problem
+from wakeful.processes.capture import Capture
+from wakeful.runtimes.protocol import LONGEST_OUTPUT, Job
+
+_LONGEST_SUMMARY = 200
+
+
+class ScriptRuntime:
+    def check(self, spec: TaskSpec) -> list[Problem]:
+        return []
+
+    def warm(self, spec: TaskSpec) -> None:
+        pass
+
+    async def run(self, job: Job) -> Outcome:
+        assert job.spec.script is not None
+        result, stdout = await run_command(job, job.spec.script, "script")
+        return Outcome(RunStatus.COMPLETED, result, stdout)
+
+    async def close(self) -> None:
+        pass
+
+
+async def run_command(job: Job, command: str, name: str) -> tuple[Result, str]:
+    """Run a shell line in the workspace, logging it live. Gives its verdict and its stdout."""
+    stdout, stderr = (
+        Capture(
+            LONGEST_OUTPUT, job.folder / f"{name}.{role}", job.mask, partial(job.record.log, role)
+        )
+        for role in ("stdout", "stderr")
+    )
+    try:
+        child = await job.scope.spawn(
+            ["/bin/sh", "-c", command],
+            cwd=job.spec.workspace,
+            env=job.env,
+            stdout=stdout.feed,
+            stderr=stderr.feed,
+        )
+        status = await child.wait()
+    finally:
+        output, complaints = stdout.close(), stderr.close()
+    if status == 0:
+        return Result(status="success", summary=_last_line(output) or "Exit status 0"), output
+    why = _last_line(complaints) or _last_line(output)
+    summary = f"{say_exit(status)}: {why}" if why else say_exit(status)
+    return Result(status="failure", summary=summary), output
+
+
+def say_exit(status: int) -> str:
+    if status < 0:
+        return f"Ended by signal {-status} ({signal.strsignal(-status)})"
+    return f"Exit status {status}"
+
+
+def _last_line(text: str) -> str:
+    return text.rstrip().rpartition("\n")[2].strip()[:_LONGEST_SUMMARY]
