@@ -74,6 +74,6 @@ def find_endpoint(name: str | None, settings: Settings, secrets: Secrets) -> End
 
 def credentials(settings: Settings, secrets: Secrets) -> list[str]:
     """Every key that the host holds for a provider or for search, so that it can be masked."""
-    services = [*providers(settings).values(), *([settings.search] if settings.search else [])]
-    names = {service.api_key_env for service in services}
+    names = {provider.api_key_env for provider in providers(settings).values()}
+    names.add(settings.search.api_key_env if settings.search else None)
     return [key for name in names if name and (key := secrets.credential(name))]

@@ -72,10 +72,10 @@ def end_recorded(folder: Path) -> None:
         scopes.add(record.name)
         with suppress(OSError, ValueError):
             for line in record.read_text().splitlines():
-                pid, born = line.split()
+                leader, born = line.split()
                 # Without its leader, a session may be a stranger's that took the same number.
-                if str(start_time(int(pid))) == born != "None":
-                    sessions.add(int(pid))
+                if str(start_time(int(leader))) == born != "None":
+                    sessions.add(int(leader))
     if scopes:
         for pid in find(scopes, (), psutil.pids()):
             with suppress(OSError):
