@@ -1,0 +1,55 @@
+"""Runs the host's calls, one after another. The working folder is the run's workspace."""
+
+import json
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from importlib import import_module
+
+from wakeful.runtimes.builtin.answers import Answers
+
+TIME_LIMIT = 60
+# Imported on use: the web tools take ten times as long to load as the rest.
+_MODULES = {
+    **dict.fromkeys(("read_file", "write_file", "edit_file"), "files"),
+    **dict.fromkeys(("list_files", "search_files"), "tree"),
+    "fetch": "fetch",
+    "web_search": "search",
+}
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, so that no library takes it for an error of its own."""
+
+
+def run(name: str, arguments: dict[str, object]) -> dict[str, object]:
+    """A tool yields its text in pieces, so what it found before the time limit is kept."""
+    tool: Callable[..., Iterator[str]]
+    pieces: list[str] = []
+    signal.alarm(TIME_LIMIT)
+    try:
+        tool = getattr(import_module(f"{__package__}.{_MODULES[name]}"), name)
+        pieces.extend(tool(**arguments))
+    except OutOfTime:
+        pieces.append(f"[Stopped after {TIME_LIMIT} seconds]")
+        return {"text": "\n".join(pieces), "failed": True}
+    except Exception as error:  # The agent can often mend it, whatever it is.
+        return {"text": str(error) or type(error).__name__, "failed": True}
+    finally:
+        signal.alarm(0)
+    return {"text": "\n".join(pieces) or "[Nothing]", "failed": False}
+
+
+def _interrupt(*_: object) -> None:
+    raise OutOfTime
+
+
+def serve() -> None:
+    answers = Answers()
+    signal.signal(signal.SIGALRM, _interrupt)
+    for call in map(json.loads, sys.stdin):
+        if "cancel" not in call:
+            answers.send(call["id"], run(call["method"], call["params"]))
+
+
+serve()

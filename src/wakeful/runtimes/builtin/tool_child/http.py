@@ -1,0 +1,23 @@
+"""The web tools' one client."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import httpx2
+
+from wakeful import __version__
+
+
+@cache
+def client() -> httpx2.Client:
+    return httpx2.Client(timeout=30, headers={"User-Agent": f"Wakeful/{__version__}"})
+
+
+@contextmanager
+def naming_faults(server: str) -> Iterator[None]:
+    """The library's errors do not say which server they are about."""
+    try:
+        yield
+    except httpx2.HTTPError as error:
+        raise ValueError(f"No answer from {server}: {error or type(error).__name__}") from None

@@ -1,0 +1,32 @@
+"""The shell tool."""
+
+import asyncio
+
+from wakeful.processes import sweep
+from wakeful.processes.capture import Capture
+from wakeful.runtimes.builtin.tools.catalog import Shell, ToolError
+from wakeful.runtimes.protocol import Job
+from wakeful.runtimes.script import say_exit
+
+
+async def run_shell(job: Job, call: Shell, output: Capture) -> str:
+    try:
+        child = await job.scope.spawn(
+            # One pipe keeps stdout and stderr in the order they were written.
+            ["/bin/sh", "-c", f"exec 2>&1; {call.command}"],
+            cwd=job.spec.workspace,
+            env=job.env,
+            stdout=output.feed,
+            stderr=output.feed,
+        )
+    except (OSError, ValueError) as error:
+        raise ToolError(f"The command could not start: {error}") from None
+    try:
+        async with asyncio.timeout(min(call.timeout, job.spec.timeout.total_seconds() + 1)):
+            ending = say_exit(await child.wait())
+    except TimeoutError:
+        # Only this command's session: a server that an earlier one started stays up.
+        for pause in sweep.end((), {child.transport.get_pid()}):
+            await asyncio.sleep(pause)
+        ending = f"Stopped at its timeout of {call.timeout} s"
+    return f"{output.close().rstrip()}\n[{ending}]".lstrip("\n")

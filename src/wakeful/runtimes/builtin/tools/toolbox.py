@@ -1,0 +1,59 @@
+"""Runs one run's tool calls, and gives back results that are masked and bounded."""
+
+import itertools
+from contextlib import closing
+
+from wakeful.config.secrets import Secrets
+from wakeful.config.settings import Settings
+from wakeful.errors import WakefulError
+from wakeful.processes.capture import Capture
+from wakeful.runtimes.builtin.peer import Peer, PeerGone
+from wakeful.runtimes.builtin.tools.catalog import ExitTask, Shell, Tool, ToolError, WebSearch
+from wakeful.runtimes.builtin.tools.search import find_service
+from wakeful.runtimes.builtin.tools.shell import run_shell
+from wakeful.runtimes.protocol import Job
+
+LONGEST_RESULT = 20_000
+"""Characters of one result that the model sees."""
+
+
+class Toolbox:
+    def __init__(self, job: Job, settings: Settings, secrets: Secrets) -> None:
+        self._job = job
+        self._settings = settings
+        self._secrets = secrets
+        self._numbers = itertools.count(1)
+        self._child: Peer | None = None
+
+    async def run(self, call: Tool) -> str:
+        spill = self._job.folder / f"{next(self._numbers)}-{call.name}.txt"
+        try:
+            with closing(Capture(LONGEST_RESULT, spill, self._job.mask)) as output:
+                if isinstance(call, Shell):
+                    return await run_shell(self._job, call, output)
+                if isinstance(call, ExitTask):
+                    await self._job.record.exit_task(self._job.mask(call.reason))
+                    return "The task will not run again. Now finish this run and report."
+                return await self._run_in_child(call, output)
+        except WakefulError as error:
+            raise ToolError(error.message) from None
+
+    async def aclose(self) -> None:
+        if self._child:
+            await self._child.detach()
+
+    async def _run_in_child(self, call: Tool, output: Capture) -> str:
+        job, arguments = self._job, call.model_dump()
+        if isinstance(call, WebSearch):
+            arguments |= find_service(self._settings, self._secrets)
+        if self._child is None or self._child.gone:
+            module = "wakeful.runtimes.builtin.tool_child"
+            self._child = Peer(job.scope, module, job.env, job.spec.workspace)
+        try:
+            answer = await self._child.call(call.name, arguments)
+        except PeerGone as error:
+            raise ToolError(f"The process that runs {call.name} ended. {error}") from None
+        output.feed(answer["text"].encode(errors="replace"))
+        if answer["failed"]:
+            raise ToolError(output.close())
+        return output.close()

@@ -1,0 +1,117 @@
+"""One request to a model: from the host's question to pydantic-ai, and back."""
+
+import gc
+from contextlib import suppress
+
+import httpx2
+from pydantic import TypeAdapter
+from pydantic_ai import messages as ai
+from pydantic_ai.direct import model_request
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.native_tools import WebSearchTool
+from pydantic_ai.tools import ToolDefinition
+
+from wakeful.config.models import Endpoint
+from wakeful.runtimes.builtin.wire import Fault, Message, Question, Reply, ToolCall
+from wakeful.runtimes.builtin.worker.clients import TIMEOUT, build_model, shared_model
+from wakeful.runtimes.builtin.worker.faults import explain
+
+_RESPONSE = TypeAdapter(ai.ModelResponse)
+_warmed: set[Endpoint] = set()
+
+
+async def ask(endpoint: Endpoint, question: Question) -> Reply | Fault:
+    try:
+        return _reply(await _request(shared_model(endpoint), question))
+    except Exception as error:  # Whatever a server sends must fail one run, not the worker.
+        return explain(error, endpoint, question["own_search"])
+
+
+async def warm(endpoint: Endpoint, question: Question) -> None:
+    """Rehearse a request that goes nowhere: the libraries load and build much on first use."""
+    if endpoint in _warmed:
+        return
+    _warmed.add(endpoint)
+    refuse = httpx2.MockTransport(lambda _: httpx2.Response(400, json={}))
+    async with httpx2.AsyncClient(transport=refuse, timeout=TIMEOUT) as nowhere:
+        with suppress(Exception):
+            _ = shared_model(endpoint).profile
+            await _request(build_model(endpoint, nowhere), question)
+    gc.freeze()  # A full collection over the SDKs' objects would stall a request.
+
+
+async def _request(model: Model, question: Question) -> ai.ModelResponse:
+    parameters = ModelRequestParameters(
+        instruction_parts=[ai.InstructionPart(content=question["system"])],
+        function_tools=[
+            ToolDefinition(
+                name=tool["name"],
+                description=tool["description"],
+                parameters_json_schema=tool["parameters"],
+                strict=False,
+            )
+            for tool in question["tools"]
+        ],
+        native_tools=[WebSearchTool()] if question["own_search"] else [],
+    )
+    # This fits what another model said earlier in the conversation to this one's rules.
+    history = model.prepare_messages(_history(question["messages"]), parameters)
+    return await model_request(model, history, model_request_parameters=parameters)
+
+
+def _history(messages: list[Message]) -> list[ai.ModelMessage]:
+    history: list[ai.ModelMessage] = []
+    for message in messages:
+        part: ai.ModelRequestPart
+        if message["role"] == "model":
+            history.append(_RESPONSE.validate_json(message["encoded"]))
+            continue
+        if message["role"] == "user":
+            part = ai.UserPromptPart(message["text"])
+        else:
+            part = ai.ToolReturnPart(
+                message["name"],
+                message["text"],
+                message["call_id"],
+                outcome="failed" if message["failed"] else "success",
+            )
+        if history and isinstance(history[-1], ai.ModelRequest):
+            history[-1].parts = [*history[-1].parts, part]
+        else:
+            history.append(ai.ModelRequest(parts=[part]))
+    return history
+
+
+def _reply(response: ai.ModelResponse) -> Reply:
+    reply = Reply(
+        kind="reply",
+        message={"role": "model", "encoded": _RESPONSE.dump_json(response).decode()},
+        text=(response.text or "").strip(),
+        calls=[_call(part) for part in response.tool_calls],
+        searches=[_call(p) for p in response.parts if isinstance(p, ai.NativeToolCallPart)],
+        ending="whole",
+        input_tokens=response.usage.input_tokens,
+        output_tokens=response.usage.output_tokens,
+        cost_usd=_cost(response),
+    )
+    if response.state == "suspended":
+        reply["ending"] = "paused"
+    elif response.finish_reason in ("length", "content_filter", "error"):
+        reply["ending"] = response.finish_reason
+    return reply
+
+
+def _call(part: ai.BaseToolCallPart) -> ToolCall:
+    call = ToolCall(id=part.tool_call_id, name=part.tool_name, arguments=str(part.args))
+    with suppress(ValueError, AssertionError):
+        call["arguments"] = part.args_as_dict(raise_if_invalid=True)
+    return call
+
+
+def _cost(response: ai.ModelResponse) -> float | None:
+    if response.usage.cost is not None:  # OpenRouter says what it charged.
+        return float(response.usage.cost)
+    try:
+        return float(response.cost().total_price)
+    except (LookupError, ValueError):
+        return None

@@ -1,0 +1,118 @@
+"""The built-in runtime with its real children, and a notebook in place of the ledger."""
+
+import asyncio
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from wakeful.config.home import Home
+from wakeful.config.masking import Masker
+from wakeful.config.secrets import Secrets
+from wakeful.config.settings import LiveSettings
+from wakeful.domain.run import Cause, Outcome, Run, RunStatus, Usage
+from wakeful.domain.spec import TaskSpec
+from wakeful.processes.environment import child_environment
+from wakeful.processes.scope import Supervisor
+from wakeful.runtimes.builtin.runtime import BuiltinRuntime
+from wakeful.runtimes.protocol import Job
+
+NOW = datetime(2027, 3, 1, 7, 0, tzinfo=UTC)
+
+
+@dataclass
+class Notebook:
+    """A Recorder that also holds how the run ended."""
+
+    entries: list[tuple[str, str]] = field(default_factory=list)
+    sessions: int = 0
+    model: str | None = None
+    usage: Usage | None = None
+    exit_reason: str | None = None
+    outcome: Outcome | None = None
+
+    def open_session(self):
+        self.sessions += 1
+
+    def log(self, role, text):
+        self.entries.append((role, text))
+        stored = asyncio.get_running_loop().create_future()
+        stored.set_result(None)
+        return stored
+
+    def spend(self, model, usage):
+        self.model, self.usage = model, usage
+
+    async def exit_task(self, reason):
+        self.exit_reason = reason
+
+    def said(self, wanted):
+        return [text for role, text in self.entries if role == wanted]
+
+    @property
+    def ending(self):
+        """The run's status, and its error's code if it has one."""
+        error = self.outcome.error
+        return f"{self.outcome.status} {error.code}" if error else str(self.outcome.status)
+
+
+class Rig:
+    """Keeps one event loop, so that many tests can share a worker."""
+
+    def __init__(self, folder: Path):
+        self.home = Home(str(folder))
+        self.home.create()
+        self.workspace = folder
+        self.secrets = Secrets(self.home)
+        self.supervisor = Supervisor(folder / "processes")
+        self.runtime = BuiltinRuntime(LiveSettings(self.home.config), self.secrets, self.supervisor)
+        self._runner = asyncio.Runner()
+        self.wait = self._runner.run
+
+    def configure(self, text):
+        draft = Path(self.home.path("draft"))
+        draft.write_text(text)
+        draft.replace(self.home.config)
+
+    def spec(self, **choices):
+        usual = {"name": "Test", "prompt": "Say hi", "workspace": str(self.workspace)}
+        return TaskSpec(**usual | choices)
+
+    def run(self, **choices) -> Notebook:
+        return self.wait(self.running(**choices))
+
+    async def running(self, *, record=None, last_run=None, covers_from=None, **choices):
+        spec, record, scope = self.spec(**choices), record or Notebook(), self.supervisor.scope()
+        held = self.secrets.all()
+        granted = spec.env | {name: held[name] for name in spec.secrets}
+        run = a_run(covers_from=covers_from)
+        job = Job(
+            run=run,
+            spec=spec,
+            now=NOW,
+            last_run=last_run,
+            env=child_environment(granted=granted),
+            folder=Path(self.home.path("runs", run.id)),
+            mask=Masker(held.values()),
+            scope=scope,
+            record=record,
+        )
+        try:
+            record.outcome = await self.runtime.run(job)
+        finally:
+            await scope.close()
+        return record
+
+    def close(self):
+        self.wait(self.runtime.close())
+        self._runner.close()
+        self.supervisor.close()
+
+
+def a_run(**fields):
+    usual = {"cause": Cause.SCHEDULE, "status": RunStatus.RUNNING, "scheduled_at": NOW}
+    return Run(task_id="task_1", runtime="builtin", **usual | fields)
+
+
+async def happens(event):
+    """Wait for a thread's event while the loop goes on."""
+    assert await asyncio.to_thread(event.wait, 30)
