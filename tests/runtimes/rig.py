@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+import psutil
+
 from wakeful.config.home import Home
 from wakeful.config.masking import Masker
 from wakeful.config.secrets import Secrets
@@ -116,3 +118,10 @@ def a_run(**fields):
 async def happens(event):
     """Wait for a thread's event while the loop goes on."""
     assert await asyncio.to_thread(event.wait, 30)
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -9,6 +9,8 @@ import httpx2
 from pydantic_ai.models import Model
 
 from wakeful.config.models import Endpoint
+from wakeful.config.settings import Api
+from wakeful.runtimes.builtin.worker.faults import raise_error_body
 
 TIMEOUT = httpx2.Timeout(600, connect=10)
 _NO_KEY = "none"  # The SDKs insist on a key, even for a server that wants none.
@@ -16,20 +18,25 @@ _NO_KEY = "none"  # The SDKs insist on a key, even for a server that wants none.
 
 @cache
 def shared_model(endpoint: Endpoint) -> Model:
-    return build_model(endpoint, _shared_http(endpoint.base_url))
+    return build_model(endpoint, _shared_http(endpoint.base_url, endpoint.api))
 
 
 @cache
-def _shared_http(base_url: str) -> httpx2.AsyncClient:
-    async def bound_waits(request: httpx2.Request) -> None:
-        # Google's SDK would wait as long for a connection as for a reply.
-        request.extensions["timeout"] = TIMEOUT.as_dict()
-
+def _shared_http(base_url: str, api: Api) -> httpx2.AsyncClient:
     return httpx2.AsyncClient(
         timeout=TIMEOUT,
         limits=httpx2.Limits(max_connections=None),  # The host limits the runs.
-        event_hooks={"request": [bound_waits]},
+        event_hooks={
+            "request": [_bound_waits],
+            # Only these two SDKs take such a body for a reply, and lose its words.
+            "response": [raise_error_body] if api in ("anthropic", "google") else [],
+        },
     )
+
+
+async def _bound_waits(request: httpx2.Request) -> None:
+    """Google's SDK would wait as long for a connection as for a reply."""
+    request.extensions["timeout"] = TIMEOUT.as_dict()
 
 
 def build_model(endpoint: Endpoint, http: httpx2.AsyncClient) -> Model:

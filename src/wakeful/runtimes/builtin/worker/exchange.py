@@ -3,6 +3,7 @@
 import gc
 from contextlib import suppress
 
+import anyio
 import httpx2
 from pydantic import TypeAdapter
 from pydantic_ai import messages as ai
@@ -37,6 +38,7 @@ async def warm(endpoint: Endpoint, question: Question) -> None:
         with suppress(Exception):
             _ = shared_model(endpoint).profile
             await _request(build_model(endpoint, nowhere), question)
+    await anyio.sleep(0)  # Loads the event-loop backend that real connections use.
     gc.freeze()  # A full collection over the SDKs' objects would stall a request.
 
 

@@ -2,6 +2,7 @@
 
 import ssl
 from collections.abc import Iterator
+from contextlib import suppress
 
 import httpx2
 from pydantic_ai import exceptions as ai
@@ -15,7 +16,22 @@ _NO_CONNECTION = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _TLS_CUT_OFF = (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError, ssl.SSLWantReadError)
 
 
+class _ErrorBody(Exception):
+    def __init__(self, body: object) -> None:
+        self.body = body
+
+
+async def raise_error_body(response: httpx2.Response) -> None:
+    """Some gateways send an error with status 200."""
+    if response.is_success and "json" in response.headers.get("content-type", ""):
+        await response.aread()
+        with suppress(ValueError):
+            if isinstance(body := response.json(), dict) and body.get("error"):
+                raise _ErrorBody(body)
+
+
 def explain(error: Exception, endpoint: Endpoint, own_search: bool) -> Fault:
+    error = next((cause for cause in _causes(error) if isinstance(cause, _ErrorBody)), error)
     detail = " ".join(Masker([endpoint.api_key or ""])(_detail(error)).split())
     kind, what, fix = _classify(error, endpoint)
     refused = isinstance(error, ai.ModelRequestRejectedError | ai.UserError)
