@@ -7,7 +7,7 @@ class WakefulError(ValueError):
     It is a ValueError so that pydantic, meeting one in a validator, adds the field's name.
     """
 
-    def __init__(self, code: str, message: str, data: object = None) -> None:
+    def __init__(self, code: str, message: str, data: dict[str, object] | None = None) -> None:
         super().__init__(message)
         self.code = code
         self.message = message

@@ -18,7 +18,23 @@ class Home:
 
     def create(self) -> None:
         os.makedirs(self.folder, exist_ok=True)
-        os.chmod(self.folder, 0o700)
+        # A folder that holds other things, such as /tmp, is not ours to close.
+        if set(os.listdir(self.folder)) <= {"config.toml"}:
+            os.chmod(self.folder, 0o700)
+
+    def host_pid(self) -> int | None:
+        """The process that holds the home's lock. Files that a killed host left do not count."""
+        try:
+            lock = os.open(self.lock, os.O_RDWR)
+        except OSError:
+            return None
+        try:
+            os.lockf(lock, os.F_TEST, 0)
+        except OSError:
+            return int(os.read(lock, 20) or 0) or None
+        finally:
+            os.close(lock)
+        return None
 
 
 def _default_folder() -> str:

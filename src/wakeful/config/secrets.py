@@ -1,14 +1,13 @@
 """Named secrets, one private file each."""
 
 import os
-import re
 from pathlib import Path
 
 from wakeful.config.home import Home, write_private
 from wakeful.config.masking import SHORTEST_SECRET
+from wakeful.domain.types import VARIABLE_NAME
 from wakeful.errors import WakefulError, did_you_mean
 
-VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 LONGEST_SECRET = 32 * 1024
 
 

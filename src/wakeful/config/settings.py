@@ -7,26 +7,16 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from wakeful.domain.types import Duration
+from wakeful.domain.types import Duration, ModelName
 from wakeful.errors import WakefulError, did_you_mean
 
 log = logging.getLogger(__name__)
 
 Api = Literal["openai-chat", "openai-responses", "anthropic", "google"]
 HttpUrl = Annotated[str, Field(pattern=r"^https?://[^\s/]+\S*$")]
-
-
-def _model_name(name: str) -> str:
-    provider, _, model = name.strip().partition(":")
-    if not provider or not model:
-        raise ValueError(f"{name!r} is not provider:model, as in ollama:qwen3")
-    return f"{provider}:{model}"
-
-
-ModelName = Annotated[str, Field(max_length=200), AfterValidator(_model_name)]
 
 
 class Provider(BaseModel):

@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
-from wakeful.domain.types import Model, Problem, new_id
+from wakeful.domain.types import Instant, Model, Problem, new_id
 
 
 class Cause(StrEnum):
@@ -46,6 +46,21 @@ class Usage(Model):
 Role = Literal["system", "user", "assistant", "tool_call", "tool", "stdout", "stderr", "note"]
 
 
+class Entry(Model):
+    """One item of a run's log."""
+
+    at: Instant
+    role: Role
+    text: str
+
+
+class Session(Model):
+    session_id: str
+    title: str
+    created_at: Instant
+    archived_at: Instant | None = None
+
+
 @dataclass(frozen=True)
 class Outcome:
     """How a run ended."""
@@ -73,6 +88,8 @@ class Run:
     covers_from: datetime | None = None
     """For a catch-up run, the start of the time that it stands for."""
     retry_of: str | None = None
+    ready_at: datetime | None = None
+    """When a run that found its model offline tries again."""
     offline_since: datetime | None = None
     started_at: datetime | None = None
     finished_at: datetime | None = None

@@ -1,13 +1,23 @@
 """The base model and field types that give every door the same JSON."""
 
+import re
 import secrets
 from datetime import datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    WithJsonSchema,
+)
 from pydantic.alias_generators import to_camel
 
 from wakeful.domain.times import format_duration, format_time, parse_duration
+from wakeful.errors import WakefulError
 
 
 class Model(BaseModel):
@@ -39,6 +49,25 @@ Duration = Annotated[
 ]
 
 
+def option(
+    help: str,
+    metavar: str | None = None,
+    *,
+    default: Any = None,
+    flag: str | None = None,
+    style: Literal["positional", "path", "text", "commas", "secret", "switch"] | None = None,
+    **limits: Any,
+) -> Any:
+    """A field that a caller fills in, with what a command line needs to offer it.
+
+    A `path` is made absolute by the CLI; `text` also gets a --NAME-file flag; a `secret` is read
+    from standard input when it is left out; a `switch` is a flag with no value.
+    """
+    hints = {"metavar": metavar, "flag": flag, "style": style}
+    extra: dict[str, Any] = {"x-cli": {key: value for key, value in hints.items() if value}}
+    return Field(default, description=help, json_schema_extra=extra, **limits)
+
+
 class Problem(Model):
     """Why something did not happen, and how to mend it."""
 
@@ -48,3 +77,14 @@ class Problem(Model):
 
 def new_id(kind: str) -> str:
     return f"{kind}_{secrets.token_hex(6)}"
+
+
+def model_name(name: str) -> str:
+    provider, _, model = name.strip().partition(":")
+    if not provider or not model:
+        raise WakefulError("model_invalid", f"{name!r} is not provider:model, as in ollama:qwen3.")
+    return f"{provider}:{model}"
+
+
+ModelName = Annotated[str, Field(max_length=200), AfterValidator(model_name)]
+VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")

@@ -57,7 +57,8 @@ class Child(asyncio.SubprocessProtocol):
 class Scope:
     """Processes that end together. Each leads a session of its own, and is recorded on disk."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, umask: int) -> None:
+        self._umask = umask
         self._name = secrets.token_hex(8)
         self._record = folder / self._name
         self._children: list[Child] = []
@@ -85,6 +86,7 @@ class Scope:
             env={**env, sweep.MARKER: self._name},
             stdin=subprocess.PIPE if with_stdin else subprocess.DEVNULL,
             start_new_session=True,
+            umask=self._umask,
         )
         self._children.append(child)
         pid = child.transport.get_pid()
@@ -111,7 +113,8 @@ class Scope:
 class Supervisor:
     """Makes scopes, and sees to it that none outlives the host."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, umask: int = -1) -> None:
+        self._umask = umask
         for earlier in folder.glob("*"):
             sweep.end_recorded(earlier)
         self._folder = folder / secrets.token_hex(8)
@@ -130,7 +133,7 @@ class Supervisor:
         )
 
     def scope(self) -> Scope:
-        return Scope(self._folder)
+        return Scope(self._folder, self._umask)
 
     def close(self) -> None:
         sweep.end_recorded(self._folder)

@@ -1,0 +1,127 @@
+"""Routes, tokens and the JSON envelope."""
+
+import logging
+import secrets
+from functools import partial
+from ipaddress import ip_address
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from wakeful.api.openapi import openapi
+from wakeful.engine.engine import Engine
+from wakeful.errors import WakefulError
+from wakeful.ledger.faults import LedgerFault
+from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.declare import Call, Operation
+
+log = logging.getLogger(__name__)
+
+LARGEST_REQUEST = 2 * 1024 * 1024
+_STATUS = {
+    "unauthorized": 401,
+    "forbidden": 403,
+    "exit_not_allowed": 403,
+    "overlap": 409,
+    "run_not_live": 409,
+    "task_ambiguous": 409,
+    "task_ended": 409,
+    "task_state_invalid": 409,
+    "request_too_large": 413,
+}
+
+
+def create_app(engine: Engine) -> Starlette:
+    async def health(request: Request) -> Response:
+        trouble = engine.dispatcher.trouble
+        # It needs no token, so it gives the code and not the message, which names paths.
+        return JSONResponse({"status": trouble.code if trouble else "ok"}, 503 if trouble else 200)
+
+    def description(request: Request) -> Response:
+        return JSONResponse(openapi())
+
+    routes = [
+        Route(operation.path, partial(_serve, engine, operation), methods=[operation.method])
+        for operation in OPERATIONS
+    ]
+    return Starlette(
+        routes=[*routes, Route("/healthz", health), Route("/openapi.json", description)],
+        exception_handlers={HTTPException: _no_route},
+    )
+
+
+async def _serve(engine: Engine, operation: Operation, request: Request) -> Response:
+    try:
+        call = _authenticate(engine, request)
+        reply = await operation.perform(call, await _input(request, operation))
+    except WakefulError as error:
+        return _failure(_status(error), error.code, error.message)
+    except ClientDisconnect:
+        return Response(status_code=400)
+    except OSError as error:
+        log.exception("%s failed", operation.name)
+        return _failure(503, "system_error", f"The host's system refused: {error}.")
+    except Exception:
+        log.exception("%s failed", operation.name)
+        return _failure(500, "internal_error", "Wakeful itself failed. See `wakeful host logs`.")
+    body = f'{{"success":true,"data":{reply.model_dump_json()}}}'
+    return Response(body, media_type="application/json")
+
+
+def _authenticate(engine: Engine, request: Request) -> Call:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        if secrets.compare_digest(token.encode(), engine.parts.owner_token.encode()):
+            return Call(engine, None, _is_local(request))
+        if run := engine.runner.holder_of(token):
+            return Call(engine, run, _is_local(request))
+    raise WakefulError(
+        "unauthorized",
+        "The token is missing, wrong, or a finished run's. Send the `token` file of the host's "
+        "home as `Authorization: Bearer`, or set WAKEFUL_API_TOKEN for the CLI.",
+    )
+
+
+def _is_local(request: Request) -> bool:
+    peer = request.client.host if request.client else ""
+    return bool(peer) and (ip_address(peer).is_loopback or peer == request.scope["server"][0])
+
+
+async def _input(request: Request, operation: Operation) -> bytes | dict[str, str]:
+    query = request.query_params
+    if operation.reads and len(query.multi_items()) == len(query):
+        return dict(query)
+    if query:
+        where = "once each, in the query" if operation.reads else "as a JSON body, not in the query"
+        raise WakefulError("input_invalid", f"{operation.path} takes its fields {where}.")
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > LARGEST_REQUEST:
+            raise WakefulError(
+                "request_too_large",
+                f"A request may be {LARGEST_REQUEST >> 20} MiB at most. Put the bulk in a file.",
+            )
+    return bytes(body)
+
+
+def _status(error: WakefulError) -> int:
+    if isinstance(error, LedgerFault):
+        return 503
+    return 404 if error.code.endswith("_not_found") else _STATUS.get(error.code, 400)
+
+
+def _failure(status: int, code: str, message: str) -> Response:
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return JSONResponse({"success": False, "code": code, "error": message}, status, headers)
+
+
+def _no_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    message = f"There is no {request.method} {request.url.path}. See /openapi.json."
+    response = _failure(error.status_code, "route_not_found", message)
+    response.headers.update(error.headers or {})
+    return response

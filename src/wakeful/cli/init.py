@@ -1,0 +1,72 @@
+"""`wakeful init`: the questions. Trying and saving the answer is the host package's job."""
+
+import os
+import sys
+from typing import Any
+
+from wakeful.cli.inputs import ask, read_secret, read_text
+from wakeful.cli.table import UsageError
+from wakeful.config.home import Home
+from wakeful.config.models import BUILT_IN_PROVIDERS, providers
+from wakeful.config.secrets import Secrets
+from wakeful.config.settings import LiveSettings, Settings
+from wakeful.errors import WakefulError
+from wakeful.host.setup import ModelChoice, adopt_model
+
+_SUGGESTED = {
+    "anthropic": "claude-sonnet-5-6",
+    "openai": "gpt-6.2-sol",
+    "google": "gemini-3.8-flash",
+}
+
+
+def init(home: Home, given: dict[str, Any]) -> dict[str, Any]:
+    home.create()
+    settings, secrets = LiveSettings(home.config).get(), Secrets(home)
+    asking = sys.stdin.isatty()
+    if "model" not in given and asking:
+        given = _interview(settings, secrets) | given
+    if not (model := given.get("model", settings.model)):
+        raise WakefulError(
+            "model_not_configured",
+            f"Name a model, as in `wakeful init --model anthropic:{_SUGGESTED['anthropic']}`. "
+            f"The built-in providers are {', '.join(BUILT_IN_PROVIDERS)}; others need --base-url.",
+        )
+    known = providers(settings).get(model.partition(":")[0])
+    key = read_text(given["keyFile"], "key").strip() if "keyFile" in given else given.get("key")
+    if key is None and known and known.api_key_env:
+        # A key in this shell's environment would not reach a host started from another.
+        key = os.environ.get(known.api_key_env)
+        if asking and not secrets.credential(known.api_key_env):
+            key = read_secret(f"{known.api_key_env} (not shown): ")
+    choice = ModelChoice(model, given.get("baseUrl"), given.get("api"), key or None)
+    trial = not given.get("noTrial")
+    if trial and sys.stderr.isatty():
+        print(f"Trying {model} ...", file=sys.stderr)
+    warnings = adopt_model(home, choice, trial=trial)
+    return {"model": model, "tried": trial, "config": home.config, "warnings": warnings}
+
+
+def _interview(settings: Settings, secrets: Secrets) -> dict[str, str]:
+    known = providers(settings)
+    names = [*known, "other"]
+    with_key = [n for n, p in known.items() if p.api_key_env and secrets.credential(p.api_key_env)]
+    current, _, current_model = (settings.model or "").partition(":")
+    for number, name in enumerate(names, 1):
+        note = " (an OpenAI-compatible server)" if name == "other" else ""
+        print(f"  {number}. {name}{' (key found)' if name in with_key else note}", file=sys.stderr)
+    name = _ask("Provider", current or next(iter(with_key), "ollama")).lower()
+    name = {str(number): name for number, name in enumerate(names, 1)}.get(name, name)
+    if name not in names:
+        raise UsageError(f"Answer with a number from 1 to {len(names)}.")
+    answers = {}
+    if name == "other":
+        name = "local"
+        answers["baseUrl"] = _ask("Its address", "http://127.0.0.1:8080/v1")
+        answers["key"] = read_secret("Its key, if it needs one (not shown): ")
+    suggested = current_model if name == current else _SUGGESTED.get(name, "")
+    return answers | {"model": f"{name}:{_ask('Model', suggested)}"}
+
+
+def _ask(question: str, default: str) -> str:
+    return ask(f"{question} [{default}]: " if default else f"{question}: ") or default

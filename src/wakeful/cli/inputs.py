@@ -1,0 +1,100 @@
+"""What only the caller's side can supply: files, paths, hidden typing, and where the caller is."""
+
+import os
+import sys
+from typing import Any
+
+from wakeful.cli.table import Command, UsageError
+from wakeful.errors import WakefulError
+
+_LARGEST_FILE = 256 * 1024
+
+
+def complete(command: Command, values: dict[str, Any]) -> dict[str, Any]:
+    """The request's fields, from the values that were typed."""
+    fields = dict(values)
+    for option in command.options:
+        key = option.key
+        if option.kind == "text" and f"{key}File" in fields:
+            if key in fields:
+                raise UsageError(f"Give --{option.flag} or --{option.flag}-file, not both.")
+            fields[key] = read_text(fields.pop(f"{key}File"), option.flag)
+        elif option.kind == "secret" and key not in fields:
+            fields[key] = read_secret("Value: ")
+        elif option.kind == "path" and key in fields:
+            if not fields[key]:  # An unset shell variable must not mean the current folder.
+                raise UsageError(f"--{option.flag} is empty. Give a path.")
+            fields[key] = os.path.abspath(os.path.expanduser(fields[key]))
+        elif option.kind == "map" and key in fields:
+            if not all("=" in pair for pair in fields[key]):
+                raise UsageError(f"--{option.flag} takes NAME=value.")
+            fields[key] = dict(pair.split("=", 1) for pair in fields[key])
+    if command.confirm and not fields.pop("yes", False):
+        _confirm(command.confirm.format(**fields))
+    if command.wants_origin:
+        fields["origin"] = _origin(with_zone="tz" not in fields)
+    return fields
+
+
+def read_text(path: str, what: str) -> str:
+    source = 0 if path == "-" else os.path.expanduser(path)
+    try:
+        with open(source, encoding="utf-8-sig", closefd=source != 0) as file:
+            text = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise WakefulError("file_unreadable", f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise WakefulError("file_unreadable", f"{path} is not UTF-8. Save it as UTF-8.") from None
+    if len(text) > _LARGEST_FILE:
+        raise WakefulError(
+            f"{what}_too_large",
+            f"{path} is over the limit of {_LARGEST_FILE // 1024} KiB. "
+            "Keep the bulk in a file in the workspace, and name that file instead.",
+        )
+    return text
+
+
+def read_secret(question: str) -> str:
+    if not sys.stdin.isatty():
+        return read_text("-", "secret").strip()
+    from getpass import getpass
+
+    return getpass(question).strip()
+
+
+def ask(question: str) -> str:
+    """Asked on standard error, which leaves standard output to --json."""
+    print(question, end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip()
+
+
+def _confirm(question: str) -> None:
+    if not sys.stdin.isatty():
+        raise UsageError(f"{question} Add --yes to confirm.", "confirmation_required")
+    if ask(f"{question} [y/N] ").lower() not in ("y", "yes"):
+        raise WakefulError("not_confirmed", "Nothing was deleted.")
+
+
+def _origin(*, with_zone: bool) -> dict[str, str | None]:
+    try:
+        folder = os.getcwd()
+    except FileNotFoundError:
+        folder = None
+    return {
+        "machine": os.uname().nodename,
+        "folder": folder,
+        "home": os.path.realpath(os.path.expanduser("~")),
+        "path": os.environ.get("PATH"),
+        "zone": _zone() if with_zone else None,
+    }
+
+
+def _zone() -> str | None:
+    from tzlocal import get_localzone_name
+
+    try:
+        return get_localzone_name()
+    except LookupError as error:
+        raise WakefulError(
+            "zone_unknown", f"The local zone is unclear; give --tz. {error}"
+        ) from None

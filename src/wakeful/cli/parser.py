@@ -1,0 +1,177 @@
+"""From the words typed to a command and its values. Anything unknown is refused here."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from wakeful.cli.table import GROUPS, Command, Option, UsageError
+from wakeful.errors import did_you_mean
+
+EXIT_STATUS = "0 done, 1 refused or failed, 2 wrong usage, 3 host unreachable"
+_HELP = ("-h", "--help", "help")
+
+
+class HelpWanted(Exception):
+    """Carries the text."""
+
+
+def find_command(words: list[str], commands: dict[str, Command]) -> tuple[Command, list[str]]:
+    if words[:1] == ["help"]:
+        words = [*words[1:], "--help"]
+    group = words[0] if words and words[0] in GROUPS else ""
+    rest = words[1:] if group else words
+    if not rest or rest[0] in _HELP:
+        raise HelpWanted(overview(group, commands))
+    if command := commands.get(f"{group} {rest[0]}".strip()):
+        return command, rest[1:]
+    elsewhere = [f"`wakeful {name}`" for name in commands if name.endswith(f" {rest[0]}")]
+    hint = did_you_mean(rest[0], list(_members(group, commands)))
+    if elsewhere:
+        hint = f" Did you mean {' or '.join(elsewhere)}?"
+    program = f"wakeful {group}".strip()
+    raise UsageError(
+        f"`{program}` has no command {rest[0]!r}.{hint} See `{program} --help`.", "unknown_command"
+    )
+
+
+def overview(group: str, commands: dict[str, Command]) -> str:
+    program = f"wakeful {group}".strip()
+    about = GROUPS.get(group, "The host that runs AI agents' work while nobody watches.")
+    rows = "\n".join(f"  {name:<15}{help}" for name, help in _members(group, commands).items())
+    first_steps = (
+        "\nfirst steps:\n  wakeful init\n  wakeful host start\n  " + commands["task add"].example
+    )
+    return (
+        f"usage: {program} COMMAND [--json]\n\n{about}\n\ncommands:\n{rows}\n"
+        f"{'' if group else first_steps + chr(10)}\n`{program} COMMAND --help` says more."
+    )
+
+
+def _members(group: str, commands: dict[str, Command]) -> dict[str, str]:
+    found = {} if group else dict(GROUPS)
+    for name, command in commands.items():
+        parent, _, leaf = name.rpartition(" ")
+        if parent == group:
+            found[leaf] = command.help.partition("\n")[0]
+    return found
+
+
+def parse(command: Command, words: list[str]) -> dict[str, Any]:
+    """The values given, by their keys in the API."""
+    parser = leaf_parser(command)
+    flags = [f"--{option.flag}" for option in command.options if not _is_positional(option)]
+    flags += [f"--{option.flag}-file" for option in command.options if option.kind == "text"]
+    flags += ["--json", "--help", *(["--yes"] if command.confirm else [])]
+    # Checked first, as argparse would complain of what the misspelling left missing instead.
+    for word in words[: words.index("--")] if "--" in words else words:
+        flag = word.partition("=")[0]
+        if flag.startswith("--") and flag not in flags and not any(map(str.isspace, flag)):
+            parser.error(f"There is no flag {flag}.{did_you_mean(flag, flags)}", "unknown_flag")
+    values, extra = parser.parse_known_args(words)
+    if extra:
+        # What was typed is not repeated, since it may be part of a secret.
+        parser.error(f"{len(extra)} argument(s) too many. Put quotes round text that has spaces.")
+    return {key: value for key, value in vars(values).items() if value is not None}
+
+
+class LeafParser(argparse.ArgumentParser):
+    def error(self, message: str, code: str = "usage") -> NoReturn:
+        stop = "" if message.endswith((".", "?")) else "."
+        raise UsageError(f"{message[0].upper()}{message[1:]}{stop} See `{self.prog} --help`.", code)
+
+    def print_help(self, file: object = None) -> NoReturn:
+        raise HelpWanted(self.format_help().rstrip())
+
+
+def leaf_parser(command: Command) -> LeafParser:
+    import textwrap
+
+    shown = [
+        _usage(option) for option in command.options if _is_positional(option) or option.required
+    ]
+    failures = textwrap.fill(
+        ", ".join(command.fails), 96, initial_indent="  ", subsequent_indent="  "
+    )
+    parser = LeafParser(
+        prog=f"wakeful {command.name}",
+        usage=" ".join(["%(prog)s", *shown, "[flags]"]),
+        description=command.help,
+        epilog=f"example:\n  {command.example}\n\n"
+        + (f"can fail with:\n{failures}\n\n" if failures else "")
+        + f"exit status:\n  {EXIT_STATUS}",
+        formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, 2, 34, 100),
+        allow_abbrev=False,
+    )
+    add_options(parser, command)
+    return parser
+
+
+def add_options(parser: argparse.ArgumentParser, command: Command) -> None:
+    for option in command.options:
+        details: dict[str, Any] = {
+            "help": option.help.replace("%", "%%"),
+            "metavar": option.metavar,
+        }
+        if option.choices:
+            details |= {"choices": option.choices, "metavar": "|".join(option.choices)}
+        if _is_positional(option):
+            needed = option.required and option.kind != "secret"
+            parser.add_argument(option.key, nargs=None if needed else "?", **details)
+            continue
+        if option.kind == "switch":
+            details = {"help": details["help"], "action": "store_const", "const": True}
+        elif option.kind in ("list", "map"):
+            details |= {"action": "append", "help": f"{details['help']} Repeatable."}
+        else:
+            details |= {"action": _Once, "type": _TYPES.get(option.kind, str)}
+        parser.add_argument(
+            f"--{option.flag}", dest=option.key, required=option.required, **details
+        )
+        if option.kind == "text":
+            help = "The same, from a file; - is stdin."
+            name = f"--{option.flag}-file"
+            parser.add_argument(
+                name, dest=f"{option.key}File", action=_Once, metavar="FILE", help=help
+            )
+    if command.confirm:
+        parser.add_argument("--yes", action="store_const", const=True, help="Do not ask first.")
+    parser.add_argument("--json", action="store_const", help="Print exactly one JSON object.")
+
+
+class _Once(argparse.Action):
+    """argparse would keep the last of two values and drop the other without a word."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: str | Sequence[Any] | None,
+        option_string: str | None = None,
+    ) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"{option_string} is given twice. Keep one.")
+        setattr(namespace, self.dest, values)
+
+
+def _is_positional(option: Option) -> bool:
+    return option.kind in ("positional", "secret")
+
+
+def _usage(option: Option) -> str:
+    name = option.metavar or option.flag.upper()
+    if not _is_positional(option):
+        return f"--{option.flag} {name}"
+    return name if option.required and option.kind != "secret" else f"[{name}]"
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError("give true or false")
+    return text.lower() == "true"
+
+
+_TYPES = {
+    "integer": int,
+    "boolean": _boolean,
+    "commas": lambda text: [name for name in text.split(",") if name.strip()],
+}

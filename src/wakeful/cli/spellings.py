@@ -1,0 +1,177 @@
+"""Commands as MyAgents and Yachiyo spell them, rewritten as ours. Nothing else knows of them."""
+
+import json
+import os
+import re
+from typing import Any
+
+from wakeful.cli.table import UsageError
+from wakeful.errors import did_you_mean
+
+COMMANDS = {
+    "cron": {
+        **{name: name for name in ("list", "add", "update", "start", "stop", "run-now", "runs")},
+        "exit": "exit",
+        "remove": "delete",
+    },
+    "schedule": {
+        **{name: name for name in ("list", "runs", "add", "update")},
+        "enable": "start",
+        "disable": "stop",
+        "remove": "delete",
+    },
+}
+_FLAGS = {
+    "--task-md-file": "--prompt-file",
+    "--task-md-content": "--prompt",
+    "--dispatch-at": "--at",
+    "--cron-expression": "--cron",
+    "--cron-timezone": "--tz",
+    "--workspace-path": "--workspace",
+}
+_MODES = {"once": (), "scheduled": ("--at", "--in"), "recurring": ("--every", "--cron")}
+_PAYLOAD = {
+    "name": "name",
+    "prompt": "prompt",
+    "cronExpression": "cron",
+    "runAt": "at",
+    "workspacePath": "workspace",
+    "modelOverride": "model",
+    "enabledTools": "tools",
+}
+_TOOLS = {
+    "read": "read_file",
+    "write": "write_file",
+    "edit": "edit_file",
+    "glob": "list_files",
+    "grep": "search_files",
+    "bash": "shell",
+    "webRead": "fetch",
+    "webSearch": "web_search",
+}
+
+
+def translate(words: list[str]) -> list[list[str]]:
+    """The commands to run, in order. There are two when a payload both edits and enables."""
+    end = words.index("--") if "--" in words else len(words)
+    words, literal = [_flag(word) for word in words[:end]], words[end:]
+    group = words[0] if words else ""
+    if group in COMMANDS:
+        leaf = words[1] if words[1:] else "--help"
+        if leaf not in COMMANDS[group] and leaf not in ("-h", "--help"):
+            hint = did_you_mean(leaf, list(COMMANDS[group]))
+            raise UsageError(f"`wakeful {group}` has no command {leaf!r}.{hint}", "unknown_command")
+        words = ["task", COMMANDS[group].get(leaf, leaf), *words[2:]]
+        if group == "schedule" and (payload := _take(words, "--payload")) is not None:
+            return _from_payload(words, payload)
+        if group == "cron":
+            _from_cron(words)
+    if words[:1] == ["task"]:
+        _from_my_agents(words)
+    return [words + literal]
+
+
+def _flag(word: str) -> str:
+    flag, equals, value = word.partition("=")
+    if not re.fullmatch(r"--[a-z][A-Za-z-]*", flag):
+        return word
+    flag = re.sub("[A-Z]", lambda letter: f"-{letter[0].lower()}", flag)
+    return _FLAGS.get(flag, flag) + equals + value
+
+
+def _take(words: list[str], flag: str) -> str | None:
+    """Remove a flag from the words, and give its value."""
+    for place, word in enumerate(words):
+        if word.startswith(f"{flag}="):
+            return words.pop(place).partition("=")[2]
+        if word == flag:
+            if place + 1 == len(words):
+                raise UsageError(f"{flag} needs a value.")
+            del words[place]
+            return words.pop(place)
+    return None
+
+
+def _from_cron(words: list[str]) -> None:
+    if (expression := _take(words, "--schedule")) is not None:
+        words.append(f"--cron={expression}")
+    if (every := _take(words, "--every")) is not None:
+        words.append(f"--every={every}{'m' if every.isdecimal() else ''}")
+    if words[1] == "add" and (name := _take(words, "--name")) is not None:
+        words.insert(2, name)
+
+
+def _from_my_agents(words: list[str]) -> None:
+    if (minutes := _take(words, "--interval-minutes")) is not None:
+        if not minutes.isdecimal():
+            raise UsageError("--intervalMinutes takes a whole number.")
+        words.append(f"--every={minutes}m")
+    if (mode := _take(words, "--execution-mode")) is not None:
+        _apply_mode(words, mode)
+    if _take(words, "--run-mode") not in (None, "new-session"):
+        raise UsageError("Each run has a new session, so --runMode can only be new-session.")
+    if (named := _take(words, "--workspace-id")) is not None:
+        folder = _take(words, "--workspace") or named
+        if not os.path.isdir(named) or os.path.realpath(named) != os.path.realpath(folder):
+            raise UsageError("--workspaceId must be a folder, and agree with --workspacePath.")
+        words.append(f"--workspace={folder}")
+
+
+def _apply_mode(words: list[str], mode: str) -> None:
+    if mode not in _MODES:
+        raise UsageError(f"--executionMode is one of {', '.join(_MODES)}.")
+    given = {word.partition("=")[0] for word in words} & set().union(*_MODES.values())
+    if not given <= set(_MODES[mode]) or (_MODES[mode] and not given):
+        fits = " or ".join(_MODES[mode]) or "no schedule flag"
+        raise UsageError(f"--executionMode {mode} goes with {fits}.", "schedule_conflict")
+    if mode == "once":
+        words.append("--once")
+
+
+def _from_payload(words: list[str], text: str) -> list[list[str]]:
+    payload = _read_payload(text)
+    task, enabled = payload.pop("id", None), payload.pop("enabled", None)
+    adding = words[1] == "add"
+    flags = [f"--{_PAYLOAD[k]}={_spell(k, v)}" for k, v in payload.items() if v is not None]
+    timed = [key for key in ("cronExpression", "runAt") if payload.get(key) is not None]
+    if len(timed) > 1 or (adding and not timed):
+        raise UsageError("Give exactly one of cronExpression and runAt.", "schedule_conflict")
+    if adding == (task is not None) or not isinstance(enabled, bool | None):
+        raise UsageError("A payload has an `id` only to update, and `enabled` is true or false.")
+    if adding and enabled is False:
+        return [["task", "create-direct", *flags, *words[2:]]]
+    if adding:
+        name = _take(flags, "--name")
+        return [[*words, *flags, *(["--", name] if name else [])]]
+    flags += [f"--clear={_PAYLOAD[key]}" for key, value in payload.items() if value is None]
+    edit = [[*words, str(task), *flags]] if flags or enabled is None else []
+    switch = [["task", "start" if enabled else "stop", str(task), *([] if edit else words[2:])]]
+    return edit if enabled is None else edit + switch
+
+
+def _read_payload(text: str) -> dict[str, Any]:
+    try:
+        payload = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"--payload is not JSON: {error}.") from None
+    if not isinstance(payload, dict):
+        raise UsageError("--payload must be a JSON object.")
+    known = [*_PAYLOAD, "id", "enabled"]
+    for key in payload.keys() - known:
+        raise UsageError(f"A payload has no key {key!r}.{did_you_mean(key, known)}")
+    return payload
+
+
+def _spell(key: str, value: Any) -> str:
+    match key, value:
+        case "modelOverride", {"providerName": str(provider), "model": str(model)}:
+            return f"{provider}:{model}"
+        case "enabledTools", list(tools):
+            return ",".join(_TOOLS.get(str(tool), str(tool)) for tool in tools) or "none"
+        case "runAt", int(milliseconds) if 0 < milliseconds < 10**13:
+            from datetime import UTC, datetime
+
+            return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat()
+        case _, str(text) if key not in ("modelOverride", "enabledTools"):
+            return text
+    raise UsageError(f"The payload's {key} has the wrong type.")

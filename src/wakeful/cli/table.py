@@ -1,0 +1,157 @@
+"""Every command and its options.
+
+Those that call the host are generated from the operations into commands.json (`make generate`),
+because importing the operations would take several times as long as a whole command does.
+"""
+
+import json
+import os
+from types import SimpleNamespace
+
+from wakeful.errors import WakefulError
+
+
+class Option(SimpleNamespace):
+    key: str
+    flag: str
+    kind: str = "string"
+    """Or integer, boolean, switch, list, map, commas, path, text, positional or secret."""
+    help: str
+    metavar: str | None = None
+    choices: list[str] | None = None
+    required: bool = False
+
+
+class Command(SimpleNamespace):
+    name: str
+    help: str
+    example: str
+    options: list[Option]
+    fails: list[str]
+    method: str | None = None
+    """None for a command that works on this machine, with no request to a host."""
+    path: str = ""
+    confirm: str | None = None
+    wants_origin: bool = False
+
+
+class UsageError(WakefulError):
+    def __init__(self, message: str, code: str = "usage") -> None:
+        super().__init__(code, message)
+
+
+GROUPS = {
+    "task": "Create, schedule and inspect tasks.",
+    "run": "Read, cancel and retry runs.",
+    "host": "Start and stop the host in the background.",
+    "secret": "Store keys for providers and tasks.",
+}
+
+_ADDRESS = [
+    Option(
+        key="bind", flag="bind", metavar="ADDRESS", help="Where to listen (default: 127.0.0.1)."
+    ),
+    Option(
+        key="port",
+        flag="port",
+        kind="integer",
+        metavar="N",
+        help="The port; 0 picks a free one (default: 7411, or a free one if that is taken).",
+    ),
+]
+_CANNOT_SERVE = ["host_already_running", "config_invalid", "address_unavailable", "ledger_damaged"]
+_LOCAL = [
+    Command(
+        name="init",
+        help="Pick a model, try it, and make it the default.\n\nOn a terminal it asks. Otherwise "
+        "give --model, with the provider's key in its usual\nenvironment variable or in "
+        "--key-file. The key is stored as a secret. No host is needed.",
+        example="wakeful init --model local:granite --base-url http://127.0.0.1:8080/v1",
+        options=[
+            Option(key="model", flag="model", metavar="PROVIDER:MODEL", help="The default model."),
+            Option(
+                key="baseUrl",
+                flag="base-url",
+                metavar="URL",
+                help="The API's address, for a provider that is not built in.",
+            ),
+            Option(
+                key="api",
+                flag="api",
+                choices=["openai-chat", "openai-responses", "anthropic", "google"],
+                help="The API that it speaks (default: openai-chat).",
+            ),
+            Option(key="keyFile", flag="key-file", metavar="FILE", help="Its key; - is stdin."),
+            Option(
+                key="noTrial", flag="no-trial", kind="switch", help="Save it without trying it."
+            ),
+        ],
+        fails=["model_not_configured", "credential_missing", "model_error", "offline"],
+    ),
+    Command(
+        name="serve",
+        help="Run the host in the foreground.\n\nSIGTERM or Ctrl-C lets live runs finish for "
+        "shutdown_grace; a second one ends them.",
+        example="wakeful serve --port 0",
+        options=_ADDRESS,
+        fails=_CANNOT_SERVE,
+    ),
+    Command(
+        name="host start",
+        help="Start the host in the background, unless it is running.",
+        example="wakeful host start",
+        options=_ADDRESS,
+        fails=_CANNOT_SERVE,
+    ),
+    Command(
+        name="host stop",
+        help="Stop the host, letting live runs finish for shutdown_grace.",
+        example="wakeful host stop",
+        options=[],
+        fails=[],
+    ),
+    Command(
+        name="host logs",
+        help="Show the end of the host's log.",
+        example="wakeful host logs --lines 20 --follow",
+        options=[
+            Option(
+                key="lines",
+                flag="lines",
+                kind="integer",
+                metavar="N",
+                help="How many (default: 100).",
+            ),
+            Option(key="follow", flag="follow", kind="switch", help="Keep printing new lines."),
+        ],
+        fails=[],
+    ),
+    Command(
+        name="version", help="Show the version.", example="wakeful version", options=[], fails=[]
+    ),
+    Command(
+        name="completion",
+        help="Print a script that completes commands and flags in a shell.",
+        example='eval "$(wakeful completion bash)"',
+        options=[
+            Option(
+                key="shell",
+                flag="shell",
+                kind="positional",
+                choices=["bash", "zsh", "fish", "tcsh"],
+                required=True,
+                help="The shell.",
+            )
+        ],
+        fails=[],
+    ),
+]
+
+
+def load_commands() -> dict[str, Command]:
+    with open(os.path.join(os.path.dirname(__file__), "commands.json"), "rb") as file:
+        generated = [
+            Command(**entry | {"options": [Option(**option) for option in entry["options"]]})
+            for entry in json.load(file)
+        ]
+    return {command.name: command for command in (*generated, *_LOCAL)}

@@ -1,0 +1,84 @@
+"""A task as a caller words it. These fields are the flags of `task add` and the API's keys."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from wakeful.domain.spec import DEFAULT_MAX_STEPS, TOOLS, MissedPolicy
+from wakeful.domain.types import Duration, Model, ModelName, option
+
+Short = Annotated[str, Field(max_length=200)]
+FilePath = Annotated[str, Field(max_length=4096)]
+
+
+class Origin(Model):
+    """Where the caller is, which the defaults are taken from. The CLI fills this in."""
+
+    machine: Short | None = None
+    folder: FilePath | None = None
+    home: FilePath | None = None
+    path: Annotated[str, Field(max_length=32768, pattern="^[^\0]*$")] | None = None
+    zone: Short | None = None
+
+
+class ScheduleChoices(Model):
+    at: Short | None = option("Run once, at this time.", "TIME")
+    in_: Duration | None = option("Run once, this long from now.", "DURATION", alias="in")
+    once: bool | None = option("Run once, as soon as the task is enabled.", style="switch")
+    every: Duration | None = option("Run at this interval.", "DURATION")
+    start_at: Short | None = option(
+        "The interval's first slot (default: 2 s after the task is enabled).", "TIME"
+    )
+    cron: Short | None = option("Run on a five-field cron expression, or @daily and kin.", "EXPR")
+    tz: Short | None = option("The IANA time zone (default: the creator's).", "ZONE")
+    jitter: Duration | None = option("Start each slot up to this much later.", "DURATION")
+    active_hours: Short | None = option("Have slots only in this part of the day.", "08:00-18:00")
+    deadline: Short | None = option("End the task at this time.", "TIME")
+    max_executions: int | None = option("End the task after this many runs.", "N", ge=1, le=10**9)
+    origin: Origin | None = None
+
+
+class TaskChoices(ScheduleChoices):
+    missed: MissedPolicy | None = option(
+        "After downtime: one catch-up run (default), none, or one for each slot."
+    )
+    grace: Duration | None = option(
+        "Never catch up a slot later than this (default: 24h for a one-off).", "DURATION"
+    )
+    prompt: str | None = option("What the agent is to do.", "TEXT", style="text")
+    script: str | None = option("A shell line to run instead, with no model.", "COMMAND")
+    verify: str | None = option(
+        "A shell line run afterwards. If it fails, the result is a failure.", "COMMAND"
+    )
+    ai_can_exit: bool | None = option("Let a run end the task with `task exit` (default: false).")
+    workspace: FilePath | None = option(
+        "The folder to work in (default: the current one).", "DIR", style="path"
+    )
+    model: ModelName | None = option(
+        "Pin a model (default: follow the `model` setting).", "PROVIDER:MODEL"
+    )
+    fallback_model: ModelName | None = option(
+        "The model to go on with when the first one fails.", "PROVIDER:MODEL"
+    )
+    tools: list[Short] | None = option(
+        f"The agent's tools, or none (default: all of {', '.join(TOOLS)}).",
+        "A,B|none",
+        style="commas",
+    )
+    secrets: list[Short] | None = option(
+        "Give the run's commands this secret, as a variable.", "NAME", flag="secret", max_length=100
+    )
+    env: dict[str, str] | None = option("Give the run's commands this variable.", "K=V")
+    env_file: FilePath | None = option(
+        "Give them the variables in this file, read at each run.", "FILE", style="path"
+    )
+    tags: list[Short] | None = option(
+        "A label to list and pause tasks by.", "TAG", flag="tag", max_length=50
+    )
+    timeout: Duration | None = option("End a run that takes longer (default: 30m).", "DURATION")
+    max_steps: int | None = option(
+        f"End a run after this many model requests (default: {DEFAULT_MAX_STEPS}).",
+        "N",
+        ge=1,
+        le=10_000,
+    )

@@ -1,0 +1,235 @@
+"""From a caller's choices to a spec: resolve them, lay them over the old ones, check the whole."""
+
+import os
+import unicodedata
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from itertools import islice, pairwise
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from pydantic.alias_generators import to_snake
+
+from wakeful.domain.active_hours import ActiveHours
+from wakeful.domain.choices import ScheduleChoices, TaskChoices
+from wakeful.domain.schedule import FIRST_SLOT_DELAY, Schedule
+from wakeful.domain.spec import TOOLS, TaskSpec
+from wakeful.domain.times import canonical_zone, format_duration, parse_time, say_time
+from wakeful.domain.types import VARIABLE_NAME
+from wakeful.errors import WakefulError, did_you_mean
+
+LONGEST_PROMPT = 256 * 1024
+LONGEST_COMMAND = 64 * 1024  # Linux refuses one argument of 128 KiB.
+SHORTEST_INTERVAL = timedelta(seconds=1)
+
+_SCHEDULES = ("at", "in_", "once", "every", "cron")
+_SCHEDULE_DETAILS = ("start_at", "missed", "grace", "jitter", "active_hours")
+_AGENT_ONLY = ("model", "fallback_model", "tools", "max_steps")
+_UNCLEARABLE = {"in_", "origin", "prompt", "script", "tz"}
+_CLEARABLE = {
+    **{name: (name,) for name in TaskChoices.model_fields if name not in _UNCLEARABLE},
+    "schedule": ("at", "once", "every", "cron", *_SCHEDULE_DETAILS),
+    "every": ("every", "start_at"),
+    "tag": ("tags",),
+    "secret": ("secrets",),
+}
+
+
+def compose(
+    base: TaskSpec, choices: ScheduleChoices, now: datetime, clear: Iterable[str] = ()
+) -> TaskSpec:
+    """`base` with the choices applied. A new schedule or action replaces the old one."""
+    known = {*TaskSpec.model_fields, "in_"}
+    given = {name: value for name, value in choices if name in known and value is not None}
+    cleared = {field for name in clear for field in _clearable(name)}
+    if both := sorted(cleared & given.keys()):
+        raise WakefulError("option_conflict", f"{_flag(both[0])} is both set and cleared.")
+    if _only_one(_SCHEDULES, given, "schedule_conflict", "schedule"):
+        cleared |= {"at", "once", "every", "cron", *(() if "every" in given else ("start_at",))}
+    if _only_one(("prompt", "script"), given, "action_conflict", "action"):
+        cleared |= {"prompt", "script"}
+    kept = {name: value for name, value in base if name not in cleared}
+    spec = TaskSpec(**kept | _resolve(given, base.tz, now))
+    _check_schedule(spec, base, now)
+    return spec
+
+
+def check_action(spec: TaskSpec) -> None:
+    if spec.prompt is None and spec.script is None:
+        raise WakefulError(
+            "action_missing", "Say what the task does, with --prompt, --prompt-file or --script."
+        )
+    for name in _AGENT_ONLY:
+        if spec.script is not None and getattr(spec, name) is not None:
+            raise _unusable(name, "A script runs with no model")
+    if not spec.timeout:
+        raise WakefulError("duration_invalid", "--timeout must be longer than 0s.")
+    if both := sorted(spec.env.keys() & set(spec.secrets)):
+        raise WakefulError("option_conflict", f"{both[0]} is given by both --env and --secret.")
+
+
+def check_interval(spec: TaskSpec, min_interval: timedelta) -> None:
+    if spec.prompt is not None and spec.every is not None and spec.every < min_interval:
+        raise WakefulError(
+            "interval_too_short",
+            f"A model may be woken every {format_duration(min_interval)} at most. "
+            "Lengthen --every, or lower min_interval in config.toml.",
+        )
+
+
+def clean_label(text: str, what: str) -> str:
+    """A name or a tag: one line, with no stray spaces."""
+    label = unicodedata.normalize("NFC", " ".join(text.split()))
+    if not label or any(unicodedata.category(letter) == "Cc" for letter in label):
+        raise WakefulError(f"{what}_invalid", f"A {what} must be some printable text.")
+    return label
+
+
+def clean_tag(text: str) -> str:
+    return clean_label(text, "tag").lower()
+
+
+def _flag(name: str) -> str:
+    return "--" + name.rstrip("_").replace("_", "-")
+
+
+def _unusable(name: str, why: str) -> WakefulError:
+    return WakefulError(
+        "option_conflict",
+        f"{why}, so {_flag(name)} would have no effect. "
+        f"Leave it out, or remove it with --clear {_flag(name)[2:]}.",
+    )
+
+
+def _clearable(name: str) -> tuple[str, ...]:
+    key = to_snake(name.strip().lstrip("-").replace("-", "_"))
+    if key not in _CLEARABLE:
+        names = sorted(_flag(field)[2:] for field in _CLEARABLE)
+        hint = did_you_mean(name, names) or f" These can: {', '.join(names)}."
+        raise WakefulError("field_unknown", f"{name!r} cannot be cleared.{hint}")
+    return _CLEARABLE[key]
+
+
+def _only_one(names: Iterable[str], given: dict[str, Any], code: str, what: str) -> bool:
+    chosen = [_flag(name) for name in names if given.get(name, False) is not False]
+    if len(chosen) > 1:
+        raise WakefulError(code, f"A task has one {what}. Keep one of {' and '.join(chosen)}.")
+    return bool(chosen)
+
+
+def _resolve(given: dict[str, Any], zone: str, now: datetime) -> dict[str, Any]:
+    if "tz" in given:
+        zone = given["tz"] = canonical_zone(given["tz"])
+    for name in given.keys() & {"at", "start_at", "deadline"}:
+        given[name] = parse_time(given[name], zone, now)
+    if "in_" in given:
+        given["at"] = now + given.pop("in_")
+    if "active_hours" in given:
+        given["active_hours"] = str(ActiveHours(given["active_hours"], ZoneInfo(zone)))
+    for name in given.keys() & {"prompt", "script", "verify"}:
+        given[name] = _text(name, given[name])
+    for name in given.keys() & {"workspace", "env_file"}:
+        given[name] = _absolute(name, given[name])
+    for name in given.keys() & _CLEANERS.keys():
+        given[name] = _CLEANERS[name](given[name])
+    return given
+
+
+def _text(name: str, text: str) -> str:
+    limit = LONGEST_PROMPT if name == "prompt" else LONGEST_COMMAND
+    if not text.strip():
+        raise WakefulError(f"{name}_empty", f"The {name} is empty. Say what is to be done.")
+    if len(text.encode()) > limit:
+        raise WakefulError(
+            f"{name}_too_large",
+            f"The {name} is over the limit of {limit // 1024} KiB. "
+            "Put the bulk in a file in the workspace, and name that file.",
+        )
+    if "\0" in text:
+        raise WakefulError(f"{name}_invalid", f"The {name} holds a NUL byte. Is it UTF-8 text?")
+    return text.strip()
+
+
+def _absolute(name: str, path: str) -> str:
+    if not os.path.isabs(path) or "\0" in path:
+        raise WakefulError("path_invalid", f"{_flag(name)} must be an absolute path, not {path!r}.")
+    return os.path.normpath(path)
+
+
+def _tools(names: list[str]) -> list[str]:
+    chosen = [name.strip().lower() for name in names]
+    for name in set(chosen) - set(TOOLS) if chosen != ["none"] else ():
+        hint = did_you_mean(name, list(TOOLS)) or f" The tools are {', '.join(TOOLS)}, or none."
+        raise WakefulError("tool_unknown", f"There is no tool {name!r}.{hint}")
+    return [name for name in TOOLS if name in chosen]
+
+
+def _variable_names(names: Iterable[str]) -> list[str]:
+    for name in names:
+        if not VARIABLE_NAME.fullmatch(name):
+            raise WakefulError(
+                "env_invalid", "A variable's or secret's name has only letters, digits and _."
+            )
+    return sorted(set(names))
+
+
+def _variables(env: dict[str, str]) -> dict[str, str]:
+    text = "".join([*_variable_names(env), *env.values()])
+    if "\0" in text or len(text.encode()) > LONGEST_COMMAND:
+        raise WakefulError("env_invalid", "--env takes 64 KiB of text in all, with no NUL byte.")
+    return env
+
+
+_CLEANERS: dict[str, Any] = {
+    "name": lambda name: clean_label(name, "name"),
+    "cron": lambda expression: " ".join(expression.split()),
+    "tags": lambda tags: sorted(set(map(clean_tag, tags))),
+    "tools": _tools,
+    "secrets": _variable_names,
+    "env": _variables,
+}
+
+
+def _check_schedule(spec: TaskSpec, base: TaskSpec, now: datetime) -> None:
+    for name in ("at", "deadline"):
+        moment = getattr(spec, name)
+        if moment is not None and moment != getattr(base, name) and moment <= now:
+            raise WakefulError(
+                "time_in_past",
+                f"{_flag(name)} {say_time(moment, spec.tz)} has passed. It is now "
+                f"{say_time(now, spec.tz)}; give a later time.",
+            )
+    if spec.every is not None and spec.every < SHORTEST_INTERVAL:
+        raise WakefulError("interval_too_short", "--every must be at least 1s.")
+    if spec.start_at is not None and spec.every is None:
+        raise _unusable("start_at", "The task has no interval")
+    if spec.active_hours is not None and not spec.repeats:
+        raise _unusable("active_hours", "The task does not repeat")
+    for name in _SCHEDULE_DETAILS:
+        changed = getattr(spec, name) != TaskSpec.model_fields[name].default
+        if changed and not (spec.repeats or spec.is_one_off):
+            raise _unusable(name, "The task has no schedule")
+    if spec.at is not None and spec.deadline is not None and spec.deadline <= spec.at:
+        raise WakefulError("schedule_never_fires", "The --deadline must come after the one slot.")
+    if spec.repeats:
+        _check_slots(spec, base, now)
+
+
+def _check_slots(spec: TaskSpec, base: TaskSpec, now: datetime) -> None:
+    # A deadline that was already there may have passed; that must not stop other edits.
+    ending = spec if spec.deadline != base.deadline else spec.model_copy(update={"deadline": None})
+    schedule = Schedule(ending, now + FIRST_SLOT_DELAY)
+    first = schedule.after(now)
+    if first is None and not (base.repeats and ending.deadline):
+        raise WakefulError(
+            "schedule_never_fires" if spec.active_hours or ending.deadline else "cron_invalid",
+            f"This schedule never has a slot: {schedule.describe()}. "
+            "Change its times, its active hours or its deadline.",
+        )
+    if spec.jitter:
+        gaps = [b - a for a, b in pairwise(islice(schedule.starting(first), 100))]
+        if gaps and spec.jitter >= min(gaps):
+            raise WakefulError(
+                "jitter_too_long",
+                f"--jitter must be less than the {format_duration(min(gaps))} between two slots.",
+            )

@@ -1,0 +1,146 @@
+"""How a task's status changes. Each rule edits the task that it is given, or refuses."""
+
+from datetime import datetime
+
+from wakeful.domain.run import WORKLESS, Run, RunStatus
+from wakeful.domain.schedule import FIRST_SLOT_DELAY
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.times import MILLISECOND, say_time
+from wakeful.errors import WakefulError
+
+_TIMING = ("once", "at", "every", "start_at", "cron", "tz", "active_hours")
+
+
+def create(spec: TaskSpec, now: datetime) -> Task:
+    return Task(spec=spec, created_at=now, updated_at=now, anchor=now + FIRST_SLOT_DELAY)
+
+
+def enable(task: Task, now: datetime) -> None:
+    """Arm a new task, or resume a stopped one on its old anchor."""
+    if task.status is TaskStatus.RUNNING:
+        return
+    if task.status not in (TaskStatus.TODO, TaskStatus.STOPPED):
+        raise WakefulError(
+            "task_state_invalid",
+            f"The task is {task.status}. Re-arm it with `wakeful task rerun {task.id}`.",
+        )
+    spec = task.spec
+    if (spec.at is not None and spec.at <= now) or (spec.once and task.last_slot is not None):
+        raise WakefulError(
+            "time_in_past",
+            f"The task's one slot has passed. Fire it now with `wakeful task rerun {task.id}`, "
+            f"or move it with `wakeful task update {task.id} --at TIME`.",
+        )
+    if task.status is TaskStatus.TODO:
+        task.anchor = now + FIRST_SLOT_DELAY
+    _arm(task, now)
+
+
+def rerun(task: Task, now: datetime) -> None:
+    """Begin again: a fresh count of executions, and a one-off whose time has passed fires now."""
+    if task.status is TaskStatus.RUNNING:
+        return
+    if task.status is not TaskStatus.STOPPED:
+        task.anchor = now + FIRST_SLOT_DELAY
+    task.executions = 0
+    _arm(task, now)
+
+
+def stop(task: Task, now: datetime) -> None:
+    if task.status is TaskStatus.RUNNING:
+        finish(task, TaskStatus.STOPPED, None)
+
+
+def archive(task: Task, now: datetime) -> None:
+    finish(task, TaskStatus.ARCHIVED, None)
+
+
+def exit_from_run(task: Task, reason: str) -> None:
+    if not task.spec.ai_can_exit:
+        raise WakefulError(
+            "exit_not_allowed",
+            "This task does not let its runs end it. Its owner can allow that with "
+            f"`wakeful task update {task.id} --ai-can-exit true`.",
+        )
+    if task.status is not TaskStatus.ARCHIVED:
+        finish(task, TaskStatus.DONE, f"A run ended it: {reason[:2000]}")
+
+
+def finish(task: Task, status: TaskStatus, reason: str | None) -> None:
+    task.status, task.reason, task.next_slot = status, reason, None
+
+
+def revise(task: Task, spec: TaskSpec, now: datetime) -> None:
+    """Take a new spec. The next slot moves only if the timing did."""
+    old, task.spec, task.readable = task.spec, spec, True
+    if old.every is None and spec.every is not None:
+        task.anchor = now + FIRST_SLOT_DELAY
+    if task.status is not TaskStatus.RUNNING:
+        return
+    timing = ("once", "at") if spec.is_one_off else _TIMING
+    retimed = any(getattr(old, field) != getattr(spec, field) for field in timing)
+    if retimed or (spec.repeats and task.next_slot is None):
+        task.next_slot = _first_slot(task, now)
+    if spec.deadline is not None and task.next_slot is not None and task.next_slot >= spec.deadline:
+        task.next_slot = None
+    end_if_due(task, now)
+
+
+def count(task: Task, run: Run) -> None:
+    """Let a settled run count towards the task's end."""
+    spec = task.spec
+    # Trying a scheduled task by hand must not use up its runs.
+    counts = run.is_slot or not (spec.repeats or spec.is_one_off)
+    if counts and run.started_at is not None and run.status not in WORKLESS:
+        task.executions += 1
+    spent = spec.is_one_off and task.next_slot is None and run.scheduled_at == task.last_slot
+    if task.status is TaskStatus.RUNNING and run.is_slot and spent:
+        status = TaskStatus.BLOCKED if run.status is RunStatus.BLOCKED else TaskStatus.DONE
+        finish(task, status, _say_ending(run))
+
+
+def end_if_due(task: Task, now: datetime) -> None:
+    if task.status is TaskStatus.RUNNING and (reason := _end_reached(task, now)):
+        finish(task, TaskStatus.DONE, reason)
+
+
+def _end_reached(task: Task, now: datetime) -> str | None:
+    spec = task.spec
+    if spec.max_executions is not None and task.executions >= spec.max_executions:
+        return f"It reached its --max-executions of {spec.max_executions}."
+    if spec.deadline is not None and now >= spec.deadline:
+        return f"It reached its --deadline, {say_time(spec.deadline, spec.tz)}."
+    return None
+
+
+def _say_ending(run: Run) -> str:
+    if run.error is not None:
+        ended = "failed" if run.status is RunStatus.FAILED else f"was {run.status}"
+        return f"Its one run {ended}: {run.error.message}"
+    if run.result is None:
+        return "Its one run completed, with no result reported."
+    return f"Its one run completed, with the result {run.result.status}."
+
+
+def require_readable(task: Task) -> None:
+    if not task.readable:
+        raise WakefulError("task_unreadable", task.reason or "")
+
+
+def _arm(task: Task, now: datetime) -> None:
+    require_readable(task)
+    if reason := _end_reached(task, now):
+        raise WakefulError(
+            "task_ended", f"{reason} Change or --clear that with `wakeful task update {task.id}`."
+        )
+    task.status, task.reason = TaskStatus.RUNNING, None
+    task.next_slot = _first_slot(task, now)
+
+
+def _first_slot(task: Task, now: datetime) -> datetime | None:
+    accounted = task.last_slot or now - MILLISECOND
+    slot = task.schedule.after(max(now, accounted))
+    if slot is None and task.spec.is_one_off:
+        return max(now, accounted + MILLISECOND)
+    return slot

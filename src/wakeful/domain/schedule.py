@@ -1,0 +1,130 @@
+"""When a task has slots. Date arithmetic only: nothing here reads a clock."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from wakeful.domain.active_hours import ActiveHours
+from wakeful.domain.cron import Cron
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.times import MILLISECOND, format_time, say_duration, say_time
+
+FIRST_SLOT_DELAY = timedelta(seconds=2)
+_WINDOWS_TO_TRY = 800  # Over two years of active hours, so both halves of a clock change are seen.
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Slots at anchor + n * every, so a slow run or a late start never shifts the later ones."""
+
+    anchor: datetime
+    every: timedelta
+
+    def after(self, moment: datetime) -> datetime:
+        return self.anchor + self._passed(moment) * self.every
+
+    def count(self, after: datetime, through: datetime) -> int:
+        return max(0, self._passed(through) - self._passed(after))
+
+    def _passed(self, moment: datetime) -> int:
+        return max(0, (moment - self.anchor) // self.every + 1)
+
+
+class Schedule:
+    def __init__(self, spec: TaskSpec, anchor: datetime) -> None:
+        self._spec = spec
+        zone = ZoneInfo(spec.tz)
+        self.hours = ActiveHours(spec.active_hours, zone) if spec.active_hours else None
+        self._pattern: Interval | Cron | None = None
+        if spec.every is not None:
+            self._pattern = Interval(spec.start_at or anchor, spec.every)
+        elif spec.cron is not None:
+            self._pattern = Cron(spec.cron, zone)
+
+    def after(self, moment: datetime) -> datetime | None:
+        """The first slot later than `moment`."""
+        at, deadline = self._spec.at, self._spec.deadline
+        slot = at if at is not None and at > moment else self._repeat_after(moment)
+        return slot if slot is None or deadline is None or slot < deadline else None
+
+    def _repeat_after(self, moment: datetime) -> datetime | None:
+        if self._pattern is None:
+            return None
+        for _ in range(_WINDOWS_TO_TRY):
+            slot = self._pattern.after(moment)
+            if slot is None or self.hours is None:
+                return slot
+            opens, _closes = self.hours.window(slot)
+            if opens <= slot:
+                return slot
+            moment = opens - MILLISECOND
+        return None
+
+    def starting(self, slot: datetime | None) -> Iterator[datetime]:
+        while slot is not None:
+            yield slot
+            slot = self.after(slot)
+
+    def count(self, first: datetime, last: datetime) -> int:
+        """How many slots there are from one slot to another, both included."""
+        if self._pattern is None or first == last:
+            return 1
+        if self.hours is None:
+            return 1 + self._pattern.count(first, last)
+        total, counted = 1, first
+        while counted < last:
+            opens, closes = self.hours.window(counted + MILLISECOND)
+            through = min(last, closes - MILLISECOND)
+            total += self._pattern.count(max(counted, opens - MILLISECOND), through)
+            counted = through
+        return total
+
+    def last(self, first: datetime, through: datetime) -> datetime:
+        """The latest slot from the slot `first` up to `through`, found by halving."""
+        slot, probe = first, first
+        while slot < through:
+            later = self.after(probe)
+            if later is not None and later <= through:
+                slot = later
+            else:
+                through = probe
+            probe = slot + (through - slot) // MILLISECOND // 2 * MILLISECOND
+        return slot
+
+    def due(self, slot: datetime, seed: str) -> datetime:
+        """The slot plus its jitter, which is the same each time that it is asked."""
+        if not self._spec.jitter:
+            return slot
+        limit = slot + self._spec.jitter
+        if self.hours is not None:
+            limit = min(limit, self.hours.window(slot)[1])
+        if self._spec.deadline is not None:
+            limit = min(limit, self._spec.deadline)
+        share = zlib.crc32(f"{format_time(slot)}{seed}".encode()) / 2**32
+        return slot + int(share * max(0, (limit - slot) // MILLISECOND)) * MILLISECOND
+
+    def describe(self) -> str:
+        spec = self._spec
+        if isinstance(self._pattern, Cron):
+            words = self._pattern.describe()
+        elif spec.every is not None:
+            words = f"Every {say_duration(spec.every)}"
+            if words.count(" ") == 2:
+                words = words.replace("Every 1 ", "Every ")
+            if spec.start_at is not None:
+                words += f" from {say_time(spec.start_at, spec.tz)}"
+        elif spec.at is not None:
+            words = f"Once, on {say_time(spec.at, spec.tz)}"
+        else:
+            words = "Once, as soon as it is enabled" if spec.once else "Only when run by hand"
+        if self.hours is not None:
+            words += f", within {self.hours}"
+        if spec.jitter:
+            words += f", up to {say_duration(spec.jitter)} later"
+        if spec.deadline is not None:
+            words += f", until {say_time(spec.deadline, spec.tz)}"
+        if spec.max_executions is not None:
+            words += f", for {spec.max_executions} run{'' if spec.max_executions == 1 else 's'}"
+        return f"{words} ({spec.tz})" if spec.repeats or spec.at else words

@@ -1,0 +1,157 @@
+"""Accounting for a task's due slots: each becomes a run, or part of a skipped or missed span."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import islice
+
+from wakeful.domain.run import Cause, Run, RunStatus
+from wakeful.domain.task import Pause, Task, TaskStatus, pause_at
+from wakeful.domain.times import MILLISECOND, say_duration
+from wakeful.domain.types import Problem
+
+MOST_CATCH_UPS = 25
+ONE_OFF_GRACE = timedelta(hours=24)
+_ON_TIME = timedelta(minutes=1)
+
+PAUSED = Problem(code="paused", message="The task was paused. Paused time is not caught up.")
+OVERLAP = Problem(
+    code="overlap",
+    message="The run before had not finished, and a task never overlaps itself. "
+    "Schedule it less often, or shorten its --timeout.",
+)
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    now: datetime
+    awake_since: datetime
+    """When the host last started, or woke from sleep."""
+    pauses: list[Pause]
+    live_runs: int
+
+
+def account(task: Task, given: Circumstances) -> list[Run]:
+    """Give the rows for every slot that is due, oldest first, and move the task past them."""
+    return list(_Accountant(task, given).rows())
+
+
+def upcoming(task: Task, pauses: list[Pause], count: int) -> list[datetime]:
+    """The next times at which the task will run, jitter and pauses considered."""
+    schedule, spec = task.schedule, task.spec
+    slot = task.next_slot if task.status is TaskStatus.RUNNING else None
+    if spec.max_executions is not None:
+        count = min(count, spec.max_executions - task.executions)
+    times: list[datetime] = []
+    while slot is not None and len(times) < count:
+        if pause := pause_at(slot, task, pauses):
+            slot = schedule.after(pause.until - MILLISECOND) if pause.until else None
+        else:
+            times.append(schedule.due(slot, task.id))
+            slot = schedule.after(slot)
+    return times
+
+
+class _Accountant:
+    def __init__(self, task: Task, given: Circumstances) -> None:
+        self._task = task
+        self._spec = task.spec
+        self._schedule = task.schedule
+        self._given = given
+
+    def rows(self) -> Iterator[Run]:
+        task, now = self._task, self._given.now
+        if task.next_slot is None or self._due(task.next_slot) > now:
+            return
+        final = self._schedule.last(task.next_slot, now)
+        if self._due(final) > now:  # Its jitter has yet to pass.
+            final = self._schedule.last(task.next_slot, final - MILLISECOND)
+
+        while (first := task.next_slot) is not None and first <= final:
+            pause = pause_at(first, task, self._given.pauses)
+            changes = [pause.until] if pause else self._pause_starts(first)
+            ends = [change - MILLISECOND for change in changes if change is not None]
+            last = self._schedule.last(first, min([final, *ends]))
+            if pause:
+                yield self._span(first, last, RunStatus.SKIPPED, PAUSED)
+            else:
+                yield from self._unpaused(first, last, may_run=last == final)
+            task.last_slot, task.next_slot = last, self._schedule.after(last)
+
+    def _pause_starts(self, after: datetime) -> list[datetime | None]:
+        return [p.since for p in self._given.pauses if p.applies_to(self._task) and p.since > after]
+
+    def _unpaused(self, first: datetime, last: datetime, *, may_run: bool) -> Iterator[Run]:
+        given, policy = self._given, self._spec.missed
+        over = self._spec.deadline is not None and self._spec.deadline + _ON_TIME <= given.now
+        prompt = self._due(last) >= max(given.awake_since, given.now - _ON_TIME)
+        on_time = prompt and (first == last or policy == "skip")
+        chosen = []
+        if may_run and not over:
+            chosen = [last] if on_time else self._catch_ups(first, last)
+
+        if not chosen or chosen[0] > first:
+            through = self._schedule.last(first, chosen[0] - MILLISECOND) if chosen else last
+            yield self._span(first, through, RunStatus.MISSED, self._why_missed())
+        for slot in chosen:
+            if given.live_runs and (on_time or policy != "all"):
+                yield self._span(slot, slot, RunStatus.SKIPPED, OVERLAP)
+            elif on_time:
+                yield self._row(slot, RunStatus.QUEUED)
+            else:
+                run = self._row(slot, RunStatus.QUEUED)
+                run.cause, run.covers_from = Cause.CATCH_UP, slot if policy == "all" else first
+                yield run
+
+    def _catch_ups(self, first: datetime, last: datetime) -> list[datetime]:
+        """The latest slots that the task's policy and grace allow, oldest first."""
+        most = max(0, MOST_CATCH_UPS - self._given.live_runs) if self._spec.missed == "all" else 1
+        grace = self._grace()
+        return [
+            slot
+            for slot in islice(self._backwards(first, last), most)
+            if grace is None or self._given.now - self._due(slot) <= grace
+        ][::-1]
+
+    def _backwards(self, first: datetime, last: datetime) -> Iterator[datetime]:
+        yield last
+        while last > first:
+            last = self._schedule.last(first, last - MILLISECOND)
+            yield last
+
+    def _grace(self) -> timedelta | None:
+        if self._spec.grace is not None:
+            return self._spec.grace
+        if self._spec.missed == "skip":
+            return -MILLISECOND
+        return ONE_OFF_GRACE if self._spec.is_one_off else None
+
+    def _why_missed(self) -> Problem:
+        policy = {
+            "once": "--missed once makes up for the latest slot only",
+            "skip": "--missed skip makes up for none",
+            "all": f"--missed all makes up for the latest {MOST_CATCH_UPS} slots at most",
+        }[self._spec.missed]
+        if (grace := self._grace()) is not None and grace >= timedelta(0):
+            limit = f"no slot runs more than its --grace of {say_duration(grace)} late"
+            alone = self._spec.is_one_off or self._spec.missed == "skip"
+            policy = limit if alone else f"{policy}, and {limit}"
+        return Problem(code="host_down", message=f"The host was down or asleep; {policy}.")
+
+    def _due(self, slot: datetime) -> datetime:
+        return self._schedule.due(slot, self._task.id)
+
+    def _row(self, slot: datetime, status: RunStatus) -> Run:
+        return Run(
+            task_id=self._task.id,
+            cause=Cause.SCHEDULE,
+            status=status,
+            scheduled_at=slot,
+            runtime=self._spec.runtime,
+        )
+
+    def _span(self, first: datetime, last: datetime, status: RunStatus, why: Problem) -> Run:
+        run = self._row(first, status)
+        run.count, run.through = self._schedule.count(first, last), last
+        run.error, run.finished_at = why, self._given.now
+        return run

@@ -1,0 +1,95 @@
+"""Claiming due slots. Every change to a task goes through here, so no change can lose one."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from datetime import datetime
+
+from wakeful.domain import lifecycle, slots
+from wakeful.domain.run import Run, RunStatus
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.types import Problem
+from wakeful.engine.clock import Clock
+from wakeful.ledger.faults import as_fault
+from wakeful.ledger.ledger import Books
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def editing(books: Books, task: Task, clock: Clock) -> Iterator[datetime]:
+    """Account for the task's due slots, let the caller change it, and store it. Gives the time."""
+    now, before = clock.now(), copy(task)
+    _claim(books, task, now, clock.awake_since)
+    lifecycle.end_if_due(task, now)
+    yield now
+    lifecycle.end_if_due(task, now)
+    redefined = task.spec is not before.spec
+    if redefined:
+        books.tasks.redefine(task)
+    if redefined or task.status is not before.status:
+        task.updated_at = now
+        books.tasks.note_change(task, now)
+    if before.status is TaskStatus.RUNNING and task.status is not TaskStatus.RUNNING:
+        _withdraw_waiting_slots(books, task, now)
+    books.tasks.save(task)
+
+
+def claim_due(books: Books, clock: Clock, limit: int) -> None:
+    for task in books.tasks.due(clock.now(), limit):
+        untouched = copy(task)
+        try:
+            with books.savepoint(), editing(books, task, clock):
+                pass
+        except Exception as error:
+            if as_fault(error, ""):
+                raise
+            log.exception("Task %s cannot be scheduled, and is now blocked", task.id)
+            reason = f"Its slots cannot be claimed ({type(error).__name__}). See the host's log."
+            lifecycle.finish(untouched, TaskStatus.BLOCKED, reason)
+            books.tasks.save(untouched)
+            books.tasks.note_change(untouched, clock.now())
+
+
+def _claim(books: Books, task: Task, now: datetime, awake_since: datetime) -> None:
+    if task.next_slot is None or task.next_slot > now:
+        return
+    pauses, live = books.pauses.since(task.next_slot), books.runs.live(task.id)
+    rows = slots.account(task, slots.Circumstances(now, awake_since, pauses, len(live)))
+    for run in rows:
+        if run.status is RunStatus.QUEUED or not _extend_span(books, task, run):
+            books.runs.add(run)
+        if run.status is not RunStatus.QUEUED:
+            lifecycle.count(task, run)
+
+
+def _extend_span(books: Books, task: Task, span: Run) -> bool:
+    """Add to the row before if this span carries straight on from it, for the same reason."""
+    earlier = books.runs.slot_up_to(task.id, span.scheduled_at)
+    if (
+        earlier is None
+        or earlier.through is None
+        or (earlier.status, earlier.error) != (span.status, span.error)
+        or task.schedule.after(earlier.through) != span.scheduled_at
+        or not task.spec.repeats
+    ):
+        return False
+    earlier.count += span.count
+    earlier.through, earlier.finished_at = span.through, span.finished_at
+    return books.runs.save(earlier, was=earlier.status)
+
+
+def _withdraw_waiting_slots(books: Books, task: Task, now: datetime) -> None:
+    ended = task.status is TaskStatus.DONE
+    for run in books.runs.live(task.id):
+        if run.status is RunStatus.QUEUED and run.is_slot:
+            run.status = RunStatus.SKIPPED if ended else RunStatus.CANCELLED
+            run.finished_at, run.error = now, say_withdrawn(task)
+            books.runs.save(run, was=RunStatus.QUEUED)
+
+
+def say_withdrawn(task: Task) -> Problem:
+    if task.status is TaskStatus.DONE:
+        return Problem(code="task_ended", message=f"The task ended first. {task.reason}")
+    return Problem(code="task_stopped", message=f"The task was {task.status}.")

@@ -1,0 +1,130 @@
+"""The loop: sleep until something is due, claim it, start what there is room for."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+
+from wakeful.domain.task import Task, pause_at
+from wakeful.domain.types import Problem
+from wakeful.engine.claim import claim_due
+from wakeful.engine.clock import NAP
+from wakeful.engine.parts import Parts
+from wakeful.engine.runner import Runner
+from wakeful.engine.settle import Started, start_waiting
+from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Books
+
+log = logging.getLogger(__name__)
+
+_CLAIMS_PER_PASS = 50  # Other writers get a turn between passes, however many tasks are due.
+_HEARTBEAT = timedelta(seconds=30)
+_WARM_AHEAD = timedelta(seconds=15)
+_STUCK_AFTER = 15.0
+_RESTART = "Restart it with `wakeful host stop` and `wakeful host start`."
+
+
+@dataclass(frozen=True)
+class _Pass:
+    at: datetime
+    started: list[Started]
+    next_at: datetime
+    coming: list[tuple[datetime, Task]]
+
+
+class Dispatcher:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._woken = asyncio.Event()
+        self._stopping = False
+        self._fault: Problem | None = None
+        self._looked = time.monotonic()
+        self._awake_since = self._seen_at = parts.clock.awake_since
+        self.last_pass_at: datetime | None = None
+        self.runner = Runner(parts, on_settled=self.wake)
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.wake()
+
+    @property
+    def trouble(self) -> Problem | None:
+        """Why nothing will fire. Judged by the loop's last turn, not by the process being there."""
+        if self._stopping:
+            message = "The host is shutting down. Start it again with `wakeful host start`."
+            return Problem(code="host_stopping", message=message)
+        if self._fault is None and (silent := time.monotonic() - self._looked) > _STUCK_AFTER:
+            message = f"The dispatcher has been stuck for {silent:.0f} s. {_RESTART}"
+            return Problem(code="dispatcher_stuck", message=message)
+        return self._fault
+
+    async def run(self) -> None:
+        while not self._stopping:
+            self._woken.clear()
+            try:
+                await self._sleep(await self.dispatch())
+            except Exception as error:
+                self._report(error)
+                await asyncio.sleep(NAP / 2)
+
+    async def dispatch(self) -> _Pass:
+        parts = self._parts
+        room = parts.settings.get().max_concurrent_runs - len(self.runner.live)
+        done = await parts.ledger.write(partial(self._pass, room=room))
+        # No await may come between the commit and the launch: a cancel must find the run.
+        for started in done.started:
+            self.runner.launch(started)
+        if self._fault:
+            log.info("The dispatcher is working again")
+        self._fault, self._seen_at, self.last_pass_at = None, done.at, done.at
+        return done
+
+    def _pass(self, books: Books, room: int) -> _Pass:
+        clock = self._parts.clock
+        claim_due(books, clock, _CLAIMS_PER_PASS)
+        now = self.mark_awake(books)
+        started = start_waiting(books, clock, self._parts.name, room)
+        soonest, pauses = books.tasks.soonest(), books.pauses.since(now)
+        wakes = [now + _HEARTBEAT, books.runs.next_retry(now), *(due for due, _ in soonest)]
+        coming = [(due, task) for due, task in soonest if not pause_at(due, task, pauses)]
+        return _Pass(now, started, min(filter(None, wakes)), coming)
+
+    def mark_awake(self, books: Books) -> datetime:
+        now, since = self._parts.clock.now(), self._parts.clock.awake_since
+        if since != self._awake_since:  # The stretch before ended at the last look, not pass.
+            books.uptime.mark(self._awake_since, self._seen_at)
+            self._awake_since = since
+        books.uptime.mark(since, now)
+        return now
+
+    async def _sleep(self, done: _Pass) -> None:
+        """Timers stand still while a laptop sleeps, so the wall clock is read after each nap."""
+        clock, coming = self._parts.clock, done.coming
+        while True:
+            self._looked, now = time.monotonic(), clock.now()
+            if clock.awake_since != self._awake_since or not done.at <= now < done.next_at:
+                return
+            self._seen_at = now
+            for _, task in (pair for pair in coming if pair[0] - now <= _WARM_AHEAD):
+                self._parts.runtimes[task.spec.runtime].warm(task.spec)
+            coming = [pair for pair in coming if pair[0] - now > _WARM_AHEAD]
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(NAP, (done.next_at - now).total_seconds())):
+                    await self._woken.wait()
+                return
+
+    def _report(self, error: Exception) -> None:
+        if isinstance(error, LedgerFault):
+            fault = Problem(code=error.code, message=error.message)
+        else:
+            message = f"The dispatcher failed ({type(error).__name__}). See `wakeful host logs`."
+            fault = Problem(code="internal_error", message=message)
+        if fault != self._fault:
+            log.error(fault.message, exc_info=not isinstance(error, LedgerFault))
+        self._fault = fault

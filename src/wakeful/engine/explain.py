@@ -1,0 +1,148 @@
+"""Why a task did or did not fire at some time, in plain words, from the ledger alone."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from wakeful.domain.run import Cause, Run, RunStatus
+from wakeful.domain.slots import upcoming
+from wakeful.domain.task import Task, TaskStatus, pause_at
+from wakeful.domain.times import MILLISECOND, say_duration, say_time
+from wakeful.ledger.ledger import Books
+
+_NOT_ENABLED = {
+    TaskStatus.TODO: "had not been enabled with `wakeful task run`",
+    TaskStatus.STOPPED: "was stopped, and stopped time is not caught up",
+    TaskStatus.BLOCKED: "was blocked",
+    TaskStatus.DONE: "had ended",
+    TaskStatus.ARCHIVED: "was archived",
+}
+
+
+@dataclass(frozen=True)
+class Explanation:
+    at: datetime
+    verdict: str
+    """A run's status, or not_created, not_enabled, no_slot, paused or scheduled."""
+    text: str
+    run: Run | None = None
+
+
+def explain(books: Books, task: Task, at: datetime | None, now: datetime) -> Explanation:
+    """With no time given, explains the latest slot and says what comes next."""
+    witness = _Witness(books, task, now)
+    if at is not None:
+        return witness.at(at)
+    latest = witness.at(task.last_slot or now, exactly=True)
+    return Explanation(latest.at, latest.verdict, f"{latest.text} {witness.outlook()}", latest.run)
+
+
+class _Witness:
+    def __init__(self, books: Books, task: Task, now: datetime) -> None:
+        self._books = books
+        self._task = task
+        self._now = now
+
+    def at(self, moment: datetime, *, exactly: bool = False) -> Explanation:
+        # "08:00" means that whole minute, since an interval's slots fall between the seconds.
+        precision = timedelta(seconds=1 if moment.second else 60)
+        end = moment + (MILLISECOND if exactly or moment.microsecond else precision)
+        runs, task_id = self._books.runs, self._task.id
+        before, after = runs.slot_up_to(task_id, moment), runs.slot_after(task_id, moment)
+        if before and moment <= (before.through or before.scheduled_at):
+            return self._recorded(moment, before)
+        if after and after.scheduled_at < end:
+            return self._recorded(moment, after)
+        if before and before.started_at and moment <= before.started_at < end:
+            return self._recorded(moment, before)  # Jitter or a queue moved it to that time.
+        verdict, text = self._to_come(moment, end) or self._no_slot(moment, before)
+        return Explanation(moment, verdict, text)
+
+    def outlook(self) -> str:
+        task = self._task
+        if task.status is not TaskStatus.RUNNING:
+            return f"The task's status is now {task.status}. {task.reason or ''}".strip()
+        times = upcoming(task, self._books.pauses.since(self._now), 1)
+        if times:
+            return f"The next run is on {self._say(times[0])}."
+        return "It is paused until `wakeful resume`." if task.next_slot else "No slot is to come."
+
+    def _recorded(self, moment: datetime, run: Run) -> Explanation:
+        said: list[str | None] = [self._say_fate(run)]
+        if run.status is RunStatus.MISSED or run.cause is Cause.CATCH_UP:
+            said.append(self._say_downtime(max(moment, run.scheduled_at)))
+        if run.status is RunStatus.MISSED:
+            following = self._books.runs.slot_after(run.task_id, run.through or run.scheduled_at)
+            if following and following.cause is Cause.CATCH_UP:
+                said.append(f"The catch-up run is {following.id} ({following.status}).")
+        return Explanation(moment, run.status, " ".join(filter(None, said)), run)
+
+    def _say_fate(self, run: Run) -> str:
+        slot, why = f"The slot of {self._say(run.scheduled_at)}", run.error and run.error.message
+        if run.through and run.count > 1:
+            span = f"from {self._say(run.scheduled_at)} to {self._say(run.through)}"
+            return f"It did not fire: the {run.count:,} slots {span} were {run.status}. {why}"
+        if run.status is RunStatus.QUEUED:
+            return f"{slot} is waiting as {run.id}. {why or 'It starts when there is room.'}"
+        if run.started_at is None:
+            return f"It did not fire. {slot} was {run.status}. {why}"
+        late = timedelta(seconds=int((run.started_at - run.scheduled_at).total_seconds()))
+        when = f"{say_duration(late)} later" if late > timedelta(0) else "on time"
+        kind = "the catch-up run " if run.cause is Cause.CATCH_UP else ""
+        fired = f"It fired. {slot} started {when}, as {kind}{run.id}"
+        if run.status is RunStatus.RUNNING:
+            return f"{fired}, which is still running."
+        if why:
+            return f"{fired}, which ended as {run.status}. {why}"
+        result = f"{run.result.status}: {run.result.summary}" if run.result else "not reported"
+        return f"{fired}, which completed. Its result was {result.rstrip('.')}."
+
+    def _to_come(self, moment: datetime, end: datetime) -> tuple[str, str] | None:
+        task = self._task
+        if task.next_slot is None:
+            return (
+                ("no_slot", f"It will not fire. {self.outlook()}") if moment > self._now else None
+            )
+        slot = (
+            task.next_slot
+            if task.next_slot >= moment
+            else task.schedule.after(moment - MILLISECOND)
+        )
+        if slot is None or slot >= end:
+            return None
+        if pause := pause_at(slot, task, self._books.pauses.since(slot)):
+            until = self._say(pause.until) if pause.until else "`wakeful resume`"
+            return "paused", f"It will not fire at {self._say(slot)}: it is paused until {until}."
+        ending = " and the task has runs left" if task.spec.max_executions else ""
+        due = self._say(task.schedule.due(slot, task.id))
+        return "scheduled", f"It will fire at {due}, if the host is up{ending}."
+
+    def _no_slot(self, moment: datetime, before: Run | None) -> tuple[str, str]:
+        task, when = self._task, self._say(moment)
+        stood = self._books.tasks.standing_at(task.id, moment)
+        if stood is None:
+            created = self._say(task.created_at)
+            return "not_created", f"At {when} the task did not exist. It was created {created}."
+        if stood.status is not TaskStatus.RUNNING:
+            since = f"(since {self._say(stood.at)})"
+            said = f"At {when} the task {_NOT_ENABLED[stood.status]} {since}. {stood.reason or ''}"
+            return "not_enabled", said.strip()
+        hours = task.schedule.hours if stood.schedule == task.schedule.describe() else None
+        outside = hours is not None and hours.window(moment)[0] > moment
+        sentences = [
+            f"{when} is {'outside the active hours' if outside else 'not a slot'} of this task.",
+            f"Its schedule{' then' if moment < self._now else ''}: {stood.schedule}.",
+            self._say_downtime(moment),
+        ]
+        if before is not None:
+            last = self._say(before.through or before.scheduled_at)
+            sentences.append(f"The latest slot before it, {last}, is recorded as {before.status}.")
+        return "no_slot", " ".join(filter(None, sentences))
+
+    def _say_downtime(self, moment: datetime) -> str | None:
+        down = self._books.uptime.downtime_at(moment)
+        if down is None:
+            return None
+        return f"The host was down from {self._say(down.last_seen)} to {self._say(down.back_at)}."
+
+    def _say(self, moment: datetime) -> str:
+        return say_time(moment, self._task.spec.tz)

@@ -1,0 +1,93 @@
+"""The ways into and out of `running`. Each is a conditional update, so only one caller wins."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from wakeful.domain import lifecycle
+from wakeful.domain.run import WORKLESS, Outcome, Run, RunStatus
+from wakeful.domain.slots import PAUSED
+from wakeful.domain.task import Task, TaskStatus, pause_at
+from wakeful.domain.times import say_duration, say_time
+from wakeful.domain.types import Problem
+from wakeful.engine.claim import editing, say_withdrawn
+from wakeful.engine.clock import Clock
+from wakeful.ledger.ledger import Books
+
+INTERRUPTED = Outcome.of(
+    RunStatus.FAILED,
+    "interrupted",
+    "The host stopped while this run was working, so what it did is unknown. It is not started "
+    "again by itself: read `wakeful run logs`, then use `wakeful run retry`.",
+)
+_SOONEST_RETRY, _LATEST_RETRY = timedelta(seconds=1), timedelta(seconds=15)
+
+
+@dataclass(frozen=True)
+class Started:
+    run: Run
+    task: Task
+    last_run: Run | None
+
+
+def start_waiting(books: Books, clock: Clock, host: str, room: int) -> list[Started]:
+    """Mark as running the runs that have waited longest. Nothing may act until this commits."""
+    started: list[Started] = []
+    now = clock.now()
+    while len(started) < room and (waiting := books.runs.startable(now, room - len(started))):
+        pauses = books.pauses.since(now)
+        for run in waiting:
+            task = books.tasks.get(run.task_id)
+            assert task is not None
+            if run.is_slot and task.status is not TaskStatus.RUNNING:
+                settle(books, clock, run, Outcome(RunStatus.SKIPPED, error=say_withdrawn(task)))
+            elif run.is_slot and pause_at(now, task, pauses):
+                settle(books, clock, run, Outcome(RunStatus.SKIPPED, error=PAUSED))
+            else:
+                run.status, run.started_at, run.host = RunStatus.RUNNING, now, host
+                run.runtime, run.ready_at, run.error = task.spec.runtime, None, None
+                if books.runs.save(run, was=RunStatus.QUEUED):
+                    started.append(Started(run, task, books.runs.last_executed(task.id)))
+    return started
+
+
+def settle(books: Books, clock: Clock, run: Run, outcome: Outcome) -> None:
+    """End a live run, and count it towards its task's end, in one transaction."""
+    settled = replace(run, **vars(outcome), finished_at=clock.now(), ready_at=None)
+    if outcome.status in WORKLESS:
+        settled.started_at = None
+    task = books.tasks.get(run.task_id)
+    if task is None or not books.runs.save(settled, was=run.status):
+        return
+    with editing(books, task, clock) as now:
+        lifecycle.count(task, settled)
+    if run.session_id is not None:
+        books.logs.archive_session(run.session_id, now)
+
+
+def wait_for_model(books: Books, clock: Clock, run: Run, why: Problem, wait: timedelta) -> None:
+    """Put back a run that reached no model, so that it holds no place while it waits."""
+    now = clock.now()
+    books.logs.forget(run.id, run.session_id)
+    # Time asleep does not count: a laptop that has just woken gets the whole wait.
+    since = max(run.offline_since or now, clock.awake_since)
+    run = replace(run, offline_since=since, session_id=None, model=None, usage=None)
+    if now >= since + wait:
+        message = f"{why.message} It was tried for {say_duration(wait)} (offline_wait)."
+        settle(books, clock, run, Outcome.of(RunStatus.SKIPPED, why.code, message))
+        return
+    pause = min(max((now - since) // 4, _SOONEST_RETRY), _LATEST_RETRY)
+    message = f"{why.message} Trying again until {say_time(since + wait, 'UTC')}."
+    run.status, run.started_at = RunStatus.QUEUED, None
+    run.ready_at, run.error = (
+        min(now + pause, since + wait),
+        Problem(code=why.code, message=message),
+    )
+    books.runs.save(run, was=RunStatus.RUNNING)
+
+
+def recover(books: Books, clock: Clock) -> int:
+    """Settle the runs that an earlier host left running. Gives their number."""
+    orphans = books.runs.running()
+    for run in orphans:
+        settle(books, clock, run, INTERRUPTED)
+    return len(orphans)

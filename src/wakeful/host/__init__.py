@@ -1,0 +1,1 @@
+"""The host process: it puts the parts together, and holds the home."""

@@ -1,0 +1,70 @@
+"""A host's hold on its home: the lock, its name and token, its log and its address."""
+
+import json
+import logging
+import os
+import secrets
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+from wakeful.config.home import Home, write_private
+from wakeful.errors import WakefulError
+
+
+@contextmanager
+def hold(home: Home) -> Iterator[None]:
+    """Be this home's only host. The system frees the lock however the process ends."""
+    lock = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        os.lockf(lock, os.F_TLOCK, 0)
+    except OSError:
+        os.close(lock)
+        raise WakefulError(
+            "host_already_running",
+            f"A host is already running on {home.folder} (pid {home.host_pid()}). "
+            "Use that one, or stop it with `wakeful host stop`.",
+        ) from None
+    try:
+        Path(home.address).unlink(missing_ok=True)
+        os.write(lock, f"{os.getpid():<20}".encode())
+        yield
+    finally:
+        Path(home.address).unlink(missing_ok=True)
+        os.close(lock)
+
+
+def announce(home: Home, url: str) -> None:
+    write_private(home.address, json.dumps({"url": url, "pid": os.getpid()}))
+
+
+def owner_token(home: Home) -> str:
+    return _kept(home.token, f"wk_{secrets.token_urlsafe(32)}")
+
+
+def host_name(home: Home) -> str:
+    """Kept in the home, as a laptop's own name changes with its network."""
+    machine = socket.gethostname().partition(".")[0]
+    return _kept(home.path("host-name"), f"{machine}-{secrets.token_hex(3)}")
+
+
+def _kept(path: str, new: str) -> str:
+    with suppress(FileNotFoundError):
+        if old := Path(path).read_text(encoding="utf-8-sig").strip():
+            return old
+    write_private(path, new)
+    return new
+
+
+def start_logging(home: Home) -> None:
+    handlers: list[logging.Handler] = [
+        RotatingFileHandler(home.log, maxBytes=10 << 20, backupCount=3, encoding="utf-8")
+    ]
+    # `host start` already sends standard error to the log.
+    if not os.path.samestat(os.fstat(sys.stderr.fileno()), os.stat(home.log)):
+        handlers.append(logging.StreamHandler())
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
+    logging.getLogger("wakeful").setLevel(logging.INFO)

@@ -1,0 +1,35 @@
+"""Column types that behave the same on SQLite and PostgreSQL."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import BigInteger, Dialect, Integer, Text, TypeDecorator
+
+from wakeful.domain.times import MILLISECOND
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+# SQLite numbers rows by itself only when the type is spelt INTEGER.
+Sequence = BigInteger().with_variant(Integer, "sqlite")
+
+
+class Moment(TypeDecorator[datetime]):
+    """Milliseconds since 1970, which no session's time zone can shift."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
+        return None if value is None else (value - _EPOCH) // MILLISECOND
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else _EPOCH + value * MILLISECOND
+
+
+class AnyText(TypeDecorator[str]):
+    """Text from outside. PostgreSQL refuses NUL, and both drivers refuse half a surrogate pair."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\0", "\ufffd").encode(errors="replace").decode()

@@ -1,0 +1,113 @@
+"""Opening SQLite or PostgreSQL, and bringing its tables up to date."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
+
+from wakeful.errors import WakefulError
+from wakeful.ledger.faults import damaged
+from wakeful.ledger.schema import REVISION, metadata
+
+_CHECKED_UP_TO = 64 * 1024 * 1024  # Reading a larger file whole would hold up the start.
+_HOST_LOCK = 0x57414B45
+
+
+def sqlite_engine(path: str) -> Engine:
+    engine = create_engine(URL.create("sqlite", database=path), hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        connection.isolation_level = None  # The driver would leave reads and DDL outside.
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A writer locks first: upgrading a read fails at once, without waiting, if it is busy.
+        reads = connection.get_execution_options().get("postgresql_readonly")
+        connection.exec_driver_sql("BEGIN" if reads else "BEGIN IMMEDIATE")
+
+    return engine
+
+
+def postgres_engine(url: str) -> Engine:
+    try:
+        return create_engine(
+            make_url(url).set(drivername="postgresql+psycopg"),
+            isolation_level="REPEATABLE READ",
+            pool_pre_ping=True,
+            hide_parameters=True,
+            connect_args={"connect_timeout": 10},
+        )
+    except ImportError:
+        fix = "needs the postgres extra: install Wakeful again with '.[postgres]'"
+    except ValueError:
+        fix = "is not like postgresql://user:password@host:5432/database"
+    raise WakefulError("config_invalid", f"database_url {fix}.")
+
+
+def claim_postgres(engine: Engine) -> Connection:
+    """Keep other hosts off this database for as long as the connection is open."""
+    connection = engine.connect()
+    with connection.begin():
+        ours = connection.execute(text(f"SELECT pg_try_advisory_lock({_HOST_LOCK})")).scalar()
+    if not ours:
+        connection.close()
+        raise WakefulError(
+            "host_already_running", "Another host is using this database. Stop that one first."
+        )
+    return connection
+
+
+def refuse_if_lost(path: str) -> None:
+    """SQLite would take a missing or emptied file for a new database, and drop its journal."""
+    if os.path.exists(_witness(path)) and not (os.path.exists(path) and os.path.getsize(path)):
+        raise damaged(path, f"it is missing or empty (to start afresh, delete {_witness(path)})")
+
+
+def check_sqlite(connection: Connection, path: str) -> None:
+    if os.path.getsize(path) <= _CHECKED_UP_TO:
+        verdict = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
+        if verdict != "ok":
+            raise damaged(path, verdict.splitlines()[-1])
+
+
+def remember(path: str) -> None:
+    Path(_witness(path)).touch()
+
+
+def _witness(path: str) -> str:
+    return f"{path}.exists"
+
+
+def prepare(connection: Connection, where: str) -> None:
+    tables = set(inspect(connection).get_table_names())
+    if "alembic_version" in tables:
+        stored = connection.execute(text("SELECT version_num FROM alembic_version")).scalar()
+        if stored != REVISION:
+            migrate(connection, stored, where)
+    elif tables:
+        raise WakefulError(
+            "ledger_foreign", f"{where} holds another program's tables. Use an empty database."
+        )
+    else:
+        # The same tables as the migrations make, without the time and memory that Alembic takes.
+        metadata.create_all(connection)
+        connection.execute(text("CREATE TABLE alembic_version (version_num TEXT PRIMARY KEY)"))
+        connection.execute(text("INSERT INTO alembic_version VALUES (:it)"), {"it": REVISION})
+
+
+def migrate(connection: Connection, stored: str | None, where: str) -> None:
+    if stored is not None and stored > REVISION:
+        raise WakefulError(
+            "ledger_too_new",
+            f"The ledger {where} was written by a newer Wakeful, and is untouched. Upgrade.",
+        )
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "wakeful.ledger:migrations")
+    command.upgrade(config, REVISION)

@@ -1,0 +1,163 @@
+"""Transactions, run off the event loop. Writes go through one thread and share commits."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection
+
+from wakeful.ledger import connect
+from wakeful.ledger.absences import Pauses, Uptime
+from wakeful.ledger.faults import LedgerFault, as_fault
+from wakeful.ledger.logs import Logs
+from wakeful.ledger.runs import Runs
+from wakeful.ledger.tasks import Tasks
+
+T = TypeVar("T")
+
+_LARGEST_BATCH = 200
+
+
+class Books:
+    """The ledger, within one transaction."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.touched_runs: set[str] = set()
+        self.tasks = Tasks(connection)
+        self.runs = Runs(connection, self.touched_runs)
+        self.logs = Logs(connection, self.touched_runs)
+        self.pauses = Pauses(connection)
+        self.uptime = Uptime(connection)
+        self.savepoint = connection.begin_nested
+
+
+_Work = Callable[[Books], Any]
+
+
+class Ledger:
+    def __init__(self, sqlite_path: str, postgres_url: str | None = None) -> None:
+        if postgres_url is None:
+            self._engine = connect.sqlite_engine(sqlite_path)
+            self.where = sqlite_path
+        else:
+            self._engine = connect.postgres_engine(postgres_url)
+            self.where = self._engine.url.set(drivername="postgresql", query={}).render_as_string()
+        self._read_only = self._engine.execution_options(postgresql_readonly=True)
+        self._damage: LedgerFault | None = None
+        self._waiting: list[tuple[_Work, asyncio.Future[Any]]] = []
+        self._writing: asyncio.Task[None] | None = None
+        self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self._dismissed = False
+        with ExitStack() as opened, self._faults_explained():
+            opened.callback(self._engine.dispose)
+            if postgres_url is None:
+                self._open_sqlite(sqlite_path)
+            else:
+                opened.enter_context(connect.claim_postgres(self._engine))
+                with self._engine.begin() as connection:
+                    connect.prepare(connection, self.where)
+            self._writer = opened.enter_context(ThreadPoolExecutor(1, "ledger-write"))
+            self._readers = opened.enter_context(ThreadPoolExecutor(2, "ledger-read"))
+            self._opened = opened.pop_all()
+
+    def _open_sqlite(self, path: str) -> None:
+        connect.refuse_if_lost(path)
+        with self._engine.begin() as connection:
+            connect.check_sqlite(connection, path)
+            connect.prepare(connection, path)
+        connect.remember(path)
+
+    async def close(self) -> None:
+        if self._writing:
+            await self._writing
+        self._opened.close()
+
+    async def read(self, work: Callable[[Books], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, work)
+
+    def write(self, work: Callable[[Books], T]) -> asyncio.Future[T]:
+        """Run `work` in a transaction, after all earlier writes; resolves once it is on disk.
+
+        `work` may be run again after a rollback, so it must change nothing but the books.
+        """
+        done = asyncio.get_running_loop().create_future()
+        self._waiting.append((work, done))
+        if self._writing is None or self._writing.done():
+            self._writing = asyncio.create_task(self._write_all())
+        return done
+
+    async def until(self, run_id: str, look: Callable[[Books], T | None]) -> T:
+        """Read again each time that the run changes, until `look` finds something."""
+        changed = asyncio.Event()
+        self._watchers[run_id].add(changed)
+        try:
+            while (found := await self.read(look)) is None:
+                if self._dismissed:
+                    raise LedgerFault("host_stopping", "The host stopped before the run was over.")
+                await changed.wait()
+                changed.clear()
+            return found
+        finally:
+            self._watchers[run_id].discard(changed)
+            if not self._watchers[run_id]:
+                del self._watchers[run_id]
+
+    def dismiss_watchers(self) -> None:
+        """No run will change again under this host, so nobody should go on waiting."""
+        self._dismissed = True
+        self._notify(self._watchers)
+
+    def _notify(self, run_ids: Iterable[str]) -> None:
+        for run_id in run_ids:
+            for changed in self._watchers.get(run_id, ()):
+                changed.set()
+
+    def _read(self, work: Callable[[Books], T]) -> T:
+        with self._faults_explained(), self._read_only.begin() as connection:
+            return work(Books(connection))
+
+    async def _write_all(self) -> None:
+        while batch := self._waiting[:_LARGEST_BATCH]:
+            del self._waiting[: len(batch)]
+            await self._write(batch)
+
+    async def _write(self, batch: list[tuple[_Work, asyncio.Future[Any]]]) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            results, touched = await loop.run_in_executor(
+                self._writer, self._commit, [work for work, _ in batch]
+            )
+        except Exception as error:
+            if len(batch) > 1 and not isinstance(error, LedgerFault):
+                for item in batch:  # One caller's refusal must not undo the others' work.
+                    await self._write([item])
+            for _, done in batch:
+                if not done.done():
+                    done.set_exception(error)
+            return
+        for (_, done), result in zip(batch, results, strict=True):
+            if not done.done():
+                done.set_result(result)
+        self._notify(touched)
+
+    def _commit(self, works: list[_Work]) -> tuple[list[Any], set[str]]:
+        if self._damage:  # Writing on would spread it.
+            raise LedgerFault(self._damage.code, self._damage.message)
+        with self._faults_explained(), self._engine.begin() as connection:
+            books = Books(connection)
+            return [work(books) for work in works], books.touched_runs
+
+    @contextmanager
+    def _faults_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            fault = as_fault(error, self.where)
+            if fault is None:
+                raise
+            if fault.code == "ledger_damaged":
+                self._damage = fault
+            raise fault from None

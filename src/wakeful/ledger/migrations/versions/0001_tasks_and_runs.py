@@ -1,0 +1,141 @@
+"""Tasks, runs and their logs, pauses and uptime."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+SEQUENCE = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "pauses",
+        sa.Column("seq", SEQUENCE, nullable=False),
+        sa.Column("tag", sa.Text()),
+        sa.Column("since", sa.BigInteger(), nullable=False),
+        sa.Column("until", sa.BigInteger()),
+        sa.PrimaryKeyConstraint("seq", name="pauses_pk"),
+    )
+    op.create_index("pauses_by_until", "pauses", ["until"])
+    op.create_table(
+        "tasks",
+        sa.Column("seq", SEQUENCE, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("runtime", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text()),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.Column("anchor", sa.BigInteger(), nullable=False),
+        sa.Column("next_slot", sa.BigInteger()),
+        sa.Column("last_slot", sa.BigInteger()),
+        sa.Column("due_at", sa.BigInteger()),
+        sa.Column("executions", sa.BigInteger(), nullable=False),
+        sa.Column("spec", sa.Text(), nullable=False),
+        sa.Column("search", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("seq", name="tasks_pk"),
+        sa.UniqueConstraint("id", name="tasks_one_id"),
+    )
+    op.create_index("tasks_by_due_at", "tasks", ["due_at"])
+    op.create_index("tasks_by_name", "tasks", ["name"])
+    op.create_index("tasks_by_runtime_due_at", "tasks", ["runtime", "due_at"])
+    op.create_index("tasks_by_status_seq", "tasks", ["status", "seq"])
+    op.create_table(
+        "uptime",
+        sa.Column("since", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("seen_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("since", name="uptime_pk"),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("seq", SEQUENCE, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("slot", sa.BigInteger()),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("runtime", sa.Text(), nullable=False),
+        sa.Column("scheduled_at", sa.BigInteger(), nullable=False),
+        sa.Column("count", sa.BigInteger(), nullable=False),
+        sa.Column("through", sa.BigInteger()),
+        sa.Column("covers_from", sa.BigInteger()),
+        sa.Column("retry_of", sa.Text()),
+        sa.Column("ready_at", sa.BigInteger()),
+        sa.Column("offline_since", sa.BigInteger()),
+        sa.Column("started_at", sa.BigInteger()),
+        sa.Column("finished_at", sa.BigInteger()),
+        sa.Column("session_id", sa.Text()),
+        sa.Column("model", sa.Text()),
+        sa.Column("host", sa.Text()),
+        sa.Column("input_tokens", sa.BigInteger()),
+        sa.Column("output_tokens", sa.BigInteger()),
+        sa.Column("cost_usd", sa.Double()),
+        sa.Column("result_status", sa.Text()),
+        sa.Column("error_code", sa.Text()),
+        sa.Column("error_message", sa.Text()),
+        sa.Column("result_summary", sa.Text()),
+        sa.Column("output", sa.Text()),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["tasks.id"], name="runs_task_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("seq", name="runs_pk"),
+        sa.UniqueConstraint("id", name="runs_one_id"),
+        sa.UniqueConstraint("task_id", "slot", name="runs_one_task_id_slot"),
+    )
+    op.create_index("runs_by_status_seq", "runs", ["status", "seq"])
+    op.create_index("runs_by_task_id_seq", "runs", ["task_id", "seq"])
+    op.create_index("runs_by_task_id_status_seq", "runs", ["task_id", "status", "seq"])
+    op.create_table(
+        "sessions",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("archived_at", sa.BigInteger()),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["tasks.id"], name="sessions_task_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="sessions_pk"),
+    )
+    op.create_index("sessions_by_task_id", "sessions", ["task_id"])
+    op.create_table(
+        "task_changes",
+        sa.Column("seq", SEQUENCE, nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text()),
+        sa.Column("schedule", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["tasks.id"], name="task_changes_task_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("seq", name="task_changes_pk"),
+    )
+    op.create_index("task_changes_by_task_id_at", "task_changes", ["task_id", "at"])
+    op.create_table(
+        "task_tags",
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("tag", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["tasks.id"], name="task_tags_task_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("task_id", "tag", name="task_tags_pk"),
+    )
+    op.create_index("task_tags_by_tag", "task_tags", ["tag"])
+    op.create_table(
+        "entries",
+        sa.Column("seq", SEQUENCE, nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["run_id"], ["runs.id"], name="entries_run_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("seq", name="entries_pk"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("entries_by_run_id_seq", "entries", ["run_id", "seq"])

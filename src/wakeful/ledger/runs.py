@@ -1,0 +1,150 @@
+"""Runs, from claim to settlement."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, exists, func, insert, null, or_, select, update
+
+from wakeful.domain.run import LIVE, Cause, Result, Run, RunStatus, Usage
+from wakeful.domain.types import Problem
+from wakeful.ledger.pages import Page, newest_first
+from wakeful.ledger.schema import runs, tasks
+
+_WHOLE = select(runs)
+_BRIEF = select(*(c for c in runs.c if c is not runs.c.output), null().label("output"))
+_OF_TASK = _BRIEF.where(runs.c.task_id == bindparam("task_id"))
+_GET = _WHOLE.where(runs.c.id == bindparam("id"))
+_LIVE = _OF_TASK.where(runs.c.status.in_(LIVE))
+_LATEST_WITH = _OF_TASK.where(runs.c.status == bindparam("status"))
+_LATEST_WITH = _LATEST_WITH.order_by(runs.c.seq.desc()).limit(1)
+_SLOT_UP_TO = _OF_TASK.where(runs.c.slot <= bindparam("moment")).order_by(runs.c.slot.desc())
+_SLOT_UP_TO = _SLOT_UP_TO.limit(1)
+_QUEUED = runs.c.status == RunStatus.QUEUED
+_NEXT_RETRY = select(func.min(runs.c.ready_at)).where(_QUEUED, runs.c.ready_at > bindparam("now"))
+_other = runs.alias("other")
+_sibling = _other.c.task_id == runs.c.task_id
+_STARTABLE = (
+    _BRIEF.where(
+        _QUEUED,
+        or_(runs.c.ready_at.is_(None), runs.c.ready_at <= bindparam("now")),
+        ~exists().where(_sibling, _other.c.status == RunStatus.RUNNING),
+        ~exists().where(_sibling, _other.c.status == RunStatus.QUEUED, _other.c.seq < runs.c.seq),
+    )
+    .order_by(runs.c.seq)
+    .limit(bindparam("limit"))
+)
+_INSERT = insert(runs)
+_MOVE = update(runs).where(runs.c.id == bindparam("run"), runs.c.status == bindparam("was"))
+
+
+class Runs:
+    def __init__(self, connection: Connection, touched: set[str]) -> None:
+        self._db = connection
+        self._touched = touched
+
+    def add(self, run: Run) -> None:
+        """Fails if the run's slot already has a row: nothing runs twice."""
+        slot = run.scheduled_at if run.is_slot else None
+        self._db.execute(_INSERT, {"id": run.id, "slot": slot, **_columns(run)})
+
+    def save(self, run: Run, *, was: RunStatus) -> bool:
+        """Store the run only if its status is still `was`. False if someone else moved it."""
+        self._touched.add(run.id)
+        return self._db.execute(_MOVE, {"run": run.id, "was": was, **_columns(run)}).rowcount == 1
+
+    def get(self, run_id: str) -> Run | None:
+        return self._one(_GET, id=run_id)
+
+    def live(self, task_id: str) -> list[Run]:
+        rows = self._db.execute(_LIVE, {"task_id": task_id})
+        return [_load(row) for row in sorted(rows, key=lambda row: row.seq)]
+
+    def running(self) -> list[Run]:
+        return self._all(_BRIEF.where(runs.c.status == RunStatus.RUNNING))
+
+    def startable(self, now: datetime, limit: int) -> list[Run]:
+        """The runs that have waited longest, at most one for each task that is not running."""
+        return self._all(_STARTABLE, now=now, limit=limit)
+
+    def next_retry(self, now: datetime) -> datetime | None:
+        return self._db.execute(_NEXT_RETRY, {"now": now}).scalar()
+
+    def last_executed(self, task_id: str) -> Run | None:
+        found = (
+            self._one(_LATEST_WITH, task_id=task_id, status=status)
+            for status in (RunStatus.COMPLETED, RunStatus.FAILED)
+        )
+        return max(filter(None, found), key=lambda r: r.started_at or r.scheduled_at, default=None)
+
+    def slot_up_to(self, task_id: str, moment: datetime) -> Run | None:
+        """The row of the latest slot or span that began no later than `moment`."""
+        return self._one(_SLOT_UP_TO, task_id=task_id, moment=moment)
+
+    def slot_after(self, task_id: str, moment: datetime) -> Run | None:
+        query = _OF_TASK.where(runs.c.slot > moment).order_by(runs.c.slot).limit(1)
+        return self._one(query, task_id=task_id)
+
+    def latest(self, task_ids: Collection[str]) -> dict[str, Run]:
+        newest = select(func.max(_other.c.seq)).where(_other.c.task_id == tasks.c.id)
+        seqs = select(newest.scalar_subquery()).where(tasks.c.id.in_(task_ids))
+        return {run.task_id: run for run in self._all(_BRIEF.where(runs.c.seq.in_(seqs)))}
+
+    def all_live(self, task_ids: Collection[str]) -> list[Run]:
+        return self._all(_BRIEF.where(runs.c.task_id.in_(task_ids), runs.c.status.in_(LIVE)))
+
+    def live_counts(self) -> dict[str, int]:
+        query = select(runs.c.status, func.count()).where(runs.c.status.in_(LIVE))
+        return dict(iter(self._db.execute(query.group_by(runs.c.status))))
+
+    def page(self, task_id: str | None, limit: int, cursor: int | None, full: bool) -> Page[Run]:
+        query = _WHOLE if full else _BRIEF
+        if task_id is not None:
+            query = query.where(runs.c.task_id == task_id)
+        found = newest_first(self._db, query, limit, cursor)
+        return Page([_load(row) for row in found.items], found.next_cursor)
+
+    def _all(self, query: Any, **values: object) -> list[Run]:
+        return [_load(row) for row in self._db.execute(query, values)]
+
+    def _one(self, query: Any, **values: object) -> Run | None:
+        return next(iter(self._all(query, **values)), None)
+
+
+_PLAIN = (
+    *("task_id", "runtime", "scheduled_at", "count", "through", "covers_from", "retry_of"),
+    *("ready_at", "offline_since", "started_at", "finished_at"),
+    *("session_id", "model", "host", "output"),
+)
+
+
+def _columns(run: Run) -> dict[str, Any]:
+    return {
+        **{name: getattr(run, name) for name in (*_PLAIN, "cause", "status")},
+        "result_status": run.result and run.result.status,
+        "result_summary": run.result and run.result.summary,
+        "error_code": run.error and run.error.code,
+        "error_message": run.error and run.error.message,
+        "input_tokens": run.usage and run.usage.input_tokens,
+        "output_tokens": run.usage and run.usage.output_tokens,
+        "cost_usd": run.usage and run.usage.cost_usd,
+    }
+
+
+def _load(row: Any) -> Run:
+    stored = row._mapping
+    run = Run(
+        id=row.id,
+        cause=Cause(row.cause),
+        status=RunStatus(row.status),
+        **{name: stored[name] for name in _PLAIN},
+    )
+    if row.result_status is not None:
+        run.result = Result(status=row.result_status, summary=row.result_summary)
+    if row.error_code is not None:
+        run.error = Problem(code=row.error_code, message=row.error_message)
+    if row.input_tokens is not None:
+        run.usage = Usage(
+            input_tokens=row.input_tokens, output_tokens=row.output_tokens, cost_usd=row.cost_usd
+        )
+    return run

@@ -1,0 +1,150 @@
+"""The tables. A change here needs a migration; a test compares the two."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+from wakeful.ledger.columns import AnyText, Moment, Sequence
+
+REVISION = "0001"
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "%(table_name)s_pk",
+        "ix": "%(table_name)s_by_%(column_0_N_name)s",
+        "uq": "%(table_name)s_one_%(column_0_N_name)s",
+        "fk": "%(table_name)s_%(column_0_name)s_fk",
+    }
+)
+
+
+def _owner(name: str, column: str, *, key: bool = False) -> Column[str]:
+    return Column(
+        name, Text, ForeignKey(column, ondelete="CASCADE"), nullable=False, primary_key=key
+    )
+
+
+# Long text comes last in each table, so that SQLite reads the other columns without it.
+tasks = Table(
+    "tasks",
+    metadata,
+    Column("seq", Sequence, primary_key=True),
+    Column("id", AnyText, nullable=False, unique=True),
+    Column("name", AnyText, nullable=False, index=True),
+    Column("runtime", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("reason", AnyText),
+    Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
+    Column("anchor", Moment, nullable=False),
+    Column("next_slot", Moment),
+    Column("last_slot", Moment),
+    Column("due_at", Moment, index=True),
+    Column("executions", BigInteger, nullable=False),
+    Column("spec", Text, nullable=False),
+    Column("search", AnyText, nullable=False),
+    Index(None, "runtime", "due_at"),
+    Index(None, "status", "seq"),
+)
+
+task_tags = Table(
+    "task_tags",
+    metadata,
+    _owner("task_id", "tasks.id", key=True),
+    Column("tag", AnyText, primary_key=True, index=True),
+)
+
+task_changes = Table(
+    "task_changes",
+    metadata,
+    Column("seq", Sequence, primary_key=True),
+    _owner("task_id", "tasks.id"),
+    Column("at", Moment, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("reason", AnyText),
+    Column("schedule", Text, nullable=False),
+    Index(None, "task_id", "at"),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("seq", Sequence, primary_key=True),
+    Column("id", AnyText, nullable=False, unique=True),
+    _owner("task_id", "tasks.id"),
+    Column("slot", Moment),  # Null for a run by hand, which the unique key then leaves alone.
+    Column("cause", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("runtime", Text, nullable=False),
+    Column("scheduled_at", Moment, nullable=False),
+    Column("count", BigInteger, nullable=False),
+    Column("through", Moment),
+    Column("covers_from", Moment),
+    Column("retry_of", Text),
+    Column("ready_at", Moment),
+    Column("offline_since", Moment),
+    Column("started_at", Moment),
+    Column("finished_at", Moment),
+    Column("session_id", Text),
+    Column("model", AnyText),
+    Column("host", AnyText),
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("cost_usd", Double),
+    Column("result_status", Text),
+    Column("error_code", Text),
+    Column("error_message", AnyText),
+    Column("result_summary", AnyText),
+    Column("output", AnyText),
+    UniqueConstraint("task_id", "slot"),
+    Index(None, "task_id", "seq"),
+    Index(None, "task_id", "status", "seq"),
+    Index(None, "status", "seq"),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _owner("task_id", "tasks.id"),
+    Column("title", AnyText, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("archived_at", Moment),
+    Index(None, "task_id"),
+)
+
+entries = Table(
+    "entries",
+    metadata,
+    Column("seq", Sequence, primary_key=True),
+    _owner("run_id", "runs.id"),
+    Column("at", Moment, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("text", AnyText, nullable=False),
+    Index(None, "run_id", "seq"),
+    sqlite_autoincrement=True,  # A number used twice would hide an entry from `logs --follow`.
+)
+
+pauses = Table(
+    "pauses",
+    metadata,
+    Column("seq", Sequence, primary_key=True),
+    Column("tag", AnyText),
+    Column("since", Moment, nullable=False),
+    Column("until", Moment, index=True),
+)
+
+uptime = Table(
+    "uptime",
+    metadata,
+    Column("since", Moment, primary_key=True, autoincrement=False),
+    Column("seen_at", Moment, nullable=False),
+)

@@ -1,0 +1,160 @@
+"""Tasks, and the history of their status and schedule."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, get_args
+
+from sqlalchemy import Connection, bindparam, delete, func, insert, or_, select, update
+
+from wakeful.domain.schedule import Schedule
+from wakeful.domain.spec import RuntimeName, TaskSpec
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.ledger.pages import Page, newest_first
+from wakeful.ledger.schema import task_changes, task_tags, tasks
+
+UNREADABLE = (
+    "Its stored definition cannot be read. Give it a new one with `wakeful task update`, "
+    "or delete it."
+)
+
+# Statements on the path from slot to run are built once: building costs more than running them.
+_SELECT = select(*(column for column in tasks.c if column is not tasks.c.search))
+_GET = _SELECT.where(tasks.c.id == bindparam("id"))
+_DUE = _SELECT.where(tasks.c.due_at <= bindparam("now")).order_by(tasks.c.due_at)
+_DUE = _DUE.limit(bindparam("limit"))
+_SOONEST = _SELECT.where(tasks.c.runtime == bindparam("runtime"), tasks.c.due_at.is_not(None))
+_SOONEST = _SOONEST.order_by(tasks.c.due_at).limit(1)
+_INSERT = insert(tasks)
+_UPDATE = update(tasks).where(tasks.c.id == bindparam("task"))
+_NOTE = insert(task_changes)
+
+
+@dataclass(frozen=True)
+class Change:
+    """How a task stood from some time on."""
+
+    at: datetime
+    status: TaskStatus
+    reason: str | None
+    schedule: str
+
+
+class Tasks:
+    def __init__(self, connection: Connection) -> None:
+        self._db = connection
+
+    def add(self, task: Task) -> None:
+        self._db.execute(_INSERT, {"id": task.id, **_state(task), **_definition(task.spec)})
+        self._tag(task)
+
+    def save(self, task: Task) -> None:
+        self._db.execute(_UPDATE, {"task": task.id, **_state(task)})
+
+    def redefine(self, task: Task) -> None:
+        self._db.execute(_UPDATE, {"task": task.id, **_definition(task.spec)})
+        self._db.execute(delete(task_tags).where(task_tags.c.task_id == task.id))
+        self._tag(task)
+
+    def delete(self, task_id: str) -> None:
+        self._db.execute(delete(tasks).where(tasks.c.id == task_id))
+
+    def get(self, task_id: str) -> Task | None:
+        row = self._db.execute(_GET, {"id": task_id}).first()
+        return _load(row) if row else None
+
+    def named(self, name: str) -> list[Task]:
+        return [_load(r) for r in self._db.execute(_SELECT.where(tasks.c.name == name).limit(5))]
+
+    def names(self, task_ids: list[str]) -> dict[str, str]:
+        query = select(tasks.c.id, tasks.c.name).where(tasks.c.id.in_(task_ids))
+        return {row.id: row.name for row in self._db.execute(query)}
+
+    def due(self, now: datetime, limit: int) -> list[Task]:
+        return [_load(row) for row in self._db.execute(_DUE, {"now": now, "limit": limit})]
+
+    def soonest(self) -> list[tuple[datetime, Task]]:
+        """For each runtime, the task that is due first."""
+        rows = [self._db.execute(_SOONEST, {"runtime": r}).first() for r in get_args(RuntimeName)]
+        return [(row.due_at, _load(row)) for row in rows if row]
+
+    def coming(self, limit: int) -> list[Task]:
+        query = _SELECT.where(tasks.c.due_at.is_not(None)).order_by(tasks.c.due_at).limit(limit)
+        return [_load(row) for row in self._db.execute(query)]
+
+    def counts(self) -> dict[str, int]:
+        query = select(tasks.c.status, func.count()).group_by(tasks.c.status)
+        return dict(iter(self._db.execute(query)))
+
+    def page(
+        self,
+        limit: int,
+        cursor: int | None = None,
+        *,
+        status: TaskStatus | None = None,
+        tag: str | None = None,
+        text: str | None = None,
+        archived: bool = False,
+    ) -> Page[Task]:
+        query = _SELECT
+        if status is not None:
+            query = query.where(tasks.c.status == status)
+        elif not archived:
+            query = query.where(tasks.c.status != TaskStatus.ARCHIVED)
+        if tag is not None:
+            tagged = select(task_tags.c.task_id).where(task_tags.c.tag == tag)
+            query = query.where(tasks.c.id.in_(tagged))
+        if text is not None:
+            holds = tasks.c.search.contains(text.casefold(), autoescape=True)
+            query = query.where(or_(holds, tasks.c.id == text))
+        found = newest_first(self._db, query, limit, cursor)
+        return Page([_load(row) for row in found.items], found.next_cursor)
+
+    def note_change(self, task: Task, now: datetime) -> None:
+        stands = {"status": task.status, "reason": task.reason}
+        schedule = task.schedule.describe()
+        self._db.execute(_NOTE, {"task_id": task.id, "at": now, "schedule": schedule, **stands})
+
+    def standing_at(self, task_id: str, moment: datetime) -> Change | None:
+        changes = task_changes.c
+        row = self._db.execute(
+            select(task_changes)
+            .where(changes.task_id == task_id, changes.at <= moment)
+            .order_by(changes.at.desc(), changes.seq.desc())
+            .limit(1)
+        ).first()
+        return Change(row.at, TaskStatus(row.status), row.reason, row.schedule) if row else None
+
+    def _tag(self, task: Task) -> None:
+        if task.spec.tags:
+            rows = [{"task_id": task.id, "tag": tag} for tag in task.spec.tags]
+            self._db.execute(insert(task_tags), rows)
+
+
+_STATE = ("reason", "created_at", "updated_at", "anchor", "next_slot", "last_slot", "executions")
+
+
+def _state(task: Task) -> dict[str, Any]:
+    return {name: getattr(task, name) for name in (*_STATE, "status", "due_at")}
+
+
+def _definition(spec: TaskSpec) -> dict[str, Any]:
+    return {
+        "name": spec.name,
+        "runtime": spec.runtime,
+        "spec": spec.model_dump_json(),
+        # Folded here, since the databases disagree on letter case beyond ASCII.
+        "search": f"{spec.name}\n{spec.prompt or spec.script}".casefold(),
+    }
+
+
+def _load(row: Any) -> Task:
+    state = {name: getattr(row, name) for name in ("id", *_STATE)}
+    try:
+        spec = TaskSpec.model_validate_json(row.spec)
+        Schedule(spec, row.anchor)
+        return Task(spec=spec, status=TaskStatus(row.status), **state)
+    except (ValueError, LookupError):
+        # One damaged row must not hide the others, nor itself.
+        state |= {"reason": UNREADABLE, "next_slot": None}
+        status = TaskStatus.ARCHIVED if row.status == TaskStatus.ARCHIVED else TaskStatus.BLOCKED
+        return Task(spec=TaskSpec(name=row.name), status=status, readable=False, **state)

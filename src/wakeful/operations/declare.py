@@ -1,0 +1,98 @@
+"""What an operation is."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from wakeful.domain.types import Model, option
+from wakeful.engine.engine import Engine
+from wakeful.engine.runner import LiveRun
+from wakeful.errors import WakefulError, did_you_mean
+
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Model]])
+
+
+@dataclass(frozen=True)
+class Call:
+    engine: Engine
+    run: LiveRun | None
+    """The run whose token was shown, or None for the owner."""
+    same_machine: bool
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    help: str
+    example: str
+    input: type[Model]
+    output: type[Model]
+    handler: Callable[[Call, Any], Awaitable[Model]]
+    fails: tuple[str, ...] = ()
+    """The codes that it can refuse with, beyond those of any request."""
+    reads: bool = False
+    for_runs: bool = False
+    """Whether a run's own token may call it."""
+    confirm: str | None = None
+    """What the CLI asks first."""
+
+    @property
+    def method(self) -> str:
+        return "GET" if self.reads else "POST"
+
+    @property
+    def path(self) -> str:
+        return "/api/v1/" + self.name.replace(" ", "/")
+
+    async def perform(self, call: Call, given: bytes | dict[str, str]) -> Model:
+        if call.run is not None and not self.for_runs:
+            raise WakefulError(
+                "forbidden",
+                f"A run may not use `{self.name}`. Say in its result what the owner should do.",
+            )
+        return await self.handler(call, self._validate(given))
+
+    def _validate(self, given: bytes | dict[str, str]) -> Model:
+        try:
+            if isinstance(given, bytes):
+                return self.input.model_validate_json(given or b"{}")
+            return self.input.model_validate(given)
+        except ValidationError as error:
+            fault = error.errors(include_input=False)[0]
+        where = ".".join(map(str, fault["loc"]))[:100] or "the request"
+        if isinstance(cause := fault.get("ctx", {}).get("error"), WakefulError):
+            raise WakefulError(cause.code, f"Bad {where}: {cause.message}")
+        known = [field.alias or name for name, field in self.input.model_fields.items()]
+        hint = did_you_mean(where, known) if fault["type"] == "extra_forbidden" else ""
+        raise WakefulError("input_invalid", f"Bad {where}: {fault['msg']}.{hint}")
+
+
+DECLARED: list[Operation] = []
+
+
+def operation(name: str, example: str, **details: Any) -> Callable[[Handler], Handler]:
+    """Declare a handler. Its docstring is the help, and its annotations are the two models."""
+
+    def declare(handler: Handler) -> Handler:
+        _call, given, output = handler.__annotations__.values()
+        help = inspect.getdoc(handler) or ""
+        DECLARED.append(Operation(name, help, example, given, output, handler, **details))
+        return handler
+
+    return declare
+
+
+class Nothing(Model):
+    pass
+
+
+class Paged(Model):
+    limit: int = option("How many to give (default: 50).", "N", default=50, ge=1, le=1000)
+    cursor: int | None = option("Go on from a page's nextCursor.", "CURSOR", ge=0, lt=2**63)
+
+
+def cursor_text(cursor: int | None) -> str | None:
+    return None if cursor is None else str(cursor)

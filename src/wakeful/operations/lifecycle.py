@@ -1,0 +1,102 @@
+"""Enabling, stopping and ending tasks."""
+
+from wakeful.domain import lifecycle
+from wakeful.domain.types import Model, option
+from wakeful.engine.engine import Changed
+from wakeful.errors import WakefulError
+from wakeful.operations.declare import Call, operation
+from wakeful.operations.receipt import TaskReply, task_reply
+from wakeful.operations.views import NamedTask
+
+_NOT_FOUND = ("task_not_found", "task_ambiguous")
+_CANNOT_ENABLE = (*_NOT_FOUND, "task_state_invalid", "time_in_past", "task_ended")
+
+
+class Exit(Model):
+    reason: str = option(
+        "Why the task is over.", "TEXT", default=..., min_length=1, max_length=2000
+    )
+
+
+@operation("task run", "wakeful task run backup", fails=_CANNOT_ENABLE)
+async def run(call: Call, given: NamedTask) -> TaskReply:
+    """Enable a task's schedule.
+
+    This executes nothing by itself; `task run-now` does. Repeating it changes nothing.
+    """
+    return await _reply(call, "run", await call.engine.change(given.id, lifecycle.enable))
+
+
+@operation("task stop", "wakeful task stop backup", fails=_NOT_FOUND)
+async def stop(call: Call, given: NamedTask) -> TaskReply:
+    """Stop a task's schedule, and end its live run.
+
+    Stopped time is not caught up.
+    """
+    return await _reply(call, "stop", await call.engine.halt(given.id, lifecycle.stop))
+
+
+@operation("task start", "wakeful task start backup", fails=_CANNOT_ENABLE)
+async def start(call: Call, given: NamedTask) -> TaskReply:
+    """Resume a stopped task, at the times it had before."""
+    return await _reply(call, "start", await call.engine.change(given.id, lifecycle.enable))
+
+
+@operation("task rerun", "wakeful task rerun backup", fails=(*_NOT_FOUND, "task_ended"))
+async def rerun(call: Call, given: NamedTask) -> TaskReply:
+    """Re-arm a finished, blocked or archived task.
+
+    Its count of executions starts again, and a one-off whose time has passed fires now.
+    """
+    return await _reply(call, "rerun", await call.engine.change(given.id, lifecycle.rerun))
+
+
+@operation("task archive", "wakeful task archive backup", fails=_NOT_FOUND)
+async def archive(call: Call, given: NamedTask) -> TaskReply:
+    """Stop a task and hide it from lists, keeping its history.
+
+    `task rerun` brings it back.
+    """
+    return await _reply(call, "archive", await call.engine.halt(given.id, lifecycle.archive))
+
+
+@operation(
+    "task delete",
+    "wakeful task delete backup --yes",
+    fails=_NOT_FOUND,
+    confirm="Delete the task {id} and all of its history?",
+)
+async def delete(call: Call, given: NamedTask) -> TaskReply:
+    """Delete a task and its history, for good.
+
+    A live run is ended first. The workspace is never touched.
+    """
+    reply = await _reply(call, "delete", Changed(await call.engine.delete(given.id), True))
+    reply.receipt.status_meaning = "Deleted, with its history. Its workspace is untouched."
+    return reply
+
+
+@operation(
+    "task exit",
+    'wakeful task exit --reason "The release is out"',
+    fails=("not_in_run", "exit_not_allowed"),
+    for_runs=True,
+)
+async def exit_task(call: Call, given: Exit) -> TaskReply:
+    """End the task from inside one of its runs.
+
+    The task must have --ai-can-exit true. The run itself goes on to its end.
+    """
+    if call.run is None:
+        raise WakefulError(
+            "not_in_run", "`task exit` is for a run to call. From outside, use `task stop`."
+        )
+    reason = call.run.recorder.mask(given.reason)
+    done = await call.engine.change(
+        call.run.started.task.id, lambda task, _now: lifecycle.exit_from_run(task, reason)
+    )
+    return await _reply(call, "exit", done)
+
+
+async def _reply(call: Call, name: str, done: Changed) -> TaskReply:
+    return await task_reply(call.engine, name, done.task, changed=done.changed)

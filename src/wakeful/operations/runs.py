@@ -1,0 +1,159 @@
+"""Starting, reading and ending runs."""
+
+from pydantic import SerializeAsAny
+
+from wakeful.domain.run import LIVE, Entry, Run, Session
+from wakeful.domain.types import Model, option
+from wakeful.engine.engine import CANCELLED
+from wakeful.engine.lookup import find_run, find_task
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.declare import Call, Paged, cursor_text, operation
+from wakeful.operations.views import FullRunView, NamedTask, Reference, RunView, run_view
+
+_CANNOT_QUEUE = ("overlap", "task_state_invalid")
+
+
+class NamedRun(Model):
+    id: Reference = option("The run's id.", "RUN", default=..., style="positional")
+
+
+class Waiting(Model):
+    wait: bool = option(
+        "Return when the run is over. The CLI then exits 1 unless it completed without a failure.",
+        default=False,
+        style="switch",
+    )
+
+
+class RunNow(Waiting, NamedTask):
+    pass
+
+
+class Retry(Waiting, NamedRun):
+    pass
+
+
+class RunReply(Model):
+    run: FullRunView
+
+
+class ListRuns(Paged):
+    id: Reference | None = option(
+        "A task's id or name (default: all tasks).", "ID", style="positional"
+    )
+    full: bool = option("Include each run's output.", default=False, style="switch")
+
+
+class RunList(Model):
+    items: list[SerializeAsAny[RunView]]
+    next_cursor: str | None
+
+
+class ReadLog(Paged, NamedRun):
+    limit: int = option("Entries in a page (default: 1000).", "N", default=1000, ge=1, le=1000)
+    follow: bool = option("Wait for more while the run is live.", default=False, style="switch")
+
+
+class Log(Model):
+    run: RunView
+    session: Session | None
+    items: list[Entry]
+    next_cursor: str | None
+
+
+@operation(
+    "task run-now", "wakeful task run-now brief --wait", fails=("task_not_found", *_CANNOT_QUEUE)
+)
+async def run_now(call: Call, given: RunNow) -> RunReply:
+    """Execute a task once, now.
+
+    Its status and schedule stay as they are, even if it is stopped or paused.
+    """
+    return await _reply(call, (await call.engine.run_now(given.id)).id, wait=given.wait)
+
+
+@operation("task runs", "wakeful task runs brief --full", reads=True, fails=("task_not_found",))
+async def list_runs(call: Call, given: ListRuns) -> RunList:
+    """List runs, newest first, with the slots that were skipped or missed."""
+
+    def read(books: Books) -> RunList:
+        task_id = None if given.id is None else find_task(books, given.id).id
+        page = books.runs.page(task_id, given.limit, given.cursor, given.full)
+        names = books.tasks.names([run.task_id for run in page.items])
+        views = [run_view(run, names[run.task_id], full=given.full) for run in page.items]
+        return RunList(items=views, next_cursor=cursor_text(page.next_cursor))
+
+    return await call.engine.ledger.read(read)
+
+
+@operation("run get", "wakeful run get run_5c1e0a7b93d4", reads=True, fails=("run_not_found",))
+async def get(call: Call, given: NamedRun) -> RunReply:
+    """Show a run: whether it ran, its result, its output and its cost."""
+    return await _reply(call, given.id)
+
+
+@operation(
+    "run logs", "wakeful run logs run_5c1e0a7b93d4 --follow", reads=True, fails=("run_not_found",)
+)
+async def logs(call: Call, given: ReadLog) -> Log:
+    """Show a script's output or an agent's transcript, oldest first.
+
+    nextCursor is null only when the run is over and nothing is left to read.
+    """
+
+    def read(books: Books) -> Log | None:
+        run = find_run(books, given.id)
+        numbered = books.logs.after(run.id, given.cursor or 0, given.limit + 1)
+        more = run.status in LIVE or len(numbered) > given.limit
+        if given.follow and more and not numbered:
+            return None
+        page = numbered[: given.limit]
+        return Log(
+            run=_view(books, run, full=False),
+            session=books.logs.session(run.session_id) if run.session_id else None,
+            items=[entry for _, entry in page],
+            next_cursor=str(page[-1][0] if page else given.cursor or 0) if more else None,
+        )
+
+    return await call.engine.ledger.until(given.id, read)
+
+
+@operation(
+    "run cancel", "wakeful run cancel run_5c1e0a7b93d4", fails=("run_not_found", "run_not_live")
+)
+async def cancel(call: Call, given: NamedRun) -> RunReply:
+    """End a queued or running run, with all of its processes.
+
+    The task's schedule goes on.
+    """
+    run = await call.engine.ledger.read(lambda books: find_run(books, given.id))
+    if run.status not in LIVE:
+        raise WakefulError("run_not_live", f"The run is already over: it is {run.status}.")
+    await call.engine.end_runs([run.id], CANCELLED)
+    return await _reply(call, run.id)
+
+
+@operation(
+    "run retry",
+    "wakeful run retry run_5c1e0a7b93d4 --wait",
+    fails=("run_not_found", *_CANNOT_QUEUE),
+)
+async def retry(call: Call, given: Retry) -> RunReply:
+    """Do a run's work again, as a new run of the task as it now stands.
+
+    The earlier run stays in the history.
+    """
+    return await _reply(call, (await call.engine.retry(given.id)).id, wait=given.wait)
+
+
+async def _reply(call: Call, run_id: str, *, wait: bool = False) -> RunReply:
+    def read(books: Books) -> RunReply | None:
+        run = find_run(books, run_id)
+        return None if wait and run.status in LIVE else RunReply(run=_view(books, run))
+
+    return await call.engine.ledger.until(run_id, read)
+
+
+def _view(books: Books, run: Run, *, full: bool = True) -> RunView:
+    return run_view(run, books.tasks.names([run.task_id])[run.task_id], full=full)

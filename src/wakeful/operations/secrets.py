@@ -1,0 +1,63 @@
+"""Secrets go in and are deleted. No operation gives a value back."""
+
+import asyncio
+
+from wakeful.domain.choices import Short
+from wakeful.domain.types import Model, option
+from wakeful.operations.declare import Call, Paged, operation
+
+
+class NamedSecret(Model):
+    name: Short = option("The secret's name.", "NAME", default=..., style="positional")
+
+
+class SetSecret(NamedSecret):
+    value: str = option(
+        "Its value. Leave this out to type it unseen or pipe it in, which keeps it out of your "
+        "shell's history.",
+        "VALUE",
+        default=...,
+        style="secret",
+    )
+
+
+class Secret(Model):
+    name: str
+
+
+class SecretReply(Model):
+    secret: Secret
+
+
+class SecretList(Model):
+    items: list[Secret]
+    next_cursor: str | None
+
+
+@operation("secret set", "wakeful secret set GITHUB_TOKEN < token.txt", fails=("secret_invalid",))
+async def set_secret(call: Call, given: SetSecret) -> SecretReply:
+    """Store a secret, for a provider's key or for a task's --secret."""
+    await asyncio.to_thread(call.engine.parts.secrets.set, given.name, given.value)
+    return SecretReply(secret=Secret(name=given.name))
+
+
+@operation("secret list", "wakeful secret list", reads=True)
+async def list_secrets(call: Call, given: Paged) -> SecretList:
+    """List the names of the secrets."""
+    names = call.engine.parts.secrets.names()
+    start = given.cursor or 0
+    end = start + given.limit
+    items = [Secret(name=name) for name in names[start:end]]
+    return SecretList(items=items, next_cursor=str(end) if end < len(names) else None)
+
+
+@operation(
+    "secret delete",
+    "wakeful secret delete GITHUB_TOKEN --yes",
+    fails=("secret_not_found",),
+    confirm="Delete the secret {name}?",
+)
+async def delete_secret(call: Call, given: NamedSecret) -> SecretReply:
+    """Delete a secret. Runs that need it are blocked until it is set again."""
+    call.engine.parts.secrets.delete(given.name)
+    return SecretReply(secret=Secret(name=given.name))

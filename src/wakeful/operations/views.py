@@ -1,0 +1,116 @@
+"""Tasks and runs as callers see them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field, computed_field
+
+from wakeful.domain.run import Cause, Result, Run, RunStatus, Usage
+from wakeful.domain.slots import upcoming
+from wakeful.domain.spec import RuntimeName, TaskSpec
+from wakeful.domain.task import Pause, Task, TaskStatus
+from wakeful.domain.types import Instant, Model, Problem, option
+from wakeful.engine.engine import Engine
+from wakeful.ledger.ledger import Books
+
+ExecutionState = Literal["idle", "queued", "running", "stopping"]
+Reference = Annotated[str, Field(max_length=200)]
+
+
+class NamedTask(Model):
+    id: Reference = option("The task's id, or its name.", "ID", default=..., style="positional")
+
+
+class RunView(Model):
+    id: str
+    task_id: str
+    task_name: str
+    cause: Cause
+    status: RunStatus
+    scheduled_at: Instant
+    started_at: Instant | None
+    finished_at: Instant | None
+    count: int
+    through: Instant | None
+    covers_from: Instant | None
+    retry_of: str | None
+    result: Result | None
+    error: Problem | None
+    session_id: str | None
+    runtime: str
+    model: str | None
+    host: str | None
+    usage: Usage
+    deliveries: list[dict[str, str]] = []
+
+
+class FullRunView(RunView):
+    output: str | None
+
+
+def run_view(run: Run, task_name: str, *, full: bool = True) -> RunView:
+    view = FullRunView if full else RunView
+    known = {name: value for name, value in vars(run).items() if name in view.model_fields}
+    return view(**known | {"task_name": task_name, "usage": run.usage or Usage()})
+
+
+class TaskView(TaskSpec):
+    id: str
+    status: TaskStatus
+    status_reason: str | None
+    execution_state: ExecutionState
+    schedule: str
+    next_execution_at: Instant | None
+    executions: int
+    last_run: RunView | None
+    created_at: Instant
+    updated_at: Instant
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def runtime(self) -> RuntimeName:
+        return super().runtime
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the views of some tasks need besides the tasks themselves, read in three queries."""
+
+    now: datetime
+    pauses: list[Pause]
+    live: dict[str, Run]
+    latest: dict[str, Run]
+
+    @classmethod
+    def read(cls, books: Books, tasks: list[Task], now: datetime) -> "Surroundings":
+        ids = [task.id for task in tasks]
+        live = sorted(books.runs.all_live(ids), key=lambda run: run.status is RunStatus.RUNNING)
+        by_task = {run.task_id: run for run in live}
+        return cls(now, books.pauses.since(now), by_task, books.runs.latest(ids))
+
+
+def task_view(engine: Engine, task: Task, around: Surroundings) -> TaskView:
+    latest = around.latest.get(task.id)
+    return TaskView(
+        **dict(task.spec),
+        id=task.id,
+        status=task.status,
+        status_reason=task.reason,
+        execution_state=_execution_state(engine, around.live.get(task.id)),
+        schedule=task.schedule.describe(),
+        next_execution_at=next(iter(upcoming(task, around.pauses, 1)), None),
+        executions=task.executions,
+        last_run=run_view(latest, task.spec.name, full=False) if latest else None,
+        created_at=task.created_at,
+        updated_at=task.updated_at,
+    )
+
+
+def _execution_state(engine: Engine, run: Run | None) -> ExecutionState:
+    if run is None:
+        return "idle"
+    if run.status is RunStatus.QUEUED:
+        return "queued"
+    live = engine.runner.live.get(run.id)
+    return "stopping" if live and live.halted else "running"
