@@ -1,0 +1,74 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support import postgres as postgresql
+from tests.support.host import Host
+from tests.support.model_server import ModelServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_settings_only():
+    """The tests may be run by someone who uses Wakeful, or by one of its runs."""
+    for name in [name for name in os.environ if name.startswith("WAKEFUL_")]:
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if postgresql.programs() is None:
+        why = "The PostgreSQL suite needs a server: initdb was not found. Install postgresql."
+        pytest.fail(why) if os.environ.get("CI") else pytest.skip(why)
+    with postgresql.running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    """None for SQLite. A test that asks for this runs on both databases."""
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres").new_database()
+    return None
+
+
+@pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def new_host(tmp_path):
+    """A home of the test's own. Its host is not started."""
+    with Host(tmp_path) as host:
+        yield host
+
+
+@pytest.fixture(scope="session")
+def _shared_host(tmp_path_factory):
+    with Host(tmp_path_factory.mktemp("shared")) as host:
+        yield host.start()
+
+
+@pytest.fixture
+def host(_shared_host, tmp_path):
+    """A running host with no tasks, secrets or settings, and a new workspace."""
+    host = _shared_host
+    host.workspace = tmp_path / "workspace"
+    host.workspace.mkdir()
+    yield host
+    for task in host.call("task list", all=True, limit=1000)["items"]:
+        host.call("task delete", id=task["id"])
+    for secret in host.call("secret list")["items"]:
+        host.call("secret delete", name=secret["name"])
+    host.call("resume")
+    host.configure("")

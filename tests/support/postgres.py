@@ -1,0 +1,56 @@
+"""A throwaway PostgreSQL server, reached through a socket in its own folder."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from contextlib import contextmanager
+from glob import glob
+from pathlib import Path
+
+import psycopg
+
+# Debian and Homebrew keep the server's programs off PATH.
+_FOLDERS = ("/usr/lib/postgresql/*/bin", "/opt/homebrew/opt/postgresql*/bin", "/usr/pgsql-*/bin")
+
+
+def programs():
+    """The folder that holds initdb and pg_ctl, or None."""
+    folders = [found for pattern in _FOLDERS for found in sorted(glob(pattern), reverse=True)]
+    initdb = shutil.which("initdb", path=os.pathsep.join([*folders, os.environ["PATH"]]))
+    return Path(initdb).resolve().parent if initdb else None
+
+
+class Postgres:
+    def __init__(self, folder):
+        self._folder = folder
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def _url(self, name):
+        return f"postgresql://wakeful@/{name}?host={self._folder}"
+
+
+@contextmanager
+def running_postgres():
+    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+    with tempfile.TemporaryDirectory(prefix="pg-", dir="/tmp") as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [programs() / program, "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--username=wakeful", "--auth=trust", "--no-sync", "--encoding=UTF8", "--no-locale")
+        options = f"-k {folder} -c listen_addresses='' -c fsync=off"
+        run("pg_ctl", "start", "--wait", "--log", f"{folder}/log", "--options", options)
+        try:
+            yield Postgres(folder)
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate")
