@@ -29,3 +29,27 @@ $(BIN)/python:
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/.installed
+
+.PHONY: test-real-model bench
+
+LLAMA_SERVER ?= $(or $(shell command -v llama-server),.cache/llama/bin/llama-server)
+HERMES ?= .cache/hermes/bin/hermes
+
+test-real-model: .venv/.installed-dev .cache/granite.gguf $(LLAMA_SERVER) ## Fetch a small model, and wake it.
+	LLAMA_SERVER=$(LLAMA_SERVER) $(BIN)/pytest -m real_model tests/real_model $(ARGS)
+
+bench: .venv/.installed $(HERMES) ## Measure Wakeful beside Hermes. ARGS name the scenarios.
+	$(BIN)/python -m benchmarks --hermes $(HERMES) $(ARGS)
+
+.cache/llama/bin/llama-server:
+	@command -v micromamba >/dev/null || { echo "Put llama.cpp's llama-server, or micromamba, on PATH."; exit 1; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/.cache/llama --channel conda-forge 'llama.cpp=9222=cpu*'
+
+.cache/granite.gguf:
+	$(PYTHON) -m venv --clear .cache/converter
+	.cache/converter/bin/pip install --quiet gguf==0.19.0 'huggingface_hub>=1,<3'
+	.cache/converter/bin/python scripts/fetch_small_model.py $@
+
+.cache/hermes/bin/hermes:
+	$(PYTHON) -m venv --clear .cache/hermes
+	.cache/hermes/bin/pip install --quiet hermes-agent==0.19.0

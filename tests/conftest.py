@@ -6,6 +6,7 @@ from hypothesis import settings
 from tests.support import postgres as postgresql
 from tests.support.host import Host
 from tests.support.model_server import ModelServer
+from tests.support.world import open_world
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -72,3 +73,9 @@ def host(_shared_host, tmp_path):
         host.call("secret delete", name=secret["name"])
     host.call("resume")
     host.configure("")
+
+
+@pytest.fixture
+async def world(tmp_path, database_url):
+    async with open_world(tmp_path, database_url) as world:
+        yield world

@@ -47,7 +47,14 @@ def running_postgres():
             command = [programs() / program, "-D", f"{folder}/data", *arguments]
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
-        run("initdb", "--username=wakeful", "--auth=trust", "--no-sync", "--encoding=UTF8", "--no-locale")
+        run(
+            "initdb",
+            "--username=wakeful",
+            "--auth=trust",
+            "--no-sync",
+            "--encoding=UTF8",
+            "--no-locale",
+        )
         options = f"-k {folder} -c listen_addresses='' -c fsync=off"
         run("pg_ctl", "start", "--wait", "--log", f"{folder}/log", "--options", options)
         try:

@@ -6,13 +6,16 @@ from collections.abc import Iterable
 
 MASK = "[secret]"
 SHORTEST_SECRET = 4
+_SHORTEST_LINE = 16
 
 
 class Masker:
     def __init__(self, values: Iterable[str]) -> None:
         plain = {value for value in values if len(value.encode()) >= SHORTEST_SECRET}
-        # Tool calls and API errors carry text inside JSON.
-        forms = plain | {json.dumps(value)[1:-1] for value in plain}
+        # A search shows one line of a private key; tool calls and API errors wrap text in JSON.
+        lines = (line.strip() for value in plain for line in value.splitlines())
+        forms = plain | {line for line in lines if len(line) >= _SHORTEST_LINE}
+        forms |= {json.dumps(v, ensure_ascii=a)[1:-1] for v in plain for a in (True, False)}
         self._forms = sorted(forms, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, self._forms)) or r"(?!)")
 

@@ -75,5 +75,5 @@ def find_endpoint(name: str | None, settings: Settings, secrets: Secrets) -> End
 def credentials(settings: Settings, secrets: Secrets) -> list[str]:
     """Every key that the host holds for a provider or for search, so that it can be masked."""
     names = {provider.api_key_env for provider in providers(settings).values()}
-    names.add(settings.search.api_key_env if settings.search else None)
+    names.add(settings.search.key_name if settings.search else None)
     return [key for name in names if name and (key := secrets.credential(name))]

@@ -38,6 +38,11 @@ class Search(BaseModel):
     base_url: HttpUrl | None = None
     api_key_env: str | None = None
 
+    @property
+    def key_name(self) -> str | None:
+        usual = {"brave": "BRAVE_API_KEY", "tavily": "TAVILY_API_KEY"}
+        return self.api_key_env or usual.get(self.api)
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="WAKEFUL_", env_ignore_empty=True, extra="forbid")

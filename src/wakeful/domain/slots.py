@@ -36,6 +36,15 @@ def account(task: Task, given: Circumstances) -> list[Run]:
     return list(_Accountant(task, given).rows())
 
 
+def abandon(task: Task, slot: datetime, now: datetime) -> Run:
+    """The row for a slot that was still waiting out its jitter when the task was changed."""
+    task.last_slot = slot
+    message = "The task was stopped or rescheduled before this slot's jitter had passed."
+    return _span(
+        task, slot, slot, RunStatus.SKIPPED, Problem(code="task_changed", message=message), now
+    )
+
+
 def upcoming(task: Task, pauses: list[Pause], count: int) -> list[datetime]:
     """The next times at which the task will run, jitter and pauses considered."""
     schedule, spec = task.schedule, task.spec
@@ -97,9 +106,9 @@ class _Accountant:
             if given.live_runs and (on_time or policy != "all"):
                 yield self._span(slot, slot, RunStatus.SKIPPED, OVERLAP)
             elif on_time:
-                yield self._row(slot, RunStatus.QUEUED)
+                yield _row(self._task, slot, RunStatus.QUEUED)
             else:
-                run = self._row(slot, RunStatus.QUEUED)
+                run = _row(self._task, slot, RunStatus.QUEUED)
                 run.cause, run.covers_from = Cause.CATCH_UP, slot if policy == "all" else first
                 yield run
 
@@ -141,17 +150,21 @@ class _Accountant:
     def _due(self, slot: datetime) -> datetime:
         return self._schedule.due(slot, self._task.id)
 
-    def _row(self, slot: datetime, status: RunStatus) -> Run:
-        return Run(
-            task_id=self._task.id,
-            cause=Cause.SCHEDULE,
-            status=status,
-            scheduled_at=slot,
-            runtime=self._spec.runtime,
-        )
-
     def _span(self, first: datetime, last: datetime, status: RunStatus, why: Problem) -> Run:
-        run = self._row(first, status)
-        run.count, run.through = self._schedule.count(first, last), last
-        run.error, run.finished_at = why, self._given.now
-        return run
+        return _span(self._task, first, last, status, why, self._given.now)
+
+
+def _row(task: Task, slot: datetime, status: RunStatus) -> Run:
+    runtime = task.spec.runtime
+    return Run(
+        task_id=task.id, cause=Cause.SCHEDULE, status=status, scheduled_at=slot, runtime=runtime
+    )
+
+
+def _span(
+    task: Task, first: datetime, last: datetime, status: RunStatus, why: Problem, now: datetime
+) -> Run:
+    run = _row(task, first, status)
+    run.count, run.through = task.schedule.count(first, last), last
+    run.error, run.finished_at = why, now
+    return run

@@ -22,9 +22,12 @@ def editing(books: Books, task: Task, clock: Clock) -> Iterator[datetime]:
     """Account for the task's due slots, let the caller change it, and store it. Gives the time."""
     now, before = clock.now(), copy(task)
     _claim(books, task, now, clock.awake_since)
+    unclaimed = task.next_slot
     lifecycle.end_if_due(task, now)
     yield now
     lifecycle.end_if_due(task, now)
+    if unclaimed is not None and unclaimed <= now and task.next_slot != unclaimed:
+        books.runs.add(slots.abandon(task, unclaimed, now))
     redefined = task.spec is not before.spec
     if redefined:
         books.tasks.redefine(task)

@@ -14,10 +14,7 @@ _SEARCHING_MODELS = {
     "openrouter": "",
     "google": r"gemini-(?![12]\.)",
 }
-_HOSTED = {
-    "brave": ("https://api.search.brave.com", "BRAVE_API_KEY"),
-    "tavily": ("https://api.tavily.com", "TAVILY_API_KEY"),
-}
+_HOSTED = {"brave": "https://api.search.brave.com", "tavily": "https://api.tavily.com"}
 
 
 def has_own_search(endpoint: Endpoint) -> bool:
@@ -38,8 +35,7 @@ def find_service(settings: Settings, secrets: Secrets) -> dict[str, str | None]:
             "search_not_configured",
             "Add a [search] block to config.toml, or take web_search out of --tools.",
         )
-    usual_url, usual_key_name = _HOSTED.get(search.api, (None, None))
-    base_url, key_name = search.base_url or usual_url, search.api_key_env or usual_key_name
+    base_url, key_name = search.base_url or _HOSTED.get(search.api), search.key_name
     if base_url is None:
         raise WakefulError(
             "search_not_configured",

@@ -1,0 +1,35 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wakeful.config.masking import Masker
+from wakeful.processes.capture import Capture
+
+SECRETS = ["abab1", "ab1ba", "ba\u00e9ab"]
+PIECES = st.lists(st.sampled_from([*SECRETS, "a", "b", "ab", "1", " ", "\u00e9"]), max_size=30)
+
+
+@given(pieces=PIECES, size=st.integers(1, 9))
+def test_output_is_masked_alike_however_it_is_split(tmp_path_factory, pieces, size):
+    mask, text, heard = Masker(SECRETS), "".join(pieces), []
+    capture = Capture(10_000, tmp_path_factory.getbasetemp() / "unused", mask, heard.append)
+    data = text.encode()
+    for start in range(0, len(data), size):
+        capture.feed(data[start : start + size])
+    assert capture.close() == "".join(heard) == mask(text)
+    assert not any(secret in mask(text) for secret in SECRETS)
+
+
+def test_one_line_of_a_key_and_its_json_form_are_masked():
+    mask = Masker(["BEGIN\nMIIEvQIBADANBgkqhkiG9w0B\nEND", 'pa"ss'])
+    assert mask('3: MIIEvQIBADANBgkqhkiG9w0B {"p": "pa\\"ss"}') == '3: [secret] {"p": "[secret]"}'
+
+
+def test_long_output_keeps_its_start_and_end_and_is_whole_on_disk(tmp_path):
+    capture = Capture(100, tmp_path / "out" / "all", Masker(["hunter22"]))
+    for number in range(1000):
+        capture.feed(f"{number} hunter22\n".encode())
+    text = capture.close()
+    assert text.startswith("0 [secret]\n")
+    assert text.endswith("999 [secret]\n")
+    assert f"characters cut; all of it is in {tmp_path}/out/all" in text
+    assert (tmp_path / "out/all").read_text() == "".join(f"{n} [secret]\n" for n in range(1000))

@@ -1,0 +1,182 @@
+"""A real engine and ledger on a fake clock, with runs that end when the test says so."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from wakeful.config.home import Home
+from wakeful.domain.run import Outcome, Result, RunStatus
+from wakeful.domain.times import parse_duration
+from wakeful.engine.clock import Clock
+from wakeful.engine.engine import Engine
+from wakeful.host.serve import assemble
+from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.declare import Call
+
+START = datetime(2027, 3, 1, tzinfo=UTC)
+SUCCESS = Outcome(RunStatus.COMPLETED, Result(status="success", summary="Done"))
+_OPERATIONS = {operation.name: operation for operation in OPERATIONS}
+
+
+class FakeClock(Clock):
+    def __init__(self, time):
+        self.time = time
+        super().__init__()
+
+    def move_awake_to(self, time):
+        """As if the dispatcher had been reading the clock all along."""
+        self.time = self._last_read = time
+
+    def _wall(self):
+        return self.time
+
+
+class HeldRuntime:
+    """Notes each job. While `holding`, a job does not end until `release`."""
+
+    def __init__(self):
+        self.jobs = []
+        self.warmed = []
+        self.holding = False
+        self.outcome = SUCCESS
+        self.held = {}
+        self.changed = asyncio.Event()
+
+    def check(self, spec):
+        return []
+
+    def warm(self, spec):
+        self.warmed.append(spec.name)
+
+    async def run(self, job):
+        self.jobs.append(job)
+        if self.holding:
+            self.held[job.run.id] = asyncio.Event()
+            self.changed.set()
+            try:
+                await self.held[job.run.id].wait()
+            finally:
+                self.held.pop(job.run.id, None)
+        return self.outcome
+
+    def release(self):
+        self.holding = False
+        while self.held:
+            self.held.popitem()[1].set()
+
+    async def close(self):
+        pass
+
+
+class World:
+    def __init__(self, parts, workspace):
+        self.runtime = HeldRuntime()
+        self.workspace = workspace
+        self._parts = replace(parts, runtimes=dict.fromkeys(parts.runtimes, self.runtime))
+        self.engine = Engine(self._parts)
+
+    @property
+    def now(self):
+        return self.engine.clock.time
+
+    def configure(self, text):
+        with open(self._parts.home.config, "a") as config:
+            config.write(f"{text}\n")
+
+    async def call(self, operation, /, **fields):
+        reply = await _OPERATIONS[operation].perform(Call(self.engine, None, True), fields)
+        await self.rest()
+        return reply.model_dump(mode="json")
+
+    async def add(self, name="task", **fields):
+        fields = {"script": "true", "tz": "UTC", "workspace": str(self.workspace)} | fields
+        return (await self.call("task add", name=name, **fields))["task"]["id"]
+
+    async def task(self, task):
+        return (await self.call("task get", id=task))["task"]
+
+    async def runs(self, task):
+        """Oldest first."""
+        return (await self.call("task runs", id=task, limit=1000))["items"][::-1]
+
+    async def story(self, task):
+        """Each row as 'HH:MM cause-or-code status xCOUNT'."""
+        return [
+            f"{run['scheduledAt'][11:16]} {(run['error'] or {}).get('code', run['cause'])} "
+            f"{run['status']}{' x' + str(run['count']) if run['count'] > 1 else ''}"
+            for run in await self.runs(task)
+        ]
+
+    async def explain(self, task, at=None):
+        return (await self.call("task explain", id=task, at=at))["explanation"]
+
+    async def rest(self):
+        """Dispatch until nothing more can happen without time passing. Gives the next due time."""
+        while True:
+            done = await self.engine.dispatcher.dispatch()
+            live = self.engine.runner.live
+            busy = [run.settled for name, run in live.items() if name not in self.runtime.held]
+            if busy:
+                await self._any_step(busy)
+            elif done.next_at > self.now and not done.started and not await self._can_start():
+                return done.next_at
+
+    async def _can_start(self):
+        room = self._parts.settings.get().max_concurrent_runs - len(self.engine.runner.live)
+        return await self.engine.ledger.read(lambda b: b.runs.startable(self.now, max(room, 0)))
+
+    async def _any_step(self, busy):
+        self.runtime.changed.clear()
+        held = asyncio.create_task(self.runtime.changed.wait())
+        await asyncio.wait([held, *busy], return_when=asyncio.FIRST_COMPLETED)
+        held.cancel()
+
+    async def live_for(self, duration):
+        """Let time pass with the host awake."""
+        end = self.now + _span(duration)
+        while self.now < end:
+            await self.rest()
+            due = await self.engine.ledger.read(
+                lambda b: [*(at for at, _ in b.tasks.soonest()), b.runs.next_retry(self.now)]
+            )
+            self.engine.clock.move_awake_to(min([end, *filter(None, due)]))
+        await self.rest()
+
+    async def jump(self, duration):
+        """The laptop sleeps, or with a negative timedelta the clock is set back."""
+        self.engine.clock.time += _span(duration)
+        await self.rest()
+
+    async def release(self):
+        self.runtime.release()
+        await self.rest()
+
+    async def crash(self, down_for):
+        """Drop the engine as kill -9 would, with nothing settled, and start another later."""
+        dying = [t for live in self.engine.runner.live.values() for t in (live.settled, live.work)]
+        for task in dying:
+            task.cancel()
+        await asyncio.gather(*dying, return_exceptions=True)
+        self.engine = Engine(replace(self._parts, clock=FakeClock(self.now + _span(down_for))))
+        await self.engine.recover()
+        await self.rest()
+
+
+def _span(duration):
+    return duration if isinstance(duration, timedelta) else parse_duration(duration)
+
+
+@asynccontextmanager
+async def open_world(folder, database_url, start=START):
+    home = Home(str(folder / "home"))
+    home.create()
+    with open(home.config, "w") as config:
+        config.write(f'database_url = "{database_url}"\n' if database_url else "")
+    async with assemble(home, "http://127.0.0.1:1", FakeClock(start)) as parts:
+        world = World(parts, folder)
+        try:
+            await world.rest()
+            yield world
+        finally:
+            await world.engine.close()
