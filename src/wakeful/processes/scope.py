@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,12 @@ Sink = Callable[[bytes], object]
 
 # How long a pipe may stay open after its process has exited. A background child may hold it.
 _DRAIN = 0.2
+
+
+def say_exit(status: int) -> str:
+    if status < 0:
+        return f"Ended by signal {-status} ({signal.strsignal(-status)})"
+    return f"Exit status {status}"
 
 
 class Child(asyncio.SubprocessProtocol):

@@ -1,12 +1,12 @@
 """Runs a shell line, with no model."""
 
-import signal
 from functools import partial
 
 from wakeful.domain.run import Outcome, Result, RunStatus
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem
 from wakeful.processes.capture import Capture
+from wakeful.processes.scope import say_exit
 from wakeful.runtimes.protocol import LONGEST_OUTPUT, Job
 
 _LONGEST_SUMMARY = 200
@@ -52,12 +52,6 @@ async def run_command(job: Job, command: str, name: str) -> tuple[Result, str]:
     why = _last_line(complaints) or _last_line(output)
     summary = f"{say_exit(status)}: {why}" if why else say_exit(status)
     return Result(status="failure", summary=summary), output
-
-
-def say_exit(status: int) -> str:
-    if status < 0:
-        return f"Ended by signal {-status} ({signal.strsignal(-status)})"
-    return f"Exit status {status}"
 
 
 def _last_line(text: str) -> str:

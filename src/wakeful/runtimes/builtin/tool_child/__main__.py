@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from importlib import import_module
 
-from wakeful.runtimes.builtin.answers import Answers
+from wakeful.processes.answers import Answers
 
 TIME_LIMIT = 60
 # Imported on use: the web tools take ten times as long to load as the rest.

@@ -4,9 +4,9 @@ import asyncio
 
 from wakeful.processes import sweep
 from wakeful.processes.capture import Capture
+from wakeful.processes.scope import say_exit
 from wakeful.runtimes.builtin.tools.catalog import Shell, ToolError
 from wakeful.runtimes.protocol import Job
-from wakeful.runtimes.script import say_exit
 
 
 async def run_shell(job: Job, call: Shell, output: Capture) -> str:

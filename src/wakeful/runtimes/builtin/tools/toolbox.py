@@ -7,7 +7,7 @@ from wakeful.config.secrets import Secrets
 from wakeful.config.settings import Settings
 from wakeful.errors import WakefulError
 from wakeful.processes.capture import Capture
-from wakeful.runtimes.builtin.peer import Peer, PeerGone
+from wakeful.processes.peer import Peer, PeerGone
 from wakeful.runtimes.builtin.tools.catalog import ExitTask, Shell, Tool, ToolError, WebSearch
 from wakeful.runtimes.builtin.tools.search import find_service
 from wakeful.runtimes.builtin.tools.shell import run_shell

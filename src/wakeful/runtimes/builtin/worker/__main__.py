@@ -1,43 +1,16 @@
-"""Serves the host's calls, many at once, until the host closes the pipe."""
+"""The worker process."""
 
 import asyncio
-import json
-import sys
-from typing import Any
 
 from wakeful.config.models import Endpoint
-from wakeful.runtimes.builtin.answers import Answers
+from wakeful.processes.serving import serve
 from wakeful.runtimes.builtin.worker.exchange import ask, warm
 
-_METHODS = {"ask": ask, "warm": warm}
-
-
-async def serve() -> None:
-    answers = Answers()
-    calls = asyncio.StreamReader(limit=sys.maxsize)
-    await asyncio.get_running_loop().connect_read_pipe(
-        lambda: asyncio.StreamReaderProtocol(calls), sys.stdin
+asyncio.run(
+    serve(
+        {
+            "ask": lambda endpoint, question: ask(Endpoint(**endpoint), question),
+            "warm": lambda endpoint, question: warm(Endpoint(**endpoint), question),
+        }
     )
-    working: dict[int, asyncio.Task[None]] = {}
-
-    async def answer(number: int, method: str, params: dict[str, Any]) -> None:
-        endpoint = Endpoint(**params["endpoint"])
-        answers.send(number, await _METHODS[method](endpoint, params["question"]))
-
-    def begin(number: int, method: str, params: dict[str, Any]) -> None:
-        working[number] = tasks.create_task(answer(number, method, params))
-        working[number].add_done_callback(lambda _: working.pop(number))
-
-    # A bug in one call ends the process, which the host reports. Otherwise that call would hang.
-    async with asyncio.TaskGroup() as tasks:
-        async for line in calls:
-            call = json.loads(line)
-            if "cancel" not in call:
-                begin(call["id"], call["method"], call["params"])
-            elif unwanted := working.get(call["cancel"]):
-                unwanted.cancel()
-        for unwanted in working.values():
-            unwanted.cancel()
-
-
-asyncio.run(serve())
+)

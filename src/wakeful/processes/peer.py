@@ -7,8 +7,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from wakeful.processes.scope import Child, Scope
-from wakeful.runtimes.script import say_exit
+from wakeful.processes.scope import Child, Scope, say_exit
 
 _STDERR_KEPT = 2000
 

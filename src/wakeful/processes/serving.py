@@ -1,0 +1,36 @@
+"""A resident's own side: serves the host's calls, many at once, until the host closes the pipe."""
+
+import asyncio
+import json
+import sys
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from wakeful.processes.answers import Answers
+
+
+async def serve(methods: Mapping[str, Callable[..., Awaitable[object]]]) -> None:
+    answers = Answers()
+    calls = asyncio.StreamReader(limit=sys.maxsize)
+    await asyncio.get_running_loop().connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(calls), sys.stdin
+    )
+    working: dict[int, asyncio.Task[None]] = {}
+
+    async def answer(number: int, method: str, params: dict[str, Any]) -> None:
+        answers.send(number, await methods[method](**params))
+
+    def begin(number: int, method: str, params: dict[str, Any]) -> None:
+        working[number] = tasks.create_task(answer(number, method, params))
+        working[number].add_done_callback(lambda _: working.pop(number))
+
+    # A bug in one call ends the process, which the host reports. Otherwise that call would hang.
+    async with asyncio.TaskGroup() as tasks:
+        async for line in calls:
+            call = json.loads(line)
+            if "cancel" not in call:
+                begin(call["id"], call["method"], call["params"])
+            elif unwanted := working.get(call["cancel"]):
+                unwanted.cancel()
+        for unwanted in working.values():
+            unwanted.cancel()
