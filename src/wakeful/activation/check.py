@@ -1,0 +1,37 @@
+"""One check: what it is given, and what comes of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from wakeful.config.masking import Masker
+from wakeful.domain.trigger import CheckCause, Checkpoint, Trigger, Verdict, Watch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    source: Trigger | Watch
+    task_id: str
+    cause: CheckCause
+    scheduled_at: datetime | None
+    checked_at: datetime
+    checkpoint: Checkpoint
+    workspace: str
+    env: Mapping[str, str] = field(repr=False)
+    """The whole environment of a program that the check runs."""
+    secrets: Mapping[str, str] = field(repr=False)
+    """The values of `Watch.secret_names`."""
+    mask: Masker
+    folder: Path
+    """Private to this task's watch. It is made when first needed."""
+
+
+@dataclass(frozen=True)
+class Checked:
+    verdict: Verdict
+    invocation_id: str
+    duration_ms: int
+    exit_code: int | None
+    """None for a watch."""
+    stderr_tail: str
