@@ -28,6 +28,7 @@ def describe(operation):
         "method": operation.method,
         "path": operation.path,
         "confirm": operation.confirm,
+        "slow": operation.slow,
         "wants_origin": "origin" in fields,
         "fails": operation.fails,
         "options": options,
@@ -39,7 +40,7 @@ def option(key, schema):
     hints, shape = field["x-cli"], field.get("anyOf", [field])[0]
     if "$ref" in shape:
         shape = schema["$defs"][shape["$ref"].rpartition("/")[2]]
-    kind = hints.get("style") or KINDS.get(shape["type"], "string")
+    kind = hints.get("style") or KINDS.get(shape.get("type"), "string")
     described = {
         "key": key,
         "flag": hints.get("flag") or "".join(f"-{c.lower()}" if c.isupper() else c for c in key),

@@ -13,6 +13,7 @@ from tests.support.world import open_world
 
 pytestmark = pytest.mark.anyio
 
+moment = datetime.fromisoformat
 MINUTE = timedelta(minutes=1)
 ZONE = ZoneInfo("Europe/Berlin")
 BEFORE_THE_CLOCKS_GO_BACK = datetime(2027, 10, 30, 18, tzinfo=UTC)
@@ -43,7 +44,7 @@ class Expected:
         if cron := self.timing.get("cron"):
             start = after.replace(second=0, microsecond=0)
             minutes = (start + n * MINUTE for n in range(1, (through - start) // MINUTE + 1))
-            return [moment for moment in minutes if CRONS[cron](moment.astimezone(ZONE))]
+            return [time for time in minutes if CRONS[cron](time.astimezone(ZONE))]
         every = int(self.timing["every"][:-1]) * MINUTE
         grid = (self.anchor + n * every for n in range((through - self.anchor) // every + 1))
         return [slot for slot in grid if slot > after]
@@ -72,16 +73,16 @@ async def add_task(world, rng):
     return task, expected
 
 
-async def take_a_step(world, rng, tasks):
+async def take_a_step(world, rng, tasks, stretches):
     task, expected = rng.choice(list(tasks.items()))
     span = timedelta(seconds=rng.randrange(1, 7200))
     match rng.choice(["live"] * 4 + ["sleep", "crash", "hold", "switch", "edit", "pause", "hand"]):
         case "live":
             await world.live_for(span)
-        case "sleep":
-            await world.jump(span * 3)
-        case "crash":
-            await world.crash(span * 3)
+        case "sleep" | "crash" as absence:
+            # A slot that is waiting out its jitter is not due yet, and can still be missed.
+            stretches["down"].append([world.now - 10 * MINUTE, world.now + span * 3])
+            await (world.jump if absence == "sleep" else world.crash)(span * 3)
         case "hold" if world.runtime.holding:
             await world.release()
         case "hold":
@@ -98,12 +99,43 @@ async def take_a_step(world, rng, tasks):
             expected.timing = timing
             await world.call("task update", id=task, **timing)
         case "pause" if rng.random() < 0.4:
+            end_pauses(world.now, stretches["a"] + stretches[None])
             await world.call("resume")
         case "pause":
-            until = (world.now + span).isoformat()
-            await world.call("pause", tag=rng.choice(["a", None]), until=until)
+            tag, until = rng.choice(["a", None]), world.now + span
+            end_pauses(world.now, stretches[tag])
+            stretches[tag].append([world.now, until])
+            await world.call("pause", tag=tag, until=until.isoformat())
         case "hand" if (await world.task(task))["executionState"] == "idle":
             await world.call("task run-now", id=task)
+
+
+def end_pauses(now, pauses):
+    for pause in pauses:
+        pause[1] = min(pause[1], now)
+
+
+def within(time, stretches):
+    return any(start <= time <= end for start, end in stretches)
+
+
+def check_reason(run, covered, task, runs, stretches):
+    """A row must not only be there: what it says must be true."""
+    pauses = stretches[None] + stretches["a"] * ("a" in task["tags"])
+    code, first = (run["error"] or {}).get("code"), covered[0]
+    if run["status"] == "missed" or run["cause"] == "catch-up":
+        assert all(within(slot, stretches["down"]) for slot in covered), run
+    if code == "paused":
+        assert within(first if run["through"] else moment(run["finishedAt"]), pauses), run
+    if run["startedAt"]:
+        assert not any(start < first < end for start, end in pauses), run
+    if run["status"] == "missed" and task["missed"] != "skip" and not task["grace"]:
+        later = [it for it in runs if it["cause"] != "manual" and it["scheduledAt"] > run["through"]]
+        assert later, f"nothing caught up with {run}"
+        assert later[0]["cause"] == "catch-up" or later[0]["status"] == "skipped", run
+    if run["cause"] == "schedule" and not run["through"] and not task["jitter"]:
+        earlier = [it for it in runs if it["scheduledAt"] < run["scheduledAt"] and it["startedAt"]]
+        assert all(moment(it["finishedAt"]) <= first for it in earlier), f"{run} overlapped"
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -112,8 +144,9 @@ async def test_each_slot_is_accounted_for_exactly_once(tmp_path, database_url, s
     async with open_world(tmp_path, database_url, BEFORE_THE_CLOCKS_GO_BACK) as world:
         world.configure("max_concurrent_runs = 2")
         tasks = dict([await add_task(world, rng) for _ in range(3)])
+        stretches = {"down": [], "a": [], None: []}
         for _ in range(40):
-            await take_a_step(world, rng, tasks)
+            await take_a_step(world, rng, tasks, stretches)
             running = [
                 job.run.task_id for job in world.runtime.jobs if job.run.id in world.runtime.held
             ]
@@ -124,15 +157,16 @@ async def test_each_slot_is_accounted_for_exactly_once(tmp_path, database_url, s
         assert len(set(executed)) == len(executed) > 0
         for task, expected in tasks.items():
             expected.collect(world.now)
-            await world.call("task stop", id=task)
-            accounted = []
-            for run in await world.runs(task):
+            stopped = (await world.call("task stop", id=task))["task"]
+            accounted, runs = [], await world.runs(task)
+            for run in runs:
                 assert run["status"] not in ("queued", "running")
                 assert (run["startedAt"] is not None) == (run["id"] in executed)
                 if run["cause"] != "manual":
-                    first = datetime.fromisoformat(run["scheduledAt"])
-                    last = datetime.fromisoformat(run["through"] or run["scheduledAt"])
+                    first = moment(run["scheduledAt"])
+                    last = moment(run["through"] or run["scheduledAt"])
                     covered = [slot for slot in expected.slots if first <= slot <= last]
                     assert len(covered) == run["count"], run
+                    check_reason(run, covered, stopped, runs, stretches)
                     accounted += covered
             assert sorted(accounted) == sorted(expected.slots)

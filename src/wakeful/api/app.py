@@ -1,7 +1,9 @@
 """Routes, tokens and the JSON envelope."""
 
+import json
 import logging
 import secrets
+from collections.abc import Awaitable, Callable
 from functools import partial
 from ipaddress import ip_address
 
@@ -11,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from wakeful.api.hooks import LARGEST_WEBHOOK, Hooks
 from wakeful.api.openapi import openapi
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
@@ -30,7 +33,10 @@ _STATUS = {
     "task_ambiguous": 409,
     "task_ended": 409,
     "task_state_invalid": 409,
+    "activation_pending": 409,
+    "task_busy": 409,
     "request_too_large": 413,
+    "rate_limited": 429,
 }
 
 
@@ -43,32 +49,40 @@ def create_app(engine: Engine) -> Starlette:
     def description(request: Request) -> Response:
         return JSONResponse(openapi())
 
+    async def perform(operation: Operation, request: Request) -> str:
+        call = _authenticate(engine, request)
+        return (await operation.perform(call, await _input(request, operation))).model_dump_json()
+
+    async def hook(request: Request) -> str:
+        body = await _body(request, LARGEST_WEBHOOK)
+        return json.dumps(await hooks.receive(request.path_params["task"], request.headers, body))
+
+    hooks = Hooks(engine)
     routes = [
-        Route(operation.path, partial(_serve, engine, operation), methods=[operation.method])
-        for operation in OPERATIONS
+        Route(it.path, partial(_answer, partial(perform, it)), methods=[it.method])
+        for it in OPERATIONS
     ]
+    routes.append(Route("/hooks/{task}", partial(_answer, hook), methods=["POST"]))
     return Starlette(
         routes=[*routes, Route("/healthz", health), Route("/openapi.json", description)],
         exception_handlers={HTTPException: _no_route},
     )
 
 
-async def _serve(engine: Engine, operation: Operation, request: Request) -> Response:
+async def _answer(work: Callable[[Request], Awaitable[str]], request: Request) -> Response:
     try:
-        call = _authenticate(engine, request)
-        reply = await operation.perform(call, await _input(request, operation))
+        data = await work(request)
     except WakefulError as error:
-        return _failure(_status(error), error.code, error.message)
+        return _failure(_status(error), error.code, error.message, error.data)
     except ClientDisconnect:
         return Response(status_code=400)
     except OSError as error:
-        log.exception("%s failed", operation.name)
+        log.exception("%s failed", request.url.path)
         return _failure(503, "system_error", f"The host's system refused: {error}.")
     except Exception:
-        log.exception("%s failed", operation.name)
+        log.exception("%s failed", request.url.path)
         return _failure(500, "internal_error", "Wakeful itself failed. See `wakeful host logs`.")
-    body = f'{{"success":true,"data":{reply.model_dump_json()}}}'
-    return Response(body, media_type="application/json")
+    return Response(f'{{"success":true,"data":{data}}}', media_type="application/json")
 
 
 def _authenticate(engine: Engine, request: Request) -> Call:
@@ -97,13 +111,17 @@ async def _input(request: Request, operation: Operation) -> bytes | dict[str, st
     if query:
         where = "once each, in the query" if operation.reads else "as a JSON body, not in the query"
         raise WakefulError("input_invalid", f"{operation.path} takes its fields {where}.")
+    return await _body(request, LARGEST_REQUEST)
+
+
+async def _body(request: Request, limit: int) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > LARGEST_REQUEST:
+        if len(body) > limit:
             raise WakefulError(
                 "request_too_large",
-                f"A request may be {LARGEST_REQUEST >> 20} MiB at most. Put the bulk in a file.",
+                f"A request may be {limit >> 20} MiB at most. Put the bulk in a file.",
             )
     return bytes(body)
 
@@ -114,9 +132,10 @@ def _status(error: WakefulError) -> int:
     return 404 if error.code.endswith("_not_found") else _STATUS.get(error.code, 400)
 
 
-def _failure(status: int, code: str, message: str) -> Response:
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return JSONResponse({"success": False, "code": code, "error": message}, status, headers)
+def _failure(status: int, code: str, message: str, data: object = None) -> Response:
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "60"}}.get(status)
+    failure = {"success": False, "code": code, "error": message}
+    return JSONResponse(failure | {"data": data} if data else failure, status, headers)
 
 
 def _no_route(request: Request, error: Exception) -> Response:

@@ -54,7 +54,8 @@ def request(command: Command, fields: dict[str, Any]) -> dict[str, Any]:
     connection, prefix = _connect(url)
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     try:
-        connection.sock.settimeout(None if fields.keys() & {"wait", "follow"} else _REPLY_TIMEOUT)
+        patient = command.slow or fields.keys() & {"wait", "follow"}
+        connection.sock.settimeout(None if patient else _REPLY_TIMEOUT)
         if command.method == "GET":
             connection.request("GET", f"{prefix}{command.path}?{urlencode(fields)}", None, headers)
         else:
@@ -62,7 +63,7 @@ def request(command: Command, fields: dict[str, Any]) -> dict[str, Any]:
         reply = json.loads(connection.getresponse().read())
         if reply["success"]:
             return dict(reply["data"])
-        code, message = reply["code"], reply["error"]
+        code, message, data = reply["code"], reply["error"], reply.get("data")
     except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:
         raise Unreachable(
             f"No Wakeful reply came from {url} ({error}), so the command may or may not have "
@@ -72,7 +73,7 @@ def request(command: Command, fields: dict[str, Any]) -> dict[str, Any]:
         connection.close()
     if code == "host_stopping":
         raise Unreachable(f"{message} {_START_ONE}")
-    raise UsageError(message, code) if code == "input_invalid" else WakefulError(code, message)
+    raise UsageError(message, code) if code == "input_invalid" else WakefulError(code, message, data)
 
 
 def _connect(url: str) -> tuple[HTTPConnection, str]:

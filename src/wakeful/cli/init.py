@@ -69,4 +69,7 @@ def _interview(settings: Settings, secrets: Secrets) -> dict[str, str]:
 
 
 def _ask(question: str, default: str) -> str:
-    return ask(f"{question} [{default}]: " if default else f"{question}: ") or default
+    for _ in range(3):
+        if answer := ask(f"{question} [{default}]: " if default else f"{question}: ") or default:
+            return answer
+    raise UsageError(f"{question} needs an answer.")

@@ -131,7 +131,8 @@ def _completion(shell: str) -> Data:
     root = argparse.ArgumentParser(prog="wakeful")
     groups = {"": root.add_subparsers()}
     for name, help in GROUPS.items():
-        groups[name] = groups[""].add_parser(name, help=help).add_subparsers()
+        parent, _, leaf = name.rpartition(" ")
+        groups[name] = groups[parent].add_parser(leaf, help=help).add_subparsers()
     for command in load_commands().values():
         group, _, leaf = command.name.rpartition(" ")
         parser = groups[group].add_parser(leaf, help=command.help.partition("\n")[0])

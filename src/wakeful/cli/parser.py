@@ -18,8 +18,8 @@ class HelpWanted(Exception):
 def find_command(words: list[str], commands: dict[str, Command]) -> tuple[Command, list[str]]:
     if words[:1] == ["help"]:
         words = [*words[1:], "--help"]
-    group = words[0] if words and words[0] in GROUPS else ""
-    rest = words[1:] if group else words
+    group = next((name for n in (2, 1) if (name := " ".join(words[:n])) in GROUPS), "")
+    rest = words[len(group.split()) :]
     if not rest or rest[0] in _HELP:
         raise HelpWanted(overview(group, commands))
     if command := commands.get(f"{group} {rest[0]}".strip()):
@@ -37,7 +37,7 @@ def find_command(words: list[str], commands: dict[str, Command]) -> tuple[Comman
 def overview(group: str, commands: dict[str, Command]) -> str:
     program = f"wakeful {group}".strip()
     about = GROUPS.get(group, "The host that runs AI agents' work while nobody watches.")
-    rows = "\n".join(f"  {name:<15}{help}" for name, help in _members(group, commands).items())
+    rows = "\n".join(f"  {name:<18}{help}" for name, help in _members(group, commands).items())
     first_steps = (
         "\nfirst steps:\n  wakeful init\n  wakeful host start\n  " + commands["task add"].example
     )
@@ -48,12 +48,8 @@ def overview(group: str, commands: dict[str, Command]) -> str:
 
 
 def _members(group: str, commands: dict[str, Command]) -> dict[str, str]:
-    found = {} if group else dict(GROUPS)
-    for name, command in commands.items():
-        parent, _, leaf = name.rpartition(" ")
-        if parent == group:
-            found[leaf] = command.help.partition("\n")[0]
-    return found
+    helps = GROUPS | {name: command.help.partition("\n")[0] for name, command in commands.items()}
+    return {name.rpartition(" ")[2]: help for name, help in helps.items() if name.rpartition(" ")[0] == group}
 
 
 def parse(command: Command, words: list[str]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Each command's reply, for people."""
 
+import json
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -16,7 +17,7 @@ _SETTINGS = (
 
 def render(command: str, data: Data) -> str:
     if "receipt" in data:
-        return _receipt(data["task"], data["receipt"])
+        return _receipt(data)
     text = _RENDERERS[command](data)
     if command != "run logs" and data.get("nextCursor"):
         text += f"\nThere are more: add --cursor {data['nextCursor']}"
@@ -27,7 +28,8 @@ def _warnings(data: Data) -> list[str]:
     return [f"{paint('warning:')} {plain(warning)}" for warning in data.get("warnings", ())]
 
 
-def _receipt(task: Data, receipt: Data) -> str:
+def _receipt(data: Data) -> str:
+    task, receipt = data["task"], data["receipt"]
     whole, action = receipt["operation"] == "get", task["prompt"] or task["script"] or ""
     if not whole and (len(action) > 100 or "\n" in action):
         action = action.partition("\n")[0][:100] + " …"
@@ -39,6 +41,11 @@ def _receipt(task: Data, receipt: Data) -> str:
         ("Status", f"{task['status']}. {receipt['statusMeaning']}"),
         ("Schedule", receipt["schedule"]),
         ("Next", "\n".join(map(local, receipt["nextExecutions"]))),
+        ("Only if", _source(task)),
+        ("Checks", whole and task["triggerState"] and _checks(task["triggerState"], data["savings"])),
+        ("Webhook", task["webhookUrl"]),
+        ("Secret", data["webhook"] and data["webhook"]["secret"]),
+        ("Waiting", task["waitingEvents"] and f"{task['waitingEvents']} event(s), for its next run"),
         ("Prompt" if task["prompt"] else "Script", action),
         ("Workspace", task["workspace"]),
         *((_label(key), _value(task[key])) for key in _SETTINGS if whole),
@@ -47,6 +54,53 @@ def _receipt(task: Data, receipt: Data) -> str:
     )
     unchanged = "" if whole or receipt["changed"] else ": nothing changed"
     return "\n".join([title + unchanged, body, *_warnings(receipt)])
+
+
+def _source(task: Data) -> str | None:
+    if watch := task["watch"]:
+        part = f" ({watch['select']})" if watch["select"] else ""
+        return f"the {watch['kind']} {watch['target']}{part} has news"
+    if trigger := task["trigger"]:
+        command = trigger["detector"]["command"]
+        return f"`{' '.join([command['executable'], *command['args']])}` says so"
+    return None
+
+
+def _checks(state: Data, savings: Data) -> str:
+    said = f"{savings['checksMade']:,} made, {savings['modelCallsAvoided']:,} model calls avoided"
+    if tokens := savings["estimatedTokensSaved"]:
+        dollars = savings["estimatedUsdSaved"]
+        said += f", about {tokens:,} tokens{f' (${dollars:,.2f})' if dollars else ''} saved"
+    if state["lastOutcome"]:
+        said += f"\nThe last, {local(state['lastCheckedAt'])}, was {_last_check(state)}"
+    return f"{said}\nCheckpoint revision {state['checkpointRevision']}"
+
+
+def _last_check(state: Data) -> str:
+    why = state["lastError"] or state["lastReason"] or {"message": "mended since"}
+    stderr = why.get("stderrTail", "")[-2000:]
+    return f"{state['lastOutcome']}: {why['message']}\n{stderr}".rstrip()
+
+
+def _checked_now(data: Data) -> str:
+    follow = f"\nwakeful run logs {data['runId']} --follow" if data["runId"] else ""
+    return plain(_last_check(data["state"])) + follow
+
+
+def _tested(data: Data) -> str:
+    if "decision" not in data:
+        return plain(data["stderrTail"]).rstrip()
+    handoff = data["handoff"] or {}
+    return fields(
+        ("Decision", f"{data['decision']}, in {data['durationMs']} ms"),
+        ("Reason", f"{data['reason']['code']}: {data['reason']['message']}"),
+        ("Event", data["event"] and data["event"]["id"]),
+        ("Summary", handoff.get("summary")),
+        ("Text", handoff.get("text")),
+        ("Data", handoff.get("data") and json.dumps(handoff["data"], ensure_ascii=False)),
+        ("Checkpoint", data["movesCheckpoint"] and json.dumps(data["nextCheckpoint"])),
+        ("Stderr", data["stderrTail"].rstrip()),
+    )
 
 
 def _label(key: str) -> str:
@@ -129,6 +183,7 @@ def _run(data: Data) -> str:
         ("Scheduled", f"{local(run['scheduledAt'])} ({run['cause']})"),
         ("Through", run["count"] > 1 and local(run["through"])),
         ("Covers from", run["coversFrom"] and local(run["coversFrom"])),
+        ("Woken by", "\n".join(it["handoff"]["summary"] for it in data.get("evidence", ()))),
         ("Took", _took(run).strip("-")),
         ("Model", run["model"] and f"{run['model']}, {tokens}"),
         ("Follow", live and f"wakeful run logs {run['id']} --follow"),
@@ -203,6 +258,10 @@ _RENDERERS: dict[str, Callable[[Data], str]] = {
     "task list": _tasks,
     "task preview": _preview,
     "task explain": lambda data: plain(data["explanation"]),
+    "task trigger validate": lambda data: json.dumps(data["trigger"], indent=2),
+    "task trigger test": _tested,
+    "task check-now": _checked_now,
+    "task webhook": lambda data: fields(*((k.title(), v) for k, v in data["webhook"].items())),
     "task runs": _runs,
     **dict.fromkeys(("task run-now", "run get", "run cancel", "run retry"), _run),
     "run logs": _log,

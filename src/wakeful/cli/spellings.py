@@ -28,6 +28,7 @@ _FLAGS = {
     "--cron-expression": "--cron",
     "--cron-timezone": "--tz",
     "--workspace-path": "--workspace",
+    "--clear-trigger": "--clear=trigger",
 }
 _MODES = {"once": (), "scheduled": ("--at", "--in"), "recurring": ("--every", "--cron")}
 _PAYLOAD = {

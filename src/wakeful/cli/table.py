@@ -15,7 +15,7 @@ class Option(SimpleNamespace):
     key: str
     flag: str
     kind: str = "string"
-    """Or integer, boolean, switch, list, map, commas, path, text, positional or secret."""
+    """Or integer, boolean, switch, list, map, commas, path, repo, text, file, positional or secret."""
     help: str
     metavar: str | None = None
     choices: list[str] | None = None
@@ -32,6 +32,7 @@ class Command(SimpleNamespace):
     """None for a command that works on this machine, with no request to a host."""
     path: str = ""
     confirm: str | None = None
+    slow: bool = False
     wants_origin: bool = False
 
 
@@ -42,6 +43,7 @@ class UsageError(WakefulError):
 
 GROUPS = {
     "task": "Create, schedule and inspect tasks.",
+    "task trigger": "Try a detector or watch without storing anything.",
     "run": "Read, cancel and retry runs.",
     "host": "Start and stop the host in the background.",
     "secret": "Store keys for providers and tasks.",

@@ -51,6 +51,6 @@ class Secrets:
         if not VARIABLE_NAME.fullmatch(name):
             return None
         try:
-            return (self._folder / name).read_bytes().decode()
+            return (self._folder / name).read_bytes().decode(errors="replace")
         except FileNotFoundError:
             return None

@@ -7,16 +7,25 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from wakeful.domain.types import Duration, ModelName
+from wakeful.domain.types import VARIABLE_NAME, Duration, ModelName
 from wakeful.errors import WakefulError, did_you_mean
 
 log = logging.getLogger(__name__)
 
 Api = Literal["openai-chat", "openai-responses", "anthropic", "google"]
 HttpUrl = Annotated[str, Field(pattern=r"^https?://[^\s/]+\S*$")]
+
+
+def _key_name(name: str) -> str:
+    if not VARIABLE_NAME.fullmatch(name):  # Not repeated, as it is likely the key itself.
+        raise ValueError("this takes a name, such as MY_KEY. Store the key with `wakeful secret set`")
+    return name
+
+
+KeyName = Annotated[str, AfterValidator(_key_name)]
 
 
 class Provider(BaseModel):
@@ -26,7 +35,7 @@ class Provider(BaseModel):
 
     api: Api | None = None
     base_url: HttpUrl | None = None
-    api_key_env: str | None = None
+    api_key_env: KeyName | None = None
 
 
 class Search(BaseModel):
@@ -36,7 +45,7 @@ class Search(BaseModel):
 
     api: Literal["brave", "searxng", "tavily"]
     base_url: HttpUrl | None = None
-    api_key_env: str | None = None
+    api_key_env: KeyName | None = None
 
     @property
     def key_name(self) -> str | None:
@@ -49,6 +58,7 @@ class Settings(BaseSettings):
 
     model: ModelName | None = None
     max_concurrent_runs: int = Field(8, ge=1, le=1000)
+    max_concurrent_checks: int = Field(8, ge=1, le=1000)
     min_interval: Duration = timedelta(minutes=5)
     offline_wait: Duration = timedelta(minutes=5)
     shutdown_grace: Duration = timedelta(seconds=30)

@@ -1,14 +1,20 @@
 """A task as a caller words it. These fields are the flags of `task add` and the API's keys."""
 
+import json
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from wakeful.domain.spec import DEFAULT_MAX_STEPS, TOOLS, MissedPolicy
+from wakeful.domain.spec import DEFAULT_MAX_STEPS, TOOLS, MissedPolicy, When
+from wakeful.domain.trigger import Trigger, parse_trigger
 from wakeful.domain.types import Duration, Model, ModelName, option
 
 Short = Annotated[str, Field(max_length=200)]
 FilePath = Annotated[str, Field(max_length=4096)]
+TriggerText = Annotated[
+    Trigger,
+    BeforeValidator(lambda it: parse_trigger(it if isinstance(it, str) else json.dumps(it))),
+]
 
 
 class Origin(Model):
@@ -50,6 +56,28 @@ class TaskChoices(ScheduleChoices):
     verify: str | None = option(
         "A shell line run afterwards. If it fails, the result is a failure.", "COMMAND"
     )
+    trigger: TriggerText | None = option(
+        "At each slot, ask the detector in this file whether to run.",
+        "FILE",
+        flag="trigger-file",
+        style="file",
+    )
+    watch_url: FilePath | None = option("Run only when this page or JSON has changed.", "URL")
+    select: FilePath | None = option("Watch only this part: a CSS selector or JSON path.", "S")
+    watch_header: list[FilePath] | None = option(
+        "Send this header. ${NAME} in it is that secret.", "'K: V'", max_length=20
+    )
+    watch_feed: FilePath | None = option("Run only when this feed has new entries.", "URL")
+    watch_file: FilePath | None = option("Run only when these files changed.", "GLOB", style="path")
+    watch_git: FilePath | None = option(
+        "Run only when this repository has new commits.", "REPO[#BRANCH]", style="repo"
+    )
+    watch_command: FilePath | None = option("Run only when its output has changed.", "COMMAND")
+    watch: FilePath | None = option("A watch that another package provides.", "KIND:TARGET")
+    on_webhook: bool | None = option("Run when the task's webhook is called.", style="switch")
+    on_file: FilePath | None = option("Run as soon as these files change.", "GLOB", style="path")
+    after_task: Short | None = option("Run after this task, on its output.", "ID")
+    when: When | None = option("After which of its runs (default: success).")
     ai_can_exit: bool | None = option("Let a run end the task with `task exit` (default: false).")
     workspace: FilePath | None = option(
         "The folder to work in (default: the current one).", "DIR", style="path"

@@ -12,6 +12,8 @@ from pydantic.alias_generators import to_snake
 
 from wakeful.domain.active_hours import ActiveHours
 from wakeful.domain.choices import ScheduleChoices, TaskChoices
+from wakeful.domain.compose_waking import DETAILS, WATCH_FIELDS, check_waking, resolve_source
+from wakeful.domain.flags import flag, only_one, unusable
 from wakeful.domain.schedule import FIRST_SLOT_DELAY, Schedule
 from wakeful.domain.spec import TOOLS, TaskSpec
 from wakeful.domain.times import canonical_zone, format_duration, parse_time, say_time
@@ -30,6 +32,8 @@ _CLEARABLE = {
     **{name: (name,) for name in TaskChoices.model_fields if name not in _UNCLEARABLE},
     "schedule": ("at", "once", "every", "cron", *_SCHEDULE_DETAILS),
     "every": ("every", "start_at"),
+    **dict.fromkeys(("trigger", "trigger_file", *WATCH_FIELDS), ("trigger", "watch")),
+    "after_task": ("after_task", "when"),
     "tag": ("tags",),
     "secret": ("secrets",),
 }
@@ -39,18 +43,20 @@ def compose(
     base: TaskSpec, choices: ScheduleChoices, now: datetime, clear: Iterable[str] = ()
 ) -> TaskSpec:
     """`base` with the choices applied. A new schedule or action replaces the old one."""
-    known = {*TaskSpec.model_fields, "in_"}
+    known = {*TaskSpec.model_fields, "in_", *WATCH_FIELDS, *DETAILS}
     given = {name: value for name, value in choices if name in known and value is not None}
     cleared = {field for name in clear for field in _clearable(name)}
     if both := sorted(cleared & given.keys()):
-        raise WakefulError("option_conflict", f"{_flag(both[0])} is both set and cleared.")
-    if _only_one(_SCHEDULES, given, "schedule_conflict", "schedule"):
+        raise WakefulError("option_conflict", f"{flag(both[0])} is both set and cleared.")
+    if only_one(_SCHEDULES, given, "schedule_conflict", "schedule"):
         cleared |= {"at", "once", "every", "cron", *(() if "every" in given else ("start_at",))}
-    if _only_one(("prompt", "script"), given, "action_conflict", "action"):
+    if only_one(("prompt", "script"), given, "action_conflict", "action"):
         cleared |= {"prompt", "script"}
+    resolve_source(given, base, cleared)
     kept = {name: value for name, value in base if name not in cleared}
     spec = TaskSpec(**kept | _resolve(given, base.tz, now))
     _check_schedule(spec, base, now)
+    check_waking(spec)
     return spec
 
 
@@ -61,7 +67,7 @@ def check_action(spec: TaskSpec) -> None:
         )
     for name in _AGENT_ONLY:
         if spec.script is not None and getattr(spec, name) is not None:
-            raise _unusable(name, "A script runs with no model")
+            raise unusable(name, "A script runs with no model")
     if not spec.timeout:
         raise WakefulError("duration_invalid", "--timeout must be longer than 0s.")
     if both := sorted(spec.env.keys() & set(spec.secrets)):
@@ -69,11 +75,12 @@ def check_action(spec: TaskSpec) -> None:
 
 
 def check_interval(spec: TaskSpec, min_interval: timedelta) -> None:
-    if spec.prompt is not None and spec.every is not None and spec.every < min_interval:
+    always_wakes = spec.prompt is not None and spec.source is None
+    if always_wakes and spec.every is not None and spec.every < min_interval:
         raise WakefulError(
             "interval_too_short",
             f"A model may be woken every {format_duration(min_interval)} at most. "
-            "Lengthen --every, or lower min_interval in config.toml.",
+            "Lengthen --every, add a watch, or lower min_interval in config.toml.",
         )
 
 
@@ -89,32 +96,13 @@ def clean_tag(text: str) -> str:
     return clean_label(text, "tag").lower()
 
 
-def _flag(name: str) -> str:
-    return "--" + name.rstrip("_").replace("_", "-")
-
-
-def _unusable(name: str, why: str) -> WakefulError:
-    return WakefulError(
-        "option_conflict",
-        f"{why}, so {_flag(name)} would have no effect. "
-        f"Leave it out, or remove it with --clear {_flag(name)[2:]}.",
-    )
-
-
 def _clearable(name: str) -> tuple[str, ...]:
     key = to_snake(name.strip().lstrip("-").replace("-", "_"))
     if key not in _CLEARABLE:
-        names = sorted(_flag(field)[2:] for field in _CLEARABLE)
+        names = sorted(flag(field)[2:] for field in _CLEARABLE)
         hint = did_you_mean(name, names) or f" These can: {', '.join(names)}."
         raise WakefulError("field_unknown", f"{name!r} cannot be cleared.{hint}")
     return _CLEARABLE[key]
-
-
-def _only_one(names: Iterable[str], given: dict[str, Any], code: str, what: str) -> bool:
-    chosen = [_flag(name) for name in names if given.get(name, False) is not False]
-    if len(chosen) > 1:
-        raise WakefulError(code, f"A task has one {what}. Keep one of {' and '.join(chosen)}.")
-    return bool(chosen)
 
 
 def _resolve(given: dict[str, Any], zone: str, now: datetime) -> dict[str, Any]:
@@ -128,7 +116,7 @@ def _resolve(given: dict[str, Any], zone: str, now: datetime) -> dict[str, Any]:
         given["active_hours"] = str(ActiveHours(given["active_hours"], ZoneInfo(zone)))
     for name in given.keys() & {"prompt", "script", "verify"}:
         given[name] = _text(name, given[name])
-    for name in given.keys() & {"workspace", "env_file"}:
+    for name in given.keys() & {"workspace", "env_file", "on_file"}:
         given[name] = _absolute(name, given[name])
     for name in given.keys() & _CLEANERS.keys():
         given[name] = _CLEANERS[name](given[name])
@@ -152,7 +140,7 @@ def _text(name: str, text: str) -> str:
 
 def _absolute(name: str, path: str) -> str:
     if not os.path.isabs(path) or "\0" in path:
-        raise WakefulError("path_invalid", f"{_flag(name)} must be an absolute path, not {path!r}.")
+        raise WakefulError("path_invalid", f"{flag(name)} must be an absolute path, not {path!r}.")
     return os.path.normpath(path)
 
 
@@ -196,19 +184,21 @@ def _check_schedule(spec: TaskSpec, base: TaskSpec, now: datetime) -> None:
         if moment is not None and moment != getattr(base, name) and moment <= now:
             raise WakefulError(
                 "time_in_past",
-                f"{_flag(name)} {say_time(moment, spec.tz)} has passed. It is now "
+                f"{flag(name)} {say_time(moment, spec.tz)} has passed. It is now "
                 f"{say_time(now, spec.tz)}; give a later time.",
             )
     if spec.every is not None and spec.every < SHORTEST_INTERVAL:
         raise WakefulError("interval_too_short", "--every must be at least 1s.")
     if spec.start_at is not None and spec.every is None:
-        raise _unusable("start_at", "The task has no interval")
+        raise unusable("start_at", "The task has no interval")
+    if spec.is_one_off and not spec.has_events and (spec.max_executions or 1) > 1:
+        raise unusable("max_executions", "The task runs once")
     if spec.active_hours is not None and not spec.repeats:
-        raise _unusable("active_hours", "The task does not repeat")
+        raise unusable("active_hours", "The task does not repeat")
     for name in _SCHEDULE_DETAILS:
         changed = getattr(spec, name) != TaskSpec.model_fields[name].default
-        if changed and not (spec.repeats or spec.is_one_off):
-            raise _unusable(name, "The task has no schedule")
+        if changed and not spec.is_scheduled:
+            raise unusable(name, "The task has no schedule")
     if spec.at is not None and spec.deadline is not None and spec.deadline <= spec.at:
         raise WakefulError("schedule_never_fires", "The --deadline must come after the one slot.")
     if spec.repeats:

@@ -69,4 +69,5 @@ class Cron:
         return self._counted[shape]
 
     def describe(self) -> str:
-        return self._parsed.explain()
+        words = self._parsed.explain()
+        return words if self._parsed.day_and else words.replace(" and on ", ", and also on ")

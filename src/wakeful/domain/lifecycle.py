@@ -1,12 +1,15 @@
 """How a task's status changes. Each rule edits the task that it is given, or refuses."""
 
+import base64
+import secrets
 from datetime import datetime
 
-from wakeful.domain.run import WORKLESS, Run, RunStatus
+from wakeful.domain.run import WORKLESS, Cause, Run, RunStatus
 from wakeful.domain.schedule import FIRST_SLOT_DELAY
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import MILLISECOND, say_time
+from wakeful.domain.trigger_state import TriggerState
 from wakeful.errors import WakefulError
 
 _TIMING = ("once", "at", "every", "start_at", "cron", "tz", "active_hours")
@@ -14,6 +17,14 @@ _TIMING = ("once", "at", "every", "start_at", "cron", "tz", "active_hours")
 
 def create(spec: TaskSpec, now: datetime) -> Task:
     return Task(spec=spec, created_at=now, updated_at=now, anchor=now + FIRST_SLOT_DELAY)
+
+
+def equip(task: Task) -> None:
+    """Give the task a webhook secret for as long as it has a webhook."""
+    if not task.spec.on_webhook:
+        task.webhook_secret = None
+    elif task.webhook_secret is None:
+        task.webhook_secret = f"whsec_{base64.b64encode(secrets.token_bytes(24)).decode()}"
 
 
 def enable(task: Task, now: datetime) -> None:
@@ -44,16 +55,34 @@ def rerun(task: Task, now: datetime) -> None:
     if task.status is not TaskStatus.STOPPED:
         task.anchor = now + FIRST_SLOT_DELAY
     task.executions = 0
+    task.state.heal()
     _arm(task, now)
 
 
 def stop(task: Task, now: datetime) -> None:
-    if task.status is TaskStatus.RUNNING:
+    task.state.pending_activation = None
+    if task.status is TaskStatus.RUNNING or task.recheck_at or task.check_slot:
         finish(task, TaskStatus.STOPPED, None)
 
 
 def archive(task: Task, now: datetime) -> None:
+    task.state.pending_activation = None
     finish(task, TaskStatus.ARCHIVED, None)
+
+
+def resume(task: Task, now: datetime) -> None:
+    """Go on from the next slot, after a block that has mended."""
+    task.status, task.reason, task.recheck_at = TaskStatus.RUNNING, None, None
+    task.next_slot = _first_slot(task, now)
+
+
+def refuse_if_pending(task: Task) -> None:
+    if pending := task.state.pending_activation:
+        raise WakefulError(
+            "activation_pending",
+            f"The event {pending.event_id!r} has not been handled yet. Wait for its run, use "
+            f"`wakeful run retry {pending.run_id}`, or drop it with `wakeful task stop {task.id}`.",
+        )
 
 
 def exit_from_run(task: Task, reason: str) -> None:
@@ -68,12 +97,15 @@ def exit_from_run(task: Task, reason: str) -> None:
 
 
 def finish(task: Task, status: TaskStatus, reason: str | None) -> None:
-    task.status, task.reason, task.next_slot = status, reason, None
+    task.status, task.reason, task.next_slot, task.recheck_at = status, reason, None, None
 
 
 def revise(task: Task, spec: TaskSpec, now: datetime) -> None:
     """Take a new spec. The next slot moves only if the timing did."""
     old, task.spec, task.readable = task.spec, spec, True
+    equip(task)
+    if spec.source != old.source:
+        _change_source(task, old, now)
     if old.every is None and spec.every is not None:
         task.anchor = now + FIRST_SLOT_DELAY
     if task.status is not TaskStatus.RUNNING:
@@ -87,15 +119,31 @@ def revise(task: Task, spec: TaskSpec, now: datetime) -> None:
     end_if_due(task, now)
 
 
+def _change_source(task: Task, old: TaskSpec, now: datetime) -> None:
+    refuse_if_pending(task)
+    before, after = (
+        spec.watch and spec.watch.model_dump(exclude={"headers"}) for spec in (old, task.spec)
+    )
+    if task.spec.source is None:
+        task.state = TriggerState()
+    elif before != after and task.state.checkpoint is not None:
+        task.state.move_checkpoint(None, now)  # It describes something that is no longer watched.
+    task.state.heal()
+    if task.recheck_at is not None and task.spec.source is None:
+        resume(task, now)
+    elif task.recheck_at is not None:
+        task.recheck_at = now
+
+
 def count(task: Task, run: Run) -> None:
     """Let a settled run count towards the task's end."""
     spec = task.spec
-    # Trying a scheduled task by hand must not use up its runs.
-    counts = run.is_slot or not (spec.repeats or spec.is_one_off)
-    if counts and run.started_at is not None and run.status not in WORKLESS:
+    # Trying by hand a task that fires by itself must not use up its runs.
+    trial = run.cause in (Cause.MANUAL, Cause.RETRY) and (spec.is_scheduled or spec.has_events)
+    if not trial and run.started_at is not None and run.status not in WORKLESS:
         task.executions += 1
-    spent = spec.is_one_off and task.next_slot is None and run.scheduled_at == task.last_slot
-    if task.status is TaskStatus.RUNNING and run.is_slot and spent:
+    spent = spec.is_one_off and task.next_slot is None and run.slot == task.last_slot
+    if task.status is TaskStatus.RUNNING and run.slot is not None and spent:
         status = TaskStatus.BLOCKED if run.status is RunStatus.BLOCKED else TaskStatus.DONE
         finish(task, status, _say_ending(run))
 
@@ -134,8 +182,7 @@ def _arm(task: Task, now: datetime) -> None:
         raise WakefulError(
             "task_ended", f"{reason} Change or --clear that with `wakeful task update {task.id}`."
         )
-    task.status, task.reason = TaskStatus.RUNNING, None
-    task.next_slot = _first_slot(task, now)
+    resume(task, now)
 
 
 def _first_slot(task: Task, now: datetime) -> datetime | None:

@@ -13,6 +13,10 @@ class Cause(StrEnum):
     CATCH_UP = "catch-up"
     MANUAL = "manual"
     RETRY = "retry"
+    DETECTOR = "detector"
+    WEBHOOK = "webhook"
+    FILE = "file"
+    TASK = "task"
 
 
 class RunStatus(StrEnum):
@@ -83,6 +87,10 @@ class Run:
     scheduled_at: datetime
     runtime: str
     id: str = field(default_factory=lambda: new_id("run"))
+    slot: datetime | None = None
+    """None unless the schedule asked for it."""
+    by_hand: bool = False
+    """A person asked for it, so it runs whatever the task's status, and during a pause."""
     count: int = 1
     through: datetime | None = None
     covers_from: datetime | None = None
@@ -100,11 +108,6 @@ class Run:
     model: str | None = None
     host: str | None = None
     usage: Usage | None = None
-
-    @property
-    def is_slot(self) -> bool:
-        """Whether the schedule asked for it, rather than a person."""
-        return self.cause in (Cause.SCHEDULE, Cause.CATCH_UP)
 
     @property
     def succeeded(self) -> bool:

@@ -118,13 +118,25 @@ class Schedule:
         elif spec.at is not None:
             words = f"Once, on {say_time(spec.at, spec.tz)}"
         else:
-            words = "Once, as soon as it is enabled" if spec.once else "Only when run by hand"
+            words = "Once, as soon as it is enabled" if spec.once else ""
         if self.hours is not None:
             words += f", within {self.hours}"
         if spec.jitter:
             words += f", up to {say_duration(spec.jitter)} later"
+        words = ", and ".join(filter(None, [words, *_events(spec)])) or "only when run by hand"
+        words = words[0].upper() + words[1:]
         if spec.deadline is not None:
             words += f", until {say_time(spec.deadline, spec.tz)}"
         if spec.max_executions is not None:
             words += f", for {spec.max_executions} run{'' if spec.max_executions == 1 else 's'}"
         return f"{words} ({spec.tz})" if spec.repeats or spec.at else words
+
+
+def _events(spec: TaskSpec) -> Iterator[str]:
+    if spec.on_webhook:
+        yield "on a webhook"
+    if spec.on_file is not None:
+        yield f"when {spec.on_file} changes"
+    if spec.after_task is not None:
+        which = "run" if spec.when == "always" else spec.when or "success"
+        yield f"after each {which} of {spec.after_task}"

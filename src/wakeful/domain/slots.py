@@ -17,8 +17,13 @@ _ON_TIME = timedelta(minutes=1)
 PAUSED = Problem(code="paused", message="The task was paused. Paused time is not caught up.")
 OVERLAP = Problem(
     code="overlap",
-    message="The run before had not finished, and a task never overlaps itself. "
+    message="The run or check before had not finished, and a task never overlaps itself. "
     "Schedule it less often, or shorten its --timeout.",
+)
+_STILL_QUEUED = Problem(
+    code="overlap",
+    message="The run before was still waiting to start, for a place or for its model, and stands "
+    "for this slot too. If that is common, raise max_concurrent_runs.",
 )
 
 
@@ -29,6 +34,8 @@ class Circumstances:
     """When the host last started, or woke from sleep."""
     pauses: list[Pause]
     live_runs: int
+    """Counting a check that is under way."""
+    only_queued: bool
 
 
 def account(task: Task, given: Circumstances) -> list[Run]:
@@ -101,15 +108,18 @@ class _Accountant:
 
         if not chosen or chosen[0] > first:
             through = self._schedule.last(first, chosen[0] - MILLISECOND) if chosen else last
-            yield self._span(first, through, RunStatus.MISSED, self._why_missed())
+            yield self._span(first, through, RunStatus.MISSED, self._why_missed(first))
         for slot in chosen:
-            if given.live_runs and (on_time or policy != "all"):
-                yield self._span(slot, slot, RunStatus.SKIPPED, OVERLAP)
+            # A one-off has no later slot, so it waits behind a trial run instead.
+            waits = (policy == "all" and not on_time) or (self._spec.is_one_off and not self._spec.source)
+            if given.live_runs and not waits:
+                why = _STILL_QUEUED if given.only_queued else OVERLAP
+                yield self._span(slot, slot, RunStatus.SKIPPED, why)
             elif on_time:
-                yield _row(self._task, slot, RunStatus.QUEUED)
+                yield self._task.new_run(Cause.SCHEDULE, slot, slot=slot)
             else:
-                run = _row(self._task, slot, RunStatus.QUEUED)
-                run.cause, run.covers_from = Cause.CATCH_UP, slot if policy == "all" else first
+                run = self._task.new_run(Cause.CATCH_UP, slot, slot=slot)
+                run.covers_from = slot if policy == "all" else first
                 yield run
 
     def _catch_ups(self, first: datetime, last: datetime) -> list[datetime]:
@@ -135,7 +145,7 @@ class _Accountant:
             return -MILLISECOND
         return ONE_OFF_GRACE if self._spec.is_one_off else None
 
-    def _why_missed(self) -> Problem:
+    def _why_missed(self, first: datetime) -> Problem:
         policy = {
             "once": "--missed once makes up for the latest slot only",
             "skip": "--missed skip makes up for none",
@@ -145,6 +155,9 @@ class _Accountant:
             limit = f"no slot runs more than its --grace of {say_duration(grace)} late"
             alone = self._spec.is_one_off or self._spec.missed == "skip"
             policy = limit if alone else f"{policy}, and {limit}"
+        if self._due(first) >= self._given.awake_since:
+            cause = "The host was up but stalled, as by a full disk (see `wakeful host logs`)"
+            return Problem(code="host_stalled", message=f"{cause}; {policy}.")
         return Problem(code="host_down", message=f"The host was down or asleep; {policy}.")
 
     def _due(self, slot: datetime) -> datetime:
@@ -154,17 +167,10 @@ class _Accountant:
         return _span(self._task, first, last, status, why, self._given.now)
 
 
-def _row(task: Task, slot: datetime, status: RunStatus) -> Run:
-    runtime = task.spec.runtime
-    return Run(
-        task_id=task.id, cause=Cause.SCHEDULE, status=status, scheduled_at=slot, runtime=runtime
-    )
-
-
 def _span(
     task: Task, first: datetime, last: datetime, status: RunStatus, why: Problem, now: datetime
 ) -> Run:
-    run = _row(task, first, status)
+    run = task.new_run(Cause.SCHEDULE, first, slot=first)
     run.count, run.through = task.schedule.count(first, last), last
-    run.error, run.finished_at = why, now
+    run.status, run.error, run.finished_at = status, why, now
     return run

@@ -3,9 +3,11 @@
 from datetime import timedelta
 from typing import Literal
 
+from wakeful.domain.trigger import Trigger, Watch
 from wakeful.domain.types import Duration, Instant, Model
 
 MissedPolicy = Literal["once", "skip", "all"]
+When = Literal["success", "failure", "always"]
 RuntimeName = Literal["builtin", "script"]
 
 TOOLS = (
@@ -40,6 +42,13 @@ class TaskSpec(Model):
     jitter: Duration | None = None
     active_hours: str | None = None
 
+    trigger: Trigger | None = None
+    watch: Watch | None = None
+    on_webhook: bool = False
+    on_file: str | None = None
+    after_task: str | None = None
+    when: When | None = None
+
     deadline: Instant | None = None
     max_executions: int | None = None
     ai_can_exit: bool = False
@@ -68,3 +77,16 @@ class TaskSpec(Model):
     @property
     def repeats(self) -> bool:
         return self.every is not None or self.cron is not None
+
+    @property
+    def is_scheduled(self) -> bool:
+        return self.repeats or self.is_one_off
+
+    @property
+    def has_events(self) -> bool:
+        return self.on_webhook or self.on_file is not None or self.after_task is not None
+
+    @property
+    def source(self) -> Trigger | Watch | None:
+        """What is asked, at each slot, whether there is anything to do."""
+        return self.trigger or self.watch

@@ -1,9 +1,11 @@
 """A task, and where it stands."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
+from wakeful.domain.run import Cause, Run, RunStatus
+from wakeful.domain.trigger_state import TriggerState
 from wakeful.domain.schedule import Schedule
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import new_id
@@ -34,6 +36,12 @@ class Task:
     last_slot: datetime | None = None
     """The latest slot accounted for. No earlier one is armed, even if the clock is set back."""
     executions: int = 0
+    state: TriggerState = field(default_factory=TriggerState)
+    check_slot: datetime | None = None
+    """The slot that is claimed and waits for its check's answer."""
+    recheck_at: datetime | None = None
+    """When a task that its failing checks blocked is checked again."""
+    webhook_secret: str | None = field(default=None, repr=False)
     readable: bool = True
     """False when the stored spec is damaged, and `spec` only stands in for it."""
 
@@ -45,10 +53,27 @@ class Task:
     def due_at(self) -> datetime | None:
         """When the dispatcher must next look at it."""
         if self.status is not TaskStatus.RUNNING:
-            return None
+            return self.recheck_at
         if self.next_slot is None:
             return self.spec.deadline
         return self.schedule.due(self.next_slot, self.id) if self.spec.jitter else self.next_slot
+
+    def is_ahead_of(self, now: datetime) -> bool:
+        """Whether slots are on record that the clock has not reached, as when it was once wrong."""
+        return self.last_slot is not None and self.last_slot > now + timedelta(minutes=10)
+
+    def new_run(
+        self, cause: Cause, at: datetime, *, slot: datetime | None = None, by_hand: bool = False
+    ) -> Run:
+        return Run(
+            task_id=self.id,
+            cause=cause,
+            status=RunStatus.QUEUED,
+            scheduled_at=at,
+            runtime=self.spec.runtime,
+            slot=slot,
+            by_hand=by_hand,
+        )
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,8 @@ class CheckFailed(WakefulError):
         stderr_tail: str = "",
         passing: bool = False,
     ) -> None:
-        super().__init__(code, message)
+        told = {"exitCode": exit_code, "signal": signal, "timedOut": timed_out}
+        super().__init__(code, message, {**told, "stderrTail": stderr_tail})
         self.exit_code = exit_code
         self.signal = signal
         self.timed_out = timed_out
@@ -178,6 +179,18 @@ def parse_trigger(text: str) -> Trigger:
         return _exactly(Trigger, _json(text.removeprefix("\ufeff")))
     except ValueError as error:
         raise WakefulError("trigger_invalid", f"Correct the trigger file: {error}.") from None
+
+
+def parse_checkpoint(given: object) -> dict[str, Any] | None:
+    """A checkpoint's value, or the text of a file that holds one."""
+    text = given if isinstance(given, str) else json.dumps(given)
+    try:
+        value = None if text.strip() == "null" else _json(text)
+        if json_size(value) > LARGEST_CHECKPOINT:
+            raise ValueError("it is over the limit of 64 KiB")
+    except ValueError as error:
+        raise WakefulError("checkpoint_invalid", f"Correct the checkpoint: {error}.") from None
+    return value
 
 
 def parse_reply(stdout: bytes) -> Verdict:

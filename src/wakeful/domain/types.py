@@ -55,13 +55,14 @@ def option(
     *,
     default: Any = None,
     flag: str | None = None,
-    style: Literal["positional", "path", "text", "commas", "secret", "switch"] | None = None,
+    style: Literal["positional", "path", "repo", "text", "file", "commas", "secret", "switch"] | None = None,
     **limits: Any,
 ) -> Any:
     """A field that a caller fills in, with what a command line needs to offer it.
 
-    A `path` is made absolute by the CLI; `text` also gets a --NAME-file flag; a `secret` is read
-    from standard input when it is left out; a `switch` is a flag with no value.
+    The CLI makes a `path` absolute, and a `repo` too unless it is a URL. `text` also gets a
+    --NAME-file flag, and `file` is only read from one. A `secret` is read from standard input when
+    it is left out. A `switch` is a flag with no value.
     """
     hints = {"metavar": metavar, "flag": flag, "style": style}
     extra: dict[str, Any] = {"x-cli": {key: value for key, value in hints.items() if value}}

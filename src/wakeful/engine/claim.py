@@ -8,8 +8,11 @@ from datetime import datetime
 
 from wakeful.domain import lifecycle, slots
 from wakeful.domain.run import Run, RunStatus
-from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.task import Task, TaskStatus, pause_at
+from wakeful.domain.times import MILLISECOND
+from wakeful.domain.trigger_state import RECHECK
 from wakeful.domain.types import Problem
+from wakeful.engine import events, ticks
 from wakeful.engine.clock import Clock
 from wakeful.ledger.faults import as_fault
 from wakeful.ledger.ledger import Books
@@ -29,13 +32,16 @@ def editing(books: Books, task: Task, clock: Clock) -> Iterator[datetime]:
     if unclaimed is not None and unclaimed <= now and task.next_slot != unclaimed:
         books.runs.add(slots.abandon(task, unclaimed, now))
     redefined = task.spec is not before.spec
+    ended = task.status not in (before.status, TaskStatus.RUNNING)
+    if ended or task.spec.source is None:
+        ticks.abandon(books, task)
     if redefined:
         books.tasks.redefine(task)
     if redefined or task.status is not before.status:
         task.updated_at = now
         books.tasks.note_change(task, now)
-    if before.status is TaskStatus.RUNNING and task.status is not TaskStatus.RUNNING:
-        _withdraw_waiting_slots(books, task, now)
+    if ended and task.recheck_at is None:
+        _withdraw_waiting_runs(books, task, now)
     books.tasks.save(task)
 
 
@@ -56,14 +62,24 @@ def claim_due(books: Books, clock: Clock, limit: int) -> None:
 
 
 def _claim(books: Books, task: Task, now: datetime, awake_since: datetime) -> None:
+    if task.recheck_at is not None and task.recheck_at <= now:
+        task.recheck_at = now + RECHECK
+        if not (task.check_slot or books.runs.live(task.id) or pause_at(now, task, books.pauses.since(now))):
+            task.last_slot = max(now, (task.last_slot or now) + MILLISECOND)
+            ticks.check_or_resume(books, task, task.last_slot)
     if task.next_slot is None or task.next_slot > now:
         return
-    pauses, live = books.pauses.since(task.next_slot), books.runs.live(task.id)
-    rows = slots.account(task, slots.Circumstances(now, awake_since, pauses, len(live)))
-    for run in rows:
-        if run.status is RunStatus.QUEUED or not _extend_span(books, task, run):
+    pauses = books.pauses.since(task.next_slot)
+    live = [run.status for run in books.runs.live(task.id)]
+    busy, only_queued = len(live) + (task.check_slot is not None), set(live) == {RunStatus.QUEUED}
+    for run in slots.account(task, slots.Circumstances(now, awake_since, pauses, busy, only_queued)):
+        if task.spec.source is not None:
+            ticks.take(books, task, run, now)
+        elif run.status is RunStatus.QUEUED:
             books.runs.add(run)
-        if run.status is not RunStatus.QUEUED:
+        else:
+            if not _extend_span(books, task, run):
+                books.runs.add(run)
             lifecycle.count(task, run)
 
 
@@ -83,10 +99,11 @@ def _extend_span(books: Books, task: Task, span: Run) -> bool:
     return books.runs.save(earlier, was=earlier.status)
 
 
-def _withdraw_waiting_slots(books: Books, task: Task, now: datetime) -> None:
+def _withdraw_waiting_runs(books: Books, task: Task, now: datetime) -> None:
     ended = task.status is TaskStatus.DONE
     for run in books.runs.live(task.id):
-        if run.status is RunStatus.QUEUED and run.is_slot:
+        if run.status is RunStatus.QUEUED and not run.by_hand:
+            events.hand_over(books, run, everything=True)
             run.status = RunStatus.SKIPPED if ended else RunStatus.CANCELLED
             run.finished_at, run.error = now, say_withdrawn(task)
             books.runs.save(run, was=RunStatus.QUEUED)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from wakeful.domain.times import to_milliseconds
 
-NAP = 2.0
+NAP = 1.0
 """The longest that the dispatcher goes without reading the clock, in seconds."""
 _GAP = timedelta(seconds=3 * NAP)
 

@@ -10,6 +10,8 @@ from functools import partial
 
 from wakeful.domain.task import Task, pause_at
 from wakeful.domain.types import Problem
+from wakeful.engine.checks import Checks
+from wakeful.engine.file_events import FileEvents
 from wakeful.engine.claim import claim_due
 from wakeful.engine.clock import NAP
 from wakeful.engine.parts import Parts
@@ -31,6 +33,7 @@ _RESTART = "Restart it with `wakeful host stop` and `wakeful host start`."
 class _Pass:
     at: datetime
     started: list[Started]
+    to_check: list[Task]
     next_at: datetime
     coming: list[tuple[datetime, Task]]
 
@@ -45,6 +48,8 @@ class Dispatcher:
         self._awake_since = self._seen_at = parts.clock.awake_since
         self.last_pass_at: datetime | None = None
         self.runner = Runner(parts, on_settled=self.wake)
+        self.checks = Checks(parts, on_done=self.wake)
+        self.files = FileEvents(parts, on_event=self.wake)
 
     def wake(self) -> None:
         self._woken.set()
@@ -71,29 +76,35 @@ class Dispatcher:
                 await self._sleep(await self.dispatch())
             except Exception as error:
                 self._report(error)
-                await asyncio.sleep(NAP / 2)
+                await asyncio.sleep(NAP)
 
     async def dispatch(self) -> _Pass:
         parts = self._parts
         room = parts.settings.get().max_concurrent_runs - len(self.runner.live)
-        done = await parts.ledger.write(partial(self._pass, room=room))
+        done = await parts.ledger.write(partial(self._pass, room=room, checking=set(self.checks.live)))
         # No await may come between the commit and the launch: a cancel must find the run.
         for started in done.started:
-            self.runner.launch(started)
+            self.files.observe(self.runner.launch(started))
+        for task in done.to_check:
+            self.checks.launch(task)
         if self._fault:
             log.info("The dispatcher is working again")
         self._fault, self._seen_at, self.last_pass_at = None, done.at, done.at
         return done
 
-    def _pass(self, books: Books, room: int) -> _Pass:
+    def _pass(self, books: Books, room: int, checking: set[str]) -> _Pass:
         clock = self._parts.clock
         claim_due(books, clock, _CLAIMS_PER_PASS)
         now = self.mark_awake(books)
         started = start_waiting(books, clock, self._parts.name, room)
+        unchecked = (books.tasks.get(it) for it in books.tasks.awaiting_check() if it not in checking)
+        to_check = [task for task in unchecked if task and task.check_slot]
         soonest, pauses = books.tasks.soonest(), books.pauses.since(now)
         wakes = [now + _HEARTBEAT, books.runs.next_retry(now), *(due for due, _ in soonest)]
-        coming = [(due, task) for due, task in soonest if not pause_at(due, task, pauses)]
-        return _Pass(now, started, min(filter(None, wakes)), coming)
+        # Most checks are quiet, and a worker kept warm for them would never leave.
+        sure = [(due, task) for due, task in soonest if task.spec.source is None]
+        coming = [(due, task) for due, task in sure if not pause_at(due, task, pauses)]
+        return _Pass(now, started, to_check, min(filter(None, wakes)), coming)
 
     def mark_awake(self, books: Books) -> datetime:
         now, since = self._parts.clock.now(), self._parts.clock.awake_since

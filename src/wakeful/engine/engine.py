@@ -45,6 +45,8 @@ class Engine:
         self.started_at = parts.clock.now()
         self.dispatcher = Dispatcher(parts)
         self.runner = self.dispatcher.runner
+        self.checks = self.dispatcher.checks
+        self.files = self.dispatcher.files
         self._dispatching: asyncio.Task[None] | None = None
 
     async def recover(self) -> None:
@@ -53,6 +55,7 @@ class Engine:
 
     async def start(self) -> None:
         await self.recover()
+        await self.files.start()
         await self.dispatcher.dispatch()
         self._dispatching = asyncio.create_task(self.dispatcher.run())
 
@@ -68,7 +71,9 @@ class Engine:
         self.dispatcher.stop()
         if self._dispatching:
             await self._dispatching
+        await self.checks.close()
         await self.runner.close()
+        await self.files.close()
         self.ledger.dismiss_watchers()
         for runtime in self.parts.runtimes.values():
             await runtime.close()
@@ -85,25 +90,54 @@ class Engine:
     async def create(self, task: Task, *, enable: bool) -> Task:
         def add(books: Books) -> Task:
             added = copy(task)
+            lifecycle.equip(added)
             if enable:
                 lifecycle.enable(added, added.created_at)
             books.tasks.add(added)
             books.tasks.note_change(added, added.created_at)
             return added
 
-        return await self.write(add)
+        created = await self.write(add)
+        await self.files.follow(None, created)
+        return created
 
     async def change(self, reference: str, rule: Rule) -> Changed:
-        return await self.write(lambda books: self._apply(books, reference, rule))
+        return await self.edit(reference, lambda _books, task, now: rule(task, now))
+
+    async def edit(self, reference: str, rule: Callable[[Books, Task, datetime], None]) -> Changed:
+        """Like `change`, for a rule that must look at more than the task."""
+
+        def apply(books: Books) -> tuple[Task, Task]:
+            task = find_task(books, reference)
+            with editing(books, task, self.clock) as now:
+                before = copy(task)
+                rule(books, task, now)
+            return before, task
+
+        before, task = await self.write(apply)
+        if changed := (task.status, task.spec, task.last_slot) != (before.status, before.spec, before.last_slot):
+            if task.spec.source != before.spec.source or before.check_slot != task.check_slot:
+                await self.checks.cancel(task.id)
+            await self.files.follow(before, task)
+        return Changed(task, changed)
 
     async def halt(self, reference: str, rule: Rule) -> Changed:
-        """Change a task, and end its live runs."""
+        """Change a task, and end its check and its live runs."""
+        live: list[Run] = []
 
-        def apply(books: Books) -> tuple[Changed, list[Run]]:
-            done = self._apply(books, reference, rule)
-            return done, books.runs.live(done.task.id)
+        def apply(books: Books, task: Task, now: datetime) -> None:
+            rule(task, now)
+            live[:] = books.runs.live(task.id)
 
-        done, live = await self.write(apply)
+        try:
+            done = await self.edit(reference, apply)
+        except LedgerFault:
+            # The run may be the very thing that is filling the disk.
+            task_id = (await self.ledger.read(lambda books: find_task(books, reference))).id
+            theirs = [it for it, run in self.runner.live.items() if run.started.task.id == task_id]
+            await self.runner.halt(theirs, _STOPPED)
+            raise
+        await self.checks.cancel(done.task.id)
         await self.end_runs([run.id for run in live], _STOPPED)
         return Changed(done.task, done.changed or bool(live))
 
@@ -132,18 +166,12 @@ class Engine:
                     settle(books, self.clock, run, outcome)
             return [run.id for run in runs if run.status is RunStatus.RUNNING]
 
+        await self.runner.halt(run_ids, outcome)
         # A run that found its model offline may go back to the queue just as it is halted.
         while run_ids and (running := await self.write(cancel_queued)):
             if self.runner.live.keys().isdisjoint(running):
                 break
             await self.runner.halt(running, outcome)
-
-    def _apply(self, books: Books, reference: str, rule: Rule) -> Changed:
-        task = find_task(books, reference)
-        with editing(books, task, self.clock) as now:
-            before = (task.status, task.spec)
-            rule(task, now)
-        return Changed(task, (task.status, task.spec) != before)
 
     def _queue(self, books: Books, task: Task, earlier: Run | None) -> Run:
         lifecycle.require_readable(task)
@@ -152,20 +180,24 @@ class Engine:
                 "task_state_invalid",
                 f"The task is archived. Bring it back with `wakeful task rerun {task.id}`.",
             )
+        if earlier is None:
+            lifecycle.refuse_if_pending(task)
         if live := books.runs.live(task.id):
             raise WakefulError(
                 "overlap",
                 f"The task's run {live[0].id} is still {live[0].status}, and a task never "
                 f"overlaps itself. Wait, or use `wakeful run cancel {live[0].id}`.",
             )
-        run = Run(
-            task_id=task.id,
-            cause=Cause.RETRY if earlier else Cause.MANUAL,
-            status=RunStatus.QUEUED,
-            scheduled_at=earlier.scheduled_at if earlier else self.clock.now(),
-            covers_from=earlier.covers_from if earlier else None,
-            retry_of=earlier.id if earlier else None,
-            runtime=task.spec.runtime,
-        )
+        if earlier is None:
+            run = task.new_run(Cause.MANUAL, self.clock.now(), by_hand=True)
+            books.runs.add(run)
+            return run
+        run = task.new_run(Cause.RETRY, earlier.scheduled_at, by_hand=True)
+        run.covers_from, run.retry_of = earlier.covers_from, earlier.id
         books.runs.add(run)
+        books.events.copy(earlier.id, run.id)
+        pending = task.state.pending_activation
+        if pending and any(it.event_id == pending.event_id for it in books.events.of_run(run.id)):
+            pending.run_id = run.id
+            books.tasks.save(task)
         return run

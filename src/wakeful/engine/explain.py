@@ -16,13 +16,18 @@ _NOT_ENABLED = {
     TaskStatus.DONE: "had ended",
     TaskStatus.ARCHIVED: "was archived",
 }
+_CHECKED = {
+    "quiet": "checked and quiet, so nothing ran",
+    "deduplicated": "checked and deduplicated: the event had been handled, so nothing ran",
+    "error": "checked, and the check failed",
+}
 
 
 @dataclass(frozen=True)
 class Explanation:
     at: datetime
     verdict: str
-    """A run's status, or not_created, not_enabled, no_slot, paused or scheduled."""
+    """A run's status, a check's outcome, or checking, not_created, not_enabled, no_slot, paused or scheduled."""
     text: str
     run: Run | None = None
 
@@ -48,6 +53,8 @@ class _Witness:
         end = moment + (MILLISECOND if exactly or moment.microsecond else precision)
         runs, task_id = self._books.runs, self._task.id
         before, after = runs.slot_up_to(task_id, moment), runs.slot_after(task_id, moment)
+        if checked := self._checked(moment, end):
+            return checked
         if before and moment <= (before.through or before.scheduled_at):
             return self._recorded(moment, before)
         if after and after.scheduled_at < end:
@@ -57,13 +64,30 @@ class _Witness:
         verdict, text = self._to_come(moment, end) or self._no_slot(moment, before)
         return Explanation(moment, verdict, text)
 
+    def _checked(self, moment: datetime, end: datetime) -> Explanation | None:
+        task, checks = self._task, self._books.checks
+        if task.check_slot is not None and moment <= task.check_slot < end:
+            said = f"The slot of {self._say(task.check_slot)} is being checked."
+            return Explanation(moment, "checking", said)
+        span = checks.up_to(task.id, moment)
+        if span is None or span.through < moment:
+            span, run = checks.after(task.id, moment), self._books.runs.slot_after(task.id, moment - MILLISECOND)
+            if span is None or span.first >= end or (run and run.scheduled_at < end):
+                return None
+        slots = f"The slot of {self._say(span.first)} was"
+        if span.count > 1:
+            slots = f"The {span.count:,} slots from {self._say(span.first)} to {self._say(span.through)} were"
+        said = f"{slots} {_CHECKED.get(span.outcome, span.outcome)} ({span.code}): {span.message}"
+        downtime = self._say_downtime(max(moment, span.first)) if span.outcome == "missed" else None
+        return Explanation(moment, span.outcome, " ".join(filter(None, [said, downtime])))
+
     def outlook(self) -> str:
         task = self._task
         if task.status is not TaskStatus.RUNNING:
             return f"The task's status is now {task.status}. {task.reason or ''}".strip()
         times = upcoming(task, self._books.pauses.since(self._now), 1)
         if times:
-            return f"The next run is on {self._say(times[0])}."
+            return f"The next {'check' if task.spec.source else 'run'} is on {self._say(times[0])}."
         return "It is paused until `wakeful resume`." if task.next_slot else "No slot is to come."
 
     def _recorded(self, moment: datetime, run: Run) -> Explanation:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from wakeful.activation.checker import Checker
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
@@ -23,4 +24,5 @@ class Parts:
     clock: Clock
     ledger: Ledger
     supervisor: Supervisor
+    checker: Checker
     runtimes: Mapping[str, Runtime]

@@ -1,48 +1,67 @@
-"""What must be in place before a run may cost anything."""
+"""What a task's commands are given, and what must be in place before a run may cost anything.
+
+All of this reads files, so call it off the event loop: a workspace may be on a slow mount.
+"""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from wakeful.config.secrets import Secrets
+from wakeful.config.masking import Masker
+from wakeful.config.models import credentials
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
+from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
 from wakeful.processes.environment import read_env_file, secret_values
-from wakeful.runtimes.protocol import Runtime
 
 
-@dataclass(frozen=True)
-class Preflight:
-    problems: list[Problem]
-    granted: dict[str, str]
+@dataclass
+class Provision:
+    problems: list[Problem] = field(default_factory=list)
+    granted: dict[str, str] = field(default_factory=dict)
     """The variables that the task gives its commands."""
-    secret_values: list[str]
+    for_watch: dict[str, str] = field(default_factory=dict)
+    """The secrets that its watch names."""
+    hidden: list[str] = field(default_factory=list)
+
+    def masker(self, *more: str) -> Masker:
+        return Masker([*self.hidden, *more])
 
 
-def preflight(task: Task, runtimes: Mapping[str, Runtime], secrets: Secrets) -> Preflight:
-    """Reads files, so call it off the event loop: a workspace may be on a slow mount."""
+def preflight(task: Task, parts: Parts) -> Provision:
+    given = provision(task, parts)
+    if task.readable:
+        given.problems += parts.runtimes[task.spec.runtime].check(task.spec)
+    return given
+
+
+def provision(task: Task, parts: Parts) -> Provision:
     if not task.readable:
-        return Preflight([Problem(code="task_unreadable", message=task.reason or "")], {}, [])
-    spec = task.spec
-    problems = []
+        return Provision([Problem(code="task_unreadable", message=task.reason or "")])
+    spec, problems = task.spec, []
     if not os.path.isdir(spec.workspace):
         message = (
             f"The workspace {spec.workspace} is not a folder. Create it, or run "
             f"`wakeful task update {task.id} --workspace DIR`."
         )
         problems.append(Problem(code="workspace_missing", message=message))
-    problems += runtimes[spec.runtime].check(spec)
-
     try:
         from_file = read_env_file(spec.env_file) if spec.env_file else {}
     except WakefulError as error:
         problems.append(Problem(code=error.code, message=error.message))
         from_file = {}
-    stored = secrets.all()
-    for name in spec.secrets:
-        if name not in stored:
-            message = f"The secret {name} is not set. Run `wakeful secret set {name}`."
-            problems.append(Problem(code="secret_missing", message=message))
-    granted = from_file | spec.env | {name: stored.get(name, "") for name in spec.secrets}
-    return Preflight(problems, granted, [*stored.values(), *secret_values(from_file)])
+    stored, for_watch = parts.secrets.all(), spec.watch.secret_names if spec.watch else []
+    for name in sorted({*spec.secrets, *for_watch} - stored.keys()):
+        message = f"The secret {name} is not set. Run `wakeful secret set {name}`."
+        problems.append(Problem(code="secret_missing", message=message))
+    return Provision(
+        problems,
+        granted=from_file | spec.env | {name: stored.get(name, "") for name in spec.secrets},
+        for_watch={name: stored.get(name, "") for name in for_watch},
+        hidden=[
+            *stored.values(),
+            *secret_values(from_file),
+            *credentials(parts.settings.get(), parts.secrets),
+            *filter(None, (parts.owner_token, task.webhook_secret)),
+        ],
+    )

@@ -9,17 +9,19 @@ from pathlib import Path
 
 from wakeful.config.masking import Masker
 from wakeful.config.models import credentials
-from wakeful.domain.run import Outcome, Result, RunStatus
+from wakeful.domain.run import Outcome, Result, Run, RunStatus
 from wakeful.domain.times import format_duration, format_time
+from wakeful.domain.types import Problem
 from wakeful.engine.parts import Parts
-from wakeful.engine.preflight import Preflight, preflight
+from wakeful.engine.preflight import preflight
 from wakeful.engine.recorder import RunRecorder
 from wakeful.engine.settle import INTERRUPTED, Started, settle, wait_for_model
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
+from wakeful.processes.capture import Capture
 from wakeful.processes.environment import child_environment
 from wakeful.processes.scope import Scope
-from wakeful.runtimes.protocol import Job
+from wakeful.runtimes.protocol import LONGEST_OUTPUT, Job
 from wakeful.runtimes.script import run_command
 
 log = logging.getLogger(__name__)
@@ -31,8 +33,13 @@ _SETTLE_RETRY = 1.0
 class LiveRun:
     started: Started
     recorder: RunRecorder
+    scope: Scope
     token: str = field(default_factory=lambda: secrets.token_urlsafe(32))
     halted: Outcome | None = None
+    unverified: Outcome | None = None
+    stored: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when it is settled, or when `fault` has first prevented that."""
+    fault: LedgerFault | None = None
     work: asyncio.Task[Outcome] = field(init=False)
     settled: asyncio.Task[None] = field(init=False)
 
@@ -50,13 +57,14 @@ class Runner:
         self._closing = False
         self.live: dict[str, LiveRun] = {}
 
-    def launch(self, started: Started) -> None:
+    def launch(self, started: Started) -> LiveRun:
         parts = self._parts
-        live = LiveRun(started, RunRecorder(parts.ledger, parts.clock, started.run, started.task))
-        scope = parts.supervisor.scope()
-        live.work = asyncio.create_task(self._work(live, scope))
-        live.settled = asyncio.create_task(self._see_through(live, scope))
+        recorder = RunRecorder(parts.ledger, parts.clock, started.run, started.task)
+        live = LiveRun(started, recorder, parts.supervisor.scope())
+        live.work = asyncio.create_task(self._work(live))
+        live.settled = asyncio.create_task(self._see_through(live))
         self.live[started.run.id] = live
+        return live
 
     def holder_of(self, token: str) -> LiveRun | None:
         """The run whose token this is. A token dies when its run's work ends."""
@@ -66,11 +74,15 @@ class Runner:
         return None
 
     async def halt(self, run_ids: Collection[str], outcome: Outcome) -> None:
-        """End these runs, and return when their processes are gone and they are settled."""
+        """End these runs, and return when they are gone and settled. Raises if they cannot be."""
         ending = [self.live[run_id] for run_id in run_ids if run_id in self.live]
         for live in ending:
             live.halt(outcome)
-        await asyncio.gather(*(asyncio.shield(live.settled) for live in ending))
+        for live in ending:
+            await live.stored.wait()
+            if live.fault is not None and not live.settled.done():
+                message = f"{live.fault.message} The run has ended, and will be recorded then."
+                raise LedgerFault(live.fault.code, message)
 
     async def finished(self) -> None:
         if self.live:
@@ -78,9 +90,11 @@ class Runner:
 
     async def close(self) -> None:
         self._closing = True
-        await self.halt(list(self.live), INTERRUPTED)
+        for live in self.live.values():
+            live.halt(INTERRUPTED)
+        await self.finished()
 
-    async def _see_through(self, live: LiveRun, scope: Scope) -> None:
+    async def _see_through(self, live: LiveRun) -> None:
         run, timeout = live.started.run, live.started.task.spec.timeout
         too_long = Outcome.of(
             RunStatus.FAILED,
@@ -93,18 +107,20 @@ class Runner:
             if not live.work.done():
                 live.halt(too_long)
                 await asyncio.wait([live.work])
-            await scope.close()
+            await live.scope.close()
             await self._settle(live, _outcome(live))
         except Exception:
             log.exception("Run %s could not be settled; the next start will do it", run.id)
         finally:
             if self.live.get(run.id) is live:  # A run put back may have been started again.
                 del self.live[run.id]
+            live.stored.set()
             self._on_settled()
 
-    async def _work(self, live: LiveRun, scope: Scope) -> Outcome:
+    async def _work(self, live: LiveRun) -> Outcome:
         parts, run, spec = self._parts, live.started.run, live.started.task.spec
-        checked, live.recorder.mask = await asyncio.to_thread(self._check, live)
+        checked = await asyncio.to_thread(preflight, live.started.task, parts)
+        live.recorder.mask = checked.masker(live.token)
         if checked.problems:
             message = " ".join(problem.message for problem in checked.problems)
             return Outcome.of(RunStatus.BLOCKED, checked.problems[0].code, message)
@@ -113,19 +129,18 @@ class Runner:
             spec=spec,
             now=parts.clock.now(),
             last_run=live.started.last_run,
+            evidence=live.started.evidence,
             env=child_environment(spec.path, checked.granted | self._own_variables(live)),
-            folder=Path(parts.home.path("output", run.task_id, run.id)),
+            folder=self._folder(run),
             mask=live.recorder.mask,
-            scope=scope,
+            scope=live.scope,
             record=live.recorder,
         )
-        return await _verified(job, await parts.runtimes[spec.runtime].run(job))
+        live.unverified = await parts.runtimes[spec.runtime].run(job)
+        return await _verified(job, live.unverified)
 
-    def _check(self, live: LiveRun) -> tuple[Preflight, Masker]:
-        parts = self._parts
-        checked = preflight(live.started.task, parts.runtimes, parts.secrets)
-        keys = credentials(parts.settings.get(), parts.secrets)
-        return checked, Masker([*checked.secret_values, *keys, parts.owner_token, live.token])
+    def _folder(self, run: Run) -> Path:
+        return Path(self._parts.home.path("output", run.task_id, run.id))
 
     def _own_variables(self, live: LiveRun) -> dict[str, str]:
         run, last = live.started.run, live.started.last_run
@@ -146,7 +161,7 @@ class Runner:
     async def _settle(self, live: LiveRun, outcome: Outcome) -> None:
         parts, run = self._parts, live.recorder.run
         store_rest = await live.recorder.rest()
-        outcome = _masked(outcome, live.recorder.mask)
+        outcome = _fit_to_store(outcome, live.recorder.mask, self._folder(run))
         wait = parts.settings.get().offline_wait
 
         def finish(books: Books) -> None:
@@ -160,7 +175,9 @@ class Runner:
             try:
                 await parts.ledger.write(finish)
                 break
-            except LedgerFault:
+            except LedgerFault as fault:
+                live.fault = fault
+                live.stored.set()
                 if self._closing:
                     raise
                 self._on_settled()  # The dispatcher then finds the fault too, and reports it.
@@ -171,13 +188,18 @@ class Runner:
 
 def _outcome(live: LiveRun) -> Outcome:
     if live.work.cancelled():
-        return live.halted or INTERRUPTED
-    if (error := live.work.exception()) is None:
+        halted = live.halted or INTERRUPTED
+        if live.unverified is None or halted.error is None:
+            return halted
+        message = f"Its work was done, but not its --verify. {halted.error.message}"
+        error = Problem(code=halted.error.code, message=message)
+        return Outcome(halted.status, output=live.unverified.output, error=error)
+    if (raised := live.work.exception()) is None:
         return live.work.result()
-    if isinstance(error, OSError):
-        return Outcome.of(RunStatus.FAILED, "system_error", f"The system refused: {error}.")
-    log.error("Run %s broke", live.started.run.id, exc_info=error)
-    message = f"Wakeful itself failed ({type(error).__name__}). See `wakeful host logs`."
+    if isinstance(raised, OSError):
+        return Outcome.of(RunStatus.FAILED, "system_error", f"The system refused: {raised}.")
+    log.error("Run %s broke", live.started.run.id, exc_info=raised)
+    message = f"Wakeful itself failed ({type(raised).__name__}). See `wakeful host logs`."
     return Outcome.of(RunStatus.FAILED, "internal_error", message)
 
 
@@ -193,11 +215,18 @@ async def _verified(job: Job, outcome: Outcome) -> Outcome:
     return replace(outcome, result=Result(status="failure", summary=summary))
 
 
-def _masked(outcome: Outcome, mask: Masker) -> Outcome:
+def _fit_to_store(outcome: Outcome, mask: Masker, folder: Path) -> Outcome:
+    def fit(text: str, limit: int, name: str) -> str:
+        if len(text) <= limit + 1000:  # With room for the note of a cut already made.
+            return mask(text)
+        capture = Capture(limit, folder / name, mask)
+        capture.feed(text.encode(errors="replace"))
+        return capture.close()
+
     result, error = outcome.result, outcome.error
     return Outcome(
         outcome.status,
-        result and result.model_copy(update={"summary": mask(result.summary)}),
-        outcome.output and mask(outcome.output),
-        error and error.model_copy(update={"message": mask(error.message)}),
+        result and result.model_copy(update={"summary": fit(result.summary, 1000, "summary")}),
+        outcome.output and fit(outcome.output, LONGEST_OUTPUT, "output"),
+        error and error.model_copy(update={"message": fit(error.message, 4000, "error")}),
     )

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from wakeful.domain import lifecycle
-from wakeful.domain.run import WORKLESS, Outcome, Run, RunStatus
+from wakeful.domain.run import WORKLESS, Cause, Outcome, Run, RunStatus
 from wakeful.domain.slots import PAUSED
 from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import say_duration, say_time
 from wakeful.domain.types import Problem
+from wakeful.domain.evidence import Evidence
+from wakeful.engine import events
 from wakeful.engine.claim import editing, say_withdrawn
 from wakeful.engine.clock import Clock
 from wakeful.ledger.ledger import Books
@@ -27,6 +29,7 @@ class Started:
     run: Run
     task: Task
     last_run: Run | None
+    evidence: list[Evidence]
 
 
 def start_waiting(books: Books, clock: Clock, host: str, room: int) -> list[Started]:
@@ -38,16 +41,23 @@ def start_waiting(books: Books, clock: Clock, host: str, room: int) -> list[Star
         for run in waiting:
             task = books.tasks.get(run.task_id)
             assert task is not None
-            if run.is_slot and task.status is not TaskStatus.RUNNING:
+            if not run.by_hand and task.status is not TaskStatus.RUNNING:
                 settle(books, clock, run, Outcome(RunStatus.SKIPPED, error=say_withdrawn(task)))
-            elif run.is_slot and pause_at(now, task, pauses):
+            elif not run.by_hand and pause_at(now, task, pauses):
                 settle(books, clock, run, Outcome(RunStatus.SKIPPED, error=PAUSED))
             else:
                 run.status, run.started_at, run.host = RunStatus.RUNNING, now, host
                 run.runtime, run.ready_at, run.error = task.spec.runtime, None, None
                 if books.runs.save(run, was=RunStatus.QUEUED):
-                    started.append(Started(run, task, books.runs.last_executed(task.id)))
+                    started.append(_brief(books, run, task))
     return started
+
+
+def _brief(books: Books, run: Run, task: Task) -> Started:
+    if task.spec.has_events:
+        events.hand_over(books, run)
+    evidence = [] if run.cause is Cause.MANUAL else books.events.of_run(run.id)
+    return Started(run, task, books.runs.last_executed(task.id), evidence)
 
 
 def settle(books: Books, clock: Clock, run: Run, outcome: Outcome) -> None:
@@ -60,6 +70,16 @@ def settle(books: Books, clock: Clock, run: Run, outcome: Outcome) -> None:
         return
     with editing(books, task, clock) as now:
         lifecycle.count(task, settled)
+        pending = task.state.pending_activation
+        if pending is not None and pending.run_id == run.id and outcome.status not in WORKLESS:
+            task.state.settle_pending(now)
+    if task.spec.has_events:
+        if run.status is RunStatus.QUEUED:  # Cancelled or paused: its events go down with it.
+            events.hand_over(books, run, everything=True)
+        elif outcome.status in WORKLESS:
+            books.events.put_back(run.id)
+        events.queue_if_woken(books, task, now)
+    events.tell_followers(books, task, settled, now)
     if run.session_id is not None:
         books.logs.archive_session(run.session_id, now)
 

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from wakeful import __version__
+from wakeful.activation.checker import Checker
 from wakeful.api.app import create_app
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
@@ -45,6 +46,8 @@ async def assemble(home: Home, url: str, clock: Clock, umask: int = -1) -> Async
         stack.callback(supervisor.close)
         ledger = Ledger(home.database, settings.get().database_url)
         stack.push_async_callback(ledger.close)
+        checker = Checker(supervisor)
+        stack.push_async_callback(checker.close)
         yield Parts(
             name=tenancy.host_name(home),
             url=url,
@@ -55,6 +58,7 @@ async def assemble(home: Home, url: str, clock: Clock, umask: int = -1) -> Async
             clock=clock,
             ledger=ledger,
             supervisor=supervisor,
+            checker=checker,
             runtimes={
                 "script": ScriptRuntime(),
                 "builtin": BuiltinRuntime(settings, secrets, supervisor),

@@ -11,6 +11,8 @@ from sqlalchemy import Connection
 
 from wakeful.ledger import connect
 from wakeful.ledger.absences import Pauses, Uptime
+from wakeful.ledger.checks import Checks
+from wakeful.ledger.events import Events
 from wakeful.ledger.faults import LedgerFault, as_fault
 from wakeful.ledger.logs import Logs
 from wakeful.ledger.runs import Runs
@@ -29,6 +31,8 @@ class Books:
         self.tasks = Tasks(connection)
         self.runs = Runs(connection, self.touched_runs)
         self.logs = Logs(connection, self.touched_runs)
+        self.checks = Checks(connection)
+        self.events = Events(connection)
         self.pauses = Pauses(connection)
         self.uptime = Uptime(connection)
         self.savepoint = connection.begin_nested

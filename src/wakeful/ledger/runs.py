@@ -45,13 +45,17 @@ class Runs:
 
     def add(self, run: Run) -> None:
         """Fails if the run's slot already has a row: nothing runs twice."""
-        slot = run.scheduled_at if run.is_slot else None
-        self._db.execute(_INSERT, {"id": run.id, "slot": slot, **_columns(run)})
+        self._db.execute(_INSERT, {"id": run.id, **_columns(run)})
 
     def save(self, run: Run, *, was: RunStatus) -> bool:
         """Store the run only if its status is still `was`. False if someone else moved it."""
         self._touched.add(run.id)
         return self._db.execute(_MOVE, {"run": run.id, "was": was, **_columns(run)}).rowcount == 1
+
+    def free_slots(self, task_id: str, after: datetime) -> None:
+        """The rows stay in the history, but no longer hold their slots."""
+        later = update(runs).where(runs.c.task_id == task_id, runs.c.slot > after)
+        self._db.execute(later.values(slot=None))
 
     def get(self, run_id: str) -> Run | None:
         return self._one(_GET, id=run_id)
@@ -93,6 +97,14 @@ class Runs:
     def all_live(self, task_ids: Collection[str]) -> list[Run]:
         return self._all(_BRIEF.where(runs.c.task_id.in_(task_ids), runs.c.status.in_(LIVE)))
 
+    def usual_usage(self, task_id: str) -> tuple[float | None, float | None]:
+        """The tokens and dollars of an average recent run, where known."""
+        tokens = (runs.c.input_tokens + runs.c.output_tokens).label("tokens")
+        recent = select(tokens, runs.c.cost_usd).order_by(runs.c.seq.desc()).limit(20)
+        done = recent.where(runs.c.task_id == task_id, runs.c.status == RunStatus.COMPLETED).subquery()
+        means = self._db.execute(select(func.avg(done.c.tokens), func.avg(done.c.cost_usd))).one()
+        return means[0] and float(means[0]), means[1]
+
     def live_counts(self) -> dict[str, int]:
         query = select(runs.c.status, func.count()).where(runs.c.status.in_(LIVE))
         return dict(iter(self._db.execute(query.group_by(runs.c.status))))
@@ -114,7 +126,7 @@ class Runs:
 _PLAIN = (
     *("task_id", "runtime", "scheduled_at", "count", "through", "covers_from", "retry_of"),
     *("ready_at", "offline_since", "started_at", "finished_at"),
-    *("session_id", "model", "host", "output"),
+    *("slot", "by_hand", "session_id", "model", "host", "output"),
 )
 
 

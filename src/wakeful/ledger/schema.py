@@ -2,6 +2,7 @@
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     Double,
     ForeignKey,
@@ -39,7 +40,7 @@ tasks = Table(
     Column("seq", Sequence, primary_key=True),
     Column("id", AnyText, nullable=False, unique=True),
     Column("name", AnyText, nullable=False, index=True),
-    Column("runtime", Text, nullable=False),
+    Column("lane", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("reason", AnyText),
     Column("created_at", Moment, nullable=False),
@@ -49,9 +50,15 @@ tasks = Table(
     Column("last_slot", Moment),
     Column("due_at", Moment, index=True),
     Column("executions", BigInteger, nullable=False),
+    Column("check_slot", Moment, index=True),
+    Column("recheck_at", Moment),
+    Column("after_task", Text, index=True),
+    Column("on_file", AnyText, index=True),
+    Column("webhook_secret", Text),
+    Column("state", Text),
     Column("spec", Text, nullable=False),
     Column("search", AnyText, nullable=False),
-    Index(None, "runtime", "due_at"),
+    Index(None, "lane", "due_at"),
     Index(None, "status", "seq"),
 )
 
@@ -80,7 +87,8 @@ runs = Table(
     Column("seq", Sequence, primary_key=True),
     Column("id", AnyText, nullable=False, unique=True),
     _owner("task_id", "tasks.id"),
-    Column("slot", Moment),  # Null for a run by hand, which the unique key then leaves alone.
+    Column("slot", Moment),  # Null for an event or a run by hand, which the key leaves alone.
+    Column("by_hand", Boolean, nullable=False),
     Column("cause", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("runtime", Text, nullable=False),
@@ -108,6 +116,40 @@ runs = Table(
     Index(None, "task_id", "seq"),
     Index(None, "task_id", "status", "seq"),
     Index(None, "status", "seq"),
+)
+
+checks = Table(
+    "checks",
+    metadata,
+    _owner("task_id", "tasks.id", key=True),
+    Column("first", Moment, primary_key=True),
+    Column("through", Moment, nullable=False),
+    Column("count", BigInteger, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("code", Text, nullable=False),
+    Column("message", AnyText, nullable=False),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("seq", Sequence, primary_key=True),
+    _owner("task_id", "tasks.id"),
+    Column("run_id", Text, index=True),
+    Column("cause", Text, nullable=False),
+    Column("key", AnyText),
+    Column("wakes", Boolean, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("evidence", Text, nullable=False),
+    UniqueConstraint("task_id", "key"),
+    Index(None, "task_id", "run_id", "seq"),
+)
+
+file_baselines = Table(
+    "file_baselines",
+    metadata,
+    _owner("task_id", "tasks.id", key=True),
+    Column("baseline", Text, nullable=False),
 )
 
 sessions = Table(

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, or_, select,
 from wakeful.domain.schedule import Schedule
 from wakeful.domain.spec import RuntimeName, TaskSpec
 from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.trigger_state import TriggerState
 from wakeful.ledger.pages import Page, newest_first
 from wakeful.ledger.schema import task_changes, task_tags, tasks
 
@@ -22,8 +23,10 @@ _SELECT = select(*(column for column in tasks.c if column is not tasks.c.search)
 _GET = _SELECT.where(tasks.c.id == bindparam("id"))
 _DUE = _SELECT.where(tasks.c.due_at <= bindparam("now")).order_by(tasks.c.due_at)
 _DUE = _DUE.limit(bindparam("limit"))
-_SOONEST = _SELECT.where(tasks.c.runtime == bindparam("runtime"), tasks.c.due_at.is_not(None))
+_SOONEST = _SELECT.where(tasks.c.lane == bindparam("lane"), tasks.c.due_at.is_not(None))
 _SOONEST = _SOONEST.order_by(tasks.c.due_at).limit(1)
+_FOLLOWING = _SELECT.where(tasks.c.after_task == bindparam("id"))
+_CHECKING = select(tasks.c.id).where(tasks.c.check_slot.is_not(None)).order_by(tasks.c.check_slot)
 _INSERT = insert(tasks)
 _UPDATE = update(tasks).where(tasks.c.id == bindparam("task"))
 _NOTE = insert(task_changes)
@@ -73,9 +76,19 @@ class Tasks:
         return [_load(row) for row in self._db.execute(_DUE, {"now": now, "limit": limit})]
 
     def soonest(self) -> list[tuple[datetime, Task]]:
-        """For each runtime, the task that is due first."""
-        rows = [self._db.execute(_SOONEST, {"runtime": r}).first() for r in get_args(RuntimeName)]
+        """The task that is due first among those that always wake a model, and among the rest."""
+        rows = [self._db.execute(_SOONEST, {"lane": lane}).first() for lane in ("model", "other")]
         return [(row.due_at, _load(row)) for row in rows if row]
+
+    def awaiting_check(self) -> list[str]:
+        return list(self._db.execute(_CHECKING).scalars())
+
+    def following(self, task_id: str) -> list[Task]:
+        return [_load(row) for row in self._db.execute(_FOLLOWING, {"id": task_id})]
+
+    def woken_by_files(self) -> list[Task]:
+        query = _SELECT.where(tasks.c.on_file.is_not(None), tasks.c.status == TaskStatus.RUNNING)
+        return [_load(row) for row in self._db.execute(query)]
 
     def coming(self, limit: int) -> list[Task]:
         query = _SELECT.where(tasks.c.due_at.is_not(None)).order_by(tasks.c.due_at).limit(limit)
@@ -130,17 +143,25 @@ class Tasks:
             self._db.execute(insert(task_tags), rows)
 
 
-_STATE = ("reason", "created_at", "updated_at", "anchor", "next_slot", "last_slot", "executions")
+_STATE = (
+    *("reason", "created_at", "updated_at", "anchor", "next_slot", "last_slot", "executions"),
+    *("check_slot", "recheck_at", "webhook_secret"),
+)
 
 
 def _state(task: Task) -> dict[str, Any]:
-    return {name: getattr(task, name) for name in (*_STATE, "status", "due_at")}
+    state = {name: getattr(task, name) for name in (*_STATE, "status", "due_at")}
+    if task.readable:  # A damaged row keeps what it had.
+        state["state"] = task.state.model_dump_json() if task.spec.source else None
+    return state
 
 
 def _definition(spec: TaskSpec) -> dict[str, Any]:
     return {
         "name": spec.name,
-        "runtime": spec.runtime,
+        "lane": "model" if spec.prompt is not None and spec.source is None else "other",
+        "after_task": spec.after_task,
+        "on_file": spec.on_file,
         "spec": spec.model_dump_json(),
         # Folded here, since the databases disagree on letter case beyond ASCII.
         "search": f"{spec.name}\n{spec.prompt or spec.script}".casefold(),
@@ -152,9 +173,11 @@ def _load(row: Any) -> Task:
     try:
         spec = TaskSpec.model_validate_json(row.spec)
         Schedule(spec, row.anchor)
+        if row.state is not None:
+            state["state"] = TriggerState.model_validate_json(row.state)
         return Task(spec=spec, status=TaskStatus(row.status), **state)
     except (ValueError, LookupError):
         # One damaged row must not hide the others, nor itself.
-        state |= {"reason": UNREADABLE, "next_slot": None}
+        state |= {"reason": UNREADABLE, "next_slot": None, "check_slot": None, "recheck_at": None}
         status = TaskStatus.ARCHIVED if row.status == TaskStatus.ARCHIVED else TaskStatus.BLOCKED
         return Task(spec=TaskSpec(name=row.name), status=status, readable=False, **state)

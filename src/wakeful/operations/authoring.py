@@ -9,10 +9,14 @@ from wakeful.domain.compose import check_action, check_interval, compose
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import option
+from wakeful.domain.trigger import Watch
+from wakeful.engine.events import refuse_cycle
+from wakeful.engine.lookup import find_task
+from wakeful.ledger.ledger import Books
 from wakeful.errors import WakefulError
 from wakeful.operations import origin
 from wakeful.operations.declare import Call, operation
-from wakeful.operations.receipt import TaskReply, task_reply
+from wakeful.operations.receipt import TaskReply, task_reply, webhook_of
 from wakeful.operations.views import NamedTask
 
 _BAD_CHOICES = (
@@ -21,6 +25,7 @@ _BAD_CHOICES = (
     *("time_invalid", "time_in_past", "time_nonexistent", "time_ambiguous"),
     *("interval_too_short", "jitter_too_long", "active_hours_invalid", "schedule_never_fires"),
     *("model_invalid", "tool_unknown", "env_invalid", "path_invalid"),
+    *("activation_conflict", "trigger_invalid", "watch_invalid", "task_cycle"),
 )
 
 
@@ -69,7 +74,7 @@ async def create_direct(call: Call, given: CreateTask) -> TaskReply:
 @operation(
     "task update",
     'wakeful task update brief --cron "30 7 * * mon-fri" --clear model',
-    fails=("task_not_found", "field_unknown", *_BAD_CHOICES),
+    fails=("task_not_found", "field_unknown", "activation_pending", *_BAD_CHOICES),
 )
 async def update(call: Call, given: UpdateTask) -> TaskReply:
     """Change a task, with effect from its next run.
@@ -80,14 +85,18 @@ async def update(call: Call, given: UpdateTask) -> TaskReply:
     if not given.model_fields_set - {"id", "origin"}:
         raise WakefulError("input_invalid", "Nothing to change. Give a flag, or --clear FIELD.")
 
-    def revise(task: Task, now: datetime) -> None:
+    engine = call.engine
+    old = await engine.ledger.read(lambda books: find_task(books, given.id))
+    await _vet(call, old.spec, _spec(call, old.id, old.spec, given, engine.clock.now()))
+
+    def revise(books: Books, task: Task, now: datetime) -> None:
         spec = _spec(call, task.id, task.spec, given, now)
+        _link(books, task.id, spec, given)
         if spec != task.spec:
             lifecycle.revise(task, spec, now)
 
-    done = await call.engine.change(given.id, revise)
-    _make_managed_workspace(call, done.task)
-    return await task_reply(call.engine, "update", done.task, changed=done.changed)
+    done = await engine.edit(old.id, revise)
+    return await _reply(call, "update", done.task, given, changed=done.changed)
 
 
 async def _create(call: Call, given: AddTask | CreateTask, name: str, *, enable: bool) -> TaskReply:
@@ -95,19 +104,46 @@ async def _create(call: Call, given: AddTask | CreateTask, name: str, *, enable:
     task = lifecycle.create(
         TaskSpec(name=given.name, tz=origin.default_zone(given.origin, given.tz)), now
     )
-    task.spec = _spec(call, task.id, task.spec, given, now)
+    blank, task.spec = task.spec, _spec(call, task.id, task.spec, given, now)
+    await _vet(call, blank, task.spec)
+    if given.after_task is not None:
+        await call.engine.ledger.read(lambda books: _link(books, task.id, task.spec, given))
+    _make_managed_workspace(call, task)  # Before a first slot can come.
+    return await _reply(call, name, await call.engine.create(task, enable=enable), given, changed=True)
+
+
+async def _reply(call: Call, name: str, task: Task, given: TaskChoices, *, changed: bool) -> TaskReply:
     _make_managed_workspace(call, task)
-    task = await call.engine.create(task, enable=enable)
-    return await task_reply(call.engine, name, task, changed=True)
+    reply = await task_reply(call.engine, name, task, changed=changed)
+    reply.webhook = webhook_of(call.engine, task) if given.on_webhook else None
+    return reply
+
+
+async def _vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
+    """Refuse now what could only ever fail later."""
+    checker = call.engine.parts.checker
+    if spec.source is not None and spec.source != old.source:
+        await checker.validate(spec.source)
+    if spec.on_file is not None and spec.on_file != old.on_file:
+        await checker.validate(Watch(kind="file", target=spec.on_file))
+
+
+def _link(books: Books, task_id: str, spec: TaskSpec, given: TaskChoices) -> None:
+    """Name the earlier task by its id, which outlasts a renaming."""
+    if given.after_task is not None:
+        earlier = find_task(books, given.after_task)
+        refuse_cycle(books, task_id, earlier)
+        spec.after_task = earlier.id
 
 
 def _spec(call: Call, task_id: str, base: TaskSpec, given: TaskChoices, now: datetime) -> TaskSpec:
     spec = compose(base, given, now, getattr(given, "clear", None) or ())
     check_action(spec)
-    if (spec.every, spec.runtime) != (base.every, base.runtime):
+    if (spec.every, spec.runtime, spec.source) != (base.every, base.runtime, base.source):
         check_interval(spec, call.engine.parts.settings.get().min_interval)
     spec.workspace = spec.workspace or origin.default_workspace(call, given.origin, task_id)
-    if not spec.path or given.script is not None:  # A script is written for its author's PATH.
+    # A command is written for its author's PATH.
+    if not spec.path or given.script or given.trigger or given.watch_command:
         spec.path = origin.default_path(call, given.origin)
     return spec
 

@@ -36,6 +36,8 @@ class Operation:
     reads: bool = False
     for_runs: bool = False
     """Whether a run's own token may call it."""
+    slow: bool = False
+    """Whether it may take minutes, so that a client should not give up on it."""
     confirm: str | None = None
     """What the CLI asks first."""
 

@@ -119,7 +119,7 @@ async def preview(call: Call, given: Preview) -> Times:
         zone = canonical_zone(given.tz or task.spec.tz)
         after = parse_time(given.after, zone, now) if given.after else now
         _rehearse(task, compose(task.spec, given, min(now, after)), now, after)
-        if given.id is None and not (task.spec.repeats or task.spec.is_one_off):
+        if given.id is None and not task.spec.is_scheduled:
             raise WakefulError("input_invalid", "Name a task, or give --cron, --every or --at.")
         times = upcoming(task, books.pauses.since(after) if given.id else [], given.count)
         words = task.schedule.describe()

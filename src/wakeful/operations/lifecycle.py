@@ -1,6 +1,10 @@
 """Enabling, stopping and ending tasks."""
 
+from datetime import datetime
+
 from wakeful.domain import lifecycle
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.ledger.ledger import Books
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Changed
 from wakeful.errors import WakefulError
@@ -48,7 +52,17 @@ async def rerun(call: Call, given: NamedTask) -> TaskReply:
 
     Its count of executions starts again, and a one-off whose time has passed fires now.
     """
-    return await _reply(call, "rerun", await call.engine.change(given.id, lifecycle.rerun))
+
+    def rearm(books: Books, task: Task, now: datetime) -> None:
+        # Only a person can say which of two clock readings was the wrong one.
+        if task.is_ahead_of(now):
+            books.runs.free_slots(task.id, now)
+            books.checks.forget(task.id, now)
+            task.last_slot, task.status = None, TaskStatus.STOPPED
+            task.anchor = min(task.anchor, now)
+        lifecycle.rerun(task, now)
+
+    return await _reply(call, "rerun", await call.engine.edit(given.id, rearm))
 
 
 @operation("task archive", "wakeful task archive backup", fails=_NOT_FOUND)

@@ -1,6 +1,7 @@
 """The receipt: what a command did to a task, what that means, and what stands in its way."""
 
 import asyncio
+from collections.abc import Iterator
 from typing import Literal
 
 from wakeful.domain.slots import upcoming
@@ -9,10 +10,12 @@ from wakeful.domain.times import say_time
 from wakeful.domain.types import Instant, Model
 from wakeful.engine.engine import Engine
 from wakeful.engine.preflight import preflight
-from wakeful.operations.views import ExecutionState, Surroundings, TaskView, task_view
+from wakeful.ledger.ledger import Books
+from wakeful.operations.views import ExecutionState, Surroundings, TaskView, task_view, webhook_url
 
 _ACTIVITY = {
     "idle": "nothing is executing now",
+    "checking": "it is checking for news",
     "queued": "a run is waiting to start",
     "running": "a run is executing now",
     "stopping": "a run is being ended",
@@ -46,14 +49,37 @@ class Receipt(Model):
     warnings: list[str]
 
 
+class Webhook(Model):
+    url: str
+    secret: str
+
+
+class Savings(Model):
+    """The estimates are the calls avoided times what the task's recent runs used."""
+
+    checks_made: int
+    model_calls_avoided: int
+    estimated_tokens_saved: int | None
+    estimated_usd_saved: float | None
+
+
 class TaskReply(Model):
     task: TaskView
     receipt: Receipt
+    savings: Savings | None
+    webhook: Webhook | None = None
+    """Given by the command that makes it, and by `task webhook`."""
 
 
 async def task_reply(engine: Engine, operation: str, task: Task, *, changed: bool) -> TaskReply:
     now = engine.clock.now()
-    around = await engine.ledger.read(lambda books: Surroundings.read(books, [task], now))
+    around, savings, waking = await engine.ledger.read(
+        lambda books: (
+            Surroundings.read(books, [task], now),
+            _savings(books, task),
+            list(_waking_warnings(engine, books, task)),
+        )
+    )
     view = task_view(engine, task, around)
     receipt = Receipt(
         operation=operation,
@@ -66,15 +92,49 @@ async def task_reply(engine: Engine, operation: str, task: Task, *, changed: boo
         next_executions=upcoming(task, around.pauses, 3),
         execution_state=view.execution_state,
         result_access=ResultAccess(inspect_runs_command=f"wakeful task runs {task.id} --full"),
-        warnings=await _warnings(engine, task, around),
+        warnings=[*await _warnings(engine, task, around), *waking],
     )
-    return TaskReply(task=view, receipt=receipt)
+    return TaskReply(task=view, receipt=receipt, savings=savings)
+
+
+def webhook_of(engine: Engine, task: Task) -> Webhook | None:
+    secret = task.webhook_secret
+    return Webhook(url=webhook_url(engine, task), secret=secret) if secret else None
+
+
+def _savings(books: Books, task: Task) -> Savings | None:
+    if task.spec.source is None:
+        return None
+    avoided = task.state.quiet_count if task.spec.prompt else 0
+    tokens, dollars = books.runs.usual_usage(task.id)
+    return Savings(
+        checks_made=task.state.check_count,
+        model_calls_avoided=avoided,
+        estimated_tokens_saved=None if tokens is None else round(tokens * avoided),
+        estimated_usd_saved=None if dollars is None else round(dollars * avoided, 4),
+    )
+
+
+def _waking_warnings(engine: Engine, books: Books, task: Task) -> Iterator[str]:
+    spec, state = task.spec, task.state
+    if spec.source is not None and not spec.is_scheduled:
+        yield "It has no schedule, so it checks only on `wakeful task check-now`. Add --every."
+    if state.last_error and state.backoff_until and task.status is TaskStatus.RUNNING:
+        until = say_time(state.backoff_until, spec.tz)
+        yield f"Its last check failed, so the next waits until {until}: {state.last_error.message}"
+    if spec.after_task is not None and books.tasks.get(spec.after_task) is None:
+        yield f"The task that it follows, {spec.after_task}, is deleted. Change --after-task."
+    if trouble := engine.files.troubles.get(task.id):
+        yield f"Its --on-file sees nothing: {trouble}"
 
 
 def _meaning(task: Task, state: ExecutionState) -> str:
     standing = _STANDING[task.status]
-    if task.status is TaskStatus.RUNNING and not (task.spec.repeats or task.spec.is_one_off):
-        standing = "It has no schedule, and runs only by `wakeful task run-now`"
+    if task.status is TaskStatus.RUNNING and not task.spec.is_scheduled:
+        by_hand = "It has no schedule, and runs only by `wakeful task run-now`"
+        standing = "Waiting for events" if task.spec.has_events else by_hand
+    elif task.recheck_at is not None:
+        standing = "Blocked until a check succeeds"
     return f"{standing}; {_ACTIVITY[state]}. {task.reason or ''}".strip()
 
 
@@ -82,10 +142,15 @@ async def _warnings(engine: Engine, task: Task, around: Surroundings) -> list[st
     if task.status is TaskStatus.ARCHIVED:
         return []
     parts = engine.parts
-    checked = await asyncio.to_thread(preflight, task, parts.runtimes, parts.secrets)
+    checked = await asyncio.to_thread(preflight, task, parts)
     warnings = [f"Its runs will be blocked: {problem.message}" for problem in checked.problems]
     if trouble := engine.dispatcher.trouble:
         warnings.append(f"It will not fire: {trouble.message}")
+    if task.last_slot and task.is_ahead_of(around.now):
+        warnings.append(
+            f"Its slots are on record up to {say_time(task.last_slot, task.spec.tz)}, and none "
+            f"runs twice. If the clock was wrong then, use `wakeful task rerun {task.id}`."
+        )
     if pause := pause_at(around.now, task, around.pauses):
         until = say_time(pause.until, task.spec.tz) if pause.until else "`wakeful resume`"
         warnings.append(f"It is paused until {until}. Slots before then are skipped.")

@@ -2,6 +2,7 @@
 
 from pydantic import SerializeAsAny
 
+from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import LIVE, Entry, Run, Session
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import CANCELLED
@@ -11,7 +12,7 @@ from wakeful.ledger.ledger import Books
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 from wakeful.operations.views import FullRunView, NamedTask, Reference, RunView, run_view
 
-_CANNOT_QUEUE = ("overlap", "task_state_invalid")
+_CANNOT_QUEUE = ("overlap", "task_state_invalid", "activation_pending")
 
 
 class NamedRun(Model):
@@ -36,6 +37,7 @@ class Retry(Waiting, NamedRun):
 
 class RunReply(Model):
     run: FullRunView
+    evidence: list[Evidence]
 
 
 class ListRuns(Paged):
@@ -68,7 +70,8 @@ class Log(Model):
 async def run_now(call: Call, given: RunNow) -> RunReply:
     """Execute a task once, now.
 
-    Its status and schedule stay as they are, even if it is stopped or paused.
+    Its status and schedule stay as they are, even if it is stopped or paused. Its detector or watch
+    is not asked, and its checkpoint does not move.
     """
     return await _reply(call, (await call.engine.run_now(given.id)).id, wait=given.wait)
 
@@ -142,7 +145,7 @@ async def cancel(call: Call, given: NamedRun) -> RunReply:
 async def retry(call: Call, given: Retry) -> RunReply:
     """Do a run's work again, as a new run of the task as it now stands.
 
-    The earlier run stays in the history.
+    It gets the same evidence. The earlier run stays in the history.
     """
     return await _reply(call, (await call.engine.retry(given.id)).id, wait=given.wait)
 
@@ -150,7 +153,9 @@ async def retry(call: Call, given: Retry) -> RunReply:
 async def _reply(call: Call, run_id: str, *, wait: bool = False) -> RunReply:
     def read(books: Books) -> RunReply | None:
         run = find_run(books, run_id)
-        return None if wait and run.status in LIVE else RunReply(run=_view(books, run))
+        if wait and run.status in LIVE:
+            return None
+        return RunReply(run=_view(books, run), evidence=books.events.of_run(run.id))
 
     return await call.engine.ledger.until(run_id, read)
 

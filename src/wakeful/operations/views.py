@@ -10,11 +10,13 @@ from wakeful.domain.run import Cause, Result, Run, RunStatus, Usage
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import RuntimeName, TaskSpec
 from wakeful.domain.task import Pause, Task, TaskStatus
+from wakeful.domain.evidence import Evidence
+from wakeful.domain.trigger_state import TriggerState
 from wakeful.domain.types import Instant, Model, Problem, option
 from wakeful.engine.engine import Engine
 from wakeful.ledger.ledger import Books
 
-ExecutionState = Literal["idle", "queued", "running", "stopping"]
+ExecutionState = Literal["idle", "checking", "queued", "running", "stopping"]
 Reference = Annotated[str, Field(max_length=200)]
 
 
@@ -63,6 +65,9 @@ class TaskView(TaskSpec):
     schedule: str
     next_execution_at: Instant | None
     executions: int
+    trigger_state: TriggerState | None
+    webhook_url: str | None
+    waiting_events: int
     last_run: RunView | None
     created_at: Instant
     updated_at: Instant
@@ -75,19 +80,21 @@ class TaskView(TaskSpec):
 
 @dataclass(frozen=True)
 class Surroundings:
-    """What the views of some tasks need besides the tasks themselves, read in three queries."""
+    """What the views of some tasks need besides the tasks themselves, read in a few queries."""
 
     now: datetime
     pauses: list[Pause]
     live: dict[str, Run]
     latest: dict[str, Run]
+    waiting_events: dict[str, int]
 
     @classmethod
     def read(cls, books: Books, tasks: list[Task], now: datetime) -> "Surroundings":
         ids = [task.id for task in tasks]
         live = sorted(books.runs.all_live(ids), key=lambda run: run.status is RunStatus.RUNNING)
         by_task = {run.task_id: run for run in live}
-        return cls(now, books.pauses.since(now), by_task, books.runs.latest(ids))
+        waiting = books.events.waiting_counts(ids) if any(t.spec.has_events for t in tasks) else {}
+        return cls(now, books.pauses.since(now), by_task, books.runs.latest(ids), waiting)
 
 
 def task_view(engine: Engine, task: Task, around: Surroundings) -> TaskView:
@@ -97,19 +104,26 @@ def task_view(engine: Engine, task: Task, around: Surroundings) -> TaskView:
         id=task.id,
         status=task.status,
         status_reason=task.reason,
-        execution_state=_execution_state(engine, around.live.get(task.id)),
+        execution_state=_execution_state(engine, task, around.live.get(task.id)),
         schedule=task.schedule.describe(),
         next_execution_at=next(iter(upcoming(task, around.pauses, 1)), None),
         executions=task.executions,
+        trigger_state=task.state if task.spec.source else None,
+        webhook_url=webhook_url(engine, task) if task.spec.on_webhook else None,
+        waiting_events=around.waiting_events.get(task.id, 0),
         last_run=run_view(latest, task.spec.name, full=False) if latest else None,
         created_at=task.created_at,
         updated_at=task.updated_at,
     )
 
 
-def _execution_state(engine: Engine, run: Run | None) -> ExecutionState:
+def webhook_url(engine: Engine, task: Task) -> str:
+    return f"{engine.parts.url}/hooks/{task.id}"
+
+
+def _execution_state(engine: Engine, task: Task, run: Run | None) -> ExecutionState:
     if run is None:
-        return "idle"
+        return "checking" if task.check_slot or task.id in engine.checks.live else "idle"
     if run.status is RunStatus.QUEUED:
         return "queued"
     live = engine.runner.live.get(run.id)

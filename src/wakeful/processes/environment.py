@@ -27,6 +27,7 @@ _USUAL_FOLDERS = (
     os.path.dirname(sys.executable),
 )
 _LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+_LOCALE_NAME = re.compile("LANG$|LC_")
 _LARGEST_ENV_FILE = 128 * 1024
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|DSN", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
@@ -38,7 +39,8 @@ def child_environment(path: str = "", granted: Mapping[str, str] | None = None) 
         **{name: os.environ[name] for name in _INHERITED if name in os.environ},
         "PATH": os.pathsep.join(folders),
         "LANG": _LOCALE,
-        "LC_ALL": _LOCALE,
+        # It would override a locale that the task chose.
+        **({} if any(map(_LOCALE_NAME.match, granted or ())) else {"LC_ALL": _LOCALE}),
         "PYTHONUTF8": "1",
         "PYTHONIOENCODING": "utf-8",
         **(granted or {}),

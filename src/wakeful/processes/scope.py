@@ -70,6 +70,7 @@ class Scope:
         self._record = folder / self._name
         self._children: list[Child] = []
         self._strangers: set[int] | None = None
+        self.spawned = 0
 
     async def spawn(
         self,
@@ -85,6 +86,7 @@ class Scope:
             # Whatever already runs cannot be ours, which spares reading its environment later.
             self._strangers = set(psutil.pids())
             self._record.touch()  # Before the fork: a crash just after it must find the marker.
+        self.spawned += 1
         child = Child(stdout, stderr)
         child.transport, _ = await asyncio.get_running_loop().subprocess_exec(
             lambda: child,
@@ -100,6 +102,12 @@ class Scope:
         with self._record.open("a") as record:
             record.write(f"{pid} {sweep.start_time(pid)}\n")
         return child
+
+    def pids(self) -> list[int]:
+        if self._strangers is None:
+            return []
+        sessions = {child.transport.get_pid() for child in self._children}
+        return sweep.find({self._name}, sessions, sorted(set(psutil.pids()) - self._strangers))
 
     async def close(self) -> None:
         """End every process that was started here, and all of their descendants."""

@@ -1,4 +1,4 @@
-"""Finding and ending every process that a scope started, however it tried to get away.
+"""Finding and ending the processes that a scope started.
 
 Run as a module, it clears up after a host that died.
 """

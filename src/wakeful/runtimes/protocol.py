@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from wakeful.config.masking import Masker
+from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Outcome, Role, Run, Usage
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem
@@ -41,6 +42,8 @@ class Job:
     now: datetime
     last_run: Run | None
     """The latest earlier run that did work."""
+    evidence: list[Evidence]
+    """What woke the run, whole. It is untrusted."""
     env: dict[str, str]
     """The whole environment for the run's commands."""
     folder: Path

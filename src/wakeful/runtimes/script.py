@@ -1,5 +1,6 @@
 """Runs a shell line, with no model."""
 
+import json
 from functools import partial
 
 from wakeful.domain.run import Outcome, Result, RunStatus
@@ -43,7 +44,11 @@ async def run_command(job: Job, command: str, name: str) -> tuple[Result, str]:
             env=job.env,
             stdout=stdout.feed,
             stderr=stderr.feed,
+            with_stdin=bool(job.evidence),
         )
+        if job.evidence:  # Never on a command line, where it could become code.
+            events = [item.model_dump(mode="json") for item in job.evidence]
+            child.write(json.dumps({"events": events}).encode() + b"\n", last=True)
         status = await child.wait()
     finally:
         output, complaints = stdout.close(), stderr.close()

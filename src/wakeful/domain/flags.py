@@ -1,0 +1,26 @@
+"""Refusals that name a flag."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from wakeful.errors import WakefulError
+
+
+def flag(name: str) -> str:
+    return "--" + name.rstrip("_").replace("_", "-")
+
+
+def unusable(name: str, why: str) -> WakefulError:
+    return WakefulError(
+        "option_conflict",
+        f"{why}, so {flag(name)} would have no effect. "
+        f"Leave it out, or remove it with --clear {flag(name)[2:]}.",
+    )
+
+
+def only_one(names: Iterable[str], given: dict[str, Any], code: str, what: str) -> bool:
+    """Whether one of the fields was given. Refuses more."""
+    chosen = [flag(name) for name in names if given.get(name, False) is not False]
+    if len(chosen) > 1:
+        raise WakefulError(code, f"A task has one {what}. Keep one of {' and '.join(chosen)}.")
+    return bool(chosen)

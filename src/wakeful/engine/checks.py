@@ -1,0 +1,144 @@
+"""Running checks: one at a time for a task, and a bounded number in all."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from anyio import CapacityLimiter
+
+from wakeful.activation.check import Check, Checked
+from wakeful.domain.task import Task
+from wakeful.domain.trigger import CheckCause, CheckFailed, Checkpoint, Verdict
+from wakeful.engine import verdicts
+from wakeful.engine.parts import Parts
+from wakeful.engine.preflight import provision
+from wakeful.errors import WakefulError
+from wakeful.ledger.faults import LedgerFault
+from wakeful.processes.environment import child_environment
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+# These mostly wait on a network, and have their own places so that a slow site holds up nothing.
+_NETWORK_KINDS = ("url", "feed")
+_NETWORK_CHECKS = 64
+_STORE_RETRY = 1.0
+
+
+class Checks:
+    def __init__(self, parts: Parts, on_done: Callable[[], None]) -> None:
+        self._parts = parts
+        self._on_done = on_done
+        self._programs = CapacityLimiter(1)
+        self._network = CapacityLimiter(_NETWORK_CHECKS)
+        self.live: dict[str, asyncio.Task[Any]] = {}
+
+    def launch(self, task: Task) -> None:
+        """Check the task's slot, unless a check by hand got in first."""
+        if task.id not in self.live:
+            self._begin(task.id, partial(self._check_slot, task))
+
+    async def alone(self, task_id: str, work: Callable[[], Awaitable[T]]) -> T:
+        """Do `work` as the task's one check, after any that is under way."""
+        while task_id in self.live:
+            await asyncio.wait([self.live[task_id]])
+        working = self._begin(task_id, work)
+        await asyncio.wait([working])
+        if working.cancelled():
+            raise _overtaken()
+        return working.result()
+
+    async def check_now(self, task: Task) -> verdicts.Stored:
+        if stored := await self._store(task, None, await self._look(task, None)):
+            return stored
+        raise _overtaken()
+
+    async def cancel(self, task_id: str) -> None:
+        if working := self.live.get(task_id):
+            working.cancel()
+            await asyncio.wait([working])
+
+    async def close(self) -> None:
+        """A slot whose check is cut short stays in the ledger, and the next host checks it."""
+        await asyncio.gather(*map(self.cancel, list(self.live)))
+
+    async def perform(
+        self, task: Task, cause: CheckCause, checkpoint: Checkpoint, slot: datetime | None = None
+    ) -> Checked:
+        """Raises CheckFailed. Stores nothing."""
+        parts, spec, source = self._parts, task.spec, task.spec.source
+        assert source is not None
+        self._programs.total_tokens = parts.settings.get().max_concurrent_checks
+        networked = spec.watch is not None and spec.watch.kind in _NETWORK_KINDS
+        async with self._network if networked else self._programs:
+            given = await asyncio.to_thread(provision, task, parts)
+            for problem in given.problems:
+                missing = problem.code == "workspace_missing" and spec.trigger is not None
+                raise CheckFailed("detector_cwd_invalid" if missing else problem.code, problem.message)
+            return await parts.checker.check(
+                Check(
+                    source=source,
+                    task_id=task.id,
+                    cause=cause,
+                    scheduled_at=slot,
+                    checked_at=parts.clock.now(),
+                    checkpoint=checkpoint,
+                    workspace=spec.workspace,
+                    env=child_environment(spec.path, given.granted),
+                    secrets=given.for_watch,
+                    mask=given.masker(),
+                    folder=Path(parts.home.path("output", task.id, "watch")),
+                )
+            )
+
+    def _begin(self, task_id: str, work: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
+        async def run() -> T:
+            return await work()
+
+        def end(_: object) -> None:
+            del self.live[task_id]
+            self._on_done()
+
+        working = self.live[task_id] = asyncio.create_task(run())
+        working.add_done_callback(end)
+        return working
+
+    async def _check_slot(self, task: Task) -> None:
+        slot = task.check_slot
+        found = await self._look(task, slot)
+        while True:
+            try:
+                await self._store(task, slot, found)
+                return
+            except LedgerFault:
+                self._on_done()  # The dispatcher then finds the fault too, and reports it.
+            except Exception:
+                log.exception("The check of %s could not be stored", task.id)
+                found = CheckFailed("detector_state_unsaved", "Its answer could not be stored.")
+            await asyncio.sleep(_STORE_RETRY)
+
+    async def _look(self, task: Task, slot: datetime | None) -> Verdict | CheckFailed:
+        cause: CheckCause = "check-now" if slot is None else "scheduled"
+        try:
+            return (await self.perform(task, cause, task.state.as_checkpoint, slot)).verdict
+        except CheckFailed as failure:
+            log.warning("The check of %s failed: %s", task.id, failure.code)
+            return failure
+        except Exception as error:
+            log.exception("The check of %s broke", task.id)
+            message = f"Wakeful itself failed ({type(error).__name__}). See `wakeful host logs`."
+            return CheckFailed("internal_error", message)
+
+    def _store(
+        self, task: Task, slot: datetime | None, found: Verdict | CheckFailed
+    ) -> Awaitable[verdicts.Stored | None]:
+        clock = self._parts.clock
+        return self._parts.ledger.write(lambda books: verdicts.store(books, clock, task, slot, found))
+
+
+def _overtaken() -> WakefulError:
+    return WakefulError("detector_canceled", "The task was stopped or changed during the check.")

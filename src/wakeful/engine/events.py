@@ -1,0 +1,74 @@
+"""Events: stored first, then handed to the task's next run, as many together as fit."""
+
+from datetime import datetime
+from itertools import accumulate, islice
+
+from wakeful.domain.evidence import Evidence
+from wakeful.domain.run import Cause, Run, RunStatus
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.times import format_time
+from wakeful.domain.trigger import Handoff
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+
+MOST_PER_RUN = 100
+_LARGEST_BATCH = 4 * 1024 * 1024
+_LONGEST_CHAIN = 100
+
+
+def queue_if_woken(books: Books, task: Task, now: datetime) -> None:
+    """See to it that waiting events have a run coming. One that is already queued will do."""
+    if task.status is not TaskStatus.RUNNING or not (cause := books.events.waking_cause(task.id)):
+        return
+    if not any(r.status is RunStatus.QUEUED and takes_events(r) for r in books.runs.live(task.id)):
+        books.runs.add(task.new_run(cause, now))
+
+
+def takes_events(run: Run) -> bool:
+    """A trial by hand leaves them to a real run."""
+    return run.cause is not Cause.MANUAL
+
+
+def hand_over(books: Books, run: Run, *, everything: bool = False) -> None:
+    if takes_events(run) and (waiting := books.events.waiting(run.task_id)):
+        sizes = accumulate(size for _, size in islice(waiting, MOST_PER_RUN))
+        fitting = len(waiting) if everything else sum(size <= _LARGEST_BATCH for size in sizes)
+        books.events.hand_over(run.task_id, run.id, waiting[max(fitting, 1) - 1][0])
+
+
+def tell_followers(books: Books, task: Task, run: Run, now: datetime) -> None:
+    """Give a run that did its work to the tasks that come after it."""
+    if run.status not in (RunStatus.COMPLETED, RunStatus.FAILED):
+        return
+    verdict = "failure" if not run.succeeded else run.result and run.result.status
+    for follower in books.tasks.following(task.id):
+        wanted = follower.spec.when or "success"
+        if follower.status is TaskStatus.RUNNING and wanted in ("always", verdict):
+            books.events.add(follower.id, Cause.TASK, _as_evidence(task, run, verdict, now))
+            queue_if_woken(books, follower, now)
+
+
+def _as_evidence(task: Task, run: Run, verdict: str | None, now: datetime) -> Evidence:
+    said = run.error.message if run.error else run.result.summary if run.result else "Not reported."
+    facts = {"taskId": task.id, "runId": run.id, "status": run.status, "result": verdict}
+    return Evidence(
+        event_id=run.id,
+        event_kind="task.finished",
+        occurred_at=format_time(now),
+        detected_at=now,
+        reason_code=verdict or "not_reported",
+        handoff=Handoff(summary=f"{task.spec.name}: {said}"[:2000], text=run.output, data=facts),
+    )
+
+
+def refuse_cycle(books: Books, task_id: str, earlier: Task) -> None:
+    chain = [earlier]
+    while chain[-1].id != task_id and len(chain) <= _LONGEST_CHAIN:
+        before = chain[-1].spec.after_task
+        if before is None or (found := books.tasks.get(before)) is None:
+            return
+        chain.append(found)
+    if chain[-1].id != task_id:
+        raise WakefulError("task_cycle", f"A chain has {_LONGEST_CHAIN} tasks at most.")
+    names = " after ".join(repr(task.spec.name) for task in (chain[-1], *chain))
+    raise WakefulError("task_cycle", f"That would run for ever: {names}. Break the chain first.")

@@ -1,0 +1,166 @@
+"""--on-file: comparing a task's files with its baseline whenever they may have changed."""
+
+import asyncio
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from wakeful.activation.check import Check
+from wakeful.activation.files import matching
+from wakeful.activation.monitor import FileMonitor
+from wakeful.config.masking import Masker
+from wakeful.domain.run import Cause
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.trigger import CheckFailed, Checkpoint, Verdict, Watch
+from wakeful.domain.trigger_state import evidence_of
+from wakeful.engine.events import queue_if_woken
+from wakeful.engine.parts import Parts
+from wakeful.engine.runner import LiveRun
+from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Books
+from wakeful.processes.activity import Activity
+
+log = logging.getLogger(__name__)
+
+_RETRY = 5.0
+_MAYBE_OWN = " This happened while the task itself was working."
+
+
+class FileEvents:
+    def __init__(self, parts: Parts, on_event: Callable[[], None]) -> None:
+        self._parts = parts
+        self._on_event = on_event
+        self._monitor = FileMonitor(self._look_soon)
+        self._globs: dict[str, str] = {}
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._wanted: set[str] = set()
+        self._chores: set[asyncio.Task[None]] = set()
+        self.troubles: dict[str, str] = {}
+
+    async def start(self) -> None:
+        """The first look finds what changed while the host was down."""
+        for task in await self._parts.ledger.read(lambda books: books.tasks.woken_by_files()):
+            self._listen(task.id, _glob(task))
+            self._look_soon(task.id)
+
+    async def follow(self, before: Task | None, task: Task) -> None:
+        """Returns once there is a baseline, so that any later change is news."""
+        if (glob := _glob(task)) != (before and _glob(before)):
+            self._listen(task.id, glob)
+            await self._parts.ledger.write(lambda books: books.events.set_baseline(task.id, None))
+            if glob is not None:
+                await self._look(task.id)
+
+    def observe(self, live: LiveRun) -> None:
+        """Hold the task's looks until this run is over, and then tell its writes from others'."""
+        if live.started.run.task_id in self._globs:
+            self._in_background(self._look(live.started.run.task_id, live))
+
+    async def close(self) -> None:
+        await self._monitor.close()
+        self._globs.clear()
+        await asyncio.gather(*self._chores)
+
+    def _listen(self, task_id: str, glob: str | None) -> None:
+        if glob is not None:
+            self._globs[task_id] = glob
+            self._monitor.set(task_id, glob)
+        elif self._globs.pop(task_id, None):
+            self._monitor.remove(task_id)
+            self.troubles.pop(task_id, None)
+
+    def _look_soon(self, task_id: str) -> None:
+        if task_id in self._globs and task_id not in self._wanted:
+            self._wanted.add(task_id)
+            self._in_background(self._look(task_id))
+
+    async def _look(self, task_id: str, live: LiveRun | None = None) -> None:
+        activity = Activity(live.scope) if live else None
+        following = asyncio.create_task(activity.follow(live.settled)) if live and activity else None
+        async with self._turns[task_id]:
+            if following:
+                await following
+            self._wanted.discard(task_id)
+            try:
+                await self._compare(task_id, activity)
+            except LedgerFault:
+                asyncio.get_running_loop().call_later(_RETRY, self._look_soon, task_id)
+            except Exception:
+                log.exception("The files of %s could not be compared", task_id)
+
+    async def _compare(self, task_id: str, activity: Activity | None) -> None:
+        parts = self._parts
+        task, baseline = await parts.ledger.read(
+            lambda books: (books.tasks.get(task_id), books.events.baseline(task_id))
+        )
+        if task is None or (glob := _glob(task)) is None:
+            self._listen(task_id, None)
+            return
+        try:
+            verdict = await self._check(task, glob, baseline or Checkpoint())
+        except CheckFailed as failure:
+            self.troubles[task_id] = failure.message
+            return
+        self.troubles.pop(task_id, None)
+        if not verdict.moves_checkpoint:
+            return
+        now = parts.clock.now()
+        evidence, wakes = evidence_of(verdict, now), True
+        if evidence and activity and baseline and baseline.updated_at:
+            since = baseline.updated_at.timestamp()
+            wakes = await asyncio.to_thread(_changed_by_others, glob, since, activity)
+            evidence.handoff.summary += "" if wakes else _MAYBE_OWN
+        revision = baseline.revision + 1 if baseline else 1
+        moved = Checkpoint(revision=revision, value=verdict.next_checkpoint, updated_at=now)
+
+        def store(books: Books) -> None:
+            current = books.tasks.get(task_id)
+            if current and _glob(current) == glob and books.events.baseline(task_id) == baseline:
+                books.events.set_baseline(task_id, moved)
+                if evidence is not None:
+                    books.events.add(task_id, Cause.FILE, evidence, wakes=wakes)
+                    queue_if_woken(books, current, now)
+
+        await parts.ledger.write(store)
+        self._on_event()
+
+    async def _check(self, task: Task, glob: str, baseline: Checkpoint) -> Verdict:
+        parts = self._parts
+        checked = await parts.checker.check(
+            Check(
+                source=Watch(kind="file", target=glob),
+                task_id=task.id,
+                cause="scheduled",
+                scheduled_at=None,
+                checked_at=parts.clock.now(),
+                checkpoint=baseline,
+                workspace=task.spec.workspace,
+                env={},
+                secrets={},
+                mask=Masker(parts.secrets.all().values()),
+                folder=Path(parts.home.path("output", task.id, "files")),
+            )
+        )
+        return checked.verdict
+
+    def _in_background(self, chore: Coroutine[Any, Any, None]) -> None:
+        working = asyncio.create_task(chore)
+        self._chores.add(working)
+        working.add_done_callback(self._chores.discard)
+
+
+def _glob(task: Task) -> str | None:
+    return task.spec.on_file if task.status is TaskStatus.RUNNING else None
+
+
+def _changed_by_others(glob: str, since: float, activity: Activity) -> bool:
+    for path in matching(glob):
+        with suppress(OSError):
+            changed_at = os.stat(path).st_ctime
+            if changed_at > since and not activity.was_busy_at(changed_at):
+                return True
+    return not activity.busy

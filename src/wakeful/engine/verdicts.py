@@ -1,0 +1,80 @@
+"""Storing what a check found. Checkpoint, health and the run it causes are one transaction."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from wakeful.domain import lifecycle
+from wakeful.domain.run import Cause, Run
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.trigger import CheckFailed, Verdict
+from wakeful.domain.trigger_state import FAILURES_TO_BLOCK, RECHECK, CheckOutcome
+from wakeful.engine import ticks
+from wakeful.engine.claim import editing
+from wakeful.engine.clock import Clock
+from wakeful.ledger.ledger import Books
+
+
+@dataclass(frozen=True)
+class Stored:
+    task: Task
+    outcome: CheckOutcome
+    run: Run | None
+
+
+def store(
+    books: Books, clock: Clock, checked: Task, slot: datetime | None, found: Verdict | CheckFailed
+) -> Stored | None:
+    """`slot` is None for a check by hand. Gives None if the task has moved on meanwhile."""
+    task = books.tasks.get(checked.id)
+    if task is None or not still_wanted(task, checked, slot):
+        return None
+    state, run = task.state, None
+    with editing(books, task, clock) as now:
+        outcome = state.accept(found, now) if isinstance(found, Verdict) else state.fail(found, now)
+        if outcome == "activate":
+            run = task.new_run(Cause.DETECTOR, slot or now, slot=slot, by_hand=slot is None)
+            ticks.queue_activation(books, task, run)
+        if slot is not None:
+            task.check_slot = None
+            if run is None:
+                why = found.reason if isinstance(found, Verdict) else found
+                ticks.note_slot(books, task, slot, outcome, why.code, why.message)
+            if isinstance(found, CheckFailed):
+                _after_failure(task, found, now)
+            else:
+                _after_success(task, found, now, woke=run is not None)
+    return Stored(task, outcome, run)
+
+
+def still_wanted(task: Task, checked: Task, slot: datetime | None) -> bool:
+    return (
+        task.spec.source == checked.spec.source
+        and task.state.checkpoint_revision == checked.state.checkpoint_revision
+        and task.state.pending_activation is None
+        and slot in (None, task.check_slot)
+    )
+
+
+def _after_success(task: Task, verdict: Verdict, now: datetime, *, woke: bool) -> None:
+    if task.status is TaskStatus.BLOCKED:
+        lifecycle.resume(task, now)
+    elif task.spec.is_one_off and task.next_slot is None and not woke:
+        reason = f"Its one check found nothing to do: {verdict.reason.message}"
+        lifecycle.finish(task, TaskStatus.DONE, reason)
+
+
+def _after_failure(task: Task, failure: CheckFailed, now: datetime) -> None:
+    state = task.state
+    if task.status is TaskStatus.BLOCKED or (
+        task.spec.repeats and not failure.passing and state.lasting_failures >= FAILURES_TO_BLOCK
+    ):
+        reason = (
+            f"Its check failed {state.consecutive_failures} times in a row: {failure.message} "
+            "It is checked hourly, and resumes by itself when a check succeeds."
+        )
+        lifecycle.finish(task, TaskStatus.BLOCKED, reason)
+        task.recheck_at = now + RECHECK
+    elif task.spec.is_one_off and failure.passing:
+        task.next_slot = task.next_slot or state.backoff_until
+    elif task.spec.is_one_off and task.next_slot is None:
+        lifecycle.finish(task, TaskStatus.BLOCKED, f"Its one check failed: {failure.message}")
