@@ -24,7 +24,7 @@ def complete(command: Command, values: dict[str, Any]) -> dict[str, Any]:
         elif option.kind == "repo" and key in fields and ":" not in fields[key].partition("/")[0]:
             fields[key] = os.path.abspath(os.path.expanduser(fields[key]))
         elif option.kind == "secret" and key not in fields:
-            fields[key] = read_secret("Value: ")
+            fields[key] = read_secret(f"{option.metavar} (not shown): ")
         elif option.kind == "path" and key in fields:
             if not fields[key]:  # An unset shell variable must not mean the current folder.
                 raise UsageError(f"--{option.flag} is empty. Give a path.")

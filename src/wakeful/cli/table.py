@@ -45,6 +45,8 @@ GROUPS = {
     "task": "Create, schedule and inspect tasks.",
     "task trigger": "Try a detector or watch without storing anything.",
     "run": "Read, cancel and retry runs.",
+    "channel": "Name the places that results and alerts go to.",
+    "delivery": "See what was sent; approve drafts and settle doubts.",
     "host": "Start and stop the host in the background.",
     "secret": "Store keys for providers and tasks.",
 }

@@ -7,8 +7,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from wakeful.domain.types import VARIABLE_NAME, Duration, ModelName
 from wakeful.errors import WakefulError, did_you_mean
@@ -26,6 +26,11 @@ def _key_name(name: str) -> str:
 
 
 KeyName = Annotated[str, AfterValidator(_key_name)]
+ChannelName = Annotated[str, AfterValidator(str.lower), Field(pattern=r"^\w[\w.-]*$")]
+
+
+def _listed(names: object) -> object:
+    return names.replace(",", " ").split() if isinstance(names, str) else names
 
 
 class Provider(BaseModel):
@@ -62,6 +67,10 @@ class Settings(BaseSettings):
     min_interval: Duration = timedelta(minutes=5)
     offline_wait: Duration = timedelta(minutes=5)
     shutdown_grace: Duration = timedelta(seconds=30)
+    default_deliver: Annotated[list[ChannelName] | None, NoDecode, BeforeValidator(_listed)] = None
+    alert_channel: ChannelName | None = None
+    heartbeat_url: HttpUrl | None = None
+    heartbeat_interval: Duration = timedelta(minutes=5)
     database_url: str | None = Field(None, pattern=r"^postgres(ql)?(\+psycopg)?://")
     providers: dict[str, Provider] = {}
     search: Search | None = None

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from wakeful.domain.spec import DEFAULT_MAX_STEPS, TOOLS, MissedPolicy, When
+from wakeful.domain.spec import DEFAULT_MAX_STEPS, TOOLS, DeliverWhen, Hold, MissedPolicy, When
 from wakeful.domain.trigger import Trigger, parse_trigger
 from wakeful.domain.types import Duration, Model, ModelName, option
 
@@ -53,6 +53,7 @@ class TaskChoices(ScheduleChoices):
     )
     prompt: str | None = option("What the agent is to do.", "TEXT", style="text")
     script: str | None = option("A shell line to run instead, with no model.", "COMMAND")
+    message: str | None = option("Or a reminder to deliver as it is.", "TEXT")
     verify: str | None = option(
         "A shell line run afterwards. If it fails, the result is a failure.", "COMMAND"
     )
@@ -103,6 +104,15 @@ class TaskChoices(ScheduleChoices):
     tags: list[Short] | None = option(
         "A label to list and pause tasks by.", "TAG", flag="tag", max_length=50
     )
+    deliver: list[Short] | None = option(
+        "Send results to this channel, or none (default: the default_deliver setting).",
+        "CHANNEL",
+        max_length=20,
+    )
+    deliver_when: DeliverWhen | None = option("Which results to send (default: always).")
+    hold: Hold | None = option("Keep results as drafts until they are approved (default: never).")
+    review_via: Short | None = option("Send each draft to its reviewer here.", "CHANNEL")
+    draft_expiry: Duration | None = option("Drop a draft that waits this long.", "DURATION")
     timeout: Duration | None = option("End a run that takes longer (default: 30m).", "DURATION")
     max_steps: int | None = option(
         f"End a run after this many model requests (default: {DEFAULT_MAX_STEPS}).",

@@ -26,8 +26,10 @@ SHORTEST_INTERVAL = timedelta(seconds=1)
 
 _SCHEDULES = ("at", "in_", "once", "every", "cron")
 _SCHEDULE_DETAILS = ("start_at", "missed", "grace", "jitter", "active_hours")
+_ACTIONS = ("prompt", "script", "message")
+_COMMANDS_ONLY = ("verify", "secrets", "env", "env_file")
 _AGENT_ONLY = ("model", "fallback_model", "tools", "max_steps")
-_UNCLEARABLE = {"in_", "origin", "prompt", "script", "tz"}
+_UNCLEARABLE = {"in_", "origin", "prompt", "script", "message", "tz"}
 _CLEARABLE = {
     **{name: (name,) for name in TaskChoices.model_fields if name not in _UNCLEARABLE},
     "schedule": ("at", "once", "every", "cron", *_SCHEDULE_DETAILS),
@@ -50,8 +52,8 @@ def compose(
         raise WakefulError("option_conflict", f"{flag(both[0])} is both set and cleared.")
     if only_one(_SCHEDULES, given, "schedule_conflict", "schedule"):
         cleared |= {"at", "once", "every", "cron", *(() if "every" in given else ("start_at",))}
-    if only_one(("prompt", "script"), given, "action_conflict", "action"):
-        cleared |= {"prompt", "script"}
+    if only_one(_ACTIONS, given, "action_conflict", "action"):
+        cleared |= set(_ACTIONS)
     resolve_source(given, base, cleared)
     kept = {name: value for name, value in base if name not in cleared}
     spec = TaskSpec(**kept | _resolve(given, base.tz, now))
@@ -61,13 +63,20 @@ def compose(
 
 
 def check_action(spec: TaskSpec) -> None:
-    if spec.prompt is None and spec.script is None:
+    if not spec.action:
         raise WakefulError(
-            "action_missing", "Say what the task does, with --prompt, --prompt-file or --script."
+            "action_missing", "Say what the task does, with --prompt, --prompt-file, --script or --message."
         )
     for name in _AGENT_ONLY:
-        if spec.script is not None and getattr(spec, name) is not None:
-            raise unusable(name, "A script runs with no model")
+        if spec.prompt is None and getattr(spec, name) is not None:
+            raise unusable(name, f"A {spec.runtime} needs no model")
+    for name in (*_COMMANDS_ONLY, "ai_can_exit"):
+        checks = spec.source is not None and name in _COMMANDS_ONLY[1:]
+        if spec.message is not None and getattr(spec, name) and not checks:
+            raise unusable(name, "A message runs no command")
+    for name in ("review_via", "draft_expiry"):
+        if spec.hold == "never" and getattr(spec, name) is not None:
+            raise unusable(name, "The task has no --hold")
     if not spec.timeout:
         raise WakefulError("duration_invalid", "--timeout must be longer than 0s.")
     if both := sorted(spec.env.keys() & set(spec.secrets)):
@@ -114,7 +123,7 @@ def _resolve(given: dict[str, Any], zone: str, now: datetime) -> dict[str, Any]:
         given["at"] = now + given.pop("in_")
     if "active_hours" in given:
         given["active_hours"] = str(ActiveHours(given["active_hours"], ZoneInfo(zone)))
-    for name in given.keys() & {"prompt", "script", "verify"}:
+    for name in given.keys() & {*_ACTIONS, "verify"}:
         given[name] = _text(name, given[name])
     for name in given.keys() & {"workspace", "env_file", "on_file"}:
         given[name] = _absolute(name, given[name])
@@ -152,6 +161,11 @@ def _tools(names: list[str]) -> list[str]:
     return [name for name in TOOLS if name in chosen]
 
 
+def _channels(names: list[str]) -> list[str]:
+    chosen = list(dict.fromkeys(name.strip().lower() for name in names))
+    return [] if chosen == ["none"] else chosen
+
+
 def _variable_names(names: Iterable[str]) -> list[str]:
     for name in names:
         if not VARIABLE_NAME.fullmatch(name):
@@ -172,6 +186,8 @@ _CLEANERS: dict[str, Any] = {
     "name": lambda name: clean_label(name, "name"),
     "cron": lambda expression: " ".join(expression.split()),
     "tags": lambda tags: sorted(set(map(clean_tag, tags))),
+    "deliver": _channels,
+    "review_via": lambda name: name.strip().lower(),
     "tools": _tools,
     "secrets": _variable_names,
     "env": _variables,

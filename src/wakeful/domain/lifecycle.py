@@ -76,6 +76,11 @@ def resume(task: Task, now: datetime) -> None:
     task.next_slot = _first_slot(task, now)
 
 
+def forget_faults(task: Task) -> None:
+    task.lasting_faults = task.passing_faults = 0
+    task.backoff_since = task.backoff_until = None
+
+
 def refuse_if_pending(task: Task) -> None:
     if pending := task.state.pending_activation:
         raise WakefulError(
@@ -104,6 +109,8 @@ def revise(task: Task, spec: TaskSpec, now: datetime) -> None:
     """Take a new spec. The next slot moves only if the timing did."""
     old, task.spec, task.readable = task.spec, spec, True
     equip(task)
+    if (spec.model, spec.fallback_model) != (old.model, old.fallback_model):
+        forget_faults(task)
     if spec.source != old.source:
         _change_source(task, old, now)
     if old.every is None and spec.every is not None:
@@ -182,6 +189,7 @@ def _arm(task: Task, now: datetime) -> None:
         raise WakefulError(
             "task_ended", f"{reason} Change or --clear that with `wakeful task update {task.id}`."
         )
+    forget_faults(task)
     resume(task, now)
 
 

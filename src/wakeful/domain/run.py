@@ -73,6 +73,10 @@ class Outcome:
     result: Result | None = None
     output: str | None = None
     error: Problem | None = None
+    notifies: bool = True
+    """False when the agent said that there is nothing to tell."""
+    lasting: bool = False
+    """Whether the error will recur until someone mends it, as a bad key does."""
 
     @classmethod
     def of(cls, status: RunStatus, code: str, message: str) -> "Outcome":
@@ -91,6 +95,11 @@ class Run:
     """None unless the schedule asked for it."""
     by_hand: bool = False
     """A person asked for it, so it runs whatever the task's status, and during a pause."""
+    delivers: bool = True
+    """False for a trial, which nobody and no other task hears of."""
+    notifies: bool = True
+    digests: dict[str, str] = field(default_factory=dict)
+    """Of the texts that it was made from, by name."""
     count: int = 1
     through: datetime | None = None
     covers_from: datetime | None = None
@@ -108,6 +117,10 @@ class Run:
     model: str | None = None
     host: str | None = None
     usage: Usage | None = None
+
+    @property
+    def made_with(self) -> dict[str, str]:
+        return self.digests | {"runtime": self.runtime, "model": self.model or "none"}
 
     @property
     def succeeded(self) -> bool:

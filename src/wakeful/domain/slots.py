@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 
 from wakeful.domain.run import Cause, Run, RunStatus
-from wakeful.domain.task import Pause, Task, TaskStatus, pause_at
+from wakeful.domain.task import Pause, Task, TaskStatus, pause_at, with_backoff
 from wakeful.domain.times import MILLISECOND, say_duration
 from wakeful.domain.types import Problem
 
@@ -15,6 +15,10 @@ ONE_OFF_GRACE = timedelta(hours=24)
 _ON_TIME = timedelta(minutes=1)
 
 PAUSED = Problem(code="paused", message="The task was paused. Paused time is not caught up.")
+_BACKOFF = Problem(
+    code="backoff",
+    message="The model had failed several times in a row, so some slots were left out.",
+)
 OVERLAP = Problem(
     code="overlap",
     message="The run or check before had not finished, and a task never overlaps itself. "
@@ -58,6 +62,7 @@ def upcoming(task: Task, pauses: list[Pause], count: int) -> list[datetime]:
     slot = task.next_slot if task.status is TaskStatus.RUNNING else None
     if spec.max_executions is not None:
         count = min(count, spec.max_executions - task.executions)
+    pauses = with_backoff(task, pauses)
     times: list[datetime] = []
     while slot is not None and len(times) < count:
         if pause := pause_at(slot, task, pauses):
@@ -74,6 +79,7 @@ class _Accountant:
         self._spec = task.spec
         self._schedule = task.schedule
         self._given = given
+        self._pauses = with_backoff(task, given.pauses)
 
     def rows(self) -> Iterator[Run]:
         task, now = self._task, self._given.now
@@ -84,18 +90,18 @@ class _Accountant:
             final = self._schedule.last(task.next_slot, final - MILLISECOND)
 
         while (first := task.next_slot) is not None and first <= final:
-            pause = pause_at(first, task, self._given.pauses)
+            pause = pause_at(first, task, self._pauses)
             changes = [pause.until] if pause else self._pause_starts(first)
             ends = [change - MILLISECOND for change in changes if change is not None]
             last = self._schedule.last(first, min([final, *ends]))
             if pause:
-                yield self._span(first, last, RunStatus.SKIPPED, PAUSED)
+                yield self._span(first, last, RunStatus.SKIPPED, _BACKOFF if pause.is_backoff else PAUSED)
             else:
                 yield from self._unpaused(first, last, may_run=last == final)
             task.last_slot, task.next_slot = last, self._schedule.after(last)
 
     def _pause_starts(self, after: datetime) -> list[datetime | None]:
-        return [p.since for p in self._given.pauses if p.applies_to(self._task) and p.since > after]
+        return [p.since for p in self._pauses if p.applies_to(self._task) and p.since > after]
 
     def _unpaused(self, first: datetime, last: datetime, *, may_run: bool) -> Iterator[Run]:
         given, policy = self._given, self._spec.missed

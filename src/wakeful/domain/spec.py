@@ -8,7 +8,9 @@ from wakeful.domain.types import Duration, Instant, Model
 
 MissedPolicy = Literal["once", "skip", "all"]
 When = Literal["success", "failure", "always"]
-RuntimeName = Literal["builtin", "script"]
+RuntimeName = Literal["builtin", "script", "message"]
+DeliverWhen = Literal["always", "failure", "change"]
+Hold = Literal["never", "always", "on-change"]
 
 TOOLS = (
     "read_file",
@@ -29,6 +31,7 @@ class TaskSpec(Model):
 
     prompt: str | None = None
     script: str | None = None
+    message: str | None = None
     verify: str | None = None
 
     once: bool = False
@@ -63,12 +66,29 @@ class TaskSpec(Model):
     env: dict[str, str] = {}
     env_file: str | None = None
 
+    deliver: list[str] | None = None
+    """None follows the default_deliver setting."""
+    deliver_when: DeliverWhen = "always"
+    hold: Hold = "never"
+    review_via: str | None = None
+    draft_expiry: Duration | None = None
+
     timeout: Duration = timedelta(minutes=30)
     max_steps: int | None = None
 
     @property
     def runtime(self) -> RuntimeName:
+        if self.message is not None:
+            return "message"
         return "builtin" if self.script is None else "script"
+
+    @property
+    def action(self) -> str:
+        return self.prompt or self.script or self.message or ""
+
+    @property
+    def channels(self) -> list[str]:
+        return sorted({*(self.deliver or ()), *filter(None, [self.review_via])})
 
     @property
     def is_one_off(self) -> bool:

@@ -42,6 +42,14 @@ class Task:
     recheck_at: datetime | None = None
     """When a task that its failing checks blocked is checked again."""
     webhook_secret: str | None = field(default=None, repr=False)
+    last_said: str | None = None
+    """The digest of the latest result that was not suppressed."""
+    approved: dict[str, str] | None = None
+    """What the latest approved run was made with."""
+    lasting_faults: int = 0
+    passing_faults: int = 0
+    backoff_since: datetime | None = None
+    backoff_until: datetime | None = None
     readable: bool = True
     """False when the stored spec is damaged, and `spec` only stands in for it."""
 
@@ -83,6 +91,7 @@ class Pause:
     tag: str | None
     since: datetime
     until: datetime | None
+    is_backoff: bool = False
 
     def covers(self, moment: datetime) -> bool:
         return self.since <= moment and (self.until is None or moment < self.until)
@@ -93,3 +102,10 @@ class Pause:
 
 def pause_at(moment: datetime, task: Task, pauses: list[Pause]) -> Pause | None:
     return next((p for p in pauses if p.applies_to(task) and p.covers(moment)), None)
+
+
+def with_backoff(task: Task, pauses: list[Pause]) -> list[Pause]:
+    """To its slots, a task's back-off is one more pause."""
+    if task.backoff_since is None:
+        return pauses
+    return [*pauses, Pause(None, task.backoff_since, task.backoff_until, is_backoff=True)]

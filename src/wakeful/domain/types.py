@@ -3,7 +3,7 @@
 import re
 import secrets
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -30,6 +30,12 @@ class Model(BaseModel):
         extra="forbid",
         defer_build=True,  # A host builds only the validators that it uses.
     )
+
+    @classmethod
+    def of(cls, record: object, **more: object) -> Self:
+        """A view of a record: those of its fields that this model has."""
+        shared = {name: value for name, value in vars(record).items() if name in cls.model_fields}
+        return cls(**shared | more)
 
 
 def _duration(value: object) -> timedelta:

@@ -26,7 +26,6 @@ T = TypeVar("T")
 # These mostly wait on a network, and have their own places so that a slow site holds up nothing.
 _NETWORK_KINDS = ("url", "feed")
 _NETWORK_CHECKS = 64
-_STORE_RETRY = 1.0
 
 
 class Checks:
@@ -110,16 +109,11 @@ class Checks:
     async def _check_slot(self, task: Task) -> None:
         slot = task.check_slot
         found = await self._look(task, slot)
-        while True:
-            try:
-                await self._store(task, slot, found)
-                return
-            except LedgerFault:
-                self._on_done()  # The dispatcher then finds the fault too, and reports it.
-            except Exception:
-                log.exception("The check of %s could not be stored", task.id)
-                found = CheckFailed("detector_state_unsaved", "Its answer could not be stored.")
-            await asyncio.sleep(_STORE_RETRY)
+        try:
+            await self._store(task, slot, found)
+        except Exception:
+            log.exception("The check of %s could not be stored", task.id)
+            await self._parts.ledger.insist(lambda books: verdicts.block(books, self._parts, task.id))
 
     async def _look(self, task: Task, slot: datetime | None) -> Verdict | CheckFailed:
         cause: CheckCause = "check-now" if slot is None else "scheduled"
@@ -136,8 +130,9 @@ class Checks:
     def _store(
         self, task: Task, slot: datetime | None, found: Verdict | CheckFailed
     ) -> Awaitable[verdicts.Stored | None]:
-        clock = self._parts.clock
-        return self._parts.ledger.write(lambda books: verdicts.store(books, clock, task, slot, found))
+        parts = self._parts
+        write = parts.ledger.write if slot is None else parts.ledger.insist
+        return write(lambda books: verdicts.store(books, parts, task, slot, found))
 
 
 def _overtaken() -> WakefulError:

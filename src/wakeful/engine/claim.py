@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from copy import copy
 from datetime import datetime
 
+from wakeful.delivery.alerts import Alerts
 from wakeful.domain import lifecycle, slots
 from wakeful.domain.run import Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus, pause_at
@@ -13,7 +14,7 @@ from wakeful.domain.times import MILLISECOND
 from wakeful.domain.trigger_state import RECHECK
 from wakeful.domain.types import Problem
 from wakeful.engine import events, ticks
-from wakeful.engine.clock import Clock
+from wakeful.engine.parts import Parts
 from wakeful.ledger.faults import as_fault
 from wakeful.ledger.ledger import Books
 
@@ -21,10 +22,10 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def editing(books: Books, task: Task, clock: Clock) -> Iterator[datetime]:
+def editing(books: Books, task: Task, parts: Parts) -> Iterator[datetime]:
     """Account for the task's due slots, let the caller change it, and store it. Gives the time."""
-    now, before = clock.now(), copy(task)
-    _claim(books, task, now, clock.awake_since)
+    now, before = parts.clock.now(), copy(task)
+    _claim(books, parts, task, now)
     unclaimed = task.next_slot
     lifecycle.end_if_due(task, now)
     yield now
@@ -40,16 +41,19 @@ def editing(books: Books, task: Task, clock: Clock) -> Iterator[datetime]:
     if redefined or task.status is not before.status:
         task.updated_at = now
         books.tasks.note_change(task, now)
+    if before.status is TaskStatus.BLOCKED and task.status is not TaskStatus.BLOCKED:
+        by_itself = before.check_slot is not None and task.status is TaskStatus.RUNNING
+        Alerts(books, parts.routes, now).about_unblock(task, announce=by_itself)
     if ended and task.recheck_at is None:
         _withdraw_waiting_runs(books, task, now)
     books.tasks.save(task)
 
 
-def claim_due(books: Books, clock: Clock, limit: int) -> None:
-    for task in books.tasks.due(clock.now(), limit):
+def claim_due(books: Books, parts: Parts, limit: int) -> None:
+    for task in books.tasks.due(parts.clock.now(), limit):
         untouched = copy(task)
         try:
-            with books.savepoint(), editing(books, task, clock):
+            with books.savepoint(), editing(books, task, parts):
                 pass
         except Exception as error:
             if as_fault(error, ""):
@@ -58,10 +62,11 @@ def claim_due(books: Books, clock: Clock, limit: int) -> None:
             reason = f"Its slots cannot be claimed ({type(error).__name__}). See the host's log."
             lifecycle.finish(untouched, TaskStatus.BLOCKED, reason)
             books.tasks.save(untouched)
-            books.tasks.note_change(untouched, clock.now())
+            books.tasks.note_change(untouched, parts.clock.now())
+            Alerts(books, parts.routes, parts.clock.now()).about_block(untouched, reason)
 
 
-def _claim(books: Books, task: Task, now: datetime, awake_since: datetime) -> None:
+def _claim(books: Books, parts: Parts, task: Task, now: datetime) -> None:
     if task.recheck_at is not None and task.recheck_at <= now:
         task.recheck_at = now + RECHECK
         if not (task.check_slot or books.runs.live(task.id) or pause_at(now, task, books.pauses.since(now))):
@@ -72,7 +77,7 @@ def _claim(books: Books, task: Task, now: datetime, awake_since: datetime) -> No
     pauses = books.pauses.since(task.next_slot)
     live = [run.status for run in books.runs.live(task.id)]
     busy, only_queued = len(live) + (task.check_slot is not None), set(live) == {RunStatus.QUEUED}
-    for run in slots.account(task, slots.Circumstances(now, awake_since, pauses, busy, only_queued)):
+    for run in slots.account(task, slots.Circumstances(now, parts.clock.awake_since, pauses, busy, only_queued)):
         if task.spec.source is not None:
             ticks.take(books, task, run, now)
         elif run.status is RunStatus.QUEUED:
@@ -80,6 +85,7 @@ def _claim(books: Books, task: Task, now: datetime, awake_since: datetime) -> No
         else:
             if not _extend_span(books, task, run):
                 books.runs.add(run)
+                Alerts(books, parts.routes, now).about_run(task, run)
             lifecycle.count(task, run)
 
 

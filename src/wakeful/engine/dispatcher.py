@@ -93,10 +93,9 @@ class Dispatcher:
         return done
 
     def _pass(self, books: Books, room: int, checking: set[str]) -> _Pass:
-        clock = self._parts.clock
-        claim_due(books, clock, _CLAIMS_PER_PASS)
+        claim_due(books, self._parts, _CLAIMS_PER_PASS)
         now = self.mark_awake(books)
-        started = start_waiting(books, clock, self._parts.name, room)
+        started = start_waiting(books, self._parts, room)
         unchecked = (books.tasks.get(it) for it in books.tasks.awaiting_check() if it not in checking)
         to_check = [task for task in unchecked if task and task.check_slot]
         soonest, pauses = books.tasks.soonest(), books.pauses.since(now)
@@ -124,6 +123,7 @@ class Dispatcher:
             self._seen_at = now
             for _, task in (pair for pair in coming if pair[0] - now <= _WARM_AHEAD):
                 self._parts.runtimes[task.spec.runtime].warm(task.spec)
+                self._parts.warm_channels(task.spec)
             coming = [pair for pair in coming if pair[0] - now > _WARM_AHEAD]
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(NAP, (done.next_at - now).total_seconds())):

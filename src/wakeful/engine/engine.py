@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
 
+from wakeful.delivery.heartbeat import Heartbeat
+from wakeful.delivery.outbox import Outbox
 from wakeful.domain import lifecycle
 from wakeful.domain.run import LIVE, Cause, Outcome, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus
@@ -47,10 +49,24 @@ class Engine:
         self.runner = self.dispatcher.runner
         self.checks = self.dispatcher.checks
         self.files = self.dispatcher.files
+        self.outbox = Outbox(parts.ledger, parts.courier, parts.routes, parts.clock.now)
+        self._heartbeat = Heartbeat(parts.settings, parts.courier, lambda: not self.dispatcher.trouble)
+        self._beating: asyncio.Task[None] | None = None
         self._dispatching: asyncio.Task[None] | None = None
 
+    def warnings(self) -> list[str]:
+        """Whatever the settings ask for that is not happening."""
+        routes, trouble = self.parts.routes, self._heartbeat.trouble
+        missing = [name for name in routes.named_in_settings() if not routes.channels.get(name)]
+        return [
+            *self.parts.settings.warnings(),
+            *(f"config.toml names the channel {it}, which needs `wakeful channel add`." for it in missing),
+            *([f"The heartbeat is failing: {trouble}"] if trouble else []),
+        ]
+
     async def recover(self) -> None:
-        if count := await self.ledger.write(lambda books: recover(books, self.clock)):
+        await self.outbox.recover()
+        if count := await self.ledger.write(lambda books: recover(books, self.parts)):
             log.warning("Marked %d run(s) of the last host as interrupted", count)
 
     async def start(self) -> None:
@@ -58,6 +74,8 @@ class Engine:
         await self.files.start()
         await self.dispatcher.dispatch()
         self._dispatching = asyncio.create_task(self.dispatcher.run())
+        self._beating = asyncio.create_task(self._heartbeat.run())
+        self.outbox.start()
 
     async def drain(self) -> None:
         """Start nothing more, and return when the live runs have finished."""
@@ -74,6 +92,9 @@ class Engine:
         await self.checks.close()
         await self.runner.close()
         await self.files.close()
+        if self._beating:
+            self._beating.cancel()
+        await self.outbox.close()
         self.ledger.dismiss_watchers()
         for runtime in self.parts.runtimes.values():
             await runtime.close()
@@ -109,7 +130,7 @@ class Engine:
 
         def apply(books: Books) -> tuple[Task, Task]:
             task = find_task(books, reference)
-            with editing(books, task, self.clock) as now:
+            with editing(books, task, self.parts) as now:
                 before = copy(task)
                 rule(books, task, now)
             return before, task
@@ -148,13 +169,31 @@ class Engine:
         await asyncio.to_thread(shutil.rmtree, output, ignore_errors=True)
         return task
 
-    async def run_now(self, reference: str) -> Run:
-        return await self.write(lambda books: self._queue(books, find_task(books, reference), None))
+    async def run_now(self, reference: str, *, delivers: bool) -> Run:
+        def queue(books: Books) -> Run:
+            task = find_task(books, reference)
+            lifecycle.refuse_if_pending(task)
+            run = _by_hand(books, task, Cause.MANUAL, self.clock.now())
+            run.delivers = delivers
+            books.runs.add(run)
+            return run
+
+        return await self.write(queue)
 
     async def retry(self, run_id: str) -> Run:
         def again(books: Books) -> Run:
-            run = find_run(books, run_id)
-            return self._queue(books, find_task(books, run.task_id), run)
+            earlier = find_run(books, run_id)
+            task = find_task(books, earlier.task_id)
+            run = _by_hand(books, task, Cause.RETRY, earlier.scheduled_at)
+            run.covers_from, run.retry_of = earlier.covers_from, earlier.id
+            run.delivers = earlier.delivers
+            books.runs.add(run)
+            books.events.copy(earlier.id, run.id)
+            pending = task.state.pending_activation
+            if pending and pending.event_id in (it.event_id for it in books.events.of_run(run.id)):
+                pending.run_id = run.id
+                books.tasks.save(task)
+            return run
 
         return await self.write(again)
 
@@ -163,7 +202,7 @@ class Engine:
             runs = [run for run in map(books.runs.get, run_ids) if run and run.status in LIVE]
             for run in runs:
                 if run.status is RunStatus.QUEUED:
-                    settle(books, self.clock, run, outcome)
+                    settle(books, self.parts, run, outcome)
             return [run.id for run in runs if run.status is RunStatus.RUNNING]
 
         await self.runner.halt(run_ids, outcome)
@@ -173,31 +212,18 @@ class Engine:
                 break
             await self.runner.halt(running, outcome)
 
-    def _queue(self, books: Books, task: Task, earlier: Run | None) -> Run:
-        lifecycle.require_readable(task)
-        if task.status is TaskStatus.ARCHIVED:
-            raise WakefulError(
-                "task_state_invalid",
-                f"The task is archived. Bring it back with `wakeful task rerun {task.id}`.",
-            )
-        if earlier is None:
-            lifecycle.refuse_if_pending(task)
-        if live := books.runs.live(task.id):
-            raise WakefulError(
-                "overlap",
-                f"The task's run {live[0].id} is still {live[0].status}, and a task never "
-                f"overlaps itself. Wait, or use `wakeful run cancel {live[0].id}`.",
-            )
-        if earlier is None:
-            run = task.new_run(Cause.MANUAL, self.clock.now(), by_hand=True)
-            books.runs.add(run)
-            return run
-        run = task.new_run(Cause.RETRY, earlier.scheduled_at, by_hand=True)
-        run.covers_from, run.retry_of = earlier.covers_from, earlier.id
-        books.runs.add(run)
-        books.events.copy(earlier.id, run.id)
-        pending = task.state.pending_activation
-        if pending and any(it.event_id == pending.event_id for it in books.events.of_run(run.id)):
-            pending.run_id = run.id
-            books.tasks.save(task)
-        return run
+
+def _by_hand(books: Books, task: Task, cause: Cause, at: datetime) -> Run:
+    lifecycle.require_readable(task)
+    if task.status is TaskStatus.ARCHIVED:
+        raise WakefulError(
+            "task_state_invalid",
+            f"The task is archived. Bring it back with `wakeful task rerun {task.id}`.",
+        )
+    if live := books.runs.live(task.id):
+        raise WakefulError(
+            "overlap",
+            f"The task's run {live[0].id} is still {live[0].status}, and a task never "
+            f"overlaps itself. Wait, or use `wakeful run cancel {live[0].id}`.",
+        )
+    return task.new_run(cause, at, by_hand=True)

@@ -38,7 +38,7 @@ def hand_over(books: Books, run: Run, *, everything: bool = False) -> None:
 
 def tell_followers(books: Books, task: Task, run: Run, now: datetime) -> None:
     """Give a run that did its work to the tasks that come after it."""
-    if run.status not in (RunStatus.COMPLETED, RunStatus.FAILED):
+    if run.status not in (RunStatus.COMPLETED, RunStatus.FAILED) or not run.delivers:
         return
     verdict = "failure" if not run.succeeded else run.result and run.result.status
     for follower in books.tasks.following(task.id):

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from wakeful.activation.checker import Checker
+from wakeful.channels.courier import Courier
+from wakeful.delivery.routes import Routes
+from wakeful.domain.spec import TaskSpec
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
@@ -25,4 +28,12 @@ class Parts:
     ledger: Ledger
     supervisor: Supervisor
     checker: Checker
+    courier: Courier
+    routes: Routes
     runtimes: Mapping[str, Runtime]
+
+    def warm_channels(self, spec: TaskSpec) -> None:
+        """Get ready to send a result that is sure to come soon."""
+        for name in self.routes.for_results(spec) if spec.deliver_when != "failure" else ():
+            if channel := self.routes.channels.get(name):
+                self.courier.warm(channel.url)

@@ -39,7 +39,7 @@ def provision(task: Task, parts: Parts) -> Provision:
     if not task.readable:
         return Provision([Problem(code="task_unreadable", message=task.reason or "")])
     spec, problems = task.spec, []
-    if not os.path.isdir(spec.workspace):
+    if not (spec.message and spec.source is None) and not os.path.isdir(spec.workspace):
         message = (
             f"The workspace {spec.workspace} is not a folder. Create it, or run "
             f"`wakeful task update {task.id} --workspace DIR`."
@@ -62,6 +62,7 @@ def provision(task: Task, parts: Parts) -> Provision:
             *stored.values(),
             *secret_values(from_file),
             *credentials(parts.settings.get(), parts.secrets),
+            *parts.routes.channels.secret_values(),
             *filter(None, (parts.owner_token, task.webhook_secret)),
         ],
     )

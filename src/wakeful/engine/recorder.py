@@ -12,7 +12,7 @@ from wakeful.domain.run import Entry, Role, Run, RunStatus, Session, Usage
 from wakeful.domain.task import Task
 from wakeful.domain.types import new_id
 from wakeful.engine.claim import editing
-from wakeful.engine.clock import Clock
+from wakeful.engine.parts import Parts
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books, Ledger
 
@@ -22,9 +22,10 @@ log = logging.getLogger(__name__)
 class RunRecorder:
     """Keeps one write in flight; whatever arrives meanwhile shares the next."""
 
-    def __init__(self, ledger: Ledger, clock: Clock, run: Run, task: Task) -> None:
-        self._ledger = ledger
-        self._clock = clock
+    def __init__(self, parts: Parts, run: Run, task: Task) -> None:
+        self._parts = parts
+        self._ledger = parts.ledger
+        self._clock = parts.clock
         self._task = task
         self.run = run
         self.mask = Masker(())
@@ -50,7 +51,7 @@ class RunRecorder:
     async def exit_task(self, reason: str) -> None:
         def end(books: Books) -> None:
             if task := books.tasks.get(self._task.id):
-                with editing(books, task, self._clock):
+                with editing(books, task, self._parts):
                     lifecycle.exit_from_run(task, self.mask(reason))
 
         await self._ledger.write(end)

@@ -26,7 +26,6 @@ from wakeful.runtimes.script import run_command
 
 log = logging.getLogger(__name__)
 
-_SETTLE_RETRY = 1.0
 
 
 @dataclass
@@ -59,7 +58,7 @@ class Runner:
 
     def launch(self, started: Started) -> LiveRun:
         parts = self._parts
-        recorder = RunRecorder(parts.ledger, parts.clock, started.run, started.task)
+        recorder = RunRecorder(parts, started.run, started.task)
         live = LiveRun(started, recorder, parts.supervisor.scope())
         live.work = asyncio.create_task(self._work(live))
         live.settled = asyncio.create_task(self._see_through(live))
@@ -124,6 +123,7 @@ class Runner:
         if checked.problems:
             message = " ".join(problem.message for problem in checked.problems)
             return Outcome.of(RunStatus.BLOCKED, checked.problems[0].code, message)
+        parts.warm_channels(spec)
         job = Job(
             run=run,
             spec=spec,
@@ -167,21 +167,18 @@ class Runner:
         def finish(books: Books) -> None:
             store_rest(books)
             if outcome.error is not None and outcome.error.code == "offline":
-                wait_for_model(books, parts.clock, run, outcome.error, wait)
+                wait_for_model(books, parts, run, outcome.error, wait)
             else:
-                settle(books, parts.clock, run, outcome)
+                settle(books, parts, run, outcome)
 
-        while True:
-            try:
-                await parts.ledger.write(finish)
-                break
-            except LedgerFault as fault:
-                live.fault = fault
-                live.stored.set()
-                if self._closing:
-                    raise
-                self._on_settled()  # The dispatcher then finds the fault too, and reports it.
-                await asyncio.sleep(_SETTLE_RETRY)
+        def delayed(fault: LedgerFault) -> None:
+            live.fault = fault
+            live.stored.set()
+            if self._closing:
+                raise fault
+            self._on_settled()  # The dispatcher then finds the fault too, and reports it.
+
+        await parts.ledger.insist(finish, delayed)
         said = outcome.error.code if outcome.error else outcome.result and outcome.result.status
         log.info("Run %s of %s: %s (%s)", run.id, run.task_id, outcome.status, said or "no result")
 
@@ -224,9 +221,9 @@ def _fit_to_store(outcome: Outcome, mask: Masker, folder: Path) -> Outcome:
         return capture.close()
 
     result, error = outcome.result, outcome.error
-    return Outcome(
-        outcome.status,
-        result and result.model_copy(update={"summary": fit(result.summary, 1000, "summary")}),
-        outcome.output and fit(outcome.output, LONGEST_OUTPUT, "output"),
-        error and error.model_copy(update={"message": fit(error.message, 4000, "error")}),
+    return replace(
+        outcome,
+        result=result and result.model_copy(update={"summary": fit(result.summary, 1000, "summary")}),
+        output=outcome.output and fit(outcome.output, LONGEST_OUTPUT, "output"),
+        error=error and error.model_copy(update={"message": fit(error.message, 4000, "error")}),
     )

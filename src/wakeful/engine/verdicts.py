@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from wakeful.delivery.alerts import Alerts
 from wakeful.domain import lifecycle
 from wakeful.domain.run import Cause, Run
 from wakeful.domain.task import Task, TaskStatus
@@ -10,7 +11,7 @@ from wakeful.domain.trigger import CheckFailed, Verdict
 from wakeful.domain.trigger_state import FAILURES_TO_BLOCK, RECHECK, CheckOutcome
 from wakeful.engine import ticks
 from wakeful.engine.claim import editing
-from wakeful.engine.clock import Clock
+from wakeful.engine.parts import Parts
 from wakeful.ledger.ledger import Books
 
 
@@ -22,14 +23,14 @@ class Stored:
 
 
 def store(
-    books: Books, clock: Clock, checked: Task, slot: datetime | None, found: Verdict | CheckFailed
+    books: Books, parts: Parts, checked: Task, slot: datetime | None, found: Verdict | CheckFailed
 ) -> Stored | None:
     """`slot` is None for a check by hand. Gives None if the task has moved on meanwhile."""
     task = books.tasks.get(checked.id)
     if task is None or not still_wanted(task, checked, slot):
         return None
     state, run = task.state, None
-    with editing(books, task, clock) as now:
+    with editing(books, task, parts) as now:
         outcome = state.accept(found, now) if isinstance(found, Verdict) else state.fail(found, now)
         if outcome == "activate":
             run = task.new_run(Cause.DETECTOR, slot or now, slot=slot, by_hand=slot is None)
@@ -41,9 +42,22 @@ def store(
                 ticks.note_slot(books, task, slot, outcome, why.code, why.message)
             if isinstance(found, CheckFailed):
                 _after_failure(task, found, now)
+                if task.status is TaskStatus.BLOCKED:
+                    why = f"Its check is failing with {found.code}, so it cannot see any news."
+                    Alerts(books, parts.routes, now).about_block(task, why)
             else:
                 _after_success(task, found, now, woke=run is not None)
     return Stored(task, outcome, run)
+
+
+def block(books: Books, parts: Parts, task_id: str) -> None:
+    """For a check whose answer cannot be stored: asking again could repeat or lose its news."""
+    if task := books.tasks.get(task_id):
+        with editing(books, task, parts) as now:
+            reason = "Its check's answer could not be stored. See `wakeful host logs`."
+            ticks.abandon(books, task)
+            lifecycle.finish(task, TaskStatus.BLOCKED, reason)
+            Alerts(books, parts.routes, now).about_block(task, reason)
 
 
 def still_wanted(task: Task, checked: Task, slot: datetime | None) -> bool:

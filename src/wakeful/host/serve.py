@@ -12,6 +12,10 @@ from pathlib import Path
 from wakeful import __version__
 from wakeful.activation.checker import Checker
 from wakeful.api.app import create_app
+from wakeful.channels.courier import Courier, has_desktop
+from wakeful.config.channels import Channels
+from wakeful.delivery.routes import Routes
+from wakeful.runtimes.message import MessageRuntime
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
@@ -48,6 +52,8 @@ async def assemble(home: Home, url: str, clock: Clock, umask: int = -1) -> Async
         stack.push_async_callback(ledger.close)
         checker = Checker(supervisor)
         stack.push_async_callback(checker.close)
+        courier = Courier(supervisor)
+        stack.push_async_callback(courier.close)
         yield Parts(
             name=tenancy.host_name(home),
             url=url,
@@ -59,7 +65,10 @@ async def assemble(home: Home, url: str, clock: Clock, umask: int = -1) -> Async
             ledger=ledger,
             supervisor=supervisor,
             checker=checker,
+            courier=courier,
+            routes=Routes(settings, Channels(home, has_desktop=has_desktop())),
             runtimes={
+                "message": MessageRuntime(),
                 "script": ScriptRuntime(),
                 "builtin": BuiltinRuntime(settings, secrets, supervisor),
             },

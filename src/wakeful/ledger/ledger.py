@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from wakeful.ledger import connect
 from wakeful.ledger.absences import Pauses, Uptime
 from wakeful.ledger.checks import Checks
+from wakeful.ledger.deliveries import Deliveries, Streaks
 from wakeful.ledger.events import Events
 from wakeful.ledger.faults import LedgerFault, as_fault
 from wakeful.ledger.logs import Logs
@@ -27,11 +28,13 @@ class Books:
     """The ledger, within one transaction."""
 
     def __init__(self, connection: Connection) -> None:
-        self.touched_runs: set[str] = set()
+        self.touched: set[str] = set()
         self.tasks = Tasks(connection)
-        self.runs = Runs(connection, self.touched_runs)
-        self.logs = Logs(connection, self.touched_runs)
+        self.runs = Runs(connection, self.touched)
+        self.logs = Logs(connection, self.touched)
         self.checks = Checks(connection)
+        self.deliveries = Deliveries(connection, self.touched)
+        self.streaks = Streaks(connection)
         self.events = Events(connection)
         self.pauses = Pauses(connection)
         self.uptime = Uptime(connection)
@@ -93,30 +96,46 @@ class Ledger:
             self._writing = asyncio.create_task(self._write_all())
         return done
 
-    async def until(self, run_id: str, look: Callable[[Books], T | None]) -> T:
-        """Read again each time that the run changes, until `look` finds something."""
-        changed = asyncio.Event()
-        self._watchers[run_id].add(changed)
-        try:
+    async def insist(
+        self, work: Callable[[Books], T], on_fault: Callable[[LedgerFault], None] | None = None
+    ) -> T:
+        """Write what has already happened, however long the ledger takes to come back."""
+        while True:
+            try:
+                return await self.write(work)
+            except LedgerFault as fault:
+                if on_fault:
+                    on_fault(fault)
+                await asyncio.sleep(1)
+
+    async def until(self, key: str, look: Callable[[Books], T | None]) -> T:
+        """Read again each time that the run or delivery changes, until `look` finds something."""
+        with self.watching(key, asyncio.Event()) as changed:
             while (found := await self.read(look)) is None:
                 if self._dismissed:
                     raise LedgerFault("host_stopping", "The host stopped before the run was over.")
                 await changed.wait()
                 changed.clear()
             return found
+
+    @contextmanager
+    def watching(self, key: str, changed: asyncio.Event) -> Iterator[asyncio.Event]:
+        self._watchers[key].add(changed)
+        try:
+            yield changed
         finally:
-            self._watchers[run_id].discard(changed)
-            if not self._watchers[run_id]:
-                del self._watchers[run_id]
+            self._watchers[key].discard(changed)
+            if not self._watchers[key]:
+                del self._watchers[key]
 
     def dismiss_watchers(self) -> None:
         """No run will change again under this host, so nobody should go on waiting."""
         self._dismissed = True
         self._notify(self._watchers)
 
-    def _notify(self, run_ids: Iterable[str]) -> None:
-        for run_id in run_ids:
-            for changed in self._watchers.get(run_id, ()):
+    def _notify(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            for changed in self._watchers.get(key, ()):
                 changed.set()
 
     def _read(self, work: Callable[[Books], T]) -> T:
@@ -152,7 +171,7 @@ class Ledger:
             raise LedgerFault(self._damage.code, self._damage.message)
         with self._faults_explained(), self._engine.begin() as connection:
             books = Books(connection)
-            return [work(books) for work in works], books.touched_runs
+            return [work(books) for work in works], books.touched
 
     @contextmanager
     def _faults_explained(self) -> Iterator[None]:

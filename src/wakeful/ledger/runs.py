@@ -126,7 +126,7 @@ class Runs:
 _PLAIN = (
     *("task_id", "runtime", "scheduled_at", "count", "through", "covers_from", "retry_of"),
     *("ready_at", "offline_since", "started_at", "finished_at"),
-    *("slot", "by_hand", "session_id", "model", "host", "output"),
+    *("slot", "by_hand", "delivers", "notifies", "digests", "session_id", "model", "host", "output"),
 )
 
 

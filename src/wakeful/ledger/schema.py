@@ -1,6 +1,7 @@
 """The tables. A change here needs a migration; a test compares the two."""
 
 from sqlalchemy import (
+    JSON,
     BigInteger,
     Boolean,
     Column,
@@ -55,6 +56,13 @@ tasks = Table(
     Column("after_task", Text, index=True),
     Column("on_file", AnyText, index=True),
     Column("webhook_secret", Text),
+    Column("last_said", Text),
+    Column("approved", JSON),
+    Column("lasting_faults", BigInteger, nullable=False),
+    Column("passing_faults", BigInteger, nullable=False),
+    Column("backoff_since", Moment),
+    Column("backoff_until", Moment),
+    Column("channels", AnyText, nullable=False),
     Column("state", Text),
     Column("spec", Text, nullable=False),
     Column("search", AnyText, nullable=False),
@@ -89,6 +97,9 @@ runs = Table(
     _owner("task_id", "tasks.id"),
     Column("slot", Moment),  # Null for an event or a run by hand, which the key leaves alone.
     Column("by_hand", Boolean, nullable=False),
+    Column("delivers", Boolean, nullable=False),
+    Column("notifies", Boolean, nullable=False),
+    Column("digests", JSON, nullable=False),
     Column("cause", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("runtime", Text, nullable=False),
@@ -150,6 +161,41 @@ file_baselines = Table(
     metadata,
     _owner("task_id", "tasks.id", key=True),
     Column("baseline", Text, nullable=False),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("seq", Sequence, primary_key=True),
+    Column("id", AnyText, nullable=False, unique=True),
+    Column("task_id", Text, ForeignKey("tasks.id", ondelete="CASCADE"), index=True),
+    Column("run_id", AnyText, index=True),
+    Column("channel", AnyText, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("bad_news", Boolean, nullable=False),
+    Column("edited", Boolean, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
+    Column("due_at", Moment),
+    Column("trying_since", Moment),
+    Column("attempts", BigInteger, nullable=False),
+    Column("parts", BigInteger),
+    Column("parts_sent", BigInteger, nullable=False),
+    Column("reason_code", Text),
+    Column("reason_message", AnyText),
+    Column("title", AnyText, nullable=False),
+    Column("text", AnyText, nullable=False),
+    Index(None, "status", "channel", "due_at"),
+    Index(None, "status", "seq"),
+)
+
+streaks = Table(
+    "streaks",
+    metadata,
+    Column("subject", AnyText, primary_key=True),
+    Column("code", Text, primary_key=True),
+    Column("task_id", Text, ForeignKey("tasks.id", ondelete="CASCADE"), index=True),
 )
 
 sessions = Table(

@@ -86,6 +86,10 @@ class Tasks:
     def following(self, task_id: str) -> list[Task]:
         return [_load(row) for row in self._db.execute(_FOLLOWING, {"id": task_id})]
 
+    def using_channel(self, name: str) -> list[Task]:
+        query = _SELECT.where(tasks.c.channels.contains(f" {name} ", autoescape=True)).limit(20)
+        return [_load(row) for row in self._db.execute(query)]
+
     def woken_by_files(self) -> list[Task]:
         query = _SELECT.where(tasks.c.on_file.is_not(None), tasks.c.status == TaskStatus.RUNNING)
         return [_load(row) for row in self._db.execute(query)]
@@ -145,7 +149,8 @@ class Tasks:
 
 _STATE = (
     *("reason", "created_at", "updated_at", "anchor", "next_slot", "last_slot", "executions"),
-    *("check_slot", "recheck_at", "webhook_secret"),
+    *("check_slot", "recheck_at", "webhook_secret", "last_said", "approved"),
+    *("lasting_faults", "passing_faults", "backoff_since", "backoff_until"),
 )
 
 
@@ -161,10 +166,11 @@ def _definition(spec: TaskSpec) -> dict[str, Any]:
         "name": spec.name,
         "lane": "model" if spec.prompt is not None and spec.source is None else "other",
         "after_task": spec.after_task,
+        "channels": f" {' '.join(spec.channels)} ",
         "on_file": spec.on_file,
         "spec": spec.model_dump_json(),
         # Folded here, since the databases disagree on letter case beyond ASCII.
-        "search": f"{spec.name}\n{spec.prompt or spec.script}".casefold(),
+        "search": f"{spec.name}\n{spec.action}".casefold(),
     }
 
 

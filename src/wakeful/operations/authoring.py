@@ -25,7 +25,7 @@ _BAD_CHOICES = (
     *("time_invalid", "time_in_past", "time_nonexistent", "time_ambiguous"),
     *("interval_too_short", "jitter_too_long", "active_hours_invalid", "schedule_never_fires"),
     *("model_invalid", "tool_unknown", "env_invalid", "path_invalid"),
-    *("activation_conflict", "trigger_invalid", "watch_invalid", "task_cycle"),
+    *("activation_conflict", "trigger_invalid", "watch_invalid", "task_cycle", "channel_not_found"),
 )
 
 
@@ -52,7 +52,7 @@ class UpdateTask(TaskChoices, NamedTask):
 async def add(call: Call, given: AddTask) -> TaskReply:
     """Create a task and enable it.
 
-    Give one action (a prompt or a script) and at most one schedule. With no schedule, the task
+    Give one action (a prompt, a script or a message) and at most one schedule. With no schedule, the task
     runs only by `task run-now`.
     """
     return await _create(call, given, "add", enable=True)
@@ -122,6 +122,8 @@ async def _reply(call: Call, name: str, task: Task, given: TaskChoices, *, chang
 async def _vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
     """Refuse now what could only ever fail later."""
     checker = call.engine.parts.checker
+    for name in sorted({*spec.channels} - {*old.channels}):
+        call.engine.parts.routes.channels.find(name)
     if spec.source is not None and spec.source != old.source:
         await checker.validate(spec.source)
     if spec.on_file is not None and spec.on_file != old.on_file:

@@ -96,5 +96,12 @@ class Paged(Model):
     cursor: int | None = option("Go on from a page's nextCursor.", "CURSOR", ge=0, lt=2**63)
 
 
+def page_of(items: list[Any], given: Paged) -> dict[str, Any]:
+    """A page of a short list that is kept outside the ledger."""
+    start = given.cursor or 0
+    end = start + given.limit
+    return {"items": items[start:end], "next_cursor": str(end) if end < len(items) else None}
+
+
 def cursor_text(cursor: int | None) -> str | None:
     return None if cursor is None else str(cursor)

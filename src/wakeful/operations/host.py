@@ -6,6 +6,7 @@ from datetime import datetime
 from wakeful import __version__
 from wakeful.domain.choices import Origin, Short
 from wakeful.domain.compose import clean_tag
+from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.slots import upcoming
 from wakeful.domain.task import Pause
 from wakeful.domain.times import parse_time, say_time
@@ -17,6 +18,7 @@ from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.origin import default_zone
 
 _NEXT_SHOWN = 5
+_UNFINISHED = (DeliveryStatus.HELD, DeliveryStatus.QUEUED, DeliveryStatus.UNKNOWN, DeliveryStatus.FAILED)
 
 
 class PauseView(Model):
@@ -50,6 +52,7 @@ class Status(Model):
     warnings: list[str]
     tasks: dict[str, int] = {}
     runs: dict[str, int] = {}
+    deliveries: dict[str, int] = {}
     next: list[NextRun] = []
     pauses: list[PauseView] = []
 
@@ -94,7 +97,7 @@ async def status(call: Call, given: Nothing) -> Status:
         dispatcher=DispatcherView(
             alive=trouble is None, last_pass_at=engine.dispatcher.last_pass_at, problem=trouble
         ),
-        warnings=parts.settings.warnings(),
+        warnings=engine.warnings(),
         **counted,
     )
 
@@ -110,6 +113,7 @@ def _count(books: Books, now: datetime) -> dict[str, object]:
     return {
         "tasks": books.tasks.counts(),
         "runs": books.runs.live_counts(),
+        "deliveries": books.deliveries.counts(*_UNFINISHED),
         "next": sorted(coming, key=lambda run: run.at)[:_NEXT_SHOWN],
         "pauses": _views(pauses),
     }
@@ -159,4 +163,4 @@ async def resume(call: Call, given: ResumeTasks) -> Pauses:
 
 
 def _views(pauses: list[Pause]) -> list[PauseView]:
-    return [PauseView(**vars(pause)) for pause in pauses]
+    return [PauseView.of(pause) for pause in pauses]

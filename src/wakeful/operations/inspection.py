@@ -5,6 +5,8 @@ from datetime import datetime
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import ScheduleChoices, Short
 from wakeful.domain.compose import clean_tag, compose
+from wakeful.domain.run_view import RunView
+from wakeful.operations.runs import view_of
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
@@ -20,10 +22,8 @@ from wakeful.operations.receipt import TaskReply, task_reply
 from wakeful.operations.views import (
     NamedTask,
     Reference,
-    RunView,
     Surroundings,
     TaskView,
-    run_view,
     task_view,
 )
 
@@ -155,7 +155,7 @@ async def explain(call: Call, given: Explain) -> Explained:
         task = find_task(books, given.id)
         at = parse_time(given.at, task.spec.tz, now, past=True) if given.at else None
         said = explaining.explain(books, task, at, now)
-        run = run_view(said.run, task.spec.name, full=False) if said.run else None
+        run = view_of(books, said.run, full=False) if said.run else None
         return Explained(
             task_id=task.id, at=said.at, verdict=said.verdict, explanation=said.text, run=run
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from wakeful.domain.slots import upcoming
+from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Instant, Model
@@ -35,6 +36,11 @@ class ResultAccess(Model):
     inspect_runs_command: str
 
 
+class Destination(Model):
+    channels: list[str]
+    meaning: str
+
+
 class Receipt(Model):
     operation: str
     task_id: str
@@ -46,6 +52,7 @@ class Receipt(Model):
     next_executions: list[Instant]
     execution_state: ExecutionState
     result_access: ResultAccess
+    delivery: Destination
     warnings: list[str]
 
 
@@ -92,6 +99,7 @@ async def task_reply(engine: Engine, operation: str, task: Task, *, changed: boo
         next_executions=upcoming(task, around.pauses, 3),
         execution_state=view.execution_state,
         result_access=ResultAccess(inspect_runs_command=f"wakeful task runs {task.id} --full"),
+        delivery=_destination(engine, task.spec),
         warnings=[*await _warnings(engine, task, around), *waking],
     )
     return TaskReply(task=view, receipt=receipt, savings=savings)
@@ -100,6 +108,17 @@ async def task_reply(engine: Engine, operation: str, task: Task, *, changed: boo
 def webhook_of(engine: Engine, task: Task) -> Webhook | None:
     secret = task.webhook_secret
     return Webhook(url=webhook_url(engine, task), secret=secret) if secret else None
+
+
+def _destination(engine: Engine, spec: TaskSpec) -> Destination:
+    channels = engine.parts.routes.for_results(spec)
+    if not channels:
+        meaning = "Results go nowhere: they are only kept in its runs. Add --deliver CHANNEL."
+        return Destination(channels=[], meaning=meaning)
+    which = {"always": "Results", "failure": "Failures", "change": "Changed results"}
+    held = {"never": "", "always": ", once approved", "on-change": ", once approved after a change"}
+    meaning = f"{which[spec.deliver_when]} go to {', '.join(channels)}{held[spec.hold]}."
+    return Destination(channels=channels, meaning=meaning)
 
 
 def _savings(books: Books, task: Task) -> Savings | None:
@@ -144,6 +163,13 @@ async def _warnings(engine: Engine, task: Task, around: Surroundings) -> list[st
     parts = engine.parts
     checked = await asyncio.to_thread(preflight, task, parts)
     warnings = [f"Its runs will be blocked: {problem.message}" for problem in checked.problems]
+    spec = task.spec
+    speaks = spec.message or spec.hold != "never" or spec.deliver_when != "always"
+    if speaks and not parts.routes.for_results(spec):
+        warnings.append("Its results go nowhere. Add --deliver CHANNEL, or set default_deliver.")
+    if task.backoff_until and task.backoff_until > around.now:
+        until = say_time(task.backoff_until, spec.tz)
+        warnings.append(f"Its model keeps failing, so its slots are skipped until {until}.")
     if trouble := engine.dispatcher.trouble:
         warnings.append(f"It will not fire: {trouble.message}")
     if task.last_slot and task.is_ahead_of(around.now):
@@ -154,4 +180,4 @@ async def _warnings(engine: Engine, task: Task, around: Surroundings) -> list[st
     if pause := pause_at(around.now, task, around.pauses):
         until = say_time(pause.until, task.spec.tz) if pause.until else "`wakeful resume`"
         warnings.append(f"It is paused until {until}. Slots before then are skipped.")
-    return warnings + parts.settings.warnings()
+    return warnings + engine.warnings()

@@ -4,13 +4,14 @@ from pydantic import SerializeAsAny
 
 from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import LIVE, Entry, Run, Session
+from wakeful.domain.run_view import FullRunView, RunView, run_view
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_run, find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
-from wakeful.operations.views import FullRunView, NamedTask, Reference, RunView, run_view
+from wakeful.operations.views import NamedTask, Reference
 
 _CANNOT_QUEUE = ("overlap", "task_state_invalid", "activation_pending")
 
@@ -28,7 +29,9 @@ class Waiting(Model):
 
 
 class RunNow(Waiting, NamedTask):
-    pass
+    no_deliver: bool = option(
+        "A trial: send no result or alert, and start no task that follows it.", default=False, style="switch"
+    )
 
 
 class Retry(Waiting, NamedRun):
@@ -73,7 +76,8 @@ async def run_now(call: Call, given: RunNow) -> RunReply:
     Its status and schedule stay as they are, even if it is stopped or paused. Its detector or watch
     is not asked, and its checkpoint does not move.
     """
-    return await _reply(call, (await call.engine.run_now(given.id)).id, wait=given.wait)
+    run = await call.engine.run_now(given.id, delivers=not given.no_deliver)
+    return await _reply(call, run.id, wait=given.wait)
 
 
 @operation("task runs", "wakeful task runs brief --full", reads=True, fails=("task_not_found",))
@@ -84,7 +88,8 @@ async def list_runs(call: Call, given: ListRuns) -> RunList:
         task_id = None if given.id is None else find_task(books, given.id).id
         page = books.runs.page(task_id, given.limit, given.cursor, given.full)
         names = books.tasks.names([run.task_id for run in page.items])
-        views = [run_view(run, names[run.task_id], full=given.full) for run in page.items]
+        sent = books.deliveries.of_runs([run.id for run in page.items])
+        views = [run_view(run, names[run.task_id], sent[run.id], full=given.full) for run in page.items]
         return RunList(items=views, next_cursor=cursor_text(page.next_cursor))
 
     return await call.engine.ledger.read(read)
@@ -113,7 +118,7 @@ async def logs(call: Call, given: ReadLog) -> Log:
             return None
         page = numbered[: given.limit]
         return Log(
-            run=_view(books, run, full=False),
+            run=view_of(books, run, full=False),
             session=books.logs.session(run.session_id) if run.session_id else None,
             items=[entry for _, entry in page],
             next_cursor=str(page[-1][0] if page else given.cursor or 0) if more else None,
@@ -155,10 +160,11 @@ async def _reply(call: Call, run_id: str, *, wait: bool = False) -> RunReply:
         run = find_run(books, run_id)
         if wait and run.status in LIVE:
             return None
-        return RunReply(run=_view(books, run), evidence=books.events.of_run(run.id))
+        return RunReply(run=view_of(books, run), evidence=books.events.of_run(run.id))
 
     return await call.engine.ledger.until(run_id, read)
 
 
-def _view(books: Books, run: Run, *, full: bool = True) -> RunView:
-    return run_view(run, books.tasks.names([run.task_id])[run.task_id], full=full)
+def view_of(books: Books, run: Run, *, full: bool = True) -> RunView:
+    name = books.tasks.names([run.task_id])[run.task_id]
+    return run_view(run, name, books.deliveries.of_runs([run.id])[run.id], full=full)

@@ -4,7 +4,7 @@ import asyncio
 
 from wakeful.domain.choices import Short
 from wakeful.domain.types import Model, option
-from wakeful.operations.declare import Call, Paged, operation
+from wakeful.operations.declare import Call, Paged, operation, page_of
 
 
 class NamedSecret(Model):
@@ -45,10 +45,7 @@ async def set_secret(call: Call, given: SetSecret) -> SecretReply:
 async def list_secrets(call: Call, given: Paged) -> SecretList:
     """List the names of the secrets."""
     names = call.engine.parts.secrets.names()
-    start = given.cursor or 0
-    end = start + given.limit
-    items = [Secret(name=name) for name in names[start:end]]
-    return SecretList(items=items, next_cursor=str(end) if end < len(names) else None)
+    return SecretList(**page_of([Secret(name=name) for name in names], given))
 
 
 @operation(

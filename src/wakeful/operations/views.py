@@ -1,4 +1,4 @@
-"""Tasks and runs as callers see them."""
+"""Tasks as callers see them."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 from pydantic import Field, computed_field
 
 from wakeful.domain.run import Cause, Result, Run, RunStatus, Usage
+from wakeful.domain.delivery import Delivery
+from wakeful.domain.run_view import RunView, run_view
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import RuntimeName, TaskSpec
 from wakeful.domain.task import Pause, Task, TaskStatus
@@ -22,39 +24,6 @@ Reference = Annotated[str, Field(max_length=200)]
 
 class NamedTask(Model):
     id: Reference = option("The task's id, or its name.", "ID", default=..., style="positional")
-
-
-class RunView(Model):
-    id: str
-    task_id: str
-    task_name: str
-    cause: Cause
-    status: RunStatus
-    scheduled_at: Instant
-    started_at: Instant | None
-    finished_at: Instant | None
-    count: int
-    through: Instant | None
-    covers_from: Instant | None
-    retry_of: str | None
-    result: Result | None
-    error: Problem | None
-    session_id: str | None
-    runtime: str
-    model: str | None
-    host: str | None
-    usage: Usage
-    deliveries: list[dict[str, str]] = []
-
-
-class FullRunView(RunView):
-    output: str | None
-
-
-def run_view(run: Run, task_name: str, *, full: bool = True) -> RunView:
-    view = FullRunView if full else RunView
-    known = {name: value for name, value in vars(run).items() if name in view.model_fields}
-    return view(**known | {"task_name": task_name, "usage": run.usage or Usage()})
 
 
 class TaskView(TaskSpec):
@@ -87,6 +56,7 @@ class Surroundings:
     live: dict[str, Run]
     latest: dict[str, Run]
     waiting_events: dict[str, int]
+    deliveries: dict[str | None, list[Delivery]]
 
     @classmethod
     def read(cls, books: Books, tasks: list[Task], now: datetime) -> "Surroundings":
@@ -94,7 +64,9 @@ class Surroundings:
         live = sorted(books.runs.all_live(ids), key=lambda run: run.status is RunStatus.RUNNING)
         by_task = {run.task_id: run for run in live}
         waiting = books.events.waiting_counts(ids) if any(t.spec.has_events for t in tasks) else {}
-        return cls(now, books.pauses.since(now), by_task, books.runs.latest(ids), waiting)
+        latest = books.runs.latest(ids)
+        deliveries = books.deliveries.of_runs([run.id for run in latest.values()])
+        return cls(now, books.pauses.since(now), by_task, latest, waiting, deliveries)
 
 
 def task_view(engine: Engine, task: Task, around: Surroundings) -> TaskView:
@@ -111,7 +83,7 @@ def task_view(engine: Engine, task: Task, around: Surroundings) -> TaskView:
         trigger_state=task.state if task.spec.source else None,
         webhook_url=webhook_url(engine, task) if task.spec.on_webhook else None,
         waiting_events=around.waiting_events.get(task.id, 0),
-        last_run=run_view(latest, task.spec.name, full=False) if latest else None,
+        last_run=run_view(latest, task.spec.name, around.deliveries[latest.id], full=False) if latest else None,
         created_at=task.created_at,
         updated_at=task.updated_at,
     )

@@ -53,11 +53,11 @@ async def run_command(job: Job, command: str, name: str) -> tuple[Result, str]:
     finally:
         output, complaints = stdout.close(), stderr.close()
     if status == 0:
-        return Result(status="success", summary=_last_line(output) or "Exit status 0"), output
-    why = _last_line(complaints) or _last_line(output)
+        return Result(status="success", summary=last_line(output) or "Exit status 0"), output
+    why = last_line(complaints) or last_line(output)
     summary = f"{say_exit(status)}: {why}" if why else say_exit(status)
     return Result(status="failure", summary=summary), output
 
 
-def _last_line(text: str) -> str:
+def last_line(text: str) -> str:
     return text.rstrip().rpartition("\n")[2].strip()[:_LONGEST_SUMMARY]

@@ -90,7 +90,8 @@ class ExitTask(Tool):
 
 
 class ReportResult(Tool):
-    """End the run. `summary` is one line; `output` is the full answer for the owner."""
+    """End the run. `summary` is one line; `output` is the full answer for the owner.
+    Set `notify` false only if there is nothing worth telling."""
 
     model_config = ConfigDict(extra="ignore")  # A stray key is no reason to lose a report.
 
@@ -98,6 +99,7 @@ class ReportResult(Tool):
     status: Literal["success", "failure"]
     summary: str
     output: str = ""
+    notify: bool = True
 
 
 GRANTABLE: dict[str, type[Tool]] = {

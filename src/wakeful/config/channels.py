@@ -1,0 +1,82 @@
+"""Named channels, one private file each: their URLs are secrets, so they stay out of the ledger."""
+
+import os
+import re
+from pathlib import Path
+
+from pydantic import Field
+
+from wakeful.config.home import Home, write_private
+from wakeful.domain.types import Instant, Model
+from wakeful.errors import WakefulError, did_you_mean
+
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+DESKTOP = "desktop"
+NOWHERE = "none"
+
+
+class Channel(Model):
+    name: str
+    service: str
+    masked_url: str
+    url: str = Field(repr=False)
+    signing_secret: str | None = Field(None, repr=False)
+    secret_values: list[str] = Field([], repr=False)
+    deduplicates: bool = False
+    created_at: Instant | None = None
+
+
+_BUILT_IN = Channel(name=DESKTOP, service="Desktop", masked_url="desktop://", url="desktop://")
+
+
+class Channels:
+    """Only the host writes these files, so it reads them once."""
+
+    def __init__(self, home: Home, *, has_desktop: bool) -> None:
+        self._folder = Path(home.path("channels"))
+        self.has_desktop = has_desktop
+        self._known = {DESKTOP: _BUILT_IN} if has_desktop else {}
+        for file in self._folder.glob("*.json"):
+            try:
+                self._known[file.stem] = Channel.model_validate_json(file.read_bytes())
+            except ValueError:
+                raise WakefulError(
+                    "config_invalid", f"{file} is damaged. Delete it, and add the channel again."
+                ) from None
+
+    def all(self) -> list[Channel]:
+        return list(self._known.values())
+
+    def get(self, name: str) -> Channel | None:
+        return self._known.get(name.strip().lower())
+
+    def find(self, name: str) -> Channel:
+        if channel := self.get(name):
+            return channel
+        hint = did_you_mean(name, list(self._known)) or " Add it with `wakeful channel add NAME URL`."
+        shown = repr(name) if _NAME.fullmatch(name) else "that"  # It may be a URL, with a key in it.
+        raise WakefulError("channel_not_found", f"No channel is named {shown}.{hint}")
+
+    def save(self, channel: Channel) -> None:
+        if not _NAME.fullmatch(channel.name) or channel.name == NOWHERE:
+            raise WakefulError(
+                "channel_invalid",
+                f"A channel's name is up to 64 letters, digits, _ . and -, other than {NOWHERE}.",
+            )
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        write_private(self._file(channel), channel.model_dump_json())
+        self._known = self._known | {channel.name: channel}  # Other threads read it.
+
+    def delete(self, channel: Channel) -> None:
+        if channel is _BUILT_IN:
+            message = "The desktop is built in. Set default_deliver = [] to send nothing to it."
+            raise WakefulError("channel_in_use", message)
+        os.unlink(self._file(channel))
+        self._known = {name: it for name, it in self._known.items() if it is not channel}
+
+    def secret_values(self) -> list[str]:
+        values = (v for it in self.all() for v in (*it.secret_values, it.signing_secret))
+        return [value for value in values if value]
+
+    def _file(self, channel: Channel) -> str:
+        return str(self._folder / f"{channel.name}.json")

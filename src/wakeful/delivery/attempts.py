@@ -1,0 +1,147 @@
+"""One attempt at a delivery, and what its answer means."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from wakeful.channels.courier import Courier
+from wakeful.channels.protocol import Attempt, Message, Target
+from wakeful.delivery.alerts import Alerts
+from wakeful.delivery.routes import Routes
+from wakeful.domain.delivery import Delivery, DeliveryStatus
+from wakeful.domain.run_view import run_view
+from wakeful.domain.times import say_duration
+from wakeful.domain.types import Problem
+from wakeful.errors import WakefulError
+from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Books, Ledger
+
+log = logging.getLogger(__name__)
+
+GIVE_UP_AFTER = timedelta(days=3)
+_FIRST_WAIT, _LONGEST_WAIT, _LONGEST_ASKED = 2, 300, 3600
+_CUT_OFF = Attempt("unknown", "The host stopped while it was being sent.")
+
+
+@dataclass(frozen=True)
+class Parcel:
+    delivery: Delivery
+    message: Message
+
+
+def pack(books: Books, delivery: Delivery) -> Parcel:
+    task = books.tasks.get(delivery.task_id) if delivery.task_id else None
+    run = books.runs.get(delivery.run_id) if delivery.run_id else None
+    name = task.spec.name if task else "Wakeful"
+    data: dict[str, object] = {"title": delivery.title, "text": delivery.text}
+    data["task"] = {"id": task.id, "name": name} if task else None
+    if run is not None:
+        if delivery.kind == "alert" or delivery.edited:  # Neither may carry the run's own words.
+            result = run.result and run.result.model_copy(update={"summary": ""})
+            run = replace(run, result=result, output=delivery.text if delivery.edited else None)
+        data["run"] = run_view(run, name, []).model_dump(mode="json", exclude={"deliveries"})
+    message = Message(
+        id=delivery.id,
+        kind=delivery.kind,
+        title=delivery.title,
+        text=delivery.text,
+        task_name=name,
+        at=delivery.created_at,
+        zone=task.spec.tz if task else "UTC",
+        failed=delivery.bad_news,
+        data=data,
+    )
+    return Parcel(delivery, message)
+
+
+@dataclass(frozen=True)
+class Sender:
+    ledger: Ledger
+    courier: Courier
+    routes: Routes
+    now: Callable[[], datetime]
+
+    async def send(self, parcel: Parcel) -> None:
+        delivery = parcel.delivery
+        try:
+            attempt = await self._attempt(delivery, parcel.message)
+        except LedgerFault as fault:
+            attempt = Attempt("not_sent", fault.message)
+        except WakefulError as error:
+            passing = error.code == "channel_unavailable"
+            attempt = Attempt("not_sent" if passing else "refused", error.message)
+        except Exception:
+            log.exception("Delivery %s broke", delivery.id)
+            sure = delivery.status is DeliveryStatus.QUEUED
+            attempt = Attempt("refused" if sure else "unknown", "Wakeful itself failed. See its log.")
+        if attempt is not None:
+            await self.ledger.insist(
+                lambda books: conclude(books, self.routes, delivery, attempt, self.now())
+            )
+
+    async def _attempt(self, delivery: Delivery, message: Message) -> Attempt | None:
+        channel = self.routes.channels.find(delivery.channel)
+        # Planning comes first: it starts the sending child, while a crash still costs nothing.
+        parts = await self.courier.plan(channel.url, message)
+        if parts != delivery.parts:  # A channel with a new URL may cut the text elsewhere.
+            delivery.parts, delivery.parts_sent = parts, 0
+        target = Target(channel.url, channel.signing_secret)
+        attempt = Attempt("sent")
+        while delivery.parts_sent < parts and attempt.verdict == "sent":
+            if not await self._mark_sending(delivery):
+                return None
+            attempt = await self.courier.send(target, message, delivery.parts_sent)
+            delivery.parts_sent += attempt.verdict == "sent"
+        return attempt
+
+    async def _mark_sending(self, delivery: Delivery) -> bool:
+        """On disk before the first byte of each part leaves."""
+        marked = replace(delivery, status=DeliveryStatus.SENDING, due_at=None, updated_at=self.now())
+        was = delivery.status
+        if ours := await self.ledger.write(lambda books: books.deliveries.save(marked, was=was)):
+            delivery.status = DeliveryStatus.SENDING
+        return ours
+
+
+def conclude(books: Books, routes: Routes, tried: Delivery, attempt: Attempt, now: datetime) -> None:
+    delivery = replace(tried, attempts=tried.attempts + 1)
+    channel = routes.channels.get(delivery.channel)
+    harmless = attempt.verdict == "unknown" and channel is not None and channel.deduplicates
+    why = Problem(code=attempt.verdict, message=attempt.detail)
+    if attempt.verdict == "sent":
+        delivery.end(DeliveryStatus.SENT, None, now)
+    elif (attempt.verdict == "not_sent" or harmless) and delivery.kind != "test":
+        _retry(delivery, attempt, why, now)
+    else:
+        unknown = attempt.verdict == "unknown"
+        delivery.end(DeliveryStatus.UNKNOWN if unknown else DeliveryStatus.FAILED, why, now)
+    if books.deliveries.save(delivery, was=tried.status) and delivery.due_at is None:
+        Alerts(books, routes, now).about_delivery(delivery)
+
+
+def _retry(delivery: Delivery, attempt: Attempt, why: Problem, now: datetime) -> None:
+    # The count keeps a host that was off for days from giving up at its first try.
+    if delivery.attempts > 10 and now - (delivery.trying_since or now) > GIVE_UP_AFTER:
+        why.message += f" It was tried for {say_duration(GIVE_UP_AFTER)}."
+        unknown = attempt.verdict == "unknown"
+        delivery.end(DeliveryStatus.UNKNOWN if unknown else DeliveryStatus.FAILED, why, now)
+        return
+    wait = min(_FIRST_WAIT * 2 ** min(delivery.attempts - 1, 10), _LONGEST_WAIT)
+    delivery.end(DeliveryStatus.QUEUED, why, now)
+    seconds = max(wait, min(attempt.retry_after or 0, _LONGEST_ASKED))
+    delivery.due_at = now + timedelta(seconds=round(seconds))
+
+
+def recover(books: Books, routes: Routes, now: datetime) -> None:
+    for delivery in books.deliveries.having(DeliveryStatus.SENDING):
+        conclude(books, routes, delivery, _CUT_OFF, now)
+
+
+def expire_drafts(books: Books, now: datetime) -> None:
+    why = Problem(code="expired", message="Nobody approved it before its --draft-expiry.")
+    for channel in books.deliveries.soonest(DeliveryStatus.HELD):
+        for draft in books.deliveries.due(DeliveryStatus.HELD, channel, now, 100):
+            draft.end(DeliveryStatus.REJECTED, why, now)
+            books.deliveries.save(draft, was=DeliveryStatus.HELD)

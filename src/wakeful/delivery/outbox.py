@@ -1,0 +1,102 @@
+"""The loop that sends what is queued. Each channel has its own turn, so none waits on another."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+
+from wakeful.channels.courier import Courier
+from wakeful.delivery import attempts
+from wakeful.delivery.attempts import Parcel, Sender
+from wakeful.delivery.routes import Routes
+from wakeful.domain.delivery import DeliveryStatus
+from wakeful.ledger.deliveries import OUTBOX
+from wakeful.ledger.ledger import Books, Ledger
+
+log = logging.getLogger(__name__)
+
+# A chat shows messages in the order they come, and limits their rate. A program minds neither.
+_AT_ONCE = {"webhook": 16, "file": 4}
+_NAP = 5.0  # Timers stand still while a laptop sleeps.
+_LAST_SENDS = 5.0
+
+
+class Outbox:
+    def __init__(
+        self, ledger: Ledger, courier: Courier, routes: Routes, now: Callable[[], datetime]
+    ) -> None:
+        self._ledger = ledger
+        self._routes = routes
+        self._now = now
+        self._sender = Sender(ledger, courier, routes, now)
+        self._changed = asyncio.Event()
+        self._loop: asyncio.Task[None] | None = None
+        self.sending: dict[str, tuple[str, asyncio.Task[None]]] = {}
+
+    async def recover(self) -> None:
+        await self._ledger.write(lambda books: attempts.recover(books, self._routes, self._now()))
+
+    def start(self) -> None:
+        self._loop = asyncio.create_task(self._run())
+
+    async def close(self) -> None:
+        """Sends that are cut short stay `sending`, and the next host marks them `unknown`."""
+        if self._loop:
+            self._loop.cancel()
+            await asyncio.wait([self._loop])
+        if sends := [send for _, send in self.sending.values()]:
+            await asyncio.wait(sends, timeout=_LAST_SENDS)
+            for send in sends:
+                send.cancel()
+            await asyncio.wait(sends)
+
+    async def dispatch(self) -> datetime | None:
+        """Start the sends that are due. Gives the time at which more will be."""
+        busy = {delivery: channel for delivery, (channel, _) in self.sending.items()}
+        parcels, expired, next_at = await self._ledger.read(partial(self._look, busy=busy))
+        for parcel in parcels:
+            send = asyncio.create_task(self._sender.send(parcel))
+            self.sending[parcel.delivery.id] = parcel.delivery.channel, send
+            send.add_done_callback(partial(self._done, parcel.delivery.id))
+        if expired:
+            await self._ledger.write(lambda books: attempts.expire_drafts(books, self._now()))
+        return next_at
+
+    async def _run(self) -> None:
+        with self._ledger.watching(OUTBOX, self._changed):
+            while True:
+                self._changed.clear()
+                try:
+                    next_at = await self.dispatch()
+                except Exception as error:
+                    log.error("The outbox cannot work: %s", error)
+                    await asyncio.sleep(_NAP)
+                    continue
+                wait = min(_NAP, (next_at - self._now()).total_seconds()) if next_at else None
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(wait):
+                        await self._changed.wait()
+
+    def _look(self, books: Books, busy: dict[str, str]) -> tuple[list[Parcel], bool, datetime | None]:
+        now, taken, parcels = self._now(), Counter(busy.values()), []
+        expiries = list(books.deliveries.soonest(DeliveryStatus.HELD).values())
+        later = list(expiries)
+        for name, due_at in books.deliveries.soonest(DeliveryStatus.QUEUED, busy).items():
+            room = self._room(name) - taken[name]
+            if room > 0:
+                later.append(due_at)
+            if room > 0 and due_at <= now:
+                due = books.deliveries.due(DeliveryStatus.QUEUED, name, now, room, busy)
+                parcels += [attempts.pack(books, delivery) for delivery in due]
+        return parcels, any(at <= now for at in expiries), min(later, default=None)
+
+    def _room(self, name: str) -> int:
+        channel = self._routes.channels.get(name)
+        return _AT_ONCE.get(channel.url.partition(":")[0].partition("+")[0], 1) if channel else 1
+
+    def _done(self, delivery_id: str, _: object) -> None:
+        del self.sending[delivery_id]
+        self._changed.set()

@@ -1,0 +1,33 @@
+"""Which channels hear of a task."""
+
+from dataclasses import dataclass
+
+from wakeful.config.channels import DESKTOP, Channels
+from wakeful.config.settings import LiveSettings
+from wakeful.domain.spec import TaskSpec
+
+
+@dataclass(frozen=True)
+class Routes:
+    settings: LiveSettings
+    channels: Channels
+
+    def for_results(self, spec: TaskSpec | None) -> list[str]:
+        chosen = spec.deliver if spec and spec.deliver is not None else None
+        if chosen is None:
+            chosen = self.settings.get().default_deliver
+        if chosen is None:
+            return [DESKTOP] if self.channels.has_desktop else []
+        return chosen
+
+    def for_alerts(self, spec: TaskSpec | None) -> list[str]:
+        alert_channel = self.settings.get().alert_channel
+        if alert_channel is None:
+            # A held task's own channel is its audience, and its reviewer is its owner.
+            return [spec.review_via] if spec and spec.review_via else self.for_results(spec)
+        asked = self.for_results(spec) if spec and spec.deliver_when == "failure" else []
+        return list(dict.fromkeys([alert_channel, *asked]))
+
+    def named_in_settings(self) -> list[str]:
+        settings = self.settings.get()
+        return list(filter(None, [*(settings.default_deliver or ()), settings.alert_channel]))

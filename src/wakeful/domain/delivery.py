@@ -1,0 +1,125 @@
+"""A delivery: one message to one channel. And the rules for when a run has something to say."""
+
+import hashlib
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from wakeful.domain.run import Run
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.types import Problem, new_id
+
+Kind = Literal["result", "alert", "draft", "test"]
+SILENCE_MARKERS = ("[SILENT]", "NO_REPLY", "HEARTBEAT_OK")
+
+
+class DeliveryStatus(StrEnum):
+    HELD = "held"
+    QUEUED = "queued"
+    SENDING = "sending"
+    SENT = "sent"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    SUPPRESSED = "suppressed"
+    REJECTED = "rejected"
+
+
+@dataclass(kw_only=True)
+class Delivery:
+    channel: str
+    kind: Kind
+    status: DeliveryStatus = DeliveryStatus.QUEUED
+    title: str
+    text: str
+    created_at: datetime
+    updated_at: datetime
+    id: str = field(default_factory=lambda: new_id("dlv"))
+    task_id: str | None = None
+    run_id: str | None = None
+    bad_news: bool = False
+    edited: bool = False
+    reason: Problem | None = None
+    """Why it is held, waiting, suppressed, failed, unknown or rejected."""
+    due_at: datetime | None = None
+    """When a queued one is next tried, or a held one expires."""
+    trying_since: datetime | None = None
+    attempts: int = 0
+    parts: int | None = None
+    parts_sent: int = 0
+
+    @classmethod
+    def queued(cls, channel: str, kind: Kind, title: str, text: str, now: datetime) -> "Delivery":
+        new = cls(channel=channel, kind=kind, title=title, text=text, created_at=now, updated_at=now)
+        new.queue(now)
+        return new
+
+    def queue(self, now: datetime) -> None:
+        self.status, self.reason, self.attempts = DeliveryStatus.QUEUED, None, 0
+        self.due_at = self.trying_since = self.updated_at = now
+
+    def end(self, status: DeliveryStatus, reason: Problem | None, now: datetime) -> None:
+        self.status, self.reason, self.due_at, self.updated_at = status, reason, None, now
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def is_silent(output: str | None) -> bool:
+    """Nothing but a marker, which models like to dress in bold, quotes or a full stop."""
+    bare = (output or "").strip()
+    return not bare or bare.strip("*`\"'. \n").upper() in SILENCE_MARKERS
+
+
+def words_of(run: Run) -> str:
+    """What a completed run says to a person."""
+    if run.succeeded or run.result is None:
+        return run.output or ""
+    return run.result.summary if is_silent(run.output) else f"{run.result.summary}\n\n{run.output}"
+
+
+def why_not_said(spec: TaskSpec, run: Run, last_said: str | None) -> Problem | None:
+    """The reason to suppress a completed run's result, if there is one."""
+    repeated = digest(words_of(run).strip()) == last_said
+    if not run.delivers:
+        code, message = "no_deliver", "The run was a trial, with --no-deliver."
+    elif not run.succeeded:
+        if not (repeated and is_silent(run.output)):
+            return None
+        code, message = "repeated_failure", "It failed as before, with no output. That was sent."
+    elif spec.deliver_when == "failure":
+        code, message = "not_a_failure", "The task delivers only failures."
+    elif not run.notifies:
+        code, message = "notify_false", "The agent said that there is nothing to report."
+    elif not (run.output or "").strip():
+        code, message = "empty_output", "The output was empty."
+    elif spec.message is None and is_silent(run.output):
+        code, message = "silent_marker", "The output was only a marker that asks for silence."
+    elif spec.deliver_when == "change" and repeated:
+        code, message = "unchanged", "The output was the same as the last one delivered."
+    else:
+        return None
+    return Problem(code=code, message=message)
+
+
+def differences(before: dict[str, str], after: dict[str, str]) -> list[str]:
+    """In words, what a run was made with that an earlier one was not."""
+    return [
+        f"the {name} changed from {before.get(name)} to {after.get(name)}"
+        if name in ("model", "runtime")
+        else f"the {name} changed"
+        for name in sorted(before.keys() | after.keys())
+        if before.get(name) != after.get(name)
+    ]
+
+
+def why_held(spec: TaskSpec, run: Run, approved: dict[str, str] | None) -> Problem | None:
+    if spec.hold == "always":
+        return Problem(code="hold_always", message="The task holds every result for approval.")
+    if spec.hold == "on-change" and approved is None:
+        return Problem(code="hold_first", message="No run of this task has been approved yet.")
+    if spec.hold == "on-change" and (changes := differences(approved or {}, run.made_with)):
+        message = f"Since the last approved run, {' and '.join(changes)}."
+        return Problem(code="hold_changed", message=message)
+    return None

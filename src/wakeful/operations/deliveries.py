@@ -1,0 +1,188 @@
+"""The outbox: reading it, and the choices that only a person can make."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Literal
+
+from wakeful.domain.choices import Short
+from wakeful.domain.delivery import Delivery, DeliveryStatus, Kind
+from wakeful.domain.types import Instant, Model, Problem, option
+from wakeful.engine.lookup import find_task
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.declare import Call, Paged, cursor_text, operation
+
+_REFUSALS = ("delivery_not_found", "delivery_state_invalid")
+_HELD = (DeliveryStatus.HELD,)
+_IN_DOUBT = (DeliveryStatus.UNKNOWN, DeliveryStatus.FAILED)
+
+
+class DeliveryView(Model):
+    id: str
+    task_id: str | None
+    run_id: str | None
+    channel: str
+    kind: Kind
+    status: DeliveryStatus
+    reason: Problem | None
+    title: str
+    edited: bool
+    attempts: int
+    parts: int | None
+    parts_sent: int
+    created_at: Instant
+    updated_at: Instant
+    due_at: Instant | None
+
+
+class FullDeliveryView(DeliveryView):
+    text: str
+
+
+class DeliveryReply(Model):
+    delivery: FullDeliveryView
+
+
+class DeliveryList(Model):
+    items: list[DeliveryView]
+    next_cursor: str | None
+
+
+class ListDeliveries(Paged):
+    status: DeliveryStatus | None = option("Only those with this status.")
+    task: Short | None = option("Only this task's.", "ID")
+    channel: Short | None = option("Only those to this channel.", "NAME")
+
+
+class NamedDelivery(Model):
+    id: Short = option(
+        "A delivery's id, or a run's to mean each of its deliveries.",
+        "ID",
+        default=...,
+        style="positional",
+    )
+
+
+class Approve(NamedDelivery):
+    body: str | None = option("Send this text instead.", "TEXT", style="text")
+
+
+class Resolve(NamedDelivery):
+    status: Literal["sent", "failed"] = option(
+        "What really happened (default: sent).", default="sent"
+    )
+
+
+@operation("delivery list", "wakeful delivery list --status held", reads=True)
+async def list_deliveries(call: Call, given: ListDeliveries) -> DeliveryList:
+    """List results, drafts and alerts, newest first, with what became of each."""
+
+    def read(books: Books) -> DeliveryList:
+        task_id = find_task(books, given.task).id if given.task else None
+        channel = given.channel and given.channel.lower()
+        page = books.deliveries.page(
+            given.limit, given.cursor, status=given.status, task_id=task_id, channel=channel
+        )
+        views = [DeliveryView.of(delivery) for delivery in page.items]
+        return DeliveryList(items=views, next_cursor=cursor_text(page.next_cursor))
+
+    return await call.engine.ledger.read(read)
+
+
+@operation(
+    "delivery get", "wakeful delivery get dlv_7b01c9e4a2f6", reads=True, fails=_REFUSALS[:1]
+)
+async def get(call: Call, given: NamedDelivery) -> DeliveryReply:
+    """Show a delivery, with its text."""
+    return await call.engine.ledger.read(lambda books: reply_for(books, given.id))
+
+
+@operation(
+    "delivery approve",
+    "wakeful delivery approve dlv_7b01c9e4a2f6 --body-file edited.md",
+    fails=(*_REFUSALS, "body_empty"),
+)
+async def approve(call: Call, given: Approve) -> DeliveryReply:
+    """Send a held draft, as it is or edited."""
+    if given.body is not None and not given.body.strip():
+        raise WakefulError("body_empty", "The text is empty. To send nothing, use `reject`.")
+
+    def release(books: Books, draft: Delivery, now: datetime) -> None:
+        if draft.due_at is not None and draft.due_at <= now:
+            raise WakefulError("delivery_state_invalid", "The draft has expired.")
+        draft.queue(now)
+        if given.body is not None:
+            draft.edited = True
+            books.deliveries.reword(draft.id, given.body)
+        task, run = books.tasks.get(draft.task_id or ""), books.runs.get(draft.run_id or "")
+        if task and run:
+            task.approved = run.made_with
+            books.tasks.save(task)
+
+    return await _decide(call, given.id, _HELD, release)
+
+
+@operation("delivery reject", "wakeful delivery reject dlv_7b01c9e4a2f6", fails=_REFUSALS)
+async def reject(call: Call, given: NamedDelivery) -> DeliveryReply:
+    """Drop a held draft, or a message that is still queued."""
+    why = Problem(code="rejected", message="It was rejected by hand.")
+    return await _decide(
+        call,
+        given.id,
+        (*_HELD, DeliveryStatus.QUEUED),
+        lambda _books, draft, now: draft.end(DeliveryStatus.REJECTED, why, now),
+    )
+
+
+@operation("delivery resend", "wakeful delivery resend dlv_7b01c9e4a2f6", fails=_REFUSALS)
+async def resend(call: Call, given: NamedDelivery) -> DeliveryReply:
+    """Send a failed or unknown delivery again, under the same id.
+
+    The task does not run again, and parts that are known to have arrived are not repeated.
+    """
+    return await _decide(call, given.id, _IN_DOUBT, lambda _books, it, now: it.queue(now))
+
+
+@operation(
+    "delivery resolve", "wakeful delivery resolve dlv_7b01c9e4a2f6 --status sent", fails=_REFUSALS
+)
+async def resolve(call: Call, given: Resolve) -> DeliveryReply:
+    """Say what became of an unknown delivery. Nothing is sent."""
+    status = DeliveryStatus(given.status)
+    why = Problem(code="resolved", message=f"It was marked {status} by hand.")
+    return await _decide(call, given.id, _IN_DOUBT, lambda _books, it, now: it.end(status, why, now))
+
+
+async def _decide(
+    call: Call,
+    reference: str,
+    allowed: tuple[DeliveryStatus, ...],
+    change: Callable[[Books, Delivery, datetime], None],
+) -> DeliveryReply:
+    def write(books: Books) -> DeliveryReply:
+        named = _find(books, reference)
+        if not (fitting := [delivery for delivery in named if delivery.status in allowed]):
+            raise WakefulError(
+                "delivery_state_invalid",
+                f"The delivery is {named[0].status}. This is for one that is {' or '.join(allowed)}.",
+            )
+        for delivery in fitting:
+            was = delivery.status
+            change(books, delivery, call.engine.clock.now())
+            books.deliveries.save(delivery, was=was)
+        return reply_for(books, fitting[0].id)
+
+    return await call.engine.ledger.write(write)
+
+
+def reply_for(books: Books, reference: str) -> DeliveryReply:
+    delivery = books.deliveries.get(_find(books, reference)[0].id)
+    return DeliveryReply(delivery=FullDeliveryView.of(delivery))
+
+
+def _find(books: Books, reference: str) -> list[Delivery]:
+    delivery = books.deliveries.get(reference)
+    if found := [delivery] if delivery else books.deliveries.of_runs([reference]).get(reference):
+        return found
+    message = f"No delivery has the id {reference!r}. See `wakeful delivery list`."
+    raise WakefulError("delivery_not_found", message)
