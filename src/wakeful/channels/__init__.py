@@ -1,0 +1,1 @@
+"""Taking one message to one channel, and saying truthfully what happened."""

@@ -1,0 +1,1 @@
+"""The child that holds Apprise, for chat, mail and push services."""

@@ -1,0 +1,107 @@
+"""What the host may ask of the Apprise child."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from apprise import AppriseAttachment, NotifyType
+from apprise.attachment.memory import AttachMemory
+
+from wakeful.channels.apprise_child.complaints import listening
+from wakeful.channels.apprise_child.layout import Letter, Page
+from wakeful.channels.apprise_child.service import Service
+from wakeful.channels.apprise_child.watch_http import Repeated, watching
+from wakeful.channels.flight import Flight
+from wakeful.channels.protocol import Attempt, invalid
+from wakeful.channels.threads import on_own_thread
+from wakeful.channels.url_secrets import quoting_mask
+from wakeful.channels.verdicts import CHECK_ARRIVAL, failure
+from wakeful.errors import WakefulError
+
+
+async def inspect(url: str) -> object:
+    return await _answer(url, lambda service: vars(service.info()))
+
+
+async def plan(url: str, letter: dict[str, Any]) -> object:
+    return await _answer(url, lambda service: len(_parts(service, Letter(**letter))))
+
+
+async def send(url: str, letter: dict[str, Any], part: int, limit: float) -> object:
+    def work(flight: Flight) -> Attempt:
+        try:
+            return _send(flight, Service(url), Letter(**letter), part)
+        except WakefulError as error:
+            return Attempt("refused", error.message)
+
+    return vars(await Flight(url).run(work, limit))
+
+
+async def _answer(url: str, question: Callable[[Service], object]) -> object:
+    try:
+        return await on_own_thread(lambda: question(Service(url)))
+    except WakefulError as error:
+        return {"invalid": error.message}
+    except Exception as error:  # One plugin's bug must not end the sends that are under way.
+        return {"invalid": f"Apprise cannot use this URL: {quoting_mask(url)(repr(error))}."}
+
+
+def _parts(service: Service, letter: Letter) -> list[tuple[str, dict[str, Any], Page]]:
+    recipients, pages = service.recipients(), service.layout().pages(letter)
+    return [
+        (f"Recipient {number} of {len(recipients)}: " if recipients[1:] else "", recipient, page)
+        for number, recipient in enumerate(recipients, 1)
+        for page in pages
+    ]
+
+
+def _send(flight: Flight, service: Service, letter: Letter, part: int) -> Attempt:
+    parts = _parts(service, letter)
+    if not 0 <= part < len(parts):
+        raise invalid(f"The message has no part {part + 1} on this channel. Send it afresh.")
+    label, recipient, page = parts[part]
+    plugin = service.open(recipient)
+    plugin.throttle = lambda *_, **__: None  # The host waits, as long as the service asks.
+    with listening() as complaints, watching(service.name):
+        try:
+            if _hand_over(plugin, service, page, letter.failed):
+                return Attempt("sent")
+        except Repeated:
+            pass
+    attempt = _conclude(flight, service.name, complaints)
+    return replace(attempt, detail=label + attempt.detail)
+
+
+def _hand_over(plugin: Any, service: Service, page: Page, failed: bool) -> bool:
+    """Straight to the plugin's `send`. The layers above it retry, split and truncate."""
+    files = None
+    if page.attachment:
+        file = AttachMemory(page.attachment.encode(), name="result.md", mimetype="text/markdown")
+        files = AppriseAttachment(file)
+    send = getattr(plugin, f"send_{service.format.value}", plugin.send)
+    return bool(
+        send(
+            body=page.body,
+            title=page.title,
+            notify_type=NotifyType.FAILURE if failed else NotifyType.INFO,
+            attach=files,
+            body_format=service.format,
+            body_passthrough=False,
+            index=0,
+            total=1,
+        )
+    )
+
+
+def _conclude(flight: Flight, service: str, complaints: list[str]) -> Attempt:
+    """Apprise says that the send failed. Only the requests that we saw can say how far it got."""
+    failures = [outcome for outcome in flight.outcomes if outcome.verdict != "sent"]
+    if not failures:
+        words = flight.quote(complaints[-1]) if complaints else ""
+        return failure("unknown", f"Apprise reports a failure at {service}", words, CHECK_ARRIVAL)
+    doubts = [outcome for outcome in failures if outcome.verdict == "unknown"]
+    if doubts or len(failures) == len(flight.outcomes):
+        return (doubts or failures)[-1]
+    # We cannot tell a login that succeeded from a message that arrived.
+    cause = f"{service} took one request and not another, so a part may have arrived"
+    return failure("unknown", cause, failures[-1].detail, CHECK_ARRIVAL)

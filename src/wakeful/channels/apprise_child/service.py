@@ -1,0 +1,183 @@
+"""An Apprise URL, read strictly: which service, which recipients, and what fits there."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
+from functools import cache
+from typing import Any
+
+from apprise import AppriseAsset, NotifyBase, NotifyFormat
+from apprise.manager_plugins import NotificationManager
+from apprise.plugins import details
+from apprise.plugins.email import NotifyEmail
+from apprise.utils.parse import parse_emails
+
+from wakeful.channels.apprise_child.complaints import listening
+from wakeful.channels.apprise_child.dialects import dialect_of, utf8_bytes, utf16_units
+from wakeful.channels.apprise_child.layout import HANDFUL, Layout
+from wakeful.channels.apprise_child.markup import defuse_mentions
+from wakeful.channels.apprise_child.options import check_options, parse
+from wakeful.channels.protocol import CONNECT_LIMIT, TIME_LIMIT, ChannelInfo, invalid
+from wakeful.channels.url_secrets import quoting_mask, secret_values
+from wakeful.errors import WakefulError, did_you_mean
+
+_PLUGINS: Any = NotificationManager()  # type: ignore[no-untyped-call]
+_ASSET = AppriseAsset(
+    app_id="Wakeful",
+    app_desc="Wakeful",
+    image_url_mask="",
+    image_url_logo="",
+    http_redirects=False,  # After a redirect, a POST becomes a GET whose 200 means nothing.
+    pgp_autogen=False,
+    pem_autogen=False,
+)
+# Apprise's own four seconds would turn every slow answer into an unknown one.
+_TIMEOUTS = {"cto": CONNECT_LIMIT, "rto": TIME_LIMIT}
+_SHORTEST_PRIVATE = 8
+
+
+def load_plugins() -> None:
+    _PLUGINS.load_modules()
+
+
+class Service:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._guide = ""
+        with listening() as complaints:
+            try:
+                self._read()
+            except WakefulError:
+                raise
+            except Exception as error:  # Each plugin refuses in its own way.
+                complaints.append(str(error))
+        # Apprise only warns when it drops a recipient or a value that it cannot read.
+        if complaints:
+            reason = quoting_mask(url)(complaints[0]).rstrip(".")
+            raise invalid(f"The URL is malformed: {reason}.{self._guide}")
+
+    def _read(self) -> None:
+        self._arguments = parse(self._url)
+        if not self._arguments:
+            raise _unreadable(self._url.partition("://")[0].lower())
+        self._kind = _PLUGINS[self._arguments["schema"]]
+        self._dialect = dialect_of(self._kind)
+        self._options: dict[str, str] = self._arguments.get("qsd") or {}
+        self._guide = f" See {self._kind.setup_url}"
+        self.name = str(self._kind.service_name)
+        if not self._kind.enabled:
+            needs = self._kind.requirements.get("packages_required") or "another system"
+            raise invalid(f"{self.name} is not available here: it needs {needs}.{self._guide}")
+        self._plugin = self.open({})
+        check_options(self._url, self._options, _declared(self._kind), self._dialect)
+        self.format = self._choose_format()
+        self._attach_past = self._choose_overflow()
+        self._require_recipient()
+
+    def open(self, recipient: dict[str, Any]) -> Any:
+        """A new plugin for each send: they keep state, and sends run side by side."""
+        arguments = {**_TIMEOUTS, **deepcopy(self._arguments), **self._dialect.fixed, **recipient}
+        return self._kind(**arguments, asset=_ASSET)
+
+    def recipients(self) -> list[dict[str, Any]]:
+        """What to `open` for each recipient, so that a retry for one spares the others."""
+        targets = self._arguments.get("targets")
+        if isinstance(self._plugin, NotifyEmail):  # It alone leaves `to=a,b` in one piece.
+            targets = parse_emails(targets)
+        if len(self._plugin) > 1 and isinstance(targets, list):
+            first, *others = dict.fromkeys(targets)
+            # Apprise would send those on cc and bcc a copy for every recipient.
+            no_copies: dict[str, Any] = {
+                name: [] for name in ("cc", "bcc") if name in self._arguments
+            }
+            each = [{"targets": [first]}, *({"targets": [one], **no_copies} for one in others)]
+            with suppress(Exception), listening():  # Some lists mean nothing when taken apart.
+                if sum(len(self.open(one)) for one in each) == len(self._plugin):
+                    return each
+        return [{}]
+
+    def info(self) -> ChannelInfo:
+        """Apprise's private form of a URL shows topics and paths, which often are the secret."""
+        declared = _declared(self._kind)
+        fields = [*declared["tokens"].values(), *declared["args"].values()]
+        values = (self._arguments.get(f.get("map_to", "")) for f in fields if f.get("private"))
+        private = [v for v in values if isinstance(v, str) and len(v) >= _SHORTEST_PRIVATE]
+        host, port = self._plugin.host or "", self._arguments.get("port")
+        is_server = "host" in declared["tokens"] and ("." in host or port) and host not in private
+        server = f"{host}{f':{port}' if port else ''}/" if is_server else ""
+        secrets = tuple(dict.fromkeys([*secret_values(self._url), *private]))
+        return ChannelInfo(self.name, f"{self._arguments['schema']}://{server}…", secrets)
+
+    def layout(self) -> Layout:
+        plugin, dialect = self._plugin, self._dialect
+        markup = dialect.formats[self.format.value]
+        defuse: Callable[[str], str] = defuse_mentions if dialect.has_mentions else str
+        has_titles = plugin.title_maxlen > 0
+
+        def render(text: str) -> str:
+            text = defuse(text)
+            return markup(text) if markup else str(plugin.dialect_convert(text, self.format))
+
+        def own_field(title: str) -> str:
+            # A title may travel in a header, where =?utf-8?b?…?= could spell a line break.
+            return defuse(title).replace("=?", "=\u200b?")
+
+        def first_line(title: str) -> str:
+            return render(f"# {title}\n" if markup else f"{title}\n")
+
+        return Layout(
+            limit=dialect.limit or max(0, plugin.body_maxlen) or sys.maxsize,
+            size=dialect.size or (utf8_bytes if plugin.maxlen_in_bytes else utf16_units),
+            render=render,
+            render_title=own_field if has_titles else first_line,
+            title_limit=max(0, plugin.title_maxlen),
+            title_shares_limit=has_titles and plugin.overflow_amalgamate_title,
+            most_lines=plugin.body_max_line_count,
+            attach_past=self._attach_past,
+        )
+
+    def _choose_format(self) -> NotifyFormat:
+        safe = self._dialect.formats
+        chosen: NotifyFormat = self._plugin.resolve_format(NotifyFormat(next(iter(safe))))
+        if chosen.value not in safe or self._options.get("format", chosen.value).lower() != chosen:
+            raise invalid(f"Wakeful cannot send to {self.name} in that format. Remove format=.")
+        return chosen
+
+    def _choose_overflow(self) -> int | None:
+        # Slack's webhooks, unlike its bots, drop a file with no more than a warning.
+        can = self._plugin.attachment_support and not (
+            self.name == "Slack" and self._plugin.mode != "bot"
+        )
+        match self._options.get("overflow", "").lower():
+            case "attach" if not can:
+                raise invalid(f"This {self.name} URL takes no files. Remove overflow=attach.")
+            case "attach":
+                return 1
+            case "" if can and self._dialect.attaches:
+                return HANDFUL
+        return None
+
+    def _require_recipient(self) -> None:
+        # Without a chat, Apprise would write to whoever last wrote to the bot.
+        if self.name == "Telegram" and not self._plugin.targets:
+            raise invalid("The URL names no chat. Write it as tgram://BOT_TOKEN/CHAT_ID.")
+        if self.name == "ntfy" and not self._plugin.topics:
+            raise invalid("The URL names no topic. Write it as ntfys://SERVER/TOPIC.")
+
+
+@cache
+def _declared(kind: type[NotifyBase]) -> Any:
+    return details(kind)  # type: ignore[no-untyped-call]
+
+
+def _unreadable(scheme: str) -> WakefulError:
+    if scheme in ("http", "https"):
+        return invalid(
+            f"No known service has this address. For a webhook, write webhook+{scheme}://."
+        )
+    if scheme in _PLUGINS:
+        kind = _PLUGINS[scheme]
+        return invalid(f"The {kind.service_name} URL is malformed. See {kind.setup_url}")
+    hint = did_you_mean(scheme, [*_PLUGINS.schemas(), "file", "desktop", "webhook+https"])
+    return invalid(f"No service has this URL's scheme.{hint} See https://appriseit.com/services/")

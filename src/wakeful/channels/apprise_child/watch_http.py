@@ -1,0 +1,71 @@
+"""Watching the HTTP requests that a plugin makes, since it will not say how they ended."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from requests import PreparedRequest, Response
+from requests.adapters import HTTPAdapter
+from urllib3.connection import HTTPConnection
+
+from wakeful.channels.apprise_child.replies import judge_reply
+from wakeful.channels.flight import current_flight
+
+
+class Repeated(BaseException):
+    """A plugin tried a request again. Not an Exception, which the plugin might catch."""
+
+
+@dataclass
+class _Watch:
+    service: str
+    failed: set[tuple[str | None, str | None]] = field(default_factory=set)
+
+
+_watch: ContextVar[_Watch] = ContextVar("watch")
+_send, _request = HTTPAdapter.send, HTTPConnection.request
+
+
+def install() -> None:
+    HTTPAdapter.send = _watched_send  # type: ignore[method-assign,assignment]
+    HTTPConnection.request = _watched_request  # type: ignore[method-assign]
+
+
+@contextmanager
+def watching(service: str) -> Iterator[None]:
+    token = _watch.set(_Watch(service))
+    try:
+        yield
+    finally:
+        _watch.reset(token)
+
+
+def _watched_send(adapter: HTTPAdapter, request: PreparedRequest, **options: Any) -> Response:
+    watch = _watch.get(None)
+    if watch is None:  # Such as a plugin that logs out when it is collected.
+        return _send(adapter, request, **options)
+    flight, key = current_flight.get(), (request.method, request.url)
+    if key in watch.failed:
+        raise Repeated
+    flight.prepare()
+    try:
+        response = _send(adapter, request, **options)
+        outcome = flight.land(judge_reply(watch.service, response, flight.quote))
+    except Exception as error:
+        flight.crash(error)
+        watch.failed.add(key)
+        raise
+    # After a refusal, a plugin may rightly renew its token and ask again.
+    if outcome.verdict in ("not_sent", "unknown"):
+        watch.failed.add(key)
+    return response
+
+
+def _watched_request(self: HTTPConnection, *arguments: Any, **options: Any) -> None:
+    if _watch.get(None):
+        if self.sock is None:
+            self.connect()
+        current_flight.get().depart(self.sock)
+    _request(self, *arguments, **options)

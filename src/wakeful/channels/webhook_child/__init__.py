@@ -1,0 +1,1 @@
+"""The light child that posts webhooks and pings the heartbeat monitor."""

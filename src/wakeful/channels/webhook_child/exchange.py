@@ -1,0 +1,111 @@
+"""One HTTP request, on a connection of its own.
+
+A server may close a kept connection just as we write to it, and nobody can tell that from a lost
+answer. A new connection for each request costs a handshake, and leaves no such doubt.
+"""
+
+import base64
+import ssl
+import string
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from urllib.parse import quote, unquote, urlsplit
+from urllib.request import AbstractHTTPHandler, OpenerDirector, ProxyHandler, Request
+
+import certifi
+from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook
+
+from wakeful import __version__
+from wakeful.channels.flight import Flight, current_flight
+from wakeful.channels.protocol import CONNECT_LIMIT, Attempt
+from wakeful.channels.verdicts import judge_status
+
+
+async def post(url: str, id: str, body: str, secret: str, limit: float) -> object:
+    now, payload = datetime.now(UTC), body.encode()
+    try:
+        signature = Webhook(secret).sign(id, now, payload)
+    except (ValueError, EmptyWebhookSecretError):
+        return {"invalid": "The webhook's signing secret is not base64. Add the channel again."}
+    headers = {
+        "Content-Type": "application/json",
+        "webhook-id": id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": signature,
+    }
+    return vars(await Flight(url).run(lambda it: _exchange(it, url, payload, headers), limit))
+
+
+async def get(url: str, limit: float) -> object:
+    return vars(await Flight(url).run(lambda it: _exchange(it, url, None, {}), limit))
+
+
+def _exchange(flight: Flight, url: str, body: bytes | None, headers: dict[str, str]) -> Attempt:
+    flight.prepare()
+    try:
+        with _opener().open(_request(url, body, headers), timeout=CONNECT_LIMIT) as response:
+            words = _reason(flight, response) if response.status >= 400 else ""
+            wait = response.headers.get("Retry-After")
+            return flight.land(judge_status(response.status, words, wait))
+    except (OSError, HTTPException) as error:
+        return flight.crash(error)
+
+
+def _request(url: str, body: bytes | None, headers: dict[str, str]) -> Request:
+    address = urlsplit(url)
+    login, _, server = address.netloc.rpartition("@")
+    if login:
+        pair = f"{unquote(address.username or '')}:{unquote(address.password or '')}"
+        headers = {**headers, "Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
+    bare = address._replace(netloc=server.encode("idna").decode()).geturl()
+    return Request(quote(bare, safe=string.punctuation), body, headers)
+
+
+def _reason(flight: Flight, response: HTTPResponse) -> str:
+    """The start of the body, if it comes soon. The status has already decided the verdict."""
+    with suppress(OSError, HTTPException):
+        if flight.line:
+            flight.line.settimeout(0.5)
+        return flight.quote(response.read1(16384).decode(errors="replace"))
+    return ""
+
+
+class _Plain(HTTPConnection):
+    def connect(self) -> None:
+        super().connect()
+        self.sock.settimeout(None)  # From here on, the flight keeps the time.
+        current_flight.get().depart(self.sock)
+
+
+class _Secure(_Plain, HTTPSConnection):
+    pass
+
+
+class _Handler(AbstractHTTPHandler):
+    http_request = https_request = AbstractHTTPHandler.do_request_
+
+    def http_open(self, request: Request) -> HTTPResponse:
+        return self.do_open(_Plain, request)
+
+    def https_open(self, request: Request) -> HTTPResponse:
+        return self.do_open(_Secure, request, context=_trust())
+
+
+@cache
+def _opener() -> OpenerDirector:
+    """Knows of proxies, and of neither redirects nor retries."""
+    opener = OpenerDirector()
+    opener.addheaders = [("User-Agent", f"Wakeful/{__version__}")]
+    opener.add_handler(ProxyHandler())
+    opener.add_handler(_Handler())
+    return opener
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    if not ssl.get_default_verify_paths().cafile:  # As with python.org's build for macOS.
+        context.load_verify_locations(certifi.where())
+    return context
