@@ -1,0 +1,35 @@
+"""Messages to send, and ways to send them."""
+
+from datetime import UTC, datetime
+
+from wakeful.channels.protocol import Message, Target
+
+
+def message(text="All is well.", **changes):
+    usual = {
+        "id": "delivery_0a1b2c",
+        "kind": "result",
+        "title": "Morning brief",
+        "task_name": "Morning brief",
+        "at": datetime(2027, 2, 28, 23, 0, tzinfo=UTC),
+        "zone": "Asia/Tokyo",
+        "data": {"run": {"id": "run_3d4e5f"}},
+    }
+    return Message(text=text, **usual | changes)
+
+
+def long_text(lines, words="naïve 日本語 😀 a<b & c"):
+    return "".join(f"Line {number}: {words}\n" for number in range(lines))
+
+
+async def attempt(courier, url, letter=None, part=0, secret=None):
+    return await courier.send(Target(url, secret), letter or message(), part)
+
+
+async def deliver(courier, url, letter):
+    """Send every part, and give how many there were."""
+    parts = await courier.plan(url, letter)
+    for part in range(parts):
+        outcome = await attempt(courier, url, letter, part)
+        assert outcome.verdict == "sent", outcome.detail
+    return parts

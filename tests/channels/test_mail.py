@@ -1,0 +1,82 @@
+import base64
+
+import pytest
+import trustme
+
+from tests.channels.letters import attempt, deliver, long_text, message
+from tests.support.receivers import Drop, MailReceiver, reply, server_context
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_long_result_is_one_mail(courier, mail):
+    letter = message(long_text(30_000) + ".\nAfter a lone dot\n")
+    assert await deliver(courier, mail.url, letter) == 1
+    assert mail.requests[0].text == letter.text
+    assert mail.requests[0].message["Subject"] == "Morning brief"
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Hi\r\nBcc: thief@example.com\r\n\r\nBody",
+        "Hi\u2028Bcc: thief@example.com",
+        f"=?utf-8?b?{base64.b64encode(b'Hi%cBcc: thief@example.com' % 10).decode()}?=",
+    ],
+)
+async def test_a_title_adds_no_header(courier, mail, title):
+    await deliver(courier, mail.url, message("Bcc: thief@example.com\n\nHi", title=title))
+    [arrived] = mail.requests
+    assert (arrived.recipients, arrived.message["Bcc"]) == (["owner@example.com"], None)
+    assert arrived.message["Subject"].replace("\u200b", "") == " ".join(title.split())
+
+
+async def test_html_mail_shows_tags_as_text(courier, mail):
+    await deliver(courier, f"{mail.url}&format=html", message("**Up** <img src=x>"))
+    html = mail.requests[0].message.get_body(["html"]).get_content()
+    assert html == "<b>Up</b> &lt;img src=x&gt;"
+
+
+@pytest.mark.parametrize(
+    ("answer", "verdict"),
+    [(reply(451, "Later"), "not_sent"), (reply(554, "Spam"), "refused"), (Drop(), "unknown")],
+)
+async def test_the_answer_to_one_message_decides(courier, mail, answer, verdict):
+    mail.script(answer)
+    assert (await attempt(courier, mail.url)).verdict == verdict
+    assert len(mail.requests) == 1
+
+
+async def test_each_recipient_is_a_part_and_a_copy_goes_out_once(courier, mail):
+    url = mail.url_for("a@example.com", "b@example.com", "c@example.com") + "&cc=d@example.com"
+    mail.unwelcome = {"b@example.com": 450, "c@example.com": 550}
+    assert await courier.plan(url, message()) == 3
+    outcomes = [await attempt(courier, url, part=part) for part in range(3)]
+    assert [outcome.verdict for outcome in outcomes] == ["sent", "not_sent", "refused"]
+    assert outcomes[2].detail.startswith("Recipient 3 of 3: The mail server answered 550")
+    mail.unwelcome = {}
+    await attempt(courier, url, part=1)
+    arrived = [each.recipients for each in mail.requests]
+    assert arrived == [["a@example.com", "d@example.com"], ["b@example.com"]]
+
+
+async def test_a_mail_that_reached_only_some_is_not_retried(courier, mail):
+    mail.unwelcome = {"d@example.com": 450}
+    outcome = await attempt(courier, f"{mail.url}&cc=d@example.com")
+    assert (outcome.verdict, "d@example.com (450)" in outcome.detail) == ("unknown", True)
+
+
+async def test_failures_before_the_message(courier, mail):
+    wrong = await attempt(courier, mail.url_for("a@example.com", password="wrong-one"))
+    assert (wrong.verdict, "password" in wrong.detail) == ("refused", True)
+    no_tls = await attempt(courier, mail.url.replace("mailto:", "mailtos:"))
+    assert (no_tls.verdict, "STARTTLS" in no_tls.detail) == ("refused", True)
+    with MailReceiver(listening=False) as down:
+        assert (await attempt(courier, down.url)).verdict == "not_sent"
+    assert mail.requests == []
+
+
+async def test_only_a_trusted_certificate_gets_the_mail(courier, stand_ins):
+    for authority, verdict in ((stand_ins.authority, "sent"), (trustme.CA(), "refused")):
+        with MailReceiver(tls=server_context(authority)) as mail:
+            assert (await attempt(courier, mail.url)).verdict == verdict

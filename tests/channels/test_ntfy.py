@@ -1,0 +1,48 @@
+import os
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.channels.letters import attempt, deliver, long_text, message
+from tests.support import ntfy as ntfy_server
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(scope="module")
+def ntfy(tmp_path_factory):
+    if ntfy_server.program() is None:
+        why = "The push suite needs a server: ntfy was not found. Install it from conda-forge."
+        pytest.fail(why) if os.environ.get("CI") else pytest.skip(why)
+    with ntfy_server.running_ntfy(tmp_path_factory.mktemp("ntfy")) as server:
+        yield server
+
+
+async def test_each_topic_gets_the_message_once(ntfy, courier):
+    assert await deliver(courier, ntfy.url("one", "two"), message(title="早报\nX-Tags: a")) == 2
+    for topic in ("one", "two"):
+        arrived = [(each["title"], each["message"]) for each in ntfy.messages(topic)]
+        assert arrived == [("早报 X-Tags: a", "All is well.")]
+
+
+@pytest.mark.parametrize(
+    ("topic", "text"), [("wide", long_text(500)), ("quotes", '"\\' * 5000)], ids=["wide", "quotes"]
+)
+async def test_a_long_text_arrives_whole(ntfy, courier, topic, text):
+    parts = await deliver(courier, ntfy.url(topic), message(text))
+    arrived = ntfy.messages(topic)
+    assert len(arrived) == parts > 1
+    assert "".join("".join(each["message"] for each in arrived).split()) == "".join(text.split())
+
+
+async def test_a_long_text_can_be_a_file(ntfy, courier):
+    letter = message(long_text(500))
+    assert await deliver(courier, f"{ntfy.url('whole')}?overflow=attach", letter) == 1
+    [arrived] = ntfy.messages("whole")
+    assert ntfy.get(urlsplit(arrived["attachment"]["url"]).path).decode() == letter.text
+
+
+async def test_a_refusal_carries_the_servers_reason(ntfy, courier):
+    outcome = await attempt(courier, f"{ntfy.url('late')}?delay=never")
+    assert (outcome.verdict, "invalid delay" in outcome.detail) == ("refused", True)
+    assert ntfy.messages("late") == []
