@@ -4,8 +4,9 @@ import pytest
 from hypothesis import settings
 
 from tests.support import postgres as postgresql
-from tests.support.host import Host
+from tests.support.host import Host, eventually
 from tests.support.model_server import ModelServer
+from tests.support.receivers import WebhookReceiver
 from tests.support.world import open_world
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -17,6 +18,8 @@ def _own_settings_only():
     """The tests may be run by someone who uses Wakeful, or by one of its runs."""
     for name in [name for name in os.environ if name.startswith("WAKEFUL_")]:
         del os.environ[name]
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS"):
+        os.environ.pop(name, None)
 
 
 @pytest.fixture(scope="session")
@@ -73,6 +76,17 @@ def host(_shared_host, tmp_path):
         host.call("secret delete", name=secret["name"])
     host.call("resume")
     host.configure("")
+    for queued in host.call("delivery list", status="queued")["items"]:
+        host.call("delivery reject", id=queued["id"])
+    for channel in host.call("channel list")["items"]:
+        eventually(lambda: not host.call("delivery list", status="sending")["items"])
+        host.call("channel delete", name=channel["name"])
+
+
+@pytest.fixture
+def receiver():
+    with WebhookReceiver() as receiver:
+        yield receiver
 
 
 @pytest.fixture

@@ -31,6 +31,10 @@ def test_a_receipt_has_the_fields_of_the_contract(host):
             "mode": "execution-session",
             "inspectRunsCommand": f"wakeful task runs {task['id']} --full",
         },
+        "delivery": {
+            "channels": [],
+            "meaning": "Results go nowhere: they are only kept in its runs. Add --deliver CHANNEL.",
+        },
         "warnings": [],
     }
 

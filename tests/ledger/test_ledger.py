@@ -1,6 +1,7 @@
 """One suite, run on SQLite and on PostgreSQL."""
 
 import asyncio
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -52,9 +53,8 @@ async def add_task(ledger, name="t", **spec):
 
 
 async def add_run(ledger, task, at=NOW, status=RunStatus.QUEUED, cause=Cause.SCHEDULE, **more):
-    run = Run(
-        task_id=task.id, cause=cause, status=status, scheduled_at=at, runtime="script", **more
-    )
+    run = task.new_run(cause, at, slot=None if cause is Cause.MANUAL else at)
+    run = replace(run, status=status, **more)
     await ledger.write(lambda books: books.runs.add(run))
     return run
 

@@ -175,5 +175,19 @@ class Host:
 
         return eventually(look)
 
+    def add_channel(self, name, receiver, **fields):
+        added = self.call("channel add", name=name, url=receiver.url, **fields)
+        receiver.secret = added["signingSecret"]
+        return name
+
+    def delivered(self, run, status):
+        """The run's one delivery, once it has this status."""
+
+        def look():
+            [brief] = self.call("run get", id=run["id"])["run"]["deliveries"]
+            return brief["status"] == status and self.call("delivery get", id=brief["id"])["delivery"]
+
+        return eventually(look)
+
     def log(self, run):
         return self.call("run logs", id=run["id"])["items"]

@@ -117,6 +117,9 @@ class World:
             done = await self.engine.dispatcher.dispatch()
             live = self.engine.runner.live
             busy = [run.settled for name, run in live.items() if name not in self.runtime.held]
+            busy += self.engine.checks.live.values()
+            await self.engine.outbox.dispatch()
+            busy += [send for _, send in self.engine.outbox.sending.values()]
             if busy:
                 await self._any_step(busy)
             elif done.next_at > self.now and not done.started and not await self._can_start():
@@ -124,7 +127,9 @@ class World:
 
     async def _can_start(self):
         room = self._parts.settings.get().max_concurrent_runs - len(self.engine.runner.live)
-        return await self.engine.ledger.read(lambda b: b.runs.startable(self.now, max(room, 0)))
+        return await self.engine.ledger.read(
+            lambda b: b.runs.startable(self.now, max(room, 0)) or b.tasks.awaiting_check()
+        )
 
     async def _any_step(self, busy):
         self.runtime.changed.clear()
@@ -140,6 +145,7 @@ class World:
             due = await self.engine.ledger.read(
                 lambda b: [*(at for at, _ in b.tasks.soonest()), b.runs.next_retry(self.now)]
             )
+            due.append(await self.engine.outbox.dispatch())
             self.engine.clock.move_awake_to(min([end, *filter(None, due)]))
         await self.rest()
 
@@ -157,6 +163,7 @@ class World:
         dying = [t for live in self.engine.runner.live.values() for t in (live.settled, live.work)]
         for task in dying:
             task.cancel()
+        await self.engine.checks.close()
         await asyncio.gather(*dying, return_exceptions=True)
         self.engine = Engine(replace(self._parts, clock=FakeClock(self.now + _span(down_for))))
         await self.engine.recover()

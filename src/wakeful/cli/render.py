@@ -30,7 +30,7 @@ def _warnings(data: Data) -> list[str]:
 
 def _receipt(data: Data) -> str:
     task, receipt = data["task"], data["receipt"]
-    whole, action = receipt["operation"] == "get", task["prompt"] or task["script"] or ""
+    whole, action = receipt["operation"] == "get", task["prompt"] or task["script"] or task["message"] or ""
     if not whole and (len(action) > 100 or "\n" in action):
         action = action.partition("\n")[0][:100] + " …"
     title = f"{paint(plain(task['name']), '1')} ({task['id']})"
@@ -46,10 +46,11 @@ def _receipt(data: Data) -> str:
         ("Webhook", task["webhookUrl"]),
         ("Secret", data["webhook"] and data["webhook"]["secret"]),
         ("Waiting", task["waitingEvents"] and f"{task['waitingEvents']} event(s), for its next run"),
-        ("Prompt" if task["prompt"] else "Script", action),
+        ("Prompt" if task["prompt"] else task["runtime"].title(), action),
         ("Workspace", task["workspace"]),
         *((_label(key), _value(task[key])) for key in _SETTINGS if whole),
         ("Last run", last and f"{last['id']}, {last['status']}: {_summary(last)}"),
+        ("Delivery", receipt["delivery"]["meaning"]),
         ("Results", receipt["resultAccess"]["inspectRunsCommand"]),
     )
     unchanged = "" if whole or receipt["changed"] else ": nothing changed"
@@ -186,10 +187,58 @@ def _run(data: Data) -> str:
         ("Woken by", "\n".join(it["handoff"]["summary"] for it in data.get("evidence", ()))),
         ("Took", _took(run).strip("-")),
         ("Model", run["model"] and f"{run['model']}, {tokens}"),
+        ("Delivery", "\n".join(map(_fate, run["deliveries"]))),
         ("Follow", live and f"wakeful run logs {run['id']} --follow"),
     )
     output = f"\n\n{plain(run['output']).rstrip()}" if run["output"] else ""
     return f"{paint(run['id'], '1')} of {plain(run['taskName'])}\n{body}{output}"
+
+
+def _fate(delivery: Data) -> str:
+    why = f". {delivery['reason']['message']}" if delivery["reason"] else ""
+    return f"{delivery['status']}, to {delivery['channel']} ({delivery['id']}){why}"
+
+
+def _delivery(data: Data) -> str:
+    delivery = data["delivery"]
+    parts = (delivery["parts"] or 0) > 1 and f"{delivery['partsSent']} of {delivery['parts']} sent"
+    body = fields(
+        ("Title", delivery["title"]),
+        ("Status", _fate(delivery)),
+        ("Parts", parts),
+        ("Expires" if delivery["status"] == "held" else "Next try", delivery["dueAt"] and local(delivery["dueAt"])),
+        ("Run", delivery["runId"]),
+    )
+    return f"{body}\n\n{plain(delivery['text'])}".rstrip()
+
+
+def _deliveries(data: Data) -> str:
+    if not data["items"]:
+        return "No deliveries."
+    return table(
+        ("ID", "CREATED", "CHANNEL", "KIND", "STATUS", "TITLE", "WHY"),
+        (
+            (
+                *(it["id"], local(it["createdAt"]), it["channel"], it["kind"], it["status"]),
+                *(it["title"], it["reason"]["message"] if it["reason"] else ""),
+            )
+            for it in data["items"]
+        ),
+    )
+
+
+def _channels(data: Data) -> str:
+    rows = [(it["name"], it["service"], it["url"]) for it in data["items"]]
+    return table(("NAME", "SERVICE", "URL"), rows) if rows else "No channels. See `wakeful channel add`."
+
+
+def _channel_added(data: Data) -> str:
+    channel = data["channel"]
+    return fields(
+        ("Channel", f"{channel['name']} ({channel['service']}, {channel['url']})"),
+        ("Signed with", data["signingSecret"]),
+        ("Try it", f"wakeful channel test {channel['name']}"),
+    )
 
 
 def log_entry(entry: Data) -> str:
@@ -226,6 +275,7 @@ def _status(data: Data) -> str:
         ("Model", data["model"] or "none; run `wakeful init`"),
         ("Tasks", counts(data["tasks"])),
         ("Live runs", counts(data["runs"])),
+        ("Deliveries", data["deliveries"] and counts(data["deliveries"])),
         ("Paused", _pauses(data)),
         ("Next", coming or "nothing is scheduled"),
     )
@@ -265,6 +315,12 @@ _RENDERERS: dict[str, Callable[[Data], str]] = {
     "task runs": _runs,
     **dict.fromkeys(("task run-now", "run get", "run cancel", "run retry"), _run),
     "run logs": _log,
+    "channel add": _channel_added,
+    "channel list": _channels,
+    "channel test": _delivery,
+    "channel delete": lambda data: f"Deleted the channel {data['channel']['name']}.",
+    "delivery list": _deliveries,
+    **{f"delivery {verb}": _delivery for verb in ("get", "approve", "reject", "resend", "resolve")},
     "status": _status,
     **dict.fromkeys(("pause", "resume"), lambda data: _pauses(data) or "Nothing is paused."),
     "secret set": lambda data: f"Stored the secret {data['secret']['name']}.",

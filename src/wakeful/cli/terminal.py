@@ -10,10 +10,10 @@ from datetime import datetime
 # A model's or a script's text must not be able to drive the terminal.
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _COLOURS = {
-    **dict.fromkeys(("success", "completed", "alive"), "32"),
+    **dict.fromkeys(("success", "completed", "alive", "sent"), "32"),
     **dict.fromkeys(("failure", "failed", "blocked", "error:"), "31"),
     **dict.fromkeys(
-        ("missed", "skipped", "cancelled", "stopped", "not reported", "warning:"), "33"
+        ("missed", "skipped", "cancelled", "stopped", "not reported", "warning:", "unknown", "held"), "33"
     ),
     **dict.fromkeys(("running", "queued"), "36"),
 }

@@ -6,16 +6,19 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from wakeful.activation.check import Check
-from wakeful.activation.files import matching
 from wakeful.activation.monitor import FileMonitor
 from wakeful.config.masking import Masker
+from wakeful.domain.evidence import Evidence
+from wakeful.domain.times import format_time
+from wakeful.domain.types import new_id
 from wakeful.domain.run import Cause
 from wakeful.domain.task import Task, TaskStatus
-from wakeful.domain.trigger import CheckFailed, Checkpoint, Verdict, Watch
+from wakeful.domain.trigger import CheckFailed, Checkpoint, Handoff, Verdict, Watch
 from wakeful.domain.trigger_state import evidence_of
 from wakeful.engine.events import queue_if_woken
 from wakeful.engine.parts import Parts
@@ -100,16 +103,20 @@ class FileEvents:
         if task is None or (glob := _glob(task)) is None:
             self._listen(task_id, None)
             return
+        now = parts.clock.now()
         try:
             verdict = await self._check(task, glob, baseline or Checkpoint())
         except CheckFailed as failure:
             self.troubles[task_id] = failure.message
+            if baseline is None and failure.code == "watch_folder_missing":
+                await parts.ledger.write(lambda it: it.events.set_baseline(task_id, Checkpoint()))
             return
         self.troubles.pop(task_id, None)
         if not verdict.moves_checkpoint:
             return
-        now = parts.clock.now()
         evidence, wakes = evidence_of(verdict, now), True
+        if baseline == Checkpoint():
+            evidence = await asyncio.to_thread(_all_as_added, glob, now)
         if evidence and activity and baseline and baseline.updated_at:
             since = baseline.updated_at.timestamp()
             wakes = await asyncio.to_thread(_changed_by_others, glob, since, activity)
@@ -158,9 +165,30 @@ def _glob(task: Task) -> str | None:
 
 
 def _changed_by_others(glob: str, since: float, activity: Activity) -> bool:
-    for path in matching(glob):
+    for path in _files(glob):
         with suppress(OSError):
             changed_at = os.stat(path).st_ctime
             if changed_at > since and not activity.was_busy_at(changed_at):
                 return True
     return not activity.busy
+
+
+def _files(glob: str) -> list[str]:
+    from wakeful.activation.files import Glob  # A host with no file events never loads it.
+
+    return list(filter(os.path.isfile, Glob.parse(glob).paths()))
+
+
+def _all_as_added(glob: str, now: datetime) -> Evidence | None:
+    """For a folder that was missing at first: whatever is in it now is news, not a baseline."""
+    if not (files := sorted(_files(glob))):
+        return None
+    added = {"added": files, "changed": [], "removed": []}
+    return Evidence(
+        event_id=new_id("file"),
+        event_kind="watch.file",
+        occurred_at=format_time(now),
+        detected_at=now,
+        reason_code="changed",
+        handoff=Handoff(summary=f"{glob} appeared, with {len(files)} file(s)", data=added),
+    )

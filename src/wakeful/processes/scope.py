@@ -35,11 +35,13 @@ class Child(asyncio.SubprocessProtocol):
         self._drained = asyncio.Event()
         self.transport: asyncio.SubprocessTransport
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes, *, last: bool = False) -> None:
         """Send to the child's standard input. Lost without a word if the child has gone."""
         stdin = self.transport.get_pipe_transport(0)
         if isinstance(stdin, asyncio.WriteTransport) and not stdin.is_closing():
             stdin.write(data)
+            if last:
+                stdin.close()
 
     async def wait(self) -> int:
         """The exit status, or minus the signal that ended it."""
