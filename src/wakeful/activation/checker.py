@@ -1,0 +1,91 @@
+"""The one door to detectors and watches. It stores no checkpoint: its caller commits that."""
+
+import asyncio
+import time
+import uuid
+
+from wakeful.activation.check import Check, Checked
+from wakeful.activation.conclude import clean, conclude, unchanged
+from wakeful.activation.detector import ask_detector, validate_detector
+from wakeful.activation.headers import fill_headers, parse_headers
+from wakeful.activation.kinds import find_kind, runs_in_host
+from wakeful.activation.local import LocalWatcher
+from wakeful.activation.memory import Memory
+from wakeful.activation.remote_link import RemoteLink
+from wakeful.activation.watcher import Look, Unchanged, vet
+from wakeful.domain.trigger import (
+    LONGEST_SUMMARY,
+    CheckFailed,
+    CommandDetector,
+    Trigger,
+    Verdict,
+    Watch,
+)
+from wakeful.errors import WakefulError
+from wakeful.processes.scope import Supervisor
+
+
+class Checker:
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        self._remote = RemoteLink(supervisor)
+
+    async def validate(self, source: Trigger | Watch) -> None:
+        """Refuse what can never work. Nothing is run or fetched."""
+        if isinstance(source, Watch):
+            parse_headers(source)
+            kind = find_kind(source.kind)
+            if runs_in_host(kind):
+                vet(kind.load()(self._supervisor), source)
+            else:
+                await self._remote.validate(kind, source)
+        elif isinstance(source.detector, CommandDetector):
+            validate_detector(source.detector)
+
+    async def check(self, request: Check) -> Checked:
+        """Raises CheckFailed. Cancelling it ends whatever it started."""
+        invocation_id, started = str(uuid.uuid4()), time.monotonic()
+        source = request.source
+        try:
+            if isinstance(source, Watch):
+                verdict, exit_code, stderr = await self._watch(source, request), None, ""
+            elif isinstance(source.detector, CommandDetector):
+                exit_code = 0
+                verdict, stderr = await ask_detector(
+                    self._supervisor, source.detector, request, invocation_id
+                )
+            else:
+                raise CheckFailed(
+                    "trigger_invalid", 'An "always" trigger has no detector to run. Give it one.'
+                )
+        except WakefulError as error:
+            message = clean(error.message, request.mask)[:LONGEST_SUMMARY]
+            failure = error if isinstance(error, CheckFailed) else CheckFailed(error.code, message)
+            failure.message, failure.args = message, (message,)
+            raise failure from None
+        duration_ms = round((time.monotonic() - started) * 1000)
+        return Checked(verdict, invocation_id, duration_ms, exit_code, stderr)
+
+    async def close(self) -> None:
+        await self._remote.close()
+
+    async def _watch(self, watch: Watch, check: Check) -> Verdict:
+        kind, memory = find_kind(watch.kind), Memory(watch, check)
+        try:
+            if runs_in_host(kind):
+                watcher: LocalWatcher = kind.load()(self._supervisor)
+                vet(watcher, watch)
+                seen = await watcher.look(watch, check, memory)
+                return await asyncio.to_thread(conclude, watch, check, memory, seen)
+            headers = fill_headers(watch, check.secrets)
+            look = Look(watch.target, watch.select, headers, check.workspace, memory.hint)
+            reading = await self._remote.look(kind, look)
+            if isinstance(reading, Unchanged):
+                memory.keep_hint(reading.hint, memory.baseline)
+                return unchanged()
+            return await asyncio.to_thread(conclude, watch, check, memory, reading)
+        except OSError as error:
+            raise CheckFailed(
+                "watch_storage_failed",
+                f"The watch cannot use {check.folder}: {error}. Check its space and permissions.",
+            ) from None

@@ -1,0 +1,71 @@
+"""From what a watch saw to a verdict. This compares and writes, so it runs in a thread."""
+
+import re
+
+from wakeful.activation.check import Check
+from wakeful.activation.compare import Finding, News, compare_entries, compare_text
+from wakeful.activation.memory import Memory
+from wakeful.activation.watcher import Entries, Text
+from wakeful.config.masking import Masker
+from wakeful.domain.times import format_time
+from wakeful.domain.trigger import LARGEST_TEXT, Event, Handoff, Reason, Verdict, Watch, json_size
+
+_LONGEST_TARGET = 300
+_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+
+
+def unchanged() -> Verdict:
+    return Verdict(decision="quiet", reason=Reason(code="unchanged", message="Nothing changed"))
+
+
+def clean(text: str, mask: Masker) -> str:
+    """Fit to store: no secret, and no lone surrogate from a file name or a JSON escape."""
+    return mask(text).encode(errors="backslashreplace").decode()
+
+
+def conclude(watch: Watch, check: Check, memory: Memory, seen: Text | Entries | Finding) -> Verdict:
+    finding = seen if isinstance(seen, Finding) else _compare(seen, memory, check.mask)
+    checkpoint = memory.keep(finding.state)
+    memory.keep_hint(finding.hint, checkpoint["digest"] if checkpoint else memory.baseline)
+    if checkpoint is None:
+        return unchanged()
+    if memory.baseline is None or finding.news is None:
+        reason = Reason(code="baseline", message="Recorded a baseline")
+        return Verdict(
+            decision="quiet", reason=reason, next_checkpoint=checkpoint, moves_checkpoint=True
+        )
+    target = _CREDENTIALS.sub("", clean(watch.target, check.mask))[:_LONGEST_TARGET]
+    handoff = _handoff(f"{target}: {finding.news.summary}", finding.news, memory, check.mask)
+    return Verdict(
+        decision="activate",
+        reason=Reason(code="changed", message=handoff.summary),
+        event=Event(
+            # The revision tells a return to an earlier state from the first time it was reached.
+            id=f"{watch.kind}-{check.checkpoint.revision}-{checkpoint['digest'][:12]}",
+            kind=f"watch.{watch.kind}",
+            occurred_at=format_time(check.checked_at),
+        ),
+        handoff=handoff,
+        next_checkpoint=checkpoint,
+        moves_checkpoint=True,
+    )
+
+
+def _compare(seen: Text | Entries, memory: Memory, mask: Masker) -> Finding:
+    if isinstance(seen, Entries):
+        return Finding(*compare_entries(memory.before, seen.entries), seen.hint)
+    text = clean(seen.text, mask)
+    return Finding(text, compare_text(memory.before, text), seen.hint)
+
+
+def _handoff(summary: str, news: News, memory: Memory, mask: Masker) -> Handoff:
+    text = clean(news.text, mask)
+    # Measured as JSON, where a control character takes six bytes of the hand-off's limit.
+    if max(json_size(text), json_size(news.data)) <= LARGEST_TEXT:
+        return Handoff(summary=summary, text=text, data=news.data)
+    file = memory.keep_evidence(text)
+    note = f"\n[Cut. All {len(text):,} characters are in {file}]"
+    start = text[:LARGEST_TEXT]
+    while (excess := json_size(start + note) - LARGEST_TEXT) > 0:
+        start = start[: -max(1, excess // 6)]
+    return Handoff(summary=summary, text=start + note, data={"cut": True, "file": str(file)})

@@ -1,0 +1,115 @@
+"""Which files a glob means, what they hold, and how that differs from before."""
+
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePath
+from typing import Self
+
+from wcmatch import glob
+
+from wakeful.domain.trigger import CheckFailed
+
+MOST_FILES = 100_000
+LARGEST_HASHED = 256 * 1024 * 1024
+_FLAGS = glob.GLOBSTAR | glob.BRACE
+_COARSEST_CLOCK = 2.0  # Seconds. FAT's: within one tick, a write may leave a file's times alone.
+
+
+@dataclass(frozen=True)
+class Glob:
+    """A folder, and a pattern below it. As in a shell, wildcards pass over hidden names."""
+
+    base: str
+    pattern: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """A name that exists is taken as written, even if it has brackets in it."""
+        path = PurePath(text)
+        if os.path.isdir(text) or (text.endswith("/") and not glob.is_magic(text, flags=_FLAGS)):
+            return cls(str(path), "**")
+        if os.path.lexists(text):
+            return cls(str(path.parent), glob.escape(path.name))
+        base = PurePath()
+        for part in path.parent.parts:
+            if glob.is_magic(part, flags=_FLAGS) and not os.path.isdir(base / part):
+                break
+            base /= part
+        return cls(str(base), str(path.relative_to(base)) + ("/**" if text.endswith("/") else ""))
+
+    @property
+    def is_deep(self) -> bool:
+        return "/" in self.pattern or "**" in self.pattern
+
+    def paths(self) -> Iterator[str]:
+        for name in glob.iglob(self.pattern, flags=_FLAGS, root_dir=self.base):
+            yield os.path.join(self.base, name)
+
+    def matches(self, path: str) -> bool:
+        return self._files.match(self._below(path))
+
+    def may_hold_matches(self, folder: str) -> bool:
+        return self._folders.match(self._below(folder))
+
+    def _below(self, path: str) -> str:
+        return path.removeprefix(self.base).lstrip("/")
+
+    @cached_property
+    def _files(self) -> "glob.WcMatcher[str]":
+        return glob.compile(self.pattern, flags=_FLAGS)
+
+    @cached_property
+    def _folders(self) -> "glob.WcMatcher[str]":
+        return glob.compile([str(above) for above in PurePath(self.pattern).parents], flags=_FLAGS)
+
+
+def snapshot(files: Glob, known: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """A digest of each file by path, and the next call's `known`, which spares reading again."""
+    try:
+        os.scandir(files.base).close()
+    except OSError as error:
+        raise folder_missing(files.base, error.strerror) from None
+    digests, settled = {}, {}
+    long_ago = time.time() - _COARSEST_CLOCK
+    for path in files.paths():
+        try:
+            info = os.stat(path)
+            if not stat.S_ISREG(info.st_mode):
+                continue
+            stamp = f"{info.st_ino}:{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
+            digests[path] = known.get(stamp) or _content(path, info)
+        except OSError:  # Removed since it was listed, or a link that leads nowhere.
+            continue
+        if info.st_ctime < long_ago:
+            settled[stamp] = digests[path]
+        if len(digests) > MOST_FILES:
+            raise CheckFailed(
+                "watch_too_large", f"More than {MOST_FILES:,} files match. Narrow the glob."
+            )
+    return digests, settled
+
+
+def compare_files(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, list[str]]:
+    return {
+        "added": sorted(after.keys() - before.keys()),
+        "changed": sorted(path for path in after.keys() & before if after[path] != before[path]),
+        "removed": sorted(before.keys() - after.keys()),
+    }
+
+
+def folder_missing(folder: str, why: str | None) -> CheckFailed:
+    return CheckFailed(
+        "watch_folder_missing", f"The folder {folder} cannot be read: {why}. Create or mount it."
+    )
+
+
+def _content(path: str, info: os.stat_result) -> str:
+    if info.st_size > LARGEST_HASHED or not os.access(path, os.R_OK):
+        return f"{info.st_size}:{info.st_mtime_ns}"
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]

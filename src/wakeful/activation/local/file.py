@@ -1,0 +1,45 @@
+"""--watch-file: files were added, changed or removed."""
+
+import asyncio
+import os
+from pathlib import PurePath
+
+from wakeful.activation.check import Check
+from wakeful.activation.compare import Finding, News, count
+from wakeful.activation.conclude import clean
+from wakeful.activation.files import Glob, compare_files, folder_missing, snapshot
+from wakeful.activation.local import LocalWatcher
+from wakeful.activation.memory import Memory
+from wakeful.activation.watcher import invalid
+from wakeful.domain.trigger import Watch
+
+
+class FileWatcher(LocalWatcher):
+    def validate(self, watch: Watch) -> None:
+        if not os.path.isabs(watch.target):
+            raise invalid(f"Give {watch.target} as an absolute path or glob.")
+        try:
+            Glob.parse(watch.target).matches(watch.target)
+        except Exception as error:  # The library keeps its own error types private.
+            raise invalid(f"{watch.target} cannot be used: {error}. Simplify the glob.") from None
+
+    async def look(self, watch: Watch, check: Check, memory: Memory) -> Finding:
+        return await asyncio.to_thread(_look, watch.target, check, memory)
+
+
+def _look(target: str, check: Check, memory: Memory) -> Finding:
+    files = Glob.parse(target)
+    depth = len(PurePath(files.base).parts)
+    before = memory.before or {"depth": depth, "files": {}}
+    # Once a folder is gone its name reads as a file or a pattern, and all in it as removed.
+    if depth < before["depth"]:
+        raise folder_missing(
+            str(PurePath(*PurePath(target).parts[: before["depth"]])), "it is gone"
+        )
+    digests, known = snapshot(files, memory.hint or {})
+    after = {clean(path, check.mask): content for path, content in digests.items()}
+    changes = compare_files(before["files"], after)
+    summary = ", ".join(f"{count(len(p), 'file')} {how}" for how, p in changes.items() if p)
+    lines = [f"{how} {path}" for how, paths in changes.items() for path in paths]
+    news = News(summary, "\n".join(lines), changes) if lines else None
+    return Finding({"depth": depth, "files": after}, news, known)

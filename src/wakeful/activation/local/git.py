@@ -1,0 +1,122 @@
+"""--watch-git: a branch has new commits."""
+
+import asyncio
+import os
+import re
+import shutil
+from dataclasses import replace
+
+from wakeful.activation.check import Check
+from wakeful.activation.compare import Finding, News, count
+from wakeful.activation.local import LocalWatcher
+from wakeful.activation.memory import Memory
+from wakeful.activation.program import run_program
+from wakeful.activation.watcher import LARGEST_READING, invalid
+from wakeful.domain.trigger import CheckFailed, Watch
+
+MOST_COMMITS = 5000
+_SECONDS = 120
+_UNATTENDED = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+    "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh",
+}
+_NOT_A_BRANCH = re.compile(r"^$|^[-/]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|[/.]$")
+# Git exits with 128 for every fault, so only its words tell a network that is down.
+_NETWORK_DOWN = re.compile(
+    r"could not resolve|unable to look up|(failed|unable) to connect|couldn't connect|timed out"
+    r"|connection (refused|reset|closed)|network is (unreachable|down)|no route to host"
+    r"|empty reply|early eof|returned error: (408|429|50[234])",
+    re.IGNORECASE,
+)
+
+
+class GitWatcher(LocalWatcher):
+    def validate(self, watch: Watch) -> None:
+        repository, branch = _split(watch.target)
+        if not repository or re.match(r"-|\w+::|(?!(file|git|https?|ssh):)\w+://", repository):
+            raise invalid("Give --watch-git a folder, or an https, ssh, git or file address.")
+        if branch is not None and _NOT_A_BRANCH.search(branch):
+            raise invalid(f"{branch!r} is not a branch's name. Write REPOSITORY#BRANCH.")
+
+    async def look(self, watch: Watch, check: Check, memory: Memory) -> Finding:
+        check = replace(check, env={**check.env, **_UNATTENDED})
+        repository, branch = _split(watch.target)
+        ref = f"refs/heads/{branch}" if branch else "HEAD"
+        old = memory.before["tip"] if memory.before else None
+        listed = await self._git(check, "ls-remote", "--", repository, ref)
+        tip = next((line.split()[0] for line in listed if line.endswith(f"\t{ref}")), None)
+        if tip is None and (branch or old):
+            raise CheckFailed(
+                "watch_no_match", f"The repository has no {ref}. Name a branch that it has."
+            )
+        if tip is None or tip == old:
+            return Finding({"tip": tip})
+
+        history = os.path.join(check.workspace, repository)
+        if not os.path.isdir(history):
+            history = str(check.folder / "mirror.git")
+            if memory.baseline is None and check.cause != "test":
+                await asyncio.to_thread(shutil.rmtree, history, ignore_errors=True)
+            tip = await self._fetch(check, history, repository, ref)
+        if memory.baseline is None:
+            return Finding({"tip": tip})
+        return Finding({"tip": tip}, await self._news(check, history, old, tip))
+
+    async def _fetch(self, check: Check, mirror: str, repository: str, ref: str) -> str:
+        """Commits only, with no files, where the server can leave them out."""
+        check.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        await self._git(check, "init", "--quiet", "--bare", "--template=", mirror)
+        await self._git(
+            check,
+            *(f"--git-dir={mirror}", "-c", "gc.autoDetach=false", "fetch", "--quiet", "--no-tags"),
+            *("--filter=tree:0", "--", repository, f"+{ref}:refs/watched"),
+        )
+        return (await self._git(check, f"--git-dir={mirror}", "rev-parse", "refs/watched"))[0]
+
+    async def _news(self, check: Check, history: str, old: str | None, tip: str) -> News:
+        async def log(*revisions: str) -> list[str]:
+            return await self._git(
+                check,
+                *("-C", history, "log", "--ignore-missing", f"--max-count={MOST_COMMITS}"),
+                *("--no-show-signature", "--encoding=UTF-8", "--format=%h %s (%an)"),
+                *("--end-of-options", *revisions, "--"),
+            )
+
+        added = await log(tip, f"^{old}") if old else await log(tip)
+        dropped = await log(old, f"^{tip}") if old else []
+        forgotten = bool(old) and not await log(f"{old}^!")
+        summary = count(len(added), "new commit") + (
+            " or more" if len(added) == MOST_COMMITS else ""
+        )
+        if forgotten:
+            summary = "history was rewritten and the old tip is gone, so any commit may be new"
+        elif dropped:
+            summary = f"history was rewritten: {summary}, {len(dropped):,} dropped"
+        text = "\n".join([*added, *(f"dropped {line}" for line in dropped)])
+        return News(summary, text, {"from": old, "to": tip, "forced": forgotten or bool(dropped)})
+
+    async def _git(self, check: Check, *arguments: str) -> list[str]:
+        try:
+            printed = await run_program(
+                self.supervisor,
+                check,
+                ["git", *arguments],
+                seconds=_SECONDS,
+                largest_stdout=LARGEST_READING,
+            )
+        except CheckFailed as failure:
+            failure.passing = failure.timed_out or bool(_NETWORK_DOWN.search(failure.stderr_tail))
+            if failure.exit_code:
+                said = " ".join(failure.stderr_tail.split())
+                failure.code = "watch_unreachable" if failure.passing else "watch_git_failed"
+                failure.message = f"Check the repository's address and access. Git said: {said}"
+            raise
+        return [line for line in printed.stdout.decode(errors="replace").split("\n") if line]
+
+
+def _split(target: str) -> tuple[str, str | None]:
+    repository, mark, branch = target.partition("#")
+    return (target, None) if not mark or os.path.isdir(target) else (repository, branch)

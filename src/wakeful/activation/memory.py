@@ -1,0 +1,106 @@
+"""What a watch remembers between checks.
+
+The checkpoint alone says which state is the baseline. Files here are named by their content, so
+a check that is never committed cannot mislead the next one.
+"""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from wakeful.activation.check import Check
+from wakeful.config.home import write_private
+from wakeful.domain.trigger import CheckFailed, Watch
+
+_LARGEST_INLINE = 2048
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+class Memory:
+    def __init__(self, watch: Watch, check: Check) -> None:
+        self._watch, self._check = watch, check
+        self._subject = digest(json.dumps([watch.kind, watch.target, watch.select]))[:12]
+        value = check.checkpoint.value or {}
+        # The checkpoint of another target is no baseline for this one.
+        self._value = value if value.get("watch") == self._subject else {}
+        self.baseline: str | None = self._value.get("digest")
+
+    @cached_property
+    def before(self) -> Any:
+        """The baseline's state, or None on a first check."""
+        if self.baseline is None or "state" in self._value:
+            return self._value.get("state")
+        file = self._state_file(self.baseline)
+        try:
+            return json.loads(file.read_bytes())
+        except (FileNotFoundError, ValueError):
+            raise CheckFailed(
+                "watch_baseline_lost",
+                f"The baseline {file} is missing or damaged, so what changed cannot be told. "
+                f"Restore it, or start afresh: wakeful task reset-checkpoint {self._check.task_id}",
+            ) from None
+
+    def keep(self, state: object) -> dict[str, Any] | None:
+        """The checkpoint that names `state`, now safe on disk. None if it is the baseline."""
+        text = json.dumps(state, sort_keys=True)
+        name = digest(text)
+        if name == self.baseline:
+            return None
+        value = {"watch": self._subject, "digest": name}
+        # A test may stand on any checkpoint, so it cannot tell which files are still needed.
+        if self._check.cause != "test":
+            needed = {self._state_file(name), self._state_file(self.baseline or name)}
+            for file in set(self._check.folder.glob("baselines/*")) - needed:
+                file.unlink(missing_ok=True)
+        if len(text) <= _LARGEST_INLINE:
+            return {**value, "state": state}
+        _write_durably(self._state_file(name), text)
+        return value
+
+    def keep_evidence(self, text: str) -> Path:
+        file = self._check.folder / "evidence" / f"{digest(text)}.txt"
+        _write_durably(file, text)
+        return file
+
+    @cached_property
+    def hint(self) -> Any:
+        """A shortcut such as an ETag. Outside the checkpoint, since it changes when nothing has."""
+        with suppress(OSError, ValueError):
+            key, hint = json.loads((self._check.folder / "hint.json").read_bytes())
+            if key == self._hint_key(self.baseline):
+                return hint
+        return None
+
+    def keep_hint(self, hint: object, baseline: str | None) -> None:
+        if hint is None or (baseline == self.baseline and hint == self.hint):
+            return
+        with suppress(OSError):  # To lose a hint, or tear it, costs only one full reading.
+            self._check.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            text = self._check.mask(json.dumps([self._hint_key(baseline), hint]))
+            (self._check.folder / "hint.json").write_text(text)
+
+    def _hint_key(self, baseline: str | None) -> str:
+        return digest(json.dumps([self._subject, self._watch.headers, baseline]))
+
+    def _state_file(self, name: str) -> Path:
+        return self._check.folder / "baselines" / f"{os.path.basename(name)}.json"
+
+
+def _write_durably(file: Path, text: str) -> None:
+    made = [folder for folder in file.parents if not folder.exists()]
+    for folder in reversed(made):
+        folder.mkdir(mode=0o700, exist_ok=True)
+    write_private(str(file), text)
+    for entry in (file, *made):  # A name survives a power cut only once its folder is synced.
+        descriptor = os.open(entry.parent, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

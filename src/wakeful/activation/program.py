@@ -1,0 +1,136 @@
+"""Running one program for a check: bounded in time and output, and leaving nothing behind."""
+
+import asyncio
+import codecs
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from signal import Signals
+
+from wakeful.activation.check import Check
+from wakeful.config.masking import Masker
+from wakeful.domain.trigger import CheckFailed, Watch
+from wakeful.processes.scope import Child, Supervisor, say_exit
+
+STDERR_KEPT = 64 * 1024
+_SIGNAL_NAMES = {signal.value: signal.name for signal in Signals}
+
+
+@dataclass(frozen=True)
+class Printed:
+    stdout: bytes
+    stderr_tail: str
+
+
+class _Tail:
+    """Masks before it cuts, since half of a secret could not be masked."""
+
+    def __init__(self, mask: Masker) -> None:
+        self._mask = mask
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._kept = self._held = ""
+
+    def feed(self, data: bytes) -> None:
+        ready, self._held = self._mask.split(self._held + self._decoder.decode(data))
+        self._kept = (self._kept + ready)[-STDERR_KEPT:]
+
+    def text(self) -> str:
+        return (self._kept + self._mask(self._held)).encode()[-STDERR_KEPT:].decode(errors="ignore")
+
+
+async def run_program(
+    supervisor: Supervisor,
+    check: Check,
+    command: Sequence[str],
+    *,
+    seconds: float,
+    largest_stdout: int,
+    cwd: str | None = None,
+    stdin: bytes | None = None,
+) -> Printed:
+    """Raises CheckFailed unless the program exits with status 0 within the limits."""
+    family = "watch" if isinstance(check.source, Watch) else "detector"
+    program, cwd = command[0], cwd or check.workspace
+    if not os.path.isdir(cwd):
+        raise CheckFailed(
+            f"{family}_cwd_invalid", f"There is no folder {cwd} to run in. Create it."
+        )
+
+    stdout, stderr = bytearray(), _Tail(check.mask)
+    limit = asyncio.timeout(seconds)
+    listening = True
+
+    def hear(data: bytes) -> None:
+        if listening and len(stdout) <= largest_stdout:
+            stdout.extend(data)
+            if len(stdout) > largest_stdout and not limit.expired():
+                limit.reschedule(0)
+
+    status = None
+    scope = supervisor.scope()
+    try:
+        async with limit:
+            child = await scope.spawn(
+                command,
+                env=check.env,
+                cwd=cwd,
+                stdout=hear,
+                stderr=stderr.feed,
+                with_stdin=stdin is not None,
+            )
+            if stdin is not None:
+                _send_and_close(child, stdin)
+            status = await child.wait()
+    except TimeoutError:
+        pass
+    except OSError as error:
+        raise _not_started(family, program, check, error) from None
+    finally:
+        listening = False
+        await _despite_cancellation(asyncio.create_task(scope.close()))
+
+    tail = stderr.text()
+    if len(stdout) > largest_stdout:
+        message = f"{program} printed more than {largest_stdout >> 10} KiB. Make it print less."
+        raise CheckFailed(f"{family}_stdout_overflow", message, stderr_tail=tail)
+    if status is None:
+        message = f"{program} was ended after {seconds:g} s. Find out what it waits for."
+        raise CheckFailed(f"{family}_timeout", message, timed_out=True, stderr_tail=tail)
+    if status != 0:
+        last_words = tail.strip().rpartition("\n")[2][:300] or "nothing on stderr"
+        raise CheckFailed(
+            f"{family}_nonzero_exit",
+            f"{program} must exit with status 0. {say_exit(status)}: {last_words}",
+            exit_code=status if status > 0 else None,
+            signal=_SIGNAL_NAMES.get(-status, str(-status)) if status < 0 else None,
+            stderr_tail=tail,
+        )
+    return Printed(bytes(stdout), tail)
+
+
+def _send_and_close(child: Child, data: bytes) -> None:
+    child.write(data)
+    if pipe := child.transport.get_pipe_transport(0):
+        pipe.close()
+
+
+async def _despite_cancellation(cleanup: asyncio.Task[None]) -> None:
+    try:
+        await asyncio.shield(cleanup)
+    except asyncio.CancelledError:
+        await asyncio.shield(cleanup)
+        raise
+
+
+def _not_started(family: str, program: str, check: Check, error: OSError) -> CheckFailed:
+    # A script whose #! line names a missing interpreter gives the same error as a missing script.
+    if isinstance(error, FileNotFoundError) and not shutil.which(program, path=check.env["PATH"]):
+        return CheckFailed(
+            f"{family}_executable_not_found",
+            f"{program} was not found. Install it on the task's PATH, or give its absolute path.",
+        )
+    return CheckFailed(
+        f"{family}_spawn_failed",
+        f"{program} could not start: {error.strerror}. Check its permissions and its #! line.",
+    )

@@ -1,0 +1,66 @@
+"""The watch process."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any
+
+from wakeful.activation.watcher import Entries, Look, Text, Unchanged, Watcher, vet
+from wakeful.domain.trigger import Watch
+from wakeful.errors import WakefulError
+from wakeful.processes.serving import serve
+
+# Name look-ups and parsing share these. With the default few, slow ones would hold up the rest.
+_THREADS = 64
+
+
+@cache
+def _watcher(kind: str) -> Watcher:
+    watcher: Watcher = resolve_name(kind)()
+    return watcher
+
+
+async def _validate(kind: str, watch: dict[str, Any]) -> object:
+    vet(_watcher(kind), Watch(**watch))
+    return {}
+
+
+async def _look(kind: str, look: dict[str, Any]) -> object:
+    reading = await _watcher(kind).look(Look(**look))
+    # A package's mistake is caught here, where it fails only its own check.
+    json.dumps(reading.hint)
+    match reading:
+        case Text(str()):
+            return vars(reading)
+        case Entries(entries) if all(isinstance(x, str) for x in (*entries, *entries.values())):
+            return vars(reading)
+        case Unchanged() if look["hint"] is not None:
+            return vars(reading)
+    raise TypeError("look() must give Text or Entries of strings, or Unchanged after a hint")
+
+
+def _answering(method: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[object]]:
+    async def answer(kind: str, **params: object) -> object:
+        try:
+            return await method(kind, **params)
+        except WakefulError as error:
+            passing = getattr(error, "passing", False)
+            return {"failure": {"code": error.code, "message": error.message, "passing": passing}}
+        except Exception as error:
+            message = (
+                f"{kind} failed, which its author should hear of: {type(error).__name__}: {error}"
+            )
+            return {"failure": {"code": "watch_failed", "message": message}}
+
+    return answer
+
+
+async def _main() -> None:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+    await serve({"validate": _answering(_validate), "look": _answering(_look)})
+
+
+asyncio.run(_main())

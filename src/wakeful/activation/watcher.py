@@ -1,0 +1,77 @@
+"""What a kind of watch implements. This is all that an outside package needs to import."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from wakeful.domain.trigger import CheckFailed, Watch
+from wakeful.errors import WakefulError
+
+__all__ = ["CheckFailed", "Entries", "Look", "Text", "Unchanged", "Watch", "Watcher", "invalid"]
+
+SECONDS_TO_LOOK = 30.0
+LARGEST_READING = 5 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Look:
+    target: str
+    select: str | None
+    headers: dict[str, str] = field(repr=False)
+    """With their secrets filled in."""
+    workspace: str
+    hint: Any
+    """The `hint` of the reading that the checkpoint stands on, or None. It may be lost."""
+
+
+@dataclass(frozen=True)
+class Text:
+    """Any difference from the last text is news."""
+
+    text: str
+    hint: Any = None
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Descriptions by id. An id that was never seen is news."""
+
+    entries: dict[str, str]
+    hint: Any = None
+
+
+@dataclass(frozen=True)
+class Unchanged:
+    """`Look.hint` showed that there is no need to read further."""
+
+    hint: Any
+
+
+class Kind:
+    takes: ClassVar[tuple[str, ...]] = ()
+    """Which of "select" and "headers" it honours. The others are refused."""
+
+    def validate(self, watch: Watch) -> None:
+        """Raise `invalid(...)` for a watch that can never work."""
+
+
+class Watcher(Kind, ABC):
+    """Lives in the child that all network watches share, so it must not block the event loop."""
+
+    @abstractmethod
+    async def look(self, look: Look) -> Text | Entries | Unchanged:
+        """Read the target as it is now, or raise CheckFailed. Wakeful does the comparing."""
+
+
+def invalid(message: str) -> WakefulError:
+    return WakefulError("watch_invalid", message)
+
+
+def vet(kind: Kind, watch: Watch) -> None:
+    if not watch.target.strip() or "\0" in watch.target:
+        raise invalid(f"The {watch.kind} watch needs a target, with no NUL character in it.")
+    if watch.select is not None and "select" not in kind.takes:
+        raise invalid(f"A {watch.kind} watch has no use for --select. Leave it out.")
+    if watch.headers and "headers" not in kind.takes:
+        raise invalid(f"A {watch.kind} watch has no use for --watch-header. Leave it out.")
+    kind.validate(watch)

@@ -1,0 +1,147 @@
+import os
+import random
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from wakeful.domain.trigger import Checkpoint
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_each_change_is_told_once_whatever_is_lost(watch, workspace):
+    """Among lost commits and tests from other checkpoints, with baselines small and large."""
+    chance = random.Random(7)
+    texts = ["", "a", "b", *(f"{name}\n" * 2000 + name for name in "cde")]
+    current = told = "a"
+    (workspace / "f").write_text(current)
+    output = await watch("command", "cat f").baseline()
+    ids = []
+    for _ in range(120):
+        current = chance.choice([current, *texts])
+        (workspace / "f").write_text(current)
+        fate = chance.choice(["commit", "commit", "crash", "test"])
+        if fate == "test":
+            real, output.checkpoint = output.checkpoint, Checkpoint()
+            await output.check("test", commit=False)
+            output.checkpoint = real
+            continue
+        verdict = await output.check(commit=fate == "commit")
+        assert (verdict.decision == "activate") == verdict.moves_checkpoint == (current != told)
+        if verdict.event:
+            assert len(list(output.folder.glob("baselines/*"))) <= 2
+            if fate == "commit":
+                ids.append(verdict.event.id)
+                told = current
+    assert len(set(ids)) == len(ids) > 20
+
+
+async def test_large_evidence_is_cut_and_whole_in_a_file(watch, workspace):
+    (workspace / "f").write_text("")
+    output = await watch("command", "cat f; echo $KEY", {"KEY": "hunter2"}).baseline()
+    (workspace / "f").write_text("".join(f"é {n} hunter2\n" for n in range(20_000)))
+    handoff = await output.news()
+    assert 25_000 < len(handoff.text.encode()) <= 32 * 1024
+    assert handoff.text.endswith(f"{handoff.data['file']}]")
+    assert Path(handoff.data["file"]).read_text().split("\n")[-1] == "+é 19999 [secret]"
+    assert not any("hunter2" in file.read_text() for file in output.folder.rglob("*.*"))
+    shutil.rmtree(output.folder)
+    assert (await output.failure()).code == "watch_baseline_lost"
+
+
+async def test_another_target_starts_a_new_baseline(watch):
+    output = await watch("command", "echo a").baseline()
+    output.source.target = "echo b"
+    assert (await output.check()).reason.code == "baseline"
+    output.source.target = "echo c; exit 1"
+    assert (await output.failure()).code == "watch_nonzero_exit"
+
+
+@pytest.mark.parametrize("glob", ["", "/", "/**/*.{md,txt}"])
+async def test_files_added_changed_and_removed(watch, workspace, glob):
+    folder = workspace / "notes [old]"
+    (folder / ".git").mkdir(parents=True)
+    for name in ("a.md", "b.md", "c.md"):
+        (folder / name).write_text(name)
+    files = await watch("file", f"{folder}{glob}").baseline()
+    os.utime(folder / "a.md", (1, 1))
+    (folder / ".git/x.md").touch()
+    os.mkfifo(folder / "pipe.md")
+    assert await files.is_still()
+    (folder / "b.md").write_text("B.md")
+    (folder / "sub").mkdir()
+    (folder / "c.md").rename(folder / "sub/d.txt")
+    assert (await files.news()).data == {
+        "added": [f"{folder}/sub/d.txt"],
+        "changed": [f"{folder}/b.md"],
+        "removed": [f"{folder}/c.md"],
+    }
+    shutil.rmtree(folder)
+    assert (await files.failure()).code == "watch_folder_missing"
+
+
+async def test_a_rewrite_that_keeps_size_and_time_is_seen(watch, workspace, monkeypatch):
+    monkeypatch.setattr("wakeful.activation.files._COARSEST_CLOCK", -1)
+    file = workspace / "flag"
+    files = await watch("file", file).baseline()
+    for content, how in (("a", "added"), ("b", "changed")):
+        file.write_text(content)
+        os.utime(file, (1, 1))
+        assert (await files.news()).text == f"{how} {file}"
+        assert await files.is_still()
+
+
+@pytest.fixture
+def git(workspace):
+    def run(*arguments):
+        identity = ["-c", "user.name=Ada", "-c", "user.email=ada@example.org"]
+        env = {"PATH": os.environ["PATH"]}
+        subprocess.run(["git", *identity, *arguments], cwd=workspace, env=env, check=True)
+
+    run("init", "--quiet", "--initial-branch=main")
+    run("config", "uploadpack.allowFilter", "true")
+    return run
+
+
+def subjects(handoff):
+    return [line.split()[-2] for line in handoff.text.split("\n")]
+
+
+@pytest.mark.parametrize("form", ["{}", "file://{}#main"])
+async def test_new_commits_and_a_force_push(watch, workspace, git, form):
+    git("commit", "--allow-empty", "-qm", "first")
+    commits = await watch("git", form.format(workspace)).baseline()
+    git("branch", "other")
+    assert await commits.is_still()
+    git("commit", "--allow-empty", "-qm", "second")
+    git("commit", "--allow-empty", "-qm", "third")
+    await commits.check(commit=False)
+    news = await commits.news()
+    assert (subjects(news), news.data["forced"]) == (["third", "second"], False)
+    git("commit", "--allow-empty", "--amend", "-qm", "better")
+    news = await commits.news()
+    assert (subjects(news), news.data["forced"]) == (["better", "third"], True)
+    assert news.summary.endswith("1 new commit, 1 dropped")
+
+
+async def test_a_first_commit_and_a_forgotten_tip(watch, workspace, git):
+    commits = await watch("git", workspace).baseline()
+    git("commit", "--allow-empty", "-qm", "first")
+    assert subjects(await commits.news()) == ["first"]
+    git("commit", "--allow-empty", "--amend", "-qm", "again")
+    git("reflog", "expire", "--expire=all", "--all")
+    git("gc", "--quiet", "--prune=now")
+    news = await commits.news()
+    assert (subjects(news), news.data["forced"]) == (["again"], True)
+    assert (await watch("git", f"{workspace}#absent").failure()).code == "watch_no_match"
+
+
+@pytest.mark.parametrize(
+    ("status", "code"), [(401, "watch_git_failed"), (503, "watch_unreachable")]
+)
+async def test_a_git_server_that_refuses(watch, web, status, code):
+    web.serve("/r/info/refs?service=git-upload-pack", status=status)
+    failure = await watch("git", f"{web.url}/r").failure()
+    assert (failure.code, failure.passing) == (code, status == 503)
