@@ -11,7 +11,7 @@ from wakeful.domain.evidence import Evidence, evidence_block
 from wakeful.domain.trigger import CheckFailed, Handoff, parse_reply, parse_trigger
 from wakeful.errors import WakefulError
 
-ABSENT = object()
+ABSENT = ...
 REPLY = {
     "protocolVersion": 1,
     "control": {

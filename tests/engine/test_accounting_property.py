@@ -130,7 +130,9 @@ def check_reason(run, covered, task, runs, stretches):
     if run["startedAt"]:
         assert not any(start < first < end for start, end in pauses), run
     if run["status"] == "missed" and task["missed"] != "skip" and not task["grace"]:
-        later = [it for it in runs if it["cause"] != "manual" and it["scheduledAt"] > run["through"]]
+        later = [
+            it for it in runs if it["cause"] != "manual" and it["scheduledAt"] > run["through"]
+        ]
         assert later, f"nothing caught up with {run}"
         assert later[0]["cause"] == "catch-up" or later[0]["status"] == "skipped", run
     if run["cause"] == "schedule" and not run["through"] and not task["jitter"]:

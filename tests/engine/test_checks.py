@@ -94,9 +94,16 @@ async def test_a_one_off_ends_with_its_one_check(world, detector, answer, status
 async def test_an_activation_that_did_no_work_waits_and_is_resumed_without_a_check(world, detector):
     task = await world.add(trigger=detector.trigger, cron="@hourly")
     detector.activate("e1")
-    working, world.runtime.outcome = world.runtime.outcome, Outcome.of(RunStatus.BLOCKED, "no", "No.")
+    working, world.runtime.outcome = (
+        world.runtime.outcome,
+        Outcome.of(RunStatus.BLOCKED, "no", "No."),
+    )
     await world.live_for("1h")
-    for operation, more in [("run-now", {}), ("reset-checkpoint", {}), ("update", {"clear": ["trigger"]})]:
+    for operation, more in [
+        ("run-now", {}),
+        ("reset-checkpoint", {}),
+        ("update", {"clear": ["trigger"]}),
+    ]:
         with pytest.raises(WakefulError) as refused:
             await world.call(f"task {operation}", id=task, **more)
         assert refused.value.code == "activation_pending"
@@ -152,8 +159,14 @@ async def test_a_test_stores_nothing_and_reset_keeps_the_settled_ids(world, dete
     assert detector.requests[0]["checkpoint"] == {"revision": 0, "value": {"other": 1}}
     await world.live_for("1h")
     now = (await world.call("task reset-checkpoint", id=task))["task"]["triggerState"]
-    assert (now["checkpoint"], now["checkpointRevision"], len(now["recentEventIds"])) == (None, 2, 1)
-    assert (await world.call("task update", id=task, clear=["trigger"]))["task"]["triggerState"] is None
+    assert (now["checkpoint"], now["checkpointRevision"], len(now["recentEventIds"])) == (
+        None,
+        2,
+        1,
+    )
+    assert (await world.call("task update", id=task, clear=["trigger"]))["task"][
+        "triggerState"
+    ] is None
 
 
 async def test_savings_are_the_quiet_checks_times_a_usual_run(world, detector):
@@ -162,7 +175,9 @@ async def test_savings_are_the_quiet_checks_times_a_usual_run(world, detector):
     detector.activate("e1")
     world.runtime.holding = True
     await world.live_for("30s")
-    world.runtime.jobs[0].record.spend("m", Usage(input_tokens=900, output_tokens=100, cost_usd=0.01))
+    world.runtime.jobs[0].record.spend(
+        "m", Usage(input_tokens=900, output_tokens=100, cost_usd=0.01)
+    )
     await world.release()
     assert (await world.call("task get", id=task))["savings"] == {
         "checksMade": 11,

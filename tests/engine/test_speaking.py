@@ -125,7 +125,9 @@ async def test_sixty_failures_across_a_restart_are_one_alert_and_one_recovery(wo
 
 
 async def test_an_alert_goes_to_the_alert_channel_and_carries_no_output(world, receiver):
-    receiver.secret = (await world.call("channel add", name="pager", url=receiver.url))["signingSecret"]
+    receiver.secret = (await world.call("channel add", name="pager", url=receiver.url))[
+        "signingSecret"
+    ]
     world.configure('alert_channel = "pager"')
     await run(world, await world.add(deliver=["team"]), said("PRIVATE too", "failure"))
     [alert] = receiver.requests
@@ -187,7 +189,10 @@ async def test_a_dead_channel_is_retried_for_days_and_then_reported_once(world, 
     sent = await run(world, await world.add(deliver=["dead"]), said("Brief"))
     await world.live_for("7d")
     listed = (await world.call("delivery list"))["items"]
-    assert [(it["kind"], it["status"]) for it in listed] == [("alert", "failed"), ("result", "failed")]
+    assert [(it["kind"], it["status"]) for it in listed] == [
+        ("alert", "failed"),
+        ("result", "failed"),
+    ]
     assert len(world.runtime.jobs) == 1
     receiver.default = None
     await world.call("delivery resend", id=sent["id"])

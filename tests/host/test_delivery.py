@@ -17,10 +17,17 @@ def test_a_result_arrives_signed_with_its_run_and_without_the_narration(host, re
     request = receiver.wait_for(1)
     assert request.id == host.delivered(run, "sent")["id"]
     data = request.event["data"]
-    assert (data["text"], data["run"]["id"], data["run"]["output"]) == ("The brief", run["id"], "The brief")
+    assert (data["text"], data["run"]["id"], data["run"]["output"]) == (
+        "The brief",
+        run["id"],
+        "The brief",
+    )
 
     model.script(report("Nothing new", notify=False))
-    assert host.delivered(host.run_now(run["taskId"]), "suppressed")["reason"]["code"] == "notify_false"
+    assert (
+        host.delivered(host.run_now(run["taskId"]), "suppressed")["reason"]["code"]
+        == "notify_false"
+    )
 
 
 def test_a_bad_key_blocks_its_task_after_three_runs(host, model):
@@ -50,7 +57,9 @@ def test_doubt_and_refusal_wait_for_a_person(host, receiver, answer, status):
 
 def test_a_channel_that_deduplicates_is_resent_to_by_itself(host, receiver):
     receiver.script(Drop())
-    run = host.run_once(message="Hi", deliver=[host.add_channel("hook", receiver, deduplicates=True)])
+    run = host.run_once(
+        message="Hi", deliver=[host.add_channel("hook", receiver, deduplicates=True)]
+    )
     assert host.delivered(run, "sent")["attempts"] == 2
     assert len({request.id for request in receiver.requests}) == 1
 
@@ -85,7 +94,10 @@ def test_a_kill_in_mid_send_is_unknown_and_never_resent(new_host, receiver):
 def test_a_stalled_channel_delays_no_other(host, receiver):
     with WebhookReceiver() as stuck:
         stuck.default = Stall()
-        task = host.add(message="Hi", deliver=[host.add_channel("stuck", stuck), host.add_channel("ok", receiver)])
+        task = host.add(
+            message="Hi",
+            deliver=[host.add_channel("stuck", stuck), host.add_channel("ok", receiver)],
+        )
         for _ in range(20):
             host.run_now(task)
         receiver.wait_for(20)
@@ -102,7 +114,9 @@ def test_a_retry_does_not_repeat_the_parts_that_arrived(new_host, tmp_path):
         parts = host.delivered(run, "sent")["parts"]
     first, _refused, *rest = [json.dumps(request.body) for request in chat.requests]
     assert len(rest) + 1 == parts > 1
-    assert all("".join([first, *rest]).count(f"n{number}\\") == 1 for number in range(1001, 1999, 97))
+    assert all(
+        "".join([first, *rest]).count(f"n{number}\\") == 1 for number in range(1001, 1999, 97)
+    )
 
 
 def test_a_reminder_arrives_by_mail(host):
@@ -142,6 +156,8 @@ def test_bad_channels_are_refused_when_they_are_given(host, receiver):
 
 def test_the_heartbeat_is_pinged(new_host):
     with WebServer() as monitor:
-        new_host.configure(f'heartbeat_url = "{monitor.serve("/ping", "OK")}"\nheartbeat_interval = "1s"')
+        new_host.configure(
+            f'heartbeat_url = "{monitor.serve("/ping", "OK")}"\nheartbeat_interval = "1s"'
+        )
         new_host.start()
         assert eventually(lambda: monitor.visits[1:])[0].path == "/ping"

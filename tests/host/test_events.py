@@ -17,7 +17,9 @@ GATED = "cat >> seen; echo $$ > pid; [ ! -p gate ] || cat gate"
 
 class Hook:
     def __init__(self, host, **task):
-        added = host.call("task add", name="hook", workspace=str(host.workspace), onWebhook=True, **task)
+        added = host.call(
+            "task add", name="hook", workspace=str(host.workspace), onWebhook=True, **task
+        )
         self._host, self.task, self.secret = host, added["task"]["id"], added["webhook"]["secret"]
 
     def send(self, body="{}", headers=None, **more):
@@ -27,11 +29,19 @@ class Hook:
     def standard(self, body, id="msg_1", age=timedelta(0)):
         at = datetime.now(UTC) - age
         signature = Webhook(self.secret).sign(id, at, body)
-        return {"webhook-id": id, "webhook-timestamp": str(int(at.timestamp())), "webhook-signature": signature}
+        return {
+            "webhook-id": id,
+            "webhook-timestamp": str(int(at.timestamp())),
+            "webhook-signature": signature,
+        }
 
     def github(self, body, event="push"):
         signature = hmac.new(self.secret.encode(), body.encode(), "sha256").hexdigest()
-        return {"X-Hub-Signature-256": f"sha256={signature}", "X-GitHub-Delivery": "d1", "X-GitHub-Event": event}
+        return {
+            "X-Hub-Signature-256": f"sha256={signature}",
+            "X-GitHub-Delivery": "d1",
+            "X-GitHub-Event": event,
+        }
 
 
 def seen(host):
@@ -110,7 +120,10 @@ def test_a_file_wakes_its_task_at_once_and_after_downtime(new_host):
     host.kill()
     (inbox / "b.txt").write_text("b")
     host.start().settled(task, 2)
-    assert [run[0]["data"]["added"] for run in seen(host)] == [[f"{inbox}/a.txt"], [f"{inbox}/b.txt"]]
+    assert [run[0]["data"]["added"] for run in seen(host)] == [
+        [f"{inbox}/a.txt"],
+        [f"{inbox}/b.txt"],
+    ]
 
 
 def test_a_folder_that_appears_later_is_news(host):
@@ -152,7 +165,18 @@ def test_a_page_watch_from_the_command_line(host, model):
     with WebServer() as site:
         url = site.serve("/", "<p id=price>10</p><p>ad 1</p>")
         flags = ("--watch-url", url, "--select", "#price", "--watch-header", "X-Key: ${KEY}")
-        host.data("task", "add", "w", "--every", "1m", "--start-at", "2099-01-01", "--prompt", "Tell", *flags)
+        host.data(
+            "task",
+            "add",
+            "w",
+            "--every",
+            "1m",
+            "--start-at",
+            "2099-01-01",
+            "--prompt",
+            "Tell",
+            *flags,
+        )
         assert "baseline" in host.cli("task", "check-now", "w").stdout
         site.serve("/", "<p id=price>10</p><p>ad 2</p>")
         assert host.data("task", "check-now", "w")["outcome"] == "quiet"
@@ -170,10 +194,14 @@ def test_a_trigger_file_from_the_command_line(host):
     (host.workspace / "t.json").write_text(json.dumps(detector.trigger))
     validated = host.data("task", "trigger", "validate", "--spec-file", "t.json")
     assert validated["trigger"]["detector"]["timeoutMs"] == 30_000
-    ran = host.cli("task", "trigger", "test", "--spec-file", "t.json", "--expect", "activate", "--json")
+    ran = host.cli(
+        "task", "trigger", "test", "--spec-file", "t.json", "--expect", "activate", "--json"
+    )
     assert (ran.status, ran.json["code"]) == (1, "expectation_unmet")
     host.data("task", "add", "t", "--script", "true", "--trigger-file", "t.json")
-    assert host.cli("task", "update", "t", "--clear-trigger", "--trigger-file", "t.json").status == 1
+    assert (
+        host.cli("task", "update", "t", "--clear-trigger", "--trigger-file", "t.json").status == 1
+    )
     detector.fail()
     ran = host.cli("task", "check-now", "t")
     assert (ran.status, "No such file" in ran.stdout) == (1, True)
@@ -215,7 +243,9 @@ def test_a_kill_at_any_step_loses_no_event_and_starts_none_twice(new_host, step)
     host.start()
     eventually(lambda: host.task(task)["triggerState"]["lastOutcome"] == "deduplicated")
     assert len(seen(host)) == 1
-    assert [run["status"] for run in host.runs(task)] == ["failed" if step == "running" else "completed"]
+    assert [run["status"] for run in host.runs(task)] == [
+        "failed" if step == "running" else "completed"
+    ]
 
 
 def test_an_acknowledged_webhook_survives_a_kill(new_host):

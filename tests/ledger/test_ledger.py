@@ -11,7 +11,7 @@ from sqlalchemy import text
 from sqlalchemy.exc import IntegrityError
 
 from wakeful.domain import lifecycle
-from wakeful.domain.run import Cause, Entry, Result, Run, RunStatus, Usage
+from wakeful.domain.run import Cause, Entry, Result, RunStatus, Usage
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Pause, TaskStatus
 from wakeful.domain.types import Problem

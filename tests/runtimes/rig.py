@@ -92,6 +92,7 @@ class Rig:
             spec=spec,
             now=NOW,
             last_run=last_run,
+            evidence=[],
             env=child_environment(granted=granted),
             folder=Path(self.home.path("runs", run.id)),
             mask=Masker(held.values()),

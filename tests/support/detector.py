@@ -13,7 +13,10 @@ class Detector:
         self._folder = workspace
         self.trigger = {
             "source": {"type": "time"},
-            "detector": {"type": "command", "command": {"executable": "sh", "args": ["-c", _SCRIPT]}},
+            "detector": {
+                "type": "command",
+                "command": {"executable": "sh", "args": ["-c", _SCRIPT]},
+            },
         }
         self.quiet()
 
@@ -22,7 +25,9 @@ class Detector:
 
     def activate(self, event, summary="News", **control):
         happened = {"id": event, "kind": "test", "occurredAt": "2027-03-01T00:00:00Z"}
-        self._answer({"decision": "activate", "event": happened, **control}, handoff={"summary": summary})
+        self._answer(
+            {"decision": "activate", "event": happened, **control}, handoff={"summary": summary}
+        )
 
     def fail(self):
         (self._folder / "answer").unlink()

@@ -185,7 +185,9 @@ class Host:
 
         def look():
             [brief] = self.call("run get", id=run["id"])["run"]["deliveries"]
-            return brief["status"] == status and self.call("delivery get", id=brief["id"])["delivery"]
+            return (
+                brief["status"] == status and self.call("delivery get", id=brief["id"])["delivery"]
+            )
 
         return eventually(look)
 

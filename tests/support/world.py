@@ -115,10 +115,10 @@ class World:
         """Dispatch until nothing more can happen without time passing. Gives the next due time."""
         while True:
             done = await self.engine.dispatcher.dispatch()
+            await self.engine.outbox.dispatch()
             live = self.engine.runner.live
             busy = [run.settled for name, run in live.items() if name not in self.runtime.held]
             busy += self.engine.checks.live.values()
-            await self.engine.outbox.dispatch()
             busy += [send for _, send in self.engine.outbox.sending.values()]
             if busy:
                 await self._any_step(busy)

@@ -11,7 +11,7 @@ from signal import Signals
 from wakeful.activation.check import Check
 from wakeful.config.masking import Masker
 from wakeful.domain.trigger import CheckFailed, Watch
-from wakeful.processes.scope import Child, Supervisor, say_exit
+from wakeful.processes.scope import Supervisor, say_exit
 
 STDERR_KEPT = 64 * 1024
 _SIGNAL_NAMES = {signal.value: signal.name for signal in Signals}
@@ -80,7 +80,7 @@ async def run_program(
                 with_stdin=stdin is not None,
             )
             if stdin is not None:
-                _send_and_close(child, stdin)
+                child.write(stdin, last=True)
             status = await child.wait()
     except TimeoutError:
         pass
@@ -107,12 +107,6 @@ async def run_program(
             stderr_tail=tail,
         )
     return Printed(bytes(stdout), tail)
-
-
-def _send_and_close(child: Child, data: bytes) -> None:
-    child.write(data)
-    if pipe := child.transport.get_pipe_transport(0):
-        pipe.close()
 
 
 async def _despite_cancellation(cleanup: asyncio.Task[None]) -> None:

@@ -34,7 +34,9 @@ class Hooks:
         self._engine = engine
         self._arrivals: defaultdict[str, deque[float]] = defaultdict(deque)
 
-    async def receive(self, task_id: str, headers: Mapping[str, str], body: bytes) -> dict[str, str]:
+    async def receive(
+        self, task_id: str, headers: Mapping[str, str], body: bytes
+    ) -> dict[str, str]:
         """Returns only once the event is on disk."""
         engine = self._engine
         task = await engine.ledger.read(lambda books: books.tasks.get(task_id))
@@ -51,16 +53,22 @@ class Hooks:
         key = next((headers[name][:256] for name in _ID_HEADERS if headers.get(name)), None)
         now = engine.clock.now()
         mask = Masker([secret, *engine.parts.secrets.all().values()])
-        evidence = _as_evidence(key or new_id("event"), headers, mask(body.decode(errors="replace")), now)
+        evidence = _as_evidence(
+            key or new_id("event"), headers, mask(body.decode(errors="replace")), now
+        )
 
         def store(books: Books) -> str:
             if key is not None and books.events.knows(task_id, key):
                 return "duplicate"
             task = books.tasks.get(task_id)
             if task is None or task.status is not TaskStatus.RUNNING:
-                raise WakefulError("task_state_invalid", "The task is not enabled, so it will not run.")
+                raise WakefulError(
+                    "task_state_invalid", "The task is not enabled, so it will not run."
+                )
             if len(books.events.waiting(task_id)) >= MOST_WAITING:
-                raise WakefulError("rate_limited", f"{MOST_WAITING} events are waiting. Send it later.")
+                raise WakefulError(
+                    "rate_limited", f"{MOST_WAITING} events are waiting. Send it later."
+                )
             books.events.add(task_id, Cause.WEBHOOK, evidence, key=key)
             queue_if_woken(books, task, now)
             return "accepted"
@@ -94,7 +102,9 @@ def _authentic(secret: str, headers: Mapping[str, str], body: bytes) -> bool:
 
 def _as_evidence(event_id: str, headers: Mapping[str, str], body: str, now: datetime) -> Evidence:
     github = headers.get("x-github-event", "")[:100]
-    handoff = Handoff(summary=f"A {f'GitHub {github} ' if github else ''}webhook arrived.", text=body)
+    handoff = Handoff(
+        summary=f"A {f'GitHub {github} ' if github else ''}webhook arrived.", text=body
+    )
     with suppress(ValueError):
         data = from_json(body, allow_inf_nan=False)
         json.dumps(data, allow_nan=False)

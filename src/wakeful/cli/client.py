@@ -73,7 +73,9 @@ def request(command: Command, fields: dict[str, Any]) -> dict[str, Any]:
         connection.close()
     if code == "host_stopping":
         raise Unreachable(f"{message} {_START_ONE}")
-    raise UsageError(message, code) if code == "input_invalid" else WakefulError(code, message, data)
+    raise (
+        UsageError(message, code) if code == "input_invalid" else WakefulError(code, message, data)
+    )
 
 
 def _connect(url: str) -> tuple[HTTPConnection, str]:

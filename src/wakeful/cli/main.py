@@ -89,7 +89,7 @@ def _perform(command: Command, fields: Data, as_json: bool, show: Callable[[Data
 
 
 def _read_whole_log(command: Command, fields: Data, as_json: bool) -> Data:
-    from wakeful.cli.render import log_entry
+    from wakeful.cli.render.runs import log_entry
 
     follow, kept, printed = fields.get("follow"), [], "\n"
     while True:

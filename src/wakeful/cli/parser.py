@@ -49,7 +49,11 @@ def overview(group: str, commands: dict[str, Command]) -> str:
 
 def _members(group: str, commands: dict[str, Command]) -> dict[str, str]:
     helps = GROUPS | {name: command.help.partition("\n")[0] for name, command in commands.items()}
-    return {name.rpartition(" ")[2]: help for name, help in helps.items() if name.rpartition(" ")[0] == group}
+    return {
+        name.rpartition(" ")[2]: help
+        for name, help in helps.items()
+        if name.rpartition(" ")[0] == group
+    }
 
 
 def parse(command: Command, words: list[str]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ class Option(SimpleNamespace):
     key: str
     flag: str
     kind: str = "string"
-    """Or integer, boolean, switch, list, map, commas, path, repo, text, file, positional or secret."""
+    """Or integer, boolean, list, map, or a style of `domain.types.option`."""
     help: str
     metavar: str | None = None
     choices: list[str] | None = None

@@ -4,8 +4,12 @@ import os
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from typing import Any
+
+Data = dict[str, Any]
+Renderers = dict[str, Callable[[Data], str]]
 
 # A model's or a script's text must not be able to drive the terminal.
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -13,7 +17,17 @@ _COLOURS = {
     **dict.fromkeys(("success", "completed", "alive", "sent"), "32"),
     **dict.fromkeys(("failure", "failed", "blocked", "error:"), "31"),
     **dict.fromkeys(
-        ("missed", "skipped", "cancelled", "stopped", "not reported", "warning:", "unknown", "held"), "33"
+        (
+            "missed",
+            "skipped",
+            "cancelled",
+            "stopped",
+            "not reported",
+            "warning:",
+            "unknown",
+            "held",
+        ),
+        "33",
     ),
     **dict.fromkeys(("running", "queued"), "36"),
 }
@@ -69,3 +83,7 @@ def _width(text: str) -> int:
         return len(text)
     spacing = (letter for letter in text if not unicodedata.combining(letter))
     return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in spacing)
+
+
+def warnings(data: Data) -> list[str]:
+    return [f"{paint('warning:')} {plain(warning)}" for warning in data.get("warnings", ())]

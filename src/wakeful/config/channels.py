@@ -53,8 +53,12 @@ class Channels:
     def find(self, name: str) -> Channel:
         if channel := self.get(name):
             return channel
-        hint = did_you_mean(name, list(self._known)) or " Add it with `wakeful channel add NAME URL`."
-        shown = repr(name) if _NAME.fullmatch(name) else "that"  # It may be a URL, with a key in it.
+        hint = (
+            did_you_mean(name, list(self._known)) or " Add it with `wakeful channel add NAME URL`."
+        )
+        shown = (
+            repr(name) if _NAME.fullmatch(name) else "that"
+        )  # It may be a URL, with a key in it.
         raise WakefulError("channel_not_found", f"No channel is named {shown}.{hint}")
 
     def save(self, channel: Channel) -> None:

@@ -21,7 +21,9 @@ HttpUrl = Annotated[str, Field(pattern=r"^https?://[^\s/]+\S*$")]
 
 def _key_name(name: str) -> str:
     if not VARIABLE_NAME.fullmatch(name):  # Not repeated, as it is likely the key itself.
-        raise ValueError("this takes a name, such as MY_KEY. Store the key with `wakeful secret set`")
+        raise ValueError(
+            "this takes a name, such as MY_KEY. Store the key with `wakeful secret set`"
+        )
     return name
 
 

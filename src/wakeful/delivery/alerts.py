@@ -67,7 +67,8 @@ class Alerts:
             task = self.books.tasks.get(delivery.task_id or "")
             fate = "failed" if delivery.status is DeliveryStatus.FAILED else "may not have arrived"
             text = (
-                f"The delivery of {delivery.title!r} to {channel} {fate}. {delivery.reason.message}\n"
+                f"The delivery of {delivery.title!r} to {channel} {fate}. "
+                f"{delivery.reason.message}\n"
                 f"Use `wakeful delivery resend {delivery.id}` or `resolve`. {_ONCE}"
             )
             self._post(task, f"Channel {channel}: delivery {delivery.status}", text, bad_news=True)

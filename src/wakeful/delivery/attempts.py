@@ -1,6 +1,5 @@
 """One attempt at a delivery, and what its answer means."""
 
-import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -75,7 +74,9 @@ class Sender:
         except Exception:
             log.exception("Delivery %s broke", delivery.id)
             sure = delivery.status is DeliveryStatus.QUEUED
-            attempt = Attempt("refused" if sure else "unknown", "Wakeful itself failed. See its log.")
+            attempt = Attempt(
+                "refused" if sure else "unknown", "Wakeful itself failed. See its log."
+            )
         if attempt is not None:
             await self.ledger.insist(
                 lambda books: conclude(books, self.routes, delivery, attempt, self.now())
@@ -98,14 +99,18 @@ class Sender:
 
     async def _mark_sending(self, delivery: Delivery) -> bool:
         """On disk before the first byte of each part leaves."""
-        marked = replace(delivery, status=DeliveryStatus.SENDING, due_at=None, updated_at=self.now())
+        marked = replace(
+            delivery, status=DeliveryStatus.SENDING, due_at=None, updated_at=self.now()
+        )
         was = delivery.status
         if ours := await self.ledger.write(lambda books: books.deliveries.save(marked, was=was)):
             delivery.status = DeliveryStatus.SENDING
         return ours
 
 
-def conclude(books: Books, routes: Routes, tried: Delivery, attempt: Attempt, now: datetime) -> None:
+def conclude(
+    books: Books, routes: Routes, tried: Delivery, attempt: Attempt, now: datetime
+) -> None:
     delivery = replace(tried, attempts=tried.attempts + 1)
     channel = routes.channels.get(delivery.channel)
     harmless = attempt.verdict == "unknown" and channel is not None and channel.deduplicates

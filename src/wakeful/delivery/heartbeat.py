@@ -14,7 +14,9 @@ _LOOK_EVERY = 5.0
 
 
 class Heartbeat:
-    def __init__(self, settings: LiveSettings, courier: Courier, healthy: Callable[[], bool]) -> None:
+    def __init__(
+        self, settings: LiveSettings, courier: Courier, healthy: Callable[[], bool]
+    ) -> None:
         self._settings = settings
         self._courier = courier
         self._healthy = healthy

@@ -80,7 +80,9 @@ class Outbox:
                     async with asyncio.timeout(wait):
                         await self._changed.wait()
 
-    def _look(self, books: Books, busy: dict[str, str]) -> tuple[list[Parcel], bool, datetime | None]:
+    def _look(
+        self, books: Books, busy: dict[str, str]
+    ) -> tuple[list[Parcel], bool, datetime | None]:
         now, taken, parcels = self._now(), Counter(busy.values()), []
         expiries = list(books.deliveries.soonest(DeliveryStatus.HELD).values())
         later = list(expiries)

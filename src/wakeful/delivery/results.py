@@ -3,7 +3,14 @@
 from datetime import datetime
 
 from wakeful.delivery.routes import Routes
-from wakeful.domain.delivery import Delivery, DeliveryStatus, digest, why_held, why_not_said, words_of
+from wakeful.domain.delivery import (
+    Delivery,
+    DeliveryStatus,
+    digest,
+    why_held,
+    why_not_said,
+    words_of,
+)
 from wakeful.domain.run import Run
 from wakeful.domain.task import Task
 from wakeful.domain.times import say_time
@@ -11,7 +18,9 @@ from wakeful.domain.types import Problem
 from wakeful.ledger.ledger import Books
 
 
-def post_result(books: Books, routes: Routes, task: Task, run: Run, now: datetime) -> list[Delivery]:
+def post_result(
+    books: Books, routes: Routes, task: Task, run: Run, now: datetime
+) -> list[Delivery]:
     spec, text = task.spec, words_of(run)
     silence, hold = why_not_said(spec, run, task.last_said), why_held(spec, run, task.approved)
     if silence is None:

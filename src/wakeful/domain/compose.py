@@ -65,7 +65,8 @@ def compose(
 def check_action(spec: TaskSpec) -> None:
     if not spec.action:
         raise WakefulError(
-            "action_missing", "Say what the task does, with --prompt, --prompt-file, --script or --message."
+            "action_missing",
+            "Say what the task does, with --prompt, --prompt-file, --script or --message.",
         )
     for name in _AGENT_ONLY:
         if spec.prompt is None and getattr(spec, name) is not None:

@@ -9,7 +9,7 @@ from wakeful.errors import WakefulError
 
 _KINDS = ("url", "feed", "file", "git", "command")
 WATCH_FIELDS = ("watch", *(f"watch_{kind}" for kind in _KINDS))
-DETAILS = ("select", "watch_header")
+DETAILS = {"select": "select", "watch_header": "headers"}
 
 
 def resolve_source(given: dict[str, Any], base: TaskSpec, cleared: set[str]) -> None:
@@ -27,7 +27,8 @@ def resolve_source(given: dict[str, Any], base: TaskSpec, cleared: set[str]) -> 
         # The same page keeps its selector and headers. Another must not be sent those secrets.
         same = watch is not None and (watch.kind, watch.target) == (kind, target)
         watch, given["trigger"] = watch if same else Watch(kind=kind, target=target), None
-    for name, field, default in zip(DETAILS, ("select", "headers"), (None, []), strict=True):
+    for name, field in DETAILS.items():
+        default = Watch.model_fields[field].default
         if watch is not None and (name in given or name in cleared):
             watch = watch.model_copy(update={field: given.pop(name, default)})
         elif name in given:

@@ -50,7 +50,9 @@ class Delivery:
 
     @classmethod
     def queued(cls, channel: str, kind: Kind, title: str, text: str, now: datetime) -> "Delivery":
-        new = cls(channel=channel, kind=kind, title=title, text=text, created_at=now, updated_at=now)
+        new = cls(
+            channel=channel, kind=kind, title=title, text=text, created_at=now, updated_at=now
+        )
         new.queue(now)
         return new
 

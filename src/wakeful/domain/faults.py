@@ -19,7 +19,9 @@ def react(task: Task, run: Run, now: datetime, *, lasting: bool) -> None:
     elif lasting:
         task.lasting_faults += 1
         if task.lasting_faults >= IN_A_ROW and task.status is TaskStatus.RUNNING:
-            reason = f"{IN_A_ROW} runs in a row met an error that will not pass: {run.error.message}"
+            reason = (
+                f"{IN_A_ROW} runs in a row met an error that will not pass: {run.error.message}"
+            )
             lifecycle.finish(task, TaskStatus.BLOCKED, reason)
     else:
         task.lasting_faults, task.passing_faults = 0, task.passing_faults + 1

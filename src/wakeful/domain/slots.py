@@ -95,7 +95,9 @@ class _Accountant:
             ends = [change - MILLISECOND for change in changes if change is not None]
             last = self._schedule.last(first, min([final, *ends]))
             if pause:
-                yield self._span(first, last, RunStatus.SKIPPED, _BACKOFF if pause.is_backoff else PAUSED)
+                yield self._span(
+                    first, last, RunStatus.SKIPPED, _BACKOFF if pause.is_backoff else PAUSED
+                )
             else:
                 yield from self._unpaused(first, last, may_run=last == final)
             task.last_slot, task.next_slot = last, self._schedule.after(last)
@@ -117,7 +119,9 @@ class _Accountant:
             yield self._span(first, through, RunStatus.MISSED, self._why_missed(first))
         for slot in chosen:
             # A one-off has no later slot, so it waits behind a trial run instead.
-            waits = (policy == "all" and not on_time) or (self._spec.is_one_off and not self._spec.source)
+            waits = (policy == "all" and not on_time) or (
+                self._spec.is_one_off and not self._spec.source
+            )
             if given.live_runs and not waits:
                 why = _STILL_QUEUED if given.only_queued else OVERLAP
                 yield self._span(slot, slot, RunStatus.SKIPPED, why)

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from wakeful.domain.run import Cause, Run, RunStatus
-from wakeful.domain.trigger_state import TriggerState
 from wakeful.domain.schedule import Schedule
 from wakeful.domain.spec import TaskSpec
+from wakeful.domain.trigger_state import TriggerState
 from wakeful.domain.types import new_id
 
 

@@ -61,7 +61,8 @@ def option(
     *,
     default: Any = None,
     flag: str | None = None,
-    style: Literal["positional", "path", "repo", "text", "file", "commas", "secret", "switch"] | None = None,
+    style: Literal["positional", "path", "repo", "text", "file", "commas", "secret", "switch"]
+    | None = None,
     **limits: Any,
 ) -> Any:
     """A field that a caller fills in, with what a command line needs to offer it.

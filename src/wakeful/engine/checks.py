@@ -17,7 +17,6 @@ from wakeful.engine import verdicts
 from wakeful.engine.parts import Parts
 from wakeful.engine.preflight import provision
 from wakeful.errors import WakefulError
-from wakeful.ledger.faults import LedgerFault
 from wakeful.processes.environment import child_environment
 
 log = logging.getLogger(__name__)
@@ -77,7 +76,9 @@ class Checks:
             given = await asyncio.to_thread(provision, task, parts)
             for problem in given.problems:
                 missing = problem.code == "workspace_missing" and spec.trigger is not None
-                raise CheckFailed("detector_cwd_invalid" if missing else problem.code, problem.message)
+                raise CheckFailed(
+                    "detector_cwd_invalid" if missing else problem.code, problem.message
+                )
             return await parts.checker.check(
                 Check(
                     source=source,
@@ -113,7 +114,9 @@ class Checks:
             await self._store(task, slot, found)
         except Exception:
             log.exception("The check of %s could not be stored", task.id)
-            await self._parts.ledger.insist(lambda books: verdicts.block(books, self._parts, task.id))
+            await self._parts.ledger.insist(
+                lambda books: verdicts.block(books, self._parts, task.id)
+            )
 
     async def _look(self, task: Task, slot: datetime | None) -> Verdict | CheckFailed:
         cause: CheckCause = "check-now" if slot is None else "scheduled"

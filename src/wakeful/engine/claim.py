@@ -69,7 +69,11 @@ def claim_due(books: Books, parts: Parts, limit: int) -> None:
 def _claim(books: Books, parts: Parts, task: Task, now: datetime) -> None:
     if task.recheck_at is not None and task.recheck_at <= now:
         task.recheck_at = now + RECHECK
-        if not (task.check_slot or books.runs.live(task.id) or pause_at(now, task, books.pauses.since(now))):
+        if not (
+            task.check_slot
+            or books.runs.live(task.id)
+            or pause_at(now, task, books.pauses.since(now))
+        ):
             task.last_slot = max(now, (task.last_slot or now) + MILLISECOND)
             ticks.check_or_resume(books, task, task.last_slot)
     if task.next_slot is None or task.next_slot > now:
@@ -77,7 +81,9 @@ def _claim(books: Books, parts: Parts, task: Task, now: datetime) -> None:
     pauses = books.pauses.since(task.next_slot)
     live = [run.status for run in books.runs.live(task.id)]
     busy, only_queued = len(live) + (task.check_slot is not None), set(live) == {RunStatus.QUEUED}
-    for run in slots.account(task, slots.Circumstances(now, parts.clock.awake_since, pauses, busy, only_queued)):
+    for run in slots.account(
+        task, slots.Circumstances(now, parts.clock.awake_since, pauses, busy, only_queued)
+    ):
         if task.spec.source is not None:
             ticks.take(books, task, run, now)
         elif run.status is RunStatus.QUEUED:

@@ -11,9 +11,9 @@ from functools import partial
 from wakeful.domain.task import Task, pause_at
 from wakeful.domain.types import Problem
 from wakeful.engine.checks import Checks
-from wakeful.engine.file_events import FileEvents
 from wakeful.engine.claim import claim_due
 from wakeful.engine.clock import NAP
+from wakeful.engine.file_events import FileEvents
 from wakeful.engine.parts import Parts
 from wakeful.engine.runner import Runner
 from wakeful.engine.settle import Started, start_waiting
@@ -81,7 +81,9 @@ class Dispatcher:
     async def dispatch(self) -> _Pass:
         parts = self._parts
         room = parts.settings.get().max_concurrent_runs - len(self.runner.live)
-        done = await parts.ledger.write(partial(self._pass, room=room, checking=set(self.checks.live)))
+        done = await parts.ledger.write(
+            partial(self._pass, room=room, checking=set(self.checks.live))
+        )
         # No await may come between the commit and the launch: a cancel must find the run.
         for started in done.started:
             self.files.observe(self.runner.launch(started))
@@ -96,7 +98,9 @@ class Dispatcher:
         claim_due(books, self._parts, _CLAIMS_PER_PASS)
         now = self.mark_awake(books)
         started = start_waiting(books, self._parts, room)
-        unchecked = (books.tasks.get(it) for it in books.tasks.awaiting_check() if it not in checking)
+        unchecked = (
+            books.tasks.get(it) for it in books.tasks.awaiting_check() if it not in checking
+        )
         to_check = [task for task in unchecked if task and task.check_slot]
         soonest, pauses = books.tasks.soonest(), books.pauses.since(now)
         wakes = [now + _HEARTBEAT, books.runs.next_retry(now), *(due for due, _ in soonest)]

@@ -50,7 +50,9 @@ class Engine:
         self.checks = self.dispatcher.checks
         self.files = self.dispatcher.files
         self.outbox = Outbox(parts.ledger, parts.courier, parts.routes, parts.clock.now)
-        self._heartbeat = Heartbeat(parts.settings, parts.courier, lambda: not self.dispatcher.trouble)
+        self._heartbeat = Heartbeat(
+            parts.settings, parts.courier, lambda: not self.dispatcher.trouble
+        )
         self._beating: asyncio.Task[None] | None = None
         self._dispatching: asyncio.Task[None] | None = None
 
@@ -60,7 +62,10 @@ class Engine:
         missing = [name for name in routes.named_in_settings() if not routes.channels.get(name)]
         return [
             *self.parts.settings.warnings(),
-            *(f"config.toml names the channel {it}, which needs `wakeful channel add`." for it in missing),
+            *(
+                f"config.toml names the channel {it}, which needs `wakeful channel add`."
+                for it in missing
+            ),
             *([f"The heartbeat is failing: {trouble}"] if trouble else []),
         ]
 
@@ -136,7 +141,11 @@ class Engine:
             return before, task
 
         before, task = await self.write(apply)
-        if changed := (task.status, task.spec, task.last_slot) != (before.status, before.spec, before.last_slot):
+        if changed := (task.status, task.spec, task.last_slot) != (
+            before.status,
+            before.spec,
+            before.last_slot,
+        ):
             if task.spec.source != before.spec.source or before.check_slot != task.check_slot:
                 await self.checks.cancel(task.id)
             await self.files.follow(before, task)

@@ -40,7 +40,7 @@ def tell_followers(books: Books, task: Task, run: Run, now: datetime) -> None:
     """Give a run that did its work to the tasks that come after it."""
     if run.status not in (RunStatus.COMPLETED, RunStatus.FAILED) or not run.delivers:
         return
-    verdict = "failure" if not run.succeeded else run.result and run.result.status
+    verdict = "failure" if not run.succeeded else run.result.status if run.result else None
     for follower in books.tasks.following(task.id):
         wanted = follower.spec.when or "success"
         if follower.status is TaskStatus.RUNNING and wanted in ("always", verdict):

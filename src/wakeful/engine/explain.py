@@ -27,7 +27,7 @@ _CHECKED = {
 class Explanation:
     at: datetime
     verdict: str
-    """A run's status, a check's outcome, or checking, not_created, not_enabled, no_slot, paused or scheduled."""
+    """A run's status, a check's outcome, or another word such as no_slot or not_enabled."""
     text: str
     run: Run | None = None
 
@@ -71,12 +71,16 @@ class _Witness:
             return Explanation(moment, "checking", said)
         span = checks.up_to(task.id, moment)
         if span is None or span.through < moment:
-            span, run = checks.after(task.id, moment), self._books.runs.slot_after(task.id, moment - MILLISECOND)
+            span, run = (
+                checks.after(task.id, moment),
+                self._books.runs.slot_after(task.id, moment - MILLISECOND),
+            )
             if span is None or span.first >= end or (run and run.scheduled_at < end):
                 return None
         slots = f"The slot of {self._say(span.first)} was"
         if span.count > 1:
-            slots = f"The {span.count:,} slots from {self._say(span.first)} to {self._say(span.through)} were"
+            first, last = self._say(span.first), self._say(span.through)
+            slots = f"The {span.count:,} slots from {first} to {last} were"
         said = f"{slots} {_CHECKED.get(span.outcome, span.outcome)} ({span.code}): {span.message}"
         downtime = self._say_downtime(max(moment, span.first)) if span.outcome == "missed" else None
         return Explanation(moment, span.outcome, " ".join(filter(None, [said, downtime])))

@@ -14,12 +14,12 @@ from wakeful.activation.check import Check
 from wakeful.activation.monitor import FileMonitor
 from wakeful.config.masking import Masker
 from wakeful.domain.evidence import Evidence
-from wakeful.domain.times import format_time
-from wakeful.domain.types import new_id
 from wakeful.domain.run import Cause
 from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.times import format_time
 from wakeful.domain.trigger import CheckFailed, Checkpoint, Handoff, Verdict, Watch
 from wakeful.domain.trigger_state import evidence_of
+from wakeful.domain.types import new_id
 from wakeful.engine.events import queue_if_woken
 from wakeful.engine.parts import Parts
 from wakeful.engine.runner import LiveRun
@@ -83,7 +83,9 @@ class FileEvents:
 
     async def _look(self, task_id: str, live: LiveRun | None = None) -> None:
         activity = Activity(live.scope) if live else None
-        following = asyncio.create_task(activity.follow(live.settled)) if live and activity else None
+        following = (
+            asyncio.create_task(activity.follow(live.settled)) if live and activity else None
+        )
         async with self._turns[task_id]:
             if following:
                 await following

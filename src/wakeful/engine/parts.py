@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from wakeful.activation.checker import Checker
 from wakeful.channels.courier import Courier
-from wakeful.delivery.routes import Routes
-from wakeful.domain.spec import TaskSpec
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
+from wakeful.delivery.routes import Routes
+from wakeful.domain.spec import TaskSpec
 from wakeful.engine.clock import Clock
 from wakeful.ledger.ledger import Ledger
 from wakeful.processes.scope import Supervisor

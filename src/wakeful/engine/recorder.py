@@ -14,7 +14,7 @@ from wakeful.domain.types import new_id
 from wakeful.engine.claim import editing
 from wakeful.engine.parts import Parts
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.ledger import Books, Ledger
+from wakeful.ledger.ledger import Books
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from wakeful.config.masking import Masker
-from wakeful.config.models import credentials
 from wakeful.domain.run import Outcome, Result, Run, RunStatus
 from wakeful.domain.times import format_duration, format_time
 from wakeful.domain.types import Problem
@@ -25,7 +24,6 @@ from wakeful.runtimes.protocol import LONGEST_OUTPUT, Job
 from wakeful.runtimes.script import run_command
 
 log = logging.getLogger(__name__)
-
 
 
 @dataclass
@@ -223,7 +221,8 @@ def _fit_to_store(outcome: Outcome, mask: Masker, folder: Path) -> Outcome:
     result, error = outcome.result, outcome.error
     return replace(
         outcome,
-        result=result and result.model_copy(update={"summary": fit(result.summary, 1000, "summary")}),
+        result=result
+        and result.model_copy(update={"summary": fit(result.summary, 1000, "summary")}),
         output=outcome.output and fit(outcome.output, LONGEST_OUTPUT, "output"),
         error=error and error.model_copy(update={"message": fit(error.message, 4000, "error")}),
     )

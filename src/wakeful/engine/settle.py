@@ -7,12 +7,12 @@ from wakeful.delivery.alerts import Alerts
 from wakeful.delivery.results import post_result
 from wakeful.domain import faults, lifecycle
 from wakeful.domain.delivery import DeliveryStatus, digest, is_silent
+from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import WORKLESS, Cause, Outcome, Run, RunStatus
 from wakeful.domain.slots import PAUSED
 from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import say_duration, say_time
 from wakeful.domain.types import Problem
-from wakeful.domain.evidence import Evidence
 from wakeful.engine import events
 from wakeful.engine.claim import editing, say_withdrawn
 from wakeful.engine.parts import Parts
@@ -51,7 +51,9 @@ def start_waiting(books: Books, parts: Parts, room: int) -> list[Started]:
             else:
                 run.status, run.started_at, run.host = RunStatus.RUNNING, now, parts.name
                 run.runtime, run.ready_at, run.error = task.spec.runtime, None, None
-                run.digests = {"prompt" if task.spec.prompt else run.runtime: digest(task.spec.action)}
+                run.digests = {
+                    "prompt" if task.spec.prompt else run.runtime: digest(task.spec.action)
+                }
                 if books.runs.save(run, was=RunStatus.QUEUED):
                     started.append(_brief(books, run, task))
     return started

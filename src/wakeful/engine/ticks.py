@@ -14,9 +14,15 @@ def take(books: Books, task: Task, row: Run, now: datetime) -> None:
     state, slot = task.state, row.scheduled_at
     if row.error is not None:
         through, why = row.through or slot, row.error
-        note(books, task, CheckSpan(task.id, slot, through, row.count, row.status, why.code, why.message))
+        note(
+            books,
+            task,
+            CheckSpan(task.id, slot, through, row.count, row.status, why.code, why.message),
+        )
         lifecycle.count(task, row)
-    elif state.last_error and state.backoff_until and state.backoff_until > now and task.spec.repeats:
+    elif (
+        state.last_error and state.backoff_until and state.backoff_until > now and task.spec.repeats
+    ):
         waiting = f"Checks were held back after a failure: {state.last_error.message}"
         note_slot(books, task, slot, RunStatus.SKIPPED, "backoff", waiting)
     else:
@@ -27,7 +33,9 @@ def check_or_resume(books: Books, task: Task, slot: datetime) -> None:
     """No new check is made while an earlier one's news has not been handled."""
     if task.state.pending_activation is not None:
         by_hand = task.status is not TaskStatus.RUNNING  # Only `check-now` can have left it so.
-        queue_activation(books, task, task.new_run(Cause.DETECTOR, slot, slot=slot, by_hand=by_hand))
+        queue_activation(
+            books, task, task.new_run(Cause.DETECTOR, slot, slot=slot, by_hand=by_hand)
+        )
     else:
         task.check_slot = slot
 

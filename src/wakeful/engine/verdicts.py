@@ -43,8 +43,8 @@ def store(
             if isinstance(found, CheckFailed):
                 _after_failure(task, found, now)
                 if task.status is TaskStatus.BLOCKED:
-                    why = f"Its check is failing with {found.code}, so it cannot see any news."
-                    Alerts(books, parts.routes, now).about_block(task, why)
+                    said = f"Its check is failing with {found.code}, so it cannot see any news."
+                    Alerts(books, parts.routes, now).about_block(task, said)
             else:
                 _after_success(task, found, now, woke=run is not None)
     return Stored(task, outcome, run)

@@ -14,11 +14,10 @@ from wakeful.activation.checker import Checker
 from wakeful.api.app import create_app
 from wakeful.channels.courier import Courier, has_desktop
 from wakeful.config.channels import Channels
-from wakeful.delivery.routes import Routes
-from wakeful.runtimes.message import MessageRuntime
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
+from wakeful.delivery.routes import Routes
 from wakeful.engine.clock import Clock
 from wakeful.engine.engine import Engine
 from wakeful.engine.parts import Parts
@@ -27,6 +26,7 @@ from wakeful.host.http import listen, serving
 from wakeful.ledger.ledger import Ledger
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.builtin.runtime import BuiltinRuntime
+from wakeful.runtimes.message import MessageRuntime
 from wakeful.runtimes.script import ScriptRuntime
 
 log = logging.getLogger(__name__)

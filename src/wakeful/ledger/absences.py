@@ -18,7 +18,9 @@ class Pauses:
         self._db = connection
 
     def add(self, pause: Pause) -> None:
-        self._db.execute(insert(pauses), {"tag": pause.tag, "since": pause.since, "until": pause.until})
+        self._db.execute(
+            insert(pauses), {"tag": pause.tag, "since": pause.since, "until": pause.until}
+        )
 
     def end(self, tag: str | None, now: datetime) -> None:
         ended = update(pauses).where(_UNENDED, pauses.c.tag.is_not_distinct_from(tag))

@@ -27,7 +27,9 @@ _DUE = _WHOLE.where(
     deliveries.c.id.not_in(bindparam("taken", expanding=True)),
 )
 _DUE = _DUE.order_by(deliveries.c.due_at, deliveries.c.seq).limit(bindparam("limit"))
-_SOONEST = select(deliveries.c.channel, func.min(deliveries.c.due_at)).group_by(deliveries.c.channel)
+_SOONEST = select(deliveries.c.channel, func.min(deliveries.c.due_at)).group_by(
+    deliveries.c.channel
+)
 _SOONEST = _SOONEST.where(
     _WITH_STATUS,
     deliveries.c.due_at.is_not(None),
@@ -53,7 +55,9 @@ class Deliveries:
         """Store all but its text, if its status is still `was`."""
         self._touch(delivery)
         values = {k: v for k, v in _columns(delivery).items() if k not in ("id", "text")}
-        return self._db.execute(_MOVE, {"delivery": delivery.id, "was": was, **values}).rowcount == 1
+        return (
+            self._db.execute(_MOVE, {"delivery": delivery.id, "was": was, **values}).rowcount == 1
+        )
 
     def reword(self, delivery_id: str, text: str) -> None:
         self._db.execute(update(deliveries).where(deliveries.c.id == delivery_id), {"text": text})
@@ -66,9 +70,16 @@ class Deliveries:
         return dict(iter(self._db.execute(_SOONEST, {"status": status, "taken": list(taken)})))
 
     def due(
-        self, status: DeliveryStatus, channel: str, now: datetime, limit: int, taken: Collection[str] = ()
+        self,
+        status: DeliveryStatus,
+        channel: str,
+        now: datetime,
+        limit: int,
+        taken: Collection[str] = (),
     ) -> list[Delivery]:
-        return self._all(_DUE, status=status, channel=channel, now=now, limit=limit, taken=list(taken))
+        return self._all(
+            _DUE, status=status, channel=channel, now=now, limit=limit, taken=list(taken)
+        )
 
     def having(self, *statuses: DeliveryStatus, channel: str | None = None) -> list[Delivery]:
         query = _BRIEF.where(deliveries.c.status.in_(statuses)).order_by(deliveries.c.seq)
@@ -109,7 +120,9 @@ class Streaks:
         """True if this is the streak's first trouble of its kind."""
         known = select(streaks).where(streaks.c.subject == subject, streaks.c.code == code)
         if new := self._db.execute(known).first() is None:
-            self._db.execute(insert(streaks), {"subject": subject, "code": code, "task_id": task_id})
+            self._db.execute(
+                insert(streaks), {"subject": subject, "code": code, "task_id": task_id}
+            )
         return new
 
     def end(self, subject: str) -> bool:

@@ -10,7 +10,9 @@ from wakeful.ledger.schema import events, file_baselines
 _WAITS = (events.c.task_id == bindparam("task"), events.c.run_id.is_(None))
 _WAITING = select(events.c.seq, events.c.size).where(*_WAITS).order_by(events.c.seq)
 _WAKING = select(events.c.cause).where(*_WAITS, events.c.wakes).order_by(events.c.seq).limit(1)
-_OF_RUN = select(events.c.evidence).where(events.c.run_id == bindparam("run")).order_by(events.c.seq)
+_OF_RUN = (
+    select(events.c.evidence).where(events.c.run_id == bindparam("run")).order_by(events.c.seq)
+)
 _HAND = update(events).where(*_WAITS, events.c.seq <= bindparam("through"))
 _KNOWN = select(events.c.seq).where(
     events.c.task_id == bindparam("task"), events.c.key == bindparam("sent_as")
@@ -62,7 +64,9 @@ class Events:
         self._db.execute(theirs.values(run_id=None, wakes=False))
 
     def copy(self, from_run: str, to_run: str) -> None:
-        for row in self._db.execute(select(events).where(events.c.run_id == from_run).order_by(events.c.seq)).all():
+        for row in self._db.execute(
+            select(events).where(events.c.run_id == from_run).order_by(events.c.seq)
+        ).all():
             evidence = Evidence.model_validate_json(row.evidence)
             self.add(row.task_id, row.cause, evidence, run_id=to_run)
 

@@ -101,7 +101,9 @@ class Runs:
         """The tokens and dollars of an average recent run, where known."""
         tokens = (runs.c.input_tokens + runs.c.output_tokens).label("tokens")
         recent = select(tokens, runs.c.cost_usd).order_by(runs.c.seq.desc()).limit(20)
-        done = recent.where(runs.c.task_id == task_id, runs.c.status == RunStatus.COMPLETED).subquery()
+        done = recent.where(
+            runs.c.task_id == task_id, runs.c.status == RunStatus.COMPLETED
+        ).subquery()
         means = self._db.execute(select(func.avg(done.c.tokens), func.avg(done.c.cost_usd))).one()
         return means[0] and float(means[0]), means[1]
 
@@ -126,7 +128,17 @@ class Runs:
 _PLAIN = (
     *("task_id", "runtime", "scheduled_at", "count", "through", "covers_from", "retry_of"),
     *("ready_at", "offline_since", "started_at", "finished_at"),
-    *("slot", "by_hand", "delivers", "notifies", "digests", "session_id", "model", "host", "output"),
+    *(
+        "slot",
+        "by_hand",
+        "delivers",
+        "notifies",
+        "digests",
+        "session_id",
+        "model",
+        "host",
+        "output",
+    ),
 )
 
 

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, get_args
+from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, or_, select, update
 
 from wakeful.domain.schedule import Schedule
-from wakeful.domain.spec import RuntimeName, TaskSpec
+from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.trigger_state import TriggerState
 from wakeful.ledger.pages import Page, newest_first

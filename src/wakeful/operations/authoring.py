@@ -8,12 +8,12 @@ from wakeful.domain.choices import Short, TaskChoices
 from wakeful.domain.compose import check_action, check_interval, compose
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
-from wakeful.domain.types import option
 from wakeful.domain.trigger import Watch
+from wakeful.domain.types import option
 from wakeful.engine.events import refuse_cycle
 from wakeful.engine.lookup import find_task
-from wakeful.ledger.ledger import Books
 from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
 from wakeful.operations import origin
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.receipt import TaskReply, task_reply, webhook_of
@@ -52,8 +52,8 @@ class UpdateTask(TaskChoices, NamedTask):
 async def add(call: Call, given: AddTask) -> TaskReply:
     """Create a task and enable it.
 
-    Give one action (a prompt, a script or a message) and at most one schedule. With no schedule, the task
-    runs only by `task run-now`.
+    Give one action (a prompt, a script or a message) and at most one schedule. With no schedule
+    and no event, the task runs only by `task run-now`.
     """
     return await _create(call, given, "add", enable=True)
 
@@ -109,10 +109,14 @@ async def _create(call: Call, given: AddTask | CreateTask, name: str, *, enable:
     if given.after_task is not None:
         await call.engine.ledger.read(lambda books: _link(books, task.id, task.spec, given))
     _make_managed_workspace(call, task)  # Before a first slot can come.
-    return await _reply(call, name, await call.engine.create(task, enable=enable), given, changed=True)
+    return await _reply(
+        call, name, await call.engine.create(task, enable=enable), given, changed=True
+    )
 
 
-async def _reply(call: Call, name: str, task: Task, given: TaskChoices, *, changed: bool) -> TaskReply:
+async def _reply(
+    call: Call, name: str, task: Task, given: TaskChoices, *, changed: bool
+) -> TaskReply:
     _make_managed_workspace(call, task)
     reply = await task_reply(call.engine, name, task, changed=changed)
     reply.webhook = webhook_of(call.engine, task) if given.on_webhook else None

@@ -1,8 +1,31 @@
 """All operations, in the order in which help lists them."""
 
-from wakeful.operations import authoring, channels, deliveries, host, inspection, lifecycle, runs, secrets, triggers
+from wakeful.operations import (
+    authoring,
+    channels,
+    deliveries,
+    host,
+    inspection,
+    lifecycle,
+    runs,
+    secrets,
+    triggers,
+)
 from wakeful.operations.declare import DECLARED
 
-_ORDER = [module.__name__ for module in (authoring, lifecycle, inspection, runs, triggers, channels, deliveries, host, secrets)]
+_ORDER = [
+    module.__name__
+    for module in (
+        authoring,
+        lifecycle,
+        inspection,
+        runs,
+        triggers,
+        channels,
+        deliveries,
+        host,
+        secrets,
+    )
+]
 
 OPERATIONS = sorted(DECLARED, key=lambda operation: _ORDER.index(operation.handler.__module__))

@@ -89,9 +89,7 @@ async def list_deliveries(call: Call, given: ListDeliveries) -> DeliveryList:
     return await call.engine.ledger.read(read)
 
 
-@operation(
-    "delivery get", "wakeful delivery get dlv_7b01c9e4a2f6", reads=True, fails=_REFUSALS[:1]
-)
+@operation("delivery get", "wakeful delivery get dlv_7b01c9e4a2f6", reads=True, fails=_REFUSALS[:1])
 async def get(call: Call, given: NamedDelivery) -> DeliveryReply:
     """Show a delivery, with its text."""
     return await call.engine.ledger.read(lambda books: reply_for(books, given.id))
@@ -150,7 +148,9 @@ async def resolve(call: Call, given: Resolve) -> DeliveryReply:
     """Say what became of an unknown delivery. Nothing is sent."""
     status = DeliveryStatus(given.status)
     why = Problem(code="resolved", message=f"It was marked {status} by hand.")
-    return await _decide(call, given.id, _IN_DOUBT, lambda _books, it, now: it.end(status, why, now))
+    return await _decide(
+        call, given.id, _IN_DOUBT, lambda _books, it, now: it.end(status, why, now)
+    )
 
 
 async def _decide(
@@ -164,7 +164,7 @@ async def _decide(
         if not (fitting := [delivery for delivery in named if delivery.status in allowed]):
             raise WakefulError(
                 "delivery_state_invalid",
-                f"The delivery is {named[0].status}. This is for one that is {' or '.join(allowed)}.",
+                f"The delivery is {named[0].status}, not {' or '.join(allowed)}.",
             )
         for delivery in fitting:
             was = delivery.status

@@ -18,7 +18,12 @@ from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.origin import default_zone
 
 _NEXT_SHOWN = 5
-_UNFINISHED = (DeliveryStatus.HELD, DeliveryStatus.QUEUED, DeliveryStatus.UNKNOWN, DeliveryStatus.FAILED)
+_UNFINISHED = (
+    DeliveryStatus.HELD,
+    DeliveryStatus.QUEUED,
+    DeliveryStatus.UNKNOWN,
+    DeliveryStatus.FAILED,
+)
 
 
 class PauseView(Model):

@@ -6,7 +6,6 @@ from wakeful.domain import lifecycle
 from wakeful.domain.choices import ScheduleChoices, Short
 from wakeful.domain.compose import clean_tag, compose
 from wakeful.domain.run_view import RunView
-from wakeful.operations.runs import view_of
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
@@ -19,6 +18,7 @@ from wakeful.ledger.ledger import Books
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 from wakeful.operations.origin import default_zone
 from wakeful.operations.receipt import TaskReply, task_reply
+from wakeful.operations.runs import view_of
 from wakeful.operations.views import (
     NamedTask,
     Reference,

@@ -4,10 +4,10 @@ from datetime import datetime
 
 from wakeful.domain import lifecycle
 from wakeful.domain.task import Task, TaskStatus
-from wakeful.ledger.ledger import Books
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Changed
 from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.receipt import TaskReply, task_reply
 from wakeful.operations.views import NamedTask

@@ -30,7 +30,9 @@ class Waiting(Model):
 
 class RunNow(Waiting, NamedTask):
     no_deliver: bool = option(
-        "A trial: send no result or alert, and start no task that follows it.", default=False, style="switch"
+        "A trial: send no result or alert, and start no task that follows it.",
+        default=False,
+        style="switch",
     )
 
 
@@ -89,7 +91,9 @@ async def list_runs(call: Call, given: ListRuns) -> RunList:
         page = books.runs.page(task_id, given.limit, given.cursor, given.full)
         names = books.tasks.names([run.task_id for run in page.items])
         sent = books.deliveries.of_runs([run.id for run in page.items])
-        views = [run_view(run, names[run.task_id], sent[run.id], full=given.full) for run in page.items]
+        views = [
+            run_view(run, names[run.task_id], sent[run.id], full=given.full) for run in page.items
+        ]
         return RunList(items=views, next_cursor=cursor_text(page.next_cursor))
 
     return await call.engine.ledger.read(read)

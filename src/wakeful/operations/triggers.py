@@ -24,7 +24,9 @@ from wakeful.operations.views import NamedTask, Reference
 
 
 class Validate(Model):
-    spec: TriggerText = option("The trigger file.", "FILE", default=..., flag="spec-file", style="file")
+    spec: TriggerText = option(
+        "The trigger file.", "FILE", default=..., flag="spec-file", style="file"
+    )
 
 
 class Validated(Model):
@@ -38,7 +40,10 @@ class Test(Model):
         "With --spec-file, the folder to run in (default: the current one).", "DIR", style="path"
     )
     checkpoint: Annotated[dict[str, Any] | None, BeforeValidator(parse_checkpoint)] = option(
-        "A checkpoint to use instead of the stored one.", "FILE", flag="checkpoint-file", style="file"
+        "A checkpoint to use instead of the stored one.",
+        "FILE",
+        flag="checkpoint-file",
+        style="file",
     )
     expect: Decision | None = option("Fail unless this is the decision.")
     origin: Origin | None = None
@@ -182,7 +187,9 @@ async def reset_checkpoint(call: Call, given: NamedTask) -> TaskReply:
     return await task_reply(engine, "reset-checkpoint", done.task, changed=True)
 
 
-@operation("task webhook", "wakeful task webhook deploy", fails=("task_not_found", "webhook_missing"))
+@operation(
+    "task webhook", "wakeful task webhook deploy", fails=("task_not_found", "webhook_missing")
+)
 async def webhook(call: Call, given: ShowWebhook) -> WebhookReply:
     """Show the address and the secret of a task's webhook."""
 

@@ -6,15 +6,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field, computed_field
 
-from wakeful.domain.run import Cause, Result, Run, RunStatus, Usage
 from wakeful.domain.delivery import Delivery
+from wakeful.domain.run import Run, RunStatus
 from wakeful.domain.run_view import RunView, run_view
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import RuntimeName, TaskSpec
 from wakeful.domain.task import Pause, Task, TaskStatus
-from wakeful.domain.evidence import Evidence
 from wakeful.domain.trigger_state import TriggerState
-from wakeful.domain.types import Instant, Model, Problem, option
+from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.engine import Engine
 from wakeful.ledger.ledger import Books
 
@@ -83,7 +82,9 @@ def task_view(engine: Engine, task: Task, around: Surroundings) -> TaskView:
         trigger_state=task.state if task.spec.source else None,
         webhook_url=webhook_url(engine, task) if task.spec.on_webhook else None,
         waiting_events=around.waiting_events.get(task.id, 0),
-        last_run=run_view(latest, task.spec.name, around.deliveries[latest.id], full=False) if latest else None,
+        last_run=run_view(latest, task.spec.name, around.deliveries[latest.id], full=False)
+        if latest
+        else None,
         created_at=task.created_at,
         updated_at=task.updated_at,
     )

@@ -29,7 +29,7 @@ class Agent:
         self._conversation = conversation
         self._toolbox = toolbox
         self._answer = ""
-        """What the agent first said after its latest work."""
+        """What the agent has said since its latest work."""
 
     async def work(self, prompt: str) -> Outcome:
         self._tell(prompt)
@@ -43,8 +43,8 @@ class Agent:
                 call["name"] not in (ReportResult.name, ExitTask.name) for call in reply["calls"]
             ):
                 self._answer = ""
-            else:
-                self._answer = self._answer or reply["text"]
+            elif reply["text"].strip() not in self._answer:
+                self._answer = f"{self._answer}\n\n{reply['text']}".strip()
             if reply["calls"]:
                 if report := await self._run_calls(reply["calls"]):
                     return self._completed(report)
@@ -109,7 +109,7 @@ class Agent:
         mask = self._job.mask
         output = report.output if report.output.strip() else self._answer or report.summary
         result = Result(status=report.status, summary=mask(report.summary))
-        return Outcome(RunStatus.COMPLETED, result, mask(output))
+        return Outcome(RunStatus.COMPLETED, result, mask(output), notifies=report.notify)
 
     def _log(self, role: Role, text: str) -> None:
         self._job.record.log(role, self._job.mask(text))

@@ -17,6 +17,10 @@ RETRY_WAITS = (0.5, 1.0, 2.0, 4.0)
 LONGEST_RETRY_AFTER = 120.0
 
 
+class LastingError(WakefulError):
+    """A model's error that will come again until someone mends its cause."""
+
+
 @dataclass
 class Candidate:
     """A model that may answer, and the tools that it gets."""
@@ -51,7 +55,8 @@ class Conversation:
             self._given_up.append(f"{answer['cause']} {answer['fix']}")
             if len(self._candidates) == 1:
                 code = "model_error" if self._reached else "offline"
-                raise WakefulError(code, " The fallback failed too: ".join(self._given_up))
+                kind = LastingError if answer["kind"] == "lasting" else WakefulError
+                raise kind(code, " The fallback failed too: ".join(self._given_up))
             del self._candidates[0]
             self._note(answer, f"Going on with {self.speaker.endpoint.name}.")
         self.add(answer["message"])

@@ -12,13 +12,14 @@ from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.builtin.agent import Agent
-from wakeful.runtimes.builtin.conversation import Candidate, Conversation
+from wakeful.runtimes.builtin.conversation import Candidate, Conversation, LastingError
 from wakeful.runtimes.builtin.prompt import STANDING_ORDERS, system_prompt
 from wakeful.runtimes.builtin.tools.catalog import ReportResult
 from wakeful.runtimes.builtin.tools.offer import Offer, make_offer
 from wakeful.runtimes.builtin.tools.toolbox import Toolbox
 from wakeful.runtimes.builtin.wire import Question
 from wakeful.runtimes.builtin.worker_link import WorkerLink
+from wakeful.runtimes.opening import opening
 from wakeful.runtimes.protocol import Job
 
 TRIAL_SECONDS = 60.0
@@ -45,7 +46,6 @@ class BuiltinRuntime:
             self._worker.warm(first.endpoint, _trial(first.offer))
 
     async def run(self, job: Job) -> Outcome:
-        assert job.spec.prompt is not None
         try:
             candidates = [self._candidate(job.spec, model) for model in _models(job.spec)]
         except WakefulError as error:
@@ -56,10 +56,11 @@ class BuiltinRuntime:
         conversation = Conversation(self._worker, candidates, system, job.record)
         try:
             async with aclosing(Toolbox(job, self._settings.get(), self._secrets)) as toolbox:
-                return await Agent(job, conversation, toolbox).work(job.spec.prompt)
+                return await Agent(job, conversation, toolbox).work(await opening(job))
         except WakefulError as error:
             status = RunStatus.SKIPPED if error.code == "offline" else RunStatus.FAILED
-            return Outcome.of(status, error.code, job.mask(error.message))
+            problem = Problem(code=error.code, message=job.mask(error.message))
+            return Outcome(status, error=problem, lasting=isinstance(error, LastingError))
 
     async def try_model(self, endpoint: Endpoint) -> Problem | None:
         """What is wrong with the model, going by one small request that offers a tool."""

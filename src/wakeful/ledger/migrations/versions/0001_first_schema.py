@@ -1,4 +1,4 @@
-"""Tasks, runs and their logs, pauses and uptime."""
+"""The first schema."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -24,7 +24,7 @@ def upgrade() -> None:
         sa.Column("seq", SEQUENCE, nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("runtime", sa.Text(), nullable=False),
+        sa.Column("lane", sa.Text(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text()),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
@@ -34,14 +34,30 @@ def upgrade() -> None:
         sa.Column("last_slot", sa.BigInteger()),
         sa.Column("due_at", sa.BigInteger()),
         sa.Column("executions", sa.BigInteger(), nullable=False),
+        sa.Column("check_slot", sa.BigInteger()),
+        sa.Column("recheck_at", sa.BigInteger()),
+        sa.Column("after_task", sa.Text()),
+        sa.Column("on_file", sa.Text()),
+        sa.Column("webhook_secret", sa.Text()),
+        sa.Column("last_said", sa.Text()),
+        sa.Column("approved", sa.JSON()),
+        sa.Column("lasting_faults", sa.BigInteger(), nullable=False),
+        sa.Column("passing_faults", sa.BigInteger(), nullable=False),
+        sa.Column("backoff_since", sa.BigInteger()),
+        sa.Column("backoff_until", sa.BigInteger()),
+        sa.Column("channels", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text()),
         sa.Column("spec", sa.Text(), nullable=False),
         sa.Column("search", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("seq", name="tasks_pk"),
         sa.UniqueConstraint("id", name="tasks_one_id"),
     )
+    op.create_index("tasks_by_after_task", "tasks", ["after_task"])
+    op.create_index("tasks_by_check_slot", "tasks", ["check_slot"])
     op.create_index("tasks_by_due_at", "tasks", ["due_at"])
+    op.create_index("tasks_by_lane_due_at", "tasks", ["lane", "due_at"])
     op.create_index("tasks_by_name", "tasks", ["name"])
-    op.create_index("tasks_by_runtime_due_at", "tasks", ["runtime", "due_at"])
+    op.create_index("tasks_by_on_file", "tasks", ["on_file"])
     op.create_index("tasks_by_status_seq", "tasks", ["status", "seq"])
     op.create_table(
         "uptime",
@@ -50,11 +66,90 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("since", name="uptime_pk"),
     )
     op.create_table(
+        "checks",
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("first", sa.BigInteger(), nullable=False),
+        sa.Column("through", sa.BigInteger(), nullable=False),
+        sa.Column("count", sa.BigInteger(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("code", sa.Text(), nullable=False),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["tasks.id"], name="checks_task_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("task_id", "first", name="checks_pk"),
+    )
+    op.create_table(
+        "deliveries",
+        sa.Column("seq", SEQUENCE, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text()),
+        sa.Column("run_id", sa.Text()),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("bad_news", sa.Boolean(), nullable=False),
+        sa.Column("edited", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.Column("due_at", sa.BigInteger()),
+        sa.Column("trying_since", sa.BigInteger()),
+        sa.Column("attempts", sa.BigInteger(), nullable=False),
+        sa.Column("parts", sa.BigInteger()),
+        sa.Column("parts_sent", sa.BigInteger(), nullable=False),
+        sa.Column("reason_code", sa.Text()),
+        sa.Column("reason_message", sa.Text()),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["tasks.id"], name="deliveries_task_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("seq", name="deliveries_pk"),
+        sa.UniqueConstraint("id", name="deliveries_one_id"),
+    )
+    op.create_index("deliveries_by_run_id", "deliveries", ["run_id"])
+    op.create_index(
+        "deliveries_by_status_channel_due_at", "deliveries", ["status", "channel", "due_at"]
+    )
+    op.create_index("deliveries_by_status_seq", "deliveries", ["status", "seq"])
+    op.create_index("deliveries_by_task_id", "deliveries", ["task_id"])
+    op.create_table(
+        "events",
+        sa.Column("seq", SEQUENCE, nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text()),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text()),
+        sa.Column("wakes", sa.Boolean(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("evidence", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["tasks.id"], name="events_task_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("seq", name="events_pk"),
+        sa.UniqueConstraint("task_id", "key", name="events_one_task_id_key"),
+    )
+    op.create_index("events_by_run_id", "events", ["run_id"])
+    op.create_index("events_by_task_id_run_id_seq", "events", ["task_id", "run_id", "seq"])
+    op.create_table(
+        "file_baselines",
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("baseline", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["tasks.id"], name="file_baselines_task_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("task_id", name="file_baselines_pk"),
+    )
+    op.create_table(
         "runs",
         sa.Column("seq", SEQUENCE, nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("task_id", sa.Text(), nullable=False),
         sa.Column("slot", sa.BigInteger()),
+        sa.Column("by_hand", sa.Boolean(), nullable=False),
+        sa.Column("delivers", sa.Boolean(), nullable=False),
+        sa.Column("notifies", sa.Boolean(), nullable=False),
+        sa.Column("digests", sa.JSON(), nullable=False),
         sa.Column("cause", sa.Text(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("runtime", sa.Text(), nullable=False),
@@ -101,6 +196,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="sessions_pk"),
     )
     op.create_index("sessions_by_task_id", "sessions", ["task_id"])
+    op.create_table(
+        "streaks",
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("code", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text()),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["tasks.id"], name="streaks_task_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("subject", "code", name="streaks_pk"),
+    )
+    op.create_index("streaks_by_task_id", "streaks", ["task_id"])
     op.create_table(
         "task_changes",
         sa.Column("seq", SEQUENCE, nullable=False),

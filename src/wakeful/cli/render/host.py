@@ -1,0 +1,57 @@
+"""The host, its pauses and its secrets."""
+
+from wakeful.cli.terminal import Data, Renderers, fields, local, plain
+
+
+def _pauses(data: Data) -> str:
+    return "\n".join(
+        f"{'Tasks tagged ' + plain(pause['tag']) if pause['tag'] else 'All tasks'} are paused "
+        f"until {local(pause['until']) if pause['until'] else '`wakeful resume`'}."
+        for pause in data["pauses"]
+    )
+
+
+def _status(data: Data) -> str:
+    def counts(by_status: dict[str, int]) -> str:
+        return ", ".join(f"{count:,} {status}" for status, count in by_status.items()) or "none"
+
+    coming = "\n".join(f"{local(run['at'])}  {run['name']}" for run in data["next"])
+    return fields(
+        ("Host", f"{data['host']} at {data['url']}, pid {data['pid']}, version {data['version']}"),
+        ("Up since", local(data["startedAt"])),
+        ("Dispatcher", "alive" if data["dispatcher"]["alive"] else "NOT WORKING"),
+        ("Ledger", data["ledger"]),
+        ("Model", data["model"] or "none; run `wakeful init`"),
+        ("Tasks", counts(data["tasks"])),
+        ("Live runs", counts(data["runs"])),
+        ("Deliveries", data["deliveries"] and counts(data["deliveries"])),
+        ("Paused", _pauses(data)),
+        ("Next", coming or "nothing is scheduled"),
+    )
+
+
+def _host(data: Data) -> str:
+    return f"Wakeful is {'' if data['changed'] else 'already '}running at {data['url']}."
+
+
+def _init(data: Data) -> str:
+    tried = "answered, and " if data["tried"] else ""
+    return (
+        f"{data['model']} {tried}is now the default model, in {data['config']}.\n"
+        "Next: `wakeful host start`, then `wakeful task add`."
+    )
+
+
+RENDERERS: Renderers = {
+    "status": _status,
+    **dict.fromkeys(("pause", "resume"), lambda data: _pauses(data) or "Nothing is paused."),
+    "secret set": lambda data: f"Stored the secret {data['secret']['name']}.",
+    "secret delete": lambda data: f"Deleted the secret {data['secret']['name']}.",
+    "secret list": lambda data: "\n".join(s["name"] for s in data["items"]) or "No secrets.",
+    **dict.fromkeys(("serve", "host start"), _host),
+    "host stop": lambda data: "The host has stopped." if data["changed"] else "No host is running.",
+    "host logs": lambda data: plain("\n".join(data["lines"])),
+    "init": _init,
+    "version": lambda data: f"wakeful {data['version']}",
+    "completion": lambda data: str(data["script"]),
+}

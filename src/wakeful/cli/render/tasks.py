@@ -1,0 +1,95 @@
+"""Tasks and receipts."""
+
+from datetime import datetime
+from typing import Any
+
+from wakeful.cli.render.runs import summary, verdict
+from wakeful.cli.render.triggers import say_checks, say_source
+from wakeful.cli.terminal import Data, Renderers, fields, local, paint, plain, table, warnings
+
+_SETTINGS = (
+    *("verify", "model", "fallbackModel", "tools", "maxSteps", "timeout", "missed", "grace"),
+    *("aiCanExit", "secrets", "env", "envFile", "tags", "executions"),
+)
+
+
+def receipt_of(data: Data) -> str:
+    task, receipt = data["task"], data["receipt"]
+    whole, action = (
+        receipt["operation"] == "get",
+        task["prompt"] or task["script"] or task["message"] or "",
+    )
+    if not whole and (len(action) > 100 or "\n" in action):
+        action = action.partition("\n")[0][:100] + " …"
+    title = f"{paint(plain(task['name']), '1')} ({task['id']})"
+    if receipt["operation"] == "delete":
+        return f"{title}: {receipt['statusMeaning']}"
+    last = task["lastRun"]
+    body = fields(
+        ("Status", f"{task['status']}. {receipt['statusMeaning']}"),
+        ("Schedule", receipt["schedule"]),
+        ("Next", "\n".join(map(local, receipt["nextExecutions"]))),
+        ("Only if", say_source(task)),
+        (
+            "Checks",
+            whole and task["triggerState"] and say_checks(task["triggerState"], data["savings"]),
+        ),
+        ("Webhook", task["webhookUrl"]),
+        ("Secret", data["webhook"] and data["webhook"]["secret"]),
+        (
+            "Waiting",
+            task["waitingEvents"] and f"{task['waitingEvents']} event(s), for its next run",
+        ),
+        ("Prompt" if task["prompt"] else task["runtime"].title(), action),
+        ("Workspace", task["workspace"]),
+        *((_label(key), _value(task[key])) for key in _SETTINGS if whole),
+        ("Last run", last and f"{last['id']}, {last['status']}: {summary(last)}"),
+        ("Delivery", receipt["delivery"]["meaning"]),
+        ("Results", receipt["resultAccess"]["inspectRunsCommand"]),
+    )
+    unchanged = "" if whole or receipt["changed"] else ": nothing changed"
+    return "\n".join([title + unchanged, body, *warnings(receipt)])
+
+
+def _label(key: str) -> str:
+    return "".join(f" {letter}" if letter.isupper() else letter for letter in key).capitalize()
+
+
+def _value(value: Any) -> Any:
+    if isinstance(value, dict):
+        return "\n".join(f"{name}={text}" for name, text in value.items())
+    return ", ".join(value) if isinstance(value, list) else value
+
+
+def _tasks(data: Data) -> str:
+    if not data["items"]:
+        return "No tasks. Add one with `wakeful task add`."
+    return table(
+        ("ID", "NAME", "STATUS", "NOW", "SCHEDULE", "NEXT", "LAST RUN"),
+        (
+            (
+                *(task[key] for key in ("id", "name", "status", "executionState", "schedule")),
+                local(task["nextExecutionAt"]),
+                verdict(task["lastRun"]) if task["lastRun"] else "-",
+            )
+            for task in data["items"]
+        ),
+    )
+
+
+def _preview(data: Data) -> str:
+    from zoneinfo import ZoneInfo
+
+    def in_zone(moment: str) -> str:
+        there = datetime.fromisoformat(moment).astimezone(ZoneInfo(data["tz"]))
+        said = there.strftime("%a %Y-%m-%d %H:%M:%S %Z")
+        return said if said == local(moment) else f"{said}  ({local(moment)} here)"
+
+    return "\n".join([data["description"], *(f"  {in_zone(moment)}" for moment in data["next"])])
+
+
+RENDERERS: Renderers = {
+    "task list": _tasks,
+    "task preview": _preview,
+    "task explain": lambda data: plain(data["explanation"]),
+}

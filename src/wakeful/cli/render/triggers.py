@@ -1,0 +1,60 @@
+"""Detectors, watches and webhooks."""
+
+import json
+
+from wakeful.cli.terminal import Data, Renderers, fields, local, plain
+
+
+def say_source(task: Data) -> str | None:
+    if watch := task["watch"]:
+        part = f" ({watch['select']})" if watch["select"] else ""
+        return f"the {watch['kind']} {watch['target']}{part} has news"
+    if trigger := task["trigger"]:
+        command = trigger["detector"]["command"]
+        return f"`{' '.join([command['executable'], *command['args']])}` says so"
+    return None
+
+
+def say_checks(state: Data, savings: Data) -> str:
+    said = f"{savings['checksMade']:,} made, {savings['modelCallsAvoided']:,} model calls avoided"
+    if tokens := savings["estimatedTokensSaved"]:
+        dollars = savings["estimatedUsdSaved"]
+        said += f", about {tokens:,} tokens{f' (${dollars:,.2f})' if dollars else ''} saved"
+    if state["lastOutcome"]:
+        said += f"\nThe last, {local(state['lastCheckedAt'])}, was {_last_check(state)}"
+    return f"{said}\nCheckpoint revision {state['checkpointRevision']}"
+
+
+def _last_check(state: Data) -> str:
+    why = state["lastError"] or state["lastReason"] or {"message": "mended since"}
+    stderr = why.get("stderrTail", "")[-2000:]
+    return f"{state['lastOutcome']}: {why['message']}\n{stderr}".rstrip()
+
+
+def _checked_now(data: Data) -> str:
+    follow = f"\nwakeful run logs {data['runId']} --follow" if data["runId"] else ""
+    return plain(_last_check(data["state"])) + follow
+
+
+def _tested(data: Data) -> str:
+    if "decision" not in data:
+        return plain(data["stderrTail"]).rstrip()
+    handoff = data["handoff"] or {}
+    return fields(
+        ("Decision", f"{data['decision']}, in {data['durationMs']} ms"),
+        ("Reason", f"{data['reason']['code']}: {data['reason']['message']}"),
+        ("Event", data["event"] and data["event"]["id"]),
+        ("Summary", handoff.get("summary")),
+        ("Text", handoff.get("text")),
+        ("Data", handoff.get("data") and json.dumps(handoff["data"], ensure_ascii=False)),
+        ("Checkpoint", data["movesCheckpoint"] and json.dumps(data["nextCheckpoint"])),
+        ("Stderr", data["stderrTail"].rstrip()),
+    )
+
+
+RENDERERS: Renderers = {
+    "task trigger validate": lambda data: json.dumps(data["trigger"], indent=2),
+    "task trigger test": _tested,
+    "task check-now": _checked_now,
+    "task webhook": lambda data: fields(*((k.title(), v) for k, v in data["webhook"].items())),
+}
