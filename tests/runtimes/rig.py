@@ -90,6 +90,7 @@ class Rig:
         job = Job(
             run=run,
             spec=spec,
+            message=spec.prompt,
             now=NOW,
             last_run=last_run,
             evidence=[],

@@ -10,6 +10,7 @@ MissedPolicy = Literal["once", "skip", "all"]
 When = Literal["success", "failure", "always"]
 RuntimeName = Literal["builtin", "script", "message"]
 DeliverWhen = Literal["always", "failure", "change"]
+PermissionMode = Literal["read-only", "workspace", "full"]
 Hold = Literal["never", "always", "on-change"]
 
 TOOLS = (
@@ -23,6 +24,7 @@ TOOLS = (
     "web_search",
 )
 DEFAULT_MAX_STEPS = 50
+DEFAULT_PROFILE = "default"
 
 
 class TaskSpec(Model):
@@ -59,6 +61,11 @@ class TaskSpec(Model):
     workspace: str = ""
     path: str = ""
     """The PATH that the task's creator had."""
+    profile: str = DEFAULT_PROFILE
+    skills: list[str] = []
+    mcp: list[str] = []
+    permission_mode: PermissionMode | None = None
+    """None is the runtime's own default."""
     model: str | None = None
     fallback_model: str | None = None
     tools: list[str] | None = None
@@ -69,7 +76,8 @@ class TaskSpec(Model):
     deliver: list[str] | None = None
     """None follows the default_deliver setting."""
     deliver_when: DeliverWhen = "always"
-    hold: Hold = "never"
+    hold: PermissionMode = Literal["read-only", "workspace", "full"]
+Hold = "never"
     review_via: str | None = None
     draft_expiry: Duration | None = None
 

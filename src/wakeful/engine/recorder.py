@@ -40,6 +40,9 @@ class RunRecorder:
         self.run.session_id = self._session.session_id
         self._flush()
 
+    def keep_history(self, history: str) -> None:
+        self._flush()
+
     def log(self, role: Role, text: str) -> Awaitable[object]:
         self._entries.append(Entry(at=self._clock.now(), role=role, text=self.mask(text)))
         return asyncio.shield(self._flush())

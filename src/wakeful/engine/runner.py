@@ -125,6 +125,7 @@ class Runner:
         job = Job(
             run=run,
             spec=spec,
+            message=spec.prompt or "",
             now=parts.clock.now(),
             last_run=live.started.last_run,
             evidence=live.started.evidence,

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Engine
 from wakeful.engine.runner import LiveRun
@@ -21,6 +22,25 @@ class Call:
     run: LiveRun | None
     """The run whose token was shown, or None for the owner."""
     same_machine: bool
+
+    def profile(self, named: str | None) -> str:
+        """The profile that the caller means. A run can only ever mean its own."""
+        chosen = named and named.strip().lower()
+        if self.run is None:
+            return chosen or DEFAULT_PROFILE
+        if chosen not in (None, own := self.run.started.task.spec.profile):
+            raise WakefulError("forbidden", f"This run belongs to the profile {own}, and no other.")
+        return own
+
+    @property
+    def task_id(self) -> str | None:
+        """The task whose run is calling."""
+        return self.run.started.run.task_id if self.run else None
+
+    @property
+    def workspace(self) -> str | None:
+        """The workspace of the run that is calling."""
+        return self.run.started.task.spec.workspace if self.run else None
 
 
 @dataclass(frozen=True)

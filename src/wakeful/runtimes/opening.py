@@ -11,7 +11,7 @@ from wakeful.runtimes.protocol import Job
 
 async def opening(job: Job) -> str:
     evidence = job.evidence and await asyncio.to_thread(_fitted, job.evidence, job.folder)
-    return "\n\n".join(filter(None, [evidence_block(evidence), job.spec.prompt]))
+    return "\n\n".join(filter(None, [evidence_block(evidence), job.message]))
 
 
 def _fitted(evidence: list[Evidence], folder: Path) -> list[Evidence]:

@@ -1,10 +1,10 @@
 """What the engine and a runtime promise each other."""
 
-from collections.abc import Awaitable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from wakeful.config.masking import Masker
 from wakeful.domain.evidence import Evidence
@@ -21,7 +21,10 @@ class Recorder(Protocol):
     """Writes to the ledger while a run works. Writes keep their order, and secrets are masked."""
 
     def open_session(self) -> None:
-        """Make the run's log the transcript of a new session."""
+        """Make the run's log a session's transcript, which then holds the job's message."""
+
+    def keep_history(self, history: str) -> None:
+        """Replace what the session's next turn gets as `Job.history`."""
 
     def log(self, role: Role, text: str) -> Awaitable[object]:
         """Add an entry. The write begins at once; await it only to be sure that it is stored."""
@@ -34,11 +37,43 @@ class Recorder(Protocol):
 
 
 @dataclass(frozen=True)
+class HostTool:
+    """A tool that the host itself carries out. `call` raises WakefulError to refuse."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    call: Callable[[dict[str, Any]], Awaitable[str]]
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What an agent is told besides its message."""
+
+    standing: str = ""
+    """Persona, workspace instructions and skills: the same from turn to turn."""
+    current: str = ""
+    """Recalled memories, the task's notebook and its last result: for this turn only."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Job:
     """All that one run is given."""
 
     run: Run
     spec: TaskSpec
+    message: str
+    """What an agent is to do: the task's prompt, or what a person or a goal says."""
+    reports: bool = True
+    """Whether the turn must end with `report_result`. One that does not just answers."""
+    attended: bool = False
+    """Whether a person is there to answer."""
+    history: str | None = None
+    """What the runtime kept of the session's earlier turns. Only that runtime reads it."""
+    briefing: Briefing = Briefing()
+    host_tools: Sequence[HostTool] = ()
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The profile's, for the MCP servers that name them."""
     now: datetime
     last_run: Run | None
     """The latest earlier run that did work."""
@@ -57,6 +92,9 @@ class Job:
 class Runtime(Protocol):
     def check(self, spec: TaskSpec) -> list[Problem]:
         """What would block a run of this task now. Costs no request and starts no process."""
+
+    def vet(self, spec: TaskSpec) -> None:
+        """Refuse, as a task or agent is made, whatever this runtime could never honour."""
 
     def warm(self, spec: TaskSpec) -> None:
         """Get ready for a run of this task that is due within seconds."""

@@ -17,6 +17,9 @@ class ScriptRuntime:
     def check(self, spec: TaskSpec) -> list[Problem]:
         return []
 
+    def vet(self, spec: TaskSpec) -> None:
+        pass
+
     def warm(self, spec: TaskSpec) -> None:
         pass
 

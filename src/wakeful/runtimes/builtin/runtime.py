@@ -40,6 +40,9 @@ class BuiltinRuntime:
                 problems.append(Problem(code=error.code, message=error.message))
         return problems
 
+    def vet(self, spec: TaskSpec) -> None:
+        pass
+
     def warm(self, spec: TaskSpec) -> None:
         with suppress(WakefulError):  # The run will be blocked, and say why.
             first = self._candidate(spec, spec.model)

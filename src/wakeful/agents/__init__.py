@@ -1,0 +1,1 @@
+"""What makes an agent last: profiles, skills, memory and records."""
