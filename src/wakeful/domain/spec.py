@@ -76,8 +76,7 @@ class TaskSpec(Model):
     deliver: list[str] | None = None
     """None follows the default_deliver setting."""
     deliver_when: DeliverWhen = "always"
-    hold: PermissionMode = Literal["read-only", "workspace", "full"]
-Hold = "never"
+    hold: Hold = "never"
     review_via: str | None = None
     draft_expiry: Duration | None = None
 
