@@ -29,7 +29,7 @@ class Agent:
         self._conversation = conversation
         self._toolbox = toolbox
         self._answer = ""
-        """What the agent has said since its latest work."""
+        """What the agent first said after its latest work."""
 
     async def work(self, prompt: str) -> Outcome:
         self._tell(prompt)
@@ -43,8 +43,8 @@ class Agent:
                 call["name"] not in (ReportResult.name, ExitTask.name) for call in reply["calls"]
             ):
                 self._answer = ""
-            elif reply["text"].strip() not in self._answer:
-                self._answer = f"{self._answer}\n\n{reply['text']}".strip()
+            else:
+                self._answer = self._answer or reply["text"]
             if reply["calls"]:
                 if report := await self._run_calls(reply["calls"]):
                     return self._completed(report)
