@@ -18,9 +18,7 @@ def command_table():
 
 
 def describe(operation):
-    schema = operation.input.model_json_schema()
-    fields = schema.get("properties", {})
-    options = [option(key, schema) for key in fields if key != "origin"]
+    options = [option(key, field) for key, field in operation.fields().items()]
     return {
         "name": operation.name,
         "help": operation.help,
@@ -29,26 +27,23 @@ def describe(operation):
         "path": operation.path,
         "confirm": operation.confirm,
         "slow": operation.slow,
-        "wants_origin": "origin" in fields,
+        "wants_origin": "origin" in operation.input.model_fields,
         "fails": operation.fails,
         "options": options,
     }
 
 
-def option(key, schema):
-    field = schema["properties"][key]
-    hints, shape = field["x-cli"], field.get("anyOf", [field])[0]
-    if "$ref" in shape:
-        shape = schema["$defs"][shape["$ref"].rpartition("/")[2]]
-    kind = hints.get("style") or KINDS.get(shape.get("type"), "string")
+def option(key, field):
+    hints = field["x-cli"]
+    kind = hints.get("style") or KINDS.get(field.get("type"), "string")
     described = {
         "key": key,
         "flag": hints.get("flag") or "".join(f"-{c.lower()}" if c.isupper() else c for c in key),
         "kind": kind,
         "help": field["description"],
         "metavar": "true|false" if kind == "boolean" else hints.get("metavar"),
-        "choices": shape.get("enum"),
-        "required": key in schema.get("required", ()),
+        "choices": field.get("enum"),
+        "required": field["required"],
     }
     return {name: value for name, value in described.items() if value}
 

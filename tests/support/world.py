@@ -11,6 +11,7 @@ from wakeful.domain.times import parse_duration
 from wakeful.engine.clock import Clock
 from wakeful.engine.engine import Engine
 from wakeful.host.serve import assemble
+from wakeful.operations.agent_tool import toolkit
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call
 
@@ -46,11 +47,16 @@ class HeldRuntime:
     def check(self, spec):
         return []
 
+    def vet(self, spec):
+        pass
+
     def warm(self, spec):
         self.warmed.append(spec.name)
 
     async def run(self, job):
         self.jobs.append(job)
+        if job.spec.prompt is not None:
+            job.record.open_session()
         if self.holding:
             self.held[job.run.id] = asyncio.Event()
             self.changed.set()
@@ -74,7 +80,7 @@ class World:
         self.runtime = HeldRuntime()
         self.workspace = workspace
         self._parts = replace(parts, runtimes=dict.fromkeys(parts.runtimes, self.runtime))
-        self.engine = Engine(self._parts)
+        self.engine = Engine(self._parts, toolkit)
 
     @property
     def now(self):
@@ -165,7 +171,7 @@ class World:
             task.cancel()
         await self.engine.checks.close()
         await asyncio.gather(*dying, return_exceptions=True)
-        self.engine = Engine(replace(self._parts, clock=FakeClock(self.now + _span(down_for))))
+        self.engine = Engine(replace(self._parts, clock=FakeClock(self.now + _span(down_for))), toolkit)
         await self.engine.recover()
         await self.rest()
 

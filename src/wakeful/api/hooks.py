@@ -52,7 +52,7 @@ class Hooks:
             return {"status": "ignored"}  # GitHub's greeting is no news.
         key = next((headers[name][:256] for name in _ID_HEADERS if headers.get(name)), None)
         now = engine.clock.now()
-        mask = Masker([secret, *engine.parts.secrets.all().values()])
+        mask = Masker([secret, *engine.parts.secrets.every_value()])
         evidence = _as_evidence(
             key or new_id("event"), headers, mask(body.decode(errors="replace")), now
         )

@@ -63,7 +63,7 @@ def _describe(operation: Operation, data: Json) -> Json:
     codes = ", ".join(("unauthorized", "input_invalid", *operation.fails))
     return {
         "operationId": operation.name.replace(" ", "_").replace("-", "_"),
-        "summary": operation.help.partition("\n")[0],
+        "summary": operation.summary,
         "description": operation.help,
         "responses": {
             "200": {"description": "Done.", "content": _json(success)},
@@ -85,6 +85,7 @@ def _parameters(fields: Json) -> list[Json]:
             "schema": field.get("anyOf", [field])[0],  # A query has no way to say null.
         }
         for name, field in fields["properties"].items()
+        if name != "origin"  # The CLI's own.
     ]
 
 

@@ -57,7 +57,8 @@ def request(command: Command, fields: dict[str, Any]) -> dict[str, Any]:
         patient = command.slow or fields.keys() & {"wait", "follow"}
         connection.sock.settimeout(None if patient else _REPLY_TIMEOUT)
         if command.method == "GET":
-            connection.request("GET", f"{prefix}{command.path}?{urlencode(fields)}", None, headers)
+            query = {k: json.dumps(v) if isinstance(v, dict) else v for k, v in fields.items()}
+            connection.request("GET", f"{prefix}{command.path}?{urlencode(query)}", None, headers)
         else:
             connection.request("POST", prefix + command.path, body, headers)
         reply = json.loads(connection.getresponse().read())

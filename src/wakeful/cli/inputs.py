@@ -28,7 +28,8 @@ def complete(command: Command, values: dict[str, Any]) -> dict[str, Any]:
         elif option.kind == "path" and key in fields:
             if not fields[key]:  # An unset shell variable must not mean the current folder.
                 raise UsageError(f"--{option.flag} is empty. Give a path.")
-            fields[key] = os.path.abspath(os.path.expanduser(fields[key]))
+            if not fields[key].startswith("agent_") or os.path.exists(fields[key]):
+                fields[key] = os.path.abspath(os.path.expanduser(fields[key]))
         elif option.kind == "map" and key in fields:
             if not all("=" in pair for pair in fields[key]):
                 raise UsageError(f"--{option.flag} takes NAME=value.")
@@ -36,7 +37,7 @@ def complete(command: Command, values: dict[str, Any]) -> dict[str, Any]:
     if command.confirm and not fields.pop("yes", False):
         _confirm(command.confirm.format(**fields))
     if command.wants_origin:
-        fields["origin"] = _origin(with_zone="tz" not in fields)
+        fields["origin"] = _origin(reading=command.method == "GET", with_zone="tz" not in fields)
     return fields
 
 
@@ -79,7 +80,7 @@ def _confirm(question: str) -> None:
         raise WakefulError("not_confirmed", "Nothing was deleted.")
 
 
-def _origin(*, with_zone: bool) -> dict[str, str | None]:
+def _origin(*, reading: bool, with_zone: bool) -> dict[str, str | None]:
     try:
         folder = os.getcwd()
     except FileNotFoundError:
@@ -88,8 +89,8 @@ def _origin(*, with_zone: bool) -> dict[str, str | None]:
         "machine": os.uname().nodename,
         "folder": folder,
         "home": os.path.realpath(os.path.expanduser("~")),
-        "path": os.environ.get("PATH"),
-        "zone": _zone() if with_zone else None,
+        "path": None if reading else os.environ.get("PATH"),
+        "zone": _zone() if with_zone and not reading else None,
     }
 
 

@@ -80,12 +80,32 @@ def _perform(command: Command, fields: Data, as_json: bool, show: Callable[[Data
         return local.perform(command.name, fields, as_json, show)
     if command.name == "run logs" and (fields.get("follow") or "limit" not in fields):
         return _read_whole_log(command, fields, as_json)
-    data = client.request(command, fields)
+    if command.name.startswith("session") and fields.get("wait") and not as_json:
+        data = _stream_answer(command, fields)
+    else:
+        data = client.request(command, fields)
     if fields.get("wait"):
         _require_success(data)
     if command.name == "status" and (problem := data["dispatcher"]["problem"]):
         raise WakefulError(problem["code"], problem["message"], data)
     return data
+
+
+def _stream_answer(command: Command, fields: Data) -> Data:
+    """The answer goes to stdout as it is written, and what the agent does to stderr."""
+    from wakeful.cli.terminal import plain
+
+    sent = client.request(command, fields | {"wait": False})
+    logs = load_commands()["run logs"]
+    page: Data = {"nextCursor": "0"}
+    while cursor := page["nextCursor"]:
+        page = client.request(logs, {"id": sent["run"]["id"], "follow": True, "cursor": cursor})
+        for entry in page["items"]:
+            if entry["role"] == "assistant":
+                print(plain(entry["text"]), flush=True)
+            elif entry["role"] == "tool_call" and sys.stderr.isatty():
+                print(f"  {plain(entry['text'])[:100]}", file=sys.stderr)
+    return sent | {"run": page["run"]}
 
 
 def _read_whole_log(command: Command, fields: Data, as_json: bool) -> Data:

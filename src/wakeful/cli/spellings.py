@@ -109,13 +109,22 @@ def _from_my_agents(words: list[str]) -> None:
         words.append(f"--every={minutes}m")
     if (mode := _take(words, "--execution-mode")) is not None:
         _apply_mode(words, mode)
-    if _take(words, "--run-mode") not in (None, "new-session"):
-        raise UsageError("Each run has a new session, so --runMode can only be new-session.")
+    mode, session = _take(words, "--run-mode"), _take(words, "--preselected-session-id")
+    if mode not in (None, "single-session", *(() if session else ("new-session",))):
+        raise UsageError("--runMode is new-session, or single-session with or without a session.")
+    if mode or session:
+        words.append(f"--session={session or str(mode).removesuffix('-session')}")
     if (named := _take(words, "--workspace-id")) is not None:
         folder = _take(words, "--workspace") or named
-        if not os.path.isdir(named) or os.path.realpath(named) != os.path.realpath(folder):
-            raise UsageError("--workspaceId must be a folder, and agree with --workspacePath.")
+        if _as_agent_id(named) != _as_agent_id(folder):
+            raise UsageError("--workspaceId and --workspacePath name different folders.")
         words.append(f"--workspace={folder}")
+
+
+def _as_agent_id(name: str) -> str:
+    from wakeful.domain.ids import agent_id_of
+
+    return name if name.startswith("agent_") else agent_id_of(os.path.realpath(name))
 
 
 def _apply_mode(words: list[str], mode: str) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from wakeful.domain.spec import DEFAULT_MAX_STEPS, TOOLS, DeliverWhen, Hold, MissedPolicy, When
+from wakeful.domain.spec import DEFAULT_MAX_STEPS, TOOLS, DeliverWhen, Hold, MissedPolicy, PermissionMode, When
 from wakeful.domain.trigger import Trigger, parse_trigger
 from wakeful.domain.types import Duration, Model, ModelName, option
 
@@ -25,6 +25,12 @@ class Origin(Model):
     home: FilePath | None = None
     path: Annotated[str, Field(max_length=32768, pattern="^[^\0]*$")] | None = None
     zone: Short | None = None
+
+
+# A query has no objects, so there it comes as JSON text.
+Whereabouts = Annotated[
+    Origin | None, BeforeValidator(lambda it: json.loads(it) if isinstance(it, str) else it)
+]
 
 
 class ScheduleChoices(Model):
@@ -81,10 +87,22 @@ class TaskChoices(ScheduleChoices):
     when: When | None = option("After which of its runs (default: success).")
     ai_can_exit: bool | None = option("Let a run end the task with `task exit` (default: false).")
     workspace: FilePath | None = option(
-        "The folder to work in (default: the current one).", "DIR", style="path"
+        "The folder to work in, or an agent's id (default: the current one).", "DIR", style="path"
     )
+    worktree: bool | None = option("Give each run a fresh git worktree.", style="switch")
+    lock: Short | None = option("Take turns with the other tasks that have this lock.", "NAME")
+    session: Short | None = option(
+        "A new session for each run (default), a single one of its own, or an existing one.",
+        "new|single|current|ID",
+    )
+    profile: Short | None = option("Whose memory, skills and secrets it has.", "NAME")
+    skills: list[Short] | None = option(
+        "Load this skill into each run.", "NAME", flag="skill", max_length=20
+    )
+    mcp: list[Short] | None = option("Give it this MCP server's tools.", "NAME", max_length=20)
+    permission_mode: PermissionMode | None = option("What the agent may do.")
     model: ModelName | None = option(
-        "Pin a model (default: follow the `model` setting).", "PROVIDER:MODEL"
+        "Pin a model (default: its agent's, its profile's, or the setting).", "PROVIDER:MODEL"
     )
     fallback_model: ModelName | None = option(
         "The model to go on with when the first one fails.", "PROVIDER:MODEL"

@@ -28,7 +28,7 @@ _SCHEDULES = ("at", "in_", "once", "every", "cron")
 _SCHEDULE_DETAILS = ("start_at", "missed", "grace", "jitter", "active_hours")
 _ACTIONS = ("prompt", "script", "message")
 _COMMANDS_ONLY = ("verify", "secrets", "env", "env_file")
-_AGENT_ONLY = ("model", "fallback_model", "tools", "max_steps")
+_AGENT_ONLY = ("model", "fallback_model", "tools", "max_steps", "session", "skills", "mcp", "permission_mode")
 _UNCLEARABLE = {"in_", "origin", "prompt", "script", "message", "tz"}
 _CLEARABLE = {
     **{name: (name,) for name in TaskChoices.model_fields if name not in _UNCLEARABLE},
@@ -38,6 +38,7 @@ _CLEARABLE = {
     "after_task": ("after_task", "when"),
     "tag": ("tags",),
     "secret": ("secrets",),
+    "skill": ("skills",),
 }
 
 
@@ -69,9 +70,9 @@ def check_action(spec: TaskSpec) -> None:
             "Say what the task does, with --prompt, --prompt-file, --script or --message.",
         )
     for name in _AGENT_ONLY:
-        if spec.prompt is None and getattr(spec, name) is not None:
+        if spec.prompt is None and getattr(spec, name) != TaskSpec.model_fields[name].default:
             raise unusable(name, f"A {spec.runtime} needs no model")
-    for name in (*_COMMANDS_ONLY, "ai_can_exit"):
+    for name in (*_COMMANDS_ONLY, "ai_can_exit", "worktree"):
         checks = spec.source is not None and name in _COMMANDS_ONLY[1:]
         if spec.message is not None and getattr(spec, name) and not checks:
             raise unusable(name, "A message runs no command")
@@ -125,7 +126,7 @@ def _resolve(given: dict[str, Any], zone: str, now: datetime) -> dict[str, Any]:
     if "active_hours" in given:
         given["active_hours"] = str(ActiveHours(given["active_hours"], ZoneInfo(zone)))
     for name in given.keys() & {*_ACTIONS, "verify"}:
-        given[name] = _text(name, given[name])
+        given[name] = clean_text(name, given[name])
     for name in given.keys() & {"workspace", "env_file", "on_file"}:
         given[name] = _absolute(name, given[name])
     for name in given.keys() & _CLEANERS.keys():
@@ -133,7 +134,7 @@ def _resolve(given: dict[str, Any], zone: str, now: datetime) -> dict[str, Any]:
     return given
 
 
-def _text(name: str, text: str) -> str:
+def clean_text(name: str, text: str) -> str:
     limit = LONGEST_PROMPT if name == "prompt" else LONGEST_COMMAND
     if not text.strip():
         raise WakefulError(f"{name}_empty", f"The {name} is empty. Say what is to be done.")
@@ -189,6 +190,11 @@ _CLEANERS: dict[str, Any] = {
     "tags": lambda tags: sorted(set(map(clean_tag, tags))),
     "deliver": _channels,
     "review_via": lambda name: name.strip().lower(),
+    "session": lambda name: None if name.strip().lower() == "new" else name.strip().lower(),
+    "lock": lambda name: clean_label(name, "lock").lower(),
+    "profile": lambda name: name.strip().lower(),
+    "skills": lambda names: sorted({name.strip().lower() for name in names}),
+    "mcp": lambda names: sorted(set(names)),
     "tools": _tools,
     "secrets": _variable_names,
     "env": _variables,

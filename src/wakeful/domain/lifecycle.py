@@ -10,8 +10,10 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import MILLISECOND, say_time
 from wakeful.domain.trigger_state import TriggerState
+from wakeful.domain.types import new_id
 from wakeful.errors import WakefulError
 
+_IDENTITY = ("session", "profile", "workspace")  # A conversation does not move between these.
 _TIMING = ("once", "at", "every", "start_at", "cron", "tz", "active_hours")
 
 
@@ -20,7 +22,9 @@ def create(spec: TaskSpec, now: datetime) -> Task:
 
 
 def equip(task: Task) -> None:
-    """Give the task a webhook secret for as long as it has a webhook."""
+    """Give the task the session and the webhook secret that its spec calls for."""
+    single = task.spec.session == "single"
+    task.session_id = (task.session_id or new_id("ses")) if single else task.spec.session
     if not task.spec.on_webhook:
         task.webhook_secret = None
     elif task.webhook_secret is None:
@@ -108,6 +112,8 @@ def finish(task: Task, status: TaskStatus, reason: str | None) -> None:
 def revise(task: Task, spec: TaskSpec, now: datetime) -> None:
     """Take a new spec. The next slot moves only if the timing did."""
     old, task.spec, task.readable = task.spec, spec, True
+    if any(getattr(old, name) != getattr(spec, name) for name in _IDENTITY):
+        task.session_id = None
     equip(task)
     if (spec.model, spec.fallback_model) != (old.model, old.fallback_model):
         forget_faults(task)

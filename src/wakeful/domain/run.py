@@ -17,6 +17,9 @@ class Cause(StrEnum):
     WEBHOOK = "webhook"
     FILE = "file"
     TASK = "task"
+    MESSAGE = "message"
+    COMMENT = "comment"
+    GOAL = "goal"
 
 
 class RunStatus(StrEnum):
@@ -58,13 +61,6 @@ class Entry(Model):
     text: str
 
 
-class Session(Model):
-    session_id: str
-    title: str
-    created_at: Instant
-    archived_at: Instant | None = None
-
-
 @dataclass(frozen=True)
 class Outcome:
     """How a run ended."""
@@ -85,7 +81,8 @@ class Outcome:
 
 @dataclass(kw_only=True)
 class Run:
-    task_id: str
+    task_id: str | None
+    """None for a turn that a person or a goal asked of a session."""
     cause: Cause
     status: RunStatus
     scheduled_at: datetime
@@ -100,6 +97,12 @@ class Run:
     notifies: bool = True
     digests: dict[str, str] = field(default_factory=dict)
     """Of the texts that it was made from, by name."""
+    message: str | None = None
+    about: str | None = None
+    """The task that such a turn is about."""
+    goal_id: str | None = None
+    lock: str | None = None
+    worktree: str | None = None
     count: int = 1
     through: datetime | None = None
     covers_from: datetime | None = None

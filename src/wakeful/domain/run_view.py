@@ -14,8 +14,8 @@ class DeliveryBrief(Model):
 
 class RunView(Model):
     id: str
-    task_id: str
-    task_name: str
+    task_id: str | None
+    task_name: str | None
     cause: Cause
     status: RunStatus
     scheduled_at: Instant
@@ -31,6 +31,8 @@ class RunView(Model):
     runtime: str
     model: str | None
     host: str | None
+    worktree: str | None
+    digests: dict[str, str]
     usage: Usage
     deliveries: list[DeliveryBrief]
 
@@ -39,7 +41,7 @@ class FullRunView(RunView):
     output: str | None
 
 
-def run_view(run: Run, task_name: str, deliveries: list[Delivery], *, full: bool = True) -> RunView:
+def run_view(run: Run, task_name: str | None, deliveries: list[Delivery], *, full: bool = True) -> RunView:
     return (FullRunView if full else RunView).of(
         run,
         task_name=task_name,

@@ -181,6 +181,7 @@ def _span(
     task: Task, first: datetime, last: datetime, status: RunStatus, why: Problem, now: datetime
 ) -> Run:
     run = task.new_run(Cause.SCHEDULE, first, slot=first)
+    run.session_id = None
     run.count, run.through = task.schedule.count(first, last), last
     run.status, run.error, run.finished_at = status, why, now
     return run

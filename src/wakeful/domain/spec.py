@@ -22,6 +22,7 @@ TOOLS = (
     "shell",
     "fetch",
     "web_search",
+    "wakeful",
 )
 DEFAULT_MAX_STEPS = 50
 DEFAULT_PROFILE = "default"
@@ -62,6 +63,10 @@ class TaskSpec(Model):
     path: str = ""
     """The PATH that the task's creator had."""
     profile: str = DEFAULT_PROFILE
+    session: str | None = None
+    """`single`, or the id of the session that it is bound to. None is a new one for each run."""
+    worktree: bool = False
+    lock: str | None = None
     skills: list[str] = []
     mcp: list[str] = []
     permission_mode: PermissionMode | None = None
@@ -96,6 +101,13 @@ class TaskSpec(Model):
     @property
     def channels(self) -> list[str]:
         return sorted({*(self.deliver or ()), *filter(None, [self.review_via])})
+
+    def may_use(self, tool: str) -> bool:
+        return self.tools is None or tool in self.tools
+
+    @property
+    def is_bound(self) -> bool:
+        return self.session not in (None, "single")
 
     @property
     def is_one_off(self) -> bool:

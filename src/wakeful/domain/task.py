@@ -50,6 +50,12 @@ class Task:
     passing_faults: int = 0
     backoff_since: datetime | None = None
     backoff_until: datetime | None = None
+    agent_id: str = ""
+    """That of its workspace, whether or not the folder is registered."""
+    session_id: str | None = None
+    """The session that all of its runs are turns in, if there is one."""
+    made_by: str | None = None
+    """The task or session whose run made it."""
     readable: bool = True
     """False when the stored spec is damaged, and `spec` only stands in for it."""
 
@@ -81,6 +87,8 @@ class Task:
             runtime=self.spec.runtime,
             slot=slot,
             by_hand=by_hand,
+            session_id=self.session_id,
+            lock=self.spec.lock,
         )
 
 

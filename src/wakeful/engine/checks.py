@@ -73,7 +73,7 @@ class Checks:
         self._programs.total_tokens = parts.settings.get().max_concurrent_checks
         networked = spec.watch is not None and spec.watch.kind in _NETWORK_KINDS
         async with self._network if networked else self._programs:
-            given = await asyncio.to_thread(provision, task, parts)
+            given = await asyncio.to_thread(provision, spec, task, parts)
             for problem in given.problems:
                 missing = problem.code == "workspace_missing" and spec.trigger is not None
                 raise CheckFailed(
@@ -89,7 +89,7 @@ class Checks:
                     checkpoint=checkpoint,
                     workspace=spec.workspace,
                     env=child_environment(spec.path, given.granted),
-                    secrets=given.for_watch,
+                    secrets={name: given.secrets[name] for name in spec.watch.secret_names} if spec.watch else {},
                     mask=given.masker(),
                     folder=Path(parts.home.path("output", task.id, "watch")),
                 )

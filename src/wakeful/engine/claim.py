@@ -117,6 +117,7 @@ def _withdraw_waiting_runs(books: Books, task: Task, now: datetime) -> None:
         if run.status is RunStatus.QUEUED and not run.by_hand:
             events.hand_over(books, run, everything=True)
             run.status = RunStatus.SKIPPED if ended else RunStatus.CANCELLED
+            run.session_id = None
             run.finished_at, run.error = now, say_withdrawn(task)
             books.runs.save(run, was=RunStatus.QUEUED)
 

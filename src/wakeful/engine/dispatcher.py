@@ -16,7 +16,8 @@ from wakeful.engine.clock import NAP
 from wakeful.engine.file_events import FileEvents
 from wakeful.engine.parts import Parts
 from wakeful.engine.runner import Runner
-from wakeful.engine.settle import Started, start_waiting
+from wakeful.engine.start import Started, start_waiting
+from wakeful.engine.job import Toolkit
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
 
@@ -39,7 +40,7 @@ class _Pass:
 
 
 class Dispatcher:
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, toolkit: Toolkit) -> None:
         self._parts = parts
         self._woken = asyncio.Event()
         self._stopping = False
@@ -47,7 +48,7 @@ class Dispatcher:
         self._looked = time.monotonic()
         self._awake_since = self._seen_at = parts.clock.awake_since
         self.last_pass_at: datetime | None = None
-        self.runner = Runner(parts, on_settled=self.wake)
+        self.runner = Runner(parts, toolkit, on_settled=self.wake)
         self.checks = Checks(parts, on_done=self.wake)
         self.files = FileEvents(parts, on_event=self.wake)
 

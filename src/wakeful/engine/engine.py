@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import TypeVar
 
 from wakeful.delivery.heartbeat import Heartbeat
@@ -17,6 +18,8 @@ from wakeful.domain.run import LIVE, Cause, Outcome, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.claim import editing
 from wakeful.engine.dispatcher import Dispatcher
+from wakeful.engine.live import LiveRun
+from wakeful.runtimes.protocol import HostTool
 from wakeful.engine.lookup import find_run, find_task
 from wakeful.engine.parts import Parts
 from wakeful.engine.settle import recover, settle
@@ -40,12 +43,12 @@ class Changed:
 
 
 class Engine:
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, toolkit: "Callable[[Engine, LiveRun], Sequence[HostTool]]") -> None:
         self.parts = parts
         self.clock = parts.clock
         self.ledger = parts.ledger
         self.started_at = parts.clock.now()
-        self.dispatcher = Dispatcher(parts)
+        self.dispatcher = Dispatcher(parts, partial(toolkit, self))
         self.runner = self.dispatcher.runner
         self.checks = self.dispatcher.checks
         self.files = self.dispatcher.files
@@ -164,7 +167,7 @@ class Engine:
         except LedgerFault:
             # The run may be the very thing that is filling the disk.
             task_id = (await self.ledger.read(lambda books: find_task(books, reference))).id
-            theirs = [it for it, run in self.runner.live.items() if run.started.task.id == task_id]
+            theirs = [it for it, run in self.runner.live.items() if run.started.run.task_id == task_id]
             await self.runner.halt(theirs, _STOPPED)
             raise
         await self.checks.cancel(done.task.id)
@@ -173,7 +176,15 @@ class Engine:
 
     async def delete(self, reference: str) -> Task:
         task = (await self.halt(reference, lifecycle.archive)).task
-        await self.write(lambda books: books.tasks.delete(task.id))
+        talking = [it for it, run in self.runner.live.items() if run.started.session and run.started.session.task_id == task.id]
+        await self.end_runs(talking, _STOPPED)
+
+        def forget(books: Books) -> None:
+            books.logs.forget_task(task.id)
+            books.sessions.delete(task_id=task.id)
+            books.tasks.delete(task.id)
+
+        await self.write(forget)
         output = self.parts.home.path("output", task.id)
         await asyncio.to_thread(shutil.rmtree, output, ignore_errors=True)
         return task
@@ -192,6 +203,9 @@ class Engine:
     async def retry(self, run_id: str) -> Run:
         def again(books: Books) -> Run:
             earlier = find_run(books, run_id)
+            if earlier.task_id is None:
+                message = f"That was a turn. Say it again with `session send {earlier.session_id}`."
+                raise WakefulError("run_not_found", message)
             task = find_task(books, earlier.task_id)
             run = _by_hand(books, task, Cause.RETRY, earlier.scheduled_at)
             run.covers_from, run.retry_of = earlier.covers_from, earlier.id
@@ -214,12 +228,16 @@ class Engine:
                     settle(books, self.parts, run, outcome)
             return [run.id for run in runs if run.status is RunStatus.RUNNING]
 
-        await self.runner.halt(run_ids, outcome)
-        # A run that found its model offline may go back to the queue just as it is halted.
-        while run_ids and (running := await self.write(cancel_queued)):
-            if self.runner.live.keys().isdisjoint(running):
-                break
-            await self.runner.halt(running, outcome)
+        # Those that wait go first, or one would take the place that the halting frees. And again,
+        # since a run that found its model offline may go back to the queue just as it is halted.
+        try:
+            while run_ids and (running := await self.write(cancel_queued)):
+                if self.runner.live.keys().isdisjoint(running):
+                    break
+                await self.runner.halt(running, outcome)
+        except LedgerFault:
+            await self.runner.halt(run_ids, outcome)
+            raise
 
 
 def _by_hand(books: Books, task: Task, cause: Cause, at: datetime) -> Run:

@@ -30,7 +30,7 @@ def takes_events(run: Run) -> bool:
 
 
 def hand_over(books: Books, run: Run, *, everything: bool = False) -> None:
-    if takes_events(run) and (waiting := books.events.waiting(run.task_id)):
+    if run.task_id and takes_events(run) and (waiting := books.events.waiting(run.task_id)):
         sizes = accumulate(size for _, size in islice(waiting, MOST_PER_RUN))
         fitting = len(waiting) if everything else sum(size <= _LARGEST_BATCH for size in sizes)
         books.events.hand_over(run.task_id, run.id, waiting[max(fitting, 1) - 1][0])

@@ -99,7 +99,7 @@ class _Witness:
         if run.status is RunStatus.MISSED or run.cause is Cause.CATCH_UP:
             said.append(self._say_downtime(max(moment, run.scheduled_at)))
         if run.status is RunStatus.MISSED:
-            following = self._books.runs.slot_after(run.task_id, run.through or run.scheduled_at)
+            following = self._books.runs.slot_after(self._task.id, run.through or run.scheduled_at)
             if following and following.cause is Cause.CATCH_UP:
                 said.append(f"The catch-up run is {following.id} ({following.status}).")
         return Explanation(moment, run.status, " ".join(filter(None, said)), run)

@@ -22,7 +22,7 @@ from wakeful.domain.trigger_state import evidence_of
 from wakeful.domain.types import new_id
 from wakeful.engine.events import queue_if_woken
 from wakeful.engine.parts import Parts
-from wakeful.engine.runner import LiveRun
+from wakeful.engine.live import LiveRun
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
 from wakeful.processes.activity import Activity
@@ -60,8 +60,8 @@ class FileEvents:
 
     def observe(self, live: LiveRun) -> None:
         """Hold the task's looks until this run is over, and then tell its writes from others'."""
-        if live.started.run.task_id in self._globs:
-            self._in_background(self._look(live.started.run.task_id, live))
+        if (task := live.started.task) and task.id in self._globs:
+            self._in_background(self._look(task.id, live))
 
     async def close(self) -> None:
         await self._monitor.close()
@@ -150,7 +150,7 @@ class FileEvents:
                 workspace=task.spec.workspace,
                 env={},
                 secrets={},
-                mask=Masker(parts.secrets.all().values()),
+                mask=parts.mask,
                 folder=Path(parts.home.path("output", task.id, "files")),
             )
         )

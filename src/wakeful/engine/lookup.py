@@ -1,19 +1,21 @@
-"""Finding the task or run that a caller named."""
+"""Finding what a caller named."""
 
 import unicodedata
 
+from wakeful.domain.agent import Agent
+from wakeful.domain.session import Session
+from wakeful.ledger.tasks import Filter
 from wakeful.domain.run import Run
 from wakeful.domain.task import Task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 
 
-def find_task(books: Books, reference: str) -> Task:
-    """By id, or by a name that only one task has."""
+def find_task(books: Books, reference: str, *, profile: str | None = None) -> Task:
+    """By id, or by a name that only one task has. With a profile, no other's tasks exist."""
     reference = unicodedata.normalize("NFC", " ".join(reference.split()))
-    if task := books.tasks.get(reference):
-        return task
-    named = books.tasks.named(reference)
+    found = [task] if (task := books.tasks.get(reference)) else books.tasks.named(reference)
+    named = [task for task in found if profile in (None, task.spec.profile)]
     if len(named) == 1:
         return named[0]
     if named:
@@ -21,7 +23,8 @@ def find_task(books: Books, reference: str) -> Task:
         raise WakefulError(
             "task_ambiguous", f"Several tasks are named {reference!r}. Use an id: {ids}."
         )
-    alike = books.tasks.page(1, text=reference, archived=True).items if reference else []
+    similar = Filter(text=reference, profile=profile, archived=True)
+    alike = books.tasks.page(1, None, similar).items if reference else []
     hint = f"Did you mean {alike[0].spec.name!r}?" if alike else "See `wakeful task list --all`."
     raise WakefulError("task_not_found", f"No task has the id or name {reference!r}. {hint}")
 
@@ -30,3 +33,25 @@ def find_run(books: Books, run_id: str) -> Run:
     if run := books.runs.get(run_id.strip()):
         return run
     raise WakefulError("run_not_found", f"No run has the id {run_id!r}. See `wakeful task runs`.")
+
+
+def find_session(books: Books, session_id: str, *, profile: str | None = None) -> Session:
+    session = books.sessions.get(session_id)
+    if session is not None and profile in (None, session.spec.profile):
+        return session
+    message = f"No session has the id {session_id!r}. See `wakeful session list`."
+    raise WakefulError("session_not_found", message)
+
+
+def find_agent(books: Books, reference: str) -> Agent:
+    """By id, or by a name or folder that only one agent has."""
+    if agent := books.agents.get(reference):
+        return agent
+    named = [it for it in books.agents.all() if reference in (it.name, it.workspace)]
+    if len(named) == 1:
+        return named[0]
+    if named:
+        ids = ", ".join(f"{agent.agent_id} ({agent.workspace})" for agent in named)
+        raise WakefulError("agent_ambiguous", f"Several agents are named so. Use an id: {ids}.")
+    message = f"No agent has the id or name {reference!r}. See `wakeful agent list`."
+    raise WakefulError("agent_not_found", message)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from wakeful.activation.checker import Checker
 from wakeful.channels.courier import Courier
 from wakeful.config.home import Home
+from wakeful.config.masking import Masker
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
@@ -31,6 +32,11 @@ class Parts:
     courier: Courier
     routes: Routes
     runtimes: Mapping[str, Runtime]
+
+    @property
+    def mask(self) -> Masker:
+        """For text that comes from outside any run."""
+        return Masker(self.secrets.every_value())
 
     def warm_channels(self, spec: TaskSpec) -> None:
         """Get ready to send a result that is sure to come soon."""

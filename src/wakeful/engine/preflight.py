@@ -4,8 +4,12 @@ All of this reads files, so call it off the event loop: a workspace may be on a 
 """
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from wakeful.agents.briefing import prepare
+from wakeful.agents.profiles import Profiles
+from wakeful.domain.spec import DEFAULT_PROFILE, TaskSpec
 from wakeful.config.masking import Masker
 from wakeful.config.models import credentials
 from wakeful.domain.task import Task
@@ -17,52 +21,64 @@ from wakeful.processes.environment import read_env_file, secret_values
 
 @dataclass
 class Provision:
+    spec: TaskSpec
+    """With its profile's model, if it names none."""
     problems: list[Problem] = field(default_factory=list)
     granted: dict[str, str] = field(default_factory=dict)
     """The variables that the task gives its commands."""
-    for_watch: dict[str, str] = field(default_factory=dict)
-    """The secrets that its watch names."""
+    secrets: dict[str, str] = field(default_factory=dict)
+    """All of its profile's."""
     hidden: list[str] = field(default_factory=list)
+    standing: str = ""
+    digests: dict[str, str] = field(default_factory=dict)
 
     def masker(self, *more: str) -> Masker:
         return Masker([*self.hidden, *more])
 
 
-def preflight(task: Task, parts: Parts) -> Provision:
-    given = provision(task, parts)
-    if task.readable:
-        given.problems += parts.runtimes[task.spec.runtime].check(task.spec)
+def preflight(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
+    given = provision(spec, task, parts)
+    if spec.prompt is not None:
+        prepared = prepare(parts.home, spec)
+        given.standing, given.digests = prepared.standing, prepared.digests
+        given.problems += prepared.problems
+        with suppress(WakefulError):  # A missing profile is among the problems.
+            model = spec.model or Profiles(parts.home).find(spec.profile).model
+            given.spec = spec.model_copy(update={"model": model})
+    if task is None or task.readable:
+        given.problems += parts.runtimes[spec.runtime].check(given.spec)
     return given
 
 
-def provision(task: Task, parts: Parts) -> Provision:
-    if not task.readable:
-        return Provision([Problem(code="task_unreadable", message=task.reason or "")])
-    spec, problems = task.spec, []
+def provision(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
+    if task is not None and not task.readable:
+        return Provision(spec, [Problem(code="task_unreadable", message=task.reason or "")])
+    problems = []
     if not (spec.message and spec.source is None) and not os.path.isdir(spec.workspace):
-        message = (
-            f"The workspace {spec.workspace} is not a folder. Create it, or run "
-            f"`wakeful task update {task.id} --workspace DIR`."
-        )
+        move = f", or run `wakeful task update {task.id} --workspace DIR`" if task else ""
+        message = f"The workspace {spec.workspace} is not a folder. Create it{move}."
         problems.append(Problem(code="workspace_missing", message=message))
     try:
         from_file = read_env_file(spec.env_file) if spec.env_file else {}
     except WakefulError as error:
         problems.append(Problem(code=error.code, message=error.message))
         from_file = {}
-    stored, for_watch = parts.secrets.all(), spec.watch.secret_names if spec.watch else []
+    stored = parts.secrets.of(spec.profile).all()
+    for_watch = spec.watch.secret_names if spec.watch else []
+    of_profile = f" --profile {spec.profile}" * (spec.profile != DEFAULT_PROFILE)
     for name in sorted({*spec.secrets, *for_watch} - stored.keys()):
-        message = f"The secret {name} is not set. Run `wakeful secret set {name}`."
+        message = f"The secret {name} is not set. Run `wakeful secret set {name}{of_profile}`."
         problems.append(Problem(code="secret_missing", message=message))
     return Provision(
+        spec,
         problems,
         granted=from_file | spec.env | {name: stored.get(name, "") for name in spec.secrets},
-        for_watch={name: stored.get(name, "") for name in for_watch},
+        secrets=stored,
         hidden=[
-            *stored.values(),
+            *parts.secrets.every_value(),
             *secret_values(from_file),
             *credentials(parts.settings.get(), parts.secrets),
             *parts.routes.channels.secret_values(),
-            *filter(None, (parts.owner_token, task.webhook_secret)),
+            *filter(None, (parts.owner_token, task.webhook_secret if task else None)),
         ],
     )

@@ -8,7 +8,9 @@ from itertools import groupby
 
 from wakeful.config.masking import Masker
 from wakeful.domain import lifecycle
-from wakeful.domain.run import Entry, Role, Run, RunStatus, Session, Usage
+from wakeful.domain.run import Entry, Role, RunStatus, Usage
+from wakeful.domain.session import Session, configuration_of
+from wakeful.engine.start import Started
 from wakeful.domain.task import Task
 from wakeful.domain.types import new_id
 from wakeful.engine.claim import editing
@@ -22,25 +24,43 @@ log = logging.getLogger(__name__)
 class RunRecorder:
     """Keeps one write in flight; whatever arrives meanwhile shares the next."""
 
-    def __init__(self, parts: Parts, run: Run, task: Task) -> None:
+    def __init__(self, parts: Parts, started: Started) -> None:
         self._parts = parts
         self._ledger = parts.ledger
         self._clock = parts.clock
-        self._task = task
-        self.run = run
+        self._started = started
+        self.run = started.run
+        self.spec = started.spec
         self.mask = Masker(())
         self._session: Session | None = None
+        self._history: str | None = None
         self._entries: list[Entry] = []
         self._behind = False
         self._flushing: asyncio.Task[None] | None = None
 
     def open_session(self) -> None:
-        title = f"Schedule: {self._task.spec.name}"
-        self._session = Session(session_id=new_id("ses"), title=title, created_at=self._clock.now())
-        self.run.session_id = self._session.session_id
-        self._flush()
+        run, task, now = self.run, self._started.task, self._clock.now()
+        # A session that a task owns follows the task. Any other keeps its own configuration.
+        if task is not None and not task.spec.is_bound:
+            self._session = Session(
+                id=run.session_id or new_id("ses"),
+                title=f"Schedule: {task.spec.name}",
+                spec=configuration_of(self.spec),
+                agent_id=task.agent_id,
+                task_id=task.id,
+                opened_by=None if run.session_id else run.id,
+                created_at=now,
+                updated_at=now,
+            )
+            run.session_id = self._session.id
+        self.log("user", self.spec.prompt or "")
 
     def keep_history(self, history: str) -> None:
+        self._history = history
+        self._flush()
+
+    def note_worktree(self, folder: str | None) -> None:
+        self.run.worktree = folder
         self._flush()
 
     def log(self, role: Role, text: str) -> Awaitable[object]:
@@ -53,7 +73,7 @@ class RunRecorder:
 
     async def exit_task(self, reason: str) -> None:
         def end(books: Books) -> None:
-            if task := books.tasks.get(self._task.id):
+            if task := books.tasks.get(self.run.task_id or ""):
                 with editing(books, task, self._parts):
                     lifecycle.exit_from_run(task, self.mask(reason))
 
@@ -75,7 +95,7 @@ class RunRecorder:
     async def _write(self) -> None:
         while self._behind:
             self._behind = False
-            session, taken = self._session, len(self._entries)
+            session, history, taken = self._session, self._history, len(self._entries)
             try:
                 await self._ledger.write(self._unstored())
             except LedgerFault as fault:  # All is kept for the next write.
@@ -84,15 +104,22 @@ class RunRecorder:
             del self._entries[:taken]
             if session:
                 self._session = None
+            if history is self._history:
+                self._history = None
 
     def _unstored(self) -> Callable[[Books], None]:
         run, session, entries = replace(self.run), self._session, _joined(self._entries)
+        history, continuing = self._history, self._started.session is not None
 
         def store(books: Books) -> None:
             if books.runs.save(run, was=RunStatus.RUNNING):
-                if session:
-                    books.logs.open_session(session, run.task_id)
-                books.logs.append(run.id, entries)
+                if session and continuing:
+                    books.sessions.reconfigure(session.id, session.spec)
+                elif session:
+                    books.sessions.add(session)
+                if history and run.session_id:
+                    books.sessions.keep_history(run.session_id, history)
+                books.logs.append(run, self.spec.profile, entries)
 
         return store
 

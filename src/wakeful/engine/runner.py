@@ -4,17 +4,22 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from wakeful.config.masking import Masker
-from wakeful.domain.run import Outcome, Result, Run, RunStatus
+from wakeful.domain.run import WORKLESS, Outcome, Result, Run, RunStatus
 from wakeful.domain.times import format_duration, format_time
 from wakeful.domain.types import Problem
 from wakeful.engine.parts import Parts
 from wakeful.engine.preflight import preflight
 from wakeful.engine.recorder import RunRecorder
-from wakeful.engine.settle import INTERRUPTED, Started, settle, wait_for_model
+from wakeful.engine.settle import INTERRUPTED, settle, wait_for_model
+from wakeful.engine.start import Started
+from wakeful.engine.live import LiveRun
+from wakeful.engine.job import Toolkit, make_job, output_folder
+from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
 from wakeful.processes.capture import Capture
@@ -25,38 +30,20 @@ from wakeful.runtimes.script import run_command
 
 log = logging.getLogger(__name__)
 
-
-@dataclass
-class LiveRun:
-    started: Started
-    recorder: RunRecorder
-    scope: Scope
-    token: str = field(default_factory=lambda: secrets.token_urlsafe(32))
-    halted: Outcome | None = None
-    unverified: Outcome | None = None
-    stored: asyncio.Event = field(default_factory=asyncio.Event)
-    """Set when it is settled, or when `fault` has first prevented that."""
-    fault: LedgerFault | None = None
-    work: asyncio.Task[Outcome] = field(init=False)
-    settled: asyncio.Task[None] = field(init=False)
-
-    def halt(self, outcome: Outcome) -> None:
-        """End the work with this outcome, unless it already has one."""
-        if self.halted is None:
-            self.halted = outcome
-            self.work.cancel()
+_TIDY_SECONDS = 60
 
 
 class Runner:
-    def __init__(self, parts: Parts, on_settled: Callable[[], None]) -> None:
+    def __init__(self, parts: Parts, toolkit: Toolkit, on_settled: Callable[[], None]) -> None:
         self._parts = parts
+        self._toolkit = toolkit
         self._on_settled = on_settled
         self._closing = False
         self.live: dict[str, LiveRun] = {}
 
     def launch(self, started: Started) -> LiveRun:
         parts = self._parts
-        recorder = RunRecorder(parts, started.run, started.task)
+        recorder = RunRecorder(parts, started)
         live = LiveRun(started, recorder, parts.supervisor.scope())
         live.work = asyncio.create_task(self._work(live))
         live.settled = asyncio.create_task(self._see_through(live))
@@ -92,7 +79,7 @@ class Runner:
         await self.finished()
 
     async def _see_through(self, live: LiveRun) -> None:
-        run, timeout = live.started.run, live.started.task.spec.timeout
+        run, timeout = live.started.run, live.started.spec.timeout
         too_long = Outcome.of(
             RunStatus.FAILED,
             "timeout",
@@ -104,7 +91,7 @@ class Runner:
             if not live.work.done():
                 live.halt(too_long)
                 await asyncio.wait([live.work])
-            await live.scope.close()
+            await self._tidy(live)
             await self._settle(live, _outcome(live))
         except Exception:
             log.exception("Run %s could not be settled; the next start will do it", run.id)
@@ -115,52 +102,29 @@ class Runner:
             self._on_settled()
 
     async def _work(self, live: LiveRun) -> Outcome:
-        parts, run, spec = self._parts, live.started.run, live.started.task.spec
-        checked = await asyncio.to_thread(preflight, live.started.task, parts)
-        live.recorder.mask = checked.masker(live.token)
-        if checked.problems:
-            message = " ".join(problem.message for problem in checked.problems)
-            return Outcome.of(RunStatus.BLOCKED, checked.problems[0].code, message)
-        parts.warm_channels(spec)
-        job = Job(
-            run=run,
-            spec=spec,
-            message=spec.prompt or "",
-            now=parts.clock.now(),
-            last_run=live.started.last_run,
-            evidence=live.started.evidence,
-            env=child_environment(spec.path, checked.granted | self._own_variables(live)),
-            folder=self._folder(run),
-            mask=live.recorder.mask,
-            scope=live.scope,
-            record=live.recorder,
-        )
-        live.unverified = await parts.runtimes[spec.runtime].run(job)
+        parts = self._parts
+        try:
+            job = await make_job(parts, live, self._toolkit)
+        except WakefulError as error:
+            return Outcome.of(RunStatus.BLOCKED, error.code, error.message)
+        if live.started.task is not None:
+            parts.warm_channels(job.spec)
+        live.unverified = await parts.runtimes[job.spec.runtime].run(job)
         return await _verified(job, live.unverified)
 
-    def _folder(self, run: Run) -> Path:
-        return Path(self._parts.home.path("output", run.task_id, run.id))
-
-    def _own_variables(self, live: LiveRun) -> dict[str, str]:
-        run, last = live.started.run, live.started.last_run
-        times = {
-            "WAKEFUL_SCHEDULED_AT": run.scheduled_at,
-            "WAKEFUL_LAST_RUN_AT": last and last.started_at,
-            "WAKEFUL_CATCH_UP_FROM": run.covers_from,
-        }
-        return {
-            "WAKEFUL_URL": self._parts.url,
-            "WAKEFUL_API_TOKEN": live.token,
-            "WAKEFUL_TASK_ID": run.task_id,
-            "WAKEFUL_RUN_ID": run.id,
-            "WAKEFUL_RUN_CAUSE": run.cause,
-            **{name: format_time(moment) for name, moment in times.items() if moment},
-        }
+    async def _tidy(self, live: LiveRun) -> None:
+        await live.scope.close()
+        if live.worktree is not None:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TIDY_SECONDS):
+                    if await live.worktree.remove_if_saved():
+                        live.recorder.note_worktree(None)
+            await live.scope.close()
 
     async def _settle(self, live: LiveRun, outcome: Outcome) -> None:
         parts, run = self._parts, live.recorder.run
         store_rest = await live.recorder.rest()
-        outcome = _fit_to_store(outcome, live.recorder.mask, self._folder(run))
+        outcome = _fit_to_store(outcome, live.recorder.mask, output_folder(parts, live.started))
         wait = parts.settings.get().offline_wait
 
         def finish(books: Books) -> None:
@@ -169,6 +133,9 @@ class Runner:
                 wait_for_model(books, parts, run, outcome.error, wait)
             else:
                 settle(books, parts, run, outcome)
+                if live.started.comments and outcome.status not in WORKLESS:
+                    given = [comment.id for comment in live.started.comments]
+                    books.comments.mark_given(given, run.id, run.session_id)
 
         def delayed(fault: LedgerFault) -> None:
             live.fault = fault
@@ -179,7 +146,7 @@ class Runner:
 
         await parts.ledger.insist(finish, delayed)
         said = outcome.error.code if outcome.error else outcome.result and outcome.result.status
-        log.info("Run %s of %s: %s (%s)", run.id, run.task_id, outcome.status, said or "no result")
+        log.info("Run %s of %s: %s (%s)", run.id, live.started.owner_id, outcome.status, said or "no result")
 
 
 def _outcome(live: LiveRun) -> Outcome:

@@ -24,6 +24,7 @@ from wakeful.engine.parts import Parts
 from wakeful.host import tenancy
 from wakeful.host.http import listen, serving
 from wakeful.ledger.ledger import Ledger
+from wakeful.operations.agent_tool import toolkit
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.builtin.runtime import BuiltinRuntime
 from wakeful.runtimes.message import MessageRuntime
@@ -84,7 +85,7 @@ async def _serve(
             asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
     listener, url = listen(bind, port)
     async with assemble(home, url, Clock(), umask) as parts:
-        engine = Engine(parts)
+        engine = Engine(parts, toolkit)
         async with serving(create_app(engine), listener):
             try:
                 await engine.start()

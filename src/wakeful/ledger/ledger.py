@@ -11,6 +11,10 @@ from sqlalchemy import Connection
 
 from wakeful.ledger import connect
 from wakeful.ledger.absences import Pauses, Uptime
+from wakeful.ledger.agents import Agents
+from wakeful.ledger.sessions import Sessions
+from wakeful.ledger.goals import Goals
+from wakeful.ledger.comments import Comments
 from wakeful.ledger.checks import Checks
 from wakeful.ledger.deliveries import Deliveries, Streaks
 from wakeful.ledger.events import Events
@@ -31,7 +35,11 @@ class Books:
         self.touched: set[str] = set()
         self.tasks = Tasks(connection)
         self.runs = Runs(connection, self.touched)
-        self.logs = Logs(connection, self.touched)
+        self.logs = Logs(connection, self.search, self.touched)
+        self.agents = Agents(connection)
+        self.sessions = Sessions(connection)
+        self.goals = Goals(connection)
+        self.comments = Comments(connection)
         self.checks = Checks(connection)
         self.deliveries = Deliveries(connection, self.touched)
         self.streaks = Streaks(connection)

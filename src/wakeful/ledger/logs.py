@@ -1,52 +1,83 @@
-"""What a run said as it worked: a script's output, or the transcript of an agent's session."""
+"""What a run said as it worked: a script's output, or part of a session's transcript."""
 
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Collection, Sequence
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, or_, select
 
-from wakeful.domain.run import Entry, Session
-from wakeful.ledger.schema import entries, sessions
+from wakeful.domain.run import Entry, Run
+from wakeful.ledger.schema import entries, runs, sessions
+from wakeful.ledger.search import Search
 
-_APPEND = insert(entries)
-_OPEN = insert(sessions)
-_UPDATE_SESSION = update(sessions).where(sessions.c.id == bindparam("session"))
+SPOKEN = ("user", "assistant")
+_MESSAGE = "message"
+_APPEND = insert(entries).returning(entries.c.seq, sort_by_parameter_order=True)
+_HAS_ANY = select(entries.c.seq).where(entries.c.run_id == bindparam("run")).limit(1)
+
+
+class StoredEntry(Entry):
+    id: int
+    run_id: str | None
+    session_id: str | None
 
 
 class Logs:
-    def __init__(self, connection: Connection, touched: set[str]) -> None:
+    def __init__(self, connection: Connection, search: Search, touched: set[str]) -> None:
         self._db = connection
+        self._search = search
         self._touched = touched
 
-    def append(self, run_id: str, added: Sequence[Entry]) -> None:
-        if added:
-            self._touched.add(run_id)
-            self._db.execute(_APPEND, [{"run_id": run_id, **dict(entry)} for entry in added])
+    def append(self, run: Run, profile: str, added: Sequence[Entry]) -> None:
+        if not added:
+            return
+        self._touched.add(run.id)
+        rows = [{"run_id": run.id, "session_id": run.session_id, **dict(it)} for it in added]
+        for entry, seq in zip(added, self._db.execute(_APPEND, rows).scalars().all(), strict=True):
+            if entry.role in SPOKEN:
+                self._search.put(_MESSAGE, seq, profile, entry.text)
 
-    def after(self, run_id: str, cursor: int, limit: int) -> list[tuple[int, Entry]]:
-        """Entries with their numbers, oldest first."""
+    def has_any(self, run_id: str) -> bool:
+        return self._db.execute(_HAS_ANY, {"run": run_id}).first() is not None
+
+    def after(self, run_id: str, cursor: int, limit: int) -> list[StoredEntry]:
+        """Oldest first."""
         query = select(entries).where(entries.c.run_id == run_id, entries.c.seq > cursor)
+        return self._all(query.order_by(entries.c.seq).limit(limit))
+
+    def before(
+        self, session_id: str, cursor: int | None, limit: int, roles: Collection[str] | None
+    ) -> list[StoredEntry]:
+        """Newest first."""
+        query = select(entries).where(entries.c.session_id == session_id)
+        query = query.where(entries.c.seq < cursor) if cursor is not None else query
+        query = query.where(entries.c.role.in_(roles)) if roles else query
+        return self._all(query.order_by(entries.c.seq.desc()).limit(limit))
+
+    def find(self, profile: str | None, words: str, limit: int, cursor: int | None) -> list[StoredEntry]:
+        found = self._search.find(_MESSAGE, profile, words, limit, cursor)
+        return self._all(select(entries).where(entries.c.seq.in_(found)).order_by(entries.c.seq.desc()))
+
+    def forget_run(self, run_id: str) -> None:
+        self._forget(entries.c.run_id == run_id)
+
+    def forget_session(self, session_id: str) -> None:
+        self._forget(entries.c.session_id == session_id)
+
+    def forget_task(self, task_id: str) -> None:
+        """What its runs said in someone else's session stays part of that session."""
+        its_runs = entries.c.run_id.in_(select(runs.c.id).where(runs.c.task_id == task_id))
+        its_sessions = select(sessions.c.id).where(sessions.c.task_id == task_id)
+        self._forget(or_(its_runs & entries.c.session_id.is_(None), entries.c.session_id.in_(its_sessions)))
+
+    def _forget(self, which: Any) -> None:
+        spoken = select(entries.c.seq).where(which, entries.c.role.in_(SPOKEN))
+        self._search.drop(_MESSAGE, self._db.execute(spoken).scalars().all())
+        self._db.execute(delete(entries).where(which))
+
+    def _all(self, query: Any) -> list[StoredEntry]:
         return [
-            (row.seq, Entry(at=row.at, role=row.role, text=row.text))
-            for row in self._db.execute(query.order_by(entries.c.seq).limit(limit))
+            StoredEntry(
+                id=row.seq, run_id=row.run_id, session_id=row.session_id, at=row.at, role=row.role, text=row.text
+            )
+            for row in self._db.execute(query)
         ]
-
-    def forget(self, run_id: str, session_id: str | None) -> None:
-        self._db.execute(delete(entries).where(entries.c.run_id == run_id))
-        self._db.execute(delete(sessions).where(sessions.c.id == session_id))
-
-    def open_session(self, session: Session, task_id: str) -> None:
-        row = {"id": session.session_id, "title": session.title, "created_at": session.created_at}
-        self._db.execute(_OPEN, {"task_id": task_id, **row})
-
-    def archive_session(self, session_id: str, now: datetime) -> None:
-        self._db.execute(_UPDATE_SESSION, {"session": session_id, "archived_at": now})
-
-    def session(self, session_id: str) -> Session:
-        row = self._db.execute(select(sessions).where(sessions.c.id == session_id)).one()
-        return Session(
-            session_id=row.id,
-            title=row.title,
-            created_at=row.created_at,
-            archived_at=row.archived_at,
-        )

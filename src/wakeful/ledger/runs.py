@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, exists, func, insert, null, or_, select, update
+from sqlalchemy import ColumnElement, delete, Connection, bindparam, exists, func, insert, null, or_, select, update
 
 from wakeful.domain.run import LIVE, Cause, Result, Run, RunStatus, Usage
 from wakeful.domain.types import Problem
@@ -23,16 +23,23 @@ _SLOT_UP_TO = _SLOT_UP_TO.limit(1)
 _QUEUED = runs.c.status == RunStatus.QUEUED
 _NEXT_RETRY = select(func.min(runs.c.ready_at)).where(_QUEUED, runs.c.ready_at > bindparam("now"))
 _other = runs.alias("other")
-_sibling = _other.c.task_id == runs.c.task_id
-_STARTABLE = (
-    _BRIEF.where(
-        _QUEUED,
-        or_(runs.c.ready_at.is_(None), runs.c.ready_at <= bindparam("now")),
-        ~exists().where(_sibling, _other.c.status == RunStatus.RUNNING),
-        ~exists().where(_sibling, _other.c.status == RunStatus.QUEUED, _other.c.seq < runs.c.seq),
-    )
-    .order_by(runs.c.seq)
-    .limit(bindparam("limit"))
+
+
+def _first_in_line(shared: str) -> ColumnElement[bool]:
+    """No other run with the same task, session or lock is running, or has waited longer."""
+    same = _other.c[shared] == runs.c[shared]
+    running = exists().where(same, _other.c.status == RunStatus.RUNNING)
+    ahead = exists().where(same, _other.c.status == RunStatus.QUEUED, _other.c.seq < runs.c.seq)
+    return or_(runs.c[shared].is_(None), ~running & ~ahead)
+
+
+_READY = or_(runs.c.ready_at.is_(None), runs.c.ready_at <= bindparam("now"))
+_STARTABLE = _BRIEF.where(_QUEUED, _READY, *map(_first_in_line, ("task_id", "session_id", "lock")))
+_STARTABLE = _STARTABLE.order_by(runs.c.seq).limit(bindparam("limit"))
+_LIVE_IN = _BRIEF.where(runs.c.session_id == bindparam("session"), runs.c.status.in_(LIVE))
+_LAST_OUTPUT = select(runs.c.output).order_by(runs.c.seq.desc()).limit(1)
+_LAST_OUTPUT = _LAST_OUTPUT.where(
+    runs.c.task_id == bindparam("task"), runs.c.status == RunStatus.COMPLETED, runs.c.delivers
 )
 _INSERT = insert(runs)
 _MOVE = update(runs).where(runs.c.id == bindparam("run"), runs.c.status == bindparam("was"))
@@ -61,14 +68,30 @@ class Runs:
         return self._one(_GET, id=run_id)
 
     def live(self, task_id: str) -> list[Run]:
-        rows = self._db.execute(_LIVE, {"task_id": task_id})
-        return [_load(row) for row in sorted(rows, key=lambda row: row.seq)]
+        return self._in_order(_LIVE, task_id=task_id)
+
+    def live_in(self, session_id: str) -> list[Run]:
+        return self._in_order(_LIVE_IN, session=session_id)
+
+    def withdraw(self, run_id: str) -> None:
+        """Take back a turn that nobody asked for by name, and that has not started."""
+        self._touched.add(run_id)
+        self._db.execute(delete(runs).where(runs.c.id == run_id, _QUEUED))
+
+    def last_output(self, task_id: str) -> str | None:
+        """Trials do not count: nobody has read what they said."""
+        return self._db.execute(_LAST_OUTPUT, {"task": task_id}).scalar()
+
+    def executed_before(self, run: Run) -> Run | None:
+        seq = select(_other.c.seq).where(_other.c.id == run.id).scalar_subquery()
+        earlier = _OF_TASK.where(runs.c.seq < seq, runs.c.started_at.is_not(None))
+        return self._one(earlier.order_by(runs.c.seq.desc()).limit(1), task_id=run.task_id)
 
     def running(self) -> list[Run]:
         return self._all(_BRIEF.where(runs.c.status == RunStatus.RUNNING))
 
     def startable(self, now: datetime, limit: int) -> list[Run]:
-        """The runs that have waited longest, at most one for each task that is not running."""
+        """The runs that have waited longest, at most one for each task, session and lock."""
         return self._all(_STARTABLE, now=now, limit=limit)
 
     def next_retry(self, now: datetime) -> datetime | None:
@@ -89,7 +112,7 @@ class Runs:
         query = _OF_TASK.where(runs.c.slot > moment).order_by(runs.c.slot).limit(1)
         return self._one(query, task_id=task_id)
 
-    def latest(self, task_ids: Collection[str]) -> dict[str, Run]:
+    def latest(self, task_ids: Collection[str]) -> dict[str | None, Run]:
         newest = select(func.max(_other.c.seq)).where(_other.c.task_id == tasks.c.id)
         seqs = select(newest.scalar_subquery()).where(tasks.c.id.in_(task_ids))
         return {run.task_id: run for run in self._all(_BRIEF.where(runs.c.seq.in_(seqs)))}
@@ -113,19 +136,23 @@ class Runs:
 
     def page(self, task_id: str | None, limit: int, cursor: int | None, full: bool) -> Page[Run]:
         query = _WHOLE if full else _BRIEF
-        if task_id is not None:
-            query = query.where(runs.c.task_id == task_id)
+        query = query.where(runs.c.task_id == task_id if task_id else runs.c.task_id.is_not(None))
         found = newest_first(self._db, query, limit, cursor)
         return Page([_load(row) for row in found.items], found.next_cursor)
 
     def _all(self, query: Any, **values: object) -> list[Run]:
         return [_load(row) for row in self._db.execute(query, values)]
 
+    def _in_order(self, query: Any, **values: object) -> list[Run]:
+        """Sorted here: ORDER BY would tempt SQLite into the index that holds every run."""
+        return [_load(row) for row in sorted(self._db.execute(query, values), key=lambda row: row.seq)]
+
     def _one(self, query: Any, **values: object) -> Run | None:
         return next(iter(self._all(query, **values)), None)
 
 
 _PLAIN = (
+    *("message", "about", "goal_id", "lock", "worktree"),
     *("task_id", "runtime", "scheduled_at", "count", "through", "covers_from", "retry_of"),
     *("ready_at", "offline_since", "started_at", "finished_at"),
     *(

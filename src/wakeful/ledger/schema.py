@@ -56,6 +56,11 @@ tasks = Table(
     Column("after_task", Text, index=True),
     Column("on_file", AnyText, index=True),
     Column("webhook_secret", Text),
+    Column("agent_id", Text, nullable=False),
+    Column("session_id", Text),
+    Column("made_by", Text),
+    Column("profile", Text, nullable=False),
+    Column("workspace", AnyText, nullable=False),
     Column("last_said", Text),
     Column("approved", JSON),
     Column("lasting_faults", BigInteger, nullable=False),
@@ -94,7 +99,11 @@ runs = Table(
     metadata,
     Column("seq", Sequence, primary_key=True),
     Column("id", AnyText, nullable=False, unique=True),
-    _owner("task_id", "tasks.id"),
+    Column("task_id", Text, ForeignKey("tasks.id", ondelete="CASCADE")),
+    Column("about", Text),
+    Column("goal_id", Text),
+    Column("lock", AnyText),
+    Column("worktree", AnyText),
     Column("slot", Moment),  # Null for an event or a run by hand, which the key leaves alone.
     Column("by_hand", Boolean, nullable=False),
     Column("delivers", Boolean, nullable=False),
@@ -122,10 +131,13 @@ runs = Table(
     Column("error_code", Text),
     Column("error_message", AnyText),
     Column("result_summary", AnyText),
+    Column("message", AnyText),
     Column("output", AnyText),
     UniqueConstraint("task_id", "slot"),
     Index(None, "task_id", "seq"),
     Index(None, "task_id", "status", "seq"),
+    Index(None, "session_id", "status", "seq"),
+    Index(None, "lock", "status", "seq"),
     Index(None, "status", "seq"),
 )
 
@@ -198,27 +210,72 @@ streaks = Table(
     Column("task_id", Text, ForeignKey("tasks.id", ondelete="CASCADE"), index=True),
 )
 
+agents = Table(
+    "agents",
+    metadata,
+    Column("seq", Sequence, primary_key=True),
+    Column("id", AnyText, nullable=False, unique=True),
+    Column("archived", Boolean, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
 sessions = Table(
     "sessions",
     metadata,
-    Column("id", Text, primary_key=True),
-    _owner("task_id", "tasks.id"),
-    Column("title", AnyText, nullable=False),
+    Column("seq", Sequence, primary_key=True),
+    Column("id", AnyText, nullable=False, unique=True),
+    Column("agent_id", Text, nullable=False),
+    Column("task_id", Text, ForeignKey("tasks.id", ondelete="CASCADE"), index=True),
+    Column("opened_by", Text),
+    Column("profile", Text, nullable=False, index=True),
     Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
     Column("archived_at", Moment),
-    Index(None, "task_id"),
+    Column("title", AnyText, nullable=False),
+    Column("spec", Text, nullable=False),
+    Column("history", AnyText),
+    Index(None, "agent_id", "seq"),
 )
 
 entries = Table(
     "entries",
     metadata,
     Column("seq", Sequence, primary_key=True),
-    _owner("run_id", "runs.id"),
+    Column("run_id", Text, ForeignKey("runs.id", ondelete="SET NULL")),
+    Column("session_id", Text),
     Column("at", Moment, nullable=False),
     Column("role", Text, nullable=False),
     Column("text", AnyText, nullable=False),
     Index(None, "run_id", "seq"),
+    Index(None, "session_id", "seq"),
     sqlite_autoincrement=True,  # A number used twice would hide an entry from `logs --follow`.
+)
+
+goals = Table(
+    "goals",
+    metadata,
+    Column("seq", Sequence, primary_key=True),
+    Column("id", AnyText, nullable=False, unique=True),
+    _owner("session_id", "sessions.id"),
+    Column("open_in", Text, unique=True),  # Its session while it is open: one to a session.
+    Column("status", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    Index(None, "session_id"),
+)
+
+comments = Table(
+    "comments",
+    metadata,
+    Column("seq", Sequence, primary_key=True),
+    Column("id", AnyText, nullable=False, unique=True),
+    _owner("task_id", "tasks.id"),
+    Column("author", Text, nullable=False),
+    Column("reply_to", Text),
+    Column("session_id", Text),
+    Column("run_id", Text),
+    Column("created_at", Moment, nullable=False),
+    Column("body", AnyText, nullable=False),
+    Index(None, "task_id", "seq"),
 )
 
 pauses = Table(

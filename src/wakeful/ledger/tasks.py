@@ -1,10 +1,11 @@
 """Tasks, and the history of their status and schedule."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, or_, select, update
 
 from wakeful.domain.schedule import Schedule
 from wakeful.domain.spec import TaskSpec
@@ -42,6 +43,39 @@ class Change:
     schedule: str
 
 
+@dataclass(frozen=True)
+class Filter:
+    status: TaskStatus | None = None
+    tag: str | None = None
+    text: str | None = None
+    profile: str | None = None
+    within: str | None = None
+    """A folder, with all below it."""
+    archived: bool = False
+
+    def conditions(self) -> Iterator[ColumnElement[bool]]:
+        if self.status is not None:
+            yield tasks.c.status == self.status
+        elif not self.archived:
+            yield tasks.c.status != TaskStatus.ARCHIVED
+        if self.tag is not None:
+            yield tasks.c.id.in_(select(task_tags.c.task_id).where(task_tags.c.tag == self.tag))
+        if self.text is not None:
+            holds = tasks.c.search.contains(self.text.casefold(), autoescape=True)
+            yield or_(holds, tasks.c.id == self.text)
+        if self.profile is not None:
+            yield tasks.c.profile == self.profile
+        if self.within is not None:
+            yield self.is_within()
+
+    def is_within(self) -> ColumnElement[bool]:
+        below = f"{self.within}/"  # Not LIKE, which ignores letter case on SQLite alone.
+        return or_(tasks.c.workspace == self.within, func.substr(tasks.c.workspace, 1, len(below)) == below)
+
+
+ANY = Filter()
+
+
 class Tasks:
     def __init__(self, connection: Connection) -> None:
         self._db = connection
@@ -68,7 +102,7 @@ class Tasks:
     def named(self, name: str) -> list[Task]:
         return [_load(r) for r in self._db.execute(_SELECT.where(tasks.c.name == name).limit(5))]
 
-    def names(self, task_ids: list[str]) -> dict[str, str]:
+    def names(self, task_ids: list[str | None]) -> dict[str | None, str]:
         query = select(tasks.c.id, tasks.c.name).where(tasks.c.id.in_(task_ids))
         return {row.id: row.name for row in self._db.execute(query)}
 
@@ -102,29 +136,15 @@ class Tasks:
         query = select(tasks.c.status, func.count()).group_by(tasks.c.status)
         return dict(iter(self._db.execute(query)))
 
-    def page(
-        self,
-        limit: int,
-        cursor: int | None = None,
-        *,
-        status: TaskStatus | None = None,
-        tag: str | None = None,
-        text: str | None = None,
-        archived: bool = False,
-    ) -> Page[Task]:
-        query = _SELECT
-        if status is not None:
-            query = query.where(tasks.c.status == status)
-        elif not archived:
-            query = query.where(tasks.c.status != TaskStatus.ARCHIVED)
-        if tag is not None:
-            tagged = select(task_tags.c.task_id).where(task_tags.c.tag == tag)
-            query = query.where(tasks.c.id.in_(tagged))
-        if text is not None:
-            holds = tasks.c.search.contains(text.casefold(), autoescape=True)
-            query = query.where(or_(holds, tasks.c.id == text))
-        found = newest_first(self._db, query, limit, cursor)
+    def page(self, limit: int, cursor: int | None = None, which: Filter = ANY) -> Page[Task]:
+        found = newest_first(self._db, _SELECT.where(*which.conditions()), limit, cursor)
         return Page([_load(row) for row in found.items], found.next_cursor)
+
+    def count_elsewhere(self, which: Filter) -> int:
+        """Those that only the filter's folder keeps out."""
+        rest = replace(which, within=None).conditions()
+        query = select(func.count()).select_from(tasks).where(*rest, ~which.is_within())
+        return self._db.execute(query).scalar_one()
 
     def note_change(self, task: Task, now: datetime) -> None:
         stands = {"status": task.status, "reason": task.reason}
@@ -148,6 +168,7 @@ class Tasks:
 
 
 _STATE = (
+    *("agent_id", "session_id", "made_by"),
     *("reason", "created_at", "updated_at", "anchor", "next_slot", "last_slot", "executions"),
     *("check_slot", "recheck_at", "webhook_secret", "last_said", "approved"),
     *("lasting_faults", "passing_faults", "backoff_since", "backoff_until"),
@@ -167,6 +188,8 @@ def _definition(spec: TaskSpec) -> dict[str, Any]:
         "lane": "model" if spec.prompt is not None and spec.source is None else "other",
         "after_task": spec.after_task,
         "channels": f" {' '.join(spec.channels)} ",
+        "profile": spec.profile,
+        "workspace": spec.workspace,
         "on_file": spec.on_file,
         "spec": spec.model_dump_json(),
         # Folded here, since the databases disagree on letter case beyond ASCII.

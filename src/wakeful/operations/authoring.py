@@ -2,6 +2,7 @@
 
 import os
 from datetime import datetime
+from typing import Any
 
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import Short, TaskChoices
@@ -15,6 +16,9 @@ from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.operations import origin
+from wakeful.domain.ids import agent_id_of
+from wakeful.operations.authority import is_attended
+from wakeful.operations.specs import build_spec, vet
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.receipt import TaskReply, task_reply, webhook_of
 from wakeful.operations.views import NamedTask
@@ -26,6 +30,7 @@ _BAD_CHOICES = (
     *("interval_too_short", "jitter_too_long", "active_hours_invalid", "schedule_never_fires"),
     *("model_invalid", "tool_unknown", "env_invalid", "path_invalid"),
     *("activation_conflict", "trigger_invalid", "watch_invalid", "task_cycle", "channel_not_found"),
+    *("profile_not_found", "session_not_found", "permission_mode_unsupported"),
 )
 
 
@@ -47,35 +52,32 @@ class UpdateTask(TaskChoices, NamedTask):
 @operation(
     "task add",
     'wakeful task add brief --cron "0 8 * * mon-fri" --prompt "Tell me what changed here"',
-    fails=_BAD_CHOICES,
-)
+    fails=_BAD_CHOICES, for_runs=True)
 async def add(call: Call, given: AddTask) -> TaskReply:
     """Create a task and enable it.
 
     Give one action (a prompt, a script or a message) and at most one schedule. With no schedule
     and no event, the task runs only by `task run-now`.
     """
-    return await _create(call, given, "add", enable=True)
+    return await create_task(call, given, "add", enable=True)
 
 
 @operation(
     "task create-direct",
     'wakeful task create-direct --name backup --every 1d --script "./backup.sh"',
-    fails=_BAD_CHOICES,
-)
+    fails=_BAD_CHOICES, for_runs=True)
 async def create_direct(call: Call, given: CreateTask) -> TaskReply:
     """Create a task without enabling it.
 
     Its status is `todo` until `task run`.
     """
-    return await _create(call, given, "create-direct", enable=False)
+    return await create_task(call, given, "create-direct", enable=False)
 
 
 @operation(
     "task update",
     'wakeful task update brief --cron "30 7 * * mon-fri" --clear model',
-    fails=("task_not_found", "field_unknown", "activation_pending", *_BAD_CHOICES),
-)
+    fails=("task_not_found", "field_unknown", "activation_pending", *_BAD_CHOICES), on_task="manages")
 async def update(call: Call, given: UpdateTask) -> TaskReply:
     """Change a task, with effect from its next run.
 
@@ -86,32 +88,43 @@ async def update(call: Call, given: UpdateTask) -> TaskReply:
         raise WakefulError("input_invalid", "Nothing to change. Give a flag, or --clear FIELD.")
 
     engine = call.engine
-    old = await engine.ledger.read(lambda books: find_task(books, given.id))
-    await _vet(call, old.spec, _spec(call, old.id, old.spec, given, engine.clock.now()))
+
+    def draft(books: Books) -> tuple[Task, TaskSpec]:
+        task = find_task(books, given.id)
+        return task, build_spec(call, books, task, given, engine.clock.now())
+
+    old, spec = await engine.ledger.read(draft)
+    await vet(call, old.spec, spec)
 
     def revise(books: Books, task: Task, now: datetime) -> None:
-        spec = _spec(call, task.id, task.spec, given, now)
-        _link(books, task.id, spec, given)
-        if spec != task.spec:
+        if (spec := build_spec(call, books, task, given, now)) != task.spec:
+            task.agent_id = agent_id_of(spec.workspace)
             lifecycle.revise(task, spec, now)
 
     done = await engine.edit(old.id, revise)
     return await _reply(call, "update", done.task, given, changed=done.changed)
 
 
-async def _create(call: Call, given: AddTask | CreateTask, name: str, *, enable: bool) -> TaskReply:
-    now = call.engine.clock.now()
-    task = lifecycle.create(
-        TaskSpec(name=given.name, tz=origin.default_zone(given.origin, given.tz)), now
-    )
-    blank, task.spec = task.spec, _spec(call, task.id, task.spec, given, now)
-    await _vet(call, blank, task.spec)
-    if given.after_task is not None:
-        await call.engine.ledger.read(lambda books: _link(books, task.id, task.spec, given))
+async def create_task(
+    call: Call, given: AddTask | CreateTask, operation: str, *, enable: bool, **fixed: Any
+) -> TaskReply:
+    """`fixed` are fields of the spec that no flag sets."""
+    engine, now = call.engine, call.engine.clock.now()
+    zone = call.run.started.spec.tz if call.run else origin.default_zone(given.origin, given.tz)
+    blank = TaskSpec(name=given.name, tz=zone, **fixed)
+    task = lifecycle.create(blank, now)
+    task.spec = await engine.ledger.read(lambda books: build_spec(call, books, task, given, now))
+    await vet(call, blank, task.spec)
+    task.agent_id = agent_id_of(task.spec.workspace)
+    task.made_by = call.run.started.owner_id if call.run else None
+    withheld = enable and call.run is not None and not is_attended(call.run)
     _make_managed_workspace(call, task)  # Before a first slot can come.
-    return await _reply(
-        call, name, await call.engine.create(task, enable=enable), given, changed=True
-    )
+    task = await engine.create(task, enable=enable and not withheld)
+    reply = await _reply(call, operation, task, given, changed=True)
+    if withheld:
+        why = "A run that nobody is watching made it, so it waits for its owner's `wakeful task run`."
+        reply.receipt.warnings.append(why)
+    return reply
 
 
 async def _reply(
@@ -119,39 +132,8 @@ async def _reply(
 ) -> TaskReply:
     _make_managed_workspace(call, task)
     reply = await task_reply(call.engine, name, task, changed=changed)
-    reply.webhook = webhook_of(call.engine, task) if given.on_webhook else None
+    reply.webhook = webhook_of(call.engine, task) if given.on_webhook and not call.run else None
     return reply
-
-
-async def _vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
-    """Refuse now what could only ever fail later."""
-    checker = call.engine.parts.checker
-    for name in sorted({*spec.channels} - {*old.channels}):
-        call.engine.parts.routes.channels.find(name)
-    if spec.source is not None and spec.source != old.source:
-        await checker.validate(spec.source)
-    if spec.on_file is not None and spec.on_file != old.on_file:
-        await checker.validate(Watch(kind="file", target=spec.on_file))
-
-
-def _link(books: Books, task_id: str, spec: TaskSpec, given: TaskChoices) -> None:
-    """Name the earlier task by its id, which outlasts a renaming."""
-    if given.after_task is not None:
-        earlier = find_task(books, given.after_task)
-        refuse_cycle(books, task_id, earlier)
-        spec.after_task = earlier.id
-
-
-def _spec(call: Call, task_id: str, base: TaskSpec, given: TaskChoices, now: datetime) -> TaskSpec:
-    spec = compose(base, given, now, getattr(given, "clear", None) or ())
-    check_action(spec)
-    if (spec.every, spec.runtime, spec.source) != (base.every, base.runtime, base.source):
-        check_interval(spec, call.engine.parts.settings.get().min_interval)
-    spec.workspace = spec.workspace or origin.default_workspace(call, given.origin, task_id)
-    # A command is written for its author's PATH.
-    if not spec.path or given.script or given.trigger or given.watch_command:
-        spec.path = origin.default_path(call, given.origin)
-    return spec
 
 
 def _make_managed_workspace(call: Call, task: Task) -> None:

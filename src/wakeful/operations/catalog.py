@@ -1,6 +1,7 @@
 """All operations, in the order in which help lists them."""
 
 from wakeful.operations import (
+    agents, comments, goals, sessions,
     authoring,
     channels,
     deliveries,
@@ -21,6 +22,7 @@ _ORDER = [
         inspection,
         runs,
         triggers,
+        comments, agents, sessions, goals,
         channels,
         deliveries,
         host,

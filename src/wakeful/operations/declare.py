@@ -3,14 +3,15 @@
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
 from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Engine
-from wakeful.engine.runner import LiveRun
+from wakeful.engine.live import LiveRun
+from wakeful.operations.authority import require_manageable, task_in_reach
 from wakeful.errors import WakefulError, did_you_mean
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Model]])
@@ -28,19 +29,24 @@ class Call:
         chosen = named and named.strip().lower()
         if self.run is None:
             return chosen or DEFAULT_PROFILE
-        if chosen not in (None, own := self.run.started.task.spec.profile):
+        if chosen not in (None, own := self.run.started.spec.profile):
             raise WakefulError("forbidden", f"This run belongs to the profile {own}, and no other.")
         return own
 
     @property
+    def own_profile(self) -> str | None:
+        """The only profile that the caller can see, if it is so limited."""
+        return self.run.started.spec.profile if self.run else None
+
+    @property
     def task_id(self) -> str | None:
         """The task whose run is calling."""
-        return self.run.started.run.task_id if self.run else None
+        return self.run.started.task_id if self.run else None
 
     @property
     def workspace(self) -> str | None:
         """The workspace of the run that is calling."""
-        return self.run.started.task.spec.workspace if self.run else None
+        return self.run.started.spec.workspace if self.run else None
 
 
 @dataclass(frozen=True)
@@ -56,10 +62,16 @@ class Operation:
     reads: bool = False
     for_runs: bool = False
     """Whether a run's own token may call it."""
+    on_task: Literal["reads", "manages"] | None = None
+    """What it does to the task in its `id`, which decides whether a run may."""
     slow: bool = False
     """Whether it may take minutes, so that a client should not give up on it."""
     confirm: str | None = None
     """What the CLI asks first."""
+
+    @property
+    def summary(self) -> str:
+        return self.help.partition("\n")[0]
 
     @property
     def method(self) -> str:
@@ -75,7 +87,23 @@ class Operation:
                 "forbidden",
                 f"A run may not use `{self.name}`. Say in its result what the owner should do.",
             )
-        return await self.handler(call, self._validate(given))
+        fields: Any = self._validate(given)
+        if (run := call.run) is not None and self.on_task and (fields.id or self.name == "task runs"):
+            task = await call.engine.ledger.read(lambda books: task_in_reach(books, run, fields.id))
+            fields.id = task.id
+            if self.on_task == "manages":
+                require_manageable(run, task, self.name)
+        return await self.handler(call, fields)
+
+    def fields(self) -> dict[str, dict[str, Any]]:
+        """The JSON schema of each field that a caller fills in, flattened, with `required`."""
+        schema, flat = self.input.model_json_schema(), {}
+        for key, field in schema.get("properties", {}).items():
+            shape = field.get("anyOf", [field])[0]
+            if "$ref" in shape:
+                shape = schema["$defs"][shape["$ref"].rpartition("/")[2]]
+            flat[key] = shape | field | {"required": key in schema.get("required", ())}
+        return {key: field for key, field in flat.items() if key != "origin"}
 
     def _validate(self, given: bytes | dict[str, str]) -> Model:
         try:
@@ -101,6 +129,7 @@ def operation(name: str, example: str, **details: Any) -> Callable[[Handler], Ha
     def declare(handler: Handler) -> Handler:
         _call, given, output = handler.__annotations__.values()
         help = inspect.getdoc(handler) or ""
+        details.setdefault("for_runs", "on_task" in details)
         DECLARED.append(Operation(name, help, example, given, output, handler, **details))
         return handler
 

@@ -14,6 +14,7 @@ from wakeful.domain.types import Instant, Model, Problem, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
+from wakeful.ledger.tasks import Filter
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.origin import default_zone
 
@@ -142,7 +143,7 @@ async def pause(call: Call, given: PauseTasks) -> Pauses:
         earlier = [pause for pause in books.pauses.since(now) if pause.tag == tag]
         books.pauses.end(tag, now)
         books.pauses.add(Pause(tag, now, until))
-        unused = tag is not None and not books.tasks.page(1, tag=tag).items
+        unused = tag is not None and not books.tasks.page(1, None, Filter(tag=tag)).items
         return Pauses(
             changed=[pause.until for pause in earlier] != [until],
             pauses=_views(books.pauses.since(now)),

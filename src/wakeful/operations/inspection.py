@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from wakeful.domain import lifecycle
-from wakeful.domain.choices import ScheduleChoices, Short
+from wakeful.domain.choices import ScheduleChoices, Short, Whereabouts
 from wakeful.domain.compose import clean_tag, compose
 from wakeful.domain.run_view import RunView
 from wakeful.domain.slots import upcoming
@@ -16,7 +16,8 @@ from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
-from wakeful.operations.origin import default_zone
+from wakeful.operations.origin import current_workspace, default_zone
+from wakeful.ledger.tasks import Filter
 from wakeful.operations.receipt import TaskReply, task_reply
 from wakeful.operations.runs import view_of
 from wakeful.operations.views import (
@@ -32,11 +33,14 @@ class ListTasks(Paged):
     status: TaskStatus | None = option("Only tasks with this status.")
     tag: Short | None = option("Only tasks with this tag.", "TAG")
     query: Short | None = option("Only tasks with this in the name, prompt or script.", "TEXT")
-    all: bool = option("Include archived tasks.", default=False, style="switch")
+    all: bool = option("Every workspace's, archived ones too.", default=False, style="switch")
+    origin: Whereabouts = None
 
 
 class TaskList(Model):
     items: list[TaskView]
+    workspace: str | None
+    elsewhere: int
     next_cursor: str | None
 
 
@@ -65,30 +69,32 @@ class Explained(Model):
     run: RunView | None
 
 
-@operation("task list", "wakeful task list --status running --tag work", reads=True)
+@operation("task list", "wakeful task list --status running --tag work", reads=True, for_runs=True)
 async def list_tasks(call: Call, given: ListTasks) -> TaskList:
-    """List tasks, newest first."""
+    """List the tasks of the current workspace, newest first, and say how many are elsewhere.
+
+    From the home folder, or from another machine, it lists those of all workspaces.
+    """
     tag = clean_tag(given.tag) if given.tag else None
 
     def read(books: Books) -> TaskList:
-        page = books.tasks.page(
-            given.limit,
-            given.cursor,
-            status=given.status,
-            tag=tag,
-            text=given.query,
-            archived=given.all,
-        )
+        here = None if given.all else current_workspace(call, books, given.origin)[0]
+        which = Filter(given.status, tag, given.query, call.own_profile, here, archived=given.all)
+        page = books.tasks.page(given.limit, given.cursor, which)
         around = Surroundings.read(books, page.items, call.engine.clock.now())
         views = [task_view(call.engine, task, around) for task in page.items]
-        return TaskList(items=views, next_cursor=cursor_text(page.next_cursor))
+        return TaskList(
+            items=views,
+            next_cursor=cursor_text(page.next_cursor),
+            workspace=here,
+            elsewhere=books.tasks.count_elsewhere(which) if here else 0,
+        )
 
     return await call.engine.ledger.read(read)
 
 
 @operation(
-    "task get", "wakeful task get brief", reads=True, fails=("task_not_found", "task_ambiguous")
-)
+    "task get", "wakeful task get brief", reads=True, fails=("task_not_found", "task_ambiguous"), on_task="reads")
 async def get(call: Call, given: NamedTask) -> TaskReply:
     """Show a task, when it runs next, and anything that would block it."""
     task = await call.engine.ledger.read(lambda books: find_task(books, given.id))
@@ -98,8 +104,7 @@ async def get(call: Call, given: NamedTask) -> TaskReply:
 @operation(
     "task preview",
     'wakeful task preview --cron "0 9 * * 5#2" --tz Europe/London --count 3',
-    fails=("task_not_found", "cron_invalid", "zone_unknown", "schedule_conflict", "time_invalid"),
-)
+    fails=("task_not_found", "cron_invalid", "zone_unknown", "schedule_conflict", "time_invalid"), on_task="reads")
 async def preview(call: Call, given: Preview) -> Times:
     """Say a schedule in words, with its next times. Nothing is stored.
 
@@ -142,8 +147,7 @@ def _rehearse(task: Task, spec: TaskSpec, now: datetime, after: datetime) -> Non
     "task explain",
     'wakeful task explain brief --at "today 08:00"',
     reads=True,
-    fails=("task_not_found", "time_invalid"),
-)
+    fails=("task_not_found", "time_invalid"), on_task="reads")
 async def explain(call: Call, given: Explain) -> Explained:
     """Say why a task did or did not fire at some time.
 

@@ -22,7 +22,7 @@ class Exit(Model):
     )
 
 
-@operation("task run", "wakeful task run backup", fails=_CANNOT_ENABLE)
+@operation("task run", "wakeful task run backup", fails=_CANNOT_ENABLE, on_task="manages")
 async def run(call: Call, given: NamedTask) -> TaskReply:
     """Enable a task's schedule.
 
@@ -31,7 +31,7 @@ async def run(call: Call, given: NamedTask) -> TaskReply:
     return await _reply(call, "run", await call.engine.change(given.id, lifecycle.enable))
 
 
-@operation("task stop", "wakeful task stop backup", fails=_NOT_FOUND)
+@operation("task stop", "wakeful task stop backup", fails=_NOT_FOUND, on_task="manages")
 async def stop(call: Call, given: NamedTask) -> TaskReply:
     """Stop a task's schedule, and end its live run.
 
@@ -40,13 +40,13 @@ async def stop(call: Call, given: NamedTask) -> TaskReply:
     return await _reply(call, "stop", await call.engine.halt(given.id, lifecycle.stop))
 
 
-@operation("task start", "wakeful task start backup", fails=_CANNOT_ENABLE)
+@operation("task start", "wakeful task start backup", fails=_CANNOT_ENABLE, on_task="manages")
 async def start(call: Call, given: NamedTask) -> TaskReply:
     """Resume a stopped task, at the times it had before."""
     return await _reply(call, "start", await call.engine.change(given.id, lifecycle.enable))
 
 
-@operation("task rerun", "wakeful task rerun backup", fails=(*_NOT_FOUND, "task_ended"))
+@operation("task rerun", "wakeful task rerun backup", fails=(*_NOT_FOUND, "task_ended"), on_task="manages")
 async def rerun(call: Call, given: NamedTask) -> TaskReply:
     """Re-arm a finished, blocked or archived task.
 
@@ -65,7 +65,7 @@ async def rerun(call: Call, given: NamedTask) -> TaskReply:
     return await _reply(call, "rerun", await call.engine.edit(given.id, rearm))
 
 
-@operation("task archive", "wakeful task archive backup", fails=_NOT_FOUND)
+@operation("task archive", "wakeful task archive backup", fails=_NOT_FOUND, on_task="manages")
 async def archive(call: Call, given: NamedTask) -> TaskReply:
     """Stop a task and hide it from lists, keeping its history.
 
@@ -101,13 +101,13 @@ async def exit_task(call: Call, given: Exit) -> TaskReply:
 
     The task must have --ai-can-exit true. The run itself goes on to its end.
     """
-    if call.run is None:
+    if call.run is None or call.task_id is None:
         raise WakefulError(
             "not_in_run", "`task exit` is for a run to call. From outside, use `task stop`."
         )
     reason = call.run.recorder.mask(given.reason)
     done = await call.engine.change(
-        call.run.started.task.id, lambda task, _now: lifecycle.exit_from_run(task, reason)
+        call.task_id, lambda task, _now: lifecycle.exit_from_run(task, reason)
     )
     return await _reply(call, "exit", done)
 

@@ -2,10 +2,14 @@
 
 import os
 import socket
+from pathlib import Path
 from zoneinfo import ZoneInfoNotFoundError
 
 import tzlocal
 
+from wakeful.domain.agent import Agent
+from wakeful.domain.ids import agent_id_of
+from wakeful.ledger.ledger import Books
 from wakeful.domain.choices import Origin
 from wakeful.domain.times import canonical_zone
 from wakeful.errors import WakefulError
@@ -22,21 +26,28 @@ def default_zone(origin: Origin | None, chosen: str | None = None) -> str:
 
 def default_path(call: Call, origin: Origin | None) -> str:
     here = _on_this_machine(call, origin)
-    return (here and here.path) or os.environ.get("PATH", "")
+    own = call.run.started.spec.path if call.run else None
+    return (here and here.path) or own or os.environ.get("PATH", "")
 
 
-def default_workspace(call: Call, origin: Origin | None, task_id: str) -> str:
+def current_workspace(call: Call, books: Books, origin: Origin | None) -> tuple[str | None, Agent | None]:
+    """The nearest agent's folder at or above the caller's, or else the caller's own."""
     here = _on_this_machine(call, origin)
-    if here and here.folder and os.path.isabs(here.folder) and os.path.isdir(here.folder):
-        # An agent let loose in one of these would have everything that the person owns.
-        too_wide = {"/", os.path.realpath(os.path.expanduser("~")), here.home}
-        if os.path.realpath(here.folder) not in too_wide:
-            return here.folder
-    return managed_workspace(call, task_id)
+    folder = call.workspace or (here and here.folder)
+    if not (folder and os.path.isabs(folder) and os.path.isdir(folder)):
+        return None, None
+    # An agent let loose in one of these would have everything that the person owns.
+    too_wide = {"/", os.path.realpath(os.path.expanduser("~")), here and here.home}
+    real = Path(folder).resolve()
+    nearest_first = [agent_id_of(str(it)) for it in (real, *real.parents) if it == real or str(it) not in too_wide]
+    agents = [agent for agent in books.agents.all(nearest_first) if agent.archived_at is None]
+    if agent := min(agents, key=lambda it: nearest_first.index(it.agent_id), default=None):
+        return agent.workspace, agent
+    return None if str(real) in too_wide and not call.run else str(real), None
 
 
 def managed_workspace(call: Call, task_id: str) -> str:
-    return call.engine.parts.home.path("workspaces", task_id)
+    return os.path.realpath(call.engine.parts.home.path("workspaces", task_id))
 
 
 def _on_this_machine(call: Call, origin: Origin | None) -> Origin | None:

@@ -4,6 +4,10 @@ import asyncio
 from collections.abc import Iterator
 from typing import Literal
 
+from pydantic import Field
+
+from wakeful.domain.agent import with_defaults
+from wakeful.engine.start import missing_session
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus, pause_at
@@ -32,7 +36,8 @@ _STANDING = {
 
 
 class ResultAccess(Model):
-    mode: Literal["execution-session"] = "execution-session"
+    mode: Literal["execution-session", "bound-session"]
+    session_id: str | None = Field(exclude_if=lambda it: it is None)
     inspect_runs_command: str
 
 
@@ -98,7 +103,11 @@ async def task_reply(engine: Engine, operation: str, task: Task, *, changed: boo
         next_execution_at=view.next_execution_at,
         next_executions=upcoming(task, around.pauses, 3),
         execution_state=view.execution_state,
-        result_access=ResultAccess(inspect_runs_command=f"wakeful task runs {task.id} --full"),
+        result_access=ResultAccess(
+            mode="bound-session" if task.session_id else "execution-session",
+            session_id=task.session_id,
+            inspect_runs_command=f"wakeful task runs {task.id} --full",
+        ),
         delivery=_destination(engine, task.spec),
         warnings=[*await _warnings(engine, task, around), *waking],
     )
@@ -161,8 +170,12 @@ async def _warnings(engine: Engine, task: Task, around: Surroundings) -> list[st
     if task.status is TaskStatus.ARCHIVED:
         return []
     parts = engine.parts
-    checked = await asyncio.to_thread(preflight, task, parts)
-    warnings = [f"Its runs will be blocked: {problem.message}" for problem in checked.problems]
+    agent, session = await engine.ledger.read(
+        lambda books: (books.agents.get(task.agent_id), books.sessions.get(task.session_id or ""))
+    )
+    checked = await asyncio.to_thread(preflight, with_defaults(task.spec, agent), task, parts)
+    problems = checked.problems + missing_session(task, session)
+    warnings = [f"Its runs will be blocked: {problem.message}" for problem in problems]
     spec = task.spec
     speaks = spec.message or spec.hold != "never" or spec.deliver_when != "always"
     if speaks and not parts.routes.for_results(spec):

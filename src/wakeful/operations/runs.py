@@ -2,8 +2,9 @@
 
 from pydantic import SerializeAsAny
 
+from wakeful.domain.delivery import differences
 from wakeful.domain.evidence import Evidence
-from wakeful.domain.run import LIVE, Entry, Run, Session
+from wakeful.domain.run import LIVE, Entry, Run
 from wakeful.domain.run_view import FullRunView, RunView, run_view
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import CANCELLED
@@ -43,6 +44,8 @@ class Retry(Waiting, NamedRun):
 class RunReply(Model):
     run: FullRunView
     evidence: list[Evidence]
+    changes: list[str]
+    """What it was made with that the task's run before was not."""
 
 
 class ListRuns(Paged):
@@ -64,25 +67,25 @@ class ReadLog(Paged, NamedRun):
 
 class Log(Model):
     run: RunView
-    session: Session | None
     items: list[Entry]
     next_cursor: str | None
 
 
 @operation(
-    "task run-now", "wakeful task run-now brief --wait", fails=("task_not_found", *_CANNOT_QUEUE)
-)
+    "task run-now", "wakeful task run-now brief --wait", fails=("task_not_found", *_CANNOT_QUEUE), on_task="manages")
 async def run_now(call: Call, given: RunNow) -> RunReply:
     """Execute a task once, now.
 
     Its status and schedule stay as they are, even if it is stopped or paused. Its detector or watch
     is not asked, and its checkpoint does not move.
     """
+    if call.run is not None and given.wait:
+        raise WakefulError("forbidden", "A run may not wait for another, which may be waiting for it.")
     run = await call.engine.run_now(given.id, delivers=not given.no_deliver)
     return await _reply(call, run.id, wait=given.wait)
 
 
-@operation("task runs", "wakeful task runs brief --full", reads=True, fails=("task_not_found",))
+@operation("task runs", "wakeful task runs brief --full", reads=True, fails=("task_not_found",), on_task="reads")
 async def list_runs(call: Call, given: ListRuns) -> RunList:
     """List runs, newest first, with the slots that were skipped or missed."""
 
@@ -92,7 +95,7 @@ async def list_runs(call: Call, given: ListRuns) -> RunList:
         names = books.tasks.names([run.task_id for run in page.items])
         sent = books.deliveries.of_runs([run.id for run in page.items])
         views = [
-            run_view(run, names[run.task_id], sent[run.id], full=given.full) for run in page.items
+            run_view(run, names.get(run.task_id), sent[run.id], full=given.full) for run in page.items
         ]
         return RunList(items=views, next_cursor=cursor_text(page.next_cursor))
 
@@ -123,9 +126,8 @@ async def logs(call: Call, given: ReadLog) -> Log:
         page = numbered[: given.limit]
         return Log(
             run=view_of(books, run, full=False),
-            session=books.logs.session(run.session_id) if run.session_id else None,
-            items=[entry for _, entry in page],
-            next_cursor=str(page[-1][0] if page else given.cursor or 0) if more else None,
+            items=[Entry.of(entry) for entry in page],
+            next_cursor=str(page[-1].id if page else given.cursor or 0) if more else None,
         )
 
     return await call.engine.ledger.until(given.id, read)
@@ -164,11 +166,13 @@ async def _reply(call: Call, run_id: str, *, wait: bool = False) -> RunReply:
         run = find_run(books, run_id)
         if wait and run.status in LIVE:
             return None
-        return RunReply(run=view_of(books, run), evidence=books.events.of_run(run.id))
+        before = books.runs.executed_before(run) if run.started_at and run.finished_at else None
+        changes = differences(before.made_with, run.made_with) if before else []
+        return RunReply(run=view_of(books, run), evidence=books.events.of_run(run.id), changes=changes)
 
     return await call.engine.ledger.until(run_id, read)
 
 
 def view_of(books: Books, run: Run, *, full: bool = True) -> RunView:
-    name = books.tasks.names([run.task_id])[run.task_id]
+    name = books.tasks.names([run.task_id]).get(run.task_id)
     return run_view(run, name, books.deliveries.of_runs([run.id])[run.id], full=full)

@@ -33,6 +33,9 @@ class TaskView(TaskSpec):
     schedule: str
     next_execution_at: Instant | None
     executions: int
+    agent_id: str
+    session_id: str | None
+    made_by: str | None
     trigger_state: TriggerState | None
     webhook_url: str | None
     waiting_events: int
@@ -52,8 +55,8 @@ class Surroundings:
 
     now: datetime
     pauses: list[Pause]
-    live: dict[str, Run]
-    latest: dict[str, Run]
+    live: dict[str | None, Run]
+    latest: dict[str | None, Run]
     waiting_events: dict[str, int]
     deliveries: dict[str | None, list[Delivery]]
 
@@ -79,6 +82,9 @@ def task_view(engine: Engine, task: Task, around: Surroundings) -> TaskView:
         schedule=task.schedule.describe(),
         next_execution_at=next(iter(upcoming(task, around.pauses, 1)), None),
         executions=task.executions,
+        agent_id=task.agent_id,
+        session_id=task.session_id,
+        made_by=task.made_by,
         trigger_state=task.state if task.spec.source else None,
         webhook_url=webhook_url(engine, task) if task.spec.on_webhook else None,
         waiting_events=around.waiting_events.get(task.id, 0),

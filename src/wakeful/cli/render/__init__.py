@@ -1,11 +1,11 @@
 """Each command's reply, for people."""
 
-from wakeful.cli.render import deliveries, host, runs, tasks, triggers
+from wakeful.cli.render import deliveries, host, runs, sessions, tasks, triggers
 from wakeful.cli.terminal import Data, warnings
 
 _RENDERERS = {
     command: renderer
-    for module in (tasks, triggers, runs, deliveries, host)
+    for module in (tasks, triggers, runs, deliveries, sessions, host)
     for command, renderer in module.RENDERERS.items()
 }
 
@@ -14,6 +14,6 @@ def render(command: str, data: Data) -> str:
     if "receipt" in data:
         return tasks.receipt_of(data)
     text = _RENDERERS[command](data)
-    if command != "run logs" and data.get("nextCursor"):
+    if command not in ("run logs", "session get") and data.get("nextCursor"):
         text += f"\nThere are more: add --cursor {data['nextCursor']}"
     return "\n".join([text, *warnings(data)])

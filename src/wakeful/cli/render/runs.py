@@ -63,11 +63,14 @@ def _run(data: Data) -> str:
         ("Woken by", "\n".join(it["handoff"]["summary"] for it in data.get("evidence", ()))),
         ("Took", _took(run).strip("-")),
         ("Model", run["model"] and f"{run['model']}, {tokens}"),
+        ("Changes", "\n".join(data.get("changes", ()))),
+        ("Session", run["sessionId"]),
+        ("Worktree", run["worktree"]),
         ("Delivery", "\n".join(map(fate, run["deliveries"]))),
         ("Follow", live and f"wakeful run logs {run['id']} --follow"),
     )
     output = f"\n\n{plain(run['output']).rstrip()}" if run["output"] else ""
-    return f"{paint(run['id'], '1')} of {plain(run['taskName'])}\n{body}{output}"
+    return f"{paint(run['id'], '1')} of {plain(run['taskName'] or run['sessionId'] or 'a session')}\n{body}{output}"
 
 
 def log_entry(entry: Data) -> str:

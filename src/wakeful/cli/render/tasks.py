@@ -8,6 +8,7 @@ from wakeful.cli.render.triggers import say_checks, say_source
 from wakeful.cli.terminal import Data, Renderers, fields, local, paint, plain, table, warnings
 
 _SETTINGS = (
+    *("profile", "sessionId", "skills", "mcp", "permissionMode", "worktree", "lock", "madeBy"),
     *("verify", "model", "fallbackModel", "tools", "maxSteps", "timeout", "missed", "grace"),
     *("aiCanExit", "secrets", "env", "envFile", "tags", "executions"),
 )
@@ -62,8 +63,11 @@ def _value(value: Any) -> Any:
 
 
 def _tasks(data: Data) -> str:
-    if not data["items"]:
-        return "No tasks. Add one with `wakeful task add`."
+    more = f"\n{data['elsewhere']:,} more in other workspaces; add --all." * bool(data["elsewhere"])
+    return (_task_table(data) if data["items"] else "No tasks here. See `wakeful task add`.") + more
+
+
+def _task_table(data: Data) -> str:
     return table(
         ("ID", "NAME", "STATUS", "NOW", "SCHEDULE", "NEXT", "LAST RUN"),
         (

@@ -1,0 +1,26 @@
+"""An agent: a workspace folder with its defaults."""
+
+import hashlib
+
+from wakeful.domain.spec import DEFAULT_PROFILE, PermissionMode, TaskSpec
+from wakeful.domain.types import Instant, Model
+
+
+class Agent(Model):
+    agent_id: str
+    name: str
+    workspace: str
+    """With links resolved, so that each folder has one spelling."""
+    model: str | None = None
+    permission_mode: PermissionMode | None = None
+    profile: str = DEFAULT_PROFILE
+    created_at: Instant
+    archived_at: Instant | None = None
+
+
+def with_defaults(spec: TaskSpec, agent: Agent | None) -> TaskSpec:
+    """What a task has not pinned follows its agent."""
+    if agent is None or agent.archived_at or spec.prompt is None or spec.is_bound:
+        return spec
+    model, mode = spec.model or agent.model, spec.permission_mode or agent.permission_mode
+    return spec.model_copy(update={"model": model, "permission_mode": mode})

@@ -1,0 +1,100 @@
+"""Putting together all that a runtime is given for one run."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from wakeful.agents.briefing import recall
+from wakeful.domain.run import Cause
+from wakeful.domain.times import format_time
+from wakeful.engine.live import LiveRun
+from wakeful.engine.parts import Parts
+from wakeful.engine.preflight import preflight
+from wakeful.engine.start import Started, missing_session
+from wakeful.engine.worktree import Worktree
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.processes.environment import child_environment
+from wakeful.runtimes.protocol import Briefing, HostTool, Job
+
+Toolkit = Callable[[LiveRun], Sequence[HostTool]]
+
+_LAST_RESULT_SHOWN = 3000
+
+
+async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
+    """Raises WakefulError with whatever blocks the run."""
+    started, record = live.started, live.recorder
+    run, task = started.run, started.task
+    checking = asyncio.to_thread(preflight, started.spec, task, parts)
+    if started.spec.prompt is None:
+        given, (current, history) = await checking, ("", None)
+    else:
+        remembering = parts.ledger.read(lambda books: _remember(books, started))
+        given, (current, history) = await asyncio.gather(checking, remembering)
+    record.mask, record.spec = given.masker(live.token), given.spec
+    run.digests |= given.digests
+    if problems := given.problems + (missing_session(task, started.session) if task else []):
+        raise WakefulError(problems[0].code, " ".join(problem.message for problem in problems))
+
+    spec = given.spec
+    env = child_environment(spec.path, given.granted | _own_variables(parts, live))
+    if spec.worktree:
+        # A conversation about a run goes on in that run's worktree.
+        name = run.id if task or not started.session else started.session.opened_by or started.owner_id
+        live.worktree = Worktree(spec.workspace, parts.home.path("worktrees", name), live.scope, env)
+        spec = spec.model_copy(update={"workspace": await live.worktree.open()})
+        record.note_worktree(live.worktree.folder)
+    return Job(
+        run=run,
+        spec=spec,
+        message=spec.prompt or "",
+        reports=task is not None,
+        attended=run.cause is Cause.MESSAGE,
+        history=history,
+        briefing=Briefing(given.standing, record.mask(current)),
+        host_tools=toolkit(live) if spec.prompt and spec.may_use("wakeful") else (),
+        secrets=given.secrets,
+        now=parts.clock.now(),
+        last_run=started.last_run,
+        evidence=started.evidence,
+        env=env,
+        folder=output_folder(parts, started),
+        mask=record.mask,
+        scope=live.scope,
+        record=record,
+    )
+
+
+def output_folder(parts: Parts, started: Started) -> Path:
+    return Path(parts.home.path("output", started.owner_id, started.run.id))
+
+
+def _remember(books: Books, started: Started) -> tuple[str, str | None]:
+    """What the agent is reminded of for this turn, and its session's history."""
+    spec, task, session = started.spec, started.task, started.session
+    notes = [recall(books, spec, started.task_id, spec.prompt or "")]
+    # A continuing session has its last result in its history.
+    if task and started.last_run and not session and (last := books.runs.last_output(task.id)):
+        cut = " [cut]" if len(last) > _LAST_RESULT_SHOWN else ""
+        shown = last[:_LAST_RESULT_SHOWN].replace("</last-result>", "")
+        notes.append(f"Your last result, so as not to repeat it:\n<last-result>{shown}{cut}</last-result>")
+    notes += [comment.as_message for comment in started.comments]
+    return "\n\n".join(filter(None, notes)), books.sessions.history(session.id) if session else None
+
+
+def _own_variables(parts: Parts, live: LiveRun) -> dict[str, str]:
+    run, last = live.started.run, live.started.last_run
+    times = {
+        "WAKEFUL_SCHEDULED_AT": run.scheduled_at,
+        "WAKEFUL_LAST_RUN_AT": last and last.started_at,
+        "WAKEFUL_CATCH_UP_FROM": run.covers_from,
+    }
+    return {
+        "WAKEFUL_URL": parts.url,
+        "WAKEFUL_API_TOKEN": live.token,
+        "WAKEFUL_TASK_ID": live.started.task_id or "",
+        "WAKEFUL_RUN_ID": run.id,
+        "WAKEFUL_RUN_CAUSE": run.cause,
+        **{name: format_time(moment) for name, moment in times.items() if moment},
+    }

@@ -1,0 +1,36 @@
+"""A run while it works."""
+
+import asyncio
+import secrets
+from dataclasses import dataclass, field
+
+from wakeful.domain.run import Outcome
+from wakeful.engine.recorder import RunRecorder
+from wakeful.engine.start import Started
+from wakeful.engine.worktree import Worktree
+from wakeful.ledger.faults import LedgerFault
+from wakeful.processes.scope import Scope
+
+
+@dataclass
+class LiveRun:
+    started: Started
+    recorder: RunRecorder
+    scope: Scope
+    token: str = field(default_factory=lambda: secrets.token_urlsafe(32))
+    halted: Outcome | None = None
+    worktree: Worktree | None = None
+    unverified: Outcome | None = None
+    stored: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when it is settled, or when `fault` has first prevented that."""
+    fault: LedgerFault | None = None
+    work: asyncio.Task[Outcome] = field(init=False)
+    settled: asyncio.Task[None] = field(init=False)
+
+    def halt(self, outcome: Outcome) -> None:
+        """End the work with this outcome, unless it already has one."""
+        if self.halted is None:
+            self.halted = outcome
+            self.work.cancel()
+
+

@@ -1,0 +1,107 @@
+"""From `queued` to `running`: a conditional update, committed before anything is done."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from wakeful.domain.agent import with_defaults
+from wakeful.domain.comment import Comment
+from wakeful.domain.delivery import digest
+from wakeful.domain.evidence import Evidence
+from wakeful.domain.run import Cause, Outcome, Run, RunStatus
+from wakeful.domain.session import Session
+from wakeful.domain.slots import PAUSED
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Pause, Task, TaskStatus, pause_at
+from wakeful.domain.types import Problem
+from wakeful.engine import events, turns
+from wakeful.engine.claim import say_withdrawn
+from wakeful.engine.parts import Parts
+from wakeful.engine.settle import settle
+from wakeful.ledger.ledger import Books
+
+
+@dataclass(frozen=True)
+class Started:
+    run: Run
+    spec: TaskSpec
+    """With its agent's defaults. For a turn, the session's, with the message as its prompt."""
+    task: Task | None = None
+    session: Session | None = None
+    """The session that it continues."""
+    last_run: Run | None = None
+    evidence: list[Evidence] = field(default_factory=list)
+    comments: list[Comment] = field(default_factory=list)
+
+    @property
+    def task_id(self) -> str | None:
+        """The task that it is a run of, or a conversation about."""
+        return self.run.task_id or self.run.about
+
+    @property
+    def owner_id(self) -> str:
+        return self.run.task_id or self.run.session_id or ""
+
+
+def start_waiting(books: Books, parts: Parts, room: int) -> list[Started]:
+    """Start the runs that have waited longest."""
+    started: list[Started] = []
+    now = parts.clock.now()
+    while len(started) < room and (waiting := books.runs.startable(now, room - len(started))):
+        pauses = books.pauses.since(now)
+        for run in waiting:
+            ready = _task_run(books, parts, run, pauses, now) if run.task_id else _turn(books, run, now)
+            if ready is not None:
+                run.status, run.started_at, run.host = RunStatus.RUNNING, now, parts.name
+                run.runtime, run.ready_at, run.error = ready.spec.runtime, None, None
+                run.digests = {"prompt" if ready.spec.prompt else run.runtime: digest(ready.spec.action)}
+                if books.runs.save(run, was=RunStatus.QUEUED):
+                    started.append(ready)
+    return started
+
+
+def _task_run(books: Books, parts: Parts, run: Run, pauses: list[Pause], now: datetime) -> Started | None:
+    task = books.tasks.get(run.task_id or "")
+    assert task is not None
+    if (run.session_id, run.lock) != (task.session_id, task.spec.lock):
+        # It was edited while it waited, and may now have others to wait for.
+        run.session_id, run.lock = task.session_id, task.spec.lock
+        books.runs.save(run, was=RunStatus.QUEUED)
+        return None
+    session = books.sessions.get(task.session_id) if task.session_id else None
+    if not run.by_hand and task.status is not TaskStatus.RUNNING:
+        settle(books, parts, run, Outcome(RunStatus.SKIPPED, error=say_withdrawn(task)))
+        return None
+    if not run.by_hand and pause_at(now, task, pauses):
+        settle(books, parts, run, Outcome(RunStatus.SKIPPED, error=PAUSED))
+        return None
+    if task.spec.has_events:
+        events.hand_over(books, run)
+    prompted = task.spec.prompt is not None
+    return Started(
+        run,
+        with_defaults(task.spec, books.agents.get(task.agent_id) if prompted else None),
+        task,
+        session,
+        books.runs.last_executed(task.id),
+        evidence=[] if run.cause is Cause.MANUAL else books.events.of_run(run.id),
+        comments=books.comments.waiting(task.id) if prompted and run.delivers else [],
+    )
+
+
+def _turn(books: Books, run: Run, now: datetime) -> Started | None:
+    session = books.sessions.get(run.session_id or "")
+    assert session is not None
+    if run.goal_id and (goal := books.goals.get(run.goal_id)) and goal.limit_reached(now):
+        turns.pursue(books, goal, now)
+        return None
+    return Started(run, session.spec.model_copy(update={"prompt": run.message}), session=session)
+
+
+def missing_session(task: Task, session: Session | None) -> list[Problem]:
+    if session is not None or not task.spec.is_bound:
+        return []
+    message = (
+        f"Its session {task.spec.session} is gone. Run `wakeful task update {task.id} "
+        "--session single`, or name another."
+    )
+    return [Problem(code="session_missing", message=message)]

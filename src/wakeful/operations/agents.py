@@ -1,0 +1,196 @@
+"""Agents: workspace folders with their defaults."""
+
+import os
+from typing import Literal
+
+from wakeful.agents.profiles import Profiles
+from wakeful.domain.agent import Agent
+from wakeful.domain.ids import agent_id_of
+from wakeful.domain.choices import FilePath, Short, Whereabouts
+from wakeful.domain.compose import clean_label
+from wakeful.domain.spec import PermissionMode, TaskSpec
+from wakeful.domain.types import Model, ModelName, option
+from wakeful.engine.lookup import find_agent
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations import origin
+from wakeful.operations.declare import Call, Paged, cursor_text, operation
+
+_NOT_FOUND = ("agent_not_found",)
+
+
+class Defaults(Model):
+    name: Short | None = option("A name to know it by (default: its folder's).", "NAME")
+    model: ModelName | None = option("The model of its tasks and new sessions.", "MODEL")
+    permission_mode: PermissionMode | None = option("What its tasks and new sessions may do.")
+    profile: Short | None = option("The profile of its new tasks and sessions.", "NAME")
+
+
+class CreateAgent(Defaults):
+    workspace: FilePath = option("An existing folder.", "DIR", default=..., style="path")
+
+
+class NamedAgent(Model):
+    id: FilePath = option("The agent's id, or its name.", "ID", default=..., style="positional")
+
+
+class UpdateAgent(Defaults, NamedAgent):
+    clear: list[Literal["model", "permission-mode", "profile"]] | None = option(
+        "Remove a default: model, permission-mode or profile.", "FIELD"
+    )
+
+
+class ListAgents(Paged):
+    archived: bool = option("List the archived ones instead.", default=False, style="switch")
+
+
+class AgentView(Agent):
+    selector: str
+    is_local: bool = True
+    device_name: str
+
+
+class AgentReply(Model):
+    agent: AgentView
+    changed: bool = False
+
+
+class AgentList(Model):
+    items: list[AgentView]
+    next_cursor: str | None
+    network_status: Literal["local-only"] = "local-only"
+    complete: bool = True
+
+
+class Locate(Model):
+    origin: Whereabouts = None
+
+
+class Current(Model):
+    caller: Literal["owner", "run"]
+    workspace: str | None
+    agent: AgentView | None
+    profile: str
+    task_id: str | None
+    session_id: str | None
+    run_id: str | None
+
+
+@operation(
+    "agent create",
+    "wakeful agent create --workspace ~/projects/api --profile work",
+    fails=("path_invalid", "workspace_missing", "profile_not_found"),
+)
+async def create(call: Call, given: CreateAgent) -> AgentReply:
+    """Register a folder as an agent. Nothing is written in it.
+
+    The same folder, however it is spelt, is the same agent. This also brings back an archived one.
+    """
+    if not os.path.isabs(given.workspace) or "\0" in given.workspace:
+        raise WakefulError("path_invalid", f"{given.workspace!r} must be an absolute path.")
+    if not os.path.isdir(folder := os.path.realpath(given.workspace)):
+        raise WakefulError("workspace_missing", f"{given.workspace} is not a folder. Create it first.")
+
+    def write(books: Books) -> AgentReply:
+        # On a file system that ignores letter case, even resolved paths can differ.
+        same = (it for it in books.agents.all() if it.workspace.lower() == folder.lower())
+        old = next((it for it in same if os.path.isdir(it.workspace) and os.path.samefile(it.workspace, folder)), None)
+        agent = old or Agent(
+            agent_id=agent_id_of(folder),
+            name=os.path.basename(folder) or folder,
+            workspace=folder,
+            created_at=call.engine.clock.now(),
+        )
+        return _store(call, books, old, _revised(call, agent, given, archived_at=None))
+
+    return await call.engine.ledger.write(write)
+
+
+@operation("agent list", "wakeful agent list", reads=True)
+async def list_agents(call: Call, given: ListAgents) -> AgentList:
+    """List agents, newest first."""
+    page = await call.engine.ledger.read(
+        lambda books: books.agents.page(given.limit, given.cursor, archived=given.archived)
+    )
+    views = [_view(call, agent) for agent in page.items]
+    return AgentList(items=views, next_cursor=cursor_text(page.next_cursor))
+
+
+@operation("agent show", "wakeful agent show api", reads=True, fails=_NOT_FOUND)
+async def show(call: Call, given: NamedAgent) -> AgentReply:
+    """Show an agent and its defaults."""
+    agent = await call.engine.ledger.read(lambda books: find_agent(books, given.id))
+    return AgentReply(agent=_view(call, agent))
+
+
+@operation("agent update", "wakeful agent update api --model ollama:qwen3", fails=_NOT_FOUND)
+async def update(call: Call, given: UpdateAgent) -> AgentReply:
+    """Change an agent's defaults.
+
+    Its tasks follow a new model or permission mode unless they pin their own. Its sessions keep
+    what they started with.
+    """
+    names = [name.replace("-", "_") for name in given.clear or ()]
+    if both := [name for name in names if getattr(given, name)]:
+        raise WakefulError("option_conflict", f"{both[0]} is both set and cleared.")
+    cleared = {name: Agent.model_fields[name].default for name in names}
+
+    def write(books: Books) -> AgentReply:
+        old = find_agent(books, given.id)
+        return _store(call, books, old, _revised(call, old, given, **cleared))
+
+    return await call.engine.ledger.write(write)
+
+
+@operation("agent archive", "wakeful agent archive api", fails=_NOT_FOUND)
+async def archive(call: Call, given: NamedAgent) -> AgentReply:
+    """Hide an agent, and start no more sessions with it.
+
+    Its folder, tasks and sessions stay. `agent create` brings it back.
+    """
+
+    def write(books: Books) -> AgentReply:
+        old = find_agent(books, given.id)
+        since = old.archived_at or call.engine.clock.now()
+        return _store(call, books, old, old.model_copy(update={"archived_at": since}))
+
+    return await call.engine.ledger.write(write)
+
+
+@operation("agent current", "wakeful agent current", reads=True, for_runs=True)
+async def current(call: Call, given: Locate) -> Current:
+    """Say who the caller is, and in which workspace, task and session."""
+    workspace, agent = await call.engine.ledger.read(
+        lambda books: origin.current_workspace(call, books, given.origin)
+    )
+    run = call.run.recorder.run if call.run else None
+    return Current(
+        caller="run" if run else "owner",
+        workspace=workspace,
+        agent=_view(call, agent) if agent else None,
+        profile=call.profile(agent.profile if agent and not run else None),
+        task_id=call.task_id,
+        session_id=run.session_id if run else None,
+        run_id=run.id if run else None,
+    )
+
+
+def _revised(call: Call, agent: Agent, given: Defaults, **more: object) -> Agent:
+    parts = call.engine.parts
+    chosen = {name: value for name in Defaults.model_fields if (value := getattr(given, name)) is not None}
+    agent = agent.model_copy(update=chosen | more)
+    agent.name = clean_label(agent.name, "name")
+    if given.profile is not None:
+        agent.profile = Profiles(parts.home).find(given.profile).name
+    spec = TaskSpec(name=agent.name, prompt="", model=agent.model, permission_mode=agent.permission_mode)
+    parts.runtimes[spec.runtime].vet(spec)
+    return agent
+
+
+def _store(call: Call, books: Books, old: Agent | None, agent: Agent) -> AgentReply:
+    books.agents.save(agent)
+    return AgentReply(agent=_view(call, agent), changed=agent != old)
+
+
+def _view(call: Call, agent: Agent) -> AgentView:
+    return AgentView.of(agent, selector=agent.agent_id, device_name=call.engine.parts.name)

@@ -1,0 +1,59 @@
+"""What a run may do through the operations that are open to it.
+
+A run stays within its profile, and gives nothing more than it has. With nobody watching it may
+also enable nothing: a model that takes its own prompt for a request would schedule itself for ever.
+"""
+
+from wakeful.domain.run import Cause
+from wakeful.domain.spec import TOOLS, TaskSpec
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.engine.live import LiveRun
+from wakeful.engine.lookup import find_task
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+
+_FREEDOM = {"read-only": 0, "workspace": 1, "full": 2, None: 2}
+
+
+def is_attended(run: LiveRun) -> bool:
+    return run.started.run.cause is Cause.MESSAGE
+
+
+def task_in_reach(books: Books, run: LiveRun | None, reference: str | None) -> Task:
+    """The task that a caller means. A run's own is implied."""
+    if not (reference := reference or (run and run.started.task_id)):
+        raise WakefulError("input_invalid", "Name a task. It is implied only inside its own runs.")
+    return find_task(books, reference, profile=run.started.spec.profile if run else None)
+
+
+def require_manageable(run: LiveRun, task: Task, operation: str) -> None:
+    if is_attended(run):
+        require_within(run, task.spec)
+        return
+    draft = operation == "task update" and task.status is TaskStatus.TODO
+    if task.made_by != run.started.owner_id or not (draft or operation in ("task stop", "task archive")):
+        raise forbidden(
+            "With nobody watching, a run may only edit, stop or archive the tasks that it made, "
+            "and may enable none"
+        )
+
+
+def require_within(run: LiveRun, spec: TaskSpec) -> None:
+    own = run.started.spec
+    has_shell = own.prompt is None or (own.may_use("shell") and own.permission_mode != "read-only")
+    commands = spec.script or spec.verify or spec.trigger or spec.watch
+    exceeds = {
+        "another profile": spec.profile != own.profile,
+        "secrets": not {*spec.secrets, *(spec.watch.secret_names if spec.watch else ())} <= {*own.secrets},
+        "an env file": spec.env_file not in (None, own.env_file),
+        "MCP servers": not {*spec.mcp} <= {*own.mcp},
+        "tools": spec.prompt and any(spec.may_use(it) and not own.may_use(it) for it in TOOLS),
+        "permissions": spec.prompt and _FREEDOM[spec.permission_mode] > _FREEDOM[own.permission_mode],
+        "commands or watches": commands and not has_shell,
+    }
+    for what in (what for what, exceeded in exceeds.items() if exceeded):
+        raise forbidden(f"A run may not give or manage {what} beyond its own")
+
+
+def forbidden(why: str) -> WakefulError:
+    return WakefulError("forbidden", f"{why}. Say in your result what the owner should do.")

@@ -1,0 +1,97 @@
+"""From a caller's choices to a task's spec, with all that it takes from its surroundings."""
+
+import os
+from datetime import datetime
+
+from wakeful.agents.profiles import Profiles
+from wakeful.domain.ids import agent_id_of
+from wakeful.domain.choices import TaskChoices
+from wakeful.domain.compose import check_action, check_interval, compose
+from wakeful.domain.flags import flag
+from wakeful.domain.session import CONFIGURATION
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Task
+from wakeful.domain.trigger import Watch
+from wakeful.engine.events import refuse_cycle
+from wakeful.engine.lookup import find_agent, find_session, find_task
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations import origin
+from wakeful.operations.authority import require_within
+from wakeful.operations.declare import Call
+
+
+def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: datetime) -> TaskSpec:
+    base, is_new = task.spec, not task.spec.action
+    if given.workspace is not None and given.workspace.startswith("agent_"):
+        folder = find_agent(books, given.workspace).workspace
+        given = given.model_copy(update={"workspace": folder})
+    spec = compose(base, given, now, getattr(given, "clear", None) or ())
+    if spec.workspace != base.workspace or is_new:
+        here = spec.workspace or origin.current_workspace(call, books, given.origin)[0]
+        spec.workspace = os.path.realpath(here or origin.managed_workspace(call, task.id))
+    # A command is written for its author's PATH.
+    if not spec.path or given.script or given.trigger or given.watch_command:
+        spec.path = origin.default_path(call, given.origin)
+    if is_new:
+        _inherit(call, books, spec, given)
+    if spec.is_bound:
+        _bind(call, books, spec, base, given)
+    if given.after_task is not None:  # Named by its id, which outlasts a renaming.
+        earlier = find_task(books, given.after_task, profile=call.own_profile)
+        refuse_cycle(books, task.id, earlier)
+        spec.after_task = earlier.id
+
+    check_action(spec)
+    if (spec.every, spec.runtime, spec.source) != (base.every, base.runtime, base.source):
+        check_interval(spec, call.engine.parts.settings.get().min_interval)
+    if call.run is not None:
+        require_within(call.run, spec)
+    return spec
+
+
+async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
+    """Refuse now what could only ever fail later."""
+    parts = call.engine.parts
+    parts.runtimes[spec.runtime].vet(spec)
+    if spec.profile != old.profile:
+        Profiles(parts.home).find(spec.profile)
+    for name in sorted({*spec.channels} - {*old.channels}):
+        parts.routes.channels.find(name)
+    if spec.source is not None and spec.source != old.source:
+        await parts.checker.validate(spec.source)
+    if spec.on_file is not None and spec.on_file != old.on_file:
+        await parts.checker.validate(Watch(kind="file", target=spec.on_file))
+
+
+def _inherit(call: Call, books: Books, spec: TaskSpec, given: TaskChoices) -> None:
+    """A new task takes its profile from its agent, and its limits from the run that makes it."""
+    if call.run is not None:
+        own = call.run.started.spec
+        for name in ("profile", "tools", "permission_mode") if spec.prompt else ("profile",):
+            if getattr(given, name) is None:
+                setattr(spec, name, getattr(own, name))
+    elif given.profile is None and (agent := books.agents.get(agent_id_of(spec.workspace))):
+        spec.profile = spec.profile if agent.archived_at else agent.profile
+
+
+def _bind(call: Call, books: Books, spec: TaskSpec, base: TaskSpec, given: TaskChoices) -> None:
+    """A task that speaks in an existing session takes that session's configuration."""
+    if spec.session == "current":
+        spec.session = call.run.recorder.run.session_id if call.run else None
+    if spec.session is None:
+        message = "--session current is for an agent to use in its turn. Give a session's id."
+        raise WakefulError("session_not_found", message)
+    if spec.session == base.session and books.sessions.get(spec.session) is None:
+        return  # Its receipt says that the session is gone.
+    session = find_session(books, spec.session, profile=call.own_profile)
+    for name in CONFIGURATION:
+        cleared = spec.session == base.session and getattr(spec, name) != getattr(base, name)
+        theirs = getattr(session.spec, name)
+        if (getattr(given, name) is not None or cleared) and getattr(spec, name) != theirs:
+            raise WakefulError(
+                "option_conflict",
+                f"A session keeps its configuration, so {flag(name)} cannot differ from it. "
+                "Leave that out, or use --session single.",
+            )
+        setattr(spec, name, theirs)
