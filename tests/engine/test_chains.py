@@ -22,7 +22,7 @@ OUTCOMES = {
         ("success", ["always", "success"]),
         ("failure", ["always", "failure"]),
         ("failed", ["always", "failure"]),
-        ("unreported", ["always"]),
+        ("unreported", ["always", "success"]),
         ("blocked", []),
     ],
 )
@@ -64,3 +64,20 @@ async def test_events_wait_through_a_blocked_run_and_a_crash(world):
     await world.call("task run-now", id="first")
     assert [run["status"] for run in await world.runs("next")] == ["blocked", "completed"]
     assert len(world.runtime.jobs[-1].evidence) == 2
+
+
+async def test_events_that_could_not_run_are_tried_again_by_themselves(world):
+    await world.add("next", afterTask=await world.add("first"), secrets=["KEY"])
+    await world.call("task run-now", id="first")
+    await world.call("secret set", name="KEY", value="hunter22")
+    await world.live_for("1h")
+    assert await world.story("next") == ["00:00 secret_missing blocked", "00:15 task completed"]
+
+
+async def test_events_wait_out_a_pause(world):
+    await world.add("next", afterTask=await world.add("first"))
+    await world.call("pause")
+    await world.call("task run-now", id="first")
+    await world.live_for("1h5m")
+    await world.call("resume")
+    assert await world.story("next") == ["01:05 task completed"]

@@ -64,7 +64,7 @@ async def test_when_to_speak(world):
 async def test_deliver_when(world):
     changes = await world.add(deliver=["team"], deliverWhen="change")
     fates = [await fate(world, changes, said(text)) for text in ("a", "a\n", "", "a", "b", "a")]
-    assert fates == ["sent", "unchanged", "empty_output", "unchanged", "sent", "sent"]
+    assert fates == ["sent", "unchanged", "empty_output", "sent", "sent", "sent"]
     failures = await world.add(deliver=["team"], deliverWhen="failure")
     assert await fate(world, failures, said("fine")) == "not_a_failure"
     assert await fate(world, failures, said("broken", "failure")) == "sent"
@@ -182,7 +182,7 @@ async def test_a_passing_model_error_backs_off_instead(world):
     ]
 
 
-async def test_a_dead_channel_is_retried_for_days_and_then_reported_once(world, receiver):
+async def test_a_dead_channel_is_retried_for_days_and_then_reported(world, receiver):
     await world.call("channel add", name="dead", url=receiver.url)
     world.configure('alert_channel = "dead"')
     receiver.default = reply(503, retry_after=3600)
@@ -191,10 +191,11 @@ async def test_a_dead_channel_is_retried_for_days_and_then_reported_once(world, 
     listed = (await world.call("delivery list"))["items"]
     assert [(it["kind"], it["status"]) for it in listed] == [
         ("alert", "failed"),
+        ("alert", "failed"),
         ("result", "failed"),
     ]
     assert len(world.runtime.jobs) == 1
     receiver.default = None
     await world.call("delivery resend", id=sent["id"])
-    assert [request.id for request in receiver.requests].count(listed[1]["id"]) > 70
+    assert [request.id for request in receiver.requests].count(listed[-1]["id"]) > 70
     assert (await titles(world, "dead")) == ["task", "Channel dead: recovered"]

@@ -159,6 +159,25 @@ def test_anothers_write_while_the_run_waits_does_wake_it(host):
     assert seen(host)[1][0]["data"]["added"] == [f"{host.workspace}/inbox/second"]
 
 
+def test_a_strangers_file_wakes_a_task_that_was_busy_all_along(host):
+    (host.workspace / "inbox").mkdir()
+    script = "cat >> seen; echo $$ > pid; until [ -e go ]; do sleep 0.01; done"
+    task = host.add(script=script, onFile=f"{host.workspace}/inbox")
+    (host.workspace / "inbox/scan1.pdf").touch()
+    pid_in(host.workspace / "pid")
+    (host.workspace / "inbox/scan2.pdf").touch()
+    (host.workspace / "go").touch()
+    host.settled(task, 2)
+    assert seen(host)[1][0]["data"]["added"] == [f"{host.workspace}/inbox/scan2.pdf"]
+
+
+def test_a_deeply_nested_webhook_is_kept_as_text(host):
+    hook, body = Hook(host, script=GATED), '{"a":' * 199 + "1" + "}" * 199
+    hook.send(body)
+    host.settled(hook.task)
+    assert seen(host)[0][0]["text"] == body
+
+
 def test_a_page_watch_from_the_command_line(host, model):
     host.configure(model.config())
     host.call("secret set", name="KEY", value="page-key")

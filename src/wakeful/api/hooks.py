@@ -16,10 +16,10 @@ from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause
 from wakeful.domain.task import TaskStatus
 from wakeful.domain.times import format_time
-from wakeful.domain.trigger import Handoff
+from wakeful.domain.trigger import Handoff, json_object
 from wakeful.domain.types import new_id
 from wakeful.engine.engine import Engine
-from wakeful.engine.events import queue_if_woken
+from wakeful.engine.events import wake
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 
@@ -70,7 +70,7 @@ class Hooks:
                     "rate_limited", f"{MOST_WAITING} events are waiting. Send it later."
                 )
             books.events.add(task_id, Cause.WEBHOOK, evidence, key=key)
-            queue_if_woken(books, task, now)
+            wake(books, task, now)
             return "accepted"
 
         return {"status": await engine.write(store), "eventId": evidence.event_id}
@@ -106,9 +106,7 @@ def _as_evidence(event_id: str, headers: Mapping[str, str], body: str, now: date
         summary=f"A {f'GitHub {github} ' if github else ''}webhook arrived.", text=body
     )
     with suppress(ValueError):
-        data = from_json(body, allow_inf_nan=False)
-        json.dumps(data, allow_nan=False)
-        handoff = Handoff(summary=handoff.summary, data=data)  # Refuses all but an object.
+        handoff = Handoff(summary=handoff.summary, data=json_object(body))
     return Evidence(
         event_id=event_id,
         event_kind=f"github.{github}" if github else "webhook",

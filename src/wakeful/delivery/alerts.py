@@ -12,6 +12,11 @@ from wakeful.domain.times import say_time
 from wakeful.ledger.ledger import Books
 
 _TROUBLED = (RunStatus.FAILED, RunStatus.BLOCKED, RunStatus.MISSED)
+_FATES = {
+    DeliveryStatus.FAILED: "failed",
+    DeliveryStatus.UNKNOWN: "may not have arrived",
+    DeliveryStatus.QUEUED: "is still being retried",
+}
 _ONCE = "You will not be told again until it recovers or fails in another way."
 
 
@@ -38,7 +43,9 @@ class Alerts:
         elif error is not None and (run.status in _TROUBLED or error.code == "offline"):
             fate = "failed" if run.status is RunStatus.FAILED else f"was {run.status}"
             more = f", with {run.count - 1:,} more" if run.count > 1 else ""
-            code, what = error.code, f"{fate}{more} ({error.code}). {error.message}"
+            # A provider's or a program's complaint may quote the prompt or the evidence.
+            ours = run.status is not RunStatus.FAILED or error.code in ("timeout", "interrupted")
+            code, what = error.code, f"{fate}{more} ({error.code}). {error.message * ours}".strip()
         else:
             return
         if self.books.streaks.note(f"runs {task.id}", code, task.id):
@@ -46,10 +53,10 @@ class Alerts:
             text = f"Its run of {when} {what}\nSee `wakeful task runs {task.id} --full`. {_ONCE}"
             self._post(task, title, text, run=run, bad_news=True, told=told)
 
-    def about_block(self, task: Task, why: str) -> None:
-        if self.books.streaks.note(f"block {task.id}", "blocked", task.id):
+    def about_block(self, task: Task, why: str, state: str = "blocked") -> None:
+        if self.books.streaks.note(f"block {task.id}", state, task.id):
             text = f"{why}\nSee `wakeful task get {task.id}`."
-            self._post(task, f"{task.spec.name}: blocked", text, bad_news=True)
+            self._post(task, f"{task.spec.name}: {state}", text, bad_news=True)
 
     def about_unblock(self, task: Task, *, announce: bool) -> None:
         if self.books.streaks.end(f"block {task.id}") and announce:
@@ -57,21 +64,20 @@ class Alerts:
 
     def about_delivery(self, delivery: Delivery) -> None:
         subject, channel = f"channel {delivery.channel}", delivery.channel
-        if delivery.kind in ("alert", "test"):  # An alert that fails raises no other.
+        if delivery.kind == "alert":  # An alert that fails raises no other.
             return
         if delivery.status is DeliveryStatus.SENT:
-            if self.books.streaks.end(subject):
+            if self.books.streaks.end(subject) and delivery.kind != "test":
                 task = self.books.tasks.get(delivery.task_id or "")
                 self._post(task, f"Channel {channel}: recovered", "A message to it has arrived.")
-        elif delivery.reason and self.books.streaks.note(subject, delivery.status, None):
+        elif delivery.kind != "test" and self.books.streaks.note(subject, delivery.status, None):
             task = self.books.tasks.get(delivery.task_id or "")
-            fate = "failed" if delivery.status is DeliveryStatus.FAILED else "may not have arrived"
+            fate, why = _FATES[delivery.status], delivery.reason.message if delivery.reason else ""
             text = (
-                f"The delivery of {delivery.title!r} to {channel} {fate}. "
-                f"{delivery.reason.message}\n"
-                f"Use `wakeful delivery resend {delivery.id}` or `resolve`. {_ONCE}"
+                f"The delivery of {delivery.title!r} to {channel} {fate}. {why}\n"
+                f"See `wakeful delivery get {delivery.id}`. {_ONCE}"
             )
-            self._post(task, f"Channel {channel}: delivery {delivery.status}", text, bad_news=True)
+            self._post(task, f"Channel {channel}: a delivery {fate}", text, bad_news=True)
 
     def _post(
         self,

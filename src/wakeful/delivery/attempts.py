@@ -20,6 +20,7 @@ from wakeful.ledger.ledger import Books, Ledger
 log = logging.getLogger(__name__)
 
 GIVE_UP_AFTER = timedelta(days=3)
+_ALERT_AFTER = timedelta(hours=1)
 _FIRST_WAIT, _LONGEST_WAIT, _LONGEST_ASKED = 2, 300, 3600
 _CUT_OFF = Attempt("unknown", "The host stopped while it was being sent.")
 
@@ -122,8 +123,20 @@ def conclude(
     else:
         unknown = attempt.verdict == "unknown"
         delivery.end(DeliveryStatus.UNKNOWN if unknown else DeliveryStatus.FAILED, why, now)
-    if books.deliveries.save(delivery, was=tried.status) and delivery.due_at is None:
+    if not books.deliveries.save(delivery, was=tried.status):
+        return
+    stuck = delivery.attempts > 1 and now - (delivery.trying_since or now) > _ALERT_AFTER
+    if delivery.due_at is None or stuck:
         Alerts(books, routes, now).about_delivery(delivery)
+    if delivery.status is DeliveryStatus.FAILED:
+        _unsay(books, delivery)
+
+
+def _unsay(books: Books, delivery: Delivery) -> None:
+    """A result that nobody got must not make the next one count as unchanged."""
+    if delivery.kind == "result" and (task := books.tasks.get(delivery.task_id or "")):
+        task.last_said = None
+        books.tasks.save(task)
 
 
 def _retry(delivery: Delivery, attempt: Attempt, why: Problem, now: datetime) -> None:
@@ -150,3 +163,4 @@ def expire_drafts(books: Books, now: datetime) -> None:
         for draft in books.deliveries.due(DeliveryStatus.HELD, channel, now, 100):
             draft.end(DeliveryStatus.REJECTED, why, now)
             books.deliveries.save(draft, was=DeliveryStatus.HELD)
+            _unsay(books, draft)

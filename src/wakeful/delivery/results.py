@@ -25,8 +25,8 @@ def post_result(
     silence, hold = why_not_said(spec, run, task.last_said), why_held(spec, run, task.approved)
     if silence is None:
         task.last_said = digest(text.strip())
-    elif run.delivers and run.succeeded and spec.deliver_when != "change":
-        task.last_said = None  # The next failure is news again.
+    elif silence.code not in ("no_deliver", "unchanged", "repeated_failure"):
+        task.last_said = None  # After a quiet spell, the same words are news again.
     unreported = "" if run.result else " (result not reported)"
     title = spec.name + (unreported if run.succeeded else ": failure")
     channels = routes.for_results(spec)

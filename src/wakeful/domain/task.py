@@ -41,6 +41,8 @@ class Task:
     """The slot that is claimed and waits for its check's answer."""
     recheck_at: datetime | None = None
     """When a task that its failing checks blocked is checked again."""
+    events_at: datetime | None = None
+    """When events that could not be given a run are next tried."""
     webhook_secret: str | None = field(default=None, repr=False)
     last_said: str | None = None
     """The digest of the latest result that was not suppressed."""
@@ -68,9 +70,10 @@ class Task:
         """When the dispatcher must next look at it."""
         if self.status is not TaskStatus.RUNNING:
             return self.recheck_at
-        if self.next_slot is None:
-            return self.spec.deadline
-        return self.schedule.due(self.next_slot, self.id) if self.spec.jitter else self.next_slot
+        due = self.next_slot or self.spec.deadline
+        if self.next_slot is not None and self.spec.jitter:
+            due = self.schedule.due(self.next_slot, self.id)
+        return min(filter(None, [due, self.events_at]), default=None)
 
     def is_ahead_of(self, now: datetime) -> bool:
         """Whether slots are on record that the clock has not reached, as when it was once wrong."""

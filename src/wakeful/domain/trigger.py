@@ -18,6 +18,7 @@ LARGEST_CHECKPOINT = 64 * 1024
 LARGEST_TEXT = 32 * 1024
 LARGEST_HANDOFF = 128 * 1024
 LONGEST_SUMMARY = 2000
+DEEPEST = 64
 SECRET_REFERENCE = re.compile(rf"\$\{{({VARIABLE_NAME.pattern})\}}")
 
 CheckCause = Literal["scheduled", "check-now", "test"]
@@ -176,7 +177,7 @@ def parse_trigger(text: str) -> Trigger:
     try:
         if len(text.encode()) > LARGEST_TRIGGER:
             raise ValueError("it is over the limit of 256 KiB")
-        return _exactly(Trigger, _json(text.removeprefix("\ufeff")))
+        return _exactly(Trigger, json_object(text.removeprefix("\ufeff")))
     except ValueError as error:
         raise WakefulError("trigger_invalid", f"Correct the trigger file: {error}.") from None
 
@@ -185,7 +186,7 @@ def parse_checkpoint(given: object) -> dict[str, Any] | None:
     """A checkpoint's value, or the text of a file that holds one."""
     text = given if isinstance(given, str) else json.dumps(given)
     try:
-        value = None if text.strip() == "null" else _json(text)
+        value = None if text.strip() == "null" else json_object(text)
         if json_size(value) > LARGEST_CHECKPOINT:
             raise ValueError("it is over the limit of 64 KiB")
     except ValueError as error:
@@ -196,7 +197,7 @@ def parse_checkpoint(given: object) -> dict[str, Any] | None:
 def parse_reply(stdout: bytes) -> Verdict:
     """Raises CheckFailed for anything but one valid reply."""
     try:
-        reply = _exactly(_Reply, _json(stdout.decode()))
+        reply = _exactly(_Reply, json_object(stdout.decode()))
     except UnicodeDecodeError as error:
         raise _bad_reply("stdout_invalid_utf8", f"byte {error.start} is not UTF-8") from None
     except CheckFailed:
@@ -218,7 +219,7 @@ def json_size(value: object) -> int:
     return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
 
 
-def _json(text: str) -> Any:
+def json_object(text: str) -> Any:
     try:
         value = from_json(text, allow_inf_nan=False)
         json.dumps(value, allow_nan=False)  # 1e999 is read as infinity, which cannot be stored.
@@ -226,6 +227,12 @@ def _json(text: str) -> Any:
         raise ValueError(f"it is not JSON ({error})") from None
     if not isinstance(value, dict):
         raise ValueError("it is not a JSON object")
+    level: list[Any] = [value]
+    for _ in range(DEEPEST):
+        nested = (it.values() if isinstance(it, dict) else it for it in level)
+        level = [it for inner in nested for it in inner if isinstance(it, dict | list)]
+    if level:  # It could be read now, but not once it is stored inside something else.
+        raise ValueError(f"it is nested over {DEEPEST} levels deep")
     return value
 
 

@@ -52,6 +52,7 @@ class TriggerState(Model):
     consecutive_failures: int = 0
     lasting_failures: int = 0
     """Those of them that were not the network's fault. Only these block a task."""
+    failing_since: Instant | None = None
     backoff_until: Instant | None = None
     last_error: CheckError | None = None
     pending_activation: Activation | None = None
@@ -71,7 +72,7 @@ class TriggerState(Model):
 
     def heal(self) -> None:
         self.consecutive_failures = self.lasting_failures = 0
-        self.backoff_until = self.last_error = None
+        self.failing_since = self.backoff_until = self.last_error = None
 
     def accept(self, verdict: Verdict, now: datetime) -> CheckOutcome:
         self.heal()
@@ -87,6 +88,7 @@ class TriggerState(Model):
 
     def fail(self, failure: CheckFailed, now: datetime) -> CheckOutcome:
         self.consecutive_failures += 1
+        self.failing_since = self.failing_since or now
         self.lasting_failures += not failure.passing
         doublings = 0 if failure.passing else min(self.lasting_failures - 1, 4)
         self.backoff_until = now + min(_FIRST_BACKOFF * 2**doublings, RECHECK)

@@ -46,6 +46,9 @@ def editing(books: Books, task: Task, parts: Parts) -> Iterator[datetime]:
         Alerts(books, parts.routes, now).about_unblock(task, announce=by_itself)
     if ended and task.recheck_at is None:
         _withdraw_waiting_runs(books, task, now)
+    mended = task.spec.has_events and (redefined or task.status is not before.status)
+    if mended or (task.events_at is not None and task.events_at <= now):
+        events.queue_if_woken(books, task, now)
     books.tasks.save(task)
 
 
@@ -86,6 +89,8 @@ def _claim(books: Books, parts: Parts, task: Task, now: datetime) -> None:
     ):
         if task.spec.source is not None:
             ticks.take(books, task, run, now)
+            if task.spec.is_one_off:  # One that repeats loses nothing: its next check sees it all.
+                Alerts(books, parts.routes, now).about_run(task, run)
         elif run.status is RunStatus.QUEUED:
             books.runs.add(run)
         else:
@@ -115,7 +120,8 @@ def _withdraw_waiting_runs(books: Books, task: Task, now: datetime) -> None:
     ended = task.status is TaskStatus.DONE
     for run in books.runs.live(task.id):
         if run.status is RunStatus.QUEUED and not run.by_hand:
-            events.hand_over(books, run, everything=True)
+            if task.status is not TaskStatus.BLOCKED:  # Once mended, it still has them to do.
+                events.hand_over(books, run, everything=True)
             run.status = RunStatus.SKIPPED if ended else RunStatus.CANCELLED
             run.session_id = None
             run.finished_at, run.error = now, say_withdrawn(task)

@@ -1,32 +1,44 @@
 """Events: stored first, then handed to the task's next run, as many together as fit."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import accumulate, islice
 
 from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause, Run, RunStatus
-from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import format_time
 from wakeful.domain.trigger import Handoff
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 
 MOST_PER_RUN = 100
+TRY_AGAIN = timedelta(minutes=15)
 _LARGEST_BATCH = 4 * 1024 * 1024
 _LONGEST_CHAIN = 100
 
 
+def wake(books: Books, task: Task, now: datetime) -> None:
+    """Call this after storing an event."""
+    before = task.events_at
+    queue_if_woken(books, task, now)
+    if task.events_at != before:
+        books.tasks.save(task)
+
+
 def queue_if_woken(books: Books, task: Task, now: datetime) -> None:
     """See to it that waiting events have a run coming. One that is already queued will do."""
+    task.events_at = None
     if task.status is not TaskStatus.RUNNING or not (cause := books.events.waking_cause(task.id)):
         return
-    if not any(r.status is RunStatus.QUEUED and takes_events(r) for r in books.runs.live(task.id)):
+    if pause := pause_at(now, task, books.pauses.since(now)):
+        task.events_at = min(filter(None, [pause.until, now + TRY_AGAIN]))
+    elif not any(r.status is RunStatus.QUEUED and takes_events(r) for r in books.runs.live(task.id)):
         books.runs.add(task.new_run(cause, now))
 
 
 def takes_events(run: Run) -> bool:
     """A trial by hand leaves them to a real run."""
-    return run.cause is not Cause.MANUAL
+    return run.cause is not Cause.MANUAL and run.delivers
 
 
 def hand_over(books: Books, run: Run, *, everything: bool = False) -> None:
@@ -40,15 +52,16 @@ def tell_followers(books: Books, task: Task, run: Run, now: datetime) -> None:
     """Give a run that did its work to the tasks that come after it."""
     if run.status not in (RunStatus.COMPLETED, RunStatus.FAILED) or not run.delivers:
         return
-    verdict = "failure" if not run.succeeded else run.result.status if run.result else None
+    verdict = "success" if run.succeeded else "failure"
     for follower in books.tasks.following(task.id):
         wanted = follower.spec.when or "success"
         if follower.status is TaskStatus.RUNNING and wanted in ("always", verdict):
-            books.events.add(follower.id, Cause.TASK, _as_evidence(task, run, verdict, now))
-            queue_if_woken(books, follower, now)
+            books.events.add(follower.id, Cause.TASK, _as_evidence(task, run, now))
+            wake(books, follower, now)
 
 
-def _as_evidence(task: Task, run: Run, verdict: str | None, now: datetime) -> Evidence:
+def _as_evidence(task: Task, run: Run, now: datetime) -> Evidence:
+    verdict = run.result.status if run.result else None
     said = run.error.message if run.error else run.result.summary if run.result else "Not reported."
     facts = {"taskId": task.id, "runId": run.id, "status": run.status, "result": verdict}
     return Evidence(
@@ -56,7 +69,7 @@ def _as_evidence(task: Task, run: Run, verdict: str | None, now: datetime) -> Ev
         event_kind="task.finished",
         occurred_at=format_time(now),
         detected_at=now,
-        reason_code=verdict or "not_reported",
+        reason_code=verdict or ("not_reported" if run.succeeded else "failure"),
         handoff=Handoff(summary=f"{task.spec.name}: {said}"[:2000], text=run.output, data=facts),
     )
 

@@ -20,7 +20,8 @@ from wakeful.domain.times import format_time
 from wakeful.domain.trigger import CheckFailed, Checkpoint, Handoff, Verdict, Watch
 from wakeful.domain.trigger_state import evidence_of
 from wakeful.domain.types import new_id
-from wakeful.engine.events import queue_if_woken
+from wakeful.engine.events import wake
+from wakeful.engine.own_writes import added_unnamed, changed_while_waiting
 from wakeful.engine.parts import Parts
 from wakeful.engine.live import LiveRun
 from wakeful.ledger.faults import LedgerFault
@@ -30,6 +31,7 @@ from wakeful.processes.activity import Activity
 log = logging.getLogger(__name__)
 
 _RETRY = 5.0
+_DOUBTFUL = "changed_during_run"
 _MAYBE_OWN = " This happened while the task itself was working."
 
 
@@ -54,7 +56,9 @@ class FileEvents:
         """Returns once there is a baseline, so that any later change is news."""
         if (glob := _glob(task)) != (before and _glob(before)):
             self._listen(task.id, glob)
-            await self._parts.ledger.write(lambda books: books.events.set_baseline(task.id, None))
+            # Stopped time is not caught up, but nobody chose a block.
+            if not (before and before.status is TaskStatus.BLOCKED and before.spec.on_file == glob):
+                await self._parts.ledger.write(lambda it: it.events.set_baseline(task.id, None))
             if glob is not None:
                 await self._look(task.id)
 
@@ -91,13 +95,13 @@ class FileEvents:
                 await following
             self._wanted.discard(task_id)
             try:
-                await self._compare(task_id, activity)
+                await self._compare(task_id, (live, activity) if live and activity else None)
             except LedgerFault:
                 asyncio.get_running_loop().call_later(_RETRY, self._look_soon, task_id)
             except Exception:
                 log.exception("The files of %s could not be compared", task_id)
 
-    async def _compare(self, task_id: str, activity: Activity | None) -> None:
+    async def _compare(self, task_id: str, watched: tuple[LiveRun, Activity] | None) -> None:
         parts = self._parts
         task, baseline = await parts.ledger.read(
             lambda books: (books.tasks.get(task_id), books.events.baseline(task_id))
@@ -119,9 +123,8 @@ class FileEvents:
         evidence, wakes = evidence_of(verdict, now), True
         if baseline == Checkpoint():
             evidence = await asyncio.to_thread(_all_as_added, glob, now)
-        if evidence and activity and baseline and baseline.updated_at:
-            since = baseline.updated_at.timestamp()
-            wakes = await asyncio.to_thread(_changed_by_others, glob, since, activity)
+        if evidence and watched and baseline and baseline.updated_at:
+            wakes = await self._by_others(glob, baseline.updated_at, evidence, *watched)
             evidence.handoff.summary += "" if wakes else _MAYBE_OWN
         revision = baseline.revision + 1 if baseline else 1
         moved = Checkpoint(revision=revision, value=verdict.next_checkpoint, updated_at=now)
@@ -132,10 +135,29 @@ class FileEvents:
                 books.events.set_baseline(task_id, moved)
                 if evidence is not None:
                     books.events.add(task_id, Cause.FILE, evidence, wakes=wakes)
-                    queue_if_woken(books, current, now)
+                    wake(books, current, now)
 
         await parts.ledger.write(store)
         self._on_event()
+
+    async def _by_others(
+        self, glob: str, since: datetime, changes: Evidence, live: LiveRun, activity: Activity
+    ) -> bool:
+        started = live.started
+        files = await asyncio.to_thread(_files, glob)
+        if await asyncio.to_thread(changed_while_waiting, files, since.timestamp(), activity):
+            return True
+        if all(item.reason_code == _DOUBTFUL for item in started.evidence) and started.evidence:
+            return False  # Guessing twice in a row could go on for ever.
+        log = await self._parts.ledger.read(lambda books: books.logs.after(started.run.id, 0, 10_000))
+        handed = (name for it in started.evidence for name in (it.handoff.data or {}).get("added", ()))
+        # What it makes of an input is often named after that input.
+        stems = tuple(Path(str(name)).stem for name in handed)
+        said = [entry.text for entry in log if entry.role == "tool_call"]
+        added = (changes.handoff.data or {}).get("added", files)
+        added = [name for name in added if not Path(name).name.startswith(tuple(f"{it}{mark}" for it in stems for mark in "._-"))]
+        changes.reason_code = _DOUBTFUL
+        return await asyncio.to_thread(added_unnamed, added, started.spec, said)
 
     async def _check(self, task: Task, glob: str, baseline: Checkpoint) -> Verdict:
         parts = self._parts
@@ -164,15 +186,6 @@ class FileEvents:
 
 def _glob(task: Task) -> str | None:
     return task.spec.on_file if task.status is TaskStatus.RUNNING else None
-
-
-def _changed_by_others(glob: str, since: float, activity: Activity) -> bool:
-    for path in _files(glob):
-        with suppress(OSError):
-            changed_at = os.stat(path).st_ctime
-            if changed_at > since and not activity.was_busy_at(changed_at):
-                return True
-    return not activity.busy
 
 
 def _files(glob: str) -> list[str]:

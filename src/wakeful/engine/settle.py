@@ -57,12 +57,13 @@ def _settle_for_task(books: Books, parts: Parts, task: Task, run: Run, *, queued
         pending = task.state.pending_activation
         if pending is not None and pending.run_id == run.id and run.status not in WORKLESS:
             task.state.settle_pending(now)
-    if task.spec.has_events:
-        if queued:  # Cancelled or paused: its events go down with it.
-            events.hand_over(books, run, everything=True)
-        elif run.status in WORKLESS:
+        if task.spec.has_events and run.status in WORKLESS:
             books.events.put_back(run.id)
-        events.queue_if_woken(books, task, now)
+            task.events_at = now + events.TRY_AGAIN
+        elif task.spec.has_events:
+            if queued:  # Cancelled by hand: its events go with it, for `run retry`.
+                events.hand_over(books, run, everything=True)
+            task.events_at = now
     events.tell_followers(books, task, run, now)
 
 

@@ -1,5 +1,6 @@
 """From `queued` to `running`: a conditional update, committed before anything is done."""
 
+import logging
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -18,6 +19,10 @@ from wakeful.engine.claim import say_withdrawn
 from wakeful.engine.parts import Parts
 from wakeful.engine.settle import settle
 from wakeful.ledger.ledger import Books
+
+log = logging.getLogger(__name__)
+
+_UNREADABLE = Problem(code="internal_error", message="It cannot be read. See `wakeful host logs`.")
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,13 @@ def start_waiting(books: Books, parts: Parts, room: int) -> list[Started]:
     while len(started) < room and (waiting := books.runs.startable(now, room - len(started))):
         pauses = books.pauses.since(now)
         for run in waiting:
-            ready = _task_run(books, parts, run, pauses, now) if run.task_id else _turn(books, run, now)
+            try:
+                ready = _task_run(books, parts, run, pauses, now) if run.task_id else _turn(books, run, now)
+            except (ValueError, LookupError):  # One run's damaged rows must not stop the others.
+                log.exception("Run %s cannot be read", run.id)
+                run.status, run.error, run.finished_at = RunStatus.BLOCKED, _UNREADABLE, now
+                books.runs.save(run, was=RunStatus.QUEUED)
+                continue
             if ready is not None:
                 run.status, run.started_at, run.host = RunStatus.RUNNING, now, parts.name
                 run.runtime, run.ready_at, run.error = ready.spec.runtime, None, None

@@ -1,7 +1,7 @@
 """Storing what a check found. Checkpoint, health and the run it causes are one transaction."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from wakeful.delivery.alerts import Alerts
 from wakeful.domain import lifecycle
@@ -13,6 +13,8 @@ from wakeful.engine import ticks
 from wakeful.engine.claim import editing
 from wakeful.engine.parts import Parts
 from wakeful.ledger.ledger import Books
+
+_ALERT_AFTER = timedelta(days=1)  # Sooner, and a laptop's day offline would alert for each watch.
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,13 @@ def store(
         return None
     state, run = task.state, None
     with editing(books, task, parts) as now:
+        alerts, was_failing = Alerts(books, parts.routes, now), state.consecutive_failures > 0
         outcome = state.accept(found, now) if isinstance(found, Verdict) else state.fail(found, now)
         if outcome == "activate":
             run = task.new_run(Cause.DETECTOR, slot or now, slot=slot, by_hand=slot is None)
             ticks.queue_activation(books, task, run)
+        if was_failing and outcome != "error" and task.status is TaskStatus.RUNNING:
+            alerts.about_unblock(task, announce=True)
         if slot is not None:
             task.check_slot = None
             if run is None:
@@ -42,9 +47,12 @@ def store(
                 ticks.note_slot(books, task, slot, outcome, why.code, why.message)
             if isinstance(found, CheckFailed):
                 _after_failure(task, found, now)
+                said = f"Its check is failing with {found.code}, so it cannot see any news."
+                lasted = now - (state.failing_since or now)
                 if task.status is TaskStatus.BLOCKED:
-                    said = f"Its check is failing with {found.code}, so it cannot see any news."
-                    Alerts(books, parts.routes, now).about_block(task, said)
+                    alerts.about_block(task, said)
+                elif lasted >= _ALERT_AFTER and state.consecutive_failures >= FAILURES_TO_BLOCK:
+                    alerts.about_block(task, said, "unreachable")
             else:
                 _after_success(task, found, now, woke=run is not None)
     return Stored(task, outcome, run)

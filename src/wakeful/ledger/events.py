@@ -59,9 +59,9 @@ class Events:
         self._db.execute(_HAND, {"task": task_id, "through": through, "run_id": run_id})
 
     def put_back(self, run_id: str) -> None:
-        """Let a run's events wait for the next run, without starting one."""
+        """Let a run's events wait for the next run."""
         theirs = update(events).where(events.c.run_id == run_id, events.c.cause != Cause.DETECTOR)
-        self._db.execute(theirs.values(run_id=None, wakes=False))
+        self._db.execute(theirs.values(run_id=None))
 
     def copy(self, from_run: str, to_run: str) -> None:
         for row in self._db.execute(
@@ -83,5 +83,5 @@ class Events:
             self._db.execute(insert(file_baselines), row)
 
     def of_run(self, run_id: str) -> list[Evidence]:
-        texts = self._db.execute(_OF_RUN, {"run": run_id}).scalars()
+        texts = self._db.execute(_OF_RUN, {"run": run_id}).scalars().all()
         return [Evidence.model_validate_json(text) for text in texts]

@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Engine
+from sqlalchemy.exc import DBAPIError
 
+from wakeful.errors import WakefulError
 from wakeful.ledger import connect
 from wakeful.ledger.absences import Pauses, Uptime
 from wakeful.ledger.agents import Agents
@@ -147,7 +149,7 @@ class Ledger:
                 changed.set()
 
     def _read(self, work: Callable[[Books], T]) -> T:
-        with self._faults_explained(), self._read_only.begin() as connection:
+        with self._transaction(self._read_only) as connection:
             return work(Books(connection))
 
     async def _write_all(self) -> None:
@@ -177,9 +179,21 @@ class Ledger:
     def _commit(self, works: list[_Work]) -> tuple[list[Any], set[str]]:
         if self._damage:  # Writing on would spread it.
             raise LedgerFault(self._damage.code, self._damage.message)
-        with self._faults_explained(), self._engine.begin() as connection:
+        with self._transaction(self._engine) as connection:
             books = Books(connection)
             return [work(books) for work in works], books.touched
+
+    @contextmanager
+    def _transaction(self, engine: Engine) -> Iterator[Connection]:
+        with self._faults_explained(), engine.connect() as connection:
+            try:
+                with connection.begin():
+                    yield connection
+            except Exception as error:
+                # A bug may leave a cursor open, which would pin SQLite to an old snapshot.
+                if not isinstance(error, WakefulError | DBAPIError):
+                    connection.invalidate()
+                raise
 
     @contextmanager
     def _faults_explained(self) -> Iterator[None]:

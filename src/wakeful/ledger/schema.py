@@ -53,6 +53,7 @@ tasks = Table(
     Column("executions", BigInteger, nullable=False),
     Column("check_slot", Moment, index=True),
     Column("recheck_at", Moment),
+    Column("events_at", Moment),
     Column("after_task", Text, index=True),
     Column("on_file", AnyText, index=True),
     Column("webhook_secret", Text),

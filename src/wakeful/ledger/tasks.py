@@ -124,6 +124,10 @@ class Tasks:
         query = _SELECT.where(tasks.c.channels.contains(f" {name} ", autoescape=True)).limit(20)
         return [_load(row) for row in self._db.execute(query)]
 
+    def hurry_events(self, now: datetime) -> None:
+        held = update(tasks).where(tasks.c.events_at > now, tasks.c.status == TaskStatus.RUNNING)
+        self._db.execute(held.values(events_at=now, due_at=now))
+
     def woken_by_files(self) -> list[Task]:
         query = _SELECT.where(tasks.c.on_file.is_not(None), tasks.c.status == TaskStatus.RUNNING)
         return [_load(row) for row in self._db.execute(query)]
@@ -170,7 +174,7 @@ class Tasks:
 _STATE = (
     *("agent_id", "session_id", "made_by"),
     *("reason", "created_at", "updated_at", "anchor", "next_slot", "last_slot", "executions"),
-    *("check_slot", "recheck_at", "webhook_secret", "last_said", "approved"),
+    *("check_slot", "recheck_at", "events_at", "webhook_secret", "last_said", "approved"),
     *("lasting_faults", "passing_faults", "backoff_since", "backoff_until"),
 )
 

@@ -163,6 +163,7 @@ async def resume(call: Call, given: ResumeTasks) -> Pauses:
         ending = [pause for pause in books.pauses.since(now) if tag in (None, pause.tag)]
         for pause in ending:
             books.pauses.end(pause.tag, now)
+        books.tasks.hurry_events(now)
         return Pauses(changed=bool(ending), pauses=_views(books.pauses.since(now)))
 
     return await call.engine.write(write)

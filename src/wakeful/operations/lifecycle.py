@@ -78,10 +78,10 @@ async def archive(call: Call, given: NamedTask) -> TaskReply:
     "task delete",
     "wakeful task delete backup --yes",
     fails=_NOT_FOUND,
-    confirm="Delete the task {id} and all of its history?",
+    confirm="Delete the task {id}, its history and any results not yet sent?",
 )
 async def delete(call: Call, given: NamedTask) -> TaskReply:
-    """Delete a task and its history, for good.
+    """Delete a task, its history and its unsent results, for good.
 
     A live run is ended first. The workspace is never touched.
     """
