@@ -19,6 +19,7 @@ from wakeful.runtimes.builtin.runtime import BuiltinRuntime
 from wakeful.runtimes.protocol import Job
 
 NOW = datetime(2027, 3, 1, 7, 0, tzinfo=UTC)
+_OF_THE_TURN = ("reports", "attended", "history", "briefing", "host_tools", "now")
 
 
 @dataclass
@@ -31,9 +32,13 @@ class Notebook:
     usage: Usage | None = None
     exit_reason: str | None = None
     outcome: Outcome | None = None
+    histories: list[str] = field(default_factory=list)
 
     def open_session(self):
         self.sessions += 1
+
+    def keep_history(self, history):
+        self.histories.append(history)
 
     def log(self, role, text):
         self.entries.append((role, text))
@@ -83,6 +88,7 @@ class Rig:
         return self.wait(self.running(**choices))
 
     async def running(self, *, record=None, last_run=None, covers_from=None, **choices):
+        turn = {name: choices.pop(name) for name in _OF_THE_TURN if name in choices}
         spec, record, scope = self.spec(**choices), record or Notebook(), self.supervisor.scope()
         held = self.secrets.all()
         granted = spec.env | {name: held[name] for name in spec.secrets}
@@ -91,7 +97,7 @@ class Rig:
             run=run,
             spec=spec,
             message=spec.prompt,
-            now=NOW,
+            secrets=held,
             last_run=last_run,
             evidence=[],
             env=child_environment(granted=granted),
@@ -99,6 +105,7 @@ class Rig:
             mask=Masker(held.values()),
             scope=scope,
             record=record,
+            **{"now": NOW} | turn,
         )
         try:
             record.outcome = await self.runtime.run(job)

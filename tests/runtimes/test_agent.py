@@ -17,10 +17,10 @@ def test_a_run_uses_a_tool_and_reports(rig, model, api, tmp_path):
     assert run.outcome.result == Result(status="success", summary="Read")
     assert (run.ending, run.outcome.output, run.sessions) == ("completed", "At 4", 1)
     first, second = model.requests
-    assert (first.api, first.prompt, second.tool_results) == (api, "When is tea?", ["tea at 4"])
+    assert (first.api, first.message, second.tool_results) == (api, "When is tea?", ["tea at 4"])
     assert run.entries[:-1] == [
         ("system", first.system),
-        ("user", "When is tea?"),
+        ("system", first.prompt.removesuffix("\n\nWhen is tea?")),
         ("assistant", "Looking"),
         ("tool_call", 'read_file {"path": "note"}'),
         ("tool", "tea at 4"),
@@ -40,7 +40,7 @@ def test_the_agent_is_told_where_and_when_it_is(rig, model, tmp_path):
     last = a_run(status=RunStatus.FAILED, started_at=yesterday)
     rig.run(tz="Europe/Berlin", last_run=last, covers_from=NOW - timedelta(hours=3))
     rig.run(prompt="Call reportScheduleResult")
-    catch_up, plain = (request.system for request in model.requests)
+    catch_up, plain = (request.system + request.prompt for request in model.requests)
     for fact in (
         "Nobody can answer",
         "do not schedule it again",

@@ -35,7 +35,7 @@ def test_the_host_imports_no_model_library():
 
 
 def test_runs_go_side_by_side_and_keep_their_own_answers(rig, model):
-    gate = Hang(then=lambda request: report(request.prompt))
+    gate = Hang(then=lambda request: report(request.message))
     model.default = gate
 
     async def scene():
@@ -48,7 +48,7 @@ def test_runs_go_side_by_side_and_keep_their_own_answers(rig, model):
 
 
 def test_a_huge_prompt_and_answer_cross_the_pipe(rig, model):
-    model.default = lambda request: report(output=request.prompt)
+    model.default = lambda request: report(output=request.message)
     assert rig.run(prompt="é茶\n" * 100_000).outcome.output == "é茶\n" * 100_000
 
 

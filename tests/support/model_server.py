@@ -8,6 +8,9 @@
 
 Scripted replies are used in order. After them `model.default` answers: a successful report, unless
 it is replaced. Either may be a function from the `Request` to a reply.
+
+Audio is transcribed as `model.transcript`, which is text or a `Raw`; `model.uploads` has the
+requests.
 """
 
 import itertools
@@ -127,7 +130,13 @@ class Request:
 
     @property
     def prompt(self):
+        """The first user message, with its turn's context and evidence."""
         return self.user_messages[0]
+
+    @property
+    def message(self):
+        """The latest user message, less its turn's context."""
+        return self.user_messages[-1].rpartition("</context>\n\n")[2]
 
     @property
     def tool_results(self):
@@ -147,6 +156,8 @@ class ModelServer:
     def __init__(self, port=0):
         self.requests: list[Request] = []
         self.default: Script = report()
+        self.transcript: str | Raw = "Scripted transcript"
+        self.uploads: list[Request] = []
         self._script: deque[Script] = deque()
         self._changed = threading.Condition()
         self._server = _Server(("127.0.0.1", port), _Handler)
@@ -212,11 +223,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["Content-Length"]))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        if self.path.endswith("/audio/transcriptions"):
+            self.server.model.uploads.append(Request("audio", self.path, headers, raw))
+            heard = self.server.model.transcript
+            self._send(heard if isinstance(heard, Raw) else Raw(200, {"text": heard}))
+            return
         api = next((api for mark, api in _PATHS.items() if mark in self.path), None)
         if api is None:
             self._send(error(404, f"No API is at {self.path}"))
             return
-        headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(api, self.path, headers, raw)
         reply = self.server.model._take(request)
         while callable(reply) or isinstance(reply, Hang):

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
+from wakeful.config.mcp import McpServer, ServerName
 from wakeful.domain.types import VARIABLE_NAME, Duration, ModelName
 from wakeful.errors import WakefulError, did_you_mean
 
@@ -64,6 +65,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="WAKEFUL_", env_ignore_empty=True, extra="forbid")
 
     model: ModelName | None = None
+    transcription_model: ModelName | None = None
     max_concurrent_runs: int = Field(8, ge=1, le=1000)
     max_concurrent_checks: int = Field(8, ge=1, le=1000)
     min_interval: Duration = timedelta(minutes=5)
@@ -76,6 +78,7 @@ class Settings(BaseSettings):
     database_url: str | None = Field(None, pattern=r"^postgres(ql)?(\+psycopg)?://")
     providers: dict[str, Provider] = {}
     search: Search | None = None
+    mcp: dict[ServerName, McpServer] = {}
 
     @classmethod
     def settings_customise_sources(
@@ -117,7 +120,8 @@ def parse_settings(text: str, path: str) -> Settings:
 
 
 def _unknown_key(key: str, within: str = "") -> str:
-    known = [*Provider.model_fields] if within else [*Settings.model_fields]
+    section = McpServer if within.startswith("mcp.") else Provider if within else Settings
+    known = [*section.model_fields]
     hint = did_you_mean(key.lower(), known)
     if not hint and key in Settings.model_fields:
         hint = " Move it above the first [section]."

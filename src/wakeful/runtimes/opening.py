@@ -10,8 +10,12 @@ from wakeful.runtimes.protocol import Job
 
 
 async def opening(job: Job) -> str:
+    return "\n\n".join(filter(None, [await shown_evidence(job), job.message]))
+
+
+async def shown_evidence(job: Job) -> str:
     evidence = job.evidence and await asyncio.to_thread(_fitted, job.evidence, job.folder)
-    return "\n\n".join(filter(None, [evidence_block(evidence), job.message]))
+    return evidence_block(evidence)
 
 
 def _fitted(evidence: list[Evidence], folder: Path) -> list[Evidence]:

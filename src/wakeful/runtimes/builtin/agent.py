@@ -1,7 +1,5 @@
 """The agent's loop: ask the model, run its tools, and decide how the run ended."""
 
-import json
-
 from wakeful.domain.run import Outcome, Result, Role, RunStatus
 from wakeful.domain.spec import DEFAULT_MAX_STEPS
 from wakeful.errors import WakefulError
@@ -9,7 +7,7 @@ from wakeful.runtimes.builtin.conversation import Conversation
 from wakeful.runtimes.builtin.prompt import REMINDER
 from wakeful.runtimes.builtin.tools.catalog import ExitTask, ReportResult, ToolError
 from wakeful.runtimes.builtin.tools.toolbox import Toolbox
-from wakeful.runtimes.builtin.wire import Reply, ToolCall, ToolMessage
+from wakeful.runtimes.builtin.wire import Reply, ToolCall, ToolMessage, say_call
 from wakeful.runtimes.protocol import Job
 
 _CUT_SHORT = {
@@ -31,18 +29,17 @@ class Agent:
         self._answer = ""
         """What the agent first said after its latest work."""
 
-    async def work(self, prompt: str) -> Outcome:
-        self._tell(prompt)
+    async def work(self) -> Outcome:
         steps = self._job.spec.max_steps or DEFAULT_MAX_STEPS
         reminded = False
         for step in range(1, steps + 1):
             reply = await self._hear()
             if reply["ending"] == "paused":  # The provider goes on when it is asked again.
                 continue
-            if any(
+            if not self._job.reports or any(
                 call["name"] not in (ReportResult.name, ExitTask.name) for call in reply["calls"]
             ):
-                self._answer = ""
+                self._answer = "" if reply["calls"] else reply["text"]
             else:
                 self._answer = self._answer or reply["text"]
             if reply["calls"]:
@@ -53,7 +50,7 @@ class Agent:
                     "empty_reply",
                     f"{self._model} replied with nothing. Try again, or choose another model.",
                 )
-            elif reminded or step == steps:
+            elif reminded or step == steps or not self._job.reports:
                 return Outcome(RunStatus.COMPLETED, output=self._job.mask(self._answer))
             else:
                 reminded = True
@@ -75,7 +72,7 @@ class Agent:
     async def _hear(self) -> Reply:
         reply = await self._conversation.next_reply()
         for search in reply["searches"]:
-            self._log("note", f"The provider ran {_say_call(search)}")
+            self._log("note", f"The provider ran {say_call(search)}")
         if reply["text"]:
             self._log("assistant", reply["text"])
         if why := _CUT_SHORT.get(reply["ending"]):
@@ -84,26 +81,32 @@ class Agent:
 
     async def _run_calls(self, calls: list[ToolCall]) -> ReportResult | None:
         offer = self._conversation.speaker.offer
+        if [call["name"] for call in calls] != [ReportResult.name]:
+            self._conversation.keep()  # After a crash, the next turn must know what may have run.
         for call in calls:
             # Stored first, so that after a crash the transcript names all that may have happened.
-            stored = self._job.record.log("tool_call", self._job.mask(_say_call(call)))
+            stored = self._job.record.log("tool_call", self._job.mask(say_call(call)))
             try:
                 tool = offer.read(call)
                 if isinstance(tool, ReportResult):
                     if len(calls) > 1:
                         raise ToolError(_NOT_ALONE)
+                    self._answer_call(call, "Reported.", failed=False)
                     return tool
                 await stored
                 text, failed = await self._toolbox.run(tool), False
             except ToolError as error:
                 text, failed = self._job.mask(str(error)), True
             self._log("tool", f"Error: {text}" if failed else text)
-            self._conversation.add(
-                ToolMessage(
-                    role="tool", call_id=call["id"], name=call["name"], text=text, failed=failed
-                )
-            )
+            self._answer_call(call, text, failed)
         return None
+
+    def _answer_call(self, call: ToolCall, text: str, failed: bool) -> None:
+        self._conversation.add(
+            ToolMessage(
+                role="tool", call_id=call["id"], name=call["name"], text=text, failed=failed
+            )
+        )
 
     def _completed(self, report: ReportResult) -> Outcome:
         mask = self._job.mask
@@ -113,7 +116,3 @@ class Agent:
 
     def _log(self, role: Role, text: str) -> None:
         self._job.record.log(role, self._job.mask(text))
-
-
-def _say_call(call: ToolCall) -> str:
-    return f"{call['name']} {json.dumps(call['arguments'], ensure_ascii=False)}"

@@ -1,104 +1,88 @@
-"""A run's exchange with its models: retries, the fallback, and what it all costs."""
+"""One turn of a session: what went before it, what is said in it, and what the next one gets."""
 
-import asyncio
-import random
-from collections.abc import Sequence
-from dataclasses import dataclass
+import hashlib
 
-from wakeful.config.models import Endpoint
-from wakeful.domain.run import Usage
-from wakeful.errors import WakefulError
-from wakeful.runtimes.builtin.tools.offer import Offer
-from wakeful.runtimes.builtin.wire import Fault, Message, Reply
-from wakeful.runtimes.builtin.worker_link import WorkerLink
-from wakeful.runtimes.protocol import Recorder
-
-RETRY_WAITS = (0.5, 1.0, 2.0, 4.0)
-LONGEST_RETRY_AFTER = 120.0
-
-
-class LastingError(WakefulError):
-    """A model's error that will come again until someone mends its cause."""
-
-
-@dataclass
-class Candidate:
-    """A model that may answer, and the tools that it gets."""
-
-    endpoint: Endpoint
-    offer: Offer
+from wakeful.runtimes.builtin import compaction
+from wakeful.runtimes.builtin.history import History, Turn
+from wakeful.runtimes.builtin.panel import Candidate, Panel, TooLong
+from wakeful.runtimes.builtin.prompt import system_prompt, turn_context
+from wakeful.runtimes.builtin.wire import Message, Question, Reply
+from wakeful.runtimes.opening import shown_evidence
+from wakeful.runtimes.protocol import Job
 
 
 class Conversation:
-    def __init__(
-        self, worker: WorkerLink, candidates: Sequence[Candidate], system: str, record: Recorder
-    ) -> None:
-        self._worker = worker
-        self._candidates = list(candidates)
-        self._system = system
-        self._record = record
-        self._messages: list[Message] = []
-        self._usage = Usage(cost_usd=0)
-        self._reached = False
-        self._given_up: list[str] = []
+    def __init__(self, job: Job, panel: Panel) -> None:
+        self._job = job
+        self._panel = panel
+        self._system = job.mask(system_prompt(job))
+        self._history = History()
+        self._turn = Turn(is_run=job.reports, messages=[])
+        self._kept: str | None = None
 
     @property
     def speaker(self) -> Candidate:
-        return self._candidates[0]
+        return self._panel.speaker
+
+    async def open(self) -> None:
+        job = self._job
+        job.record.open_session()
+        self._recall()
+        digest = hashlib.sha256(self._system.encode(errors="replace")).hexdigest()
+        if digest != self._history.system_digest:
+            self._history.system_digest = digest
+            job.record.log("system", self._system)
+        context = "\n\n".join(filter(None, [turn_context(job), await shown_evidence(job)]))
+        job.record.log("system", job.mask(context))
+        self.add({"role": "user", "text": job.mask(f"{context}\n\n{job.message}")})
+        compaction.trim_results(self._history)
+        if count := compaction.overflow(self._history):
+            await self._fold(count)
+        if count or not job.reports:  # A crash must not lose a paid summary or a person's words.
+            self.keep()
 
     def add(self, message: Message) -> None:
-        self._messages.append(message)
+        self._turn["messages"].append(message)
 
     async def next_reply(self) -> Reply:
-        """Raises `offline` if no model has been reached in all the run, else `model_error`."""
-        while (answer := await self._ask_patiently())["kind"] != "reply":
-            self._given_up.append(f"{answer['cause']} {answer['fix']}")
-            if len(self._candidates) == 1:
-                code = "model_error" if self._reached else "offline"
-                kind = LastingError if answer["kind"] == "lasting" else WakefulError
-                raise kind(code, " The fallback failed too: ".join(self._given_up))
-            del self._candidates[0]
-            self._note(answer, f"Going on with {self.speaker.endpoint.name}.")
-        self.add(answer["message"])
-        self._spend(answer)
-        return answer
-
-    async def _ask_patiently(self) -> Reply | Fault:
-        waits = list(RETRY_WAITS)
         while True:
-            speaker = self.speaker
-            question = speaker.offer.question(self._system, self._messages)
-            answer = await self._worker.ask(speaker.endpoint, question)
-            self._reached |= answer["kind"] != "unreachable"
-            if answer["kind"] == "reply" or answer["kind"] == "lasting" or not self._reached:
-                return answer
-            if answer["kind"] == "search_refused":
-                if not (offer := speaker.offer.without_own_search()):
-                    return answer
-                speaker.offer = offer
-                self._note(answer, "Going on without the provider's web search.")
-                continue
-            if not waits:
-                return answer
-            # The spread keeps runs that failed together from returning together.
-            wait = waits.pop(0) * random.uniform(0.75, 1)
-            if answer["retry_after"] is not None:
-                wait = answer["retry_after"]
-            if wait > LONGEST_RETRY_AFTER:
-                answer["cause"] += f" It asks for a wait of {wait:.0f} seconds."
-                return answer
-            self._note(answer, f"Trying again in {wait:.1f} seconds.")
-            await asyncio.sleep(wait)
+            messages = self._history.messages() + self._turn["messages"]
+            try:
+                reply = await self._panel.reply(self._system, messages, bool(self._history.turns))
+            except TooLong:  # Or a model with a small context would fail at every later turn.
+                await self._fold((len(self._history.turns) + 1) // 2)
+            else:
+                self.add(reply["message"])
+                return reply
 
-    def _note(self, fault: Fault, then: str) -> None:
-        self._record.log("note", f"{fault['cause']} {then}")
+    def keep(self) -> None:
+        """Store the conversation as it stands, for the session's next turn."""
+        self._store(self._history.dump(self._turn, self._job.mask))
 
-    def _spend(self, reply: Reply) -> None:
-        before, cost = self._usage, reply["cost_usd"]
-        self._usage = Usage(
-            input_tokens=before.input_tokens + reply["input_tokens"],
-            output_tokens=before.output_tokens + reply["output_tokens"],
-            # A sum with a part missing would pass for the whole.
-            cost_usd=None if cost is None or before.cost_usd is None else before.cost_usd + cost,
+    def withdraw(self) -> None:
+        """No model heard this turn, so leave the session as it was."""
+        if self._kept:
+            self._store(self._job.history or self._history.dump(None, self._job.mask))
+
+    def _store(self, text: str) -> None:
+        if text != self._kept:
+            self._kept = text
+            self._job.record.keep_history(text)
+
+    def _recall(self) -> None:
+        try:
+            if self._job.history:
+                self._history = History.load(self._job.history, self._job.mask)
+        except ValueError:
+            self._job.record.log("note", "The earlier turns cannot be read. Going on without them.")
+
+    async def _fold(self, count: int) -> None:
+        written = await compaction.fold(self._history, count, self._summarise)
+        made = "a summary" if written else "excerpts, since no summary came"
+        self._job.record.log(
+            "note", f"The oldest {count} of the turns became {made}:\n{self._history.summary}"
         )
-        self._record.spend(self.speaker.endpoint.name, self._usage)
+
+    async def _summarise(self, question: Question) -> str | None:
+        text = await self._panel.aside(question)
+        return text and self._job.mask(text)

@@ -1,7 +1,10 @@
 """The built-in runtime, as the engine sees it."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import aclosing, suppress
+from functools import partial
+from pathlib import Path
 
 from wakeful.config.models import Endpoint, find_endpoint
 from wakeful.config.secrets import Secrets
@@ -12,14 +15,16 @@ from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.builtin.agent import Agent
-from wakeful.runtimes.builtin.conversation import Candidate, Conversation, LastingError
-from wakeful.runtimes.builtin.prompt import STANDING_ORDERS, system_prompt
+from wakeful.runtimes.builtin.conversation import Conversation
+from wakeful.runtimes.builtin.panel import Candidate, LastingError, Panel
+from wakeful.runtimes.builtin.prompt import STANDING_ORDERS
 from wakeful.runtimes.builtin.tools.catalog import ReportResult
+from wakeful.runtimes.builtin.tools.mcp import McpServers, check_server
 from wakeful.runtimes.builtin.tools.offer import Offer, make_offer
+from wakeful.runtimes.builtin.tools.permissions import permitted_tools
 from wakeful.runtimes.builtin.tools.toolbox import Toolbox
 from wakeful.runtimes.builtin.wire import Question
 from wakeful.runtimes.builtin.worker_link import WorkerLink
-from wakeful.runtimes.opening import opening
 from wakeful.runtimes.protocol import Job
 
 TRIAL_SECONDS = 60.0
@@ -32,16 +37,21 @@ class BuiltinRuntime:
         self._worker = WorkerLink(supervisor)
 
     def check(self, spec: TaskSpec) -> list[Problem]:
+        checks: list[Callable[[], object]] = [
+            *(partial(self._candidate, spec, model) for model in _models(spec)),
+            *(partial(check_server, name, spec, self._settings.get().mcp) for name in spec.mcp),
+        ]
         problems = []
-        for model in _models(spec):
+        for check in checks:
             try:
-                self._candidate(spec, model)
+                check()
             except WakefulError as error:
-                problems.append(Problem(code=error.code, message=error.message))
+                if (problem := Problem(code=error.code, message=error.message)) not in problems:
+                    problems.append(problem)
         return problems
 
     def vet(self, spec: TaskSpec) -> None:
-        pass
+        permitted_tools(spec)
 
     def warm(self, spec: TaskSpec) -> None:
         with suppress(WakefulError):  # The run will be blocked, and say why.
@@ -49,21 +59,31 @@ class BuiltinRuntime:
             self._worker.warm(first.endpoint, _trial(first.offer))
 
     async def run(self, job: Job) -> Outcome:
-        try:
-            candidates = [self._candidate(job.spec, model) for model in _models(job.spec)]
-        except WakefulError as error:
-            return Outcome.of(RunStatus.BLOCKED, error.code, error.message)
-        system = job.mask(system_prompt(job))
-        job.record.open_session()
-        job.record.log("system", system)
-        conversation = Conversation(self._worker, candidates, system, job.record)
-        try:
-            async with aclosing(Toolbox(job, self._settings.get(), self._secrets)) as toolbox:
-                return await Agent(job, conversation, toolbox).work(await opening(job))
-        except WakefulError as error:
-            status = RunStatus.SKIPPED if error.code == "offline" else RunStatus.FAILED
-            problem = Problem(code=error.code, message=job.mask(error.message))
-            return Outcome(status, error=problem, lasting=isinstance(error, LastingError))
+        async with aclosing(McpServers(job, self._settings.get().mcp)) as servers:
+            try:
+                candidates = [self._candidate(job.spec, model) for model in _models(job.spec)]
+                guests = [*job.host_tools, *await servers.start()]
+            except WakefulError as error:
+                return Outcome.of(RunStatus.BLOCKED, error.code, job.mask(error.message))
+            for candidate in candidates:
+                candidate.offer = candidate.offer.for_turn(guests, job.reports)
+            return await self._take_turn(job, Panel(self._worker, candidates, job.record))
+
+    async def transcribe(self, path: Path) -> str | None:
+        """The words in an audio file, or None if no transcription model is configured."""
+        settings = self._settings.get()
+        if settings.transcription_model is None:
+            return None
+        endpoint = find_endpoint(settings.transcription_model, settings, self._secrets)
+        if not endpoint.api.startswith("openai"):
+            raise WakefulError(
+                "transcription_unsupported",
+                f"{endpoint.name} is on the {endpoint.api} API, which has no /audio/transcriptions."
+                " Set transcription_model in config.toml to one such as openai:whisper-1.",
+            )
+        if not path.is_file():  # Opening a pipe would stall the worker.
+            raise WakefulError("audio_unreadable", f"{path} is not a file. Give an audio file.")
+        return await self._worker.transcribe(endpoint, path)
 
     async def try_model(self, endpoint: Endpoint) -> Problem | None:
         """What is wrong with the model, going by one small request that offers a tool."""
@@ -88,6 +108,23 @@ class BuiltinRuntime:
 
     async def close(self) -> None:
         await self._worker.close()
+
+    async def _take_turn(self, job: Job, panel: Panel) -> Outcome:
+        conversation, offline = Conversation(job, panel), False
+        try:
+            await conversation.open()
+            async with aclosing(Toolbox(job, self._settings.get(), self._secrets)) as toolbox:
+                return await Agent(job, conversation, toolbox).work()
+        except WakefulError as error:
+            offline = error.code == "offline"
+            status = RunStatus.SKIPPED if offline else RunStatus.FAILED
+            problem = Problem(code=error.code, message=job.mask(error.message))
+            return Outcome(status, error=problem, lasting=isinstance(error, LastingError))
+        finally:
+            if offline:
+                conversation.withdraw()
+            else:
+                conversation.keep()
 
     def _candidate(self, spec: TaskSpec, model: str | None) -> Candidate:
         settings = self._settings.get()

@@ -4,6 +4,7 @@ The worker remembers no conversation: each question carries all of it. So a requ
 or sent to another model or a new worker, with nothing to hand over.
 """
 
+import json
 from typing import Any, Literal, TypedDict
 
 
@@ -20,6 +21,10 @@ class ToolCall(TypedDict):
     """Text where the model did not send a JSON object."""
 
 
+def say_call(call: ToolCall) -> str:
+    return f"{call['name']} {json.dumps(call['arguments'], ensure_ascii=False)}"
+
+
 class UserMessage(TypedDict):
     role: Literal["user"]
     text: str
@@ -27,8 +32,10 @@ class UserMessage(TypedDict):
 
 class ModelMessage(TypedDict):
     role: Literal["model"]
+    text: str
+    calls: list[ToolCall]
     encoded: str
-    """Only the worker reads this. It keeps what a provider wants back, such as signed thinking."""
+    """What the provider wants back, such as signed thinking. Empty once the turn is over."""
 
 
 class ToolMessage(TypedDict):
@@ -63,7 +70,7 @@ class Reply(TypedDict):
     cost_usd: float | None
 
 
-FaultKind = Literal["unreachable", "passing", "search_refused", "lasting"]
+FaultKind = Literal["unreachable", "passing", "search_refused", "too_long", "lasting"]
 
 
 class Fault(TypedDict):

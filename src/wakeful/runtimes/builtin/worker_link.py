@@ -1,6 +1,7 @@
 """The host's hold on the worker."""
 
-from typing import cast
+from pathlib import Path
+from typing import Any, cast
 
 from wakeful.config.models import Endpoint
 from wakeful.errors import WakefulError
@@ -17,16 +18,24 @@ class WorkerLink(Resident):
         super().__init__(supervisor, "wakeful.runtimes.builtin.worker", _QUIET)
 
     async def ask(self, endpoint: Endpoint, question: Question) -> Reply | Fault:
+        return cast(Reply | Fault, await self._request("ask", endpoint, question=question))
+
+    async def transcribe(self, endpoint: Endpoint, path: Path) -> str:
+        answer = await self._request("transcribe", endpoint, path=str(path.absolute()))
+        if "text" not in answer:
+            raise WakefulError(answer["code"], answer["message"])
+        return str(answer["text"])
+
+    def warm(self, endpoint: Endpoint, question: Question) -> None:
+        """Have the worker pay now for all that makes its first request slow."""
+        self.cast("warm", {"endpoint": vars(endpoint), "question": question})
+
+    async def _request(self, method: str, endpoint: Endpoint, **params: object) -> Any:
         try:
-            answer = await self.call("ask", {"endpoint": vars(endpoint), "question": question})
+            return await self.call(method, {"endpoint": vars(endpoint), **params})
         except PeerGone as error:
             raise WakefulError(
                 "worker_crashed",
                 "The worker that talks to models ended during a request. The next run starts a new "
                 f"one; if this repeats, check the machine's free memory. {error}",
             ) from None
-        return cast(Reply | Fault, answer)
-
-    def warm(self, endpoint: Endpoint, question: Question) -> None:
-        """Have the worker pay now for all that makes its first request slow."""
-        self.cast("warm", {"endpoint": vars(endpoint), "question": question})

@@ -83,7 +83,7 @@ class WebSearch(Tool):
 
 
 class ExitTask(Tool):
-    """End this task for good, when no later run is needed. Then report."""
+    """End this task for good, when no later run is needed. This turn goes on."""
 
     name = "exit_task"
     reason: str

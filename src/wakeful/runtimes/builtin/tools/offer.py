@@ -1,13 +1,15 @@
 """Which tools a model is given for a task, and the reading of its calls."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pydantic import ValidationError
 
 from wakeful.config.models import Endpoint
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import Settings
-from wakeful.domain.spec import TOOLS, TaskSpec
+from wakeful.domain.spec import TaskSpec
 from wakeful.errors import WakefulError
 from wakeful.runtimes.builtin.tools.catalog import (
     GRANTABLE,
@@ -18,8 +20,22 @@ from wakeful.runtimes.builtin.tools.catalog import (
     WebSearch,
     schema,
 )
+from wakeful.runtimes.builtin.tools.permissions import permitted_tools
 from wakeful.runtimes.builtin.tools.search import find_service, has_own_search
-from wakeful.runtimes.builtin.wire import Message, Question, ToolCall
+from wakeful.runtimes.builtin.wire import Message, Question, ToolCall, ToolSchema
+from wakeful.runtimes.protocol import HostTool
+
+
+@dataclass(frozen=True)
+class GuestCall:
+    """A call to a tool of the host's or of an MCP server's, which checks the arguments itself."""
+
+    tool: HostTool
+    arguments: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.tool.name
 
 
 @dataclass(frozen=True)
@@ -28,9 +44,18 @@ class Offer:
     own_search: bool = False
     """The provider's search stands in for our tool."""
     needs_search: bool = False
+    guests: tuple[HostTool, ...] = ()
+
+    def for_turn(self, guests: Sequence[HostTool], reports: bool) -> "Offer":
+        tools = tuple(tool for tool in self.tools if reports or tool is not ReportResult)
+        return replace(self, tools=tools, guests=tuple(guests))
 
     def question(self, system: str, messages: list[Message]) -> Question:
         tools = [schema(t) for t in self.tools if not (t is WebSearch and self.own_search)]
+        tools += [
+            ToolSchema(name=guest.name, description=guest.description, parameters=guest.parameters)
+            for guest in self.guests
+        ]
         return Question(system=system, messages=messages, tools=tools, own_search=self.own_search)
 
     def without_own_search(self) -> "Offer | None":
@@ -39,13 +64,17 @@ class Offer:
             return None
         return replace(self, own_search=False)
 
-    def read(self, call: ToolCall) -> Tool:
+    def read(self, call: ToolCall) -> Tool | GuestCall:
         name, arguments = call["name"], call["arguments"]
         granted = {tool.name: tool for tool in self.tools}
-        if name not in granted:
-            raise ToolError(f"{name} is not granted to this task. Use: {', '.join(granted)}.")
+        guests = {guest.name: guest for guest in self.guests}
+        if name not in granted and name not in guests:
+            others = ", ".join([*granted, *guests]) or "no tool"
+            raise ToolError(f"{name} is not granted to this task. Use: {others}.")
         if isinstance(arguments, str):
             raise ToolError(f"The arguments of {name} must be one JSON object.")
+        if name in guests:
+            return GuestCall(guests[name], arguments)
         try:
             # Models often send null for an argument that they mean to leave out.
             given = {key: value for key, value in arguments.items() if value is not None}
@@ -57,7 +86,7 @@ class Offer:
 
 def make_offer(spec: TaskSpec, endpoint: Endpoint, settings: Settings, secrets: Secrets) -> Offer:
     """Refuses, with the fix, a task that names web_search where there is none."""
-    names = [name for name in TOOLS if spec.tools is None or name in spec.tools]
+    names = permitted_tools(spec)
     own_search = WebSearch.name in names and has_own_search(endpoint)
     needs_search = WebSearch.name in (spec.tools or ())
     if WebSearch.name in names:

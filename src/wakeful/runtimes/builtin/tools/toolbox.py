@@ -9,6 +9,7 @@ from wakeful.errors import WakefulError
 from wakeful.processes.capture import Capture
 from wakeful.processes.peer import Peer, PeerGone
 from wakeful.runtimes.builtin.tools.catalog import ExitTask, Shell, Tool, ToolError, WebSearch
+from wakeful.runtimes.builtin.tools.offer import GuestCall
 from wakeful.runtimes.builtin.tools.search import find_service
 from wakeful.runtimes.builtin.tools.shell import run_shell
 from wakeful.runtimes.protocol import Job
@@ -25,15 +26,17 @@ class Toolbox:
         self._numbers = itertools.count(1)
         self._child: Peer | None = None
 
-    async def run(self, call: Tool) -> str:
+    async def run(self, call: Tool | GuestCall) -> str:
         spill = self._job.folder / f"{next(self._numbers)}-{call.name}.txt"
         try:
             with closing(Capture(LONGEST_RESULT, spill, self._job.mask)) as output:
+                if isinstance(call, GuestCall):
+                    return await _run_guest(call, output)
                 if isinstance(call, Shell):
                     return await run_shell(self._job, call, output)
                 if isinstance(call, ExitTask):
                     await self._job.record.exit_task(self._job.mask(call.reason))
-                    return "The task will not run again. Now finish this run and report."
+                    return "The task will not run again. Now finish this turn."
                 return await self._run_in_child(call, output)
         except WakefulError as error:
             raise ToolError(error.message) from None
@@ -53,7 +56,19 @@ class Toolbox:
             answer = await self._child.call(call.name, arguments)
         except PeerGone as error:
             raise ToolError(f"The process that runs {call.name} ended. {error}") from None
-        output.feed(answer["text"].encode(errors="replace"))
-        if answer["failed"]:
-            raise ToolError(output.close())
-        return output.close()
+        return _bounded(answer["text"], answer["failed"], output)
+
+
+async def _run_guest(call: GuestCall, output: Capture) -> str:
+    try:
+        text, failed = await call.tool.call(call.arguments) or "[Nothing]", False
+    except WakefulError as error:
+        text, failed = error.message, True
+    return _bounded(text, failed, output)
+
+
+def _bounded(text: str, failed: bool, output: Capture) -> str:
+    output.feed(text.encode(errors="replace"))
+    if failed:
+        raise ToolError(output.close())
+    return output.close()

@@ -13,7 +13,7 @@ from pydantic_ai.native_tools import WebSearchTool
 from pydantic_ai.tools import ToolDefinition
 
 from wakeful.config.models import Endpoint
-from wakeful.runtimes.builtin.wire import Fault, Message, Question, Reply, ToolCall
+from wakeful.runtimes.builtin.wire import Fault, Message, ModelMessage, Question, Reply, ToolCall
 from wakeful.runtimes.builtin.worker.clients import TIMEOUT, build_model, shared_model
 from wakeful.runtimes.builtin.worker.faults import explain
 
@@ -66,7 +66,7 @@ def _history(messages: list[Message]) -> list[ai.ModelMessage]:
     for message in messages:
         part: ai.ModelRequestPart
         if message["role"] == "model":
-            history.append(_RESPONSE.validate_json(message["encoded"]))
+            history.append(_response(message))
             continue
         if message["role"] == "user":
             part = ai.UserPromptPart(message["text"])
@@ -78,18 +78,37 @@ def _history(messages: list[Message]) -> list[ai.ModelMessage]:
                 outcome="failed" if message["failed"] else "success",
             )
         if history and isinstance(history[-1], ai.ModelRequest):
-            history[-1].parts = [*history[-1].parts, part]
+            history[-1].parts = _joined([*history[-1].parts], part)
         else:
             history.append(ai.ModelRequest(parts=[part]))
     return history
 
 
+def _joined(
+    parts: list[ai.ModelRequestPart], part: ai.ModelRequestPart
+) -> list[ai.ModelRequestPart]:
+    """Some models' chat templates refuse two user messages in a row."""
+    if isinstance(last := parts[-1], ai.UserPromptPart) and isinstance(part, ai.UserPromptPart):
+        return [*parts[:-1], ai.UserPromptPart(f"{last.content}\n\n{part.content}")]
+    return [*parts, part]
+
+
+def _response(message: ModelMessage) -> ai.ModelResponse:
+    if message["encoded"]:
+        return _RESPONSE.validate_json(message["encoded"])
+    words = [ai.TextPart(message["text"])] if message["text"] else []
+    calls = [ai.ToolCallPart(c["name"], c["arguments"], c["id"]) for c in message["calls"]]
+    return ai.ModelResponse(parts=[*words, *calls])
+
+
 def _reply(response: ai.ModelResponse) -> Reply:
+    text, calls = (response.text or "").strip(), [_call(part) for part in response.tool_calls]
+    encoded = _RESPONSE.dump_json(response).decode()
     reply = Reply(
         kind="reply",
-        message={"role": "model", "encoded": _RESPONSE.dump_json(response).decode()},
-        text=(response.text or "").strip(),
-        calls=[_call(part) for part in response.tool_calls],
+        message=ModelMessage(role="model", text=text, calls=calls, encoded=encoded),
+        text=text,
+        calls=calls,
         searches=[_call(p) for p in response.parts if isinstance(p, ai.NativeToolCallPart)],
         ending="whole",
         input_tokens=response.usage.input_tokens,

@@ -64,7 +64,7 @@ def _classify(error: Exception, endpoint: Endpoint) -> tuple[FaultKind, str, str
         return "lasting", "was not found", f"Check the model name, and base_url under {block}."
     if isinstance(error, ai.ModelContextWindowExceededError):
         fix = "Narrow the task, or choose a model with a larger context."
-        return "lasting", "cannot take so long a conversation", fix
+        return "too_long", "cannot take so long a conversation", fix
     later = "Try again later, or name another model with --fallback-model."
     status = error.status_code if isinstance(error, ai.ModelHTTPError) else 0
     if status == 429 or isinstance(error, ai.ModelRateLimitError):

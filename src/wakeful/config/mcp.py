@@ -1,0 +1,97 @@
+"""The [mcp.NAME] blocks of config.toml: from a task's choice to servers that can be started."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from wakeful.domain.types import VARIABLE_NAME, Duration
+from wakeful.errors import WakefulError, did_you_mean
+
+# It begins the names of the server's tools, so it keeps to what every model API accepts.
+ServerName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,31}$")]
+_SECRET = re.compile(rf"\$(\$?)\{{({VARIABLE_NAME.pattern})\}}")
+
+
+class McpServer(BaseModel):
+    """A program that speaks MCP on its standard streams, or a streamable HTTP address."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    command: str | None = Field(None, min_length=1)
+    args: list[str] = Field([], repr=False)
+    env: dict[str, str] = Field({}, repr=False)
+    url: str | None = Field(None, pattern=r"^(https?://|\$\{)\S+$", repr=False)
+    headers: dict[str, str] = Field({}, repr=False)
+    start_timeout: Duration = timedelta(seconds=60)
+    call_timeout: Duration = timedelta(minutes=5)
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("give either command or url")
+        if self.url and (self.args or self.env):
+            raise ValueError("args and env go with command, not with url")
+        if self.command and self.headers:
+            raise ValueError("headers go with url, not with command")
+        if self.command and _SECRET.search(self.command):
+            raise ValueError("command cannot name a secret. Put that in env or args")
+        return self
+
+
+def find_server(name: str, known: Mapping[str, McpServer]) -> McpServer:
+    if name not in known:
+        raise WakefulError(
+            "mcp_not_configured",
+            f"No MCP server is named {name!r}. Add an [mcp.{name}] block to config.toml, or "
+            f"change --mcp.{did_you_mean(name, list(known))}",
+        )
+    return known[name]
+
+
+def with_program(name: str, server: McpServer, path: str, workspace: str) -> McpServer:
+    """The server with its command as a full path. `path` is the task's PATH."""
+    if server.command is None:
+        return server
+    command = os.path.expanduser(server.command)
+    if os.sep in command:
+        command = os.path.join(workspace, command)
+    if (program := shutil.which(command, path=server.env.get("PATH", path))) is None:
+        raise WakefulError(
+            "mcp_program_missing",
+            f"The MCP server {name} needs the program {command}, which the task cannot find or "
+            f"run. Install it, or give its full path as command under [mcp.{name}] in config.toml.",
+        )
+    return server.model_copy(update={"command": program})
+
+
+def with_secrets(name: str, server: McpServer, secrets: Mapping[str, str]) -> McpServer:
+    """The server with each ${NAME} replaced by that secret. $${NAME} gives the text ${NAME}."""
+
+    def value(found: re.Match[str]) -> str:
+        escaped, secret = found.groups()
+        if escaped:
+            return found[0][1:]
+        if secret not in secrets:
+            raise WakefulError(
+                "secret_missing",
+                f"The MCP server {name} needs the secret {secret}, which the task's profile does "
+                f"not have. Run `wakeful secret set {secret}`.",
+            )
+        return secrets[secret]
+
+    def fill(text: str) -> str:
+        return _SECRET.sub(value, text)
+
+    return server.model_copy(
+        update={
+            "args": [*map(fill, server.args)],
+            "env": {key: fill(text) for key, text in server.env.items()},
+            "url": server.url and fill(server.url),
+            "headers": {key: fill(text) for key, text in server.headers.items()},
+        }
+    )

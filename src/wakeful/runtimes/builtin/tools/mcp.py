@@ -1,0 +1,111 @@
+"""The host's hold on a run's MCP servers, whose tools it offers like its own."""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from wakeful.config.mcp import McpServer, find_server, with_program, with_secrets
+from wakeful.domain.spec import TaskSpec
+from wakeful.errors import WakefulError
+from wakeful.processes.environment import child_environment, read_env_file
+from wakeful.processes.peer import Peer, PeerGone
+from wakeful.runtimes.builtin.history import masked
+from wakeful.runtimes.protocol import HostTool, Job
+
+LONGEST_NAME = 64
+CLOSE_SECONDS = 3.0
+
+
+def check_server(name: str, spec: TaskSpec, known: Mapping[str, McpServer]) -> None:
+    from_file: dict[str, str] = {}
+    with suppress(WakefulError):  # The engine reports a bad file.
+        from_file = read_env_file(spec.env_file) if spec.env_file else {}
+    path = child_environment(spec.path, from_file | spec.env)["PATH"]
+    with_program(name, find_server(name, known), path, spec.workspace)
+
+
+class McpServers:
+    def __init__(self, job: Job, known: Mapping[str, McpServer]) -> None:
+        self._job = job
+        self._known = known
+        self._child: Peer | None = None
+        self._started = False
+
+    async def start(self) -> list[HostTool]:
+        """The tools that the task may use. Refuses, with the fix, unless every server answers."""
+        job = self._job
+        servers = {name: self._resolve(name) for name in job.spec.mcp}
+        lists = await asyncio.gather(
+            *(self._connect(name, server) for name, server in servers.items())
+        )
+        tools: dict[str, HostTool] = {}
+        for (name, server), listed in zip(servers.items(), lists, strict=True):
+            if "error" in listed:
+                raise WakefulError(
+                    "mcp_unavailable",
+                    f"The MCP server {name} did not start; check [mcp.{name}] in config.toml. "
+                    f"{listed['error']}",
+                )
+            for tool in listed["tools"]:
+                if tool["read_only"] or job.spec.permission_mode != "read-only":
+                    alias = _alias(name, job.mask(tool["name"]), tools)
+                    shown = masked(tool, job.mask)
+                    call = partial(self._call, name, server, tool["name"])
+                    tools[alias] = HostTool(alias, shown["description"], shown["parameters"], call)
+        self._started = True
+        return list(tools.values())
+
+    async def aclose(self) -> None:
+        """Let the servers end in good order if there is time. The scope ends whatever is left."""
+        if self._child is None:
+            return
+        task = asyncio.current_task()
+        try:
+            if self._started and not (task and task.cancelling()):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._ask("close"), CLOSE_SECONDS)
+        finally:
+            await self._child.detach()
+
+    def _resolve(self, name: str) -> McpServer:
+        job = self._job
+        server = with_secrets(name, find_server(name, self._known), job.secrets)
+        return with_program(name, server, job.env.get("PATH", ""), job.spec.workspace)
+
+    async def _connect(self, name: str, server: McpServer) -> Any:
+        seconds = server.start_timeout.total_seconds()
+        return await self._ask(
+            "connect", name=name, server=server.model_dump(mode="json"), seconds=seconds
+        )
+
+    async def _call(
+        self, name: str, server: McpServer, tool: str, arguments: dict[str, Any]
+    ) -> str:
+        seconds = server.call_timeout.total_seconds()
+        answer = await self._ask("call", name=name, tool=tool, arguments=arguments, seconds=seconds)
+        if "error" in answer:
+            raise WakefulError("mcp_tool_failed", answer["error"] or "The server gave no reason.")
+        return str(answer["text"])
+
+    async def _ask(self, method: str, **params: object) -> Any:
+        job = self._job
+        if self._child is None:
+            module = "wakeful.runtimes.builtin.mcp_child"
+            self._child = Peer(job.scope, module, job.env, job.spec.workspace)
+        try:
+            return await self._child.call(method, params)
+        except PeerGone as error:
+            return {"error": f"The process that talks to MCP servers ended. {error}"}
+
+
+def _alias(server: str, tool: str, taken: Collection[str]) -> str:
+    """A name that every API accepts, and the same one at every run."""
+    alias = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}__{tool}")
+    if len(alias) <= LONGEST_NAME and alias not in taken:
+        return alias
+    digest = hashlib.sha256(f"{server} {tool}".encode(errors="replace")).hexdigest()[:8]
+    return f"{alias[: LONGEST_NAME - 9]}_{digest}"

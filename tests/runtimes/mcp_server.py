@@ -1,0 +1,64 @@
+"""An MCP server with awkward tools: on its standard streams, or on the socket that argv names."""
+
+import asyncio
+import os
+import socket
+import sys
+
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+NAMES = ["whoami", "a.b", "a_b", "long" * 30, "fail", "picture", "data", "hang", "die"]
+
+
+async def list_tools(context, params):
+    """Two tools a page."""
+    start = int(params.cursor) if params and params.cursor else 0
+    tools = [
+        types.Tool(
+            name=name,
+            input_schema={"type": "object"},
+            annotations=types.ToolAnnotations(read_only_hint=True) if name == "whoami" else None,
+        )
+        for name in NAMES[start : start + 2]
+    ]
+    more = start + 2 < len(NAMES)
+    return types.ListToolsResult(tools=tools, next_cursor=str(start + 2) if more else None)
+
+
+async def call_tool(context, params):
+    text = params.name
+    match params.name:
+        case "whoami" if context.request:
+            text = context.request.headers["authorization"]
+        case "whoami":
+            seen = [os.environ.get(name, "-") for name in ("Token", "OF_THE_TASK", "OTHER")]
+            text = " ".join([str(os.getpid()), os.getcwd(), *seen])
+        case "picture":
+            image = types.ImageContent(data="AAAA", mime_type="image/png")
+            return types.CallToolResult(content=[image])
+        case "data":
+            return types.CallToolResult(content=[], structured_content={"n": 1})
+        case "hang":
+            await asyncio.Event().wait()
+        case "die":
+            print("out of memory", file=sys.stderr, flush=True)
+            os._exit(1)
+    content = [types.TextContent(text=text)]
+    return types.CallToolResult(content=content, is_error=params.name == "fail")
+
+
+async def main():
+    server = Server("awkward", on_list_tools=list_tools, on_call_tool=call_tool)
+    if sys.argv[1:]:
+        import uvicorn
+
+        config = uvicorn.Config(server.streamable_http_app(), log_level="error")
+        await uvicorn.Server(config).serve([socket.socket(fileno=int(sys.argv[1]))])
+    else:
+        async with stdio_server() as streams:
+            await server.run(*streams, server.create_initialization_options())
+
+
+asyncio.run(main())

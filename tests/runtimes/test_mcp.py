@@ -1,0 +1,122 @@
+"""MCP servers as tools."""
+
+import json
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.runtimes.rig import is_running
+from tests.support.model_server import Say, call
+from wakeful.config.mcp import McpServer, with_secrets
+from wakeful.config.settings import parse_settings
+from wakeful.errors import WakefulError
+
+AWKWARD = str(Path(__file__).with_name("mcp_server.py"))
+
+
+def block(name, command, *args, more=""):
+    return f'[mcp.{name}]\ncommand = "{command}"\nargs = {json.dumps(args)}\n{more}\n'
+
+
+def test_a_published_server_and_an_awkward_one(rig, model, tmp_path):
+    more = 'env = { Token = "is-${KEY}" }\ncall_timeout = "1s"'
+    servers = block("time", "mcp-server-time") + block("odd", sys.executable, AWKWARD, more=more)
+    rig.configure(model.config() + servers)
+    rig.secrets.set("KEY", "key-value")
+    rig.secrets.set("OTHER", "other-value")
+    zones = {"source_timezone": "UTC", "target_timezone": "Asia/Tokyo"}
+    names = ("whoami", "fail", "picture", "data", "hang")
+    model.script(
+        call("time__convert_time", time="01:00", **zones),
+        Say(calls=tuple((f"odd__{name}", {}) for name in names)),
+        lambda r: Say(calls=tuple((t, {}) for t in r.tools if t.startswith(("odd__a", "odd__l")))),
+        call("odd__die"),
+    )
+    run = rig.run(mcp=["time", "odd"], tools=[], env={"OF_THE_TASK": "given"})
+    assert run.ending == "completed", run.outcome
+    offered = model.requests[0].tools
+    assert len(set(offered)) == 1 + 2 + 9
+    assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in offered)
+    tokyo, whoami, *others, died = run.said("tool")
+    assert "T10:00:00+09:00" in tokyo
+    assert whoami.split()[1:] == [str(tmp_path), "is-[secret]", "given", "-"]
+    assert others == [
+        "Error: fail",
+        "[image/png, 3 bytes, left out: it is not text]",
+        '{"n": 1}',
+        "Error: No answer came in 1 s.",
+        *("a.b", "a_b", "long" * 30),
+    ]
+    assert "out of memory" in died
+
+
+def test_a_server_over_http_in_a_read_only_run(rig, model):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        fd, port = listener.fileno(), listener.getsockname()[1]
+        server = subprocess.Popen([sys.executable, AWKWARD, str(fd)], pass_fds=[fd])
+    try:
+        rig.configure(
+            f'{model.config()}[mcp.web]\nurl = "http://127.0.0.1:{port}/mcp"\n'
+            'headers = { Authorization = "Bearer ${KEY}" }'
+        )
+        rig.secrets.set("KEY", "key-value")
+        model.script(call("web__whoami") + call("web__die"))
+        run = rig.run(mcp=["web"], tools=[], permission_mode="read-only")
+    finally:
+        server.kill()
+        server.wait()
+    assert run.ending == "completed", run.outcome
+    assert model.requests[0].tools == ["report_result", "web__whoami"]
+    assert run.said("tool")[0] == "Bearer [secret]"
+    assert "not granted" in run.said("tool")[1]
+
+
+@pytest.mark.parametrize(
+    ("then", "told"), [("exit 3", "closed"), ("exec sleep 60", "No answer came in 1 s")]
+)
+def test_a_server_that_does_not_start_blocks_the_run(rig, model, tmp_path, then, told):
+    script = f"echo $$ > pid; echo bad key ${{KEY}} >&2; {then}"
+    rig.configure(model.config() + block("bad", "sh", "-c", script, more='start_timeout = "1s"'))
+    rig.secrets.set("KEY", "key-value")
+    run = rig.run(mcp=["bad"])
+    assert (run.ending, model.requests, run.sessions) == ("blocked mcp_unavailable", [], 0)
+    assert told in run.outcome.error.message
+    assert "bad key [secret]" in run.outcome.error.message
+    assert not is_running(int((tmp_path / "pid").read_text()))
+
+
+def test_a_missing_secret_blocks_the_run(rig, model):
+    rig.configure(model.config() + block("needy", "sh", "${KEY}"))
+    assert (rig.run(mcp=["needy"]).ending, model.requests) == ("blocked secret_missing", [])
+
+
+def test_check_looks_for_the_server_and_its_program(rig, model, tmp_path):
+    rig.configure(model.config() + block("mine", "my-server"))
+    problems = rig.runtime.check(rig.spec(mcp=["mien", "mine"]))
+    assert [problem.code for problem in problems] == ["mcp_not_configured", "mcp_program_missing"]
+    assert "Did you mean mine?" in problems[0].message
+    (tmp_path / "my-server").touch(0o700)
+    assert rig.runtime.check(rig.spec(mcp=["mine"], path=str(tmp_path))) == []
+
+
+def test_a_doubled_dollar_names_no_secret():
+    server = McpServer(command="sh", args=["$${HOME} ${KEY} $KEY"])
+    assert with_secrets("sh", server, {"KEY": "${HOME}"}).args == ["${HOME} ${HOME} $KEY"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "told"),
+    [
+        ("", "either command or url"),
+        ('url = "http://localhost"\nargs = ["x"]', "go with command"),
+        ('command = "x"\nheaders = { a = "b" }', "go with url"),
+        ('command = "x"\narg = []', "Did you mean args?"),
+    ],
+)
+def test_a_bad_block_is_refused(keys, told):
+    with pytest.raises(WakefulError, match=re.escape(told)):
+        parse_settings(f"[mcp.one]\n{keys}", "config.toml")
