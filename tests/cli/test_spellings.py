@@ -37,7 +37,7 @@ def test_execution_mode_once_runs_at_task_run(host):
         "--executionMode once --intervalMinutes 5",
         "--executionMode scheduled --cronExpression @daily",
         "--executionMode recurring",
-        "--runMode single-session",
+        "--runMode new-session --preselectedSessionId current",
         "--workspacePath . --workspaceId /",
     ],
 )

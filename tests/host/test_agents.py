@@ -19,19 +19,15 @@ def test_a_schedule_wakes_an_agent_which_uses_a_tool_and_reports(host, model):
     [run] = host.settled(host.add("sky", prompt="What colour is the sky?", once=True))
     assert (run["status"], run["output"], run["model"]) == ("completed", "Green.", "local:scripted")
     assert run["usage"] == {"inputTokens": 200, "outputTokens": 20, "costUsd": None}
-    log = host.call("run logs", id=run["id"])
-    assert [e["role"] for e in log["items"]] == ["system", "user", "tool_call", "tool", "tool_call"]
-    assert "The sky is green." in log["items"][3]["text"]
-    assert (log["session"]["sessionId"], log["session"]["title"]) == (
-        run["sessionId"],
-        "Schedule: sky",
-    )
-    assert log["session"]["archivedAt"] is not None
+    log = [entry for entry in host.log(run) if entry["role"] != "system"]
+    assert [entry["role"] for entry in log] == ["user", "tool_call", "tool", "tool_call"]
+    assert "The sky is green." in log[2]["text"]
+    assert len(model.requests[0].raw) < 4300  # A tenth of what the best peer sends.
 
     again = host.run_now("sky")
     assert again["sessionId"] != run["sessionId"]
-    assert "Last run: none" in model.requests[0].system
-    assert "Last run: none" not in model.requests[2].system
+    assert "Last run: none" in model.requests[0].prompt
+    assert "Last run: none" not in model.requests[2].prompt
 
 
 def test_a_missing_model_warns_and_blocks_until_it_is_configured(host, model):

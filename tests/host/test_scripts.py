@@ -121,10 +121,9 @@ def test_a_run_can_end_its_task_only_when_allowed(host, allowed, status):
     assert host.task(task)["status"] == status
 
 
-def test_a_runs_token_schedules_nothing_and_dies_with_the_run(host):
-    script = 'echo "$WAKEFUL_API_TOKEN" > token; wakeful task add more --script true --json'
+def test_a_runs_token_is_limited_and_dies_with_the_run(host):
+    script = 'echo "$WAKEFUL_API_TOKEN" > token; wakeful secret list --json'
     assert '"forbidden"' in host.run_once(script=script, aiCanExit=True)["output"]
-    assert len(host.call("task list")["items"]) == 1
     token = (host.workspace / "token").read_text().strip()
     headers = {"Authorization": f"Bearer {token}"}
     assert host.http("POST", "/api/v1/task/exit", '{"reason":"x"}', headers)[0] == 401

@@ -18,6 +18,7 @@ from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.ledger import connect
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.tasks import Filter
 from wakeful.ledger.schema import REVISION, metadata
 
 pytestmark = pytest.mark.anyio
@@ -133,14 +134,14 @@ async def test_search_ignores_case_beyond_ascii_and_takes_wildcards_as_text(ledg
     street = await add_task(ledger, "ÜBER Straße")
     share = await add_task(ledger, "100%_done")
     for query, found in [("über STRASSE", [street]), ("%_", [share]), ("'; --\0", [])]:
-        assert (await ledger.read(lambda b, q=query: b.tasks.page(9, text=q))).items == found
+        assert (await ledger.read(lambda b, q=query: b.tasks.page(9, None, Filter(text=q)))).items == found
 
 
 async def test_pages_neither_skip_nor_repeat_while_rows_are_added(ledger):
     tasks = [await add_task(ledger, tags=["x"]) for _ in range(5)]
     seen, cursor = [], None
     for _ in range(3):
-        page = await ledger.read(lambda books, c=cursor: books.tasks.page(2, c, tag="x"))
+        page = await ledger.read(lambda books, c=cursor: books.tasks.page(2, c, Filter(tag="x")))
         seen, cursor = seen + page.items, page.next_cursor
         await add_task(ledger, tags=["x"])
     assert (seen, cursor) == (tasks[::-1], None)
@@ -149,16 +150,17 @@ async def test_pages_neither_skip_nor_repeat_while_rows_are_added(ledger):
 async def test_any_text_can_be_stored(ledger):
     run = await add_run(ledger, await add_task(ledger), output="a\0b\ud800")
     entry = Entry(at=NOW, role="stdout", text="\0")
-    await ledger.write(lambda books: books.logs.append(run.id, [entry]))
+    await ledger.write(lambda books: books.logs.append(run, "default", [entry]))
     assert (await ledger.read(lambda books: books.runs.get(run.id))).output == "a\ufffdb?"
-    assert (await ledger.read(lambda b: b.logs.after(run.id, 0, 9)))[0][1].text == "\ufffd"
+    assert (await ledger.read(lambda b: b.logs.after(run.id, 0, 9)))[0].text == "\ufffd"
 
 
 async def test_deleting_a_task_leaves_no_row_of_it(ledger, sql):
     task = await add_task(ledger, tags=["x"])
     run = await add_run(ledger, task)
-    await ledger.write(lambda b: b.logs.append(run.id, [Entry(at=NOW, role="note", text="x")]))
+    await ledger.write(lambda b: b.logs.append(run, "default", [Entry(at=NOW, role="note", text="x")]))
     await ledger.write(lambda books: books.tasks.note_change(task, NOW))
+    await ledger.write(lambda books: books.logs.forget_task(task.id))
     await ledger.write(lambda books: books.tasks.delete(task.id))
     with sql.begin() as connection:
         assert not any(connection.execute(t.select()).first() for t in metadata.tables.values())

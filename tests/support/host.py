@@ -163,8 +163,8 @@ class Host:
     def run_now(self, task, wait=True):
         return self.call("task run-now", id=task, wait=wait)["run"]
 
-    def run_once(self, **fields):
-        return self.run_now(self.add(**fields))
+    def run_once(self, name="task", **fields):
+        return self.run_now(self.add(name, **fields))
 
     def settled(self, task, count=1):
         """The task's first `count` rows, once they are all over."""
