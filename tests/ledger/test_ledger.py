@@ -19,6 +19,7 @@ from wakeful.errors import WakefulError
 from wakeful.ledger import connect
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.schema import REVISION, metadata
+from wakeful.ledger.schema_memory import TEXT_INDEX
 
 pytestmark = pytest.mark.anyio
 NOW = datetime(2027, 3, 1, 8, 0, 0, 123000, tzinfo=UTC)
@@ -185,7 +186,11 @@ async def test_a_damaged_task_is_shown_as_blocked(ledger, sql, spec):
 async def test_the_migrations_build_the_schema(sql, place):
     with sql.begin() as connection:
         connect.migrate(connection, None, "test")
-        context = MigrationContext.configure(connection, opts={"compare_type": True})
+        options = {
+            "compare_type": True,
+            "include_name": lambda name, *_: not (name or "").startswith(TEXT_INDEX),
+        }
+        context = MigrationContext.configure(connection, opts=options)
         assert context.get_current_revision() == REVISION
         assert compare_metadata(context, metadata) == []
     ledger = Ledger(*place)

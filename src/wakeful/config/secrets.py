@@ -5,15 +5,33 @@ from pathlib import Path
 
 from wakeful.config.home import Home, write_private
 from wakeful.config.masking import SHORTEST_SECRET
+from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.types import VARIABLE_NAME
 from wakeful.errors import WakefulError, did_you_mean
 
 LONGEST_SECRET = 32 * 1024
+_PROFILE_FOLDER = "profile."  # No secret's name has a dot.
 
 
 class Secrets:
-    def __init__(self, home: Home) -> None:
-        self._folder = Path(home.path("secrets"))
+    """One profile's secrets."""
+
+    def __init__(self, home: Home, profile: str = DEFAULT_PROFILE) -> None:
+        self._home = home
+        self._root = self._folder = Path(home.path("secrets"))
+        if profile != DEFAULT_PROFILE:
+            # Kept out of the profile's folder, which people may share and runs may read from.
+            self._folder = self._root / f"{_PROFILE_FOLDER}{profile}"
+
+    def of(self, profile: str) -> "Secrets":
+        return Secrets(self._home, profile)
+
+    def every_value(self) -> list[str]:
+        """Those of all profiles, for masking."""
+        found = os.listdir(self._root) if self._root.is_dir() else []
+        others = [n.removeprefix(_PROFILE_FOLDER) for n in found if n.startswith(_PROFILE_FOLDER)]
+        profiles = [DEFAULT_PROFILE, *others] if found else []
+        return [value for profile in profiles for value in self.of(profile).all().values()]
 
     def names(self) -> list[str]:
         found = os.listdir(self._folder) if self._folder.is_dir() else []
@@ -38,7 +56,8 @@ class Secrets:
                 f"A secret is text of {SHORTEST_SECRET} to {LONGEST_SECRET} bytes. A shorter one "
                 "cannot be masked in output; give such a value with --env.",
             )
-        self._folder.mkdir(mode=0o700, exist_ok=True)
+        for folder in (self._root, self._folder):
+            folder.mkdir(mode=0o700, exist_ok=True)
         write_private(str(self._folder / name), value)
 
     def delete(self, name: str) -> None:
@@ -46,6 +65,10 @@ class Secrets:
             hint = did_you_mean(name, names) or " See `wakeful secret list`."
             raise WakefulError("secret_not_found", f"No secret is named {name!r}.{hint}")
         (self._folder / name).unlink()
+
+    def delete_all(self) -> None:
+        for name in self.names():
+            (self._folder / name).unlink()
 
     def _read(self, name: str) -> str | None:
         if not VARIABLE_NAME.fullmatch(name):

@@ -16,7 +16,7 @@ from sqlalchemy import (
 
 from wakeful.ledger.columns import AnyText, Moment, Sequence
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData(
     naming_convention={

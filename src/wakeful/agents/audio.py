@@ -1,0 +1,64 @@
+"""The audio files of records, which are kept in the home."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+from wakeful.config.home import Home
+from wakeful.errors import WakefulError
+
+LARGEST_AUDIO = 500 * 1024 * 1024
+# Browsers and phones record sound in containers that are named for video.
+_ALSO_FOR_SOUND = ("webm", "mp4", "3gp")
+
+
+@runtime_checkable
+class Transcriber(Protocol):
+    async def transcribe(self, path: str) -> str | None:
+        """The words, or None when no transcription model is configured."""
+
+
+class AudioFiles:
+    def __init__(self, home: Home) -> None:
+        self._folder = Path(home.path("records"))
+
+    def path(self, name: str) -> str:
+        return str(self._folder / name)
+
+    def keep(self, source: str, record_id: str) -> str:
+        """Copy the file in, and give the copy's name."""
+        name = f"{record_id}.{_format_of(source)}"
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        try:
+            with open(source, "rb") as original, open(self.path(name), "xb") as copy:
+                shutil.copyfileobj(original, copy)
+                copy.flush()
+                os.fsync(copy.fileno())  # The owner may delete the original as soon as we reply.
+        except OSError:
+            self.delete(name)
+            raise
+        return name
+
+    def delete(self, name: str) -> None:
+        (self._folder / name).unlink(missing_ok=True)
+
+
+def _format_of(path: str) -> str:
+    """Told by the content, since a transcription service goes by the file's ending."""
+    import filetype  # type: ignore[import-untyped]
+
+    try:
+        size = os.path.getsize(path)
+        kind = filetype.guess(path) if os.path.isfile(path) else None
+    except OSError as error:
+        raise WakefulError("audio_unreadable", f"Cannot read {path}: {error.strerror}.") from None
+    if kind is None or not (kind.mime.startswith("audio/") or kind.extension in _ALSO_FOR_SOUND):
+        found = f"is {kind.mime}, not audio" if kind else "is not audio" if size else "is empty"
+        raise WakefulError(
+            "audio_invalid", f"{path} {found}. Give MP3, M4A, WAV, Ogg, FLAC, AAC or WebM."
+        )
+    if size > LARGEST_AUDIO:
+        message = f"{path} is over {LARGEST_AUDIO >> 20} MiB. Compress it, or cut it into parts."
+        raise WakefulError("audio_too_large", message)
+    return str(kind.extension)

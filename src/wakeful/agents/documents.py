@@ -1,0 +1,43 @@
+"""Reading the text files that people write for their agents."""
+
+import os
+
+from wakeful.errors import WakefulError
+
+LARGEST_DOCUMENT = 256 * 1024
+
+
+def read_document(path: str, code: str) -> str:
+    """The file's text, or nothing if there is no such file. A bad one is refused with `code`."""
+    if not os.path.isfile(path):
+        return ""
+    try:
+        if os.path.getsize(path) > LARGEST_DOCUMENT:
+            limit = f"{LARGEST_DOCUMENT // 1024} KiB"
+            raise WakefulError(code, f"{path} is over {limit}. Move the bulk to other files.")
+        with open(path, encoding="utf-8-sig") as file:
+            if "\0" not in (text := file.read()):
+                return text.strip()
+    except OSError as error:
+        raise WakefulError(code, f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeError:
+        pass
+    raise WakefulError(code, f"{path} is not UTF-8 text. Save it as UTF-8.")
+
+
+def refuse_stray_link(path: str, workspace: str, home: str, code: str) -> None:
+    """A run can write links in its workspace, and the host reads with the owner's rights.
+
+    So a link may lead out of the workspace only to Markdown, and never into the home.
+    """
+    target = os.path.realpath(path)
+    if _is_in(target, workspace):
+        return
+    if _is_in(target, home) or not target.lower().endswith(".md"):
+        raise WakefulError(
+            code, f"{path} links to {target}, which a run may not be given. Copy the text instead."
+        )
+
+
+def _is_in(path: str, folder: str) -> bool:
+    return path.startswith(os.path.join(os.path.realpath(folder), ""))

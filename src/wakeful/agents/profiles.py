@@ -1,0 +1,114 @@
+"""Profiles: folders in the home, which people may edit."""
+
+import os
+import re
+import shutil
+import tomllib
+from dataclasses import dataclass
+
+from wakeful.agents.documents import read_document
+from wakeful.config.home import Home, write_private
+from wakeful.domain.spec import DEFAULT_PROFILE
+from wakeful.domain.types import model_name
+from wakeful.errors import WakefulError, did_you_mean
+
+_NAME = re.compile(r"\w[\w-]{0,49}")
+_PERSONA, _USER_NOTES, _SETTINGS = "persona.md", "user.md", "profile.toml"
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Each property reads its file afresh, and raises `profile_invalid` for a bad one."""
+
+    name: str
+    folder: str
+
+    @property
+    def skills_folder(self) -> str:
+        return os.path.join(self.folder, "skills")
+
+    @property
+    def persona(self) -> str:
+        return self._read(_PERSONA)
+
+    @property
+    def user_notes(self) -> str:
+        return self._read(_USER_NOTES)
+
+    @property
+    def model(self) -> str | None:
+        text = self._read(_SETTINGS)
+        try:
+            settings = tomllib.loads(text)
+            if unknown := settings.keys() - {"model"}:
+                raise ValueError(f"{min(unknown)} is not a setting of a profile")
+            return model_name(str(settings["model"])) if settings else None
+        except ValueError as error:
+            raise WakefulError(
+                "profile_invalid",
+                f"{os.path.join(self.folder, _SETTINGS)}: {str(error).rstrip('.')}. "
+                'It may hold one line: model = "provider:model".',
+            ) from None
+
+    def change(
+        self, *, persona: str | None = None, user_notes: str | None = None, model: str | None = None
+    ) -> None:
+        """None keeps a part as it is, and an empty text removes it."""
+        import tomlkit
+
+        os.makedirs(self.folder, mode=0o700, exist_ok=True)
+        settings = model and tomlkit.dumps({"model": model})
+        for name, text in ((_PERSONA, persona), (_USER_NOTES, user_notes), (_SETTINGS, settings)):
+            if text is not None:
+                write_private(os.path.join(self.folder, name), text)
+
+    def _read(self, name: str) -> str:
+        return read_document(os.path.join(self.folder, name), "profile_invalid")
+
+
+class Profiles:
+    def __init__(self, home: Home) -> None:
+        self._folder = home.path("profiles")
+
+    def names(self) -> list[str]:
+        found = os.listdir(self._folder) if os.path.isdir(self._folder) else []
+        return [DEFAULT_PROFILE, *sorted(filter(self._exists, set(found) - {DEFAULT_PROFILE}))]
+
+    def find(self, name: str) -> Profile:
+        name = name.strip().lower()
+        if self._exists(name):
+            return self._profile(name)
+        hint = did_you_mean(name, self.names()) or " Make it with `wakeful profile create NAME`."
+        raise WakefulError("profile_not_found", f"No profile is named {name!r}.{hint}")
+
+    def create(self, name: str) -> Profile:
+        name = name.strip().lower()
+        if not _NAME.fullmatch(name):
+            message = "A profile's name is up to 50 letters, digits, _ and -."
+            raise WakefulError("profile_invalid", message)
+        if self._exists(name):
+            message = f"The profile {name} exists. Change it with `wakeful profile update {name}`."
+            raise WakefulError("profile_exists", message)
+        profile = self._profile(name)
+        os.makedirs(profile.skills_folder, mode=0o700)
+        return profile
+
+    def delete(self, profile: Profile) -> None:
+        remove_folder(profile.folder)
+
+    def _exists(self, name: str) -> bool:
+        if name == DEFAULT_PROFILE:
+            return True
+        well_named = bool(_NAME.fullmatch(name)) and name == name.lower()
+        return well_named and os.path.isdir(self._profile(name).folder)
+
+    def _profile(self, name: str) -> Profile:
+        return Profile(name, os.path.join(self._folder, name))
+
+
+def remove_folder(path: str) -> None:
+    """Of a folder that is linked from elsewhere, only the link is ours to remove."""
+    if os.path.islink(path):
+        os.unlink(path)
+    else:
+        shutil.rmtree(path)
