@@ -30,6 +30,7 @@ DEFAULT_PROFILE = "default"
 class TaskSpec(Model):
     name: str
     tags: list[str] = []
+    record_id: str | None = None
 
     prompt: str | None = None
     script: str | None = None

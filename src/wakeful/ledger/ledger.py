@@ -16,7 +16,10 @@ from wakeful.ledger.deliveries import Deliveries, Streaks
 from wakeful.ledger.events import Events
 from wakeful.ledger.faults import LedgerFault, as_fault
 from wakeful.ledger.logs import Logs
+from wakeful.ledger.memories import Memories, Notebooks
+from wakeful.ledger.records import Records
 from wakeful.ledger.runs import Runs
+from wakeful.ledger.search import Search
 from wakeful.ledger.tasks import Tasks
 
 T = TypeVar("T")
@@ -38,6 +41,10 @@ class Books:
         self.events = Events(connection)
         self.pauses = Pauses(connection)
         self.uptime = Uptime(connection)
+        self.search = Search(connection)
+        self.memories = Memories(connection)
+        self.notebooks = Notebooks(connection)
+        self.records = Records(connection)
         self.savepoint = connection.begin_nested
 
 
