@@ -27,7 +27,9 @@ def start(host, agent, prompt="Hello", wait=True):
 
 
 def said(host, session, **more):
-    return [(it["role"], it["text"]) for it in host.call("session get", id=session, **more)["items"]]
+    return [
+        (it["role"], it["text"]) for it in host.call("session get", id=session, **more)["items"]
+    ]
 
 
 def idle(host, session):
@@ -60,7 +62,10 @@ def test_tasks_and_lists_inherit_the_current_workspace(host, agent, tmp_path):
     assert "1 more in other workspaces" in host.cli("task", "list").stdout
     assert len(host.data("task", "list", "--all")["items"]) == 2
     flags = ("--workspaceId", agent, "--workspacePath", str(host.workspace))
-    assert host.data("task", "add", "t", "--script", "true", *flags, cwd="/")["task"]["agentId"] == agent
+    assert (
+        host.data("task", "add", "t", "--script", "true", *flags, cwd="/")["task"]["agentId"]
+        == agent
+    )
 
 
 def test_a_task_follows_its_agents_model_but_a_session_keeps_its_own(host, agent, model):
@@ -68,7 +73,10 @@ def test_a_task_follows_its_agents_model_but_a_session_keeps_its_own(host, agent
     task, session = host.add(prompt="Hi"), start(host, agent)
     host.call("agent update", id=agent, model="local:second")
     assert host.run_now(task)["model"] == "local:second"
-    assert host.call("session send", id=session, prompt="More", wait=True)["run"]["model"] == "local:first"
+    assert (
+        host.call("session send", id=session, prompt="More", wait=True)["run"]["model"]
+        == "local:first"
+    )
     with pytest.raises(Refused, match="option_conflict"):
         host.add(prompt="Hi", session=session, model="local:other")
 
@@ -144,7 +152,9 @@ def test_a_person_can_continue_a_runs_session(host, model):
 
 
 def test_a_single_session_task_has_one_conversation_and_a_stable_prompt(host, model):
-    added = host.call("task add", name="t", prompt="Go on", session="single", workspace=str(host.workspace))
+    added = host.call(
+        "task add", name="t", prompt="Go on", session="single", workspace=str(host.workspace)
+    )
     assert added["receipt"]["resultAccess"]["mode"] == "bound-session"
     runs = [host.run_now("t") for _ in range(3)]
     assert {run["sessionId"] for run in runs} == {added["task"]["sessionId"]}
@@ -182,7 +192,9 @@ def test_a_comment_waits_for_a_first_run_and_later_ones_become_turns(host, model
 
     asked, _ = host.call("task comments", id=task)["items"]
     assert (asked["author"], asked["runId"]) == ("agent", first["id"])
-    answer = host.data("task", "comment", task, "--body-file", "-", "--reply-to", asked["id"], input="Oslo")
+    answer = host.data(
+        "task", "comment", task, "--body-file", "-", "--reply-to", asked["id"], input="Oslo"
+    )
     assert answer["comment"]["sessionId"] == first["sessionId"]
     idle(host, first["sessionId"])
     assert all(words in model.requests[-1].message for words in ("Oslo", task))
@@ -219,23 +231,38 @@ def test_two_profiles_see_nothing_of_each_other(host, agent, model):
     host.call("memory add", text="The launch codename is heron", profile="walled")
     skill = host.workspace / "launch"
     skill.mkdir()
-    (skill / "SKILL.md").write_text("---\nname: launch\ndescription: How to launch\n---\nCount down.")
+    (skill / "SKILL.md").write_text(
+        "---\nname: launch\ndescription: How to launch\n---\nCount down."
+    )
     host.data("skill", "add", str(skill), "--profile", "walled")
-    theirs = host.run_once("theirs", prompt="The launch codename?", profile="walled", skills=["launch"], secrets=["KEY"])
+    theirs = host.run_once(
+        "theirs",
+        prompt="The launch codename?",
+        profile="walled",
+        skills=["launch"],
+        secrets=["KEY"],
+    )
     assert all(words in model.requests[0].raw.decode() for words in ("heron", "Count down."))
 
     model.script(
         call("wakeful", operation="memory search", input={"query": "codename"})
-        + call("wakeful", operation="memory search", input={"query": "codename", "profile": "walled"})
+        + call(
+            "wakeful", operation="memory search", input={"query": "codename", "profile": "walled"}
+        )
         + call("wakeful", operation="session search", input={"query": "launch"})
         + call("wakeful", operation="session get", input={"id": theirs["sessionId"]})
         + call("wakeful", operation="task runs", input={"id": "theirs"})
         + call("wakeful", operation="task list", input={"all": True})
     )
     host.run_once(prompt="The codename?")
-    seen = json.dumps([model.requests[-1].system, model.requests[-1].prompt, model.requests[-1].tool_results])
+    seen = json.dumps(
+        [model.requests[-1].system, model.requests[-1].prompt, model.requests[-1].tool_results]
+    )
     assert not any(words in seen for words in ("heron", "How to launch", "launch codename"))
-    blocked = [host.run_once(prompt="Hi", **it)["error"]["code"] for it in ({"skills": ["launch"]}, {"secrets": ["KEY"]})]
+    blocked = [
+        host.run_once(prompt="Hi", **it)["error"]["code"]
+        for it in ({"skills": ["launch"]}, {"secrets": ["KEY"]})
+    ]
     assert blocked == ["skill_missing", "secret_missing"]
 
 
@@ -243,7 +270,9 @@ def test_a_changed_skill_is_named_by_run_get_and_holds_the_result(host, receiver
     skill = host.workspace / ".agents/skills/tone/SKILL.md"
     skill.parent.mkdir(parents=True)
     skill.write_text("---\nname: tone\ndescription: Tone\n---\nBe brief.")
-    task = host.add(prompt="Write", skills=["tone"], hold="on-change", deliver=[host.add_channel("c", receiver)])
+    task = host.add(
+        prompt="Write", skills=["tone"], hold="on-change", deliver=[host.add_channel("c", receiver)]
+    )
     host.call("delivery approve", id=host.run_now(task)["id"])
     skill.write_text(skill.read_text() + " Be kind.")
     changed = host.call("run get", id=host.run_now(task)["id"])
@@ -273,11 +302,20 @@ def test_a_worktree_spares_the_checkout_and_stays_only_with_unsaved_work(host, s
 
     assert host.run_once(script="true", worktree=True)["error"]["code"] == "worktree_failed"
     (host.workspace / "file").write_text("committed")
-    for words in ("init -q", "config user.name T", "config user.email t@example.com", "add .", "commit -qm one"):
+    for words in (
+        "init -q",
+        "config user.name T",
+        "config user.email t@example.com",
+        "add .",
+        "commit -qm one",
+    ):
         git(*words.split())
     (host.workspace / "file").write_text("mine")
     run = host.run_once(script=script, worktree=True)
     assert (run["result"]["status"], run["worktree"] is not None) == ("success", kept)
     assert run["output"] == ("" if kept else "committed")
     assert (host.workspace / "file").read_text() == "mine"
-    assert (git("rev-list", "--count", "HEAD"), len(git("branch").splitlines())) == ("1\n", 1 + kept)
+    assert (git("rev-list", "--count", "HEAD"), len(git("branch").splitlines())) == (
+        "1\n",
+        1 + kept,
+    )

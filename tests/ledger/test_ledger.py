@@ -18,9 +18,9 @@ from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.ledger import connect
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.tasks import Filter
 from wakeful.ledger.schema import REVISION, metadata
 from wakeful.ledger.schema_memory import TEXT_INDEX
+from wakeful.ledger.tasks import Filter
 
 pytestmark = pytest.mark.anyio
 NOW = datetime(2027, 3, 1, 8, 0, 0, 123000, tzinfo=UTC)
@@ -135,7 +135,9 @@ async def test_search_ignores_case_beyond_ascii_and_takes_wildcards_as_text(ledg
     street = await add_task(ledger, "ÜBER Straße")
     share = await add_task(ledger, "100%_done")
     for query, found in [("über STRASSE", [street]), ("%_", [share]), ("'; --\0", [])]:
-        assert (await ledger.read(lambda b, q=query: b.tasks.page(9, None, Filter(text=q)))).items == found
+        assert (
+            await ledger.read(lambda b, q=query: b.tasks.page(9, None, Filter(text=q)))
+        ).items == found
 
 
 async def test_pages_neither_skip_nor_repeat_while_rows_are_added(ledger):
@@ -159,7 +161,9 @@ async def test_any_text_can_be_stored(ledger):
 async def test_deleting_a_task_leaves_no_row_of_it(ledger, sql):
     task = await add_task(ledger, tags=["x"])
     run = await add_run(ledger, task)
-    await ledger.write(lambda b: b.logs.append(run, "default", [Entry(at=NOW, role="note", text="x")]))
+    await ledger.write(
+        lambda b: b.logs.append(run, "default", [Entry(at=NOW, role="note", text="x")])
+    )
     await ledger.write(lambda books: books.tasks.note_change(task, NOW))
     await ledger.write(lambda books: books.logs.forget_task(task.id))
     await ledger.write(lambda books: books.tasks.delete(task.id))

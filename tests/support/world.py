@@ -171,7 +171,9 @@ class World:
             task.cancel()
         await self.engine.checks.close()
         await asyncio.gather(*dying, return_exceptions=True)
-        self.engine = Engine(replace(self._parts, clock=FakeClock(self.now + _span(down_for))), toolkit)
+        self.engine = Engine(
+            replace(self._parts, clock=FakeClock(self.now + _span(down_for))), toolkit
+        )
         await self.engine.recover()
         await self.rest()
 

@@ -1,14 +1,12 @@
 """Webhooks: proving who sent one, and turning it into evidence."""
 
 import hmac
-import json
 import time
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 
-from pydantic_core import from_json
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from wakeful.config.masking import Masker

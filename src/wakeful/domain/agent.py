@@ -1,7 +1,5 @@
 """An agent: a workspace folder with its defaults."""
 
-import hashlib
-
 from wakeful.domain.spec import DEFAULT_PROFILE, PermissionMode, TaskSpec
 from wakeful.domain.types import Instant, Model
 

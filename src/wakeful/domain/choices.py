@@ -5,7 +5,15 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from wakeful.domain.spec import DEFAULT_MAX_STEPS, TOOLS, DeliverWhen, Hold, MissedPolicy, PermissionMode, When
+from wakeful.domain.spec import (
+    DEFAULT_MAX_STEPS,
+    TOOLS,
+    DeliverWhen,
+    Hold,
+    MissedPolicy,
+    PermissionMode,
+    When,
+)
 from wakeful.domain.trigger import Trigger, parse_trigger
 from wakeful.domain.types import Duration, Model, ModelName, option
 

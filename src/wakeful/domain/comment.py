@@ -21,7 +21,8 @@ class Comment(Model):
     @property
     def as_message(self) -> str:
         return (
-            f"The owner commented on the task {self.task_id} (comment {self.id}):\n\n{self.body}\n\n"
+            f"The owner commented on the task {self.task_id} (comment {self.id}):\n\n"
+            f"{self.body}\n\n"
             'To answer on its timeline, use the wakeful tool\'s operation "task comment" with '
             f'replyTo "{self.id}".'
         )

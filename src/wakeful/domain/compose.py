@@ -28,7 +28,16 @@ _SCHEDULES = ("at", "in_", "once", "every", "cron")
 _SCHEDULE_DETAILS = ("start_at", "missed", "grace", "jitter", "active_hours")
 _ACTIONS = ("prompt", "script", "message")
 _COMMANDS_ONLY = ("verify", "secrets", "env", "env_file")
-_AGENT_ONLY = ("model", "fallback_model", "tools", "max_steps", "session", "skills", "mcp", "permission_mode")
+_AGENT_ONLY = (
+    "model",
+    "fallback_model",
+    "tools",
+    "max_steps",
+    "session",
+    "skills",
+    "mcp",
+    "permission_mode",
+)
 _UNCLEARABLE = {"in_", "origin", "prompt", "script", "message", "tz"}
 _CLEARABLE = {
     **{name: (name,) for name in TaskChoices.model_fields if name not in _UNCLEARABLE},

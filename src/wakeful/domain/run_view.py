@@ -41,7 +41,9 @@ class FullRunView(RunView):
     output: str | None
 
 
-def run_view(run: Run, task_name: str | None, deliveries: list[Delivery], *, full: bool = True) -> RunView:
+def run_view(
+    run: Run, task_name: str | None, deliveries: list[Delivery], *, full: bool = True
+) -> RunView:
     return (FullRunView if full else RunView).of(
         run,
         task_name=task_name,

@@ -89,7 +89,9 @@ class Checks:
                     checkpoint=checkpoint,
                     workspace=spec.workspace,
                     env=child_environment(spec.path, given.granted),
-                    secrets={name: given.secrets[name] for name in spec.watch.secret_names} if spec.watch else {},
+                    secrets={name: given.secrets[name] for name in spec.watch.secret_names}
+                    if spec.watch
+                    else {},
                     mask=given.masker(),
                     folder=Path(parts.home.path("output", task.id, "watch")),
                 )

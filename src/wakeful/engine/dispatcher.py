@@ -14,10 +14,10 @@ from wakeful.engine.checks import Checks
 from wakeful.engine.claim import claim_due
 from wakeful.engine.clock import NAP
 from wakeful.engine.file_events import FileEvents
+from wakeful.engine.job import Toolkit
 from wakeful.engine.parts import Parts
 from wakeful.engine.runner import Runner
 from wakeful.engine.start import Started, start_waiting
-from wakeful.engine.job import Toolkit
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
 

@@ -19,13 +19,13 @@ from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.claim import editing
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.live import LiveRun
-from wakeful.runtimes.protocol import HostTool
 from wakeful.engine.lookup import find_run, find_task
 from wakeful.engine.parts import Parts
 from wakeful.engine.settle import recover, settle
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
+from wakeful.runtimes.protocol import HostTool
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -43,7 +43,9 @@ class Changed:
 
 
 class Engine:
-    def __init__(self, parts: Parts, toolkit: "Callable[[Engine, LiveRun], Sequence[HostTool]]") -> None:
+    def __init__(
+        self, parts: Parts, toolkit: "Callable[[Engine, LiveRun], Sequence[HostTool]]"
+    ) -> None:
         self.parts = parts
         self.clock = parts.clock
         self.ledger = parts.ledger
@@ -167,7 +169,9 @@ class Engine:
         except LedgerFault:
             # The run may be the very thing that is filling the disk.
             task_id = (await self.ledger.read(lambda books: find_task(books, reference))).id
-            theirs = [it for it, run in self.runner.live.items() if run.started.run.task_id == task_id]
+            theirs = [
+                it for it, run in self.runner.live.items() if run.started.run.task_id == task_id
+            ]
             await self.runner.halt(theirs, _STOPPED)
             raise
         await self.checks.cancel(done.task.id)
@@ -176,7 +180,11 @@ class Engine:
 
     async def delete(self, reference: str) -> Task:
         task = (await self.halt(reference, lifecycle.archive)).task
-        talking = [it for it, run in self.runner.live.items() if run.started.session and run.started.session.task_id == task.id]
+        talking = [
+            it
+            for it, run in self.runner.live.items()
+            if run.started.session and run.started.session.task_id == task.id
+        ]
         await self.end_runs(talking, _STOPPED)
 
         def forget(books: Books) -> None:

@@ -32,7 +32,9 @@ def queue_if_woken(books: Books, task: Task, now: datetime) -> None:
         return
     if pause := pause_at(now, task, books.pauses.since(now)):
         task.events_at = min(filter(None, [pause.until, now + TRY_AGAIN]))
-    elif not any(r.status is RunStatus.QUEUED and takes_events(r) for r in books.runs.live(task.id)):
+    elif not any(
+        r.status is RunStatus.QUEUED and takes_events(r) for r in books.runs.live(task.id)
+    ):
         books.runs.add(task.new_run(cause, now))
 
 

@@ -5,14 +5,12 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from wakeful.activation.check import Check
 from wakeful.activation.monitor import FileMonitor
-from wakeful.config.masking import Masker
 from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause
 from wakeful.domain.task import Task, TaskStatus
@@ -21,9 +19,9 @@ from wakeful.domain.trigger import CheckFailed, Checkpoint, Handoff, Verdict, Wa
 from wakeful.domain.trigger_state import evidence_of
 from wakeful.domain.types import new_id
 from wakeful.engine.events import wake
+from wakeful.engine.live import LiveRun
 from wakeful.engine.own_writes import added_unnamed, changed_while_waiting
 from wakeful.engine.parts import Parts
-from wakeful.engine.live import LiveRun
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
 from wakeful.processes.activity import Activity
@@ -149,13 +147,23 @@ class FileEvents:
             return True
         if all(item.reason_code == _DOUBTFUL for item in started.evidence) and started.evidence:
             return False  # Guessing twice in a row could go on for ever.
-        log = await self._parts.ledger.read(lambda books: books.logs.after(started.run.id, 0, 10_000))
-        handed = (name for it in started.evidence for name in (it.handoff.data or {}).get("added", ()))
+        log = await self._parts.ledger.read(
+            lambda books: books.logs.after(started.run.id, 0, 10_000)
+        )
+        handed = (
+            name for it in started.evidence for name in (it.handoff.data or {}).get("added", ())
+        )
         # What it makes of an input is often named after that input.
         stems = tuple(Path(str(name)).stem for name in handed)
         said = [entry.text for entry in log if entry.role == "tool_call"]
         added = (changes.handoff.data or {}).get("added", files)
-        added = [name for name in added if not Path(name).name.startswith(tuple(f"{it}{mark}" for it in stems for mark in "._-"))]
+        added = [
+            name
+            for name in added
+            if not Path(name).name.startswith(
+                tuple(f"{it}{mark}" for it in stems for mark in "._-")
+            )
+        ]
         changes.reason_code = _DOUBTFUL
         return await asyncio.to_thread(added_unnamed, added, started.spec, said)
 

@@ -41,8 +41,12 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
     env = child_environment(spec.path, given.granted | _own_variables(parts, live))
     if spec.worktree:
         # A conversation about a run goes on in that run's worktree.
-        name = run.id if task or not started.session else started.session.opened_by or started.owner_id
-        live.worktree = Worktree(spec.workspace, parts.home.path("worktrees", name), live.scope, env)
+        name = (
+            run.id if task or not started.session else started.session.opened_by or started.owner_id
+        )
+        live.worktree = Worktree(
+            spec.workspace, parts.home.path("worktrees", name), live.scope, env
+        )
         spec = spec.model_copy(update={"workspace": await live.worktree.open()})
         record.note_worktree(live.worktree.folder)
     return Job(
@@ -78,7 +82,9 @@ def _remember(books: Books, started: Started) -> tuple[str, str | None]:
     if task and started.last_run and not session and (last := books.runs.last_output(task.id)):
         cut = " [cut]" if len(last) > _LAST_RESULT_SHOWN else ""
         shown = last[:_LAST_RESULT_SHOWN].replace("</last-result>", "")
-        notes.append(f"Your last result, so as not to repeat it:\n<last-result>{shown}{cut}</last-result>")
+        notes.append(
+            f"Your last result, so as not to repeat it:\n<last-result>{shown}{cut}</last-result>"
+        )
     notes += [comment.as_message for comment in started.comments]
     return "\n\n".join(filter(None, notes)), books.sessions.history(session.id) if session else None
 

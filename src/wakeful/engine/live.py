@@ -32,5 +32,3 @@ class LiveRun:
         if self.halted is None:
             self.halted = outcome
             self.work.cancel()
-
-

@@ -3,12 +3,12 @@
 import unicodedata
 
 from wakeful.domain.agent import Agent
-from wakeful.domain.session import Session
-from wakeful.ledger.tasks import Filter
 from wakeful.domain.run import Run
+from wakeful.domain.session import Session
 from wakeful.domain.task import Task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
+from wakeful.ledger.tasks import Filter
 
 
 def find_task(books: Books, reference: str, *, profile: str | None = None) -> Task:

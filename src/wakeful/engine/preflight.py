@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 from wakeful.agents.briefing import prepare
 from wakeful.agents.profiles import Profiles
-from wakeful.domain.spec import DEFAULT_PROFILE, TaskSpec
 from wakeful.config.masking import Masker
 from wakeful.config.models import credentials
+from wakeful.domain.spec import DEFAULT_PROFILE, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
 from wakeful.engine.parts import Parts

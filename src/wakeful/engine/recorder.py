@@ -10,11 +10,10 @@ from wakeful.config.masking import Masker
 from wakeful.domain import lifecycle
 from wakeful.domain.run import Entry, Role, RunStatus, Usage
 from wakeful.domain.session import Session, configuration_of
-from wakeful.engine.start import Started
-from wakeful.domain.task import Task
 from wakeful.domain.types import new_id
 from wakeful.engine.claim import editing
 from wakeful.engine.parts import Parts
+from wakeful.engine.start import Started
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
 

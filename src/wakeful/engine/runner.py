@@ -5,26 +5,23 @@ import logging
 import secrets
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from wakeful.config.masking import Masker
-from wakeful.domain.run import WORKLESS, Outcome, Result, Run, RunStatus
-from wakeful.domain.times import format_duration, format_time
+from wakeful.domain.run import WORKLESS, Outcome, Result, RunStatus
+from wakeful.domain.times import format_duration
 from wakeful.domain.types import Problem
+from wakeful.engine.job import Toolkit, make_job, output_folder
+from wakeful.engine.live import LiveRun
 from wakeful.engine.parts import Parts
-from wakeful.engine.preflight import preflight
 from wakeful.engine.recorder import RunRecorder
 from wakeful.engine.settle import INTERRUPTED, settle, wait_for_model
 from wakeful.engine.start import Started
-from wakeful.engine.live import LiveRun
-from wakeful.engine.job import Toolkit, make_job, output_folder
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
 from wakeful.processes.capture import Capture
-from wakeful.processes.environment import child_environment
-from wakeful.processes.scope import Scope
 from wakeful.runtimes.protocol import LONGEST_OUTPUT, Job
 from wakeful.runtimes.script import run_command
 
@@ -146,7 +143,13 @@ class Runner:
 
         await parts.ledger.insist(finish, delayed)
         said = outcome.error.code if outcome.error else outcome.result and outcome.result.status
-        log.info("Run %s of %s: %s (%s)", run.id, live.started.owner_id, outcome.status, said or "no result")
+        log.info(
+            "Run %s of %s: %s (%s)",
+            run.id,
+            live.started.owner_id,
+            outcome.status,
+            said or "no result",
+        )
 
 
 def _outcome(live: LiveRun) -> Outcome:

@@ -1,20 +1,18 @@
 """The ways out of `running`. Each is a conditional update, so only one caller wins."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from wakeful.delivery.alerts import Alerts
 from wakeful.delivery.results import post_result
 from wakeful.domain import faults, lifecycle
-from wakeful.domain.delivery import DeliveryStatus, digest, is_silent
-from wakeful.domain.evidence import Evidence
-from wakeful.domain.run import WORKLESS, Cause, Outcome, Run, RunStatus
-from wakeful.domain.slots import PAUSED
-from wakeful.domain.task import Task, TaskStatus, pause_at
+from wakeful.domain.delivery import DeliveryStatus, is_silent
+from wakeful.domain.run import WORKLESS, Outcome, Run, RunStatus
+from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import say_duration, say_time
 from wakeful.domain.types import Problem
 from wakeful.engine import events, turns
-from wakeful.engine.claim import editing, say_withdrawn
+from wakeful.engine.claim import editing
 from wakeful.engine.parts import Parts
 from wakeful.ledger.ledger import Books
 
@@ -38,14 +36,23 @@ def settle(books: Books, parts: Parts, run: Run, outcome: Outcome) -> None:
     if not books.runs.save(settled, was=run.status):
         return
     if run.task_id is not None and (task := books.tasks.get(run.task_id)):
-        _settle_for_task(books, parts, task, settled, queued=run.status is RunStatus.QUEUED, lasting=outcome.lasting)
+        _settle_for_task(
+            books,
+            parts,
+            task,
+            settled,
+            queued=run.status is RunStatus.QUEUED,
+            lasting=outcome.lasting,
+        )
     if session is not None:
         books.sessions.touch(session.id, now, archived=session.opened_by == run.id)
         if session.opened_by != run.id:
             turns.after_turn(books, settled, session, now)
 
 
-def _settle_for_task(books: Books, parts: Parts, task: Task, run: Run, *, queued: bool, lasting: bool) -> None:
+def _settle_for_task(
+    books: Books, parts: Parts, task: Task, run: Run, *, queued: bool, lasting: bool
+) -> None:
     with editing(books, task, parts) as now:
         lifecycle.count(task, run)
         _announce(books, parts, task, run, now)

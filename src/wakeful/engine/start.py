@@ -55,7 +55,11 @@ def start_waiting(books: Books, parts: Parts, room: int) -> list[Started]:
         pauses = books.pauses.since(now)
         for run in waiting:
             try:
-                ready = _task_run(books, parts, run, pauses, now) if run.task_id else _turn(books, run, now)
+                ready = (
+                    _task_run(books, parts, run, pauses, now)
+                    if run.task_id
+                    else _turn(books, run, now)
+                )
             except (ValueError, LookupError):  # One run's damaged rows must not stop the others.
                 log.exception("Run %s cannot be read", run.id)
                 run.status, run.error, run.finished_at = RunStatus.BLOCKED, _UNREADABLE, now
@@ -64,13 +68,17 @@ def start_waiting(books: Books, parts: Parts, room: int) -> list[Started]:
             if ready is not None:
                 run.status, run.started_at, run.host = RunStatus.RUNNING, now, parts.name
                 run.runtime, run.ready_at, run.error = ready.spec.runtime, None, None
-                run.digests = {"prompt" if ready.spec.prompt else run.runtime: digest(ready.spec.action)}
+                run.digests = {
+                    "prompt" if ready.spec.prompt else run.runtime: digest(ready.spec.action)
+                }
                 if books.runs.save(run, was=RunStatus.QUEUED):
                     started.append(ready)
     return started
 
 
-def _task_run(books: Books, parts: Parts, run: Run, pauses: list[Pause], now: datetime) -> Started | None:
+def _task_run(
+    books: Books, parts: Parts, run: Run, pauses: list[Pause], now: datetime
+) -> Started | None:
     task = books.tasks.get(run.task_id or "")
     assert task is not None
     if (run.session_id, run.lock) != (task.session_id, task.spec.lock):

@@ -23,7 +23,9 @@ class Worktree:
         """Gives the folder in it that matches the workspace, which may be below the top."""
         within = await self._git(self.repository, "rev-parse", "--show-prefix")
         if not os.path.isdir(self.folder):
-            await self._git(self.repository, "worktree", "add", "-qb", self._branch, self.folder, "HEAD")
+            await self._git(
+                self.repository, "worktree", "add", "-qb", self._branch, self.folder, "HEAD"
+            )
         workspace = os.path.normpath(os.path.join(self.folder, within))
         os.makedirs(workspace, exist_ok=True)
         return workspace
@@ -32,9 +34,13 @@ class Worktree:
         """It stays if it has changed files, or commits that no other branch or remote has."""
         elsewhere = ("--not", f"--exclude={self._branch}", "--branches", "--remotes", "--tags")
         try:
-            changed = await self._git(self.folder, "status", "--porcelain", "--untracked-files=normal")
+            changed = await self._git(
+                self.folder, "status", "--porcelain", "--untracked-files=normal"
+            )
             base = await self._git(self.repository, "rev-parse", "HEAD")
-            own = await self._git(self.folder, "rev-list", "-1", "HEAD", self._branch, *elsewhere, base)
+            own = await self._git(
+                self.folder, "rev-list", "-1", "HEAD", self._branch, *elsewhere, base
+            )
             if changed or own:
                 return False
             await self._git(self.repository, "worktree", "remove", "--force", self.folder)
@@ -47,7 +53,11 @@ class Worktree:
         out, complaints = bytearray(), bytearray()
         try:
             child = await self.scope.spawn(
-                ["git", *arguments], cwd=cwd, env=self.env, stdout=out.extend, stderr=complaints.extend
+                ["git", *arguments],
+                cwd=cwd,
+                env=self.env,
+                stdout=out.extend,
+                stderr=complaints.extend,
             )
             if await child.wait() == 0:
                 return out.decode(errors="replace").strip()

@@ -14,18 +14,18 @@ from wakeful.errors import WakefulError
 from wakeful.ledger import connect
 from wakeful.ledger.absences import Pauses, Uptime
 from wakeful.ledger.agents import Agents
-from wakeful.ledger.sessions import Sessions
-from wakeful.ledger.goals import Goals
-from wakeful.ledger.comments import Comments
 from wakeful.ledger.checks import Checks
+from wakeful.ledger.comments import Comments
 from wakeful.ledger.deliveries import Deliveries, Streaks
 from wakeful.ledger.events import Events
 from wakeful.ledger.faults import LedgerFault, as_fault
+from wakeful.ledger.goals import Goals
 from wakeful.ledger.logs import Logs
 from wakeful.ledger.memories import Memories, Notebooks
 from wakeful.ledger.records import Records
 from wakeful.ledger.runs import Runs
 from wakeful.ledger.search import Search
+from wakeful.ledger.sessions import Sessions
 from wakeful.ledger.tasks import Tasks
 
 T = TypeVar("T")
@@ -40,6 +40,7 @@ class Books:
         self.touched: set[str] = set()
         self.tasks = Tasks(connection)
         self.runs = Runs(connection, self.touched)
+        self.search = Search(connection)
         self.logs = Logs(connection, self.search, self.touched)
         self.agents = Agents(connection)
         self.sessions = Sessions(connection)
@@ -51,7 +52,6 @@ class Books:
         self.events = Events(connection)
         self.pauses = Pauses(connection)
         self.uptime = Uptime(connection)
-        self.search = Search(connection)
         self.memories = Memories(connection)
         self.notebooks = Notebooks(connection)
         self.records = Records(connection)

@@ -1,7 +1,7 @@
 """What a run said as it worked: a script's output, or part of a session's transcript."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, Final
 
 from sqlalchemy import Connection, bindparam, delete, insert, or_, select
 
@@ -10,7 +10,7 @@ from wakeful.ledger.schema import entries, runs, sessions
 from wakeful.ledger.search import Search
 
 SPOKEN = ("user", "assistant")
-_MESSAGE = "message"
+_MESSAGE: Final = "message"
 _APPEND = insert(entries).returning(entries.c.seq, sort_by_parameter_order=True)
 _HAS_ANY = select(entries.c.seq).where(entries.c.run_id == bindparam("run")).limit(1)
 
@@ -53,9 +53,13 @@ class Logs:
         query = query.where(entries.c.role.in_(roles)) if roles else query
         return self._all(query.order_by(entries.c.seq.desc()).limit(limit))
 
-    def find(self, profile: str | None, words: str, limit: int, cursor: int | None) -> list[StoredEntry]:
+    def find(
+        self, profile: str | None, words: str, limit: int, cursor: int | None
+    ) -> list[StoredEntry]:
         found = self._search.find(_MESSAGE, profile, words, limit, cursor)
-        return self._all(select(entries).where(entries.c.seq.in_(found)).order_by(entries.c.seq.desc()))
+        return self._all(
+            select(entries).where(entries.c.seq.in_(found)).order_by(entries.c.seq.desc())
+        )
 
     def forget_run(self, run_id: str) -> None:
         self._forget(entries.c.run_id == run_id)
@@ -67,7 +71,9 @@ class Logs:
         """What its runs said in someone else's session stays part of that session."""
         its_runs = entries.c.run_id.in_(select(runs.c.id).where(runs.c.task_id == task_id))
         its_sessions = select(sessions.c.id).where(sessions.c.task_id == task_id)
-        self._forget(or_(its_runs & entries.c.session_id.is_(None), entries.c.session_id.in_(its_sessions)))
+        self._forget(
+            or_(its_runs & entries.c.session_id.is_(None), entries.c.session_id.in_(its_sessions))
+        )
 
     def _forget(self, which: Any) -> None:
         spoken = select(entries.c.seq).where(which, entries.c.role.in_(SPOKEN))
@@ -77,7 +83,12 @@ class Logs:
     def _all(self, query: Any) -> list[StoredEntry]:
         return [
             StoredEntry(
-                id=row.seq, run_id=row.run_id, session_id=row.session_id, at=row.at, role=row.role, text=row.text
+                id=row.seq,
+                run_id=row.run_id,
+                session_id=row.session_id,
+                at=row.at,
+                role=row.role,
+                text=row.text,
             )
             for row in self._db.execute(query)
         ]

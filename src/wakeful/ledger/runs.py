@@ -4,7 +4,19 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, Connection, bindparam, exists, func, insert, null, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    null,
+    or_,
+    select,
+    update,
+)
 
 from wakeful.domain.run import LIVE, Cause, Result, Run, RunStatus, Usage
 from wakeful.domain.types import Problem
@@ -145,7 +157,9 @@ class Runs:
 
     def _in_order(self, query: Any, **values: object) -> list[Run]:
         """Sorted here: ORDER BY would tempt SQLite into the index that holds every run."""
-        return [_load(row) for row in sorted(self._db.execute(query, values), key=lambda row: row.seq)]
+        return [
+            _load(row) for row in sorted(self._db.execute(query, values), key=lambda row: row.seq)
+        ]
 
     def _one(self, query: Any, **values: object) -> Run | None:
         return next(iter(self._all(query, **values)), None)

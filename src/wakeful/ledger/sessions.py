@@ -11,7 +11,16 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.ledger.pages import Page, newest_first
 from wakeful.ledger.schema import runs, sessions
 
-_PLAIN = ("id", "title", "agent_id", "task_id", "opened_by", "created_at", "updated_at", "archived_at")
+_PLAIN = (
+    "id",
+    "title",
+    "agent_id",
+    "task_id",
+    "opened_by",
+    "created_at",
+    "updated_at",
+    "archived_at",
+)
 _SELECT = select(*(column for column in sessions.c if column is not sessions.c.history))
 _THIS = sessions.c.id == bindparam("session")
 _GET = _SELECT.where(_THIS)

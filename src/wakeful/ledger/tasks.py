@@ -5,7 +5,17 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    bindparam,
+    delete,
+    func,
+    insert,
+    or_,
+    select,
+    update,
+)
 
 from wakeful.domain.schedule import Schedule
 from wakeful.domain.spec import TaskSpec
@@ -70,7 +80,9 @@ class Filter:
 
     def is_within(self) -> ColumnElement[bool]:
         below = f"{self.within}/"  # Not LIKE, which ignores letter case on SQLite alone.
-        return or_(tasks.c.workspace == self.within, func.substr(tasks.c.workspace, 1, len(below)) == below)
+        return or_(
+            tasks.c.workspace == self.within, func.substr(tasks.c.workspace, 1, len(below)) == below
+        )
 
 
 ANY = Filter()

@@ -5,9 +5,9 @@ from typing import Literal
 
 from wakeful.agents.profiles import Profiles
 from wakeful.domain.agent import Agent
-from wakeful.domain.ids import agent_id_of
 from wakeful.domain.choices import FilePath, Short, Whereabouts
 from wakeful.domain.compose import clean_label
+from wakeful.domain.ids import agent_id_of
 from wakeful.domain.spec import PermissionMode, TaskSpec
 from wakeful.domain.types import Model, ModelName, option
 from wakeful.engine.lookup import find_agent
@@ -89,12 +89,21 @@ async def create(call: Call, given: CreateAgent) -> AgentReply:
     if not os.path.isabs(given.workspace) or "\0" in given.workspace:
         raise WakefulError("path_invalid", f"{given.workspace!r} must be an absolute path.")
     if not os.path.isdir(folder := os.path.realpath(given.workspace)):
-        raise WakefulError("workspace_missing", f"{given.workspace} is not a folder. Create it first.")
+        raise WakefulError(
+            "workspace_missing", f"{given.workspace} is not a folder. Create it first."
+        )
 
     def write(books: Books) -> AgentReply:
         # On a file system that ignores letter case, even resolved paths can differ.
         same = (it for it in books.agents.all() if it.workspace.lower() == folder.lower())
-        old = next((it for it in same if os.path.isdir(it.workspace) and os.path.samefile(it.workspace, folder)), None)
+        old = next(
+            (
+                it
+                for it in same
+                if os.path.isdir(it.workspace) and os.path.samefile(it.workspace, folder)
+            ),
+            None,
+        )
         agent = old or Agent(
             agent_id=agent_id_of(folder),
             name=os.path.basename(folder) or folder,
@@ -177,12 +186,16 @@ async def current(call: Call, given: Locate) -> Current:
 
 def _revised(call: Call, agent: Agent, given: Defaults, **more: object) -> Agent:
     parts = call.engine.parts
-    chosen = {name: value for name in Defaults.model_fields if (value := getattr(given, name)) is not None}
+    chosen = {
+        name: value for name in Defaults.model_fields if (value := getattr(given, name)) is not None
+    }
     agent = agent.model_copy(update=chosen | more)
     agent.name = clean_label(agent.name, "name")
     if given.profile is not None:
         agent.profile = Profiles(parts.home).find(given.profile).name
-    spec = TaskSpec(name=agent.name, prompt="", model=agent.model, permission_mode=agent.permission_mode)
+    spec = TaskSpec(
+        name=agent.name, prompt="", model=agent.model, permission_mode=agent.permission_mode
+    )
     parts.runtimes[spec.runtime].vet(spec)
     return agent
 

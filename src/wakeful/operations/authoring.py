@@ -6,21 +6,18 @@ from typing import Any
 
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import Short, TaskChoices
-from wakeful.domain.compose import check_action, check_interval, compose
+from wakeful.domain.ids import agent_id_of
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
-from wakeful.domain.trigger import Watch
 from wakeful.domain.types import option
-from wakeful.engine.events import refuse_cycle
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.operations import origin
-from wakeful.domain.ids import agent_id_of
 from wakeful.operations.authority import is_attended
-from wakeful.operations.specs import build_spec, vet
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.receipt import TaskReply, task_reply, webhook_of
+from wakeful.operations.specs import build_spec, vet
 from wakeful.operations.views import NamedTask
 
 _BAD_CHOICES = (
@@ -52,7 +49,9 @@ class UpdateTask(TaskChoices, NamedTask):
 @operation(
     "task add",
     'wakeful task add brief --cron "0 8 * * mon-fri" --prompt "Tell me what changed here"',
-    fails=_BAD_CHOICES, for_runs=True)
+    fails=_BAD_CHOICES,
+    for_runs=True,
+)
 async def add(call: Call, given: AddTask) -> TaskReply:
     """Create a task and enable it.
 
@@ -65,7 +64,9 @@ async def add(call: Call, given: AddTask) -> TaskReply:
 @operation(
     "task create-direct",
     'wakeful task create-direct --name backup --every 1d --script "./backup.sh"',
-    fails=_BAD_CHOICES, for_runs=True)
+    fails=_BAD_CHOICES,
+    for_runs=True,
+)
 async def create_direct(call: Call, given: CreateTask) -> TaskReply:
     """Create a task without enabling it.
 
@@ -77,7 +78,9 @@ async def create_direct(call: Call, given: CreateTask) -> TaskReply:
 @operation(
     "task update",
     'wakeful task update brief --cron "30 7 * * mon-fri" --clear model',
-    fails=("task_not_found", "field_unknown", "activation_pending", *_BAD_CHOICES), on_task="manages")
+    fails=("task_not_found", "field_unknown", "activation_pending", *_BAD_CHOICES),
+    on_task="manages",
+)
 async def update(call: Call, given: UpdateTask) -> TaskReply:
     """Change a task, with effect from its next run.
 
@@ -122,7 +125,9 @@ async def create_task(
     task = await engine.create(task, enable=enable and not withheld)
     reply = await _reply(call, operation, task, given, changed=True)
     if withheld:
-        why = "A run that nobody is watching made it, so it waits for its owner's `wakeful task run`."
+        why = (
+            "A run that nobody is watching made it, so it waits for its owner's `wakeful task run`."
+        )
         reply.receipt.warnings.append(why)
     return reply
 

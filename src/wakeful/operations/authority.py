@@ -21,7 +21,7 @@ def is_attended(run: LiveRun) -> bool:
 
 def task_in_reach(books: Books, run: LiveRun | None, reference: str | None) -> Task:
     """The task that a caller means. A run's own is implied."""
-    if not (reference := reference or (run and run.started.task_id)):
+    if not (reference := reference or (run.started.task_id if run else None)):
         raise WakefulError("input_invalid", "Name a task. It is implied only inside its own runs.")
     return find_task(books, reference, profile=run.started.spec.profile if run else None)
 
@@ -31,7 +31,9 @@ def require_manageable(run: LiveRun, task: Task, operation: str) -> None:
         require_within(run, task.spec)
         return
     draft = operation == "task update" and task.status is TaskStatus.TODO
-    if task.made_by != run.started.owner_id or not (draft or operation in ("task stop", "task archive")):
+    if task.made_by != run.started.owner_id or not (
+        draft or operation in ("task stop", "task archive")
+    ):
         raise forbidden(
             "With nobody watching, a run may only edit, stop or archive the tasks that it made, "
             "and may enable none"
@@ -44,11 +46,13 @@ def require_within(run: LiveRun, spec: TaskSpec) -> None:
     commands = spec.script or spec.verify or spec.trigger or spec.watch
     exceeds = {
         "another profile": spec.profile != own.profile,
-        "secrets": not {*spec.secrets, *(spec.watch.secret_names if spec.watch else ())} <= {*own.secrets},
+        "secrets": not {*spec.secrets, *(spec.watch.secret_names if spec.watch else ())}
+        <= {*own.secrets},
         "an env file": spec.env_file not in (None, own.env_file),
         "MCP servers": not {*spec.mcp} <= {*own.mcp},
         "tools": spec.prompt and any(spec.may_use(it) and not own.may_use(it) for it in TOOLS),
-        "permissions": spec.prompt and _FREEDOM[spec.permission_mode] > _FREEDOM[own.permission_mode],
+        "permissions": spec.prompt
+        and _FREEDOM[spec.permission_mode] > _FREEDOM[own.permission_mode],
         "commands or watches": commands and not has_shell,
     }
     for what in (what for what, exceeded in exceeds.items() if exceeded):

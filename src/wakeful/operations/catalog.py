@@ -1,15 +1,18 @@
 """All operations, in the order in which help lists them."""
 
 from wakeful.operations import (
-    agents, comments, goals, sessions,
+    agents,
     authoring,
     channels,
+    comments,
     deliveries,
+    goals,
     host,
     inspection,
     lifecycle,
     runs,
     secrets,
+    sessions,
     triggers,
 )
 from wakeful.operations.declare import DECLARED
@@ -22,7 +25,10 @@ _ORDER = [
         inspection,
         runs,
         triggers,
-        comments, agents, sessions, goals,
+        comments,
+        agents,
+        sessions,
+        goals,
         channels,
         deliveries,
         host,

@@ -63,8 +63,13 @@ async def comment(call: Call, given: AddComment) -> CommentReply:
             created_at=now,
         )
         if call.run is not None:
-            added.run_id, added.session_id = call.run.recorder.run.id, call.run.recorder.run.session_id
-        elif session := books.sessions.get(parent and parent.session_id or "") or books.sessions.latest_of(task.id):
+            added.run_id, added.session_id = (
+                call.run.recorder.run.id,
+                call.run.recorder.run.session_id,
+            )
+        elif session := books.sessions.get(
+            (parent and parent.session_id) or ""
+        ) or books.sessions.latest_of(task.id):
             turn = session.new_turn(Cause.COMMENT, added.as_message, now)
             turn.about, added.run_id, added.session_id = task.id, turn.id, session.id
             turns.send(books, session, turn)
@@ -74,12 +79,20 @@ async def comment(call: Call, given: AddComment) -> CommentReply:
     return await call.engine.write(write)
 
 
-@operation("task comments", "wakeful task comments brief", reads=True, for_runs=True, fails=("task_not_found",))
+@operation(
+    "task comments",
+    "wakeful task comments brief",
+    reads=True,
+    for_runs=True,
+    fails=("task_not_found",),
+)
 async def comments(call: Call, given: ListComments) -> CommentList:
     """List a task's comments, newest first."""
 
     def read(books: Books) -> CommentList:
-        page = books.comments.page(task_in_reach(books, call.run, given.id).id, given.limit, given.cursor)
+        page = books.comments.page(
+            task_in_reach(books, call.run, given.id).id, given.limit, given.cursor
+        )
         return CommentList(items=page.items, next_cursor=cursor_text(page.next_cursor))
 
     return await call.engine.ledger.read(read)

@@ -11,8 +11,8 @@ from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Engine
 from wakeful.engine.live import LiveRun
-from wakeful.operations.authority import require_manageable, task_in_reach
 from wakeful.errors import WakefulError, did_you_mean
+from wakeful.operations.authority import require_manageable, task_in_reach
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Model]])
 
@@ -88,7 +88,11 @@ class Operation:
                 f"A run may not use `{self.name}`. Say in its result what the owner should do.",
             )
         fields: Any = self._validate(given)
-        if (run := call.run) is not None and self.on_task and (fields.id or self.name == "task runs"):
+        if (
+            (run := call.run) is not None
+            and self.on_task
+            and (fields.id or self.name == "task runs")
+        ):
             task = await call.engine.ledger.read(lambda books: task_in_reach(books, run, fields.id))
             fields.id = task.id
             if self.on_task == "manages":

@@ -42,7 +42,9 @@ class NamedGoal(Model):
 
 class UpdateGoal(Limits, NamedGoal):
     status: Literal["complete", "blocked"] | None = option("End it: it is met, or needs a person.")
-    reason: str | None = option("What was achieved, or what is in the way.", "TEXT", max_length=4000)
+    reason: str | None = option(
+        "What was achieved, or what is in the way.", "TEXT", max_length=4000
+    )
     objective: str | None = option("A new objective.", "TEXT", style="text")
 
 
@@ -95,7 +97,9 @@ async def create(call: Call, given: CreateGoal) -> GoalReply:
     return await call.engine.write(write)
 
 
-@operation("goal get", "wakeful goal get goal_81d2c55e09af", reads=True, for_runs=True, fails=_REFUSALS[:1])
+@operation(
+    "goal get", "wakeful goal get goal_81d2c55e09af", reads=True, for_runs=True, fails=_REFUSALS[:1]
+)
 async def get(call: Call, given: NamedGoal) -> GoalReply:
     """Show a goal, and how far it has come."""
     return GoalReply(goal=await call.engine.ledger.read(lambda books: _find(call, books, given.id)))
@@ -105,7 +109,9 @@ async def get(call: Call, given: NamedGoal) -> GoalReply:
 async def list_goals(call: Call, given: ListGoals) -> GoalList:
     """List goals, newest first."""
     page = await call.engine.ledger.read(
-        lambda books: books.goals.page(given.limit, given.cursor, status=given.status, session_id=given.session)
+        lambda books: books.goals.page(
+            given.limit, given.cursor, status=given.status, session_id=given.session
+        )
     )
     return GoalList(items=page.items, next_cursor=cursor_text(page.next_cursor))
 
@@ -118,10 +124,18 @@ async def list_goals(call: Call, given: ListGoals) -> GoalList:
 )
 async def update(call: Call, given: UpdateGoal) -> GoalReply:
     """Mark a goal complete or blocked, or change its objective or limits."""
-    if call.run and not is_attended(call.run) and (given.objective or given.max_turns or given.deadline):
+    if (
+        call.run
+        and not is_attended(call.run)
+        and (given.objective or given.max_turns or given.deadline)
+    ):
         raise forbidden("Only a person may change a goal's objective or limits")
-    if not given.model_fields_set - {"id", "origin", "reason"} or (given.reason and not given.status):
-        raise WakefulError("input_invalid", "Give --status with its --reason, or what is to change.")
+    if not given.model_fields_set - {"id", "origin", "reason"} or (
+        given.reason and not given.status
+    ):
+        raise WakefulError(
+            "input_invalid", "Give --status with its --reason, or what is to change."
+        )
     mask = call.run.recorder.mask if call.run else call.engine.parts.mask
 
     def revise(books: Books, goal: Goal, now: datetime) -> None:
@@ -146,7 +160,9 @@ async def pause(call: Call, given: NamedGoal) -> GoalReply:
     return await _change(call, given.id, hold)
 
 
-@operation("goal resume", "wakeful goal resume goal_81d2c55e09af", fails=(*_REFUSALS, "goal_exists"))
+@operation(
+    "goal resume", "wakeful goal resume goal_81d2c55e09af", fails=(*_REFUSALS, "goal_exists")
+)
 async def resume(call: Call, given: NamedGoal) -> GoalReply:
     """Go on with a paused or blocked goal, or an expired one whose limit was raised."""
 
@@ -155,7 +171,9 @@ async def resume(call: Call, given: NamedGoal) -> GoalReply:
         if goal.status not in OPEN:
             _require_no_other(books, goal.session_id)
         if limit := goal.limit_reached(now):
-            raise WakefulError("goal_state_invalid", f"{limit} Raise it with `wakeful goal update`.")
+            raise WakefulError(
+                "goal_state_invalid", f"{limit} Raise it with `wakeful goal update`."
+            )
         goal.set(GoalStatus.ACTIVE, None, now)
         goal.failures = 0
 
@@ -177,7 +195,9 @@ async def cancel(call: Call, given: NamedGoal) -> GoalReply:
     return reply
 
 
-async def _change(call: Call, goal_id: str | None, rule: Callable[[Books, Goal, datetime], None]) -> GoalReply:
+async def _change(
+    call: Call, goal_id: str | None, rule: Callable[[Books, Goal, datetime], None]
+) -> GoalReply:
     def write(books: Books) -> GoalReply:
         goal, now = _find(call, books, goal_id), call.engine.clock.now()
         rule(books, goal, now)
@@ -211,4 +231,6 @@ def _require(goal: Goal, *allowed: GoalStatus) -> None:
 
 def _require_no_other(books: Books, session_id: str) -> None:
     if other := books.goals.open_in(session_id):
-        raise WakefulError("goal_exists", f"The session has the open goal {other.id}. End that first.")
+        raise WakefulError(
+            "goal_exists", f"The session has the open goal {other.id}. End that first."
+        )

@@ -15,9 +15,9 @@ from wakeful.engine import explain as explaining
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
+from wakeful.ledger.tasks import Filter
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 from wakeful.operations.origin import current_workspace, default_zone
-from wakeful.ledger.tasks import Filter
 from wakeful.operations.receipt import TaskReply, task_reply
 from wakeful.operations.runs import view_of
 from wakeful.operations.views import (
@@ -94,7 +94,12 @@ async def list_tasks(call: Call, given: ListTasks) -> TaskList:
 
 
 @operation(
-    "task get", "wakeful task get brief", reads=True, fails=("task_not_found", "task_ambiguous"), on_task="reads")
+    "task get",
+    "wakeful task get brief",
+    reads=True,
+    fails=("task_not_found", "task_ambiguous"),
+    on_task="reads",
+)
 async def get(call: Call, given: NamedTask) -> TaskReply:
     """Show a task, when it runs next, and anything that would block it."""
     task = await call.engine.ledger.read(lambda books: find_task(books, given.id))
@@ -104,7 +109,9 @@ async def get(call: Call, given: NamedTask) -> TaskReply:
 @operation(
     "task preview",
     'wakeful task preview --cron "0 9 * * 5#2" --tz Europe/London --count 3',
-    fails=("task_not_found", "cron_invalid", "zone_unknown", "schedule_conflict", "time_invalid"), on_task="reads")
+    fails=("task_not_found", "cron_invalid", "zone_unknown", "schedule_conflict", "time_invalid"),
+    on_task="reads",
+)
 async def preview(call: Call, given: Preview) -> Times:
     """Say a schedule in words, with its next times. Nothing is stored.
 
@@ -147,7 +154,9 @@ def _rehearse(task: Task, spec: TaskSpec, now: datetime, after: datetime) -> Non
     "task explain",
     'wakeful task explain brief --at "today 08:00"',
     reads=True,
-    fails=("task_not_found", "time_invalid"), on_task="reads")
+    fails=("task_not_found", "time_invalid"),
+    on_task="reads",
+)
 async def explain(call: Call, given: Explain) -> Explained:
     """Say why a task did or did not fire at some time.
 

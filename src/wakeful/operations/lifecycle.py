@@ -46,7 +46,9 @@ async def start(call: Call, given: NamedTask) -> TaskReply:
     return await _reply(call, "start", await call.engine.change(given.id, lifecycle.enable))
 
 
-@operation("task rerun", "wakeful task rerun backup", fails=(*_NOT_FOUND, "task_ended"), on_task="manages")
+@operation(
+    "task rerun", "wakeful task rerun backup", fails=(*_NOT_FOUND, "task_ended"), on_task="manages"
+)
 async def rerun(call: Call, given: NamedTask) -> TaskReply:
     """Re-arm a finished, blocked or archived task.
 

@@ -8,11 +8,11 @@ from zoneinfo import ZoneInfoNotFoundError
 import tzlocal
 
 from wakeful.domain.agent import Agent
-from wakeful.domain.ids import agent_id_of
-from wakeful.ledger.ledger import Books
 from wakeful.domain.choices import Origin
+from wakeful.domain.ids import agent_id_of
 from wakeful.domain.times import canonical_zone
 from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
 from wakeful.operations.declare import Call
 
 
@@ -30,7 +30,9 @@ def default_path(call: Call, origin: Origin | None) -> str:
     return (here and here.path) or own or os.environ.get("PATH", "")
 
 
-def current_workspace(call: Call, books: Books, origin: Origin | None) -> tuple[str | None, Agent | None]:
+def current_workspace(
+    call: Call, books: Books, origin: Origin | None
+) -> tuple[str | None, Agent | None]:
     """The nearest agent's folder at or above the caller's, or else the caller's own."""
     here = _on_this_machine(call, origin)
     folder = call.workspace or (here and here.folder)
@@ -39,7 +41,11 @@ def current_workspace(call: Call, books: Books, origin: Origin | None) -> tuple[
     # An agent let loose in one of these would have everything that the person owns.
     too_wide = {"/", os.path.realpath(os.path.expanduser("~")), here and here.home}
     real = Path(folder).resolve()
-    nearest_first = [agent_id_of(str(it)) for it in (real, *real.parents) if it == real or str(it) not in too_wide]
+    nearest_first = [
+        agent_id_of(str(it))
+        for it in (real, *real.parents)
+        if it == real or str(it) not in too_wide
+    ]
     agents = [agent for agent in books.agents.all(nearest_first) if agent.archived_at is None]
     if agent := min(agents, key=lambda it: nearest_first.index(it.agent_id), default=None):
         return agent.workspace, agent

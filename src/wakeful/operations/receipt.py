@@ -7,7 +7,6 @@ from typing import Literal
 from pydantic import Field
 
 from wakeful.domain.agent import with_defaults
-from wakeful.engine.start import missing_session
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus, pause_at
@@ -15,6 +14,7 @@ from wakeful.domain.times import say_time
 from wakeful.domain.types import Instant, Model
 from wakeful.engine.engine import Engine
 from wakeful.engine.preflight import preflight
+from wakeful.engine.start import missing_session
 from wakeful.ledger.ledger import Books
 from wakeful.operations.views import ExecutionState, Surroundings, TaskView, task_view, webhook_url
 

@@ -72,7 +72,11 @@ class Log(Model):
 
 
 @operation(
-    "task run-now", "wakeful task run-now brief --wait", fails=("task_not_found", *_CANNOT_QUEUE), on_task="manages")
+    "task run-now",
+    "wakeful task run-now brief --wait",
+    fails=("task_not_found", *_CANNOT_QUEUE),
+    on_task="manages",
+)
 async def run_now(call: Call, given: RunNow) -> RunReply:
     """Execute a task once, now.
 
@@ -80,12 +84,20 @@ async def run_now(call: Call, given: RunNow) -> RunReply:
     is not asked, and its checkpoint does not move.
     """
     if call.run is not None and given.wait:
-        raise WakefulError("forbidden", "A run may not wait for another, which may be waiting for it.")
+        raise WakefulError(
+            "forbidden", "A run may not wait for another, which may be waiting for it."
+        )
     run = await call.engine.run_now(given.id, delivers=not given.no_deliver)
     return await _reply(call, run.id, wait=given.wait)
 
 
-@operation("task runs", "wakeful task runs brief --full", reads=True, fails=("task_not_found",), on_task="reads")
+@operation(
+    "task runs",
+    "wakeful task runs brief --full",
+    reads=True,
+    fails=("task_not_found",),
+    on_task="reads",
+)
 async def list_runs(call: Call, given: ListRuns) -> RunList:
     """List runs, newest first, with the slots that were skipped or missed."""
 
@@ -95,7 +107,8 @@ async def list_runs(call: Call, given: ListRuns) -> RunList:
         names = books.tasks.names([run.task_id for run in page.items])
         sent = books.deliveries.of_runs([run.id for run in page.items])
         views = [
-            run_view(run, names.get(run.task_id), sent[run.id], full=given.full) for run in page.items
+            run_view(run, names.get(run.task_id), sent[run.id], full=given.full)
+            for run in page.items
         ]
         return RunList(items=views, next_cursor=cursor_text(page.next_cursor))
 
@@ -168,7 +181,9 @@ async def _reply(call: Call, run_id: str, *, wait: bool = False) -> RunReply:
             return None
         before = books.runs.executed_before(run) if run.started_at and run.finished_at else None
         changes = differences(before.made_with, run.made_with) if before else []
-        return RunReply(run=view_of(books, run), evidence=books.events.of_run(run.id), changes=changes)
+        return RunReply(
+            run=view_of(books, run), evidence=books.events.of_run(run.id), changes=changes
+        )
 
     return await call.engine.ledger.until(run_id, read)
 

@@ -142,9 +142,15 @@ def open_session(
     call: Call, books: Books, agent_name: str | None, caller: Origin | None, about: str
 ) -> Session:
     parts, now = call.engine.parts, call.engine.clock.now()
-    agent = find_agent(books, agent_name) if agent_name else origin.current_workspace(call, books, caller)[1]
+    agent = (
+        find_agent(books, agent_name)
+        if agent_name
+        else origin.current_workspace(call, books, caller)[1]
+    )
     if agent is None:
-        message = "This folder is no agent. Give --agent, or run `wakeful agent create --workspace .`."
+        message = (
+            "This folder is no agent. Give --agent, or run `wakeful agent create --workspace .`."
+        )
         raise WakefulError("agent_not_found", message)
     if agent.archived_at is not None:
         fix = f"Bring it back with `wakeful agent create --workspace {agent.workspace}`."
@@ -153,13 +159,17 @@ def open_session(
         name=agent.name,
         workspace=agent.workspace,
         profile=agent.profile,
-        model=agent.model or Profiles(parts.home).find(agent.profile).model or parts.settings.get().model,
+        model=agent.model
+        or Profiles(parts.home).find(agent.profile).model
+        or parts.settings.get().model,
         permission_mode=agent.permission_mode,
         tz=origin.default_zone(caller),
         path=origin.default_path(call, caller),
     )
     title = parts.mask(" ".join(about[:1000].split()))[:60]
-    session = Session(title=title, spec=spec, agent_id=agent.agent_id, created_at=now, updated_at=now)
+    session = Session(
+        title=title, spec=spec, agent_id=agent.agent_id, created_at=now, updated_at=now
+    )
     books.sessions.add(session)
     return session
 
@@ -175,7 +185,9 @@ async def send(call: Call, given: Send) -> TurnReply:
     It returns once the message is stored. Messages to a busy session wait, in order.
     """
     prompt = clean_text("prompt", given.prompt)
-    turn = await call.engine.write(lambda books: _send(call, books, find_session(books, given.id), prompt))
+    turn = await call.engine.write(
+        lambda books: _send(call, books, find_session(books, given.id), prompt)
+    )
     return await _turn_reply(call, turn, wait=given.wait)
 
 
@@ -197,7 +209,11 @@ async def _turn_reply(call: Call, turn: Run, *, wait: bool) -> TurnReply:
 
 
 @operation(
-    "session get", "wakeful session get ses_3f9a61c07b2e", reads=True, for_runs=True, fails=_NOT_FOUND
+    "session get",
+    "wakeful session get ses_3f9a61c07b2e",
+    reads=True,
+    for_runs=True,
+    fails=_NOT_FOUND,
 )
 async def get(call: Call, given: Read) -> Transcript:
     """Show a session's latest messages, oldest first.
@@ -213,7 +229,15 @@ async def get(call: Call, given: Read) -> Transcript:
         cursor = cursor_text(items[0].id) if len(older) > given.limit else None
         for turn in books.runs.live_in(session.id) if given.before is None else ():
             if turn.message and not books.logs.has_any(turn.id):
-                items.append(Message(id=None, at=turn.scheduled_at, role="user", text=turn.message, run_id=turn.id))
+                items.append(
+                    Message(
+                        id=None,
+                        at=turn.scheduled_at,
+                        role="user",
+                        text=turn.message,
+                        run_id=turn.id,
+                    )
+                )
         return Transcript(session=session_view(session), items=items, next_cursor=cursor)
 
     return await call.engine.ledger.read(read)
@@ -236,7 +260,9 @@ async def state(call: Call, given: NamedSession) -> SessionState:
     return await call.engine.ledger.read(read)
 
 
-@operation("session list", "wakeful session list --agent api", reads=True, fails=("agent_not_found",))
+@operation(
+    "session list", "wakeful session list --agent api", reads=True, fails=("agent_not_found",)
+)
 async def list_sessions(call: Call, given: ListSessions) -> SessionList:
     """List sessions, newest first, with those of tasks' runs."""
 
@@ -247,7 +273,9 @@ async def list_sessions(call: Call, given: ListSessions) -> SessionList:
             agent_id=given.agent and find_agent(books, given.agent).agent_id,
             task_id=given.task and find_task(books, given.task).id,
         )
-        return SessionList(items=list(map(session_view, page.items)), next_cursor=cursor_text(page.next_cursor))
+        return SessionList(
+            items=list(map(session_view, page.items)), next_cursor=cursor_text(page.next_cursor)
+        )
 
     return await call.engine.ledger.read(read)
 
@@ -299,12 +327,17 @@ async def search(call: Call, given: Find) -> Hits:
             Hit.of(it, text=snippet(it.text, given.query), title=titles[it.session_id or ""])
             for it in found[: given.limit]
         ]
-        return Hits(items=hits, next_cursor=cursor_text(hits[-1].id) if len(found) > given.limit else None)
+        return Hits(
+            items=hits, next_cursor=cursor_text(hits[-1].id) if len(found) > given.limit else None
+        )
 
     return await call.engine.ledger.read(read)
 
 
 def session_view(session: Session) -> SessionView:
     spec = session.spec
-    shown = {name: getattr(spec, name) for name in ("workspace", "profile", "runtime", "model", "permission_mode")}
+    shown = {
+        name: getattr(spec, name)
+        for name in ("workspace", "profile", "runtime", "model", "permission_mode")
+    }
     return SessionView.of(session, session_id=session.id, **shown)

@@ -4,10 +4,10 @@ import os
 from datetime import datetime
 
 from wakeful.agents.profiles import Profiles
-from wakeful.domain.ids import agent_id_of
 from wakeful.domain.choices import TaskChoices
 from wakeful.domain.compose import check_action, check_interval, compose
 from wakeful.domain.flags import flag
+from wakeful.domain.ids import agent_id_of
 from wakeful.domain.session import CONFIGURATION
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task

@@ -70,7 +70,8 @@ def _run(data: Data) -> str:
         ("Follow", live and f"wakeful run logs {run['id']} --follow"),
     )
     output = f"\n\n{plain(run['output']).rstrip()}" if run["output"] else ""
-    return f"{paint(run['id'], '1')} of {plain(run['taskName'] or run['sessionId'] or 'a session')}\n{body}{output}"
+    owner = plain(run["taskName"] or run["sessionId"] or "a session")
+    return f"{paint(run['id'], '1')} of {owner}\n{body}{output}"
 
 
 def log_entry(entry: Data) -> str:

@@ -7,7 +7,10 @@ from wakeful.cli.terminal import Data, Renderers, fields, local, paint, plain, t
 def _agent(data: Data) -> str:
     agent = data["agent"]
     return fields(
-        ("Agent", f"{agent['name']} ({agent['agentId']}){', archived' * bool(agent['archivedAt'])}"),
+        (
+            "Agent",
+            f"{agent['name']} ({agent['agentId']}){', archived' * bool(agent['archivedAt'])}",
+        ),
         ("Workspace", agent["workspace"]),
         ("Profile", agent["profile"]),
         ("Model", agent["model"]),
@@ -17,7 +20,11 @@ def _agent(data: Data) -> str:
 
 def _agents(data: Data) -> str:
     rows = [(it["agentId"], it["name"], it["profile"], it["workspace"]) for it in data["items"]]
-    return table(("ID", "NAME", "PROFILE", "WORKSPACE"), rows) if rows else "No agents. See `wakeful agent create`."
+    return (
+        table(("ID", "NAME", "PROFILE", "WORKSPACE"), rows)
+        if rows
+        else "No agents. See `wakeful agent create`."
+    )
 
 
 def _current(data: Data) -> str:
@@ -84,13 +91,16 @@ def _commented(data: Data) -> str:
         return f"Added {comment['id']}."
     if comment["runId"] is None:
         return f"Added {comment['id']}. The task's agent will get it with its next run."
-    return f"Added {comment['id']}. Read the answer with `wakeful session get {comment['sessionId']}`."
+    return (
+        f"Added {comment['id']}. Read the answer with `wakeful session get {comment['sessionId']}`."
+    )
 
 
 def _comments(data: Data) -> str:
     def one(it: Data) -> str:
         reply = f", in reply to {it['replyTo']}" if it["replyTo"] else ""
-        return f"{paint(it['id'], '1')}  {it['author']}, {local(it['createdAt'])}{reply}\n{plain(it['body'])}"
+        head = f"{paint(it['id'], '1')}  {it['author']}, {local(it['createdAt'])}{reply}"
+        return f"{head}\n{plain(it['body'])}"
 
     return "\n\n".join(map(one, reversed(data["items"]))) or "No comments."
 

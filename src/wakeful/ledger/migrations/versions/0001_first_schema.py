@@ -11,6 +11,15 @@ SEQUENCE = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "agents",
+        sa.Column("seq", SEQUENCE, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("archived", sa.Boolean(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("seq", name="agents_pk"),
+        sa.UniqueConstraint("id", name="agents_one_id"),
+    )
+    op.create_table(
         "pauses",
         sa.Column("seq", SEQUENCE, nullable=False),
         sa.Column("tag", sa.Text()),
@@ -36,9 +45,15 @@ def upgrade() -> None:
         sa.Column("executions", sa.BigInteger(), nullable=False),
         sa.Column("check_slot", sa.BigInteger()),
         sa.Column("recheck_at", sa.BigInteger()),
+        sa.Column("events_at", sa.BigInteger()),
         sa.Column("after_task", sa.Text()),
         sa.Column("on_file", sa.Text()),
         sa.Column("webhook_secret", sa.Text()),
+        sa.Column("agent_id", sa.Text(), nullable=False),
+        sa.Column("session_id", sa.Text()),
+        sa.Column("made_by", sa.Text()),
+        sa.Column("profile", sa.Text(), nullable=False),
+        sa.Column("workspace", sa.Text(), nullable=False),
         sa.Column("last_said", sa.Text()),
         sa.Column("approved", sa.JSON()),
         sa.Column("lasting_faults", sa.BigInteger(), nullable=False),
@@ -79,6 +94,24 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("task_id", "first", name="checks_pk"),
     )
+    op.create_table(
+        "comments",
+        sa.Column("seq", SEQUENCE, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("reply_to", sa.Text()),
+        sa.Column("session_id", sa.Text()),
+        sa.Column("run_id", sa.Text()),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["tasks.id"], name="comments_task_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("seq", name="comments_pk"),
+        sa.UniqueConstraint("id", name="comments_one_id"),
+    )
+    op.create_index("comments_by_task_id_seq", "comments", ["task_id", "seq"])
     op.create_table(
         "deliveries",
         sa.Column("seq", SEQUENCE, nullable=False),
@@ -144,7 +177,11 @@ def upgrade() -> None:
         "runs",
         sa.Column("seq", SEQUENCE, nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text()),
+        sa.Column("about", sa.Text()),
+        sa.Column("goal_id", sa.Text()),
+        sa.Column("lock", sa.Text()),
+        sa.Column("worktree", sa.Text()),
         sa.Column("slot", sa.BigInteger()),
         sa.Column("by_hand", sa.Boolean(), nullable=False),
         sa.Column("delivers", sa.Boolean(), nullable=False),
@@ -172,6 +209,7 @@ def upgrade() -> None:
         sa.Column("error_code", sa.Text()),
         sa.Column("error_message", sa.Text()),
         sa.Column("result_summary", sa.Text()),
+        sa.Column("message", sa.Text()),
         sa.Column("output", sa.Text()),
         sa.ForeignKeyConstraint(
             ["task_id"], ["tasks.id"], name="runs_task_id_fk", ondelete="CASCADE"
@@ -180,21 +218,33 @@ def upgrade() -> None:
         sa.UniqueConstraint("id", name="runs_one_id"),
         sa.UniqueConstraint("task_id", "slot", name="runs_one_task_id_slot"),
     )
+    op.create_index("runs_by_lock_status_seq", "runs", ["lock", "status", "seq"])
+    op.create_index("runs_by_session_id_status_seq", "runs", ["session_id", "status", "seq"])
     op.create_index("runs_by_status_seq", "runs", ["status", "seq"])
     op.create_index("runs_by_task_id_seq", "runs", ["task_id", "seq"])
     op.create_index("runs_by_task_id_status_seq", "runs", ["task_id", "status", "seq"])
     op.create_table(
         "sessions",
+        sa.Column("seq", SEQUENCE, nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("task_id", sa.Text(), nullable=False),
-        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("agent_id", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text()),
+        sa.Column("opened_by", sa.Text()),
+        sa.Column("profile", sa.Text(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
         sa.Column("archived_at", sa.BigInteger()),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("spec", sa.Text(), nullable=False),
+        sa.Column("history", sa.Text()),
         sa.ForeignKeyConstraint(
             ["task_id"], ["tasks.id"], name="sessions_task_id_fk", ondelete="CASCADE"
         ),
-        sa.PrimaryKeyConstraint("id", name="sessions_pk"),
+        sa.PrimaryKeyConstraint("seq", name="sessions_pk"),
+        sa.UniqueConstraint("id", name="sessions_one_id"),
     )
+    op.create_index("sessions_by_agent_id_seq", "sessions", ["agent_id", "seq"])
+    op.create_index("sessions_by_profile", "sessions", ["profile"])
     op.create_index("sessions_by_task_id", "sessions", ["task_id"])
     op.create_table(
         "streaks",
@@ -234,14 +284,32 @@ def upgrade() -> None:
     op.create_table(
         "entries",
         sa.Column("seq", SEQUENCE, nullable=False),
-        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text()),
+        sa.Column("session_id", sa.Text()),
         sa.Column("at", sa.BigInteger(), nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(
-            ["run_id"], ["runs.id"], name="entries_run_id_fk", ondelete="CASCADE"
+            ["run_id"], ["runs.id"], name="entries_run_id_fk", ondelete="SET NULL"
         ),
         sa.PrimaryKeyConstraint("seq", name="entries_pk"),
         sqlite_autoincrement=True,
     )
     op.create_index("entries_by_run_id_seq", "entries", ["run_id", "seq"])
+    op.create_index("entries_by_session_id_seq", "entries", ["session_id", "seq"])
+    op.create_table(
+        "goals",
+        sa.Column("seq", SEQUENCE, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("open_in", sa.Text()),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["session_id"], ["sessions.id"], name="goals_session_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("seq", name="goals_pk"),
+        sa.UniqueConstraint("id", name="goals_one_id"),
+        sa.UniqueConstraint("open_in", name="goals_one_open_in"),
+    )
+    op.create_index("goals_by_session_id", "goals", ["session_id"])
