@@ -129,7 +129,7 @@ async def test_an_interrupted_run_keeps_its_evidence_for_retry(world, detector):
     world.runtime.holding = True
     await world.live_for("1h")
     world.runtime.holding = False
-    await world.crash("1m")
+    await world.crash("90m")
     await world.live_for("1h")
     [interrupted] = await world.runs(task)
     await world.call("run retry", id=interrupted["id"])

@@ -10,6 +10,7 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.processes.activity import Activity
 
 _LARGEST_SCRIPT = 256 * 1024
+_SCRIPTS = (".sh", ".py", ".js", ".mjs", ".ts", ".rb", ".pl")
 _WORD = re.compile(r"[^\W\d_]+")
 
 
@@ -30,7 +31,8 @@ def added_unnamed(added: Iterable[str], spec: TaskSpec, also_said: Iterable[str]
     for word in commands.split():
         script = Path(spec.workspace, word.strip("'\";"))
         with suppress(OSError):
-            if script.is_file() and script.stat().st_size <= _LARGEST_SCRIPT:
+            runnable = script.suffix in _SCRIPTS or os.access(script, os.X_OK)
+            if runnable and script.is_file() and script.stat().st_size <= _LARGEST_SCRIPT:
                 said.append(script.read_text(errors="replace"))
     known = set(_WORD.findall(" ".join(said)))
     return any(known.isdisjoint(_WORD.findall(Path(path).stem)[:1]) for path in added)

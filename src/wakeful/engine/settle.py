@@ -53,6 +53,10 @@ def settle(books: Books, parts: Parts, run: Run, outcome: Outcome) -> None:
 def _settle_for_task(
     books: Books, parts: Parts, task: Task, run: Run, *, queued: bool, lasting: bool
 ) -> None:
+    # Before any slot is claimed, or one that is overdue would take the event up a second time.
+    pending = task.state.pending_activation
+    if pending is not None and pending.run_id == run.id and run.status not in WORKLESS:
+        task.state.settle_pending(parts.clock.now())
     with editing(books, task, parts) as now:
         lifecycle.count(task, run)
         _announce(books, parts, task, run, now)
@@ -61,9 +65,6 @@ def _settle_for_task(
         if enabled and task.status is TaskStatus.BLOCKED:
             why = f"{task.reason} Mend that, then run `wakeful task rerun {task.id}`."
             Alerts(books, parts.routes, now).about_block(task, why)
-        pending = task.state.pending_activation
-        if pending is not None and pending.run_id == run.id and run.status not in WORKLESS:
-            task.state.settle_pending(now)
         if task.spec.has_events and run.status in WORKLESS:
             books.events.put_back(run.id)
             task.events_at = now + events.TRY_AGAIN
