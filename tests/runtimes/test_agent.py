@@ -35,7 +35,7 @@ def test_the_first_request_is_small(rig, model, api):
     assert len(model.requests[0].raw) < 3000
 
 
-def test_the_agent_is_told_where_and_when_it_is(rig, model, tmp_path):
+def test_the_agent_is_told_where_and_when_it_is(rig, model):
     yesterday = NOW - timedelta(days=1)
     last = a_run(status=RunStatus.FAILED, started_at=yesterday)
     rig.run(tz="Europe/Berlin", last_run=last, covers_from=NOW - timedelta(hours=3))
@@ -44,7 +44,7 @@ def test_the_agent_is_told_where_and_when_it_is(rig, model, tmp_path):
     for fact in (
         "Nobody can answer",
         "do not schedule it again",
-        f"Workspace: {tmp_path}",
+        "use relative paths",
         "Now: Mon 2027-03-01 08:00 CET (Europe/Berlin)",
         "Last run: Sun 2027-02-28 08:00 CET (failed)",
         "from Mon 2027-03-01 05:00 CET to Mon 2027-03-01 08:00 CET",
