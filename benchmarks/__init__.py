@@ -1,0 +1,1 @@
+"""Wakeful beside Hermes Agent. See docs/benchmarks.md."""

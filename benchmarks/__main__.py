@@ -1,0 +1,40 @@
+"""Run the chosen scenarios, and print their figures."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import report, scenarios
+from benchmarks.isolation import enter_loopback_only
+from benchmarks.lab import Lab
+from benchmarks.model import instant_model
+
+
+def main():
+    known = scenarios.discover()
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("names", nargs="*", metavar="SCENARIO", help=f"of {', '.join(known)}")
+    parser.add_argument("--hermes", type=Path, required=True, help="the hermes program")
+    given = parser.parse_args()
+    if unknown := [name for name in given.names if name not in known]:
+        parser.error(f"{unknown[0]} is no scenario. Choose from {', '.join(known)}.")
+    enter_loopback_only()
+
+    load_before, figures = os.getloadavg()[0], []
+    # Not in /tmp, which may be in memory, where a durable write costs nothing.
+    cache = Path(__file__).parents[1] / ".cache"
+    cache.mkdir(exist_ok=True)
+    with TemporaryDirectory(prefix="bench-", dir=cache) as scratch, instant_model() as model:
+        lab = Lab(Path(scratch), model, given.hermes.absolute())
+        setting = report.setting(lab)
+        for name in given.names or known:
+            print(f"{name}: {known[name].__doc__.splitlines()[0]}", file=sys.stderr)
+            figures += known[name].measure(lab)
+    print(f"\n{report.table(figures)}\n\n{setting}")
+    print(f"Load average: {load_before:.1f} before, {os.getloadavg()[0]:.1f} after")
+    return 0 if all(figure.met for figure in figures) else 1
+
+
+sys.exit(main())

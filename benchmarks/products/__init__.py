@@ -1,0 +1,3 @@
+"""Each product in a scratch home, behind the same few methods."""
+
+PROMPT = "Say hi"
