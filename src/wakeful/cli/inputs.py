@@ -19,6 +19,8 @@ def complete(command: Command, values: dict[str, Any]) -> dict[str, Any]:
             if key in fields:
                 raise UsageError(f"Give --{option.flag} or --{option.flag}-file, not both.")
             fields[key] = read_text(fields.pop(f"{key}File"), option.flag)
+        elif option.kind == "text" and option.required and key not in fields:
+            raise UsageError(f"Give --{option.flag} or --{option.flag}-file.")
         elif option.kind == "file" and key in fields:
             fields[key] = read_text(fields[key], key)
         elif option.kind == "repo" and key in fields and ":" not in fields[key].partition("/")[0]:

@@ -125,7 +125,10 @@ def add_options(parser: argparse.ArgumentParser, command: Command) -> None:
         else:
             details |= {"action": _Once, "type": _TYPES.get(option.kind, str)}
         parser.add_argument(
-            f"--{option.flag}", dest=option.key, required=option.required, **details
+            f"--{option.flag}",
+            dest=option.key,
+            required=option.required and option.kind != "text",
+            **details,
         )
         if option.kind == "text":
             help = "The same, from a file; - is stdin."
