@@ -14,6 +14,7 @@ from wakeful.host.serve import assemble
 from wakeful.operations.agent_tool import toolkit
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call
+from wakeful.operations.perform import perform
 
 START = datetime(2027, 3, 1, tzinfo=UTC)
 SUCCESS = Outcome(RunStatus.COMPLETED, Result(status="success", summary="Done"))
@@ -91,7 +92,7 @@ class World:
             config.write(f"{text}\n")
 
     async def call(self, operation, /, **fields):
-        reply = await _OPERATIONS[operation].perform(Call(self.engine, None, True), fields)
+        reply = await perform(Call(self.engine, None, True), _OPERATIONS[operation], fields)
         await self.rest()
         return reply.model_dump(mode="json")
 

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import secrets
 from collections.abc import Awaitable, Callable
 from functools import partial
 from ipaddress import ip_address
@@ -10,16 +9,19 @@ from ipaddress import ip_address
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from wakeful.api.hooks import LARGEST_WEBHOOK, Hooks
 from wakeful.api.openapi import openapi
+from wakeful.api.stream import changes
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
+from wakeful.operations.access import authenticate
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call, Operation
+from wakeful.operations.perform import perform
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,8 @@ _STATUS = {
     "task_state_invalid": 409,
     "activation_pending": 409,
     "task_busy": 409,
+    "idempotency_conflict": 409,
+    "idempotency_unconfirmed": 409,
     "request_too_large": 413,
     "rate_limited": 429,
 }
@@ -49,9 +53,19 @@ def create_app(engine: Engine) -> Starlette:
     def description(request: Request) -> Response:
         return JSONResponse(openapi())
 
-    async def perform(operation: Operation, request: Request) -> str:
-        call = _authenticate(engine, request)
-        return (await operation.perform(call, await _input(request, operation))).model_dump_json()
+    async def serve(operation: Operation, request: Request) -> str:
+        call, key = await caller_of(engine, request), request.headers.get("idempotency-key")
+        return (
+            await perform(call, operation, await _input(request, operation), key)
+        ).model_dump_json()
+
+    async def stream(request: Request) -> Response:
+        if (call := await caller_of(engine, request)).run is not None:
+            raise WakefulError("forbidden", "A run may not listen to changes.")
+        events = changes(call, partial(caller_of, engine, request))
+        return StreamingResponse(
+            events, media_type="text/event-stream", headers={"Cache-Control": "no-store"}
+        )
 
     async def hook(request: Request) -> str:
         body = await _body(request, LARGEST_WEBHOOK)
@@ -59,9 +73,10 @@ def create_app(engine: Engine) -> Starlette:
 
     hooks = Hooks(engine)
     routes = [
-        Route(it.path, partial(_answer, partial(perform, it)), methods=[it.method])
+        Route(it.path, partial(_answer, partial(serve, it)), methods=[it.method])
         for it in OPERATIONS
     ]
+    routes.append(Route("/api/v1/events", partial(_answer, stream)))
     routes.append(Route("/hooks/{task}", partial(_answer, hook), methods=["POST"]))
     return Starlette(
         routes=[*routes, Route("/healthz", health), Route("/openapi.json", description)],
@@ -69,7 +84,9 @@ def create_app(engine: Engine) -> Starlette:
     )
 
 
-async def _answer(work: Callable[[Request], Awaitable[str]], request: Request) -> Response:
+async def _answer(
+    work: Callable[[Request], Awaitable[str | Response]], request: Request
+) -> Response:
     try:
         data = await work(request)
     except WakefulError as error:
@@ -82,21 +99,15 @@ async def _answer(work: Callable[[Request], Awaitable[str]], request: Request) -
     except Exception:
         log.exception("%s failed", request.url.path)
         return _failure(500, "internal_error", "Wakeful itself failed. See `wakeful host logs`.")
+    if isinstance(data, Response):
+        return data
     return Response(f'{{"success":true,"data":{data}}}', media_type="application/json")
 
 
-def _authenticate(engine: Engine, request: Request) -> Call:
+async def caller_of(engine: Engine, request: Request) -> Call:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        if secrets.compare_digest(token.encode(), engine.parts.owner_token.encode()):
-            return Call(engine, None, _is_local(request))
-        if run := engine.runner.holder_of(token):
-            return Call(engine, run, _is_local(request))
-    raise WakefulError(
-        "unauthorized",
-        "The token is missing, wrong, or a finished run's. Send the `token` file of the host's "
-        "home as `Authorization: Bearer`, or set WAKEFUL_API_TOKEN for the CLI.",
-    )
+    shown = token if scheme.lower() == "bearer" else ""
+    return await authenticate(engine, shown, same_machine=_is_local(request))
 
 
 def _is_local(request: Request) -> bool:

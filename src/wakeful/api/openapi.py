@@ -6,6 +6,7 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from wakeful import __version__
+from wakeful.operations.access import scopes_for
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Operation
 
@@ -60,11 +61,12 @@ def _describe(operation: Operation, data: Json) -> Json:
         "required": ["success", "data"],
         "properties": {"success": {"const": True}, "data": data},
     }
-    codes = ", ".join(("unauthorized", "input_invalid", *operation.fails))
+    codes = ", ".join(("unauthorized", "forbidden", "input_invalid", *operation.fails))
     return {
         "operationId": operation.name.replace(" ", "_").replace("-", "_"),
         "summary": operation.summary,
         "description": operation.help,
+        "x-scopes": sorted(scopes_for(operation)),
         "responses": {
             "200": {"description": "Done.", "content": _json(success)},
             "default": {

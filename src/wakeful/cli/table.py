@@ -51,6 +51,7 @@ GROUPS = {
     "channel": "Name the places that results and alerts go to.",
     "delivery": "See what was sent; approve drafts and settle doubts.",
     "host": "Start and stop the host in the background.",
+    "token": "Let other programs and agents in.",
     "secret": "Store keys for providers and tasks.",
 }
 

@@ -57,7 +57,7 @@ class Task:
     session_id: str | None = None
     """The session that all of its runs are turns in, if there is one."""
     made_by: str | None = None
-    """The task or session whose run made it."""
+    """The owner, a token, or the task or session whose run made it."""
     readable: bool = True
     """False when the stored spec is damaged, and `spec` only stands in for it."""
 

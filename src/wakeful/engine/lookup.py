@@ -1,6 +1,7 @@
 """Finding what a caller named."""
 
 import unicodedata
+from collections.abc import Collection
 
 from wakeful.domain.agent import Agent
 from wakeful.domain.run import Run
@@ -11,19 +12,29 @@ from wakeful.ledger.ledger import Books
 from wakeful.ledger.tasks import Filter
 
 
-def find_task(books: Books, reference: str, *, profile: str | None = None) -> Task:
-    """By id, or by a name that only one task has. With a profile, no other's tasks exist."""
+def find_task(
+    books: Books,
+    reference: str,
+    *,
+    profile: str | None = None,
+    agents: Collection[str] | None = None,
+) -> Task:
+    """By id, or by a name that only one task has. Outside the profile or agents, none exists."""
     reference = unicodedata.normalize("NFC", " ".join(reference.split()))
     found = [task] if (task := books.tasks.get(reference)) else books.tasks.named(reference)
-    named = [task for task in found if profile in (None, task.spec.profile)]
+    named = [
+        task
+        for task in found
+        if profile in (None, task.spec.profile) and (agents is None or task.agent_id in agents)
+    ]
     if len(named) == 1:
         return named[0]
     if named:
-        ids = ", ".join(f"{task.id} ({task.status})" for task in named)
+        ids = ", ".join(f"{task.id} ({task.status})" for task in named[:5])
         raise WakefulError(
             "task_ambiguous", f"Several tasks are named {reference!r}. Use an id: {ids}."
         )
-    similar = Filter(text=reference, profile=profile, archived=True)
+    similar = Filter(text=reference, profile=profile, agents=agents, archived=True)
     alike = books.tasks.page(1, None, similar).items if reference else []
     hint = f"Did you mean {alike[0].spec.name!r}?" if alike else "See `wakeful task list --all`."
     raise WakefulError("task_not_found", f"No task has the id or name {reference!r}. {hint}")

@@ -29,7 +29,10 @@ class Agents:
         bodies = self._db.execute(query if among is None else query.where(agents.c.id.in_(among)))
         return list(map(Agent.model_validate_json, bodies.scalars()))
 
-    def page(self, limit: int, cursor: int | None, *, archived: bool) -> Page[Agent]:
+    def page(
+        self, limit: int, cursor: int | None, *, archived: bool, among: Collection[str] | None
+    ) -> Page[Agent]:
         query = select(agents).where(agents.c.archived == archived)
+        query = query if among is None else query.where(agents.c.id.in_(among))
         found = newest_first(self._db, query, limit, cursor)
         return Page([Agent.model_validate_json(row.body) for row in found.items], found.next_cursor)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from wakeful.errors import WakefulError
 from wakeful.ledger import connect
 from wakeful.ledger.absences import Pauses, Uptime
 from wakeful.ledger.agents import Agents
+from wakeful.ledger.callers import Changes, Requests, Tokens
 from wakeful.ledger.checks import Checks
 from wakeful.ledger.comments import Comments
 from wakeful.ledger.deliveries import Deliveries, Streaks
@@ -38,7 +39,7 @@ class Books:
 
     def __init__(self, connection: Connection) -> None:
         self.touched: set[str] = set()
-        self.tasks = Tasks(connection)
+        self.tasks = Tasks(connection, self.touched)
         self.runs = Runs(connection, self.touched)
         self.search = Search(connection)
         self.logs = Logs(connection, self.search, self.touched)
@@ -50,12 +51,32 @@ class Books:
         self.deliveries = Deliveries(connection, self.touched)
         self.streaks = Streaks(connection)
         self.events = Events(connection)
+        self.tokens = Tokens(connection)
+        self.changes = Changes(connection)
+        self.requests = Requests(connection)
         self.pauses = Pauses(connection)
         self.uptime = Uptime(connection)
         self.memories = Memories(connection)
         self.notebooks = Notebooks(connection)
         self.records = Records(connection)
         self.savepoint = connection.begin_nested
+
+
+class Listener:
+    """Collects the ids of whatever changes."""
+
+    def __init__(self) -> None:
+        self.changed = asyncio.Event()
+        self._keys: dict[str, None] = {}
+
+    def hear(self, keys: Iterable[str]) -> None:
+        self._keys |= dict.fromkeys(keys)
+        self.changed.set()
+
+    def take(self) -> list[str]:
+        keys, self._keys = list(self._keys), {}
+        self.changed.clear()
+        return keys
 
 
 _Work = Callable[[Books], Any]
@@ -74,7 +95,8 @@ class Ledger:
         self._waiting: list[tuple[_Work, asyncio.Future[Any]]] = []
         self._writing: asyncio.Task[None] | None = None
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
-        self._dismissed = False
+        self._listeners: set[Listener] = set()
+        self.dismissed = False
         with ExitStack() as opened, self._faults_explained():
             opened.callback(self._engine.dispose)
             if postgres_url is None:
@@ -129,7 +151,7 @@ class Ledger:
         """Read again each time that the run or delivery changes, until `look` finds something."""
         with self.watching(key, asyncio.Event()) as changed:
             while (found := await self.read(look)) is None:
-                if self._dismissed:
+                if self.dismissed:
                     raise LedgerFault("host_stopping", "The host stopped before the run was over.")
                 await changed.wait()
                 changed.clear()
@@ -145,12 +167,22 @@ class Ledger:
             if not self._watchers[key]:
                 del self._watchers[key]
 
+    @contextmanager
+    def listening(self) -> Iterator[Listener]:
+        self._listeners.add(listener := Listener())
+        try:
+            yield listener
+        finally:
+            self._listeners.discard(listener)
+
     def dismiss_watchers(self) -> None:
         """No run will change again under this host, so nobody should go on waiting."""
-        self._dismissed = True
+        self.dismissed = True
         self._notify(self._watchers)
 
-    def _notify(self, keys: Iterable[str]) -> None:
+    def _notify(self, keys: Collection[str]) -> None:
+        for listener in self._listeners if keys or self.dismissed else ():
+            listener.hear(keys)
         for key in keys:
             for changed in self._watchers.get(key, ()):
                 changed.set()

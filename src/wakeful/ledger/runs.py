@@ -64,6 +64,7 @@ class Runs:
 
     def add(self, run: Run) -> None:
         """Fails if the run's slot already has a row: nothing runs twice."""
+        self._touched.add(run.id)
         self._db.execute(_INSERT, {"id": run.id, **_columns(run)})
 
     def save(self, run: Run, *, was: RunStatus) -> bool:

@@ -1,6 +1,6 @@
 """Tasks, and the history of their status and schedule."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -62,6 +62,7 @@ class Filter:
     within: str | None = None
     """A folder, with all below it."""
     archived: bool = False
+    agents: Collection[str] | None = None
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
         if self.status is not None:
@@ -75,6 +76,8 @@ class Filter:
             yield or_(holds, tasks.c.id == self.text)
         if self.profile is not None:
             yield tasks.c.profile == self.profile
+        if self.agents is not None:
+            yield tasks.c.agent_id.in_(self.agents)
         if self.within is not None:
             yield self.is_within()
 
@@ -89,8 +92,9 @@ ANY = Filter()
 
 
 class Tasks:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, touched: set[str]) -> None:
         self._db = connection
+        self._touched = touched
 
     def add(self, task: Task) -> None:
         self._db.execute(_INSERT, {"id": task.id, **_state(task), **_definition(task.spec)})
@@ -105,6 +109,7 @@ class Tasks:
         self._tag(task)
 
     def delete(self, task_id: str) -> None:
+        self._touched.add(task_id)
         self._db.execute(delete(tasks).where(tasks.c.id == task_id))
 
     def get(self, task_id: str) -> Task | None:
@@ -112,7 +117,7 @@ class Tasks:
         return _load(row) if row else None
 
     def named(self, name: str) -> list[Task]:
-        return [_load(r) for r in self._db.execute(_SELECT.where(tasks.c.name == name).limit(5))]
+        return [_load(r) for r in self._db.execute(_SELECT.where(tasks.c.name == name).limit(50))]
 
     def names(self, task_ids: list[str | None]) -> dict[str | None, str]:
         query = select(tasks.c.id, tasks.c.name).where(tasks.c.id.in_(task_ids))
@@ -163,6 +168,7 @@ class Tasks:
         return self._db.execute(query).scalar_one()
 
     def note_change(self, task: Task, now: datetime) -> None:
+        self._touched.add(task.id)
         stands = {"status": task.status, "reason": task.reason}
         schedule = task.schedule.describe()
         self._db.execute(_NOTE, {"task_id": task.id, "at": now, "schedule": schedule, **stands})

@@ -9,6 +9,7 @@ from wakeful.engine.live import LiveRun
 from wakeful.errors import WakefulError, did_you_mean
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call, Operation
+from wakeful.operations.perform import perform
 from wakeful.runtimes.protocol import HostTool
 
 _OPEN = {operation.name: operation for operation in OPERATIONS if operation.for_runs}
@@ -39,7 +40,7 @@ async def _use(call: Call, arguments: dict[str, Any]) -> str:
         return _explain(operation)
     given = arguments.get("input") or {}
     body = given if isinstance(given, str) else json.dumps(given)  # Some models send it as text.
-    return (await operation.perform(call, body.encode())).model_dump_json(exclude_none=True)
+    return (await perform(call, operation, body.encode())).model_dump_json(exclude_none=True)
 
 
 def _explain(operation: Operation) -> str:

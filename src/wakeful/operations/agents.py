@@ -67,7 +67,7 @@ class Locate(Model):
 
 
 class Current(Model):
-    caller: Literal["owner", "run"]
+    caller: Literal["owner", "run", "token"]
     workspace: str | None
     agent: AgentView | None
     profile: str
@@ -119,7 +119,9 @@ async def create(call: Call, given: CreateAgent) -> AgentReply:
 async def list_agents(call: Call, given: ListAgents) -> AgentList:
     """List agents, newest first."""
     page = await call.engine.ledger.read(
-        lambda books: books.agents.page(given.limit, given.cursor, archived=given.archived)
+        lambda books: books.agents.page(
+            given.limit, given.cursor, archived=given.archived, among=call.agents
+        )
     )
     views = [_view(call, agent) for agent in page.items]
     return AgentList(items=views, next_cursor=cursor_text(page.next_cursor))
@@ -174,7 +176,7 @@ async def current(call: Call, given: Locate) -> Current:
     )
     run = call.run.recorder.run if call.run else None
     return Current(
-        caller="run" if run else "owner",
+        caller="run" if run else "token" if call.token else "owner",
         workspace=workspace,
         agent=_view(call, agent) if agent else None,
         profile=call.profile(agent.profile if agent and not run else None),

@@ -15,7 +15,7 @@ from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.operations import origin
 from wakeful.operations.authority import is_attended
-from wakeful.operations.declare import Call, operation
+from wakeful.operations.declare import Call, Repeatable, operation
 from wakeful.operations.receipt import TaskReply, task_reply, webhook_of
 from wakeful.operations.specs import build_spec, vet
 from wakeful.operations.views import NamedTask
@@ -31,11 +31,11 @@ _BAD_CHOICES = (
 )
 
 
-class AddTask(TaskChoices):
+class AddTask(Repeatable, TaskChoices):
     name: Short = option("A name to know it by.", "NAME", default=..., style="positional")
 
 
-class CreateTask(TaskChoices):
+class CreateTask(Repeatable, TaskChoices):
     name: Short = option("A name to know it by.", "NAME", default=...)
 
 
@@ -119,7 +119,7 @@ async def create_task(
     task.spec = await engine.ledger.read(lambda books: build_spec(call, books, task, given, now))
     await vet(call, blank, task.spec)
     task.agent_id = agent_id_of(task.spec.workspace)
-    task.made_by = call.run.started.owner_id if call.run else None
+    task.made_by = call.run.started.owner_id if call.run else call.actor
     withheld = enable and call.run is not None and not is_attended(call.run)
     _make_managed_workspace(call, task)  # Before a first slot can come.
     task = await engine.create(task, enable=enable and not withheld)

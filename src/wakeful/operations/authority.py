@@ -59,5 +59,14 @@ def require_within(run: LiveRun, spec: TaskSpec) -> None:
         raise forbidden(f"A run may not give or manage {what} beyond its own")
 
 
+def require_plain(spec: TaskSpec) -> None:
+    """For an outside caller that is no admin: whoever words a task has what the task is granted."""
+    if spec.secrets or spec.env_file or spec.mcp or (spec.watch and spec.watch.secret_names):
+        message = (
+            "Only an admin may grant secrets, an env file or MCP servers, or edit such a task."
+        )
+        raise WakefulError("forbidden", message)
+
+
 def forbidden(why: str) -> WakefulError:
     return WakefulError("forbidden", f"{why}. Say in your result what the owner should do.")

@@ -13,6 +13,7 @@ from wakeful.operations import (
     runs,
     secrets,
     sessions,
+    tokens,
     triggers,
 )
 from wakeful.operations.declare import DECLARED
@@ -33,6 +34,7 @@ _ORDER = [
         deliveries,
         host,
         secrets,
+        tokens,
     )
 ]
 

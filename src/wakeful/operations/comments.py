@@ -8,14 +8,14 @@ from wakeful.engine import turns
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.operations.authority import task_in_reach
-from wakeful.operations.declare import Call, Paged, cursor_text, operation
+from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 
 
 class OnTask(Model):
     id: Short | None = option("The task; implied inside its own run.", "ID", style="positional")
 
 
-class AddComment(OnTask):
+class AddComment(Repeatable, OnTask):
     body: str = option("The comment.", "TEXT", default=..., style="text", max_length=64 * 1024)
     reply_to: Short | None = option("The comment that it answers.", "C")
 

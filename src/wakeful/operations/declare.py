@@ -8,11 +8,11 @@ from typing import Any, Literal, TypeVar
 from pydantic import ValidationError
 
 from wakeful.domain.spec import DEFAULT_PROFILE
+from wakeful.domain.token import Token
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Engine
 from wakeful.engine.live import LiveRun
 from wakeful.errors import WakefulError, did_you_mean
-from wakeful.operations.authority import require_manageable, task_in_reach
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Model]])
 
@@ -21,8 +21,26 @@ Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Model]])
 class Call:
     engine: Engine
     run: LiveRun | None
-    """The run whose token was shown, or None for the owner."""
+    """The run whose token was shown, if it was a run's."""
     same_machine: bool
+    token: Token | None = None
+    """An outside caller's."""
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether it is an outside caller that is no admin."""
+        return self.token is not None and "admin" not in self.token.scopes
+
+    @property
+    def agents(self) -> list[str] | None:
+        """The only agents that the caller can see, if it is so limited."""
+        return self.token.agents if self.token else None
+
+    @property
+    def actor(self) -> str:
+        if self.token is not None:
+            return f"{self.token.name} ({self.token.id})"
+        return self.run.started.run.id if self.run else "owner"
 
     def profile(self, named: str | None) -> str:
         """The profile that the caller means. A run can only ever mean its own."""
@@ -81,24 +99,6 @@ class Operation:
     def path(self) -> str:
         return "/api/v1/" + self.name.replace(" ", "/")
 
-    async def perform(self, call: Call, given: bytes | dict[str, str]) -> Model:
-        if call.run is not None and not self.for_runs:
-            raise WakefulError(
-                "forbidden",
-                f"A run may not use `{self.name}`. Say in its result what the owner should do.",
-            )
-        fields: Any = self._validate(given)
-        if (
-            (run := call.run) is not None
-            and self.on_task
-            and (fields.id or self.name == "task runs")
-        ):
-            task = await call.engine.ledger.read(lambda books: task_in_reach(books, run, fields.id))
-            fields.id = task.id
-            if self.on_task == "manages":
-                require_manageable(run, task, self.name)
-        return await self.handler(call, fields)
-
     def fields(self) -> dict[str, dict[str, Any]]:
         """The JSON schema of each field that a caller fills in, flattened, with `required`."""
         schema, flat = self.input.model_json_schema(), {}
@@ -109,7 +109,7 @@ class Operation:
             flat[key] = shape | field | {"required": key in schema.get("required", ())}
         return {key: field for key, field in flat.items() if key != "origin"}
 
-    def _validate(self, given: bytes | dict[str, str]) -> Model:
+    def validate(self, given: bytes | dict[str, Any]) -> Model:
         try:
             if isinstance(given, bytes):
                 return self.input.model_validate_json(given or b"{}")
@@ -142,6 +142,12 @@ def operation(name: str, example: str, **details: Any) -> Callable[[Handler], Ha
 
 class Nothing(Model):
     pass
+
+
+class Repeatable(Model):
+    idempotency_key: str | None = option(
+        "Repeat a call with the same key, and it is still done only once.", "KEY", max_length=200
+    )
 
 
 class Paged(Model):

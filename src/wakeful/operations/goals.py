@@ -15,7 +15,7 @@ from wakeful.engine.lookup import find_session
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.operations.authority import forbidden, is_attended
-from wakeful.operations.declare import Call, Paged, cursor_text, operation
+from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.origin import default_zone
 from wakeful.operations.sessions import open_session
 
@@ -30,7 +30,7 @@ class Limits(Model):
     origin: Origin | None = None
 
 
-class CreateGoal(Limits):
+class CreateGoal(Repeatable, Limits):
     objective: str = option("What is to be achieved.", "TEXT", default=..., style="text")
     session: Short | None = option("The session to work in (default: a new one).", "ID")
     agent: FilePath | None = option("The agent of a new session (default: this folder's).", "ID")

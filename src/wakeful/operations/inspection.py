@@ -79,7 +79,9 @@ async def list_tasks(call: Call, given: ListTasks) -> TaskList:
 
     def read(books: Books) -> TaskList:
         here = None if given.all else current_workspace(call, books, given.origin)[0]
-        which = Filter(given.status, tag, given.query, call.own_profile, here, archived=given.all)
+        which = Filter(
+            given.status, tag, given.query, call.own_profile, here, given.all, call.agents
+        )
         page = books.tasks.page(given.limit, given.cursor, which)
         around = Surroundings.read(books, page.items, call.engine.clock.now())
         views = [task_view(call.engine, task, around) for task in page.items]

@@ -34,6 +34,9 @@ def current_workspace(
     call: Call, books: Books, origin: Origin | None
 ) -> tuple[str | None, Agent | None]:
     """The nearest agent's folder at or above the caller's, or else the caller's own."""
+    if call.agents is not None:  # Wherever such a caller is, its workspace is its agent's.
+        only = books.agents.get(call.agents[0]) if len(call.agents) == 1 else None
+        return only.workspace if only else None, only
     here = _on_this_machine(call, origin)
     folder = call.workspace or (here and here.folder)
     if not (folder and os.path.isabs(folder) and os.path.isdir(folder)):

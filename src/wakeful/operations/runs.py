@@ -11,7 +11,7 @@ from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_run, find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
-from wakeful.operations.declare import Call, Paged, cursor_text, operation
+from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.views import NamedTask, Reference
 
 _CANNOT_QUEUE = ("overlap", "task_state_invalid", "activation_pending")
@@ -21,7 +21,7 @@ class NamedRun(Model):
     id: Reference = option("The run's id.", "RUN", default=..., style="positional")
 
 
-class Waiting(Model):
+class Waiting(Repeatable):
     wait: bool = option(
         "Return when the run is over. The CLI then exits 1 unless it completed without a failure.",
         default=False,

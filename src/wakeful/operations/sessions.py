@@ -20,7 +20,7 @@ from wakeful.ledger.ledger import Books
 from wakeful.ledger.logs import SPOKEN
 from wakeful.ledger.search import snippet
 from wakeful.operations import origin
-from wakeful.operations.declare import Call, Paged, cursor_text, operation
+from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.runs import view_of
 
 State = Literal["idle", "running", "waiting_user_action"]
@@ -32,7 +32,7 @@ class NamedSession(Model):
     id: Short = option("The session's id.", "ID", default=..., style="positional")
 
 
-class Saying(Model):
+class Saying(Repeatable):
     prompt: str = option("The message.", "TEXT", default=..., style="text")
     wait: bool = option("Wait for the answer.", default=False, style="switch")
 

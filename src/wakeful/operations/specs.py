@@ -17,7 +17,7 @@ from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.operations import origin
-from wakeful.operations.authority import require_within
+from wakeful.operations.authority import require_plain, require_within
 from wakeful.operations.declare import Call
 
 
@@ -38,7 +38,7 @@ def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: da
     if spec.is_bound:
         _bind(call, books, spec, base, given)
     if given.after_task is not None:  # Named by its id, which outlasts a renaming.
-        earlier = find_task(books, given.after_task, profile=call.own_profile)
+        earlier = find_task(books, given.after_task, profile=call.own_profile, agents=call.agents)
         refuse_cycle(books, task.id, earlier)
         spec.after_task = earlier.id
 
@@ -47,6 +47,12 @@ def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: da
         check_interval(spec, call.engine.parts.settings.get().min_interval)
     if call.run is not None:
         require_within(call.run, spec)
+    if call.is_limited:
+        require_plain(spec)
+    if call.agents is not None and agent_id_of(spec.workspace) not in call.agents:
+        raise WakefulError(
+            "forbidden", "This token is tied to agents. Give one's id as --workspace."
+        )
     return spec
 
 
@@ -85,6 +91,10 @@ def _bind(call: Call, books: Books, spec: TaskSpec, base: TaskSpec, given: TaskC
     if spec.session == base.session and books.sessions.get(spec.session) is None:
         return  # Its receipt says that the session is gone.
     session = find_session(books, spec.session, profile=call.own_profile)
+    if call.is_limited and not (call.token and "sessions" in call.token.scopes):
+        raise WakefulError(
+            "forbidden", "To speak in an existing session, a token needs `sessions`."
+        )
     for name in CONFIGURATION:
         cleared = spec.session == base.session and getattr(spec, name) != getattr(base, name)
         theirs = getattr(session.spec, name)

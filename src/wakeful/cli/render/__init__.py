@@ -1,11 +1,11 @@
 """Each command's reply, for people."""
 
-from wakeful.cli.render import deliveries, host, runs, sessions, tasks, triggers
+from wakeful.cli.render import deliveries, host, runs, sessions, tasks, tokens, triggers
 from wakeful.cli.terminal import Data, warnings
 
 _RENDERERS = {
     command: renderer
-    for module in (tasks, triggers, runs, deliveries, sessions, host)
+    for module in (tasks, triggers, runs, deliveries, sessions, tokens, host)
     for command, renderer in module.RENDERERS.items()
 }
 

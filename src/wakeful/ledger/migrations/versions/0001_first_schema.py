@@ -20,6 +20,16 @@ def upgrade() -> None:
         sa.UniqueConstraint("id", name="agents_one_id"),
     )
     op.create_table(
+        "changes",
+        sa.Column("seq", SEQUENCE, nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("operation", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text()),
+        sa.PrimaryKeyConstraint("seq", name="changes_pk"),
+    )
+    op.create_index("changes_by_subject", "changes", ["subject"])
+    op.create_table(
         "pauses",
         sa.Column("seq", SEQUENCE, nullable=False),
         sa.Column("tag", sa.Text()),
@@ -28,6 +38,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("seq", name="pauses_pk"),
     )
     op.create_index("pauses_by_until", "pauses", ["until"])
+    op.create_table(
+        "requests",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("reply", sa.Text()),
+        sa.PrimaryKeyConstraint("key", name="requests_pk"),
+    )
+    op.create_index("requests_by_at", "requests", ["at"])
     op.create_table(
         "tasks",
         sa.Column("seq", SEQUENCE, nullable=False),
@@ -74,6 +93,16 @@ def upgrade() -> None:
     op.create_index("tasks_by_name", "tasks", ["name"])
     op.create_index("tasks_by_on_file", "tasks", ["on_file"])
     op.create_index("tasks_by_status_seq", "tasks", ["status", "seq"])
+    op.create_table(
+        "tokens",
+        sa.Column("seq", SEQUENCE, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("seq", name="tokens_pk"),
+        sa.UniqueConstraint("fingerprint", name="tokens_one_fingerprint"),
+        sa.UniqueConstraint("id", name="tokens_one_id"),
+    )
     op.create_table(
         "uptime",
         sa.Column("since", sa.BigInteger(), autoincrement=False, nullable=False),

@@ -1,0 +1,64 @@
+"""Live changes, as server-sent events."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.declare import Call
+
+_KEEP_ALIVE = 15.0
+_GATHER = 0.05  # Changes that come together share a read.
+_NEEDS = {"task": "tasks", "run": "tasks", "turn": "sessions", "delivery": "read"}
+
+
+async def changes(call: Call, check_token: Callable[[], Awaitable[Call]]) -> AsyncIterator[str]:
+    """Each event says how one thing now stands, so a slow reader skips steps and never lags."""
+    ledger = call.engine.ledger
+    with ledger.listening() as heard:
+        yield ": listening\n\n"
+        while not ledger.dismissed:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_KEEP_ALIVE):
+                    await heard.changed.wait()
+            await asyncio.sleep(_GATHER)
+            try:
+                await check_token()
+                events = await ledger.read(partial(_describe, call=call, keys=heard.take()))
+            except WakefulError:
+                return
+            yield "".join(events) or ": still here\n\n"
+
+
+def _describe(books: Books, call: Call, keys: list[str]) -> list[str]:
+    scopes = {"read"} if call.token is None else set(call.token.scopes)
+    events = []
+    for kind, agent_id, data in filter(None, (_standing(books, key) for key in keys)):
+        in_scope = not scopes.isdisjoint({"read", "admin", _NEEDS[kind]})
+        if in_scope and (call.agents is None or agent_id in call.agents):
+            events.append(f"event: {kind}\ndata: {json.dumps(data)}\n\n")
+    return events
+
+
+def _standing(books: Books, key: str) -> tuple[str, str | None, dict[str, object]] | None:
+    if key.startswith("task_"):
+        task = books.tasks.get(key)
+        return (
+            "task",
+            task.agent_id if task else None,
+            {"id": key, "status": task.status if task else "deleted"},
+        )
+    if key.startswith("run_") and (run := books.runs.get(key)):
+        owner = (
+            books.tasks.get(run.task_id)
+            if run.task_id
+            else books.sessions.get(run.session_id or "")
+        )
+        data = {"id": key, "status": run.status, "taskId": run.task_id, "sessionId": run.session_id}
+        return "run" if run.task_id else "turn", owner.agent_id if owner else None, {**data}
+    if key.startswith("dlv_") and (delivery := books.deliveries.get(key)):
+        return "delivery", None, {"id": key, "status": delivery.status, "runId": delivery.run_id}
+    return None

@@ -1,0 +1,109 @@
+"""The one way into an operation, from any door: check the caller, do it once, note who did."""
+
+import asyncio
+from datetime import timedelta
+from typing import Any
+from weakref import WeakValueDictionary
+
+from pydantic import ConfigDict
+
+from wakeful.domain.delivery import digest
+from wakeful.domain.token import Change
+from wakeful.domain.types import Model
+from wakeful.errors import WakefulError
+from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Books
+from wakeful.operations import access
+from wakeful.operations.authority import require_manageable, require_plain, task_in_reach
+from wakeful.operations.declare import Call, Operation
+
+KEYS_KEPT = timedelta(days=7)
+_UNCHANGING = {"task preview", "task trigger validate", "task trigger test"}
+_SUBJECTS = ("task", "goal", "comment", "delivery", "agent", "record", "memory", "session", "run")
+_under_way: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+
+class _Replayed(Model):
+    model_config = ConfigDict(extra="allow")
+
+
+async def perform(
+    call: Call, operation: Operation, given: bytes | dict[str, Any], key: str | None = None
+) -> Model:
+    """`key` is an idempotency key that came beside the input, as in a header."""
+    access.require_callable(call, operation)
+    fields: Any = operation.validate(given)
+    if call.run is not None or call.is_limited:
+        await call.engine.ledger.read(lambda books: _authorise(books, call, operation, fields))
+    if (key := getattr(fields, "idempotency_key", None) or key) and not operation.reads:
+        if "idempotency_key" not in operation.input.model_fields:
+            raise WakefulError("input_invalid", f"`{operation.name}` takes no idempotency key.")
+        return await _once(call, operation, fields, f"{call.actor} {key[:200]}")
+    return await _do(call, operation, fields)
+
+
+def _authorise(books: Books, call: Call, operation: Operation, fields: Any) -> None:
+    if call.agents is not None:
+        access.require_in_reach(books, call, operation, fields)
+    if operation.on_task and (fields.id or (call.run and operation.name == "task runs")):
+        task = task_in_reach(books, call.run, fields.id)
+        fields.id = task.id
+        if operation.on_task == "manages" and call.run is not None:
+            require_manageable(call.run, task, operation.name)
+    if call.is_limited and operation.name in ("task update", "task webhook"):
+        require_plain(task_in_reach(books, None, fields.id).spec)
+
+
+async def _do(call: Call, operation: Operation, fields: Any) -> Model:
+    reply = await operation.handler(call, fields)
+    if not operation.reads and operation.name not in _UNCHANGING:
+        change = Change(
+            at=call.engine.clock.now(),
+            actor=call.actor,
+            operation=operation.name,
+            subject=_subject(reply, fields),
+        )
+        await call.engine.ledger.write(lambda books: books.changes.note(change))
+    return reply
+
+
+def _subject(reply: Model, fields: Any) -> str | None:
+    for kind in _SUBJECTS:
+        if thing := getattr(reply, kind, None):
+            return getattr(thing, "id", None) or getattr(thing, f"{kind}_id", None)
+    return getattr(fields, "id", None) or getattr(fields, "name", None)
+
+
+async def _once(call: Call, operation: Operation, fields: Any, key: str) -> Model:
+    ledger, now = call.engine.ledger, call.engine.clock.now()
+    asked = digest(operation.name + fields.model_dump_json(exclude={"origin", "idempotency_key"}))
+
+    def begin(books: Books) -> tuple[str, str | None] | None:
+        books.requests.forget_before(now - KEYS_KEPT)
+        return books.requests.begin(key, asked, now)
+
+    async with _under_way.setdefault(key, asyncio.Lock()):
+        if earlier := await ledger.write(begin):
+            return _replay(asked, *earlier)
+        try:
+            reply = await _do(call, operation, fields)
+        except LedgerFault:  # It may have come after the thing was made.
+            raise
+        except WakefulError:
+            await ledger.write(lambda books: books.requests.forget(key))
+            raise
+        await ledger.write(lambda books: books.requests.finish(key, reply.model_dump_json()))
+        return reply
+
+
+def _replay(asked: str, first_asked: str, reply: str | None) -> Model:
+    if asked != first_asked:
+        message = "That idempotency key was used for a different request. Use a new one."
+        raise WakefulError("idempotency_conflict", message)
+    if reply is None:
+        raise WakefulError(
+            "idempotency_unconfirmed",
+            "The host was cut off during the first request with that key, and does not repeat it. "
+            "Look whether it took effect; if not, use a new key.",
+        )
+    return _Replayed.model_validate_json(reply)

@@ -1,0 +1,142 @@
+"""Tokens for outside callers, and the record of who changed what."""
+
+import secrets
+import shlex
+import sys
+from pathlib import Path
+
+from wakeful.domain.choices import FilePath, Short
+from wakeful.domain.compose import clean_label
+from wakeful.domain.times import parse_duration
+from wakeful.domain.token import Change, Scope, Token, fingerprint
+from wakeful.domain.types import Model, option
+from wakeful.engine.lookup import find_agent
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.declare import Call, Paged, cursor_text, operation, page_of
+
+
+class CreateToken(Model):
+    scopes: list[Scope] = option(
+        "What it may do: read, tasks, sessions, records or admin.",
+        "S",
+        default=...,
+        flag="scope",
+        min_length=1,
+    )
+    name: Short | None = option("Whose it is.", "N")
+    agents: list[FilePath] | None = option(
+        "Reach only this agent's tasks and sessions.", "ID", flag="agent", min_length=1
+    )
+    expires_in: Short = option("How long it lasts (default: 90d).", "DURATION|never", default="90d")
+
+
+class CreatedToken(Model):
+    token: str
+    """The secret. It is stored only as a hash, and is never shown again."""
+    info: Token
+    handover: str
+
+
+class NamedToken(Model):
+    id: Short = option("The token's id, or its name.", "ID", default=..., style="positional")
+
+
+class RevokedToken(Model):
+    info: Token
+
+
+class TokenList(Model):
+    items: list[Token]
+    next_cursor: str | None
+
+
+class ListChanges(Paged):
+    subject: Short | None = option("Only changes to the thing with this id.", "ID")
+
+
+class ChangeList(Model):
+    items: list[Change]
+    next_cursor: str | None
+
+
+@operation(
+    "token create",
+    "wakeful token create --name claude --scope tasks --scope read",
+    fails=("token_exists", "agent_not_found", "option_conflict", "duration_invalid"),
+)
+async def create(call: Call, given: CreateToken) -> CreatedToken:
+    """Make a token for another program or agent. Its secret is shown this once.
+
+    The reply has a prompt to paste into that agent. Mind that `tasks` and `sessions` let their
+    holder run commands as you.
+    """
+    if given.agents and "admin" in given.scopes:
+        raise WakefulError(
+            "option_conflict", "An admin reaches everything, so --agent would not hold."
+        )
+    secret, now = f"wk_{secrets.token_urlsafe(32)}", call.engine.clock.now()
+    lasts = None if given.expires_in.lower() == "never" else parse_duration(given.expires_in)
+
+    def write(books: Books) -> Token:
+        token = Token(
+            name=clean_label(given.name or f"token-{secrets.token_hex(2)}", "name"),
+            scopes=sorted(set(given.scopes)),
+            agents=given.agents and [find_agent(books, it).agent_id for it in given.agents],
+            created_at=now,
+            expires_at=None if lasts is None else now + lasts,
+        )
+        if any(it.name == token.name and it.is_valid(now) for it in books.tokens.all()):
+            raise WakefulError(
+                "token_exists", f"{token.name} exists. Revoke it, or choose another."
+            )
+        books.tokens.add(token, fingerprint(secret))
+        return token
+
+    token = await call.engine.ledger.write(write)
+    return CreatedToken(token=secret, info=token, handover=_handover(call, token, secret))
+
+
+def _handover(call: Call, token: Token, secret: str) -> str:
+    program = shlex.quote(str(Path(sys.executable).with_name("wakeful")))
+    prefix = f"WAKEFUL_URL={call.engine.parts.url} WAKEFUL_API_TOKEN={secret} {program}"
+    return (
+        "You can hand work to Wakeful, which runs it on a schedule while nobody watches. "
+        f"Your access covers: {', '.join(token.scopes)}. Begin every command with\n\n  {prefix}\n\n"
+        "Read `task readme` first, and add --json to get one JSON object. "
+        "To use it as an MCP server instead, run it with `mcp`. Do not show the token to anyone."
+    )
+
+
+@operation("token list", "wakeful token list", reads=True)
+async def list_tokens(call: Call, given: Paged) -> TokenList:
+    """List tokens, with those that have expired or been revoked."""
+    return TokenList(
+        **page_of(await call.engine.ledger.read(lambda books: books.tokens.all()), given)
+    )
+
+
+@operation("token revoke", "wakeful token revoke claude", fails=("token_not_found",))
+async def revoke(call: Call, given: NamedToken) -> RevokedToken:
+    """End a token at once. The tasks that it made go on."""
+
+    def write(books: Books) -> RevokedToken:
+        token = next((it for it in books.tokens.all() if given.id in (it.id, it.name)), None)
+        if token is None:
+            raise WakefulError(
+                "token_not_found", "There is no such token. See `wakeful token list`."
+            )
+        token.revoked_at = token.revoked_at or call.engine.clock.now()
+        books.tokens.save(token)
+        return RevokedToken(info=token)
+
+    return await call.engine.ledger.write(write)
+
+
+@operation("audit", "wakeful audit --subject task_2ce5ad1fdb88", reads=True)
+async def audit(call: Call, given: ListChanges) -> ChangeList:
+    """List who changed what, newest first."""
+    page = await call.engine.ledger.read(
+        lambda books: books.changes.page(given.limit, given.cursor, given.subject)
+    )
+    return ChangeList(items=page.items, next_cursor=cursor_text(page.next_cursor))
