@@ -31,9 +31,11 @@ def refuse_stray_link(path: str, workspace: str, home: str, code: str) -> None:
     So a link may lead out of the workspace only to Markdown, and never into the home.
     """
     target = os.path.realpath(path)
-    if _is_in(target, workspace):
-        return
-    if _is_in(target, home) or not target.lower().endswith(".md"):
+    if _is_in(target, home):  # Which may itself be in the workspace.
+        fair = _is_in(target, workspace) and _is_in(os.path.realpath(workspace), home)
+    else:
+        fair = _is_in(target, workspace) or target.lower().endswith(".md")
+    if not fair:
         raise WakefulError(
             code, f"{path} links to {target}, which a run may not be given. Copy the text instead."
         )

@@ -84,7 +84,7 @@ def _file_digest(path: str, _version: tuple[int, ...]) -> str:
 def _heading(front_matter: str) -> tuple[str, str]:
     if len(front_matter) > _LONGEST_FRONT_MATTER:
         raise ValueError(f"is over {_LONGEST_FRONT_MATTER // 1024} KiB. Shorten it")
-    fields = _parse(front_matter)
+    fields = _parse(front_matter.replace("\xa0", " "))  # Pasted from a web page.
     for key in ("name", "description"):
         if not (isinstance(fields, dict) and isinstance(it := fields.get(key), str) and it.strip()):
             raise ValueError(f"has no {key}. Add a line `{key}: …`")

@@ -34,6 +34,16 @@ class Skill:
     def path(self) -> str:
         return os.path.join(self.folder, SKILL_FILE)
 
+    def own_files(self) -> list[str]:
+        """Not those behind a link to another folder, whose names a run may have no right to."""
+        inside = os.path.join(os.path.realpath(self.folder), "")
+        return [
+            file
+            for file in files_of(self.folder)
+            if os.path.realpath(os.path.dirname(inside + file)).startswith(inside)
+            or os.sep not in file
+        ]
+
 
 class Skills:
     def __init__(self, home: Home, profile: Profile, workspace: str | None = None) -> None:

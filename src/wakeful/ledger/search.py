@@ -141,21 +141,28 @@ class _Fts5:
 
 
 class _Gin:
+    """The planner cannot know which words go together, and would bet on reading rows in order.
+
+    So these queries leave it no choice: `id + 0` hides the primary key from it.
+    """
+
+    _AMONG_NEWEST = text(
+        "SELECT id FROM"
+        " (SELECT * FROM search_terms WHERE id < :below ORDER BY id DESC LIMIT 3000) AS newest"
+        " WHERE terms @> CAST(:terms AS text[]) ORDER BY id DESC LIMIT :limit"
+    )
     _ALL = text(
-        "SELECT id FROM search_terms WHERE terms @> CAST(:terms AS text[]) AND id < :below"
-        " ORDER BY id DESC LIMIT :limit"
+        "SELECT id FROM search_terms WHERE terms @> CAST(:terms AS text[]) AND id + 0 < :below"
+        " ORDER BY id + 0 DESC LIMIT :limit"
     )
     _EACH = text(
         "SELECT ARRAY(SELECT id FROM search_terms"
         " WHERE terms @> (CAST(:within AS text[]) || asked.term) AND id + 0 < :below LIMIT :limit)"
         " FROM unnest(CAST(:terms AS text[])) WITH ORDINALITY AS asked (term, place) ORDER BY place"
     )
-    # The planner cannot see the terms, and would bet on finding each in the table's first rows.
     _USE_THE_INDEX = text(
         "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
     )
-    # The best plan depends on how common the terms are, so none may be kept for the next query.
-    _PLAN_AFRESH = text("SELECT set_config('plan_cache_mode', 'force_custom_plan', true)")
 
     def __init__(self, connection: Connection) -> None:
         self._db = connection
@@ -164,8 +171,12 @@ class _Gin:
         return terms
 
     def with_all(self, terms: list[str], below: int, limit: int) -> list[int]:
-        self._db.execute(self._PLAN_AFRESH)
-        return list(self._db.scalars(self._ALL, {"terms": terms, "below": below, "limit": limit}))
+        values = {"terms": terms, "below": below, "limit": limit}
+        # The index gives every match before any is sorted, which is slow for common words.
+        if len(rows := list(self._db.scalars(self._AMONG_NEWEST, values))) == limit:
+            return rows
+        self._db.execute(self._USE_THE_INDEX)
+        return list(self._db.scalars(self._ALL, values))
 
     def with_each(
         self, terms: list[str], within: list[str], below: int, limit: int
