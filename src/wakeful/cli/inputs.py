@@ -25,9 +25,10 @@ def complete(command: Command, values: dict[str, Any]) -> dict[str, Any]:
             fields[key] = os.path.abspath(os.path.expanduser(fields[key]))
         elif option.kind == "secret" and key not in fields:
             fields[key] = read_secret(f"{option.metavar} (not shown): ")
-        elif option.kind == "path" and key in fields:
+        elif option.kind in ("path", "folder") and key in fields:
             if not fields[key]:  # An unset shell variable must not mean the current folder.
-                raise UsageError(f"--{option.flag} is empty. Give a path.")
+                named = f"--{option.flag}" if option.kind == "path" else option.metavar
+                raise UsageError(f"{named} is empty. Give a path.")
             fields[key] = os.path.abspath(os.path.expanduser(fields[key]))
         elif option.kind == "map" and key in fields:
             if not all("=" in pair for pair in fields[key]):

@@ -154,7 +154,7 @@ class _Once(argparse.Action):
 
 
 def _is_positional(option: Option) -> bool:
-    return option.kind in ("positional", "secret")
+    return option.kind in ("positional", "secret", "folder")
 
 
 def _usage(option: Option) -> str:

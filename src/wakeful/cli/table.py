@@ -47,6 +47,11 @@ GROUPS = {
     "run": "Read, cancel and retry runs.",
     "channel": "Name the places that results and alerts go to.",
     "delivery": "See what was sent; approve drafts and settle doubts.",
+    "profile": "Keep separate identities, each with its memory, skills and secrets.",
+    "skill": "Give agents methods to follow.",
+    "memory": "See and edit what a profile remembers.",
+    "notebook": "See and edit the notes that a task keeps between runs.",
+    "record": "Save notes and recordings, and turn them into tasks.",
     "host": "Start and stop the host in the background.",
     "secret": "Store keys for providers and tasks.",
 }

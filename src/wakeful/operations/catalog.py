@@ -7,8 +7,12 @@ from wakeful.operations import (
     host,
     inspection,
     lifecycle,
+    memory,
+    profiles,
+    records,
     runs,
     secrets,
+    skills,
     triggers,
 )
 from wakeful.operations.declare import DECLARED
@@ -23,6 +27,10 @@ _ORDER = [
         triggers,
         channels,
         deliveries,
+        profiles,
+        skills,
+        memory,
+        records,
         host,
         secrets,
     )

@@ -1,11 +1,11 @@
 """Each command's reply, for people."""
 
-from wakeful.cli.render import deliveries, host, runs, tasks, triggers
+from wakeful.cli.render import deliveries, host, memory, profiles, runs, tasks, triggers
 from wakeful.cli.terminal import Data, warnings
 
 _RENDERERS = {
     command: renderer
-    for module in (tasks, triggers, runs, deliveries, host)
+    for module in (tasks, triggers, runs, deliveries, host, profiles, memory)
     for command, renderer in module.RENDERERS.items()
 }
 
