@@ -100,7 +100,7 @@ def test_a_link_cannot_bring_the_home_into_a_prompt(home, work, brief):
     "text",
     [
         "\ufeff---\r\nname: s\r\ndescription: Use when: it's late\r\n---\r\nBody",
-        "\n--- \nname:\xa0s\ndescription: Use when:\n  it's late\nargument-hint: [a] [b]\n---\nBody",
+        "\n--- \nname:\xa0s\ndescription: Use when:\n  it's late\nhint: [a] [b]\n---\nBody",
         "---\nname: s\ndescription: >\n  Use when:\n  it's late\nmetadata:\n  v: 1\n---\nBody\n",
     ],
 )
