@@ -2,7 +2,6 @@
 
 import os
 from datetime import datetime
-from typing import Any
 
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import Short, TaskChoices
@@ -20,7 +19,7 @@ from wakeful.operations.receipt import TaskReply, task_reply, webhook_of
 from wakeful.operations.specs import build_spec, vet
 from wakeful.operations.views import NamedTask
 
-_BAD_CHOICES = (
+BAD_CHOICES = (
     *("action_missing", "action_conflict", "schedule_conflict", "option_conflict"),
     *("prompt_empty", "prompt_too_large", "cron_invalid", "zone_unknown", "duration_invalid"),
     *("time_invalid", "time_in_past", "time_nonexistent", "time_ambiguous"),
@@ -49,7 +48,7 @@ class UpdateTask(TaskChoices, NamedTask):
 @operation(
     "task add",
     'wakeful task add brief --cron "0 8 * * mon-fri" --prompt "Tell me what changed here"',
-    fails=_BAD_CHOICES,
+    fails=BAD_CHOICES,
     for_runs=True,
 )
 async def add(call: Call, given: AddTask) -> TaskReply:
@@ -64,7 +63,7 @@ async def add(call: Call, given: AddTask) -> TaskReply:
 @operation(
     "task create-direct",
     'wakeful task create-direct --name backup --every 1d --script "./backup.sh"',
-    fails=_BAD_CHOICES,
+    fails=BAD_CHOICES,
     for_runs=True,
 )
 async def create_direct(call: Call, given: CreateTask) -> TaskReply:
@@ -78,7 +77,7 @@ async def create_direct(call: Call, given: CreateTask) -> TaskReply:
 @operation(
     "task update",
     'wakeful task update brief --cron "30 7 * * mon-fri" --clear model',
-    fails=("task_not_found", "field_unknown", "activation_pending", *_BAD_CHOICES),
+    fails=("task_not_found", "field_unknown", "activation_pending", *BAD_CHOICES),
     on_task="manages",
 )
 async def update(call: Call, given: UpdateTask) -> TaskReply:
@@ -109,12 +108,11 @@ async def update(call: Call, given: UpdateTask) -> TaskReply:
 
 
 async def create_task(
-    call: Call, given: AddTask | CreateTask, operation: str, *, enable: bool, **fixed: Any
+    call: Call, given: AddTask | CreateTask, operation: str, *, enable: bool
 ) -> TaskReply:
-    """`fixed` are fields of the spec that no flag sets."""
     engine, now = call.engine, call.engine.clock.now()
     zone = call.run.started.spec.tz if call.run else origin.default_zone(given.origin, given.tz)
-    blank = TaskSpec(name=given.name, tz=zone, **fixed)
+    blank = TaskSpec(name=given.name, tz=zone)
     task = lifecycle.create(blank, now)
     task.spec = await engine.ledger.read(lambda books: build_spec(call, books, task, given, now))
     await vet(call, blank, task.spec)

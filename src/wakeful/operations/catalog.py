@@ -10,9 +10,13 @@ from wakeful.operations import (
     host,
     inspection,
     lifecycle,
+    memory,
+    profiles,
+    records,
     runs,
     secrets,
     sessions,
+    skills,
     triggers,
 )
 from wakeful.operations.declare import DECLARED
@@ -31,6 +35,10 @@ _ORDER = [
         goals,
         channels,
         deliveries,
+        profiles,
+        skills,
+        memory,
+        records,
         host,
         secrets,
     )
