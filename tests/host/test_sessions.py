@@ -264,6 +264,10 @@ def test_two_profiles_see_nothing_of_each_other(host, agent, model):
         for it in ({"skills": ["launch"]}, {"secrets": ["KEY"]})
     ]
     assert blocked == ["skill_missing", "secret_missing"]
+    with pytest.raises(Refused, match=r"profile_in_use.*'theirs'"):
+        host.call("profile delete", name="walled")
+    host.call("task delete", id="theirs")
+    host.call("profile delete", name="walled")
 
 
 def test_a_changed_skill_is_named_by_run_get_and_holds_the_result(host, receiver):
@@ -289,6 +293,7 @@ def test_a_recording_is_transcribed_and_becomes_a_task(host, model):
     record = host.data("record", "create", "--audio", "note.wav")["record"]["id"]
     eventually(lambda: "Water the plants" in json.dumps(host.call("record get", id=record)))
     task = host.data("record", "to-task", record, "--cron", "@yearly")["task"]
+    host.call("record delete", id=record)
     assert ("Water the plants" in task["prompt"], task["recordId"]) == (True, record)
 
 

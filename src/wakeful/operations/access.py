@@ -19,7 +19,7 @@ _CHANGED_BY: dict[str, Scope] = {
 _ADMINS_ALONE = {"task archive", "task delete", "session delete"}
 _NEEDED_BY_ALL = {"status", "agent", "runtime"}
 _READABLE = {"delivery", "memory", "profile", "skill"}
-_ONLY_LOOKS = {"task preview", "task trigger validate"}
+ONLY_LOOKS = {"task preview", "task trigger validate", "skill list", "skill get"}
 # These name no one agent, and keep to a tied token's agents by themselves.
 _SELF_LIMITING = {
     *("task add", "task create-direct", "task list", "task preview", "task trigger validate"),
@@ -49,7 +49,7 @@ def scopes_for(operation: Operation) -> set[Scope]:
     scopes: set[Scope] = {"admin"}
     if group in _CHANGED_BY and operation.name not in _ADMINS_ALONE:
         scopes.add(_CHANGED_BY[group])
-    if operation.reads or operation.name in _ONLY_LOOKS:
+    if operation.reads or operation.name in ONLY_LOOKS:
         if group in (*_CHANGED_BY, *_NEEDED_BY_ALL, *_READABLE):
             scopes.add("read")
         if group in _NEEDED_BY_ALL:

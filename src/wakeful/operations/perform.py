@@ -18,7 +18,6 @@ from wakeful.operations.authority import require_manageable, require_plain, task
 from wakeful.operations.declare import Call, Operation
 
 KEYS_KEPT = timedelta(days=7)
-_UNCHANGING = {"task preview", "task trigger validate", "task trigger test"}
 _SUBJECTS = ("task", "goal", "comment", "delivery", "agent", "record", "memory", "session", "run")
 _under_way: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -56,7 +55,7 @@ def _authorise(books: Books, call: Call, operation: Operation, fields: Any) -> N
 
 async def _do(call: Call, operation: Operation, fields: Any) -> Model:
     reply = await operation.handler(call, fields)
-    if not operation.reads and operation.name not in _UNCHANGING:
+    if not operation.reads and operation.name not in access.ONLY_LOOKS:
         change = Change(
             at=call.engine.clock.now(),
             actor=call.actor,
