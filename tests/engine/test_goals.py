@@ -75,11 +75,20 @@ async def test_failed_turns_back_off_and_at_last_block_the_goal(world):
 async def test_a_goal_goes_on_after_a_crash_until_its_deadline(world):
     world.runtime.holding = True
     goal = await create(world, deadline="2027-03-01T01:00Z")
-    await world.crash("10m")
+    await world.crash("45m")
     await world.live_for("1h")
+    assert world.runtime.jobs[1].spec.timeout.seconds == 15 * 60 - 5
     assert len(world.runtime.jobs) == 2
     await world.release()
     assert await standing(world, goal) == ("expired", 2)
+
+
+async def test_a_pause_holds_a_goal(world):
+    await world.call("pause", until="2027-03-01T00:10Z")
+    goal = await create(world, maxTurns=1)
+    assert await standing(world, goal) == ("active", 0)
+    await world.live_for("11m")
+    assert await standing(world, goal) == ("expired", 1)
 
 
 async def test_tasks_with_one_lock_take_turns(world):

@@ -201,6 +201,16 @@ def test_a_comment_waits_for_a_first_run_and_later_ones_become_turns(host, model
     assert host.cli("task", "comments", task).stdout.count("cmt_") == 4
 
 
+def test_a_comment_has_only_what_its_task_has_now(host, model, agent):
+    host.call("secret set", name="KEY", value="hunter22")
+    run = host.run_once(prompt="Hi", session="single", secrets=["KEY"])
+    host.call("agent update", id=agent, permissionMode="read-only")
+    host.call("agent archive", id=agent)
+    host.call("task comment", id=run["taskId"], body="And now?")
+    idle(host, run["sessionId"])
+    assert ["shell" in request.tools for request in model.requests] == [True, False]
+
+
 def test_an_unattended_run_can_draft_tasks_but_enable_and_widen_nothing(host, model):
     def use(operation, **fields):
         return call("wakeful", operation=operation, input=fields)
@@ -213,13 +223,14 @@ def test_an_unattended_run_can_draft_tasks_but_enable_and_widen_nothing(host, mo
         use("task run", id="child"),
         use("task update", id="child", secrets=["KEY"]),
         use("task add", name="shell", script="id"),
+        use("task add", name="env", prompt="Hi", env={"GIT_CONFIG_COUNT": "1"}),
         use("task stop", id=other),
         use("secret list"),
     )
     run = host.run_once(prompt="Every Monday, review the inbox", tools=["wakeful", "read_file"])
     listing, details, _, *refusals = model.requests[-1].tool_results
     assert ("memory add" in listing, "cron (string)" in details) == (True, True)
-    assert ["may" in it or "no operation" in it for it in refusals] == [True] * 5
+    assert ["may" in it or "no operation" in it for it in refusals] == [True] * 6
     child = host.task("child")
     assert (child["status"], child["madeBy"]) == ("todo", run["taskId"])
     assert (child["tools"], host.task(other)["status"]) == (["read_file", "wakeful"], "running")
@@ -299,7 +310,13 @@ def test_a_recording_is_transcribed_and_becomes_a_task(host, model):
 
 @pytest.mark.parametrize(
     ("script", "kept"),
-    [("cat file", False), ("echo new > file", True), ("git commit -qm work --allow-empty", True)],
+    [
+        ("cat file", False),
+        ("echo new > file", True),
+        ("git commit -qm work --allow-empty", True),
+        ("mkdir out; touch out/report", True),
+        ("mkdir __pycache__; touch __pycache__/a; cat file", False),
+    ],
 )
 def test_a_worktree_spares_the_checkout_and_stays_only_with_unsaved_work(host, script, kept):
     def git(*words):
@@ -307,6 +324,7 @@ def test_a_worktree_spares_the_checkout_and_stays_only_with_unsaved_work(host, s
 
     assert host.run_once(script="true", worktree=True)["error"]["code"] == "worktree_failed"
     (host.workspace / "file").write_text("committed")
+    (host.workspace / ".gitignore").write_text("out/\n__pycache__/\n")
     for words in (
         "init -q",
         "config user.name T",

@@ -15,7 +15,7 @@ _ALSO_FOR_SOUND = ("webm", "mp4", "3gp")
 
 @runtime_checkable
 class Transcriber(Protocol):
-    async def transcribe(self, path: str) -> str | None:
+    async def transcribe(self, path: Path) -> str | None:
         """The words, or None when no transcription model is configured."""
 
 

@@ -33,6 +33,8 @@ def complete(command: Command, values: dict[str, Any]) -> dict[str, Any]:
                 raise UsageError(f"{named} is empty. Give a path.")
             if not fields[key].startswith("agent_") or os.path.exists(fields[key]):
                 fields[key] = os.path.abspath(os.path.expanduser(fields[key]))
+        elif key == "agent" and str(fields.get(key)).startswith((".", "/", "~")):
+            fields[key] = os.path.realpath(os.path.expanduser(fields[key]))
         elif option.kind == "map" and key in fields:
             if not all("=" in pair for pair in fields[key]):
                 raise UsageError(f"--{option.flag} takes NAME=value.")

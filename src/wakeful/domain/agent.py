@@ -18,7 +18,7 @@ class Agent(Model):
 
 def with_defaults(spec: TaskSpec, agent: Agent | None) -> TaskSpec:
     """What a task has not pinned follows its agent."""
-    if agent is None or agent.archived_at or spec.prompt is None or spec.is_bound:
+    if agent is None or spec.runtime in ("script", "message") or spec.is_bound:
         return spec
     model, mode = spec.model or agent.model, spec.permission_mode or agent.permission_mode
     return spec.model_copy(update={"model": model, "permission_mode": mode})

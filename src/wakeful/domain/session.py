@@ -28,6 +28,15 @@ class Session:
     """The task's run that it was made for."""
     archived_at: datetime | None = None
 
+    def suits(self, spec: TaskSpec) -> bool:
+        """False once its task has moved to another profile, workspace or runtime."""
+        ours = self.spec
+        return (ours.profile, ours.workspace, ours.runtime) == (
+            spec.profile,
+            spec.workspace,
+            spec.runtime,
+        )
+
     def new_turn(self, cause: Cause, message: str, now: datetime) -> Run:
         return Run(
             task_id=None,

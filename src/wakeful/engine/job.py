@@ -40,13 +40,9 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
     spec = given.spec
     env = child_environment(spec.path, given.granted | _own_variables(parts, live))
     if spec.worktree:
-        # A conversation about a run goes on in that run's worktree.
-        name = (
-            run.id if task or not started.session else started.session.opened_by or started.owner_id
-        )
-        live.worktree = Worktree(
-            spec.workspace, parts.home.path("worktrees", name), live.scope, env
-        )
+        folder = started.worktree or parts.home.path("worktrees", run.id)
+        # Not the task's environment, through which git can be made to run anything.
+        live.worktree = Worktree(spec.workspace, folder, live.scope, child_environment(spec.path))
         spec = spec.model_copy(update={"workspace": await live.worktree.open()})
         record.note_worktree(live.worktree.folder)
     return Job(

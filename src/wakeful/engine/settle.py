@@ -20,7 +20,7 @@ INTERRUPTED = Outcome.of(
     RunStatus.FAILED,
     "interrupted",
     "The host stopped while this run was working, so what it did is unknown. It is not started "
-    "again by itself: read `wakeful run logs`, then use `wakeful run retry`.",
+    "again by itself: read `wakeful run logs`, then use `run retry`, or send a message again.",
 )
 _SOONEST_RETRY, _LATEST_RETRY = timedelta(seconds=1), timedelta(seconds=15)
 
@@ -90,7 +90,8 @@ def wait_for_model(books: Books, parts: Parts, run: Run, why: Problem, wait: tim
     books.logs.forget_run(run.id)
     session = books.sessions.get(run.session_id or "")
     if session is not None and session.opened_by == run.id:
-        books.sessions.delete(id=session.id)
+        if len(books.runs.live_in(session.id)) == 1 and not books.goals.open_in(session.id):
+            books.sessions.delete(id=session.id)  # Nobody has spoken in it since.
         run = replace(run, session_id=None)
     # Time asleep does not count: a laptop that has just woken gets the whole wait.
     since = max(run.offline_since or now, parts.clock.awake_since)

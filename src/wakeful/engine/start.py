@@ -2,14 +2,14 @@
 
 import logging
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.comment import Comment
 from wakeful.domain.delivery import digest
 from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause, Outcome, Run, RunStatus
-from wakeful.domain.session import Session
+from wakeful.domain.session import CONFIGURATION, Session
 from wakeful.domain.slots import PAUSED
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Pause, Task, TaskStatus, pause_at
@@ -22,6 +22,7 @@ from wakeful.ledger.ledger import Books
 
 log = logging.getLogger(__name__)
 
+_LOOK_AGAIN = timedelta(minutes=1)
 _UNREADABLE = Problem(code="internal_error", message="It cannot be read. See `wakeful host logs`.")
 
 
@@ -36,6 +37,8 @@ class Started:
     last_run: Run | None = None
     evidence: list[Evidence] = field(default_factory=list)
     comments: list[Comment] = field(default_factory=list)
+    worktree: str | None = None
+    """One that an earlier run kept, for a conversation about that run to go on in."""
 
     @property
     def task_id(self) -> str | None:
@@ -58,7 +61,7 @@ def start_waiting(books: Books, parts: Parts, room: int) -> list[Started]:
                 ready = (
                     _task_run(books, parts, run, pauses, now)
                     if run.task_id
-                    else _turn(books, run, now)
+                    else _turn(books, run, pauses, now)
                 )
             except (ValueError, LookupError):  # One run's damaged rows must not stop the others.
                 log.exception("Run %s cannot be read", run.id)
@@ -96,9 +99,12 @@ def _task_run(
     if task.spec.has_events:
         events.hand_over(books, run)
     prompted = task.spec.prompt is not None
+    spec = with_defaults(task.spec, books.agents.get(task.agent_id) if prompted else None)
+    if session is not None and spec.is_bound:
+        spec = _configured_as(spec, _configuration(books, session))
     return Started(
         run,
-        with_defaults(task.spec, books.agents.get(task.agent_id) if prompted else None),
+        spec,
         task,
         session,
         books.runs.last_executed(task.id),
@@ -107,13 +113,37 @@ def _task_run(
     )
 
 
-def _turn(books: Books, run: Run, now: datetime) -> Started | None:
+def _turn(books: Books, run: Run, pauses: list[Pause], now: datetime) -> Started | None:
     session = books.sessions.get(run.session_id or "")
     assert session is not None
-    if run.goal_id and (goal := books.goals.get(run.goal_id)) and goal.limit_reached(now):
-        turns.pursue(books, goal, now)
-        return None
-    return Started(run, session.spec.model_copy(update={"prompt": run.message}), session=session)
+    spec = _configuration(books, session).model_copy(update={"prompt": run.message})
+    if run.goal_id and (goal := books.goals.get(run.goal_id)):
+        if goal.limit_reached(now):
+            turns.pursue(books, goal, now)
+            return None
+        if any(pause.tag is None and pause.covers(now) for pause in pauses):
+            run.ready_at = now + _LOOK_AGAIN
+            books.runs.save(run, was=RunStatus.QUEUED)
+            return None
+        spec.timeout = min(spec.timeout, goal.deadline - now) if goal.deadline else spec.timeout
+    if (about := books.tasks.get(run.about or "")) and about.spec.profile != spec.profile:
+        run.about = None
+    kept = books.runs.last_worktree(session.id) if spec.worktree else None
+    return Started(run, spec, session=session, worktree=kept)
+
+
+def _configuration(books: Books, session: Session) -> TaskSpec:
+    """A task's own session has what the task has now, and nothing that it has lost."""
+    task = books.tasks.get(session.task_id) if session.task_id else None
+    if task is None or not session.suits(task.spec):
+        return session.spec
+    current = with_defaults(task.spec, books.agents.get(task.agent_id))
+    spec = _configured_as(session.spec, current)
+    return spec.model_copy(update={"model": current.model or session.spec.model})
+
+
+def _configured_as(spec: TaskSpec, other: TaskSpec) -> TaskSpec:
+    return spec.model_copy(update={name: getattr(other, name) for name in CONFIGURATION})
 
 
 def missing_session(task: Task, session: Session | None) -> list[Problem]:

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from wakeful.domain.goal import Goal, GoalStatus
-from wakeful.domain.run import Cause, Entry, Run, RunStatus
+from wakeful.domain.run import WORKLESS, Cause, Entry, Run, RunStatus
 from wakeful.domain.session import Session
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
@@ -28,6 +28,8 @@ def after_turn(books: Books, turn: Run, session: Session, now: datetime) -> None
         said = [Entry(at=turn.scheduled_at, role="user", text=text) for text in unsaid]
         note = Entry(at=now, role="note", text=f"This turn is {turn.status}. {turn.error.message}")
         books.logs.append(turn, session.spec.profile, [*said, note])
+    if turn.cause is Cause.COMMENT and turn.status in WORKLESS:
+        books.comments.put_back(turn.id)
     if turn.goal_id is not None and (own := books.goals.get(turn.goal_id)):
         own.count(turn, now)
         books.goals.save(own)

@@ -1,11 +1,18 @@
 """A git worktree for one run, so that it never touches the person's checkout."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from wakeful.errors import WakefulError
 from wakeful.processes.scope import Scope
+
+# Any other ignored file may be the very thing that the run was for.
+_CACHE = re.compile(
+    r"!! (.*/)?(__pycache__|node_modules|\.venv|\.tox|\.gradle|"
+    r"\.\w*cache|[^/]*\.egg-info|[^/]*\.pyc)/?"
+)
 
 
 @dataclass(frozen=True)
@@ -34,9 +41,9 @@ class Worktree:
         """It stays if it has changed files, or commits that no other branch or remote has."""
         elsewhere = ("--not", f"--exclude={self._branch}", "--branches", "--remotes", "--tags")
         try:
-            changed = await self._git(
-                self.folder, "status", "--porcelain", "--untracked-files=normal"
-            )
+            listing = ("status", "--porcelain", "--untracked-files=normal", "--ignored=matching")
+            lines = (await self._git(self.folder, *listing)).splitlines()
+            changed = [line for line in lines if not _CACHE.fullmatch(line)]
             base = await self._git(self.repository, "rev-parse", "HEAD")
             own = await self._git(
                 self.folder, "rev-list", "-1", "HEAD", self._branch, *elsewhere, base

@@ -32,6 +32,11 @@ class Comments:
         given = update(comments).where(comments.c.id.in_(comment_ids))
         self._db.execute(given.values(run_id=run_id, session_id=session_id))
 
+    def put_back(self, run_id: str) -> None:
+        """Its turn reached no model, so it waits for the task's next run."""
+        unheard = update(comments).where(comments.c.run_id == run_id)
+        self._db.execute(unheard.values(run_id=None, session_id=None))
+
     def page(self, task_id: str, limit: int, cursor: int | None) -> Page[Comment]:
         query = select(comments).where(comments.c.task_id == task_id)
         found = newest_first(self._db, query, limit, cursor)

@@ -41,7 +41,13 @@ def _first_in_line(shared: str) -> ColumnElement[bool]:
     """No other run with the same task, session or lock is running, or has waited longer."""
     same = _other.c[shared] == runs.c[shared]
     running = exists().where(same, _other.c.status == RunStatus.RUNNING)
-    ahead = exists().where(same, _other.c.status == RunStatus.QUEUED, _other.c.seq < runs.c.seq)
+    # One that is waiting out a back-off keeps its place only among its own task's or session's.
+    counts = _other.c.ready_at.is_(None) | (_other.c.ready_at <= bindparam("now"))
+    if shared != "lock":
+        counts |= _other.c.goal_id.is_(None)
+    ahead = exists().where(
+        same, _other.c.status == RunStatus.QUEUED, _other.c.seq < runs.c.seq, counts
+    )
     return or_(runs.c[shared].is_(None), ~running & ~ahead)
 
 
@@ -93,6 +99,12 @@ class Runs:
     def last_output(self, task_id: str) -> str | None:
         """Trials do not count: nobody has read what they said."""
         return self._db.execute(_LAST_OUTPUT, {"task": task_id}).scalar()
+
+    def last_worktree(self, session_id: str) -> str | None:
+        query = select(runs.c.worktree).where(
+            runs.c.session_id == session_id, runs.c.started_at.is_not(None)
+        )
+        return self._db.execute(query.order_by(runs.c.seq.desc()).limit(1)).scalar()
 
     def executed_before(self, run: Run) -> Run | None:
         seq = select(_other.c.seq).where(_other.c.id == run.id).scalar_subquery()

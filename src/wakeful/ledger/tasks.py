@@ -1,7 +1,7 @@
 """Tasks, and the history of their status and schedule."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -62,6 +62,7 @@ class Filter:
     within: str | None = None
     """A folder, with all below it."""
     archived: bool = False
+    made_by: str | None = field(default=None, kw_only=True)
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
         if self.status is not None:
@@ -73,6 +74,8 @@ class Filter:
         if self.text is not None:
             holds = tasks.c.search.contains(self.text.casefold(), autoescape=True)
             yield or_(holds, tasks.c.id == self.text)
+        if self.made_by is not None:
+            yield tasks.c.made_by == self.made_by
         if self.profile is not None:
             yield tasks.c.profile == self.profile
         if self.within is not None:

@@ -4,6 +4,7 @@ A run stays within its profile, and gives nothing more than it has. With nobody 
 also enable nothing: a model that takes its own prompt for a request would schedule itself for ever.
 """
 
+from wakeful.domain.agent import with_defaults
 from wakeful.domain.run import Cause
 from wakeful.domain.spec import TOOLS, TaskSpec
 from wakeful.domain.task import Task, TaskStatus
@@ -11,7 +12,9 @@ from wakeful.engine.live import LiveRun
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
+from wakeful.ledger.tasks import Filter
 
+MOST_TASKS_MADE = 20
 _FREEDOM = {"read-only": 0, "workspace": 1, "full": 2, None: 2}
 
 
@@ -26,9 +29,9 @@ def task_in_reach(books: Books, run: LiveRun | None, reference: str | None) -> T
     return find_task(books, reference, profile=run.started.spec.profile if run else None)
 
 
-def require_manageable(run: LiveRun, task: Task, operation: str) -> None:
+def require_manageable(books: Books, run: LiveRun, task: Task, operation: str) -> None:
     if is_attended(run):
-        require_within(run, task.spec)
+        require_within(run, with_defaults(task.spec, books.agents.get(task.agent_id)))
         return
     draft = operation == "task update" and task.status is TaskStatus.TODO
     if task.made_by != run.started.owner_id or not (
@@ -37,6 +40,14 @@ def require_manageable(run: LiveRun, task: Task, operation: str) -> None:
         raise forbidden(
             "With nobody watching, a run may only edit, stop or archive the tasks that it made, "
             "and may enable none"
+        )
+
+
+def require_room(books: Books, run: LiveRun) -> None:
+    made = books.tasks.page(MOST_TASKS_MADE, None, Filter(made_by=run.started.owner_id)).items
+    if len(made) == MOST_TASKS_MADE:
+        raise forbidden(
+            f"One task or session may have made {MOST_TASKS_MADE} unarchived tasks at most"
         )
 
 
@@ -49,6 +60,11 @@ def require_within(run: LiveRun, spec: TaskSpec) -> None:
         "secrets": not {*spec.secrets, *(spec.watch.secret_names if spec.watch else ())}
         <= {*own.secrets},
         "an env file": spec.env_file not in (None, own.env_file),
+        "variables": not has_shell and not spec.env.items() <= own.env.items(),
+        "the real checkout": own.worktree
+        and spec.workspace == own.workspace
+        and not spec.worktree
+        and spec.message is None,
         "MCP servers": not {*spec.mcp} <= {*own.mcp},
         "tools": spec.prompt and any(spec.may_use(it) and not own.may_use(it) for it in TOOLS),
         "permissions": spec.prompt

@@ -26,6 +26,7 @@ class ListComments(Paged, OnTask):
 
 class CommentReply(Model):
     comment: Comment
+    has_agent: bool
 
 
 class CommentList(Model):
@@ -62,19 +63,19 @@ async def comment(call: Call, given: AddComment) -> CommentReply:
             reply_to=given.reply_to,
             created_at=now,
         )
+        session = books.sessions.get(parent.session_id or "") if parent else None
+        session = session or books.sessions.latest_of(task.id)
         if call.run is not None:
             added.run_id, added.session_id = (
                 call.run.recorder.run.id,
                 call.run.recorder.run.session_id,
             )
-        elif session := books.sessions.get(
-            (parent and parent.session_id) or ""
-        ) or books.sessions.latest_of(task.id):
+        elif session and session.suits(task.spec):
             turn = session.new_turn(Cause.COMMENT, added.as_message, now)
             turn.about, added.run_id, added.session_id = task.id, turn.id, session.id
             turns.send(books, session, turn)
         books.comments.add(added)
-        return CommentReply(comment=added)
+        return CommentReply(comment=added, has_agent=task.spec.prompt is not None)
 
     return await call.engine.write(write)
 

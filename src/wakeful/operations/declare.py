@@ -12,6 +12,7 @@ from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Engine
 from wakeful.engine.live import LiveRun
 from wakeful.errors import WakefulError, did_you_mean
+from wakeful.ledger.ledger import Books
 from wakeful.operations.authority import require_manageable, task_in_reach
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Model]])
@@ -93,10 +94,14 @@ class Operation:
             and self.on_task
             and (fields.id or self.name == "task runs")
         ):
-            task = await call.engine.ledger.read(lambda books: task_in_reach(books, run, fields.id))
-            fields.id = task.id
-            if self.on_task == "manages":
-                require_manageable(run, task, self.name)
+
+            def authorise(books: Books) -> str:
+                task = task_in_reach(books, run, fields.id)
+                if self.on_task == "manages":
+                    require_manageable(books, run, task, self.name)
+                return task.id
+
+            fields.id = await call.engine.ledger.read(authorise)
         return await self.handler(call, fields)
 
     def fields(self) -> dict[str, dict[str, Any]]:

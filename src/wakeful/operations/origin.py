@@ -27,7 +27,7 @@ def default_zone(origin: Origin | None, chosen: str | None = None) -> str:
 def default_path(call: Call, origin: Origin | None) -> str:
     here = _on_this_machine(call, origin)
     own = call.run.started.spec.path if call.run else None
-    return (here and here.path) or own or os.environ.get("PATH", "")
+    return own or (here and here.path) or os.environ.get("PATH", "")
 
 
 def current_workspace(

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from pathlib import Path
 from typing import Any
 
 from wakeful.agents.audio import AudioFiles, Transcriber
@@ -183,7 +184,7 @@ async def _transcribed(call: Call, record: Record) -> Record:
     runtime, transcript = call.engine.parts.runtimes["builtin"], None
     try:
         if record.audio and isinstance(runtime, Transcriber):
-            transcript = await runtime.transcribe(_files(call).path(record.audio))
+            transcript = await runtime.transcribe(Path(_files(call).path(record.audio)))
         problem = _NO_MODEL if transcript is None else None
     except WakefulError as error:
         problem = Problem.of(error)

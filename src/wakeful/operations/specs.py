@@ -4,6 +4,7 @@ import os
 from datetime import datetime
 
 from wakeful.agents.profiles import Profiles
+from wakeful.domain.agent import with_defaults
 from wakeful.domain.choices import TaskChoices
 from wakeful.domain.compose import check_action, check_interval, compose
 from wakeful.domain.flags import flag
@@ -17,7 +18,7 @@ from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.operations import origin
-from wakeful.operations.authority import require_within
+from wakeful.operations.authority import require_room, require_within
 from wakeful.operations.declare import Call
 
 
@@ -46,7 +47,7 @@ def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: da
     if (spec.every, spec.runtime, spec.source) != (base.every, base.runtime, base.source):
         check_interval(spec, call.engine.parts.settings.get().min_interval)
     if call.run is not None:
-        require_within(call.run, spec)
+        require_within(call.run, with_defaults(spec, books.agents.get(agent_id_of(spec.workspace))))
     return spec
 
 
@@ -67,12 +68,15 @@ async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
 def _inherit(call: Call, books: Books, spec: TaskSpec, given: TaskChoices) -> None:
     """A new task takes its profile from its agent, and its limits from the run that makes it."""
     if call.run is not None:
+        require_room(books, call.run)
         own = call.run.started.spec
+        if given.worktree is None and spec.workspace == own.workspace and spec.message is None:
+            spec.worktree = own.worktree
         for name in ("profile", "tools", "permission_mode") if spec.prompt else ("profile",):
             if getattr(given, name) is None:
                 setattr(spec, name, getattr(own, name))
     elif given.profile is None and (agent := books.agents.get(agent_id_of(spec.workspace))):
-        spec.profile = spec.profile if agent.archived_at else agent.profile
+        spec.profile = agent.profile
 
 
 def _bind(call: Call, books: Books, spec: TaskSpec, base: TaskSpec, given: TaskChoices) -> None:

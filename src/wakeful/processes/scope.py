@@ -90,19 +90,29 @@ class Scope:
             self._record.touch()  # Before the fork: a crash just after it must find the marker.
         self.spawned += 1
         child = Child(stdout, stderr)
-        child.transport, _ = await asyncio.get_running_loop().subprocess_exec(
-            lambda: child,
-            *command,
-            cwd=cwd,
-            env={**env, sweep.MARKER: self._name},
-            stdin=subprocess.PIPE if with_stdin else subprocess.DEVNULL,
-            start_new_session=True,
-            umask=self._umask,
-        )
-        self._children.append(child)
-        pid = child.transport.get_pid()
-        with self._record.open("a") as record:
-            record.write(f"{pid} {sweep.start_time(pid)}\n")
+
+        async def start() -> None:
+            child.transport, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: child,
+                *command,
+                cwd=cwd,
+                env={**env, sweep.MARKER: self._name},
+                stdin=subprocess.PIPE if with_stdin else subprocess.DEVNULL,
+                start_new_session=True,
+                umask=self._umask,
+            )
+            self._children.append(child)
+            pid = child.transport.get_pid()
+            with self._record.open("a") as record:
+                record.write(f"{pid} {sweep.start_time(pid)}\n")
+
+        # Cancelled half way, asyncio would wait for the child's pipes, which its own children hold.
+        starting = asyncio.create_task(start())
+        try:
+            await asyncio.shield(starting)
+        finally:
+            if not starting.done():
+                await asyncio.gather(starting, return_exceptions=True)
         return child
 
     def pids(self) -> list[int]:

@@ -87,7 +87,7 @@ def _goals(data: Data) -> str:
 
 def _commented(data: Data) -> str:
     comment = data["comment"]
-    if comment["author"] == "agent":
+    if comment["author"] == "agent" or not data["hasAgent"]:
         return f"Added {comment['id']}."
     if comment["runId"] is None:
         return f"Added {comment['id']}. The task's agent will get it with its next run."
