@@ -1,7 +1,7 @@
 """Tasks, and the history of their status and schedule."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -63,6 +63,7 @@ class Filter:
     """A folder, with all below it."""
     archived: bool = False
     agents: Collection[str] | None = None
+    made_by: str | None = field(default=None, kw_only=True)
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
         if self.status is not None:
@@ -74,6 +75,8 @@ class Filter:
         if self.text is not None:
             holds = tasks.c.search.contains(self.text.casefold(), autoescape=True)
             yield or_(holds, tasks.c.id == self.text)
+        if self.made_by is not None:
+            yield tasks.c.made_by == self.made_by
         if self.profile is not None:
             yield tasks.c.profile == self.profile
         if self.agents is not None:

@@ -48,7 +48,7 @@ def _authorise(books: Books, call: Call, operation: Operation, fields: Any) -> N
         task = task_in_reach(books, call.run, fields.id)
         fields.id = task.id
         if operation.on_task == "manages" and call.run is not None:
-            require_manageable(call.run, task, operation.name)
+            require_manageable(books, call.run, task, operation.name)
     if call.is_limited and operation.name in ("task update", "task webhook"):
         require_plain(task_in_reach(books, None, fields.id).spec)
 
