@@ -53,3 +53,12 @@ bench: .venv/.installed $(HERMES) ## Measure Wakeful beside Hermes. ARGS name th
 .cache/hermes/bin/hermes:
 	$(PYTHON) -m venv --clear .cache/hermes
 	.cache/hermes/bin/pip install --quiet hermes-agent==0.19.0
+
+.PHONY: test-real-agents
+
+test-real-agents: .venv/.installed-dev .cache/agents/.installed ## Install four real agents, and run them.
+	scripts/loopback_only.sh $(BIN)/pytest -m real_agents tests/real_agents $(ARGS)
+
+.cache/agents/.installed: scripts/install_agents.sh
+	scripts/install_agents.sh $(CURDIR)/.cache
+	@touch $@

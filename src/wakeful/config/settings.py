@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
+from wakeful.config.runtimes import AcpAgents
 from wakeful.domain.types import VARIABLE_NAME, Duration, ModelName
 from wakeful.errors import WakefulError, did_you_mean
 
@@ -74,6 +75,7 @@ class Settings(BaseSettings):
     heartbeat_url: HttpUrl | None = None
     heartbeat_interval: Duration = timedelta(minutes=5)
     database_url: str | None = Field(None, pattern=r"^postgres(ql)?(\+psycopg)?://")
+    runtimes: AcpAgents = {}
     providers: dict[str, Provider] = {}
     search: Search | None = None
 

@@ -59,6 +59,9 @@ class RunRecorder:
 
         await self._ledger.write(end)
 
+    async def ask_person(self, question: str, options: list[str]) -> int | None:
+        return None
+
     async def rest(self) -> Callable[[Books], None]:
         """Whatever is not stored yet, as a write for the settlement to include."""
         self._behind = False

@@ -35,6 +35,9 @@ class Recorder(Protocol):
     async def exit_task(self, reason: str) -> None:
         """End the task, if it allows that. This run goes on."""
 
+    async def ask_person(self, question: str, options: list[str]) -> int | None:
+        """Wait for the person to choose an option, and give its index. None is no answer."""
+
 
 @dataclass(frozen=True)
 class HostTool:

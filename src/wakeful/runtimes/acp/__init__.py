@@ -1,0 +1,1 @@
+"""External agents, driven over the Agent Client Protocol."""

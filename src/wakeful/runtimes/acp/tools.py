@@ -1,0 +1,49 @@
+"""The tools that Wakeful gives an external agent."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from wakeful.errors import WakefulError
+from wakeful.runtimes.acp.wire import ToolAnswer, ToolSchema
+from wakeful.runtimes.builtin.tools.catalog import ExitTask, ReportResult, schema
+from wakeful.runtimes.protocol import HostTool, Job
+
+
+class Tools:
+    def __init__(self, job: Job) -> None:
+        self.report: ReportResult | None = None
+        self._job = job
+        tools = [*job.host_tools]
+        if job.spec.ai_can_exit:
+            tools.append(HostTool(**schema(ExitTask), call=self._exit_task))
+        if job.reports:
+            tools.append(HostTool(**schema(ReportResult), call=self._report))
+        self._tools = {tool.name: tool for tool in tools}
+
+    @property
+    def schemas(self) -> list[ToolSchema]:
+        return [
+            ToolSchema(name=tool.name, description=tool.description, parameters=tool.parameters)
+            for tool in self._tools.values()
+        ]
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> ToolAnswer:
+        if name not in self._tools:
+            return ToolAnswer(text=f"This run has no tool named {name}.", failed=True)
+        try:
+            text, failed = await self._tools[name].call(arguments), False
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            text, failed = f"Bad arguments. {'; '.join(faults)}", True
+        except WakefulError as error:
+            text, failed = error.message, True
+        return ToolAnswer(text=self._job.mask(text), failed=failed)
+
+    async def _exit_task(self, arguments: dict[str, Any]) -> str:
+        await self._job.record.exit_task(ExitTask.model_validate(arguments).reason)
+        return "The task has ended. This run goes on."
+
+    async def _report(self, arguments: dict[str, Any]) -> str:
+        self.report = ReportResult.model_validate(arguments)
+        return "Recorded. End your turn now."

@@ -1,0 +1,193 @@
+"""One turn of an external agent: prompt it, record what it does, and decide how it ended."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Awaitable, Sequence
+from typing import Any
+
+from wakeful.domain.run import Outcome, Result, Role, RunStatus, Usage
+from wakeful.processes.capture import Capture
+from wakeful.processes.resident import Resident
+from wakeful.runtimes.acp.agents import Agent
+from wakeful.runtimes.acp.faults import AgentError, check_ending
+from wakeful.runtimes.acp.history import History, read_history
+from wakeful.runtimes.acp.link import Link
+from wakeful.runtimes.acp.permissions import decide, mode_of
+from wakeful.runtimes.acp.tools import Tools
+from wakeful.runtimes.acp.wire import Event, Permission, ToolAnswer
+from wakeful.runtimes.builtin.prompt import REMINDER, system_prompt, turn_context
+from wakeful.runtimes.builtin.tools.catalog import ExitTask, ReportResult
+from wakeful.runtimes.opening import opening
+from wakeful.runtimes.protocol import Job
+
+SECONDS_AFTER_REPORT = 60.0
+GO_ON = "That was refused, and will be again. Go on without it, or say why you cannot."
+_MOST_NUDGES = 3
+_LONGEST_TOOL_ENTRY = 20_000
+
+
+class Turn:
+    def __init__(self, job: Job, agent: Agent, worker: Resident) -> None:
+        self._job = job
+        self._agent = agent
+        self._link = Link(worker, agent, self._hear)
+        self._tools = Tools(job)
+        self._history = History(runtime=agent.name, session="")
+        self._model = agent.name
+        self._usage = Usage()
+        self._deadline = asyncio.timeout(None)
+        self._answer = ""
+        self._last_said = ""
+        """In the current prompt, and since its latest tool call."""
+        self._reminded = False
+        self._just_refused = False
+        self._entries = 0
+
+    async def take(self, program: str, servers: Sequence[dict[str, Any]]) -> Outcome:
+        job, spec = self._job, self._job.spec
+        env = self._agent.environment(spec.path, job.env)
+        async with self._link.connected(
+            job.scope, program, env, spec.workspace, servers, self._tools.schemas
+        ):
+            await self._open_conversation()
+            try:
+                async with self._deadline:
+                    await self._converse()
+            except (TimeoutError, AgentError) as error:
+                if self._tools.report is None:
+                    raise
+                why = str(error) or f"It was still going {SECONDS_AFTER_REPORT:g} seconds later."
+                self._log("note", f"The report stands, but the turn did not end well. {why}")
+        return self._outcome()
+
+    async def _open_conversation(self) -> None:
+        job, name = self._job, self._agent.name
+        earlier = read_history(job.history, name) if job.history else None
+        opened = await self._link.start(
+            job.spec.workspace,
+            resume=earlier.session if earlier else None,
+            model=job.spec.model,
+            mode=self._agent.modes.get(mode_of(job)),
+        )
+        if earlier and not opened["not_resumed"]:
+            self._history = earlier
+        elif job.history:
+            why = opened["not_resumed"] or "another runtime held it"
+            self._log("note", f"{name} starts afresh. It cannot resume the conversation: {why}")
+        self._history.session = opened["session"]
+        self._model = opened["model"] or name
+        self._keep()
+
+    async def _converse(self) -> None:
+        job = self._job
+        standing, context = system_prompt(job), turn_context(job)
+        digest = hashlib.sha256(standing.encode(errors="replace")).hexdigest()
+        told = context if digest == self._history.briefed else f"{standing}\n\n{context}"
+        self._log("system", told)
+        await self._prompt(f"{told}\n\n{await opening(job)}")
+        self._history.briefed = digest
+        self._keep()
+        # Some agents take a refusal as an order to stop and wait for a person.
+        for _ in range(0 if job.attended else _MOST_NUDGES):
+            if self._just_refused and not self._tools.report:
+                await self._nudge(GO_ON)
+        if job.reports and not self._tools.report:
+            self._reminded = True
+            await self._nudge(REMINDER)
+
+    async def _nudge(self, text: str) -> None:
+        self._log("user", text)
+        await self._prompt(text)
+
+    async def _prompt(self, text: str) -> None:
+        self._last_said, self._just_refused = "", False
+        ending = await self._link.prompt(self._job.mask(text))
+        self._model = ending["model"] or self._model
+        self._usage.input_tokens += ending["input_tokens"]
+        self._usage.output_tokens += ending["output_tokens"]
+        self._keep()
+        try:
+            check_ending(self._agent, ending, self._last_said, self._just_refused)
+        except AgentError:
+            if self._answer == self._last_said:
+                self._answer = ""
+            raise
+
+    def _hear(self, event: Event) -> Awaitable[object] | None:
+        body = event["body"]
+        match event["kind"]:
+            case "log":
+                self._record(*body)
+            case "cost":
+                self._count_cost(body)
+            case "permission":
+                return self._permit(body)
+            case "tool":
+                return self._use_tool(*body)
+        return None
+
+    def _record(self, role: Role, text: str) -> None:
+        if role == "assistant":
+            self._last_said, self._just_refused = text, False
+            # What follows a report or a reminder is a sign-off, not the answer.
+            if not (self._answer and (self._reminded or self._tools.report)):
+                self._answer = text
+        elif role == "tool_call":
+            self._answer, self._last_said, self._just_refused = "", "", False
+        self._log(role, text)
+
+    def _count_cost(self, total: float) -> None:
+        before = self._history.cost_usd
+        added = total - before if total >= before else total  # Its count began again.
+        self._usage.cost_usd = round((self._usage.cost_usd or 0) + added, 9)
+        self._history.cost_usd = total
+        self._keep()
+
+    async def _permit(self, asked: Permission) -> str | None:
+        option, refusal = await decide(self._job, asked)
+        if refusal:
+            self._just_refused = True
+            self._log("note", f"Refused: {self._fit(asked['call'])}\n{refusal}")
+        return option["id"] if option else None
+
+    async def _use_tool(self, name: str, arguments: dict[str, Any]) -> ToolAnswer:
+        if name not in (ReportResult.name, ExitTask.name):
+            self._answer = ""
+        self._last_said, self._just_refused = "", False
+        # Stored first, so that after a crash the transcript names all that may have happened.
+        await self._log("tool_call", f"{name} {json.dumps(arguments, ensure_ascii=False)}")
+        answer = await self._tools.call(name, arguments)
+        self._log("tool", f"Error: {answer['text']}" if answer["failed"] else answer["text"])
+        if self._tools.report and self._deadline.when() is None:
+            self._deadline.reschedule(asyncio.get_running_loop().time() + SECONDS_AFTER_REPORT)
+        return answer
+
+    def _outcome(self) -> Outcome:
+        mask = self._job.mask
+        if report := self._tools.report:
+            output = report.output if report.output.strip() else self._answer or report.summary
+            result = Result(status=report.status, summary=mask(report.summary))
+            return Outcome(RunStatus.COMPLETED, result, mask(output), notifies=report.notify)
+        if self._answer or (self._just_refused and self._job.attended):
+            return Outcome(RunStatus.COMPLETED, output=mask(self._answer))
+        raise AgentError(
+            "empty_reply",
+            f"{self._agent.name} ended its turn with no answer. Look in `wakeful run logs` for "
+            "what was refused, try again, or choose another model.",
+        )
+
+    def _keep(self) -> None:
+        self._job.record.keep_history(self._history.model_dump_json())
+        self._job.record.spend(self._model, self._usage.model_copy())
+
+    def _log(self, role: Role, text: str) -> Awaitable[object]:
+        text = self._job.mask(text)
+        return self._job.record.log(role, self._fit(text) if role.startswith("tool") else text)
+
+    def _fit(self, text: str) -> str:
+        self._entries += 1
+        spill = self._job.folder / f"tool-{self._entries}.txt"
+        capture = Capture(_LONGEST_TOOL_ENTRY, spill, self._job.mask)
+        capture.feed(text.encode(errors="replace"))
+        return capture.close()

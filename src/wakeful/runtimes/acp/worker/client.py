@@ -1,0 +1,181 @@
+"""The client's side of the Agent Client Protocol, for one conversation."""
+
+from typing import Any
+
+from acp import PROTOCOL_VERSION, WIRE_VALIDATION_CONTEXT, RequestError, schema
+from acp.connection import Connection
+from pydantic import ValidationError
+
+from wakeful import __version__
+from wakeful.runtimes.acp.wire import Ending, Fault, Opened, Option, Permission
+from wakeful.runtimes.acp.worker.calls import dig
+from wakeful.runtimes.acp.worker.choices import Subject, read_choices
+from wakeful.runtimes.acp.worker.line import Line
+from wakeful.runtimes.acp.worker.transcript import Transcript
+
+_LOGIN_NEEDED = -32000
+
+
+class Unable(Exception):
+    def __init__(self, cause: Any, words: str) -> None:
+        self.fault = Fault(cause=cause, words=words, code=None)
+
+
+def say_error(error: RequestError) -> str:
+    details = dig(error.data, "details") or dig(error.data, "message")
+    return f"{error}: {details}" if details and str(details) not in str(error) else str(error)
+
+
+class Client:
+    def __init__(self, line: Line, servers: list[dict[str, Any]]) -> None:
+        self._line = line
+        self._servers = servers
+        self._server_names = [server["name"] for server in servers]
+        self.transcript = Transcript(line, self._server_names)
+        self.connection = Connection(self._handle, line)
+        self._session = ""
+        self._prompted = False
+
+    async def start(
+        self, cwd: str, resume: str | None, model: str | None, mode: str | None
+    ) -> Opened:
+        agent = await self._initialize()
+        able = agent.agent_capabilities or schema.AgentCapabilities()
+        for server in self._servers:
+            if "type" in server and not getattr(able.mcp_capabilities, server["type"], False):
+                raise Unable("mcp", server["name"])
+        place = {"cwd": cwd, "mcpServers": self._servers}
+        session = await self._resume(resume, place, able) if resume else None
+        not_resumed = session if isinstance(session, str) else None
+        if not isinstance(session, dict):
+            session = await self.connection.send_request("session/new", place)
+            self._session = session["sessionId"]
+        # Both are set every time, since an agent may forget them between processes.
+        if model:
+            await self._choose(session, "model", model)
+        if mode:
+            await self._choose(session, "mode", mode)
+        models = read_choices(session, "model")
+        return Opened(
+            session=self._session,
+            version=agent.agent_info.version if agent.agent_info else None,
+            model=model or (models.current if models else None),
+            models=models.offered if models else [],
+            not_resumed=not_resumed,
+        )
+
+    async def prompt(self, text: str) -> Ending:
+        self._prompted = True
+        self.transcript.broke = False
+        try:
+            reply = await self._request("session/prompt", prompt=[{"type": "text", "text": text}])
+        finally:
+            self.transcript.end_message()
+        usage = schema.Usage.model_validate({"totalTokens": 0} | (reply.get("usage") or {}))
+        output = usage.output_tokens or 0
+        return Ending(
+            reason=str(reply["stopReason"]),
+            broke=self.transcript.broke,
+            model=_main_model(reply),
+            # Agents differ on whether inputTokens counts the cached ones. The total always does.
+            input_tokens=max(usage.input_tokens or 0, usage.total_tokens - output),
+            output_tokens=output,
+        )
+
+    async def _initialize(self) -> schema.InitializeResponse:
+        reply = await self.connection.send_request(
+            "initialize",
+            {
+                "protocolVersion": PROTOCOL_VERSION,
+                "clientCapabilities": {},
+                "clientInfo": {"name": "wakeful", "version": __version__},
+            },
+        )
+        agent = schema.InitializeResponse.model_validate(reply, context=WIRE_VALIDATION_CONTEXT)
+        if agent.protocol_version != PROTOCOL_VERSION:
+            raise Unable("garbled", f"it speaks version {agent.protocol_version}")
+        return agent
+
+    async def _resume(
+        self, session: str, place: dict[str, Any], able: schema.AgentCapabilities
+    ) -> dict[str, Any] | str:
+        """The session, or why it cannot be had."""
+        resumes = able.session_capabilities and able.session_capabilities.resume is not None
+        if not resumes and not able.load_session:
+            return "it does not keep conversations"
+        self._session = session
+        try:
+            return await self._request("session/resume" if resumes else "session/load", **place)
+        except RequestError as error:
+            if error.code == _LOGIN_NEEDED:
+                raise
+            return say_error(error)
+
+    async def _choose(self, session: dict[str, Any], subject: Subject, wanted: str) -> None:
+        """A name that is not on offer is tried too: some agents pass any model to the provider."""
+        choices = read_choices(session, subject)
+        if choices is None:
+            raise Unable(subject, "It offers no choice.")
+        if wanted == choices.current:
+            return
+        offer = f"It offers: {', '.join(choices.offered)}."
+        try:
+            if choices.option is None:
+                await self._request(f"session/set_{subject}", **{f"{subject}Id": wanted})
+                return
+            reply = await self._request(
+                "session/set_config_option", configId=choices.option, value=wanted
+            )
+        except RequestError as error:
+            raise Unable(subject, f"It said: {say_error(error)}. {offer}") from None
+        if (after := read_choices(reply, subject)) and after.current == choices.current:
+            raise Unable(subject, f"It stayed with {after.current}. {offer}")
+
+    async def _request(self, method: str, **params: object) -> dict[str, Any]:
+        return (
+            await self.connection.send_request(method, {"sessionId": self._session, **params}) or {}
+        )
+
+    async def _handle(self, method: str, params: Any, is_notification: bool) -> object:
+        if method == "session/request_permission":
+            return await self._permit(
+                schema.RequestPermissionRequest.model_validate(
+                    params, context=WIRE_VALIDATION_CONTEXT
+                )
+            )
+        if not is_notification:
+            raise RequestError.method_not_found(method)
+        # What comes before the prompt is a loaded conversation, replayed.
+        if method == "session/update" and self._prompted:
+            try:
+                news = schema.SessionNotification.model_validate(
+                    params, context=WIRE_VALIDATION_CONTEXT
+                )
+            except ValidationError:  # A kind of update that is newer than the library.
+                return None
+            self.transcript.hear(news.update)
+        return None
+
+    async def _permit(self, request: schema.RequestPermissionRequest) -> object:
+        call = self.transcript.call(request.tool_call)
+        self.transcript.announce(call)
+        chosen = await self._line.ask(
+            "permission",
+            Permission(
+                call=call.say(),
+                kind=call.now.kind or "other",
+                paths=call.paths,
+                server=call.server(self._server_names),
+                options=[Option(id=o.option_id, name=o.name, kind=o.kind) for o in request.options],
+            ),
+        )
+        if chosen is None:
+            return {"outcome": {"outcome": "cancelled"}}
+        return {"outcome": {"outcome": "selected", "optionId": chosen}}
+
+
+def _main_model(reply: dict[str, Any]) -> str | None:
+    """What an alias such as `default` stood for, where the agent says so and used only one."""
+    used = dig(reply, "_meta", "quota", "model_usage")
+    model = None if dig(used, 1) else dig(used, 0, "model")
+    return model if isinstance(model, str) else None

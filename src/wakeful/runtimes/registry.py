@@ -1,0 +1,147 @@
+"""Every runtime by name: Wakeful's own, the external agents, and those that packages add."""
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from wakeful import __version__
+from wakeful.config.secrets import Secrets
+from wakeful.config.settings import LiveSettings
+from wakeful.domain.run import Outcome, RunStatus
+from wakeful.domain.spec import PermissionMode, TaskSpec
+from wakeful.domain.types import Problem
+from wakeful.errors import WakefulError, did_you_mean
+from wakeful.processes.resident import Resident
+from wakeful.processes.scope import Supervisor
+from wakeful.runtimes.acp.agents import Agent, agents
+from wakeful.runtimes.acp.link import WORKER
+from wakeful.runtimes.acp.runtime import AcpRuntime
+from wakeful.runtimes.builtin.runtime import BuiltinRuntime
+from wakeful.runtimes.description import Description
+from wakeful.runtimes.message import MessageRuntime
+from wakeful.runtimes.protocol import Job, Runtime
+from wakeful.runtimes.script import ScriptRuntime
+
+log = logging.getLogger(__name__)
+
+GROUP = "wakeful.runtimes"
+_BUILTIN_MODES: dict[PermissionMode, str] = {}
+
+
+class Runtimes(Mapping[str, Runtime]):
+    """Follows config.toml and the installed packages as they change.
+
+    Indexing never fails: an unknown name gives a runtime that refuses new tasks and blocks runs,
+    so a task outlives the removal of its runtime. Use `in` to ask whether one exists.
+    """
+
+    def __init__(self, settings: LiveSettings, secrets: Secrets, supervisor: Supervisor) -> None:
+        self._settings = settings
+        self._secrets = secrets
+        self._supervisor = supervisor
+        self._worker = Resident(supervisor, WORKER)
+        self.builtin = BuiltinRuntime(settings, secrets, supervisor)
+        self._own: dict[str, Runtime] = {
+            "builtin": self.builtin,
+            "script": ScriptRuntime(),
+            "message": MessageRuntime(),
+        }
+        self._plugins: dict[str, Runtime] = {}
+        self._loading = threading.Lock()  # Preflight looks runtimes up from other threads.
+
+    def __getitem__(self, name: str) -> Runtime:
+        if name in self._own:
+            return self._own[name]
+        if agent := self._agents().get(name):
+            return AcpRuntime(agent, self._settings, self._supervisor, self._worker)
+        with self._loading:
+            if name in self._plugins:
+                return self._plugins[name]
+            if entry := _entries().get(name):
+                return self._load(entry)
+        return _Unavailable(
+            "runtime_unknown",
+            f"No runtime is named {name!r}. Choose one from `wakeful runtime list`, or add "
+            f"[runtimes.{name}] to config.toml.{did_you_mean(name, list(self))}",
+        )
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys([*self._own, *self._agents(), *sorted(_entries())]))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._own or name in self._agents() or name in _entries()
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default
+
+    async def describe(self, name: str, path: str | None, *, ask: bool) -> Description:
+        """`path` is the PATH to look on. `ask` starts the runtime, to have it speak for itself."""
+        runtime = self[name]
+        if isinstance(runtime, _Unavailable):
+            if name not in self:
+                raise WakefulError(runtime.problem.code, runtime.problem.message)
+            return Description(name=name, installed=False, problem=runtime.problem)
+        if name in self._own:
+            return self._describe_own(name)
+        if describe := getattr(runtime, "describe", None):
+            about: Description = await describe(path or "", ask=ask)
+            return about
+        entry = _entries().get(name)
+        version = entry.dist.version if entry and entry.dist else None
+        return Description(name=name, installed=True, version=version)
+
+    async def close(self) -> None:
+        await self._worker.close()
+        for name, runtime in (self._own | self._plugins).items():
+            try:
+                await runtime.close()
+            except Exception:
+                log.exception("The runtime %s did not close", name)
+
+    def _agents(self) -> dict[str, Agent]:
+        return agents(self._settings.get().runtimes)
+
+    def _load(self, entry: EntryPoint) -> Runtime:
+        try:
+            self._plugins[entry.name] = entry.load()(
+                self._settings, self._secrets, self._supervisor
+            )
+        except Exception as error:
+            log.exception("The runtime %s did not load", entry.name)
+            return _Unavailable(
+                "runtime_broken",
+                f"The runtime {entry.name} ({entry.value}) did not load: {type(error).__name__}. "
+                "See `wakeful host logs`, and mend or remove its package.",
+            )
+        return self._plugins[entry.name]
+
+    def _describe_own(self, name: str) -> Description:
+        about = Description(name=name, installed=True, version=__version__)
+        if name == "builtin":
+            about.default_model = self._settings.get().model
+            about.permission_modes = _BUILTIN_MODES
+            about.problem = next(iter(self.builtin.check(TaskSpec(name="", prompt=""))), None)
+        return about
+
+
+def _entries() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group=GROUP)}
+
+
+class _Unavailable(ScriptRuntime):
+    def __init__(self, code: str, message: str) -> None:
+        self.problem = Problem(code=code, message=message)
+
+    def check(self, spec: TaskSpec) -> list[Problem]:
+        return [self.problem]
+
+    def vet(self, spec: TaskSpec) -> None:
+        raise WakefulError(self.problem.code, self.problem.message)
+
+    async def run(self, job: Job) -> Outcome:
+        return Outcome(RunStatus.BLOCKED, error=self.problem)
