@@ -15,7 +15,7 @@ from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.protocol import Job
 from wakeful.runtimes.registry import Runtimes
 
-_OF_THE_JOB = {field.name for field in fields(Job)} - {"env", "secrets"}
+_OF_THE_JOB = {field.name for field in fields(Job)} - {"secrets", "env"}
 
 
 @dataclass

@@ -46,6 +46,19 @@ def test_it_resumes_its_conversation(rig, stage):
     assert second.usage.cost_usd == pytest.approx(first.usage.cost_usd)
 
 
+def test_a_resumed_run_has_its_tools_and_mode_and_replays_nothing(rig, stage):
+    notes = [stage.workspace / f"note-{n}.txt" for n in range(6)]
+    writes = [text("Writing.") + stage.recipe.write(note, "awake") for note in notes]
+    stage.script(*writes[:5], stage.recipe.report("First"))
+    first = rig.run(permission_mode="full")
+    stage.script(writes[5], stage.recipe.report("Second"))
+    second = rig.run(permission_mode="read-only", history=first.histories[-1])
+    assert [note.exists() for note in notes] == [True] * 5 + [False]
+    assert b"note-0.txt" in stage.requests[-1].raw
+    assert "note-0.txt" not in str(second.entries)
+    assert second.outcome.result.summary == "Second"
+
+
 def test_read_only_refuses_a_write(rig, stage):
     note = stage.workspace / "note.txt"
     stage.script(stage.recipe.write(note, "awake"), stage.recipe.report("Could not"))
@@ -82,6 +95,7 @@ def test_a_providers_error_fails_even_a_plain_turn(rig, stage, status):
     stage.default = error(status, "Invalid API key" if status == 401 else "Overloaded")
     run = rig.run(reports=False)
     assert run.ending == "failed model_error", run.outcome
+    assert "did not name" not in run.outcome.error.message, run.entries
     assert run.outcome.lasting == (status == 401), run.outcome
 
 

@@ -162,6 +162,9 @@ class Agent:
         facts = {"cwd": os.getcwd(), "env": dict(os.environ), "prompts": self.prompts}
         self.do_say(json.dumps(facts | {"tools": self.tools()}))
 
+    def do_clock(self):
+        self.do_say(str(time.time()))
+
     def do_use(self, server, tool, arguments):
         def work():
             answer = self.servers[server].call("tools/call", name=tool, arguments=arguments)

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
-from wakeful.config.runtimes import AcpAgents
 from wakeful.config.mcp import McpServer, ServerName
+from wakeful.config.runtimes import AcpAgent, AcpAgents
 from wakeful.domain.types import VARIABLE_NAME, Duration, ModelName
 from wakeful.errors import WakefulError, did_you_mean
 
@@ -122,7 +122,8 @@ def parse_settings(text: str, path: str) -> Settings:
 
 
 def _unknown_key(key: str, within: str = "") -> str:
-    section = McpServer if within.startswith("mcp.") else Provider if within else Settings
+    blocks = {"": Settings, "mcp": McpServer, "runtimes": AcpAgent}
+    section: Any = blocks.get(within.partition(".")[0], Provider)
     known = [*section.model_fields]
     hint = did_you_mean(key.lower(), known)
     if not hint and key in Settings.model_fields:

@@ -27,7 +27,10 @@ from wakeful.runtimes.script import ScriptRuntime
 log = logging.getLogger(__name__)
 
 GROUP = "wakeful.runtimes"
-_BUILTIN_MODES: dict[PermissionMode, str] = {}
+_BUILTIN_MODES: dict[PermissionMode, str] = {
+    "read-only": "The agent has no write_file, edit_file or shell.",
+    "full": "The agent has all of its tools, and they are not confined.",
+}
 
 
 class Runtimes(Mapping[str, Runtime]):
@@ -77,7 +80,7 @@ class Runtimes(Mapping[str, Runtime]):
         return name in self._own or name in self._agents() or name in _entries()
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default
+        return self[name] if name in self else default  # noqa: SIM401
 
     async def describe(self, name: str, path: str | None, *, ask: bool) -> Description:
         """`path` is the PATH to look on. `ask` starts the runtime, to have it speak for itself."""

@@ -19,7 +19,8 @@ _ERROR_AS_TEXT = re.compile(
     r"|Not logged in|Please run /login|(OAuth|Your (access|refresh)) token\b|Login expired"
     r"|Credit balance is too low|You['\u2019]ve (hit|reached) your .{0,30}limit"
     r"|(Claude (AI )?)?usage limit reached|Quota exceeded|unexpected status \d{3}"
-    r"|exceeded retry limit|stream disconnected before|There['\u2019]s an issue with the selected model)",
+    r"|exceeded retry limit|stream disconnected before"
+    r"|There['\u2019]s an issue with the selected model)",
     re.IGNORECASE,
 )
 _LONGEST_ERROR = 1000

@@ -58,7 +58,7 @@ def _least_mode(job: Job, asked: Permission) -> PermissionMode:
         return "full"
     if kind in ("read", "search"):
         # The run's folder holds the evidence that was too long for the prompt.
-        readable = (workspace, os.path.realpath(job.folder))
+        readable = (workspace, Path(os.path.realpath(job.folder)))
         if all(any(map(path.is_relative_to, readable)) for path in paths):
             return "read-only"
     if kind in ("edit", "delete", "move") and paths and all(_writable(p, workspace) for p in paths):

@@ -1,6 +1,6 @@
 """The MCP server that an agent starts: it joins its stdin and stdout to the worker's socket.
 
-It is run as a plain script while the agent waits, so it imports as little as it can.
+It is run as a plain script while the agent waits, so it must stay quick to load.
 """
 
 import os

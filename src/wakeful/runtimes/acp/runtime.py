@@ -67,7 +67,7 @@ class AcpRuntime:
         if TOOL_SERVER in spec.mcp:
             raise WakefulError(
                 "runtime_unsupported",
-                f"{TOOL_SERVER} is the name of Wakeful's own MCP server. Rename [mcp.{TOOL_SERVER}].",
+                f"{TOOL_SERVER} is Wakeful's own MCP server. Rename [mcp.{TOOL_SERVER}].",
             )
 
     def warm(self, spec: TaskSpec) -> None:

@@ -37,6 +37,7 @@ class Turn:
         self._model = agent.name
         self._usage = Usage()
         self._deadline = asyncio.timeout(None)
+        self._one_question = asyncio.Lock()
         self._answer = ""
         self._last_said = ""
         """In the current prompt, and since its latest tool call."""
@@ -57,6 +58,8 @@ class Turn:
             except (TimeoutError, AgentError) as error:
                 if self._tools.report is None:
                     raise
+                if self._answer == self._last_said:  # It may be the error itself.
+                    self._answer = ""
                 why = str(error) or f"It was still going {SECONDS_AFTER_REPORT:g} seconds later."
                 self._log("note", f"The report stands, but the turn did not end well. {why}")
         return self._outcome()
@@ -107,12 +110,7 @@ class Turn:
         self._usage.input_tokens += ending["input_tokens"]
         self._usage.output_tokens += ending["output_tokens"]
         self._keep()
-        try:
-            check_ending(self._agent, ending, self._last_said, self._just_refused)
-        except AgentError:
-            if self._answer == self._last_said:
-                self._answer = ""
-            raise
+        check_ending(self._agent, ending, self._last_said, self._just_refused)
 
     def _hear(self, event: Event) -> Awaitable[object] | None:
         body = event["body"]
@@ -145,7 +143,8 @@ class Turn:
         self._keep()
 
     async def _permit(self, asked: Permission) -> str | None:
-        option, refusal = await decide(self._job, asked)
+        async with self._one_question:
+            option, refusal = await decide(self._job, asked)
         if refusal:
             self._just_refused = True
             self._log("note", f"Refused: {self._fit(asked['call'])}\n{refusal}")

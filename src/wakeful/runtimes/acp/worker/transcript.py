@@ -24,6 +24,10 @@ class Transcript:
 
     def hear(self, update: object) -> None:
         match update:
+            case schema.AgentMessageChunk(
+                message_id=None, content=schema.TextContentBlock(text=text)
+            ) if text.startswith(_CODEX_WARNING):
+                self._line.tell("log", ["note", text.strip()])
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
                 if update.message_id != self._message_id or self._size > LONGEST_OUTPUT:
                     self.end_message()
@@ -40,9 +44,7 @@ class Transcript:
     def end_message(self) -> None:
         text, self._chunks, self._size = "".join(self._chunks).strip(), [], 0
         if text:
-            self._line.tell(
-                "log", ["note" if text.startswith(_CODEX_WARNING) else "assistant", text]
-            )
+            self._line.tell("log", ["assistant", text])
 
     def call(self, news: schema.ToolCallUpdate) -> Call:
         if news.tool_call_id not in self._calls:

@@ -1,0 +1,62 @@
+import pytest
+
+from tests.acp.rig import Person
+from tests.support.acp_agent import ask, config, end, heard, report, say, script
+
+REQUESTS = [
+    (ask("read", "notes.txt"), "read-only"),
+    (ask("search"), "read-only"),
+    (ask("fetch"), "read-only"),
+    (ask("edit", "new/notes.txt"), "workspace"),
+    (ask("delete", "notes.txt"), "workspace"),
+    (ask("read", "../beside"), "full"),
+    (ask("edit", "../beside"), "full"),
+    (ask("edit", "link/notes.txt"), "full"),
+    (ask("edit", ".git/hooks/pre-commit"), "full"),
+    (ask("edit"), "full"),
+    (ask("move", "notes.txt", "../beside"), "full"),
+    (ask("execute"), "full"),
+    (ask("execute", title="mcp__wakeful-run__report_result"), "full"),
+    (ask("other", title="mcp__stranger__send"), "full"),
+    (ask("switch_mode"), "full"),
+]
+MODES = ["read-only", "workspace", "full"]
+
+
+@pytest.mark.parametrize("mode", [*MODES, None])
+def test_the_mode_answers_at_once(rig, mode):
+    (rig.workspace / "link").symlink_to(rig.workspace.parent)
+    run = rig.run(script(*(request for request, _ in REQUESTS), report()), permission_mode=mode)
+    allowed = [MODES.index(least) <= MODES.index(mode or "workspace") for _, least in REQUESTS]
+    assert run.said("tool")[:-1] == ["allow_once" if a else "Error: reject_once" for a in allowed]
+    assert len(run.said("note")) == allowed.count(False)
+    assert run.questions == []
+
+
+def test_a_refusal_is_recorded_and_the_agent_is_told_to_go_on(rig):
+    run = rig.run(script(ask("execute", title="rm -r build"), end("cancelled"), report("Without")))
+    assert run.said("note") == [
+        "Refused: rm -r build\n"
+        "The permission mode is workspace, and this needs --permission-mode full."
+    ]
+    assert run.outcome.result.summary == "Without"
+
+
+@pytest.mark.parametrize(
+    ("choice", "result"),
+    [(1, "allow_once"), (2, "Error: reject_once"), (None, "Error: reject_once")],
+)
+def test_a_person_is_asked_only_what_the_mode_does_not_allow(rig, choice, result):
+    steps = script(ask("edit", "notes.txt"), ask("execute", title="make"), say("Done"))
+    run = rig.run(steps, attended=True, reports=False, record=Person(choice=choice))
+    assert run.questions == [("Allow this? make", ["allow_always", "allow_once", "reject_once"])]
+    assert run.said("tool") == ["allow_once", result]
+    assert len(run.said("note")) == (choice != 1)
+
+
+def test_the_agents_own_mode_is_selected_or_the_run_fails(rig, memory):
+    rig.configure(config(memory) + 'modes = { workspace = "careful", read-only = "timid" }')
+    assert rig.run().ending == "completed"
+    assert heard(memory, "session/set_mode")[0]["modeId"] == "careful"
+    assert rig.run(permission_mode="read-only").ending == "failed runtime_unsupported"
+    assert len(heard(memory, "session/prompt")) == 1

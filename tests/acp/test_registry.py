@@ -1,0 +1,103 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.acp_agent import config, heard
+from wakeful.config.settings import parse_settings
+from wakeful.errors import WakefulError
+
+USUAL = ["builtin", "script", "message", "claude-code", "codex", "gemini", "opencode"]
+
+
+def describe(rig, name, path=None, ask=False):
+    return rig.wait(rig.runtimes.describe(name, path, ask=ask))
+
+
+def test_it_follows_the_config(rig):
+    assert list(rig.runtimes) == [*USUAL, "scripted"]
+    rig.configure("")
+    assert "scripted" not in rig.runtimes
+    assert rig.run().ending == "blocked runtime_unknown"
+    with pytest.raises(WakefulError, match="Did you mean codex"):
+        rig.runtimes["codx"].vet(rig.spec())
+    with pytest.raises(WakefulError, match="No runtime is named"):
+        describe(rig, "codx")
+
+
+def test_a_missing_agent_says_how_to_install_it(rig, tmp_path):
+    [problem] = rig.runtimes["codex"].check(rig.spec())
+    assert problem.code == "runtime_missing"
+    assert "npm install -g @agentclientprotocol/codex-acp" in problem.message
+    assert rig.run(runtime="codex").ending == "blocked runtime_missing"
+    about = describe(rig, "codex", ask=True)
+    assert (about.installed, about.problem) == (False, problem)
+    (tmp_path / "codex-acp").touch(0o755)
+    assert rig.runtimes["codex"].check(rig.spec(path=str(tmp_path))) == []
+    assert rig.run(runtime="codex", path=str(tmp_path)).ending == "failed runtime_crashed"
+
+
+def test_a_block_overrides_a_known_agent(rig, memory):
+    rig.configure(config(memory, name="gemini") + 'modes = { workspace = "careful" }')
+    assert rig.run(runtime="gemini").outcome.result.status == "success"
+
+
+@pytest.mark.parametrize("choice", [{"tools": []}, {"fallback_model": "a:b"}, {"max_steps": 3}])
+def test_what_cannot_be_honoured_is_refused(rig, choice):
+    with pytest.raises(WakefulError, match=f"--{next(iter(choice)).replace('_', '-')}"):
+        rig.runtime.vet(rig.spec(**choice))
+    assert rig.run(**choice).ending == "blocked runtime_unsupported"
+
+
+def test_describe_starts_the_agent_only_when_asked(rig, memory):
+    listed = describe(rig, "scripted")
+    assert (listed.installed, listed.program, listed.models) == (True, sys.executable, None)
+    assert list(memory.iterdir()) == []
+    asked = describe(rig, "scripted", ask=True)
+    assert (asked.version, asked.default_model, asked.models) == (
+        "1.2.3",
+        "small",
+        ["small", "large"],
+    )
+    assert heard(memory, "session/prompt") == []
+    rig.configure(config(memory, "crash"))
+    assert describe(rig, "scripted", ask=True).problem.code == "runtime_crashed"
+    assert [describe(rig, name).installed for name in USUAL] == [True] * 3 + [False] * 4
+
+
+def test_a_package_adds_a_runtime(rig, tmp_path, monkeypatch):
+    (tmp_path / "parrot_runtime.py").write_text(
+        "from wakeful.runtimes.message import MessageRuntime\n"
+        "def make(settings, secrets, supervisor): return MessageRuntime()\n"
+    )
+    info = tmp_path / "parrot-2.0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: parrot\nVersion: 2.0\n")
+    (info / "entry_points.txt").write_text(
+        "[wakeful.runtimes]\n"
+        "parrot = parrot_runtime:make\ndead = no_such:make\nscript = no_such:make"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert rig.run(runtime="parrot").outcome.result.status == "success"
+    assert describe(rig, "parrot").version == "2.0"
+    assert rig.run(runtime="dead").ending == "blocked runtime_broken"
+    assert rig.runtimes["script"].check(rig.spec()) == []
+
+
+@pytest.mark.parametrize(
+    ("block", "words"),
+    [
+        ("[runtimes.mine]", "needs a command"),
+        ('[runtimes.mine]\ncommand = "./agent"', "absolute path"),
+        ('[runtimes.mine]\ncomand = "agent"', "Did you mean command"),
+        ('[runtimes.script]\ncommand = "agent"', "own runtimes"),
+    ],
+)
+def test_a_bad_block_is_refused(block, words):
+    with pytest.raises(WakefulError, match=words):
+        parse_settings(block, "config.toml")
+
+
+def test_the_host_loads_neither_protocol_library():
+    probe = "import sys, wakeful.runtimes.registry; print({'acp', 'mcp'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"
