@@ -1,3 +1,5 @@
+import json
+
 import psutil
 import pytest
 
@@ -43,7 +45,9 @@ def test_it_resumes_its_conversation(rig, stage):
     assert (first.outcome.output, second.outcome.output) == ("Noted.", "It was heron.")
     assert b"The word is heron" in stage.requests[-1].raw
     assert second.said("assistant") == ["It was heron."]
-    assert second.usage.cost_usd == pytest.approx(first.usage.cost_usd)
+    # Only the sum is fixed: Claude Code's request for a title is billed to either turn.
+    whole = json.loads(second.histories[-1])["costUsd"]
+    assert sum(run.usage.cost_usd or 0 for run in (first, second)) == pytest.approx(whole)
 
 
 def test_a_resumed_run_has_its_tools_and_mode_and_replays_nothing(rig, stage):
