@@ -22,7 +22,7 @@ OUTCOMES = {
         ("success", ["always", "success"]),
         ("failure", ["always", "failure"]),
         ("failed", ["always", "failure"]),
-        ("unreported", ["always", "success"]),
+        ("unreported", ["always"]),
         ("blocked", []),
     ],
 )
@@ -34,6 +34,7 @@ async def test_a_task_follows_the_runs_that_it_asked_for(world, ending, follower
     await world.call("task run-now", id="first")
     _, *jobs = world.runtime.jobs
     assert sorted(job.spec.name for job in jobs) == followers
+    assert ("not_reported skipped" in str(await world.story("success"))) == (ending == "unreported")
     for job in jobs:
         assert (job.run.cause, job.evidence[0].handoff.text) == ("task", OUTCOMES[ending].output)
 

@@ -45,6 +45,10 @@ class HeldRuntime:
         self.held = {}
         self.changed = asyncio.Event()
 
+    def __getitem__(self, name):
+        """It stands in for every runtime."""
+        return self
+
     def check(self, spec):
         return []
 
@@ -80,7 +84,7 @@ class World:
     def __init__(self, parts, workspace):
         self.runtime = HeldRuntime()
         self.workspace = workspace
-        self._parts = replace(parts, runtimes=dict.fromkeys(parts.runtimes, self.runtime))
+        self._parts = replace(parts, runtimes=self.runtime)
         self.engine = Engine(self._parts, toolkit)
 
     @property

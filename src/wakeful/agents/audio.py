@@ -3,7 +3,6 @@
 import os
 import shutil
 from pathlib import Path
-from typing import Protocol, runtime_checkable
 
 from wakeful.config.home import Home
 from wakeful.errors import WakefulError
@@ -11,12 +10,6 @@ from wakeful.errors import WakefulError
 LARGEST_AUDIO = 500 * 1024 * 1024
 # Browsers and phones record sound in containers that are named for video.
 _ALSO_FOR_SOUND = ("webm", "mp4", "3gp")
-
-
-@runtime_checkable
-class Transcriber(Protocol):
-    async def transcribe(self, path: Path) -> str | None:
-        """The words, or None when no transcription model is configured."""
 
 
 class AudioFiles:

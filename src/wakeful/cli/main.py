@@ -103,6 +103,8 @@ def _stream_answer(command: Command, fields: Data) -> Data:
         for entry in page["items"]:
             if entry["role"] == "assistant":
                 print(plain(entry["text"]), flush=True)
+            elif entry["role"] == "note":
+                print(plain(entry["text"]), file=sys.stderr, flush=True)
             elif entry["role"] == "tool_call" and sys.stderr.isatty():
                 print(f"  {plain(entry['text'])[:100]}", file=sys.stderr)
     return sent | {"run": page["run"]}

@@ -56,6 +56,7 @@ GROUPS = {
     "notebook": "See and edit the notes that a task keeps between runs.",
     "record": "Save notes and recordings, and turn them into tasks.",
     "host": "Start and stop the host in the background.",
+    "runtime": "See which agents can do the work here.",
     "token": "Let other programs and agents in.",
     "secret": "Store keys for providers and tasks.",
 }

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from wakeful.config.mcp import McpServer, ServerName
+from wakeful.config.runtimes import AcpAgent, AcpAgents
 from wakeful.domain.types import VARIABLE_NAME, Duration, ModelName
 from wakeful.errors import WakefulError, did_you_mean
 
@@ -76,6 +77,7 @@ class Settings(BaseSettings):
     heartbeat_url: HttpUrl | None = None
     heartbeat_interval: Duration = timedelta(minutes=5)
     database_url: str | None = Field(None, pattern=r"^postgres(ql)?(\+psycopg)?://")
+    runtimes: AcpAgents = {}
     providers: dict[str, Provider] = {}
     search: Search | None = None
     mcp: dict[ServerName, McpServer] = {}
@@ -120,7 +122,8 @@ def parse_settings(text: str, path: str) -> Settings:
 
 
 def _unknown_key(key: str, within: str = "") -> str:
-    section = McpServer if within.startswith("mcp.") else Provider if within else Settings
+    blocks = {"": Settings, "mcp": McpServer, "runtimes": AcpAgent}
+    section: Any = blocks.get(within.partition(".")[0], Provider)
     known = [*section.model_fields]
     hint = did_you_mean(key.lower(), known)
     if not hint and key in Settings.model_fields:

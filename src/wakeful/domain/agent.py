@@ -1,6 +1,6 @@
 """An agent: a workspace folder with its defaults."""
 
-from wakeful.domain.spec import DEFAULT_PROFILE, PermissionMode, TaskSpec
+from wakeful.domain.spec import BUILTIN, DEFAULT_PROFILE, MODELLESS, PermissionMode, TaskSpec
 from wakeful.domain.types import Instant, Model
 
 
@@ -9,6 +9,7 @@ class Agent(Model):
     name: str
     workspace: str
     """With links resolved, so that each folder has one spelling."""
+    runtime: str = BUILTIN
     model: str | None = None
     permission_mode: PermissionMode | None = None
     profile: str = DEFAULT_PROFILE
@@ -18,7 +19,9 @@ class Agent(Model):
 
 def with_defaults(spec: TaskSpec, agent: Agent | None) -> TaskSpec:
     """What a task has not pinned follows its agent."""
-    if agent is None or spec.runtime in ("script", "message") or spec.is_bound:
+    if agent is None or spec.runtime in MODELLESS or spec.is_bound:
         return spec
-    model, mode = spec.model or agent.model, spec.permission_mode or agent.permission_mode
+    # Each runtime has its own names for models.
+    model = spec.model or (agent.model if agent.runtime == spec.runtime else None)
+    mode = spec.permission_mode or agent.permission_mode
     return spec.model_copy(update={"model": model, "permission_mode": mode})

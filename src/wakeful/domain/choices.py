@@ -15,7 +15,7 @@ from wakeful.domain.spec import (
     When,
 )
 from wakeful.domain.trigger import Trigger, parse_trigger
-from wakeful.domain.types import Duration, Model, ModelName, option
+from wakeful.domain.types import Duration, Model, option
 
 Short = Annotated[str, Field(max_length=200)]
 FilePath = Annotated[str, Field(max_length=4096)]
@@ -109,10 +109,13 @@ class TaskChoices(ScheduleChoices):
     )
     mcp: list[Short] | None = option("Give it this MCP server's tools.", "NAME", max_length=20)
     permission_mode: PermissionMode | None = option("What the agent may do.")
-    model: ModelName | None = option(
-        "Pin a model (default: its agent's, its profile's, or the setting).", "PROVIDER:MODEL"
+    runtime: Short | None = option(
+        "What does the work; see `runtime list` (default: builtin).", "NAME"
     )
-    fallback_model: ModelName | None = option(
+    model: Short | None = option(
+        "Pin a model (default: its agent's, its profile's, or the setting).", "MODEL"
+    )
+    fallback_model: Short | None = option(
         "The model to go on with when the first one fails.", "PROVIDER:MODEL"
     )
     tools: list[Short] | None = option(

@@ -67,6 +67,10 @@ def compose(
     resolve_source(given, base, cleared)
     kept = {name: value for name, value in base if name not in cleared}
     spec = TaskSpec(**kept | _resolve(given, base.tz, now))
+    if given.get("runtime", spec.runtime) != spec.runtime:
+        raise WakefulError(
+            "option_conflict", f"--runtime {given['runtime']} cannot do that action."
+        )
     _check_schedule(spec, base, now)
     check_waking(spec)
     return spec
@@ -202,6 +206,8 @@ _CLEANERS: dict[str, Any] = {
     "session": lambda name: None if name.strip().lower() == "new" else name.strip().lower(),
     "lock": lambda name: clean_label(name, "lock").lower(),
     "profile": lambda name: name.strip().lower(),
+    "runtime": lambda name: name.strip().lower(),
+    "model": str.strip,
     "skills": lambda names: sorted({name.strip().lower() for name in names}),
     "mcp": lambda names: sorted(set(names)),
     "tools": _tools,

@@ -13,7 +13,12 @@ from wakeful.domain.trigger_state import TriggerState
 from wakeful.domain.types import new_id
 from wakeful.errors import WakefulError
 
-_IDENTITY = ("session", "profile", "workspace")  # A conversation does not move between these.
+_IDENTITY = (
+    "session",
+    "profile",
+    "workspace",
+    "runtime",
+)  # A conversation does not move between these.
 _TIMING = ("once", "at", "every", "start_at", "cron", "tz", "active_hours")
 
 

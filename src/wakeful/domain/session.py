@@ -8,7 +8,16 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import new_id
 
 CONFIGURATION = (
-    *("workspace", "profile", "model", "fallback_model", "permission_mode", "tools", "skills"),
+    *(
+        "workspace",
+        "profile",
+        "runtime",
+        "model",
+        "fallback_model",
+        "permission_mode",
+        "tools",
+        "skills",
+    ),
     *("mcp", "secrets", "env", "env_file", "worktree"),
 )
 """What a session is given at its start and keeps. No later caller can override it."""

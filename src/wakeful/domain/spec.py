@@ -1,14 +1,15 @@
 """What a task's owner chose, with every time resolved and every default filled in."""
 
 from datetime import timedelta
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from wakeful.domain.trigger import Trigger, Watch
 from wakeful.domain.types import Duration, Instant, Model
 
 MissedPolicy = Literal["once", "skip", "all"]
 When = Literal["success", "failure", "always"]
-RuntimeName = Literal["builtin", "script", "message"]
 DeliverWhen = Literal["always", "failure", "change"]
 PermissionMode = Literal["read-only", "workspace", "full"]
 Hold = Literal["never", "always", "on-change"]
@@ -25,6 +26,8 @@ TOOLS = (
     "wakeful",
 )
 DEFAULT_MAX_STEPS = 50
+BUILTIN = "builtin"
+MODELLESS = ("script", "message")
 DEFAULT_PROFILE = "default"
 
 
@@ -63,6 +66,7 @@ class TaskSpec(Model):
     workspace: str = ""
     path: str = ""
     """The PATH that the task's creator had."""
+    runtime: str = BUILTIN
     profile: str = DEFAULT_PROFILE
     session: str | None = None
     """`single`, or the id of the session that it is bound to. None is a new one for each run."""
@@ -89,11 +93,20 @@ class TaskSpec(Model):
     timeout: Duration = timedelta(minutes=30)
     max_steps: int | None = None
 
+    @model_validator(mode="after")
+    def _runtime_suits_action(self) -> Self:
+        if self.script is not None or self.message is not None:
+            self.runtime = "script" if self.message is None else "message"
+        elif self.runtime in MODELLESS:
+            self.runtime = BUILTIN
+        return self
+
     @property
-    def runtime(self) -> RuntimeName:
-        if self.message is not None:
-            return "message"
-        return "builtin" if self.script is None else "script"
+    def mode(self) -> PermissionMode:
+        """Its permission mode, or else its runtime's default."""
+        return self.permission_mode or (
+            "full" if self.runtime in (BUILTIN, *MODELLESS) else "workspace"
+        )
 
     @property
     def action(self) -> str:

@@ -106,8 +106,7 @@ class Engine:
             self._beating.cancel()
         await self.outbox.close()
         self.ledger.dismiss_watchers()
-        for runtime in self.parts.runtimes.values():
-            await runtime.close()
+        await self.parts.runtimes.close()
         with suppress(LedgerFault):
             await self.ledger.write(self.dispatcher.mark_awake)
 

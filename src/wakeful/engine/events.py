@@ -8,6 +8,7 @@ from wakeful.domain.run import Cause, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import format_time
 from wakeful.domain.trigger import Handoff
+from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 
@@ -57,7 +58,15 @@ def tell_followers(books: Books, task: Task, run: Run, now: datetime) -> None:
     verdict = "success" if run.succeeded else "failure"
     for follower in books.tasks.following(task.id):
         wanted = follower.spec.when or "success"
-        if follower.status is TaskStatus.RUNNING and wanted in ("always", verdict):
+        if follower.status is not TaskStatus.RUNNING or wanted not in ("always", verdict):
+            continue
+        if wanted == "success" and run.result is None:  # The end of a turn is not success.
+            skipped = follower.new_run(Cause.TASK, now)
+            skipped.status, skipped.finished_at, skipped.session_id = RunStatus.SKIPPED, now, None
+            message = f"{run.id} did not report a result. To follow such runs, use --when always."
+            skipped.error = Problem(code="not_reported", message=message)
+            books.runs.add(skipped)
+        else:
             books.events.add(follower.id, Cause.TASK, _as_evidence(task, run, now))
             wake(books, follower, now)
 

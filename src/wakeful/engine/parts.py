@@ -1,6 +1,5 @@
 """What the engine is made of. The host chooses the parts; tests swap the clock."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from wakeful.activation.checker import Checker
@@ -14,7 +13,7 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.engine.clock import Clock
 from wakeful.ledger.ledger import Ledger
 from wakeful.processes.scope import Supervisor
-from wakeful.runtimes.protocol import Runtime
+from wakeful.runtimes.registry import Runtimes
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Parts:
     checker: Checker
     courier: Courier
     routes: Routes
-    runtimes: Mapping[str, Runtime]
+    runtimes: Runtimes
 
     @property
     def mask(self) -> Masker:

@@ -11,7 +11,7 @@ from wakeful.agents.briefing import prepare
 from wakeful.agents.profiles import Profiles
 from wakeful.config.masking import Masker
 from wakeful.config.models import credentials
-from wakeful.domain.spec import DEFAULT_PROFILE, TaskSpec
+from wakeful.domain.spec import BUILTIN, DEFAULT_PROFILE, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
 from wakeful.engine.parts import Parts
@@ -43,7 +43,8 @@ def preflight(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
         given.standing, given.digests = prepared.standing, prepared.digests
         given.problems += prepared.problems
         with suppress(WakefulError):  # A missing profile is among the problems.
-            model = spec.model or Profiles(parts.home).find(spec.profile).model
+            profile = Profiles(parts.home).find(spec.profile)
+            model = spec.model or (profile.model if spec.runtime == BUILTIN else None)
             given.spec = spec.model_copy(update={"model": model})
     if task is None or task.readable:
         given.problems += parts.runtimes[spec.runtime].check(given.spec)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from wakeful.config.masking import Masker
@@ -20,6 +20,13 @@ from wakeful.ledger.ledger import Books
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Asked:
+    text: str
+    options: list[str]
+    answer: asyncio.Future[int]
+
+
 class RunRecorder:
     """Keeps one write in flight; whatever arrives meanwhile shares the next."""
 
@@ -31,6 +38,7 @@ class RunRecorder:
         self.run = started.run
         self.spec = started.spec
         self.mask = Masker(())
+        self.question: Asked | None = None
         self._session: Session | None = None
         self._history: str | None = None
         self._entries: list[Entry] = []
@@ -77,6 +85,17 @@ class RunRecorder:
                     lifecycle.exit_from_run(task, self.mask(reason))
 
         await self._ledger.write(end)
+
+    async def ask_person(self, question: str, options: list[str]) -> int | None:
+        answer = asyncio.get_running_loop().create_future()
+        asked = self.question = Asked(self.mask(question), list(map(self.mask, options)), answer)
+        listed = ", ".join(f"{number} {it}" for number, it in enumerate(asked.options, 1))
+        how = f"wakeful session answer {self.run.session_id} --option N"
+        self.log("note", f"{asked.text}\nAnswer with `{how}`: {listed}.")
+        try:
+            return await asked.answer
+        finally:
+            self.question = None
 
     async def rest(self) -> Callable[[Books], None]:
         """Whatever is not stored yet, as a write for the settlement to include."""

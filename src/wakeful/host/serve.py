@@ -26,9 +26,7 @@ from wakeful.host.http import listen, serving
 from wakeful.ledger.ledger import Ledger
 from wakeful.operations.agent_tool import toolkit
 from wakeful.processes.scope import Supervisor
-from wakeful.runtimes.builtin.runtime import BuiltinRuntime
-from wakeful.runtimes.message import MessageRuntime
-from wakeful.runtimes.script import ScriptRuntime
+from wakeful.runtimes.registry import Runtimes
 
 log = logging.getLogger(__name__)
 
@@ -68,11 +66,7 @@ async def assemble(home: Home, url: str, clock: Clock, umask: int = -1) -> Async
             checker=checker,
             courier=courier,
             routes=Routes(settings, Channels(home, has_desktop=has_desktop())),
-            runtimes={
-                "message": MessageRuntime(),
-                "script": ScriptRuntime(),
-                "builtin": BuiltinRuntime(settings, secrets, supervisor),
-            },
+            runtimes=Runtimes(settings, secrets, supervisor),
         )
 
 

@@ -19,7 +19,14 @@ _CHANGED_BY: dict[str, Scope] = {
 _ADMINS_ALONE = {"task archive", "task delete", "session delete"}
 _NEEDED_BY_ALL = {"status", "agent", "runtime"}
 _READABLE = {"delivery", "memory", "profile", "skill"}
-ONLY_LOOKS = {"task preview", "task trigger validate", "skill list", "skill get"}
+ONLY_LOOKS = {
+    "task preview",
+    "task trigger validate",
+    "skill list",
+    "skill get",
+    "runtime list",
+    "runtime describe",
+}
 # These name no one agent, and keep to a tied token's agents by themselves.
 _SELF_LIMITING = {
     *("task add", "task create-direct", "task list", "task preview", "task trigger validate"),

@@ -8,8 +8,8 @@ from wakeful.domain.agent import Agent
 from wakeful.domain.choices import FilePath, Short, Whereabouts
 from wakeful.domain.compose import clean_label
 from wakeful.domain.ids import agent_id_of
-from wakeful.domain.spec import PermissionMode, TaskSpec
-from wakeful.domain.types import Model, ModelName, option
+from wakeful.domain.spec import MODELLESS, PermissionMode, TaskSpec
+from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_agent
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
@@ -21,7 +21,8 @@ _NOT_FOUND = ("agent_not_found",)
 
 class Defaults(Model):
     name: Short | None = option("A name to know it by (default: its folder's).", "NAME")
-    model: ModelName | None = option("The model of its tasks and new sessions.", "MODEL")
+    runtime: Short | None = option("What does its new tasks' and sessions' work.", "NAME")
+    model: Short | None = option("The model of its tasks and new sessions.", "MODEL")
     permission_mode: PermissionMode | None = option("What its tasks and new sessions may do.")
     profile: Short | None = option("The profile of its new tasks and sessions.", "NAME")
 
@@ -35,8 +36,8 @@ class NamedAgent(Model):
 
 
 class UpdateAgent(Defaults, NamedAgent):
-    clear: list[Literal["model", "permission-mode", "profile"]] | None = option(
-        "Remove a default: model, permission-mode or profile.", "FIELD"
+    clear: list[Literal["runtime", "model", "permission-mode", "profile"]] | None = option(
+        "Remove a default: runtime, model, permission-mode or profile.", "FIELD"
     )
 
 
@@ -192,12 +193,19 @@ def _revised(call: Call, agent: Agent, given: Defaults, **more: object) -> Agent
         name: value for name in Defaults.model_fields if (value := getattr(given, name)) is not None
     }
     agent = agent.model_copy(update=chosen | more)
+    agent.runtime = agent.runtime.strip().lower()
     agent.name = clean_label(agent.name, "name")
     if given.profile is not None:
         agent.profile = Profiles(parts.home).find(given.profile).name
     spec = TaskSpec(
-        name=agent.name, prompt="", model=agent.model, permission_mode=agent.permission_mode
+        name=agent.name,
+        prompt="",
+        runtime=agent.runtime,
+        model=agent.model,
+        permission_mode=agent.permission_mode,
     )
+    if agent.runtime in MODELLESS:
+        raise WakefulError("option_conflict", f"The runtime {agent.runtime} runs no agent.")
     parts.runtimes[spec.runtime].vet(spec)
     return agent
 

@@ -15,7 +15,7 @@ from wakeful.ledger.ledger import Books
 from wakeful.ledger.tasks import Filter
 
 MOST_TASKS_MADE = 20
-_FREEDOM = {"read-only": 0, "workspace": 1, "full": 2, None: 2}
+_FREEDOM = {"read-only": 0, "workspace": 1, "full": 2}
 
 
 def is_attended(run: LiveRun) -> bool:
@@ -53,7 +53,7 @@ def require_room(books: Books, run: LiveRun) -> None:
 
 def require_within(run: LiveRun, spec: TaskSpec) -> None:
     own = run.started.spec
-    has_shell = own.prompt is None or (own.may_use("shell") and own.permission_mode != "read-only")
+    has_shell = own.may_use("shell") and own.mode == "full"
     commands = spec.script or spec.verify or spec.trigger or spec.watch
     exceeds = {
         "another profile": spec.profile != own.profile,
@@ -67,8 +67,7 @@ def require_within(run: LiveRun, spec: TaskSpec) -> None:
         and spec.message is None,
         "MCP servers": not {*spec.mcp} <= {*own.mcp},
         "tools": spec.prompt and any(spec.may_use(it) and not own.may_use(it) for it in TOOLS),
-        "permissions": spec.prompt
-        and _FREEDOM[spec.permission_mode] > _FREEDOM[own.permission_mode],
+        "permissions": spec.prompt and _FREEDOM[spec.mode] > _FREEDOM[own.mode],
         "commands or watches": commands and not has_shell,
     }
     for what in (what for what, exceeded in exceeds.items() if exceeded):

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from wakeful.agents.audio import AudioFiles, Transcriber
+from wakeful.agents.audio import AudioFiles
 from wakeful.domain.choices import FilePath, Origin, Short, TaskChoices
 from wakeful.domain.compose import clean_tag
 from wakeful.domain.types import Model, Problem, new_id, option
@@ -181,9 +181,9 @@ async def delete(call: Call, given: NamedRecord) -> RecordReply:
 
 
 async def _transcribed(call: Call, record: Record) -> Record:
-    runtime, transcript = call.engine.parts.runtimes["builtin"], None
+    runtime, transcript = call.engine.parts.runtimes.builtin, None
     try:
-        if record.audio and isinstance(runtime, Transcriber):
+        if record.audio:
             transcript = await runtime.transcribe(Path(_files(call).path(record.audio)))
         problem = _NO_MODEL if transcript is None else None
     except WakefulError as error:

@@ -10,7 +10,7 @@ from wakeful.domain.compose import clean_text
 from wakeful.domain.run import LIVE, Cause, Role, Run, RunStatus
 from wakeful.domain.run_view import FullRunView
 from wakeful.domain.session import Session
-from wakeful.domain.spec import PermissionMode, TaskSpec
+from wakeful.domain.spec import BUILTIN, PermissionMode, TaskSpec
 from wakeful.domain.types import Instant, Model, option
 from wakeful.engine import turns
 from wakeful.engine.engine import CANCELLED
@@ -97,9 +97,19 @@ class Transcript(Model):
     next_cursor: str | None
 
 
+class Answer(NamedSession):
+    option: int = option("The number of the option to choose, from 1.", "N", default=..., ge=1)
+
+
+class Question(Model):
+    text: str
+    options: list[str]
+
+
 class SessionState(Model):
     session: SessionView
     state: State
+    question: Question | None
     queued: int
     run_id: str | None
 
@@ -155,13 +165,17 @@ def open_session(
     if agent.archived_at is not None:
         fix = f"Bring it back with `wakeful agent create --workspace {agent.workspace}`."
         raise WakefulError("agent_archived", f"{agent.name} is archived. {fix}")
+    model = agent.model
+    if agent.runtime == BUILTIN:
+        model = (
+            model or Profiles(parts.home).find(agent.profile).model or parts.settings.get().model
+        )
     spec = TaskSpec(
         name=agent.name,
         workspace=agent.workspace,
         profile=agent.profile,
-        model=agent.model
-        or Profiles(parts.home).find(agent.profile).model
-        or parts.settings.get().model,
+        runtime=agent.runtime,
+        model=model,
         permission_mode=agent.permission_mode,
         tz=origin.default_zone(caller),
         path=origin.default_path(call, caller),
@@ -250,14 +264,33 @@ async def state(call: Call, given: NamedSession) -> SessionState:
     def read(books: Books) -> SessionState:
         session, live = find_session(books, given.id), books.runs.live_in(given.id)
         running = next((turn.id for turn in live if turn.status is RunStatus.RUNNING), None)
+        turn = call.engine.runner.live.get(running or "")
+        question = turn.recorder.question if turn else None
         return SessionState(
+            question=question and Question(text=question.text, options=question.options),
             session=session_view(session),
-            state="running" if live else "idle",
+            state="waiting_user_action" if question else "running" if live else "idle",
             queued=len(live) - bool(running),
             run_id=running,
         )
 
     return await call.engine.ledger.read(read)
+
+
+@operation(
+    "session answer",
+    "wakeful session answer ses_3f9a61c07b2e --option 1",
+    fails=(*_NOT_FOUND, "nothing_asked"),
+)
+async def answer(call: Call, given: Answer) -> SessionState:
+    """Answer the question that a session is waiting on. `session state` shows it."""
+    turn = call.engine.runner.live.get((await state(call, given)).run_id or "")
+    if turn is None or (question := turn.recorder.question) is None or question.answer.done():
+        raise WakefulError("nothing_asked", "The session is not waiting for an answer.")
+    if given.option > len(question.options):
+        raise WakefulError("input_invalid", f"--option is from 1 to {len(question.options)}.")
+    question.answer.set_result(given.option - 1)
+    return await state(call, given)
 
 
 @operation(

@@ -10,7 +10,7 @@ from wakeful.domain.compose import check_action, check_interval, compose
 from wakeful.domain.flags import flag
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.session import CONFIGURATION
-from wakeful.domain.spec import TaskSpec
+from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import Watch
 from wakeful.engine.events import refuse_cycle
@@ -72,17 +72,22 @@ async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
 
 
 def _inherit(call: Call, books: Books, spec: TaskSpec, given: TaskChoices) -> None:
-    """A new task takes its profile from its agent, and its limits from the run that makes it."""
+    """A new task takes after the run that makes it, or else after its agent."""
     if call.run is not None:
         require_room(books, call.run)
         own = call.run.started.spec
+        if spec.prompt and own.prompt is None:  # A script has no runtime to pass on.
+            own = own.model_copy(update={"runtime": BUILTIN})
         if given.worktree is None and spec.workspace == own.workspace and spec.message is None:
             spec.worktree = own.worktree
-        for name in ("profile", "tools", "permission_mode") if spec.prompt else ("profile",):
+        for name in (
+            ("profile", "runtime", "tools", "permission_mode") if spec.prompt else ("profile",)
+        ):
             if getattr(given, name) is None:
                 setattr(spec, name, getattr(own, name))
-    elif given.profile is None and (agent := books.agents.get(agent_id_of(spec.workspace))):
-        spec.profile = agent.profile
+    elif agent := books.agents.get(agent_id_of(spec.workspace)):
+        spec.profile = spec.profile if given.profile else agent.profile
+        spec.runtime = agent.runtime if spec.prompt and not given.runtime else spec.runtime
 
 
 def _bind(call: Call, books: Books, spec: TaskSpec, base: TaskSpec, given: TaskChoices) -> None:

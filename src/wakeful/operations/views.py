@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import Field, computed_field
+from pydantic import Field
 
 from wakeful.domain.delivery import Delivery
 from wakeful.domain.run import Run, RunStatus
 from wakeful.domain.run_view import RunView, run_view
 from wakeful.domain.slots import upcoming
-from wakeful.domain.spec import RuntimeName, TaskSpec
+from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Pause, Task, TaskStatus
 from wakeful.domain.trigger_state import TriggerState
 from wakeful.domain.types import Instant, Model, option
@@ -42,11 +42,6 @@ class TaskView(TaskSpec):
     last_run: RunView | None
     created_at: Instant
     updated_at: Instant
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def runtime(self) -> RuntimeName:
-        return super().runtime
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from wakeful.cli.render import (
     memory,
     profiles,
     runs,
+    runtimes,
     sessions,
     tasks,
     tokens,
@@ -15,7 +16,18 @@ from wakeful.cli.terminal import Data, warnings
 
 _RENDERERS = {
     command: renderer
-    for module in (tasks, triggers, runs, deliveries, sessions, host, profiles, memory, tokens)
+    for module in (
+        tasks,
+        triggers,
+        runs,
+        deliveries,
+        sessions,
+        host,
+        profiles,
+        memory,
+        tokens,
+        runtimes,
+    )
     for command, renderer in module.RENDERERS.items()
 }
 

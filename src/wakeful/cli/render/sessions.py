@@ -13,6 +13,7 @@ def _agent(data: Data) -> str:
         ),
         ("Workspace", agent["workspace"]),
         ("Profile", agent["profile"]),
+        ("Runtime", agent["runtime"]),
         ("Model", agent["model"]),
         ("Permissions", agent["permissionMode"]),
     )
@@ -52,7 +53,12 @@ def _transcript(data: Data) -> str:
 
 
 def _state(data: Data) -> str:
-    return paint(data["state"]) + (f", with {data['queued']} waiting" if data["queued"] else "")
+    said = paint(data["state"]) + (f", with {data['queued']} waiting" if data["queued"] else "")
+    if question := data["question"]:
+        options = (f"  {number}. {it}" for number, it in enumerate(question["options"], 1))
+        how = f"Answer with `wakeful session answer {data['session']['sessionId']} --option N`."
+        said += plain("\n".join(["", question["text"], *options, how]))
+    return said
 
 
 def _sessions(data: Data) -> str:
@@ -113,6 +119,7 @@ RENDERERS: Renderers = {
     "session send": _turn,
     "session get": _transcript,
     "session state": _state,
+    "session answer": _state,
     "session cancel": _state,
     "session delete": lambda data: f"Deleted {data['session']['sessionId']}.",
     "session list": _sessions,

@@ -8,7 +8,17 @@ from wakeful.cli.render.triggers import say_checks, say_source
 from wakeful.cli.terminal import Data, Renderers, fields, local, paint, plain, table, warnings
 
 _SETTINGS = (
-    *("profile", "sessionId", "skills", "mcp", "permissionMode", "worktree", "lock", "madeBy"),
+    *(
+        "runtime",
+        "profile",
+        "sessionId",
+        "skills",
+        "mcp",
+        "permissionMode",
+        "worktree",
+        "lock",
+        "madeBy",
+    ),
     *("verify", "model", "fallbackModel", "tools", "maxSteps", "timeout", "missed", "grace"),
     *("aiCanExit", "secrets", "env", "envFile", "tags", "executions"),
 )

@@ -11,7 +11,7 @@ from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import TaskSpec
-from wakeful.domain.types import Problem
+from wakeful.domain.types import Problem, model_name
 from wakeful.errors import WakefulError
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.builtin.agent import Agent
@@ -51,6 +51,9 @@ class BuiltinRuntime:
         return problems
 
     def vet(self, spec: TaskSpec) -> None:
+        for name in (spec.model, spec.fallback_model):
+            if name is not None:
+                model_name(name)
         permitted_tools(spec)
 
     def warm(self, spec: TaskSpec) -> None:

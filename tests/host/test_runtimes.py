@@ -1,0 +1,100 @@
+"""An external agent on a real host. It is a small ACP agent of our own."""
+
+import pytest
+
+from tests.support import acp_agent
+from tests.support.acp_agent import ask, report, say, script, use
+from tests.support.host import Refused, eventually
+
+
+@pytest.fixture
+def host(host, tmp_path):
+    host.configure(acp_agent.config(tmp_path))
+    return host
+
+
+@pytest.fixture
+def agent(host):
+    return host.call("agent create", workspace=str(host.workspace), runtime="scripted")["agent"][
+        "agentId"
+    ]
+
+
+def test_a_schedule_wakes_it_and_it_can_use_wakeful(host, agent):
+    comment = use("wakeful", operation="task comment", input={"body": "Seen"})
+    task = host.add(
+        prompt=script(comment, say("All green"), report("Checked")), once=True, model="large"
+    )
+    [run] = host.settled(task)
+    assert (run["runtime"], run["result"]["summary"], run["output"]) == (
+        "scripted",
+        "Checked",
+        "All green",
+    )
+    assert "tool_call" in [entry["role"] for entry in host.log(run)]
+    assert host.call("task comments", id=task)["items"][0]["body"] == "Seen"
+
+
+def test_unattended_a_permission_is_refused_at_once(host):
+    run = host.run_once(
+        prompt=script(ask("execute", title="rm -rf build"), report()), runtime="scripted"
+    )
+    assert any("rm -rf build" in it["text"] and it["role"] == "note" for it in host.log(run))
+
+
+def test_in_a_conversation_it_waits_for_the_person_and_is_resumed(host, agent, tmp_path):
+    started = host.call(
+        "session start", agent=agent, prompt=script(ask("execute", title="make"), say("Made"))
+    )
+    session = started["session"]["sessionId"]
+    question = eventually(lambda: host.call("session state", id=session)["question"])
+    assert (
+        "make" in question["text"],
+        "waiting_user_action" in host.cli("session", "state", session).stdout,
+    ) == (True, True)
+    host.data("session", "answer", session, "--option", "1")
+    assert (
+        "Heard" in host.call("session send", id=session, prompt="More", wait=True)["run"]["output"]
+    )
+    assert len(acp_agent.heard(tmp_path, "session/new")) == 1
+    with pytest.raises(Refused, match="nothing_asked"):
+        host.call("session answer", id=session, option=1)
+
+
+def test_it_can_end_a_goal(host, agent):
+    done = use("wakeful", operation="goal update", input={"status": "complete"})
+    goal = host.call("goal create", agent=agent, objective=script(done, say("Done")), maxTurns=2)[
+        "goal"
+    ]
+    assert (
+        eventually(
+            lambda: host.call("goal get", id=goal["id"])["goal"]["status"].replace("active", "")
+        )
+        == "complete"
+    )
+
+
+@pytest.mark.parametrize(
+    ("choices", "code"),
+    [
+        ({"runtime": "scripted", "tools": ["shell"]}, "runtime_unsupported"),
+        ({"runtime": "nonesuch"}, "runtime_unknown"),
+        ({"runtime": "script"}, "option_conflict"),
+        ({"permissionMode": "workspace"}, "permission_mode_unsupported"),
+    ],
+)
+def test_what_a_runtime_cannot_honour_is_refused_when_the_task_is_made(host, choices, code):
+    with pytest.raises(Refused, match=code):
+        host.add(prompt="Hi", **choices)
+
+
+def test_discovery_and_a_runtime_that_is_missing(host):
+    host.configure(
+        (host.home / "config.toml").read_text()
+        + '[runtimes.codex]\ncommand = "/nowhere/codex-acp"\n'
+    )
+    assert "npm install" in host.cli("runtime", "list").stdout
+    assert "large" in host.data("runtime", "describe", "scripted")["runtime"]["models"]
+    assert "read-only" in host.cli("runtime", "describe", "scripted").stdout
+    run = host.run_once(prompt="Hi", runtime="codex")
+    assert (run["status"], run["error"]["code"]) == ("blocked", "runtime_missing")
