@@ -124,3 +124,11 @@ def test_the_host_itself_never_loads_a_model_library(host):
     loaded = " ".join(region.path for region in psutil.Process(host.process.pid).memory_maps())
     assert "pydantic_core" in loaded
     assert "jiter" not in loaded  # Every provider's SDK brings it.
+
+
+def test_a_looping_agent_is_stopped_between_steps_by_its_budget(host, model):
+    model.default = call("list_files")
+    run = host.run_once(prompt="Loop", budgets=["300tokens/run"])
+    assert (run["status"], run["error"]["code"]) == ("failed", "budget_exceeded")
+    assert len(model.requests) == 3
+    assert "local:scripted" in host.cli("usage").stdout

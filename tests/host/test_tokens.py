@@ -38,6 +38,7 @@ ALLOWED = {
     | named(
         {
             "delivery": "list,get",
+            "usage": "",
             "memory": "list,search",
             "profile": "list,show",
             "skill": "list,get",
@@ -101,6 +102,18 @@ def test_only_an_admin_gives_a_task_secrets_or_rewords_one_that_has_them(host):
     assert code_of(caller, "task add", name="t", script="env", secrets=["KEY"]) == "forbidden"
     assert code_of(caller, "task update", id=granted, script="env") == "forbidden"
     assert code_of(caller, "task stop", id=granted) == "done"
+
+
+def test_a_token_gives_no_more_budget_or_channels_than_it_has(host, receiver):
+    channel = host.add_channel("phone", receiver)
+    caller, task = holder(host, "tasks"), {"name": "t", "prompt": "Hi"}
+    for more in ({"budgets": ["999usd/day"]}, {"deliver": [channel]}, {"canSchedule": True}):
+        assert code_of(caller, "task add", **task, **more) == "forbidden"
+    assert code_of(caller, "task add", **task, budgets=["1usd/day"]) == "done"
+    assert (
+        code_of(holder(host, "tasks", channels=[channel]), "task add", **task, deliver=[channel])
+        == "done"
+    )
 
 
 def test_a_token_tied_to_an_agent_cannot_tell_that_others_exist(host, tmp_path):

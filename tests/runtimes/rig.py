@@ -46,6 +46,9 @@ class Notebook:
         stored.set_result(None)
         return stored
 
+    def require_budget(self):
+        pass
+
     def spend(self, model, usage):
         self.model, self.usage = model, usage
 

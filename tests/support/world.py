@@ -42,6 +42,7 @@ class HeldRuntime:
         self.warmed = []
         self.holding = False
         self.outcome = SUCCESS
+        self.usage = None
         self.held = {}
         self.changed = asyncio.Event()
 
@@ -62,6 +63,8 @@ class HeldRuntime:
         self.jobs.append(job)
         if job.spec.prompt is not None:
             job.record.open_session()
+            if self.usage:
+                job.record.spend("model", self.usage)
         if self.holding:
             self.held[job.run.id] = asyncio.Event()
             self.changed.set()

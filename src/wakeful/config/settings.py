@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 
 from wakeful.config.mcp import McpServer, ServerName
 from wakeful.config.runtimes import AcpAgent, AcpAgents
+from wakeful.domain.budget import clean_budgets
 from wakeful.domain.types import VARIABLE_NAME, Duration, ModelName
 from wakeful.errors import WakefulError, did_you_mean
 
@@ -35,6 +36,15 @@ ChannelName = Annotated[str, AfterValidator(str.lower), Field(pattern=r"^\w[\w.-
 
 def _listed(names: object) -> object:
     return names.replace(",", " ").split() if isinstance(names, str) else names
+
+
+def _daily(budgets: list[str]) -> list[str]:
+    if not all(budget.endswith("/day") for budget in budgets):
+        raise ValueError("the host's budget is for a day, as in 50usd/day")
+    return budgets
+
+
+BudgetList = Annotated[list[str], NoDecode, BeforeValidator(_listed), AfterValidator(clean_budgets)]
 
 
 class Provider(BaseModel):
@@ -74,6 +84,8 @@ class Settings(BaseSettings):
     shutdown_grace: Duration = timedelta(seconds=30)
     default_deliver: Annotated[list[ChannelName] | None, NoDecode, BeforeValidator(_listed)] = None
     alert_channel: ChannelName | None = None
+    task_budget: BudgetList = []
+    host_budget: Annotated[BudgetList, AfterValidator(_daily)] = []
     heartbeat_url: HttpUrl | None = None
     heartbeat_interval: Duration = timedelta(minutes=5)
     database_url: str | None = Field(None, pattern=r"^postgres(ql)?(\+psycopg)?://")

@@ -17,6 +17,7 @@ _FATES = {
     DeliveryStatus.UNKNOWN: "may not have arrived",
     DeliveryStatus.QUEUED: "is still being retried",
 }
+_OUR_WORDS = ("timeout", "interrupted", "budget_exceeded")
 _ONCE = "You will not be told again until it recovers or fails in another way."
 
 
@@ -44,7 +45,7 @@ class Alerts:
             fate = "failed" if run.status is RunStatus.FAILED else f"was {run.status}"
             more = f", with {run.count - 1:,} more" if run.count > 1 else ""
             # A provider's or a program's complaint may quote the prompt or the evidence.
-            ours = run.status is not RunStatus.FAILED or error.code in ("timeout", "interrupted")
+            ours = run.status is not RunStatus.FAILED or error.code in _OUR_WORDS
             code, what = error.code, f"{fate}{more} ({error.code}). {error.message * ours}".strip()
         else:
             return
@@ -57,6 +58,10 @@ class Alerts:
         if self.books.streaks.note(f"block {task.id}", state, task.id):
             text = f"{why}\nSee `wakeful task get {task.id}`."
             self._post(task, f"{task.spec.name}: {state}", text, bad_news=True)
+
+    def about_budget(self, task: Task | None, budget: str, day: str, warning: str) -> None:
+        if self.books.streaks.renew(f"budget {budget}", day, None):
+            self._post(task, f"{task.spec.name if task else 'Wakeful'}: nearing a budget", warning)
 
     def about_unblock(self, task: Task, *, announce: bool) -> None:
         if self.books.streaks.end(f"block {task.id}") and announce:

@@ -143,6 +143,12 @@ class TaskChoices(ScheduleChoices):
     review_via: Short | None = option("Send each draft to its reviewer here.", "CHANNEL")
     draft_expiry: Duration | None = option("Drop a draft that waits this long.", "DURATION")
     timeout: Duration | None = option("End a run that takes longer (default: 30m).", "DURATION")
+    budgets: list[Short] | None = option(
+        "A limit such as 2usd/run or 500000tokens/day.", "LIMIT", flag="budget", max_length=4
+    )
+    can_schedule: bool | None = option(
+        "Let its runs enable the tasks that they make.", style="switch"
+    )
     max_steps: int | None = option(
         f"End a run after this many model requests (default: {DEFAULT_MAX_STEPS}).",
         "N",

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from pydantic.alias_generators import to_snake
 
 from wakeful.domain.active_hours import ActiveHours
+from wakeful.domain.budget import clean_budgets
 from wakeful.domain.choices import ScheduleChoices, TaskChoices
 from wakeful.domain.compose_waking import DETAILS, WATCH_FIELDS, check_waking, resolve_source
 from wakeful.domain.flags import flag, only_one, unusable
@@ -29,6 +30,7 @@ _SCHEDULE_DETAILS = ("start_at", "missed", "grace", "jitter", "active_hours")
 _ACTIONS = ("prompt", "script", "message")
 _COMMANDS_ONLY = ("verify", "secrets", "env", "env_file")
 _AGENT_ONLY = (
+    "budgets",
     "model",
     "fallback_model",
     "tools",
@@ -48,6 +50,7 @@ _CLEARABLE = {
     "tag": ("tags",),
     "secret": ("secrets",),
     "skill": ("skills",),
+    "budget": ("budgets",),
 }
 
 
@@ -85,7 +88,7 @@ def check_action(spec: TaskSpec) -> None:
     for name in _AGENT_ONLY:
         if spec.prompt is None and getattr(spec, name) != TaskSpec.model_fields[name].default:
             raise unusable(name, f"A {spec.runtime} needs no model")
-    for name in (*_COMMANDS_ONLY, "ai_can_exit", "worktree"):
+    for name in (*_COMMANDS_ONLY, "ai_can_exit", "can_schedule", "worktree"):
         checks = spec.source is not None and name in _COMMANDS_ONLY[1:]
         if spec.message is not None and getattr(spec, name) and not checks:
             raise unusable(name, "A message runs no command")
@@ -210,6 +213,7 @@ _CLEANERS: dict[str, Any] = {
     "model": str.strip,
     "skills": lambda names: sorted({name.strip().lower() for name in names}),
     "mcp": lambda names: sorted(set(names)),
+    "budgets": clean_budgets,
     "tools": _tools,
     "secrets": _variable_names,
     "env": _variables,

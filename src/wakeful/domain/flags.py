@@ -7,7 +7,8 @@ from wakeful.errors import WakefulError
 
 
 def flag(name: str) -> str:
-    return "--" + name.rstrip("_").replace("_", "-")
+    one = name.removesuffix("s") if name in ("budgets", "secrets", "skills", "tags") else name
+    return "--" + one.rstrip("_").replace("_", "-")
 
 
 def unusable(name: str, why: str) -> WakefulError:

@@ -91,6 +91,8 @@ class TaskSpec(Model):
     draft_expiry: Duration | None = None
 
     timeout: Duration = timedelta(minutes=30)
+    budgets: list[str] = []
+    can_schedule: bool = False
     max_steps: int | None = None
 
     @model_validator(mode="after")

@@ -58,6 +58,8 @@ class Task:
     """The session that all of its runs are turns in, if there is one."""
     made_by: str | None = None
     """The owner, a token, or the task or session whose run made it."""
+    depth: int = 0
+    """How many tasks stand between it and a person."""
     readable: bool = True
     """False when the stored spec is damaged, and `spec` only stands in for it."""
 

@@ -17,6 +17,8 @@ class Token(Model):
     scopes: list[Scope]
     agents: list[str] | None = None
     """The only agents whose tasks and sessions it reaches. None is all of them."""
+    channels: list[str] = []
+    """Those that its tasks may deliver to, besides the default ones."""
     created_at: Instant
     expires_at: Instant | None = None
     revoked_at: Instant | None = None

@@ -16,6 +16,7 @@ from wakeful.delivery.outbox import Outbox
 from wakeful.domain import lifecycle
 from wakeful.domain.run import LIVE, Cause, Outcome, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus
+from wakeful.engine.budgets import NEARLY
 from wakeful.engine.claim import editing
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.live import LiveRun
@@ -67,6 +68,7 @@ class Engine:
         missing = [name for name in routes.named_in_settings() if not routes.channels.get(name)]
         return [
             *self.parts.settings.warnings(),
+            *(str(it) for it in self.parts.budgets.of_host(self.clock.now()) if it.share >= NEARLY),
             *(
                 f"config.toml names the channel {it}, which needs `wakeful channel add`."
                 for it in missing
@@ -75,6 +77,7 @@ class Engine:
         ]
 
     async def recover(self) -> None:
+        await self.ledger.read(lambda books: self.parts.budgets.load(books, self.clock.now()))
         await self.outbox.recover()
         if count := await self.ledger.write(lambda books: recover(books, self.parts)):
             log.warning("Marked %d run(s) of the last host as interrupted", count)

@@ -10,6 +10,7 @@ from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.spec import TaskSpec
+from wakeful.engine.budgets import Budgets
 from wakeful.engine.clock import Clock
 from wakeful.ledger.ledger import Ledger
 from wakeful.processes.scope import Supervisor
@@ -27,6 +28,7 @@ class Parts:
     clock: Clock
     ledger: Ledger
     supervisor: Supervisor
+    budgets: Budgets
     checker: Checker
     courier: Courier
     routes: Routes

@@ -12,6 +12,7 @@ from wakeful.domain.run import Entry, Role, RunStatus, Usage
 from wakeful.domain.session import Session, configuration_of
 from wakeful.domain.types import new_id
 from wakeful.engine.claim import editing
+from wakeful.engine.meter import Meter, Write
 from wakeful.engine.parts import Parts
 from wakeful.engine.start import Started
 from wakeful.ledger.faults import LedgerFault
@@ -41,6 +42,8 @@ class RunRecorder:
         self.question: Asked | None = None
         self._session: Session | None = None
         self._history: str | None = None
+        self._meter = Meter(parts, started)
+        self._charges: list[Write] = []
         self._entries: list[Entry] = []
         self._behind = False
         self._flushing: asyncio.Task[None] | None = None
@@ -74,8 +77,15 @@ class RunRecorder:
         self._entries.append(Entry(at=self._clock.now(), role=role, text=self.mask(text)))
         return asyncio.shield(self._flush())
 
+    def require_budget(self) -> None:
+        self._meter.require_room()
+
     def spend(self, model: str, usage: Usage) -> None:
         self.run.model, self.run.usage = model, usage
+        store, warnings = self._meter.charge(model, usage)
+        self._charges.append(store)
+        for warning in warnings:
+            self.log("note", warning)
         self._flush()
 
     async def exit_task(self, reason: str) -> None:
@@ -114,12 +124,13 @@ class RunRecorder:
         while self._behind:
             self._behind = False
             session, history, taken = self._session, self._history, len(self._entries)
+            charged = len(self._charges)
             try:
                 await self._ledger.write(self._unstored())
             except LedgerFault as fault:  # All is kept for the next write.
                 log.error("Run %s cannot store its log: %s", self.run.id, fault.message)
                 return
-            del self._entries[:taken]
+            del self._entries[:taken], self._charges[:charged]
             if session:
                 self._session = None
             if history is self._history:
@@ -128,8 +139,11 @@ class RunRecorder:
     def _unstored(self) -> Callable[[Books], None]:
         run, session, entries = replace(self.run), self._session, _joined(self._entries)
         history, continuing = self._history, self._started.session is not None
+        charges = list(self._charges)
 
         def store(books: Books) -> None:
+            for charge in charges:
+                charge(books)
             if books.runs.save(run, was=RunStatus.RUNNING):
                 if session and continuing:
                     books.sessions.reconfigure(session.id, session.spec)

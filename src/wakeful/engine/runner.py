@@ -101,6 +101,8 @@ class Runner:
     async def _work(self, live: LiveRun) -> Outcome:
         parts = self._parts
         try:
+            if live.started.spec.prompt is not None:
+                live.recorder.require_budget()
             job = await make_job(parts, live, self._toolkit)
         except WakefulError as error:
             return Outcome.of(RunStatus.BLOCKED, error.code, error.message)

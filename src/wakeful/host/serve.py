@@ -18,6 +18,7 @@ from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
+from wakeful.engine.budgets import Budgets
 from wakeful.engine.clock import Clock
 from wakeful.engine.engine import Engine
 from wakeful.engine.parts import Parts
@@ -63,6 +64,7 @@ async def assemble(home: Home, url: str, clock: Clock, umask: int = -1) -> Async
             clock=clock,
             ledger=ledger,
             supervisor=supervisor,
+            budgets=Budgets(settings),
             checker=checker,
             courier=courier,
             routes=Routes(settings, Channels(home, has_desktop=has_desktop())),

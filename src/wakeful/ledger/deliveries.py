@@ -125,6 +125,11 @@ class Streaks:
             )
         return new
 
+    def renew(self, subject: str, code: str, task_id: str | None) -> bool:
+        """As `note`, for a subject whose earlier troubles no longer matter."""
+        self._db.execute(_END_STREAK.where(streaks.c.code != code), {"subject": subject})
+        return self.note(subject, code, task_id)
+
     def end(self, subject: str) -> bool:
         """True if there was one."""
         return self._db.execute(_END_STREAK, {"subject": subject}).rowcount > 0

@@ -27,6 +27,7 @@ from wakeful.ledger.records import Records
 from wakeful.ledger.runs import Runs
 from wakeful.ledger.search import Search
 from wakeful.ledger.sessions import Sessions
+from wakeful.ledger.spending import Spending
 from wakeful.ledger.tasks import Tasks
 
 T = TypeVar("T")
@@ -51,6 +52,7 @@ class Books:
         self.deliveries = Deliveries(connection, self.touched)
         self.streaks = Streaks(connection)
         self.events = Events(connection)
+        self.spending = Spending(connection)
         self.tokens = Tokens(connection)
         self.changes = Changes(connection)
         self.requests = Requests(connection)

@@ -59,7 +59,8 @@ tasks = Table(
     Column("webhook_secret", Text),
     Column("agent_id", Text, nullable=False),
     Column("session_id", Text),
-    Column("made_by", Text),
+    Column("made_by", AnyText),
+    Column("depth", BigInteger, nullable=False),
     Column("profile", Text, nullable=False),
     Column("workspace", AnyText, nullable=False),
     Column("last_said", Text),
@@ -277,6 +278,19 @@ comments = Table(
     Column("created_at", Moment, nullable=False),
     Column("body", AnyText, nullable=False),
     Index(None, "task_id", "seq"),
+)
+
+spending = Table(
+    "spending",
+    metadata,
+    Column("day", Text, primary_key=True),
+    Column("spender", Text, primary_key=True),
+    Column("model", AnyText, primary_key=True),
+    Column("name", AnyText, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("cost_usd", Double, nullable=False),
+    Column("unpriced_tokens", BigInteger, nullable=False),
 )
 
 tokens = Table(

@@ -193,7 +193,7 @@ class Tasks:
 
 
 _STATE = (
-    *("agent_id", "session_id", "made_by"),
+    *("agent_id", "session_id", "made_by", "depth"),
     *("reason", "created_at", "updated_at", "anchor", "next_slot", "last_slot", "executions"),
     *("check_slot", "recheck_at", "events_at", "webhook_secret", "last_said", "approved"),
     *("lasting_faults", "passing_faults", "backoff_since", "backoff_until"),

@@ -18,7 +18,7 @@ _CHANGED_BY: dict[str, Scope] = {
 }
 _ADMINS_ALONE = {"task archive", "task delete", "session delete"}
 _NEEDED_BY_ALL = {"status", "agent", "runtime"}
-_READABLE = {"delivery", "memory", "profile", "skill"}
+_READABLE = {"usage", "delivery", "memory", "profile", "skill"}
 ONLY_LOOKS = {
     "task preview",
     "task trigger validate",

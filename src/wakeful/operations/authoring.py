@@ -13,7 +13,7 @@ from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.operations import origin
-from wakeful.operations.authority import is_attended
+from wakeful.operations.authority import may_enable
 from wakeful.operations.declare import Call, Repeatable, operation
 from wakeful.operations.receipt import TaskReply, task_reply, webhook_of
 from wakeful.operations.specs import build_spec, vet
@@ -25,7 +25,14 @@ BAD_CHOICES = (
     *("time_invalid", "time_in_past", "time_nonexistent", "time_ambiguous"),
     *("interval_too_short", "jitter_too_long", "active_hours_invalid", "schedule_never_fires"),
     *("model_invalid", "tool_unknown", "env_invalid", "path_invalid"),
-    *("activation_conflict", "trigger_invalid", "watch_invalid", "task_cycle", "channel_not_found"),
+    *(
+        "activation_conflict",
+        "trigger_invalid",
+        "watch_invalid",
+        "task_cycle",
+        "budget_invalid",
+        "channel_not_found",
+    ),
     *("profile_not_found", "session_not_found", "permission_mode_unsupported"),
 )
 
@@ -118,7 +125,8 @@ async def create_task(
     await vet(call, blank, task.spec)
     task.agent_id = agent_id_of(task.spec.workspace)
     task.made_by = call.run.started.owner_id if call.run else call.actor
-    withheld = enable and call.run is not None and not is_attended(call.run)
+    task.depth = maker.depth + 1 if call.run and (maker := call.run.started.task) else 0
+    withheld = enable and call.run is not None and not may_enable(call.run)
     _make_managed_workspace(call, task)  # Before a first slot can come.
     task = await engine.create(task, enable=enable and not withheld)
     reply = await _reply(call, operation, task, given, changed=True)

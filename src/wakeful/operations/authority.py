@@ -1,7 +1,8 @@
 """What a run may do through the operations that are open to it.
 
 A run stays within its profile, and gives nothing more than it has. With nobody watching it may
-also enable nothing: a model that takes its own prompt for a request would schedule itself for ever.
+also enable nothing, unless allowed: a model that takes its own prompt for a request would
+schedule itself for ever.
 """
 
 from wakeful.domain.agent import with_defaults
@@ -15,11 +16,19 @@ from wakeful.ledger.ledger import Books
 from wakeful.ledger.tasks import Filter
 
 MOST_TASKS_MADE = 20
+DEEPEST = 2
 _FREEDOM = {"read-only": 0, "workspace": 1, "full": 2}
 
 
 def is_attended(run: LiveRun) -> bool:
     return run.started.run.cause is Cause.MESSAGE
+
+
+def may_enable(run: LiveRun) -> bool:
+    task = run.started.task
+    return is_attended(run) or (
+        task is not None and task.spec.can_schedule and task.depth < DEEPEST
+    )
 
 
 def task_in_reach(books: Books, run: LiveRun | None, reference: str | None) -> Task:
@@ -34,12 +43,11 @@ def require_manageable(books: Books, run: LiveRun, task: Task, operation: str) -
         require_within(run, with_defaults(task.spec, books.agents.get(task.agent_id)))
         return
     draft = operation == "task update" and task.status is TaskStatus.TODO
-    if task.made_by != run.started.owner_id or not (
-        draft or operation in ("task stop", "task archive")
-    ):
+    allowed = may_enable(run) or draft or operation in ("task stop", "task archive")
+    if task.made_by != run.started.owner_id or not allowed:
         raise forbidden(
             "With nobody watching, a run may only edit, stop or archive the tasks that it made, "
-            "and may enable none"
+            "and may enable them only with --can-schedule"
         )
 
 

@@ -20,6 +20,7 @@ from wakeful.operations import (
     skills,
     tokens,
     triggers,
+    usage,
 )
 from wakeful.operations.declare import DECLARED
 
@@ -43,6 +44,7 @@ _ORDER = [
         records,
         runtimes,
         host,
+        usage,
         secrets,
         tokens,
     )

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from wakeful.domain.agent import with_defaults
+from wakeful.domain.budget import Spend
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus, pause_at
@@ -180,6 +181,12 @@ async def _warnings(engine: Engine, task: Task, around: Surroundings) -> list[st
     speaks = spec.message or spec.hold != "never" or spec.deliver_when != "always"
     if speaks and not parts.routes.for_results(spec):
         warnings.append("Its results go nowhere. Add --deliver CHANNEL, or set default_deliver.")
+    if spec.prompt is not None:
+        pressing = parts.budgets.pressing(task.id, spec, Spend(), around.now)
+        warnings += [str(standing) for standing in pressing if standing.whose == task.id]
+    last = around.latest.get(task.id)
+    if last and last.usage and last.usage.cost_usd is None and "usd" in "".join(spec.budgets):
+        warnings.append(f"{last.model} has no known price, so only a budget in tokens limits it.")
     if task.backoff_until and task.backoff_until > around.now:
         until = say_time(task.backoff_until, spec.tz)
         warnings.append(f"Its model keeps failing, so its slots are skipped until {until}.")

@@ -18,7 +18,7 @@ from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.operations import origin
-from wakeful.operations.authority import require_plain, require_room, require_within
+from wakeful.operations.authority import is_attended, require_plain, require_room, require_within
 from wakeful.operations.declare import Call
 
 
@@ -50,6 +50,8 @@ def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: da
         require_within(call.run, with_defaults(spec, books.agents.get(agent_id_of(spec.workspace))))
     if call.is_limited:
         require_plain(spec)
+    if call.run is not None or call.is_limited:
+        _require_no_richer(call, spec, base)
     if call.agents is not None and agent_id_of(spec.workspace) not in call.agents:
         raise WakefulError(
             "forbidden", "This token is tied to agents. Give one's id as --workspace."
@@ -61,6 +63,9 @@ async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
     """Refuse now what could only ever fail later."""
     parts = call.engine.parts
     parts.runtimes[spec.runtime].vet(spec)
+    if spec.runtime != BUILTIN and any(budget.endswith("/run") for budget in spec.budgets):
+        message = f"{spec.runtime} tells its usage only at the end. Use a budget for the day."
+        raise WakefulError("runtime_unsupported", message)
     if spec.profile != old.profile:
         Profiles(parts.home).find(spec.profile)
     for name in sorted({*spec.channels} - {*old.channels}):
@@ -69,6 +74,31 @@ async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
         await parts.checker.validate(spec.source)
     if spec.on_file is not None and spec.on_file != old.on_file:
         await parts.checker.validate(Watch(kind="file", target=spec.on_file))
+
+
+def _require_no_richer(call: Call, spec: TaskSpec, base: TaskSpec) -> None:
+    """A run has its own budgets and channels. A token has the default ones, and those given it."""
+    parts = call.engine.parts
+    own = call.run.started.spec if call.run else TaskSpec(name="")
+    most = parts.budgets.of_task(own)
+    if spec.prompt and (spec.budgets != base.budgets or not base.action):
+        for kind, budget in parts.budgets.of_task(spec).items():
+            if budget.amount > most[kind].amount:
+                raise WakefulError("forbidden", f"Its maker can give no more than {most[kind]}.")
+    held = {
+        *parts.routes.for_results(own),
+        *own.channels,
+        *(call.token.channels if call.token else ()),
+    }
+    # A person who is there can be asked; they see the receipt.
+    for name in (
+        {*spec.channels} - {*base.channels} - held
+        if not (call.run and is_attended(call.run))
+        else ()
+    ):
+        raise WakefulError("forbidden", f"Its maker was not given the channel {name!r}.")
+    if spec.can_schedule and not base.can_schedule and not own.can_schedule:
+        raise WakefulError("forbidden", "Only the owner can let a task schedule others.")
 
 
 def _inherit(call: Call, books: Books, spec: TaskSpec, given: TaskChoices) -> None:
@@ -81,7 +111,9 @@ def _inherit(call: Call, books: Books, spec: TaskSpec, given: TaskChoices) -> No
         if given.worktree is None and spec.workspace == own.workspace and spec.message is None:
             spec.worktree = own.worktree
         for name in (
-            ("profile", "runtime", "tools", "permission_mode") if spec.prompt else ("profile",)
+            ("profile", "runtime", "tools", "permission_mode", "budgets")
+            if spec.prompt
+            else ("profile",)
         ):
             if getattr(given, name) is None:
                 setattr(spec, name, getattr(own, name))

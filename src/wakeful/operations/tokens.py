@@ -28,6 +28,7 @@ class CreateToken(Model):
     agents: list[FilePath] | None = option(
         "Reach only this agent's tasks and sessions.", "ID", flag="agent", min_length=1
     )
+    channels: list[Short] | None = option("Let its tasks deliver here.", "NAME", flag="channel")
     expires_in: Short = option("How long it lasts (default: 90d).", "DURATION|never", default="90d")
 
 
@@ -83,6 +84,9 @@ async def create(call: Call, given: CreateToken) -> CreatedToken:
             name=clean_label(given.name or f"token-{secrets.token_hex(2)}", "name"),
             scopes=sorted(set(given.scopes)),
             agents=given.agents and [find_agent(books, it).agent_id for it in given.agents],
+            channels=[
+                call.engine.parts.routes.channels.find(it).name for it in given.channels or ()
+            ],
             created_at=now,
             expires_at=None if lasts is None else now + lasts,
         )

@@ -29,6 +29,9 @@ class Recorder(Protocol):
     def log(self, role: Role, text: str) -> Awaitable[object]:
         """Add an entry. The write begins at once; await it only to be sure that it is stored."""
 
+    def require_budget(self) -> None:
+        """Call before each model request. Raises `budget_exceeded` if there is none left."""
+
     def spend(self, model: str, usage: Usage) -> None:
         """Record the model last used and the run's usage so far."""
 

@@ -11,6 +11,7 @@ from wakeful.cli.render import (
     tasks,
     tokens,
     triggers,
+    usage,
 )
 from wakeful.cli.terminal import Data, warnings
 
@@ -27,6 +28,7 @@ _RENDERERS = {
         memory,
         tokens,
         runtimes,
+        usage,
     )
     for command, renderer in module.RENDERERS.items()
 }

@@ -9,6 +9,8 @@ from wakeful.cli.terminal import Data, Renderers, fields, local, paint, plain, t
 
 _SETTINGS = (
     *(
+        "budgets",
+        "canSchedule",
         "runtime",
         "profile",
         "sessionId",

@@ -80,6 +80,7 @@ class Panel:
     ) -> Reply | Fault:
         waits = list(RETRY_WAITS)
         while True:
+            self._record.require_budget()
             answer = await self._worker.ask(speaker.endpoint, question(speaker.offer))
             self._reached |= answer["kind"] != "unreachable"
             if answer["kind"] == "reply":

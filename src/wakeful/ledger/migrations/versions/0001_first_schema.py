@@ -48,6 +48,18 @@ def upgrade() -> None:
     )
     op.create_index("requests_by_at", "requests", ["at"])
     op.create_table(
+        "spending",
+        sa.Column("day", sa.Text(), nullable=False),
+        sa.Column("spender", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("cost_usd", sa.Double(), nullable=False),
+        sa.Column("unpriced_tokens", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("day", "spender", "model", name="spending_pk"),
+    )
+    op.create_table(
         "tasks",
         sa.Column("seq", SEQUENCE, nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
@@ -71,6 +83,7 @@ def upgrade() -> None:
         sa.Column("agent_id", sa.Text(), nullable=False),
         sa.Column("session_id", sa.Text()),
         sa.Column("made_by", sa.Text()),
+        sa.Column("depth", sa.BigInteger(), nullable=False),
         sa.Column("profile", sa.Text(), nullable=False),
         sa.Column("workspace", sa.Text(), nullable=False),
         sa.Column("last_said", sa.Text()),

@@ -1,0 +1,85 @@
+"""Today's spending, kept in memory so that a check between two steps costs nothing."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from wakeful.config.settings import LiveSettings
+from wakeful.domain.budget import HOST_DEFAULTS, TASK_DEFAULTS, Budget, Spend, in_force
+from wakeful.domain.spec import TaskSpec
+from wakeful.ledger.ledger import Books
+from wakeful.ledger.spending import Charge
+
+NEARLY = 0.8
+HOST = "host"
+
+
+def day_of(moment: datetime) -> str:
+    """A budget's day is the host's own."""
+    return moment.astimezone().date().isoformat()
+
+
+@dataclass(frozen=True)
+class Standing:
+    whose: str
+    """A task's or a session's id, or HOST."""
+    budget: Budget
+    share: float
+
+    @property
+    def is_spent(self) -> bool:
+        return self.share >= 1
+
+    def __str__(self) -> str:
+        if self.whose == HOST:
+            owner, fix = "The host's", "raise host_budget in config.toml"
+        elif self.whose.startswith("task_"):
+            owner, fix = "Its", f"raise it with `wakeful task update {self.whose} --budget`"
+        else:
+            owner, fix = "Its", "raise task_budget in config.toml"
+        state = "is spent" if self.is_spent else f"is {self.share:.0%} spent"
+        lifts = (
+            "It lifts at midnight; to go on sooner,"
+            if self.budget.period == "day"
+            else "If need be,"
+        )
+        return f"{owner} budget of {self.budget} {state}. {lifts} {fix}."
+
+
+class Budgets:
+    def __init__(self, settings: LiveSettings) -> None:
+        self._settings = settings
+        self._spent: defaultdict[tuple[str, str], Spend] = defaultdict(Spend)
+
+    def load(self, books: Books, now: datetime) -> None:
+        self._spent.clear()
+        for charge in books.spending.since(day_of(now - timedelta(days=1))):
+            self.add(charge)
+
+    def add(self, charge: Charge) -> None:
+        if (charge.day, HOST) not in self._spent:
+            earliest = day_of(datetime.fromisoformat(charge.day) - timedelta(days=1))
+            kept = {key: spend for key, spend in self._spent.items() if key[0] >= earliest}
+            self._spent = defaultdict(Spend, kept)
+        for whose in (charge.spender, HOST):
+            spend = Spend(charge.input_tokens + charge.output_tokens, charge.cost_usd)
+            self._spent[charge.day, whose] += spend
+
+    def of_task(self, spec: TaskSpec) -> dict[tuple[str, str], Budget]:
+        return in_force(TASK_DEFAULTS, self._settings.get().task_budget, spec.budgets)
+
+    def of_host(self, now: datetime) -> Iterator[Standing]:
+        spend = self._spent.get((day_of(now), HOST), Spend())
+        for budget in in_force(HOST_DEFAULTS, self._settings.get().host_budget).values():
+            yield Standing(HOST, budget, budget.share_of(spend))
+
+    def pressing(self, spender: str, spec: TaskSpec, run: Spend, now: datetime) -> list[Standing]:
+        """The budgets that are spent or nearly so, the fullest first."""
+        spends = {"run": run, "day": self._spent.get((day_of(now), spender), Spend())}
+        own = (
+            Standing(spender, it, it.share_of(spends[it.period]))
+            for it in self.of_task(spec).values()
+        )
+        near = (it for it in (*own, *self.of_host(now)) if it.share >= NEARLY)
+        return sorted(near, key=lambda it: it.share, reverse=True)
