@@ -2,10 +2,13 @@
 
 import asyncio
 
-from wakeful.config.models import Endpoint
 from wakeful.processes.serving import serve
-from wakeful.runtimes.builtin.worker.exchange import ask, warm
-from wakeful.runtimes.builtin.worker.transcription import transcribe
+from wakeful.runtimes.builtin.worker.loading import for_good
+
+with for_good():
+    from wakeful.config.models import Endpoint
+    from wakeful.runtimes.builtin.worker.exchange import ask, warm
+    from wakeful.runtimes.builtin.worker.transcription import transcribe
 
 asyncio.run(
     serve(

@@ -11,6 +11,7 @@ from pydantic_ai.models import Model
 from wakeful.config.models import Endpoint
 from wakeful.config.settings import Api
 from wakeful.runtimes.builtin.worker.faults import raise_error_body
+from wakeful.runtimes.builtin.worker.loading import for_good
 
 TIMEOUT = httpx2.Timeout(600, connect=10)
 _NO_KEY = "none"  # The SDKs insist on a key, even for a server that wants none.
@@ -18,7 +19,8 @@ _NO_KEY = "none"  # The SDKs insist on a key, even for a server that wants none.
 
 @cache
 def shared_model(endpoint: Endpoint) -> Model:
-    return build_model(endpoint, _shared_http(endpoint.base_url, endpoint.api))
+    with for_good():
+        return build_model(endpoint, _shared_http(endpoint.base_url, endpoint.api))
 
 
 @cache
