@@ -13,7 +13,7 @@ from tests.support.model_server import ModelServer
 class Lab:
     scratch: Path
     model: ModelServer
-    hermes_program: Path
+    hermes_program: Path | None
 
     def wakeful(self):
         return Wakeful(Path(mkdtemp(dir=self.scratch)), self.model.config())

@@ -20,8 +20,9 @@ def table(figures):
 
 def setting(lab):
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    hermes = f"{lab.hermes().version()}, " if lab.hermes_program else ""
     return (
-        f"Wakeful {wakeful.__version__}, {lab.hermes().version()}, "
+        f"Wakeful {wakeful.__version__}, {hermes}"
         f"Python {platform.python_version()}, Linux {platform.release()}\n"
         f"{len(os.sched_getaffinity(0))} cores of {named[1] if named else platform.machine()}, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB"
@@ -34,7 +35,7 @@ def _row(figure):
         f"{_number(median(figure.wakeful))} {figure.unit}",
         f"{_number(median(figure.hermes))} {figure.unit}" if figure.hermes else "-",
         f"{_number(figure.ratio)}x" if figure.hermes else "-",
-        f"{figure.times_less:g}x" if figure.times_less else f"{figure.at_most:g} {figure.unit}",
+        f"{figure.times_less:g}x" if figure.times_less else f"{figure.at_most:,g} {figure.unit}",
         "met" if figure.met else "NOT MET",
     ]
 

@@ -4,6 +4,7 @@ import json
 import os
 import sqlite3
 import subprocess
+import venv
 from contextlib import closing
 from datetime import UTC, datetime
 
@@ -11,8 +12,18 @@ from benchmarks.model import GREETING
 from benchmarks.products import PROMPT
 from tests.support.host import eventually
 
+RELEASE = "hermes-agent==0.19.0"
 TICK = 60
 """Seconds between its looks for due jobs. The first look is at the start."""
+
+
+def installed(folder):
+    """The program in this virtual environment, which is made if need be."""
+    program = folder / "bin" / "hermes"
+    if not program.exists():
+        venv.create(folder, clear=True, symlinks=True, with_pip=True)
+        subprocess.run([folder / "bin" / "pip", "install", "--quiet", RELEASE], check=True)
+    return program
 
 
 class Hermes:

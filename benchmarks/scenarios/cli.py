@@ -4,6 +4,7 @@ import time
 
 from benchmarks.figure import Figure
 
+NEEDS_HERMES = True
 SAMPLES = 20
 
 

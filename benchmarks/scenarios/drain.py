@@ -8,6 +8,7 @@ import psutil
 
 from benchmarks.figure import Figure
 
+NEEDS_HERMES = True
 RUNS, ROUNDS = 50, 5
 LEAD = 6
 REST = 70

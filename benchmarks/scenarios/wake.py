@@ -5,6 +5,7 @@ import time
 from benchmarks.figure import Figure
 from benchmarks.products.hermes import TICK
 
+NEEDS_HERMES = True
 WAKEFUL_SAMPLES, WAKEFUL_GAP = 200, 0.25
 HERMES_SAMPLES = 6
 LEAD = 10
