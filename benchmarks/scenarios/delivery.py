@@ -23,7 +23,7 @@ def measure(lab):
         drained = _drain(wakeful, task, channel, hook)
     return [
         Figure("Settled to sent, warm", "ms", warm, at_most=50),
-        Figure("Settled to sent, cold", "ms", cold, at_most=1000),
+        Figure("Settled to sent, cold", "ms", cold, at_most=500),
         Figure(f"{QUEUED:,} queued webhooks drained", "ms", [drained], at_most=5000),
     ]
 
