@@ -1,7 +1,14 @@
-"""Write the files that derive from the operations: the CLI's table and its reference page."""
+"""Write the files that derive from the operations: for the CLI, its page and the client."""
 
 import json
+import keyword
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
+
+from pydantic.alias_generators import to_snake
+from pydantic.json_schema import models_json_schema
 
 from wakeful.cli.parser import leaf_parser
 from wakeful.cli.table import load_commands
@@ -10,7 +17,10 @@ from wakeful.operations.catalog import OPERATIONS
 ROOT = Path(__file__).parent.parent
 TABLE = ROOT / "src/wakeful/cli/commands.json"
 REFERENCE = ROOT / "docs/cli.md"
+METHODS = ROOT / "src/wakeful/client/methods.py"
+SHAPES = ROOT / "src/wakeful/client/shapes.py"
 KINDS = {"array": "list", "object": "map", "integer": "integer", "boolean": "boolean"}
+SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 
 
 def command_table():
@@ -61,6 +71,97 @@ def reference():
     return "\n".join(pages)
 
 
+def client_methods():
+    head = '''"""One method for each operation. Written by `make generate`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+if TYPE_CHECKING:
+    from wakeful.client import shapes
+
+
+class Methods(ABC):
+    @abstractmethod
+    def _perform(
+        self, method: str, path: str, arguments: dict[str, Any], *, located: bool = False,
+        slow: bool = False
+    ) -> object:
+        """`arguments` are a method's locals. A `located` operation is told where its caller is."""
+'''
+    return formatted(head + "".join(map(client_method, OPERATIONS)))
+
+
+def client_method(operation):
+    positional, named = [], []
+    for key, field in operation.fields().items():
+        name = to_snake(key) + "_" * keyword.iskeyword(key)
+        shape = {word: it for word, it in field.items() if word not in ("anyOf", "$ref")}
+        kind = "int | str" if key == "cursor" else annotation(shape)  # nextCursor is text.
+        is_positional = field["x-cli"].get("style") in ("positional", "folder")
+        (positional if is_positional else named).append(
+            f"{name}: {kind}" + " | None = None" * (not field["required"])
+        )
+    parameters = ", ".join(["self", *positional, *(["*", *named] if named else [])])
+    how = ", located=True" * ("origin" in operation.input.model_fields)
+    how += ", slow=True" * operation.slow
+    reply = f"shapes.{operation.output.__name__}"
+    summary = textwrap.fill(f'"""{operation.summary}"""', 92, subsequent_indent=" " * 8)
+    path = operation.path.removeprefix("/api/v1/")
+    return f"""
+    def {operation.name.replace(" ", "_").replace("-", "_")}({parameters}) -> {reply}:
+        {summary}
+        return cast("{reply}", self._perform("{operation.method}", "{path}", locals(){how}))
+"""
+
+
+def client_shapes():
+    outputs = [(operation.output, "serialization") for operation in OPERATIONS]
+    lines = [
+        '"""What the operations give, as typed dictionaries. Written by `make generate`."""',
+        "from __future__ import annotations\n",
+        "from typing import Any, Literal, NotRequired, TypedDict\n",
+    ]
+    for name, schema in models_json_schema(outputs)[1]["$defs"].items():
+        if "properties" not in schema:
+            lines.append(f"{name} = {annotation(schema)}")
+            continue
+        lines.append(f"class {name}(TypedDict):")
+        for key, field in schema["properties"].items():
+            kind = annotation(field)
+            always = key in schema.get("required", ()) or "default" in field
+            lines.append(f"    {key}: {kind if always else f'NotRequired[{kind}]'}")
+    return formatted("\n".join(lines))
+
+
+def annotation(schema):
+    match schema:
+        case {"$ref": reference}:
+            return reference.rpartition("/")[2]
+        case {"anyOf": choices} | {"oneOf": choices}:
+            return " | ".join(dict.fromkeys(map(annotation, choices)))
+        case {"enum": values}:
+            return f"Literal{values}"
+        case {"const": value}:
+            return f"Literal[{value!r}]"
+        case {"type": "array"}:
+            return f"list[{annotation(schema.get('items'))}]"
+        case {"type": "object"}:
+            return f"dict[str, {annotation(schema.get('additionalProperties'))}]"
+        case {"type": scalar}:
+            return SCALARS[scalar]
+    return "Any"
+
+
+def formatted(source):
+    ruff = [sys.executable, "-m", "ruff", "format", "-"]
+    return subprocess.check_output(ruff, input=source, text=True, cwd=ROOT)
+
+
 if __name__ == "__main__":
     TABLE.write_text(command_table())
     REFERENCE.write_text(reference())
+    METHODS.write_text(client_methods())
+    SHAPES.write_text(client_shapes())

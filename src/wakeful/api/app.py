@@ -1,16 +1,20 @@
 """Routes, tokens and the JSON envelope."""
 
+import asyncio
 import json
 import logging
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from ipaddress import ip_address
+from types import ModuleType
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from wakeful.api.hooks import LARGEST_WEBHOOK, Hooks
 from wakeful.api.openapi import openapi
@@ -18,7 +22,7 @@ from wakeful.api.stream import changes
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
-from wakeful.operations.access import authenticate
+from wakeful.operations.access import authenticate, may_call
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call, Operation
 from wakeful.operations.perform import perform
@@ -67,6 +71,19 @@ def create_app(engine: Engine) -> Starlette:
             events, media_type="text/event-stream", headers={"Cache-Control": "no-store"}
         )
 
+    async def allowed(request: Request) -> str:
+        call = await caller_of(engine, request)
+        return json.dumps({"items": [it.name for it in OPERATIONS if may_call(call, it)]})
+
+    @cache
+    def mcp_module() -> asyncio.Future[ModuleType]:
+        """The library is large and slow to load, so that waits for a caller, and is in a thread."""
+        return asyncio.ensure_future(asyncio.to_thread(import_module, "wakeful.mcp.http"))
+
+    async def mcp(request: Request) -> ASGIApp:
+        call = await caller_of(engine, request)
+        return partial((await asyncio.shield(mcp_module())).answer, call, LARGEST_REQUEST)
+
     async def hook(request: Request) -> str:
         body = await _body(request, LARGEST_WEBHOOK)
         return json.dumps(await hooks.receive(request.path_params["task"], request.headers, body))
@@ -77,6 +94,8 @@ def create_app(engine: Engine) -> Starlette:
         for it in OPERATIONS
     ]
     routes.append(Route("/api/v1/events", partial(_answer, stream)))
+    routes.append(Route("/api/v1/operations", partial(_answer, allowed)))
+    routes.append(Route("/mcp", partial(_answer, mcp), methods=["GET", "POST", "DELETE"]))
     routes.append(Route("/hooks/{task}", partial(_answer, hook), methods=["POST"]))
     return Starlette(
         routes=[*routes, Route("/healthz", health), Route("/openapi.json", description)],
@@ -84,9 +103,7 @@ def create_app(engine: Engine) -> Starlette:
     )
 
 
-async def _answer(
-    work: Callable[[Request], Awaitable[str | Response]], request: Request
-) -> Response:
+async def _answer(work: Callable[[Request], Awaitable[str | ASGIApp]], request: Request) -> ASGIApp:
     try:
         data = await work(request)
     except WakefulError as error:
@@ -99,7 +116,7 @@ async def _answer(
     except Exception:
         log.exception("%s failed", request.url.path)
         return _failure(500, "internal_error", "Wakeful itself failed. See `wakeful host logs`.")
-    if isinstance(data, Response):
+    if not isinstance(data, str):
         return data
     return Response(f'{{"success":true,"data":{data}}}', media_type="application/json")
 

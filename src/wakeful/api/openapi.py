@@ -12,6 +12,7 @@ from wakeful.operations.declare import Operation
 
 Json = dict[str, Any]
 
+_BEARER = {"type": "http", "scheme": "bearer"}
 _FAILURE = {
     "type": "object",
     "required": ["success", "code", "error"],
@@ -47,32 +48,71 @@ def openapi() -> Json:
         "openapi": "3.1.0",
         "info": {"title": "Wakeful", "version": __version__},
         "security": [{"token": []}],
-        "paths": paths,
+        "paths": paths | _other_paths(),
         "components": {
             "schemas": schemas,
-            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "securitySchemes": dict.fromkeys(("token", "webhookSecret"), _BEARER),
         },
     }
 
 
 def _describe(operation: Operation, data: Json) -> Json:
-    success = {
-        "type": "object",
-        "required": ["success", "data"],
-        "properties": {"success": {"const": True}, "data": data},
-    }
-    codes = ", ".join(("unauthorized", "forbidden", "input_invalid", *operation.fails))
     return {
         "operationId": operation.name.replace(" ", "_").replace("-", "_"),
         "summary": operation.summary,
         "description": operation.help,
         "x-scopes": sorted(scopes_for(operation)),
-        "responses": {
-            "200": {"description": "Done.", "content": _json(success)},
-            "default": {
-                "description": f"Refused, with a code such as: {codes}.",
-                "content": _json({"$ref": "#/components/schemas/Failure"}),
-            },
+        "responses": _responses(_success(data), "forbidden", "input_invalid", *operation.fails),
+    }
+
+
+def _other_paths() -> Json:
+    text = {"type": "string"}
+    events = {
+        "operationId": "events",
+        "summary": "Hear of changes as they happen, as server-sent events.",
+        "description": "An event is named task, run, turn or delivery. Its data is a JSON object "
+        "with that thing's id and its status now. Past events are not replayed.",
+        "responses": _responses({"text/event-stream": {"schema": text}}, "forbidden"),
+    }
+    names = {"type": "object", "properties": {"items": {"type": "array", "items": text}}}
+    operations = {
+        "operationId": "operations",
+        "summary": "Name the operations that this token may call.",
+        "responses": _responses(_success(names)),
+    }
+    outcome = {"status": {"enum": ["accepted", "duplicate", "ignored"]}, "eventId": text}
+    hook = {
+        "operationId": "hook",
+        "summary": "Wake a task that has --on-webhook, with this body as evidence.",
+        "description": "It takes the task's webhook secret, not an API token: as a bearer token, "
+        "a Standard Webhooks signature, or GitHub's X-Hub-Signature-256.",
+        "security": [{"webhookSecret": []}],
+        "parameters": [{"name": "task", "in": "path", "required": True, "schema": text}],
+        "requestBody": {"content": _json({}) | {"text/plain": {"schema": text}}},
+        "responses": _responses(
+            _success({"type": "object", "required": ["status"], "properties": outcome}),
+            *("task_state_invalid", "rate_limited", "request_too_large"),
+        ),
+    }
+    return {
+        "/api/v1/events": {"get": events},
+        "/api/v1/operations": {"get": operations},
+        "/hooks/{task}": {"post": hook},
+    }
+
+
+def _success(data: Json) -> Json:
+    properties = {"success": {"const": True}, "data": data}
+    return _json({"type": "object", "required": ["success", "data"], "properties": properties})
+
+
+def _responses(content: Json, *codes: str) -> Json:
+    return {
+        "200": {"description": "Done.", "content": content},
+        "default": {
+            "description": f"Refused, with a code such as: {', '.join(('unauthorized', *codes))}.",
+            "content": _json({"$ref": "#/components/schemas/Failure"}),
         },
     }
 

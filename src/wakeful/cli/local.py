@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from wakeful import __version__
-from wakeful.cli.client import home_address
 from wakeful.cli.parser import add_options
 from wakeful.cli.table import GROUPS, UsageError, load_commands
 from wakeful.cli.terminal import plain
+from wakeful.client.connection import home_address
 from wakeful.config.home import Home
 from wakeful.errors import WakefulError
 
@@ -47,6 +47,15 @@ def perform(name: str, given: Data, as_json: bool, show: Callable[[Data], None])
             from wakeful.cli.init import init
 
             return init(Home(), given)
+        case "mcp":
+            from wakeful.mcp.stdio import serve_stdio
+
+            serve_stdio()
+            return {}
+        case "task readme":
+            from wakeful import skill
+
+            return {"readme": skill.short_form(), "skill": skill.FOLDER}
         case "completion":
             return _completion(given["shell"])
         case _:

@@ -140,6 +140,23 @@ _LOCAL = [
         fails=[],
     ),
     Command(
+        name="mcp",
+        help="Serve Wakeful's operations to an agent, as MCP over stdin and stdout.\n\nIt finds "
+        "its host and token as any command does. Tasks take their workspace,\nPATH and zone from "
+        "where it was started.",
+        example="wakeful mcp",
+        options=[],
+        fails=[],
+    ),
+    Command(
+        name="task readme",
+        help="Tell an agent how to write a task that works with nobody watching.\n\nThis is the "
+        "short form of Wakeful's Agent Skill. No host is needed.",
+        example="wakeful task readme",
+        options=[],
+        fails=[],
+    ),
+    Command(
         name="version", help="Show the version.", example="wakeful version", options=[], fails=[]
     ),
     Command(

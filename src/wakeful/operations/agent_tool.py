@@ -12,12 +12,12 @@ from wakeful.operations.declare import Call, Operation
 from wakeful.operations.perform import perform
 from wakeful.runtimes.protocol import HostTool
 
-_OPEN = {operation.name: operation for operation in OPERATIONS if operation.for_runs}
+_OPEN = [operation for operation in OPERATIONS if operation.for_runs]
 _DESCRIPTION = (
     "Use Wakeful: lasting memory, this task's notebook and comments, tasks, goals. "
     'Operation "help" lists them all; "help NAME" gives the input of one.'
 )
-_PARAMETERS = {
+PARAMETERS = {
     "type": "object",
     "properties": {"operation": {"type": "string"}, "input": {"type": "object"}},
     "required": ["operation"],
@@ -25,22 +25,42 @@ _PARAMETERS = {
 
 
 def toolkit(engine: Engine, run: LiveRun) -> list[HostTool]:
-    return [HostTool("wakeful", _DESCRIPTION, _PARAMETERS, partial(_use, Call(engine, run, True)))]
+    return [HostTool("wakeful", _DESCRIPTION, PARAMETERS, partial(_use, Call(engine, run, True)))]
 
 
 async def _use(call: Call, arguments: dict[str, Any]) -> str:
-    name = " ".join(str(arguments.get("operation", "")).lower().replace("_", " ").split())
-    if name == "help":
-        return "\n".join(f"{it.name}: {it.summary}" for it in _OPEN.values())
-    operation = _OPEN.get(name.removeprefix("help "))
-    if operation is None:
-        hint = did_you_mean(name, list(_OPEN)) or ' Use "help" to list them.'
-        raise WakefulError("unknown_command", f"There is no operation {name!r}.{hint}")
-    if name.startswith("help "):
-        return _explain(operation)
+    name = name_in(arguments)
+    if asks_for_help(name):
+        return help_on(name, _OPEN)
+    reply = await perform(call, find(name, _OPEN), fields_in(arguments))
+    return reply.model_dump_json(exclude_none=True)
+
+
+def name_in(arguments: dict[str, Any]) -> str:
+    return " ".join(str(arguments.get("operation", "")).lower().replace("_", " ").split())
+
+
+def fields_in(arguments: dict[str, Any]) -> bytes:
     given = arguments.get("input") or {}
-    body = given if isinstance(given, str) else json.dumps(given)  # Some models send it as text.
-    return (await perform(call, operation, body.encode())).model_dump_json(exclude_none=True)
+    return (given if isinstance(given, str) else json.dumps(given)).encode()  # Some send text.
+
+
+def asks_for_help(name: str) -> bool:
+    return name.partition(" ")[0] == "help"
+
+
+def help_on(name: str, offered: list[Operation]) -> str:
+    if name == "help":
+        return "\n".join(f"{it.name}: {it.summary}" for it in offered)
+    return _explain(find(name.removeprefix("help "), offered))
+
+
+def find(name: str, offered: list[Operation]) -> Operation:
+    for operation in offered:
+        if operation.name.replace("-", " ") == name.replace("-", " "):
+            return operation
+    hint = did_you_mean(name, [it.name for it in offered]) or ' Use "help" to list them.'
+    raise WakefulError("unknown_command", f"There is no operation {name!r}.{hint}")
 
 
 def _explain(operation: Operation) -> str:

@@ -52,6 +52,7 @@ RENDERERS: Renderers = {
     "host stop": lambda data: "The host has stopped." if data["changed"] else "No host is running.",
     "host logs": lambda data: plain("\n".join(data["lines"])),
     "init": _init,
+    "task readme": lambda data: f"{data['readme']}\n\nThe full skill, to copy: {data['skill']}",
     "version": lambda data: f"wakeful {data['version']}",
     "completion": lambda data: str(data["script"]),
 }

@@ -1,0 +1,893 @@
+"""One method for each operation. Written by `make generate`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+if TYPE_CHECKING:
+    from wakeful.client import shapes
+
+
+class Methods(ABC):
+    @abstractmethod
+    def _perform(
+        self,
+        method: str,
+        path: str,
+        arguments: dict[str, Any],
+        *,
+        located: bool = False,
+        slow: bool = False,
+    ) -> object:
+        """`arguments` are a method's locals. A `located` operation is told where its caller is."""
+
+    def task_add(
+        self,
+        name: str,
+        *,
+        at: str | None = None,
+        in_: str | None = None,
+        once: bool | None = None,
+        every: str | None = None,
+        start_at: str | None = None,
+        cron: str | None = None,
+        tz: str | None = None,
+        jitter: str | None = None,
+        active_hours: str | None = None,
+        deadline: str | None = None,
+        max_executions: int | None = None,
+        missed: Literal["once", "skip", "all"] | None = None,
+        grace: str | None = None,
+        prompt: str | None = None,
+        script: str | None = None,
+        message: str | None = None,
+        verify: str | None = None,
+        trigger: dict[str, Any] | None = None,
+        watch_url: str | None = None,
+        select: str | None = None,
+        watch_header: list[str] | None = None,
+        watch_feed: str | None = None,
+        watch_file: str | None = None,
+        watch_git: str | None = None,
+        watch_command: str | None = None,
+        watch: str | None = None,
+        on_webhook: bool | None = None,
+        on_file: str | None = None,
+        after_task: str | None = None,
+        when: Literal["success", "failure", "always"] | None = None,
+        ai_can_exit: bool | None = None,
+        workspace: str | None = None,
+        worktree: bool | None = None,
+        lock: str | None = None,
+        session: str | None = None,
+        profile: str | None = None,
+        skills: list[str] | None = None,
+        mcp: list[str] | None = None,
+        permission_mode: Literal["read-only", "workspace", "full"] | None = None,
+        model: str | None = None,
+        fallback_model: str | None = None,
+        tools: list[str] | None = None,
+        secrets: list[str] | None = None,
+        env: dict[str, str] | None = None,
+        env_file: str | None = None,
+        tags: list[str] | None = None,
+        deliver: list[str] | None = None,
+        deliver_when: Literal["always", "failure", "change"] | None = None,
+        hold: Literal["never", "always", "on-change"] | None = None,
+        review_via: str | None = None,
+        draft_expiry: str | None = None,
+        timeout: str | None = None,
+        max_steps: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> shapes.TaskReply:
+        """Create a task and enable it."""
+        return cast("shapes.TaskReply", self._perform("POST", "task/add", locals(), located=True))
+
+    def task_create_direct(
+        self,
+        *,
+        at: str | None = None,
+        in_: str | None = None,
+        once: bool | None = None,
+        every: str | None = None,
+        start_at: str | None = None,
+        cron: str | None = None,
+        tz: str | None = None,
+        jitter: str | None = None,
+        active_hours: str | None = None,
+        deadline: str | None = None,
+        max_executions: int | None = None,
+        missed: Literal["once", "skip", "all"] | None = None,
+        grace: str | None = None,
+        prompt: str | None = None,
+        script: str | None = None,
+        message: str | None = None,
+        verify: str | None = None,
+        trigger: dict[str, Any] | None = None,
+        watch_url: str | None = None,
+        select: str | None = None,
+        watch_header: list[str] | None = None,
+        watch_feed: str | None = None,
+        watch_file: str | None = None,
+        watch_git: str | None = None,
+        watch_command: str | None = None,
+        watch: str | None = None,
+        on_webhook: bool | None = None,
+        on_file: str | None = None,
+        after_task: str | None = None,
+        when: Literal["success", "failure", "always"] | None = None,
+        ai_can_exit: bool | None = None,
+        workspace: str | None = None,
+        worktree: bool | None = None,
+        lock: str | None = None,
+        session: str | None = None,
+        profile: str | None = None,
+        skills: list[str] | None = None,
+        mcp: list[str] | None = None,
+        permission_mode: Literal["read-only", "workspace", "full"] | None = None,
+        model: str | None = None,
+        fallback_model: str | None = None,
+        tools: list[str] | None = None,
+        secrets: list[str] | None = None,
+        env: dict[str, str] | None = None,
+        env_file: str | None = None,
+        tags: list[str] | None = None,
+        deliver: list[str] | None = None,
+        deliver_when: Literal["always", "failure", "change"] | None = None,
+        hold: Literal["never", "always", "on-change"] | None = None,
+        review_via: str | None = None,
+        draft_expiry: str | None = None,
+        timeout: str | None = None,
+        max_steps: int | None = None,
+        idempotency_key: str | None = None,
+        name: str,
+    ) -> shapes.TaskReply:
+        """Create a task without enabling it."""
+        return cast(
+            "shapes.TaskReply", self._perform("POST", "task/create-direct", locals(), located=True)
+        )
+
+    def task_update(
+        self,
+        id: str,
+        *,
+        at: str | None = None,
+        in_: str | None = None,
+        once: bool | None = None,
+        every: str | None = None,
+        start_at: str | None = None,
+        cron: str | None = None,
+        tz: str | None = None,
+        jitter: str | None = None,
+        active_hours: str | None = None,
+        deadline: str | None = None,
+        max_executions: int | None = None,
+        missed: Literal["once", "skip", "all"] | None = None,
+        grace: str | None = None,
+        prompt: str | None = None,
+        script: str | None = None,
+        message: str | None = None,
+        verify: str | None = None,
+        trigger: dict[str, Any] | None = None,
+        watch_url: str | None = None,
+        select: str | None = None,
+        watch_header: list[str] | None = None,
+        watch_feed: str | None = None,
+        watch_file: str | None = None,
+        watch_git: str | None = None,
+        watch_command: str | None = None,
+        watch: str | None = None,
+        on_webhook: bool | None = None,
+        on_file: str | None = None,
+        after_task: str | None = None,
+        when: Literal["success", "failure", "always"] | None = None,
+        ai_can_exit: bool | None = None,
+        workspace: str | None = None,
+        worktree: bool | None = None,
+        lock: str | None = None,
+        session: str | None = None,
+        profile: str | None = None,
+        skills: list[str] | None = None,
+        mcp: list[str] | None = None,
+        permission_mode: Literal["read-only", "workspace", "full"] | None = None,
+        model: str | None = None,
+        fallback_model: str | None = None,
+        tools: list[str] | None = None,
+        secrets: list[str] | None = None,
+        env: dict[str, str] | None = None,
+        env_file: str | None = None,
+        tags: list[str] | None = None,
+        deliver: list[str] | None = None,
+        deliver_when: Literal["always", "failure", "change"] | None = None,
+        hold: Literal["never", "always", "on-change"] | None = None,
+        review_via: str | None = None,
+        draft_expiry: str | None = None,
+        timeout: str | None = None,
+        max_steps: int | None = None,
+        name: str | None = None,
+        clear: list[str] | None = None,
+    ) -> shapes.TaskReply:
+        """Change a task, with effect from its next run."""
+        return cast(
+            "shapes.TaskReply", self._perform("POST", "task/update", locals(), located=True)
+        )
+
+    def task_run(self, id: str) -> shapes.TaskReply:
+        """Enable a task's schedule."""
+        return cast("shapes.TaskReply", self._perform("POST", "task/run", locals()))
+
+    def task_stop(self, id: str) -> shapes.TaskReply:
+        """Stop a task's schedule, and end its live run."""
+        return cast("shapes.TaskReply", self._perform("POST", "task/stop", locals()))
+
+    def task_start(self, id: str) -> shapes.TaskReply:
+        """Resume a stopped task, at the times it had before."""
+        return cast("shapes.TaskReply", self._perform("POST", "task/start", locals()))
+
+    def task_rerun(self, id: str) -> shapes.TaskReply:
+        """Re-arm a finished, blocked or archived task."""
+        return cast("shapes.TaskReply", self._perform("POST", "task/rerun", locals()))
+
+    def task_archive(self, id: str) -> shapes.TaskReply:
+        """Stop a task and hide it from lists, keeping its history."""
+        return cast("shapes.TaskReply", self._perform("POST", "task/archive", locals()))
+
+    def task_delete(self, id: str) -> shapes.TaskReply:
+        """Delete a task, its history and its unsent results, for good."""
+        return cast("shapes.TaskReply", self._perform("POST", "task/delete", locals()))
+
+    def task_exit(self, *, reason: str) -> shapes.TaskReply:
+        """End the task from inside one of its runs."""
+        return cast("shapes.TaskReply", self._perform("POST", "task/exit", locals()))
+
+    def task_list(
+        self,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        status: Literal["todo", "running", "stopped", "blocked", "done", "archived"] | None = None,
+        tag: str | None = None,
+        query: str | None = None,
+        all: bool | None = None,
+    ) -> shapes.TaskList:
+        """List the tasks of the current workspace, newest first, and say how many are elsewhere."""
+        return cast("shapes.TaskList", self._perform("GET", "task/list", locals(), located=True))
+
+    def task_get(self, id: str) -> shapes.TaskReply:
+        """Show a task, when it runs next, and anything that would block it."""
+        return cast("shapes.TaskReply", self._perform("GET", "task/get", locals()))
+
+    def task_preview(
+        self,
+        id: str | None = None,
+        *,
+        at: str | None = None,
+        in_: str | None = None,
+        once: bool | None = None,
+        every: str | None = None,
+        start_at: str | None = None,
+        cron: str | None = None,
+        tz: str | None = None,
+        jitter: str | None = None,
+        active_hours: str | None = None,
+        deadline: str | None = None,
+        max_executions: int | None = None,
+        after: str | None = None,
+        count: int | None = None,
+    ) -> shapes.Times:
+        """Say a schedule in words, with its next times. Nothing is stored."""
+        return cast("shapes.Times", self._perform("POST", "task/preview", locals(), located=True))
+
+    def task_explain(self, id: str, *, at: str | None = None) -> shapes.Explained:
+        """Say why a task did or did not fire at some time."""
+        return cast("shapes.Explained", self._perform("GET", "task/explain", locals()))
+
+    def task_run_now(
+        self,
+        id: str,
+        *,
+        idempotency_key: str | None = None,
+        wait: bool | None = None,
+        no_deliver: bool | None = None,
+    ) -> shapes.RunReply:
+        """Execute a task once, now."""
+        return cast("shapes.RunReply", self._perform("POST", "task/run-now", locals()))
+
+    def task_runs(
+        self,
+        id: str | None = None,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        full: bool | None = None,
+    ) -> shapes.RunList:
+        """List runs, newest first, with the slots that were skipped or missed."""
+        return cast("shapes.RunList", self._perform("GET", "task/runs", locals()))
+
+    def run_get(self, id: str) -> shapes.RunReply:
+        """Show a run: whether it ran, its result, its output and its cost."""
+        return cast("shapes.RunReply", self._perform("GET", "run/get", locals()))
+
+    def run_logs(
+        self,
+        id: str,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        follow: bool | None = None,
+    ) -> shapes.Log:
+        """Show a script's output or an agent's transcript, oldest first."""
+        return cast("shapes.Log", self._perform("GET", "run/logs", locals()))
+
+    def run_cancel(self, id: str) -> shapes.RunReply:
+        """End a queued or running run, with all of its processes."""
+        return cast("shapes.RunReply", self._perform("POST", "run/cancel", locals()))
+
+    def run_retry(
+        self, id: str, *, idempotency_key: str | None = None, wait: bool | None = None
+    ) -> shapes.RunReply:
+        """Do a run's work again, as a new run of the task as it now stands."""
+        return cast("shapes.RunReply", self._perform("POST", "run/retry", locals()))
+
+    def task_trigger_validate(self, *, spec: dict[str, Any]) -> shapes.Validated:
+        """Check a trigger file, and give it with its defaults filled in. Nothing is run."""
+        return cast("shapes.Validated", self._perform("POST", "task/trigger/validate", locals()))
+
+    def task_trigger_test(
+        self,
+        id: str | None = None,
+        *,
+        spec: dict[str, Any] | None = None,
+        workspace: str | None = None,
+        checkpoint: dict[str, Any] | None = None,
+        expect: Literal["quiet", "activate"] | None = None,
+    ) -> shapes.Tested:
+        """Run a detector or watch once, storing nothing and waking no model."""
+        return cast(
+            "shapes.Tested",
+            self._perform("POST", "task/trigger/test", locals(), located=True, slow=True),
+        )
+
+    def task_check_now(self, id: str) -> shapes.CheckedNow:
+        """Make a real check now, even during back-off, and start a run if it finds news."""
+        return cast(
+            "shapes.CheckedNow", self._perform("POST", "task/check-now", locals(), slow=True)
+        )
+
+    def task_reset_checkpoint(self, id: str) -> shapes.TaskReply:
+        """Empty a task's checkpoint. A watch then takes a new baseline."""
+        return cast("shapes.TaskReply", self._perform("POST", "task/reset-checkpoint", locals()))
+
+    def task_webhook(self, id: str, *, rotate: bool | None = None) -> shapes.WebhookReply:
+        """Show the address and the secret of a task's webhook."""
+        return cast("shapes.WebhookReply", self._perform("POST", "task/webhook", locals()))
+
+    def task_comment(
+        self,
+        id: str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        body: str,
+        reply_to: str | None = None,
+    ) -> shapes.CommentReply:
+        """Write on a task's timeline."""
+        return cast("shapes.CommentReply", self._perform("POST", "task/comment", locals()))
+
+    def task_comments(
+        self, id: str | None = None, *, limit: int | None = None, cursor: int | str | None = None
+    ) -> shapes.CommentList:
+        """List a task's comments, newest first."""
+        return cast("shapes.CommentList", self._perform("GET", "task/comments", locals()))
+
+    def agent_create(
+        self,
+        *,
+        name: str | None = None,
+        model: str | None = None,
+        permission_mode: Literal["read-only", "workspace", "full"] | None = None,
+        profile: str | None = None,
+        workspace: str,
+    ) -> shapes.AgentReply:
+        """Register a folder as an agent. Nothing is written in it."""
+        return cast("shapes.AgentReply", self._perform("POST", "agent/create", locals()))
+
+    def agent_list(
+        self,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        archived: bool | None = None,
+    ) -> shapes.AgentList:
+        """List agents, newest first."""
+        return cast("shapes.AgentList", self._perform("GET", "agent/list", locals()))
+
+    def agent_show(self, id: str) -> shapes.AgentReply:
+        """Show an agent and its defaults."""
+        return cast("shapes.AgentReply", self._perform("GET", "agent/show", locals()))
+
+    def agent_update(
+        self,
+        id: str,
+        *,
+        name: str | None = None,
+        model: str | None = None,
+        permission_mode: Literal["read-only", "workspace", "full"] | None = None,
+        profile: str | None = None,
+        clear: list[Literal["model", "permission-mode", "profile"]] | None = None,
+    ) -> shapes.AgentReply:
+        """Change an agent's defaults."""
+        return cast("shapes.AgentReply", self._perform("POST", "agent/update", locals()))
+
+    def agent_archive(self, id: str) -> shapes.AgentReply:
+        """Hide an agent, and start no more sessions with it."""
+        return cast("shapes.AgentReply", self._perform("POST", "agent/archive", locals()))
+
+    def agent_current(self) -> shapes.Current:
+        """Say who the caller is, and in which workspace, task and session."""
+        return cast("shapes.Current", self._perform("GET", "agent/current", locals(), located=True))
+
+    def session_start(
+        self,
+        *,
+        idempotency_key: str | None = None,
+        prompt: str,
+        wait: bool | None = None,
+        agent: str | None = None,
+    ) -> shapes.TurnReply:
+        """Start a conversation with an agent. It returns once the message is stored."""
+        return cast(
+            "shapes.TurnReply", self._perform("POST", "session/start", locals(), located=True)
+        )
+
+    def session_send(
+        self, id: str, *, idempotency_key: str | None = None, prompt: str, wait: bool | None = None
+    ) -> shapes.TurnReply:
+        """Add a message to a session, also to that of a task's run."""
+        return cast("shapes.TurnReply", self._perform("POST", "session/send", locals()))
+
+    def session_get(
+        self,
+        id: str,
+        *,
+        before: int | None = None,
+        limit: int | None = None,
+        tools: bool | None = None,
+    ) -> shapes.Transcript:
+        """Show a session's latest messages, oldest first."""
+        return cast("shapes.Transcript", self._perform("GET", "session/get", locals()))
+
+    def session_state(self, id: str) -> shapes.SessionState:
+        """Say whether a session is idle, running or waiting for a person."""
+        return cast("shapes.SessionState", self._perform("GET", "session/state", locals()))
+
+    def session_list(
+        self,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        agent: str | None = None,
+        task: str | None = None,
+    ) -> shapes.SessionList:
+        """List sessions, newest first, with those of tasks' runs."""
+        return cast("shapes.SessionList", self._perform("GET", "session/list", locals()))
+
+    def session_cancel(self, id: str) -> shapes.SessionState:
+        """End a session's turn, drop the messages that wait, and pause its goal."""
+        return cast("shapes.SessionState", self._perform("POST", "session/cancel", locals()))
+
+    def session_delete(self, id: str) -> shapes.SessionState:
+        """Delete a session, with its transcript and goals. Tasks bound to it are then blocked."""
+        return cast("shapes.SessionState", self._perform("POST", "session/delete", locals()))
+
+    def session_search(
+        self,
+        query: str,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        profile: str | None = None,
+    ) -> shapes.Hits:
+        """Find messages in all sessions, newest first."""
+        return cast("shapes.Hits", self._perform("GET", "session/search", locals()))
+
+    def goal_create(
+        self,
+        *,
+        max_turns: int | None = None,
+        deadline: str | None = None,
+        idempotency_key: str | None = None,
+        objective: str,
+        session: str | None = None,
+        agent: str | None = None,
+    ) -> shapes.GoalReply:
+        """Have a session work at an objective, turn after turn, until it is complete or blocked."""
+        return cast(
+            "shapes.GoalReply", self._perform("POST", "goal/create", locals(), located=True)
+        )
+
+    def goal_get(self, id: str | None = None) -> shapes.GoalReply:
+        """Show a goal, and how far it has come."""
+        return cast("shapes.GoalReply", self._perform("GET", "goal/get", locals()))
+
+    def goal_list(
+        self,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        status: Literal["active", "paused", "complete", "blocked", "cancelled", "expired"]
+        | None = None,
+        session: str | None = None,
+    ) -> shapes.GoalList:
+        """List goals, newest first."""
+        return cast("shapes.GoalList", self._perform("GET", "goal/list", locals()))
+
+    def goal_update(
+        self,
+        id: str | None = None,
+        *,
+        max_turns: int | None = None,
+        deadline: str | None = None,
+        status: Literal["complete", "blocked"] | None = None,
+        reason: str | None = None,
+        objective: str | None = None,
+    ) -> shapes.GoalReply:
+        """Mark a goal complete or blocked, or change its objective or limits."""
+        return cast(
+            "shapes.GoalReply", self._perform("POST", "goal/update", locals(), located=True)
+        )
+
+    def goal_pause(self, id: str | None = None) -> shapes.GoalReply:
+        """Start no more of a goal's turns. One that is running finishes."""
+        return cast("shapes.GoalReply", self._perform("POST", "goal/pause", locals()))
+
+    def goal_resume(self, id: str | None = None) -> shapes.GoalReply:
+        """Go on with a paused or blocked goal, or an expired one whose limit was raised."""
+        return cast("shapes.GoalReply", self._perform("POST", "goal/resume", locals()))
+
+    def goal_cancel(self, id: str | None = None) -> shapes.GoalReply:
+        """End a goal for good, with its running turn."""
+        return cast("shapes.GoalReply", self._perform("POST", "goal/cancel", locals()))
+
+    def channel_add(
+        self, name: str, *, url: str, deduplicates: bool | None = None, replace: bool | None = None
+    ) -> shapes.ChannelReply:
+        """Name a place that results can go to. Nothing is sent; `channel test` does that."""
+        return cast("shapes.ChannelReply", self._perform("POST", "channel/add", locals()))
+
+    def channel_list(
+        self, *, limit: int | None = None, cursor: int | str | None = None
+    ) -> shapes.ChannelList:
+        """List the channels, with their URLs masked."""
+        return cast("shapes.ChannelList", self._perform("GET", "channel/list", locals()))
+
+    def channel_test(self, name: str) -> shapes.DeliveryReply:
+        """Send a test message, with no task and no model, and say whether it arrived."""
+        return cast(
+            "shapes.DeliveryReply", self._perform("POST", "channel/test", locals(), slow=True)
+        )
+
+    def channel_delete(self, name: str) -> shapes.ChannelReply:
+        """Delete a channel that no task, setting or unsent message needs."""
+        return cast("shapes.ChannelReply", self._perform("POST", "channel/delete", locals()))
+
+    def delivery_list(
+        self,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        status: Literal[
+            "held", "queued", "sending", "sent", "failed", "unknown", "suppressed", "rejected"
+        ]
+        | None = None,
+        task: str | None = None,
+        channel: str | None = None,
+    ) -> shapes.DeliveryList:
+        """List results, drafts and alerts, newest first, with what became of each."""
+        return cast("shapes.DeliveryList", self._perform("GET", "delivery/list", locals()))
+
+    def delivery_get(self, id: str) -> shapes.DeliveryReply:
+        """Show a delivery, with its text."""
+        return cast("shapes.DeliveryReply", self._perform("GET", "delivery/get", locals()))
+
+    def delivery_approve(self, id: str, *, body: str | None = None) -> shapes.DeliveryReply:
+        """Send a held draft, as it is or edited."""
+        return cast("shapes.DeliveryReply", self._perform("POST", "delivery/approve", locals()))
+
+    def delivery_reject(self, id: str) -> shapes.DeliveryReply:
+        """Drop a held draft, or a message that is still queued."""
+        return cast("shapes.DeliveryReply", self._perform("POST", "delivery/reject", locals()))
+
+    def delivery_resend(self, id: str) -> shapes.DeliveryReply:
+        """Send a failed or unknown delivery again, under the same id."""
+        return cast("shapes.DeliveryReply", self._perform("POST", "delivery/resend", locals()))
+
+    def delivery_resolve(
+        self, id: str, *, status: Literal["sent", "failed"] | None = None
+    ) -> shapes.DeliveryReply:
+        """Say what became of an unknown delivery. Nothing is sent."""
+        return cast("shapes.DeliveryReply", self._perform("POST", "delivery/resolve", locals()))
+
+    def profile_create(
+        self,
+        name: str,
+        *,
+        persona: str | None = None,
+        user_notes: str | None = None,
+        model: str | None = None,
+    ) -> shapes.ProfileReply:
+        """Make a profile, with no memories, skills or secrets."""
+        return cast("shapes.ProfileReply", self._perform("POST", "profile/create", locals()))
+
+    def profile_list(
+        self, *, limit: int | None = None, cursor: int | str | None = None
+    ) -> shapes.ProfileList:
+        """List the profiles, by name."""
+        return cast("shapes.ProfileList", self._perform("GET", "profile/list", locals()))
+
+    def profile_show(self, name: str) -> shapes.ProfileReply:
+        """Show a profile, and the folder in which you can edit it."""
+        return cast("shapes.ProfileReply", self._perform("GET", "profile/show", locals()))
+
+    def profile_update(
+        self,
+        name: str,
+        *,
+        persona: str | None = None,
+        user_notes: str | None = None,
+        model: str | None = None,
+        clear: list[Literal["persona", "user-notes", "model"]] | None = None,
+    ) -> shapes.ProfileReply:
+        """Change a profile, with effect from the next run."""
+        return cast("shapes.ProfileReply", self._perform("POST", "profile/update", locals()))
+
+    def profile_delete(self, name: str) -> shapes.ProfileReply:
+        """Delete a profile that nothing uses, with its memories, skills and secrets."""
+        return cast("shapes.ProfileReply", self._perform("POST", "profile/delete", locals()))
+
+    def skill_list(
+        self,
+        *,
+        profile: str | None = None,
+        workspace: str | None = None,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+    ) -> shapes.SkillList:
+        """List the skills of the profile and the workspace, with what each is for."""
+        return cast("shapes.SkillList", self._perform("POST", "skill/list", locals(), located=True))
+
+    def skill_get(
+        self, name: str, *, profile: str | None = None, workspace: str | None = None
+    ) -> shapes.FullSkillReply:
+        """Read a skill's instructions, and the names of its files."""
+        return cast(
+            "shapes.FullSkillReply", self._perform("POST", "skill/get", locals(), located=True)
+        )
+
+    def skill_add(
+        self, folder: str, *, profile: str | None = None, replace: bool | None = None
+    ) -> shapes.SkillReply:
+        """Copy a skill's folder into a profile."""
+        return cast("shapes.SkillReply", self._perform("POST", "skill/add", locals(), located=True))
+
+    def skill_delete(self, name: str, *, profile: str | None = None) -> shapes.SkillReply:
+        """Delete a profile's skill. Runs that are bound to it are blocked until it is added
+        again."""
+        return cast("shapes.SkillReply", self._perform("POST", "skill/delete", locals()))
+
+    def memory_add(self, text: str, *, profile: str | None = None) -> shapes.MemoryReply:
+        """Remember a lasting fact, for all of the profile's later runs."""
+        return cast("shapes.MemoryReply", self._perform("POST", "memory/add", locals()))
+
+    def memory_list(
+        self,
+        *,
+        profile: str | None = None,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+    ) -> shapes.MemoryList:
+        """List the profile's memories, newest first."""
+        return cast("shapes.MemoryList", self._perform("GET", "memory/list", locals()))
+
+    def memory_search(
+        self,
+        query: str,
+        *,
+        profile: str | None = None,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+    ) -> shapes.MemoryList:
+        """Find memories that have any of the words: the best 200, best first."""
+        return cast("shapes.MemoryList", self._perform("GET", "memory/search", locals()))
+
+    def memory_update(
+        self, id: str, text: str, *, profile: str | None = None
+    ) -> shapes.MemoryReply:
+        """Replace a memory that is wrong or out of date."""
+        return cast("shapes.MemoryReply", self._perform("POST", "memory/update", locals()))
+
+    def memory_delete(self, id: str, *, profile: str | None = None) -> shapes.MemoryReply:
+        """Forget a memory."""
+        return cast("shapes.MemoryReply", self._perform("POST", "memory/delete", locals()))
+
+    def notebook_get(self, id: str | None = None) -> shapes.NotebookReply:
+        """Read a task's notebook."""
+        return cast("shapes.NotebookReply", self._perform("GET", "notebook/get", locals()))
+
+    def notebook_set(
+        self, id: str | None = None, *, body: str | None = None
+    ) -> shapes.NotebookReply:
+        """Replace a task's notebook, which each of its later runs is shown."""
+        return cast("shapes.NotebookReply", self._perform("POST", "notebook/set", locals()))
+
+    def notebook_clear(self, id: str | None = None) -> shapes.NotebookReply:
+        """Empty a task's notebook."""
+        return cast("shapes.NotebookReply", self._perform("POST", "notebook/clear", locals()))
+
+    def record_create(
+        self,
+        text: str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        body: str | None = None,
+        audio: str | None = None,
+        tags: list[str] | None = None,
+    ) -> shapes.RecordReply:
+        """Save a note or a recording. Nothing is run."""
+        return cast(
+            "shapes.RecordReply",
+            self._perform("POST", "record/create", locals(), located=True, slow=True),
+        )
+
+    def record_list(
+        self,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        query: str | None = None,
+        tag: str | None = None,
+    ) -> shapes.RecordList:
+        """List or search the records, newest first."""
+        return cast("shapes.RecordList", self._perform("GET", "record/list", locals()))
+
+    def record_get(self, id: str) -> shapes.RecordReply:
+        """Show a record, its transcript, and the tasks made from it."""
+        return cast("shapes.RecordReply", self._perform("GET", "record/get", locals()))
+
+    def record_transcribe(self, id: str) -> shapes.RecordReply:
+        """Transcribe a record's audio again. If that fails, an earlier transcript is kept."""
+        return cast(
+            "shapes.RecordReply", self._perform("POST", "record/transcribe", locals(), slow=True)
+        )
+
+    def record_to_task(
+        self,
+        id: str,
+        *,
+        at: str | None = None,
+        in_: str | None = None,
+        once: bool | None = None,
+        every: str | None = None,
+        start_at: str | None = None,
+        cron: str | None = None,
+        tz: str | None = None,
+        jitter: str | None = None,
+        active_hours: str | None = None,
+        deadline: str | None = None,
+        max_executions: int | None = None,
+        missed: Literal["once", "skip", "all"] | None = None,
+        grace: str | None = None,
+        prompt: str | None = None,
+        script: str | None = None,
+        message: str | None = None,
+        verify: str | None = None,
+        trigger: dict[str, Any] | None = None,
+        watch_url: str | None = None,
+        select: str | None = None,
+        watch_header: list[str] | None = None,
+        watch_feed: str | None = None,
+        watch_file: str | None = None,
+        watch_git: str | None = None,
+        watch_command: str | None = None,
+        watch: str | None = None,
+        on_webhook: bool | None = None,
+        on_file: str | None = None,
+        after_task: str | None = None,
+        when: Literal["success", "failure", "always"] | None = None,
+        ai_can_exit: bool | None = None,
+        workspace: str | None = None,
+        worktree: bool | None = None,
+        lock: str | None = None,
+        session: str | None = None,
+        profile: str | None = None,
+        skills: list[str] | None = None,
+        mcp: list[str] | None = None,
+        permission_mode: Literal["read-only", "workspace", "full"] | None = None,
+        model: str | None = None,
+        fallback_model: str | None = None,
+        tools: list[str] | None = None,
+        secrets: list[str] | None = None,
+        env: dict[str, str] | None = None,
+        env_file: str | None = None,
+        tags: list[str] | None = None,
+        deliver: list[str] | None = None,
+        deliver_when: Literal["always", "failure", "change"] | None = None,
+        hold: Literal["never", "always", "on-change"] | None = None,
+        review_via: str | None = None,
+        draft_expiry: str | None = None,
+        timeout: str | None = None,
+        max_steps: int | None = None,
+        idempotency_key: str | None = None,
+        name: str | None = None,
+    ) -> shapes.TaskReply:
+        """Make a task from a record, as `task add` would. Each links to the other."""
+        return cast(
+            "shapes.TaskReply", self._perform("POST", "record/to-task", locals(), located=True)
+        )
+
+    def record_delete(self, id: str) -> shapes.RecordReply:
+        """Delete a record and its audio. Tasks that were made from it stay."""
+        return cast("shapes.RecordReply", self._perform("POST", "record/delete", locals()))
+
+    def status(self) -> shapes.Status:
+        """Say whether the dispatcher is alive, and what is next."""
+        return cast("shapes.Status", self._perform("GET", "status", locals()))
+
+    def pause(self, *, tag: str | None = None, until: str | None = None) -> shapes.Pauses:
+        """Pause scheduled runs, for a holiday."""
+        return cast("shapes.Pauses", self._perform("POST", "pause", locals(), located=True))
+
+    def resume(self, *, tag: str | None = None) -> shapes.Pauses:
+        """End a pause. Tasks go on from their next slot."""
+        return cast("shapes.Pauses", self._perform("POST", "resume", locals()))
+
+    def secret_set(
+        self, name: str, *, profile: str | None = None, value: str
+    ) -> shapes.SecretReply:
+        """Store a secret, for a provider's key or for a task's --secret."""
+        return cast("shapes.SecretReply", self._perform("POST", "secret/set", locals()))
+
+    def secret_list(
+        self,
+        *,
+        profile: str | None = None,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+    ) -> shapes.SecretList:
+        """List the names of the secrets."""
+        return cast("shapes.SecretList", self._perform("GET", "secret/list", locals()))
+
+    def secret_delete(self, name: str, *, profile: str | None = None) -> shapes.SecretReply:
+        """Delete a secret. Runs that need it are blocked until it is set again."""
+        return cast("shapes.SecretReply", self._perform("POST", "secret/delete", locals()))
+
+    def token_create(
+        self,
+        *,
+        scopes: list[Literal["read", "tasks", "sessions", "records", "admin"]],
+        name: str | None = None,
+        agents: list[str] | None = None,
+        expires_in: str | None = None,
+    ) -> shapes.CreatedToken:
+        """Make a token for another program or agent. Its secret is shown this once."""
+        return cast("shapes.CreatedToken", self._perform("POST", "token/create", locals()))
+
+    def token_list(
+        self, *, limit: int | None = None, cursor: int | str | None = None
+    ) -> shapes.TokenList:
+        """List tokens, with those that have expired or been revoked."""
+        return cast("shapes.TokenList", self._perform("GET", "token/list", locals()))
+
+    def token_revoke(self, id: str) -> shapes.RevokedToken:
+        """End a token at once. The tasks that it made go on."""
+        return cast("shapes.RevokedToken", self._perform("POST", "token/revoke", locals()))
+
+    def audit(
+        self,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        subject: str | None = None,
+    ) -> shapes.ChangeList:
+        """List who changed what, newest first."""
+        return cast("shapes.ChangeList", self._perform("GET", "audit", locals()))

@@ -1,0 +1,793 @@
+"""What the operations give, as typed dictionaries. Written by `make generate`."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+
+class Activation(TypedDict):
+    eventId: str
+    eventKind: str
+    occurredAt: str
+    detectedAt: str
+    reasonCode: str
+    handoff: Handoff
+    runId: str | None
+
+
+class AgentList(TypedDict):
+    items: list[AgentView]
+    nextCursor: str | None
+    networkStatus: Literal["local-only"]
+    complete: bool
+
+
+class AgentReply(TypedDict):
+    agent: AgentView
+    changed: bool
+
+
+class AgentView(TypedDict):
+    agentId: str
+    name: str
+    workspace: str
+    model: str | None
+    permissionMode: Literal["read-only", "workspace", "full"] | None
+    profile: str
+    createdAt: str
+    archivedAt: str | None
+    selector: str
+    isLocal: bool
+    deviceName: str
+
+
+class AlwaysDetector(TypedDict):
+    type: Literal["always"]
+
+
+Cause = Literal[
+    "schedule",
+    "catch-up",
+    "manual",
+    "retry",
+    "detector",
+    "webhook",
+    "file",
+    "task",
+    "message",
+    "comment",
+    "goal",
+]
+
+
+class Change(TypedDict):
+    at: str
+    actor: str
+    operation: str
+    subject: str | None
+
+
+class ChangeList(TypedDict):
+    items: list[Change]
+    nextCursor: str | None
+
+
+class ChannelList(TypedDict):
+    items: list[ChannelView]
+    nextCursor: str | None
+
+
+class ChannelReply(TypedDict):
+    channel: ChannelView
+    signingSecret: str | None
+
+
+class ChannelView(TypedDict):
+    name: str
+    service: str
+    url: str
+    deduplicates: bool
+    createdAt: str | None
+
+
+class CheckError(TypedDict):
+    code: str
+    message: str
+    occurredAt: str
+    exitCode: int | None
+    signal: str | None
+    timedOut: bool
+    stderrTail: str
+
+
+class CheckedNow(TypedDict):
+    taskId: str
+    outcome: Literal["quiet", "activate", "deduplicated", "error"]
+    state: TriggerState
+    runId: str | None
+
+
+class Command(TypedDict):
+    executable: str
+    args: list[str]
+    cwd: str | None
+
+
+class CommandDetector(TypedDict):
+    type: Literal["command"]
+    command: Command
+    timeoutMs: int
+
+
+class Comment(TypedDict):
+    id: NotRequired[str]
+    taskId: str
+    author: Literal["person", "agent"]
+    body: str
+    replyTo: str | None
+    sessionId: str | None
+    runId: str | None
+    createdAt: str
+
+
+class CommentList(TypedDict):
+    items: list[Comment]
+    nextCursor: str | None
+
+
+class CommentReply(TypedDict):
+    comment: Comment
+
+
+class CreatedToken(TypedDict):
+    token: str
+    info: Token
+    handover: str
+
+
+class Current(TypedDict):
+    caller: Literal["owner", "run", "token"]
+    workspace: str | None
+    agent: AgentView | None
+    profile: str
+    taskId: str | None
+    sessionId: str | None
+    runId: str | None
+
+
+class DeliveryBrief(TypedDict):
+    id: str
+    channel: str
+    status: DeliveryStatus
+    reason: Problem | None
+
+
+class DeliveryList(TypedDict):
+    items: list[DeliveryView]
+    nextCursor: str | None
+
+
+class DeliveryReply(TypedDict):
+    delivery: FullDeliveryView
+
+
+DeliveryStatus = Literal[
+    "held", "queued", "sending", "sent", "failed", "unknown", "suppressed", "rejected"
+]
+
+
+class DeliveryView(TypedDict):
+    id: str
+    taskId: str | None
+    runId: str | None
+    channel: str
+    kind: Literal["result", "alert", "draft", "test"]
+    status: DeliveryStatus
+    reason: Problem | None
+    title: str
+    edited: bool
+    attempts: int
+    parts: int | None
+    partsSent: int
+    createdAt: str
+    updatedAt: str
+    dueAt: str | None
+
+
+class Destination(TypedDict):
+    channels: list[str]
+    meaning: str
+
+
+class DispatcherView(TypedDict):
+    alive: bool
+    lastPassAt: str | None
+    problem: Problem | None
+
+
+class Entry(TypedDict):
+    at: str
+    role: Literal["system", "user", "assistant", "tool_call", "tool", "stdout", "stderr", "note"]
+    text: str
+
+
+class Event(TypedDict):
+    id: str
+    kind: str
+    occurredAt: str
+
+
+class Evidence(TypedDict):
+    eventId: str
+    eventKind: str
+    occurredAt: str
+    detectedAt: str
+    reasonCode: str
+    handoff: Handoff
+
+
+class Explained(TypedDict):
+    taskId: str
+    at: str
+    verdict: str
+    explanation: str
+    run: RunView | None
+
+
+class FullDeliveryView(TypedDict):
+    id: str
+    taskId: str | None
+    runId: str | None
+    channel: str
+    kind: Literal["result", "alert", "draft", "test"]
+    status: DeliveryStatus
+    reason: Problem | None
+    title: str
+    edited: bool
+    attempts: int
+    parts: int | None
+    partsSent: int
+    createdAt: str
+    updatedAt: str
+    dueAt: str | None
+    text: str
+
+
+class FullRunView(TypedDict):
+    id: str
+    taskId: str | None
+    taskName: str | None
+    cause: Cause
+    status: RunStatus
+    scheduledAt: str
+    startedAt: str | None
+    finishedAt: str | None
+    count: int
+    through: str | None
+    coversFrom: str | None
+    retryOf: str | None
+    result: Result | None
+    error: Problem | None
+    sessionId: str | None
+    runtime: str
+    model: str | None
+    host: str | None
+    worktree: str | None
+    digests: dict[str, str]
+    usage: Usage
+    deliveries: list[DeliveryBrief]
+    output: str | None
+
+
+class FullSkillReply(TypedDict):
+    skill: FullSkillView
+
+
+class FullSkillView(TypedDict):
+    name: str
+    description: str
+    source: Literal["workspace", "profile"]
+    folder: str
+    problem: Problem | None
+    instructions: str
+    files: list[str]
+
+
+class Goal(TypedDict):
+    id: NotRequired[str]
+    sessionId: str
+    objective: str
+    status: GoalStatus
+    reason: str | None
+    turns: int
+    maxTurns: int
+    deadline: str | None
+    failures: int
+    createdAt: str
+    updatedAt: str
+
+
+class GoalList(TypedDict):
+    items: list[Goal]
+    nextCursor: str | None
+
+
+class GoalReply(TypedDict):
+    goal: Goal
+
+
+GoalStatus = Literal["active", "paused", "complete", "blocked", "cancelled", "expired"]
+
+
+class Handoff(TypedDict):
+    summary: str
+    text: str | None
+    data: dict[str, Any] | None
+
+
+class Hit(TypedDict):
+    id: int | None
+    at: str
+    role: Literal["system", "user", "assistant", "tool_call", "tool", "stdout", "stderr", "note"]
+    text: str
+    runId: str | None
+    sessionId: str
+    title: str
+
+
+class Hits(TypedDict):
+    items: list[Hit]
+    nextCursor: str | None
+
+
+class Log(TypedDict):
+    run: RunView
+    items: list[Entry]
+    nextCursor: str | None
+
+
+class Memory(TypedDict):
+    id: str
+    profile: str
+    text: str
+    taskId: str | None
+    createdAt: str
+    updatedAt: str
+
+
+class MemoryList(TypedDict):
+    items: list[Memory]
+    nextCursor: str | None
+
+
+class MemoryReply(TypedDict):
+    memory: Memory
+    changed: bool
+
+
+class Message(TypedDict):
+    id: int | None
+    at: str
+    role: Literal["system", "user", "assistant", "tool_call", "tool", "stdout", "stderr", "note"]
+    text: str
+    runId: str | None
+
+
+class NextRun(TypedDict):
+    taskId: str
+    name: str
+    at: str
+
+
+class Notebook(TypedDict):
+    taskId: str
+    text: str
+
+
+class NotebookReply(TypedDict):
+    notebook: Notebook
+
+
+class PauseView(TypedDict):
+    tag: str | None
+    since: str
+    until: str | None
+
+
+class Pauses(TypedDict):
+    changed: bool
+    pauses: list[PauseView]
+    warnings: list[str]
+
+
+class Problem(TypedDict):
+    code: str
+    message: str
+
+
+class ProfileList(TypedDict):
+    items: list[ProfileView]
+    nextCursor: str | None
+
+
+class ProfileReply(TypedDict):
+    profile: ProfileView
+
+
+class ProfileView(TypedDict):
+    name: str
+    folder: str
+    model: str | None
+    persona: str
+    userNotes: str
+    problem: Problem | None
+
+
+class Reason(TypedDict):
+    code: str
+    message: str
+
+
+class Receipt(TypedDict):
+    operation: str
+    taskId: str
+    status: TaskStatus
+    statusMeaning: str
+    changed: bool
+    schedule: str
+    nextExecutionAt: str | None
+    nextExecutions: list[str]
+    executionState: Literal["idle", "checking", "queued", "running", "stopping"]
+    resultAccess: ResultAccess
+    delivery: Destination
+    warnings: list[str]
+
+
+class Record(TypedDict):
+    id: str
+    text: str
+    tags: list[str]
+    audio: str | None
+    transcript: str | None
+    transcriptionError: Problem | None
+    taskIds: list[str]
+    createdAt: str
+
+
+class RecordList(TypedDict):
+    items: list[Record]
+    nextCursor: str | None
+
+
+class RecordReply(TypedDict):
+    record: Record
+
+
+class Result(TypedDict):
+    status: Literal["success", "failure"]
+    summary: str
+
+
+class ResultAccess(TypedDict):
+    mode: Literal["execution-session", "bound-session"]
+    sessionId: NotRequired[str | None]
+    inspectRunsCommand: str
+
+
+class RevokedToken(TypedDict):
+    info: Token
+
+
+class RunList(TypedDict):
+    items: list[RunView]
+    nextCursor: str | None
+
+
+class RunReply(TypedDict):
+    run: FullRunView
+    evidence: list[Evidence]
+    changes: list[str]
+
+
+RunStatus = Literal[
+    "queued", "running", "completed", "failed", "cancelled", "blocked", "skipped", "missed"
+]
+
+
+class RunView(TypedDict):
+    id: str
+    taskId: str | None
+    taskName: str | None
+    cause: Cause
+    status: RunStatus
+    scheduledAt: str
+    startedAt: str | None
+    finishedAt: str | None
+    count: int
+    through: str | None
+    coversFrom: str | None
+    retryOf: str | None
+    result: Result | None
+    error: Problem | None
+    sessionId: str | None
+    runtime: str
+    model: str | None
+    host: str | None
+    worktree: str | None
+    digests: dict[str, str]
+    usage: Usage
+    deliveries: list[DeliveryBrief]
+
+
+class Savings(TypedDict):
+    checksMade: int
+    modelCallsAvoided: int
+    estimatedTokensSaved: int | None
+    estimatedUsdSaved: float | None
+
+
+class Secret(TypedDict):
+    name: str
+
+
+class SecretList(TypedDict):
+    items: list[Secret]
+    nextCursor: str | None
+
+
+class SecretReply(TypedDict):
+    secret: Secret
+
+
+class SessionList(TypedDict):
+    items: list[SessionView]
+    nextCursor: str | None
+
+
+class SessionState(TypedDict):
+    session: SessionView
+    state: Literal["idle", "running", "waiting_user_action"]
+    queued: int
+    runId: str | None
+
+
+class SessionView(TypedDict):
+    sessionId: str
+    title: str
+    agentId: str
+    taskId: str | None
+    workspace: str
+    profile: str
+    runtime: str
+    model: str | None
+    permissionMode: Literal["read-only", "workspace", "full"] | None
+    createdAt: str
+    updatedAt: str
+    archivedAt: str | None
+
+
+class SettledEvent(TypedDict):
+    id: str
+    settledAt: str
+
+
+class SkillList(TypedDict):
+    items: list[SkillView]
+    nextCursor: str | None
+
+
+class SkillReply(TypedDict):
+    skill: SkillView
+
+
+class SkillView(TypedDict):
+    name: str
+    description: str
+    source: Literal["workspace", "profile"]
+    folder: str
+    problem: Problem | None
+
+
+class Source(TypedDict):
+    type: Literal["time"]
+
+
+class Status(TypedDict):
+    version: str
+    host: str
+    url: str
+    pid: int
+    startedAt: str
+    home: str
+    ledger: str
+    model: str | None
+    dispatcher: DispatcherView
+    warnings: list[str]
+    tasks: dict[str, int]
+    runs: dict[str, int]
+    deliveries: dict[str, int]
+    next: list[NextRun]
+    pauses: list[PauseView]
+
+
+class TaskList(TypedDict):
+    items: list[TaskView]
+    workspace: str | None
+    elsewhere: int
+    nextCursor: str | None
+
+
+class TaskReply(TypedDict):
+    task: TaskView
+    receipt: Receipt
+    savings: Savings | None
+    webhook: Webhook | None
+
+
+TaskStatus = Literal["todo", "running", "stopped", "blocked", "done", "archived"]
+
+
+class TaskView(TypedDict):
+    name: str
+    tags: list[str]
+    recordId: str | None
+    prompt: str | None
+    script: str | None
+    message: str | None
+    verify: str | None
+    once: bool
+    at: str | None
+    every: str | None
+    startAt: str | None
+    cron: str | None
+    tz: str
+    missed: Literal["once", "skip", "all"]
+    grace: str | None
+    jitter: str | None
+    activeHours: str | None
+    trigger: Trigger | None
+    watch: Watch | None
+    onWebhook: bool
+    onFile: str | None
+    afterTask: str | None
+    when: Literal["success", "failure", "always"] | None
+    deadline: str | None
+    maxExecutions: int | None
+    aiCanExit: bool
+    workspace: str
+    path: str
+    profile: str
+    session: str | None
+    worktree: bool
+    lock: str | None
+    skills: list[str]
+    mcp: list[str]
+    permissionMode: Literal["read-only", "workspace", "full"] | None
+    model: str | None
+    fallbackModel: str | None
+    tools: list[str] | None
+    secrets: list[str]
+    env: dict[str, str]
+    envFile: str | None
+    deliver: list[str] | None
+    deliverWhen: Literal["always", "failure", "change"]
+    hold: Literal["never", "always", "on-change"]
+    reviewVia: str | None
+    draftExpiry: str | None
+    timeout: str
+    maxSteps: int | None
+    id: str
+    status: TaskStatus
+    statusReason: str | None
+    executionState: Literal["idle", "checking", "queued", "running", "stopping"]
+    schedule: str
+    nextExecutionAt: str | None
+    executions: int
+    agentId: str
+    sessionId: str | None
+    madeBy: str | None
+    triggerState: TriggerState | None
+    webhookUrl: str | None
+    waitingEvents: int
+    lastRun: RunView | None
+    createdAt: str
+    updatedAt: str
+    runtime: Literal["builtin", "script", "message"]
+
+
+class Tested(TypedDict):
+    decision: Literal["quiet", "activate"]
+    reason: Reason
+    event: Event | None
+    handoff: Handoff | None
+    nextCheckpoint: dict[str, Any] | None
+    movesCheckpoint: bool
+    invocationId: str
+    durationMs: int
+    exitCode: int | None
+    stderrTail: str
+
+
+class Times(TypedDict):
+    description: str
+    tz: str
+    next: list[str]
+    enabled: bool
+
+
+class Token(TypedDict):
+    id: NotRequired[str]
+    name: str
+    scopes: list[Literal["read", "tasks", "sessions", "records", "admin"]]
+    agents: list[str] | None
+    createdAt: str
+    expiresAt: str | None
+    revokedAt: str | None
+
+
+class TokenList(TypedDict):
+    items: list[Token]
+    nextCursor: str | None
+
+
+class Transcript(TypedDict):
+    session: SessionView
+    items: list[Message]
+    nextCursor: str | None
+
+
+class Trigger(TypedDict):
+    source: Source
+    detector: CommandDetector | AlwaysDetector
+
+
+class TriggerState(TypedDict):
+    protocolVersion: int
+    checkpoint: dict[str, Any] | None
+    checkpointRevision: int
+    checkpointUpdatedAt: str | None
+    checkCount: int
+    quietCount: int
+    lastCheckedAt: str | None
+    lastOutcome: Literal["quiet", "activate", "deduplicated", "error"] | None
+    lastReason: Reason | None
+    lastActivatedAt: str | None
+    lastActivationEventId: str | None
+    consecutiveFailures: int
+    lastingFailures: int
+    failingSince: str | None
+    backoffUntil: str | None
+    lastError: CheckError | None
+    pendingActivation: Activation | None
+    recentEventIds: list[SettledEvent]
+
+
+class TurnReply(TypedDict):
+    session: SessionView
+    run: FullRunView
+
+
+class Usage(TypedDict):
+    inputTokens: int
+    outputTokens: int
+    costUsd: float | None
+
+
+class Validated(TypedDict):
+    trigger: Trigger
+
+
+class Watch(TypedDict):
+    kind: str
+    target: str
+    select: str | None
+    headers: list[str]
+
+
+class Webhook(TypedDict):
+    url: str
+    secret: str
+
+
+class WebhookReply(TypedDict):
+    webhook: Webhook
