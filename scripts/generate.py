@@ -8,7 +8,7 @@ import textwrap
 from pathlib import Path
 
 from pydantic.alias_generators import to_snake
-from pydantic.json_schema import models_json_schema
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from wakeful.cli.parser import leaf_parser
 from wakeful.cli.table import load_commands
@@ -117,6 +117,12 @@ def client_method(operation):
 """
 
 
+class AsSent(GenerateJsonSchema):
+    def field_is_required(self, field, total):
+        """A reply has the fields with defaults too."""
+        return field.get("serialization_exclude_if") is None
+
+
 def client_shapes():
     outputs = [(operation.output, "serialization") for operation in OPERATIONS]
     lines = [
@@ -124,14 +130,14 @@ def client_shapes():
         "from __future__ import annotations\n",
         "from typing import Any, Literal, NotRequired, TypedDict\n",
     ]
-    for name, schema in models_json_schema(outputs)[1]["$defs"].items():
+    for name, schema in models_json_schema(outputs, schema_generator=AsSent)[1]["$defs"].items():
         if "properties" not in schema:
             lines.append(f"{name} = {annotation(schema)}")
             continue
         lines.append(f"class {name}(TypedDict):")
         for key, field in schema["properties"].items():
             kind = annotation(field)
-            always = key in schema.get("required", ()) or "default" in field
+            always = key in schema["required"]
             lines.append(f"    {key}: {kind if always else f'NotRequired[{kind}]'}")
     return formatted("\n".join(lines))
 

@@ -120,7 +120,7 @@ class CommandDetector(TypedDict):
 
 
 class Comment(TypedDict):
-    id: NotRequired[str]
+    id: str
     taskId: str
     author: Literal["person", "agent"]
     body: str
@@ -294,7 +294,7 @@ class FullSkillView(TypedDict):
 
 
 class Goal(TypedDict):
-    id: NotRequired[str]
+    id: str
     sessionId: str
     objective: str
     status: GoalStatus
@@ -716,7 +716,7 @@ class Times(TypedDict):
 
 
 class Token(TypedDict):
-    id: NotRequired[str]
+    id: str
     name: str
     scopes: list[Literal["read", "tasks", "sessions", "records", "admin"]]
     agents: list[str] | None

@@ -53,9 +53,10 @@ def _tool(name: str) -> Tool:
     }
     if required := [key for key in shown if fields[key]["required"]]:
         schema["required"] = required
+    more = f' For more fields: wakeful "help {operation.name}".' * (len(fields) > 2 * len(shown))
     return Tool(
         name=name,
-        description=" ".join(operation.help.split()),
+        description=" ".join(operation.help.split()) + more,
         input_schema=schema,
         annotations=_annotations([operation]),
     )
