@@ -25,7 +25,8 @@ def test_the_host_is_on_loopback_and_its_files_are_private(host):
 
 def test_openapi_describes_every_operation_with_no_dangling_reference(host):
     _, described = host.http("GET", "/openapi.json", headers={})
-    assert set(described["paths"]) == {command.path for command in REMOTE}
+    others = {"/api/v1/events", "/api/v1/operations", "/hooks/{task}"}
+    assert set(described["paths"]) == {command.path for command in REMOTE} | others
     named = {
         part.partition('"')[0] for part in json.dumps(described).split("#/components/schemas/")[1:]
     }

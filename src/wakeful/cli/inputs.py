@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from wakeful.cli.table import Command, UsageError
+from wakeful.client.origin import origin
 from wakeful.errors import WakefulError
 
 _LARGEST_FILE = 256 * 1024
@@ -42,7 +43,7 @@ def complete(command: Command, values: dict[str, Any]) -> dict[str, Any]:
     if command.confirm and not fields.pop("yes", False):
         _confirm(command.confirm.format(**fields))
     if command.wants_origin:
-        fields["origin"] = _origin(reading=command.method == "GET", with_zone="tz" not in fields)
+        fields["origin"] = origin(reading=command.method == "GET", with_zone="tz" not in fields)
     return fields
 
 
@@ -83,28 +84,3 @@ def _confirm(question: str) -> None:
         raise UsageError(f"{question} Add --yes to confirm.", "confirmation_required")
     if ask(f"{question} [y/N] ").lower() not in ("y", "yes"):
         raise WakefulError("not_confirmed", "Nothing was deleted.")
-
-
-def _origin(*, reading: bool, with_zone: bool) -> dict[str, str | None]:
-    try:
-        folder = os.getcwd()
-    except FileNotFoundError:
-        folder = None
-    return {
-        "machine": os.uname().nodename,
-        "folder": folder,
-        "home": os.path.realpath(os.path.expanduser("~")),
-        "path": None if reading else os.environ.get("PATH"),
-        "zone": _zone() if with_zone and not reading else None,
-    }
-
-
-def _zone() -> str | None:
-    from tzlocal import get_localzone_name
-
-    try:
-        return get_localzone_name()
-    except LookupError as error:
-        raise WakefulError(
-            "zone_unknown", f"The local zone is unclear; give --tz. {error}"
-        ) from None
