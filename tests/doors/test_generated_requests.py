@@ -17,10 +17,11 @@ EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "6"))
 LEFT_OUT = {
     *("task_run_now", "run_retry", "task_check_now", "task_trigger_test"),  # They ignore a pause.
     "channel_test",  # It sends.
+    "runtime_describe",  # It starts a program.
     "events",  # It never ends.
 }
 DROPPED = re.compile(
-    r"script|verify|trigger|watch.*|mcp|worktree"  # Commands, and addresses to watch.
+    r"script|runtime|verify|trigger|watch.*|mcp|worktree"  # Commands, and addresses to watch.
     r"|(fallback_?)?model|deliver|review_?via"  # Services to contact.
     r"|origin|on_?file|env_?file|audio"  # Paths.
     r"|wait|follow",

@@ -1,6 +1,7 @@
 """Cron expressions, with Debian's rules across clock changes."""
 
 from datetime import UTC, datetime, time, timedelta
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -18,6 +19,7 @@ _ALIASES = {
     "@annually": "0 0 1 1 *",
 }
 _LONGEST_CLOCK_CHANGE = timedelta(hours=2)
+_REMEMBERED = 1024  # Every listing reads and describes each task's expression.
 
 
 class Cron:
@@ -29,7 +31,7 @@ class Cron:
             # Programs disagree on whether a sixth field comes first or last, so none is guessed.
             if (fields := len(self._expression.split())) != 5:
                 raise CronSimError(f"It has {fields} field{'' if fields == 1 else 's'}, not 5")
-            self._parsed = CronSim(self._expression, datetime.min.replace(tzinfo=UTC))
+            self._parsed = _parse(self._expression)
         except CronSimError as error:
             raise WakefulError(
                 "cron_invalid",
@@ -69,5 +71,15 @@ class Cron:
         return self._counted[shape]
 
     def describe(self) -> str:
-        words = self._parsed.explain()
-        return words if self._parsed.day_and else words.replace(" and on ", ", and also on ")
+        return _describe(self._parsed)
+
+
+@lru_cache(_REMEMBERED)
+def _parse(expression: str) -> CronSim:
+    return CronSim(expression, datetime.min.replace(tzinfo=UTC))
+
+
+@lru_cache(_REMEMBERED)
+def _describe(parsed: CronSim) -> str:
+    words = parsed.explain()
+    return words if parsed.day_and else words.replace(" and on ", ", and also on ")

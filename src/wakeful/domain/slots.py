@@ -69,7 +69,7 @@ def upcoming(task: Task, pauses: list[Pause], count: int) -> list[datetime]:
             slot = schedule.after(pause.until - MILLISECOND) if pause.until else None
         else:
             times.append(schedule.due(slot, task.id))
-            slot = schedule.after(slot)
+            slot = schedule.after(slot) if len(times) < count else None
     return times
 
 
