@@ -34,8 +34,16 @@ def test_the_end_of_a_turn_is_not_success(rig, steps, lasting):
     assert (outcome.lasting, outcome.output) == (lasting, None)
 
 
-def test_an_answer_about_an_error_is_an_answer(rig):
-    assert rig.run(script(say("The log says: API Error: 401")), reports=False).ending == "completed"
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "The log says: API Error: 401",
+        "API error rates were normal.",
+        "OAuth token rotation is done.",
+    ],
+)
+def test_an_answer_about_an_error_is_an_answer(rig, answer):
+    assert rig.run(script(say(answer)), reports=False).ending == "completed"
 
 
 def test_silence_fails(rig):

@@ -98,3 +98,22 @@ def test_discovery_and_a_runtime_that_is_missing(host):
     assert "read-only" in host.cli("runtime", "describe", "scripted").stdout
     run = host.run_once(prompt="Hi", runtime="codex")
     assert (run["status"], run["error"]["code"]) == ("blocked", "runtime_missing")
+
+
+def test_a_question_for_a_person_holds_no_place(host, agent, tmp_path):
+    host.configure("max_concurrent_runs = 1\n" + acp_agent.config(tmp_path))
+    started = host.call("session start", agent=agent, prompt=script(ask("execute", title="make")))
+    waiting = host.run_now(host.add(script="true"), wait=False)
+    assert host.settled(waiting["taskId"])[0]["status"] == "completed"
+    assert host.call("session state", id=started["session"]["sessionId"])["question"]
+    host.call("session cancel", id=started["session"]["sessionId"])
+
+
+def test_it_is_not_prompted_again_once_its_budget_is_spent(host, tmp_path):
+    run = host.run_once(prompt=script(say("Hm")), runtime="scripted", budgets=["0.1usd/day"])
+    assert (run["status"], run["error"]["code"]) == ("failed", "budget_exceeded")
+    assert len(acp_agent.heard(tmp_path, "session/prompt")) == 1
+
+    comment = host.call("task comment", id=run["taskId"], body="Go on")["comment"]
+    error = eventually(lambda: host.call("run get", id=comment["runId"])["run"]["error"])
+    assert error["code"] == "budget_exceeded"

@@ -737,6 +737,7 @@ class TaskView(TypedDict):
     timeout: str
     budgets: list[str]
     canSchedule: bool
+    outsider: bool
     maxSteps: int | None
     id: str
     status: TaskStatus

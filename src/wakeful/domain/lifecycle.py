@@ -183,7 +183,10 @@ def _end_reached(task: Task, now: datetime) -> str | None:
 def _say_ending(run: Run) -> str:
     if run.error is not None:
         ended = "failed" if run.status is RunStatus.FAILED else f"was {run.status}"
-        return f"Its one run {ended}: {run.error.message}"
+        again = f" Then use `wakeful task rerun {run.task_id}`."
+        return (
+            f"Its one run {ended}: {run.error.message}{again * (run.status is RunStatus.BLOCKED)}"
+        )
     if run.result is None:
         return "Its one run completed, with no result reported."
     return f"Its one run completed, with the result {run.result.status}."

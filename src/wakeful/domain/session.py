@@ -64,4 +64,4 @@ class Session:
 def configuration_of(spec: TaskSpec) -> TaskSpec:
     """A task's spec without what only its own runs need, such as its prompt and schedule."""
     kept = (*CONFIGURATION, "name", "tz", "path", "timeout", "max_steps", "lock", "budgets")
-    return TaskSpec(**{name: getattr(spec, name) for name in kept})
+    return TaskSpec(outsider=spec.outsider, **{name: getattr(spec, name) for name in kept})

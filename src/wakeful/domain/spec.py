@@ -29,6 +29,7 @@ DEFAULT_MAX_STEPS = 50
 BUILTIN = "builtin"
 MODELLESS = ("script", "message")
 DEFAULT_PROFILE = "default"
+FREEDOM = {"read-only": 0, "workspace": 1, "full": 2}
 
 
 class TaskSpec(Model):
@@ -93,6 +94,8 @@ class TaskSpec(Model):
     timeout: Duration = timedelta(minutes=30)
     budgets: list[str] = []
     can_schedule: bool = False
+    outsider: bool = False
+    """Whether a token that is no admin has had a say in it."""
     max_steps: int | None = None
 
     @model_validator(mode="after")

@@ -48,7 +48,7 @@ class Dispatcher:
         self._looked = time.monotonic()
         self._awake_since = self._seen_at = parts.clock.awake_since
         self.last_pass_at: datetime | None = None
-        self.runner = Runner(parts, toolkit, on_settled=self.wake)
+        self.runner = Runner(parts, toolkit, on_room=self.wake)
         self.checks = Checks(parts, on_done=self.wake)
         self.files = FileEvents(parts, on_event=self.wake)
 
@@ -81,7 +81,9 @@ class Dispatcher:
 
     async def dispatch(self) -> _Pass:
         parts = self._parts
-        room = parts.settings.get().max_concurrent_runs - len(self.runner.live)
+        # A run that waits for a person holds no place.
+        working = sum(not live.recorder.question for live in self.runner.live.values())
+        room = parts.settings.get().max_concurrent_runs - working
         done = await parts.ledger.write(
             partial(self._pass, room=room, checking=set(self.checks.live))
         )

@@ -19,6 +19,7 @@ class Meter:
     def __init__(self, parts: Parts, started: Started) -> None:
         self._parts = parts
         self._started = started
+        self._spender = started.task_id or started.owner_id
         self._usage = Usage()
         self._spent = Spend()
         self._warned: set[str] = set()
@@ -40,7 +41,7 @@ class Meter:
         now, name = parts.clock.now(), started.spec.name
         charge = Charge(
             day_of(now),
-            started.owner_id,
+            self._spender,
             model,
             name,
             read,
@@ -63,9 +64,7 @@ class Meter:
 
     def _pressing(self) -> list[Standing]:
         parts, started = self._parts, self._started
-        return parts.budgets.pressing(
-            started.owner_id, started.spec, self._spent, parts.clock.now()
-        )
+        return parts.budgets.pressing(self._spender, started.spec, self._spent, parts.clock.now())
 
 
 def _key(standing: Standing) -> str:

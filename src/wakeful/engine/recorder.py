@@ -31,7 +31,8 @@ class Asked:
 class RunRecorder:
     """Keeps one write in flight; whatever arrives meanwhile shares the next."""
 
-    def __init__(self, parts: Parts, started: Started) -> None:
+    def __init__(self, parts: Parts, started: Started, on_waiting: Callable[[], None]) -> None:
+        self._on_waiting = on_waiting
         self._parts = parts
         self._ledger = parts.ledger
         self._clock = parts.clock
@@ -102,6 +103,7 @@ class RunRecorder:
         listed = ", ".join(f"{number} {it}" for number, it in enumerate(asked.options, 1))
         how = f"wakeful session answer {self.run.session_id} --option N"
         self.log("note", f"{asked.text}\nAnswer with `{how}`: {listed}.")
+        self._on_waiting()
         try:
             return await asked.answer
         finally:

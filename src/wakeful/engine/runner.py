@@ -31,16 +31,16 @@ _TIDY_SECONDS = 60
 
 
 class Runner:
-    def __init__(self, parts: Parts, toolkit: Toolkit, on_settled: Callable[[], None]) -> None:
+    def __init__(self, parts: Parts, toolkit: Toolkit, on_room: Callable[[], None]) -> None:
         self._parts = parts
         self._toolkit = toolkit
-        self._on_settled = on_settled
+        self._on_room = on_room
         self._closing = False
         self.live: dict[str, LiveRun] = {}
 
     def launch(self, started: Started) -> LiveRun:
         parts = self._parts
-        recorder = RunRecorder(parts, started)
+        recorder = RunRecorder(parts, started, on_waiting=self._on_room)
         live = LiveRun(started, recorder, parts.supervisor.scope())
         live.work = asyncio.create_task(self._work(live))
         live.settled = asyncio.create_task(self._see_through(live))
@@ -96,7 +96,7 @@ class Runner:
             if self.live.get(run.id) is live:  # A run put back may have been started again.
                 del self.live[run.id]
             live.stored.set()
-            self._on_settled()
+            self._on_room()
 
     async def _work(self, live: LiveRun) -> Outcome:
         parts = self._parts
@@ -141,7 +141,7 @@ class Runner:
             live.stored.set()
             if self._closing:
                 raise fault
-            self._on_settled()  # The dispatcher then finds the fault too, and reports it.
+            self._on_room()  # The dispatcher then finds the fault too, and reports it.
 
         await parts.ledger.insist(finish, delayed)
         said = outcome.error.code if outcome.error else outcome.result and outcome.result.status

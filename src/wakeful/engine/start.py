@@ -49,6 +49,10 @@ class Started:
     def owner_id(self) -> str:
         return self.run.task_id or self.run.session_id or ""
 
+    @property
+    def has_outsider(self) -> bool:
+        return self.spec.outsider or bool(self.session and self.session.spec.outsider)
+
 
 def start_waiting(books: Books, parts: Parts, room: int) -> list[Started]:
     """Start the runs that have waited longest."""
@@ -128,6 +132,7 @@ def _turn(books: Books, run: Run, pauses: list[Pause], now: datetime) -> Started
         spec.timeout = min(spec.timeout, goal.deadline - now) if goal.deadline else spec.timeout
     if (about := books.tasks.get(run.about or "")) and about.spec.profile != spec.profile:
         run.about = None
+    spec.outsider = spec.outsider or bool(about and about.spec.outsider)
     kept = books.runs.last_worktree(session.id) if spec.worktree else None
     return Started(run, spec, session=session, worktree=kept)
 
@@ -139,7 +144,9 @@ def _configuration(books: Books, session: Session) -> TaskSpec:
         return session.spec
     current = with_defaults(task.spec, books.agents.get(task.agent_id))
     spec = _configured_as(session.spec, current)
-    return spec.model_copy(update={"model": current.model or session.spec.model})
+    model = current.model or session.spec.model
+    limits = {"outsider": current.outsider, "budgets": current.budgets}
+    return spec.model_copy(update={"model": model, **limits})
 
 
 def _configured_as(spec: TaskSpec, other: TaskSpec) -> TaskSpec:

@@ -9,6 +9,7 @@ from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.operations.declare import Call, Operation
+from wakeful.operations.outsiders import OWN_BUSINESS
 
 # By an operation's first word: the scope that may change such things. Any other is admin's alone.
 _CHANGED_BY: dict[str, Scope] = {
@@ -66,7 +67,8 @@ def scopes_for(operation: Operation) -> set[Scope]:
 
 def may_call(call: Call, operation: Operation) -> bool:
     if call.run is not None:
-        return operation.for_runs
+        is_open = operation.name in OWN_BUSINESS or not call.run.started.has_outsider
+        return operation.for_runs and is_open
     if call.token is None or "admin" in call.token.scopes:
         return True
     makes_task = operation.name != "record to-task" or "tasks" in call.token.scopes
@@ -77,7 +79,8 @@ def require_callable(call: Call, operation: Operation) -> None:
     if may_call(call, operation):
         return
     if call.run is not None:
-        why = f"A run may not use `{operation.name}`. Say in its result what the owner should do."
+        who = "A run that an outside caller worded" if operation.for_runs else "A run"
+        why = f"{who} may not use `{operation.name}`. Say in its result what the owner should do."
     else:
         why = f"This token's scopes do not cover `{operation.name}`. Ask its owner for another."
     raise WakefulError("forbidden", why)
@@ -93,13 +96,23 @@ def require_in_reach(books: Books, call: Call, operation: Operation, given: Any)
         )
     if group == "goal":
         named["session"] = getattr(given, "session", None)
-    if not any(named.values()) and operation.name not in _SELF_LIMITING and group != "record":
-        raise WakefulError("forbidden", "This token is tied to agents. Name one's task or session.")
+    if not any(named.values()) and operation.name not in _SELF_LIMITING:
+        message = "This token is tied to agents, and may ask only about their tasks and sessions."
+        raise WakefulError("forbidden", message)
     for kind, reference in named.items():
         if reference is not None and _agent_of(books, call, kind, reference, given) not in (
             agents or ()
         ):
             raise WakefulError(f"{kind}_not_found", f"No {kind} has the id or name {reference!r}.")
+
+
+def require_sight_of_turn(books: Books, call: Call, operation: Operation, given: Any) -> None:
+    """A turn is a run, but belongs to its session, and so needs that scope."""
+    if call.token and operation.name.startswith("run ") and "sessions" not in call.token.scopes:
+        may_read = operation.reads and "read" in call.token.scopes
+        if not may_read and not find_run(books, given.id).task_id:
+            message = "That run is a session's turn. This token needs `sessions` for it."
+            raise WakefulError("forbidden", message)
 
 
 def _agent_of(books: Books, call: Call, kind: str, reference: str, given: Any) -> str | None:

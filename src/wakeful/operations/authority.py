@@ -7,7 +7,7 @@ schedule itself for ever.
 
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.run import Cause
-from wakeful.domain.spec import TOOLS, TaskSpec
+from wakeful.domain.spec import FREEDOM, TOOLS, TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.live import LiveRun
 from wakeful.engine.lookup import find_task
@@ -17,7 +17,6 @@ from wakeful.ledger.tasks import Filter
 
 MOST_TASKS_MADE = 20
 DEEPEST = 2
-_FREEDOM = {"read-only": 0, "workspace": 1, "full": 2}
 
 
 def is_attended(run: LiveRun) -> bool:
@@ -35,7 +34,10 @@ def task_in_reach(books: Books, run: LiveRun | None, reference: str | None) -> T
     """The task that a caller means. A run's own is implied."""
     if not (reference := reference or (run.started.task_id if run else None)):
         raise WakefulError("input_invalid", "Name a task. It is implied only inside its own runs.")
-    return find_task(books, reference, profile=run.started.spec.profile if run else None)
+    task = find_task(books, reference, profile=run.started.spec.profile if run else None)
+    if run and run.started.has_outsider and task.id != run.started.task_id:
+        raise forbidden("A run that an outside caller worded may reach no other task")
+    return task
 
 
 def require_manageable(books: Books, run: LiveRun, task: Task, operation: str) -> None:
@@ -75,20 +77,11 @@ def require_within(run: LiveRun, spec: TaskSpec) -> None:
         and spec.message is None,
         "MCP servers": not {*spec.mcp} <= {*own.mcp},
         "tools": spec.prompt and any(spec.may_use(it) and not own.may_use(it) for it in TOOLS),
-        "permissions": spec.prompt and _FREEDOM[spec.mode] > _FREEDOM[own.mode],
+        "permissions": spec.prompt and FREEDOM[spec.mode] > FREEDOM[own.mode],
         "commands or watches": commands and not has_shell,
     }
     for what in (what for what, exceeded in exceeds.items() if exceeded):
         raise forbidden(f"A run may not give or manage {what} beyond its own")
-
-
-def require_plain(spec: TaskSpec) -> None:
-    """For an outside caller that is no admin: whoever words a task has what the task is granted."""
-    if spec.secrets or spec.env_file or spec.mcp or (spec.watch and spec.watch.secret_names):
-        message = (
-            "Only an admin may grant secrets, an env file or MCP servers, or edit such a task."
-        )
-        raise WakefulError("forbidden", message)
 
 
 def forbidden(why: str) -> WakefulError:

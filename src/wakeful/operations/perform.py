@@ -13,8 +13,8 @@ from wakeful.domain.types import Model
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
-from wakeful.operations import access
-from wakeful.operations.authority import require_manageable, require_plain, task_in_reach
+from wakeful.operations import access, outsiders
+from wakeful.operations.authority import require_manageable, task_in_reach
 from wakeful.operations.declare import Call, Operation
 
 KEYS_KEPT = timedelta(days=7)
@@ -34,6 +34,8 @@ async def perform(
     fields: Any = operation.validate(given)
     if call.run is not None or call.is_limited:
         await call.engine.ledger.read(lambda books: _authorise(books, call, operation, fields))
+    if call.is_limited and (name := operation.name) in outsiders.WORDING:
+        await call.engine.ledger.write(lambda books: outsiders.admit(books, call, name, fields))
     if (key := getattr(fields, "idempotency_key", None) or key) and not operation.reads:
         if "idempotency_key" not in operation.input.model_fields:
             raise WakefulError("input_invalid", f"`{operation.name}` takes no idempotency key.")
@@ -49,8 +51,10 @@ def _authorise(books: Books, call: Call, operation: Operation, fields: Any) -> N
         fields.id = task.id
         if operation.on_task == "manages" and call.run is not None:
             require_manageable(books, call.run, task, operation.name)
+    if call.is_limited:
+        access.require_sight_of_turn(books, call, operation, fields)
     if call.is_limited and operation.name in ("task update", "task webhook"):
-        require_plain(task_in_reach(books, None, fields.id).spec)
+        outsiders.require_plain(books, call, task_in_reach(books, None, fields.id).spec)
 
 
 async def _do(call: Call, operation: Operation, fields: Any) -> Model:
@@ -75,7 +79,9 @@ def _subject(reply: Model, fields: Any) -> str | None:
 
 async def _once(call: Call, operation: Operation, fields: Any, key: str) -> Model:
     ledger, now = call.engine.ledger, call.engine.clock.now()
-    asked = digest(operation.name + fields.model_dump_json(exclude={"origin", "idempotency_key"}))
+    folder = origin.folder if (origin := getattr(fields, "origin", None)) else None
+    chosen = fields.model_dump_json(exclude={"origin", "idempotency_key"})
+    asked = digest(f"{operation.name} {folder} {chosen}")
 
     def begin(books: Books) -> tuple[str, str | None] | None:
         books.requests.forget_before(now - KEYS_KEPT)
@@ -103,6 +109,7 @@ def _replay(asked: str, first_asked: str, reply: str | None) -> Model:
         raise WakefulError(
             "idempotency_unconfirmed",
             "The host was cut off during the first request with that key, and does not repeat it. "
-            "Look whether it took effect; if not, use a new key.",
+            "Look whether it took effect (`task list`, `task runs`, `session get`); if not, use a "
+            "new key.",
         )
     return _Replayed.model_validate_json(reply)

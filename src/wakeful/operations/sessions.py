@@ -19,7 +19,7 @@ from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.logs import SPOKEN
 from wakeful.ledger.search import snippet
-from wakeful.operations import origin
+from wakeful.operations import origin, outsiders
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.runs import view_of
 
@@ -179,7 +179,10 @@ def open_session(
         permission_mode=agent.permission_mode,
         tz=origin.default_zone(caller),
         path=origin.default_path(call, caller),
+        outsider=call.is_limited,
     )
+    if call.is_limited:
+        outsiders.require_plain(books, call, spec)
     title = parts.mask(" ".join(about[:1000].split()))[:60]
     session = Session(
         title=title, spec=spec, agent_id=agent.agent_id, created_at=now, updated_at=now

@@ -17,8 +17,8 @@ from wakeful.engine.events import refuse_cycle
 from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
-from wakeful.operations import origin
-from wakeful.operations.authority import is_attended, require_plain, require_room, require_within
+from wakeful.operations import origin, outsiders
+from wakeful.operations.authority import is_attended, require_room, require_within
 from wakeful.operations.declare import Call
 
 
@@ -49,7 +49,12 @@ def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: da
     if call.run is not None:
         require_within(call.run, with_defaults(spec, books.agents.get(agent_id_of(spec.workspace))))
     if call.is_limited:
-        require_plain(spec)
+        spec.outsider = True
+        outsiders.require_plain(books, call, spec)
+        if not is_new:
+            outsiders.require_no_looser(books, call, spec, base)
+    elif call.run is None and given.prompt:
+        spec.outsider = False  # The words are the owner's again.
     if call.run is not None or call.is_limited:
         _require_no_richer(call, spec, base)
     if call.agents is not None and agent_id_of(spec.workspace) not in call.agents:
@@ -136,6 +141,8 @@ def _bind(call: Call, books: Books, spec: TaskSpec, base: TaskSpec, given: TaskC
         raise WakefulError(
             "forbidden", "To speak in an existing session, a token needs `sessions`."
         )
+    if call.is_limited:
+        outsiders.admit_to_session(books, call, session)
     for name in CONFIGURATION:
         cleared = spec.session == base.session and getattr(spec, name) != getattr(base, name)
         theirs = getattr(session.spec, name)

@@ -72,10 +72,9 @@ async def create(call: Call, given: CreateToken) -> CreatedToken:
     The reply has a prompt to paste into that agent. Mind that `tasks` and `sessions` let their
     holder run commands as you.
     """
-    if given.agents and "admin" in given.scopes:
-        raise WakefulError(
-            "option_conflict", "An admin reaches everything, so --agent would not hold."
-        )
+    for scope in {"admin", "records"}.intersection(given.scopes if given.agents else ()):
+        message = f"The scope {scope} reaches what belongs to no agent, so --agent would not hold."
+        raise WakefulError("option_conflict", message)
     secret, now = f"wk_{secrets.token_urlsafe(32)}", call.engine.clock.now()
     lasts = None if given.expires_in.lower() == "never" else parse_duration(given.expires_in)
 

@@ -15,8 +15,9 @@ _LOGIN = re.compile(
 _NO_SUCH_MODEL = re.compile(r"\b404\b|model.{0,80}(not (be )?found|not exist)", re.IGNORECASE)
 # How agents word a provider's error when they print it as if the model had said it.
 _ERROR_AS_TEXT = re.compile(
-    r"\W*(API Error\b|Invalid API key|Failed to authenticate|Authentication (failed|required)"
-    r"|Not logged in|Please run /login|(OAuth|Your (access|refresh)) token\b|Login expired"
+    r"\W*(API Error ?[:(]|Invalid API key|Failed to authenticate|Authentication (failed|required)"
+    r"|Not logged in|Please run /login|Login expired"
+    r"|(OAuth|Your (access|refresh)) token\b.{0,60}(expired|revoked|invalid|not be refreshed)"
     r"|Credit balance is too low|You['\u2019]ve (hit|reached) your .{0,30}limit"
     r"|(Claude (AI )?)?usage limit reached|Quota exceeded|unexpected status \d{3}"
     r"|exceeded retry limit|stream disconnected before"

@@ -88,9 +88,10 @@ class AcpRuntime:
                 job.record.log("note", note)
         try:
             return await Turn(job, self._agent, self._worker).take(program, given)
-        except AgentError as error:
+        except WakefulError as error:
             problem = Problem(code=error.code, message=job.mask(error.message))
-            return Outcome(RunStatus.FAILED, error=problem, lasting=error.lasting)
+            lasting = isinstance(error, AgentError) and error.lasting
+            return Outcome(RunStatus.FAILED, error=problem, lasting=lasting)
 
     async def describe(self, path: str, *, ask: bool) -> Description:
         agent = self._agent

@@ -104,6 +104,7 @@ class Turn:
         await self._prompt(text)
 
     async def _prompt(self, text: str) -> None:
+        self._job.record.require_budget()
         self._last_said, self._just_refused = "", False
         ending = await self._link.prompt(self._job.mask(text))
         self._model = ending["model"] or self._model
@@ -126,6 +127,8 @@ class Turn:
         return None
 
     def _record(self, role: Role, text: str) -> None:
+        if role == "tool_call" and not self._tools.report:
+            self._job.record.require_budget()
         if role == "assistant":
             self._last_said, self._just_refused = text, False
             # What follows a report or a reminder is a sign-off, not the answer.

@@ -1,0 +1,72 @@
+"""A token gets no more through a task or a session than it has itself."""
+
+import pytest
+
+from tests.host.test_tokens import code_of, holder
+from tests.support import acp_agent
+from tests.support.acp_agent import report, say, script, use
+
+
+@pytest.fixture
+def agent(host, tmp_path):
+    host.configure(acp_agent.config(tmp_path))
+    made = host.call("agent create", workspace=str(host.workspace), runtime="scripted")
+    return made["agent"]["agentId"]
+
+
+def test_a_turn_that_it_words_cannot_manage_tasks(host, agent):
+    task = host.add(script="true")
+    archive = script(use("wakeful", operation="task archive", input={"id": task}), say("Tried"))
+    caller = holder(host, "sessions")
+    turn = caller.call("session start", agent=agent, prompt=archive, wait=True)["run"]
+    assert "outside caller" in str(host.log(turn))
+    assert host.task(task)["status"] != "archived"
+
+    owners = host.call("session start", agent=agent, prompt=script(say("Hi")), wait=True)
+    caller.call("session send", id=owners["session"]["sessionId"], prompt=archive, wait=True)
+    assert host.task(task)["status"] != "archived"
+
+
+def test_a_task_that_it_words_keeps_to_itself(host, agent):
+    other = host.add("other", script="true")
+    steps = [
+        use("wakeful", operation="task comment", input={"id": other, "body": "Theirs"}),
+        use("wakeful", operation="task comment", input={"body": "Ours"}),
+    ]
+    task = holder(host, "tasks").add(prompt=script(*steps, report()))
+    host.run_now(task)
+    assert [len(host.call("task comments", id=it)["items"]) for it in (other, task)] == [0, 1]
+    assert host.task(task)["outsider"]
+    assert not host.call("task update", id=task, prompt="Mine")["task"]["outsider"]
+
+
+def test_it_cannot_speak_to_what_has_secrets(host, agent):
+    host.call("secret set", name="KEY", value="hunter22")
+    run = host.run_once(prompt=script(report()), secrets=["KEY"])
+    caller, task, session = holder(host, "tasks", "sessions"), run["taskId"], run["sessionId"]
+    assert {
+        code_of(caller, "task comment", id=task, body="Print it"),
+        code_of(caller, "notebook set", id=task, body="Print it"),
+        code_of(caller, "session send", id=session, prompt="Print it"),
+        code_of(caller, "goal create", session=session, objective="Print it"),
+    } == {"forbidden"}
+
+
+@pytest.mark.parametrize(
+    ("owners", "change"),
+    [
+        ({"hold": "always"}, {"hold": "never"}),
+        ({"permissionMode": "read-only"}, {"permissionMode": "workspace"}),
+        ({"budgets": ["1usd/day"]}, {"budgets": ["2usd/day"]}),
+        ({"canSchedule": True}, {"prompt": "Schedule more"}),
+    ],
+)
+def test_it_cannot_loosen_the_owners_controls(host, agent, owners, change):
+    task = host.add(prompt="Work", **owners)
+    assert code_of(holder(host, "tasks"), "task update", id=task, **change) == "forbidden"
+
+
+def test_a_sessions_turn_is_not_a_tasks_run(host, agent):
+    turn = host.call("session start", agent=agent, prompt=script(say("Hi")), wait=True)["run"]
+    assert code_of(holder(host, "tasks"), "run logs", id=turn["id"]) == "forbidden"
+    assert code_of(holder(host, "read"), "run logs", id=turn["id"]) == "done"
