@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import os
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -9,14 +10,21 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
+from wakeful import __version__
 from wakeful.errors import WakefulError
 
 DEFAULT_PORT = 7411
+HANDED_DOWN = "WAKEFUL_LISTENER"
+"""The descriptor of the socket that a restarting host kept open, so no caller is refused."""
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def listen(bind: str, port: int | None) -> tuple[socket.socket, str]:
     """The socket, and the URL at which this machine reaches it."""
+    if descriptor := os.environ.pop(HANDED_DOWN, None):
+        listener = socket.socket(fileno=int(descriptor))
+        listener.set_inheritable(False)
+        return listener, _url(listener)
     family = socket.AF_INET6 if ":" in bind else socket.AF_INET
     try:
         listener = socket.create_server(
@@ -31,9 +39,13 @@ def listen(bind: str, port: int | None) -> tuple[socket.socket, str]:
         ) from None
     # Without this, a reply's second packet waits 40 ms for the first to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener, _url(listener)
+
+
+def _url(listener: socket.socket) -> str:
     address, port = listener.getsockname()[:2]
     address = _ANY_ADDRESS.get(address, address)
-    return listener, f"http://{f'[{address}]' if ':' in address else address}:{port}"
+    return f"http://{f'[{address}]' if ':' in address else address}:{port}"
 
 
 class _Server(uvicorn.Server):
@@ -42,6 +54,8 @@ class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config) -> None:
         super().__init__(config)
         self.closing = asyncio.Event()
+        # Not Config.headers, which only that loop would apply.
+        self.server_state.default_headers = [(b"wakeful-version", __version__.encode())]
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -5,9 +5,12 @@ import gc
 import logging
 import os
 import signal
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import datetime
 from pathlib import Path
+from typing import NoReturn
 
 from wakeful import __version__
 from wakeful.activation.checker import Checker
@@ -18,11 +21,18 @@ from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
+from wakeful.domain.times import format_time
 from wakeful.engine.clock import Clock
 from wakeful.engine.engine import Engine
+from wakeful.engine.handover import queue_for_next_host
 from wakeful.engine.parts import Parts
+from wakeful.engine.persistence import MARK
+from wakeful.engine.retention import keep_pruning
 from wakeful.host import tenancy
-from wakeful.host.http import listen, serving
+from wakeful.host.backup import back_up_before_migration
+from wakeful.host.control import DRAIN, RESTART, serve_command
+from wakeful.host.http import HANDED_DOWN, listen, serving
+from wakeful.ledger.copies import Onlooker
 from wakeful.ledger.ledger import Ledger
 from wakeful.operations.agent_tool import toolkit
 from wakeful.processes.scope import Supervisor
@@ -30,33 +40,59 @@ from wakeful.runtimes.registry import Runtimes
 
 log = logging.getLogger(__name__)
 
+_AWAKE_SINCE = "WAKEFUL_AWAKE_SINCE"
+
 
 def serve(home: Home, bind: str, port: int | None, on_ready: Callable[[str], None]) -> None:
-    """Run a host until SIGTERM or SIGINT."""
+    """Run a host until SIGTERM or SIGINT. Told to restart, this process becomes the next host."""
     # All that the host writes is private. What a run's commands write keeps the person's umask.
     umask = os.umask(0o077)
     home.create()
     with tenancy.hold(home):
         tenancy.start_logging(home)
-        asyncio.run(_serve(home, bind, port, umask, on_ready))
+        listener, url = listen(bind, port)
+        kept = listener.dup()
+        clock = Clock()
+        if since := os.environ.pop(_AWAKE_SINCE, None):  # So a slot in a restart is not missed.
+            clock.awake_since = datetime.fromisoformat(since)
+        again = asyncio.run(_serve(home, listener, url, clock, umask, on_ready))
+    if again:
+        os.umask(umask)
+        _become_next_host(kept, clock)
+
+
+def _become_next_host(listener: socket.socket, clock: Clock) -> NoReturn:
+    """It keeps this one's pid, variables and socket, so a service manager sees no change."""
+    listener.set_inheritable(True)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Whoever read the first line has gone.
+    command = serve_command()
+    legacy = {HANDED_DOWN: str(listener.fileno()), _AWAKE_SINCE: format_time(clock.awake_since)}
+    os.execve(command[0], command, os.environ | legacy)
 
 
 @asynccontextmanager
-async def assemble(home: Home, url: str, clock: Clock, umask: int = -1) -> AsyncIterator[Parts]:
+async def assemble(
+    home: Home, url: str, clock: Clock, umask: int = -1, *, scratch: Home | None = None
+) -> AsyncIterator[Parts]:
+    """With `scratch`, the parts only look at the home, and keep their own files there."""
+    own = scratch or home
     async with AsyncExitStack() as stack:
         settings, secrets = LiveSettings(home.config), Secrets(home)
-        supervisor = Supervisor(Path(home.path("children")), umask)
+        supervisor = Supervisor(Path(own.path("children")), umask)
         stack.callback(supervisor.close)
-        ledger = Ledger(home.database, settings.get().database_url)
+        database_url = settings.get().database_url
+        if scratch is None:
+            back_up_before_migration(home, database_url)
+        ledger = (Onlooker if scratch else Ledger)(home.database, database_url)
         stack.push_async_callback(ledger.close)
         checker = Checker(supervisor)
         stack.push_async_callback(checker.close)
         courier = Courier(supervisor)
         stack.push_async_callback(courier.close)
         yield Parts(
-            name=tenancy.host_name(home),
+            name=tenancy.host_name(own),
             url=url,
-            owner_token=tenancy.owner_token(home),
+            owner_token=tenancy.owner_token(own),
             home=home,
             settings=settings,
             secrets=secrets,
@@ -71,36 +107,71 @@ async def assemble(home: Home, url: str, clock: Clock, umask: int = -1) -> Async
 
 
 async def _serve(
-    home: Home, bind: str, port: int | None, umask: int, on_ready: Callable[[str], None]
-) -> None:
-    signals: asyncio.Queue[None] = asyncio.Queue()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    home: Home,
+    listener: socket.socket,
+    url: str,
+    clock: Clock,
+    umask: int,
+    on_ready: Callable[[str], None],
+) -> bool:
+    """True if it is to start again."""
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, RESTART, DRAIN):
         if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # nohup
-            asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
-    listener, url = listen(bind, port)
-    async with assemble(home, url, Clock(), umask) as parts:
+            asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    async with assemble(home, url, clock, umask) as parts:
         engine = Engine(parts, toolkit)
-        async with serving(create_app(engine), listener):
-            try:
-                await engine.start()
-                tenancy.announce(home, url)
-                gc.freeze()  # Collections then skip all that was imported, and pause less.
-                log.info(
-                    "Wakeful %s is listening on %s, with %s", __version__, url, parts.ledger.where
-                )
-                on_ready(url)
-                await signals.get()
-                await _let_runs_finish(engine, signals)
-            finally:
-                await engine.close()
-    log.info("Stopped")
+        async with serving(create_app(engine), listener), AsyncExitStack() as running:
+            running.push_async_callback(engine.close)
+            await engine.start()
+            running.callback(asyncio.create_task(keep_pruning(parts)).cancel)
+            _announce(engine, listener)
+            gc.freeze()  # Collections then skip all that was imported, and pause less.
+            log.info("Wakeful %s is listening on %s, with %s", __version__, url, parts.ledger.where)
+            on_ready(url)
+            order = await _wind_down(engine, signals)
+    while not signals.empty():
+        order = signals.get_nowait()
+    again = order in (RESTART, DRAIN)
+    log.info("Restarting" if again else "Stopped")
+    return again
 
 
-async def _let_runs_finish(engine: Engine, signals: asyncio.Queue[None]) -> None:
-    grace = engine.parts.settings.get().shutdown_grace.total_seconds()
-    if live := len(engine.runner.live):
+def _announce(engine: Engine, listener: socket.socket) -> None:
+    parts, (bind, port) = engine.parts, listener.getsockname()[:2]
+    tenancy.announce(
+        parts.home,
+        parts.url,
+        bind=bind,
+        port=port,
+        startedAt=format_time(engine.started_at),
+        service=MARK in os.environ,
+        postgres=parts.ledger.where != parts.home.database,
+    )
+
+
+async def _wind_down(engine: Engine, signals: asyncio.Queue[int]) -> int:
+    """Wait for a signal, and then for live runs. Gives the last signal, which is the one obeyed."""
+    order = await signals.get()
+    while later := await _let_runs_finish(engine, signals, order):
+        if DRAIN not in (order, later):
+            return later
+        order = later
+    return order
+
+
+async def _let_runs_finish(engine: Engine, signals: asyncio.Queue[int], order: int) -> int | None:
+    """Gives the signal that came first, if one did."""
+    grace = None if order == DRAIN else engine.parts.settings.get().shutdown_grace.total_seconds()
+    if (live := len(engine.runner.live)) and grace is not None:
         log.info("Giving %d run(s) %g s to finish. Signal again to end them now.", live, grace)
-    waits = [asyncio.create_task(engine.drain()), asyncio.create_task(signals.get())]
-    await asyncio.wait(waits, timeout=grace, return_when=asyncio.FIRST_COMPLETED)
+    elif live:
+        log.info("Restarting once %d run(s) have finished", live)
+    signalled = asyncio.create_task(signals.get())
+    waits: list[asyncio.Task[object]] = [asyncio.create_task(engine.drain()), signalled]
+    if order in (RESTART, DRAIN):
+        waits.append(asyncio.create_task(queue_for_next_host(engine)))
+    done, _ = await asyncio.wait(waits, timeout=grace, return_when=asyncio.FIRST_COMPLETED)
     for wait in waits:
         wait.cancel()
+    return signalled.result() if signalled in done else None

@@ -37,8 +37,8 @@ def hold(home: Home) -> Iterator[None]:
         os.close(lock)
 
 
-def announce(home: Home, url: str) -> None:
-    write_private(home.address, json.dumps({"url": url, "pid": os.getpid()}))
+def announce(home: Home, url: str, **details: object) -> None:
+    write_private(home.address, json.dumps({"url": url, "pid": os.getpid(), **details}))
 
 
 def owner_token(home: Home) -> str:
@@ -59,12 +59,22 @@ def _kept(path: str, new: str) -> str:
     return new
 
 
+class _Log(RotatingFileHandler):
+    def __init__(self, path: str) -> None:
+        super().__init__(path, maxBytes=10 << 20, backupCount=3, encoding="utf-8")
+        # As under `host start` and launchd.
+        self.takes_stderr = os.path.samestat(os.fstat(sys.stderr.fileno()), os.stat(path))
+
+    def doRollover(self) -> None:
+        super().doRollover()
+        if self.takes_stderr and self.stream:  # Or a crash would be told to a deleted file.
+            os.dup2(self.stream.fileno(), sys.stderr.fileno())
+
+
 def start_logging(home: Home) -> None:
-    handlers: list[logging.Handler] = [
-        RotatingFileHandler(home.log, maxBytes=10 << 20, backupCount=3, encoding="utf-8")
-    ]
-    # `host start` already sends standard error to the log.
-    if not os.path.samestat(os.fstat(sys.stderr.fileno()), os.stat(home.log)):
-        handlers.append(logging.StreamHandler())
+    file = _Log(home.log)
+    handlers: list[logging.Handler] = (
+        [file] if file.takes_stderr else [file, logging.StreamHandler()]
+    )
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
     logging.getLogger("wakeful").setLevel(logging.INFO)

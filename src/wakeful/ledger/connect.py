@@ -1,14 +1,30 @@
 """Opening SQLite or PostgreSQL, and bringing its tables up to date."""
 
+import logging
 import os
+import sqlite3
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    NullPool,
+    create_engine,
+    event,
+    inspect,
+    make_url,
+    text,
+)
+from sqlalchemy.exc import DBAPIError
 
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import damaged
 from wakeful.ledger.schema import REVISION, metadata
+
+log = logging.getLogger(__name__)
 
 _CHECKED_UP_TO = 64 * 1024 * 1024  # Reading a larger file whole would hold up the start.
 _HOST_LOCK = 0x57414B45
@@ -30,6 +46,15 @@ def sqlite_engine(path: str) -> Engine:
         connection.exec_driver_sql("BEGIN" if reads else "BEGIN IMMEDIATE")
 
     return engine
+
+
+def open_read_only(path: str) -> sqlite3.Connection:
+    address = f"{Path(path).absolute().as_uri()}?mode=ro"
+    return sqlite3.connect(address, uri=True, check_same_thread=False)
+
+
+def read_only_sqlite_engine(path: str) -> Engine:
+    return create_engine("sqlite://", creator=lambda: open_read_only(path), poolclass=NullPool)
 
 
 def postgres_engine(url: str) -> Engine:
@@ -67,6 +92,13 @@ def refuse_if_lost(path: str) -> None:
         raise damaged(path, f"it is missing or empty (to start afresh, delete {_witness(path)})")
 
 
+def refuse_if_not_ours(path: str) -> None:
+    """Asked read-only: a writer changes the file even by opening and closing it."""
+    # Any other trouble is met again, and explained, when the file is opened in earnest.
+    with suppress(DBAPIError), read_only_sqlite_engine(path).connect() as connection:
+        stored_revision(connection, path)
+
+
 def check_sqlite(connection: Connection, path: str) -> None:
     if os.path.getsize(path) <= _CHECKED_UP_TO:
         verdict = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()
@@ -82,16 +114,29 @@ def _witness(path: str) -> str:
     return f"{path}.exists"
 
 
-def prepare(connection: Connection, where: str) -> None:
+def stored_revision(connection: Connection, where: str) -> str | None:
+    """None for an empty database. Refuses another program's, and a newer Wakeful's."""
     tables = set(inspect(connection).get_table_names())
-    if "alembic_version" in tables:
-        stored = connection.execute(text("SELECT version_num FROM alembic_version")).scalar()
-        if stored != REVISION:
-            migrate(connection, stored, where)
-    elif tables:
+    if not tables:
+        return None
+    ask = text("SELECT version_num FROM alembic_version")
+    stored = connection.execute(ask).scalar() if "alembic_version" in tables else None
+    if stored is None:
         raise WakefulError(
             "ledger_foreign", f"{where} holds another program's tables. Use an empty database."
         )
+    if stored > REVISION:
+        raise WakefulError(
+            "ledger_too_new",
+            f"The ledger {where} was written by a newer Wakeful, and is untouched. Upgrade.",
+        )
+    return str(stored)
+
+
+def prepare(connection: Connection, where: str) -> None:
+    if stored := stored_revision(connection, where):
+        if stored != REVISION:
+            migrate(connection, stored, where)
     else:
         # The same tables as the migrations make, without the time and memory that Alembic takes.
         metadata.create_all(connection)
@@ -100,11 +145,7 @@ def prepare(connection: Connection, where: str) -> None:
 
 
 def migrate(connection: Connection, stored: str | None, where: str) -> None:
-    if stored is not None and stored > REVISION:
-        raise WakefulError(
-            "ledger_too_new",
-            f"The ledger {where} was written by a newer Wakeful, and is untouched. Upgrade.",
-        )
+    log.info("Migrating %s from revision %s to %s", where, stored, REVISION)
     from alembic import command
     from alembic.config import Config
 

@@ -17,6 +17,7 @@ from wakeful.ledger.ledger import Books
 from wakeful.ledger.tasks import Filter
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.origin import default_zone
+from wakeful.operations.persistence import Persistence, persistence
 
 _NEXT_SHOWN = 5
 _UNFINISHED = (
@@ -55,6 +56,7 @@ class Status(Model):
     ledger: str
     model: str | None
     dispatcher: DispatcherView
+    persistence: Persistence
     warnings: list[str]
     tasks: dict[str, int] = {}
     runs: dict[str, int] = {}
@@ -103,6 +105,7 @@ async def status(call: Call, given: Nothing) -> Status:
         dispatcher=DispatcherView(
             alive=trouble is None, last_pass_at=engine.dispatcher.last_pass_at, problem=trouble
         ),
+        persistence=persistence(parts.home),
         warnings=engine.warnings(),
         **counted,
     )

@@ -1,6 +1,6 @@
 """The host, its pauses and its secrets."""
 
-from wakeful.cli.terminal import Data, Renderers, fields, local, plain
+from wakeful.cli.terminal import Data, Renderers, fields, local, paint, plain
 
 
 def _pauses(data: Data) -> str:
@@ -20,6 +20,7 @@ def _status(data: Data) -> str:
         ("Host", f"{data['host']} at {data['url']}, pid {data['pid']}, version {data['version']}"),
         ("Up since", local(data["startedAt"])),
         ("Dispatcher", "alive" if data["dispatcher"]["alive"] else "NOT WORKING"),
+        ("Service", data.get("persistence", {}).get("meaning")),
         ("Ledger", data["ledger"]),
         ("Model", data["model"] or "none; run `wakeful init`"),
         ("Tasks", counts(data["tasks"])),
@@ -32,6 +33,30 @@ def _status(data: Data) -> str:
 
 def _host(data: Data) -> str:
     return f"Wakeful is {'' if data['changed'] else 'already '}running at {data['url']}."
+
+
+def _service(data: Data) -> str:
+    service = data["service"]
+    state = f"running at {service['url']}" if service["running"] else "not running"
+    return fields(
+        ("Service", f"{service['name']}, {state}" if service["installed"] else "not installed"),
+        ("File", service["installed"] and service["file"]),
+        ("Outlook", data["persistence"]["meaning"]),
+    )
+
+
+def _doctor(data: Data) -> str:
+    colours = {"ok": "32", "warning": "33", "fault": "31"}
+    return "\n".join(
+        paint(it["status"].ljust(9), colours[it["status"]])
+        + plain(f"{it['check']:<10}{it['subject'] + ': ' if it['subject'] else ''}{it['message']}")
+        for it in data["findings"]
+    )
+
+
+def _restore(data: Data) -> str:
+    aside = f" What it replaced is in {data['setAside']}." if data["setAside"] else ""
+    return f"Restored the backup of {local(data['takenAt'])}.{aside}\nNext: `wakeful host start`."
 
 
 def _init(data: Data) -> str:
@@ -49,6 +74,11 @@ RENDERERS: Renderers = {
     "secret delete": lambda data: f"Deleted the secret {data['secret']['name']}.",
     "secret list": lambda data: "\n".join(s["name"] for s in data["items"]) or "No secrets.",
     **dict.fromkeys(("serve", "host start"), _host),
+    "host restart": lambda data: f"Wakeful has restarted at {data['url']}.",
+    **dict.fromkeys(("service install", "service uninstall", "service status"), _service),
+    "doctor": _doctor,
+    "backup": lambda data: f"Saved {data['path']} ({data['bytes']:,} bytes). It holds secrets.",
+    "restore": _restore,
     "host stop": lambda data: "The host has stopped." if data["changed"] else "No host is running.",
     "host logs": lambda data: plain("\n".join(data["lines"])),
     "init": _init,

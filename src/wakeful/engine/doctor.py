@@ -1,0 +1,246 @@
+"""Examining all that runs depend on. Nothing here changes or sends anything."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import AsyncIterator, Iterator
+from datetime import timedelta
+from typing import Literal
+from urllib.parse import urlsplit
+
+from wakeful.config.models import Endpoint, find_endpoint
+from wakeful.domain.agent import with_defaults
+from wakeful.domain.delivery import DeliveryStatus
+from wakeful.domain.run import RunStatus
+from wakeful.domain.spec import BUILTIN, TaskSpec
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.times import say_time
+from wakeful.domain.types import Model, Problem
+from wakeful.engine.parts import Parts
+from wakeful.engine.preflight import preflight
+from wakeful.engine.start import missing_session
+from wakeful.errors import WakefulError
+from wakeful.ledger import copies
+from wakeful.ledger.ledger import Books
+from wakeful.ledger.schema import REVISION
+
+_LOW_DISK = 200 << 20
+_RECENT = timedelta(days=7)
+_CLOCK_SLACK = timedelta(minutes=1)
+_CONNECT_SECONDS = 5
+
+
+class Finding(Model):
+    check: str
+    subject: str | None = None
+    status: Literal["ok", "warning", "fault"]
+    code: str | None = None
+    message: str
+    """With the fix, unless all is well."""
+
+
+def ok(check: str, message: str, subject: str | None = None) -> Finding:
+    return Finding(check=check, subject=subject, status="ok", message=message)
+
+
+def warning(check: str, code: str, message: str, subject: str | None = None) -> Finding:
+    return Finding(check=check, subject=subject, status="warning", code=code, message=message)
+
+
+def fault(check: str, cause: Problem | WakefulError, subject: str | None = None) -> Finding:
+    return Finding(
+        check=check, subject=subject, status="fault", code=cause.code, message=cause.message
+    )
+
+
+async def examine(parts: Parts, *, try_models: bool) -> list[Finding]:
+    found, readable = await asyncio.to_thread(_database, parts)
+    specs: list[TaskSpec] = []
+    of_ledger: list[Finding] = []
+    if readable:
+        try:
+            of_ledger = await parts.ledger.read(lambda books: _failed_sends(books, parts))
+            found.append(await parts.ledger.read(lambda books: _clock(books, parts)))
+            of_ledger += [it async for it in _tasks(parts, specs)]
+        except WakefulError as error:
+            found.append(fault("database", error))
+    found += _settings(parts)
+    found += await _models(parts, specs, try_models)
+    found += [await _runtimes(parts), *_sandbox(), *await _channels(parts), *of_ledger]
+    mask = parts.mask
+    return [it.model_copy(update={"message": mask(it.message)}) for it in found]
+
+
+def _database(parts: Parts) -> tuple[list[Finding], bool]:
+    """And whether its tasks can be read."""
+    path, where, found = parts.home.database, parts.ledger.where, []
+    url = None if where == path else parts.settings.get().database_url
+    if (free := shutil.disk_usage(parts.home.folder).free) < _LOW_DISK:
+        message = f"The home's disk has {free >> 20} MiB left. Free some, or set keep_runs."
+        found.append(warning("database", "disk_low", message))
+    try:
+        if (revision := copies.revision(path, url)) and url is None:
+            copies.verify(path)
+    except WakefulError as error:
+        return [*found, fault("database", error)], False
+    if revision != REVISION:
+        step = "backs it up and migrates it" if revision else "makes it"
+        message = f"The ledger is not ready, so no task was checked. `wakeful host start` {step}."
+        return [*found, warning("database", "ledger_not_ready", message)], False
+    verdict = "answers, with the right schema" if url else "passes a full integrity check"
+    return [*found, ok("database", f"{where} {verdict}.")], True
+
+
+def _clock(books: Books, parts: Parts) -> Finding:
+    now, seen = parts.clock.now(), books.figures.last_awake()
+    if seen is None or seen <= now + _CLOCK_SLACK:
+        return ok("clock", f"It is {say_time(now, 'UTC')}, and nothing on record is later.")
+    message = (
+        f"It is {say_time(now, 'UTC')}, but the host was awake on {say_time(seen, 'UTC')}. If the "
+        "clock is wrong now, turn on network time. If it was then, mend the tasks that say so."
+    )
+    return warning("clock", "clock_behind", message)
+
+
+def _settings(parts: Parts) -> list[Finding]:
+    routes = parts.routes
+    problems = [Problem(code="config_invalid", message=it) for it in parts.settings.warnings()]
+    problems += _missing_channels(parts, routes.named_in_settings())
+    return [fault("settings", it) for it in problems] or [ok("settings", "They are valid.")]
+
+
+def _missing_channels(parts: Parts, names: list[str]) -> Iterator[Problem]:
+    for name in dict.fromkeys(names):
+        if not parts.routes.channels.get(name):
+            message = f"The channel {name} does not exist. Run `wakeful channel add {name} URL`."
+            yield Problem(code="channel_not_found", message=message)
+
+
+async def _models(parts: Parts, specs: list[TaskSpec], paid: bool) -> list[Finding]:
+    settings = parts.settings.get()
+    own = [spec for spec in specs if spec.runtime == BUILTIN]
+    chat = {settings.model, *(name for it in own for name in (it.model, it.fallback_model))}
+    names = sorted(filter(None, {*chat, settings.transcription_model}))
+    if not names:
+        message = (
+            "None is configured, so no prompt can use the built-in runtime. Run `wakeful init`."
+        )
+        return [warning("model", "model_not_configured", message)]
+    return await asyncio.gather(*(_model(parts, it, paid and it in chat) for it in names))
+
+
+async def _model(parts: Parts, name: str, paid: bool) -> Finding:
+    try:
+        endpoint = find_endpoint(name, parts.settings.get(), parts.secrets)
+    except WakefulError as error:
+        return fault("model", error, name)
+    if problem := await (parts.runtimes.builtin.try_model if paid else _connect)(endpoint):
+        return fault("model", problem, name)
+    return ok("model", "It answered." if paid else "It is reachable. No request was made.", name)
+
+
+async def _connect(endpoint: Endpoint) -> Problem | None:
+    from urllib.request import getproxies, proxy_bypass
+
+    address, proxies = urlsplit(endpoint.base_url), getproxies()
+    proxy = proxies.get(address.scheme) or proxies.get("all")
+    if proxy and not proxy_bypass(address.hostname or ""):
+        address = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+    try:
+        port = address.port or (443 if address.scheme == "https" else 80)
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            _, connection = await asyncio.open_connection(address.hostname, port)
+    except (OSError, ValueError) as error:
+        return Problem(
+            code="offline",
+            message=f"Nothing answers at {address.hostname} ({str(error) or 'timed out'}). Start "
+            f"its server, or check the network and [providers.{endpoint.provider}].",
+        )
+    connection.close()
+    return None
+
+
+async def _runtimes(parts: Parts) -> Finding:
+    """One that is missing or broken is the fault of each task that uses it."""
+    path = os.environ.get("PATH")
+    described = [await parts.runtimes.describe(it, path, ask=False) for it in parts.runtimes]
+    installed = ", ".join(it.name for it in described if it.installed)
+    return ok("runtimes", f"Installed: {installed}. `wakeful runtime list` has the others.")
+
+
+def _sandbox() -> list[Finding]:
+    return [warning("sandbox", "sandbox_unavailable", "Commands run unconfined in this version.")]
+
+
+async def _channels(parts: Parts) -> list[Finding]:
+    found = []
+    for channel in parts.routes.channels.all():
+        try:
+            await parts.courier.inspect(channel.url)
+            found.append(ok("channel", "Its URL is valid. Nothing was sent.", channel.name))
+        except WakefulError as error:
+            found.append(fault("channel", error, channel.name))
+    return found
+
+
+def _failed_sends(books: Books, parts: Parts) -> list[Finding]:
+    since = parts.clock.now() - _RECENT
+    troubled = books.deliveries.having(
+        DeliveryStatus.FAILED, DeliveryStatus.UNKNOWN, DeliveryStatus.QUEUED
+    )
+    latest = {it.channel: (it.id, it.reason) for it in troubled if it.updated_at > since}
+    return [
+        warning(
+            "channel",
+            "delivery_failed",
+            f"{delivery} is not known to have arrived: {reason.message} Try `wakeful channel test "
+            f"{name}`, and see `wakeful delivery list`.",
+            name,
+        )
+        for name, (delivery, reason) in latest.items()
+        if reason
+    ]
+
+
+async def _tasks(parts: Parts, specs: list[TaskSpec]) -> AsyncIterator[Finding]:
+    """Adds to `specs` those of the tasks that can still run."""
+    tasks = await parts.ledger.read(lambda it: it.tasks.page(sum(it.tasks.counts().values()) + 1))
+    for task in tasks.items:
+        if task.status is not TaskStatus.DONE:
+            spec, found = await _task(parts, task)
+            specs.append(spec)
+            for finding in found:
+                yield finding
+
+
+async def _task(parts: Parts, task: Task) -> tuple[TaskSpec, list[Finding]]:
+    agent, session, last = await parts.ledger.read(
+        lambda books: (
+            books.agents.get(task.agent_id),
+            books.sessions.get(task.session_id or ""),
+            books.runs.last_executed(task.id),
+        )
+    )
+    name, rerun = task.spec.name, f"`wakeful task rerun {task.id}`"
+    given = await asyncio.to_thread(preflight, with_defaults(task.spec, agent), task, parts)
+    problems = given.problems + missing_session(task, session)
+    problems += _missing_channels(parts, list(task.spec.channels))
+    if task.status is TaskStatus.BLOCKED and task.readable:
+        problems.append(Problem(code="task_blocked", message=f"{task.reason} Then run {rerun}."))
+    if task.is_ahead_of(parts.clock.now()):
+        message = f"Its slots are on record ahead of the clock. If the clock is right, run {rerun}."
+        problems.append(Problem(code="clock_behind", message=message))
+    dormant = task.status in (TaskStatus.TODO, TaskStatus.STOPPED)  # Nothing is lost by these.
+    found = [
+        warning("task", it.code, it.message, name) if dormant else fault("task", it, name)
+        for it in problems
+    ]
+    if error := task.state.last_error:
+        message = f"Its last check failed: {error.message} Try `wakeful task check-now {task.id}`."
+        found.append(warning("task", error.code, message, name))
+    if last and (
+        last.status is RunStatus.FAILED or (last.result and last.result.status != "success")
+    ):
+        message = f"Its last run failed. See `wakeful run get {last.id}`."
+        found.append(warning("task", "last_run_failed", message, name))
+    return given.spec, found or [ok("task", "It is ready.", name)]

@@ -1,0 +1,66 @@
+"""Removing the runs that keep_runs and keep_runs_for no longer cover, a few at a time."""
+
+import asyncio
+import logging
+import shutil
+from functools import partial
+
+from wakeful.engine.parts import Parts
+from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Books
+from wakeful.ledger.retention import Limits
+
+log = logging.getLogger(__name__)
+
+_BATCH = 10  # A slot that comes due waits for one batch at most.
+_EVERY = 30.0
+
+
+async def keep_pruning(parts: Parts) -> None:
+    while True:
+        try:
+            if removed := await prune(parts):
+                log.info("Retention removed %d run(s)", removed)
+        except Exception as error:
+            log.error("Retention failed: %s", error, exc_info=not isinstance(error, LedgerFault))
+        await asyncio.sleep(_EVERY)
+
+
+async def prune(parts: Parts) -> int:
+    if (limits := _limits(parts)) is None:
+        return 0
+    removed = 0
+    for task_id in await parts.ledger.read(lambda books: books.retention.tasks_over(limits)):
+        # The search is a read, so that only the deleting holds up other writes.
+        while found := await parts.ledger.read(partial(_expired, parts, task_id, None)):
+            gone = await parts.ledger.write(partial(_forget, parts, task_id, found))
+            await asyncio.to_thread(_remove_output, parts, task_id, gone)
+            removed += len(gone)
+    return removed
+
+
+def _limits(parts: Parts) -> Limits | None:
+    settings = parts.settings.get()
+    most, age = settings.keep_runs, settings.keep_runs_for
+    if most is None and age is None:
+        return None
+    now = parts.clock.now()
+    return Limits(most, None if age is None else now - age, now)
+
+
+def _expired(parts: Parts, task_id: str, among: list[str] | None, books: Books) -> list[str]:
+    task, limits = books.tasks.get(task_id), _limits(parts)
+    if task is None or limits is None or not task.readable:
+        return []
+    return books.retention.expired(task, limits, _BATCH, among)
+
+
+def _forget(parts: Parts, task_id: str, found: list[str], books: Books) -> list[str]:
+    still = _expired(parts, task_id, found, books)  # Someone may have spoken or resent since.
+    books.retention.forget(still)
+    return still
+
+
+def _remove_output(parts: Parts, task_id: str, run_ids: list[str]) -> None:
+    for run_id in run_ids:
+        shutil.rmtree(parts.home.path("output", task_id, run_id), ignore_errors=True)

@@ -1,0 +1,36 @@
+"""`doctor` with no host: a host's parts, put together so that they change nothing."""
+
+import asyncio
+import os
+from tempfile import TemporaryDirectory
+
+from wakeful.config.home import Home
+from wakeful.engine.clock import Clock
+from wakeful.engine.doctor import Finding, examine, fault, ok
+from wakeful.errors import WakefulError
+from wakeful.host.serve import assemble
+from wakeful.ledger import copies
+
+
+def examine_home(home: Home, *, try_models: bool) -> list[Finding]:
+    async def look(scratch: Home) -> list[Finding]:
+        async with assemble(home, "", Clock(), scratch=scratch) as parts:
+            return await examine(parts, try_models=try_models)
+
+    if not os.path.isdir(home.folder):
+        return []
+    try:
+        with TemporaryDirectory() as folder:
+            return asyncio.run(look(Home(folder)))
+    except WakefulError as error:
+        return [fault("settings", error), *_database_alone(home.database)]
+
+
+def _database_alone(path: str) -> list[Finding]:
+    if not os.path.exists(path):
+        return []
+    try:
+        copies.verify(path)
+    except WakefulError as error:
+        return [fault("database", error)]
+    return [ok("database", f"{path} passes a full integrity check.")]

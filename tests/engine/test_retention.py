@@ -1,0 +1,113 @@
+"""Fault 25: history must not grow without limit, and cleaning up must lose nothing unfinished."""
+
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+from wakeful.domain.delivery import Delivery, DeliveryStatus
+from wakeful.domain.evidence import Evidence
+from wakeful.domain.run import Cause, Entry, RunStatus
+from wakeful.engine import retention
+from wakeful.engine.retention import prune
+
+pytestmark = pytest.mark.anyio
+
+
+async def ids(world, task):
+    return [run["id"] for run in await world.runs(task)]
+
+
+async def test_fifty_of_a_thousand_runs_remain_with_whatever_is_unfinished(world, monkeypatch):
+    monkeypatch.setattr(retention, "_BATCH", 200)  # Fewer commits, for the test's speed.
+    task, parts = await world.add(), world.engine.parts
+
+    def fill(books):
+        runs = [books.tasks.get(task).new_run(Cause.MANUAL, world.now)]
+        runs += [type(runs[0])(**vars(runs[0]) | {"id": f"run_{n}"}) for n in range(999)]
+        runs[0].worktree = "/kept"
+        for run in runs:
+            run.status, run.finished_at = RunStatus.COMPLETED, world.now
+            books.runs.add(run)
+        for run, status in zip(runs[1:], DeliveryStatus, strict=False):
+            times = {"created_at": world.now, "updated_at": world.now}
+            books.deliveries.add(
+                Delivery(
+                    channel="c",
+                    kind="result",
+                    status=status,
+                    title="",
+                    text="",
+                    run_id=run.id,
+                    **times,
+                )
+            )
+        event = Evidence.model_construct(event_id="e")
+        books.events.add(task, Cause.WEBHOOK, event, key="seen", run_id=runs[20].id)
+        books.events.add(task, Cause.WEBHOOK, event, key="waiting", wakes=False)
+        return [run.id for run in runs]
+
+    made = await world.engine.ledger.write(fill)
+    gone, kept = (Path(parts.home.path("output", task, it)) for it in (made[20], made[-1]))
+    gone.mkdir(parents=True)
+    kept.mkdir()
+    assert await prune(parts) == 0
+    world.configure("keep_runs = 50")
+    await prune(parts)
+
+    left = await world.engine.ledger.read(
+        lambda books: (
+            [run.id for run in books.runs.page(task, 1000, None, False).items][::-1],
+            set(books.deliveries.counts(*DeliveryStatus)),
+            books.events.knows(task, "seen"),
+            len(books.events.waiting(task)),
+        )
+    )
+    unfinished = {"held", "queued", "sending", "failed", "unknown"}
+    unsent = [
+        it for it, status in zip(made[1:], DeliveryStatus, strict=False) if status in unfinished
+    ]
+    assert left == ([made[0], *unsent, *made[-50:]], unfinished, True, 1)
+    assert (gone.exists(), kept.exists()) == (False, True)
+
+
+async def test_old_sessions_go_unless_a_person_spoke_in_them(world):
+    task = await world.add(script=None, prompt="Report", every="1h")
+    await world.live_for("4h")
+    first, spoken, *_, last = await world.runs(task)
+
+    def say(books):
+        said = [Entry(at=world.now, role="assistant", text="aardvark")]
+        for run in (first, spoken):
+            books.logs.append(books.runs.get(run["id"]), "default", said)
+
+    await world.engine.ledger.write(say)
+    await world.call("session send", id=spoken["sessionId"], prompt="Thanks")
+    await world.call("task stop", id=task)
+    await world.jump("3d")
+    world.runtime.holding = True
+    live = (await world.call("task run-now", id=task))["run"]
+    await world.jump("3d")
+    world.configure('keep_runs_for = "2d"')
+    await prune(world.engine.parts)
+
+    assert await ids(world, task) == [spoken["id"], last["id"], live["id"]]
+    sessions = {it["sessionId"] for it in (await world.call("session list"))["items"]}
+    assert first["sessionId"] not in sessions
+    assert spoken["sessionId"] in sessions
+    indexed = await world.engine.ledger.read(
+        lambda books: books.search.find("message", None, "aardvark", 10, None)
+    )
+    assert len(indexed) == 1
+
+
+async def test_a_forgotten_slot_does_not_run_again_when_the_clock_goes_back(world):
+    task = await world.add(every="1m")
+    await world.live_for("5m")
+    world.configure("keep_runs = 1")
+    assert await prune(world.engine.parts) >= 4
+    await world.jump(timedelta(minutes=-5))
+    await world.live_for("6m")
+    slots = [job.run.slot for job in world.runtime.jobs]
+    assert len(slots) == len(set(slots))
+    assert len(await ids(world, task)) == 2
