@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from wakeful.api.hooks import LARGEST_WEBHOOK, Hooks
+from wakeful.api.metrics import Metrics
 from wakeful.api.openapi import openapi
 from wakeful.api.stream import changes
 from wakeful.engine.engine import Engine
@@ -67,15 +68,19 @@ def create_app(engine: Engine) -> Starlette:
             events, media_type="text/event-stream", headers={"Cache-Control": "no-store"}
         )
 
+    async def scrape(request: Request) -> Response:
+        return await metrics.scrape(await caller_of(engine, request))
+
     async def hook(request: Request) -> str:
         body = await _body(request, LARGEST_WEBHOOK)
         return json.dumps(await hooks.receive(request.path_params["task"], request.headers, body))
 
-    hooks = Hooks(engine)
+    hooks, metrics = Hooks(engine), Metrics()
     routes = [
         Route(it.path, partial(_answer, partial(serve, it)), methods=[it.method])
         for it in OPERATIONS
     ]
+    routes.append(Route("/metrics", partial(_answer, scrape)))
     routes.append(Route("/api/v1/events", partial(_answer, stream)))
     routes.append(Route("/hooks/{task}", partial(_answer, hook), methods=["POST"]))
     return Starlette(

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from wakeful.cli.table import Command, UsageError
+from wakeful.cli.versions import compare_versions
 from wakeful.config.home import Home
 from wakeful.errors import WakefulError
 
@@ -61,7 +62,7 @@ def request(command: Command, fields: dict[str, Any]) -> dict[str, Any]:
             connection.request("GET", f"{prefix}{command.path}?{urlencode(query)}", None, headers)
         else:
             connection.request("POST", prefix + command.path, body, headers)
-        reply = json.loads(connection.getresponse().read())
+        reply = json.loads(compare_versions(connection.getresponse()).read())
         if reply["success"]:
             return dict(reply["data"])
         code, message, data = reply["code"], reply["error"], reply.get("data")

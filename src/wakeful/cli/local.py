@@ -20,6 +20,7 @@ from wakeful.cli.table import GROUPS, UsageError, load_commands
 from wakeful.cli.terminal import plain
 from wakeful.config.home import Home
 from wakeful.errors import WakefulError
+from wakeful.host import control, service
 
 Data = dict[str, Any]
 
@@ -38,7 +39,14 @@ def perform(name: str, given: Data, as_json: bool, show: Callable[[Data], None])
             serve(Home(), given.get("bind", "127.0.0.1"), given.get("port"), ready)
             return {}
         case "host start":
-            return _start(Home(), given)
+            return service.start(Home(), moved=bool(given)) or _start(Home(), given)
+        case "host restart":
+            restarted = control.restart(Home(), drain="drain" in given)
+            return restarted or perform("host start", {}, as_json, show)
+        case "service install" | "service uninstall" | "service status" | "backup" | "restore":
+            from wakeful.cli.operating import operate
+
+            return operate(name, Home(), given)
         case "host stop":
             return _stop(Home())
         case "host logs":
@@ -93,6 +101,7 @@ def _already_running(home: Home, given: Data) -> Data:
 
 def _stop(home: Home) -> Data:
     if (pid := home.host_pid()) is None:
+        service.stop_retrying(home)
         return {"changed": False}
     with suppress(ProcessLookupError):
         os.kill(pid, signal.SIGTERM)

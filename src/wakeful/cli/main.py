@@ -78,6 +78,10 @@ def _perform(command: Command, fields: Data, as_json: bool, show: Callable[[Data
         from wakeful.cli import local
 
         return local.perform(command.name, fields, as_json, show)
+    if command.name == "doctor":
+        from wakeful.cli.operating import doctor
+
+        return doctor(command, fields)
     if command.name == "run logs" and (fields.get("follow") or "limit" not in fields):
         return _read_whole_log(command, fields, as_json)
     if command.name.startswith("session") and fields.get("wait") and not as_json:

@@ -56,12 +56,13 @@ GROUPS = {
     "notebook": "See and edit the notes that a task keeps between runs.",
     "record": "Save notes and recordings, and turn them into tasks.",
     "host": "Start and stop the host in the background.",
+    "service": "Keep the host running after a logout or a reboot.",
     "runtime": "See which agents can do the work here.",
     "token": "Let other programs and agents in.",
     "secret": "Store keys for providers and tasks.",
 }
 
-_ADDRESS = [
+ADDRESS = [
     Option(
         key="bind", flag="bind", metavar="ADDRESS", help="Where to listen (default: 127.0.0.1)."
     ),
@@ -107,14 +108,14 @@ _LOCAL = [
         help="Run the host in the foreground.\n\nSIGTERM or Ctrl-C lets live runs finish for "
         "shutdown_grace; a second one ends them.",
         example="wakeful serve --port 0",
-        options=_ADDRESS,
+        options=ADDRESS,
         fails=_CANNOT_SERVE,
     ),
     Command(
         name="host start",
         help="Start the host in the background, unless it is running.",
         example="wakeful host start",
-        options=_ADDRESS,
+        options=ADDRESS,
         fails=_CANNOT_SERVE,
     ),
     Command(
@@ -163,9 +164,11 @@ _LOCAL = [
 
 
 def load_commands() -> dict[str, Command]:
+    from wakeful.cli.operating_table import COMMANDS
+
     with open(os.path.join(os.path.dirname(__file__), "commands.json"), "rb") as file:
         generated = [
             Command(**entry | {"options": [Option(**option) for option in entry["options"]]})
             for entry in json.load(file)
         ]
-    return {command.name: command for command in (*generated, *_LOCAL)}
+    return {command.name: command for command in (*generated, *_LOCAL, *COMMANDS)}

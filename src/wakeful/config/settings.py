@@ -72,6 +72,8 @@ class Settings(BaseSettings):
     min_interval: Duration = timedelta(minutes=5)
     offline_wait: Duration = timedelta(minutes=5)
     shutdown_grace: Duration = timedelta(seconds=30)
+    keep_runs: int | None = Field(None, ge=1, le=10**9)
+    keep_runs_for: Duration | None = None
     default_deliver: Annotated[list[ChannelName] | None, NoDecode, BeforeValidator(_listed)] = None
     alert_channel: ChannelName | None = None
     heartbeat_url: HttpUrl | None = None

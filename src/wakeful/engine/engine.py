@@ -25,6 +25,7 @@ from wakeful.engine.settle import recover, settle
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
+from wakeful.processes.upgrade import installed_version, say_upgrade
 from wakeful.runtimes.protocol import HostTool
 
 log = logging.getLogger(__name__)
@@ -67,6 +68,7 @@ class Engine:
         missing = [name for name in routes.named_in_settings() if not routes.channels.get(name)]
         return [
             *self.parts.settings.warnings(),
+            *say_upgrade(installed_version()),
             *(
                 f"config.toml names the channel {it}, which needs `wakeful channel add`."
                 for it in missing

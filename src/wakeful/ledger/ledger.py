@@ -20,10 +20,12 @@ from wakeful.ledger.comments import Comments
 from wakeful.ledger.deliveries import Deliveries, Streaks
 from wakeful.ledger.events import Events
 from wakeful.ledger.faults import LedgerFault, as_fault
+from wakeful.ledger.figures import Figures
 from wakeful.ledger.goals import Goals
 from wakeful.ledger.logs import Logs
 from wakeful.ledger.memories import Memories, Notebooks
 from wakeful.ledger.records import Records
+from wakeful.ledger.retention import Retention
 from wakeful.ledger.runs import Runs
 from wakeful.ledger.search import Search
 from wakeful.ledger.sessions import Sessions
@@ -43,6 +45,8 @@ class Books:
         self.runs = Runs(connection, self.touched)
         self.search = Search(connection)
         self.logs = Logs(connection, self.search, self.touched)
+        self.retention = Retention(connection, self.logs)
+        self.figures = Figures(connection)
         self.agents = Agents(connection)
         self.sessions = Sessions(connection)
         self.goals = Goals(connection)
@@ -111,6 +115,7 @@ class Ledger:
 
     def _open_sqlite(self, path: str) -> None:
         connect.refuse_if_lost(path)
+        connect.refuse_if_not_ours(path)
         with self._engine.begin() as connection:
             connect.check_sqlite(connection, path)
             connect.prepare(connection, path)

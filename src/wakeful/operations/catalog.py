@@ -6,6 +6,7 @@ from wakeful.operations import (
     channels,
     comments,
     deliveries,
+    doctor,
     goals,
     host,
     inspection,
@@ -43,6 +44,7 @@ _ORDER = [
         records,
         runtimes,
         host,
+        doctor,
         secrets,
         tokens,
     )

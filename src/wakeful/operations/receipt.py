@@ -16,6 +16,7 @@ from wakeful.engine.engine import Engine
 from wakeful.engine.preflight import preflight
 from wakeful.engine.start import missing_session
 from wakeful.ledger.ledger import Books
+from wakeful.operations.persistence import Persistence, persistence
 from wakeful.operations.views import ExecutionState, Surroundings, TaskView, task_view, webhook_url
 
 _ACTIVITY = {
@@ -58,6 +59,7 @@ class Receipt(Model):
     execution_state: ExecutionState
     result_access: ResultAccess
     delivery: Destination
+    persistence: Persistence
     warnings: list[str]
 
 
@@ -109,6 +111,7 @@ async def task_reply(engine: Engine, operation: str, task: Task, *, changed: boo
             inspect_runs_command=f"wakeful task runs {task.id} --full",
         ),
         delivery=_destination(engine, task.spec),
+        persistence=persistence(engine.parts.home),
         warnings=[*await _warnings(engine, task, around), *waking],
     )
     return TaskReply(task=view, receipt=receipt, savings=savings)

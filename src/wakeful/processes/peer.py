@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wakeful.processes.scope import Child, Scope, say_exit
+from wakeful.processes.upgrade import require_compatible_child
 
 _STDERR_KEPT = 2000
 
@@ -58,6 +59,7 @@ class Peer:
     ) -> None:
         cause = "It was stopped"
         try:
+            require_compatible_child()
             # -E and -P: neither a task's PYTHONPATH nor its workspace may shadow our modules.
             self._child = await scope.spawn(
                 [sys.executable, "-E", "-P", "-X", "utf8", "-m", module],

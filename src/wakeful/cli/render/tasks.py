@@ -56,6 +56,7 @@ def receipt_of(data: Data) -> str:
         *((_label(key), _value(task[key])) for key in _SETTINGS if whole),
         ("Last run", last and f"{last['id']}, {last['status']}: {summary(last)}"),
         ("Delivery", receipt["delivery"]["meaning"]),
+        ("Host", receipt.get("persistence", {}).get("meaning")),
         ("Results", receipt["resultAccess"]["inspectRunsCommand"]),
     )
     unchanged = "" if whole or receipt["changed"] else ": nothing changed"
