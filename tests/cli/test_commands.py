@@ -17,6 +17,7 @@ def test_a_receipt_has_the_fields_of_the_contract(host):
     )
     task = data["task"]
     assert (task["tz"], task["workspace"]) == ("Asia/Tokyo", str(host.workspace))
+    assert not data["receipt"].pop("persistence")["outlivesReboot"]
     assert data["receipt"] == {
         "operation": "add",
         "taskId": task["id"],

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.host import eventually
 from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause, Entry, RunStatus
@@ -111,3 +112,17 @@ async def test_a_forgotten_slot_does_not_run_again_when_the_clock_goes_back(worl
     slots = [job.run.slot for job in world.runtime.jobs]
     assert len(slots) == len(set(slots))
     assert len(await ids(world, task)) == 2
+
+
+def test_a_host_cuts_100_mb_of_output_and_removes_the_file_with_its_run(new_host):
+    host = new_host.start()
+    task = host.add(script="[ -e once ] || { touch once; yes 0123456789 | head -c 100000000; }")
+    big, small = host.run_now(task), host.run_now(task)
+    assert len(big["output"]) < 1_100_000
+    assert "characters cut; the first 64 MiB are in" in big["output"]
+    [file] = host.home.glob("output/*/*/script.stdout")
+    host.stop()
+    host.configure("keep_runs = 1")
+    host.start()
+    eventually(lambda: not file.exists())
+    assert [run["id"] for run in host.runs(task)] == [small["id"]]

@@ -96,7 +96,7 @@ def _already_running(home: Home, given: Data) -> Data:
             "host_already_running",
             f"A host is already running at {address['url']}. To move it, stop it first.",
         )
-    return address | {"changed": False}
+    return control.as_reply(address, changed=False)
 
 
 def _stop(home: Home) -> Data:

@@ -30,6 +30,10 @@ def announced(home: Home) -> dict[str, Any] | None:
     return None
 
 
+def as_reply(address: dict[str, Any], *, changed: bool) -> dict[str, Any]:
+    return {"url": address["url"], "pid": address["pid"], "changed": changed}
+
+
 def wait_for_host(home: Home) -> dict[str, Any]:
     deadline = time.monotonic() + _SLOW_START
     while (address := announced(home)) is None:
@@ -67,7 +71,7 @@ def restart(home: Home, *, drain: bool) -> dict[str, Any] | None:
         raise _failed(home) from None
     if (after := announced(home)) is None:
         raise _failed(home)
-    return after | {"changed": True}
+    return as_reply(after, changed=True)
 
 
 def _wait_while(waiting: Callable[[], bool]) -> None:

@@ -87,7 +87,7 @@ def start(home: Home, *, moved: bool) -> dict[str, Any] | None:
         raise WakefulError("service_installed", message)
     _vet_settings(home)
     _manager(home).start()
-    return control.wait_for_host(home) | {"changed": True}
+    return control.as_reply(control.wait_for_host(home), changed=True)
 
 
 def stop_retrying(home: Home) -> None:
