@@ -17,6 +17,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from wakeful.api.hooks import LARGEST_WEBHOOK, Hooks
+from wakeful.api.metrics import Metrics
 from wakeful.api.openapi import openapi
 from wakeful.api.stream import changes
 from wakeful.engine.engine import Engine
@@ -84,15 +85,19 @@ def create_app(engine: Engine) -> Starlette:
         call = await caller_of(engine, request)
         return partial((await asyncio.shield(mcp_module())).answer, call, LARGEST_REQUEST)
 
+    async def scrape(request: Request) -> Response:
+        return await metrics.scrape(await caller_of(engine, request))
+
     async def hook(request: Request) -> str:
         body = await _body(request, LARGEST_WEBHOOK)
         return json.dumps(await hooks.receive(request.path_params["task"], request.headers, body))
 
-    hooks = Hooks(engine)
+    hooks, metrics = Hooks(engine), Metrics()
     routes = [
         Route(it.path, partial(_answer, partial(serve, it)), methods=[it.method])
         for it in OPERATIONS
     ]
+    routes.append(Route("/metrics", partial(_answer, scrape)))
     routes.append(Route("/api/v1/events", partial(_answer, stream)))
     routes.append(Route("/api/v1/operations", partial(_answer, allowed)))
     routes.append(Route("/mcp", partial(_answer, mcp), methods=["GET", "POST", "DELETE"]))

@@ -40,6 +40,7 @@ class Connection:
         self, url: str | None = None, token: str | None = None, home: str | None = None
     ) -> None:
         self._url, self._token, self._home = url, token, home
+        self.host_version: str | None = None
 
     def request(self, method: str, path: str, fields: Data, *, slow: bool = False) -> Data:
         patient = slow or bool(fields.get("wait") or fields.get("follow"))
@@ -68,7 +69,9 @@ class Connection:
             with closing(connection):
                 connection.sock.settimeout(None if patient else _REPLY_TIMEOUT)
                 connection.request(method, prefix + path + query, body, headers)
-                yield connection.getresponse()
+                response = connection.getresponse()
+                self.host_version = response.getheader("Wakeful-Version")
+                yield response
         except WakefulError:
             raise
         except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:

@@ -878,6 +878,11 @@ class Methods(ABC):
         """Show spending by task, model and day, and the month's forecast."""
         return cast("shapes.Spent", self._perform("GET", "usage", locals()))
 
+    def doctor(self, *, try_models: bool | None = None) -> shapes.Diagnosis:
+        """Check the host, database, clock, settings, models, runtimes, sandbox, channels and
+        tasks."""
+        return cast("shapes.Diagnosis", self._perform("GET", "doctor", locals(), slow=True))
+
     def secret_set(
         self, name: str, *, profile: str | None = None, value: str
     ) -> shapes.SecretReply:

@@ -218,6 +218,10 @@ class Destination(TypedDict):
     meaning: str
 
 
+class Diagnosis(TypedDict):
+    findings: list[Finding]
+
+
 class DispatcherView(TypedDict):
     alive: bool
     lastPassAt: str | None
@@ -251,6 +255,14 @@ class Explained(TypedDict):
     verdict: str
     explanation: str
     run: RunView | None
+
+
+class Finding(TypedDict):
+    check: str
+    subject: str | None
+    status: Literal["ok", "warning", "fault"]
+    code: str | None
+    message: str
 
 
 class Forecast(TypedDict):
@@ -426,6 +438,12 @@ class Pauses(TypedDict):
     warnings: list[str]
 
 
+class Persistence(TypedDict):
+    outlivesLogout: bool
+    outlivesReboot: bool
+    meaning: str
+
+
 class Problem(TypedDict):
     code: str
     message: str
@@ -471,6 +489,7 @@ class Receipt(TypedDict):
     executionState: Literal["idle", "checking", "queued", "running", "stopping"]
     resultAccess: ResultAccess
     delivery: Destination
+    persistence: Persistence
     warnings: list[str]
 
 
@@ -652,6 +671,7 @@ class Status(TypedDict):
     ledger: str
     model: str | None
     dispatcher: DispatcherView
+    persistence: Persistence
     warnings: list[str]
     tasks: dict[str, int]
     runs: dict[str, int]

@@ -26,6 +26,7 @@ from wakeful.engine.settle import recover, settle
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
+from wakeful.processes.upgrade import installed_version, say_upgrade
 from wakeful.runtimes.protocol import HostTool
 
 log = logging.getLogger(__name__)
@@ -69,6 +70,7 @@ class Engine:
         return [
             *self.parts.settings.warnings(),
             *(str(it) for it in self.parts.budgets.of_host(self.clock.now()) if it.share >= NEARLY),
+            *say_upgrade(installed_version()),
             *(
                 f"config.toml names the channel {it}, which needs `wakeful channel add`."
                 for it in missing

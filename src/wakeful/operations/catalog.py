@@ -6,6 +6,7 @@ from wakeful.operations import (
     channels,
     comments,
     deliveries,
+    doctor,
     goals,
     host,
     inspection,
@@ -45,6 +46,7 @@ _ORDER = [
         runtimes,
         host,
         usage,
+        doctor,
         secrets,
         tokens,
     )
