@@ -35,6 +35,8 @@ def complete(command: Command, values: dict[str, Any]) -> dict[str, Any]:
                 fields[key] = os.path.abspath(os.path.expanduser(fields[key]))
         elif key == "agent" and str(fields.get(key)).startswith((".", "/", "~")):
             fields[key] = os.path.realpath(os.path.expanduser(fields[key]))
+        elif option.kind == "paths" and key in fields:
+            fields[key] = [it and os.path.abspath(os.path.expanduser(it)) for it in fields[key]]
         elif option.kind == "map" and key in fields:
             if not all("=" in pair for pair in fields[key]):
                 raise UsageError(f"--{option.flag} takes NAME=value.")

@@ -120,7 +120,7 @@ def add_options(parser: argparse.ArgumentParser, command: Command) -> None:
             continue
         if option.kind == "switch":
             details = {"help": details["help"], "action": "store_const", "const": True}
-        elif option.kind in ("list", "map"):
+        elif option.kind in ("list", "map", "paths"):
             details |= {"action": "append", "help": f"{details['help']} Repeatable."}
         else:
             details |= {"action": _Once, "type": _TYPES.get(option.kind, str)}

@@ -108,7 +108,17 @@ class TaskChoices(ScheduleChoices):
         "Load this skill into each run.", "NAME", flag="skill", max_length=20
     )
     mcp: list[Short] | None = option("Give it this MCP server's tools.", "NAME", max_length=20)
-    permission_mode: PermissionMode | None = option("What the agent may do.")
+    permission_mode: PermissionMode | None = option("What the agent may do (default: workspace).")
+    allow_read: list[FilePath] | None = option(
+        "Let it read this, which the sandbox hides.", "PATH", style="paths", max_length=50
+    )
+    allow_write: list[FilePath] | None = option(
+        "Let it write here too.", "PATH", style="paths", max_length=50
+    )
+    network: bool | None = option("Let its tools and commands use the network (default: true).")
+    allow_private_network: bool | None = option(
+        "Let it fetch from loopback and private addresses.", style="switch"
+    )
     runtime: Short | None = option(
         "What does the work; see `runtime list` (default: builtin).", "NAME"
     )

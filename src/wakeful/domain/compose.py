@@ -15,7 +15,7 @@ from wakeful.domain.choices import ScheduleChoices, TaskChoices
 from wakeful.domain.compose_waking import DETAILS, WATCH_FIELDS, check_waking, resolve_source
 from wakeful.domain.flags import flag, only_one, unusable
 from wakeful.domain.schedule import FIRST_SLOT_DELAY, Schedule
-from wakeful.domain.spec import TOOLS, TaskSpec
+from wakeful.domain.spec import SANDBOX_CHOICES, TOOLS, TaskSpec
 from wakeful.domain.times import canonical_zone, format_duration, parse_time, say_time
 from wakeful.domain.types import VARIABLE_NAME
 from wakeful.errors import WakefulError, did_you_mean
@@ -37,6 +37,7 @@ _AGENT_ONLY = (
     "skills",
     "mcp",
     "permission_mode",
+    *SANDBOX_CHOICES,
 )
 _UNCLEARABLE = {"in_", "origin", "prompt", "script", "message", "tz"}
 _CLEARABLE = {
@@ -142,6 +143,8 @@ def _resolve(given: dict[str, Any], zone: str, now: datetime) -> dict[str, Any]:
         given[name] = clean_text(name, given[name])
     for name in given.keys() & {"workspace", "env_file", "on_file"}:
         given[name] = _absolute(name, given[name])
+    for name in given.keys() & {"allow_read", "allow_write"}:
+        given[name] = [_absolute(name, path) for path in given[name]]
     for name in given.keys() & _CLEANERS.keys():
         given[name] = _CLEANERS[name](given[name])
     return given

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from wakeful.domain.run import Cause, Run, RunStatus
-from wakeful.domain.spec import TaskSpec
+from wakeful.domain.spec import SANDBOX_CHOICES, TaskSpec
 from wakeful.domain.types import new_id
 
 CONFIGURATION = (
@@ -19,6 +19,7 @@ CONFIGURATION = (
         "skills",
     ),
     *("mcp", "secrets", "env", "env_file", "worktree"),
+    *SANDBOX_CHOICES,
 )
 """What a session is given at its start and keeps. No later caller can override it."""
 

@@ -25,6 +25,7 @@ TOOLS = (
     "web_search",
     "wakeful",
 )
+SANDBOX_CHOICES = ("allow_read", "allow_write", "network", "allow_private_network")
 DEFAULT_MAX_STEPS = 50
 BUILTIN = "builtin"
 MODELLESS = ("script", "message")
@@ -76,6 +77,10 @@ class TaskSpec(Model):
     mcp: list[str] = []
     permission_mode: PermissionMode | None = None
     """None is the runtime's own default."""
+    allow_read: list[str] = []
+    allow_write: list[str] = []
+    network: bool = True
+    allow_private_network: bool = False
     model: str | None = None
     fallback_model: str | None = None
     tools: list[str] | None = None
@@ -104,9 +109,7 @@ class TaskSpec(Model):
     @property
     def mode(self) -> PermissionMode:
         """Its permission mode, or else its runtime's default."""
-        return self.permission_mode or (
-            "full" if self.runtime in (BUILTIN, *MODELLESS) else "workspace"
-        )
+        return self.permission_mode or ("full" if self.runtime in MODELLESS else "workspace")
 
     @property
     def action(self) -> str:

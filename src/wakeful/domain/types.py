@@ -62,7 +62,16 @@ def option(
     default: Any = None,
     flag: str | None = None,
     style: Literal[
-        "positional", "path", "folder", "repo", "text", "file", "commas", "secret", "switch"
+        "positional",
+        "path",
+        "paths",
+        "folder",
+        "repo",
+        "text",
+        "file",
+        "commas",
+        "secret",
+        "switch",
     ]
     | None = None,
     **limits: Any,
@@ -72,6 +81,7 @@ def option(
     The CLI makes a `path` absolute, and a `repo` too unless it is a URL. `text` also gets a
     --NAME-file flag, and `file` is only read from one. A `secret` is read from standard input when
     it is left out. A `switch` is a flag with no value. A `folder` is a positional `path`.
+    `paths` is a `path` that may be repeated.
     """
     hints = {"metavar": metavar, "flag": flag, "style": style}
     extra: dict[str, Any] = {"x-cli": {key: value for key, value in hints.items() if value}}

@@ -10,6 +10,7 @@ from wakeful.engine.start import Started
 from wakeful.engine.worktree import Worktree
 from wakeful.ledger.faults import LedgerFault
 from wakeful.processes.scope import Scope
+from wakeful.sandbox.run import Sandbox
 
 
 @dataclass
@@ -20,6 +21,7 @@ class LiveRun:
     token: str = field(default_factory=lambda: secrets.token_urlsafe(32))
     halted: Outcome | None = None
     worktree: Worktree | None = None
+    sandbox: Sandbox | None = None
     unverified: Outcome | None = None
     stored: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when it is settled, or when `fault` has first prevented that."""

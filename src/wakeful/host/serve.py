@@ -27,6 +27,7 @@ from wakeful.ledger.ledger import Ledger
 from wakeful.operations.agent_tool import toolkit
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.registry import Runtimes
+from wakeful.sandbox.journal import Journal
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,7 @@ async def assemble(home: Home, url: str, clock: Clock, umask: int = -1) -> Async
     async with AsyncExitStack() as stack:
         settings, secrets = LiveSettings(home.config), Secrets(home)
         supervisor = Supervisor(Path(home.path("children")), umask)
+        Journal(home).recover()  # Only now that what a dead host left running has been ended.
         stack.callback(supervisor.close)
         ledger = Ledger(home.database, settings.get().database_url)
         stack.push_async_callback(ledger.close)

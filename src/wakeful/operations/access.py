@@ -16,7 +16,7 @@ _CHANGED_BY: dict[str, Scope] = {
     **dict.fromkeys(("session", "goal"), "sessions"),
     "record": "records",
 }
-_ADMINS_ALONE = {"task archive", "task delete", "session delete"}
+_ADMINS_ALONE = {"task approve", "task archive", "task delete", "session delete"}
 _NEEDED_BY_ALL = {"status", "agent", "runtime"}
 _READABLE = {"delivery", "memory", "profile", "skill"}
 ONLY_LOOKS = {

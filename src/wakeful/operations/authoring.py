@@ -26,7 +26,7 @@ BAD_CHOICES = (
     *("interval_too_short", "jitter_too_long", "active_hours_invalid", "schedule_never_fires"),
     *("model_invalid", "tool_unknown", "env_invalid", "path_invalid"),
     *("activation_conflict", "trigger_invalid", "watch_invalid", "task_cycle", "channel_not_found"),
-    *("profile_not_found", "session_not_found", "permission_mode_unsupported"),
+    *("profile_not_found", "session_not_found", "permission_mode_conflict"),
 )
 
 

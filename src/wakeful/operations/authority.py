@@ -6,13 +6,14 @@ also enable nothing: a model that takes its own prompt for a request would sched
 
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.run import Cause
-from wakeful.domain.spec import TOOLS, TaskSpec
+from wakeful.domain.spec import BUILTIN, TOOLS, TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.live import LiveRun
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.tasks import Filter
+from wakeful.sandbox.policy import allows
 
 MOST_TASKS_MADE = 20
 _FREEDOM = {"read-only": 0, "workspace": 1, "full": 2}
@@ -54,7 +55,9 @@ def require_room(books: Books, run: LiveRun) -> None:
 def require_within(run: LiveRun, spec: TaskSpec) -> None:
     own = run.started.spec
     has_shell = own.may_use("shell") and own.mode == "full"
-    commands = spec.script or spec.verify or spec.trigger or spec.watch
+    commands = spec.script or spec.verify or spec.trigger or spec.watch or spec.on_file
+    confined = own.mode != "full" and spec.message is None
+    writes = run.sandbox.policy.writes if run.sandbox else {}
     exceeds = {
         "another profile": spec.profile != own.profile,
         "secrets": not {*spec.secrets, *(spec.watch.secret_names if spec.watch else ())}
@@ -69,6 +72,15 @@ def require_within(run: LiveRun, spec: TaskSpec) -> None:
         "tools": spec.prompt and any(spec.may_use(it) and not own.may_use(it) for it in TOOLS),
         "permissions": spec.prompt and _FREEDOM[spec.mode] > _FREEDOM[own.mode],
         "commands or watches": commands and not has_shell,
+        # The very same paths: one below them could be a credential store that they leave closed.
+        "paths to read": confined and not {*spec.allow_read} <= {*own.allow_read, *own.allow_write},
+        "paths to write": confined and not {*spec.allow_write} <= {*own.allow_write},
+        "network access": confined and spec.network > own.network,
+        "private addresses": confined and spec.allow_private_network > own.allow_private_network,
+        "a workspace": confined
+        and spec.workspace != own.workspace
+        and not allows(writes, spec.workspace),
+        "a runtime": confined and spec.runtime not in (own.runtime, BUILTIN),
     }
     for what in (what for what, exceeded in exceeds.items() if exceeded):
         raise forbidden(f"A run may not give or manage {what} beyond its own")

@@ -2,6 +2,7 @@
 
 from wakeful.operations import (
     agents,
+    approvals,
     authoring,
     channels,
     comments,
@@ -28,6 +29,7 @@ _ORDER = [
     for module in (
         authoring,
         lifecycle,
+        approvals,
         inspection,
         runs,
         triggers,

@@ -176,6 +176,7 @@ async def _warnings(engine: Engine, task: Task, around: Surroundings) -> list[st
     checked = await asyncio.to_thread(preflight, with_defaults(task.spec, agent), task, parts)
     problems = checked.problems + missing_session(task, session)
     warnings = [f"Its runs will be blocked: {problem.message}" for problem in problems]
+    warnings += checked.warnings
     spec = task.spec
     speaks = spec.message or spec.hold != "never" or spec.deliver_when != "always"
     if speaks and not parts.routes.for_results(spec):

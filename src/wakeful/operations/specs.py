@@ -31,6 +31,9 @@ def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: da
     if spec.workspace != base.workspace or is_new:
         here = spec.workspace or origin.current_workspace(call, books, given.origin)[0]
         spec.workspace = os.path.realpath(here or origin.managed_workspace(call, task.id))
+    for name in ("allow_read", "allow_write"):
+        if getattr(given, name) is not None:
+            setattr(spec, name, sorted(set(map(os.path.realpath, getattr(spec, name)))))
     # A command is written for its author's PATH.
     if not spec.path or given.script or given.trigger or given.watch_command:
         spec.path = origin.default_path(call, given.origin)
@@ -81,7 +84,9 @@ def _inherit(call: Call, books: Books, spec: TaskSpec, given: TaskChoices) -> No
         if given.worktree is None and spec.workspace == own.workspace and spec.message is None:
             spec.worktree = own.worktree
         for name in (
-            ("profile", "runtime", "tools", "permission_mode") if spec.prompt else ("profile",)
+            ("profile", "runtime", "tools", "permission_mode", "network")
+            if spec.prompt
+            else ("profile",)
         ):
             if getattr(given, name) is None:
                 setattr(spec, name, getattr(own, name))
