@@ -80,7 +80,7 @@ def test_it_can_end_a_goal(host, agent):
         ({"runtime": "scripted", "tools": ["shell"]}, "runtime_unsupported"),
         ({"runtime": "nonesuch"}, "runtime_unknown"),
         ({"runtime": "script"}, "option_conflict"),
-        ({"permissionMode": "workspace"}, "permission_mode_unsupported"),
+        ({"permissionMode": "full", "network": False}, "permission_mode_conflict"),
     ],
 )
 def test_what_a_runtime_cannot_honour_is_refused_when_the_task_is_made(host, choices, code):

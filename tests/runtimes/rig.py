@@ -17,6 +17,7 @@ from wakeful.processes.environment import child_environment
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.builtin.runtime import BuiltinRuntime
 from wakeful.runtimes.protocol import Job
+from wakeful.sandbox.run import Sandbox
 
 NOW = datetime(2027, 3, 1, 7, 0, tzinfo=UTC)
 _OF_THE_TURN = ("reports", "attended", "history", "briefing", "host_tools", "now")
@@ -93,6 +94,10 @@ class Rig:
         held = self.secrets.all()
         granted = spec.env | {name: held[name] for name in spec.secrets}
         run = a_run(covers_from=covers_from)
+        folder, sandbox = Path(self.home.path("output", "task_1", run.id)), None
+        if spec.mode != "full":
+            sandbox = Sandbox(self.home, spec, scope, folder, chosen=granted)
+            scope.afterwards(sandbox.close)
         job = Job(
             run=run,
             spec=spec,
@@ -101,7 +106,8 @@ class Rig:
             last_run=last_run,
             evidence=[],
             env=child_environment(granted=granted),
-            folder=Path(self.home.path("runs", run.id)),
+            folder=folder,
+            sandbox=sandbox,
             mask=Masker(held.values()),
             scope=scope,
             record=record,

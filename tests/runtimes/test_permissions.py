@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.model_server import call
+from wakeful.engine import confinement
 from wakeful.errors import WakefulError
 
 
@@ -18,7 +19,9 @@ def test_read_only_withholds_what_can_write(rig, model, tmp_path):
 @pytest.mark.parametrize(
     ("choices", "code"),
     [
-        ({"permission_mode": "workspace"}, "permission_mode_unsupported"),
+        ({"permission_mode": "full", "network": False}, "permission_mode_conflict"),
+        ({"permission_mode": "read-only", "allow_write": ["/srv"]}, "permission_mode_conflict"),
+        ({"network": False, "tools": ["fetch"]}, "permission_mode_conflict"),
         ({"permission_mode": "read-only", "tools": ["fetch", "shell"]}, "permission_mode_conflict"),
     ],
 )
@@ -33,3 +36,19 @@ def test_a_mode_that_cannot_be_kept_is_refused_on_every_path(rig, choices, code)
 def test_names_of_the_hosts_tools_are_passed_over(rig, model):
     assert rig.run(tools=["wakeful", "fetch"]).ending == "completed"
     assert model.requests[0].tools == ["fetch", "report_result"]
+
+
+def test_with_no_sandbox_the_shell_is_withheld_and_file_tools_keep_in(
+    rig, model, use, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("wakeful.sandbox._lack", lambda: "Get a later kernel")
+    assert "--allow-write" in use(call("write_file", path="../outside", content="x"))
+    assert "--allow-read" in use(call("read_file", path=rig.home.config))
+    assert "Wrote" in use(call("write_file", path="inside", content="x"))
+    assert "shell" not in model.requests[0].tools
+    [warning] = confinement.warnings(rig.home, rig.spec())
+    assert "shell is withheld" in warning
+    assert "Get a later kernel, or choose --permission-mode full" in warning
+    assert [it.code for it in confinement.problems(rig.spec(verify="true"))] == [
+        "sandbox_unavailable"
+    ]

@@ -56,7 +56,7 @@ def site():
 
 
 def test_a_page_comes_as_readable_text(use, site):
-    told = use(call("fetch", url=f"{site.url}/moved"))
+    told = use(call("fetch", url=f"{site.url}/moved"), allow_private_network=True)
     assert told == f"# Café\n\nSee [the menu]({site.url}/menu)."
 
 
@@ -71,7 +71,9 @@ def test_fetch_has_limits(rig, model, site, dead_url, tmp_path):
         dead_url: "No answer from",
     }
     model.script(*(call("fetch", url=url) for url in expected))
-    for told, wanted in zip(rig.run().said("tool"), expected.values(), strict=True):
+    for told, wanted in zip(
+        rig.run(allow_private_network=True).said("tool"), expected.values(), strict=True
+    ):
         assert wanted in told
 
 

@@ -1,11 +1,14 @@
 """Putting together all that a runtime is given for one run."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from wakeful.agents.briefing import recall
+from wakeful.agents.profiles import Profiles
 from wakeful.domain.run import Cause
+from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.times import format_time
 from wakeful.engine.live import LiveRun
 from wakeful.engine.parts import Parts
@@ -16,6 +19,7 @@ from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.processes.environment import child_environment
 from wakeful.runtimes.protocol import Briefing, HostTool, Job
+from wakeful.sandbox.run import Sandbox
 
 Toolkit = Callable[[LiveRun], Sequence[HostTool]]
 
@@ -40,11 +44,14 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
     spec = given.spec
     env = child_environment(spec.path, given.granted | _own_variables(parts, live))
     if spec.worktree:
-        folder = started.worktree or parts.home.path("worktrees", run.id)
+        folder = started.worktree or os.path.realpath(parts.home.path("worktrees", run.id))
         # Not the task's environment, through which git can be made to run anything.
         live.worktree = Worktree(spec.workspace, folder, live.scope, child_environment(spec.path))
         spec = spec.model_copy(update={"workspace": await live.worktree.open()})
         record.note_worktree(live.worktree.folder)
+    for warning in given.warnings:
+        record.log("note", warning)
+    sandbox = None if spec.mode == "full" else await _confine(parts, live, spec, given.granted)
     return Job(
         run=run,
         spec=spec,
@@ -63,7 +70,29 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
         mask=record.mask,
         scope=live.scope,
         record=record,
+        sandbox=sandbox,
     )
+
+
+async def _confine(parts: Parts, live: LiveRun, spec: TaskSpec, chosen: Collection[str]) -> Sandbox:
+    def make() -> Sandbox:
+        return Sandbox(
+            parts.home,
+            spec,
+            live.scope,
+            output_folder(parts, live.started),
+            reads=[Profiles(parts.home).find(spec.profile).skills_folder],
+            writes=live.worktree.open_for_commits() if live.worktree else (),
+            chosen=chosen,
+        )
+
+    sandbox = live.sandbox = await asyncio.to_thread(make)
+    live.scope.afterwards(sandbox.close)
+    if live.worktree:
+        live.worktree.policy = sandbox.policy
+    if spec.runtime != BUILTIN:  # It does not tell of each write.
+        await sandbox.begin_writing()
+    return sandbox
 
 
 def output_folder(parts: Parts, started: Started) -> Path:

@@ -14,9 +14,11 @@ from wakeful.config.models import credentials
 from wakeful.domain.spec import BUILTIN, DEFAULT_PROFILE, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
+from wakeful.engine import confinement
 from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
-from wakeful.processes.environment import read_env_file, secret_values
+from wakeful.processes.environment import child_environment, read_env_file, secret_values
+from wakeful.sandbox.held import held_files
 
 
 @dataclass
@@ -24,6 +26,9 @@ class Provision:
     spec: TaskSpec
     """With its profile's model, if it names none."""
     problems: list[Problem] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    held: dict[str, str] = field(default_factory=dict)
+    """The files that wait for the owner's approval, each with the run that changed it."""
     granted: dict[str, str] = field(default_factory=dict)
     """The variables that the task gives its commands."""
     secrets: dict[str, str] = field(default_factory=dict)
@@ -42,12 +47,14 @@ def preflight(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
         prepared = prepare(parts.home, spec)
         given.standing, given.digests = prepared.standing, prepared.digests
         given.problems += prepared.problems
+        given.warnings += confinement.warnings(parts.home, spec)
         with suppress(WakefulError):  # A missing profile is among the problems.
             profile = Profiles(parts.home).find(spec.profile)
             model = spec.model or (profile.model if spec.runtime == BUILTIN else None)
             given.spec = spec.model_copy(update={"model": model})
     if task is None or task.readable:
         given.problems += parts.runtimes[spec.runtime].check(given.spec)
+        given.problems += [it for it in confinement.problems(spec) if it not in given.problems]
     return given
 
 
@@ -70,9 +77,13 @@ def provision(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
     for name in sorted({*spec.secrets, *for_watch} - stored.keys()):
         message = f"The secret {name} is not set. Run `wakeful secret set {name}{of_profile}`."
         problems.append(Problem(code="secret_missing", message=message))
+    env = child_environment(spec.path, from_file | spec.env)
+    if held := held_files(parts.home, spec, env, parts.settings.get().mcp):
+        problems.append(confinement.say_held(held, task))
     return Provision(
         spec,
         problems,
+        held=held,
         granted=from_file | spec.env | {name: stored.get(name, "") for name in spec.secrets},
         secrets=stored,
         hidden=[

@@ -3,24 +3,31 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from wakeful.errors import WakefulError
 from wakeful.processes.scope import Scope
+from wakeful.sandbox.confined import Confined
+from wakeful.sandbox.policy import Policy
 
 # Any other ignored file may be the very thing that the run was for.
 _CACHE = re.compile(
     r"!! (.*/)?(__pycache__|node_modules|\.venv|\.tox|\.gradle|"
-    r"\.\w*cache|[^/]*\.egg-info|[^/]*\.pyc)/?"
+    r"\.\w*cache|[^/]*\.egg-info|[^/]*\.pyc)(/.*)?"  # One that ignores itself is listed by file.
 )
+_NO_HOOKS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Worktree:
     repository: str
     folder: str
     scope: Scope
     env: Mapping[str, str]
+    policy: Policy | None = None
+    """The run's, if it is confined. It can then point git in the worktree at code of its own."""
+    _store: str = ""
 
     @property
     def _branch(self) -> str:
@@ -29,6 +36,8 @@ class Worktree:
     async def open(self) -> str:
         """Gives the folder in it that matches the workspace, which may be below the top."""
         within = await self._git(self.repository, "rev-parse", "--show-prefix")
+        store = await self._git(self.repository, "rev-parse", "--git-common-dir")
+        self._store = os.path.realpath(os.path.join(self.repository, store))
         if not os.path.isdir(self.folder):
             await self._git(
                 self.repository, "worktree", "add", "-qb", self._branch, self.folder, "HEAD"
@@ -36,6 +45,16 @@ class Worktree:
         workspace = os.path.normpath(os.path.join(self.folder, within))
         os.makedirs(workspace, exist_ok=True)
         return workspace
+
+    def open_for_commits(self) -> list[str]:
+        """Where a commit or a push writes. Not hooks, settings or the person's branches."""
+        refs = [f"{logs}refs/{it}" for logs in ("", "logs/") for it in ("heads/wakeful", "remotes")]
+        own = f"worktrees/{os.path.basename(self.folder)}"
+        folders = [os.path.join(self._store, it) for it in ("objects", own, *refs)]
+        for folder in folders:
+            with suppress(NotADirectoryError):  # A repository may keep its refs in a table.
+                os.makedirs(folder, exist_ok=True)
+        return [self.folder, *folders]
 
     async def remove_if_saved(self) -> bool:
         """It stays if it has changed files, or commits that no other branch or remote has."""
@@ -50,16 +69,19 @@ class Worktree:
             )
             if changed or own:
                 return False
-            await self._git(self.repository, "worktree", "remove", "--force", self.folder)
-            await self._git(self.repository, "branch", "-D", self._branch)
-        except WakefulError:
+            await self._git(
+                self.repository, *_NO_HOOKS, "worktree", "remove", "--force", self.folder
+            )
+            await self._git(self.repository, *_NO_HOOKS, "branch", "-D", self._branch)
+        except WakefulError:  # Also where there is no sandbox to look into it with.
             return not os.path.isdir(self.folder)
         return True
 
     async def _git(self, cwd: str, *arguments: str) -> str:
         out, complaints = bytearray(), bytearray()
+        policy = self.policy if cwd == self.folder else None
         try:
-            child = await self.scope.spawn(
+            child = await (Confined(self.scope, policy) if policy else self.scope).spawn(
                 ["git", *arguments],
                 cwd=cwd,
                 env=self.env,

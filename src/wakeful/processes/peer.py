@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from wakeful.processes.scope import Child, Scope, say_exit
+from wakeful.processes.scope import Child, Spawner, say_exit
 
 _STDERR_KEPT = 2000
 
@@ -20,7 +20,7 @@ class Peer:
     """Sends {id, method, params} or {cancel: id}, and hears {id, answer}."""
 
     def __init__(
-        self, scope: Scope, module: str, env: Mapping[str, str], cwd: str | None = None
+        self, scope: Spawner, module: str, env: Mapping[str, str], cwd: str | None = None
     ) -> None:
         self._ids = itertools.count()
         self._waiting: dict[int, asyncio.Future[Any]] = {}
@@ -54,7 +54,7 @@ class Peer:
         await asyncio.wait([self._life])
 
     async def _live(
-        self, scope: Scope, module: str, env: Mapping[str, str], cwd: str | None
+        self, scope: Spawner, module: str, env: Mapping[str, str], cwd: str | None
     ) -> None:
         cause = "It was stopped"
         try:

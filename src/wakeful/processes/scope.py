@@ -1,6 +1,7 @@
 """Children that end with their run, and with their host."""
 
 import asyncio
+import logging
 import secrets
 import signal
 import subprocess
@@ -8,11 +9,14 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
 import psutil
 
 from wakeful.processes import sweep
 from wakeful.processes.environment import child_environment
+
+log = logging.getLogger(__name__)
 
 Sink = Callable[[bytes], object]
 
@@ -63,16 +67,8 @@ class Child(asyncio.SubprocessProtocol):
         self._drained.set()
 
 
-class Scope:
-    """Processes that end together. Each leads a session of its own, and is recorded on disk."""
-
-    def __init__(self, folder: Path, umask: int) -> None:
-        self._umask = umask
-        self._name = secrets.token_hex(8)
-        self._record = folder / self._name
-        self._children: list[Child] = []
-        self._strangers: set[int] | None = None
-        self.spawned = 0
+class Spawner(Protocol):
+    """A scope, or a sandbox around one."""
 
     async def spawn(
         self,
@@ -83,6 +79,35 @@ class Scope:
         stderr: Sink,
         cwd: str | None = None,
         with_stdin: bool = False,
+    ) -> Child: ...
+
+
+class Scope:
+    """Processes that end together. Each leads a session of its own, and is recorded on disk."""
+
+    def __init__(self, folder: Path, umask: int) -> None:
+        self._umask = umask
+        self._name = secrets.token_hex(8)
+        self._record = folder / self._name
+        self._children: list[Child] = []
+        self._strangers: set[int] | None = None
+        self._afterwards: list[Callable[[], None]] = []
+        self.spawned = 0
+
+    def afterwards(self, tidy: Callable[[], None]) -> None:
+        """Have `close` call this, in a thread, when no process is left."""
+        self._afterwards.append(tidy)
+
+    async def spawn(
+        self,
+        command: Sequence[str],
+        *,
+        env: Mapping[str, str],
+        stdout: Sink,
+        stderr: Sink,
+        cwd: str | None = None,
+        with_stdin: bool = False,
+        before_exec: Callable[[], None] | None = None,
     ) -> Child:
         if self._strangers is None:
             # Whatever already runs cannot be ours, which spares reading its environment later.
@@ -90,6 +115,11 @@ class Scope:
             self._record.touch()  # Before the fork: a crash just after it must find the marker.
         self.spawned += 1
         child = Child(stdout, stderr)
+
+        def enter() -> None:
+            assert before_exec is not None
+            sweep.brand(self._name)
+            before_exec()
 
         async def start() -> None:
             child.transport, _ = await asyncio.get_running_loop().subprocess_exec(
@@ -100,6 +130,7 @@ class Scope:
                 stdin=subprocess.PIPE if with_stdin else subprocess.DEVNULL,
                 start_new_session=True,
                 umask=self._umask,
+                preexec_fn=enter if before_exec else None,
             )
             self._children.append(child)
             pid = child.transport.get_pid()
@@ -123,6 +154,14 @@ class Scope:
 
     async def close(self) -> None:
         """End every process that was started here, and all of their descendants."""
+        await self._end_all()
+        while self._afterwards:
+            try:
+                await asyncio.to_thread(self._afterwards.pop())
+            except (OSError, RecursionError):
+                log.exception("A scope could not be tidied")
+
+    async def _end_all(self) -> None:
         if self._strangers is None:
             return
         sessions = {child.transport.get_pid() for child in self._children}

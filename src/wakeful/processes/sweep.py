@@ -4,10 +4,12 @@ Run as a module, it clears up after a host that died.
 """
 
 import os
+import resource
 import shutil
 import signal
 import sys
 import time
+import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +17,7 @@ from pathlib import Path
 import psutil
 
 MARKER = "WAKEFUL_SCOPE"
+BRAND_LIMIT = 10  # RLIMIT_LOCKS, which Linux passes to children and otherwise ignores.
 KILL_AFTER = 1.0
 _GIVE_UP_AFTER = 5.0  # A process stuck in the kernel outlasts even SIGKILL.
 
@@ -23,16 +26,38 @@ def find(scopes: Collection[str], sessions: Collection[int], pids: Iterable[int]
     """Those of `pids` that belong to the scopes.
 
     The session finds a process that cleared its environment or made a group of its own, as
-    `timeout` does. The marker finds one that left the session, as a daemon does.
+    `timeout` does. The marker finds one that left the session, as a daemon does. The brand
+    finds a confined one that did both.
     """
-    found = []
+    found, brands = [], set(map(_brand_of, scopes))
     for pid in pids:
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            ours = os.getsid(pid) in sessions or process.environ().get(MARKER) in scopes
+            ours = (
+                os.getsid(pid) in sessions
+                or _brand_on(pid) in brands
+                or process.environ().get(MARKER) in scopes
+            )
             if ours and pid != os.getpid() and process.status() != psutil.STATUS_ZOMBIE:
                 found.append(pid)
     return found
+
+
+def brand(scope: str) -> None:
+    """Mark this process and all that it starts, in a way that the sandbox lets none undo."""
+    with suppress(OSError, ValueError):  # Inside another sandbox, that one's brand stays.
+        resource.setrlimit(BRAND_LIMIT, (_brand_of(scope),) * 2)
+
+
+def _brand_of(scope: str) -> int:
+    return zlib.crc32(scope.encode()) + 2**40
+
+
+def _brand_on(pid: int) -> int | None:
+    with suppress(OSError):
+        if sys.platform == "linux":
+            return resource.prlimit(pid, BRAND_LIMIT)[1]
+    return None
 
 
 def end(

@@ -11,7 +11,8 @@ from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Outcome, Role, Run, Usage
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem
-from wakeful.processes.scope import Scope
+from wakeful.processes.scope import Scope, Spawner
+from wakeful.sandbox.run import Sandbox
 
 LONGEST_OUTPUT = 1024 * 1024
 """Characters of a run's output that the ledger keeps."""
@@ -90,6 +91,13 @@ class Job:
     scope: Scope
     """Starts the run's children. The engine ends them all when the run ends."""
     record: Recorder
+    sandbox: Sandbox | None = None
+    """None in the permission mode full."""
+
+    @property
+    def commands(self) -> Spawner:
+        """Starts what an agent may have had a hand in."""
+        return self.sandbox or self.scope
 
 
 class Runtime(Protocol):

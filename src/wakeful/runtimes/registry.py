@@ -23,12 +23,18 @@ from wakeful.runtimes.description import Description
 from wakeful.runtimes.message import MessageRuntime
 from wakeful.runtimes.protocol import Job, Runtime
 from wakeful.runtimes.script import ScriptRuntime
+from wakeful.sandbox import availability
 
 log = logging.getLogger(__name__)
 
 GROUP = "wakeful.runtimes"
 _BUILTIN_MODES: dict[PermissionMode, str] = {
-    "read-only": "The agent has no write_file, edit_file or shell.",
+    "read-only": "The agent has no write_file, edit_file or shell. The system keeps its tools and "
+    "--verify from writing, and from reading Wakeful's home and credential stores. MCP servers are "
+    "not confined, and only the tools that they mark read-only are offered.",
+    "workspace": "The default. The system lets its tools, commands and --verify write only in the "
+    "workspace, a scratch folder and the task's caches, and keeps them from Wakeful's home, "
+    "credential stores and local sockets. MCP servers are not confined.",
     "full": "The agent has all of its tools, and they are not confined.",
 }
 
@@ -129,6 +135,7 @@ class Runtimes(Mapping[str, Runtime]):
             about.default_model = self._settings.get().model
             about.permission_modes = _BUILTIN_MODES
             about.problem = next(iter(self.builtin.check(TaskSpec(name="", prompt=""))), None)
+            about.problem = about.problem or availability()
         return about
 
 

@@ -41,7 +41,7 @@ async def run_command(job: Job, command: str, name: str) -> tuple[Result, str]:
         for role in ("stdout", "stderr")
     )
     try:
-        child = await job.scope.spawn(
+        child = await job.commands.spawn(
             ["/bin/sh", "-c", command],
             cwd=job.spec.workspace,
             env=job.env,
@@ -59,6 +59,8 @@ async def run_command(job: Job, command: str, name: str) -> tuple[Result, str]:
         return Result(status="success", summary=last_line(output) or "Exit status 0"), output
     why = last_line(complaints) or last_line(output)
     summary = f"{say_exit(status)}: {why}" if why else say_exit(status)
+    if job.sandbox and (note := job.sandbox.explain(output + complaints, failed=True)):
+        summary = f"{summary} [{note}]"
     return Result(status="failure", summary=summary), output
 
 

@@ -24,6 +24,7 @@ from wakeful.runtimes.acp.permissions import MEANINGS
 from wakeful.runtimes.acp.turn import Turn
 from wakeful.runtimes.acp.wire import TOOL_SERVER, Opened
 from wakeful.runtimes.description import Description
+from wakeful.runtimes.limits import refuse_sandbox_choices
 from wakeful.runtimes.protocol import Job
 
 
@@ -64,6 +65,7 @@ class AcpRuntime:
                     f"The runtime {self._agent.name} cannot honour {flag}: {why}, or choose "
                     "--runtime builtin.",
                 )
+        refuse_sandbox_choices(spec)
         if TOOL_SERVER in spec.mcp:
             raise WakefulError(
                 "runtime_unsupported",
@@ -128,7 +130,8 @@ class AcpRuntime:
 
 def _meaning(agent: Agent, mode: PermissionMode) -> str:
     unknown = "" if mode == "full" else "It cannot stop what the agent does without asking."
-    return f"{MEANINGS[mode]} {agent.unasked.get(mode, unknown)}".strip()
+    outside = "" if mode == "full" else "Only --verify runs in Wakeful's sandbox."
+    return " ".join(filter(None, [MEANINGS[mode], agent.unasked.get(mode, unknown), outside]))
 
 
 def _packaged_version(program: str, package: str | None) -> str | None:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from importlib import import_module
 
 from wakeful.processes.answers import Answers
+from wakeful.runtimes.builtin.tool_child import bounds
+from wakeful.sandbox.policy import Policy
 
 TIME_LIMIT = 60
 # Imported on use: the web tools take ten times as long to load as the rest.
@@ -49,6 +51,8 @@ def serve() -> None:
     signal.signal(signal.SIGALRM, _interrupt)
     for call in map(json.loads, sys.stdin):
         if "cancel" not in call:
+            if policy := call["params"].pop("policy", None):
+                bounds.policy.set(Policy(*policy))
             answers.send(call["id"], run(call["method"], call["params"]))
 
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from wakeful.runtimes.builtin.tool_child.bounds import permitted
+
 PAGE = 16_000
 """Characters. Less than the host lets through, so that a page arrives whole."""
 LONGEST_LINE = 1024 * 1024
@@ -29,14 +31,14 @@ def read_file(path: str, offset: int) -> Iterator[str]:
 
 
 def write_file(path: str, content: str) -> Iterator[str]:
-    file, data = _regular(path), content.encode()
+    file, data = _regular(path, write=True), content.encode()
     file.parent.mkdir(parents=True, exist_ok=True)
     yield f"Wrote {file.write_bytes(data)} bytes to {path}."
 
 
 def edit_file(path: str, old: str, new: str) -> Iterator[str]:
     """Works on bytes, so that all outside the edit stays as it was, a BOM included."""
-    file = _regular(path)
+    file = _regular(path, write=True)
     if not old:
         raise ValueError("`old` is empty. To make a new file, use write_file.")
     if file.stat().st_size > LARGEST_EDIT:
@@ -59,7 +61,7 @@ def edit_file(path: str, old: str, new: str) -> Iterator[str]:
 
 def lines_of(file: Path) -> Iterator[str]:
     """A text file's lines, in bounded memory."""
-    with file.open("rb") as raw:
+    with permitted(file).open("rb") as raw:
         _refuse_binary(file, raw.read(SNIFF))
     with file.open(encoding="utf-8-sig", errors="replace") as text:
         while line := text.readline(LONGEST_LINE):
@@ -70,9 +72,9 @@ def lines_of(file: Path) -> Iterator[str]:
             yield line.removesuffix("\n")
 
 
-def _regular(path: str) -> Path:
+def _regular(path: str, *, write: bool = False) -> Path:
     """Opening a pipe or a device could block for ever, or never reach an end."""
-    file = Path(path).expanduser()
+    file = permitted(path, write=write)
     if file.exists() and not file.is_file():
         raise ValueError(f"{path} is {'a folder' if file.is_dir() else 'not a regular file'}.")
     return file

@@ -1,4 +1,4 @@
-"""The web tools' one client."""
+"""The web tools' clients."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,10 +8,18 @@ import httpx2
 
 from wakeful import __version__
 
+_HEADERS = {"User-Agent": f"Wakeful/{__version__}"}
+
 
 @cache
 def client() -> httpx2.Client:
-    return httpx2.Client(timeout=30, headers={"User-Agent": f"Wakeful/{__version__}"})
+    return httpx2.Client(timeout=30, headers=_HEADERS)
+
+
+@cache
+def client_through(proxy: str | None) -> httpx2.Client:
+    """With connections of its own, and no proxy but the one given."""
+    return httpx2.Client(timeout=30, headers=_HEADERS, transport=httpx2.HTTPTransport(proxy=proxy))
 
 
 @contextmanager

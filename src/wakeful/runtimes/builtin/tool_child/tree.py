@@ -8,6 +8,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from wakeful.runtimes.builtin.tool_child.bounds import permitted
 from wakeful.runtimes.builtin.tool_child.files import lines_of
 
 MOST_LINES = 1000
@@ -16,7 +17,7 @@ _NOT_ENTERED = {".git", ".hg", ".venv", "node_modules", "__pycache__"}
 
 
 def list_files(path: str, glob: str) -> Iterator[str]:
-    top = Path(path).expanduser()
+    top = permitted(path)
     if glob:
         return _capped(map(str, _walk(top, glob)))
     with os.scandir(top) as entries:
@@ -28,7 +29,7 @@ def search_files(pattern: str, path: str, glob: str) -> Iterator[str]:
         wanted = re.compile(pattern)
     except re.error as error:
         raise ValueError(f"`pattern` is not a regular expression: {error}.") from None
-    top = Path(path).expanduser()
+    top = permitted(path)
     if top.is_file():
         return _capped(_matches(wanted, top))
     return _capped(_matches_below(wanted, top, glob or "*"))

@@ -1,26 +1,55 @@
-"""Which of the runtime's own tools a task's --tools and permission mode leave it."""
+"""Which of the runtime's own tools a task's --tools, permission mode and network leave it."""
 
 from wakeful.domain.spec import TaskSpec
 from wakeful.errors import WakefulError
-from wakeful.runtimes.builtin.tools.catalog import GRANTABLE, EditFile, Shell, WriteFile
+from wakeful.runtimes.builtin.tools.catalog import (
+    GRANTABLE,
+    EditFile,
+    Fetch,
+    Shell,
+    WebSearch,
+    WriteFile,
+)
+from wakeful.sandbox import availability
 
 _WRITING = (WriteFile.name, EditFile.name, Shell.name)
+_ONLINE = (Fetch.name, WebSearch.name)
 
 
 def permitted_tools(spec: TaskSpec) -> list[str]:
-    """Refuses, with the reason, a mode that could not be kept."""
-    if spec.permission_mode == "workspace":
-        raise WakefulError(
-            "permission_mode_unsupported",
-            "The built-in runtime has no sandbox, so it cannot keep writes inside the workspace. "
-            "Choose the permission mode read-only or full.",
+    """Refuses, with the reason, choices that contradict each other."""
+    _refuse_conflicts(spec)
+    names = [name for name in GRANTABLE if spec.may_use(name)]
+    for applies, choice, withheld in (
+        (spec.mode == "read-only", "The permission mode read-only", _WRITING),
+        (not spec.network, "--network false", _ONLINE),
+    ):
+        if applies:
+            if contrary := [name for name in spec.tools or () if name in withheld]:
+                raise _conflict(
+                    f"{choice} withholds {', '.join(contrary)}, which --tools names. "
+                    "Change one of the two."
+                )
+            names = [name for name in names if name not in withheld]
+    if Shell.name in names and spec.mode != "full" and availability():
+        names.remove(Shell.name)
+    return names
+
+
+def _refuse_conflicts(spec: TaskSpec) -> None:
+    if spec.mode == "read-only" and spec.allow_write:
+        raise _conflict(
+            "The permission mode read-only writes nothing. Leave out --allow-write, or choose the "
+            "permission mode workspace."
         )
-    withheld = _WRITING if spec.permission_mode == "read-only" else ()
-    if contrary := [name for name in spec.tools or () if name in withheld]:
-        raise WakefulError(
-            "permission_mode_conflict",
-            f"The permission mode read-only withholds {', '.join(contrary)}, which --tools names. "
-            "Shorten --tools, or choose the permission mode full.",
+    if spec.mode == "full" and not spec.network:
+        raise _conflict(
+            "The permission mode full has no sandbox to turn the network off with. Leave out "
+            "--network false, or choose the permission mode workspace."
         )
-    wanted = GRANTABLE if spec.tools is None else spec.tools
-    return [name for name in GRANTABLE if name in wanted and name not in withheld]
+    if spec.allow_private_network and not spec.network:
+        raise _conflict("--allow-private-network contradicts --network false. Leave one out.")
+
+
+def _conflict(message: str) -> WakefulError:
+    return WakefulError("permission_mode_conflict", message)

@@ -11,7 +11,7 @@ from wakeful.runtimes.protocol import Job
 
 async def run_shell(job: Job, call: Shell, output: Capture) -> str:
     try:
-        child = await job.scope.spawn(
+        child = await job.commands.spawn(
             # One pipe keeps stdout and stderr in the order they were written.
             ["/bin/sh", "-c", f"exec 2>&1; {call.command}"],
             cwd=job.spec.workspace,
@@ -21,12 +21,16 @@ async def run_shell(job: Job, call: Shell, output: Capture) -> str:
         )
     except (OSError, ValueError) as error:
         raise ToolError(f"The command could not start: {error}") from None
+    status = None
     try:
         async with asyncio.timeout(min(call.timeout, job.spec.timeout.total_seconds() + 1)):
-            ending = say_exit(await child.wait())
+            ending = say_exit(status := await child.wait())
     except TimeoutError:
         # Only this command's session: a server that an earlier one started stays up.
         for pause in sweep.end((), {child.transport.get_pid()}):
             await asyncio.sleep(pause)
         ending = f"Stopped at its timeout of {call.timeout} s"
-    return f"{output.close().rstrip()}\n[{ending}]".lstrip("\n")
+    text = output.close().rstrip()
+    if job.sandbox and (note := job.sandbox.explain(text, failed=status != 0)):
+        text += f"\n[{note}]"
+    return f"{text}\n[{ending}]".lstrip("\n")

@@ -8,7 +8,16 @@ from wakeful.config.settings import Settings
 from wakeful.errors import WakefulError
 from wakeful.processes.capture import Capture
 from wakeful.processes.peer import Peer, PeerGone
-from wakeful.runtimes.builtin.tools.catalog import ExitTask, Shell, Tool, ToolError, WebSearch
+from wakeful.runtimes.builtin.tools.catalog import (
+    EditFile,
+    ExitTask,
+    Fetch,
+    Shell,
+    Tool,
+    ToolError,
+    WebSearch,
+    WriteFile,
+)
 from wakeful.runtimes.builtin.tools.offer import GuestCall
 from wakeful.runtimes.builtin.tools.search import find_service
 from wakeful.runtimes.builtin.tools.shell import run_shell
@@ -49,9 +58,16 @@ class Toolbox:
         job, arguments = self._job, call.model_dump()
         if isinstance(call, WebSearch):
             arguments |= find_service(self._settings, self._secrets)
+        if isinstance(call, Fetch):
+            arguments["private"] = job.spec.allow_private_network
+        if job.sandbox:
+            arguments["policy"] = job.sandbox.policy
+            if isinstance(call, WriteFile | EditFile):
+                await job.sandbox.begin_writing()
         if self._child is None or self._child.gone:
             module = "wakeful.runtimes.builtin.tool_child"
-            self._child = Peer(job.scope, module, job.env, job.spec.workspace)
+            spawner = await job.sandbox.for_file_tools() if job.sandbox else job.scope
+            self._child = Peer(spawner, module, job.env, job.spec.workspace)
         try:
             answer = await self._child.call(call.name, arguments)
         except PeerGone as error:

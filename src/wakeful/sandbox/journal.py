@@ -1,0 +1,123 @@
+"""When confined runs could write where, and so which files they may have changed.
+
+No system tells an ordinary user who wrote a file. But the kernel stamps each change with a time
+that no confined process can set. Going by that needs no list of the files that matter, so it holds
+also for a task that is made later, while the run still works, and after a crash.
+"""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+import stat
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from wakeful.config.home import Home, write_private
+from wakeful.sandbox.policy import is_within, lineage
+
+_THIS_HOST = secrets.token_hex(8)
+_SECOND = 10**9
+_lock = threading.RLock()  # A span must not be missed as it moves from `open` to `closed`.
+
+
+class Journal:
+    def __init__(self, home: Home) -> None:
+        self._folder = Path(home.path("sandbox"))
+        self._open, self._closed = self._folder / "open", self._folder / "closed"
+        self._approved = self._folder / "approved"
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._open.exists()
+
+    def scratch(self, run_id: str) -> str:
+        return os.path.realpath(self._folder / "tmp") + os.sep + run_id
+
+    def begin(self, run_id: str, folders: list[str]) -> None:
+        """The file's own time is the start, since it comes from the clock that stamps files."""
+        self._open.mkdir(parents=True, exist_ok=True)
+        draft = self._folder / run_id
+        draft.write_text(json.dumps({"host": _THIS_HOST, "folders": folders}))
+        draft.replace(self._open / run_id)
+
+    def end(self, run_id: str) -> None:
+        span = self._open / run_id
+        with _lock, suppress(FileNotFoundError):
+            line = f"\n{span.stat().st_mtime_ns} {time.time_ns()} {run_id}"
+            self._closed.mkdir(exist_ok=True)
+            for folder in _read(span)["folders"]:
+                with (self._closed / _key(folder)).open("a") as spans:
+                    spans.write(line)
+            span.unlink()
+        _remove(self.scratch(run_id))
+
+    def recover(self) -> None:
+        """End the spans that a dead host left open."""
+        for span in list(self._open.glob("*")):
+            with suppress(FileNotFoundError):
+                if _read(span)["host"] != _THIS_HOST:
+                    self.end(span.name)
+
+    def unapproved(self, paths: Iterable[str]) -> dict[str, str]:
+        """Those of the files that a confined run may have changed last, each with that run."""
+        found = {}
+        for path in paths:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                changed = os.lstat(path).st_ctime_ns
+                if (run_id := self._writer(path, changed)) and not self._is_approved(path, changed):
+                    found[path] = run_id
+        return found
+
+    def approve(self, path: str) -> None:
+        """As it is now: the next change undoes this."""
+        self._approved.mkdir(parents=True, exist_ok=True)
+        write_private(str(self._approved / _key(path)), str(os.lstat(path).st_ctime_ns))
+
+    def _is_approved(self, path: str, changed: int) -> bool:
+        approval = self._approved / _key(path)
+        return approval.exists() and approval.read_text() == str(changed)
+
+    def _writer(self, path: str, changed: int) -> str | None:
+        # Some file systems round times down to one or two seconds.
+        latest = changed + (0 if changed % _SECOND else 2 * _SECOND)
+        with _lock:
+            spans = self._spans(path)
+            return next(
+                (run for start, end, run in spans if start <= latest and changed <= end), None
+            )
+
+    def _spans(self, path: str) -> Iterator[tuple[int, float, str]]:
+        for span in self._open.glob("*"):
+            if is_within(path, *_read(span)["folders"]):
+                yield span.stat().st_mtime_ns, float("inf"), span.name
+        for folder in lineage(path):
+            with suppress(FileNotFoundError), (self._closed / _key(folder)).open() as lines:
+                # A full disk may have cut a line short. Its span is then still open.
+                for words in (words for words in map(str.split, lines) if len(words) == 3):
+                    yield int(words[0]), int(words[1]), words[2]
+
+
+def _read(span: Path) -> dict[str, str | list[str]]:
+    try:
+        return dict(json.loads(span.read_text()))
+    except ValueError:  # The power failed before it reached the disk.
+        return {"host": "", "folders": ["/"]}
+
+
+def _key(path: str) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+
+
+def _remove(folder: str) -> None:
+    """Some tools leave folders that even their owner may not change."""
+    for _, names, _, parent in os.fwalk(folder) if os.path.isdir(folder) else ():
+        for name in names:
+            with suppress(OSError):
+                if stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):
+                    os.chmod(name, 0o700, dir_fd=parent)
+    shutil.rmtree(folder, ignore_errors=True)

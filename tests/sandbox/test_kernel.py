@@ -1,0 +1,121 @@
+"""What the kernel refuses a confined command: on each Landlock version, and for a plain user."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+from wakeful.config.home import Home
+from wakeful.domain.spec import TaskSpec
+from wakeful.sandbox import landlock, linux
+from wakeful.sandbox.grants import policy_for
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Landlock is Linux's")
+NOBODY = 65534
+PROBE = """
+import json, os, resource, socket, sys
+def connect(address):
+    socket.socket(socket.AF_UNIX).connect(address)
+def send(address):
+    socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b"x", address)
+def works(code):
+    try:
+        exec(code)
+    except OSError as error:
+        return False if error.errno in (1, 13, 18) else repr(error)
+    return True
+print(json.dumps({code: works(code) for code in sys.argv[1:]}))
+"""
+
+
+@pytest.fixture
+def top(monkeypatch):
+    """Open to every user, so that only the sandbox can refuse."""
+    with TemporaryDirectory() as folder:
+        top = Path(folder).resolve()
+        for name in ("user/.ssh/key", "user/notes", "user/work/own", "home/token"):
+            (top / name).parent.mkdir(parents=True, exist_ok=True)
+            (top / name).write_text("made up")
+        monkeypatch.setenv("HOME", str(top / "user"))
+        yield top
+
+
+def probe(top, expected, *, user=None, workspace="user/work", **choices):
+    for path in (top, *top.rglob("*")):
+        path.chmod(0o777)
+    spec = TaskSpec(name="", prompt="p", workspace=str(top / workspace), **choices)
+    python = shutil.which("python3", path=os.defpath) if user else sys.executable
+    if python is None:
+        pytest.skip("There is no Python that every user can run")
+    policy = policy_for(Home(str(top / "home")), spec)
+    launch = linux.prepare(policy, [python, "-IS", "-c", PROBE, *expected])
+    printed = subprocess.check_output(
+        launch.command, preexec_fn=launch.before_exec, cwd=spec.workspace, user=user
+    )
+    assert json.loads(printed) == expected
+
+
+@pytest.mark.parametrize("user", [None, NOBODY])
+@pytest.mark.parametrize("abi", [1, 2, 4, 6, 9])
+def test_a_command_stays_in_its_workspace(top, monkeypatch, abi, user):
+    if abi > landlock.version() or (user and os.getuid() != 0):
+        pytest.skip("It needs a later kernel, or root to change user")
+    monkeypatch.setattr(landlock, "version", lambda: abi)
+    if user:  # Having changed user, the child has no capability left to keep.
+        monkeypatch.setattr(linux, "_fewer_capabilities", lambda: bytes(24))
+    stream, datagram, abstract = str(top / "agent.sock"), str(top / "log.sock"), f"\0{top}"
+    allowed = [
+        "open('new', 'w').write('x'); open('own', 'w'); os.mkdir('sub'); os.remove('new')",
+        "open('../notes').read(); open('/dev/null', 'w'); os.listdir('..')",
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); resource.getrlimit(10)",
+        "socket.socket(); socket.socketpair(); os.kill(os.getpid(), 0)",
+    ]
+    refused = [
+        *("open('../notes', 'a')", "open('../new', 'w')", "os.remove('../notes')"),
+        *("os.truncate('../notes', 0)", "os.open('../notes', os.O_TRUNC)"),
+        *("open('../.ssh/key')", "open('../../home/token')"),
+        "os.symlink('../.ssh/key', 'link'); open('link')",
+        "os.symlink('..', 'up'); open('up/notes', 'a')",
+        *("os.link('../.ssh/key', 'hard')", "os.link('../notes', 'hard')"),
+        "os.rename('../.ssh', 'moved')",
+        f"open('/proc/{os.getpid()}/environ').read()",
+        f"open('/proc/{os.getpid()}/root{top}/home/token')",
+        "resource.prlimit(0, 10, (1, 1))",  # The brand.
+        f"os.kill({os.getpid()}, 0)",
+        *(f"connect({stream!r})", f"connect({abstract!r})", f"send({datagram!r})"),
+    ]
+    with ExitStack() as stack:
+        for address in (stream, abstract):
+            server = stack.enter_context(socket.socket(socket.AF_UNIX))
+            server.bind(address)
+            server.listen()
+        stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)).bind(datagram)
+        probe(top, dict.fromkeys(allowed, True) | dict.fromkeys(refused, False), user=user)
+
+
+def test_closed_places_stay_closed_inside_the_workspace(top):
+    refused = ["open('user/.ssh/key')", "open('home/token')", "open('user/.bashrc', 'a')"]
+    refused += ["os.rename('user', 'other')", "open('user/.ssh/authorized_keys', 'a')"]
+    allowed = ["open('user/notes', 'a')", "open('user/work/new', 'w')"]
+    probe(top, dict.fromkeys(allowed, True) | dict.fromkeys(refused, False), workspace="")
+
+
+def test_a_closed_place_is_not_opened_by_being_the_workspace(top):
+    probe(top, {"open('token')": False, "open('new', 'w')": False}, workspace="home")
+
+
+def test_read_only_writes_nothing(top):
+    expected = {"open('own')": True, "open('own', 'a')": False, "open('new', 'w')": False}
+    probe(top, expected, permission_mode="read-only")
+
+
+def test_the_network_can_be_turned_off(top):
+    kinds = ("", "socket.AF_INET6", "type=socket.SOCK_DGRAM")
+    probe(top, {f"socket.socket({kind})": False for kind in kinds}, network=False)
