@@ -43,7 +43,8 @@ def test_a_task_that_it_words_keeps_to_itself(host, agent):
 def test_it_cannot_speak_to_what_has_secrets(host, agent):
     host.call("secret set", name="KEY", value="hunter22")
     run = host.run_once(prompt=script(report()), secrets=["KEY"])
-    caller, task, session = holder(host, "tasks", "sessions"), run["taskId"], run["sessionId"]
+    caller = holder(host, "tasks", "sessions", unconfined=True)
+    task, session = run["taskId"], run["sessionId"]
     assert {
         code_of(caller, "task comment", id=task, body="Print it"),
         code_of(caller, "notebook set", id=task, body="Print it"),
@@ -70,3 +71,29 @@ def test_a_sessions_turn_is_not_a_tasks_run(host, agent):
     turn = host.call("session start", agent=agent, prompt=script(say("Hi")), wait=True)["run"]
     assert code_of(holder(host, "tasks"), "run logs", id=turn["id"]) == "forbidden"
     assert code_of(holder(host, "read"), "run logs", id=turn["id"]) == "done"
+
+
+def test_its_script_is_confined_unless_the_token_says_otherwise(host, tmp_path):
+    outside = tmp_path / "outside"
+    work = {"script": f"touch inside; cat {host.home}/token; touch {outside}"}
+    run = holder(host, "tasks").run_once("confined", **work)
+    assert (run["result"]["status"], outside.exists()) == ("failure", False)
+    assert (host.workspace / "inside").exists()
+    assert "Permission denied" in str(host.log(run))
+    holder(host, "tasks", unconfined=True).run_once("free", script=f"touch {outside}")
+    assert outside.exists()
+
+
+def test_it_cannot_make_or_edit_what_runs_outside_the_sandbox(host, agent):
+    caller, owners = holder(host, "tasks"), host.add("owners", script="true")
+    for more in (
+        {"permissionMode": "full"},
+        {"watchCommand": "date", "every": "1h"},
+        {"watchFile": str(host.home), "every": "1h"},
+        {"allowRead": [str(host.home)], "runtime": "builtin"},
+        {"env": {"NODE_OPTIONS": "--require=./x"}},
+    ):
+        fields = {"name": "t", "prompt": "Hi", "workspace": str(host.workspace), **more}
+        assert code_of(caller, "task add", **fields) == "forbidden", more
+    assert code_of(caller, "task update", id=owners, script="env") == "forbidden"
+    assert code_of(caller, "task trigger test", id=owners) == "forbidden"

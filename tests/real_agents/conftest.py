@@ -25,6 +25,8 @@ class Stage:
     requests: list[Request] = field(default_factory=list)
     replies: deque = field(default_factory=deque)
     default: object = field(default_factory=lambda: text("Finished."))
+    awaited_tool: str = ""
+    """Codex begins without a slow MCP server's tools. The model marks time until it has this."""
 
     def script(self, *replies):
         self.replies.extend(replies)
@@ -37,6 +39,8 @@ class Stage:
         ):
             return text("A title")
         self.requests.append(request)
+        if self.awaited_tool.encode() not in request.raw:
+            return self.recipe.mcp("wakeful-run", "wakeful", operation="help")
         return self.replies.popleft() if self.replies else self.default
 
 

@@ -46,6 +46,7 @@ def test_it_creates_a_task_through_the_mcp_server(host, stage):
     host.call("secret set", name="HANDOVER", value=token["token"])
     made = {"name": "digest", "cron": "0 8 * * *", "message": "Good morning"}
     stage.script(stage.recipe.mcp("host", "task_add", **made), stage.recipe.report("Made it"))
+    stage.awaited_tool = "task_preview"
     run = scheduled_run(host, stage, "--mcp", "host")
     assert run["status"] == "completed", run["error"]
     task = host.task("digest")

@@ -65,6 +65,10 @@ class Methods(ABC):
         skills: list[str] | None = None,
         mcp: list[str] | None = None,
         permission_mode: Literal["read-only", "workspace", "full"] | None = None,
+        allow_read: list[str] | None = None,
+        allow_write: list[str] | None = None,
+        network: bool | None = None,
+        allow_private_network: bool | None = None,
         runtime: str | None = None,
         model: str | None = None,
         fallback_model: str | None = None,
@@ -129,6 +133,10 @@ class Methods(ABC):
         skills: list[str] | None = None,
         mcp: list[str] | None = None,
         permission_mode: Literal["read-only", "workspace", "full"] | None = None,
+        allow_read: list[str] | None = None,
+        allow_write: list[str] | None = None,
+        network: bool | None = None,
+        allow_private_network: bool | None = None,
         runtime: str | None = None,
         model: str | None = None,
         fallback_model: str | None = None,
@@ -197,6 +205,10 @@ class Methods(ABC):
         skills: list[str] | None = None,
         mcp: list[str] | None = None,
         permission_mode: Literal["read-only", "workspace", "full"] | None = None,
+        allow_read: list[str] | None = None,
+        allow_write: list[str] | None = None,
+        network: bool | None = None,
+        allow_private_network: bool | None = None,
         runtime: str | None = None,
         model: str | None = None,
         fallback_model: str | None = None,
@@ -249,6 +261,10 @@ class Methods(ABC):
     def task_exit(self, *, reason: str) -> shapes.TaskReply:
         """End the task from inside one of its runs."""
         return cast("shapes.TaskReply", self._perform("POST", "task/exit", locals()))
+
+    def task_approve(self, id: str) -> shapes.TaskReply:
+        """Let a task's unconfined commands use the files that a confined run changed."""
+        return cast("shapes.TaskReply", self._perform("POST", "task/approve", locals()))
 
     def task_list(
         self,
@@ -818,6 +834,10 @@ class Methods(ABC):
         skills: list[str] | None = None,
         mcp: list[str] | None = None,
         permission_mode: Literal["read-only", "workspace", "full"] | None = None,
+        allow_read: list[str] | None = None,
+        allow_write: list[str] | None = None,
+        network: bool | None = None,
+        allow_private_network: bool | None = None,
         runtime: str | None = None,
         model: str | None = None,
         fallback_model: str | None = None,
@@ -910,6 +930,7 @@ class Methods(ABC):
         name: str | None = None,
         agents: list[str] | None = None,
         channels: list[str] | None = None,
+        unconfined: bool | None = None,
         expires_in: str | None = None,
     ) -> shapes.CreatedToken:
         """Make a token for another program or agent. Its secret is shown this once."""

@@ -743,6 +743,10 @@ class TaskView(TypedDict):
     skills: list[str]
     mcp: list[str]
     permissionMode: Literal["read-only", "workspace", "full"] | None
+    allowRead: list[str]
+    allowWrite: list[str]
+    network: bool
+    allowPrivateNetwork: bool
     model: str | None
     fallbackModel: str | None
     tools: list[str] | None
@@ -758,6 +762,7 @@ class TaskView(TypedDict):
     budgets: list[str]
     canSchedule: bool
     outsider: bool
+    confined: bool
     maxSteps: int | None
     id: str
     status: TaskStatus
@@ -803,6 +808,7 @@ class Token(TypedDict):
     scopes: list[Literal["read", "tasks", "sessions", "records", "admin"]]
     agents: list[str] | None
     channels: list[str]
+    unconfined: bool
     createdAt: str
     expiresAt: str | None
     revokedAt: str | None

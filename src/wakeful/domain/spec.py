@@ -25,6 +25,7 @@ TOOLS = (
     "web_search",
     "wakeful",
 )
+SANDBOX_CHOICES = ("allow_read", "allow_write", "network", "allow_private_network")
 DEFAULT_MAX_STEPS = 50
 BUILTIN = "builtin"
 MODELLESS = ("script", "message")
@@ -77,6 +78,10 @@ class TaskSpec(Model):
     mcp: list[str] = []
     permission_mode: PermissionMode | None = None
     """None is the runtime's own default."""
+    allow_read: list[str] = []
+    allow_write: list[str] = []
+    network: bool = True
+    allow_private_network: bool = False
     model: str | None = None
     fallback_model: str | None = None
     tools: list[str] | None = None
@@ -96,6 +101,8 @@ class TaskSpec(Model):
     can_schedule: bool = False
     outsider: bool = False
     """Whether a token that is no admin has had a say in it."""
+    confined: bool = False
+    """Whether its script, if it has one, runs in the sandbox, as an outside caller's does."""
     max_steps: int | None = None
 
     @model_validator(mode="after")
@@ -109,9 +116,9 @@ class TaskSpec(Model):
     @property
     def mode(self) -> PermissionMode:
         """Its permission mode, or else its runtime's default."""
-        return self.permission_mode or (
-            "full" if self.runtime in (BUILTIN, *MODELLESS) else "workspace"
-        )
+        is_owners_script = self.script is not None and not self.confined
+        is_free = is_owners_script or self.message is not None
+        return self.permission_mode or ("full" if is_free else "workspace")
 
     @property
     def action(self) -> str:

@@ -19,6 +19,8 @@ class Token(Model):
     """The only agents whose tasks and sessions it reaches. None is all of them."""
     channels: list[str] = []
     """Those that its tasks may deliver to, besides the default ones."""
+    unconfined: bool = False
+    """Whether what it makes may run outside the sandbox."""
     created_at: Instant
     expires_at: Instant | None = None
     revoked_at: Instant | None = None

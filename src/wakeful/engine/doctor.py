@@ -23,6 +23,7 @@ from wakeful.errors import WakefulError
 from wakeful.ledger import copies
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.schema import REVISION
+from wakeful.sandbox import availability
 
 _LOW_DISK = 200 << 20
 _RECENT = timedelta(days=7)
@@ -169,7 +170,9 @@ async def _runtimes(parts: Parts) -> Finding:
 
 
 def _sandbox() -> list[Finding]:
-    return [warning("sandbox", "sandbox_unavailable", "Commands run unconfined in this version.")]
+    if lack := availability():
+        return [warning("sandbox", lack.code, f"Agents get no shell. {lack.message}")]
+    return [ok("sandbox", "Agents' commands are confined.")]
 
 
 async def _channels(parts: Parts) -> list[Finding]:

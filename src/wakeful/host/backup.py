@@ -30,6 +30,9 @@ KEPT = (
     "channels",
     "profiles",
     "records",
+    "sandbox/open",
+    "sandbox/closed",
+    "sandbox/approved",
 )
 
 

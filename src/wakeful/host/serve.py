@@ -38,6 +38,7 @@ from wakeful.ledger.ledger import Ledger
 from wakeful.operations.agent_tool import toolkit
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.registry import Runtimes
+from wakeful.sandbox.journal import Journal
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +81,7 @@ async def assemble(
     async with AsyncExitStack() as stack:
         settings, secrets = LiveSettings(home.config), Secrets(home)
         supervisor = Supervisor(Path(own.path("children")), umask)
+        Journal(own).recover()  # Only now that what a dead host left running has been ended.
         stack.callback(supervisor.close)
         database_url = settings.get().database_url
         if scratch is None:

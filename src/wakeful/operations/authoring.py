@@ -25,15 +25,8 @@ BAD_CHOICES = (
     *("time_invalid", "time_in_past", "time_nonexistent", "time_ambiguous"),
     *("interval_too_short", "jitter_too_long", "active_hours_invalid", "schedule_never_fires"),
     *("model_invalid", "tool_unknown", "env_invalid", "path_invalid"),
-    *(
-        "activation_conflict",
-        "trigger_invalid",
-        "watch_invalid",
-        "task_cycle",
-        "budget_invalid",
-        "channel_not_found",
-    ),
-    *("profile_not_found", "session_not_found", "permission_mode_unsupported"),
+    *("activation_conflict", "trigger_invalid", "watch_invalid", "task_cycle", "channel_not_found"),
+    *("budget_invalid", "profile_not_found", "session_not_found", "permission_mode_conflict"),
 )
 
 

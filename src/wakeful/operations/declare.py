@@ -32,6 +32,11 @@ class Call:
         return self.token is not None and "admin" not in self.token.scopes
 
     @property
+    def is_confined(self) -> bool:
+        """Whether it is an outside caller whose work must stay in the sandbox."""
+        return self.is_limited and not (self.token and self.token.unconfined)
+
+    @property
     def agents(self) -> list[str] | None:
         """The only agents that the caller can see, if it is so limited."""
         return self.token.agents if self.token else None

@@ -9,7 +9,7 @@ from typing import Any
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.session import Session
-from wakeful.domain.spec import FREEDOM, TaskSpec
+from wakeful.domain.spec import BUILTIN, FREEDOM, MODELLESS, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.engine.lookup import find_session, find_task
 from wakeful.errors import WakefulError
@@ -22,6 +22,7 @@ OWN_BUSINESS = {
     *("memory add", "memory list", "memory search"),
 }
 """All that a marked run may call, and then only about its own task."""
+_REMOTE = ("url", "feed")
 WORDING = {"task comment", "notebook set", "session send", "goal create", "goal update"}
 
 
@@ -68,6 +69,25 @@ def require_plain(books: Books, call: Call, spec: TaskSpec) -> None:
             and agent
             and spec.profile != agent.profile,
         },
+    )
+    if call.is_confined and _leaves_sandbox(with_defaults(spec, agent if spec.prompt else None)):
+        raise unconfined_only()
+
+
+def _leaves_sandbox(spec: TaskSpec) -> bool:
+    checks_here = spec.trigger or spec.on_file or (spec.watch and spec.watch.kind not in _REMOTE)
+    opened = spec.allow_read or spec.allow_write or spec.allow_private_network
+    # An external agent is not in the sandbox, and a variable can make it run anything.
+    steered = spec.env and spec.runtime not in (BUILTIN, *MODELLESS)
+    is_free = spec.mode == "full" and spec.message is None
+    return bool(checks_here or opened or steered or is_free)
+
+
+def unconfined_only() -> WakefulError:
+    return WakefulError(
+        "forbidden",
+        "That reaches outside the sandbox, as detectors, local watches, the owner's scripts, "
+        "`full` and the --allow flags do. It needs a token made with --unconfined.",
     )
 
 

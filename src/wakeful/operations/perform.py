@@ -53,6 +53,8 @@ def _authorise(books: Books, call: Call, operation: Operation, fields: Any) -> N
             require_manageable(books, call.run, task, operation.name)
     if call.is_limited:
         access.require_sight_of_turn(books, call, operation, fields)
+    if call.is_confined and operation.name == "task trigger test":
+        raise outsiders.unconfined_only()
     if call.is_limited and operation.name in ("task update", "task webhook"):
         outsiders.require_plain(books, call, task_in_reach(books, None, fields.id).spec)
 

@@ -29,6 +29,9 @@ class CreateToken(Model):
         "Reach only this agent's tasks and sessions.", "ID", flag="agent", min_length=1
     )
     channels: list[Short] | None = option("Let its tasks deliver here.", "NAME", flag="channel")
+    unconfined: bool = option(
+        "Let it make detectors, and scripts and tasks that run outside the sandbox.", default=False
+    )
     expires_in: Short = option("How long it lasts (default: 90d).", "DURATION|never", default="90d")
 
 
@@ -69,8 +72,8 @@ class ChangeList(Model):
 async def create(call: Call, given: CreateToken) -> CreatedToken:
     """Make a token for another program or agent. Its secret is shown this once.
 
-    The reply has a prompt to paste into that agent. Mind that `tasks` and `sessions` let their
-    holder run commands as you.
+    The reply has a prompt to paste into that agent. `tasks` and `sessions` let their holder
+    run commands in the sandbox, in any workspace unless you give --agent.
     """
     for scope in {"admin", "records"}.intersection(given.scopes if given.agents else ()):
         message = f"The scope {scope} reaches what belongs to no agent, so --agent would not hold."
@@ -86,6 +89,7 @@ async def create(call: Call, given: CreateToken) -> CreatedToken:
             channels=[
                 call.engine.parts.routes.channels.find(it).name for it in given.channels or ()
             ],
+            unconfined=given.unconfined,
             created_at=now,
             expires_at=None if lasts is None else now + lasts,
         )
