@@ -19,6 +19,13 @@ MIB = 2**20
 HOST_CAP, CLI_CAP = 256 * MIB, 64 * MIB
 HUGE = 4096 * MIB
 LARGE = "x" * 1_900_000  # As much as fits in a request.
+WRONG_TRIGGER = json.dumps(
+    {
+        "source": {"type": "time"},
+        "detector": {"type": "command", "command": {"executable": "sh", "args": [0] * 130_000}},
+    },
+    separators=(",", ":"),
+)
 
 
 def capped(size):
@@ -78,6 +85,7 @@ def task(**fields):
         ),
         pytest.param(task(**{f"{n}": 0 for n in range(140_000)}), "input_invalid", id="wrong keys"),
         pytest.param(task(every="1h", trigger=LARGE), "trigger_invalid", id="trigger"),
+        pytest.param(task(every="1h", trigger=WRONG_TRIGGER), "trigger_invalid", id="wrong args"),
         pytest.param(("secret set", {"name": "A", "value": LARGE}), "secret_invalid", id="secret"),
         pytest.param(("task list", {"limit": 10**12}), "input_invalid", id="page"),
         pytest.param(("memory add", {"text": LARGE}), "memory_too_large", id="fact"),
@@ -162,9 +170,9 @@ def test_a_huge_env_file(host, tmp_path):
 )
 def test_a_check_that_prints_without_end(host, source, code):
     checked = host.add(script="true", cron="@yearly", **source)
-    with quickly(host), pytest.raises(Refused) as refused:
+    with quickly(host), pytest.raises(Refused, match="detector_check_failed"):
         host.call("task check-now", id=checked)
-    assert refused.value.code == code
+    assert host.task(checked)["triggerState"]["lastError"]["code"] == code
 
 
 def test_output_larger_than_the_hosts_memory_is_cut(host):

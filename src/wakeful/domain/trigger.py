@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 from pydantic_core import from_json
 
-from wakeful.domain.types import VARIABLE_NAME, Instant, Model
+from wakeful.domain.types import VARIABLE_NAME, Instant, Model, say_if_too_many
 from wakeful.errors import WakefulError
 
 PROTOCOL_VERSION = 1
@@ -241,6 +241,8 @@ def _exactly(model: type[_M], value: object) -> _M:
     try:
         return model.model_validate(value, strict=True, by_name=False)
     except ValidationError as error:
+        if too_many := say_if_too_many(error):
+            raise ValueError(too_many) from None
         faults = []
         for fault in error.errors()[:3]:
             cause = fault.get("ctx", {}).get("error")

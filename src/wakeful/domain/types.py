@@ -12,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
+    ValidationError,
     WithJsonSchema,
 )
 from pydantic.alias_generators import to_camel
@@ -36,6 +37,12 @@ class Model(BaseModel):
         """A view of a record: those of its fields that this model has."""
         shared = {name: value for name, value in vars(record).items() if name in cls.model_fields}
         return cls(**shared | more)
+
+
+def say_if_too_many(error: ValidationError) -> str | None:
+    """Ask before `errors()`, which takes a kilobyte for each fault: 2 MiB can hold 150,000."""
+    count = error.error_count()
+    return f"{count:,} of its keys or values are wrong" if count > 1000 else None
 
 
 def _duration(value: object) -> timedelta:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.token import Token
-from wakeful.domain.types import Model, option
+from wakeful.domain.types import Model, option, say_if_too_many
 from wakeful.engine.engine import Engine
 from wakeful.engine.live import LiveRun
 from wakeful.errors import WakefulError, did_you_mean
@@ -115,6 +115,8 @@ class Operation:
                 return self.input.model_validate_json(given or b"{}")
             return self.input.model_validate(given)
         except ValidationError as error:
+            if too_many := say_if_too_many(error):
+                raise WakefulError("input_invalid", f"Bad request: {too_many}.") from None
             fault = error.errors(include_input=False)[0]
         where = ".".join(map(str, fault["loc"]))[:100] or "the request"
         if isinstance(cause := fault.get("ctx", {}).get("error"), WakefulError):
