@@ -1,4 +1,5 @@
 import asyncio
+import errno
 import json
 import os
 import shutil
@@ -158,3 +159,14 @@ async def test_the_disk_example_wakes_once_for_each_crossing(example):
         disk.source.detector.command.args[-1] = limit
         decisions.append((await disk.check()).decision)
     assert decisions == ["quiet", "activate", "quiet", "quiet", "activate"]
+
+
+async def test_a_full_disk_is_not_held_against_the_detector(task, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    detector = task(shell(QUIET))
+    monkeypatch.setattr(Path, "touch", full)
+    failure = await detector.failure()
+    assert (failure.code, failure.passing) == ("detector_spawn_failed", True)
+    assert "permissions" not in failure.message

@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import errno
 import os
 import shutil
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from wakeful.domain.trigger import CheckFailed, Watch
 from wakeful.processes.scope import Supervisor, say_exit
 
 STDERR_KEPT = 64 * 1024
+_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENOMEM, errno.EAGAIN)
 _SIGNAL_NAMES = {signal.value: signal.name for signal in Signals}
 
 
@@ -118,6 +120,9 @@ async def _despite_cancellation(cleanup: asyncio.Task[None]) -> None:
 
 
 def _not_started(family: str, program: str, check: Check, error: OSError) -> CheckFailed:
+    if error.errno in _SHORTAGES:  # The machine's fault, for which no task should be blocked.
+        message = f"{program} could not start: {error.strerror}. It will be tried again."
+        return CheckFailed(f"{family}_spawn_failed", message, passing=True)
     # A script whose #! line names a missing interpreter gives the same error as a missing script.
     if isinstance(error, FileNotFoundError) and not shutil.which(program, path=check.env["PATH"]):
         return CheckFailed(
