@@ -62,3 +62,11 @@ test-real-agents: .venv/.installed-dev .cache/agents/.installed ## Install four 
 .cache/agents/.installed: scripts/install_agents.sh
 	scripts/install_agents.sh $(CURDIR)/.cache
 	@touch $@
+
+.PHONY: faults soak
+
+faults: .venv/.installed-dev ## Kill, freeze and starve a busy host. ARGS: --seed N, --kills N.
+	$(BIN)/python -m tests.faults $(ARGS)
+
+soak: .venv/.installed-dev ## See whether 20,000 runs make the host grow. ARGS: --runs N.
+	$(BIN)/python -m tests.faults.soak $(ARGS)

@@ -14,7 +14,7 @@ from tests.support.host import Host, eventually
 from tests.support.model_server import ModelServer, call, report
 from tests.support.receivers import WebhookReceiver
 
-_ROUNDS, _WARM_UP_ROUNDS = 10, 2
+_WARM_UP_ROUNDS = 2
 _KINDS = (
     {"script": "echo $WAKEFUL_RUN_ID", "deliver": ["hook"]},
     {"script": "echo $WAKEFUL_RUN_ID; sleep 600 >/dev/null 2>&1 &", "deliver": ["none"]},
@@ -31,7 +31,7 @@ class Size:
     children: int
 
 
-# A pool may open one more connection for each caller. A leak of 350 bytes a run is over this.
+# A pool may open one more connection for each caller. Over 16,000 runs, 5 MiB is 330 bytes each.
 ALLOWED_GROWTH = Size(host_mib=5, children_mib=5, descriptors=len(_KINDS), children=0)
 
 
@@ -56,7 +56,7 @@ def growth(sizes):
     ]
 
 
-def soak(folder, runs):
+def soak(folder, runs, rounds=10):
     """Yields the number of runs so far and the host's size at rest, after each round."""
     with Host(folder) as host, ModelServer() as model, WebhookReceiver() as receiver:
         model.default = lambda asked: (
@@ -65,13 +65,13 @@ def soak(folder, runs):
         host.configure(model.config())
         host.start().add_channel("hook", receiver)
         tasks = [host.add(f"task-{number}", **kind) for number, kind in enumerate(_KINDS)]
-        each, done = runs // _ROUNDS // len(tasks), 0
+        each, done = runs // rounds // len(tasks), 0
 
         def repeat(task):
             for run in map(host.run_now, [task] * each):
                 assert (run["result"] or {}).get("status") == "success", run
 
-        for _ in range(_ROUNDS):
+        for _ in range(rounds):
             with ThreadPoolExecutor(len(tasks)) as pool:
                 list(pool.map(repeat, tasks))
             # A child that has been idle leaves, so each must have worked just before the look.

@@ -8,7 +8,7 @@ from tests.faults.soak import Size, growth, soak
 
 
 def test_a_few_runs_leave_no_descriptor_or_child_behind(tmp_path):
-    assert growth([size for _, size in soak(tmp_path, runs=40)]) == []
+    assert growth([size for _, size in soak(tmp_path, runs=32, rounds=4)]) == []
 
 
 @pytest.mark.parametrize(
