@@ -20,7 +20,8 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_table_names_real_tests_for_every_scenario():
-    rows = re.findall(r"(?m)^\| (\d+) \|.*\|(.*)\|$", (ROOT / "docs/faults.md").read_text())
+    table = (ROOT / "docs/faults.md").read_text().partition("## Scenarios")[2]
+    rows = re.findall(r"(?m)^\| (\d+) \|.*\|(.*)\|$", table)
     assert [int(number) for number, _ in rows] == list(range(1, 26))
     for number, cell in rows:
         if number in ("14", "25"):  # Their tests come with budgets and retention.
