@@ -24,8 +24,6 @@ def test_the_table_names_real_tests_for_every_scenario():
     rows = re.findall(r"(?m)^\| (\d+) \|.*\|(.*)\|$", table)
     assert [int(number) for number, _ in rows] == list(range(1, 26))
     for number, cell in rows:
-        if number in ("14", "25"):  # Their tests come with budgets and retention.
-            continue
         named = re.findall(r"`(.+?)`", cell)
         assert named, number
         for file, _, test in (name.partition("::") for name in named):

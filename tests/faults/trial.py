@@ -60,8 +60,7 @@ def _finish_events(host, work):
             host.call("task check-now", id=work.tasks["detector"])  # Cuts a back-off short.
         rows = [row for name in WOKEN for row in _all(host, "task runs", id=work.tasks[name])]
         signatures = work.signatures()  # Read second, so that it has all of the runs that are over.
-        # A script whose host dies just after starting it finds stdin empty, and signs no events.
-        settled = retried | {run for _, run, _, *events in signatures if events}
+        settled = retried | {run for _, run, *_ in signatures}
         for row in rows:
             if row["status"] in ("failed", "completed") and row["id"] not in settled:
                 with suppress(Refused):

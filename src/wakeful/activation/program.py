@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from signal import Signals
+from subprocess import DEVNULL, PIPE
 
 from wakeful.activation.check import Check
 from wakeful.config.masking import Masker
@@ -79,7 +80,7 @@ async def run_program(
                 cwd=cwd,
                 stdout=hear,
                 stderr=stderr.feed,
-                with_stdin=stdin is not None,
+                stdin=DEVNULL if stdin is None else PIPE,
             )
             if stdin is not None:
                 child.write(stdin, last=True)

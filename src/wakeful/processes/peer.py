@@ -5,6 +5,7 @@ import itertools
 import json
 import sys
 from collections.abc import Mapping
+from subprocess import PIPE
 from typing import Any
 
 from wakeful.processes.scope import Child, Spawner, say_exit
@@ -67,7 +68,7 @@ class Peer:
                 cwd=cwd,
                 stdout=self._hear,
                 stderr=self._keep_stderr,
-                with_stdin=True,
+                stdin=PIPE,
             )
             self._child.write(self._unsent)
             self._unsent = b""

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 import psutil
 
@@ -78,7 +78,7 @@ class Spawner(Protocol):
         stdout: Sink,
         stderr: Sink,
         cwd: str | None = None,
-        with_stdin: bool = False,
+        stdin: IO[bytes] | int = subprocess.DEVNULL,
     ) -> Child: ...
 
 
@@ -106,7 +106,7 @@ class Scope:
         stdout: Sink,
         stderr: Sink,
         cwd: str | None = None,
-        with_stdin: bool = False,
+        stdin: IO[bytes] | int = subprocess.DEVNULL,
         before_exec: Callable[[], None] | None = None,
     ) -> Child:
         if self._strangers is None:
@@ -127,7 +127,7 @@ class Scope:
                 *command,
                 cwd=cwd,
                 env={**env, sweep.MARKER: self._name},
-                stdin=subprocess.PIPE if with_stdin else subprocess.DEVNULL,
+                stdin=stdin,
                 start_new_session=True,
                 umask=self._umask,
                 preexec_fn=enter if before_exec else None,

@@ -1,7 +1,12 @@
 """Runs a shell line, with no model."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+from subprocess import DEVNULL
+from tempfile import TemporaryFile
+from typing import IO
 
 from wakeful.domain.run import Outcome, Result, RunStatus
 from wakeful.domain.spec import TaskSpec
@@ -41,17 +46,15 @@ async def run_command(job: Job, command: str, name: str) -> tuple[Result, str]:
         for role in ("stdout", "stderr")
     )
     try:
-        child = await job.commands.spawn(
-            ["/bin/sh", "-c", command],
-            cwd=job.spec.workspace,
-            env=job.env,
-            stdout=stdout.feed,
-            stderr=stderr.feed,
-            with_stdin=bool(job.evidence),
-        )
-        if job.evidence:  # Never on a command line, where it could become code.
-            events = [item.model_dump(mode="json") for item in job.evidence]
-            child.write(json.dumps({"events": events}).encode() + b"\n", last=True)
+        with _events_file(job) as stdin:
+            child = await job.commands.spawn(
+                ["/bin/sh", "-c", command],
+                cwd=job.spec.workspace,
+                env=job.env,
+                stdout=stdout.feed,
+                stderr=stderr.feed,
+                stdin=stdin,
+            )
         status = await child.wait()
     finally:
         output, complaints = stdout.close(), stderr.close()
@@ -62,6 +65,19 @@ async def run_command(job: Job, command: str, name: str) -> tuple[Result, str]:
     if job.sandbox and (note := job.sandbox.explain(output + complaints, failed=True)):
         summary = f"{summary} [{note}]"
     return Result(status="failure", summary=summary), output
+
+
+@contextmanager
+def _events_file(job: Job) -> Iterator[IO[bytes] | int]:
+    """Not arguments, which could become code, nor a pipe, which a dying host would cut short."""
+    if not job.evidence:
+        yield DEVNULL
+        return
+    with TemporaryFile() as file:
+        events = [item.model_dump(mode="json") for item in job.evidence]
+        file.write(json.dumps({"events": events}).encode() + b"\n")
+        file.seek(0)
+        yield file
 
 
 def last_line(text: str) -> str:

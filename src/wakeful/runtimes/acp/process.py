@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from subprocess import PIPE
 from typing import Any
 
 from wakeful.processes.scope import Child, Scope, say_exit
@@ -32,7 +33,7 @@ class AgentProcess:
         self, scope: Scope, command: Sequence[str], env: Mapping[str, str], cwd: str
     ) -> None:
         self._child = await scope.spawn(
-            command, env=env, cwd=cwd, stdout=self._hear, stderr=self._keep, with_stdin=True
+            command, env=env, cwd=cwd, stdout=self._hear, stderr=self._keep, stdin=PIPE
         )
         self._stdout = self._child.transport.get_pipe_transport(1)
         self._life = asyncio.create_task(self._live())
