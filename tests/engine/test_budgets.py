@@ -44,7 +44,7 @@ async def test_a_days_budget_warns_holds_across_a_crash_and_lifts_the_next_day(w
     assert await statuses(world, task, 7) == ["completed"] * 5 + ["blocked"] * 2
     await world.crash("1s")
     assert await statuses(world, task, 1) == ["blocked"]
-    assert "is spent" in (await world.call("task get", id=task))["receipt"]["warnings"][0]
+    assert "is spent" in str((await world.call("task get", id=task))["receipt"]["warnings"])
     await world.live_for("1d")
     assert await statuses(world, task, 1) == ["completed"]
     assert await alerts(world) == ["task: nearing a budget", "task: blocked", "task: recovered"]

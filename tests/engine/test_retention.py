@@ -107,6 +107,8 @@ async def test_a_forgotten_slot_does_not_run_again_when_the_clock_goes_back(worl
     await world.live_for("5m")
     world.configure("keep_runs = 1")
     assert await prune(world.engine.parts) >= 4
+    first = world.runtime.jobs[0].run.slot.isoformat()
+    assert (await world.call("task explain", id=task, at=first))["verdict"] == "removed"
     await world.jump(timedelta(minutes=-5))
     await world.live_for("6m")
     slots = [job.run.slot for job in world.runtime.jobs]

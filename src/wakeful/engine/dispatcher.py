@@ -63,7 +63,7 @@ class Dispatcher:
     def trouble(self) -> Problem | None:
         """Why nothing will fire. Judged by the loop's last turn, not by the process being there."""
         if self._stopping:
-            message = "The host is shutting down. Start it again with `wakeful host start`."
+            message = "The host is stopping. Unless it is restarting, run `wakeful host start`."
             return Problem(code="host_stopping", message=message)
         if self._fault is None and (silent := time.monotonic() - self._looked) > _STUCK_AFTER:
             message = f"The dispatcher has been stuck for {silent:.0f} s. {_RESTART}"

@@ -61,7 +61,7 @@ class _Witness:
             return self._recorded(moment, after)
         if before and before.started_at and moment <= before.started_at < end:
             return self._recorded(moment, before)  # Jitter or a queue moved it to that time.
-        verdict, text = self._to_come(moment, end) or self._no_slot(moment, before)
+        verdict, text = self._to_come(moment, end) or self._no_slot(moment, end, before)
         return Explanation(moment, verdict, text)
 
     def _checked(self, moment: datetime, end: datetime) -> Explanation | None:
@@ -144,7 +144,7 @@ class _Witness:
         due = self._say(task.schedule.due(slot, task.id))
         return "scheduled", f"It will fire at {due}, if the host is up{ending}."
 
-    def _no_slot(self, moment: datetime, before: Run | None) -> tuple[str, str]:
+    def _no_slot(self, moment: datetime, end: datetime, before: Run | None) -> tuple[str, str]:
         task, when = self._task, self._say(moment)
         stood = self._books.tasks.standing_at(task.id, moment)
         if stood is None:
@@ -154,7 +154,12 @@ class _Witness:
             since = f"(since {self._say(stood.at)})"
             said = f"At {when} the task {_NOT_ENABLED[stood.status]} {since}. {stood.reason or ''}"
             return "not_enabled", said.strip()
-        hours = task.schedule.hours if stood.schedule == task.schedule.describe() else None
+        unchanged = stood.schedule == task.schedule.describe()
+        slot = task.schedule.after(moment - MILLISECOND) if unchanged else None
+        if slot and task.last_slot and slot < end and slot <= task.last_slot:
+            why = "keep_runs or keep_runs_for has removed its record"
+            return "removed", f"{self._say(slot)} was a slot of this task, but {why}."
+        hours = task.schedule.hours if unchanged else None
         outside = hours is not None and hours.window(moment)[0] > moment
         sentences = [
             f"{when} is {'outside the active hours' if outside else 'not a slot'} of this task.",
