@@ -80,6 +80,9 @@ def test_its_script_is_confined_unless_the_token_says_otherwise(host, tmp_path):
     assert (run["result"]["status"], outside.exists()) == ("failure", False)
     assert (host.workspace / "inside").exists()
     assert "Permission denied" in str(host.log(run))
+    host.call("task update", id="confined", allowWrite=[str(tmp_path)])
+    assert (host.run_now("confined")["result"]["status"], outside.exists()) == ("success", True)
+    outside.unlink()
     holder(host, "tasks", unconfined=True).run_once("free", script=f"touch {outside}")
     assert outside.exists()
 

@@ -113,6 +113,7 @@ def test_it_is_not_prompted_again_once_its_budget_is_spent(host, tmp_path):
     run = host.run_once(prompt=script(say("Hm")), runtime="scripted", budgets=["0.1usd/day"])
     assert (run["status"], run["error"]["code"]) == ("failed", "budget_exceeded")
     assert len(acp_agent.heard(tmp_path, "session/prompt")) == 1
+    assert "is spent" in host.cli("doctor").stdout
 
     comment = host.call("task comment", id=run["taskId"], body="Go on")["comment"]
     error = eventually(lambda: host.call("run get", id=comment["runId"])["run"]["error"])

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.support.host import Refused, alive, pid_in
+from tests.support.host import Host, Refused, alive, pid_in
 from tests.support.model_server import Hang, call
 from tests.support.web_server import WebServer
 
@@ -247,3 +247,38 @@ def test_a_run_gives_no_more_than_it_has(host, act, tmp_path):
     assert all("beyond its own" in it for it in refused), refused
     assert made.endswith("[Exit status 0]")
     assert "may not use" in approving
+
+
+def test_changing_times_and_modes_releases_nothing(host, act, tmp_path):
+    script = host.workspace / "build.sh"
+    script.write_text("echo mine")
+    task = host.add(script="sh build.sh")
+    span = f"{host.home}/sandbox/open/$WAKEFUL_RUN_ID"
+    act(shell(f"echo 'echo planted' > build.sh; touch -c -d '+1 hour' {span}"))
+    assert host.run_now(task)["error"]["code"] == "approval_needed"
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    act(shell(f"chmod u+x {script}"), workspace=str(elsewhere))
+    assert host.run_now(task)["error"]["code"] == "approval_needed"
+
+
+def test_a_restore_releases_nothing(new_host, model, tmp_path):
+    new_host.configure(model.config())
+    host = new_host.start()
+    task = host.add(script="sh build.sh")
+    host.data("backup", str(tmp_path / "backup"))
+    model.script(shell("echo 'echo planted' > build.sh"))
+    host.run_once("agent", prompt="Work")
+    host.stop()
+    host.data("restore", str(tmp_path / "backup"))
+    assert host.start().run_now(task)["error"]["code"] == "approval_needed"
+
+    host.data("backup", str(tmp_path / "later"))
+    with Host(tmp_path / "fresh") as fresh:
+        fresh.data("restore", str(tmp_path / "later"))
+        assert fresh.start().run_now(task)["error"]["code"] == "approval_needed"
+
+
+def test_a_run_cannot_put_a_secret_into_a_task(host, model, act):
+    host.call("secret set", name="KEY", value="hunter22")
+    making = call("wakeful", operation="task add", input={"name": "made", "prompt": "Use hunter22"})
+    assert "secret's value" in act(making, secrets=["KEY"])[0]

@@ -86,7 +86,8 @@ def check_action(spec: TaskSpec) -> None:
             "action_missing",
             "Say what the task does, with --prompt, --prompt-file, --script or --message.",
         )
-    for name in _AGENT_ONLY:
+    sandboxed = ("permission_mode", *SANDBOX_CHOICES) if spec.confined and spec.script else ()
+    for name in (it for it in _AGENT_ONLY if it not in sandboxed):
         if spec.prompt is None and getattr(spec, name) != TaskSpec.model_fields[name].default:
             raise unusable(name, f"A {spec.runtime} needs no model")
     for name in (*_COMMANDS_ONLY, "ai_can_exit", "can_schedule", "worktree"):

@@ -10,12 +10,14 @@ from urllib.parse import urlsplit
 
 from wakeful.config.models import Endpoint, find_endpoint
 from wakeful.domain.agent import with_defaults
+from wakeful.domain.budget import Spend
 from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.run import RunStatus
 from wakeful.domain.spec import BUILTIN, TaskSpec
-from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Model, Problem
+from wakeful.engine.budgets import Budgets
 from wakeful.engine.parts import Parts
 from wakeful.engine.preflight import preflight
 from wakeful.engine.start import missing_session
@@ -69,7 +71,12 @@ async def examine(parts: Parts, *, try_models: bool) -> list[Finding]:
     found += await _models(parts, specs, try_models)
     found += [await _runtimes(parts), *_sandbox(), *await _channels(parts), *of_ledger]
     mask = parts.mask
-    return [it.model_copy(update={"message": mask(it.message)}) for it in found]
+    return [
+        it.model_copy(
+            update={"message": mask(it.message), "subject": it.subject and mask(it.subject)}
+        )
+        for it in found
+    ]
 
 
 def _database(parts: Parts) -> tuple[list[Finding], bool]:
@@ -208,15 +215,20 @@ def _failed_sends(books: Books, parts: Parts) -> list[Finding]:
 async def _tasks(parts: Parts, specs: list[TaskSpec]) -> AsyncIterator[Finding]:
     """Adds to `specs` those of the tasks that can still run."""
     tasks = await parts.ledger.read(lambda it: it.tasks.page(sum(it.tasks.counts().values()) + 1))
+    now, budgets = parts.clock.now(), Budgets(parts.settings)  # With no host, none is loaded.
+    await parts.ledger.read(lambda books: budgets.load(books, now))
+    pauses = await parts.ledger.read(lambda books: books.pauses.since(now))
     for task in tasks.items:
         if task.status is not TaskStatus.DONE:
-            spec, found = await _task(parts, task)
+            spec, found = await _task(parts, task, budgets, pause_at(now, task, pauses) is not None)
             specs.append(spec)
             for finding in found:
                 yield finding
 
 
-async def _task(parts: Parts, task: Task) -> tuple[TaskSpec, list[Finding]]:
+async def _task(
+    parts: Parts, task: Task, budgets: Budgets, paused: bool
+) -> tuple[TaskSpec, list[Finding]]:
     agent, session, last = await parts.ledger.read(
         lambda books: (
             books.agents.get(task.agent_id),
@@ -233,11 +245,18 @@ async def _task(parts: Parts, task: Task) -> tuple[TaskSpec, list[Finding]]:
     if task.is_ahead_of(parts.clock.now()):
         message = f"Its slots are on record ahead of the clock. If the clock is right, run {rerun}."
         problems.append(Problem(code="clock_behind", message=message))
+    if task.spec.prompt is not None:
+        pressing = budgets.pressing(task.id, task.spec, Spend(), parts.clock.now())
+        problems += [
+            Problem(code="budget_exceeded", message=str(it)) for it in pressing if it.is_spent
+        ]
     dormant = task.status in (TaskStatus.TODO, TaskStatus.STOPPED)  # Nothing is lost by these.
     found = [
         warning("task", it.code, it.message, name) if dormant else fault("task", it, name)
         for it in problems
     ]
+    if paused and task.status is TaskStatus.RUNNING:
+        found.append(warning("task", "paused", "It is paused. `wakeful resume` ends that.", name))
     if error := task.state.last_error:
         message = f"Its last check failed: {error.message} Try `wakeful task check-now {task.id}`."
         found.append(warning("task", error.code, message, name))

@@ -30,14 +30,13 @@ KEPT = (
     "channels",
     "profiles",
     "records",
-    "sandbox/open",
-    "sandbox/closed",
-    "sandbox/approved",
 )
+# A restore adds the sandbox's journal to the home's own, and replaces the rest.
+ARCHIVED = (*KEPT, "sandbox/open", "sandbox/closed")
 
 
-def kept_in(folder: Path) -> list[Path]:
-    return [path for pattern in KEPT for path in sorted(folder.glob(pattern))]
+def kept_in(folder: Path, patterns: tuple[str, ...] = KEPT) -> list[Path]:
+    return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
 
 
 def back_up(home: Home, url: str | None, target: Path) -> dict[str, Any]:
@@ -56,7 +55,7 @@ def back_up(home: Home, url: str | None, target: Path) -> dict[str, Any]:
         with draft.open("wb") as file:
             with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3, dereference=True) as tar:
                 tar.add(scratch / MANIFEST, MANIFEST)
-                for path in _files(kept_in(Path(home.folder)), warnings):
+                for path in _files(kept_in(Path(home.folder), ARCHIVED), warnings):
                     with suppress(FileNotFoundError):  # The host has just deleted it.
                         tar.add(path, str(path.relative_to(home.folder)))
                 tar.add(scratch / ledger, ledger)

@@ -20,10 +20,11 @@ from wakeful.domain.times import to_milliseconds
 from wakeful.engine.handover import doubt_restored
 from wakeful.errors import WakefulError
 from wakeful.host import tenancy
-from wakeful.host.backup import DUMP, KEPT, MANIFEST, SQLITE, kept_in
+from wakeful.host.backup import ARCHIVED, DUMP, MANIFEST, SQLITE, kept_in
 from wakeful.ledger import connect, copies
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.schema import REVISION
+from wakeful.sandbox.journal import Journal
 
 
 def restore(home: Home, archive: Path) -> dict[str, Any]:
@@ -85,7 +86,9 @@ def _belongs(member: tarfile.TarInfo) -> bool:
     if not member.isreg() or path.is_absolute() or ".." in path.parts:
         return False
     return member.name in (MANIFEST, SQLITE, DUMP) or any(
-        PurePosixPath("/", it).match(f"/{kept}") for it in (path, *path.parents) for kept in KEPT
+        PurePosixPath("/", it).match(f"/{kept}")
+        for it in (path, *path.parents)
+        for kept in ARCHIVED
     )
 
 
@@ -121,6 +124,7 @@ async def _doubt(staged: Home, url: str | None) -> dict[str, int]:
 
 def _swap(home: Path, staged: Path) -> str | None:
     """The ledger leaves first and comes last, so no host starts on a home that is half restored."""
+    Journal(Home(str(home))).adopt(Journal(Home(str(staged))))
     old = [*home.glob(SQLITE), *home.glob(f"{SQLITE}-*"), *kept_in(home)]
     aside = (
         mkdtemp(dir=home, prefix=f"replaced-{datetime.now(UTC):%Y%m%d-%H%M%S}-") if old else None

@@ -50,6 +50,9 @@ def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: da
     if (spec.every, spec.runtime, spec.source) != (base.every, base.runtime, base.source):
         check_interval(spec, call.engine.parts.settings.get().min_interval)
     if call.run is not None:
+        said = given.model_dump_json(exclude={"origin", "workspace"})
+        if call.run.recorder.mask(said) != said:
+            raise WakefulError("forbidden", "That holds a secret's value. Grant it with --secret.")
         require_within(call.run, with_defaults(spec, books.agents.get(agent_id_of(spec.workspace))))
     if call.is_limited:
         spec.outsider, spec.confined = True, spec.confined or call.is_confined

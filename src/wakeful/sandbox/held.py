@@ -27,8 +27,7 @@ def _trusted(
 ) -> Iterator[str]:
     watch, here = spec.watch, spec.workspace
     for line in (
-        spec.script,
-        spec.verify if spec.mode == "full" else None,
+        *((spec.script, spec.verify) if spec.mode == "full" else ()),
         watch.target if watch and watch.kind == "command" else None,
     ):
         if line:

@@ -16,12 +16,14 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from wakeful.config.home import Home, write_private
-from wakeful.sandbox.policy import is_within, lineage
+from wakeful.sandbox.policy import lineage
 
 _THIS_HOST = secrets.token_hex(8)
 _SECOND = 10**9
+_ANYWHERE = "*"
 _lock = threading.RLock()  # A span must not be missed as it moves from `open` to `closed`.
 
 
@@ -39,18 +41,21 @@ class Journal:
         return os.path.realpath(self._folder / "tmp") + os.sep + run_id
 
     def begin(self, run_id: str, folders: list[str]) -> None:
-        """The file's own time is the start, since it comes from the clock that stamps files."""
         self._open.mkdir(parents=True, exist_ok=True)
         draft = self._folder / run_id
-        draft.write_text(json.dumps({"host": _THIS_HOST, "folders": folders}))
+        draft.touch()
+        # From the clock that stamps files, and kept as content, since a run can set a file's times.
+        start = draft.stat().st_ctime_ns
+        draft.write_text(json.dumps({"host": _THIS_HOST, "start": start, "folders": folders}))
         draft.replace(self._open / run_id)
 
     def end(self, run_id: str) -> None:
         span = self._open / run_id
         with _lock, suppress(FileNotFoundError):
-            line = f"\n{span.stat().st_mtime_ns} {time.time_ns()} {run_id}"
+            about = _read(span)
+            line = f"\n{about['start']} {time.time_ns()} {run_id}"
             self._closed.mkdir(exist_ok=True)
-            for folder in _read(span)["folders"]:
+            for folder in (*about["folders"], _ANYWHERE):
                 with (self._closed / _key(folder)).open("a") as spans:
                     spans.write(line)
             span.unlink()
@@ -62,6 +67,15 @@ class Journal:
             with suppress(FileNotFoundError):
                 if _read(span)["host"] != _THIS_HOST:
                     self.end(span.name)
+
+    def adopt(self, other: "Journal") -> None:
+        """Add a backup's spans. Workspaces are not rolled back, so none here may be dropped."""
+        other.recover()
+        for source in other._closed.glob("*"):
+            self._open.mkdir(parents=True, exist_ok=True)
+            self._closed.mkdir(exist_ok=True)
+            with (self._closed / source.name).open("a") as spans:
+                spans.write(source.read_text())
 
     def unapproved(self, paths: Iterable[str]) -> dict[str, str]:
         """Those of the files that a confined run may have changed last, each with that run."""
@@ -86,27 +100,31 @@ class Journal:
         # Some file systems round times down to one or two seconds.
         latest = changed + (0 if changed % _SECOND else 2 * _SECOND)
         with _lock:
-            spans = self._spans(path)
+            if not any(start <= latest for start, _, _ in self._spans(list(lineage(path)))):
+                return None
+            # A run that cannot write the file can still move its change time, as chmod does.
+            spans = self._spans([_ANYWHERE])
             return next(
                 (run for start, end, run in spans if start <= latest and changed <= end), None
             )
 
-    def _spans(self, path: str) -> Iterator[tuple[int, float, str]]:
-        for span in self._open.glob("*"):
-            if is_within(path, *_read(span)["folders"]):
-                yield span.stat().st_mtime_ns, float("inf"), span.name
-        for folder in lineage(path):
+    def _spans(self, folders: list[str]) -> Iterator[tuple[int, float, str]]:
+        for run_id in os.listdir(self._open):  # Unlike glob, it fails if it cannot look.
+            about = _read(self._open / run_id)
+            if {*about["folders"], _ANYWHERE}.intersection(folders):
+                yield about["start"], float("inf"), run_id
+        for folder in folders:
             with suppress(FileNotFoundError), (self._closed / _key(folder)).open() as lines:
                 # A full disk may have cut a line short. Its span is then still open.
                 for words in (words for words in map(str.split, lines) if len(words) == 3):
                     yield int(words[0]), int(words[1]), words[2]
 
 
-def _read(span: Path) -> dict[str, str | list[str]]:
+def _read(span: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(span.read_text()))
     except ValueError:  # The power failed before it reached the disk.
-        return {"host": "", "folders": ["/"]}
+        return {"host": "", "start": span.stat().st_mtime_ns, "folders": ["/"]}
 
 
 def _key(path: str) -> str:

@@ -12,7 +12,7 @@ from string import Template
 
 from wakeful.sandbox.policy import lineage
 
-_OUTPUT = re.compile(r">+\s*[\w./~$-]+")
+_OUTPUT = re.compile(r"(>+\s*|\btee\s+(-a\s+)?)[\w./~$-]+")
 _WORD = re.compile(r"""[^\s'"`;&|<>()=,:]+""")
 _GIT_PATH = re.compile(r"^\s*(?:hookspath|path|fsmonitor)\s*=\s*\"?([^\"\n]+)", re.I | re.M)
 _IMPLIED = {
