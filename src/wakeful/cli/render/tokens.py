@@ -17,7 +17,8 @@ def _created(data: Data) -> str:
 def _tokens(data: Data) -> str:
     rows = [
         (
-            *(it["id"], it["name"], ", ".join(it["scopes"]), ", ".join(it["agents"] or ["all"])),
+            *(it["id"], it["name"], ", ".join(it["scopes"]) + " (unconfined)" * it["unconfined"]),
+            ", ".join(it["agents"] or ["all"]),
             "revoked" if it["revokedAt"] else local(it["expiresAt"]),
         )
         for it in data["items"]
