@@ -4,6 +4,8 @@ import os
 import pwd
 import sys
 import sysconfig
+from collections.abc import Iterator
+from functools import cache
 
 import wakeful
 
@@ -51,11 +53,16 @@ def credential_stores() -> list[str]:
 
 def trusted_code() -> list[str]:
     """What the owner's login and Wakeful itself run unconfined."""
+    return [*_in_home(_RUN_AT_LOGIN), *_own_code()]
+
+
+@cache
+def _own_code() -> list[str]:
     own = (
         *map(sysconfig.get_path, ("stdlib", "purelib")),
         *map(os.path.dirname, (sys.executable, wakeful.__file__)),
     )
-    return [*_in_home(_RUN_AT_LOGIN), *map(os.path.realpath, own)]
+    return list(map(os.path.realpath, own))
 
 
 def _in_home(names: tuple[str, ...]) -> list[str]:
@@ -65,4 +72,15 @@ def _in_home(names: tuple[str, ...]) -> list[str]:
         homes.add(pwd.getpwuid(os.getuid()).pw_dir)
     except KeyError:  # A container may run as a user that has no name.
         homes.discard("~")
-    return [os.path.realpath(os.path.join(home, name)) for home in homes for name in names]
+    return [path for home in map(os.path.realpath, homes) for path in _real_paths(home, names)]
+
+
+def _real_paths(home: str, names: tuple[str, ...]) -> Iterator[str]:
+    """Each run asks for all of them. What does not exist is no link, and so costs no call."""
+    try:
+        present = {name.lower() for name in os.listdir(home)}
+    except OSError:  # It may still be searchable.
+        present = {name.partition("/")[0].lower() for name in names}
+    for name in names:
+        path = os.path.join(home, name)
+        yield os.path.realpath(path) if name.partition("/")[0].lower() in present else path
