@@ -33,13 +33,18 @@ def problems(spec: TaskSpec) -> Iterator[Problem]:
             yield Problem(code="sandbox_path_moved", message=message)
 
 
-def warnings(home: Home, spec: TaskSpec) -> Iterator[str]:
-    if spec.runtime != BUILTIN or spec.mode != "workspace":
-        return
-    if lack := availability():
-        if spec.may_use("shell"):
-            yield f"The shell is withheld. {lack.message}"
-    elif sys.platform == "linux" and not spec.worktree:
+def warnings(spec: TaskSpec) -> Iterator[str]:
+    if _writes_confined(spec) and spec.may_use("shell") and (lack := availability()):
+        yield f"The shell is withheld. {lack.message}"
+
+
+def _writes_confined(spec: TaskSpec) -> bool:
+    return spec.runtime == BUILTIN and spec.mode == "workspace"
+
+
+def advice(home: Home, spec: TaskSpec) -> Iterator[str]:
+    """For receipts only, as it is too slow to work out again for each run."""
+    if _writes_confined(spec) and sys.platform == "linux" and not (spec.worktree or availability()):
         for closed in fenced_in(policy_for(home, spec), spec.workspace)[:1]:
             yield (
                 f"The sandbox closes {closed}, which is in the workspace. So the agent cannot add "

@@ -47,7 +47,7 @@ def preflight(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
         prepared = prepare(parts.home, spec)
         given.standing, given.digests = prepared.standing, prepared.digests
         given.problems += prepared.problems
-        given.warnings += confinement.warnings(parts.home, spec)
+        given.warnings += confinement.warnings(spec)
         with suppress(WakefulError):  # A missing profile is among the problems.
             profile = Profiles(parts.home).find(spec.profile)
             model = spec.model or (profile.model if spec.runtime == BUILTIN else None)

@@ -13,6 +13,7 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Instant, Model
+from wakeful.engine import confinement
 from wakeful.engine.engine import Engine
 from wakeful.engine.preflight import preflight
 from wakeful.engine.start import missing_session
@@ -181,6 +182,7 @@ async def _warnings(engine: Engine, task: Task, around: Surroundings) -> list[st
     problems = checked.problems + missing_session(task, session)
     warnings = [f"Its runs will be blocked: {problem.message}" for problem in problems]
     warnings += checked.warnings
+    warnings += await asyncio.to_thread(list, confinement.advice(parts.home, checked.spec))
     spec = task.spec
     speaks = spec.message or spec.hold != "never" or spec.deliver_when != "always"
     if speaks and not parts.routes.for_results(spec):
