@@ -46,7 +46,7 @@ def test_with_no_sandbox_the_shell_is_withheld_and_file_tools_keep_in(
     assert "--allow-read" in use(call("read_file", path=rig.home.config))
     assert "Wrote" in use(call("write_file", path="inside", content="x"))
     assert "shell" not in model.requests[0].tools
-    [warning] = confinement.warnings(rig.home, rig.spec())
+    [warning] = confinement.warnings(rig.spec())
     assert "shell is withheld" in warning
     assert "Get a later kernel, or choose --permission-mode full" in warning
     assert [it.code for it in confinement.problems(rig.spec(verify="true"))] == [
