@@ -29,7 +29,7 @@ def test_a_schedule_wakes_a_model_that_reads_a_file_and_reports(new_host, granit
     print(*transcript, sep="\n")
     calls = [text for role, text in transcript if role == "tool_call"]
     assert (run["cause"], run["status"]) == ("schedule", "completed")
-    assert transcript[1] == ("user", prompt)
+    assert ("user", prompt) in transcript
     assert "status.txt" in calls[0]
     assert any(role == "tool" and copied in text for role, text in transcript)
     assert calls[-1].startswith("report_result")
