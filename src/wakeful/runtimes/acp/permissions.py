@@ -8,7 +8,6 @@ from wakeful.domain.spec import PermissionMode
 from wakeful.runtimes.acp.wire import Option, Permission
 from wakeful.runtimes.protocol import Job
 
-DEFAULT_MODE: PermissionMode = "workspace"
 MEANINGS: dict[PermissionMode, str] = {
     "read-only": "Wakeful allows reading in the workspace, fetching, and the task's MCP servers. "
     "It refuses every other request.",
@@ -23,13 +22,9 @@ _SETTINGS = {
 }
 
 
-def mode_of(job: Job) -> PermissionMode:
-    return job.spec.permission_mode or DEFAULT_MODE
-
-
 async def decide(job: Job, asked: Permission) -> tuple[Option | None, str | None]:
     """The option to answer with, and who refused, if it is a refusal."""
-    mode, options = mode_of(job), asked["options"]
+    mode, options = job.spec.mode, asked["options"]
     needed = await asyncio.to_thread(_least_mode, job, asked)
     # Once rather than always, which some agents write into their settings.
     yes, no = _first(options, "allow_once"), _first(options, "reject_once", "reject_always")

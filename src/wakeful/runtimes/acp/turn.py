@@ -13,7 +13,7 @@ from wakeful.runtimes.acp.agents import Agent
 from wakeful.runtimes.acp.faults import AgentError, check_ending
 from wakeful.runtimes.acp.history import History, read_history
 from wakeful.runtimes.acp.link import Link
-from wakeful.runtimes.acp.permissions import decide, mode_of
+from wakeful.runtimes.acp.permissions import decide
 from wakeful.runtimes.acp.tools import Tools
 from wakeful.runtimes.acp.wire import Event, Permission, ToolAnswer
 from wakeful.runtimes.builtin.prompt import REMINDER, system_prompt, turn_context
@@ -71,7 +71,7 @@ class Turn:
             job.spec.workspace,
             resume=earlier.session if earlier else None,
             model=job.spec.model,
-            mode=self._agent.modes.get(mode_of(job)),
+            mode=self._agent.modes.get(job.spec.mode),
         )
         if earlier and not opened["not_resumed"]:
             self._history = earlier
