@@ -88,7 +88,7 @@ async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
 
 
 def _require_no_richer(call: Call, spec: TaskSpec, base: TaskSpec) -> None:
-    """A run has its own budgets and channels. A token has the default ones, and those given it."""
+    """A run has its own budgets and channels. A token has the default budgets."""
     parts = call.engine.parts
     own = call.run.started.spec if call.run else TaskSpec(name="")
     most = parts.budgets.of_task(own)
@@ -96,18 +96,12 @@ def _require_no_richer(call: Call, spec: TaskSpec, base: TaskSpec) -> None:
         for kind, budget in parts.budgets.of_task(spec).items():
             if budget.amount > most[kind].amount:
                 raise WakefulError("forbidden", f"Its maker can give no more than {most[kind]}.")
-    held = {
-        *parts.routes.for_results(own),
-        *own.channels,
-        *(call.token.channels if call.token else ()),
-    }
-    # A person who is there can be asked; they see the receipt.
-    for name in (
-        {*spec.channels} - {*base.channels} - held
-        if not (call.run and is_attended(call.run))
-        else ()
-    ):
-        raise WakefulError("forbidden", f"Its maker was not given the channel {name!r}.")
+    if call.run is None:  # `outsiders.require_plain` has checked the rest for a token.
+        return
+    held = {*base.channels, *own.channels, *parts.routes.for_results(own)}
+    if not is_attended(call.run):  # A person who is there sees the receipt.
+        for name in {*spec.channels} - held:
+            raise WakefulError("forbidden", f"Its maker was not given the channel {name!r}.")
     if spec.can_schedule and not base.can_schedule and not own.can_schedule:
         raise WakefulError("forbidden", "Only the owner can let a task schedule others.")
 
