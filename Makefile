@@ -58,6 +58,14 @@ test-real-agents: .venv/.installed-dev .cache/agents/.installed ## Install four 
 	scripts/install_agents.sh $(CURDIR)/.cache
 	@touch $@
 
+.PHONY: test-browser test-network
+
+test-browser: .venv/.installed-dev ## Walk through the Task Center in the Chromium on PATH.
+	$(BIN)/pytest -m browser --numprocesses=2 --dist=loadfile tests/browser $(ARGS)
+
+test-network: .venv/.installed-dev ## Pair and cut off hosts in network namespaces. Needs root.
+	$(BIN)/pytest -m network tests/network $(ARGS)
+
 .PHONY: faults soak
 
 faults: .venv/.installed-dev ## Kill, freeze and starve a busy host. ARGS: --seed N, --kills N.

@@ -16,7 +16,7 @@ from sqlalchemy import (
 
 from wakeful.ledger.columns import AnyText, Moment, Sequence
 
-REVISION = "0002"
+REVISION = "0007"
 
 metadata = MetaData(
     naming_convention={

@@ -1,57 +1,14 @@
 """All operations, in the order in which help lists them."""
 
-from wakeful.operations import (
-    agents,
-    approvals,
-    authoring,
-    channels,
-    comments,
-    deliveries,
-    doctor,
-    goals,
-    host,
-    inspection,
-    lifecycle,
-    memory,
-    profiles,
-    records,
-    runs,
-    runtimes,
-    secrets,
-    sessions,
-    skills,
-    tokens,
-    triggers,
-    usage,
-)
+from importlib import import_module
+
 from wakeful.operations.declare import DECLARED
 
-_ORDER = [
-    module.__name__
-    for module in (
-        authoring,
-        lifecycle,
-        approvals,
-        inspection,
-        runs,
-        triggers,
-        comments,
-        agents,
-        sessions,
-        goals,
-        channels,
-        deliveries,
-        profiles,
-        skills,
-        memory,
-        records,
-        runtimes,
-        host,
-        usage,
-        doctor,
-        secrets,
-        tokens,
-    )
-]
+_MODULES = """
+    authoring drafting lifecycle approvals inspection applying importing templates runs triggers
+    comments agents sessions goals channels deliveries profiles skills memory records things reviews
+    runtimes devices fleet host overview signing_in settings usage doctor secrets tokens
+"""
+_ORDER = [import_module(f"wakeful.operations.{name}").__name__ for name in _MODULES.split()]
 
 OPERATIONS = sorted(DECLARED, key=lambda operation: _ORDER.index(operation.handler.__module__))

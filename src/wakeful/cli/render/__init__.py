@@ -2,13 +2,21 @@
 
 from wakeful.cli.render import (
     deliveries,
+    devices,
+    drafts,
+    fleet,
     host,
+    imports,
     memory,
+    overview,
     profiles,
     runs,
     runtimes,
     sessions,
+    settings,
+    taskfiles,
     tasks,
+    things,
     tokens,
     triggers,
     usage,
@@ -29,6 +37,14 @@ _RENDERERS = {
         tokens,
         runtimes,
         usage,
+        drafts,
+        taskfiles,
+        imports,
+        things,
+        devices,
+        fleet,
+        overview,
+        settings,
     )
     for command, renderer in module.RENDERERS.items()
 }

@@ -1,0 +1,1 @@
+"""Hosts of one person, paired directly."""

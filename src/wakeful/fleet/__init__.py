@@ -1,0 +1,1 @@
+"""Hosts that share one PostgreSQL ledger."""

@@ -1,0 +1,1 @@
+"""Tasks as files: Wakeful's own, and other schedulers'."""
