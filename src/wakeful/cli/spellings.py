@@ -31,25 +31,6 @@ _FLAGS = {
     "--clear-trigger": "--clear=trigger",
 }
 _MODES = {"once": (), "scheduled": ("--at", "--in"), "recurring": ("--every", "--cron")}
-_PAYLOAD = {
-    "name": "name",
-    "prompt": "prompt",
-    "cronExpression": "cron",
-    "runAt": "at",
-    "workspacePath": "workspace",
-    "modelOverride": "model",
-    "enabledTools": "tools",
-}
-_TOOLS = {
-    "read": "read_file",
-    "write": "write_file",
-    "edit": "edit_file",
-    "glob": "list_files",
-    "grep": "search_files",
-    "bash": "shell",
-    "webRead": "fetch",
-    "webSearch": "web_search",
-}
 
 
 def translate(words: list[str]) -> list[list[str]]:
@@ -139,49 +120,49 @@ def _apply_mode(words: list[str], mode: str) -> None:
 
 
 def _from_payload(words: list[str], text: str) -> list[list[str]]:
-    payload = _read_payload(text)
-    task, enabled = payload.pop("id", None), payload.pop("enabled", None)
-    adding = words[1] == "add"
-    flags = [f"--{_PAYLOAD[k]}={_spell(k, v)}" for k, v in payload.items() if v is not None]
-    timed = [key for key in ("cronExpression", "runAt") if payload.get(key) is not None]
-    if len(timed) > 1 or (adding and not timed):
-        raise UsageError("Give exactly one of cronExpression and runAt.", "schedule_conflict")
-    if adding == (task is not None) or not isinstance(enabled, bool | None):
-        raise UsageError("A payload has an `id` only to update, and `enabled` is true or false.")
+    from wakeful.taskfiles.importers.yachiyo import CHOICES, KEYS
+
+    payload = _parse_payload(text, KEYS)
+    task, enabled, adding = payload.get("id"), payload.get("enabled"), words[1] == "add"
+    flags = _payload_flags(payload, adding=adding)
+    if adding == (task is not None):
+        raise UsageError("A payload has an `id` to update, and none to add.")
     if adding and enabled is False:
         return [["task", "create-direct", *flags, *words[2:]]]
     if adding:
         name = _take(flags, "--name")
         return [[*words, *flags, *(["--", name] if name else [])]]
-    flags += [f"--clear={_PAYLOAD[key]}" for key, value in payload.items() if value is None]
+    flags += [f"--clear={ours}" for key, ours in CHOICES.items() if payload.get(key, "") is None]
     edit = [[*words, str(task), *flags]] if flags or enabled is None else []
     switch = [["task", "start" if enabled else "stop", str(task), *([] if edit else words[2:])]]
     return edit if enabled is None else edit + switch
 
 
-def _read_payload(text: str) -> dict[str, Any]:
+def _parse_payload(text: str, known: list[str]) -> dict[str, Any]:
     try:
         payload = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"--payload is not JSON: {error}.") from None
     if not isinstance(payload, dict):
         raise UsageError("--payload must be a JSON object.")
-    known = [*_PAYLOAD, "id", "enabled"]
     for key in payload.keys() - known:
         raise UsageError(f"A payload has no key {key!r}.{did_you_mean(key, known)}")
     return payload
 
 
-def _spell(key: str, value: Any) -> str:
-    match key, value:
-        case "modelOverride", {"providerName": str(provider), "model": str(model)}:
-            return f"{provider}:{model}"
-        case "enabledTools", list(tools):
-            return ",".join(_TOOLS.get(str(tool), str(tool)) for tool in tools) or "none"
-        case "runAt", int(milliseconds) if 0 < milliseconds < 10**13:
-            from datetime import UTC, datetime
+def _payload_flags(payload: dict[str, Any], *, adding: bool) -> list[str]:
+    """What an import would give up with a warning is refused here, where it can be retyped."""
+    from wakeful.taskfiles.importers.job import Job
+    from wakeful.taskfiles.importers.yachiyo import read_payload
 
-            return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat()
-        case _, str(text) if key not in ("modelOverride", "enabledTools"):
-            return text
-    raise UsageError(f"The payload's {key} has the wrong type.")
+    job = Job("", "--payload")
+    with job.or_skipped():
+        read_payload(job, payload, is_whole=adding)
+    if error := job.refusal:
+        raise UsageError(error.message, error.code if error.code == "schedule_conflict" else "usage")
+    if job.losses:
+        raise UsageError(" ".join(job.losses))
+    return [
+        f"{_flag(f'--{key}')}={','.join(value) if isinstance(value, list) else value}"
+        for key, value in job.choices.items()
+    ]

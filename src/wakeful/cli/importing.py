@@ -1,0 +1,82 @@
+"""`wakeful import`. The file is read here, as the host may be elsewhere, and sent in batches."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from importlib import import_module
+
+from wakeful.cli import client
+from wakeful.cli.inputs import read_text
+from wakeful.cli.table import Command
+from wakeful.cli.terminal import Data
+from wakeful.domain.times import canonical_zone
+from wakeful.errors import WakefulError
+from wakeful.taskfiles.importers.job import Job, Place
+
+LARGEST_FILE = 128 * 1024 * 1024
+_BATCH_JOBS, _BATCH_BYTES = 500, 1024 * 1024
+
+
+def import_file(command: Command, fields: Data) -> Data:
+    jobs = _read(fields["source"], fields["jobs"], fields.get("tz") or fields["origin"]["zone"])
+    items, skipped, done = [], [], 0
+    try:
+        for batch in _batches(jobs):
+            _show_progress(f"Importing: {done:,} of {len(jobs):,} jobs")
+            reply = client.request(command, fields | {"jobs": batch})
+            items += reply["items"]
+            skipped += reply["skipped"]
+            done += len(batch)
+    except WakefulError as error:
+        if items and not fields.get("dryRun"):
+            error.message += f" {len(items):,} tasks were imported first. Repeat it for the rest."
+        raise
+    finally:
+        _show_progress("")
+    skipped += [_skipped(job, job.refusal) for job in jobs if job.refusal]
+    order = {job.where: place for place, job in enumerate(jobs)}
+    skipped.sort(key=lambda it: order[it["where"]])
+    return reply | {"items": items, "skipped": skipped}
+
+
+def _read(source: str, file: str, zone: str | None) -> list[Job]:
+    place = Place(
+        path=None if file == "-" else os.path.abspath(os.path.expanduser(file)),
+        home=os.path.expanduser("~"),
+        zone=canonical_zone(zone or "UTC"),
+        system=source.startswith("system-"),
+    )
+    reader = import_module(f"wakeful.taskfiles.importers.{source.removeprefix('system-')}")
+    advice = "Split it, and import each part."
+    jobs: list[Job] = reader.read(read_text(file, "import", LARGEST_FILE, advice), place)
+    return jobs
+
+
+def _batches(jobs: list[Job]) -> Iterator[list[Data]]:
+    """At least one, so that a host is asked even about an empty file."""
+    batch: list[Data] = []
+    room = _BATCH_BYTES
+    for job in (it for it in jobs if it.refusal is None):
+        fields = {name: it for name, it in vars(job).items() if it and name != "refusal"}
+        # JavaScript cuts text in the middle of an emoji, and UTF-8 cannot hold the half.
+        text = json.dumps(fields, ensure_ascii=False).encode(errors="replace")
+        if len(text) > _BATCH_BYTES:
+            job.refusal = WakefulError("job_invalid", "It is over 1 MiB. Shorten it.")
+            continue
+        if len(text) > room or len(batch) == _BATCH_JOBS:
+            yield batch
+            batch, room = [], _BATCH_BYTES
+        batch.append(json.loads(text))
+        room -= len(text)
+    yield batch
+
+
+def _skipped(job: Job, refusal: WakefulError) -> Data:
+    said = {"where": job.where, "name": job.name, "code": refusal.code, "reason": refusal.message}
+    return {key: it.encode(errors="replace").decode() for key, it in said.items()} | {"taskId": None}
+
+
+def _show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)

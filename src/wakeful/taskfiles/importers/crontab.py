@@ -1,0 +1,144 @@
+"""A crontab, by the rules of crontab(5), with cronie's CRON_TZ, RANDOM_DELAY and -n."""
+
+import os
+import pwd
+import re
+import shutil
+from collections import Counter
+from functools import cache
+
+from wakeful.errors import WakefulError
+from wakeful.taskfiles.importers.cron_dialects import end_week_on_seven
+from wakeful.taskfiles.importers.job import (
+    NO_TIME_LIMIT,
+    Job,
+    Place,
+    fingerprint,
+    require_few,
+    shell_line,
+    unsupported,
+)
+
+MOST_VARIABLES = 200  # Each job below them gets its own copy.
+_SHELL = "/bin/sh"
+_SETTING = re.compile(r"""(["']?)([A-Za-z_]\w*)\1\s*=(.*)""")
+_ENTRY = re.compile(r"-?(@\w+|[\d*~]\S*(?:\s+\S+){4})\s+(\S.*)")
+_NO_NAME = re.compile(r"m(in\w*)?\s+h(our)?\s|@\w+\s|[\d*][\d*,/-]*\s+[\d*][\d*,/-]*\s|\W*$", re.I)
+_ESCAPE_OR_PERCENT = re.compile(r"\\.|%")
+_CRONS_OWN = (
+    *("CRON_TZ", "RANDOM_DELAY", "MAILTO", "MAILFROM", "LOGNAME"),
+    *("CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING"),
+)
+
+
+def read(text: str, place: Place) -> list[Job]:
+    if text.lstrip().startswith(("{", "[")):
+        raise WakefulError("import_invalid", "The file is JSON. Give what `crontab -l` prints.")
+    path = place.path or ""
+    system = place.system or path == "/etc/crontab" or os.path.dirname(path) == "/etc/cron.d"
+    jobs, seen, comment = [], Counter[str](), ""
+    variables: dict[str, str] = {}
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if line.startswith("#"):
+            words = line.strip("#-=* \t")
+            # The first line of the paragraph above a job names it, but a heading of columns or a
+            # job that is commented out does not.
+            comment = "" if _NO_NAME.match(line.lstrip("# \t")) else comment or words
+            continue
+        if setting := _SETTING.fullmatch(line):
+            variables[setting[2]] = _unquoted(setting[3].strip())
+            if len(variables) > MOST_VARIABLES:
+                message = f"Line {number} is past the limit of {MOST_VARIABLES} variables."
+                raise WakefulError("import_too_large", message)
+        elif line:
+            # A job is known by what it says, since lines move. Cron runs each of two twins.
+            seen[said := " ".join(line.split())] += 1
+            job = Job(fingerprint(said, seen[said]), f"line {number}")
+            with job.or_skipped():
+                _read_entry(job, line, comment, variables, place, system=system)
+            if seen[said] > 1:
+                job.notes.append("An earlier line is the same. Both run, as they did in cron.")
+            jobs.append(job)
+            require_few(len(jobs))
+        comment = ""
+    return jobs
+
+
+def _unquoted(value: str) -> str:
+    return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"" else value
+
+
+def _read_entry(
+    job: Job, line: str, comment: str, variables: dict[str, str], place: Place, *, system: bool
+) -> None:
+    job.call(comment)
+    if not (entry := _ENTRY.fullmatch(line)):
+        # The line is not quoted, since it may be a secret's setting gone wrong.
+        message = "It is neither NAME=value nor five time fields and a command. Correct it."
+        raise WakefulError("job_invalid", message)
+    command, home = entry[2], place.home
+    user, *rest = command.split(maxsplit=1)
+    if system:
+        command, home = "".join(rest), _homes().get(user, home)
+        if user != _own_user():
+            job.losses.append(f"It ran as {user}. Here it runs as the user who runs the host.")
+    elif rest and _is_only_a_user(user):
+        message = f"{user} is a user, not a command. Import it as a `system-crontab`."
+        raise WakefulError("job_invalid", message)
+    if command.startswith("-n "):
+        command, job.choices["deliverWhen"] = command[3:].lstrip(), "failure"
+    job.call(comment, command)
+    _read_schedule(job, entry[1].split(), variables, place.zone)
+    job.choices |= {
+        "script": _script(command, variables.get("SHELL") or _SHELL),
+        "workspace": variables.get("HOME") or home,
+        "timeout": NO_TIME_LIMIT,
+    }
+    job.give_variables({name: it for name, it in variables.items() if name not in _CRONS_OWN})
+    if "$" in variables.get("PATH", ""):
+        job.notes.append("Its PATH has a $, which is not expanded, here or in cron.")
+    if "MAILTO" in variables:
+        for address in filter(None, map(str.strip, variables["MAILTO"].split(","))):
+            job.deliver_to("email", address)
+        job.choices["deliver"] = list(job.channels)
+
+
+def _read_schedule(job: Job, fields: list[str], variables: dict[str, str], zone: str) -> None:
+    if fields[0].lower() == "@reboot":
+        raise unsupported("@reboot is no time of day. Leave it in cron, or make it a service.")
+    fields[-1] = end_week_on_seven(fields[-1])
+    job.choices |= {
+        "cron": " ".join(fields),
+        "tz": variables.get("CRON_TZ") or zone,
+        "missed": "skip",
+    }
+    if (minutes := variables.get("RANDOM_DELAY", "")).isdecimal() and minutes.strip("0"):
+        job.choices["jitter"] = f"{minutes}m"
+    if "CRON_TZ" not in variables and variables.get("TZ", zone) != zone:
+        job.notes.append(f"TZ is only for the command. As in cron, its times are in {zone}.")
+
+
+def _script(command: str, shell: str) -> str:
+    """A bare % is a new line, and all that follows the first is standard input."""
+    lines = _ESCAPE_OR_PERCENT.sub(lambda it: {"%": "\n", r"\%": "%"}.get(it[0], it[0]), command)
+    command, _, stdin = lines.partition("\n")
+    if not command.strip():
+        raise WakefulError("job_invalid", "It has no command. Give it one.")
+    if shell == _SHELL and not stdin:
+        return command
+    return shell_line([shell, "-c", command], stdin and stdin.removesuffix("\n") + "\n")
+
+
+@cache
+def _homes() -> dict[str, str]:
+    return {user.pw_name: user.pw_dir for user in pwd.getpwall()}
+
+
+@cache
+def _own_user() -> str:
+    return next((it.pw_name for it in pwd.getpwall() if it.pw_uid == os.getuid()), "")
+
+
+@cache
+def _is_only_a_user(word: str) -> bool:
+    return word in _homes() and shutil.which(word) is None

@@ -1,0 +1,121 @@
+"""A job of another scheduler, on its way to being a task."""
+
+import hashlib
+import json
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from wakeful.errors import WakefulError
+
+NO_TIME_LIMIT = "7d"  # Every run has a limit here, and the default would cut a backup short.
+MOST_JOBS = 100_000
+_LONGEST_NAME, _LONGEST_CHANNEL = 80, 64
+_NAMES_A_PATH = re.compile("_(FILE|SOCK|PATH|DIR)$", re.IGNORECASE)
+_URL_SHAPES = {
+    "telegram": "tgram://BOT_TOKEN/{}",
+    "slack": "slack://BOT_TOKEN/{}",
+    "discord": "https://discord.com/api/webhooks/ID/TOKEN",
+    "email": "mailtos://USER:PASSWORD@SERVER?to={}",
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a file was found, and what its jobs take for granted."""
+
+    path: str | None
+    """None for standard input."""
+    home: str
+    zone: str
+    """For the jobs that name none."""
+    system: bool = False
+    """Whether it is a crontab with a user column."""
+
+
+@dataclass
+class Job:
+    key: str
+    """The same in every import, wherever the job is in its file."""
+    where: str
+    name: str = ""
+    choices: dict[str, Any] = field(default_factory=dict)
+    """The keys of `task add`."""
+    paused: bool = False
+    losses: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    """What to settle before it is enabled. Unlike a loss, it may be gone by the next import."""
+    notes: list[str] = field(default_factory=list)
+    channels: dict[str, str] = field(default_factory=dict)
+    """For each that it delivers to, the shape of the URL to add it with."""
+    refusal: WakefulError | None = None
+
+    @contextmanager
+    def or_skipped(self) -> Iterator[None]:
+        """One broken job must not stop the rest."""
+        try:
+            yield
+        except WakefulError as error:
+            self.refusal = error
+
+    def call(self, *names: object) -> None:
+        """Name it by the first of these that is some text."""
+        name = next((it for it in names if isinstance(it, str) and it.strip()), self.where)
+        name = " ".join(name[: 10 * _LONGEST_NAME].split())
+        self.name = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
+
+    def deliver_to(self, service: str, address: str = "", url: str | None = None) -> None:
+        """A channel for each address, so that no result goes to another job's readers."""
+        service = service.lower()
+        words = re.findall(r"\w[\w.]*", f"{service} {address}".lower())
+        if len(name := "-".join(words)) > _LONGEST_CHANNEL:
+            name = f"{name[: _LONGEST_CHANNEL - 9]}-{fingerprint(name)[:8]}"
+        self.channels[name] = url or _URL_SHAPES.get(service, "URL").format(address or "ADDRESS")
+
+    def give_variables(self, variables: Mapping[str, str]) -> None:
+        """Anyone who may read a task sees its variables, so a secret is only named."""
+        from wakeful.processes.environment import looks_secret
+
+        hidden = sorted(
+            name
+            for name, value in variables.items()
+            if looks_secret(name, value) and not _NAMES_A_PATH.search(name)
+        )
+        self.choices["env"] = {name: it for name, it in variables.items() if name not in hidden}
+        self.choices["secrets"] = hidden
+        self.notes += [
+            f"{name} looks secret, so its value was not copied. It gets the secret of that name."
+            for name in hidden
+        ]
+
+    def allow_tools(self, theirs: Iterable[str], ours: Mapping[str, Iterable[str]]) -> None:
+        names = list(dict.fromkeys(theirs))
+        tools = sorted({tool for name in names for tool in ours.get(name, ())})
+        self.choices["tools"] = tools or ["none"]
+        self.losses += [
+            f"Wakeful has no tool like {name!r}. An MCP server may offer one: see --mcp."
+            for name in names
+            if name not in ours
+        ]
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+
+def shell_line(argv: list[str], stdin: str | None = None) -> str:
+    command = shlex.join(argv)
+    return f"printf %s {shlex.quote(stdin)} | {command}" if stdin else command
+
+
+def require_few(jobs: int) -> None:
+    if jobs > MOST_JOBS:
+        message = f"The file is over the limit of {MOST_JOBS:,} jobs. Import it in parts."
+        raise WakefulError("import_too_large", message)
+
+
+def unsupported(why: str) -> WakefulError:
+    return WakefulError("job_unsupported", why)
