@@ -7,7 +7,15 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    AnyHttpUrl,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from wakeful.config.mcp import McpServer, ServerName
@@ -32,6 +40,16 @@ def _key_name(name: str) -> str:
 
 KeyName = Annotated[str, AfterValidator(_key_name)]
 ChannelName = Annotated[str, AfterValidator(str.lower), Field(pattern=r"^\w[\w.-]*$")]
+
+
+def _origin(url: AnyHttpUrl) -> str:
+    """As a browser spells it in Origin: in lower case, with no default port and no slash."""
+    if url.path not in (None, "/") or url.query or url.fragment or url.username or url.password:
+        raise ValueError("this takes an address with no path, as in https://wakeful.example.com")
+    return str(url).rstrip("/")
+
+
+PublicUrl = Annotated[str, AfterValidator(lambda text: _origin(AnyHttpUrl(text.strip())))]
 
 
 def _listed(names: object) -> object:
@@ -90,6 +108,7 @@ class Settings(BaseSettings):
     host_budget: Annotated[BudgetList, AfterValidator(_daily)] = []
     heartbeat_url: HttpUrl | None = None
     heartbeat_interval: Duration = timedelta(minutes=5)
+    public_url: PublicUrl | None = None
     database_url: str | None = Field(None, pattern=r"^postgres(ql)?(\+psycopg)?://")
     runtimes: AcpAgents = {}
     providers: dict[str, Provider] = {}
