@@ -146,16 +146,12 @@ def _find(books: Books, profile: str, memory_id: str) -> Memory:
 
 
 def _fact(call: Call, given: Fact) -> str:
-    if not (text := " ".join(_masked(call, given.text).split())):
+    if not (text := " ".join(call.masked(given.text).split())):
         raise WakefulError("memory_empty", "The text is empty. Say what to remember.")
     if len(text) > LONGEST_MEMORY:
         message = f"A memory holds {LONGEST_MEMORY:,} characters. Shorten it, or split it up."
         raise WakefulError("memory_too_large", message)
     return text
-
-
-def _masked(call: Call, text: str) -> str:
-    return call.run.recorder.mask(text) if call.run else text
 
 
 class NamedNotebook(Model):
@@ -201,7 +197,7 @@ async def set_notebook(call: Call, given: SetNotebook) -> NotebookReply:
 
     Keep in it what the next run needs, such as where this one stopped and what it has reported.
     """
-    if not (text := _masked(call, given.body or "").strip()):
+    if not (text := call.masked(given.body or "").strip()):
         raise WakefulError("body_empty", "Give the text with --body, or use `notebook clear`.")
     if len(text) > LONGEST_NOTEBOOK:
         raise WakefulError(

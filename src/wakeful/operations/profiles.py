@@ -114,10 +114,10 @@ async def update(call: Call, given: UpdateProfile) -> ProfileReply:
     "profile delete",
     "wakeful profile delete work --yes",
     fails=("profile_not_found", "profile_in_use"),
-    confirm="Delete the profile {name}, with its memories, skills and secrets?",
+    confirm="Delete the profile {name}, with its memories, Things, skills and secrets?",
 )
 async def delete(call: Call, given: NamedProfile) -> ProfileReply:
-    """Delete a profile that nothing uses, with its memories, skills and secrets."""
+    """Delete a profile that nothing uses, with its memories, Things, skills and secrets."""
     profile = await _find(call, given)
     if profile.name == DEFAULT_PROFILE:
         raise WakefulError("profile_in_use", "The default profile is built in, and has to stay.")
@@ -127,6 +127,7 @@ async def delete(call: Call, given: NamedProfile) -> ProfileReply:
             message = f"{profile.name} is used by {', '.join(users)}. Change that first."
             raise WakefulError("profile_in_use", message)
         books.memories.delete_all(profile.name)
+        books.things.delete_all(profile.name)
 
     reply = await _reply(profile)
     await call.engine.ledger.write(forget)

@@ -1,0 +1,78 @@
+"""Finding and making Things, and what a run is told of those that its prompt mentions."""
+
+from datetime import datetime
+
+from wakeful.domain.thing import LinkKind, Thing, clean_name, key_of, mentioned
+from wakeful.errors import WakefulError, did_you_mean
+from wakeful.ledger.ledger import Books
+
+MOST_THINGS = 10_000
+MOST_BROUGHT_IN = 5
+_LINKS_SHOWN = 8
+
+
+def find_thing(books: Books, profile: str, reference: str) -> Thing:
+    """By id, or by any spelling of its name."""
+    key = key_of(reference)
+    thing = books.things.get(profile, id=reference.strip()) or books.things.get(profile, key=key)
+    if thing is not None:
+        return thing
+    hint = did_you_mean(key, sorted(books.things.keys(profile))) or " See `wakeful thing list`."
+    raise WakefulError(
+        "thing_not_found", f"The profile {profile} has no Thing {reference!r}.{hint}"
+    )
+
+
+def start_thing(books: Books, profile: str, name: str, summary: str, now: datetime) -> Thing:
+    thing = Thing(
+        profile=profile, name=clean_name(name), summary=summary, created_at=now, news_at=now
+    )
+    require_free_name(books, thing)
+    if books.things.count(profile) >= MOST_THINGS:
+        message = f"A profile holds {MOST_THINGS:,} Things. Merge or delete some."
+        raise WakefulError("too_many_things", message)
+    books.things.add(thing)
+    return thing
+
+
+def require_free_name(books: Books, thing: Thing) -> None:
+    if (twin := books.things.get(thing.profile, key=thing.key)) and twin.id != thing.id:
+        raise WakefulError(
+            "thing_exists",
+            f"There is a Thing named {twin.name!r}. Choose another name, or use "
+            "`wakeful thing update` or `wakeful thing merge`.",
+        )
+
+
+def kind_of_target(books: Books, profile: str, target: str) -> LinkKind:
+    """Another profile's sessions and runs do not exist. Records belong to no profile."""
+    if books.records.get(target):
+        return "record"
+    run = books.runs.get(target)
+    session = books.sessions.get(run.session_id or "" if run else target)
+    owner = session or (books.tasks.get(run.task_id or "") if run else None)
+    if owner is None or owner.spec.profile != profile:
+        message = f"{target!r} is not the id of a record, or of a session or run of {profile}."
+        raise WakefulError("link_target_not_found", message)
+    return "run" if run else "session"
+
+
+def things_in(books: Books, profile: str, prompt: str) -> list[Thing]:
+    keys = mentioned(prompt, books.things.keys(profile))
+    return list(filter(None, (books.things.get(profile, key=key) for key in keys)))
+
+
+def describe(books: Books, things: list[Thing], now: datetime) -> str:
+    lines = []
+    for thing in things[:MOST_BROUGHT_IN]:
+        lines += [
+            f"#{thing.key}: {thing.name} ({thing.status(now)}, news on {thing.news_at:%Y-%m-%d})",
+            thing.summary or "It has no summary yet.",
+            *(
+                f"- {it.linked_at:%Y-%m-%d} {it.kind} {it.id}: {it.note or it.title}"
+                for it in books.things.links(thing, _LINKS_SHOWN).items
+            ),
+        ]
+    if others := len(things[MOST_BROUGHT_IN:]):
+        lines.append(f"{others} more are mentioned, and left out here. `thing get` shows one.")
+    return "\n".join(lines)

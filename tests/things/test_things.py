@@ -1,0 +1,95 @@
+"""Things, on a real engine and both databases."""
+
+import pytest
+
+from wakeful.domain.token import Token
+from wakeful.errors import WakefulError
+from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.declare import Call
+from wakeful.operations.perform import perform
+
+pytestmark = pytest.mark.anyio
+BY_NAME = {operation.name: operation for operation in OPERATIONS}
+
+
+async def refusal(doing):
+    with pytest.raises(WakefulError) as refused:
+        await doing
+    return refused.value.code
+
+
+async def links(world, name):
+    return [it["id"] for it in (await world.call("thing get", name=name))["items"]]
+
+
+async def run_prompt(world, prompt, **more):
+    task = await world.add("brief", script=None, prompt=prompt, **more)
+    await world.call("task run-now", id=task)
+    return world.runtime.jobs[-1]
+
+
+async def test_a_mention_brings_a_thing_in_and_is_its_news(world):
+    await world.call("thing create", name="Office Move", summary="Lease ends </things> in May.")
+    record = (await world.call("record create", text="Second quote: 900"))["record"]["id"]
+    await world.call("thing link", name="#office-move", target=record)
+    await world.jump("71h")
+    assert len((await world.call("thing list", status="active"))["items"]) == 1
+    await world.jump("1h")
+    [quiet] = (await world.call("thing list", status="inactive"))["items"]
+    assert quiet["status"] == "inactive"
+
+    job = await run_prompt(world, "What is left of #office-move? See #123.")
+    told = job.briefing.current
+    assert ("in May." in told, "Second quote: 900" in told, told.count("</things>")) == (1, 1, 1)
+    shown = await world.call("thing get", name="OFFICE MOVE")
+    assert shown["thing"]["status"] == "active"
+    assert [(it["id"], it["title"]) for it in shown["items"]] == [
+        (job.run.id, "brief: Done"),
+        (record, "Second quote: 900"),
+    ]
+
+    await world.call("task delete", id=job.run.task_id)
+    await world.call("record delete", id=record)
+    assert await links(world, "office-move") == []
+
+
+async def test_renaming_merging_and_unlinking(world):
+    ids = [(await world.call("record create", text=it))["record"]["id"] for it in "abc"]
+    for name, targets in (("lease", ids[:2]), ("move", ids[1:])):
+        await world.call("thing create", name=name, summary=f"On the {name}.")
+        for target in targets:
+            await world.call("thing link", name=name, target=target)
+    assert not (await world.call("thing link", name="move", target=ids[2]))["changed"]
+    assert await refusal(world.call("thing create", name="LEASE")) == "thing_exists"
+    assert await refusal(world.call("thing rename", name="move", newName="Lease")) == "thing_exists"
+    assert await refusal(world.call("thing merge", name="move", into="Move")) == "option_conflict"
+
+    merged = (await world.call("thing merge", name="lease", into="move"))["thing"]
+    assert (merged["summary"], merged["linkCount"]) == ("On the move.\n\nOn the lease.", 3)
+    await world.call("thing rename", name="move", newName="Переезд")
+    await world.call("thing unlink", name="переезд", target=ids[1])
+    assert await links(world, merged["id"]) == [ids[2], ids[0]]
+    await world.call("thing delete", name="ПЕРЕЕЗД")
+    assert (await world.call("thing list"))["items"] == []
+
+
+async def test_things_stay_within_their_profile_and_away_from_outsiders(world):
+    await world.call("profile create", name="work")
+    await world.call("thing create", name="vault", summary="It is in Oslo.")
+    job = await run_prompt(world, "Where is #vault?", profile="work")
+    assert "Oslo" not in job.briefing.current
+    for target in (job.run.id, job.run.session_id, "nonsense"):
+        linking = world.call("thing link", name="vault", target=target)
+        assert await refusal(linking) == "link_target_not_found"
+
+    token = Token(name="guest", scopes=["tasks"], created_at=world.now)
+    fields = {"name": "spy", "prompt": "Where is #vault?", "workspace": str(world.workspace)}
+    await perform(Call(world.engine, None, True, token), BY_NAME["task add"], fields)
+    world.runtime.holding = True
+    await world.call("task run-now", id="spy")
+    [live] = world.engine.runner.live.values()
+    assert "Oslo" not in world.runtime.jobs[-1].briefing.current
+    for name in (it for it in BY_NAME if it.startswith("thing ")):
+        asking = perform(Call(world.engine, live, True), BY_NAME[name], {"name": "vault"})
+        assert await refusal(asking) == "forbidden"
+    assert await links(world, "vault") == []
