@@ -42,6 +42,7 @@ ALLOWED = {
             "memory": "list,search",
             "profile": "list,show",
             "skill": "list,get",
+            "thing": "list,get",
         }
     ),
     "tasks": READS_TASKS

@@ -673,7 +673,7 @@ class Methods(ABC):
         return cast("shapes.ProfileReply", self._perform("POST", "profile/update", locals()))
 
     def profile_delete(self, name: str) -> shapes.ProfileReply:
-        """Delete a profile that nothing uses, with its memories, skills and secrets."""
+        """Delete a profile that nothing uses, with its memories, Things, skills and secrets."""
         return cast("shapes.ProfileReply", self._perform("POST", "profile/delete", locals()))
 
     def skill_list(
@@ -866,6 +866,68 @@ class Methods(ABC):
     def record_delete(self, id: str) -> shapes.RecordReply:
         """Delete a record and its audio. Tasks that were made from it stay."""
         return cast("shapes.RecordReply", self._perform("POST", "record/delete", locals()))
+
+    def thing_create(
+        self, name: str, *, profile: str | None = None, summary: str | None = None
+    ) -> shapes.ThingReply:
+        """Start a Thing: a topic that `#its-name` brings into any prompt."""
+        return cast("shapes.ThingReply", self._perform("POST", "thing/create", locals()))
+
+    def thing_list(
+        self,
+        *,
+        profile: str | None = None,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        status: Literal["active", "inactive"] | None = None,
+    ) -> shapes.ThingList:
+        """List the profile's Things, those with the latest news first."""
+        return cast("shapes.ThingList", self._perform("GET", "thing/list", locals()))
+
+    def thing_get(
+        self,
+        name: str,
+        *,
+        profile: str | None = None,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+    ) -> shapes.ThingWithLinks:
+        """Show a Thing's summary, and its links, newest first."""
+        return cast("shapes.ThingWithLinks", self._perform("GET", "thing/get", locals()))
+
+    def thing_update(
+        self, name: str, *, profile: str | None = None, summary: str
+    ) -> shapes.ThingReply:
+        """Replace a Thing's summary."""
+        return cast("shapes.ThingReply", self._perform("POST", "thing/update", locals()))
+
+    def thing_rename(
+        self, name: str, new_name: str, *, profile: str | None = None
+    ) -> shapes.ThingReply:
+        """Rename a Thing. A prompt that has the old name no longer brings it in."""
+        return cast("shapes.ThingReply", self._perform("POST", "thing/rename", locals()))
+
+    def thing_merge(
+        self, name: str, *, profile: str | None = None, into: str, summary: str | None = None
+    ) -> shapes.ThingReply:
+        """Fold one Thing into another, which gets its links and its summary."""
+        return cast("shapes.ThingReply", self._perform("POST", "thing/merge", locals()))
+
+    def thing_link(
+        self, name: str, target: str, *, profile: str | None = None, note: str | None = None
+    ) -> shapes.ThingReply:
+        """Link a session, record or run to a Thing. A link that is there stays as it is."""
+        return cast("shapes.ThingReply", self._perform("POST", "thing/link", locals()))
+
+    def thing_unlink(
+        self, name: str, target: str, *, profile: str | None = None
+    ) -> shapes.ThingReply:
+        """Take a link off a Thing. What it led to is untouched."""
+        return cast("shapes.ThingReply", self._perform("POST", "thing/unlink", locals()))
+
+    def thing_delete(self, name: str, *, profile: str | None = None) -> shapes.ThingReply:
+        """Delete a Thing and its links. What they led to is untouched."""
+        return cast("shapes.ThingReply", self._perform("POST", "thing/delete", locals()))
 
     def runtime_list(
         self, *, limit: int | None = None, cursor: int | str | None = None

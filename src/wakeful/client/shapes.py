@@ -378,6 +378,14 @@ class Hits(TypedDict):
     nextCursor: str | None
 
 
+class Link(TypedDict):
+    kind: Literal["session", "record", "run"]
+    id: str
+    title: str
+    note: str
+    linkedAt: str
+
+
 class Log(TypedDict):
     run: RunView
     items: list[Entry]
@@ -793,6 +801,34 @@ class Tested(TypedDict):
     durationMs: int
     exitCode: int | None
     stderrTail: str
+
+
+class ThingList(TypedDict):
+    items: list[ThingView]
+    nextCursor: str | None
+
+
+class ThingReply(TypedDict):
+    thing: ThingView
+    changed: bool
+
+
+class ThingView(TypedDict):
+    id: str
+    name: str
+    mention: str
+    profile: str
+    status: Literal["active", "inactive"]
+    summary: str
+    linkCount: int
+    createdAt: str
+    newsAt: str
+
+
+class ThingWithLinks(TypedDict):
+    thing: ThingView
+    items: list[Link]
+    nextCursor: str | None
 
 
 class Times(TypedDict):

@@ -11,6 +11,7 @@ from wakeful.domain.run import Cause
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.times import format_time
 from wakeful.engine.live import LiveRun
+from wakeful.engine.mentions import bring_in_things
 from wakeful.engine.parts import Parts
 from wakeful.engine.preflight import preflight
 from wakeful.engine.start import Started, missing_session
@@ -52,6 +53,7 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
     for warning in given.warnings:
         record.log("note", warning)
     sandbox = None if spec.mode == "full" else await _confine(parts, live, spec, given.granted)
+    current = "\n\n".join(filter(None, [current, await bring_in_things(parts, started)]))
     return Job(
         run=run,
         spec=spec,

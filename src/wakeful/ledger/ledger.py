@@ -31,6 +31,7 @@ from wakeful.ledger.search import Search
 from wakeful.ledger.sessions import Sessions
 from wakeful.ledger.spending import Spending
 from wakeful.ledger.tasks import Tasks
+from wakeful.ledger.things import Things
 
 T = TypeVar("T")
 
@@ -65,6 +66,7 @@ class Books:
         self.memories = Memories(connection)
         self.notebooks = Notebooks(connection)
         self.records = Records(connection)
+        self.things = Things(connection)
         self.savepoint = connection.begin_nested
 
 

@@ -19,7 +19,7 @@ _CHANGED_BY: dict[str, Scope] = {
 }
 _ADMINS_ALONE = {"task approve", "task archive", "task delete", "session delete"}
 _NEEDED_BY_ALL = {"status", "agent", "runtime"}
-_READABLE = {"usage", "delivery", "memory", "profile", "skill"}
+_READABLE = {"usage", "delivery", "memory", "profile", "skill", "thing"}
 ONLY_LOOKS = {
     "task preview",
     "task trigger validate",

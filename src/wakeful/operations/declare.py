@@ -56,6 +56,10 @@ class Call:
             raise WakefulError("forbidden", f"This run belongs to the profile {own}, and no other.")
         return own
 
+    def masked(self, text: str) -> str:
+        """Text to keep, without the secrets that a run could have seen."""
+        return self.run.recorder.mask(text) if self.run else text
+
     @property
     def own_profile(self) -> str | None:
         """The only profile that the caller can see, if it is so limited."""
