@@ -111,16 +111,10 @@ async def create_task(
     call: Call, given: AddTask | CreateTask, operation: str, *, enable: bool
 ) -> TaskReply:
     engine, now = call.engine, call.engine.clock.now()
-    zone = call.run.started.spec.tz if call.run else origin.default_zone(given.origin, given.tz)
-    blank = TaskSpec(name=given.name, tz=zone)
-    task = lifecycle.create(blank, now)
-    task.spec = await engine.ledger.read(lambda books: build_spec(call, books, task, given, now))
-    await vet(call, blank, task.spec)
-    task.agent_id = agent_id_of(task.spec.workspace)
-    task.made_by = call.run.started.owner_id if call.run else call.actor
-    task.depth = maker.depth + 1 if call.run and (maker := call.run.started.task) else 0
+    task = await engine.ledger.read(lambda books: new_task(call, books, given, now))
+    await vet(call, TaskSpec(name=given.name), task.spec)
     withheld = enable and call.run is not None and not may_enable(call.run)
-    _make_managed_workspace(call, task)  # Before a first slot can come.
+    make_managed_workspace(call, task)  # Before a first slot can come.
     task = await engine.create(task, enable=enable and not withheld)
     reply = await _reply(call, operation, task, given, changed=True)
     if withheld:
@@ -131,15 +125,27 @@ async def create_task(
     return reply
 
 
+def new_task(call: Call, books: Books, given: AddTask | CreateTask, now: datetime) -> Task:
+    """The task that the choices make. It is not vetted, armed or stored yet."""
+    zone = call.run.started.spec.tz if call.run else origin.default_zone(given.origin, given.tz)
+    task = lifecycle.create(TaskSpec(name=given.name, tz=zone), now)
+    task.spec = build_spec(call, books, task, given, now)
+    task.agent_id = agent_id_of(task.spec.workspace)
+    task.made_by = call.run.started.owner_id if call.run else call.actor
+    task.depth = maker.depth + 1 if call.run and (maker := call.run.started.task) else 0
+    return task
+
+
 async def _reply(
     call: Call, name: str, task: Task, given: TaskChoices, *, changed: bool
 ) -> TaskReply:
-    _make_managed_workspace(call, task)
+    make_managed_workspace(call, task)
     reply = await task_reply(call.engine, name, task, changed=changed)
     reply.webhook = webhook_of(call.engine, task) if given.on_webhook and not call.run else None
     return reply
 
 
-def _make_managed_workspace(call: Call, task: Task) -> None:
-    if task.spec.workspace == origin.managed_workspace(call, task.id):
-        os.makedirs(task.spec.workspace, exist_ok=True)
+def make_managed_workspace(call: Call, task: Task) -> None:
+    folder = task.spec.workspace
+    if folder.endswith(task.id) and folder == origin.managed_workspace(call, task.id):
+        os.makedirs(folder, exist_ok=True)

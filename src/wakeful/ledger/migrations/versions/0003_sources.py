@@ -1,6 +1,19 @@
+"""Where tasks came from."""
+
+import sqlalchemy as sa
+from alembic import op
+
 revision = "0003"
 down_revision = "0002"
 
 
 def upgrade() -> None:
-    pass
+    op.create_table(
+        "task_sources",
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("memo", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("source", "key", name="task_sources_pk"),
+    )
+    op.create_index("task_sources_by_task_id", "task_sources", ["task_id"])

@@ -1,0 +1,73 @@
+"""Which file or job each applied or imported task came from."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select
+
+from wakeful.domain.delivery import digest
+from wakeful.domain.task import TaskStatus
+from wakeful.ledger.schema import tasks
+from wakeful.ledger.schema_sources import task_sources
+
+_AT_ONCE = 500
+_COLUMNS = task_sources.c
+_FORGET = delete(task_sources).where(
+    _COLUMNS.source == bindparam("from"), _COLUMNS.key == bindparam("named")
+)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    source: str
+    """A task file's absolute path, or an importer's own name for a place, such as `hermes`."""
+    key: str
+    task_id: str
+    memo: dict[str, Any] = field(default_factory=dict)
+    """Whatever the source wants to remember until the next time."""
+    status: TaskStatus | None = None
+    """As it is read: the task's status, or None if it has been deleted."""
+    spec_digest: str | None = None
+
+
+def in_parts(items: Iterable[Any], size: int = _AT_ONCE) -> Iterator[list[Any]]:
+    listed = list(items)
+    return (listed[start : start + size] for start in range(0, len(listed), size))
+
+
+class Sources:
+    def __init__(self, connection: Connection) -> None:
+        self._db = connection
+
+    def of(self, source: str) -> dict[str, Provenance]:
+        """By key."""
+        return {it.key: it for it in self._where(_COLUMNS.source == source)}
+
+    def below(self, path: str) -> list[Provenance]:
+        """Those of a file, or of all the files in a folder."""
+        folder = f"{path.rstrip('/')}/"  # Not LIKE, which ignores letter case on SQLite alone.
+        within = func.substr(_COLUMNS.source, 1, len(folder)) == folder
+        return self._where(within | (_COLUMNS.source == path))
+
+    def of_tasks(self, task_ids: Iterable[str]) -> list[Provenance]:
+        return [it for part in in_parts(task_ids) for it in self._where(_COLUMNS.task_id.in_(part))]
+
+    def add(self, provenances: Collection[Provenance]) -> None:
+        rows = [{name: getattr(it, name) for name in _COLUMNS.keys()} for it in provenances]  # noqa: SIM118
+        if rows:
+            self._db.execute(insert(task_sources), rows)
+
+    def forget(self, provenances: Collection[Provenance]) -> None:
+        if provenances:
+            self._db.execute(_FORGET, [{"from": it.source, "named": it.key} for it in provenances])
+
+    def _where(self, condition: ColumnElement[bool]) -> list[Provenance]:
+        query = select(task_sources, tasks.c.status, tasks.c.spec).where(condition)
+        query = query.outerjoin(tasks, tasks.c.id == _COLUMNS.task_id)
+        return [
+            Provenance(
+                source, key, task_id, memo, status and TaskStatus(status), spec and digest(spec)
+            )
+            for source, key, task_id, memo, status, spec in self._db.execute(query)
+        ]

@@ -1,0 +1,82 @@
+"""Many tasks at once. Their rows are made beforehand, since the one writer also starts runs."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from wakeful.domain.delivery import digest
+from wakeful.domain.task import Task
+from wakeful.ledger.schema import task_changes, task_tags, tasks
+from wakeful.ledger.sources import in_parts
+from wakeful.ledger.tasks import _SELECT, _definition, _load, _state
+
+
+@dataclass(frozen=True)
+class TaskRows:
+    """All that the ledger keeps of a task's creation or change."""
+
+    id: str
+    task: dict[str, Any]
+    tags: list[str]
+    change: dict[str, Any]
+
+    @classmethod
+    def of(cls, task: Task, now: datetime) -> Self:
+        stands = {"status": task.status, "reason": task.reason}
+        change = {"task_id": task.id, "at": now, "schedule": task.schedule.describe(), **stands}
+        return cls(task.id, _state(task) | _definition(task.spec), task.spec.tags, change)
+
+    @property
+    def spec_digest(self) -> str:
+        return digest(self.task["spec"])
+
+
+class TaskBatches:
+    def __init__(self, connection: Connection, touched: set[str]) -> None:
+        self._db = connection
+        self._touched = touched
+
+    def get(self, task_ids: Iterable[str]) -> dict[str, Task]:
+        return {row.id: _load(row) for row in self._rows(task_ids)}
+
+    def stamps(self, task_ids: Iterable[str]) -> dict[str, int]:
+        """For each task, a number that differs once anything about it has changed."""
+        return {row.id: hash(tuple(_hashable(row))) for row in self._rows(task_ids)}
+
+    def ids_named(self, names: Iterable[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for part in in_parts(names):
+            query = select(tasks.c.name, tasks.c.id).where(tasks.c.name.in_(part))
+            for name, task_id in self._db.execute(query):
+                found.setdefault(name, []).append(task_id)
+        return found
+
+    def add(self, batch: Collection[TaskRows]) -> None:
+        if batch:
+            self._db.execute(insert(tasks), [{"id": it.id, **it.task} for it in batch])
+            self._note(batch)
+
+    def replace(self, batch: Collection[TaskRows]) -> None:
+        if batch:
+            overwrite = update(tasks).where(tasks.c.id == bindparam("task"))
+            self._db.execute(overwrite, [{"task": it.id, **it.task} for it in batch])
+            for part in in_parts(it.id for it in batch):
+                self._db.execute(delete(task_tags).where(task_tags.c.task_id.in_(part)))
+            self._note(batch)
+
+    def _note(self, batch: Collection[TaskRows]) -> None:
+        self._touched.update(it.id for it in batch)
+        self._db.execute(insert(task_changes), [it.change for it in batch])
+        if tags := [{"task_id": it.id, "tag": tag} for it in batch for tag in it.tags]:
+            self._db.execute(insert(task_tags), tags)
+
+    def _rows(self, task_ids: Iterable[str]) -> Iterable[Any]:
+        for part in in_parts(task_ids):
+            yield from self._db.execute(_SELECT.where(tasks.c.id.in_(part)))
+
+
+def _hashable(row: Iterable[object]) -> Iterable[object]:
+    return (repr(it) if isinstance(it, dict | list) else it for it in row)

@@ -1,0 +1,108 @@
+"""Markdown with YAML front matter, read so that every value stays the text that was typed.
+
+YAML would make 480 of `08:00` and false of `no`, keep the last of two keys, and expand aliases
+without end. So only its parser is used, and the values are built here.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import yaml
+
+Value = str | list["Value"] | dict[str, "Value"]
+
+_DEEPEST = 6
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_OPENING = re.compile(r"\s*---[ \t]*\n")
+_CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
+# No YAML value starts with these, and the commonest cron expressions do.
+_BARE_CRON = re.compile(r"^(cron *:[ \t]+)([*@][^#'\n]*)", re.MULTILINE | re.IGNORECASE)
+_TIGHT_COMMENT = re.compile(r"[ \t]*#[^\s#]")
+_QUOTE = "Put the value in 'single quotes'."
+
+
+class Malformed(Exception):
+    def __init__(self, line: int, why: str) -> None:
+        self.line, self.why = line, why
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    value: Value | None
+    """None if it is left empty."""
+    line: int
+    is_cut: bool
+    """Whether a `#word` follows the value, which may have been meant as part of it."""
+
+
+def split(text: str) -> tuple[list[Setting], str] | None:
+    """The settings and the body, or None if the text has no front matter."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if not (opening := _OPENING.match(text)):
+        return None
+    first = opening[0].count("\n") + 1
+    if not (closing := _CLOSING.search(text, opening.end())):
+        raise Malformed(first - 1, "The front matter is never closed. End it with a line of ---.")
+    head = _BARE_CRON.sub(r"\1'\2' ", text[opening.end() : closing.start()])
+    try:
+        return list(_Reader(head, first).settings()), text[closing.end() :]
+    except yaml.MarkedYAMLError as error:
+        mark = error.context_mark if "scanning" in (error.context or "") else error.problem_mark
+        raise Malformed(
+            first + (mark.line if mark else 0),
+            f"This is not YAML ({error.problem}). Write `key: value`, indent with spaces, and "
+            "put a value that has `: ` in it, or starts with a symbol, in 'single quotes'.",
+        ) from None
+    except yaml.reader.ReaderError as error:
+        line = first + head.count("\n", 0, max(0, head.find(chr(error.character))))
+        raise Malformed(line, "Remove the control character.") from None
+
+
+class _Reader:
+    def __init__(self, head: str, first_line: int) -> None:
+        self._head, self._first_line = head, first_line
+        self._events = yaml.parse(head, _LOADER)
+        self._is_cut = False
+
+    def settings(self) -> Iterator[Setting]:
+        for event in self._events:
+            if isinstance(event, yaml.MappingStartEvent):
+                for key, line, start in self._pairs():
+                    self._is_cut = False
+                    value = self._value(start, 1)
+                    is_bare = isinstance(start, yaml.ScalarEvent) and not start.style
+                    is_empty = is_bare and value in ("", "null")
+                    yield Setting(key, None if is_empty else value, line, self._is_cut)
+            elif isinstance(event, yaml.NodeEvent):
+                raise Malformed(self._line(event), "Write each line as `key: value`.")
+
+    def _pairs(self) -> Iterator[tuple[str, int, yaml.Event]]:
+        seen = set()
+        while not isinstance(key := next(self._events), yaml.MappingEndEvent):
+            if not isinstance(key, yaml.ScalarEvent):
+                raise Malformed(self._line(key), f"A key must be a word. {_QUOTE}")
+            if key.value in seen:
+                raise Malformed(self._line(key), f"{key.value[:100]} is given twice. Keep one.")
+            seen.add(key.value)
+            yield key.value, self._line(key), next(self._events)
+
+    def _value(self, event: yaml.Event, depth: int) -> Value:
+        if getattr(event, "anchor", None) or getattr(event, "tag", None):
+            raise Malformed(self._line(event), f"Anchors, aliases and tags are not read. {_QUOTE}")
+        if isinstance(event, yaml.ScalarEvent):
+            if not event.style and event.end_mark:
+                self._is_cut |= bool(_TIGHT_COMMENT.match(self._head, event.end_mark.index))
+            return event.value
+        if depth == _DEEPEST:
+            raise Malformed(self._line(event), f"This is nested over {_DEEPEST} levels deep.")
+        if isinstance(event, yaml.MappingStartEvent):
+            return {key: self._value(start, depth + 1) for key, _, start in self._pairs()}
+        items = []
+        while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
+            items.append(self._value(item, depth + 1))
+        return items
+
+    def _line(self, event: yaml.Event) -> int:
+        return self._first_line + (event.start_mark.line if event.start_mark else 0)

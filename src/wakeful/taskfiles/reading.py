@@ -1,0 +1,248 @@
+"""From a task file's text to the fields of `task add`. Import it on first use: it loads YAML.
+
+    file = read_task_file(text, "/work/tasks/brief.md")
+    file.choices   # A TaskChoices with a name, and with paths made absolute from the file's folder.
+    AddTask(**file.fields, origin=...)   # The same, as the input of `task add`.
+
+Each refusal is a WakefulError that starts with `path:line:`. Only the shapes of the values are
+checked here. For a refusal that comes later, `file.located(error)` adds the path and line.
+"""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from pydantic import ValidationError
+
+from wakeful.domain.choices import Short, TaskChoices
+from wakeful.domain.compose import clean_label
+from wakeful.domain.flags import flag
+from wakeful.errors import WakefulError, did_you_mean
+from wakeful.taskfiles.front_matter import Malformed, Setting, Value, split
+
+LARGEST_FILE = 512 * 1024
+
+OWN_KEYS = ("enabled", "outsider", "confined")
+"""What a file says that is no flag of `task add`."""
+_INCLUDES = {"prompt_file": "prompt", "trigger_file": "trigger"}
+_FREE_TEXT = {
+    *("name", "prompt", "script", "message", "verify", "select", "watch_header", "watch_command"),
+    *("env", "tags", "lock", "trigger", "workspace", "watch_file", "on_file", "watch_git"),
+}
+_LISTS_OF_WORDS = ("tools", "tags", "skills", "secrets", "mcp", "deliver", "budgets")
+# The keys that a refusal is about, by the first word of its code, where that is not the key.
+_BLAMED = {
+    "zone": ("tz",),
+    "time": ("at", "in_", "start_at", "deadline"),
+    "interval": ("every",),
+    "active": ("active_hours",),
+    "tool": ("tools",),
+    "tag": ("tags",),
+    "budget": ("budgets",),
+    "channel": ("deliver", "review_via"),
+    "task": ("after_task",),
+    "agent": ("workspace",),
+    "env": ("env", "secrets"),
+    "model": ("model", "fallback_model"),
+    "schedule": ("cron", "every", "at"),
+    "watch": tuple(name for name in TaskChoices.model_fields if name.startswith("watch")),
+}
+
+
+class FileChoices(TaskChoices):
+    name: Short
+    enabled: bool = True
+    outsider: bool = False
+    confined: bool = False
+
+
+@dataclass(frozen=True)
+class TaskFile:
+    path: str
+    choices: FileChoices
+    lines: dict[str, int]
+    included: list[str]
+    """The files that its prompt-file and trigger-file name."""
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        given = self.choices.model_fields_set.difference(OWN_KEYS)
+        return {name: getattr(self.choices, name) for name in given}
+
+    def located(self, error: WakefulError) -> WakefulError:
+        flags = [_field_named(it) for it in re.findall(r"--([a-z-]+)", error.message)]
+        topic = error.code.partition("_")[0]
+        keys = [it for it in (*_BLAMED.get(topic, (topic,)), *flags) if it in self.lines]
+        quoted = [it for it in keys if repr(getattr(self.choices, it or "")) in error.message]
+        key = next(iter(quoted + [it for it in flags if it in keys] + keys), None)
+        message = re.sub(r", or remove it with --clear [a-z-]+", "", error.message)
+        return _refusal(self.path, self.lines.get(key or "", 1), message, error.code)
+
+
+def read_task_file(text: str, path: str, include: Callable[[str], str] | None = None) -> TaskFile:
+    """`include` gives the text of a file that this one names. Without it, none may be named."""
+    if (parts := split_task_file(text, path)) is None:
+        why = "It has no front matter. Start it with ---, `key: value` lines, and --- again."
+        raise _refusal(path, 1, why, "not_a_task_file")
+    return task_file_of(*parts, path, include)
+
+
+def split_task_file(text: str, path: str) -> tuple[list[Setting], str] | None:
+    if len(text) > LARGEST_FILE:
+        why = f"It is over the limit of {LARGEST_FILE // 1024} KiB. Keep the bulk in another file."
+        raise _refusal(path, 1, why, "task_file_too_large")
+    try:
+        return split(text)
+    except Malformed as error:
+        raise _refusal(path, error.line, error.why) from None
+
+
+def task_file_of(
+    settings: Iterable[Setting], body: str, path: str, include: Callable[[str], str] | None = None
+) -> TaskFile:
+    folder, stem = os.path.split(os.path.splitext(path)[0])
+    fields: dict[str, Any] = {"name": stem} | ({"prompt": body} if body.strip() else {})
+    lines: dict[str, int] = {}
+    included = []
+    for setting in settings:
+        try:
+            key = _key_of(setting)
+            name = _INCLUDES.get(key, key)
+            if name in lines:
+                raise _invalid(f"{setting.key} is already given on line {lines[name]}. Keep one.")
+            if setting.value is None:
+                continue
+            if name == "prompt" and name in fields:
+                raise _invalid(f"The body is the prompt already. Remove it, or {setting.key}.")
+            lines[name] = setting.line
+            if key in _INCLUDES:
+                if include is None:
+                    raise _invalid(f"{setting.key} cannot be read here. Write it out as {name}.")
+                included.append(_path(_text(setting.value), folder))
+                fields[name] = include(included[-1])
+            else:
+                fields[name] = _shaped(name, setting.value, folder)
+        except WakefulError as error:
+            raise _refusal(path, setting.line, error.message, error.code) from None
+    return TaskFile(path, _validated(fields, lines, path), lines, included)
+
+
+def _key_of(setting: Setting) -> str:
+    if (name := _field_named(setting.key)) is None:
+        known = sorted({flag(name)[2:] for name in _spellings().values()})
+        hint = did_you_mean(setting.key[:100].lower(), known)
+        hint = hint or " The keys are the flags of `wakeful task add`."
+        raise _invalid(f"There is no key {setting.key[:100]!r}.{hint}")
+    if setting.is_cut and name in _FREE_TEXT:
+        raise _invalid(
+            f"YAML drops everything from the # on. If it belongs to {setting.key}, put the value "
+            "in 'single quotes'. If it starts a comment, put a space after it."
+        )
+    return name
+
+
+def _field_named(key: str) -> str | None:
+    return _spellings().get(_folded(key))
+
+
+def _folded(key: str) -> str:
+    return re.sub(r"[-_\s]", "", key).lower()
+
+
+@cache
+def _spellings() -> dict[str, str]:
+    names = [name for name in (*FileChoices.model_fields, *_INCLUDES) if name != "origin"]
+    return {_folded(word): name for name in names for word in (name, flag(name))}
+
+
+@cache
+def _kinds() -> dict[str, str]:
+    """Each field's style on the command line, or else its JSON type."""
+    kinds = {}
+    for name, field in FileChoices.model_json_schema(by_alias=False)["properties"].items():
+        shape, style = field.get("anyOf", [field])[0], field.get("x-cli", {}).get("style")
+        kind = "enum" if "enum" in shape else shape.get("type")
+        kinds[name] = style if style in ("path", "paths", "repo") else kind
+    return kinds
+
+
+def _shaped(name: str, value: Value, folder: str) -> object:
+    if name == "trigger":
+        return _trigger(value)
+    match _kinds()[name]:
+        case "array" if name in _LISTS_OF_WORDS and isinstance(value, str):
+            return [word.strip() for word in value.split(",") if word.strip()]
+        case "array":
+            return _texts(value, ": " if name == "watch_header" else None)
+        case "paths":
+            return [_path(it, folder) for it in _texts(value)]
+        case "object" if isinstance(value, dict):
+            return {key: _text(it) for key, it in value.items()}
+        case "object":
+            if not all("=" in pair for pair in _texts(value)):
+                raise _invalid("Write each variable as NAME: value, or as NAME=value.")
+            return dict(pair.split("=", 1) for pair in _texts(value))
+        case "path" if name != "workspace" or not re.fullmatch(r"agent_[0-9a-f]{12}", str(value)):
+            return _path(_text(value), folder)
+        case "repo" if ":" not in _text(value).partition("/")[0]:
+            return _path(_text(value), folder)
+        case "enum":
+            return _text(value).lower()
+    return _text(value)
+
+
+def _text(value: Value) -> str:
+    if not isinstance(value, str):
+        raise _invalid("YAML reads a list or a mapping here. Put the text in 'single quotes'.")
+    return value
+
+
+def _texts(value: Value, pairs_joined_by: str | None = None) -> list[str]:
+    if isinstance(value, dict) and pairs_joined_by:
+        return [f"{key}{pairs_joined_by}{_text(it)}" for key, it in value.items()]
+    if isinstance(value, list):
+        return [text for item in value for text in _texts(item, pairs_joined_by)]
+    return [_text(value)]
+
+
+def _path(path: str, folder: str) -> str:
+    if not path or "\0" in path:
+        raise WakefulError("path_invalid", "Give a path, or leave the key out.")
+    return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
+
+
+def _trigger(value: Value) -> str:
+    """A trigger file's JSON, which has one number."""
+    if isinstance(value, str):
+        return value
+    trigger: Any = value
+    detector = trigger.get("detector") if isinstance(trigger, dict) else None
+    if isinstance(detector, dict) and re.fullmatch(r"[0-9]{1,9}", str(detector.get("timeoutMs"))):
+        detector["timeoutMs"] = int(detector["timeoutMs"])
+    return json.dumps(trigger)
+
+
+def _validated(fields: dict[str, Any], lines: dict[str, int], path: str) -> FileChoices:
+    try:
+        return FileChoices.model_validate(fields | {"name": clean_label(fields["name"], "name")})
+    except WakefulError as error:
+        raise _refusal(path, lines.get("name", 1), error.message, error.code) from None
+    except ValidationError as error:
+        fault = error.errors(include_input=False)[0]
+    name = _field_named(str(fault["loc"][0])) or ""
+    cause = fault.get("ctx", {}).get("error")
+    if not isinstance(cause, WakefulError):
+        cause = _invalid(f"{fault['msg']}.")
+    raise _refusal(path, lines.get(name, 1), f"Bad {flag(name)[2:]}: {cause.message}", cause.code)
+
+
+def _invalid(why: str) -> WakefulError:
+    return WakefulError("task_file_invalid", why)
+
+
+def _refusal(path: str, line: int, why: str, code: str = "task_file_invalid") -> WakefulError:
+    return WakefulError(code, f"{path}:{line}: {why}")

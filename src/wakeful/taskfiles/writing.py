@@ -1,0 +1,77 @@
+"""From a spec to a task file's text. Import it on first use: it loads YAML.
+
+    text = write_task_file(spec, enabled=True)
+
+`read_task_file` gives back the choices that make the same spec. A spec holds the id of the task
+that it follows; pass that task's name as `follows` for a file that suits another host too.
+"""
+
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import yaml
+
+from wakeful.domain.compose_waking import WATCH_FIELDS
+from wakeful.domain.flags import flag
+from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
+from wakeful.domain.trigger import Watch
+
+_NOT_CHOSEN = {"path", "record_id"}
+
+
+def write_task_file(spec: TaskSpec, *, enabled: bool = True, follows: str | None = None) -> str:
+    keys: dict[str, Any] = keys_of(spec, follows) | ({} if enabled else {"enabled": False})
+    # Line ends in a body are read as \n, so a prompt that has others stays in the front matter.
+    body = "" if "\r" in keys.get("prompt", "\r") else f"{keys.pop('prompt')}\n"
+    head = yaml.dump(keys, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+    return f"---\n{head}---\n{body}"
+
+
+def keys_of(spec: TaskSpec, follows: str | None = None) -> dict[str, Any]:
+    """What a file must say to give this spec. A default that depends on who applies it is said."""
+    chosen = spec.model_dump(mode="json", by_alias=False, exclude_defaults=True)
+    chosen["tz"] = spec.tz
+    keys: dict[str, Any] = {}
+    for name in (it for it in TaskSpec.model_fields if it in chosen and it not in _NOT_CHOSEN):
+        value = getattr(spec, name)
+        if isinstance(value, Watch):
+            keys |= _watch_keys(value)
+        elif isinstance(value, datetime):
+            keys[name] = _local(value, spec.tz)
+        elif name == "trigger":
+            keys[name] = value.model_dump(exclude_defaults=True)
+        elif name != "runtime" or value not in (BUILTIN, *MODELLESS):
+            keys[name] = "none" if value == [] else chosen[name]
+    if follows is not None:
+        keys["after_task"] = follows
+    return {flag(name)[2:]: value for name, value in keys.items()}
+
+
+def _watch_keys(watch: Watch) -> dict[str, Any]:
+    own = f"watch_{watch.kind}"
+    # `watch-file` and `watch-git` would make a relative target absolute.
+    is_relative = watch.kind in ("file", "git") and not (
+        watch.target.startswith("/") or "://" in watch.target
+    )
+    keys: dict[str, Any] = {own: watch.target}
+    if own not in WATCH_FIELDS or is_relative:
+        keys = {"watch": f"{watch.kind}:{watch.target}"}
+    details = {"select": watch.select, "watch_header": watch.headers}
+    return keys | {name: value for name, value in details.items() if value}
+
+
+def _local(moment: datetime, zone: str) -> str:
+    precision = "milliseconds" if moment.microsecond else "seconds"
+    return moment.astimezone(ZoneInfo(zone)).isoformat(timespec=precision)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = "|" if "\n" in data else None
+        if not data.replace("\n", "").isprintable():  # Only this style has escapes.
+            style = '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
