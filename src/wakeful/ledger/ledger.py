@@ -29,7 +29,9 @@ from wakeful.ledger.retention import Retention
 from wakeful.ledger.runs import Runs
 from wakeful.ledger.search import Search
 from wakeful.ledger.sessions import Sessions
+from wakeful.ledger.sources import Sources
 from wakeful.ledger.spending import Spending
+from wakeful.ledger.task_batches import TaskBatches
 from wakeful.ledger.tasks import Tasks
 from wakeful.ledger.things import Things
 
@@ -44,6 +46,8 @@ class Books:
     def __init__(self, connection: Connection) -> None:
         self.touched: set[str] = set()
         self.tasks = Tasks(connection, self.touched)
+        self.task_batches = TaskBatches(connection, self.touched)
+        self.sources = Sources(connection)
         self.runs = Runs(connection, self.touched)
         self.search = Search(connection)
         self.logs = Logs(connection, self.search, self.touched)
