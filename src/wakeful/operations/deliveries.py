@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import Literal
 
 from wakeful.domain.choices import Short
@@ -105,31 +106,13 @@ async def approve(call: Call, given: Approve) -> DeliveryReply:
     if given.body is not None and not given.body.strip():
         raise WakefulError("body_empty", "The text is empty. To send nothing, use `reject`.")
 
-    def release(books: Books, draft: Delivery, now: datetime) -> None:
-        if draft.due_at is not None and draft.due_at <= now:
-            raise WakefulError("delivery_state_invalid", "The draft has expired.")
-        draft.queue(now)
-        if given.body is not None:
-            draft.edited = True
-            books.deliveries.reword(draft.id, given.body)
-        task, run = books.tasks.get(draft.task_id or ""), books.runs.get(draft.run_id or "")
-        if task and run:
-            task.approved = run.made_with
-            books.tasks.save(task)
-
-    return await _decide(call, given.id, _HELD, release)
+    return await _decide(call, given.id, _HELD, partial(release, body=given.body))
 
 
 @operation("delivery reject", "wakeful delivery reject dlv_7b01c9e4a2f6", fails=_REFUSALS)
 async def reject(call: Call, given: NamedDelivery) -> DeliveryReply:
     """Drop a held draft, or a message that is still queued."""
-    why = Problem(code="rejected", message="It was rejected by hand.")
-    return await _decide(
-        call,
-        given.id,
-        (*_HELD, DeliveryStatus.QUEUED),
-        lambda _books, draft, now: draft.end(DeliveryStatus.REJECTED, why, now),
-    )
+    return await _decide(call, given.id, (*_HELD, DeliveryStatus.QUEUED), drop)
 
 
 @operation("delivery resend", "wakeful delivery resend dlv_7b01c9e4a2f6", fails=_REFUSALS)
@@ -151,6 +134,24 @@ async def resolve(call: Call, given: Resolve) -> DeliveryReply:
     return await _decide(
         call, given.id, _IN_DOUBT, lambda _books, it, now: it.end(status, why, now)
     )
+
+
+def release(books: Books, draft: Delivery, now: datetime, body: str | None = None) -> None:
+    if draft.due_at is not None and draft.due_at <= now:
+        raise WakefulError("delivery_state_invalid", "The draft has expired.")
+    draft.queue(now)
+    if body is not None:
+        draft.edited = True
+        books.deliveries.reword(draft.id, body)
+    task, run = books.tasks.get(draft.task_id or ""), books.runs.get(draft.run_id or "")
+    if task and run:
+        task.approved = run.made_with
+        books.tasks.save(task)
+
+
+def drop(_books: Books, draft: Delivery, now: datetime) -> None:
+    why = Problem(code="rejected", message="It was rejected by hand.")
+    draft.end(DeliveryStatus.REJECTED, why, now)
 
 
 async def _decide(

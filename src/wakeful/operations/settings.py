@@ -1,0 +1,215 @@
+"""The default model, its providers, and the settings that say where messages go."""
+
+import asyncio
+from typing import Annotated, Literal
+
+from pydantic import StringConstraints
+from pydantic.alias_generators import to_camel
+
+from wakeful.config import editing
+from wakeful.config.channels import NOWHERE
+from wakeful.config.models import BUILT_IN_PROVIDERS, find_endpoint, providers
+from wakeful.config.settings import Api, HttpUrl, PublicUrl
+from wakeful.domain.choices import Short
+from wakeful.domain.types import Model, ModelName, option
+from wakeful.errors import WakefulError
+from wakeful.operations.declare import Call, Nothing, operation
+
+_TRIAL_FAILS = ("model_not_configured", "credential_missing", "offline", "model_error")
+Clearable = Literal["default-deliver", "alert-channel", "public-url", "transcription-model"]
+Key = Annotated[str, StringConstraints(strip_whitespace=True)]
+ProviderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][\w-]{0,63}$")]
+
+
+class ProviderView(Model):
+    name: str
+    api: Api | None
+    base_url: str | None
+    key_name: str | None
+    has_key: bool
+    built_in: bool
+    configured: bool
+    """Whether config.toml has a block for it."""
+
+
+class SettingsView(Model):
+    model: str | None
+    transcription_model: str | None
+    default_deliver: list[str] | None
+    alert_channel: str | None
+    public_url: str | None
+    providers: list[ProviderView]
+    overridden: dict[str, str]
+    """For each of these settings that a variable overrides, that variable."""
+    file: str
+
+
+class SettingsReply(Model):
+    settings: SettingsView
+    warnings: list[str]
+
+
+class UpdateSettings(Model):
+    default_deliver: list[Short] | None = option(
+        "Where results go unless a task says, or none.", "CHANNEL", max_length=20
+    )
+    alert_channel: Short | None = option("Where alerts go.", "CHANNEL")
+    public_url: PublicUrl | None = option("The address that other devices reach.", "URL")
+    transcription_model: ModelName | None = option("What turns audio into text.", "MODEL")
+    clear: list[Clearable] | None = option("Put a setting back to its default.", "SETTING")
+
+
+class Reach(Model):
+    base_url: HttpUrl | None = option("The provider's address.", "URL")
+    api: Api | None = option("What it speaks (default: openai-chat).")
+    key: Key | None = option(
+        "Store the API key in this file; - is standard input.",
+        "FILE",
+        flag="key-file",
+        style="file",
+    )
+
+
+class SetModel(Reach):
+    model: ModelName = option("As provider:model.", "MODEL", default=..., style="positional")
+    no_trial: bool = option("Save it untried.", default=False, style="switch")
+
+
+class TryModel(Model):
+    model: ModelName | None = option("Default: the default one.", "MODEL", style="positional")
+
+
+class TriedModel(Model):
+    model: str
+    seconds: float
+
+
+class NamedProvider(Model):
+    name: ProviderName = option("The provider's name.", "NAME", default=..., style="positional")
+
+
+class SetProvider(Reach, NamedProvider):
+    pass
+
+
+@operation("settings show", "wakeful settings show", reads=True)
+async def show(call: Call, given: Nothing) -> SettingsReply:
+    """Show the default model, the providers, and where messages go. No key is shown."""
+    return _reply(call, [])
+
+
+@operation(
+    "settings update",
+    "wakeful settings update --public-url https://wakeful.example.com --alert-channel phone",
+    fails=("channel_not_found", "option_conflict", "config_invalid"),
+)
+async def update(call: Call, given: UpdateSettings) -> SettingsReply:
+    """Change these settings in config.toml, which keeps its comments. No restart is needed."""
+    parts = call.engine.parts
+    changes = given.model_dump(exclude_none=True, exclude={"clear"}, by_alias=False)
+    if given.default_deliver is not None:
+        named = [] if given.default_deliver == [NOWHERE] else given.default_deliver
+        changes["default_deliver"] = [parts.routes.channels.find(it).name for it in named]
+    if given.alert_channel is not None:
+        changes["alert_channel"] = parts.routes.channels.find(given.alert_channel).name
+    for name in given.clear or ():
+        if changes.setdefault(name.replace("-", "_"), None) is not None:
+            raise WakefulError("option_conflict", f"--{name} is both set and cleared.")
+    if not changes:
+        raise WakefulError("input_invalid", "Nothing to change. Give a flag, or --clear SETTING.")
+    return _reply(call, await asyncio.to_thread(editing.save_settings, parts.home, changes))
+
+
+@operation(
+    "model set",
+    "wakeful model set anthropic:claude-sonnet-5-6 --key-file key.txt",
+    fails=(*_TRIAL_FAILS, "key_required", "config_invalid"),
+    slow=True,
+)
+async def set_model(call: Call, given: SetModel) -> SettingsReply:
+    """Try a model with one small request, and make it the default if it answers."""
+    parts = call.engine.parts
+    how = _connection(call, given.model.partition(":")[0], given)
+    trial = None if given.no_trial else parts.runtimes.builtin.try_model
+    return _reply(call, await editing.adopt_model(parts.home, given.model, how, trial))
+
+
+@operation("model try", "wakeful model try ollama:qwen3", fails=_TRIAL_FAILS, slow=True)
+async def try_model(call: Call, given: TryModel) -> TriedModel:
+    """Send a model one small request, and say whether it answered."""
+    parts, began = call.engine.parts, call.engine.clock.now()
+    endpoint = find_endpoint(given.model, parts.settings.get(), parts.secrets)
+    if problem := await parts.runtimes.builtin.try_model(endpoint):
+        raise WakefulError(problem.code, problem.message)
+    return TriedModel(model=endpoint.name, seconds=(parts.clock.now() - began).total_seconds())
+
+
+@operation(
+    "provider set",
+    "wakeful provider set local --base-url http://127.0.0.1:8080/v1",
+    fails=("key_required", "secret_invalid", "config_invalid"),
+)
+async def set_provider(call: Call, given: SetProvider) -> SettingsReply:
+    """Add a provider, or change its address, API or key."""
+    parts = call.engine.parts
+    if given.base_url is None and given.name not in providers(parts.settings.get()):
+        raise WakefulError("input_invalid", f"{given.name} is new, so it needs a --base-url.")
+    how = _connection(call, given.name, given)
+    await asyncio.to_thread(editing.save_provider, parts.home, given.name, how)
+    return _reply(call, editing.overrides({"providers": None}))
+
+
+@operation(
+    "provider delete",
+    "wakeful provider delete local --yes",
+    fails=("provider_not_found", "provider_in_use"),
+    confirm="Delete the provider {name}?",
+)
+async def delete_provider(call: Call, given: NamedProvider) -> SettingsReply:
+    """Remove a provider's block from config.toml. Its key stays among the secrets."""
+    parts, settings = call.engine.parts, call.engine.parts.settings.get()
+    if given.name not in settings.providers:
+        raise WakefulError("provider_not_found", f"config.toml has no [providers.{given.name}].")
+    for model in filter(None, [settings.model, settings.transcription_model]):
+        if model.partition(":")[0] == given.name and given.name not in BUILT_IN_PROVIDERS:
+            raise WakefulError("provider_in_use", f"{model} is in use. Choose another model first.")
+    await asyncio.to_thread(editing.remove_provider, parts.home, given.name)
+    return _reply(call, editing.overrides({"providers": None}))
+
+
+def _connection(call: Call, name: str, given: Reach) -> editing.Connection:
+    """A stored key goes only to the address that it was stored for, or it could be read back."""
+    known = next((it for it in _providers(call) if it.name == name), None)
+    moved = known is not None and given.base_url not in (None, known.base_url)
+    if known and moved and known.has_key and not given.key:
+        message = f"The stored key of {name} is not sent to a new address. Give the key again."
+        raise WakefulError("key_required", message)
+    return editing.Connection(given.base_url if moved or not known else None, given.api, given.key)
+
+
+def _providers(call: Call) -> list[ProviderView]:
+    settings, secrets = call.engine.parts.settings.get(), call.engine.parts.secrets
+    return [
+        ProviderView(
+            name=name,
+            api=it.api,
+            base_url=it.base_url,
+            key_name=it.api_key_env,
+            has_key=bool(it.api_key_env and secrets.credential(it.api_key_env)),
+            built_in=name in BUILT_IN_PROVIDERS,
+            configured=name in settings.providers,
+        )
+        for name, it in providers(settings).items()
+    ]
+
+
+def _reply(call: Call, warnings: list[str]) -> SettingsReply:
+    parts = call.engine.parts
+    variables = {to_camel(it): editing.overriding_variable(it) for it in SettingsView.model_fields}
+    view = SettingsView.of(
+        parts.settings.get(),
+        providers=_providers(call),
+        overridden={name: variable for name, variable in variables.items() if variable},
+        file=parts.home.config,
+    )
+    return SettingsReply(settings=view, warnings=[*warnings, *parts.settings.warnings()])
