@@ -17,6 +17,7 @@ EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "6"))
 LEFT_OUT = {
     *("task_run_now", "run_retry", "task_check_now", "task_trigger_test"),  # They ignore a pause.
     "channel_test",  # It sends.
+    *("model_set", "model_try", "provider_set", "settings_update"),  # They take addresses.
     "runtime_describe",  # It starts a program.
     "events",  # It never ends.
 }

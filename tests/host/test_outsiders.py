@@ -57,6 +57,7 @@ def test_it_cannot_speak_to_what_has_secrets(host, agent):
     ("owners", "change"),
     [
         ({"hold": "always"}, {"hold": "never"}),
+        ({"hold": "always"}, {"reviewVia": "its-own"}),
         ({"permissionMode": "read-only"}, {"permissionMode": "workspace"}),
         ({"budgets": ["1usd/day"]}, {"budgets": ["2usd/day"]}),
         ({"canSchedule": True}, {"prompt": "Schedule more"}),
@@ -64,7 +65,9 @@ def test_it_cannot_speak_to_what_has_secrets(host, agent):
 )
 def test_it_cannot_loosen_the_owners_controls(host, agent, owners, change):
     task = host.add(prompt="Work", **owners)
-    assert code_of(holder(host, "tasks"), "task update", id=task, **change) == "forbidden"
+    host.call("channel add", name="its-own", url=f"file://{host.workspace}")
+    caller = holder(host, "tasks", channels=["its-own"])
+    assert code_of(caller, "task update", id=task, **change) == "forbidden"
 
 
 def test_a_sessions_turn_is_not_a_tasks_run(host, agent):

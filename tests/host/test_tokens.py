@@ -24,7 +24,7 @@ def named(text):
 ANYONE = named({"status": "", "agent": "list,show,current", "runtime": "list,describe"})
 READS_TASKS = named(
     {
-        "task": "list,get,preview,explain,runs,comments,trigger validate",
+        "task": "list,get,preview,calendar,explain,runs,comments,trigger validate",
         "run": "get,logs",
         "notebook": "get",
     }

@@ -6,12 +6,13 @@ from typing import Any
 
 from wakeful.cli.inputs import ask, read_secret, read_text
 from wakeful.cli.table import UsageError
+from wakeful.config.editing import Connection
 from wakeful.config.home import Home
 from wakeful.config.models import BUILT_IN_PROVIDERS, providers
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings, Settings
 from wakeful.errors import WakefulError
-from wakeful.host.setup import ModelChoice, adopt_model
+from wakeful.host.setup import adopt_model
 
 _SUGGESTED = {
     "anthropic": "claude-sonnet-5-6",
@@ -39,11 +40,11 @@ def init(home: Home, given: dict[str, Any]) -> dict[str, Any]:
         key = os.environ.get(known.api_key_env)
         if asking and not secrets.credential(known.api_key_env):
             key = read_secret(f"{known.api_key_env} (not shown): ")
-    choice = ModelChoice(model, given.get("baseUrl"), given.get("api"), key or None)
+    how = Connection(given.get("baseUrl"), given.get("api"), key or None)
     trial = not given.get("noTrial")
     if trial and sys.stderr.isatty():
         print(f"Trying {model} ...", file=sys.stderr)
-    warnings = adopt_model(home, choice, trial=trial)
+    warnings = adopt_model(home, model, how, trial=trial)
     return {"model": model, "tried": trial, "config": home.config, "warnings": warnings}
 
 

@@ -62,6 +62,9 @@ GROUPS = {
     "host": "Start and stop the host in the background.",
     "service": "Keep the host running after a logout or a reboot.",
     "runtime": "See which agents can do the work here.",
+    "settings": "See and change where messages go, and the host's public address.",
+    "model": "Choose and try the default model.",
+    "provider": "Say where models are served.",
     "token": "Let other programs and agents in.",
     "secret": "Store keys for providers and tasks.",
 }

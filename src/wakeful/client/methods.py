@@ -308,6 +308,20 @@ class Methods(ABC):
         """Say why a task did or did not fire at some time."""
         return cast("shapes.Explained", self._perform("GET", "task/explain", locals()))
 
+    def task_calendar(
+        self,
+        *,
+        from_: str | None = None,
+        days: int | None = None,
+        tz: str | None = None,
+        tag: str | None = None,
+        query: str | None = None,
+    ) -> shapes.Calendar:
+        """List each day's slots, for the tasks of all workspaces."""
+        return cast(
+            "shapes.Calendar", self._perform("GET", "task/calendar", locals(), located=True)
+        )
+
     def task_run_now(
         self,
         id: str,
@@ -955,6 +969,56 @@ class Methods(ABC):
     def resume(self, *, tag: str | None = None) -> shapes.Pauses:
         """End a pause. Tasks go on from their next slot."""
         return cast("shapes.Pauses", self._perform("POST", "resume", locals()))
+
+    def settings_show(self) -> shapes.SettingsReply:
+        """Show the default model, the providers, and where messages go. No key is shown."""
+        return cast("shapes.SettingsReply", self._perform("GET", "settings/show", locals()))
+
+    def settings_update(
+        self,
+        *,
+        default_deliver: list[str] | None = None,
+        alert_channel: str | None = None,
+        public_url: str | None = None,
+        transcription_model: str | None = None,
+        clear: list[
+            Literal["default-deliver", "alert-channel", "public-url", "transcription-model"]
+        ]
+        | None = None,
+    ) -> shapes.SettingsReply:
+        """Change these settings in config.toml, which keeps its comments. No restart is needed."""
+        return cast("shapes.SettingsReply", self._perform("POST", "settings/update", locals()))
+
+    def model_set(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        api: Literal["openai-chat", "openai-responses", "anthropic", "google"] | None = None,
+        key: str | None = None,
+        no_trial: bool | None = None,
+    ) -> shapes.SettingsReply:
+        """Try a model with one small request, and make it the default if it answers."""
+        return cast("shapes.SettingsReply", self._perform("POST", "model/set", locals(), slow=True))
+
+    def model_try(self, model: str | None = None) -> shapes.TriedModel:
+        """Send a model one small request, and say whether it answered."""
+        return cast("shapes.TriedModel", self._perform("POST", "model/try", locals(), slow=True))
+
+    def provider_set(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        api: Literal["openai-chat", "openai-responses", "anthropic", "google"] | None = None,
+        key: str | None = None,
+    ) -> shapes.SettingsReply:
+        """Add a provider, or change its address, API or key."""
+        return cast("shapes.SettingsReply", self._perform("POST", "provider/set", locals()))
+
+    def provider_delete(self, name: str) -> shapes.SettingsReply:
+        """Remove a provider's block from config.toml. Its key stays among the secrets."""
+        return cast("shapes.SettingsReply", self._perform("POST", "provider/delete", locals()))
 
     def usage(self, *, days: int | None = None) -> shapes.Spent:
         """Show spending by task, model and day, and the month's forecast."""

@@ -51,6 +51,13 @@ class BudgetView(TypedDict):
     shareSpent: float
 
 
+class Calendar(TypedDict):
+    tz: str
+    days: list[Day]
+    frequent: list[FrequentTask]
+    complete: bool
+
+
 Cause = Literal[
     "schedule",
     "catch-up",
@@ -162,6 +169,11 @@ class Current(TypedDict):
     runId: str | None
 
 
+class Day(TypedDict):
+    date: str
+    slots: list[Slot]
+
+
 class DeliveryBrief(TypedDict):
     id: str
     channel: str
@@ -270,6 +282,12 @@ class Forecast(TypedDict):
     spentUsd: float
     tokens: int
     usd: float
+
+
+class FrequentTask(TypedDict):
+    taskId: str
+    name: str
+    schedule: str
 
 
 class FullDeliveryView(TypedDict):
@@ -475,6 +493,16 @@ class ProfileView(TypedDict):
     problem: Problem | None
 
 
+class ProviderView(TypedDict):
+    name: str
+    api: Literal["openai-chat", "openai-responses", "anthropic", "google"] | None
+    baseUrl: str | None
+    keyName: str | None
+    hasKey: bool
+    builtIn: bool
+    configured: bool
+
+
 class Question(TypedDict):
     text: str
     options: list[str]
@@ -634,6 +662,22 @@ class SessionView(TypedDict):
     archivedAt: str | None
 
 
+class SettingsReply(TypedDict):
+    settings: SettingsView
+    warnings: list[str]
+
+
+class SettingsView(TypedDict):
+    model: str | None
+    transcriptionModel: str | None
+    defaultDeliver: list[str] | None
+    alertChannel: str | None
+    publicUrl: str | None
+    providers: list[ProviderView]
+    overridden: dict[str, str]
+    file: str
+
+
 class SettledEvent(TypedDict):
     id: str
     settledAt: str
@@ -654,6 +698,15 @@ class SkillView(TypedDict):
     source: Literal["workspace", "profile"]
     folder: str
     problem: Problem | None
+
+
+class Slot(TypedDict):
+    at: str
+    taskId: str
+    name: str
+    outcome: str
+    runId: str | None
+    count: int
 
 
 class Source(TypedDict):
@@ -859,6 +912,11 @@ class Transcript(TypedDict):
     session: SessionView
     items: list[Message]
     nextCursor: str | None
+
+
+class TriedModel(TypedDict):
+    model: str
+    seconds: float
 
 
 class Trigger(TypedDict):

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from wakeful.channels.courier import Courier
 from wakeful.channels.protocol import Attempt, Message, Target
 from wakeful.delivery.alerts import Alerts
+from wakeful.delivery.review_links import ReviewLinks, with_link, without_link
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.run_view import run_view
@@ -31,7 +32,7 @@ class Parcel:
     message: Message
 
 
-def pack(books: Books, delivery: Delivery) -> Parcel:
+def pack(books: Books, delivery: Delivery, links: ReviewLinks) -> Parcel:
     task = books.tasks.get(delivery.task_id) if delivery.task_id else None
     run = books.runs.get(delivery.run_id) if delivery.run_id else None
     name = task.spec.name if task else "Wakeful"
@@ -53,7 +54,8 @@ def pack(books: Books, delivery: Delivery) -> Parcel:
         failed=delivery.bad_news,
         data=data,
     )
-    return Parcel(delivery, message)
+    link = links.url_for(books, delivery)
+    return Parcel(delivery, with_link(message, link) if link else message)
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ def conclude(
     delivery = replace(tried, attempts=tried.attempts + 1)
     channel = routes.channels.get(delivery.channel)
     harmless = attempt.verdict == "unknown" and channel is not None and channel.deduplicates
-    why = Problem(code=attempt.verdict, message=attempt.detail)
+    why = Problem(code=attempt.verdict, message=without_link(attempt.detail, delivery))
     if attempt.verdict == "sent":
         delivery.end(DeliveryStatus.SENT, None, now)
     elif (attempt.verdict == "not_sent" or harmless) and delivery.kind != "test":

@@ -11,6 +11,7 @@ from functools import partial
 from wakeful.channels.courier import Courier
 from wakeful.delivery import attempts
 from wakeful.delivery.attempts import Parcel, Sender
+from wakeful.delivery.review_links import ReviewLinks
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import DeliveryStatus
 from wakeful.ledger.deliveries import OUTBOX
@@ -26,8 +27,14 @@ _LAST_SENDS = 5.0
 
 class Outbox:
     def __init__(
-        self, ledger: Ledger, courier: Courier, routes: Routes, now: Callable[[], datetime]
+        self,
+        ledger: Ledger,
+        courier: Courier,
+        routes: Routes,
+        now: Callable[[], datetime],
+        link_key: str,
     ) -> None:
+        self.links = ReviewLinks(routes, link_key)
         self._ledger = ledger
         self._routes = routes
         self._now = now
@@ -92,7 +99,7 @@ class Outbox:
                 later.append(due_at)
             if room > 0 and due_at <= now:
                 due = books.deliveries.due(DeliveryStatus.QUEUED, name, now, room, busy)
-                parcels += [attempts.pack(books, delivery) for delivery in due]
+                parcels += [attempts.pack(books, delivery, self.links) for delivery in due]
         return parcels, any(at <= now for at in expiries), min(later, default=None)
 
     def _room(self, name: str) -> int:

@@ -56,7 +56,9 @@ def abandon(task: Task, slot: datetime, now: datetime) -> Run:
     )
 
 
-def upcoming(task: Task, pauses: list[Pause], count: int) -> list[datetime]:
+def upcoming(
+    task: Task, pauses: list[Pause], count: int, before: datetime | None = None
+) -> list[datetime]:
     """The next times at which the task will run, jitter and pauses considered."""
     schedule, spec = task.schedule, task.spec
     slot = task.next_slot if task.status is TaskStatus.RUNNING else None
@@ -64,7 +66,7 @@ def upcoming(task: Task, pauses: list[Pause], count: int) -> list[datetime]:
         count = min(count, spec.max_executions - task.executions)
     pauses = with_backoff(task, pauses)
     times: list[datetime] = []
-    while slot is not None and len(times) < count:
+    while slot is not None and len(times) < count and (before is None or slot < before):
         if pause := pause_at(slot, task, pauses):
             slot = schedule.after(pause.until - MILLISECOND) if pause.until else None
         else:

@@ -56,7 +56,9 @@ class Engine:
         self.runner = self.dispatcher.runner
         self.checks = self.dispatcher.checks
         self.files = self.dispatcher.files
-        self.outbox = Outbox(parts.ledger, parts.courier, parts.routes, parts.clock.now)
+        self.outbox = Outbox(
+            parts.ledger, parts.courier, parts.routes, parts.clock.now, parts.owner_token
+        )
         self._heartbeat = Heartbeat(
             parts.settings, parts.courier, lambda: not self.dispatcher.trouble
         )

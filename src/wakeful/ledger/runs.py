@@ -32,6 +32,8 @@ _LATEST_WITH = _OF_TASK.where(runs.c.status == bindparam("status"))
 _LATEST_WITH = _LATEST_WITH.order_by(runs.c.seq.desc()).limit(1)
 _SLOT_UP_TO = _OF_TASK.where(runs.c.slot <= bindparam("moment")).order_by(runs.c.slot.desc())
 _SLOT_UP_TO = _SLOT_UP_TO.limit(1)
+_OF_SLOTS = _OF_TASK.where(runs.c.slot >= bindparam("start"), runs.c.slot < bindparam("end"))
+_OF_SLOTS = _OF_SLOTS.order_by(runs.c.slot).limit(bindparam("limit"))
 _QUEUED = runs.c.status == RunStatus.QUEUED
 _NEXT_RETRY = select(func.min(runs.c.ready_at)).where(_QUEUED, runs.c.ready_at > bindparam("now"))
 _other = runs.alias("other")
@@ -136,6 +138,9 @@ class Runs:
     def slot_after(self, task_id: str, moment: datetime) -> Run | None:
         query = _OF_TASK.where(runs.c.slot > moment).order_by(runs.c.slot).limit(1)
         return self._one(query, task_id=task_id)
+
+    def of_slots(self, task_id: str, start: datetime, end: datetime, limit: int) -> list[Run]:
+        return self._all(_OF_SLOTS, task_id=task_id, start=start, end=end, limit=limit)
 
     def latest(self, task_ids: Collection[str]) -> dict[str | None, Run]:
         newest = select(func.max(_other.c.seq)).where(_other.c.task_id == tasks.c.id)

@@ -64,8 +64,14 @@ class Filter:
     archived: bool = False
     agents: Collection[str] | None = None
     made_by: str | None = field(default=None, kw_only=True)
+    slots_within: tuple[datetime, datetime] | None = field(default=None, kw_only=True)
+    """Those that may have a slot, past or coming, from the one time to the other."""
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
+        if self.slots_within is not None:
+            start, end = self.slots_within
+            had = (tasks.c.last_slot >= start) & (tasks.c.created_at < end)
+            yield had | (tasks.c.next_slot < end)
         if self.status is not None:
             yield tasks.c.status == self.status
         elif not self.archived:

@@ -32,6 +32,7 @@ ONLY_LOOKS = {
 _SELF_LIMITING = {
     *("task add", "task create-direct", "task list", "task preview", "task trigger validate"),
     *("session start", "goal create", "agent list", "runtime list", "runtime describe"),
+    "task calendar",
 }
 
 

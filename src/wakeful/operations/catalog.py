@@ -5,9 +5,10 @@ from importlib import import_module
 from wakeful.operations.declare import DECLARED
 
 _MODULES = """
-    authoring drafting lifecycle approvals inspection applying importing templates runs triggers
-    comments agents sessions goals channels deliveries profiles skills memory records things reviews
-    runtimes devices fleet host overview signing_in settings usage doctor secrets tokens
+    authoring drafting lifecycle approvals inspection calendar applying importing templates runs
+    triggers comments agents sessions goals channels deliveries profiles skills memory records
+    things reviews runtimes devices fleet host overview signing_in settings usage doctor secrets
+    tokens
 """
 _ORDER = [import_module(f"wakeful.operations.{name}").__name__ for name in _MODULES.split()]
 

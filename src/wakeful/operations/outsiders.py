@@ -100,6 +100,8 @@ def require_no_looser(books: Books, call: Call, spec: TaskSpec, base: TaskSpec) 
         "loosen",
         {
             "--hold": base.hold != "never" and spec.hold not in (base.hold, "always"),
+            # Its link approves the draft.
+            "--review-via": base.hold != "never" and spec.review_via not in (base.review_via, None),
             "--permission-mode": FREEDOM[new.mode] > FREEDOM[old.mode],
             "--budget": any(
                 budget.amount > budgets.of_task(base)[kind].amount
