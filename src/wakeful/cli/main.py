@@ -82,6 +82,12 @@ def _perform(command: Command, fields: Data, as_json: bool, show: Callable[[Data
         from wakeful.cli.operating import doctor
 
         return doctor(command, fields)
+    is_attended = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
+    if command.name in ("task draft", "task discuss") and is_attended and "yes" not in fields:
+        from wakeful.cli.dialogue import Dialogue
+
+        dialogue = Dialogue(fields)
+        return dialogue.draft() if command.name == "task draft" else dialogue.discuss()
     if command.name == "run logs" and (fields.get("follow") or "limit" not in fields):
         return _read_whole_log(command, fields, as_json)
     if command.name.startswith("session") and fields.get("wait") and not as_json:

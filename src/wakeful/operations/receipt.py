@@ -8,8 +8,8 @@ from pydantic import Field
 
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.budget import Spend
+from wakeful.domain.prompt_advice import prompt_warnings
 from wakeful.domain.slots import upcoming
-from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Instant, Model
@@ -18,9 +18,11 @@ from wakeful.engine.engine import Engine
 from wakeful.engine.preflight import preflight
 from wakeful.engine.start import missing_session
 from wakeful.ledger.ledger import Books
+from wakeful.operations.deployment import Deployment, Destination, deployment, destination
 from wakeful.operations.persistence import Persistence, persistence
 from wakeful.operations.views import ExecutionState, Surroundings, TaskView, task_view, webhook_url
 
+_WORDING = ("add", "create-direct", "update")
 _ACTIVITY = {
     "idle": "nothing is executing now",
     "checking": "it is checking for news",
@@ -44,9 +46,9 @@ class ResultAccess(Model):
     inspect_runs_command: str
 
 
-class Destination(Model):
-    channels: list[str]
-    meaning: str
+class Manage(Model):
+    command: str
+    url: str
 
 
 class Receipt(Model):
@@ -61,7 +63,9 @@ class Receipt(Model):
     execution_state: ExecutionState
     result_access: ResultAccess
     delivery: Destination
+    deployment: Deployment
     persistence: Persistence
+    manage: Manage
     warnings: list[str]
 
 
@@ -112,9 +116,14 @@ async def task_reply(engine: Engine, operation: str, task: Task, *, changed: boo
             session_id=task.session_id,
             inspect_runs_command=f"wakeful task runs {task.id} --full",
         ),
-        delivery=_destination(engine, task.spec),
+        delivery=destination(engine, task.spec),
+        deployment=deployment(task.spec),
         persistence=persistence(engine.parts.home),
-        warnings=[*await _warnings(engine, task, around), *waking],
+        manage=Manage(
+            command=f"wakeful task get|update|stop {task.id}",
+            url=f"{engine.parts.settings.get().public_url or engine.parts.url}/tasks/{task.id}",
+        ),
+        warnings=await warnings_about(engine, task, around, is_new=operation in _WORDING) + waking,
     )
     return TaskReply(task=view, receipt=receipt, savings=savings)
 
@@ -122,17 +131,6 @@ async def task_reply(engine: Engine, operation: str, task: Task, *, changed: boo
 def webhook_of(engine: Engine, task: Task) -> Webhook | None:
     secret = task.webhook_secret
     return Webhook(url=webhook_url(engine, task), secret=secret) if secret else None
-
-
-def _destination(engine: Engine, spec: TaskSpec) -> Destination:
-    channels = engine.parts.routes.for_results(spec)
-    if not channels:
-        meaning = "Results go nowhere: they are only kept in its runs. Add --deliver CHANNEL."
-        return Destination(channels=[], meaning=meaning)
-    which = {"always": "Results", "failure": "Failures", "change": "Changed results"}
-    held = {"never": "", "always": ", once approved", "on-change": ", once approved after a change"}
-    meaning = f"{which[spec.deliver_when]} go to {', '.join(channels)}{held[spec.hold]}."
-    return Destination(channels=channels, meaning=meaning)
 
 
 def _savings(books: Books, task: Task) -> Savings | None:
@@ -171,7 +169,8 @@ def _meaning(task: Task, state: ExecutionState) -> str:
     return f"{standing}; {_ACTIVITY[state]}. {task.reason or ''}".strip()
 
 
-async def _warnings(engine: Engine, task: Task, around: Surroundings) -> list[str]:
+async def warnings_about(engine: Engine, task: Task, around: Surroundings, *, is_new: bool) -> list[str]:
+    """Advice on wording is for a task that is new or just changed: the owner may well ignore it."""
     if task.status is TaskStatus.ARCHIVED:
         return []
     parts = engine.parts
@@ -184,6 +183,8 @@ async def _warnings(engine: Engine, task: Task, around: Surroundings) -> list[st
     warnings += checked.warnings
     warnings += await asyncio.to_thread(list, confinement.advice(parts.home, checked.spec))
     spec = task.spec
+    if is_new:
+        warnings += await asyncio.to_thread(list, prompt_warnings(spec))
     speaks = spec.message or spec.hold != "never" or spec.deliver_when != "always"
     if speaks and not parts.routes.for_results(spec):
         warnings.append("Its results go nowhere. Add --deliver CHANNEL, or set default_deliver.")

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from wakeful.cli.render.runs import summary, verdict
-from wakeful.cli.render.triggers import say_checks, say_source
+from wakeful.cli.render.triggers import say_checks
 from wakeful.cli.terminal import Data, Renderers, fields, local, paint, plain, table, warnings
 
 _SETTINGS = (
@@ -28,12 +28,8 @@ _SETTINGS = (
 
 def receipt_of(data: Data) -> str:
     task, receipt = data["task"], data["receipt"]
-    whole, action = (
-        receipt["operation"] == "get",
-        task["prompt"] or task["script"] or task["message"] or "",
-    )
-    if not whole and (len(action) > 100 or "\n" in action):
-        action = action.partition("\n")[0][:100] + " …"
+    whole, deployment = receipt["operation"] == "get", receipt["deployment"]
+    action = task["prompt"] or task["script"] or task["message"]
     title = f"{paint(plain(task['name']), '1')} ({task['id']})"
     if receipt["operation"] == "delete":
         return f"{title}: {receipt['statusMeaning']}"
@@ -42,7 +38,8 @@ def receipt_of(data: Data) -> str:
         ("Status", f"{task['status']}. {receipt['statusMeaning']}"),
         ("Schedule", receipt["schedule"]),
         ("Next", "\n".join(map(local, receipt["nextExecutions"]))),
-        ("Only if", say_source(task)),
+        ("Does", not whole and deployment["action"]),
+        *deployment_lines(deployment),
         (
             "Checks",
             whole and task["triggerState"] and say_checks(task["triggerState"], data["savings"]),
@@ -53,16 +50,26 @@ def receipt_of(data: Data) -> str:
             "Waiting",
             task["waitingEvents"] and f"{task['waitingEvents']} event(s), for its next run",
         ),
-        ("Prompt" if task["prompt"] else task["runtime"].title(), action),
+        ("Prompt" if task["prompt"] else task["runtime"].title(), whole and action),
         ("Workspace", task["workspace"]),
         *((_label(key), _value(task[key])) for key in _SETTINGS if whole),
         ("Last run", last and f"{last['id']}, {last['status']}: {summary(last)}"),
         ("Delivery", receipt["delivery"]["meaning"]),
-        ("Host", receipt.get("persistence", {}).get("meaning")),
+        ("Host", f"It runs only while the host does. {receipt['persistence']['meaning']}"),
         ("Results", receipt["resultAccess"]["inspectRunsCommand"]),
+        ("Manage", "{command}, or {url}".format(**receipt["manage"])),
     )
     unchanged = "" if whole or receipt["changed"] else ": nothing changed"
     return "\n".join([title + unchanged, body, *warnings(receipt)])
+
+
+def deployment_lines(deployment: Data) -> list[tuple[str, str]]:
+    return [
+        ("Wakes", deployment["activation"]),
+        ("Session", deployment["session"]),
+        ("Ends", deployment["ending"]),
+        ("Caution", "\n".join(deployment["grants"])),
+    ]
 
 
 def _label(key: str) -> str:

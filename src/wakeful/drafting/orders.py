@@ -1,0 +1,36 @@
+"""What the model is told in a draft or a discussion. Its turn adds the date and the zone."""
+
+from wakeful.domain.spec import TaskSpec
+
+_ROLES = {
+    "draft": (
+        "Turn the person's request into one task for Wakeful, a scheduler, by calling "
+        "propose_task. Do not do the task yourself. Call ask instead only if the request lacks "
+        "something that you cannot choose for them: what to do, or the time of day. After an "
+        "answer or a correction, propose the whole task again."
+    ),
+    "discussion": (
+        "Help the person decide what to hand to Wakeful, a scheduler. Do not do the work "
+        "yourself. Find out the aim, look at the files if that helps, and ask only what would "
+        "change a choice. Then call propose_task for each task: it writes a candidate task file, "
+        "which the person reads. You cannot create or change a task, so never say that you have."
+    ),
+}
+_CRAFT = """\
+- Never make up a time. "Daily", "every morning" and "later" name none, so ask.
+- A reminder is a message. A command to run exactly as given is a script. All else is a prompt.
+- The agent that gets the prompt has not seen this conversation and cannot ask. Give it the exact \
+paths, addresses and commands, what to report, and what done looks like. Use relative dates, such \
+as "the last 7 days". Leave the schedule out of it.
+- To act only when something changes, give a watch and `every`.
+- Leave out every field that the request does not call for.
+- Write in the person's language."""
+
+
+def orders(spec: TaskSpec, channels: list[str]) -> str:
+    assert spec.drafting is not None
+    facts = [
+        f"The person's folder, which is the default workspace: {spec.workspace}",
+        f"The channels that results can go to: {', '.join(channels) or 'none yet'}",
+    ]
+    return "\n\n".join(["# Your job", _ROLES[spec.drafting], _CRAFT, "\n".join(facts)])

@@ -1,0 +1,104 @@
+"""What a model may propose: the part of `task add` that plain words can call for."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic.alias_generators import to_camel
+
+from wakeful.errors import WakefulError, did_you_mean
+
+
+def _field(description: str, kind: str = "string", **more: Any) -> dict[str, Any]:
+    items = {"items": {"type": "string"}} if kind == "array" else {}
+    return {"type": kind, "description": description, **items, **more}
+
+
+_FIELDS = {
+    "name": _field("A short name."),
+    "whenWords": _field("The person's own words that say when it runs, copied exactly."),
+    "cron": _field("Repeat at a time of day: minute hour day month weekday, as 30 17 * * mon-fri."),
+    "every": _field("Or repeat at an interval, as 15m or 2h."),
+    "at": _field("Or run once, as 'tomorrow 14:00' or '2030-05-17 14:00'."),
+    "in": _field("Or run once after this long, as 45m."),
+    "prompt": _field("Whole instructions for the agent that does the work."),
+    "message": _field("Instead of a prompt: a reminder's text, sent as it is."),
+    "script": _field("Instead of a prompt: a shell command that the person wrote out."),
+    "workspace": _field("The folder to work in, if the person names one."),
+    "watchUrl": _field("Run only when this page has changed."),
+    "select": _field("The part of that page, as a CSS selector."),
+    "watchFeed": _field("Run only when this RSS or Atom feed has new entries."),
+    "watchFile": _field("Run only when files that match this glob have changed."),
+    "watchGit": _field("Run only when this repository has new commits."),
+    "watchCommand": _field("Run only when this command's output has changed."),
+    "onFile": _field("With no schedule: run as soon as files that match this glob change."),
+    "afterTask": _field("With no schedule: run after the task with this name."),
+    "onWebhook": _field("With no schedule: run when a webhook is called.", "boolean"),
+    "byHand": _field("The person wants to start each run themselves.", "boolean"),
+    "tz": _field("An IANA zone, if the person names a place for the time."),
+    "activeHours": _field("Keep `every` within these hours, as 09:00-17:00."),
+    "deliver": _field("Channels for the results, if the person names any.", "array"),
+    "deliverWhen": _field("Which results to send.", enum=["always", "failure", "change"]),
+    "hold": _field("always, if the person wants to approve results.", enum=["never", "always"]),
+    "session": _field("single, if runs must remember each other.", enum=["new", "single"]),
+    "endWords": _field("The person's own words that say when it ends for good, if any."),
+    "deadline": _field("End for good at this date and time."),
+    "maxExecutions": _field("End after this many runs.", "integer"),
+    "aiCanExit": _field("End once the agent finds that the aim is met.", "boolean"),
+    "skills": _field("Skills to follow, from those listed.", "array"),
+    "secrets": _field("Stored secrets that the person names.", "array"),
+    "allowWrite": _field("Folders outside the workspace that the person says to change.", "array"),
+    "readOnly": _field("The person says that it must change nothing.", "boolean"),
+}
+PARAMETERS = {"type": "object", "properties": _FIELDS, "required": ["name", "whenWords"]}
+PATHS = ("workspace", "watchFile", "onFile", "watchGit", "allowWrite")
+# With these, what a person reads on a terminal is not what would run.
+_HIDING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
+
+
+@dataclass(frozen=True)
+class Proposal:
+    fields: dict[str, Any]
+    """Those of `task add`."""
+    when_words: str
+    end_words: str
+    by_hand: bool
+
+
+def read_proposal(arguments: dict[str, Any], folder: str) -> Proposal:
+    # Models send null, "" and false for what they mean to leave out.
+    given = {_key(key): value for key, value in arguments.items() if value}
+    fields = {key: _value(key, value, folder) for key, value in given.items()}
+    if fields.pop("readOnly", False) and "prompt" in fields:
+        fields["permissionMode"] = "read-only"
+    return Proposal(
+        when_words=str(fields.pop("whenWords", "")),
+        end_words=str(fields.pop("endWords", "")),
+        by_hand=bool(fields.pop("byHand", False)),
+        fields=fields,
+    )
+
+
+def _key(sent: str) -> str:
+    if (key := to_camel(sent.replace("-", "_"))) not in _FIELDS:
+        hint = did_you_mean(key, list(_FIELDS)) or " Leave it out: the person can add it later."
+        raise WakefulError("input_invalid", f"You cannot propose {sent[:100]!r}.{hint}")
+    return key
+
+
+def _value(key: str, value: Any, folder: str) -> Any:
+    if _FIELDS[key]["type"] == "array":
+        return [_text(key, it, folder) for it in (value if isinstance(value, list) else [value])]
+    if value not in (allowed := _FIELDS[key].get("enum", [value])):
+        raise WakefulError("input_invalid", f"{key} is one of {', '.join(allowed)}.")
+    return _text(key, value, folder) if _FIELDS[key]["type"] == "string" else value
+
+
+def _text(key: str, value: Any, folder: str) -> str:
+    if not isinstance(value, str) or _HIDING.search(text := value.replace("\r\n", "\n")):
+        raise WakefulError("input_invalid", f"{key} must be text, with no control characters.")
+    is_address = key == "watchGit" and ":" in text.partition("/")[0]
+    if key in PATHS and not is_address:
+        return os.path.normpath(os.path.join(folder, os.path.expanduser(text.strip())))
+    return text

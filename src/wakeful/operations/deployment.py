@@ -1,0 +1,107 @@
+"""A task in a few plain lines, the same before it is confirmed and after it is made."""
+
+import os
+import shlex
+from collections.abc import Iterator
+
+from wakeful.domain.spec import BUILTIN, TaskSpec
+from wakeful.domain.times import say_time
+from wakeful.domain.types import Model
+from wakeful.engine.engine import Engine
+
+_LONGEST_ACTION = 100
+
+
+class Destination(Model):
+    channels: list[str]
+    meaning: str
+
+
+class Deployment(Model):
+    activation: str
+    action: str
+    session: str
+    ending: str
+    grants: list[str]
+    """What it may do beyond working in its own folder, in the sandbox."""
+
+
+def deployment(spec: TaskSpec) -> Deployment:
+    return Deployment(
+        activation=_activation(spec),
+        action=_action(spec),
+        session=_session(spec),
+        ending=_ending(spec),
+        grants=list(_grants(spec)),
+    )
+
+
+def destination(engine: Engine, spec: TaskSpec) -> Destination:
+    channels = engine.parts.routes.for_results(spec)
+    if not channels:
+        meaning = "Results go nowhere: they are only kept in its runs. Add --deliver CHANNEL."
+        return Destination(channels=[], meaning=meaning)
+    which = {"always": "Results", "failure": "Failures", "change": "Changed results"}
+    held = {"never": "", "always": ", once approved", "on-change": ", once approved after a change"}
+    meaning = f"{which[spec.deliver_when]} go to {', '.join(channels)}{held[spec.hold]}."
+    return Destination(channels=channels, meaning=meaning)
+
+
+def _activation(spec: TaskSpec) -> str:
+    if watch := spec.watch:
+        part = f" ({watch.select})" if watch.select else ""
+        return f"Only if the {watch.kind} {watch.target}{part} has news"
+    if spec.trigger and spec.trigger.detector.type == "command":
+        command = spec.trigger.detector.command
+        return f"Only if `{shlex.join([command.executable, *command.args])}` says so"
+    if spec.is_scheduled:
+        return "At every slot and event" if spec.has_events else "At every slot"
+    return "At every event" if spec.has_events else "By hand"
+
+
+def _action(spec: TaskSpec) -> str:
+    start = spec.action[:_LONGEST_ACTION].partition("\n")[0]
+    agent = "an agent" if spec.runtime == BUILTIN else spec.runtime
+    verb = f"Asks {agent}" if spec.prompt else "Runs" if spec.script else "Says"
+    return f"{verb}: {start}{' …' * (start != spec.action)}"
+
+
+def _session(spec: TaskSpec) -> str:
+    if spec.prompt is None:
+        return "None, as it uses no model"
+    if spec.is_bound:
+        return f"The existing session {spec.session}"
+    return "One that all its runs share" if spec.session else "A new one for each run"
+
+
+def _ending(spec: TaskSpec) -> str:
+    count = spec.max_executions
+    ends = {
+        "after its one run": spec.is_one_off and not spec.has_events and not count,
+        f"after {count} run{'s' * (count != 1)}": count,
+        f"on {spec.deadline and say_time(spec.deadline, spec.tz)}": spec.deadline,
+        "when a run says that it is done": spec.ai_can_exit,
+    }
+    said = ", or ".join(filter(ends.get, ends)) or "when it is stopped"
+    return said[0].upper() + said[1:]
+
+
+def _grants(spec: TaskSpec) -> Iterator[str]:
+    is_command_watch = spec.watch is not None and spec.watch.kind == "command"
+    secrets = sorted({*spec.secrets, *(spec.watch.secret_names if spec.watch else ())})
+    is_wide = spec.workspace in ("/", os.path.realpath(os.path.expanduser("~")))
+    grants = {
+        "Runs as you, outside the sandbox": spec.mode == "full" and spec.message is None,
+        "Its check runs as you, outside the sandbox": spec.trigger or is_command_watch,
+        f"Works in all of {spec.workspace}": is_wide and spec.prompt,
+        f"Runs `{spec.verify}` afterwards": spec.verify,
+        f"Has the secrets {', '.join(secrets)}": secrets,
+        f"Has the variables {', '.join(spec.env)}": spec.env,
+        f"Has the variables in {spec.env_file}": spec.env_file,
+        f"Has the MCP servers {', '.join(spec.mcp)}": spec.mcp,
+        f"Reads {', '.join(spec.allow_read)}": spec.allow_read,
+        f"Writes in {', '.join(spec.allow_write)}": spec.allow_write,
+        "Reaches private addresses": spec.allow_private_network,
+        "Enables the tasks that it makes": spec.can_schedule,
+    }
+    return filter(grants.get, grants)
