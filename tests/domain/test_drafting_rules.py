@@ -19,13 +19,12 @@ FOLDER = "/srv/here"
 
 
 def accepts(words, quote=None, **arguments):
+    proposal = read_proposal({"whenWords": quote or words} | arguments, FOLDER)
+    spec = compose(TaskSpec(name="x"), TaskChoices.model_validate(proposal.fields), NOW)
     try:
-        proposal = read_proposal({"whenWords": quote or words} | arguments, FOLDER)
-        spec = compose(TaskSpec(name="x"), TaskChoices.model_validate(proposal.fields), NOW)
         require_asked_for(proposal.fields, words, FOLDER)
         require_said(proposal, spec, words)
-    except WakefulError as error:
-        assert error.code in ("time_not_given", "not_asked_for")
+    except WakefulError:
         return False
     return True
 

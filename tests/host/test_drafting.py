@@ -66,14 +66,16 @@ def test_a_draft_is_shown_and_confirming_creates_just_that_once(host, model, rec
     forged = shown["id"][:-1] + "x"
     assert refusal(host.call, "task confirm", id=forged).code == "candidate_not_found"
     made = host.call("task confirm", id=shown["id"])
-    assert shown["fields"].items() <= made["task"].items()
+    assert shown["fields"] == {key: made["task"].get(key) for key in shown["fields"]}
     assert made["receipt"]["nextExecutions"] == shown["nextExecutions"]
     assert host.data("task", "confirm", shown["id"])["task"]["id"] == made["task"]["id"]
     assert (len(tasks(host)), len(model.requests)) == (1, 1)
 
 
 def test_a_relative_time_is_fixed_when_it_is_shown(host, model):
-    model.script(call("propose_task", name="tea", whenWords="20分钟后", message="茶", **{"in": "20m"}))
+    model.script(
+        call("propose_task", name="tea", whenWords="20分钟后", message="茶", **{"in": "20m"})
+    )
     shown = draft(host, "20分钟后提醒我喝茶")["candidate"]
     made = host.call("task confirm", id=shown["id"])["task"]
     assert [made["nextExecutionAt"]] == shown["nextExecutions"]
@@ -82,7 +84,7 @@ def test_a_relative_time_is_fixed_when_it_is_shown(host, model):
 @pytest.mark.parametrize(
     ("wrong", "told"),
     [
-        ({"cron": "0 8 * *"}, "five"),
+        ({"cron": "0 8 * *"}, "4 fields"),
         ({"cron": "0 9 * * mon-fri"}, "does not say 09:00"),
         ({"deliver": ["pager"]}, "pager"),
         ({"skills": ["audit"]}, "audit"),
@@ -162,7 +164,9 @@ def on_a_terminal(host, words, *exchanges, **env):
     """Types each answer once its cue has appeared. Gives the exit status and the screen."""
     ours, theirs = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    with subprocess.Popen([WAKEFUL, *words], env=host.env | env, cwd=host.workspace, **streams) as it:
+    with subprocess.Popen(
+        [WAKEFUL, *words], env=host.env | env, cwd=host.workspace, **streams
+    ) as it:
         os.close(theirs)
         screen = b""
         try:
@@ -240,9 +244,12 @@ def test_the_host_refuses_every_change_from_a_discussion_also_after_a_restart(ne
     host.configure(model.config())
     host.start()
     host.call("agent create", workspace=str(host.workspace), permissionMode="full")
-    task = host.add("old", message="Hello", every="1h")
+    task = host.add("old", message="Hello", at="2100-01-01")
     before = host.task(task)
-    inputs = {"task add": {"name": "new", "message": "Hi"}, "task update": {"id": task, "name": "x"}}
+    inputs = {
+        "task add": {"name": "new", "message": "Hi"},
+        "task update": {"id": task, "name": "x"},
+    }
     changes = [
         call("wakeful", operation=name, input=inputs.get(name, {"id": task}))
         for name, command in COMMANDS.items()
@@ -279,7 +286,9 @@ def test_the_host_refuses_every_change_from_a_discussion_also_after_a_restart(ne
 def test_the_receipt_says_what_was_deployed_and_warns_of_a_fragile_prompt(host):
     prompt = "Send the report as we discussed, for the week of 2027-01-04."
     flags = "--every", "1d", "--start-at", "2100-01-01", "--max-executions", "3"
-    said = host.cli("task", "add", "report", "--prompt", prompt, "--session", "single", *flags).stdout
+    said = host.cli(
+        "task", "add", "report", "--prompt", prompt, "--session", "single", *flags
+    ).stdout
     for line in (
         *("report (task_", "(UTC)", "At every slot", "Asks an agent: Send", "all its runs share"),
         *("After 3 runs", "Results go nowhere", "only while the host", f"{host.url}/tasks/task_"),

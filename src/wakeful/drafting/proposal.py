@@ -54,7 +54,9 @@ _FIELDS = {
 PARAMETERS = {"type": "object", "properties": _FIELDS, "required": ["name", "whenWords"]}
 PATHS = ("workspace", "watchFile", "onFile", "watchGit", "allowWrite")
 # With these, what a person reads on a terminal is not what would run.
-_HIDING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
+_HIDING = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]"
+)
 
 
 @dataclass(frozen=True)

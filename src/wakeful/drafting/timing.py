@@ -19,10 +19,10 @@ _WRITTEN_CLOCK = re.compile(r"(?<!\d)(\d\d?)(?:[:.h](\d\d))?\s?(?:([ap])\.?m\b)?
 
 def require_said(proposal: Proposal, spec: TaskSpec, words: str) -> None:
     when, words = _folded(proposal.when_words), _folded(words)
-    if spec.deadline or (spec.max_executions and not spec.is_one_off):
-        if not _is_quoted(_folded(proposal.end_words), words):
-            message = "Copy the person's words about the end into endWords, or give it no end."
-            raise WakefulError("not_asked_for", message)
+    ends = spec.deadline or (spec.max_executions and not spec.is_one_off)
+    if ends and not _is_quoted(_folded(proposal.end_words), words):
+        message = "Copy the person's words about the end into endWords, or give it no end."
+        raise WakefulError("not_asked_for", message)
     if not spec.is_scheduled:
         if spec.source or not (spec.has_events or proposal.by_hand):
             raise _unsaid("It would never run. Give cron, every, at or in")
@@ -105,4 +105,6 @@ def _says_clock(quote: str, hour: int, minute: int) -> bool:
 
 def _readings(hour: int) -> set[int]:
     """ "At 8" may be the morning or the evening."""
-    return {hour % 24, (hour + 12) % 24} if 1 <= hour <= 12 else {hour % 24} if hour <= 24 else set()
+    return (
+        {hour % 24, (hour + 12) % 24} if 1 <= hour <= 12 else {hour % 24} if hour <= 24 else set()
+    )

@@ -111,6 +111,7 @@ def text_of(call: Call, task: Task, *, enabled: bool = True) -> str:
 async def present(call: Call, text: str, caller: Origin | None, id: str | None) -> Candidate:
     engine, (given, enabled) = call.engine, read_text(text, caller)
     task = await rehearse(call, given)
+    given.prompt = task.spec.prompt  # Without the blank lines round a file's body.
     lifecycle.enable(task, now := task.created_at)
     around, twins = await engine.ledger.read(
         lambda books: (Surroundings.read(books, [task], now), books.tasks.named(task.spec.name))

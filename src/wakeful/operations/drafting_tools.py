@@ -55,7 +55,9 @@ class DraftingTools:
         fields = {"workspace": folder} | proposal.fields
         if fields["workspace"] == await origin.empty_workspace(call):
             del fields["workspace"]
-        task = await candidates.rehearse(call, candidates.as_input(fields, Origin(zone=self._spec.tz)))
+        task = await candidates.rehearse(
+            call, candidates.as_input(fields, Origin(zone=self._spec.tz))
+        )
         await self._require_skills(task)
         try:
             # A draft may be confirmed unread, by --yes. In a discussion the agent may suggest.

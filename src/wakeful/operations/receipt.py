@@ -169,7 +169,9 @@ def _meaning(task: Task, state: ExecutionState) -> str:
     return f"{standing}; {_ACTIVITY[state]}. {task.reason or ''}".strip()
 
 
-async def warnings_about(engine: Engine, task: Task, around: Surroundings, *, is_new: bool) -> list[str]:
+async def warnings_about(
+    engine: Engine, task: Task, around: Surroundings, *, is_new: bool
+) -> list[str]:
     """Advice on wording is for a task that is new or just changed: the owner may well ignore it."""
     if task.status is TaskStatus.ARCHIVED:
         return []
