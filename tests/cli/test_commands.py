@@ -18,6 +18,8 @@ def test_a_receipt_has_the_fields_of_the_contract(host):
     task = data["task"]
     assert (task["tz"], task["workspace"]) == ("Asia/Tokyo", str(host.workspace))
     assert not data["receipt"].pop("persistence")["outlivesReboot"]
+    assert data["receipt"].pop("manage")["url"].endswith(data["task"]["id"])
+    assert data["receipt"].pop("deployment")["ending"] == "After its one run"
     assert data["receipt"] == {
         "operation": "add",
         "taskId": task["id"],

@@ -16,6 +16,7 @@ from schemathesis.checks import not_a_server_error
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "6"))
 LEFT_OUT = {
     *("task_run_now", "run_retry", "task_check_now", "task_trigger_test"),  # They ignore a pause.
+    *("task_draft", "task_discuss", "task_confirm"),  # They ask a model, or read commands in text.
     "channel_test",  # It sends.
     *("model_set", "model_try", "provider_set", "settings_update"),  # They take addresses.
     "runtime_describe",  # It starts a program.

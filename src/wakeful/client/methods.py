@@ -234,6 +234,47 @@ class Methods(ABC):
             "shapes.TaskReply", self._perform("POST", "task/update", locals(), located=True)
         )
 
+    def task_draft(
+        self,
+        words: str | None = None,
+        *,
+        session: str | None = None,
+        record: str | None = None,
+        workspace: str | None = None,
+        tz: str | None = None,
+        model: str | None = None,
+        idempotency_key: str | None = None,
+        text: str | None = None,
+        yes: bool | None = None,
+    ) -> shapes.Drafted:
+        """Turn plain words into a task, and show it before it is created."""
+        return cast(
+            "shapes.Drafted", self._perform("POST", "task/draft", locals(), located=True, slow=True)
+        )
+
+    def task_discuss(
+        self,
+        words: str | None = None,
+        *,
+        session: str | None = None,
+        record: str | None = None,
+        workspace: str | None = None,
+        tz: str | None = None,
+        model: str | None = None,
+    ) -> shapes.Discussed:
+        """Work out with an agent what to schedule. It can read, but can create nothing."""
+        return cast(
+            "shapes.Discussed",
+            self._perform("POST", "task/discuss", locals(), located=True, slow=True),
+        )
+
+    def task_confirm(self, id: str, *, idempotency_key: str | None = None) -> shapes.TaskReply:
+        """Create and enable a candidate from `task draft` or `task discuss`, exactly as it was
+        shown."""
+        return cast(
+            "shapes.TaskReply", self._perform("POST", "task/confirm", locals(), located=True)
+        )
+
     def task_run(self, id: str) -> shapes.TaskReply:
         """Enable a task's schedule."""
         return cast("shapes.TaskReply", self._perform("POST", "task/run", locals()))

@@ -58,6 +58,17 @@ class Calendar(TypedDict):
     complete: bool
 
 
+class Candidate(TypedDict):
+    id: str | None
+    text: str
+    fields: dict[str, Any]
+    schedule: str
+    nextExecutions: list[str]
+    deployment: Deployment
+    delivery: Destination
+    warnings: list[str]
+
+
 Cause = Literal[
     "schedule",
     "catch-up",
@@ -213,6 +224,14 @@ class DeliveryView(TypedDict):
     dueAt: str | None
 
 
+class Deployment(TypedDict):
+    activation: str
+    action: str
+    session: str
+    ending: str
+    grants: list[str]
+
+
 class Description(TypedDict):
     name: str
     installed: bool
@@ -234,10 +253,25 @@ class Diagnosis(TypedDict):
     findings: list[Finding]
 
 
+class Discussed(TypedDict):
+    sessionId: str
+    reply: str
+    candidates: list[Candidate]
+
+
 class DispatcherView(TypedDict):
     alive: bool
     lastPassAt: str | None
     problem: Problem | None
+
+
+class Drafted(TypedDict):
+    sessionId: str | None
+    questions: list[str]
+    candidate: Candidate | None
+    task: TaskView | None
+    receipt: NotRequired[Receipt | None]
+    webhook: Webhook | None
 
 
 class Entry(TypedDict):
@@ -410,6 +444,11 @@ class Log(TypedDict):
     nextCursor: str | None
 
 
+class Manage(TypedDict):
+    command: str
+    url: str
+
+
 class Memory(TypedDict):
     id: str
     profile: str
@@ -525,7 +564,9 @@ class Receipt(TypedDict):
     executionState: Literal["idle", "checking", "queued", "running", "stopping"]
     resultAccess: ResultAccess
     delivery: Destination
+    deployment: Deployment
     persistence: Persistence
+    manage: Manage
     warnings: list[str]
 
 
@@ -825,6 +866,7 @@ class TaskView(TypedDict):
     outsider: bool
     confined: bool
     maxSteps: int | None
+    drafting: NotRequired[Literal["draft", "discussion"] | None]
     id: str
     status: TaskStatus
     statusReason: str | None

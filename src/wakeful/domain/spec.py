@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from wakeful.domain.trigger import Trigger, Watch
 from wakeful.domain.types import Duration, Instant, Model
@@ -13,6 +13,7 @@ When = Literal["success", "failure", "always"]
 DeliverWhen = Literal["always", "failure", "change"]
 PermissionMode = Literal["read-only", "workspace", "full"]
 Hold = Literal["never", "always", "on-change"]
+Drafting = Literal["draft", "discussion"]
 
 TOOLS = (
     "read_file",
@@ -104,6 +105,8 @@ class TaskSpec(Model):
     confined: bool = False
     """Whether its script, if it has one, runs in the sandbox, as an outside caller's does."""
     max_steps: int | None = None
+    drafting: Drafting | None = Field(None, exclude_if=lambda it: it is None)
+    """Marks a session that may only propose tasks. No task has it."""
 
     @model_validator(mode="after")
     def _runtime_suits_action(self) -> Self:

@@ -14,6 +14,7 @@ from wakeful.config.models import credentials
 from wakeful.domain.spec import BUILTIN, DEFAULT_PROFILE, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
+from wakeful.drafting.orders import orders
 from wakeful.engine import confinement
 from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
@@ -46,6 +47,9 @@ def preflight(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
     if spec.prompt is not None:
         prepared = prepare(parts.home, spec)
         given.standing, given.digests = prepared.standing, prepared.digests
+        if spec.drafting:
+            channels = [channel.name for channel in parts.routes.channels.all()]
+            given.standing = f"{given.standing}\n\n{orders(spec, channels)}".strip()
         given.problems += prepared.problems
         given.warnings += confinement.warnings(spec)
         with suppress(WakefulError):  # A missing profile is among the problems.

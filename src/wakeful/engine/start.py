@@ -53,6 +53,10 @@ class Started:
     def has_outsider(self) -> bool:
         return self.spec.outsider or bool(self.session and self.session.spec.outsider)
 
+    @property
+    def drafting(self) -> str | None:
+        return self.session.spec.drafting if self.session else None
+
 
 def start_waiting(books: Books, parts: Parts, room: int) -> list[Started]:
     """Start the runs that have waited longest."""

@@ -18,6 +18,7 @@ _CHANGED_BY: dict[str, Scope] = {
     "record": "records",
 }
 _ADMINS_ALONE = {"task approve", "task archive", "task delete", "session delete"}
+_ADMINS_ALONE |= {"task draft", "task discuss", "task confirm"}
 _NEEDED_BY_ALL = {"status", "agent", "runtime"}
 _READABLE = {"usage", "delivery", "memory", "profile", "skill", "thing"}
 ONLY_LOOKS = {
@@ -69,6 +70,8 @@ def scopes_for(operation: Operation) -> set[Scope]:
 def may_call(call: Call, operation: Operation) -> bool:
     if call.run is not None:
         is_open = operation.name in OWN_BUSINESS or not call.run.started.has_outsider
+        if call.run.started.drafting and not (operation.reads or operation.name in ONLY_LOOKS):
+            return False
         return operation.for_runs and is_open
     if call.token is None or "admin" in call.token.scopes:
         return True
@@ -79,7 +82,9 @@ def may_call(call: Call, operation: Operation) -> bool:
 def require_callable(call: Call, operation: Operation) -> None:
     if may_call(call, operation):
         return
-    if call.run is not None:
+    if call.run is not None and call.run.started.drafting:
+        why = "A discussion changes nothing. Call propose_task, and the person can confirm it."
+    elif call.run is not None:
         who = "A run that an outside caller worded" if operation.for_runs else "A run"
         why = f"{who} may not use `{operation.name}`. Say in its result what the owner should do."
     else:

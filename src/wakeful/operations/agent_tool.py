@@ -9,6 +9,7 @@ from wakeful.engine.live import LiveRun
 from wakeful.errors import WakefulError, did_you_mean
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call, Operation
+from wakeful.operations.drafting_tools import DraftingTools
 from wakeful.operations.perform import perform
 from wakeful.runtimes.protocol import HostTool
 
@@ -25,7 +26,9 @@ PARAMETERS = {
 
 
 def toolkit(engine: Engine, run: LiveRun) -> list[HostTool]:
-    return [HostTool("wakeful", _DESCRIPTION, PARAMETERS, partial(_use, Call(engine, run, True)))]
+    own = HostTool("wakeful", _DESCRIPTION, PARAMETERS, partial(_use, Call(engine, run, True)))
+    drafting = DraftingTools(engine, run).offered() if run.started.drafting else []
+    return drafting if run.started.drafting == "draft" else [own, *drafting]
 
 
 async def _use(call: Call, arguments: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """The defaults that a task takes from whoever makes it: zone, workspace and PATH."""
 
+import asyncio
 import os
 import socket
 from pathlib import Path
@@ -58,6 +59,13 @@ def current_workspace(
 
 def managed_workspace(call: Call, task_id: str) -> str:
     return os.path.realpath(call.engine.parts.home.path("workspaces", task_id))
+
+
+async def empty_workspace(call: Call) -> str:
+    """For drafting by a caller who is in no folder that a task should have."""
+    folder = managed_workspace(call, "drafting")
+    await asyncio.to_thread(os.makedirs, folder, exist_ok=True)
+    return folder
 
 
 def _on_this_machine(call: Call, origin: Origin | None) -> Origin | None:

@@ -51,6 +51,8 @@ class HostTool:
     description: str
     parameters: dict[str, Any]
     call: Callable[[dict[str, Any]], Awaitable[str]]
+    ends_turn: bool = False
+    """Whether a call that succeeds is the turn's answer, which saves a request."""
 
 
 @dataclass(frozen=True)

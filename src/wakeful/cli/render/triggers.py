@@ -5,16 +5,6 @@ import json
 from wakeful.cli.terminal import Data, Renderers, fields, local, plain
 
 
-def say_source(task: Data) -> str | None:
-    if watch := task["watch"]:
-        part = f" ({watch['select']})" if watch["select"] else ""
-        return f"the {watch['kind']} {watch['target']}{part} has news"
-    if trigger := task["trigger"]:
-        command = trigger["detector"]["command"]
-        return f"`{' '.join([command['executable'], *command['args']])}` says so"
-    return None
-
-
 def say_checks(state: Data, savings: Data) -> str:
     said = f"{savings['checksMade']:,} made, {savings['modelCallsAvoided']:,} model calls avoided"
     if tokens := savings["estimatedTokensSaved"]:

@@ -6,6 +6,7 @@ from wakeful.errors import WakefulError
 from wakeful.runtimes.builtin.conversation import Conversation
 from wakeful.runtimes.builtin.prompt import REMINDER
 from wakeful.runtimes.builtin.tools.catalog import ExitTask, ReportResult, ToolError
+from wakeful.runtimes.builtin.tools.offer import GuestCall
 from wakeful.runtimes.builtin.tools.toolbox import Toolbox
 from wakeful.runtimes.builtin.wire import Reply, ToolCall, ToolMessage, say_call
 from wakeful.runtimes.protocol import Job
@@ -28,6 +29,8 @@ class Agent:
         self._toolbox = toolbox
         self._answer = ""
         """What the agent first said after its latest work."""
+        self._last_word: str | None = None
+        """The result of a tool that ends the turn."""
 
     async def work(self) -> Outcome:
         steps = self._job.spec.max_steps or DEFAULT_MAX_STEPS
@@ -45,6 +48,8 @@ class Agent:
             if reply["calls"]:
                 if report := await self._run_calls(reply["calls"]):
                     return self._completed(report)
+                if self._last_word is not None:
+                    return Outcome(RunStatus.COMPLETED, output=self._last_word)
             elif not self._answer:
                 raise WakefulError(
                     "empty_reply",
@@ -95,6 +100,8 @@ class Agent:
                     return tool
                 await stored
                 text, failed = await self._toolbox.run(tool), False
+                if isinstance(tool, GuestCall) and tool.tool.ends_turn:
+                    self._last_word = text
             except ToolError as error:
                 text, failed = self._job.mask(str(error)), True
             self._log("tool", f"Error: {text}" if failed else text)
