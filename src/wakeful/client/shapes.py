@@ -51,6 +51,24 @@ class BudgetView(TypedDict):
     shareSpent: float
 
 
+class Calendar(TypedDict):
+    tz: str
+    days: list[Day]
+    frequent: list[FrequentTask]
+    complete: bool
+
+
+class Candidate(TypedDict):
+    id: str | None
+    text: str
+    fields: dict[str, Any]
+    schedule: str
+    nextExecutions: list[str]
+    deployment: Deployment
+    delivery: Destination
+    warnings: list[str]
+
+
 Cause = Literal[
     "schedule",
     "catch-up",
@@ -162,6 +180,11 @@ class Current(TypedDict):
     runId: str | None
 
 
+class Day(TypedDict):
+    date: str
+    slots: list[Slot]
+
+
 class DeliveryBrief(TypedDict):
     id: str
     channel: str
@@ -201,6 +224,14 @@ class DeliveryView(TypedDict):
     dueAt: str | None
 
 
+class Deployment(TypedDict):
+    activation: str
+    action: str
+    session: str
+    ending: str
+    grants: list[str]
+
+
 class Description(TypedDict):
     name: str
     installed: bool
@@ -222,10 +253,25 @@ class Diagnosis(TypedDict):
     findings: list[Finding]
 
 
+class Discussed(TypedDict):
+    sessionId: str
+    reply: str
+    candidates: list[Candidate]
+
+
 class DispatcherView(TypedDict):
     alive: bool
     lastPassAt: str | None
     problem: Problem | None
+
+
+class Drafted(TypedDict):
+    sessionId: str | None
+    questions: list[str]
+    candidate: Candidate | None
+    task: TaskView | None
+    receipt: NotRequired[Receipt | None]
+    webhook: Webhook | None
 
 
 class Entry(TypedDict):
@@ -270,6 +316,12 @@ class Forecast(TypedDict):
     spentUsd: float
     tokens: int
     usd: float
+
+
+class FrequentTask(TypedDict):
+    taskId: str
+    name: str
+    schedule: str
 
 
 class FullDeliveryView(TypedDict):
@@ -378,10 +430,23 @@ class Hits(TypedDict):
     nextCursor: str | None
 
 
+class Link(TypedDict):
+    kind: Literal["session", "record", "run"]
+    id: str
+    title: str
+    note: str
+    linkedAt: str
+
+
 class Log(TypedDict):
     run: RunView
     items: list[Entry]
     nextCursor: str | None
+
+
+class Manage(TypedDict):
+    command: str
+    url: str
 
 
 class Memory(TypedDict):
@@ -467,6 +532,16 @@ class ProfileView(TypedDict):
     problem: Problem | None
 
 
+class ProviderView(TypedDict):
+    name: str
+    api: Literal["openai-chat", "openai-responses", "anthropic", "google"] | None
+    baseUrl: str | None
+    keyName: str | None
+    hasKey: bool
+    builtIn: bool
+    configured: bool
+
+
 class Question(TypedDict):
     text: str
     options: list[str]
@@ -489,7 +564,9 @@ class Receipt(TypedDict):
     executionState: Literal["idle", "checking", "queued", "running", "stopping"]
     resultAccess: ResultAccess
     delivery: Destination
+    deployment: Deployment
     persistence: Persistence
+    manage: Manage
     warnings: list[str]
 
 
@@ -626,6 +703,22 @@ class SessionView(TypedDict):
     archivedAt: str | None
 
 
+class SettingsReply(TypedDict):
+    settings: SettingsView
+    warnings: list[str]
+
+
+class SettingsView(TypedDict):
+    model: str | None
+    transcriptionModel: str | None
+    defaultDeliver: list[str] | None
+    alertChannel: str | None
+    publicUrl: str | None
+    providers: list[ProviderView]
+    overridden: dict[str, str]
+    file: str
+
+
 class SettledEvent(TypedDict):
     id: str
     settledAt: str
@@ -646,6 +739,15 @@ class SkillView(TypedDict):
     source: Literal["workspace", "profile"]
     folder: str
     problem: Problem | None
+
+
+class Slot(TypedDict):
+    at: str
+    taskId: str
+    name: str
+    outcome: str
+    runId: str | None
+    count: int
 
 
 class Source(TypedDict):
@@ -764,6 +866,7 @@ class TaskView(TypedDict):
     outsider: bool
     confined: bool
     maxSteps: int | None
+    drafting: NotRequired[Literal["draft", "discussion"] | None]
     id: str
     status: TaskStatus
     statusReason: str | None
@@ -795,6 +898,34 @@ class Tested(TypedDict):
     stderrTail: str
 
 
+class ThingList(TypedDict):
+    items: list[ThingView]
+    nextCursor: str | None
+
+
+class ThingReply(TypedDict):
+    thing: ThingView
+    changed: bool
+
+
+class ThingView(TypedDict):
+    id: str
+    name: str
+    mention: str
+    profile: str
+    status: Literal["active", "inactive"]
+    summary: str
+    linkCount: int
+    createdAt: str
+    newsAt: str
+
+
+class ThingWithLinks(TypedDict):
+    thing: ThingView
+    items: list[Link]
+    nextCursor: str | None
+
+
 class Times(TypedDict):
     description: str
     tz: str
@@ -823,6 +954,11 @@ class Transcript(TypedDict):
     session: SessionView
     items: list[Message]
     nextCursor: str | None
+
+
+class TriedModel(TypedDict):
+    model: str
+    seconds: float
 
 
 class Trigger(TypedDict):
