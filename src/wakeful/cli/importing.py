@@ -19,7 +19,7 @@ _BATCH_JOBS, _BATCH_BYTES = 500, 1024 * 1024
 
 
 def import_file(command: Command, fields: Data) -> Data:
-    jobs = _read(fields["source"], fields["jobs"], fields.get("tz") or fields["origin"]["zone"])
+    jobs = _read(fields)
     items, skipped, done = [], [], 0
     try:
         for batch in _batches(jobs):
@@ -40,11 +40,13 @@ def import_file(command: Command, fields: Data) -> Data:
     return reply | {"items": items, "skipped": skipped}
 
 
-def _read(source: str, file: str, zone: str | None) -> list[Job]:
+def _read(fields: Data) -> list[Job]:
+    source, file = fields["source"], fields["jobs"]
     place = Place(
         path=None if file == "-" else os.path.abspath(os.path.expanduser(file)),
         home=os.path.expanduser("~"),
-        zone=canonical_zone(zone or "UTC"),
+        zone=canonical_zone(fields.get("tz", fields["origin"]["zone"] or "UTC")),
+        workspace=fields.get("workspace"),
         system=source.startswith("system-"),
     )
     reader = import_module(f"wakeful.taskfiles.importers.{source.removeprefix('system-')}")
@@ -74,7 +76,9 @@ def _batches(jobs: list[Job]) -> Iterator[list[Data]]:
 
 def _skipped(job: Job, refusal: WakefulError) -> Data:
     said = {"where": job.where, "name": job.name, "code": refusal.code, "reason": refusal.message}
-    return {key: it.encode(errors="replace").decode() for key, it in said.items()} | {"taskId": None}
+    return {key: it.encode(errors="replace").decode() for key, it in said.items()} | {
+        "taskId": None
+    }
 
 
 def _show_progress(text: str) -> None:

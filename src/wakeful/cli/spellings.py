@@ -159,7 +159,9 @@ def _payload_flags(payload: dict[str, Any], *, adding: bool) -> list[str]:
     with job.or_skipped():
         read_payload(job, payload, is_whole=adding)
     if error := job.refusal:
-        raise UsageError(error.message, error.code if error.code == "schedule_conflict" else "usage")
+        raise UsageError(
+            error.message, error.code if error.code == "schedule_conflict" else "usage"
+        )
     if job.losses:
         raise UsageError(" ".join(job.losses))
     return [

@@ -1,9 +1,9 @@
 """Making tasks of other schedulers' jobs, which the caller has read from their files."""
 
 import asyncio
-from typing import Annotated, Any, Literal
-
-from pydantic import Field
+import shlex
+from dataclasses import replace
+from typing import Any, Literal
 
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import FilePath, Origin, Short
@@ -21,18 +21,21 @@ from wakeful.operations.views import Surroundings, TaskView, task_view
 _ADD = next(it for it in DECLARED if it.input is AddTask)
 _ENABLED_AT_ONCE = 50  # They share a commit, and runs that are due wait for it.
 
+Made = dict[str, tuple[Wanted, Task] | WakefulError]
+
 
 class ForeignJob(Model):
     key: Short
     where: Short
     name: Short
-    choices: dict[str, Any]
+    choices: dict[str, Any] = {}
     """The keys of `task add`."""
     paused: bool = False
     losses: list[str] = []
     doubts: list[str] = []
     notes: list[str] = []
-    channels: dict[Annotated[str, Field(pattern=r"^\w[\w.-]{0,63}$")], str] = {}
+    channels: dict[Short, str] = {}
+    """Those that it delivers to, each with the shape of the URL to add it with."""
 
 
 class Import(Model):
@@ -57,7 +60,7 @@ class Import(Model):
     )
     tz: Short | None = option("The zone of jobs that have none (default: yours).", "ZONE")
     workspace: FilePath | None = option(
-        "The folder of jobs that have none (default: the current one).", "DIR", style="path"
+        "The folder of the jobs that name none.", "DIR", style="path"
     )
     origin: Origin | None = None
 
@@ -103,13 +106,14 @@ async def import_jobs(call: Call, given: Import) -> Imported:
     known = await engine.ledger.read(lambda books: books.sources.of(source, jobs))
     skipped = {key: _known(jobs[key], it) for key, it in known.items()}
 
+    wanted: dict[str, Wanted] = {}
     new: dict[str, Task] = {}
     fresh = [job for key, job in jobs.items() if key not in known]
     for key, made in (await _make(call, given, source, fresh)).items():
-        if isinstance(made, Task):
-            new[key] = made
-        else:
+        if isinstance(made, WakefulError):
             skipped[key] = _skip(jobs[key], made.code, made.message)
+        else:
+            wanted[key], new[key] = made
 
     waiting = await _waiting(call, jobs, known) if given.enable else {}
     tasks = new | waiting
@@ -130,7 +134,8 @@ async def import_jobs(call: Call, given: Import) -> Imported:
             lifecycle.enable(tasks[key], engine.clock.now())
     else:
         if new:
-            await store_all(call, source, [(key, it, key in ready) for key, it in new.items()])
+            stored = [(replace(wanted[key], enable=key in ready), it) for key, it in new.items()]
+            await store_all(call, source, stored)
         for keys in in_parts(ready & waiting.keys(), _ENABLED_AT_ONCE):
             changes = (engine.change(tasks[key].id, lifecycle.enable) for key in keys)
             tasks |= zip(keys, (it.task for it in await asyncio.gather(*changes)), strict=True)
@@ -143,11 +148,9 @@ async def import_jobs(call: Call, given: Import) -> Imported:
     )
 
 
-async def _make(
-    call: Call, given: Import, source: str, jobs: list[ForeignJob]
-) -> dict[str, Task | WakefulError]:
+async def _make(call: Call, given: Import, source: str, jobs: list[ForeignJob]) -> Made:
     """Each job's task, checked as `task add` would, but for channels that are still to be added."""
-    made: dict[str, Task | WakefulError] = {}
+    made: Made = {}
     defaults = {"tz": given.tz, "workspace": given.workspace, "tags": [source]}
 
     def word(job: ForeignJob) -> Wanted | None:
@@ -161,14 +164,16 @@ async def _make(
         return Wanted(job.key, added, enable=False)
 
     wanted = await asyncio.to_thread(lambda: list(filter(None, map(word, jobs))))
-    made |= zip((it.key for it in wanted), await check_all(call, wanted), strict=True)
+    for it, checked in zip(wanted, await check_all(call, wanted), strict=True):
+        made[it.key] = (it, checked) if isinstance(checked, Task) else checked
     eased = []
     for job in jobs:
-        if isinstance(task := made[job.key], Task):
+        if isinstance(result := made[job.key], tuple):
+            task = result[1]
             task.spec.losses = job.losses
             task.spec.deliver = list(job.channels) or task.spec.deliver
             task.status = TaskStatus.STOPPED if job.paused else task.status
-        elif _ease(call, job, task):
+        elif _ease(call, job, result):
             eased.append(job)
     return made | await _make(call, given, source, eased) if eased else made
 
@@ -214,7 +219,7 @@ def _needs(call: Call, job: ForeignJob, task: Task) -> list[str]:
     channels = call.engine.parts.routes.channels
     return job.doubts + [
         f"Its channel does not exist yet: `wakeful channel add {name} "
-        f"'{job.channels.get(name, 'URL')}'`."
+        f"{shlex.quote(job.channels.get(name, 'URL'))}`."
         for name in task.spec.channels
         if channels.get(name) is None
     ]

@@ -16,7 +16,9 @@ async def obstacles(engine: Engine, tasks: list[Task]) -> list[list[str]]:
 
     def of(task: Task) -> list[str]:
         spec = with_defaults(task.spec, agents.get(task.agent_id))
-        if spec.workspace.endswith(task.id):  # A folder of its own, which is made when it is stored.
+        if spec.workspace.endswith(
+            task.id
+        ):  # A folder of its own, which is made when it is stored.
             spec = spec.model_copy(update={"workspace": engine.parts.home.folder})
         equipment = (spec.workspace, spec.runtime, spec.profile, spec.model, spec.fallback_model)
         kind = repr((equipment, spec.skills, spec.secrets, spec.tools, spec.mcp, spec.env_file))

@@ -39,9 +39,7 @@ def _grouped(heading: str, remarks: Iterable[tuple[Data, str]]) -> str:
     for text, names in about.items():
         more = f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
         said[", ".join(names[:_MOST_NAMES]) + more].append(text)
-    lines = [
-        plain("\n    ".join([f"  {names}", *texts])) for names, texts in said.items()
-    ]
+    lines = [plain("\n    ".join([f"  {names}", *texts])) for names, texts in said.items()]
     return "\n".join([paint(heading, "1"), *lines]) if lines else ""
 
 
@@ -51,9 +49,9 @@ def _summary(tasks: list[Data], skipped: int, *, dry: bool) -> str:
     counts = f"{len(tasks):,} imported ({enabled:,} enabled), {skipped:,} skipped."
     lines = [f"A dry run, so nothing was stored: {counts}" if dry else counts]
     if not dry and any(it["status"] == "todo" and not it["losses"] for it in tasks):
-        lines.append("See to the above, stop the old scheduler, then import again with --enable.")
+        lines.append("Next: settle any warnings, stop the old scheduler, and repeat with --enable.")
     if not dry and partial:
-        lines.append(f"{partial:,} lost something. Enable each with `wakeful task run ID`.")
+        lines.append(f"{partial:,} lost something. Mend each, then `wakeful task run ID`.")
     return "\n".join(lines)
 
 

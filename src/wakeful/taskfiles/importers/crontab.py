@@ -78,11 +78,12 @@ def _read_entry(
         raise WakefulError("job_invalid", message)
     command, home = entry[2], place.home
     user, *rest = command.split(maxsplit=1)
+    account = _account(user)
     if system:
-        command, home = "".join(rest), _homes().get(user, home)
-        if user != _own_user():
+        command, home = "".join(rest), account.pw_dir if account else home
+        if account is None or account.pw_uid != os.getuid():
             job.losses.append(f"It ran as {user}. Here it runs as the user who runs the host.")
-    elif rest and _is_only_a_user(user):
+    elif rest and account and not shutil.which(user):
         message = f"{user} is a user, not a command. Import it as a `system-crontab`."
         raise WakefulError("job_invalid", message)
     if command.startswith("-n "):
@@ -91,7 +92,7 @@ def _read_entry(
     _read_schedule(job, entry[1].split(), variables, place.zone)
     job.choices |= {
         "script": _script(command, variables.get("SHELL") or _SHELL),
-        "workspace": variables.get("HOME") or home,
+        "workspace": variables.get("HOME") or place.workspace or home,
         "timeout": NO_TIME_LIMIT,
     }
     job.give_variables({name: it for name, it in variables.items() if name not in _CRONS_OWN})
@@ -130,15 +131,8 @@ def _script(command: str, shell: str) -> str:
 
 
 @cache
-def _homes() -> dict[str, str]:
-    return {user.pw_name: user.pw_dir for user in pwd.getpwall()}
-
-
-@cache
-def _own_user() -> str:
-    return next((it.pw_name for it in pwd.getpwall() if it.pw_uid == os.getuid()), "")
-
-
-@cache
-def _is_only_a_user(word: str) -> bool:
-    return word in _homes() and shutil.which(word) is None
+def _account(name: str) -> pwd.struct_passwd | None:
+    try:
+        return pwd.getpwnam(name)
+    except (KeyError, ValueError):
+        return None

@@ -14,7 +14,8 @@ from wakeful.errors import WakefulError
 NO_TIME_LIMIT = "7d"  # Every run has a limit here, and the default would cut a backup short.
 MOST_JOBS = 100_000
 _LONGEST_NAME, _LONGEST_CHANNEL = 80, 64
-_NAMES_A_PATH = re.compile("_(FILE|SOCK|PATH|DIR)$", re.IGNORECASE)
+_HARMLESS = re.compile(r"\w+_(FILE|SOCK|PATH|DIR)=/|GIT_AUTHOR_")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _URL_SHAPES = {
     "telegram": "tgram://BOT_TOKEN/{}",
     "slack": "slack://BOT_TOKEN/{}",
@@ -32,6 +33,8 @@ class Place:
     home: str
     zone: str
     """For the jobs that name none."""
+    workspace: str | None = None
+    """For the jobs that name none, in place of their scheduler's usual folder."""
     system: bool = False
     """Whether it is a crontab with a user column."""
 
@@ -64,14 +67,14 @@ class Job:
     def call(self, *names: object) -> None:
         """Name it by the first of these that is some text."""
         name = next((it for it in names if isinstance(it, str) and it.strip()), self.where)
-        name = " ".join(name[: 10 * _LONGEST_NAME].split())
+        name = " ".join(_CONTROLS.sub(" ", name[: 10 * _LONGEST_NAME]).split())
         self.name = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
 
     def deliver_to(self, service: str, address: str = "", url: str | None = None) -> None:
         """A channel for each address, so that no result goes to another job's readers."""
         service = service.lower()
         words = re.findall(r"\w[\w.]*", f"{service} {address}".lower())
-        if len(name := "-".join(words)) > _LONGEST_CHANNEL:
+        if len(name := "-".join(words) or "chat") > _LONGEST_CHANNEL:
             name = f"{name[: _LONGEST_CHANNEL - 9]}-{fingerprint(name)[:8]}"
         self.channels[name] = url or _URL_SHAPES.get(service, "URL").format(address or "ADDRESS")
 
@@ -82,7 +85,7 @@ class Job:
         hidden = sorted(
             name
             for name, value in variables.items()
-            if looks_secret(name, value) and not _NAMES_A_PATH.search(name)
+            if looks_secret(name, value) and not _HARMLESS.match(f"{name}={value}")
         )
         self.choices["env"] = {name: it for name, it in variables.items() if name not in hidden}
         self.choices["secrets"] = hidden

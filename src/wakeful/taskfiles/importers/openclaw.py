@@ -129,7 +129,8 @@ def _read_job(place: Place, sessions: Counter[str], job: Job, entry: dict[str, A
     theirs = OpenClawJob.of(entry)
     job.paused = not theirs.enabled
     agent = "" if theirs.agent_id == "main" else f"-{theirs.agent_id}"
-    if os.path.isdir(folder := os.path.join(place.home, ".openclaw", f"workspace{agent}")):
+    folder = os.path.join(place.home, ".openclaw", f"workspace{agent}")
+    if not place.workspace and os.path.isdir(folder):
         job.choices["workspace"] = folder
     _read_schedule(job, theirs, place.zone)
     match payload := theirs.payload:
@@ -187,10 +188,11 @@ def _read_turn(job: Job, turn: Turn) -> None:
 
 
 def _read_session(job: Job, target: str, sessions: Counter[str]) -> None:
-    if target == "isolated":
+    kind = target.partition(":")[0].strip().lower()
+    if kind == "isolated":
         return
     job.choices["session"] = "single"
-    if not target.startswith("session:"):
+    if kind != "session":
         job.losses.append(f"It spoke in the {target} chat. Here it has a session of its own.")
     elif sessions[target] > 1:
         job.losses.append(

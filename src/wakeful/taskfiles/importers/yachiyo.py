@@ -35,13 +35,15 @@ _TOOLS = {
 
 def read(text: str, place: Place) -> list[Job]:
     entries = entries_of(load(text, _HOW), "yachiyo", _HOW)
-    return read_each(entries, partial(_read_job, place.zone))
+    return read_each(entries, partial(_read_job, place))
 
 
-def _read_job(zone: str, job: Job, payload: dict[str, Any]) -> None:
+def _read_job(place: Place, job: Job, payload: dict[str, Any]) -> None:
     read_payload(job, payload, is_whole=True)
     job.choices.pop("name", None)
-    job.choices["tz"] = zone
+    job.choices["tz"] = place.zone
+    if (folder := job.choices.get("workspace", "")).partition("/")[0] == "~":
+        job.choices["workspace"] = place.home + folder[1:]
     unknown = sorted(payload.keys() - {*KEYS, *_BOOKKEEPING})
     job.losses += [f"Its key {key[:50]!r} is unknown, and is dropped." for key in unknown]
 
