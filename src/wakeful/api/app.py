@@ -8,13 +8,14 @@ from functools import cache, partial
 from importlib import import_module
 from ipaddress import ip_address
 from types import ModuleType
+from typing import cast
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from wakeful.api.hooks import LARGEST_WEBHOOK, Hooks
 from wakeful.api.metrics import Metrics
@@ -85,6 +86,20 @@ def create_app(engine: Engine) -> Starlette:
         call = await caller_of(engine, request)
         return partial((await asyncio.shield(mcp_module())).answer, call, LARGEST_REQUEST)
 
+    @cache
+    def task_center() -> asyncio.Future[ASGIApp]:
+        """As with MCP: a host that no browser visits never pays for it."""
+
+        def load() -> ASGIApp:
+            return cast(ASGIApp, import_module("wakeful.web.app").create_app(engine, _is_local))
+
+        return asyncio.ensure_future(asyncio.to_thread(load))
+
+    async def page(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"].startswith(("/api/", "/hooks/")):
+            raise HTTPException(404)
+        await (await asyncio.shield(task_center()))(scope, receive, send)
+
     async def scrape(request: Request) -> Response:
         return await metrics.scrape(await caller_of(engine, request))
 
@@ -102,10 +117,12 @@ def create_app(engine: Engine) -> Starlette:
     routes.append(Route("/api/v1/operations", partial(_answer, allowed)))
     routes.append(Route("/mcp", partial(_answer, mcp), methods=["GET", "POST", "DELETE"]))
     routes.append(Route("/hooks/{task}", partial(_answer, hook), methods=["POST"]))
-    return Starlette(
+    app = Starlette(
         routes=[*routes, Route("/healthz", health), Route("/openapi.json", description)],
         exception_handlers={HTTPException: _no_route},
     )
+    app.router.default = page
+    return app
 
 
 async def _answer(work: Callable[[Request], Awaitable[str | ASGIApp]], request: Request) -> ASGIApp:

@@ -70,6 +70,14 @@ def perform(name: str, given: Data, as_json: bool, show: Callable[[Data], None])
             return {"version": __version__}
 
 
+def open_in_browser(link: Data) -> Data:
+    import webbrowser
+
+    # With no screen, the module would fall back on a text browser, which cannot sign in.
+    wanted = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+    return link | {"opened": (wanted or sys.platform == "darwin") and webbrowser.open(link["url"])}
+
+
 def _start(home: Home, given: Data) -> Data:
     home.create()
     if home.host_pid() is None:

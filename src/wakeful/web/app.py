@@ -1,0 +1,127 @@
+"""Every browser request's way in: check it, find who is asking, call the page, and render it."""
+
+import asyncio
+import logging
+import pkgutil
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from importlib import import_module
+from urllib.parse import urlencode
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp
+
+from wakeful.engine.engine import Engine
+from wakeful.errors import WakefulError
+from wakeful.ledger.faults import LedgerFault
+from wakeful.operations.signing_in import signed_in
+from wakeful.web import forms, guard, live, pages  # noqa: F401 (`live` declares its page.)
+from wakeful.web.assets import ASSETS
+from wakeful.web.page import PAGES, Page, View
+from wakeful.web.rendering import render, takes_gzip
+from wakeful.web.visit import Visit, _, current
+
+log = logging.getLogger(__name__)
+
+_WRONG_HOST = "Wakeful does not answer to this name. Use its address, or set public_url."
+_STATUS = {"forbidden": 403, "origin_refused": 403, "internal_error": 500}
+
+
+def create_app(engine: Engine, is_local: Callable[[Request], bool]) -> ASGIApp:
+    for found in pkgutil.walk_packages(pages.__path__, f"{pages.__name__}."):
+        import_module(found.name)
+    refreshing = asyncio.Lock()
+
+    async def serve(page: Page, request: Request) -> Response:
+        if guard.is_our_host(engine, request):
+            visit = Visit(request, engine, page.folder)
+            current.set(visit)
+            # Behind a proxy on this machine every peer is local, but the name is not.
+            local = is_local(request) and guard.host_name(request) in guard.LOOPBACK_NAMES
+            # However many tabs follow a busy host, they take turns, and leave it a reader.
+            async with refreshing if "wakeful-refresh" in request.headers else nullcontext():
+                response = await _answer(page, visit, same_machine=local)
+        else:
+            response = PlainTextResponse(_WRONG_HOST, 421)
+        for name, value in guard.HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+    ours = [
+        Page("/static/{name:path}", "GET", _asset, None, True, 0),
+        *sorted(PAGES, key=lambda it: it.path.count("{")),
+        Page("/{anything:path}", "GET", _nowhere, None, True, 0),
+    ]
+    return Router([Route(it.path, partial(serve, it), methods=[it.method]) for it in ours])
+
+
+async def _answer(page: Page, visit: Visit, *, same_machine: bool) -> Response:
+    try:
+        await _admit(page, visit, same_machine=same_machine)
+        answer = await page.handler(visit)
+        return await render(answer) if isinstance(answer, View) else answer
+    except WakefulError as error:
+        return await _refusal(visit, error)
+    except ClientDisconnect:
+        return Response(status_code=400)
+    except HTTPException:
+        raise
+    except Exception:
+        log.exception("%s failed", page.path)  # Not the address, which may hold a secret.
+        message = _("Wakeful itself failed. See `wakeful host logs`.")
+        return await _refusal(visit, WakefulError("internal_error", message))
+    finally:
+        await visit.form.close()
+
+
+async def _admit(page: Page, visit: Visit, *, same_machine: bool) -> None:
+    engine, request = visit.engine, visit.request
+    if page.method == "POST":
+        guard.require_our_origin(engine, request)
+    if page.handler is not _asset and (cookie := guard.cookie_of(engine, request)):
+        visit.caller = await signed_in(engine, cookie, same_machine=same_machine)
+    if not page.public:
+        if visit.caller is None:
+            raise WakefulError("unauthorized", "Sign in first.")
+        if page.method == "POST":
+            guard.require_form_key(engine, request)
+    if page.needs and not visit.may(page.needs):
+        raise WakefulError("forbidden", _("The token that you signed in with does not reach this."))
+    if page.method == "POST":
+        size = int(request.headers.get("content-length", 0))
+        if size > page.largest or "transfer-encoding" in request.headers:
+            message = _("A form may hold {n} MiB at most.", n=page.largest >> 20)
+            raise WakefulError("request_too_large", message)
+        visit.form = await request.form(max_part_size=page.largest)
+
+
+async def _refusal(visit: Visit, error: WakefulError) -> Response:
+    request = visit.request
+    status = 404 if error.code.endswith("_not_found") else _STATUS.get(error.code, 400)
+    status = 503 if isinstance(error, LedgerFault) else status
+    if "wakeful-key" in request.headers:
+        # Our own script asked. A refusal is an ordinary answer to it, and no error in its console.
+        failure = {"code": error.code, "error": error.message, "field": forms.field_at_fault(error)}
+        return JSONResponse({"success": False, **failure}, 500 if status == 500 else 200)
+    if error.code == "unauthorized" and request.method != "POST":
+        wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
+        query = f"?{urlencode({'next': wanted})}" * (wanted != "/")
+        return RedirectResponse(f"/sign-in{query}", 303)
+    status = 401 if error.code == "unauthorized" else status
+    return await render(View("refused.html", http_status=status, error=error, status=status))
+
+
+async def _asset(visit: Visit) -> Response:
+    if asset := ASSETS.get(visit.path["name"]):
+        return asset.response(packed=takes_gzip(visit.request))
+    raise HTTPException(404)
+
+
+async def _nowhere(visit: Visit) -> Response:
+    if "text/html" not in visit.request.headers.get("accept", ""):
+        raise HTTPException(404)  # A program gets the API's answer.
+    raise WakefulError("route_not_found", _("There is no page at this address."))

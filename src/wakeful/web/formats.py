@@ -1,0 +1,107 @@
+"""Times, amounts and statuses, as the visitor would say them."""
+
+from datetime import datetime, timedelta
+
+from markupsafe import Markup
+
+from wakeful.web.visit import _, current
+
+STATUSES = {
+    "todo": ("Not enabled", "muted"),
+    "enabled": ("Scheduled", "good"),
+    "stopped": ("Stopped", "muted"),
+    "blocked": ("Blocked", "bad"),
+    "done": ("Finished", "info"),
+    "archived": ("Archived", "muted"),
+    "idle": ("Idle", "muted"),
+    "checking": ("Checking", "busy"),
+    "queued": ("Queued", "info"),
+    "running": ("Running", "busy"),
+    "stopping": ("Stopping", "warn"),
+    "completed": ("Completed", "good"),
+    "failed": ("Failed", "bad"),
+    "cancelled": ("Cancelled", "muted"),
+    "skipped": ("Skipped", "muted"),
+    "missed": ("Missed", "warn"),
+    "success": ("Success", "good"),
+    "failure": ("Failure", "bad"),
+    "held": ("Held", "warn"),
+    "sending": ("Sending", "busy"),
+    "sent": ("Sent", "good"),
+    "unknown": ("Unknown", "warn"),
+    "suppressed": ("Suppressed", "muted"),
+    "rejected": ("Rejected", "muted"),
+    "active": ("Active", "good"),
+    "paused": ("Paused", "warn"),
+    "quiet": ("Quiet", "info"),
+}
+"""Each one's word and tone. A task's `running` is `enabled` here, as it says nothing of runs."""
+
+
+def local(moment: datetime) -> datetime:
+    return moment.astimezone(current.get().zone)
+
+
+def day(moment: datetime) -> str:
+    """Today, Yesterday, Mon 4 Jan, or 4 Jan 2025."""
+    at, today = local(moment).date(), local(current.get().now).date()
+    if near := {0: _("Today"), 1: _("Tomorrow"), -1: _("Yesterday")}.get((at - today).days):
+        return near
+    if current.get().language == "zh":
+        return f"{f'{at.year}年' * (at.year != today.year)}{at.month}月{at.day}日"
+    return f"{at:%a} {at.day} {at:%b}" if at.year == today.year else f"{at.day} {at:%b %Y}"
+
+
+def clock(moment: datetime) -> str:
+    return f"{local(moment):%H:%M}"
+
+
+def day_and_time(moment: datetime) -> str:
+    return f"{day(moment)} {clock(moment)}"
+
+
+def when(moment: datetime | None, *, relative: bool = False) -> Markup:
+    if moment is None:
+        return Markup("—")
+    at = local(moment)
+    return Markup('<time datetime="{}" title="{}"{}>{}</time>').format(
+        at.isoformat(timespec="seconds"),
+        f"{at:%Y-%m-%d %H:%M:%S %Z}",
+        " data-relative" * relative,
+        day_and_time(moment),
+    )
+
+
+def ago(moment: datetime | None) -> Markup:
+    """The browser words it, as `5 min ago` or `in 2 hr`, and keeps it true."""
+    return when(moment, relative=True)
+
+
+def duration(span: timedelta | float | None) -> str:
+    if span is None:
+        return "—"
+    seconds = span.total_seconds() if isinstance(span, timedelta) else span
+    if seconds < 1:
+        return _("{n} ms", n=round(seconds * 1000))
+    if seconds < 10:
+        return _("{n} s", n=f"{round(seconds, 1):g}")
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = [
+        days and _("{n} d", n=days),
+        hours and _("{n} h", n=hours),
+        minutes and _("{n} min", n=minutes),
+        seconds and _("{n} s", n=seconds),
+    ]
+    return " ".join([part for part in parts if part][:2])
+
+
+def money(usd: float | None) -> str:
+    if usd is None:
+        return "—"
+    return f"${usd:.4f}" if 0 < usd < 0.01 else f"${usd:,.2f}"
+
+
+def number(count: float | None) -> str:
+    return "—" if count is None else f"{count:,.0f}"

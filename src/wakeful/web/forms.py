@@ -1,0 +1,66 @@
+"""Any operation from any form: POST /do/task/stop performs `task stop`."""
+
+import re
+from functools import cache
+from typing import Any
+
+from pydantic.alias_generators import to_camel
+from starlette.responses import Response
+
+from wakeful.errors import WakefulError
+from wakeful.web.page import done, page
+from wakeful.web.visit import BY_NAME, Visit, _
+
+_MOST_AT_ONCE = 200
+
+
+def fields_of(visit: Visit, operation: str) -> dict[str, Any]:
+    """The posted form as an operation's input, under its camelCase names.
+
+    A blank field is left out, as is one whose name begins with `_`. Of a repeated field the last
+    counts, unless it is a list; so a hidden `false` before a checkbox gives a true or a false.
+    """
+    fields: dict[str, Any] = {}
+    for name, value in visit.form.multi_items():
+        if name.startswith("_") or not isinstance(value, str) or not value.strip():
+            continue
+        key, text = to_camel(name) if "_" in name else name, value.replace("\r\n", "\n")
+        if key in _lists_of(operation):
+            fields.setdefault(key, []).append(text)
+        else:
+            fields[key] = text
+    return fields
+
+
+@cache
+def _lists_of(operation: str) -> set[str]:
+    return {key for key, it in BY_NAME[operation].fields().items() if it.get("type") == "array"}
+
+
+def field_at_fault(error: WakefulError) -> str | None:
+    """The one that a handler named in `data`, or else the one that validation refused."""
+    named = re.match(r"Bad (\w+)[\w.]*: ", error.message)
+    return str((error.data or {}).get("field") or (named[1] if named else "")) or None
+
+
+@page("/do/{operation:path}", method="POST")
+async def do(visit: Visit) -> Response:
+    """With `_each` fields it is done once for each, as the `id`, and a refusal stops no other."""
+    name = visit.path["operation"].replace("/", " ")
+    if name not in BY_NAME or name == "open":  # A link would let a sign-in outlive its term.
+        raise WakefulError("route_not_found", f"No form can ask for {name!r}.")
+    fields, ids = fields_of(visit, name), visit.form.getlist("_each")
+    if not ids:
+        return done(data=(await visit.ask(name, **fields)).model_dump(mode="json"))
+    if len(ids) > _MOST_AT_ONCE:
+        raise WakefulError("input_invalid", f"Choose {_MOST_AT_ONCE} at most.")
+    refusals = []
+    for each in ids:
+        try:
+            await visit.ask(name, **fields | {"id": each})
+        except WakefulError as error:
+            refusals.append(error)
+    if refusals:
+        count = _("{done} of {all} done.", done=len(ids) - len(refusals), all=len(ids))
+        raise WakefulError(refusals[0].code, f"{count} {refusals[0].message}")
+    return done()

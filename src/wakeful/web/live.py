@@ -1,0 +1,44 @@
+"""The stream that tells a browser when to look again. It carries names, and never content."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from starlette.responses import Response, StreamingResponse
+
+from wakeful.errors import WakefulError
+from wakeful.operations.signing_in import signed_in
+from wakeful.web import guard
+from wakeful.web.page import page
+from wakeful.web.visit import Visit
+
+_KEEP_ALIVE = 25.0
+_REST = 0.15
+_MOST_NAMED = 100
+
+
+@page("/live")
+async def live(visit: Visit) -> Response:
+    headers = {"X-Accel-Buffering": "no"}  # Or nginx would hold the events back.
+    return StreamingResponse(_changes(visit), headers=headers, media_type="text/event-stream")
+
+
+async def _changes(visit: Visit) -> AsyncIterator[str]:
+    ledger, cookie = visit.engine.ledger, guard.cookie_of(visit.engine, visit.request)
+    with ledger.listening() as heard:
+        yield "retry: 2000\n\n"
+        while not ledger.dismissed:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_KEEP_ALIVE):
+                    await heard.changed.wait()
+            keys = set(heard.take())
+            try:
+                if not await signed_in(visit.engine, cookie, same_machine=False):
+                    yield "data: signed-out\n\n"
+                    return
+            except WakefulError:
+                return
+            if visit.call.is_limited or len(keys) > _MOST_NAMED:
+                keys = {key.partition("_")[0] for key in keys}
+            yield f"data: {' '.join(keys)}\n\n" if keys else ": still here\n\n"
+            await asyncio.sleep(_REST)

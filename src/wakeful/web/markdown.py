@@ -1,0 +1,60 @@
+"""Text from people and models, as HTML that can do nothing and load nothing."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+from markupsafe import Markup, escape
+
+_LONGEST = 100_000
+"""Past this, text is shown as it is: parsing it would take a core from the runs."""
+
+
+class _Renderer(RendererHTML):
+    def image(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
+        """A link, since fetching an image would tell its server whatever is in its address."""
+        address = str(tokens[idx].attrs["src"])
+        label = tokens[idx].content or address
+        return f'<a href="{escape(address)}" rel="noreferrer" target="_blank">{escape(label)}</a>'
+
+    def renderToken(self, tokens: Sequence[Token], idx: int, options: Any, env: Any) -> str:
+        token = tokens[idx]
+        if token.type == "link_open":
+            token.attrs |= {"rel": "noreferrer", "target": "_blank"}
+        elif token.type == "table_open":
+            token.attrs["tabindex"] = "0"  # It may scroll.
+        elif token.type.startswith("heading"):  # They rank below the page's own.
+            token.tag = f"h{min(int(token.tag[1]) + 2, 6)}"
+        elif style := token.attrs.pop("style", None):  # The policy allows no inline style.
+            token.attrs["class"] = str(style).replace("text-align:", "align-")
+        return super().renderToken(tokens, idx, options, env)
+
+
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return url.lower().startswith(("http://", "https://", "mailto:"))
+
+
+_PARSER = _Parser("js-default", {"html": False, "breaks": True}, renderer_cls=_Renderer)
+
+
+def markdown(text: str | None) -> Markup:
+    if text and len(text) > _LONGEST:
+        return Markup("<pre>{}</pre>").format(text)
+    return Markup(_PARSER.render(text or ""))
+
+
+def ticks(text: str | None) -> Markup:
+    """One of Wakeful's own messages, in which only `commands` are marked up."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text or "")))
+
+
+def gist(text: str | None, length: int = 200) -> str:
+    """How some Markdown begins, as one plain line."""
+    inlines = (token.children or () for token in _PARSER.parse((text or "")[: length * 3]))
+    lines = ("".join(it.content or " " * ("break" in it.type) for it in line) for line in inlines)
+    plain = " · ".join(filter(None, lines)) or (text or "")[: length + 1].strip("`\n ")
+    return plain if len(plain) <= length else f"{plain[:length].rstrip()}…"

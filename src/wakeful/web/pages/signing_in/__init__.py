@@ -1,0 +1,51 @@
+"""Signing in, by a one-time link or a token, and out."""
+
+from starlette.responses import Response
+
+from wakeful.errors import WakefulError
+from wakeful.operations import signing_in
+from wakeful.web import guard
+from wakeful.web.page import View, done, page
+from wakeful.web.visit import Visit, _
+
+
+@page("/sign-in", public=True)
+async def ask(visit: Visit) -> View:
+    return View("signing_in/sign_in.html")
+
+
+@page("/sign-in", method="POST", public=True)
+async def sign_in(visit: Visit) -> Response:
+    engine, link = visit.engine, visit.text("link")
+    try:
+        if link:
+            cookie = await signing_in.sign_in_by_link(engine, link)
+        else:
+            cookie = await signing_in.sign_in_by_token(engine, visit.text("token").strip())
+    except WakefulError as error:
+        if error.code != "unauthorized":
+            raise
+        if link:
+            spent = _("That link is used or expired. Run `wakeful open` for a new one.")
+            raise WakefulError("link_spent", spent) from None
+        wrong = _("That token is wrong, expired or revoked.")
+        raise WakefulError("token_refused", wrong, {"field": "token"}) from None
+    await signing_in.sign_out(engine, guard.cookie_of(engine, visit.request))
+    response = done(key=guard.form_key(engine, cookie), go=visit.text("next") or "/")
+    response.set_cookie(
+        guard.cookie_name(engine),
+        cookie,
+        max_age=int(signing_in.LIFETIME["cookie"].total_seconds()),
+        httponly=True,
+        samesite="lax",  # Strict would greet a link in an alert with the sign-in page.
+        secure=visit.request.headers["origin"].startswith("https:"),
+    )
+    return response
+
+
+@page("/sign-out", method="POST", public=True)
+async def sign_out(visit: Visit) -> Response:
+    await signing_in.sign_out(visit.engine, guard.cookie_of(visit.engine, visit.request))
+    response = done(go="/sign-in", key="")
+    response.delete_cookie(guard.cookie_name(visit.engine))
+    return response

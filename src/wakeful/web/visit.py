@@ -1,0 +1,105 @@
+"""One request: who is asking, in which language and zone, and their way to the operations."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from starlette.datastructures import FormData, QueryParams
+from starlette.requests import Request
+
+from wakeful.domain.times import canonical_zone
+from wakeful.engine.engine import Engine
+from wakeful.errors import WakefulError
+from wakeful.operations.access import may_call, suits_tied_token
+from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.declare import Call
+from wakeful.operations.perform import perform
+from wakeful.web import languages
+
+BY_NAME = {operation.name: operation for operation in OPERATIONS}
+
+
+@dataclass
+class Visit:
+    request: Request
+    engine: Engine
+    folder: str
+    """That of the page, whose catalog, stylesheet and script apply."""
+    caller: Call | None = None
+    """None on a public page, if nobody is signed in."""
+    form: FormData = field(default_factory=FormData)
+
+    @property
+    def path(self) -> dict[str, str]:
+        return self.request.path_params
+
+    @property
+    def query(self) -> QueryParams:
+        return self.request.query_params
+
+    @property
+    def call(self) -> Call:
+        if self.caller is None:
+            raise WakefulError("unauthorized", "Sign in first.")
+        return self.caller
+
+    @cached_property
+    def now(self) -> datetime:
+        return self.engine.clock.now()
+
+    @cached_property
+    def language(self) -> str:
+        chosen = self.request.cookies.get("wakeful_language", "")
+        return languages.choose(f"{chosen},{self.request.headers.get('accept-language', '')}")
+
+    @cached_property
+    def zone(self) -> ZoneInfo:
+        try:
+            return ZoneInfo(canonical_zone(self.request.cookies.get("wakeful_zone", "UTC")[:100]))
+        except WakefulError:
+            return ZoneInfo("UTC")
+
+    def text(self, name: str) -> str:
+        """A field of the posted form. Browsers send each line's end as CRLF."""
+        return str(self.form.get(name, "")).replace("\r\n", "\n")
+
+    def may(self, name: str) -> bool:
+        """Whether to offer an operation. `ask` checks again, with its input."""
+        operation, call = BY_NAME.get(name), self.caller
+        if operation is None or call is None:
+            return False
+        return may_call(call, operation) and (call.agents is None or suits_tied_token(operation))
+
+    async def ask(self, name: str, /, **fields: Any) -> Any:
+        """Perform an operation as the visitor, in the visitor's zone. None is a field left out."""
+        operation = BY_NAME[name]
+        given = {key: value for key, value in fields.items() if value is not None}
+        if "origin" in operation.input.model_fields:
+            given.setdefault("origin", {"zone": self.zone.key})
+        return await perform(self.call, operation, given)
+
+    async def maybe(self, name: str, /, **fields: Any) -> Any:
+        """As `ask`, for a part of a page: None if it is gone, or not the visitor's to see."""
+        try:
+            return await self.ask(name, **fields)
+        except WakefulError as error:
+            if error.code == "forbidden" or error.code.endswith("_not_found"):
+                return None
+            raise
+
+
+current: ContextVar[Visit] = ContextVar("visit")
+
+
+def _(text: str, /, **values: object) -> str:
+    """Plain text in the visitor's language, with `{names}` filled in."""
+    visit = current.get()
+    return languages.translate(text, visit.language, visit.folder).format(**values)
+
+
+def _n(one: str, many: str, n: int, /, **values: object) -> str:
+    """As `_`, for a count, which is `{n}`. Catalogs hold only `many`."""
+    return _(one if n == 1 and current.get().language == "en" else many, n=f"{n:,}", **values)
