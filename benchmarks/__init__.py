@@ -1,1 +1,1 @@
-"""Wakeful beside Hermes Agent. See docs/benchmarks.md."""
+"""Wakeful beside Hermes Agent and OpenClaw. See docs/benchmarks.md."""

@@ -7,38 +7,43 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import report, scenarios
-from benchmarks.isolation import enter_loopback_only
+from benchmarks.isolation import enter_loopback_only, is_isolated
 from benchmarks.lab import Lab
 from benchmarks.model import instant_model
-from benchmarks.products import hermes
-
-CACHE = Path(__file__).parents[1] / ".cache"
+from benchmarks.products import CACHE
+from benchmarks.products.hermes import Hermes
+from benchmarks.products.openclaw import OpenClaw
 
 
 def main():
     known = scenarios.discover()
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("names", nargs="*", metavar="SCENARIO", help=f"of {', '.join(known)}")
-    parser.add_argument("--hermes", type=Path, help="a hermes program, in place of our own")
+    parser.add_argument("--openclaw", action="store_true", help="measure OpenClaw as well")
     given = parser.parse_args()
     if unknown := [name for name in given.names if name not in known]:
         parser.error(f"{unknown[0]} is no scenario. Choose from {', '.join(known)}.")
     chosen = {name: known[name] for name in given.names or known}
-    CACHE.mkdir(exist_ok=True)
-    program = None
-    if any(getattr(scenario, "NEEDS_HERMES", False) for scenario in chosen.values()):
-        program = (given.hermes or hermes.installed(CACHE / "hermes")).absolute()
+    peers = []
+    if any(getattr(scenario, "NEEDS_PEERS", False) for scenario in chosen.values()):
+        peers = [Hermes, OpenClaw] if given.openclaw else [Hermes]
+    if not is_isolated():
+        CACHE.mkdir(exist_ok=True)
+        for part in (*peers, *chosen.values()):
+            if hasattr(part, "install"):
+                part.install()
     enter_loopback_only()
 
     load_before, figures = os.getloadavg()[0], []
     # Not in /tmp, which may be in memory, where a durable write costs nothing.
     with TemporaryDirectory(prefix="bench-", dir=CACHE) as scratch, instant_model() as model:
-        lab = Lab(Path(scratch), model, program)
-        setting = report.setting(lab)
+        lab = Lab(Path(scratch), model, peers)
         for name, scenario in chosen.items():
             print(f"{name}: {scenario.__doc__.splitlines()[0]}", file=sys.stderr)
-            figures += scenario.measure(lab)
-    print(f"\n{report.table(figures)}\n\n{setting}")
+            measured = scenario.measure(lab)
+            print(f"{report.table(measured)}\n", file=sys.stderr)
+            figures += measured
+    print(f"\n{report.table(figures)}\n\n{report.spreads(figures)}\n\n{report.setting(peers)}")
     print(f"Load average: {load_before:.1f} before, {os.getloadavg()[0]:.1f} after")
     return 0 if all(figure.met for figure in figures) else 1
 

@@ -1,7 +1,8 @@
 """One measured quantity, of which less is better, and its goal."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import median
 
 
@@ -10,18 +11,28 @@ class Figure:
     name: str
     unit: str
     wakeful: Sequence[float]
-    hermes: Sequence[float] = ()
+    peers: Mapping[str, Sequence[float]] = field(default_factory=dict)
     times_less: float | None = None
-    """A goal for the ratio of the medians."""
+    """A goal for the ratio of the best peer's median to Wakeful's."""
     at_most: float | None = None
-    """Or a goal for Wakeful's median alone."""
+    """A goal for Wakeful's median."""
+
+    @classmethod
+    def of(cls, name, unit, samples, **goals):
+        """From the samples of each product, by its name."""
+        peers = dict(samples)
+        return cls(name, unit, peers.pop("Wakeful"), peers, **goals)
 
     @property
     def ratio(self):
-        return median(self.hermes) / median(self.wakeful) if self.hermes else None
+        return min(map(median, self.peers.values())) / median(self.wakeful) if self.peers else None
 
     @property
     def met(self):
-        if self.times_less:
-            return self.ratio >= self.times_less
-        return median(self.wakeful) <= self.at_most
+        return (self.times_less is None or self.ratio >= self.times_less) and (
+            self.at_most is None or median(self.wakeful) <= self.at_most
+        )
+
+
+def p99(samples):
+    return sorted(samples)[math.ceil(len(samples) * 0.99) - 1]

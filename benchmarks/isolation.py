@@ -1,4 +1,4 @@
-"""A network namespace with only loopback in it, since Hermes calls out by default."""
+"""A network namespace with only loopback in it, since the peers call out by default."""
 
 import os
 import shutil
@@ -8,9 +8,13 @@ import sys
 _UNSHARE = ["unshare", "--net", "--map-root-user"]
 
 
+def is_isolated():
+    return "BENCH_ISOLATED" in os.environ
+
+
 def enter_loopback_only():
     """Replaces this process with the same command in a new namespace, unless it is in one."""
-    if "BENCH_ISOLATED" in os.environ:
+    if is_isolated():
         ip = shutil.which("ip", path=f"{os.environ['PATH']}:/usr/sbin:/sbin") or "ip"
         subprocess.run([ip, "link", "set", "lo", "up"], check=True)
         return

@@ -15,5 +15,5 @@ def instant_model():
 
 
 def _greet(request):
-    """The least that ends a run in one request: a report for Wakeful, plain text for Hermes."""
+    """The least that ends a run in one request: a report for Wakeful, plain text for a peer."""
     return report(GREETING) if "report_result" in request.tools else text(GREETING)

@@ -1,6 +1,5 @@
 """The figures as Markdown, and what they were measured on."""
 
-import math
 import os
 import platform
 import re
@@ -9,49 +8,58 @@ from statistics import median
 
 import psutil
 
-import wakeful
-
-_HEADINGS = ["Median", "Wakeful", "Hermes", "Ratio", "Goal", "Met"]
+from benchmarks.figure import p99
+from benchmarks.products.wakeful import Wakeful
 
 
 def table(figures):
-    return _markdown([_HEADINGS, *map(_row, figures)]) + "\n\n" + _markdown(_spreads(figures))
+    peers = _peers(figures)
+    rows = [_row(figure, peers) for figure in figures]
+    return _markdown([["Median", "Wakeful", *peers, "Ratio", "Goal", "Met"], *rows])
 
 
-def setting(lab):
+def spreads(figures):
+    peers = _peers(figures)
+    rows = [[f"{it.name}, {it.unit}", *map(_spread, _samples(it, peers))] for it in figures]
+    return _markdown([["Spread", "Wakeful", *peers], *rows])
+
+
+def setting(peers):
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    hermes = f"{lab.hermes().version()}, " if lab.hermes_program else ""
     return (
-        f"Wakeful {wakeful.__version__}, {hermes}"
-        f"Python {platform.python_version()}, Linux {platform.release()}\n"
+        "".join(f"{product.name} {product.version}, " for product in (Wakeful, *peers))
+        + f"Python {platform.python_version()}, Linux {platform.release()}\n"
         f"{len(os.sched_getaffinity(0))} cores of {named[1] if named else platform.machine()}, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB"
     )
 
 
-def _row(figure):
+def _peers(figures):
+    return sorted({peer for figure in figures for peer in figure.peers})
+
+
+def _samples(figure, peers):
+    return [figure.wakeful, *(figure.peers.get(peer) for peer in peers)]
+
+
+def _row(figure, peers):
+    goals = [f"{figure.times_less:g}x"] if figure.times_less else []
+    goals += [f"{figure.at_most:,g} {figure.unit}"] if figure.at_most is not None else []
     return [
         figure.name,
-        f"{_number(median(figure.wakeful))} {figure.unit}",
-        f"{_number(median(figure.hermes))} {figure.unit}" if figure.hermes else "-",
-        f"{_number(figure.ratio)}x" if figure.hermes else "-",
-        f"{figure.times_less:g}x" if figure.times_less else f"{figure.at_most:,g} {figure.unit}",
+        *(f"{_number(median(it))} {figure.unit}" if it else "-" for it in _samples(figure, peers)),
+        f"{_number(figure.ratio)}x" if figure.peers else "-",
+        ", ".join(goals),
         "met" if figure.met else "NOT MET",
     ]
-
-
-def _spreads(figures):
-    rows = [["Spread", "Wakeful", "Hermes"]]
-    return rows + [[f"{f.name}, {f.unit}", _spread(f.wakeful), _spread(f.hermes)] for f in figures]
 
 
 def _spread(samples):
     if not samples:
         return "-"
-    ordered, count = sorted(samples), len(samples)
     # With fewer samples, the 99th percentile is only the maximum again.
-    p99 = f", p99 {_number(ordered[math.ceil(count * 0.99) - 1])}" if count >= 100 else ""
-    return f"{_number(ordered[0])} to {_number(ordered[-1])}{p99}, n={count}"
+    tail = f", p99 {_number(p99(samples))}" if len(samples) >= 100 else ""
+    return f"{_number(min(samples))} to {_number(max(samples))}{tail}, n={len(samples)}"
 
 
 def _number(value):

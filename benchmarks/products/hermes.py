@@ -1,39 +1,35 @@
-"""Hermes Agent 0.19.0, with no setting but the model and those that stop its downloads."""
+"""Hermes Agent, with no setting but the model and those that stop its downloads."""
 
 import json
-import os
 import sqlite3
-import subprocess
-import venv
+import time
 from contextlib import closing
-from datetime import UTC, datetime
 
 from benchmarks.model import GREETING
-from benchmarks.products import PROMPT
+from benchmarks.products import CACHE, PROMPT, iso, pip_install
+from benchmarks.products.peer import Peer
 from tests.support.host import eventually
 
-RELEASE = "hermes-agent==0.19.0"
-TICK = 60
-"""Seconds between its looks for due jobs. The first look is at the start."""
 
+class Hermes(Peer):
+    name, version = "Hermes", "0.19.0"
+    installed = CACHE / "hermes"
+    program = installed / "bin/hermes"
+    cli_needs_host = False
+    # It looks for due jobs at its start and then each minute, so these cover one tick evenly.
+    spread = range(7, 60, 10)
 
-def installed(folder):
-    """The program in this virtual environment, which is made if need be."""
-    program = folder / "bin" / "hermes"
-    if not program.exists():
-        venv.create(folder, clear=True, symlinks=True, with_pip=True)
-        subprocess.run([folder / "bin" / "pip", "install", "--quiet", RELEASE], check=True)
-    return program
+    @classmethod
+    def install(cls):
+        if not cls.program.exists():
+            pip_install(cls.installed, f"hermes-agent=={cls.version}")
 
-
-class Hermes:
-    def __init__(self, folder, program, model_url):
-        self._folder, self._program, self._cron = folder, program, folder / ".hermes/cron"
-        self._env = {"PATH": os.defpath, "HOME": str(folder), "TZ": "UTC"}
-        self.process = None
-        model = {"provider": "custom", "default": "scripted", "api_key": "none"}
+    def __init__(self, folder, model):
+        super().__init__(folder)
+        self._cron = folder / ".hermes/cron"
+        chosen = {"provider": "custom", "default": "scripted", "api_key": "none"}
         config = {
-            "model": model | {"base_url": model_url, "context_length": 128_000},
+            "model": chosen | {"base_url": model.base_url(), "context_length": 128_000},
             "model_catalog": {"enabled": False},
             "security": {"tirith_enabled": False, "allow_lazy_installs": False},
         }
@@ -41,69 +37,50 @@ class Hermes:
         (folder / ".hermes/config.yaml").write_text(json.dumps(config))
         (folder / ".hermes/models_dev_cache.json").write_text('{"none": {"models": {}}}')
 
-    def __enter__(self):
-        return self
+    def start(self):
+        (self._cron / "ticker_heartbeat").unlink(missing_ok=True)
+        return super().start()
 
-    def __exit__(self, *_):
-        if self.process:
-            self.process.terminate()
-            self.process.wait(60)
-
-    def version(self):
-        return self._must("--version").splitlines()[0]
+    def is_ready(self):
+        return (self._cron / "ticker_heartbeat").exists()
 
     def create_by_cli(self, name):
-        return self._must("cron", "create", "every 2h", PROMPT, "--name", name)
+        return self.must("cron", "create", "every 2h", PROMPT, "--name", name)
 
     def list_by_cli(self):
-        return self._must("cron", "list", "--all")
+        return self.must("cron", "list", "--all")
 
-    def start_with(self, due):
-        """Start, with a one-off for each of these times. Its CLI cannot make one that is past."""
-        self._must("cron", "create", "2h", PROMPT)
-        path = self._cron / "jobs.json"
-        stored = json.loads(path.read_text())
-        (sample,) = stored["jobs"]
-        jobs = [_one_off(sample, number, moment) for number, moment in enumerate(due)]
-        path.write_text(json.dumps(stored | {"jobs": jobs}))
-        self.process = subprocess.Popen(
-            [self._program, "gateway", "run"],
-            env=self._env,
-            cwd=self._folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
+    def store(self, count):
+        self._copy_new_job("every 2h", [lambda _: {}] * count)
+
+    def start_with(self, offsets):
+        """Its CLI cannot make a one-off that is past, which its first tick then finds."""
+
+        def once(at):
+            return lambda job: {"schedule": job["schedule"] | {"run_at": at}, "next_run_at": at}
+
+        first = time.time()
+        self._copy_new_job("2h", [once(iso(first + offset)) for offset in offsets])
+        self.start()
+        return first
 
     def confirm_greeted(self, count):
         def statuses():
             with closing(sqlite3.connect(self._cron / "executions.db")) as database:
                 return [status for (status,) in database.execute("SELECT status FROM executions")]
 
-        eventually(lambda: not {"claimed", "running"} & set(statuses()))
+        eventually(lambda: not {"claimed", "running"} & set(statuses()), timeout=300)
         assert statuses() == ["completed"] * count, statuses()
         outputs = [path.read_text().split()[-1] for path in self._cron.glob("output/*/*.md")]
         assert outputs == [GREETING] * count, outputs
 
-    def _must(self, *words):
-        done = subprocess.run(
-            [self._program, *words],
-            env=self._env,
-            cwd=self._folder,
-            input="",
-            capture_output=True,
-            text=True,
-            timeout=90,
-        )
-        assert done.returncode == 0, done
-        return done.stdout
-
-
-def _one_off(sample, number, moment):
-    at = datetime.fromtimestamp(moment, UTC).isoformat()
-    return sample | {
-        "id": f"{number:012x}",
-        "name": f"hi-{number}",
-        "schedule": sample["schedule"] | {"run_at": at},
-        "next_run_at": at,
-    }
+    def _copy_new_job(self, schedule, changes):
+        self.must("cron", "create", schedule, PROMPT)
+        path = self._cron / "jobs.json"
+        stored = json.loads(path.read_text())
+        job = stored["jobs"].pop()
+        for number, change in enumerate(changes, len(stored["jobs"])):
+            stored["jobs"].append(
+                job | {"id": f"{number:012x}", "name": f"n{number}"} | change(job)
+            )
+        path.write_text(json.dumps(stored))

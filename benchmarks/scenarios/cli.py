@@ -1,33 +1,40 @@
 """Creating and listing tasks, from the command's start to its exit."""
 
-import time
+from contextlib import ExitStack
 
 from benchmarks.figure import Figure
+from benchmarks.meters import milliseconds
 
-NEEDS_HERMES = True
-SAMPLES = 20
+NEEDS_PEERS = True
+STORED = 10_000
 
 
 def measure(lab):
-    with lab.wakeful() as wakeful, lab.hermes() as hermes:
-        wakeful.start()  # Hermes's CLI works on its files, and needs no gateway.
-        products = wakeful, hermes
-        create = _in_turns(products, lambda product, turn: product.create_by_cli(f"hi-{turn}"))
-        listing = _in_turns(products, lambda product, _: product.list_by_cli())
+    return [*_commands(lab, 0, "", 20), *_commands(lab, STORED, f", {STORED:,} stored", 7)]
+
+
+def _commands(lab, stored, label, count):
+    with ExitStack() as running:
+        products = [running.enter_context(lab.new(product)) for product in lab.products]
         for product in products:
-            assert product.list_by_cli().count("hi-") == SAMPLES + 1
+            if stored:
+                product.store(stored)
+            if product.cli_needs_host:
+                product.start()
+        create = _in_turns(products, count, lambda it, turn: it.create_by_cli(f"hi-{turn}"))
+        listing = _in_turns(products, count, lambda it, _: it.list_by_cli())
+        for product in products:
+            assert product.list_by_cli().count("hi-") == count + 1, product.name
     return [
-        Figure("CLI create", "ms", *create, times_less=4),
-        Figure("CLI list", "ms", *listing, times_less=4),
+        Figure.of(f"CLI create{label}", "ms", create, times_less=4),
+        Figure.of(f"CLI list{label}", "ms", listing, times_less=4),
     ]
 
 
-def _in_turns(products, command):
-    """Other load then falls on both alike. The first turn fills caches, and is dropped."""
-    samples = {product: [] for product in products}
-    for turn in range(SAMPLES + 1):
+def _in_turns(products, count, command):
+    """Other load then falls on all alike. The first turn fills caches, and is dropped."""
+    samples = {product.name: [] for product in products}
+    for turn in range(count + 1):
         for product in products:
-            began = time.perf_counter()
-            command(product, turn)
-            samples[product].append((time.perf_counter() - began) * 1000)
-    return [taken[1:] for taken in samples.values()]
+            samples[product.name].append(milliseconds(command, product, turn)[0])
+    return {name: taken[1:] for name, taken in samples.items()}

@@ -1,44 +1,51 @@
-"""Fifty agent runs due at once, and the memory that is still held afterwards."""
+"""Fifty agent runs due at once, and the memory and CPU that are still used afterwards."""
 
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-import psutil
-
 from benchmarks.figure import Figure
+from benchmarks.meters import family_memory, idle_cpu
+from benchmarks.products.wakeful import Wakeful
 
-NEEDS_HERMES = True
-RUNS, ROUNDS = 50, 5
-LEAD = 6
-REST = 70
+NEEDS_PEERS = True
+RUNS, STORED = 50, 10_000
+REST, WATCHED = 70, 60
 
 
 def measure(lab):
-    ours, theirs, our_memory, their_memory = [], [], [], []
+    drains, crowded, memory, cpu = (defaultdict(list) for _ in range(4))
     # Each round has new homes. Its processes stay, idle, so that one wait serves all rounds.
-    with ExitStack() as running, ThreadPoolExecutor(2 * ROUNDS) as watchers:
-        for _ in range(ROUNDS):
-            wakeful = running.enter_context(lab.wakeful())
-            due = round(time.time() + LEAD)
-            requests = lab.requests_of(wakeful, [due] * RUNS)
-            ours.append((requests[-1].at - due) * 1000)
-            our_memory.append(watchers.submit(_memory_at_rest, wakeful))
-
-            hermes = running.enter_context(lab.hermes())
-            requests = lab.requests_of(hermes, [time.time()] * RUNS)
-            # Counting from its first request spares Hermes its tick and its cold start.
-            theirs.append((requests[-1].at - requests[0].at) * 1000)
-            their_memory.append(watchers.submit(_memory_at_rest, hermes))
-        memory = [[watcher.result() for watcher in side] for side in (our_memory, their_memory)]
+    with ExitStack() as running, ThreadPoolExecutor(20) as watchers:
+        resting = []
+        for turn in range(Wakeful.rounds):
+            for kind in (it for it in lab.products if turn < it.rounds):
+                product = running.enter_context(lab.new(kind))
+                drains[kind.name].append(_drain(lab, product))
+                resting.append((kind.name, watchers.submit(_at_rest, product.process.pid)))
+        for kind in lab.products:
+            with lab.new(kind) as product:
+                product.store(STORED)
+                crowded[kind.name].append(_drain(lab, product))
+        for name, watcher in resting:
+            held, spent = watcher.result()
+            memory[name].append(held)
+            cpu[name].append(spent)
     return [
-        Figure(f"{RUNS} due runs drained", "ms", ours, theirs, times_less=4),
-        Figure("Idle memory after them", "MiB", *memory, times_less=2),
+        Figure.of(f"{RUNS} due runs drained", "ms", drains, times_less=4),
+        Figure.of(f"{RUNS} due runs drained, {STORED:,} stored", "ms", crowded, times_less=30),
+        Figure.of("Idle memory after runs", "MiB", memory, times_less=2),
+        Figure.of("Idle CPU in a minute", "ms", cpu, times_less=2),
     ]
 
 
-def _memory_at_rest(product):
+def _drain(lab, product):
+    due, requests = lab.requests_of(product, [0] * RUNS)
+    # Counting from its first request spares a peer its tick and its cold start.
+    return (requests[-1].at - (due if isinstance(product, Wakeful) else requests[0].at)) * 1000
+
+
+def _at_rest(pid):
     time.sleep(REST)
-    root = psutil.Process(product.process.pid)
-    tree = [root, *root.children(recursive=True)]
-    return sum(process.memory_info().rss for process in tree) / 2**20
+    return family_memory(pid), idle_cpu(pid, WATCHED)
