@@ -86,7 +86,7 @@ def check_action(spec: TaskSpec) -> None:
             "action_missing",
             "Say what the task does, with --prompt, --prompt-file, --script or --message.",
         )
-    sandboxed = ("permission_mode", *SANDBOX_CHOICES) if spec.confined and spec.script else ()
+    sandboxed = ("permission_mode", *SANDBOX_CHOICES) if spec.has_confined_script else ()
     for name in (it for it in _AGENT_ONLY if it not in sandboxed):
         if spec.prompt is None and getattr(spec, name) != TaskSpec.model_fields[name].default:
             raise unusable(name, f"A {spec.runtime} needs no model")

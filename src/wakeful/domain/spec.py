@@ -114,10 +114,13 @@ class TaskSpec(Model):
         return self
 
     @property
+    def has_confined_script(self) -> bool:
+        return self.confined and self.script is not None
+
+    @property
     def mode(self) -> PermissionMode:
         """Its permission mode, or else its runtime's default."""
-        is_owners_script = self.script is not None and not self.confined
-        is_free = is_owners_script or self.message is not None
+        is_free = self.runtime in MODELLESS and not self.has_confined_script
         return self.permission_mode or ("full" if is_free else "workspace")
 
     @property

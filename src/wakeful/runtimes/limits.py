@@ -6,7 +6,7 @@ from wakeful.errors import WakefulError
 
 
 def refuse_sandbox_choices(spec: TaskSpec) -> None:
-    for name in () if spec.confined and spec.script else SANDBOX_CHOICES:
+    for name in () if spec.has_confined_script else SANDBOX_CHOICES:
         if getattr(spec, name) != TaskSpec.model_fields[name].default:
             raise WakefulError(
                 "runtime_unsupported",

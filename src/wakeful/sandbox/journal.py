@@ -13,8 +13,9 @@ import shutil
 import stat
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ from wakeful.sandbox.policy import lineage
 _THIS_HOST = secrets.token_hex(8)
 _SECOND = 10**9
 _ANYWHERE = "*"
+_Span = tuple[int, float, str]
+"""Its start and end in nanoseconds, and its run."""
 _lock = threading.RLock()  # A span must not be missed as it moves from `open` to `closed`.
 
 
@@ -79,13 +82,18 @@ class Journal:
 
     def unapproved(self, paths: Iterable[str]) -> dict[str, str]:
         """Those of the files that a confined run may have changed last, each with that run."""
-        found = {}
+        changes = {}
         for path in paths:
             with suppress(FileNotFoundError, NotADirectoryError):
-                changed = os.lstat(path).st_ctime_ns
-                if (run_id := self._writer(path, changed)) and not self._is_approved(path, changed):
-                    found[path] = run_id
-        return found
+                changes[path] = os.lstat(path).st_ctime_ns
+        spans = cache(self._spans)
+        with _lock:
+            writers = {path: _writer(path, changed, spans) for path, changed in changes.items()}
+        return {
+            path: run_id
+            for path, run_id in writers.items()
+            if run_id and not self._is_approved(path, changes[path])
+        }
 
     def approve(self, path: str) -> None:
         """As it is now: the next change undoes this."""
@@ -96,28 +104,27 @@ class Journal:
         approval = self._approved / _key(path)
         return approval.exists() and approval.read_text() == str(changed)
 
-    def _writer(self, path: str, changed: int) -> str | None:
-        # Some file systems round times down to one or two seconds.
-        latest = changed + (0 if changed % _SECOND else 2 * _SECOND)
-        with _lock:
-            if not any(start <= latest for start, _, _ in self._spans(list(lineage(path)))):
-                return None
-            # A run that cannot write the file can still move its change time, as chmod does.
-            spans = self._spans([_ANYWHERE])
-            return next(
-                (run for start, end, run in spans if start <= latest and changed <= end), None
-            )
-
-    def _spans(self, folders: list[str]) -> Iterator[tuple[int, float, str]]:
+    def _spans(self, folder: str) -> list[_Span]:
+        spans: list[_Span] = []
         for run_id in os.listdir(self._open):  # Unlike glob, it fails if it cannot look.
             about = _read(self._open / run_id)
-            if {*about["folders"], _ANYWHERE}.intersection(folders):
-                yield about["start"], float("inf"), run_id
-        for folder in folders:
-            with suppress(FileNotFoundError), (self._closed / _key(folder)).open() as lines:
-                # A full disk may have cut a line short. Its span is then still open.
-                for words in (words for words in map(str.split, lines) if len(words) == 3):
-                    yield int(words[0]), int(words[1]), words[2]
+            if folder in (*about["folders"], _ANYWHERE):
+                spans.append((about["start"], float("inf"), run_id))
+        with suppress(FileNotFoundError), (self._closed / _key(folder)).open() as lines:
+            # A full disk may have cut a line short. Its span is then still open.
+            whole = (words for words in map(str.split, lines) if len(words) == 3)
+            spans += [(int(start), int(end), run_id) for start, end, run_id in whole]
+        return spans
+
+
+def _writer(path: str, changed: int, spans: Callable[[str], list[_Span]]) -> str | None:
+    # Some file systems round times down to one or two seconds.
+    latest = changed + (0 if changed % _SECOND else 2 * _SECOND)
+    if not any(start <= latest for folder in lineage(path) for start, _, _ in spans(folder)):
+        return None
+    # A run that cannot write the file can still move its change time, as chmod does.
+    during = (run for start, end, run in spans(_ANYWHERE) if start <= latest and changed <= end)
+    return next(during, None)
 
 
 def _read(span: Path) -> dict[str, Any]:
