@@ -308,6 +308,20 @@ class Methods(ABC):
         """Say why a task did or did not fire at some time."""
         return cast("shapes.Explained", self._perform("GET", "task/explain", locals()))
 
+    def task_calendar(
+        self,
+        *,
+        from_: str | None = None,
+        days: int | None = None,
+        tz: str | None = None,
+        tag: str | None = None,
+        query: str | None = None,
+    ) -> shapes.Calendar:
+        """List each day's slots, for the tasks of all workspaces."""
+        return cast(
+            "shapes.Calendar", self._perform("GET", "task/calendar", locals(), located=True)
+        )
+
     def task_run_now(
         self,
         id: str,
@@ -673,7 +687,7 @@ class Methods(ABC):
         return cast("shapes.ProfileReply", self._perform("POST", "profile/update", locals()))
 
     def profile_delete(self, name: str) -> shapes.ProfileReply:
-        """Delete a profile that nothing uses, with its memories, skills and secrets."""
+        """Delete a profile that nothing uses, with its memories, Things, skills and secrets."""
         return cast("shapes.ProfileReply", self._perform("POST", "profile/delete", locals()))
 
     def skill_list(
@@ -867,6 +881,68 @@ class Methods(ABC):
         """Delete a record and its audio. Tasks that were made from it stay."""
         return cast("shapes.RecordReply", self._perform("POST", "record/delete", locals()))
 
+    def thing_create(
+        self, name: str, *, profile: str | None = None, summary: str | None = None
+    ) -> shapes.ThingReply:
+        """Start a Thing: a topic that `#its-name` brings into any prompt."""
+        return cast("shapes.ThingReply", self._perform("POST", "thing/create", locals()))
+
+    def thing_list(
+        self,
+        *,
+        profile: str | None = None,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        status: Literal["active", "inactive"] | None = None,
+    ) -> shapes.ThingList:
+        """List the profile's Things, those with the latest news first."""
+        return cast("shapes.ThingList", self._perform("GET", "thing/list", locals()))
+
+    def thing_get(
+        self,
+        name: str,
+        *,
+        profile: str | None = None,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+    ) -> shapes.ThingWithLinks:
+        """Show a Thing's summary, and its links, newest first."""
+        return cast("shapes.ThingWithLinks", self._perform("GET", "thing/get", locals()))
+
+    def thing_update(
+        self, name: str, *, profile: str | None = None, summary: str
+    ) -> shapes.ThingReply:
+        """Replace a Thing's summary."""
+        return cast("shapes.ThingReply", self._perform("POST", "thing/update", locals()))
+
+    def thing_rename(
+        self, name: str, new_name: str, *, profile: str | None = None
+    ) -> shapes.ThingReply:
+        """Rename a Thing. A prompt that has the old name no longer brings it in."""
+        return cast("shapes.ThingReply", self._perform("POST", "thing/rename", locals()))
+
+    def thing_merge(
+        self, name: str, *, profile: str | None = None, into: str, summary: str | None = None
+    ) -> shapes.ThingReply:
+        """Fold one Thing into another, which gets its links and its summary."""
+        return cast("shapes.ThingReply", self._perform("POST", "thing/merge", locals()))
+
+    def thing_link(
+        self, name: str, target: str, *, profile: str | None = None, note: str | None = None
+    ) -> shapes.ThingReply:
+        """Link a session, record or run to a Thing. A link that is there stays as it is."""
+        return cast("shapes.ThingReply", self._perform("POST", "thing/link", locals()))
+
+    def thing_unlink(
+        self, name: str, target: str, *, profile: str | None = None
+    ) -> shapes.ThingReply:
+        """Take a link off a Thing. What it led to is untouched."""
+        return cast("shapes.ThingReply", self._perform("POST", "thing/unlink", locals()))
+
+    def thing_delete(self, name: str, *, profile: str | None = None) -> shapes.ThingReply:
+        """Delete a Thing and its links. What they led to is untouched."""
+        return cast("shapes.ThingReply", self._perform("POST", "thing/delete", locals()))
+
     def runtime_list(
         self, *, limit: int | None = None, cursor: int | str | None = None
     ) -> shapes.RuntimeList:
@@ -893,6 +969,56 @@ class Methods(ABC):
     def resume(self, *, tag: str | None = None) -> shapes.Pauses:
         """End a pause. Tasks go on from their next slot."""
         return cast("shapes.Pauses", self._perform("POST", "resume", locals()))
+
+    def settings_show(self) -> shapes.SettingsReply:
+        """Show the default model, the providers, and where messages go. No key is shown."""
+        return cast("shapes.SettingsReply", self._perform("GET", "settings/show", locals()))
+
+    def settings_update(
+        self,
+        *,
+        default_deliver: list[str] | None = None,
+        alert_channel: str | None = None,
+        public_url: str | None = None,
+        transcription_model: str | None = None,
+        clear: list[
+            Literal["default-deliver", "alert-channel", "public-url", "transcription-model"]
+        ]
+        | None = None,
+    ) -> shapes.SettingsReply:
+        """Change these settings in config.toml, which keeps its comments. No restart is needed."""
+        return cast("shapes.SettingsReply", self._perform("POST", "settings/update", locals()))
+
+    def model_set(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        api: Literal["openai-chat", "openai-responses", "anthropic", "google"] | None = None,
+        key: str | None = None,
+        no_trial: bool | None = None,
+    ) -> shapes.SettingsReply:
+        """Try a model with one small request, and make it the default if it answers."""
+        return cast("shapes.SettingsReply", self._perform("POST", "model/set", locals(), slow=True))
+
+    def model_try(self, model: str | None = None) -> shapes.TriedModel:
+        """Send a model one small request, and say whether it answered."""
+        return cast("shapes.TriedModel", self._perform("POST", "model/try", locals(), slow=True))
+
+    def provider_set(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        api: Literal["openai-chat", "openai-responses", "anthropic", "google"] | None = None,
+        key: str | None = None,
+    ) -> shapes.SettingsReply:
+        """Add a provider, or change its address, API or key."""
+        return cast("shapes.SettingsReply", self._perform("POST", "provider/set", locals()))
+
+    def provider_delete(self, name: str) -> shapes.SettingsReply:
+        """Remove a provider's block from config.toml. Its key stays among the secrets."""
+        return cast("shapes.SettingsReply", self._perform("POST", "provider/delete", locals()))
 
     def usage(self, *, days: int | None = None) -> shapes.Spent:
         """Show spending by task, model and day, and the month's forecast."""

@@ -51,6 +51,13 @@ class BudgetView(TypedDict):
     shareSpent: float
 
 
+class Calendar(TypedDict):
+    tz: str
+    days: list[Day]
+    frequent: list[FrequentTask]
+    complete: bool
+
+
 Cause = Literal[
     "schedule",
     "catch-up",
@@ -160,6 +167,11 @@ class Current(TypedDict):
     taskId: str | None
     sessionId: str | None
     runId: str | None
+
+
+class Day(TypedDict):
+    date: str
+    slots: list[Slot]
 
 
 class DeliveryBrief(TypedDict):
@@ -272,6 +284,12 @@ class Forecast(TypedDict):
     usd: float
 
 
+class FrequentTask(TypedDict):
+    taskId: str
+    name: str
+    schedule: str
+
+
 class FullDeliveryView(TypedDict):
     id: str
     taskId: str | None
@@ -378,6 +396,14 @@ class Hits(TypedDict):
     nextCursor: str | None
 
 
+class Link(TypedDict):
+    kind: Literal["session", "record", "run"]
+    id: str
+    title: str
+    note: str
+    linkedAt: str
+
+
 class Log(TypedDict):
     run: RunView
     items: list[Entry]
@@ -465,6 +491,16 @@ class ProfileView(TypedDict):
     persona: str
     userNotes: str
     problem: Problem | None
+
+
+class ProviderView(TypedDict):
+    name: str
+    api: Literal["openai-chat", "openai-responses", "anthropic", "google"] | None
+    baseUrl: str | None
+    keyName: str | None
+    hasKey: bool
+    builtIn: bool
+    configured: bool
 
 
 class Question(TypedDict):
@@ -626,6 +662,22 @@ class SessionView(TypedDict):
     archivedAt: str | None
 
 
+class SettingsReply(TypedDict):
+    settings: SettingsView
+    warnings: list[str]
+
+
+class SettingsView(TypedDict):
+    model: str | None
+    transcriptionModel: str | None
+    defaultDeliver: list[str] | None
+    alertChannel: str | None
+    publicUrl: str | None
+    providers: list[ProviderView]
+    overridden: dict[str, str]
+    file: str
+
+
 class SettledEvent(TypedDict):
     id: str
     settledAt: str
@@ -646,6 +698,15 @@ class SkillView(TypedDict):
     source: Literal["workspace", "profile"]
     folder: str
     problem: Problem | None
+
+
+class Slot(TypedDict):
+    at: str
+    taskId: str
+    name: str
+    outcome: str
+    runId: str | None
+    count: int
 
 
 class Source(TypedDict):
@@ -795,6 +856,34 @@ class Tested(TypedDict):
     stderrTail: str
 
 
+class ThingList(TypedDict):
+    items: list[ThingView]
+    nextCursor: str | None
+
+
+class ThingReply(TypedDict):
+    thing: ThingView
+    changed: bool
+
+
+class ThingView(TypedDict):
+    id: str
+    name: str
+    mention: str
+    profile: str
+    status: Literal["active", "inactive"]
+    summary: str
+    linkCount: int
+    createdAt: str
+    newsAt: str
+
+
+class ThingWithLinks(TypedDict):
+    thing: ThingView
+    items: list[Link]
+    nextCursor: str | None
+
+
 class Times(TypedDict):
     description: str
     tz: str
@@ -823,6 +912,11 @@ class Transcript(TypedDict):
     session: SessionView
     items: list[Message]
     nextCursor: str | None
+
+
+class TriedModel(TypedDict):
+    model: str
+    seconds: float
 
 
 class Trigger(TypedDict):

@@ -19,7 +19,7 @@ _CHANGED_BY: dict[str, Scope] = {
 }
 _ADMINS_ALONE = {"task approve", "task archive", "task delete", "session delete"}
 _NEEDED_BY_ALL = {"status", "agent", "runtime"}
-_READABLE = {"usage", "delivery", "memory", "profile", "skill"}
+_READABLE = {"usage", "delivery", "memory", "profile", "skill", "thing"}
 ONLY_LOOKS = {
     "task preview",
     "task trigger validate",
@@ -32,6 +32,7 @@ ONLY_LOOKS = {
 _SELF_LIMITING = {
     *("task add", "task create-direct", "task list", "task preview", "task trigger validate"),
     *("session start", "goal create", "agent list", "runtime list", "runtime describe"),
+    "task calendar",
 }
 
 
