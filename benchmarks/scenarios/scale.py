@@ -15,6 +15,7 @@ ALLOWED = 1.5
 OPERATIONS = {
     "task list": lambda host, _: host.call("task list", all=True)["items"],
     "task list --status": lambda host, _: host.call("task list", status="running")["items"],
+    # Only the oldest task matches, so this is the slowest search.
     "task list --query": lambda host, _: host.call("task list", query="busy")["items"],
     "task runs": lambda host, _: host.call("task runs")["items"],
     "task runs ID": lambda host, task: host.call("task runs", id=task)["items"],
