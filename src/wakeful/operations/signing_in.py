@@ -43,7 +43,7 @@ async def open_task_center(call: Call, given: Open) -> Link:
 
 
 def public_url(engine: Engine) -> str | None:
-    return getattr(engine.parts.settings.get(), "public_url", None)
+    return engine.parts.settings.get().public_url
 
 
 async def sign_in_by_link(engine: Engine, secret: str) -> str:
