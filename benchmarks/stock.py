@@ -10,7 +10,10 @@ def multiply(database, task, tasks, runs):
         db.execute("PRAGMA cache_size = -1000000")
         name, of_task = "'stored-' || n", f"'{task}'"
         copies = {"id": "printf('task_%012x', n)", "name": name}
-        copies |= {"spec": f"json_set(spec, '$.name', {name})", "search": f"replace(search, name, {name})"}
+        copies |= {
+            "spec": f"json_set(spec, '$.name', {name})",
+            "search": f"replace(search, name, {name})",
+        }
         _copy(db, "tasks", f"id = {of_task}", tasks - 1, copies)
         other = f"printf('task_%012x', 1 + n / 2 % {max(tasks - 1, 1)})"
         # Spread over the last year, in order.

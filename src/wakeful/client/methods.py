@@ -1011,6 +1011,10 @@ class Methods(ABC):
         """End a pause. Tasks go on from their next slot."""
         return cast("shapes.Pauses", self._perform("POST", "resume", locals()))
 
+    def open(self, *, public: bool | None = None) -> shapes.Link:
+        """Open the Task Center in a browser, signed in."""
+        return cast("shapes.Link", self._perform("POST", "open", locals()))
+
     def settings_show(self) -> shapes.SettingsReply:
         """Show the default model, the providers, and where messages go. No key is shown."""
         return cast("shapes.SettingsReply", self._perform("GET", "settings/show", locals()))

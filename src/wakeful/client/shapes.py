@@ -430,14 +430,6 @@ class Hits(TypedDict):
     nextCursor: str | None
 
 
-class Link(TypedDict):
-    kind: Literal["session", "record", "run"]
-    id: str
-    title: str
-    note: str
-    linkedAt: str
-
-
 class Log(TypedDict):
     run: RunView
     items: list[Entry]
@@ -922,7 +914,7 @@ class ThingView(TypedDict):
 
 class ThingWithLinks(TypedDict):
     thing: ThingView
-    items: list[Link]
+    items: list[wakeful__domain__thing__Link]
     nextCursor: str | None
 
 
@@ -1016,3 +1008,16 @@ class Webhook(TypedDict):
 
 class WebhookReply(TypedDict):
     webhook: Webhook
+
+
+class wakeful__domain__thing__Link(TypedDict):
+    kind: Literal["session", "record", "run"]
+    id: str
+    title: str
+    note: str
+    linkedAt: str
+
+
+class wakeful__operations__signing_in__Link(TypedDict):
+    url: str
+    expiresAt: str

@@ -38,10 +38,12 @@ class Tokens:
 
 
 class Changes:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, touched: set[str]) -> None:
         self._db = connection
+        self._touched = touched
 
     def note(self, change: Change) -> None:
+        self._touched.add("change")
         self._db.execute(_NOTE, dict(change))
 
     def page(self, limit: int, cursor: int | None, subject: str | None) -> Page[Change]:

@@ -29,6 +29,7 @@ from wakeful.ledger.retention import Retention
 from wakeful.ledger.runs import Runs
 from wakeful.ledger.search import Search
 from wakeful.ledger.sessions import Sessions
+from wakeful.ledger.sign_ins import SignIns
 from wakeful.ledger.sources import Sources
 from wakeful.ledger.spending import Spending
 from wakeful.ledger.task_batches import TaskBatches
@@ -63,7 +64,8 @@ class Books:
         self.events = Events(connection)
         self.spending = Spending(connection)
         self.tokens = Tokens(connection)
-        self.changes = Changes(connection)
+        self.sign_ins = SignIns(connection)
+        self.changes = Changes(connection, self.touched)
         self.requests = Requests(connection)
         self.pauses = Pauses(connection)
         self.uptime = Uptime(connection)

@@ -79,6 +79,13 @@ def may_call(call: Call, operation: Operation) -> bool:
     return makes_task and not scopes_for(operation).isdisjoint(call.token.scopes)
 
 
+def suits_tied_token(operation: Operation) -> bool:
+    """Whether `require_in_reach` can ever let it through."""
+    group, fields = operation.name.partition(" ")[0], operation.input.model_fields.keys()
+    by_id = group in ("task", "notebook", "run", "session", "goal", "agent") and "id" in fields
+    return by_id or operation.name in _SELF_LIMITING or not fields.isdisjoint({"agent", "task"})
+
+
 def require_callable(call: Call, operation: Operation) -> None:
     if may_call(call, operation):
         return
