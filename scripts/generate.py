@@ -100,6 +100,8 @@ def client_method(operation):
         name = to_snake(key) + "_" * keyword.iskeyword(key)
         shape = {word: it for word, it in field.items() if word not in ("anyOf", "$ref")}
         kind = "int | str" if key == "cursor" else annotation(shape)  # nextCursor is text.
+        if "$ref" in shape.get("items", {}):  # The shapes are only those of replies.
+            kind = "list[dict[str, Any]]"
         is_positional = field["x-cli"].get("style") in ("positional", "folder")
         (positional if is_positional else named).append(
             f"{name}: {kind}" + " | None = None" * (not field["required"])
@@ -110,8 +112,9 @@ def client_method(operation):
     reply = f"shapes.{operation.output.__name__}"
     summary = textwrap.fill(f'"""{operation.summary}"""', 92, subsequent_indent=" " * 8)
     path = operation.path.removeprefix("/api/v1/")
+    method = operation.name.replace(" ", "_").replace("-", "_")
     return f"""
-    def {operation.name.replace(" ", "_").replace("-", "_")}({parameters}) -> {reply}:
+    def {method}{"_" * keyword.iskeyword(method)}({parameters}) -> {reply}:
         {summary}
         return cast("{reply}", self._perform("{operation.method}", "{path}", locals(){how}))
 """

@@ -9,6 +9,7 @@ from wakeful.client.origin import origin
 from wakeful.errors import WakefulError
 
 _LARGEST_FILE = 256 * 1024
+_KEEP_APART = "Keep the bulk in a file in the workspace, and name that file instead."
 
 
 def complete(command: Command, values: dict[str, Any]) -> dict[str, Any]:
@@ -49,20 +50,18 @@ def complete(command: Command, values: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def read_text(path: str, what: str) -> str:
+def read_text(path: str, what: str, largest: int = _LARGEST_FILE, advice: str = _KEEP_APART) -> str:
     source = 0 if path == "-" else os.path.expanduser(path)
     try:
         with open(source, encoding="utf-8-sig", closefd=source != 0) as file:
-            text = file.read(_LARGEST_FILE + 1)
+            text = file.read(largest + 1)
     except OSError as error:
         raise WakefulError("file_unreadable", f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:
         raise WakefulError("file_unreadable", f"{path} is not UTF-8. Save it as UTF-8.") from None
-    if len(text) > _LARGEST_FILE:
+    if len(text) > largest:
         raise WakefulError(
-            f"{what}_too_large",
-            f"{path} is over the limit of {_LARGEST_FILE // 1024} KiB. "
-            "Keep the bulk in a file in the workspace, and name that file instead.",
+            f"{what}_too_large", f"{path} is over the limit of {largest // 1024:,} KiB. {advice}"
         )
     return text
 

@@ -60,6 +60,11 @@ def perform(name: str, given: Data, as_json: bool, show: Callable[[Data], None])
 
             serve_stdio()
             return {}
+        case "gate":
+            from wakeful.cli.gate import gate
+
+            gate(given["script"], plainly="print" in given)
+            return {}
         case "task readme":
             from wakeful import skill
 

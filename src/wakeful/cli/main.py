@@ -82,6 +82,10 @@ def _perform(command: Command, fields: Data, as_json: bool, show: Callable[[Data
         from wakeful.cli.operating import doctor
 
         return doctor(command, fields)
+    if command.name == "import":
+        from wakeful.cli.importing import import_file
+
+        return import_file(command, fields)
     is_attended = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
     if command.name in ("task draft", "task discuss") and is_attended and "yes" not in fields:
         from wakeful.cli.dialogue import Dialogue

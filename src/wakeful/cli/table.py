@@ -166,6 +166,25 @@ _LOCAL = [
         fails=[],
     ),
     Command(
+        name="gate",
+        help="Run a script written for Hermes, and answer as a detector.\n\nImported tasks use "
+        'this. No output, or a last line of {"wakeAgent": false}, is quiet.\nAny other output '
+        "is handed to the agent. No host is needed.",
+        example="wakeful gate ~/.hermes/scripts/new_issues.py",
+        options=[
+            Option(
+                key="script",
+                flag="script",
+                kind="folder",
+                metavar="SCRIPT",
+                required=True,
+                help="A .sh or .bash file, or else Python.",
+            ),
+            Option(key="print", flag="print", kind="switch", help="Just print any such output."),
+        ],
+        fails=["file_unreadable", "script_failed"],
+    ),
+    Command(
         name="version", help="Show the version.", example="wakeful version", options=[], fails=[]
     ),
     Command(

@@ -363,6 +363,21 @@ class Methods(ABC):
             "shapes.Calendar", self._perform("GET", "task/calendar", locals(), located=True)
         )
 
+    def import_(
+        self,
+        source: Literal["hermes", "openclaw", "crontab", "system-crontab", "yachiyo"],
+        jobs: list[dict[str, Any]],
+        *,
+        dry_run: bool | None = None,
+        enable: bool | None = None,
+        tz: str | None = None,
+        workspace: str | None = None,
+    ) -> shapes.Imported:
+        """Make tasks of the jobs in Hermes, OpenClaw, Yachiyo or a crontab."""
+        return cast(
+            "shapes.Imported", self._perform("POST", "import", locals(), located=True, slow=True)
+        )
+
     def task_run_now(
         self,
         id: str,

@@ -430,6 +430,92 @@ class Hits(TypedDict):
     nextCursor: str | None
 
 
+class Imported(TypedDict):
+    dryRun: bool
+    items: list[ImportedTask]
+    skipped: list[Skipped]
+
+
+class ImportedTask(TypedDict):
+    name: str
+    tags: list[str]
+    recordId: str | None
+    losses: list[str]
+    prompt: str | None
+    script: str | None
+    message: str | None
+    verify: str | None
+    once: bool
+    at: str | None
+    every: str | None
+    startAt: str | None
+    cron: str | None
+    tz: str
+    missed: Literal["once", "skip", "all"]
+    grace: str | None
+    jitter: str | None
+    activeHours: str | None
+    trigger: Trigger | None
+    watch: Watch | None
+    onWebhook: bool
+    onFile: str | None
+    afterTask: str | None
+    when: Literal["success", "failure", "always"] | None
+    deadline: str | None
+    maxExecutions: int | None
+    aiCanExit: bool
+    workspace: str
+    path: str
+    runtime: str
+    profile: str
+    session: str | None
+    worktree: bool
+    lock: str | None
+    skills: list[str]
+    mcp: list[str]
+    permissionMode: Literal["read-only", "workspace", "full"] | None
+    allowRead: list[str]
+    allowWrite: list[str]
+    network: bool
+    allowPrivateNetwork: bool
+    model: str | None
+    fallbackModel: str | None
+    tools: list[str] | None
+    secrets: list[str]
+    env: dict[str, str]
+    envFile: str | None
+    deliver: list[str] | None
+    deliverWhen: Literal["always", "failure", "change"]
+    hold: Literal["never", "always", "on-change"]
+    reviewVia: str | None
+    draftExpiry: str | None
+    timeout: str
+    budgets: list[str]
+    canSchedule: bool
+    outsider: bool
+    confined: bool
+    maxSteps: int | None
+    drafting: NotRequired[Literal["draft", "discussion"] | None]
+    id: str
+    status: TaskStatus
+    statusReason: str | None
+    executionState: Literal["idle", "checking", "queued", "running", "stopping"]
+    schedule: str
+    nextExecutionAt: str | None
+    executions: int
+    agentId: str
+    sessionId: str | None
+    madeBy: str | None
+    triggerState: TriggerState | None
+    webhookUrl: str | None
+    waitingEvents: int
+    lastRun: RunView | None
+    createdAt: str
+    updatedAt: str
+    where: str
+    warnings: list[str]
+
+
 class Log(TypedDict):
     run: RunView
     items: list[Entry]
@@ -733,6 +819,14 @@ class SkillView(TypedDict):
     problem: Problem | None
 
 
+class Skipped(TypedDict):
+    where: str
+    name: str
+    code: str
+    reason: str
+    taskId: str | None
+
+
 class Slot(TypedDict):
     at: str
     taskId: str
@@ -804,6 +898,7 @@ class TaskView(TypedDict):
     name: str
     tags: list[str]
     recordId: str | None
+    losses: list[str]
     prompt: str | None
     script: str | None
     message: str | None

@@ -48,6 +48,7 @@ _CLEARABLE = {
     "every": ("every", "start_at"),
     **dict.fromkeys(("trigger", "trigger_file", *WATCH_FIELDS), ("trigger", "watch")),
     "after_task": ("after_task", "when"),
+    "losses": ("losses",),
     "tag": ("tags",),
     "secret": ("secrets",),
     "skill": ("skills",),

@@ -38,6 +38,8 @@ class TaskSpec(Model):
     name: str
     tags: list[str] = []
     record_id: str | None = None
+    losses: list[str] = []
+    """What the job that it was imported from did, and it does not."""
 
     prompt: str | None = None
     script: str | None = None

@@ -40,9 +40,11 @@ class Sources:
     def __init__(self, connection: Connection) -> None:
         self._db = connection
 
-    def of(self, source: str) -> dict[str, Provenance]:
-        """By key."""
-        return {it.key: it for it in self._where(_COLUMNS.source == source)}
+    def of(self, source: str, keys: Iterable[str] | None = None) -> dict[str, Provenance]:
+        """By key: all of a source's, or those with these keys."""
+        ours = _COLUMNS.source == source
+        asked = [ours] if keys is None else [ours & _COLUMNS.key.in_(it) for it in in_parts(keys)]
+        return {it.key: it for condition in asked for it in self._where(condition)}
 
     def below(self, path: str) -> list[Provenance]:
         """Those of a file, or of all the files in a folder."""

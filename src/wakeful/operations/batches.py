@@ -64,7 +64,7 @@ async def store_all(call: Call, source: str, checked: Sequence[tuple[Wanted, Tas
     provenances = [Provenance(source, it.key, task.id, it.memo) for it, task in checked]
 
     def store(books: Books) -> None:
-        if not books.sources.of(source).keys().isdisjoint(it.key for it in provenances):
+        if books.sources.of(source, (it.key for it in provenances)):
             raise changed_meanwhile()
         books.task_batches.add(rows)
         books.sources.add(provenances)

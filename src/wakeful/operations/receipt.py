@@ -185,6 +185,9 @@ async def warnings_about(
     warnings += checked.warnings
     warnings += await asyncio.to_thread(list, confinement.advice(parts.home, checked.spec))
     spec = task.spec
+    warnings += [f"Lost in its import: {loss}" for loss in spec.losses]
+    for name in (it for it in spec.channels if parts.routes.channels.get(it) is None):
+        warnings.append(f"Its channel does not exist yet: `wakeful channel add {name} URL`.")
     if is_new:
         warnings += await asyncio.to_thread(list, prompt_warnings(spec))
     speaks = spec.message or spec.hold != "never" or spec.deliver_when != "always"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
+from wakeful.config.masking import SHORTEST_SECRET
 from wakeful.errors import WakefulError
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -70,6 +71,12 @@ def read_env_file(path: str) -> dict[str, str]:
         if entry.key and entry.value is not None:
             variables[entry.key] = entry.value
     return variables
+
+
+def looks_secret(name: str, value: str) -> bool:
+    """Whether a variable is better stored as a secret. A very short value cannot be one."""
+    suspect = _SECRET_NAME.search(name) or "HOOK" in name.upper() or _URL_PASSWORD.search(value)
+    return bool(suspect) and len(value) >= SHORTEST_SECRET
 
 
 def secret_values(variables: Mapping[str, str]) -> list[str]:

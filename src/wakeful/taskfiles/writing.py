@@ -17,7 +17,7 @@ from wakeful.domain.flags import flag
 from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.trigger import Watch
 
-_NOT_CHOSEN = {"path", "record_id"}
+_NOT_CHOSEN = {"path", "record_id", "losses"}
 
 
 def write_task_file(spec: TaskSpec, *, enabled: bool = True, follows: str | None = None) -> str:
