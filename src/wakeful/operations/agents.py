@@ -13,7 +13,7 @@ from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_agent
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
-from wakeful.operations import origin
+from wakeful.operations import origin, paired
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 
 _NOT_FOUND = ("agent_not_found",)
@@ -41,14 +41,26 @@ class UpdateAgent(Defaults, NamedAgent):
     )
 
 
+class OpenAgent(NamedAgent):
+    devices: list[Short] | None = option(
+        "Only to this device.", "DEVICE", flag="device", min_length=1, max_length=100
+    )
+    unconfined: bool = option(
+        "Even with the permission mode full, which has no sandbox.", default=False, style="switch"
+    )
+
+
 class ListAgents(Paged):
     archived: bool = option("List the archived ones instead.", default=False, style="switch")
+    local: bool = option("Do not ask paired devices.", default=False, style="switch")
 
 
 class AgentView(Agent):
     selector: str
     is_local: bool = True
     device_name: str
+    is_open: bool = False
+    """Whether its owner has opened it to paired devices."""
 
 
 class AgentReply(Model):
@@ -59,8 +71,10 @@ class AgentReply(Model):
 class AgentList(Model):
     items: list[AgentView]
     next_cursor: str | None
-    network_status: Literal["local-only"] = "local-only"
+    network_status: Literal["local-only", "online", "partial", "offline"] = "local-only"
+    """Whether no device was asked, or else whether all, some or none of them answered."""
     complete: bool = True
+    warnings: list[str] = []
 
 
 class Locate(Model):
@@ -118,21 +132,32 @@ async def create(call: Call, given: CreateAgent) -> AgentReply:
 
 @operation("agent list", "wakeful agent list", reads=True)
 async def list_agents(call: Call, given: ListAgents) -> AgentList:
-    """List agents, newest first."""
+    """List agents, newest first, with those that paired devices have opened.
+
+    A device that does not answer is left out, and `complete` is then false.
+    """
+    may_ask = not (given.archived or given.local) and paired.may_reach(call)
+    if may_ask and paired.has_station(call.engine):
+        from wakeful.operations.remote.calling import merged_agents
+
+        if merged := await merged_agents(call, given):
+            return merged
     page = await call.engine.ledger.read(
         lambda books: books.agents.page(
             given.limit, given.cursor, archived=given.archived, among=call.agents
         )
     )
-    views = [_view(call, agent) for agent in page.items]
+    views = [agent_view(call, agent) for agent in page.items]
     return AgentList(items=views, next_cursor=cursor_text(page.next_cursor))
 
 
-@operation("agent show", "wakeful agent show api", reads=True, fails=_NOT_FOUND)
+@operation(
+    "agent show", "wakeful agent show api", reads=True, fails=(*_NOT_FOUND, *paired.REMOTE_FAILS)
+)
 async def show(call: Call, given: NamedAgent) -> AgentReply:
     """Show an agent and its defaults."""
     agent = await call.engine.ledger.read(lambda books: find_agent(books, given.id))
-    return AgentReply(agent=_view(call, agent))
+    return AgentReply(agent=agent_view(call, agent))
 
 
 @operation("agent update", "wakeful agent update api --model ollama:qwen3", fails=_NOT_FOUND)
@@ -158,8 +183,11 @@ async def update(call: Call, given: UpdateAgent) -> AgentReply:
 async def archive(call: Call, given: NamedAgent) -> AgentReply:
     """Hide an agent, and start no more sessions with it.
 
-    Its folder, tasks and sessions stay. `agent create` brings it back.
+    Its folder, tasks and sessions stay. It is closed to paired devices. `agent create` brings it
+    back.
     """
+
+    await close(call, given)
 
     def write(books: Books) -> AgentReply:
         old = find_agent(books, given.id)
@@ -167,6 +195,46 @@ async def archive(call: Call, given: NamedAgent) -> AgentReply:
         return _store(call, books, old, old.model_copy(update={"archived_at": since}))
 
     return await call.engine.ledger.write(write)
+
+
+@operation(
+    "agent open",
+    "wakeful agent open api --device laptop",
+    fails=(*_NOT_FOUND, "agent_archived", "agent_unconfined", "device_not_found", *paired.FAILS),
+)
+async def open_to_devices(call: Call, given: OpenAgent) -> AgentReply:
+    """Let paired devices talk to an agent, and read its conversations.
+
+    Without --device it is open to all of them, also those that you pair later. They can have it do
+    whatever its permission mode allows. This replaces any earlier `agent open`.
+    """
+    from wakeful.devices.roster import Opening
+
+    agent = await call.engine.ledger.read(lambda books: find_agent(books, given.id))
+    require_unarchived(agent)
+    if agent.permission_mode == "full" and not given.unconfined:
+        raise WakefulError(
+            "agent_unconfined",
+            f"{agent.name} has the permission mode full, so a device could do all that you can on "
+            "this machine. Choose another mode with `agent update`, or add --unconfined.",
+        )
+    async with (await paired.station_of(call.engine)).editing() as roster:
+        devices = given.devices and sorted({roster.find(it).id for it in given.devices})
+        opening = Opening(devices=devices, unconfined=given.unconfined)
+        changed = roster.openings.get(agent.agent_id) != opening
+        roster.openings[agent.agent_id] = opening
+    return AgentReply(agent=agent_view(call, agent), changed=changed)
+
+
+@operation("agent close", "wakeful agent close api", fails=_NOT_FOUND)
+async def close(call: Call, given: NamedAgent) -> AgentReply:
+    """Close an agent to paired devices, at once. Turns that they have sent it are cancelled."""
+    agent = await call.engine.ledger.read(lambda books: find_agent(books, given.id))
+    was_open = False
+    if paired.has_station(call.engine):
+        async with (await paired.station_of(call.engine)).editing() as roster:
+            was_open = roster.openings.pop(agent.agent_id, None) is not None
+    return AgentReply(agent=agent_view(call, agent), changed=was_open)
 
 
 @operation("agent current", "wakeful agent current", reads=True, for_runs=True)
@@ -179,7 +247,7 @@ async def current(call: Call, given: Locate) -> Current:
     return Current(
         caller="run" if run else "token" if call.token else "owner",
         workspace=workspace,
-        agent=_view(call, agent) if agent else None,
+        agent=agent_view(call, agent) if agent else None,
         profile=call.profile(agent.profile if agent and not run else None),
         task_id=call.task_id,
         session_id=run.session_id if run else None,
@@ -212,8 +280,19 @@ def _revised(call: Call, agent: Agent, given: Defaults, **more: object) -> Agent
 
 def _store(call: Call, books: Books, old: Agent | None, agent: Agent) -> AgentReply:
     books.agents.save(agent)
-    return AgentReply(agent=_view(call, agent), changed=agent != old)
+    return AgentReply(agent=agent_view(call, agent), changed=agent != old)
 
 
-def _view(call: Call, agent: Agent) -> AgentView:
-    return AgentView.of(agent, selector=agent.agent_id, device_name=call.engine.parts.name)
+def agent_view(call: Call, agent: Agent) -> AgentView:
+    return AgentView.of(
+        agent,
+        selector=agent.agent_id,
+        device_name=call.engine.parts.name,
+        is_open=paired.is_open(call.engine, agent.agent_id),
+    )
+
+
+def require_unarchived(agent: Agent) -> None:
+    if agent.archived_at is not None:
+        fix = f"Bring it back with `wakeful agent create --workspace {agent.workspace}`."
+        raise WakefulError("agent_archived", f"{agent.name} is archived. {fix}")

@@ -1,6 +1,7 @@
 """The one way into an operation, from any door: check the caller, do it once, note who did."""
 
 import asyncio
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 from weakref import WeakValueDictionary
@@ -13,12 +14,15 @@ from wakeful.domain.types import Model
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
-from wakeful.operations import access, outsiders
+from wakeful.operations import access, outsiders, paired
 from wakeful.operations.authority import require_manageable, task_in_reach
 from wakeful.operations.declare import Call, Operation
 
 KEYS_KEPT = timedelta(days=7)
-_SUBJECTS = ("task", "goal", "comment", "delivery", "agent", "record", "memory", "session", "run")
+_SUBJECTS = (
+    *("task", "goal", "comment", "delivery", "agent", "record", "memory", "session", "run"),
+    "device",
+)
 _under_way: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
@@ -32,6 +36,10 @@ async def perform(
     """`key` is an idempotency key that came beside the input, as in a header."""
     access.require_callable(call, operation)
     fields: Any = operation.validate(given)
+    if paired.names_remote(operation, fields):
+        # The device keeps the idempotency key, as only it knows what a lost answer was.
+        relay = paired.relay_for(call, operation, key)
+        return await _do(call, replace(operation, handler=relay), fields)
     if call.run is not None or call.is_limited:
         await call.engine.ledger.read(lambda books: _authorise(books, call, operation, fields))
     if call.is_limited and (name := operation.name) in outsiders.WORDING:

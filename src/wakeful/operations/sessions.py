@@ -20,7 +20,9 @@ from wakeful.ledger.ledger import Books
 from wakeful.ledger.logs import SPOKEN
 from wakeful.ledger.search import snippet
 from wakeful.operations import origin, outsiders
+from wakeful.operations.agents import require_unarchived
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
+from wakeful.operations.paired import REMOTE_FAILS
 from wakeful.operations.runs import view_of
 
 State = Literal["idle", "running", "waiting_user_action"]
@@ -132,12 +134,13 @@ class Hits(Model):
 @operation(
     "session start",
     'wakeful session start --agent api --prompt "Why is the build red?" --wait',
-    fails=("agent_not_found", "agent_archived", *_BAD_PROMPT),
+    fails=("agent_not_found", "agent_archived", *_BAD_PROMPT, *REMOTE_FAILS, "device_unconfirmed"),
 )
 async def start(call: Call, given: Start) -> TurnReply:
     """Start a conversation with an agent. It returns once the message is stored.
 
-    The session takes the agent's model, permissions and profile, and keeps them.
+    The session takes the agent's model, permissions and profile, and keeps them. With the id of
+    a paired device's agent, it runs on that device.
     """
     prompt = clean_text("prompt", given.prompt)
 
@@ -145,7 +148,7 @@ async def start(call: Call, given: Start) -> TurnReply:
         session = open_session(call, books, given.agent, given.origin, prompt)
         return _send(call, books, session, prompt)
 
-    return await _turn_reply(call, await call.engine.write(write), wait=given.wait)
+    return await turn_reply(call, await call.engine.write(write), wait=given.wait)
 
 
 def open_session(
@@ -162,9 +165,7 @@ def open_session(
             "This folder is no agent. Give --agent, or run `wakeful agent create --workspace .`."
         )
         raise WakefulError("agent_not_found", message)
-    if agent.archived_at is not None:
-        fix = f"Bring it back with `wakeful agent create --workspace {agent.workspace}`."
-        raise WakefulError("agent_archived", f"{agent.name} is archived. {fix}")
+    require_unarchived(agent)
     model = agent.model
     if agent.runtime == BUILTIN:
         model = (
@@ -194,7 +195,7 @@ def open_session(
 @operation(
     "session send",
     'wakeful session send ses_3f9a61c07b2e --prompt "And on main?" --wait',
-    fails=(*_NOT_FOUND, *_BAD_PROMPT, "rate_limited"),
+    fails=(*_NOT_FOUND, *_BAD_PROMPT, "rate_limited", *REMOTE_FAILS, "device_unconfirmed"),
 )
 async def send(call: Call, given: Send) -> TurnReply:
     """Add a message to a session, also to that of a task's run.
@@ -205,7 +206,7 @@ async def send(call: Call, given: Send) -> TurnReply:
     turn = await call.engine.write(
         lambda books: _send(call, books, find_session(books, given.id), prompt)
     )
-    return await _turn_reply(call, turn, wait=given.wait)
+    return await turn_reply(call, turn, wait=given.wait)
 
 
 def _send(call: Call, books: Books, session: Session, prompt: str) -> Run:
@@ -214,7 +215,7 @@ def _send(call: Call, books: Books, session: Session, prompt: str) -> Run:
     return turn
 
 
-async def _turn_reply(call: Call, turn: Run, *, wait: bool) -> TurnReply:
+async def turn_reply(call: Call, turn: Run, *, wait: bool) -> TurnReply:
     def read(books: Books) -> TurnReply | None:
         run = find_run(books, turn.id)
         if wait and run.status in LIVE:
@@ -230,7 +231,7 @@ async def _turn_reply(call: Call, turn: Run, *, wait: bool) -> TurnReply:
     "wakeful session get ses_3f9a61c07b2e",
     reads=True,
     for_runs=True,
-    fails=_NOT_FOUND,
+    fails=(*_NOT_FOUND, *REMOTE_FAILS),
 )
 async def get(call: Call, given: Read) -> Transcript:
     """Show a session's latest messages, oldest first.
@@ -260,7 +261,12 @@ async def get(call: Call, given: Read) -> Transcript:
     return await call.engine.ledger.read(read)
 
 
-@operation("session state", "wakeful session state ses_3f9a61c07b2e", reads=True, fails=_NOT_FOUND)
+@operation(
+    "session state",
+    "wakeful session state ses_3f9a61c07b2e",
+    reads=True,
+    fails=(*_NOT_FOUND, *REMOTE_FAILS),
+)
 async def state(call: Call, given: NamedSession) -> SessionState:
     """Say whether a session is idle, running or waiting for a person."""
 
@@ -297,7 +303,10 @@ async def answer(call: Call, given: Answer) -> SessionState:
 
 
 @operation(
-    "session list", "wakeful session list --agent api", reads=True, fails=("agent_not_found",)
+    "session list",
+    "wakeful session list --agent api",
+    reads=True,
+    fails=("agent_not_found", *REMOTE_FAILS),
 )
 async def list_sessions(call: Call, given: ListSessions) -> SessionList:
     """List sessions, newest first, with those of tasks' runs."""

@@ -11,6 +11,11 @@ def _agent(data: Data) -> str:
             "Agent",
             f"{agent['name']} ({agent['agentId']}){', archived' * bool(agent['archivedAt'])}",
         ),
+        ("Device", not agent["isLocal"] and agent["deviceName"]),
+        (
+            "Open",
+            agent["isLocal"] and agent["isOpen"] and "yes; `wakeful device list` says to whom",
+        ),
         ("Workspace", agent["workspace"]),
         ("Profile", agent["profile"]),
         ("Runtime", agent["runtime"]),
@@ -20,12 +25,13 @@ def _agent(data: Data) -> str:
 
 
 def _agents(data: Data) -> str:
-    rows = [(it["agentId"], it["name"], it["profile"], it["workspace"]) for it in data["items"]]
-    return (
-        table(("ID", "NAME", "PROFILE", "WORKSPACE"), rows)
-        if rows
-        else "No agents. See `wakeful agent create`."
-    )
+    header = ["ID", "NAME", "PROFILE", "WORKSPACE"]
+    rows = [[it["agentId"], it["name"], it["profile"], it["workspace"]] for it in data["items"]]
+    if any(it["isOpen"] for it in data["items"]):
+        header.insert(2, "DEVICE")
+        for row, it in zip(rows, data["items"], strict=True):
+            row.insert(2, "here" + ", open" * it["isOpen"] if it["isLocal"] else it["deviceName"])
+    return table(header, rows) if rows else "No agents. See `wakeful agent create`."
 
 
 def _current(data: Data) -> str:
@@ -56,7 +62,9 @@ def _state(data: Data) -> str:
     said = paint(data["state"]) + (f", with {data['queued']} waiting" if data["queued"] else "")
     if question := data["question"]:
         options = (f"  {number}. {it}" for number, it in enumerate(question["options"], 1))
-        how = f"Answer with `wakeful session answer {data['session']['sessionId']} --option N`."
+        session, is_remote, _ = data["session"]["sessionId"].partition("@")
+        where = " on its own device" if is_remote else ""
+        how = f"Answer{where} with `wakeful session answer {session} --option N`."
         said += plain("\n".join(["", question["text"], *options, how]))
     return said
 
@@ -112,7 +120,8 @@ def _comments(data: Data) -> str:
 
 
 RENDERERS: Renderers = {
-    **{f"agent {verb}": _agent for verb in ("create", "show", "update", "archive")},
+    **{f"agent {verb}": _agent for verb in ("create", "show", "update", "archive", "open")},
+    "agent close": lambda data: f"{plain(data['agent']['name'])} is closed to paired devices.",
     "agent list": _agents,
     "agent current": _current,
     "session start": _turn,

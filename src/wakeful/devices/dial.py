@@ -1,0 +1,160 @@
+"""Making one call to a device. It is sent once or not at all, and the error says which."""
+
+import asyncio
+import ssl
+from collections.abc import Collection
+from contextlib import closing
+from dataclasses import dataclass
+
+from wakeful.devices import addresses
+from wakeful.devices.identity import pin_of
+from wakeful.devices.wire import (
+    LARGEST_FROM_STRANGER,
+    LARGEST_REPLY,
+    Data,
+    Greeting,
+    Line,
+    Reply,
+    Request,
+    require_protocol,
+)
+from wakeful.domain.types import Problem
+from wakeful.errors import WakefulError
+
+CONNECT_SECONDS = 2
+REPLY_SECONDS = 30
+# Any other code could pass for this host's own, as `unauthorized` or `host_stopping` would.
+_REFUSALS = {
+    *("agent_not_found", "session_not_found", "run_not_found", "forbidden", "rate_limited"),
+    *("input_invalid", "idempotency_conflict", "idempotency_unconfirmed", "reply_too_large"),
+    *("invitation_invalid", "invitation_used", "invitation_expired", "invitation_withdrawn"),
+    *("device_unpaired", "device_incompatible", "too_many_devices", "name_invalid"),
+}
+
+
+@dataclass(frozen=True)
+class Callee:
+    name: str
+    pin: bytes
+    addresses: list[str]
+    context: ssl.SSLContext
+    own_pin: bytes
+
+
+@dataclass(frozen=True)
+class Answer:
+    data: Data
+    certificate: bytes
+
+
+async def dial(callee: Callee, request: Request, *, changes: bool, waits: bool = False) -> Answer:
+    """`changes` says that the call has an effect, so a lost answer leaves a doubt."""
+    try:
+        async with asyncio.timeout(CONNECT_SECONDS) as connecting:
+            line = await _connect(callee, connecting)
+    except TimeoutError:
+        raise _offline(callee, f"no answer in {CONNECT_SECONDS} s") from None
+    with closing(line):
+        await _be_greeted(callee, line)
+        try:
+            async with asyncio.timeout(None if waits else REPLY_SECONDS):
+                line.send(request)
+                reply = await line.receive(Reply, LARGEST_REPLY)
+        except OSError:
+            why = f"The link to {callee.name} was lost before it answered."
+            raise unconfirmed(why) if changes else WakefulError("device_offline", why) from None
+        except ValueError:
+            raise unreadable(callee.name, changes=changes) from None
+    if reply.refusal:
+        raise _refusal(callee, reply.refusal, changes=changes)
+    return Answer(reply.data, line.certificate or b"")
+
+
+def unconfirmed(why: str) -> WakefulError:
+    return WakefulError(
+        "device_unconfirmed",
+        f"{why} The request was sent, and may or may not have taken effect. It is not sent "
+        "again: look before you repeat it.",
+    )
+
+
+def unreadable(name: str, *, changes: bool) -> WakefulError:
+    why = f"{name} gave an answer that this host cannot read. Upgrade Wakeful on both."
+    return unconfirmed(why) if changes else WakefulError("device_failed", why)
+
+
+def unpaired(name: str) -> WakefulError:
+    return WakefulError(
+        "device_unpaired",
+        f"{name} has removed this host, or no longer knows its certificate. Nothing was sent. "
+        "Pair again with `wakeful device invite`.",
+    )
+
+
+async def _connect(callee: Callee, connecting: asyncio.Timeout) -> Line:
+    """All addresses at once, as most of a machine's own lead nowhere from here."""
+    attempts = [asyncio.create_task(_open(it, callee.context)) for it in callee.addresses]
+    chosen, stranger, why = None, None, "it has no address"
+    try:
+        for attempt in asyncio.as_completed(attempts):
+            try:
+                address, line = await attempt
+            except OSError as error:
+                why = "refused" if isinstance(error, ConnectionError) else "unreachable"
+                continue
+            if (pin := pin_of(line.certificate or b"")) == callee.pin:
+                return (chosen := line)
+            if pin != callee.own_pin:  # Two machines may have one address, as Docker's bridge.
+                stranger = address
+    except asyncio.CancelledError:
+        if not (stranger and connecting.expired()):
+            raise
+    finally:
+        _drop(attempts, chosen)
+    if stranger:
+        raise WakefulError(
+            "device_certificate_changed",
+            f"The host at {stranger} does not have the certificate of {callee.name}, so nothing "
+            "was sent. If Wakeful was set up anew there, pair again. Otherwise another machine "
+            "has that address.",
+        )
+    raise _offline(callee, why)
+
+
+async def _open(address: str, context: ssl.SSLContext) -> tuple[str, Line]:
+    return address, Line(*await asyncio.open_connection(*addresses.split(address), ssl=context))
+
+
+def _drop(attempts: Collection[asyncio.Task[tuple[str, Line]]], but: Line | None) -> None:
+    for attempt in attempts:
+        has_line = not (attempt.cancel() or attempt.cancelled() or attempt.exception())
+        if has_line and (line := attempt.result()[1]) is not but:
+            line.close()
+
+
+async def _be_greeted(callee: Callee, line: Line) -> None:
+    try:
+        async with asyncio.timeout(CONNECT_SECONDS):
+            greeting = await line.receive(Greeting, LARGEST_FROM_STRANGER)
+    except TimeoutError:
+        raise _offline(callee, f"no answer in {CONNECT_SECONDS} s") from None
+    except OSError:  # In TLS 1.3 a caller's certificate is refused after its own handshake ends.
+        raise unpaired(callee.name) from None
+    except ValueError:
+        raise unreadable(callee.name, changes=False) from None
+    require_protocol(greeting.protocol, f"{callee.name} (Wakeful {greeting.version})")
+
+
+def _offline(callee: Callee, why: str) -> WakefulError:
+    return WakefulError(
+        "device_offline",
+        f"{callee.name} is offline ({', '.join(callee.addresses)}: {why}). Nothing was sent or "
+        "queued. See that its host runs and its firewall lets the port through.",
+    )
+
+
+def _refusal(callee: Callee, refusal: Problem, *, changes: bool) -> WakefulError:
+    said = f"{callee.name} says: {''.join(filter(str.isprintable, refusal.message[:500]))}"
+    if refusal.code in _REFUSALS:
+        return WakefulError(refusal.code, said)
+    return unconfirmed(said) if changes else WakefulError("device_failed", said)

@@ -1,0 +1,1 @@
+"""Operations between paired devices: asking one, and answering one."""
