@@ -21,6 +21,7 @@ LEFT_OUT = {
     "import",  # Its jobs may hold any choice: commands, paths and addresses.
     *("model_set", "model_try", "provider_set", "settings_update"),  # They take addresses.
     "runtime_describe",  # It starts a program.
+    *("device_invite", "device_add", "device_update"),  # They open a port, or take an address.
     "events",  # It never ends.
 }
 DROPPED = re.compile(

@@ -45,6 +45,8 @@ _STATUS = {
     "task_busy": 409,
     "idempotency_conflict": 409,
     "idempotency_unconfirmed": 409,
+    "device_unconfirmed": 409,
+    "device_offline": 502,
     "request_too_large": 413,
     "rate_limited": 429,
 }

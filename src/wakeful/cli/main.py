@@ -117,7 +117,11 @@ def _stream_answer(command: Command, fields: Data) -> Data:
     logs = load_commands()["run logs"]
     page: Data = {"nextCursor": "0"}
     while cursor := page["nextCursor"]:
-        page = client.request(logs, {"id": sent["run"]["id"], "follow": True, "cursor": cursor})
+        try:
+            page = client.request(logs, {"id": sent["run"]["id"], "follow": True, "cursor": cursor})
+        except WakefulError as error:
+            error.data = sent  # The message was stored, and this says where to read the answer.
+            raise
         for entry in page["items"]:
             if entry["role"] == "assistant":
                 print(plain(entry["text"]), flush=True)

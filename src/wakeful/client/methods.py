@@ -494,8 +494,9 @@ class Methods(ABC):
         limit: int | None = None,
         cursor: int | str | None = None,
         archived: bool | None = None,
+        local: bool | None = None,
     ) -> shapes.AgentList:
-        """List agents, newest first."""
+        """List agents, newest first, with those that paired devices have opened."""
         return cast("shapes.AgentList", self._perform("GET", "agent/list", locals()))
 
     def agent_show(self, id: str) -> shapes.AgentReply:
@@ -519,6 +520,16 @@ class Methods(ABC):
     def agent_archive(self, id: str) -> shapes.AgentReply:
         """Hide an agent, and start no more sessions with it."""
         return cast("shapes.AgentReply", self._perform("POST", "agent/archive", locals()))
+
+    def agent_open(
+        self, id: str, *, devices: list[str] | None = None, unconfined: bool | None = None
+    ) -> shapes.AgentReply:
+        """Let paired devices talk to an agent, and read its conversations."""
+        return cast("shapes.AgentReply", self._perform("POST", "agent/open", locals()))
+
+    def agent_close(self, id: str) -> shapes.AgentReply:
+        """Close an agent to paired devices, at once. Turns that they have sent it are cancelled."""
+        return cast("shapes.AgentReply", self._perform("POST", "agent/close", locals()))
 
     def agent_current(self) -> shapes.Current:
         """Say who the caller is, and in which workspace, task and session."""
@@ -1013,6 +1024,44 @@ class Methods(ABC):
             "shapes.RuntimeReply",
             self._perform("POST", "runtime/describe", locals(), located=True, slow=True),
         )
+
+    def device_invite(
+        self,
+        *,
+        name: str | None = None,
+        addresses: list[str] | None = None,
+        bind: str | None = None,
+        port: int | None = None,
+        expires_in: str | None = None,
+    ) -> shapes.Invited:
+        """Make an invitation, for `device add` on your other machine. It works once."""
+        return cast("shapes.Invited", self._perform("POST", "device/invite", locals()))
+
+    def device_add(
+        self,
+        *,
+        name: str | None = None,
+        addresses: list[str] | None = None,
+        bind: str | None = None,
+        port: int | None = None,
+        invitation: str,
+    ) -> shapes.DeviceReply:
+        """Pair with the host that made an invitation."""
+        return cast("shapes.DeviceReply", self._perform("POST", "device/add", locals()))
+
+    def device_list(
+        self, *, limit: int | None = None, cursor: int | str | None = None
+    ) -> shapes.DeviceList:
+        """List paired devices, and ask each whether it is online."""
+        return cast("shapes.DeviceList", self._perform("GET", "device/list", locals()))
+
+    def device_update(self, id: str, *, addresses: list[str]) -> shapes.DeviceReply:
+        """Say where a device has moved to. Its certificate must still be the same."""
+        return cast("shapes.DeviceReply", self._perform("POST", "device/update", locals()))
+
+    def device_remove(self, id: str) -> shapes.DeviceReply:
+        """End a pairing at once, both ways. Turns that the device has sent are cancelled."""
+        return cast("shapes.DeviceReply", self._perform("POST", "device/remove", locals()))
 
     def status(self) -> shapes.Status:
         """Say whether the dispatcher is alive, and what is next."""

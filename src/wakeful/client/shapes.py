@@ -18,8 +18,9 @@ class Activation(TypedDict):
 class AgentList(TypedDict):
     items: list[AgentView]
     nextCursor: str | None
-    networkStatus: Literal["local-only"]
+    networkStatus: Literal["local-only", "online", "partial", "offline"]
     complete: bool
+    warnings: list[str]
 
 
 class AgentReply(TypedDict):
@@ -40,6 +41,7 @@ class AgentView(TypedDict):
     selector: str
     isLocal: bool
     deviceName: str
+    isOpen: bool
 
 
 class AlwaysDetector(TypedDict):
@@ -247,6 +249,28 @@ class Description(TypedDict):
 class Destination(TypedDict):
     channels: list[str]
     meaning: str
+
+
+class DeviceList(TypedDict):
+    items: list[DeviceView]
+    nextCursor: str | None
+    port: int | None
+    warnings: list[str]
+
+
+class DeviceReply(TypedDict):
+    device: DeviceView
+    warnings: list[str]
+
+
+class DeviceView(TypedDict):
+    id: str
+    name: str
+    addresses: list[str]
+    pairedAt: str
+    status: Literal["online", "offline", "refused", "unpaired"]
+    problem: Problem | None
+    openAgents: list[str]
 
 
 class Diagnosis(TypedDict):
@@ -513,6 +537,13 @@ class ImportedTask(TypedDict):
     createdAt: str
     updatedAt: str
     where: str
+    warnings: list[str]
+
+
+class Invited(TypedDict):
+    invitation: str
+    expiresAt: str
+    addresses: list[str]
     warnings: list[str]
 
 

@@ -35,6 +35,7 @@ from wakeful.host.control import DRAIN, RESTART, serve_command
 from wakeful.host.http import HANDED_DOWN, listen, serving
 from wakeful.ledger.copies import Onlooker
 from wakeful.ledger.ledger import Ledger
+from wakeful.operations import paired
 from wakeful.operations.agent_tool import toolkit
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.registry import Runtimes
@@ -128,6 +129,7 @@ async def _serve(
         async with serving(create_app(engine), listener), AsyncExitStack() as running:
             running.push_async_callback(engine.close)
             await engine.start()
+            await running.enter_async_context(paired.resumed(engine))
             running.callback(asyncio.create_task(keep_pruning(parts)).cancel)
             _announce(engine, listener)
             gc.freeze()  # Collections then skip all that was imported, and pause less.

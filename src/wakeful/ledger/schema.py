@@ -58,7 +58,7 @@ tasks = Table(
     Column("on_file", AnyText, index=True),
     Column("webhook_secret", Text),
     Column("agent_id", Text, nullable=False),
-    Column("session_id", Text),
+    Column("session_id", Text, index=True),
     Column("made_by", AnyText),
     Column("depth", BigInteger, nullable=False),
     Column("profile", Text, nullable=False),

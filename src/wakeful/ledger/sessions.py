@@ -4,12 +4,12 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, exists, insert, or_, select, update
 
 from wakeful.domain.session import Session
 from wakeful.domain.spec import TaskSpec
 from wakeful.ledger.pages import Page, newest_first
-from wakeful.ledger.schema import runs, sessions
+from wakeful.ledger.schema import entries, runs, sessions, tasks
 
 _PLAIN = (
     "id",
@@ -66,10 +66,26 @@ class Sessions:
         row = self._db.execute(query.order_by(runs.c.seq.desc()).limit(1)).first()
         return _load(row) if row else None
 
-    def page(self, limit: int, cursor: int | None, **having: str | None) -> Page[Session]:
+    def page(
+        self, limit: int, cursor: int | None, *more: Any, **having: str | None
+    ) -> Page[Session]:
         chosen = (sessions.c[name] == value for name, value in having.items() if value)
-        found = newest_first(self._db, _SELECT.where(*chosen), limit, cursor)
+        found = newest_first(self._db, _SELECT.where(*chosen, *more), limit, cursor)
         return Page([_load(row) for row in found.items], found.next_cursor)
+
+    def conversations(self, limit: int, cursor: int | None, **having: str | None) -> Page[Session]:
+        """Like `page`, but only those in which no task has or had a part."""
+        by_task = or_(runs.c.task_id.is_not(None), runs.c.about.is_not(None))
+        return self.page(
+            limit,
+            cursor,
+            sessions.c.task_id.is_(None),
+            ~exists().where(tasks.c.session_id == sessions.c.id),
+            ~exists().where(runs.c.session_id == sessions.c.id, by_task),
+            # What a deleted task said has lost its run.
+            ~exists().where(entries.c.session_id == sessions.c.id, entries.c.run_id.is_(None)),
+            **having,
+        )
 
     def delete(self, **having: str) -> None:
         """With their transcripts, goals and turns. A task's own runs stay in its history."""
