@@ -15,6 +15,7 @@ from wakeful.ledger.sources import Provenance, in_parts
 from wakeful.operations.authoring import AddTask
 from wakeful.operations.batches import Wanted, check_all, store_all
 from wakeful.operations.declare import DECLARED, Call, operation
+from wakeful.operations.origin import current_workspace
 from wakeful.operations.readiness import obstacles
 from wakeful.operations.views import Surroundings, TaskView, task_view
 
@@ -151,7 +152,9 @@ async def import_jobs(call: Call, given: Import) -> Imported:
 async def _make(call: Call, given: Import, source: str, jobs: list[ForeignJob]) -> Made:
     """Each job's task, checked as `task add` would, but for channels that are still to be added."""
     made: Made = {}
-    defaults = {"tz": given.tz, "workspace": given.workspace, "tags": [source]}
+    # Found once here, since finding it for each job would take most of the import's time.
+    here, _ = await call.engine.ledger.read(lambda it: current_workspace(call, it, given.origin))
+    defaults = {"tz": given.tz, "workspace": given.workspace or here, "tags": [source]}
 
     def word(job: ForeignJob) -> Wanted | None:
         choices = defaults | job.choices | {"name": job.name, "origin": given.origin}
