@@ -1,0 +1,96 @@
+"""What a review has not read yet, cut to what one run is shown."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from wakeful.domain.evidence import Evidence
+from wakeful.domain.review import RECENT, REVIEWS
+from wakeful.domain.run import Run
+from wakeful.domain.spec import DEFAULT_PROFILE
+from wakeful.domain.task import Task
+from wakeful.domain.thing import LinkKind
+from wakeful.domain.times import format_time
+from wakeful.domain.trigger import Handoff
+from wakeful.ledger.ledger import Books
+from wakeful.ledger.logs import SPOKEN, StoredEntry
+from wakeful.ledger.reviews import Unread
+
+_MOST_ENTRIES = 200
+_SHORTEST_ENTRY = 120
+_ROLES = {"self": (*SPOKEN, "tool_call", "tool", "note"), "things": SPOKEN}
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: LinkKind
+    id: str
+    title: str
+    text: str
+    at: datetime
+    through: int = 0
+    """A session's latest entry."""
+
+    def as_evidence(self, now: datetime) -> Evidence:
+        return Evidence(
+            event_id=self.id,
+            event_kind=self.kind,
+            occurred_at=format_time(self.at),
+            detected_at=now,
+            reason_code="unreviewed",
+            handoff=Handoff(summary=self.title, text=self.text),
+        )
+
+
+def unread(books: Books, task: Task, now: datetime) -> tuple[list[str], list[Unread]]:
+    """The records and the sessions that one run takes."""
+    most = REVIEWS[task.spec.review or ""].most_items
+    # Records belong to no profile, and feeding them to every one would join the profiles up.
+    files_records = (task.spec.review, task.spec.profile) == ("things", DEFAULT_PROFILE)
+    records = books.reviews.unread_records(task, now, most // 2) if files_records else []
+    return records, books.reviews.unread_sessions(task, now, most - len(records))
+
+
+def read_news(books: Books, task: Task, now: datetime) -> list[Item]:
+    kind = task.spec.review or ""
+    room, (record_ids, sessions) = REVIEWS[kind].room, unread(books, task, now)
+    items = [
+        Item("record", it.id, " ".join(["Record", *it.tags]), _cut(it.words, room), it.created_at)
+        for it in filter(None, map(books.records.get, record_ids))
+    ]
+    titles = books.sessions.titles([it.id for it in sessions])
+    for session in sessions:
+        [last] = books.logs.before(session.id, None, 1, None)
+        entries = [
+            it
+            for it in reversed(books.logs.before(session.id, None, _MOST_ENTRIES, _ROLES[kind]))
+            if it.id > session.after and it.at >= now - RECENT
+        ]
+        text = _transcript(books, entries, room)
+        items.append(Item("session", session.id, titles[session.id], text, last.at, last.id))
+    return items
+
+
+def _transcript(books: Books, entries: list[StoredEntry], room: int) -> str:
+    said: list[tuple[str, str]] = []
+    for entry, following in zip(entries, [*entries[1:], None], strict=False):
+        said.append((entry.role, entry.text))
+        ends_run = following is None or following.run_id != entry.run_id
+        if ends_run and (run := books.runs.get(entry.run_id or "")):
+            said.append(("ending", _ending(run)))
+    # The longest entries give way first, so that a huge result hides no small failure.
+    share = room
+    while share > _SHORTEST_ENTRY and sum(min(len(text), share) + 12 for _, text in said) > room:
+        share = share * 3 // 4
+    lines = (f"{role}: {' '.join(_cut(text, share).split())}" for role, text in said)
+    return _cut("\n".join(lines), room)  # One line each, so that no text can pose as the user.
+
+
+def _ending(run: Run) -> str:
+    if run.error is not None:
+        return f"{run.status}, {run.error.code}. {run.error.message}"
+    return f"{run.result.status}. {run.result.summary}" if run.result else run.status
+
+
+def _cut(text: str, room: int) -> str:
+    """Both ends stay: an error is usually at the last."""
+    return text if len(text) <= room else f"{text[: room // 2]} […] {text[5 - room // 2 :]}"
