@@ -2,20 +2,11 @@
 
 import pytest
 
-from wakeful.domain.token import Token
-from wakeful.errors import WakefulError
-from wakeful.operations.catalog import OPERATIONS
+from tests.things.conftest import BY_NAME, as_token, refusal
 from wakeful.operations.declare import Call
 from wakeful.operations.perform import perform
 
 pytestmark = pytest.mark.anyio
-BY_NAME = {operation.name: operation for operation in OPERATIONS}
-
-
-async def refusal(doing):
-    with pytest.raises(WakefulError) as refused:
-        await doing
-    return refused.value.code
 
 
 async def links(world, name):
@@ -82,9 +73,8 @@ async def test_things_stay_within_their_profile_and_away_from_outsiders(world):
         linking = world.call("thing link", name="vault", target=target)
         assert await refusal(linking) == "link_target_not_found"
 
-    token = Token(name="guest", scopes=["tasks"], created_at=world.now)
     fields = {"name": "spy", "prompt": "Where is #vault?", "workspace": str(world.workspace)}
-    await perform(Call(world.engine, None, True, token), BY_NAME["task add"], fields)
+    await as_token(world, "task add", **fields)
     world.runtime.holding = True
     await world.call("task run-now", id="spy")
     [live] = world.engine.runner.live.values()

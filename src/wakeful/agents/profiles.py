@@ -28,6 +28,10 @@ class Profile:
         return os.path.join(self.folder, "skills")
 
     @property
+    def user_notes_path(self) -> str:
+        return os.path.join(self.folder, _USER_NOTES)
+
+    @property
     def persona(self) -> str:
         return self._read(_PERSONA)
 

@@ -5,10 +5,13 @@ import sys
 from typing import Any
 
 from wakeful.cli.inputs import ask, read_secret, read_text
-from wakeful.cli.table import UsageError
+from wakeful.cli.table import UsageError, load_commands
+from wakeful.client import connection
+from wakeful.client.origin import origin
 from wakeful.config.editing import Connection
 from wakeful.config.home import Home
 from wakeful.config.models import BUILT_IN_PROVIDERS, providers
+from wakeful.config.review_choice import ReviewChoice, leave_choice
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings, Settings
 from wakeful.errors import WakefulError
@@ -25,7 +28,7 @@ def init(home: Home, given: dict[str, Any]) -> dict[str, Any]:
     home.create()
     settings, secrets = LiveSettings(home.config).get(), Secrets(home)
     asking = sys.stdin.isatty()
-    if "model" not in given and asking:
+    if interviewed := "model" not in given and asking:
         given = _interview(settings, secrets) | given
     if not (model := given.get("model", settings.model)):
         raise WakefulError(
@@ -45,7 +48,31 @@ def init(home: Home, given: dict[str, Any]) -> dict[str, Any]:
     if trial and sys.stderr.isatty():
         print(f"Trying {model} ...", file=sys.stderr)
     warnings = adopt_model(home, model, how, trial=trial)
-    return {"model": model, "tried": trial, "config": home.config, "warnings": warnings}
+    if reviews := given.get("reviews") or (_ask_about_reviews() if interviewed else None):
+        _switch_reviews(home, on=reviews == "on")
+    saved = {"model": model, "tried": trial, "config": home.config}
+    return saved | {"reviews": reviews, "warnings": warnings}
+
+
+def _ask_about_reviews() -> str | None:
+    """No answer leaves them as they are, so that picking a model again stops nothing."""
+    print(
+        "Two daily reviews can learn from your sessions, and file them under topics. They use "
+        "the model on days with something new, and each change can be undone.",
+        file=sys.stderr,
+    )
+    answer = ask("Turn them on? [y/n, or Enter to decide later] ").lower()
+    return {"y": "on", "yes": "on", "n": "off", "no": "off"}.get(answer)
+
+
+def _switch_reviews(home: Home, *, on: bool) -> None:
+    here = origin(reading=False, with_zone=on)
+    if home.host_pid() is None:
+        leave_choice(home, ReviewChoice(on, here["zone"]))
+    else:
+        command = load_commands()["review start" if on else "review stop"]
+        host = connection.Connection(home=home.folder)
+        host.request("POST", command.path, {"origin": here} if on else {})
 
 
 def _interview(settings: Settings, secrets: Secrets) -> dict[str, str]:

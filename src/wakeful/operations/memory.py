@@ -1,5 +1,6 @@
 """What agents remember: facts for a profile, and a notebook for each task."""
 
+from wakeful.agents.facts import LONGEST_MEMORY, clean_fact, find_memory, reword
 from wakeful.domain.choices import Short
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_task
@@ -9,7 +10,6 @@ from wakeful.ledger.memories import Memory
 from wakeful.operations.declare import Call, Paged, cursor_text, operation, page_of
 from wakeful.operations.profiles import InProfile, profile_of
 
-LONGEST_MEMORY = 1000
 LONGEST_NOTEBOOK = 4000
 _MOST_FOUND = 200  # The same for every page, so that the ranking is too.
 _BAD_FACT = ("memory_empty", "memory_too_large", "profile_not_found")
@@ -57,7 +57,7 @@ async def add(call: Call, given: Fact) -> MemoryReply:
 
     A fact that is already there is not added again. To correct one, use `memory update`.
     """
-    profile, text = (await profile_of(call, given)).name, _fact(call, given)
+    profile, text = (await profile_of(call, given)).name, clean_fact(call.masked(given.text))
 
     def write(books: Books) -> MemoryReply:
         if known := books.memories.saying(profile, text):
@@ -104,14 +104,11 @@ async def search(call: Call, given: SearchMemories) -> MemoryList:
 )
 async def update(call: Call, given: UpdateMemory) -> MemoryReply:
     """Replace a memory that is wrong or out of date."""
-    profile, text = (await profile_of(call, given)).name, _fact(call, given)
+    profile, text = (await profile_of(call, given)).name, clean_fact(call.masked(given.text))
 
     def write(books: Books) -> MemoryReply:
-        memory = _find(books, profile, given.id)
-        if (twin := books.memories.saying(profile, text)) and twin.id != memory.id:
-            message = f"{twin.id} already says that. Delete {memory.id} instead."
-            raise WakefulError("memory_exists", message)
-        reworded = books.memories.reword(memory, text, call.engine.clock.now())
+        memory = find_memory(books, profile, given.id)
+        reworded = reword(books, memory, text, call.engine.clock.now())
         return MemoryReply(memory=reworded, changed=text != memory.text)
 
     return await call.engine.ledger.write(write)
@@ -129,29 +126,11 @@ async def delete(call: Call, given: NamedMemory) -> MemoryReply:
     profile = (await profile_of(call, given)).name
 
     def write(books: Books) -> MemoryReply:
-        memory = _find(books, profile, given.id)
+        memory = find_memory(books, profile, given.id)
         books.memories.delete(memory)
         return MemoryReply(memory=memory)
 
     return await call.engine.ledger.write(write)
-
-
-def _find(books: Books, profile: str, memory_id: str) -> Memory:
-    if memory := books.memories.get(profile, memory_id.strip()):
-        return memory
-    raise WakefulError(
-        "memory_not_found",
-        f"The profile {profile} has no memory {memory_id!r}. See `wakeful memory list`.",
-    )
-
-
-def _fact(call: Call, given: Fact) -> str:
-    if not (text := " ".join(call.masked(given.text).split())):
-        raise WakefulError("memory_empty", "The text is empty. Say what to remember.")
-    if len(text) > LONGEST_MEMORY:
-        message = f"A memory holds {LONGEST_MEMORY:,} characters. Shorten it, or split it up."
-        raise WakefulError("memory_too_large", message)
-    return text
 
 
 class NamedNotebook(Model):

@@ -1,11 +1,14 @@
 """Profiles: separate identities, each with its own memory, skills and secrets."""
 
 import asyncio
+from datetime import datetime
 from typing import Literal
 
 from wakeful.agents.profiles import Profile, Profiles
+from wakeful.domain import lifecycle
 from wakeful.domain.choices import Short
 from wakeful.domain.spec import DEFAULT_PROFILE
+from wakeful.domain.task import Task
 from wakeful.domain.types import Model, ModelName, Problem, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
@@ -123,13 +126,12 @@ async def delete(call: Call, given: NamedProfile) -> ProfileReply:
         raise WakefulError("profile_in_use", "The default profile is built in, and has to stay.")
 
     def forget(books: Books) -> None:
-        if users := _users(books, profile.name):
-            message = f"{profile.name} is used by {', '.join(users)}. Change that first."
-            raise WakefulError("profile_in_use", message)
+        _require_unused(books, profile.name)
         books.memories.delete_all(profile.name)
         books.things.delete_all(profile.name)
 
     reply = await _reply(profile)
+    await _delete_reviews(call, profile.name)
     await call.engine.ledger.write(forget)
     # The folder goes last, so that a later profile of this name can inherit nothing.
     await asyncio.to_thread(call.engine.parts.secrets.of(profile.name).delete_all)
@@ -137,14 +139,30 @@ async def delete(call: Call, given: NamedProfile) -> ProfileReply:
     return reply
 
 
-def _users(books: Books, profile: str) -> list[str]:
+async def _delete_reviews(call: Call, profile: str) -> None:
+    def read(books: Books) -> dict[str, str]:
+        _require_unused(books, profile)
+        return books.reviews.of_profile(profile)
+
+    def make_ordinary(task: Task, now: datetime) -> None:
+        lifecycle.stop(task, now)
+        task.spec = task.spec.model_copy(update={"watch": None})
+
+    for task_id in (await call.engine.ledger.read(read)).values():
+        await call.engine.halt(task_id, make_ordinary)
+        await call.engine.delete(task_id)
+
+
+def _require_unused(books: Books, profile: str) -> None:
     tasks = books.tasks.page(_MOST_NAMED, None, Filter(profile=profile, archived=True)).items
-    sessions = books.sessions.page(_MOST_NAMED, None, profile=profile).items
-    return [
-        *(f"the task {task.spec.name!r} ({task.id})" for task in tasks),
+    users = [
+        *(f"the task {task.spec.name!r} ({task.id})" for task in tasks if not task.spec.review),
         *(f"the agent {agent.name!r}" for agent in books.agents.all() if agent.profile == profile),
-        *(f"the session {session.id}" for session in sessions),
-    ][:_MOST_NAMED]
+        *(f"the session {it}" for it in books.reviews.other_sessions(profile, _MOST_NAMED)),
+    ]
+    if users:
+        message = f"{profile} is used by {', '.join(users[:_MOST_NAMED])}. Change that first."
+        raise WakefulError("profile_in_use", message)
 
 
 def _profiles(call: Call) -> Profiles:

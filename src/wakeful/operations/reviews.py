@@ -1,14 +1,15 @@
 """The built-in reviews: turning them on and off, and seeing and undoing what they changed."""
 
 import asyncio
+import logging
 import os
 from datetime import datetime
 
 from wakeful.config.review_choice import forget_choice, read_choice
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import Origin, Short
-from wakeful.domain.review import REVIEWS, ReviewChange, ReviewKind, review_spec, up_to_date
 from wakeful.domain.ids import agent_id_of
+from wakeful.domain.review import REVIEWS, ReviewChange, ReviewKind, review_spec, up_to_date
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Engine
@@ -19,6 +20,8 @@ from wakeful.operations.declare import Call, Paged, cursor_text, operation
 from wakeful.operations.profiles import InProfile, profile_of
 from wakeful.operations.receipt import task_reply
 from wakeful.operations.views import TaskView
+
+log = logging.getLogger(__name__)
 
 _NO_PROFILE = ("profile_not_found",)
 
@@ -116,7 +119,9 @@ async def list_changes(call: Call, given: ListChanges) -> ReviewChangeList:
 
 
 @operation(
-    "review undo", "wakeful review undo chg_7b01c9e4a2f6", fails=("change_not_found", "changed_since")
+    "review undo",
+    "wakeful review undo chg_7b01c9e4a2f6",
+    fails=("change_not_found", "changed_since"),
 )
 async def undo_change(call: Call, given: NamedChange) -> ReviewChangeReply:
     """Take back one change of a review's. It refuses if that would lose a later edit."""
@@ -146,11 +151,15 @@ async def prepare_reviews(engine: Engine) -> None:
         await engine.ledger.write(lambda books: refresh(books, task_ids))
     if choice := read_choice(engine.parts.home):
         call = Call(engine, None, True)
-        if choice.on:
-            await start(call, StartReviews(origin=Origin(machine="", zone=choice.zone)))
+        try:
+            if choice.on:
+                await start(call, StartReviews(origin=Origin(zone=choice.zone)))
+            else:
+                await stop(call, WhichReviews())
+        except WakefulError as error:  # No reason to keep every other task from running.
+            log.warning("The reviews are not as `init` chose: %s", error.message)
         else:
-            await stop(call, WhichReviews())
-        forget_choice(engine.parts.home)
+            forget_choice(engine.parts.home)
 
 
 def _turn_on(task: Task, now: datetime) -> None:

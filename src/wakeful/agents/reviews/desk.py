@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -30,8 +30,6 @@ class Desk(ABC):
     task: Task
     run_id: str
     news: list[Item]
-    seen: dict[str, str] = field(default_factory=dict)
-    """The summaries that the model has been shown whole, by their Thing's id."""
 
     @abstractmethod
     def tools(self) -> list[HostTool]: ...

@@ -1,5 +1,6 @@
 """The one tool of the Things Daily Review. It can add, and cannot delete."""
 
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from pydantic import Field
@@ -28,7 +29,11 @@ class FileUnder(Tool):
     summary: str = ""
 
 
+@dataclass
 class Filing(Desk):
+    seen: dict[str, str] = field(default_factory=dict)
+    """The summaries that the model has been shown whole, by their Thing's id."""
+
     def tools(self) -> list[HostTool]:
         return [self.offer(FileUnder, self._file_under)]
 

@@ -1,4 +1,4 @@
-"""Self-Review's tools. The docstrings of the first four classes are what the model reads."""
+"""Self-Review's tools. Each tool's docstring is what the model reads."""
 
 import asyncio
 from typing import Annotated

@@ -1,0 +1,35 @@
+import pytest
+
+from tests.support.world import open_world
+from wakeful.domain.token import Token
+from wakeful.errors import WakefulError
+from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.declare import Call
+from wakeful.operations.perform import perform
+from wakeful.runtimes.registry import Runtimes
+
+BY_NAME = {operation.name: operation for operation in OPERATIONS}
+
+
+async def refusal(doing):
+    with pytest.raises(WakefulError) as refused:
+        await doing
+    return refused.value.code
+
+
+async def as_token(world, operation, scopes=("tasks", "sessions", "records"), **fields):
+    token = Token(name="guest", scopes=list(scopes), created_at=world.now)
+    reply = await perform(Call(world.engine, None, True, token), BY_NAME[operation], fields)
+    await world.rest()
+    return reply.model_dump(mode="json")
+
+
+@pytest.fixture
+async def thinking(tmp_path, model):
+    """A world whose runs use the built-in runtime, on the scripted model."""
+    async with open_world(tmp_path, None) as world:
+        parts = world.engine.parts
+        world.configure(model.config())
+        # The engine's parts are frozen, and shared by all that it is made of.
+        vars(parts)["runtimes"] = Runtimes(parts.settings, parts.secrets, parts.supervisor)
+        yield world
