@@ -56,6 +56,7 @@ GROUPS = {
     "notebook": "See and edit the notes that a task keeps between runs.",
     "record": "Save notes and recordings, and turn them into tasks.",
     "thing": "Follow topics across sessions, records and runs.",
+    "review": "Let agents learn from their sessions daily; see and undo what they change.",
     "template": "Start from a task that already works.",
     "device": "Pair with your other machines, and use their agents.",
     "fleet": "See and drain the hosts that share a PostgreSQL ledger.",
@@ -106,6 +107,12 @@ _LOCAL = [
             Option(key="keyFile", flag="key-file", metavar="FILE", help="Its key; - is stdin."),
             Option(
                 key="noTrial", flag="no-trial", kind="switch", help="Save it without trying it."
+            ),
+            Option(
+                key="reviews",
+                flag="reviews",
+                choices=["on", "off"],
+                help="Turn the two daily reviews, which use the model, on or off.",
             ),
         ],
         fails=["model_not_configured", "credential_missing", "model_error", "offline"],

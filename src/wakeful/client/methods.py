@@ -1010,6 +1010,41 @@ class Methods(ABC):
         """Delete a Thing and its links. What they led to is untouched."""
         return cast("shapes.ThingReply", self._perform("POST", "thing/delete", locals()))
 
+    def review_start(
+        self, kind: Literal["self", "things"] | None = None, *, profile: str | None = None
+    ) -> shapes.ReviewList:
+        """Turn on a profile's Self-Review (12:00) and Things Daily Review (22:00)."""
+        return cast(
+            "shapes.ReviewList", self._perform("POST", "review/start", locals(), located=True)
+        )
+
+    def review_stop(
+        self, kind: Literal["self", "things"] | None = None, *, profile: str | None = None
+    ) -> shapes.ReviewList:
+        """Turn reviews off, and end their live runs. Their schedules and changes are kept."""
+        return cast("shapes.ReviewList", self._perform("POST", "review/stop", locals()))
+
+    def review_list(
+        self, kind: Literal["self", "things"] | None = None, *, profile: str | None = None
+    ) -> shapes.ReviewList:
+        """Say whether a profile's reviews are on, and when they next look."""
+        return cast("shapes.ReviewList", self._perform("GET", "review/list", locals()))
+
+    def review_changes(
+        self,
+        kind: Literal["self", "things"] | None = None,
+        *,
+        profile: str | None = None,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+    ) -> shapes.ReviewChangeList:
+        """List what a profile's reviews changed, with the text before and after, newest first."""
+        return cast("shapes.ReviewChangeList", self._perform("GET", "review/changes", locals()))
+
+    def review_undo(self, id: str) -> shapes.ReviewChangeReply:
+        """Take back one change of a review's. It refuses if that would lose a later edit."""
+        return cast("shapes.ReviewChangeReply", self._perform("POST", "review/undo", locals()))
+
     def runtime_list(
         self, *, limit: int | None = None, cursor: int | str | None = None
     ) -> shapes.RuntimeList:

@@ -710,6 +710,44 @@ class ResultAccess(TypedDict):
     inspectRunsCommand: str
 
 
+class ReviewChange(TypedDict):
+    id: str
+    profile: str
+    runId: str
+    at: str
+    target: Literal["memory", "notes", "skill", "thing"]
+    subject: str
+    why: str
+    before: str | None
+    after: str
+    name: str | None
+    linked: list[str]
+    undoneAt: str | None
+
+
+class ReviewChangeList(TypedDict):
+    items: list[ReviewChange]
+    nextCursor: str | None
+
+
+class ReviewChangeReply(TypedDict):
+    change: ReviewChange
+    changed: bool
+
+
+class ReviewList(TypedDict):
+    items: list[ReviewView]
+    nextCursor: str | None
+    warnings: list[str]
+
+
+class ReviewView(TypedDict):
+    kind: str
+    name: str
+    on: bool
+    task: TaskView | None
+
+
 class RevokedToken(TypedDict):
     info: Token
 

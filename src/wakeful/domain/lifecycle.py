@@ -4,6 +4,7 @@ import base64
 import secrets
 from datetime import datetime
 
+from wakeful.domain.review import refuse_redefining, refuse_removing
 from wakeful.domain.run import WORKLESS, Cause, Run, RunStatus
 from wakeful.domain.schedule import FIRST_SLOT_DELAY
 from wakeful.domain.spec import TaskSpec
@@ -75,6 +76,7 @@ def stop(task: Task, now: datetime) -> None:
 
 
 def archive(task: Task, now: datetime) -> None:
+    refuse_removing(task.spec)
     task.state.pending_activation = None
     finish(task, TaskStatus.ARCHIVED, None)
 
@@ -116,6 +118,7 @@ def finish(task: Task, status: TaskStatus, reason: str | None) -> None:
 
 def revise(task: Task, spec: TaskSpec, now: datetime) -> None:
     """Take a new spec. The next slot moves only if the timing did."""
+    refuse_redefining(task.spec, spec)
     old, task.spec, task.readable = task.spec, spec, True
     if any(getattr(old, name) != getattr(spec, name) for name in _IDENTITY):
         task.session_id = None

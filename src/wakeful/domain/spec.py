@@ -31,6 +31,7 @@ DEFAULT_MAX_STEPS = 50
 BUILTIN = "builtin"
 MODELLESS = ("script", "message")
 DEFAULT_PROFILE = "default"
+REVIEW_WATCH = "wakeful:review"  # The colon keeps --watch KIND:TARGET from naming it.
 FREEDOM = {"read-only": 0, "workspace": 1, "full": 2}
 
 
@@ -158,6 +159,11 @@ class TaskSpec(Model):
     @property
     def has_events(self) -> bool:
         return self.on_webhook or self.on_file is not None or self.after_task is not None
+
+    @property
+    def review(self) -> str | None:
+        """Which of the built-in reviews it is, if it is one."""
+        return self.watch.target if self.watch and self.watch.kind == REVIEW_WATCH else None
 
     @property
     def source(self) -> Trigger | Watch | None:

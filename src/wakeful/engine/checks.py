@@ -16,6 +16,7 @@ from wakeful.domain.trigger import CheckCause, CheckFailed, Checkpoint, Verdict
 from wakeful.engine import verdicts
 from wakeful.engine.parts import Parts
 from wakeful.engine.preflight import provision
+from wakeful.engine.reviews import check_for_news
 from wakeful.errors import WakefulError
 from wakeful.processes.environment import child_environment
 
@@ -70,6 +71,8 @@ class Checks:
         """Raises CheckFailed. Stores nothing."""
         parts, spec, source = self._parts, task.spec, task.spec.source
         assert source is not None
+        if spec.review:
+            return await check_for_news(parts, task)
         self._programs.total_tokens = parts.settings.get().max_concurrent_checks
         networked = spec.watch is not None and spec.watch.kind in _NETWORK_KINDS
         async with self._network if networked else self._programs:

@@ -53,6 +53,8 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
     for warning in given.warnings:
         record.log("note", warning)
     sandbox = None if spec.mode == "full" else await _confine(parts, live, spec, given.granted)
+    if started.has_outsider and spec.prompt:  # No review may learn from its session.
+        await parts.ledger.write(lambda books: books.reviews.note_outsider(run.id))
     current = "\n\n".join(filter(None, [current, await bring_in_things(parts, started)]))
     return Job(
         run=run,

@@ -66,7 +66,8 @@ def provision(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
     if task is not None and not task.readable:
         return Provision(spec, [Problem(code="task_unreadable", message=task.reason or "")])
     problems = []
-    if not (spec.message and spec.source is None) and not os.path.isdir(spec.workspace):
+    needs_no_folder = spec.review or (spec.message and spec.source is None)
+    if not needs_no_folder and not os.path.isdir(spec.workspace):
         move = f", or run `wakeful task update {task.id} --workspace DIR`" if task else ""
         message = f"The workspace {spec.workspace} is not a folder. Create it{move}."
         problems.append(Problem(code="workspace_missing", message=message))

@@ -16,6 +16,7 @@ from wakeful.engine.job import Toolkit, make_job, output_folder
 from wakeful.engine.live import LiveRun
 from wakeful.engine.parts import Parts
 from wakeful.engine.recorder import RunRecorder
+from wakeful.engine.reviews import review
 from wakeful.engine.settle import INTERRUPTED, settle, wait_for_model
 from wakeful.engine.start import Started
 from wakeful.errors import WakefulError
@@ -107,6 +108,8 @@ class Runner:
         except WakefulError as error:
             return Outcome.of(RunStatus.BLOCKED, error.code, error.message)
         if live.started.task is not None:
+            if job.spec.review:
+                return await review(parts, live.started.task, job)
             parts.warm_channels(job.spec)
         live.unverified = await parts.runtimes[job.spec.runtime].run(job)
         return await _verified(job, live.unverified)

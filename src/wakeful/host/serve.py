@@ -37,6 +37,7 @@ from wakeful.ledger.copies import Onlooker
 from wakeful.ledger.ledger import Ledger
 from wakeful.operations import paired
 from wakeful.operations.agent_tool import toolkit
+from wakeful.operations.reviews import prepare_reviews
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.registry import Runtimes
 from wakeful.sandbox.journal import Journal
@@ -128,6 +129,7 @@ async def _serve(
         engine = Engine(parts, toolkit)
         async with serving(create_app(engine), listener), AsyncExitStack() as running:
             running.push_async_callback(engine.close)
+            await prepare_reviews(engine)
             await engine.start()
             await running.enter_async_context(paired.resumed(engine))
             running.callback(asyncio.create_task(keep_pruning(parts)).cancel)

@@ -26,6 +26,7 @@ from wakeful.ledger.logs import Logs
 from wakeful.ledger.memories import Memories, Notebooks
 from wakeful.ledger.records import Records
 from wakeful.ledger.retention import Retention
+from wakeful.ledger.reviews import Reviews
 from wakeful.ledger.runs import Runs
 from wakeful.ledger.search import Search
 from wakeful.ledger.sessions import Sessions
@@ -73,6 +74,7 @@ class Books:
         self.notebooks = Notebooks(connection)
         self.records = Records(connection)
         self.things = Things(connection)
+        self.reviews = Reviews(connection)
         self.savepoint = connection.begin_nested
 
 

@@ -120,11 +120,12 @@ def require_in_reach(books: Books, call: Call, operation: Operation, given: Any)
 
 
 def require_sight_of_turn(books: Books, call: Call, operation: Operation, given: Any) -> None:
-    """A turn is a run, but belongs to its session, and so needs that scope."""
+    """A turn belongs to its session and a review quotes sessions, so both need that scope."""
     if call.token and operation.name.startswith("run ") and "sessions" not in call.token.scopes:
         may_read = operation.reads and "read" in call.token.scopes
-        if not may_read and not find_run(books, given.id).task_id:
-            message = "That run is a session's turn. This token needs `sessions` for it."
+        task_id = None if may_read else find_run(books, given.id).task_id
+        if not may_read and (not task_id or task_id in books.reviews.task_ids()):
+            message = "That run holds a session's words. This token needs `sessions` for it."
             raise WakefulError("forbidden", message)
 
 

@@ -48,6 +48,8 @@ def destination(engine: Engine, spec: TaskSpec) -> Destination:
 
 
 def _activation(spec: TaskSpec) -> str:
+    if spec.review:
+        return "Only if there is something new to review"
     if watch := spec.watch:
         part = f" ({watch.select})" if watch.select else ""
         return f"Only if the {watch.kind} {watch.target}{part} has news"

@@ -61,6 +61,7 @@ def require_plain(books: Books, call: Call, spec: TaskSpec) -> None:
         "give or word a task that has",
         {
             "secrets": spec.secrets or (spec.watch and spec.watch.secret_names),
+            "a review's powers": spec.review,
             "an env file": spec.env_file,
             "MCP servers": spec.mcp,
             "--can-schedule": spec.can_schedule,

@@ -191,7 +191,7 @@ async def warnings_about(
     if is_new:
         warnings += await asyncio.to_thread(list, prompt_warnings(spec))
     speaks = spec.message or spec.hold != "never" or spec.deliver_when != "always"
-    if speaks and not parts.routes.for_results(spec):
+    if speaks and not spec.review and not parts.routes.for_results(spec):
         warnings.append("Its results go nowhere. Add --deliver CHANNEL, or set default_deliver.")
     if spec.prompt is not None:
         pressing = parts.budgets.pressing(task.id, spec, Spend(), around.now)

@@ -61,8 +61,10 @@ def _restore(data: Data) -> str:
 
 def _init(data: Data) -> str:
     tried = "answered, and " if data["tried"] else ""
+    reviews = f"The daily reviews are {data['reviews']}.\n" if data["reviews"] else ""
     return (
         f"{data['model']} {tried}is now the default model, in {data['config']}.\n"
+        f"{reviews}"
         "Next: `wakeful host start`, then `wakeful task add`."
     )
 

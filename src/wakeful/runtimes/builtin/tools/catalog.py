@@ -1,9 +1,9 @@
 """Each tool's name and arguments. The docstrings are what the model reads, in every request."""
 
 from functools import cache
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from wakeful.runtimes.builtin.wire import ToolSchema
 
@@ -108,12 +108,24 @@ GRANTABLE: dict[str, type[Tool]] = {
 }
 
 
+_T = TypeVar("_T", bound=Tool)
+
+
+def read_arguments(tool: type[_T], arguments: dict[str, Any]) -> _T:
+    try:
+        # Models often send null for an argument that they mean to leave out.
+        return tool.model_validate({key: it for key, it in arguments.items() if it is not None})
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors())
+        raise ToolError(f"Bad arguments for {tool.name}. {'; '.join(faults)}.") from None
+
+
 @cache
 def schema(tool: type[Tool]) -> ToolSchema:
     """Pydantic's schema, less what a model does not need."""
     full = tool.model_json_schema()
     properties = {
-        name: {key: field[key] for key in ("type", "enum", "default") if field.get(key)}
+        name: {key: field[key] for key in ("type", "items", "enum", "default") if field.get(key)}
         for name, field in full["properties"].items()
     }
     parameters = {"type": "object", "properties": properties}

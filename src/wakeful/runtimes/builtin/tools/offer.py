@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import ValidationError
-
 from wakeful.config.models import Endpoint
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import Settings
@@ -18,6 +16,7 @@ from wakeful.runtimes.builtin.tools.catalog import (
     Tool,
     ToolError,
     WebSearch,
+    read_arguments,
     schema,
 )
 from wakeful.runtimes.builtin.tools.permissions import permitted_tools
@@ -75,13 +74,7 @@ class Offer:
             raise ToolError(f"The arguments of {name} must be one JSON object.")
         if name in guests:
             return GuestCall(guests[name], arguments)
-        try:
-            # Models often send null for an argument that they mean to leave out.
-            given = {key: value for key, value in arguments.items() if value is not None}
-            return granted[name].model_validate(given)
-        except ValidationError as error:
-            faults = (f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors())
-            raise ToolError(f"Bad arguments for {name}. {'; '.join(faults)}.") from None
+        return read_arguments(granted[name], arguments)
 
 
 def make_offer(spec: TaskSpec, endpoint: Endpoint, settings: Settings, secrets: Secrets) -> Offer:
