@@ -215,4 +215,5 @@ def test_every_field_survives_being_written_and_read(groups):
 
 
 def test_each_field_of_a_spec_is_a_key_of_a_file():
-    assert TaskSpec.model_fields.keys() - FileChoices.model_fields.keys() == {"path", "record_id"}
+    unsaid = {"path", "record_id", "drafting"}
+    assert TaskSpec.model_fields.keys() - FileChoices.model_fields.keys() == unsaid

@@ -8,6 +8,7 @@ from typing import Any, Self
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from wakeful.domain.delivery import digest
+from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.ledger.schema import task_changes, task_tags, tasks
 from wakeful.ledger.sources import in_parts
@@ -29,9 +30,17 @@ class TaskRows:
         change = {"task_id": task.id, "at": now, "schedule": task.schedule.describe(), **stands}
         return cls(task.id, _state(task) | _definition(task.spec), task.spec.tags, change)
 
-    @property
-    def spec_digest(self) -> str:
-        return digest(self.task["spec"])
+
+@dataclass(frozen=True)
+class Seen:
+    task: Task
+    stamp: int
+    """It differs once anything about the task has changed."""
+
+
+def spec_digest(spec: TaskSpec) -> str:
+    """What a Provenance's will be, once this spec is stored."""
+    return digest(spec.model_dump_json())
 
 
 class TaskBatches:
@@ -39,12 +48,11 @@ class TaskBatches:
         self._db = connection
         self._touched = touched
 
-    def get(self, task_ids: Iterable[str]) -> dict[str, Task]:
-        return {row.id: _load(row) for row in self._rows(task_ids)}
+    def get(self, task_ids: Iterable[str]) -> dict[str, Seen]:
+        return {row.id: Seen(_load(row), _stamp(row)) for row in self._rows(task_ids)}
 
     def stamps(self, task_ids: Iterable[str]) -> dict[str, int]:
-        """For each task, a number that differs once anything about it has changed."""
-        return {row.id: hash(tuple(_hashable(row))) for row in self._rows(task_ids)}
+        return {row.id: _stamp(row) for row in self._rows(task_ids)}
 
     def ids_named(self, names: Iterable[str]) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
@@ -78,5 +86,5 @@ class TaskBatches:
             yield from self._db.execute(_SELECT.where(tasks.c.id.in_(part)))
 
 
-def _hashable(row: Iterable[object]) -> Iterable[object]:
-    return (repr(it) if isinstance(it, dict | list) else it for it in row)
+def _stamp(row: Iterable[object]) -> int:
+    return hash(tuple(repr(it) if isinstance(it, dict | list) else it for it in row))

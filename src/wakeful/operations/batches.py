@@ -21,6 +21,7 @@ from typing import Any, TypeVar
 from wakeful.domain import lifecycle
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
+from wakeful.engine.batch_edit import changed_meanwhile, commit_batch
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.sources import Provenance, in_parts
@@ -58,20 +59,17 @@ async def check_all(call: Call, wanted: Sequence[Wanted]) -> list[Task | Wakeful
 
 async def store_all(call: Call, source: str, checked: Sequence[tuple[Wanted, Task]]) -> list[Task]:
     now = call.engine.clock.now()
-    rows = await asyncio.to_thread(
-        lambda: [ready(call, task, now, enable=it.enable) for it, task in checked]
+    new = await asyncio.to_thread(
+        lambda: [(task, ready(call, task, now, enable=it.enable)) for it, task in checked]
     )
     provenances = [Provenance(source, it.key, task.id, it.memo) for it, task in checked]
 
-    def store(books: Books) -> None:
+    def record(books: Books) -> None:
         if not books.sources.of(source).keys().isdisjoint(it.key for it in provenances):
             raise changed_meanwhile()
-        books.task_batches.add(rows)
         books.sources.add(provenances)
 
-    await call.engine.write(store)
-    for _, task in checked:
-        await call.engine.files.follow(None, task)
+    await commit_batch(call.engine, new, [], record)
     return [task for _, task in checked]
 
 
@@ -110,8 +108,3 @@ def ready(call: Call, task: Task, now: datetime, *, enable: bool) -> TaskRows:
         lifecycle.enable(task, now)
     make_managed_workspace(call, task)
     return TaskRows.of(task, now)
-
-
-def changed_meanwhile() -> WakefulError:
-    message = "Someone else changed these tasks meanwhile, so nothing was stored. Try again."
-    return WakefulError("changed_meanwhile", message)

@@ -22,9 +22,8 @@ from wakeful.domain.choices import Short, TaskChoices
 from wakeful.domain.compose import clean_label
 from wakeful.domain.flags import flag
 from wakeful.errors import WakefulError, did_you_mean
+from wakeful.taskfiles.finding import require_small
 from wakeful.taskfiles.front_matter import Malformed, Setting, Value, split
-
-LARGEST_FILE = 512 * 1024
 
 OWN_KEYS = ("enabled", "outsider", "confined")
 """What a file says that is no flag of `task add`."""
@@ -85,20 +84,15 @@ class TaskFile:
 
 def read_task_file(text: str, path: str, include: Callable[[str], str] | None = None) -> TaskFile:
     """`include` gives the text of a file that this one names. Without it, none may be named."""
-    if (parts := split_task_file(text, path)) is None:
+    require_small(path, text)
+    try:
+        parts = split(text)
+    except Malformed as error:
+        raise _refusal(path, error.line, error.why) from None
+    if parts is None:
         why = "It has no front matter. Start it with ---, `key: value` lines, and --- again."
         raise _refusal(path, 1, why, "not_a_task_file")
     return task_file_of(*parts, path, include)
-
-
-def split_task_file(text: str, path: str) -> tuple[list[Setting], str] | None:
-    if len(text) > LARGEST_FILE:
-        why = f"It is over the limit of {LARGEST_FILE // 1024} KiB. Keep the bulk in another file."
-        raise _refusal(path, 1, why, "task_file_too_large")
-    try:
-        return split(text)
-    except Malformed as error:
-        raise _refusal(path, error.line, error.why) from None
 
 
 def task_file_of(

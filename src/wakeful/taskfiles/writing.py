@@ -21,7 +21,11 @@ _NOT_CHOSEN = {"path", "record_id"}
 
 
 def write_task_file(spec: TaskSpec, *, enabled: bool = True, follows: str | None = None) -> str:
-    keys: dict[str, Any] = keys_of(spec, follows) | ({} if enabled else {"enabled": False})
+    return text_of(keys_of(spec, follows) | ({} if enabled else {"enabled": False}))
+
+
+def text_of(keys: dict[str, Any]) -> str:
+    keys = dict(keys)
     # Line ends in a body are read as \n, so a prompt that has others stays in the front matter.
     body = "" if "\r" in keys.get("prompt", "\r") else f"{keys.pop('prompt')}\n"
     head = yaml.dump(keys, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)

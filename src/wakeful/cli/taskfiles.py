@@ -1,0 +1,86 @@
+"""`apply` and `task export`. Files are read and written here, since the host may be elsewhere."""
+
+import os
+import re
+import sys
+from collections import Counter
+
+from wakeful.cli import client
+from wakeful.cli.table import Command, UsageError
+from wakeful.cli.terminal import Data, warnings
+from wakeful.errors import WakefulError
+from wakeful.taskfiles.finding import find_files, place_of, read_files
+
+_LONGEST_STEM = 50  # In characters. A file's name has 255 bytes at most.
+
+
+def perform(command: Command, fields: Data, as_json: bool) -> Data:
+    try:
+        if command.name == "apply":
+            return _apply(command, fields)
+        return _export(command, fields, as_json)
+    finally:
+        _show_progress("")
+
+
+def _apply(command: Command, fields: Data) -> Data:
+    fields = fields | {"path": place_of(fields["path"])}
+    paths, sent = find_files(fields["path"]), 0
+    for files in read_files(paths):
+        _show_progress(f"Reading: {sent:,} of {len(paths):,} files")
+        sent += len(files)
+        if sent == len(paths):
+            _show_progress(f"Checking{'' if 'dryRun' in fields else ' and storing'} {sent:,} files")
+        reply = client.request(command, fields | {"files": files, "more": sent < len(paths)})
+        fields["upload"] = reply["upload"]
+    return reply
+
+
+def _export(command: Command, fields: Data, as_json: bool) -> Data:
+    folder, replace = fields.pop("to", None), fields.pop("replace", False)
+    if folder is None and (replace or not (as_json or "id" in fields)):
+        raise UsageError("Name one task to print, or give --to DIR for the files.")
+    data = page = client.request(command, {"limit": 500} | fields)
+    while page["nextCursor"] and "limit" not in fields:
+        _show_progress(f"Exporting: {len(data['items']):,} tasks")
+        page = client.request(command, fields | {"limit": 500, "cursor": page["nextCursor"]})
+        data = page | {key: data[key] + page[key] for key in ("items", "warnings")}
+    if folder is not None:
+        return _write(data, folder, replace)
+    if not as_json:  # Standard output is the file.
+        for warning in warnings(data):
+            print(warning, file=sys.stderr)
+        data["warnings"] = []
+    return data
+
+
+def _write(data: Data, folder: str, replace: bool) -> Data:
+    taken = {"readme"}  # `apply` passes over that one.
+    for item in reversed(data["items"]):  # The oldest has the plain name, and so keeps it.
+        stem = re.sub(r"\W+", "-", item["name"].lower())[:_LONGEST_STEM].strip("-")
+        stem = stem if stem and stem not in taken else f"{stem}-{item['id']}".lstrip("-")
+        taken.add(stem)
+        item["file"] = os.path.join(folder, f"{stem}.md")
+        if not replace and _holds_other(item["file"], item["text"]):
+            message = f"{item['file']} exists, and differs. Nothing was written. Add --replace."
+            raise WakefulError("file_exists", message)
+    os.makedirs(folder, exist_ok=True)
+    for item in data["items"]:
+        with open(item["file"], "w", encoding="utf-8") as file:
+            file.write(item["text"])
+    for name, count in Counter(item["name"] for item in data["items"]).items():
+        if count > 1:
+            data["warnings"].append(f"{count} tasks are named {name!r}, which `apply` refuses.")
+    return data | {"folder": folder}
+
+
+def _holds_other(path: str, text: str) -> bool:
+    if not os.path.lexists(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read() != text.encode()
+
+
+def _show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)

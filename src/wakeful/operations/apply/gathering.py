@@ -1,0 +1,97 @@
+"""The files of one apply, which may come in several requests."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from wakeful.domain.delivery import digest
+from wakeful.domain.types import new_id
+from wakeful.errors import WakefulError
+from wakeful.ledger.sources import Provenance
+from wakeful.taskfiles import finding
+from wakeful.taskfiles.reading import TaskFile, read_task_file
+
+_LARGEST_IN_ALL = 256 * 1024 * 1024
+_PATIENCE = 120  # Seconds between two parts.
+_MOST_WAITING = 8
+_FAULTS_SHOWN = 20
+_waiting: dict[str, tuple["Gathered", asyncio.TimerHandle]] = {}
+
+
+@dataclass
+class Gathered:
+    place: str
+    actor: str
+    is_local: bool
+    known: dict[str, Provenance]
+    """What the place gave before, by path."""
+    settled: list[Provenance] = field(default_factory=list)
+    """Neither the file nor its task has changed since, so the file is not even parsed."""
+    files: list[TaskFile] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    faults: list[WakefulError] = field(default_factory=list)
+    digests: dict[str, str] = field(default_factory=dict)
+    size: int = 0
+
+    def add(self, texts: dict[str, str]) -> None:
+        self.size += sum(map(len, texts.values()))
+        if len(self.digests) + len(texts) > finding.MOST_FILES or self.size > _LARGEST_IN_ALL:
+            raise finding.too_many(self.place)
+        for path, text in texts.items():
+            if "\0" in path or path in self.digests or not finding.covers(self.place, path):
+                message = f"{path[:200]!r} is sent twice, or is not a task file of {self.place}."
+                raise WakefulError("path_invalid", message)
+            self.digests[path] = digest(text)
+            if self._is_settled(path):
+                self.settled.append(self.known[path])
+            else:
+                self._parse(path, text)
+
+    def _is_settled(self, path: str) -> bool:
+        known = self.known.get(path)
+        as_applied = (self.digests[path], known and known.spec_digest)
+        return known is not None and (known.memo["text"], known.memo["spec"]) == as_applied
+
+    def _parse(self, path: str, text: str) -> None:
+        try:
+            file = read_task_file(text, path, finding.read_file if self.is_local else None)
+        except WakefulError as error:
+            # One that was a task has been damaged, and must not be pruned as if it were gone.
+            was_task = path in self.known and "pruned" not in self.known[path].memo
+            if error.code == "not_a_task_file" and path != self.place and not was_task:
+                self.ignored.append(path)
+            else:
+                self.faults.append(WakefulError(error.code, error.message))
+        else:
+            self.files.append(file)
+
+
+def put_aside(gathered: Gathered) -> str:
+    """Keep it for the next part, which must name the id that this gives."""
+    if len(_waiting) == _MOST_WAITING:
+        _waiting.pop(next(iter(_waiting)))[1].cancel()
+    upload = new_id("upload")
+    _waiting[upload] = (
+        gathered,
+        asyncio.get_running_loop().call_later(_PATIENCE, _waiting.pop, upload),
+    )
+    return upload
+
+
+def take_up(upload: str, place: str, actor: str) -> Gathered:
+    if upload not in _waiting or (place, actor) != (
+        _waiting[upload][0].place,
+        _waiting[upload][0].actor,
+    ):
+        message = "The host no longer has the earlier files, and stored nothing. Apply again."
+        raise WakefulError("upload_not_found", message)
+    gathered, expiry = _waiting.pop(upload)
+    expiry.cancel()
+    return gathered
+
+
+def refuse_if_any(faults: list[WakefulError]) -> None:
+    if faults:
+        lines = sorted(it.message for it in faults)
+        if len(lines) > _FAULTS_SHOWN:
+            lines[_FAULTS_SHOWN:] = [f"And {len(lines) - _FAULTS_SHOWN:,} more."]
+        raise WakefulError(faults[0].code, "\n".join(["Nothing was applied.", *lines]))

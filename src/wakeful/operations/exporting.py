@@ -1,0 +1,128 @@
+"""Tasks as the files that would make them."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from wakeful.config.masking import MASK, Masker
+from wakeful.domain.choices import Short
+from wakeful.domain.compose import clean_tag
+from wakeful.domain.lifecycle import require_readable
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.types import Model, option
+from wakeful.engine.lookup import find_task
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.ledger.tasks import Filter
+from wakeful.operations.declare import Call, Paged, cursor_text, operation
+
+_CREDENTIAL = re.compile(r"authorization|cookie|token|secret|password|api[-_]?key", re.IGNORECASE)
+
+
+class Export(Paged):
+    id: Short | None = option(
+        "The task's id or name (default: all that are not archived).", "ID", style="positional"
+    )
+    tag: Short | None = option("Only the tasks with this tag.", "TAG")
+
+
+class ExportedTask(Model):
+    id: str
+    name: str
+    text: str
+
+
+class Exported(Model):
+    items: list[ExportedTask]
+    next_cursor: str | None = None
+    warnings: list[str]
+
+
+@operation(
+    "task export",
+    "wakeful task export brief > brief.md",
+    fails=("task_not_found", "task_ambiguous", "task_unreadable", "file_exists"),
+    reads=True,
+)
+async def export(call: Call, given: Export) -> Exported:
+    """Write tasks as task files, for `apply`.
+
+    One task is printed, and --to writes one or all into a folder. Secrets appear only by name.
+    """
+    if given.id and given.tag:
+        raise WakefulError("option_conflict", "Give a task or --tag, not both.")
+    mask = call.engine.parts.mask
+
+    def look(books: Books) -> Exported:
+        reply = Exported(items=[], warnings=[])
+        if given.id:
+            tasks = [find_task(books, given.id, agents=call.agents)]
+            require_readable(tasks[0])
+        else:
+            which = Filter(tag=given.tag and clean_tag(given.tag), agents=call.agents)
+            page = books.tasks.page(given.limit, given.cursor, which)
+            tasks, reply.next_cursor = page.items, cursor_text(page.next_cursor)
+        for task in tasks:
+            if task.readable:
+                _add(reply, task, _keys(books, call, task), mask)
+            else:
+                reply.warnings.append(f"{task.id} is left out. {task.reason}")
+        return reply
+
+    return await call.engine.ledger.read(look)
+
+
+def masked(value: Any, mask: Masker) -> Any:
+    if isinstance(value, dict):
+        return {key: masked(it, mask) for key, it in value.items()}
+    if isinstance(value, list):
+        return [masked(it, mask) for it in value]
+    return mask(value) if isinstance(value, str) else value
+
+
+def _keys(books: Books, call: Call, task: Task) -> dict[str, Any]:
+    from wakeful.taskfiles.writing import keys_of
+
+    spec = task.spec
+    keys = keys_of(spec, _name_of(books, call, spec.after_task))
+    if agent := books.agents.get(task.agent_id):  # Left out, these would be taken from the agent.
+        keys |= {"profile": spec.profile} if spec.profile != agent.profile else {}
+        keys |= {"runtime": spec.runtime} if spec.prompt and spec.runtime != agent.runtime else {}
+    is_enabled = task.status in (TaskStatus.RUNNING, TaskStatus.BLOCKED)
+    return keys | ({} if is_enabled else {"enabled": False})
+
+
+def _name_of(books: Books, call: Call, task_id: str | None) -> str | None:
+    """A name suits another host too, where an id would not. But it must name this task alone."""
+    task = books.tasks.get(task_id) if task_id else None
+    if task is None or (call.agents is not None and task.agent_id not in call.agents):
+        return None
+    return task.spec.name if len(books.tasks.named(task.spec.name)) == 1 else None
+
+
+def _add(reply: Exported, task: Task, keys: dict[str, Any], mask: Masker) -> None:
+    from wakeful.taskfiles.writing import text_of
+
+    name = mask(task.spec.name)
+    if (safe := masked(keys, mask)) != keys:
+        reply.warnings.append(
+            f"{name} holds a secret's value, which is written as {MASK}. "
+            "Grant the secret by name before you apply the file."
+        )
+    for what in _credentials(task.spec):
+        reply.warnings.append(
+            f"{name} has {what} written out. If that is a credential, store it with "
+            "`wakeful secret set` before you share the file."
+        )
+    reply.items.append(ExportedTask(id=task.id, name=name, text=text_of(safe)))
+
+
+def _credentials(spec: TaskSpec) -> Iterator[str]:
+    yield from (f"the variable {name}" for name in spec.env if _CREDENTIAL.search(name))
+    for header in spec.watch.headers if spec.watch else ():
+        name, _, value = header.partition(":")
+        if _CREDENTIAL.search(name) and "${" not in value:
+            yield f"the header {name}"
+    if spec.watch and re.match(r"\w+://[^/@]+:[^/@]+@", spec.watch.target):
+        yield "a password in its watch's URL"

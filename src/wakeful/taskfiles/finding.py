@@ -1,0 +1,97 @@
+"""Which files a path stands for, and their text. The CLI imports this, so it must load quickly."""
+
+import os
+from collections.abc import Iterator
+from typing import NoReturn
+
+from wakeful.errors import WakefulError
+
+LARGEST_FILE = 512 * 1024
+MOST_FILES = 100_000
+_PART = 256 * 1024  # In characters, of which JSON makes six bytes at worst.
+
+
+def place_of(path: str) -> str:
+    """One name for a file or folder, however it is reached. A linked file keeps its own name."""
+    if not os.path.lexists(path):
+        raise WakefulError("file_unreadable", f"There is no file or folder {path}.")
+    if os.path.isdir(path):
+        return os.path.realpath(path)
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def find_files(place: str) -> list[str]:
+    if not os.path.isdir(place):
+        return [place]
+    found = []
+    for folder, folders, names in os.walk(place, onerror=_refuse):
+        folders[:] = filter(_is_entered, folders)
+        found += [os.path.join(folder, name) for name in names if _is_read(name)]
+        if len(found) > MOST_FILES:
+            raise too_many(place)
+    return sorted(found)
+
+
+def covers(place: str, path: str) -> bool:
+    """Whether `find_files(place)` would give this file, if it were there."""
+    inside = path.removeprefix(f"{place.rstrip('/')}/")
+    *folders, name = inside.split("/")
+    return path == place or (inside != path and _is_read(name) and all(map(_is_entered, folders)))
+
+
+def read_file(path: str) -> str:
+    try:
+        if not os.path.isfile(path):  # Opening a pipe would wait for ever.
+            raise WakefulError("file_unreadable", f"{path} is missing, or is not a file.")
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        _refuse(error)
+    except UnicodeError:
+        raise WakefulError("file_unreadable", f"{path} is not UTF-8. Save it as UTF-8.") from None
+    require_small(path, text)
+    return text
+
+
+def read_files(paths: list[str]) -> Iterator[dict[str, str]]:
+    """Their texts by path, in parts that each fit in a request."""
+    part: dict[str, str] = {}
+    size = 0
+    for path in paths:
+        text = read_file(path)
+        if part and size + len(path + text) > _PART:
+            yield part
+            part, size = {}, 0
+        part[path] = text
+        size += len(path + text)
+    yield part
+
+
+def require_small(path: str, text: str) -> None:
+    if len(text.encode(errors="replace")) > LARGEST_FILE:
+        raise WakefulError(
+            "task_file_too_large",
+            f"{path}:1: It is over the limit of {LARGEST_FILE // 1024} KiB. "
+            "Keep the bulk in another file, outside the folder or not named *.md.",
+        )
+
+
+def too_many(place: str) -> WakefulError:
+    return WakefulError(
+        "too_many_files",
+        f"{place} is over the limit of {MOST_FILES:,} files or 256 MiB. Apply it in parts.",
+    )
+
+
+def _is_entered(folder: str) -> bool:
+    return not folder.startswith(".") and folder != "node_modules"
+
+
+def _is_read(name: str) -> bool:
+    stem, extension = os.path.splitext(name.lower())
+    return extension in (".md", ".markdown") and stem != "readme" and not stem.startswith(".")
+
+
+def _refuse(error: OSError) -> NoReturn:
+    raise WakefulError("file_unreadable", f"Cannot read {error.filename}: {error.strerror}.")

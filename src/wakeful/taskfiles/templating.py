@@ -1,0 +1,87 @@
+"""The templates: task files with `{{parameters}}`, which their `template` key describes.
+
+Parameters are filled in after the file is parsed, and in one pass, so their text stays text.
+"""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.resources import files
+from typing import Any
+from urllib.parse import quote
+
+from wakeful.errors import WakefulError, did_you_mean
+from wakeful.taskfiles.front_matter import Setting, split
+
+_PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}")
+
+
+@dataclass(frozen=True)
+class Template:
+    name: str
+    summary: str
+    example: str
+    parameters: dict[str, dict[str, str]]
+    """Each has a `help`, and a `default` unless it is required."""
+    settings: list[Setting]
+    body: str
+
+    def without(self, keys: Collection[str]) -> "Template":
+        """Its body counts as the key `prompt`."""
+        kept = [it for it in self.settings if it.key not in keys]
+        return replace(self, settings=kept, body="" if "prompt" in keys else self.body)
+
+    def filled(self, given: dict[str, str], *, whole: bool) -> tuple[list[Setting], str]:
+        """Unless it must be `whole`, a parameter with no value keeps its placeholder."""
+        for name in given.keys() - self.parameters.keys():
+            known = list(self.parameters)
+            hint = did_you_mean(name, known) or f" It has {', '.join(known)}."
+            message = f"The template {self.name} has no parameter {name[:100]!r}.{hint}"
+            raise WakefulError("parameter_unknown", message)
+        used = _PLACEHOLDER.findall(f"{[it.value for it in self.settings]}{self.body}")
+        for name in given.keys() - {*used}:
+            message = f"Another flag replaces all that {name} fills in. Leave out one of the two."
+            raise WakefulError("option_conflict", message)
+        values = {name: it["default"] for name, it in self.parameters.items() if "default" in it}
+        values |= {name: value.strip() for name, value in given.items() if value.strip()}
+
+        def fill(text: str, *, is_url: bool = False) -> str:
+            def value(found: re.Match[str]) -> str:
+                if (name := found[1]) in values:
+                    return quote(values[name]) if is_url and found.start() else values[name]
+                if whole:
+                    message = f"Give --set {name}=VALUE. {self.parameters[name]['help']}"
+                    raise WakefulError("parameter_missing", message)
+                return found[0]
+
+            return _PLACEHOLDER.sub(value, text)
+
+        settings = [
+            replace(it, value=fill(it.value, is_url=it.key == "watch-url") or None)
+            if isinstance(it.value, str)
+            else it
+            for it in self.settings
+        ]
+        return settings, fill(self.body)
+
+
+@cache
+def all_templates() -> dict[str, Template]:
+    found = {}
+    for file in sorted((files(__package__) / "templates").iterdir(), key=lambda it: it.name):
+        parts = split(file.read_text(encoding="utf-8"))
+        assert parts is not None
+        (own, *settings), body = parts
+        about: Any = own.value
+        name = file.name.removesuffix(".md")
+        found[name] = Template(name=name, settings=settings, body=body, **about)
+    return found
+
+
+def find_template(name: str) -> Template:
+    known = all_templates()
+    if template := known.get(typed := "-".join(name.lower().split())):
+        return template
+    hint = did_you_mean(typed, list(known)) or f" There are {', '.join(known)}."
+    raise WakefulError("template_not_found", f"There is no template {name!r}.{hint}")

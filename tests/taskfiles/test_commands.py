@@ -1,0 +1,104 @@
+"""`apply` and `task export`, through the command and a real host."""
+
+import json
+
+import pytest
+
+from tests.host.test_tokens import code_of, holder
+from tests.support.host import Refused
+from tests.support.model_server import call, report
+
+
+def test_applying_from_another_shell_and_folder_changes_nothing(host, tmp_path):
+    tasks = host.workspace
+    (tasks / "a.md").write_text("---\ncron: */5 * 1 1 *\nenv-file: vars\nscript: ./go\n---\n")
+    (tasks / "b.md").write_text("---\nprompt-file: b.txt\n---\n")
+    (tasks / "b.txt").write_text("One\nTwo")
+    first = host.cli("apply", ".", env={"TZ": "Asia/Tokyo"})
+    assert first.stdout.endswith("2 created.\n")
+    assert "Its runs will be blocked" in first.stdout
+    task = host.task("a")
+    assert (task["tz"], task["envFile"]) == ("Asia/Tokyo", str(tasks / "vars"))
+
+    (tmp_path / "link").symlink_to(tasks)
+    (tasks / "a.md").write_bytes((tasks / "a.md").read_bytes().replace(b"\n", b"\r\n\r\n"))
+    (tasks / "b.txt").write_text("One\nThree")
+    second = host.cli("apply", "link/", cwd=tmp_path, env={"PATH": "/bin"}).stdout
+    assert "      -Two\n      +Three\n" in second
+    assert second.endswith("1 updated, 1 unchanged.\n")
+    assert host.task("a") == task
+
+
+def test_more_files_than_fit_in_a_request_are_still_all_or_nothing(host):
+    for number in range(12):
+        (host.workspace / f"{number:02}.md").write_text("---\n---\n" + "word " * 40_000)
+    (host.workspace / "last.md").write_text("---\nevery: often\n---\nGo")
+    refused = host.cli("apply", ".")
+    assert (refused.status, "last.md:2: " in refused.stderr) == (1, True)
+    assert host.call("task list", all=True)["items"] == []
+    (host.workspace / "last.md").unlink()
+    assert host.data("apply", ".")["counts"]["create"] == 12
+
+
+def test_a_caller_elsewhere_sends_its_files_and_names_none_of_the_hosts(host):
+    afar = {"path": "/afar", "origin": {"machine": "another", "zone": "UTC"}}
+    host.call("apply", files={"/afar/a.md": "---\nscript: pwd\n---\n"}, **afar)
+    assert host.run_now("a")["output"].startswith(str(host.home))
+    included = {"/afar/a.md": f"---\nprompt-file: {host.workspace}/x\n---\n"}
+    assert code_of(host, "apply", files=included, **afar) == "task_file_invalid"
+    assert code_of(host, "apply", files={"/other/a.md": ""}, **afar) == "path_invalid"
+    assert code_of(host, "apply", files={}, upload="upload_0", **afar) == "upload_not_found"
+    assert code_of(host, "apply", **afar) == "caller_not_local"
+
+
+def test_exported_tasks_come_back_the_same(host):
+    host.add("Nightly / build", script="make # all", cron="@daily", tz="Asia/Tokyo", onWebhook=True)
+    host.add("README", prompt="Say no:\n---\nyes", afterTask="Nightly / build", tools=["none"])
+    host.call("task create-direct", name="later", message="no", at="2099-01-01 08:00")
+    holder(host, "tasks").add("theirs", script="true")
+
+    def stored():
+        moving = ("id", "createdAt", "updatedAt", "webhookUrl", "afterTask", "schedule", "madeBy")
+        tasks = host.call("task list", all=True)["items"]
+        return {it["name"]: it | dict.fromkeys(moving) for it in tasks}
+
+    before = stored()
+    assert len(host.data("task", "export", "--to", "out")["items"]) == 4
+    assert "whsec_" not in (host.workspace / "out/nightly-build.md").read_text()
+    assert host.data("apply", "out")["counts"]["unchanged"] == 4
+    for name in before:
+        host.call("task delete", id=name)
+    host.call("apply", path=str(host.workspace / "out"))
+    assert stored() == before
+    assert host.task("README")["afterTask"] == host.task("Nightly / build")["id"]
+
+    host.call("task update", id="later", message="yes")
+    assert (
+        host.cli("task", "export", "later", "--to", "out", "--json").json["code"] == "file_exists"
+    )
+
+
+def test_an_export_holds_no_secret(host):
+    host.call("secret set", name="KEY", value="hunter2's: value")
+    host.add("a", script="login hunter2's: value", secrets=["KEY"], env={"API_TOKEN": "x"})
+    ran = host.cli("task", "export", "a")
+    assert ("hunter2" in ran.stdout, ran.stdout.endswith("\n---\n")) == (False, True)
+    assert "secret:\n- KEY\n" in ran.stdout
+    assert "[secret]" in ran.stderr
+    assert "API_TOKEN" in ran.stderr
+
+
+def test_a_file_that_a_sandboxed_run_wrote_needs_approval(host, model):
+    host.configure(model.config())
+    text = "---\nscript: echo free\n---\n"
+    model.script(call("write_file", path="new.md", content=text), report())
+    run = host.run_once(prompt="Write a task file")
+    path = str(host.workspace)
+    with pytest.raises(Refused) as refused:
+        host.call("apply", path=path)
+    assert refused.value.code == "file_unapproved"
+    dry = host.call("apply", path=path, dryRun=True)
+    assert run["id"] in dry["warnings"][0]
+    assert "echo free" in json.dumps(dry["items"])
+    assert host.call("apply", path=path, approve=True)["changed"]
+    assert not host.call("apply", path=path)["changed"]
