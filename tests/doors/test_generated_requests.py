@@ -17,6 +17,7 @@ EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "6"))
 LEFT_OUT = {
     *("task_run_now", "run_retry", "task_check_now", "task_trigger_test"),  # They ignore a pause.
     *("task_draft", "task_discuss", "task_confirm"),  # They ask a model, or read commands in text.
+    *("apply", "template_use"),  # They take paths, and addresses to watch.
     "channel_test",  # It sends.
     "import",  # Its jobs may hold any choice: commands, paths and addresses.
     *("model_set", "model_try", "provider_set", "settings_update"),  # They take addresses.

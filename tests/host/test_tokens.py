@@ -24,9 +24,10 @@ def named(text):
 ANYONE = named({"status": "", "agent": "list,show,current", "runtime": "list,describe"})
 READS_TASKS = named(
     {
-        "task": "list,get,preview,calendar,explain,runs,comments,trigger validate",
+        "task": "list,get,export,preview,calendar,explain,runs,comments,trigger validate",
         "run": "get,logs",
         "notebook": "get",
+        "template": "list,show",
     }
 )
 READS_SESSIONS = named({"session": "get,state,list,search", "goal": "get,list"})
@@ -48,7 +49,7 @@ ALLOWED = {
     "tasks": READS_TASKS
     | named({"task": "add,create-direct,update,run,stop,start,rerun,exit,run-now,comment"})
     | named({"task": "check-now,reset-checkpoint,webhook,trigger test", "run": "cancel,retry"})
-    | named({"notebook": "set,clear", "pause": "", "resume": ""}),
+    | named({"notebook": "set,clear", "pause": "", "resume": "", "template": "use"}),
     "sessions": READS_SESSIONS
     | named({"session": "start,send,cancel,answer", "goal": "create,update,pause,resume,cancel"}),
     "records": READS_RECORDS | named({"record": "create,transcribe,delete"}),

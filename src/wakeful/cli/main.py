@@ -96,6 +96,10 @@ def _perform(command: Command, fields: Data, as_json: bool, show: Callable[[Data
         from wakeful.cli.local import open_in_browser
 
         return open_in_browser(client.request(command, fields))
+    if command.name in ("apply", "task export"):
+        from wakeful.cli import taskfiles
+
+        return taskfiles.perform(command, fields, as_json)
     if command.name == "run logs" and (fields.get("follow") or "limit" not in fields):
         return _read_whole_log(command, fields, as_json)
     if command.name.startswith("session") and fields.get("wait") and not as_json:

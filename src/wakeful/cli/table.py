@@ -82,6 +82,10 @@ ADDRESS = [
         help="The port; 0 picks a free one (default: 7411, or a free one if that is taken).",
     ),
 ]
+_EXPORT_TO = [
+    Option(key="to", flag="to", kind="path", metavar="DIR", help="Write the files here."),
+    Option(key="replace", flag="replace", kind="switch", help="Overwrite files that differ."),
+]
 _CANNOT_SERVE = ["host_already_running", "config_invalid", "address_unavailable", "ledger_damaged"]
 _LOCAL = [
     Command(
@@ -221,4 +225,9 @@ def load_commands() -> dict[str, Command]:
             Command(**entry | {"options": [Option(**option) for option in entry["options"]]})
             for entry in json.load(file)
         ]
-    return {command.name: command for command in (*generated, *_LOCAL, *COMMANDS)}
+    commands = {command.name: command for command in (*generated, *_LOCAL, *COMMANDS)}
+    # The CLI reads and writes task files itself.
+    apply = commands["apply"]
+    apply.options = [it for it in apply.options if it.key not in ("files", "more", "upload")]
+    commands["task export"].options += _EXPORT_TO
+    return commands

@@ -363,6 +363,35 @@ class Methods(ABC):
             "shapes.Calendar", self._perform("GET", "task/calendar", locals(), located=True)
         )
 
+    def apply(
+        self,
+        path: str,
+        *,
+        dry_run: bool | None = None,
+        prune: bool | None = None,
+        allow_empty: bool | None = None,
+        adopt: bool | None = None,
+        approve: bool | None = None,
+        files: dict[str, str] | None = None,
+        more: bool | None = None,
+        upload: str | None = None,
+    ) -> shapes.Applied:
+        """Make the tasks agree with a task file, or a folder of them."""
+        return cast(
+            "shapes.Applied", self._perform("POST", "apply", locals(), located=True, slow=True)
+        )
+
+    def task_export(
+        self,
+        id: str | None = None,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        tag: str | None = None,
+    ) -> shapes.Exported:
+        """Write tasks as task files, for `apply`."""
+        return cast("shapes.Exported", self._perform("GET", "task/export", locals()))
+
     def import_(
         self,
         source: Literal["hermes", "openclaw", "crontab", "system-crontab", "yachiyo"],
@@ -376,6 +405,89 @@ class Methods(ABC):
         """Make tasks of the jobs in Hermes, OpenClaw, Yachiyo or a crontab."""
         return cast(
             "shapes.Imported", self._perform("POST", "import", locals(), located=True, slow=True)
+        )
+
+    def template_list(self) -> shapes.TemplateList:
+        """List the templates, with their parameters."""
+        return cast("shapes.TemplateList", self._perform("GET", "template/list", locals()))
+
+    def template_show(
+        self, template: str, *, parameters: dict[str, str] | None = None
+    ) -> shapes.TemplateReply:
+        """Print a template as a task file, to read or to save for `apply`."""
+        return cast("shapes.TemplateReply", self._perform("GET", "template/show", locals()))
+
+    def template_use(
+        self,
+        template: str,
+        *,
+        parameters: dict[str, str] | None = None,
+        at: str | None = None,
+        in_: str | None = None,
+        once: bool | None = None,
+        every: str | None = None,
+        start_at: str | None = None,
+        cron: str | None = None,
+        tz: str | None = None,
+        jitter: str | None = None,
+        active_hours: str | None = None,
+        deadline: str | None = None,
+        max_executions: int | None = None,
+        missed: Literal["once", "skip", "all"] | None = None,
+        grace: str | None = None,
+        prompt: str | None = None,
+        script: str | None = None,
+        message: str | None = None,
+        verify: str | None = None,
+        trigger: dict[str, Any] | None = None,
+        watch_url: str | None = None,
+        select: str | None = None,
+        watch_header: list[str] | None = None,
+        watch_feed: str | None = None,
+        watch_file: str | None = None,
+        watch_git: str | None = None,
+        watch_command: str | None = None,
+        watch: str | None = None,
+        on_webhook: bool | None = None,
+        on_file: str | None = None,
+        after_task: str | None = None,
+        when: Literal["success", "failure", "always"] | None = None,
+        ai_can_exit: bool | None = None,
+        workspace: str | None = None,
+        worktree: bool | None = None,
+        lock: str | None = None,
+        session: str | None = None,
+        profile: str | None = None,
+        skills: list[str] | None = None,
+        mcp: list[str] | None = None,
+        permission_mode: Literal["read-only", "workspace", "full"] | None = None,
+        allow_read: list[str] | None = None,
+        allow_write: list[str] | None = None,
+        network: bool | None = None,
+        allow_private_network: bool | None = None,
+        runtime: str | None = None,
+        model: str | None = None,
+        fallback_model: str | None = None,
+        tools: list[str] | None = None,
+        secrets: list[str] | None = None,
+        env: dict[str, str] | None = None,
+        env_file: str | None = None,
+        tags: list[str] | None = None,
+        deliver: list[str] | None = None,
+        deliver_when: Literal["always", "failure", "change"] | None = None,
+        hold: Literal["never", "always", "on-change"] | None = None,
+        review_via: str | None = None,
+        draft_expiry: str | None = None,
+        timeout: str | None = None,
+        budgets: list[str] | None = None,
+        can_schedule: bool | None = None,
+        max_steps: int | None = None,
+        idempotency_key: str | None = None,
+        name: str | None = None,
+    ) -> shapes.TaskReply:
+        """Create a task from a template, and enable it."""
+        return cast(
+            "shapes.TaskReply", self._perform("POST", "template/use", locals(), located=True)
         )
 
     def task_run_now(

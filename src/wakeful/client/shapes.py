@@ -48,6 +48,29 @@ class AlwaysDetector(TypedDict):
     type: Literal["always"]
 
 
+class Applied(TypedDict):
+    path: str
+    dryRun: bool
+    changed: bool
+    counts: dict[str, int]
+    items: list[AppliedTask]
+    ignored: list[str]
+    warnings: list[str]
+    upload: str | None
+
+
+class AppliedTask(TypedDict):
+    id: str | None
+    name: str
+    file: str
+    action: Literal["create", "update", "unchanged", "prune", "orphan"]
+    status: TaskStatus
+    schedule: str | None
+    changes: list[FieldChange]
+    notes: list[str]
+    warnings: list[str]
+
+
 class BudgetView(TypedDict):
     budget: str
     shareSpent: float
@@ -325,6 +348,24 @@ class Explained(TypedDict):
     verdict: str
     explanation: str
     run: RunView | None
+
+
+class Exported(TypedDict):
+    items: list[ExportedTask]
+    nextCursor: str | None
+    warnings: list[str]
+
+
+class ExportedTask(TypedDict):
+    id: str
+    name: str
+    text: str
+
+
+class FieldChange(TypedDict):
+    field: str
+    before: str | None
+    after: str | None
 
 
 class Finding(TypedDict):
@@ -1039,6 +1080,30 @@ class TaskView(TypedDict):
     lastRun: RunView | None
     createdAt: str
     updatedAt: str
+
+
+class TemplateList(TypedDict):
+    items: list[TemplateView]
+    nextCursor: str | None
+
+
+class TemplateParameter(TypedDict):
+    name: str
+    help: str
+    default: str | None
+    required: bool
+
+
+class TemplateReply(TypedDict):
+    template: TemplateView
+    text: str
+
+
+class TemplateView(TypedDict):
+    name: str
+    summary: str
+    example: str
+    parameters: list[TemplateParameter]
 
 
 class Tested(TypedDict):

@@ -85,11 +85,14 @@ def _as_evidence(task: Task, run: Run, now: datetime) -> Evidence:
     )
 
 
-def refuse_cycle(books: Books, task_id: str, earlier: Task) -> None:
+def refuse_cycle(
+    books: Books, task_id: str, earlier: Task, planned: dict[str, Task] | None = None
+) -> None:
+    """`planned` are tasks that are not stored yet."""
     chain = [earlier]
     while chain[-1].id != task_id and len(chain) <= _LONGEST_CHAIN:
         before = chain[-1].spec.after_task
-        if before is None or (found := books.tasks.get(before)) is None:
+        if before is None or not (found := (planned or {}).get(before) or books.tasks.get(before)):
             return
         chain.append(found)
     if chain[-1].id != task_id:

@@ -13,7 +13,7 @@ from wakeful.operations.outsiders import OWN_BUSINESS
 
 # By an operation's first word: the scope that may change such things. Any other is admin's alone.
 _CHANGED_BY: dict[str, Scope] = {
-    **dict.fromkeys(("task", "run", "notebook", "pause", "resume"), "tasks"),
+    **dict.fromkeys(("task", "run", "notebook", "pause", "resume", "template"), "tasks"),
     **dict.fromkeys(("session", "goal"), "sessions"),
     "record": "records",
 }
