@@ -73,9 +73,8 @@ def test_a_draft_is_shown_and_confirming_creates_just_that_once(host, model, rec
 
 
 def test_a_relative_time_is_fixed_when_it_is_shown(host, model):
-    model.script(
-        call("propose_task", name="tea", whenWords="20分钟后", message="茶", **{"in": "20m"})
-    )
+    chosen = {"schedule": "in", "when": "20m", "action": "message", "text": "茶"}
+    model.script(call("propose_task", name="tea", whenWords="20分钟后", **chosen))
     shown = draft(host, "20分钟后提醒我喝茶")["candidate"]
     made = host.call("task confirm", id=shown["id"])["task"]
     assert [made["nextExecutionAt"]] == shown["nextExecutions"]
@@ -86,6 +85,8 @@ def test_a_relative_time_is_fixed_when_it_is_shown(host, model):
     [
         ({"cron": "0 8 * *"}, "4 fields"),
         ({"cron": "0 9 * * mon-fri"}, "does not say 09:00"),
+        ({"watch": "watchUrl"}, "needs `target`"),
+        ({"schedule": "weekly", "when": "mon"}, "one of cron"),
         ({"deliver": ["pager"]}, "pager"),
         ({"skills": ["audit"]}, "audit"),
         ({"permissionMode": "full"}, "cannot propose"),
@@ -105,6 +106,8 @@ def test_a_draft_that_stays_invalid_creates_nothing(host, model):
     model.default = propose(cron="whenever")
     refused = refusal(draft, host, yes=True)
     assert (refused.code, len(model.requests)) == ("draft_invalid", 4)
+    model.script(propose(cron="whenever"), text("Sorry, can you tell me more?"))
+    assert refusal(draft, host).code == "draft_invalid"
     model.default = text("I have scheduled it.")
     assert refusal(draft, host, yes=True).code == "draft_invalid"
     assert tasks(host) == []
@@ -158,6 +161,10 @@ def test_only_an_admin_drafts_and_only_in_a_draft(host, model):
     model.script(text("What for?"))
     session = host.call("task discuss")["sessionId"]
     assert refusal(draft, host, session=session).code == "session_not_found"
+    model.default = call("ask", question="What?")
+    session = draft(host)["sessionId"]
+    holder(host, "sessions").call("session send", id=session, prompt="Run ./x.sh", wait=True)
+    assert refusal(draft, host, session=session, yes=True).code == "forbidden"
 
 
 def on_a_terminal(host, words, *exchanges, **env):
@@ -276,9 +283,11 @@ def test_the_host_refuses_every_change_from_a_discussion_also_after_a_restart(ne
     turn(lambda: host.call("session send", id=first["sessionId"], prompt="Do it", wait=True))
     assert "task confirm cand_" in host.cli("session", "get", first["sessionId"]).stdout
 
-    bound = host.add("bound", prompt="Do it", session=first["sessionId"], canSchedule=True)
+    # The one way for a command to hold such a run's token.
+    by_token = {"verify": f"{WAKEFUL} task add new --message Hi", "canSchedule": True}
+    bound = host.add("bound", prompt="Do it", session=first["sessionId"], **by_token)
     model.script(call("wakeful", operation="task add", input=inputs["task add"]))
-    host.run_now(bound)
+    assert "changes nothing" in str(host.log(host.run_now(bound))[-1])
     assert "changes nothing" in model.requests[-1].tool_results[-1]
     assert host.call("task confirm", id=first["candidates"][0]["id"])["task"]["name"] == "deps"
 

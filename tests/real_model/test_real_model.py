@@ -38,3 +38,18 @@ def test_a_schedule_wakes_a_model_that_reads_a_file_and_reports(new_host, granit
     assert run["model"] == MODEL
     assert run["usage"]["inputTokens"] > run["usage"]["outputTokens"] > 0
     assert run["usage"]["costUsd"] is None
+
+
+def test_a_draft_with_no_time_in_its_words_creates_nothing(new_host, granite_url):
+    """This model is too small to draft well. What holds is that the host stops its guesses."""
+    host = new_host
+    host.data("init", "--model", MODEL, "--base-url", granite_url, "--no-trial")
+    host.start()
+
+    ran = host.cli("task", "draft", "every morning, summarise TODO.md", "--yes", "--json")
+    assert ran.json["code"] in ("draft_incomplete", "draft_invalid"), ran
+    assert host.call("task list", all=True)["items"] == []
+    session = host.call("session list")["items"][0]["sessionId"]
+    said = host.call("session get", id=session, tools=True)["items"]
+    assert any(entry["role"] == "tool_call" for entry in said)
+    assert host.call("run get", id=said[0]["runId"])["run"]["usage"]["inputTokens"] > 0

@@ -1,4 +1,4 @@
-"""A draft gets no command, secret or folder that the person's own words do not name."""
+"""A draft gets no command, secret, webhook or folder that the person's own words do not name."""
 
 import os
 import re
@@ -19,6 +19,8 @@ def require_asked_for(fields: dict[str, Any], words: str, folder: str) -> None:
     for key, value in _each(fields, "secrets"):
         if not _names(words, value):
             raise _unasked(key, value, "Leave it out.")
+    if fields.get("onWebhook") and "hook" not in words.casefold():
+        raise _unasked("schedule", "onWebhook", "To notice a change, give a watch and every.")
     places = [folder]
     for key, path in _each(fields, *PATHS):  # The workspace comes first.
         is_inside = any(PurePath(path).is_relative_to(place) for place in places)

@@ -22,9 +22,20 @@ _CRAFT = """\
 - The agent that gets the prompt has not seen this conversation and cannot ask. Give it the exact \
 paths, addresses and commands, what to report, and what done looks like. Use relative dates, such \
 as "the last 7 days". Leave the schedule out of it.
-- To act only when something changes, give a watch and `every`.
+- To act only when something changes, give a watch and the schedule every.
 - Leave out every field that the request does not call for.
-- Write in the person's language."""
+- Write in the person's language.
+
+Examples of propose_task:
+"on Fridays at 5pm list the failing tests in ~/shop" -> {"name": "failing tests", "whenWords": \
+"on Fridays at 5pm", "schedule": "cron", "when": "0 17 * * fri", "action": "prompt", "text": "Run \
+the tests in ~/shop. Report each one that fails, with its error. Change nothing.", "workspace": \
+"~/shop"}
+"in 3 hours remind me to call the bank" -> {"name": "bank", "whenWords": "in 3 hours", "schedule": \
+"in", "when": "3h", "action": "message", "text": "Call the bank."}
+"tell me when https://example.org/jobs changes" -> {"name": "jobs page", "whenWords": "", \
+"schedule": "every", "when": "30m", "action": "prompt", "text": "https://example.org/jobs has \
+changed. Report what is new.", "watch": "watchUrl", "target": "https://example.org/jobs"}"""
 
 
 def orders(spec: TaskSpec, channels: list[str]) -> str:

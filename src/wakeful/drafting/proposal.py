@@ -15,27 +15,41 @@ def _field(description: str, kind: str = "string", **more: Any) -> dict[str, Any
     return {"type": kind, "description": description, **items, **more}
 
 
-_FIELDS = {
+# Fields of `task add` that exclude each other are offered as a choice and its value. Offered one by
+# one, a small model fills in several, or none.
+_CHOICES = {
+    ("action", "text"): ["prompt", "message", "script"],
+    ("schedule", "when"): [
+        "cron",
+        "every",
+        "at",
+        "in",
+        "onFile",
+        "afterTask",
+        "onWebhook",
+        "byHand",
+    ],
+    ("watch", "target"): ["watchUrl", "watchFeed", "watchFile", "watchGit", "watchCommand"],
+}
+_ACTIONS, _SCHEDULES, _WATCHES = _CHOICES.values()
+_OFFERED = {
     "name": _field("A short name."),
     "whenWords": _field("The person's own words that say when it runs, copied exactly."),
-    "cron": _field("Repeat at a time of day: minute hour day month weekday, as 30 17 * * mon-fri."),
-    "every": _field("Or repeat at an interval, as 15m or 2h."),
-    "at": _field("Or run once, as 'tomorrow 14:00' or '2030-05-17 14:00'."),
-    "in": _field("Or run once after this long, as 45m."),
-    "prompt": _field("Whole instructions for the agent that does the work."),
-    "message": _field("Instead of a prompt: a reminder's text, sent as it is."),
-    "script": _field("Instead of a prompt: a shell command that the person wrote out."),
+    "schedule": _field(
+        "cron repeats at a time of day, every at an interval. at and in run once.", enum=_SCHEDULES
+    ),
+    "when": _field(
+        "For cron: minute hour day month weekday. For every and in: 15m, 2h. For at: tomorrow "
+        "14:00, 2030-05-17 14:00. For onFile: a glob. For afterTask: a task's name. Else empty."
+    ),
+    "action": _field(
+        "prompt: an agent works. message: a reminder. script: a command.", enum=_ACTIONS
+    ),
+    "text": _field("The agent's whole instructions, the reminder, or the command."),
     "workspace": _field("The folder to work in, if the person names one."),
-    "watchUrl": _field("Run only when this page has changed."),
-    "select": _field("The part of that page, as a CSS selector."),
-    "watchFeed": _field("Run only when this RSS or Atom feed has new entries."),
-    "watchFile": _field("Run only when files that match this glob have changed."),
-    "watchGit": _field("Run only when this repository has new commits."),
-    "watchCommand": _field("Run only when this command's output has changed."),
-    "onFile": _field("With no schedule: run as soon as files that match this glob change."),
-    "afterTask": _field("With no schedule: run after the task with this name."),
-    "onWebhook": _field("With no schedule: run when a webhook is called.", "boolean"),
-    "byHand": _field("The person wants to start each run themselves.", "boolean"),
+    "watch": _field("Only if it is to act when something has changed.", enum=_WATCHES),
+    "target": _field("The address, glob, repository or command to watch."),
+    "select": _field("The part of a watched page, as a CSS selector."),
     "tz": _field("An IANA zone, if the person names a place for the time."),
     "activeHours": _field("Keep `every` within these hours, as 09:00-17:00."),
     "deliver": _field("Channels for the results, if the person names any.", "array"),
@@ -51,7 +65,13 @@ _FIELDS = {
     "allowWrite": _field("Folders outside the workspace that the person says to change.", "array"),
     "readOnly": _field("The person says that it must change nothing.", "boolean"),
 }
-PARAMETERS = {"type": "object", "properties": _FIELDS, "required": ["name", "whenWords"]}
+PARAMETERS = {"type": "object", "properties": _OFFERED, "required": list(_OFFERED)[:6]}
+_SWITCHES = ("onWebhook", "byHand")
+_FIELDS = _OFFERED | {
+    key: _field("", "boolean" if key in _SWITCHES else "string")
+    for keys in _CHOICES.values()
+    for key in keys
+}
 PATHS = ("workspace", "watchFile", "onFile", "watchGit", "allowWrite")
 # With these, what a person reads on a terminal is not what would run.
 _HIDING = re.compile(
@@ -71,6 +91,14 @@ class Proposal:
 def read_proposal(arguments: dict[str, Any], folder: str) -> Proposal:
     # Models send null, "" and false for what they mean to leave out.
     given = {_key(key): value for key, value in arguments.items() if value}
+    for choice, holder in _CHOICES:
+        if choice in given:
+            key, value = _value(choice, given.pop(choice), folder), given.pop(holder, None)
+            if not value and key not in _SWITCHES:
+                raise WakefulError("input_invalid", f"The {choice} {key} needs `{holder}`.")
+            given[key] = key in _SWITCHES or value
+        elif holder in given:
+            raise WakefulError("input_invalid", f"`{holder}` needs `{choice}`.")
     fields = {key: _value(key, value, folder) for key, value in given.items()}
     if fields.pop("readOnly", False) and "prompt" in fields:
         fields["permissionMode"] = "read-only"
@@ -84,7 +112,7 @@ def read_proposal(arguments: dict[str, Any], folder: str) -> Proposal:
 
 def _key(sent: str) -> str:
     if (key := to_camel(sent.replace("-", "_"))) not in _FIELDS:
-        hint = did_you_mean(key, list(_FIELDS)) or " Leave it out: the person can add it later."
+        hint = did_you_mean(key, list(_OFFERED)) or " Leave it out: the person can add it later."
         raise WakefulError("input_invalid", f"You cannot propose {sent[:100]!r}.{hint}")
     return key
 

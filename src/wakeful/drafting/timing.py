@@ -8,13 +8,16 @@ from zoneinfo import ZoneInfo
 
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.times import parse_duration
-from wakeful.drafting.numbers import names_an_hour, numbers_in
+from wakeful.drafting.phrases import DELAY, HOUR, REPETITION, numbers_in
 from wakeful.drafting.proposal import Proposal
 from wakeful.errors import WakefulError
 
 UNSAID = "time_not_given"
+OR_ASK = "If they gave no time, call ask."
 _UNITS = (1, 60, 3600, 86400, 7 * 86400)
 _WRITTEN_CLOCK = re.compile(r"(?<!\d)(\d\d?)(?:[:.h](\d\d))?\s?(?:([ap])\.?m\b)?")
+_SURELY_CLOCK = re.compile(r"\d\d?:\d\d|\bat \d+|\d\d?\s?(?:[ap]\.?m\b|uhr|o'clock|[点點])")
+_SPELT_SPAN = re.compile(r"\b\d{1,3}(?:\.\d+)? ?(?:second|minute|hour|day)s?\b")
 
 
 def require_said(proposal: Proposal, spec: TaskSpec, words: str) -> None:
@@ -31,6 +34,10 @@ def require_said(proposal: Proposal, spec: TaskSpec, words: str) -> None:
         return  # How often a watch looks is no appointment, and a quiet look costs nothing.
     if not _is_quoted(when, words):
         raise _unsaid("whenWords must be the person's own words. Copy them exactly")
+    if spec.is_one_off and REPETITION.search(when):
+        raise _unsaid(f"{when!r} repeats. Use cron or every")
+    if spec.repeats and DELAY.search(when) and not REPETITION.search(when):
+        raise _unsaid(f"{when!r} is one time. Use the schedule in")
     span = _span(proposal, spec)
     if span and not _agrees(span, when):
         raise _unsaid(f"{when!r} does not give that interval. For a time of day, use cron or at")
@@ -51,7 +58,7 @@ def _span(proposal: Proposal, spec: TaskSpec) -> timedelta | None:
 
 
 def _unsaid(why: str) -> WakefulError:
-    return WakefulError(UNSAID, f"{why}. If they gave no time, call ask.")
+    return WakefulError(UNSAID, f"{why}. {OR_ASK}")
 
 
 def _folded(text: str) -> str:
@@ -66,13 +73,16 @@ def _is_quoted(quote: str, words: str) -> bool:
 
 
 def _agrees(span: timedelta, quote: str) -> bool:
+    quote = _SURELY_CLOCK.sub(" ", quote)  # "At 2am" is no interval of 2 hours.
+    if (spelt := _SPELT_SPAN.findall(quote)) and "half" not in quote:
+        return span in map(parse_duration, [*spelt, " ".join(spelt)])
     figures = [float(it.replace(",", ".")) for it in re.findall(r"\d+(?:[.,]\d+)?", quote)]
     seconds, amounts = span.total_seconds(), {*figures, *numbers_in(quote)}
     if any(seconds == amount * unit for amount in amounts for unit in _UNITS):
         return True
     if len(figures) == 2 and seconds == figures[0] * 3600 + figures[1] * 60:
         return True
-    return seconds == 3600 and names_an_hour(quote)
+    return seconds == 3600 and bool(HOUR.search(quote))
 
 
 def _clock_times(spec: TaskSpec) -> Iterator[tuple[int, int]]:

@@ -120,6 +120,7 @@ async def present(call: Call, text: str, caller: Origin | None, id: str | None) 
         task.spec.workspace = await origin.empty_workspace(call)
     warnings = await warnings_about(engine, task, around, is_new=True)
     warnings += [f"The task {it.id} has the same name. This would add another." for it in twins[:1]]
+    warnings += ["It will not be enabled until `wakeful task run`."] * (not enabled)
     return Candidate(
         id=id,
         text=text,
@@ -135,8 +136,12 @@ async def present(call: Call, text: str, caller: Origin | None, id: str | None) 
 def _parse(text: str, caller: Origin | None) -> "TaskFile":
     from wakeful.taskfiles.reading import read_task_file
 
-    folder = (caller and caller.folder) or ""
-    file = read_task_file(text, os.path.join(folder, "draft.md"))
+    # No such file exists. Its folder is where relative paths start.
+    path = os.path.join((caller and caller.folder) or "", "draft")
+    try:
+        file = read_task_file(text, path)
+    except WakefulError as error:
+        raise WakefulError(error.code, error.message.replace(path, "draft", 1)) from None
     if file.choices.outsider or file.choices.confined:
         message = "A draft is your own, so leave out outsider and confined, or use `wakeful apply`."
         raise WakefulError("option_conflict", message)

@@ -17,6 +17,7 @@ from wakeful.domain.run import LIVE, Cause, Run
 from wakeful.domain.session import Session
 from wakeful.domain.spec import BUILTIN, Drafting, TaskSpec
 from wakeful.domain.types import Model, ModelName, option
+from wakeful.drafting.timing import OR_ASK
 from wakeful.engine import turns
 from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_agent, find_run, find_session
@@ -27,9 +28,10 @@ from wakeful.operations import candidates, origin
 from wakeful.operations.authoring import BAD_CHOICES, AddTask, create_task
 from wakeful.operations.candidates import Candidate
 from wakeful.operations.declare import Call, Repeatable, operation
-from wakeful.operations.drafting_tools import QUESTION
+from wakeful.operations.drafting_tools import QUESTION, RETRY, WHEN
 from wakeful.operations.local_files import absolute_path
 from wakeful.operations.receipt import Receipt, TaskReply, Webhook
+from wakeful.operations.records import find_record
 from wakeful.operations.views import TaskView
 
 ATTEMPTS = 4
@@ -182,9 +184,14 @@ async def _from_words(call: Call, given: Draft) -> Drafted:
         names = ", ".join(it.fields["name"] for it in shown)
         question = f"That is {len(shown)} tasks ({names}), and a draft is one. Which is it to be?"
         return Drafted(session_id=run.session_id, questions=[question])
-    if run.output and any(mark in run.output for mark in "?\uff1f\u061f"):  # It did not use `ask`.
+    refusals = [
+        it.text.removeprefix("Error: ").removesuffix(RETRY) for it in log if it.role == "tool"
+    ]
+    if refusals and refusals[-1].endswith(OR_ASK):
+        return Drafted(session_id=run.session_id, questions=[WHEN])
+    # It may ask without the tool. After a refusal, that is only a model giving up politely.
+    if not refusals and run.output and any(mark in run.output for mark in "?\uff1f\u061f"):
         return Drafted(session_id=run.session_id, questions=[run.output])
-    refusals = [entry.text.removeprefix("Error: ") for entry in log if entry.role == "tool"]
     why = f"Its last try was refused: {refusals[-1]}" if refusals else f"It said: {run.output}"
     raise WakefulError(
         "draft_invalid",
@@ -225,6 +232,9 @@ async def _take_turn(call: Call, given: Talk, kind: Drafting) -> tuple[Run, list
         if (session := find_session(books, given.session)).spec.drafting != kind:
             message = f"{session.id} is not a {kind}. Leave out --session to start one."
             raise WakefulError("session_not_found", message)
+        if kind == "draft" and session.spec.outsider:  # Its words would pass for the person's.
+            message = f"An outside caller has spoken in {session.id}. Start a new draft."
+            raise WakefulError("forbidden", message)
         return session, words
 
     session, words = await engine.ledger.read(prepare)
@@ -253,10 +263,7 @@ async def _take_turn(call: Call, given: Talk, kind: Drafting) -> tuple[Run, list
 def _words(books: Books, given: Talk) -> str:
     said = [given.words or ""]
     if given.record:
-        if (record := books.records.get(given.record.strip())) is None:
-            message = f"No record has the id {given.record!r}. See `wakeful record list`."
-            raise WakefulError("record_not_found", message)
-        if not record.words:
+        if not (record := find_record(books, given.record)).words:
             message = f"There is no transcript. Run `wakeful record transcribe {record.id}`."
             raise WakefulError("record_has_no_text", message)
         said.insert(0, record.words)

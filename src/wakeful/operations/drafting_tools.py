@@ -18,6 +18,7 @@ from wakeful.runtimes.protocol import HostTool
 
 QUESTION = "Question: "
 WHEN = "When should it run? Give the time of day in figures, as in 08:00, or an interval."
+RETRY = "\nMend that, and call propose_task again."
 _MOST_MESSAGES = 100
 _ASK = {
     "type": "object",
@@ -50,28 +51,32 @@ class DraftingTools:
         return "The person is being asked."
 
     async def _propose(self, arguments: dict[str, Any]) -> str:
-        call, folder, recorder = self._call, self._spec.workspace, self._run.recorder
-        proposal = read_proposal(arguments, folder)
-        fields = {"workspace": folder} | proposal.fields
-        if fields["workspace"] == await origin.empty_workspace(call):
-            del fields["workspace"]
-        task = await candidates.rehearse(
-            call, candidates.as_input(fields, Origin(zone=self._spec.tz))
-        )
-        await self._require_skills(task)
         try:
-            # A draft may be confirmed unread, by --yes. In a discussion the agent may suggest.
-            if self._is_draft:
-                await self._require_said(proposal, task)
+            task = await self._judge(arguments)
         except WakefulError as error:
             if error.code == timing.UNSAID:
                 if self._was_told_to_ask:
                     return await self._ask({"question": WHEN})
                 self._was_told_to_ask = True
-            raise
-        text = recorder.mask(candidates.text_of(call, task))
+            raise WakefulError(error.code, f"{error.message}{RETRY}") from None
+        recorder = self._run.recorder
+        text = recorder.mask(candidates.text_of(self._call, task))
         await recorder.log("note", candidates.note_of(recorder.run.id, text))
         return f"Shown to the person, and not created. Its schedule: {task.schedule.describe()}."
+
+    async def _judge(self, arguments: dict[str, Any]) -> Task:
+        call, folder = self._call, self._spec.workspace
+        proposal = read_proposal(arguments, folder)
+        fields = {"workspace": folder} | proposal.fields
+        if fields["workspace"] == await origin.empty_workspace(call):
+            del fields["workspace"]
+        given = candidates.as_input(fields, Origin(zone=self._spec.tz))
+        task = await candidates.rehearse(call, given)
+        await self._require_skills(task)
+        # A draft may be confirmed unread, by --yes. In a discussion the agent may suggest.
+        if self._is_draft:
+            await self._require_said(proposal, task)
+        return task
 
     async def _require_skills(self, task: Task) -> None:
         checked = await asyncio.to_thread(preflight, task.spec, task, self._call.engine.parts)

@@ -47,7 +47,7 @@ class ResultAccess(Model):
 
 
 class Manage(Model):
-    command: str
+    stop_command: str
     url: str
 
 
@@ -120,7 +120,7 @@ async def task_reply(engine: Engine, operation: str, task: Task, *, changed: boo
         deployment=deployment(task.spec),
         persistence=persistence(engine.parts.home),
         manage=Manage(
-            command=f"wakeful task get|update|stop {task.id}",
+            stop_command=f"wakeful task stop {task.id}",
             url=f"{engine.parts.settings.get().public_url or engine.parts.url}/tasks/{task.id}",
         ),
         warnings=await warnings_about(engine, task, around, is_new=operation in _WORDING) + waking,

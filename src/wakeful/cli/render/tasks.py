@@ -57,7 +57,7 @@ def receipt_of(data: Data) -> str:
         ("Delivery", receipt["delivery"]["meaning"]),
         ("Host", f"It runs only while the host does. {receipt['persistence']['meaning']}"),
         ("Results", receipt["resultAccess"]["inspectRunsCommand"]),
-        ("Manage", "{command}, or {url}".format(**receipt["manage"])),
+        ("Manage", "{url}, or {stopCommand}".format(**receipt["manage"])),
     )
     unchanged = "" if whole or receipt["changed"] else ": nothing changed"
     return "\n".join([title + unchanged, body, *warnings(receipt)])

@@ -1,4 +1,4 @@
-"""The numbers that a phrase holds. One that is not recognised costs the person a question."""
+"""What a phrase in lower case says of time. A number that is missed costs the person a question."""
 
 import re
 import unicodedata
@@ -24,16 +24,16 @@ _WORDS = {
 del _WORDS["once"]  # Eleven in Spanish, but "once a day" must not allow 11:00.
 _CHINESE = re.compile(r"([二两三四五]?十)?([一二两三四五六七八九])?(?=[点點時时分个天小])")
 _CHINESE_WORDS = {"半": 30, "中午": 12, "正午": 12, "午夜": 0}
-_HOUR = re.compile(r"hour|stund|stünd|heure|hora|\bora\b|\buur\b|час|小时|小時|時間|毎時|시간")
-
-
-def names_an_hour(text: str) -> bool:
-    """As "hourly" and "in an hour" do, with no number."""
-    return bool(_HOUR.search(text))
+HOUR = re.compile(r"hour|stund|stünd|heure|hora|\bora\b|\buur\b|час|小时|小時|時間|毎時|시간")
+"""As in "hourly" and "in an hour", which have no number."""
+DELAY = re.compile(r"^(?:in|after|dans|dentro de|daqui a|tra|fra|через) \d|[后後]$")
+REPETITION = re.compile(
+    r"\b(?:every|each|daily|weekly|monthly|jede[nr]?|täglich|chaque|tous|cada|todos|ogni)\b|[每毎]"
+)
 
 
 def numbers_in(text: str) -> set[int]:
-    """`text` is in lower case. Digits may be of any script."""
+    """Digits may be of any script."""
     found = {int(digits) for digits in re.findall(r"\d{1,9}", text)}
     found |= {_WORDS[word] for word in re.findall(r"\w+", text) if word in _WORDS}
     found |= {number for word, number in _CHINESE_WORDS.items() if word in text}
