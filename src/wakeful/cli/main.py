@@ -82,12 +82,20 @@ def _perform(command: Command, fields: Data, as_json: bool, show: Callable[[Data
         from wakeful.cli.operating import doctor
 
         return doctor(command, fields)
+    if command.name == "import":
+        from wakeful.cli.importing import import_file
+
+        return import_file(command, fields)
     is_attended = not as_json and sys.stdin.isatty() and sys.stdout.isatty()
     if command.name in ("task draft", "task discuss") and is_attended and "yes" not in fields:
         from wakeful.cli.dialogue import Dialogue
 
         dialogue = Dialogue(fields)
         return dialogue.draft() if command.name == "task draft" else dialogue.discuss()
+    if command.name == "open" and not (as_json or fields.get("public")):
+        from wakeful.cli.local import open_in_browser
+
+        return open_in_browser(client.request(command, fields))
     if command.name == "run logs" and (fields.get("follow") or "limit" not in fields):
         return _read_whole_log(command, fields, as_json)
     if command.name.startswith("session") and fields.get("wait") and not as_json:
@@ -109,7 +117,11 @@ def _stream_answer(command: Command, fields: Data) -> Data:
     logs = load_commands()["run logs"]
     page: Data = {"nextCursor": "0"}
     while cursor := page["nextCursor"]:
-        page = client.request(logs, {"id": sent["run"]["id"], "follow": True, "cursor": cursor})
+        try:
+            page = client.request(logs, {"id": sent["run"]["id"], "follow": True, "cursor": cursor})
+        except WakefulError as error:
+            error.data = sent  # The message was stored, and this says where to read the answer.
+            raise
         for entry in page["items"]:
             if entry["role"] == "assistant":
                 print(plain(entry["text"]), flush=True)

@@ -363,6 +363,21 @@ class Methods(ABC):
             "shapes.Calendar", self._perform("GET", "task/calendar", locals(), located=True)
         )
 
+    def import_(
+        self,
+        source: Literal["hermes", "openclaw", "crontab", "system-crontab", "yachiyo"],
+        jobs: list[dict[str, Any]],
+        *,
+        dry_run: bool | None = None,
+        enable: bool | None = None,
+        tz: str | None = None,
+        workspace: str | None = None,
+    ) -> shapes.Imported:
+        """Make tasks of the jobs in Hermes, OpenClaw, Yachiyo or a crontab."""
+        return cast(
+            "shapes.Imported", self._perform("POST", "import", locals(), located=True, slow=True)
+        )
+
     def task_run_now(
         self,
         id: str,
@@ -479,8 +494,9 @@ class Methods(ABC):
         limit: int | None = None,
         cursor: int | str | None = None,
         archived: bool | None = None,
+        local: bool | None = None,
     ) -> shapes.AgentList:
-        """List agents, newest first."""
+        """List agents, newest first, with those that paired devices have opened."""
         return cast("shapes.AgentList", self._perform("GET", "agent/list", locals()))
 
     def agent_show(self, id: str) -> shapes.AgentReply:
@@ -504,6 +520,16 @@ class Methods(ABC):
     def agent_archive(self, id: str) -> shapes.AgentReply:
         """Hide an agent, and start no more sessions with it."""
         return cast("shapes.AgentReply", self._perform("POST", "agent/archive", locals()))
+
+    def agent_open(
+        self, id: str, *, devices: list[str] | None = None, unconfined: bool | None = None
+    ) -> shapes.AgentReply:
+        """Let paired devices talk to an agent, and read its conversations."""
+        return cast("shapes.AgentReply", self._perform("POST", "agent/open", locals()))
+
+    def agent_close(self, id: str) -> shapes.AgentReply:
+        """Close an agent to paired devices, at once. Turns that they have sent it are cancelled."""
+        return cast("shapes.AgentReply", self._perform("POST", "agent/close", locals()))
 
     def agent_current(self) -> shapes.Current:
         """Say who the caller is, and in which workspace, task and session."""
@@ -984,6 +1010,41 @@ class Methods(ABC):
         """Delete a Thing and its links. What they led to is untouched."""
         return cast("shapes.ThingReply", self._perform("POST", "thing/delete", locals()))
 
+    def review_start(
+        self, kind: Literal["self", "things"] | None = None, *, profile: str | None = None
+    ) -> shapes.ReviewList:
+        """Turn on a profile's Self-Review (12:00) and Things Daily Review (22:00)."""
+        return cast(
+            "shapes.ReviewList", self._perform("POST", "review/start", locals(), located=True)
+        )
+
+    def review_stop(
+        self, kind: Literal["self", "things"] | None = None, *, profile: str | None = None
+    ) -> shapes.ReviewList:
+        """Turn reviews off, and end their live runs. Their schedules and changes are kept."""
+        return cast("shapes.ReviewList", self._perform("POST", "review/stop", locals()))
+
+    def review_list(
+        self, kind: Literal["self", "things"] | None = None, *, profile: str | None = None
+    ) -> shapes.ReviewList:
+        """Say whether a profile's reviews are on, and when they next look."""
+        return cast("shapes.ReviewList", self._perform("GET", "review/list", locals()))
+
+    def review_changes(
+        self,
+        kind: Literal["self", "things"] | None = None,
+        *,
+        profile: str | None = None,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+    ) -> shapes.ReviewChangeList:
+        """List what a profile's reviews changed, with the text before and after, newest first."""
+        return cast("shapes.ReviewChangeList", self._perform("GET", "review/changes", locals()))
+
+    def review_undo(self, id: str) -> shapes.ReviewChangeReply:
+        """Take back one change of a review's. It refuses if that would lose a later edit."""
+        return cast("shapes.ReviewChangeReply", self._perform("POST", "review/undo", locals()))
+
     def runtime_list(
         self, *, limit: int | None = None, cursor: int | str | None = None
     ) -> shapes.RuntimeList:
@@ -999,6 +1060,44 @@ class Methods(ABC):
             self._perform("POST", "runtime/describe", locals(), located=True, slow=True),
         )
 
+    def device_invite(
+        self,
+        *,
+        name: str | None = None,
+        addresses: list[str] | None = None,
+        bind: str | None = None,
+        port: int | None = None,
+        expires_in: str | None = None,
+    ) -> shapes.Invited:
+        """Make an invitation, for `device add` on your other machine. It works once."""
+        return cast("shapes.Invited", self._perform("POST", "device/invite", locals()))
+
+    def device_add(
+        self,
+        *,
+        name: str | None = None,
+        addresses: list[str] | None = None,
+        bind: str | None = None,
+        port: int | None = None,
+        invitation: str,
+    ) -> shapes.DeviceReply:
+        """Pair with the host that made an invitation."""
+        return cast("shapes.DeviceReply", self._perform("POST", "device/add", locals()))
+
+    def device_list(
+        self, *, limit: int | None = None, cursor: int | str | None = None
+    ) -> shapes.DeviceList:
+        """List paired devices, and ask each whether it is online."""
+        return cast("shapes.DeviceList", self._perform("GET", "device/list", locals()))
+
+    def device_update(self, id: str, *, addresses: list[str]) -> shapes.DeviceReply:
+        """Say where a device has moved to. Its certificate must still be the same."""
+        return cast("shapes.DeviceReply", self._perform("POST", "device/update", locals()))
+
+    def device_remove(self, id: str) -> shapes.DeviceReply:
+        """End a pairing at once, both ways. Turns that the device has sent are cancelled."""
+        return cast("shapes.DeviceReply", self._perform("POST", "device/remove", locals()))
+
     def status(self) -> shapes.Status:
         """Say whether the dispatcher is alive, and what is next."""
         return cast("shapes.Status", self._perform("GET", "status", locals()))
@@ -1010,6 +1109,10 @@ class Methods(ABC):
     def resume(self, *, tag: str | None = None) -> shapes.Pauses:
         """End a pause. Tasks go on from their next slot."""
         return cast("shapes.Pauses", self._perform("POST", "resume", locals()))
+
+    def open(self, *, public: bool | None = None) -> shapes.Link:
+        """Open the Task Center in a browser, signed in."""
+        return cast("shapes.Link", self._perform("POST", "open", locals()))
 
     def settings_show(self) -> shapes.SettingsReply:
         """Show the default model, the providers, and where messages go. No key is shown."""

@@ -18,8 +18,9 @@ class Activation(TypedDict):
 class AgentList(TypedDict):
     items: list[AgentView]
     nextCursor: str | None
-    networkStatus: Literal["local-only"]
+    networkStatus: Literal["local-only", "online", "partial", "offline"]
     complete: bool
+    warnings: list[str]
 
 
 class AgentReply(TypedDict):
@@ -40,6 +41,7 @@ class AgentView(TypedDict):
     selector: str
     isLocal: bool
     deviceName: str
+    isOpen: bool
 
 
 class AlwaysDetector(TypedDict):
@@ -249,6 +251,28 @@ class Destination(TypedDict):
     meaning: str
 
 
+class DeviceList(TypedDict):
+    items: list[DeviceView]
+    nextCursor: str | None
+    port: int | None
+    warnings: list[str]
+
+
+class DeviceReply(TypedDict):
+    device: DeviceView
+    warnings: list[str]
+
+
+class DeviceView(TypedDict):
+    id: str
+    name: str
+    addresses: list[str]
+    pairedAt: str
+    status: Literal["online", "offline", "refused", "unpaired"]
+    problem: Problem | None
+    openAgents: list[str]
+
+
 class Diagnosis(TypedDict):
     findings: list[Finding]
 
@@ -430,12 +454,97 @@ class Hits(TypedDict):
     nextCursor: str | None
 
 
-class Link(TypedDict):
-    kind: Literal["session", "record", "run"]
+class Imported(TypedDict):
+    dryRun: bool
+    items: list[ImportedTask]
+    skipped: list[Skipped]
+
+
+class ImportedTask(TypedDict):
+    name: str
+    tags: list[str]
+    recordId: str | None
+    losses: list[str]
+    prompt: str | None
+    script: str | None
+    message: str | None
+    verify: str | None
+    once: bool
+    at: str | None
+    every: str | None
+    startAt: str | None
+    cron: str | None
+    tz: str
+    missed: Literal["once", "skip", "all"]
+    grace: str | None
+    jitter: str | None
+    activeHours: str | None
+    trigger: Trigger | None
+    watch: Watch | None
+    onWebhook: bool
+    onFile: str | None
+    afterTask: str | None
+    when: Literal["success", "failure", "always"] | None
+    deadline: str | None
+    maxExecutions: int | None
+    aiCanExit: bool
+    workspace: str
+    path: str
+    runtime: str
+    profile: str
+    session: str | None
+    worktree: bool
+    lock: str | None
+    skills: list[str]
+    mcp: list[str]
+    permissionMode: Literal["read-only", "workspace", "full"] | None
+    allowRead: list[str]
+    allowWrite: list[str]
+    network: bool
+    allowPrivateNetwork: bool
+    model: str | None
+    fallbackModel: str | None
+    tools: list[str] | None
+    secrets: list[str]
+    env: dict[str, str]
+    envFile: str | None
+    deliver: list[str] | None
+    deliverWhen: Literal["always", "failure", "change"]
+    hold: Literal["never", "always", "on-change"]
+    reviewVia: str | None
+    draftExpiry: str | None
+    timeout: str
+    budgets: list[str]
+    canSchedule: bool
+    outsider: bool
+    confined: bool
+    maxSteps: int | None
+    drafting: NotRequired[Literal["draft", "discussion"] | None]
     id: str
-    title: str
-    note: str
-    linkedAt: str
+    status: TaskStatus
+    statusReason: str | None
+    executionState: Literal["idle", "checking", "queued", "running", "stopping"]
+    schedule: str
+    nextExecutionAt: str | None
+    executions: int
+    agentId: str
+    sessionId: str | None
+    madeBy: str | None
+    triggerState: TriggerState | None
+    webhookUrl: str | None
+    waitingEvents: int
+    lastRun: RunView | None
+    createdAt: str
+    updatedAt: str
+    where: str
+    warnings: list[str]
+
+
+class Invited(TypedDict):
+    invitation: str
+    expiresAt: str
+    addresses: list[str]
+    warnings: list[str]
 
 
 class Log(TypedDict):
@@ -601,6 +710,44 @@ class ResultAccess(TypedDict):
     inspectRunsCommand: str
 
 
+class ReviewChange(TypedDict):
+    id: str
+    profile: str
+    runId: str
+    at: str
+    target: Literal["memory", "notes", "skill", "thing"]
+    subject: str
+    why: str
+    before: str | None
+    after: str
+    name: str | None
+    linked: list[str]
+    undoneAt: str | None
+
+
+class ReviewChangeList(TypedDict):
+    items: list[ReviewChange]
+    nextCursor: str | None
+
+
+class ReviewChangeReply(TypedDict):
+    change: ReviewChange
+    changed: bool
+
+
+class ReviewList(TypedDict):
+    items: list[ReviewView]
+    nextCursor: str | None
+    warnings: list[str]
+
+
+class ReviewView(TypedDict):
+    kind: str
+    name: str
+    on: bool
+    task: TaskView | None
+
+
 class RevokedToken(TypedDict):
     info: Token
 
@@ -741,6 +888,14 @@ class SkillView(TypedDict):
     problem: Problem | None
 
 
+class Skipped(TypedDict):
+    where: str
+    name: str
+    code: str
+    reason: str
+    taskId: str | None
+
+
 class Slot(TypedDict):
     at: str
     taskId: str
@@ -812,6 +967,7 @@ class TaskView(TypedDict):
     name: str
     tags: list[str]
     recordId: str | None
+    losses: list[str]
     prompt: str | None
     script: str | None
     message: str | None
@@ -922,7 +1078,7 @@ class ThingView(TypedDict):
 
 class ThingWithLinks(TypedDict):
     thing: ThingView
-    items: list[Link]
+    items: list[wakeful__domain__thing__Link]
     nextCursor: str | None
 
 
@@ -1016,3 +1172,16 @@ class Webhook(TypedDict):
 
 class WebhookReply(TypedDict):
     webhook: Webhook
+
+
+class wakeful__domain__thing__Link(TypedDict):
+    kind: Literal["session", "record", "run"]
+    id: str
+    title: str
+    note: str
+    linkedAt: str
+
+
+class wakeful__operations__signing_in__Link(TypedDict):
+    url: str
+    expiresAt: str

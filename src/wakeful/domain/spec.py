@@ -31,6 +31,7 @@ DEFAULT_MAX_STEPS = 50
 BUILTIN = "builtin"
 MODELLESS = ("script", "message")
 DEFAULT_PROFILE = "default"
+REVIEW_WATCH = "wakeful:review"  # The colon keeps --watch KIND:TARGET from naming it.
 FREEDOM = {"read-only": 0, "workspace": 1, "full": 2}
 
 
@@ -38,6 +39,8 @@ class TaskSpec(Model):
     name: str
     tags: list[str] = []
     record_id: str | None = None
+    losses: list[str] = []
+    """What the job that it was imported from did, and it does not."""
 
     prompt: str | None = None
     script: str | None = None
@@ -117,10 +120,13 @@ class TaskSpec(Model):
         return self
 
     @property
+    def has_confined_script(self) -> bool:
+        return self.confined and self.script is not None
+
+    @property
     def mode(self) -> PermissionMode:
         """Its permission mode, or else its runtime's default."""
-        is_owners_script = self.script is not None and not self.confined
-        is_free = is_owners_script or self.message is not None
+        is_free = self.runtime in MODELLESS and not self.has_confined_script
         return self.permission_mode or ("full" if is_free else "workspace")
 
     @property
@@ -153,6 +159,11 @@ class TaskSpec(Model):
     @property
     def has_events(self) -> bool:
         return self.on_webhook or self.on_file is not None or self.after_task is not None
+
+    @property
+    def review(self) -> str | None:
+        """Which of the built-in reviews it is, if it is one."""
+        return self.watch.target if self.watch and self.watch.kind == REVIEW_WATCH else None
 
     @property
     def source(self) -> Trigger | Watch | None:

@@ -79,6 +79,13 @@ def may_call(call: Call, operation: Operation) -> bool:
     return makes_task and not scopes_for(operation).isdisjoint(call.token.scopes)
 
 
+def suits_tied_token(operation: Operation) -> bool:
+    """Whether `require_in_reach` can ever let it through."""
+    group, fields = operation.name.partition(" ")[0], operation.input.model_fields.keys()
+    by_id = group in ("task", "notebook", "run", "session", "goal", "agent") and "id" in fields
+    return by_id or operation.name in _SELF_LIMITING or not fields.isdisjoint({"agent", "task"})
+
+
 def require_callable(call: Call, operation: Operation) -> None:
     if may_call(call, operation):
         return
@@ -113,11 +120,12 @@ def require_in_reach(books: Books, call: Call, operation: Operation, given: Any)
 
 
 def require_sight_of_turn(books: Books, call: Call, operation: Operation, given: Any) -> None:
-    """A turn is a run, but belongs to its session, and so needs that scope."""
+    """A turn belongs to its session and a review quotes sessions, so both need that scope."""
     if call.token and operation.name.startswith("run ") and "sessions" not in call.token.scopes:
         may_read = operation.reads and "read" in call.token.scopes
-        if not may_read and not find_run(books, given.id).task_id:
-            message = "That run is a session's turn. This token needs `sessions` for it."
+        task_id = None if may_read else find_run(books, given.id).task_id
+        if not may_read and (not task_id or task_id in books.reviews.task_ids()):
+            message = "That run holds a session's words. This token needs `sessions` for it."
             raise WakefulError("forbidden", message)
 
 

@@ -185,10 +185,13 @@ async def warnings_about(
     warnings += checked.warnings
     warnings += await asyncio.to_thread(list, confinement.advice(parts.home, checked.spec))
     spec = task.spec
+    warnings += [f"Lost in its import: {loss}" for loss in spec.losses]
+    for name in (it for it in spec.channels if parts.routes.channels.get(it) is None):
+        warnings.append(f"Its channel does not exist yet: `wakeful channel add {name} URL`.")
     if is_new:
         warnings += await asyncio.to_thread(list, prompt_warnings(spec))
     speaks = spec.message or spec.hold != "never" or spec.deliver_when != "always"
-    if speaks and not parts.routes.for_results(spec):
+    if speaks and not spec.review and not parts.routes.for_results(spec):
         warnings.append("Its results go nowhere. Add --deliver CHANNEL, or set default_deliver.")
     if spec.prompt is not None:
         pressing = parts.budgets.pressing(task.id, spec, Spend(), around.now)
