@@ -595,7 +595,7 @@ class Log(TypedDict):
 
 
 class Manage(TypedDict):
-    command: str
+    stopCommand: str
     url: str
 
 

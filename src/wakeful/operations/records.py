@@ -114,7 +114,7 @@ async def list_records(call: Call, given: ListRecords) -> RecordList:
 )
 async def get(call: Call, given: NamedRecord) -> RecordReply:
     """Show a record, its transcript, and the tasks made from it."""
-    return _reply(call, await call.engine.ledger.read(lambda books: _find(books, given.id)))
+    return _reply(call, await call.engine.ledger.read(lambda books: find_record(books, given.id)))
 
 
 @operation(
@@ -125,7 +125,7 @@ async def get(call: Call, given: NamedRecord) -> RecordReply:
 )
 async def transcribe(call: Call, given: NamedRecord) -> RecordReply:
     """Transcribe a record's audio again. If that fails, an earlier transcript is kept."""
-    record = await call.engine.ledger.read(lambda books: _find(books, given.id))
+    record = await call.engine.ledger.read(lambda books: find_record(books, given.id))
     if record.audio is None:
         raise WakefulError("record_has_no_audio", f"{record.id} is a note, with no audio.")
     reply = _reply(call, await _transcribed(call, record))
@@ -144,7 +144,7 @@ async def to_task(call: Call, given: RecordToTask) -> TaskReply:
 
     The record's words are the prompt and its tags are the task's, unless flags say otherwise.
     """
-    record = await call.engine.ledger.read(lambda books: _find(books, given.id))
+    record = await call.engine.ledger.read(lambda books: find_record(books, given.id))
     first_words = " ".join(record.words[: 4 * _LONGEST_NAME].split())[:_LONGEST_NAME].strip()
     choices: dict[str, Any] = {"name": first_words or record.id, "tags": record.tags or None}
     choices |= {name: value for name, value in given if value is not None and name != "id"}
@@ -170,7 +170,7 @@ async def delete(call: Call, given: NamedRecord) -> RecordReply:
     """Delete a record and its audio. Tasks that were made from it stay."""
 
     def write(books: Books) -> Record:
-        record = _find(books, given.id)
+        record = find_record(books, given.id)
         books.records.delete(record.id)
         return record
 
@@ -190,7 +190,7 @@ async def _transcribed(call: Call, record: Record) -> Record:
         problem = Problem.of(error)
 
     def write(books: Books) -> Record:
-        latest = _find(books, record.id)
+        latest = find_record(books, record.id)
         latest.transcription_error = problem
         if transcript is not None:
             latest.transcript = transcript.strip()
@@ -200,7 +200,7 @@ async def _transcribed(call: Call, record: Record) -> Record:
     return await call.engine.ledger.write(write)
 
 
-def _find(books: Books, record_id: str) -> Record:
+def find_record(books: Books, record_id: str) -> Record:
     if record := books.records.get(record_id.strip()):
         return record
     message = f"No record has the id {record_id!r}. See `wakeful record list`."
