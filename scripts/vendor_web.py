@@ -10,9 +10,9 @@ VENDOR = Path(__file__).parents[1] / "src/wakeful/web/static/vendor"
 ICONS = """
     activity archive arrow-left arrow-right ban bell book-open bot brain calendar chart-column check
     check-check chevron-down chevron-left chevron-right circle-alert circle-check circle-help
-    circle-x clock coins copy corner-down-right cpu download ellipsis external-link eye file-text
-    flag flask-conical folder git-compare globe history hourglass house inbox info key-round
-    keyboard languages laptop layout-template link list-checks lock log-out mail menu
+    circle-stop circle-x clock coins copy corner-down-right cpu download ellipsis external-link eye
+    file-text flag flask-conical folder git-compare globe history hourglass house inbox info
+    key-round keyboard languages laptop layout-template link list-checks lock log-out mail menu
     message-square mic moon pause pencil play plug plus power radar refresh-cw repeat reply
     rotate-ccw search send server settings shapes shield skip-forward sparkles square sun-moon tag
     target terminal trash-2 triangle-alert upload user webhook wrench x zap

@@ -1,6 +1,6 @@
-"""The tables that only the Task Center needs."""
+"""The tables of browsers' sign-ins, and of what the owner has yet to see."""
 
-from sqlalchemy import Column, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Table, Text
 
 from wakeful.ledger.columns import Moment
 from wakeful.ledger.schema import metadata
@@ -12,4 +12,16 @@ sign_ins = Table(
     Column("kind", Text, nullable=False),
     Column("holder", Text, nullable=False),
     Column("expires_at", Moment, nullable=False, index=True),
+)
+
+news = Table(
+    "news",
+    metadata,
+    Column("task_id", Text, ForeignKey("tasks.id", ondelete="CASCADE"), primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("at", Moment, nullable=False),
+    Column("unseen", BigInteger, nullable=False),
+    Column("is_new", Boolean, nullable=False),  # Whether any is unseen, for the index to sort by.
+    Index(None, "kind", "is_new", "at", "task_id"),
 )

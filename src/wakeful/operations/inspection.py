@@ -2,9 +2,12 @@
 
 from datetime import datetime
 
+from pydantic import Field
+
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import ScheduleChoices, Short, Whereabouts
 from wakeful.domain.compose import clean_tag, compose
+from wakeful.domain.mark import Mark
 from wakeful.domain.run_view import RunView
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec
@@ -34,13 +37,28 @@ class ListTasks(Paged):
     tag: Short | None = option("Only tasks with this tag.", "TAG")
     query: Short | None = option("Only tasks with this in the name, prompt or script.", "TEXT")
     all: bool = option("Every workspace's, archived ones too.", default=False, style="switch")
+    failing: bool = option("Only tasks whose latest run went wrong.", default=False, style="switch")
+    summary: bool = option(
+        "With --json: add latest outcomes, and all statuses and tags.",
+        default=False,
+        style="switch",
+    )
     origin: Whereabouts = None
+
+
+class ListSummary(Model):
+    recent: dict[str, list[Mark]]
+    """By task, oldest first."""
+    counts: dict[str, int]
+    """Of all tasks, by status, and of those that are `failing`."""
+    tags: list[str]
 
 
 class TaskList(Model):
     items: list[TaskView]
     workspace: str | None
     elsewhere: int
+    summary: ListSummary | None = Field(None, exclude_if=lambda it: it is None)
     next_cursor: str | None
 
 
@@ -76,11 +94,20 @@ async def list_tasks(call: Call, given: ListTasks) -> TaskList:
     From the home folder, or from another machine, it lists those of all workspaces.
     """
     tag = clean_tag(given.tag) if given.tag else None
+    if given.summary and call.run is not None:
+        raise WakefulError("forbidden", "A summary counts every profile's tasks. Leave it out.")
 
     def read(books: Books) -> TaskList:
         here = None if given.all else current_workspace(call, books, given.origin)[0]
         which = Filter(
-            given.status, tag, given.query, call.own_profile, here, given.all, call.agents
+            given.status,
+            tag,
+            given.query,
+            call.own_profile,
+            here,
+            given.all,
+            call.agents,
+            failing=given.failing,
         )
         page = books.tasks.page(given.limit, given.cursor, which)
         around = Surroundings.read(books, page.items, call.engine.clock.now())
@@ -90,9 +117,19 @@ async def list_tasks(call: Call, given: ListTasks) -> TaskList:
             next_cursor=cursor_text(page.next_cursor),
             workspace=here,
             elsewhere=books.tasks.count_elsewhere(which) if here else 0,
+            summary=_summary(call, books, page.items) if given.summary else None,
         )
 
     return await call.engine.ledger.read(read)
+
+
+def _summary(call: Call, books: Books, tasks: list[Task]) -> ListSummary:
+    failing = books.news.count_unseen("trouble", call.agents)
+    return ListSummary(
+        recent=books.history.recent([task.id for task in tasks]),
+        counts=books.outlook.statuses(call.agents) | {"failing": failing},
+        tags=books.outlook.tags(call.agents),
+    )
 
 
 @operation(

@@ -46,6 +46,8 @@ class RunReply(Model):
     evidence: list[Evidence]
     changes: list[str]
     """What it was made with that the task's run before was not."""
+    previous_run_id: str | None
+    unread: bool
 
 
 class ListRuns(Paged):
@@ -62,6 +64,7 @@ class RunList(Model):
 
 class ReadLog(Paged, NamedRun):
     limit: int = option("Entries in a page (default: 1000).", "N", default=1000, ge=1, le=1000)
+    last: int | None = option("Start this many entries from the end.", "N", ge=1, le=1000)
     follow: bool = option("Wait for more while the run is live.", default=False, style="switch")
 
 
@@ -132,7 +135,8 @@ async def logs(call: Call, given: ReadLog) -> Log:
 
     def read(books: Books) -> Log | None:
         run = find_run(books, given.id)
-        numbered = books.logs.after(run.id, given.cursor or 0, given.limit + 1)
+        start = given.cursor or (books.history.log_cursor(run.id, given.last) if given.last else 0)
+        numbered = books.logs.after(run.id, start, given.limit + 1)
         more = run.status in LIVE or len(numbered) > given.limit
         if given.follow and more and not numbered:
             return None
@@ -140,7 +144,7 @@ async def logs(call: Call, given: ReadLog) -> Log:
         return Log(
             run=view_of(books, run, full=False),
             items=[Entry.of(entry) for entry in page],
-            next_cursor=str(page[-1].id if page else given.cursor or 0) if more else None,
+            next_cursor=str(page[-1].id if page else start) if more else None,
         )
 
     return await call.engine.ledger.until(given.id, read)
@@ -182,7 +186,11 @@ async def _reply(call: Call, run_id: str, *, wait: bool = False) -> RunReply:
         before = books.runs.executed_before(run) if run.started_at and run.finished_at else None
         changes = differences(before.made_with, run.made_with) if before else []
         return RunReply(
-            run=view_of(books, run), evidence=books.events.of_run(run.id), changes=changes
+            run=view_of(books, run),
+            evidence=books.events.of_run(run.id),
+            changes=changes,
+            previous_run_id=before.id if before else None,
+            unread=books.news.is_unread(run.id),
         )
 
     return await call.engine.ledger.until(run_id, read)

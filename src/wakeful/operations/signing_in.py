@@ -21,13 +21,13 @@ class Open(Model):
     )
 
 
-class Link(Model):
+class SignInLink(Model):
     url: str
     expires_at: Instant
 
 
 @operation("open", "wakeful open", fails=("public_url_missing",))
-async def open_task_center(call: Call, given: Open) -> Link:
+async def open_task_center(call: Call, given: Open) -> SignInLink:
     """Open the Task Center in a browser, signed in.
 
     The link works once, for ten minutes. With --json or --public it is only printed.
@@ -39,7 +39,7 @@ async def open_task_center(call: Call, given: Open) -> Link:
     expires_at = engine.clock.now() + LIFETIME["link"]
     secret = await engine.ledger.write(lambda books: _issue(books, call, "link"))
     # A fragment is in no request, so no log, Referer or link preview ever has it.
-    return Link(url=f"{address}/sign-in#{secret}", expires_at=expires_at)
+    return SignInLink(url=f"{address}/sign-in#{secret}", expires_at=expires_at)
 
 
 def public_url(engine: Engine) -> str | None:

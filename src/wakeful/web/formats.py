@@ -4,6 +4,8 @@ from datetime import datetime, timedelta
 
 from markupsafe import Markup
 
+from wakeful.domain.mark import outcome_of
+from wakeful.domain.run_view import RunView
 from wakeful.web.visit import _, current
 
 STATUSES = {
@@ -25,6 +27,8 @@ STATUSES = {
     "missed": ("Missed", "warn"),
     "success": ("Success", "good"),
     "failure": ("Failure", "bad"),
+    "unreported": ("Not reported", "info"),
+    "failing": ("Failing", "bad"),
     "held": ("Held", "warn"),
     "sending": ("Sending", "busy"),
     "sent": ("Sent", "good"),
@@ -33,9 +37,25 @@ STATUSES = {
     "rejected": ("Rejected", "muted"),
     "active": ("Active", "good"),
     "paused": ("Paused", "warn"),
-    "quiet": ("Quiet", "info"),
+    "quiet": ("Quiet", "calm"),
+    "deduplicated": ("Seen before", "calm"),
+    "activate": ("Found news", "good"),
+    "error": ("Error", "bad"),
+    "down": ("Host down", "muted"),
 }
 """Each one's word and tone. A task's `running` is `enabled` here, as it says nothing of runs."""
+
+
+def word(status: str) -> str:
+    return _(STATUSES[status][0]) if status in STATUSES else status
+
+
+def outcome(run: RunView) -> str:
+    return outcome_of(run.status, run.result.status if run.result else None)
+
+
+def tone(status: str) -> str:
+    return STATUSES[status][1] if status in STATUSES else "muted"
 
 
 def local(moment: datetime) -> datetime:

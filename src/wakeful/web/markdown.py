@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -27,7 +28,7 @@ class _Renderer(RendererHTML):
         elif token.type == "table_open":
             token.attrs["tabindex"] = "0"  # It may scroll.
         elif token.type.startswith("heading"):  # They rank below the page's own.
-            token.tag = f"h{min(int(token.tag[1]) + 2, 6)}"
+            token.tag = f"h{min(max(int(token.tag[1]) + 1, 3), 6)}"
         elif style := token.attrs.pop("style", None):  # The policy allows no inline style.
             token.attrs["class"] = str(style).replace("text-align:", "align-")
         return super().renderToken(tokens, idx, options, env)
@@ -44,7 +45,14 @@ _PARSER = _Parser("js-default", {"html": False, "breaks": True}, renderer_cls=_R
 def markdown(text: str | None) -> Markup:
     if text and len(text) > _LONGEST:
         return Markup("<pre>{}</pre>").format(text)
-    return Markup(_PARSER.render(text or ""))
+    return (_remembered if len(text or "") < 10_000 else _render)(text or "")
+
+
+def _render(text: str) -> Markup:
+    return Markup(_PARSER.render(text))
+
+
+_remembered = lru_cache(300)(_render)  # A live transcript is rendered again whenever it grows.
 
 
 def ticks(text: str | None) -> Markup:

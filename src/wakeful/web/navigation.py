@@ -1,8 +1,10 @@
 """The sidebar. An entry shows only if its page exists, and the visitor may use it."""
 
+import re
+from functools import cache
 from typing import NamedTuple
 
-from wakeful.web.page import PAGES
+from wakeful.web.page import PAGES, Page
 from wakeful.web.visit import Visit, _
 
 
@@ -18,10 +20,18 @@ class Entry(NamedTuple):
 
 
 def offered(visit: Visit, path: str) -> bool:
-    return any(
-        (it.path, it.method) == (path, "GET") and (it.needs is None or visit.may(it.needs))
-        for it in PAGES
-    )
+    """Whether to link to a page. Its parameters may have any names: `/sessions/{id}`."""
+    page = _by_shape().get(_shape(path))
+    return page is not None and (page.needs is None or visit.may(page.needs))
+
+
+@cache
+def _by_shape() -> dict[str, Page]:
+    return {_shape(it.path): it for it in PAGES if it.method == "GET"}
+
+
+def _shape(path: str) -> str:
+    return re.sub(r"{.*?}", "{}", path)
 
 
 def sections(visit: Visit) -> dict[str, list[Entry]]:

@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from wakeful.web import formats, languages, markdown, navigation
+from wakeful.web import formats, languages, markdown, navigation, schedules
 from wakeful.web.assets import ASSETS
 from wakeful.web.page import View
 from wakeful.web.visit import current
@@ -67,6 +67,7 @@ environment.filters |= {
     for it in (
         *(formats.when, formats.ago, formats.day, formats.clock, formats.day_and_time),
         *(formats.local, formats.duration, formats.money, formats.number),
+        *(formats.word, formats.tone, formats.outcome, schedules.schedule),
         *(markdown.markdown, markdown.ticks, markdown.gist),
     )
 }
@@ -86,7 +87,7 @@ def _render(view: View) -> Response:
     visit = current.get()
     ui = environment.get_template("ui.html").module
     html = environment.get_template(view.template).render(view.context, visit=visit, ui=ui)
+    body = html.encode(errors="replace")
     if not takes_gzip(visit.request):
-        return HTMLResponse(html, view.http_status)
-    packed = gzip.compress(html.encode(errors="replace"), 3)
-    return HTMLResponse(packed, view.http_status, {"Content-Encoding": "gzip"})
+        return HTMLResponse(body, view.http_status)
+    return HTMLResponse(gzip.compress(body, 3), view.http_status, {"Content-Encoding": "gzip"})

@@ -1,8 +1,6 @@
 """The Task Center's commands, for people."""
 
-from collections.abc import Callable
-
-from wakeful.cli.terminal import Data
+from wakeful.cli.terminal import Data, Renderers, fields, local, table
 
 
 def _link(data: Data) -> str:
@@ -10,4 +8,42 @@ def _link(data: Data) -> str:
     return f"{lead} this link, which signs in once within ten minutes:\n\n  {data['url']}"
 
 
-RENDERERS: dict[str, Callable[[Data], str]] = {"open": _link}
+def _overview(data: Data) -> str:
+    def opening(text: str | None) -> str:
+        return " ".join((text or "").split())[:80]
+
+    unread = [it for it in data["results"] if it["unseen"]]
+    today = data["today"]
+    sections = {
+        "Asking": [f"{it['name']}: {opening(it['text'])}" for it in data["questions"]],
+        "Blocked": [f"{it['name']}: {opening(it['statusReason'])}" for it in data["blocked"]],
+        "Failing": [f"{it['name']}: {opening(it['text'])}" for it in data["failing"]],
+        "Outbox": [f"{it['id']} {it['status']}: {it['title']}" for it in data["deliveries"]],
+        "Unread": [f"{it['name']}: {opening(it['text'])}" for it in unread],
+        "Running": [f"{it['id']} {it['taskName']} ({it['status']})" for it in data["busy"]],
+        "Next": [f"{local(it['nextExecutionAt'])}  {it['name']}" for it in data["coming"]],
+        "Today": [f"${today['costUsd']:.2f}, {today['tokens']:,} tokens"] if today else [],
+        "Tasks": [f"{data['counts']['tasks']:,}"],
+    }
+    return fields(*((label, "\n".join(lines)) for label, lines in sections.items()))
+
+
+def _timeline(data: Data) -> str:
+    rows = [
+        (
+            *(local(it["at"]), local(it["through"]), it["kind"], it["outcome"]),
+            *(f"{it['count']:,}", it["runId"] or "-"),
+        )
+        for it in data["items"]
+    ]
+    header = ("AT", "THROUGH", "KIND", "OUTCOME", "COUNT", "RUN")
+    return table(header, rows) if rows else "Nothing has happened yet."
+
+
+RENDERERS: Renderers = {
+    "open": _link,
+    "task overview": _overview,
+    "task timeline": _timeline,
+    "task mark-read": lambda data: "Marked as read." if data["changed"] else "Nothing was unread.",
+    "task dismiss": lambda data: "Dismissed." if data["changed"] else "It was not failing.",
+}

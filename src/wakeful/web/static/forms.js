@@ -50,11 +50,7 @@ async function send(form, button, automatic = false) {
   const target = option("into") && document.querySelector(option("into"));
   const body = new FormData(form, button);
   if (!isPost) url.search = new URLSearchParams([...body].filter(([, value]) => value !== ""));
-  if (!isPost && !target) {
-    if (url.pathname !== location.pathname) return go(url);
-    history.replaceState(null, "", url);
-    return refresh();
-  }
+  if (!isPost && !target) return url.pathname === location.pathname ? swap(url) : go(url);
   if (!automatic && option("confirm") && !(await ask(option("confirm"), button))) return;
 
   const sender = button ?? form;
@@ -79,8 +75,6 @@ async function send(form, button, automatic = false) {
   HTMLFormElement.prototype.reset.call(form); // A field may be named "reset".
   await refresh();
 }
-
-const unreachable = () => toast(toasts.dataset.unreachable, "bad");
 
 document.addEventListener("submit", async (event) => {
   const { target: form, submitter: button } = event;

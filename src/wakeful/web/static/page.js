@@ -93,6 +93,8 @@ function toast(text, tone = "") {
   setTimeout(() => note.remove(), tone ? 12000 : 3500);
 }
 
+const unreachable = () => toast(toasts.dataset.unreachable, "bad");
+
 const relative = new Intl.RelativeTimeFormat(document.documentElement.lang, { style: "short", numeric: "auto" });
 
 function sayRelativeTimes(root = document) {
@@ -124,7 +126,19 @@ async function copy(source) {
   toast(toasts.dataset.copied);
 }
 
-document.addEventListener("click", ({ target }) => {
+/** Show this page with another query, staying where the person is in it. */
+function swap(url) {
+  history.replaceState(null, "", url);
+  return refresh();
+}
+
+document.addEventListener("click", (event) => {
+  const { target } = event;
+  const link = target.closest("a[data-swap]");
+  if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    event.preventDefault();
+    swap(link.getAttribute("href")).catch(unreachable);
+  }
   for (const menu of document.querySelectorAll(".menu[open]")) {
     if (!menu.firstElementChild.contains(target)) menu.open = false;
   }

@@ -9,8 +9,10 @@ from wakeful.web.visit import Visit
 
 @page("/")
 async def home(visit: Visit) -> View | Response:
-    if not visit.may("task list"):
+    if not visit.may("task overview"):
         entries = [it for section in navigation.sections(visit).values() for it in section]
         if elsewhere := [it.path for it in entries if it.path != "/"]:
             return RedirectResponse(elsewhere[0], 303)
-    return View("home/home.html", tasks=await visit.maybe("task list", limit=20))
+    overview = await visit.ask("task overview")
+    has_model = visit.engine.parts.settings.get().model is not None
+    return View("home/home.html", overview=overview, has_model=has_model)

@@ -1,0 +1,89 @@
+"""A run: whether it ran, whether it worked, and who was told."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from difflib import unified_diff
+from functools import partial
+from typing import Any
+
+from starlette.responses import Response, StreamingResponse
+
+from wakeful.domain.run import LIVE
+from wakeful.web.page import View, page
+from wakeful.web.visit import Visit
+
+_ENTRIES_SHOWN = 200
+_CHARACTERS_SHOWN, _OF_ONE_ENTRY = 150_000, 20_000
+_LINES_COMPARED = 500  # The comparison is quadratic.
+
+
+@dataclass(frozen=True)
+class _Tail:
+    entries: list[Any]
+    is_whole: bool
+
+
+@page("/runs/{id}", needs="run get")
+async def run(visit: Visit) -> View:
+    reply = await visit.ask("run get", id=visit.path["id"])
+    run = reply.run
+    if run.task_id is None:  # A turn makes sense only after what came before it.
+        log = await visit.maybe("session get", id=run.session_id, limit=_ENTRIES_SHOWN, tools=True)
+    if run.task_id or log is None:
+        log = await visit.ask("run logs", id=run.id, last=_ENTRIES_SHOWN)
+    before = reply.previous_run_id and await visit.maybe("run get", id=reply.previous_run_id)
+    session = run.session_id and await visit.maybe("session state", id=run.session_id)
+    return View(
+        "runs/run.html",
+        reply=reply,
+        run=run,
+        is_live=run.status in LIVE,
+        log=_tail(log.items),
+        before=before and before.run,
+        differences=before and partial(_differences, before.run.output, run.output),
+        session=session,
+        question=session and session.run_id == run.id and session.question,
+    )
+
+
+def _tail(entries: Sequence[Any]) -> _Tail:
+    """The end of a log, within what a page can hold."""
+    kept: list[Any] = []
+    room, is_whole = _CHARACTERS_SHOWN, len(entries) < _ENTRIES_SHOWN
+    for entry in reversed(entries):
+        if len(entry.text) > _OF_ONE_ENTRY:
+            entry, is_whole = entry.model_copy(update={"text": entry.text[-_OF_ONE_ENTRY:]}), False
+        if (room := room - len(entry.text)) < 0:
+            return _Tail(kept[::-1], is_whole=False)
+        kept.append(entry)
+    return _Tail(kept[::-1], is_whole)
+
+
+def _differences(before: str | None, after: str | None) -> list[str] | None:
+    """None if they differ, but are too long to compare. The template calls it, off the loop."""
+    if (before or "") == (after or ""):
+        return []
+    old, new = (before or "").splitlines(), (after or "").splitlines()
+    if max(len(old), len(new)) > _LINES_COMPARED:
+        return None
+    return [line[:1000] for line in unified_diff(old, new, n=1, lineterm="")][3:]
+
+
+@page("/runs/{id}/log", needs="run logs")
+async def whole_log(visit: Visit) -> Response:
+    first = await visit.ask("run logs", id=visit.path["id"], limit=_ENTRIES_SHOWN)
+
+    async def text() -> AsyncIterator[str]:
+        log = first
+        while log.items:
+            yield "".join(
+                it.text if it.role.startswith("std") else f"[{it.role}] {it.text}\n\n"
+                for it in log.items
+            )
+            if log.next_cursor is None:
+                return
+            log = await visit.ask(
+                "run logs", id=log.run.id, limit=_ENTRIES_SHOWN, cursor=log.next_cursor
+            )
+
+    return StreamingResponse(text(), media_type="text/plain")

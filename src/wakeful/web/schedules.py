@@ -1,0 +1,74 @@
+"""A task's schedule in the visitor's language. In English, the domain's own words serve."""
+
+# ruff: noqa: RUF001 (Chinese has its own comma.)
+
+import re
+from collections.abc import Iterator
+
+from wakeful.domain.times import say_time
+from wakeful.operations.views import TaskView
+from wakeful.web.formats import day_and_time, duration
+from wakeful.web.visit import current
+
+_DAY_NAMES = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+_WEEKDAYS = dict(zip("01234567", "日一二三四五六日", strict=True))
+_WEEKDAYS |= dict(zip(_DAY_NAMES, "日一二三四五六", strict=True))
+
+
+def schedule(task: TaskView) -> str:
+    """The zone is named only if it is not the visitor's, and decides something."""
+    visit = current.get()
+    words = _in_english(task)
+    if visit.language == "zh":
+        words = "，".join(_in_chinese(task)) or "仅手动运行"
+    matters = task.cron or task.active_hours
+    return f"{words} ({task.tz})" if matters and task.tz != visit.zone.key else words
+
+
+def _in_english(task: TaskView) -> str:
+    """With its times in the visitor's zone. The next time stands beside it, so no start is said."""
+    words = task.schedule.removesuffix(f" ({task.tz})")
+    if task.start_at:
+        words = words.replace(f" from {say_time(task.start_at, task.tz)}", "")
+    for moment in filter(None, (task.at, task.deadline)):
+        words = words.replace(say_time(moment, task.tz), day_and_time(moment))
+    return words.replace("Once, on ", "Once: ")
+
+
+def _in_chinese(task: TaskView) -> Iterator[str]:
+    if task.cron:
+        yield cron_in_chinese(task.cron)
+    if task.every:
+        yield f"每 {duration(task.every)}"
+    if task.is_one_off:
+        yield f"{day_and_time(task.at)} 运行一次" if task.at else "启用后运行一次"
+    if task.active_hours:
+        yield f"限 {task.active_hours}"
+    if task.on_webhook:
+        yield "收到 Webhook 时"
+    if task.on_file:
+        yield f"{task.on_file} 变化时"
+    if task.after_task:
+        ending = {"always": "运行", "failure": "失败"}.get(task.when or "", "成功")
+        yield f"{task.after_task} {ending}之后"
+    if task.deadline:
+        yield f"至 {day_and_time(task.deadline)}"
+    if task.max_executions:
+        yield f"共 {task.max_executions} 次"
+
+
+def cron_in_chinese(expression: str) -> str:
+    """The usual shapes. Any other is shown as it was written."""
+    match expression.lower().split():
+        case [minute, "*", "*", "*", "*"] if minute.isdigit():
+            return f"每小时第 {int(minute)} 分"
+        case [minute, "*", "*", "*", "*"] if step := re.fullmatch(r"\*/(5|10|15|20|30)", minute):
+            return f"每 {step[1]} 分钟"
+        case [minute, hour, day, "*", weekday] if minute.isdigit() and hour.isdigit():
+            time, named = f"{int(hour):02}:{int(minute):02}", re.split(r"([,-])", weekday)
+            if weekday == "*" and (day == "*" or day.isdigit()):
+                return f"每天 {time}" if day == "*" else f"每月 {int(day)} 日 {time}"
+            if day == "*" and all(it in _WEEKDAYS for it in named[::2]):
+                joins = {",": "、", "-": "至"}
+                return f"每{''.join(joins.get(it) or f'周{_WEEKDAYS[it]}' for it in named)} {time}"
+    return f"按 cron {expression}"
