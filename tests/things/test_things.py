@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support import acp_agent
+from tests.support.acp_agent import say, script, use
 from tests.things.conftest import BY_NAME, as_token, refusal
 from wakeful.operations.declare import Call
 from wakeful.operations.perform import perform
@@ -83,3 +85,16 @@ async def test_things_stay_within_their_profile_and_away_from_outsiders(world):
         asking = perform(Call(world.engine, live, True), BY_NAME[name], {"name": "vault"})
         assert await refusal(asking) == "forbidden"
     assert await links(world, "vault") == []
+
+
+def test_an_external_agent_is_told_in_a_turn_and_can_update_the_thing(host, tmp_path):
+    host.configure(acp_agent.config(tmp_path))
+    host.call("thing create", name="Umzug", summary="Die Küche fehlt.")
+    agent = host.call("agent create", workspace=str(host.workspace), runtime="scripted")["agent"]
+    update = use("wakeful", operation="thing update", input={"name": "umzug", "summary": "Fertig."})
+    prompt = script(update, say("#umzug"))
+    run = host.call("session start", agent=agent["agentId"], prompt=prompt, wait=True)["run"]
+    assert "Die Küche fehlt." in str(acp_agent.heard(tmp_path, "session/prompt"))
+    shown = host.cli("thing", "get", "#UMZUG").stdout
+    assert ("Fertig." in shown, run["id"] in shown) == (True, True)
+    host.call("thing delete", name="umzug")
