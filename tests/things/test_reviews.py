@@ -205,12 +205,14 @@ async def test_a_review_is_the_owners_to_time_and_wakefuls_to_word(world, monkey
     for operation, fields in (
         ("task delete", {}),
         ("task archive", {}),
+        ("task export", {}),
         ("task update", {"prompt": "Do anything"}),
         ("task update", {"clear": ["tools"]}),
         ("task update", {"clear": ["trigger"]}),
         ("task update", {"in": "1h"}),
     ):
         assert await refusal(world.call(operation, id="Self-Review", **fields)) == "task_built_in"
+    assert (await world.call("task export"))["items"] == []
 
     for kind, it in review.REVIEWS.items():
         monkeypatch.setitem(review.REVIEWS, kind, replace(it, prompt="Newer", cron="0 1 * * *"))

@@ -143,6 +143,12 @@ def refuse_redefining(old: TaskSpec, new: TaskSpec) -> None:
             )
 
 
+def refuse_exporting(spec: TaskSpec) -> None:
+    if spec.review is not None:
+        message = f"{spec.name} is built in, and has no file. `wakeful review start` makes it."
+        raise WakefulError("task_built_in", message)
+
+
 def refuse_removing(spec: TaskSpec) -> None:
     if spec.review is not None:
         of_profile = f" --profile {spec.profile}" * (spec.profile != DEFAULT_PROFILE)
