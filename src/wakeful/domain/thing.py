@@ -44,7 +44,7 @@ class Thing:
         return "active" if now - self.news_at < ACTIVE_FOR else "inactive"
 
 
-class Link(Model):
+class ThingLink(Model):
     kind: LinkKind
     id: str
     """That of the session, record or run."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, exists, func, insert, or_, select, update
 
-from wakeful.domain.thing import ACTIVE_FOR, Link, LinkKind, Thing, ThingStatus
+from wakeful.domain.thing import ACTIVE_FOR, ThingLink, LinkKind, Thing, ThingStatus
 from wakeful.ledger.pages import Page, newest_first
 from wakeful.ledger.schema import runs, sessions, tasks
 from wakeful.ledger.schema_memory import records
@@ -90,7 +90,7 @@ class Things:
         theirs = update(links).where(links.c.thing_id == source.id, *unshared)
         self._db.execute(theirs.values(thing_id=target.id))
 
-    def links(self, thing: Thing, limit: int, cursor: int | None = None) -> Page[Link]:
+    def links(self, thing: Thing, limit: int, cursor: int | None = None) -> Page[ThingLink]:
         title = func.coalesce(
             sessions.c.title,
             func.nullif(records.c.text, ""),
@@ -120,7 +120,7 @@ def _load(row: Any) -> Thing:
 
 def _load_link(row: Any) -> Link:
     kind = next(kind for kind in _KINDS if getattr(row, f"{kind}_id"))
-    return Link(
+    return ThingLink(
         kind=kind,
         id=getattr(row, f"{kind}_id"),
         title=" ".join(row.title.split()),

@@ -8,7 +8,7 @@ from wakeful.domain.choices import Short
 from wakeful.domain.thing import (
     LONGEST_NOTE,
     LONGEST_SUMMARY,
-    Link,
+    ThingLink,
     Thing,
     ThingStatus,
     clean_name,
@@ -85,7 +85,7 @@ class ThingReply(Model):
 
 class ThingWithLinks(Model):
     thing: ThingView
-    items: list[Link]
+    items: list[ThingLink]
     next_cursor: str | None
 
 
