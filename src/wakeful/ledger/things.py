@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, exists, func, insert, or_, select, update
 
-from wakeful.domain.thing import ACTIVE_FOR, ThingLink, LinkKind, Thing, ThingStatus
+from wakeful.domain.thing import ACTIVE_FOR, LinkKind, Thing, ThingLink, ThingStatus
 from wakeful.ledger.pages import Page, newest_first
 from wakeful.ledger.schema import runs, sessions, tasks
 from wakeful.ledger.schema_memory import records
@@ -118,7 +118,7 @@ def _load(row: Any) -> Thing:
     return Thing(**{name: getattr(row, name) for name in Thing.__dataclass_fields__})
 
 
-def _load_link(row: Any) -> Link:
+def _load_link(row: Any) -> ThingLink:
     kind = next(kind for kind in _KINDS if getattr(row, f"{kind}_id"))
     return ThingLink(
         kind=kind,

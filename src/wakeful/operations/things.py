@@ -8,8 +8,8 @@ from wakeful.domain.choices import Short
 from wakeful.domain.thing import (
     LONGEST_NOTE,
     LONGEST_SUMMARY,
-    ThingLink,
     Thing,
+    ThingLink,
     ThingStatus,
     clean_name,
     clean_summary,
