@@ -588,6 +588,11 @@ class Invited(TypedDict):
     warnings: list[str]
 
 
+class Link(TypedDict):
+    url: str
+    expiresAt: str
+
+
 class Log(TypedDict):
     run: RunView
     items: list[Entry]
@@ -1119,6 +1124,14 @@ class Tested(TypedDict):
     stderrTail: str
 
 
+class ThingLink(TypedDict):
+    kind: Literal["session", "record", "run"]
+    id: str
+    title: str
+    note: str
+    linkedAt: str
+
+
 class ThingList(TypedDict):
     items: list[ThingView]
     nextCursor: str | None
@@ -1143,7 +1156,7 @@ class ThingView(TypedDict):
 
 class ThingWithLinks(TypedDict):
     thing: ThingView
-    items: list[wakeful__domain__thing__Link]
+    items: list[ThingLink]
     nextCursor: str | None
 
 
@@ -1237,16 +1250,3 @@ class Webhook(TypedDict):
 
 class WebhookReply(TypedDict):
     webhook: Webhook
-
-
-class wakeful__domain__thing__Link(TypedDict):
-    kind: Literal["session", "record", "run"]
-    id: str
-    title: str
-    note: str
-    linkedAt: str
-
-
-class wakeful__operations__signing_in__Link(TypedDict):
-    url: str
-    expiresAt: str

@@ -8,6 +8,7 @@ from wakeful.config.masking import MASK, Masker
 from wakeful.domain.choices import Short
 from wakeful.domain.compose import clean_tag
 from wakeful.domain.lifecycle import require_readable
+from wakeful.domain.review import refuse_exporting
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Model, option
@@ -42,7 +43,7 @@ class Exported(Model):
 @operation(
     "task export",
     "wakeful task export brief > brief.md",
-    fails=("task_not_found", "task_ambiguous", "task_unreadable", "file_exists"),
+    fails=("task_not_found", "task_ambiguous", "task_unreadable", "task_built_in", "file_exists"),
     reads=True,
 )
 async def export(call: Call, given: Export) -> Exported:
@@ -59,10 +60,12 @@ async def export(call: Call, given: Export) -> Exported:
         if given.id:
             tasks = [find_task(books, given.id, agents=call.agents)]
             require_readable(tasks[0])
+            refuse_exporting(tasks[0].spec)
         else:
             which = Filter(tag=given.tag and clean_tag(given.tag), agents=call.agents)
             page = books.tasks.page(given.limit, given.cursor, which)
-            tasks, reply.next_cursor = page.items, cursor_text(page.next_cursor)
+            tasks = [task for task in page.items if not task.spec.review]
+            reply.next_cursor = cursor_text(page.next_cursor)
         for task in tasks:
             if task.readable:
                 _add(reply, task, _keys(books, call, task), mask)
