@@ -205,8 +205,9 @@ async def _waiting(
 ) -> dict[str, Task]:
     """The tasks of earlier imports that nobody has enabled yet."""
     keys = {it.task_id: key for key, it in known.items() if it.status is TaskStatus.TODO}
-    found = await call.engine.ledger.read(lambda books: books.task_batches.get(keys))
-    for task in found.values():
+    seen = await call.engine.ledger.read(lambda books: books.task_batches.get(keys))
+    found = [it.task for it in seen.values()]
+    for task in found:
         job = jobs[keys[task.id]]
         job.losses = task.spec.losses or job.losses
         if task.spec.at and task.spec.at <= call.engine.clock.now():
@@ -215,7 +216,7 @@ async def _waiting(
             task.spec.tz.lower()
         ):
             job.doubts.append(f"Its task is in {task.spec.tz}, not {zone}. Use `task update --tz`.")
-    return {keys[task.id]: task for task in found.values()}
+    return {keys[task.id]: task for task in found}
 
 
 def _needs(call: Call, job: ForeignJob, task: Task) -> list[str]:

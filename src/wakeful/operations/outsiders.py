@@ -19,7 +19,7 @@ from wakeful.operations.declare import Call
 OWN_BUSINESS = {
     *("task exit", "task comment", "task comments", "notebook get", "notebook set"),
     *("notebook clear", "goal get", "goal update", "skill list", "skill get"),
-    *("memory add", "memory list", "memory search"),
+    *("memory list", "memory search"),  # What it added, the owner's own runs would recall.
 }
 """All that a marked run may call, and then only about its own task."""
 _REMOTE = ("url", "feed")
