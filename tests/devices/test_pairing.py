@@ -78,7 +78,7 @@ def test_a_device_follows_a_new_port_or_is_told_of_it(server, laptop):
         closed.bind(("127.0.0.1", 0))
         for where, status in (
             (f"127.0.0.1:{closed.getsockname()[1]}", "offline"),
-            (*moved, "online"),
+            (moved[0].replace("127.0.0.1", "localhost"), "online"),
         ):
             device = laptop.call("device update", id="Server", addresses=[where])["device"]
             assert device["status"] == status
@@ -101,6 +101,7 @@ def test_the_port_lives_as_long_as_it_is_needed_and_outlasts_a_restart(unpaired,
     laptop, server = unpaired[1], new_host.start()
     api = ports(server)
     assert server.call("device list")["items"] == server.call("agent list")["items"] == []
+    assert refusal(server, "device remove", id="laptop").code == "device_not_found"
     assert (len(api), (server.home / "devices").exists()) == (1, False)
 
     lapsed = server.call("device invite", expiresIn="1s", **ANY_PORT)["invitation"]

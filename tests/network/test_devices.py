@@ -84,3 +84,22 @@ def test_a_device_is_found_again_at_a_new_address(paired):
     laptop.call("device update", id="server", addresses=[server.machine.address])
     assert remote_agents(laptop)
     assert remote_agents(server)
+
+
+def test_a_third_device_has_only_what_is_opened_to_it(paired, network, tmp_path):
+    laptop, server, _ = paired
+    desk = network.machine().host(tmp_path / "desk").start()
+    invitation = desk.call("device invite")["invitation"]
+    server.call("device add", invitation=invitation, name="desk")
+    _, desks = open_agent(desk, server)
+    own, agent = open_agent(server, laptop)
+    assert [it["agentId"] for it in remote_agents(laptop)] == [agent]
+    assert refusal(laptop, "agent show", id=desks).code == "device_not_found"
+
+    server.call("agent open", id=own, devices=["desk"])
+    assert (len(remote_agents(desk)), remote_agents(laptop)) == (1, [])
+    assert refusal(laptop, "session start", agent=agent, prompt="Hi").code == "agent_not_found"
+
+    laptop.machine.cut()
+    listed = server.call("agent list")
+    assert (listed["networkStatus"], len(listed["items"])) == ("partial", 2)

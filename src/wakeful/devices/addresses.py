@@ -1,8 +1,10 @@
 """Where a device can be reached, written as HOST:PORT."""
 
+import asyncio
 import re
 import socket
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from ipaddress import ip_address
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -14,6 +16,9 @@ from wakeful.errors import WakefulError
 
 MOST = 8
 _HOST_NAME = re.compile(r"(?=.{1,253}$)([a-z0-9_-]{1,63}\.?)(?:(?<=\.)[a-z0-9_-]{1,63}\.?)*")
+
+# A name server that is silent must not hold the threads that runs start in.
+_RESOLVER = ThreadPoolExecutor(4, "device-names")
 
 
 def joined(host: str, port: int) -> str:
@@ -44,6 +49,24 @@ def cleaned(addresses: Iterable[str], port: int | None = None) -> list[str]:
 
 
 Addresses = Annotated[list[str], AfterValidator(lambda addresses: cleaned(addresses))]
+
+
+def families_of(address: str) -> list[int]:
+    """Those to look a name up in, each apart since either may lead nowhere. A number needs none."""
+    try:
+        ip_address(split(address)[0])
+    except ValueError:
+        return [socket.AF_INET, socket.AF_INET6]
+    return [socket.AF_UNSPEC]
+
+
+async def resolved(address: str, family: int) -> tuple[str, int]:
+    host, port = split(address)
+    if family != socket.AF_UNSPEC:
+        loop = asyncio.get_running_loop()
+        found = await loop.run_in_executor(_RESOLVER, socket.getaddrinfo, host, port, family)
+        host = str(found[0][4][0])
+    return host, port
 
 
 def own(bind: str | None, port: int) -> list[str]:

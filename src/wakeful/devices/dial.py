@@ -28,7 +28,7 @@ _REFUSALS = {
     *("agent_not_found", "session_not_found", "run_not_found", "forbidden", "rate_limited"),
     *("input_invalid", "idempotency_conflict", "idempotency_unconfirmed", "reply_too_large"),
     *("invitation_invalid", "invitation_used", "invitation_expired", "invitation_withdrawn"),
-    *("device_unpaired", "device_incompatible", "too_many_devices", "name_invalid"),
+    *("device_unpaired", "device_incompatible", "too_many_devices"),
 }
 
 
@@ -93,14 +93,18 @@ def unpaired(name: str) -> WakefulError:
 
 async def _connect(callee: Callee, connecting: asyncio.Timeout) -> Line:
     """All addresses at once, as most of a machine's own lead nowhere from here."""
-    attempts = [asyncio.create_task(_open(it, callee.context)) for it in callee.addresses]
-    chosen, stranger, why = None, None, "it has no address"
+    attempts = [
+        asyncio.create_task(_open(address, family, callee.context))
+        for address in callee.addresses
+        for family in addresses.families_of(address)
+    ]
+    chosen, stranger, why = None, None, "unreachable"
     try:
         for attempt in asyncio.as_completed(attempts):
             try:
                 address, line = await attempt
             except OSError as error:
-                why = "refused" if isinstance(error, ConnectionError) else "unreachable"
+                why = "refused" if isinstance(error, ConnectionError) else why
                 continue
             if (pin := pin_of(line.certificate or b"")) == callee.pin:
                 return (chosen := line)
@@ -121,8 +125,9 @@ async def _connect(callee: Callee, connecting: asyncio.Timeout) -> Line:
     raise _offline(callee, why)
 
 
-async def _open(address: str, context: ssl.SSLContext) -> tuple[str, Line]:
-    return address, Line(*await asyncio.open_connection(*addresses.split(address), ssl=context))
+async def _open(address: str, family: int, context: ssl.SSLContext) -> tuple[str, Line]:
+    host, port = await addresses.resolved(address, family)
+    return address, Line(*await asyncio.open_connection(host, port, ssl=context))
 
 
 def _drop(attempts: Collection[asyncio.Task[tuple[str, Line]]], but: Line | None) -> None:

@@ -2,10 +2,10 @@
 
 import hashlib
 import os
-import secrets
 import ssl
+import subprocess
+import sys
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
 from wakeful.config.home import write_private
 from wakeful.errors import WakefulError
@@ -61,26 +61,5 @@ def unverified(side: "ssl._SSLMethod" = ssl.PROTOCOL_TLS_CLIENT) -> ssl.SSLConte
 
 
 def _new_key_and_certificate() -> str:
-    # Needed once in a home's life, so later hosts do without its memory.
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes
-    from cryptography.hazmat.primitives.asymmetric import ec
-    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-
-    key = ec.generate_private_key(ec.SECP256R1())
-    # OpenSSL finds a trusted certificate by its name, so no two may share one.
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, secrets.token_hex(16))])
-    certificate = (
-        x509.CertificateBuilder()
-        .subject_name(name)
-        .issuer_name(name)
-        .public_key(key.public_key())
-        .serial_number(x509.random_serial_number())
-        # Trust ends with `device remove`, and must not depend on two clocks agreeing.
-        .not_valid_before(datetime(1970, 1, 1, tzinfo=UTC))
-        .not_valid_after(datetime(9999, 12, 31, tzinfo=UTC))
-        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-        .sign(key, hashes.SHA256())
-    )
-    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    return (private + certificate.public_bytes(Encoding.PEM)).decode()
+    command = [sys.executable, "-P", "-m", "wakeful.devices.new_key"]
+    return subprocess.check_output(command, stdin=subprocess.DEVNULL, text=True, timeout=60)

@@ -48,11 +48,11 @@ class Station:
         self._chores: set[asyncio.Task[Any]] = set()
 
     async def start(self) -> None:
-        await self._cancel_revoked_turns()  # The last host may have died before it could.
         await self.tend()
         if self.trouble:
             log.warning("%s", self.trouble.message)
         self._say_where()
+        await self._cancel_revoked_turns()  # The last host may have died before it could.
 
     async def close(self) -> None:
         for chore in (*self._chores, *(self._listener.calls if self._listener else ())):

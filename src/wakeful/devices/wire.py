@@ -57,7 +57,7 @@ class Introduction(Frame):
 class Application(Introduction):
     secret: bytes
     certificate: bytes
-    addresses: Addresses
+    addresses: Addresses = Field(min_length=1)
 
 
 F = TypeVar("F", bound=Frame)

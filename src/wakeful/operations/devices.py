@@ -155,7 +155,7 @@ async def update(call: Call, given: UpdateDevice) -> DeviceReply:
     """Say where a device has moved to. Its certificate must still be the same."""
     from wakeful.devices import addresses
 
-    station = await paired.station_of(call.engine)
+    station = await paired.existing_station(call.engine)
     async with station.editing() as roster:
         device = roster.find(given.id)
         _, port = addresses.split(device.addresses[0])
@@ -173,7 +173,7 @@ async def remove(call: Call, given: NamedDevice) -> DeviceReply:
     """
     from wakeful.devices import pairing
 
-    station = await paired.station_of(call.engine)
+    station = await paired.existing_station(call.engine)
     device, knows = await pairing.remove(station, given.id)
     untold = f"{device.name} could not be told. Remove this host there too."
     view = DeviceView.of(device, id=device.id, status="unpaired", open_agents=[])

@@ -31,6 +31,7 @@ RELAYED = {
     "run logs": "id",  # By which a command line follows a turn.
 }
 """All that a device is asked or answers, with the field that says what it is about."""
+_MAY_NAME_ONE = ["id", "agent", "session", "workspace"]
 
 _stations: "dict[Engine, Station]" = {}
 _opening = asyncio.Lock()
@@ -64,6 +65,14 @@ async def station_of(engine: Engine) -> "Station":
     return _stations[engine]
 
 
+async def existing_station(engine: Engine) -> "Station":
+    """For a call that names a device, which is no reason to make a key."""
+    if not os.path.isdir(_folder(engine)):
+        message = "This host has not paired with any device. See `wakeful device invite`."
+        raise WakefulError("device_not_found", message)
+    return await station_of(engine)
+
+
 @asynccontextmanager
 async def resumed(engine: Engine) -> AsyncIterator[None]:
     """For the life of a host. Trouble with its devices must not keep its tasks from running."""
@@ -80,7 +89,7 @@ async def resumed(engine: Engine) -> AsyncIterator[None]:
 
 
 def names_remote(operation: Operation, fields: Model) -> bool:
-    keys = [RELAYED[operation.name]] if operation.name in RELAYED else ("id", "agent", "session")
+    keys = [RELAYED[operation.name]] if operation.name in RELAYED else _MAY_NAME_ONE
     named = (getattr(fields, key, None) for key in keys)
     return any(isinstance(it, str) and REMOTE_ID.fullmatch(it) for it in named)
 

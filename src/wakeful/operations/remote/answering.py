@@ -6,7 +6,6 @@ is held to the rules of `outsiders`, and is named in the audit.
 
 import asyncio
 from collections.abc import Coroutine
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -96,8 +95,7 @@ class _Visit:
                 self.opening()
             return working.result()
         finally:
-            with suppress(asyncio.CancelledError):
-                working.cancel() or working.exception()
+            working.cancel()
 
 
 def _visit(books: Books, station: Station, device: Device, request: Request) -> _Visit:

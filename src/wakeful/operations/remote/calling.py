@@ -11,7 +11,7 @@ from wakeful.domain.types import Model
 from wakeful.errors import WakefulError
 from wakeful.operations.agents import AgentList, AgentView, ListAgents, agent_view
 from wakeful.operations.declare import Call, Operation, cursor_text
-from wakeful.operations.paired import RELAYED, REMOTE_ID, has_station, station_of
+from wakeful.operations.paired import RELAYED, REMOTE_ID, existing_station, station_of
 from wakeful.operations.remote.answering import AWAIT_TURN, OPEN_AGENTS
 from wakeful.operations.remote.replies import adopt
 from wakeful.operations.sessions import Saying, TurnReply
@@ -23,9 +23,7 @@ async def relay(operation: Operation, key: str | None, call: Call, given: Any) -
     about = RELAYED[operation.name]
     named = REMOTE_ID.fullmatch(getattr(given, about))
     assert named is not None
-    if not has_station(call.engine):
-        raise WakefulError("device_not_found", "That id is of a device that is not paired here.")
-    station = await station_of(call.engine)
+    station = await existing_station(call.engine)
     device = station.roster.find(named[2])
     # The caller's folder and PATH mean nothing there.
     fields = given.model_dump(mode="json", exclude={"origin", "wait"}, exclude_defaults=True)
@@ -68,21 +66,15 @@ async def merged_agents(call: Call, given: ListAgents) -> AgentList | None:
     """None if there is no device to ask."""
     try:
         station = await station_of(call.engine)
+        theirs = await asyncio.gather(*(_agents_of(station, it) for it in station.roster.paired))
     except WakefulError as damage:
-        asking, answers = [], [damage]
-    else:
-        if not station.roster.paired:
-            return None
-        asking, answers = [_agents_of(station, it) for it in station.roster.paired], []
-    own, theirs = await asyncio.gather(
-        call.engine.ledger.read(
-            lambda books: [
-                agent_view(call, it) for it in books.agents.all() if it.archived_at is None
-            ]
-        ),
-        asyncio.gather(*asking),
+        theirs = [damage]
+    if not theirs:
+        return None
+    own = await call.engine.ledger.read(
+        lambda books: [agent_view(call, it) for it in books.agents.all() if not it.archived_at]
     )
-    missing = [it.message for it in (*answers, *theirs) if isinstance(it, WakefulError)]
+    missing = [it.message for it in theirs if isinstance(it, WakefulError)]
     heard = [it for it in theirs if isinstance(it, list)]
     every = sorted((it for some in (own, *heard) for it in some), key=_place, reverse=True)
     rest = [it for it in every if given.cursor is None or _place(it) < given.cursor]
