@@ -102,10 +102,15 @@ def test_sessions_that_tasks_have_a_part_in_stay_hidden(server, laptop, own, age
     run = server.run_once(prompt="Private")
     server.add("waiting", prompt="Private", session=bound, every="1d")
     server.call("task delete", id=server.run_once(prompt="Private", session=once_bound)["taskId"])
+    server.cli("task", "discuss", "Something private", "--json")
+    [talk, *_] = server.call("session list", agent=own)["items"]
+    assert "Something private" in talk["title"]
 
     listed = laptop.call("session list", agent=agent)["items"]
     assert [it["sessionId"] for it in listed] == [remote(agent, plain)]
-    for hidden in (remote(agent, it) for it in (run["sessionId"], bound, once_bound)):
+    for hidden in (
+        remote(agent, it) for it in (run["sessionId"], talk["sessionId"], bound, once_bound)
+    ):
         assert refusal(laptop, "session get", id=hidden).code == "session_not_found"
         assert refusal(laptop, "session send", id=hidden, prompt="Hi").code == "session_not_found"
     assert refusal(laptop, "run logs", id=remote(agent, run["id"])).code == "session_not_found"
