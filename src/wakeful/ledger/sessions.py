@@ -74,12 +74,13 @@ class Sessions:
         return Page([_load(row) for row in found.items], found.next_cursor)
 
     def conversations(self, limit: int, cursor: int | None, **having: str | None) -> Page[Session]:
-        """Like `page`, but only those in which no task has or had a part."""
+        """Like `page`, but only those in which no task has or had a part, or was drafted."""
         by_task = or_(runs.c.task_id.is_not(None), runs.c.about.is_not(None))
         return self.page(
             limit,
             cursor,
             sessions.c.task_id.is_(None),
+            ~sessions.c.spec.contains('"drafting":'),  # A key at its default is not stored.
             ~exists().where(tasks.c.session_id == sessions.c.id),
             ~exists().where(runs.c.session_id == sessions.c.id, by_task),
             # What a deleted task said has lost its run.
