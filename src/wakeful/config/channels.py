@@ -30,19 +30,23 @@ _BUILT_IN = Channel(name=DESKTOP, service="Desktop", masked_url="desktop://", ur
 
 
 class Channels:
-    """Only the host writes these files, so it reads them once."""
+    """Only the host writes these files, so it reads them again only when its fleet has."""
 
     def __init__(self, home: Home, *, has_desktop: bool) -> None:
         self._folder = Path(home.path("channels"))
         self.has_desktop = has_desktop
-        self._known = {DESKTOP: _BUILT_IN} if has_desktop else {}
+        self.load()
+
+    def load(self) -> None:
+        known = {DESKTOP: _BUILT_IN} if self.has_desktop else {}
         for file in self._folder.glob("*.json"):
             try:
-                self._known[file.stem] = Channel.model_validate_json(file.read_bytes())
+                known[file.stem] = Channel.model_validate_json(file.read_bytes())
             except ValueError:
                 raise WakefulError(
                     "config_invalid", f"{file} is damaged. Delete it, and add the channel again."
                 ) from None
+        self._known = known
 
     def all(self) -> list[Channel]:
         return list(self._known.values())
@@ -76,7 +80,7 @@ class Channels:
             message = "The desktop is built in. Set default_deliver = [] to send nothing to it."
             raise WakefulError("channel_in_use", message)
         os.unlink(self._file(channel))
-        self._known = {name: it for name, it in self._known.items() if it is not channel}
+        self._known = {name: it for name, it in self._known.items() if name != channel.name}
 
     def secret_values(self) -> list[str]:
         values = (v for it in self.all() for v in (*it.secret_values, it.signing_secret))

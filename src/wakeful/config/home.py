@@ -45,15 +45,15 @@ def _default_folder() -> str:
     return user_data_dir("wakeful")
 
 
-def write_private(path: str, text: str) -> None:
+def write_private(path: str, text: str | bytes) -> None:
     """Replace a file in one step, so that a crash or a full disk leaves the old one whole."""
     from tempfile import mkstemp
 
     path = os.path.realpath(path)  # A config linked from a dotfiles folder stays linked.
     descriptor, draft = mkstemp(dir=os.path.dirname(path), prefix=".draft-")
     try:
-        with open(descriptor, "w", encoding="utf-8", newline="") as file:
-            file.write(text)
+        with open(descriptor, "wb") as file:
+            file.write(text.encode() if isinstance(text, str) else text)
             file.flush()
             os.fsync(descriptor)
         os.replace(draft, path)

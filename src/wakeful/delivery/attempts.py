@@ -1,7 +1,7 @@
 """One attempt at a delivery, and what its answer means."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -62,6 +62,8 @@ class Sender:
     courier: Courier
     routes: Routes
     now: Callable[[], datetime]
+    is_ours: Callable[[Books], bool]
+    """Whether this host is the one that sends. In a fleet, that can change at any time."""
 
     async def send(self, parcel: Parcel) -> None:
         delivery = parcel.delivery
@@ -78,10 +80,13 @@ class Sender:
             attempt = Attempt(
                 "refused" if sure else "unknown", "Wakeful itself failed. See its log."
             )
+
+        def store(books: Books) -> None:
+            if attempt is not None and self.is_ours(books):
+                conclude(books, self.routes, delivery, attempt, self.now())
+
         if attempt is not None:
-            await self.ledger.insist(
-                lambda books: conclude(books, self.routes, delivery, attempt, self.now())
-            )
+            await self.ledger.insist(store)
 
     async def _attempt(self, delivery: Delivery, message: Message) -> Attempt | None:
         channel = self.routes.channels.find(delivery.channel)
@@ -104,7 +109,9 @@ class Sender:
             delivery, status=DeliveryStatus.SENDING, due_at=None, updated_at=self.now()
         )
         was = delivery.status
-        if ours := await self.ledger.write(lambda books: books.deliveries.save(marked, was=was)):
+        if ours := await self.ledger.write(
+            lambda books: self.is_ours(books) and books.deliveries.save(marked, was=was)
+        ):
             delivery.status = DeliveryStatus.SENDING
         return ours
 
@@ -152,9 +159,10 @@ def _retry(delivery: Delivery, attempt: Attempt, why: Problem, now: datetime) ->
     delivery.due_at = now + timedelta(seconds=round(seconds))
 
 
-def recover(books: Books, routes: Routes, now: datetime) -> None:
+def recover(books: Books, routes: Routes, now: datetime, under_way: Container[str]) -> None:
     for delivery in books.deliveries.having(DeliveryStatus.SENDING):
-        conclude(books, routes, delivery, _CUT_OFF, now)
+        if delivery.id not in under_way:
+            conclude(books, routes, delivery, _CUT_OFF, now)
 
 
 def expire_drafts(books: Books, now: datetime) -> None:

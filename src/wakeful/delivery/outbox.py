@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from typing import Protocol
 
 from wakeful.channels.courier import Courier
 from wakeful.delivery import attempts
@@ -24,20 +25,43 @@ _NAP = 5.0  # Timers stand still while a laptop sleeps.
 _LAST_SENDS = 5.0
 
 
+class Company(Protocol):
+    """What the outbox asks about other hosts."""
+
+    def sends(self, books: Books) -> bool: ...
+
+    def is_current(self, books: Books) -> bool: ...
+
+
 class Outbox:
     def __init__(
-        self, ledger: Ledger, courier: Courier, routes: Routes, now: Callable[[], datetime]
+        self,
+        ledger: Ledger,
+        courier: Courier,
+        routes: Routes,
+        now: Callable[[], datetime],
+        company: Company,
     ) -> None:
         self._ledger = ledger
         self._routes = routes
         self._now = now
-        self._sender = Sender(ledger, courier, routes, now)
+        self._sender = Sender(ledger, courier, routes, now, company.sends)
+        self._company = company
         self._changed = asyncio.Event()
         self._loop: asyncio.Task[None] | None = None
         self.sending: dict[str, tuple[str, asyncio.Task[None]]] = {}
 
     async def recover(self) -> None:
-        await self._ledger.write(lambda books: attempts.recover(books, self._routes, self._now()))
+        """Conclude whatever is marked as being sent, and is not."""
+
+        def conclude(books: Books) -> None:
+            if self._company.sends(books):
+                attempts.recover(books, self._routes, self._now(), self.sending)
+
+        await self._ledger.write(conclude)
+
+    def wake(self) -> None:
+        self._changed.set()
 
     def start(self) -> None:
         self._loop = asyncio.create_task(self._run())
@@ -83,6 +107,8 @@ class Outbox:
     def _look(
         self, books: Books, busy: dict[str, str]
     ) -> tuple[list[Parcel], bool, datetime | None]:
+        if not (self._company.sends(books) and self._company.is_current(books)):
+            return [], False, None
         now, taken, parcels = self._now(), Counter(busy.values()), []
         expiries = list(books.deliveries.soonest(DeliveryStatus.HELD).values())
         later = list(expiries)

@@ -53,9 +53,10 @@ class Budgets:
         self._spent: defaultdict[tuple[str, str], Spend] = defaultdict(Spend)
 
     def load(self, books: Books, now: datetime) -> None:
-        self._spent.clear()
+        fresh = Budgets(self._settings)  # Runs may be asking meanwhile.
         for charge in books.spending.since(day_of(now - timedelta(days=1))):
-            self.add(charge)
+            fresh.add(charge)
+        self._spent = fresh._spent
 
     def add(self, charge: Charge) -> None:
         if (charge.day, HOST) not in self._spent:

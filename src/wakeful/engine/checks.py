@@ -17,6 +17,7 @@ from wakeful.engine import verdicts
 from wakeful.engine.parts import Parts
 from wakeful.engine.preflight import provision
 from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
 from wakeful.processes.environment import child_environment
 
 log = logging.getLogger(__name__)
@@ -34,10 +35,13 @@ class Checks:
         self._programs = CapacityLimiter(1)
         self._network = CapacityLimiter(_NETWORK_CHECKS)
         self.live: dict[str, asyncio.Task[Any]] = {}
+        self.of_slots: dict[str, Task] = {}
+        """The tasks whose live check is a slot's, as they stood when it began."""
 
     def launch(self, task: Task) -> None:
         """Check the task's slot, unless a check by hand got in first."""
         if task.id not in self.live:
+            self.of_slots[task.id] = task
             self._begin(task.id, partial(self._check_slot, task))
 
     async def alone(self, task_id: str, work: Callable[[], Awaitable[T]]) -> T:
@@ -103,6 +107,7 @@ class Checks:
 
         def end(_: object) -> None:
             del self.live[task_id]
+            self.of_slots.pop(task_id, None)
             self._on_done()
 
         working = self.live[task_id] = asyncio.create_task(run())
@@ -136,8 +141,12 @@ class Checks:
         self, task: Task, slot: datetime | None, found: Verdict | CheckFailed
     ) -> Awaitable[verdicts.Stored | None]:
         parts = self._parts
-        write = parts.ledger.write if slot is None else parts.ledger.insist
-        return write(lambda books: verdicts.store(books, parts, task, slot, found))
+
+        def store(books: Books) -> verdicts.Stored | None:
+            ours = slot is None or parts.company.keeps(books, task.id)
+            return verdicts.store(books, parts, task, slot, found) if ours else None
+
+        return parts.ledger.write(store) if slot is None else parts.ledger.insist(store)
 
 
 def _overtaken() -> WakefulError:

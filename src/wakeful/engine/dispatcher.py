@@ -13,6 +13,7 @@ from wakeful.domain.types import Problem
 from wakeful.engine.checks import Checks
 from wakeful.engine.claim import claim_due
 from wakeful.engine.clock import NAP
+from wakeful.engine.company import Hands, Share
 from wakeful.engine.file_events import FileEvents
 from wakeful.engine.job import Toolkit
 from wakeful.engine.parts import Parts
@@ -43,7 +44,7 @@ class Dispatcher:
     def __init__(self, parts: Parts, toolkit: Toolkit) -> None:
         self._parts = parts
         self._woken = asyncio.Event()
-        self._stopping = False
+        self.stopping = False
         self._fault: Problem | None = None
         self._looked = time.monotonic()
         self._awake_since = self._seen_at = parts.clock.awake_since
@@ -56,22 +57,25 @@ class Dispatcher:
         self._woken.set()
 
     def stop(self) -> None:
-        self._stopping = True
+        self.stopping = True
         self.wake()
 
     @property
     def trouble(self) -> Problem | None:
         """Why nothing will fire. Judged by the loop's last turn, not by the process being there."""
-        if self._stopping:
+        if self.stopping:
             message = "The host is stopping. Unless it is restarting, run `wakeful host start`."
             return Problem(code="host_stopping", message=message)
+        if self._parts.company.cut_off:
+            message = "The host is cut off from its fleet's database, and keeps trying to rejoin."
+            return self._fault or Problem(code="ledger_unavailable", message=message)
         if self._fault is None and (silent := time.monotonic() - self._looked) > _STUCK_AFTER:
             message = f"The dispatcher has been stuck for {silent:.0f} s. {_RESTART}"
             return Problem(code="dispatcher_stuck", message=message)
         return self._fault
 
     async def run(self) -> None:
-        while not self._stopping:
+        while not self.stopping:
             self._woken.clear()
             try:
                 await self._sleep(await self.dispatch())
@@ -84,9 +88,8 @@ class Dispatcher:
         # A run that waits for a person holds no place.
         working = sum(not live.recorder.question for live in self.runner.live.values())
         room = parts.settings.get().max_concurrent_runs - working
-        done = await parts.ledger.write(
-            partial(self._pass, room=room, checking=set(self.checks.live))
-        )
+        hands = Hands(room, set(self.runner.live), set(self.checks.live))
+        done = await parts.ledger.write(partial(self._pass, hands=hands))
         # No await may come between the commit and the launch: a cancel must find the run.
         for started in done.started:
             self.files.observe(self.runner.launch(started))
@@ -97,26 +100,31 @@ class Dispatcher:
         self._fault, self._seen_at, self.last_pass_at = None, done.at, done.at
         return done
 
-    def _pass(self, books: Books, room: int, checking: set[str]) -> _Pass:
+    def _pass(self, books: Books, hands: Hands) -> _Pass:
         claim_due(books, self._parts, _CLAIMS_PER_PASS)
         now = self.mark_awake(books)
-        started = start_waiting(books, self._parts, room)
-        unchecked = (
-            books.tasks.get(it) for it in books.tasks.awaiting_check() if it not in checking
-        )
-        to_check = [task for task in unchecked if task and task.check_slot]
+        share = self._parts.company.share(books, hands) or self._everything(books, hands)
         soonest, pauses = books.tasks.soonest(), books.pauses.since(now)
         wakes = [now + _HEARTBEAT, books.runs.next_retry(now), *(due for due, _ in soonest)]
+        wakes.append(share.look_again_at)
         # Most checks are quiet, and a worker kept warm for them would never leave.
         sure = [(due, task) for due, task in soonest if task.spec.source is None]
         coming = [(due, task) for due, task in sure if not pause_at(due, task, pauses)]
-        return _Pass(now, started, to_check, min(filter(None, wakes)), coming)
+        return _Pass(now, share.started, share.to_check, min(filter(None, wakes)), coming)
+
+    def _everything(self, books: Books, hands: Hands) -> Share:
+        started = start_waiting(books, self._parts, hands.room)
+        unchecked = (
+            books.tasks.get(it) for it in books.tasks.awaiting_check() if it not in hands.checking
+        )
+        return Share(started, [task for task in unchecked if task and task.check_slot])
 
     def mark_awake(self, books: Books) -> datetime:
         now, since = self._parts.clock.now(), self._parts.clock.awake_since
-        if since != self._awake_since:  # The stretch before ended at the last look, not pass.
+        if since != self._awake_since and not self._parts.company.is_fleet:
+            # The stretch before ended at the last look, not pass.
             books.uptime.mark(self._awake_since, self._seen_at)
-            self._awake_since = since
+        self._awake_since = since
         books.uptime.mark(since, now)
         return now
 

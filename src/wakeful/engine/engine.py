@@ -19,6 +19,7 @@ from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.budgets import NEARLY
 from wakeful.engine.claim import editing
 from wakeful.engine.dispatcher import Dispatcher
+from wakeful.engine.file_events import forget_baseline
 from wakeful.engine.live import LiveRun
 from wakeful.engine.lookup import find_run, find_task
 from wakeful.engine.parts import Parts
@@ -56,7 +57,9 @@ class Engine:
         self.runner = self.dispatcher.runner
         self.checks = self.dispatcher.checks
         self.files = self.dispatcher.files
-        self.outbox = Outbox(parts.ledger, parts.courier, parts.routes, parts.clock.now)
+        self.outbox = Outbox(
+            parts.ledger, parts.courier, parts.routes, parts.clock.now, parts.company
+        )
         self._heartbeat = Heartbeat(
             parts.settings, parts.courier, lambda: not self.dispatcher.trouble
         )
@@ -70,6 +73,7 @@ class Engine:
         return [
             *self.parts.settings.warnings(),
             *(str(it) for it in self.parts.budgets.of_host(self.clock.now()) if it.share >= NEARLY),
+            *self.parts.company.warnings(),
             *say_upgrade(installed_version()),
             *(
                 f"config.toml names the channel {it}, which needs `wakeful channel add`."
@@ -85,8 +89,9 @@ class Engine:
             log.warning("Marked %d run(s) of the last host as interrupted", count)
 
     async def start(self) -> None:
-        await self.recover()
-        await self.files.start()
+        if not self.parts.company.is_fleet:  # There, work that is under way may be another host's.
+            await self.recover()
+            await self.files.start()
         await self.dispatcher.dispatch()
         self._dispatching = asyncio.create_task(self.dispatcher.run())
         self._beating = asyncio.create_task(self._heartbeat.run())
@@ -147,6 +152,7 @@ class Engine:
             with editing(books, task, self.parts) as now:
                 before = copy(task)
                 rule(books, task, now)
+            forget_baseline(books, before, task)
             return before, task
 
         before, task = await self.write(apply)
@@ -184,11 +190,7 @@ class Engine:
 
     async def delete(self, reference: str) -> Task:
         task = (await self.halt(reference, lifecycle.archive)).task
-        talking = [
-            it
-            for it, run in self.runner.live.items()
-            if run.started.session and run.started.session.task_id == task.id
-        ]
+        talking = await self.ledger.read(lambda books: books.runs.running_in_sessions_of(task.id))
         await self.end_runs(talking, _STOPPED)
 
         def forget(books: Books) -> None:
@@ -244,9 +246,10 @@ class Engine:
         # since a run that found its model offline may go back to the queue just as it is halted.
         try:
             while run_ids and (running := await self.write(cancel_queued)):
-                if self.runner.live.keys().isdisjoint(running):
+                if not self.runner.live.keys().isdisjoint(running):
+                    await self.runner.halt(running, outcome)
+                elif not await self.parts.company.halt_elsewhere(running, outcome):
                     break
-                await self.runner.halt(running, outcome)
         except LedgerFault:
             await self.runner.halt(run_ids, outcome)
             raise

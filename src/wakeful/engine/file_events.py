@@ -4,7 +4,8 @@ import asyncio
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from wakeful.engine.events import wake
 from wakeful.engine.live import LiveRun
 from wakeful.engine.own_writes import added_unnamed, changed_while_waiting
 from wakeful.engine.parts import Parts
+from wakeful.ledger.events import BASELINES
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
 from wakeful.processes.activity import Activity
@@ -29,6 +31,7 @@ from wakeful.processes.activity import Activity
 log = logging.getLogger(__name__)
 
 _RETRY = 5.0
+_BASELINE_WAIT = 5.0
 _DOUBTFUL = "changed_during_run"
 _MAYBE_OWN = " This happened while the task itself was working."
 
@@ -46,19 +49,32 @@ class FileEvents:
 
     async def start(self) -> None:
         """The first look finds what changed while the host was down."""
-        for task in await self._parts.ledger.read(lambda books: books.tasks.woken_by_files()):
-            self._listen(task.id, _glob(task))
-            self._look_soon(task.id)
+        self.keep(await self._parts.ledger.read(lambda books: books.tasks.woken_by_files()))
+
+    def keep(self, tasks: list[Task], unseen: Collection[str] = ()) -> None:
+        """Listen for these tasks and no others. `unseen` are those that have no baseline."""
+        for task_id in self._globs.keys() - {task.id for task in tasks}:
+            self._listen(task_id, None)
+        for task in tasks:
+            if new := self._globs.get(task.id) != _glob(task):
+                self._listen(task.id, _glob(task))
+            if new or task.id in unseen:
+                self._look_soon(task.id)
 
     async def follow(self, before: Task | None, task: Task) -> None:
         """Returns once there is a baseline, so that any later change is news."""
-        if (glob := _glob(task)) != (before and _glob(before)):
+        if (glob := _glob(task)) == (before and _glob(before)):
+            return
+        if not self._parts.company.is_fleet:
             self._listen(task.id, glob)
-            # Stopped time is not caught up, but nobody chose a block.
-            if not (before and before.status is TaskStatus.BLOCKED and before.spec.on_file == glob):
-                await self._parts.ledger.write(lambda it: it.events.set_baseline(task.id, None))
             if glob is not None:
                 await self._look(task.id)
+        elif glob is not None:  # Whichever host keeps watch for it takes the baseline.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_BASELINE_WAIT):
+                    await self._parts.ledger.until(
+                        BASELINES, lambda it: it.events.baseline(task.id)
+                    )
 
     def observe(self, live: LiveRun) -> None:
         """Hold the task's looks until this run is over, and then tell its writes from others'."""
@@ -129,7 +145,9 @@ class FileEvents:
 
         def store(books: Books) -> None:
             current = books.tasks.get(task_id)
-            if current and _glob(current) == glob and books.events.baseline(task_id) == baseline:
+            if not (current and _glob(current) == glob and parts.company.keeps(books, task_id)):
+                return
+            if books.events.baseline(task_id) == baseline:
                 books.events.set_baseline(task_id, moved)
                 if evidence is not None:
                     books.events.add(task_id, Cause.FILE, evidence, wakes=wakes)
@@ -190,6 +208,13 @@ class FileEvents:
         working = asyncio.create_task(chore)
         self._chores.add(working)
         working.add_done_callback(self._chores.discard)
+
+
+def forget_baseline(books: Books, before: Task, task: Task) -> None:
+    """For a task that was just edited. Stopped time is not caught up, but nobody chose a block."""
+    unblocked = before.status is TaskStatus.BLOCKED and before.spec.on_file == _glob(task)
+    if _glob(task) != _glob(before) and not unblocked:
+        books.events.set_baseline(task.id, None)
 
 
 def _glob(task: Task) -> str | None:

@@ -12,6 +12,7 @@ from wakeful.delivery.routes import Routes
 from wakeful.domain.spec import TaskSpec
 from wakeful.engine.budgets import Budgets
 from wakeful.engine.clock import Clock
+from wakeful.engine.company import Company
 from wakeful.ledger.ledger import Ledger
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.registry import Runtimes
@@ -33,11 +34,17 @@ class Parts:
     courier: Courier
     routes: Routes
     runtimes: Runtimes
+    company: Company
 
     @property
     def mask(self) -> Masker:
         """For text that comes from outside any run."""
         return Masker(self.secrets.every_value())
+
+    @property
+    def labels(self) -> list[str]:
+        """What --host may say to mean this host."""
+        return [self.name.lower(), *self.settings.get().host_labels]
 
     def warm_channels(self, spec: TaskSpec) -> None:
         """Get ready to send a result that is sure to come soon."""

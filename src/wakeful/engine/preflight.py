@@ -62,7 +62,10 @@ def provision(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
     if task is not None and not task.readable:
         return Provision(spec, [Problem(code="task_unreadable", message=task.reason or "")])
     problems = []
-    if not (spec.message and spec.source is None) and not os.path.isdir(spec.workspace):
+    if spec.host is not None and spec.host not in parts.labels:
+        message = f"This host lacks the label {spec.host}. Add it to host_labels, or change --host."
+        problems.append(Problem(code="no_host", message=message))
+    if spec.needs_workspace and not os.path.isdir(spec.workspace):
         move = f", or run `wakeful task update {task.id} --workspace DIR`" if task else ""
         message = f"The workspace {spec.workspace} is not a folder. Create it{move}."
         problems.append(Problem(code="workspace_missing", message=message))

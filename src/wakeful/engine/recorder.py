@@ -91,7 +91,8 @@ class RunRecorder:
 
     async def exit_task(self, reason: str) -> None:
         def end(books: Books) -> None:
-            if task := books.tasks.get(self.run.task_id or ""):
+            task = books.tasks.get(self.run.task_id or "")
+            if task and books.runs.is_still_running(self.run):
                 with editing(books, task, self._parts):
                     lifecycle.exit_from_run(task, self.mask(reason))
 
@@ -146,7 +147,8 @@ class RunRecorder:
         def store(books: Books) -> None:
             for charge in charges:
                 charge(books)
-            if books.runs.save(run, was=RunStatus.RUNNING):
+            if books.runs.is_still_running(run):
+                books.runs.save(run, was=RunStatus.RUNNING)
                 if session and continuing:
                     books.sessions.reconfigure(session.id, session.spec)
                 elif session:

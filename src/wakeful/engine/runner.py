@@ -45,6 +45,8 @@ class Runner:
         live.work = asyncio.create_task(self._work(live))
         live.settled = asyncio.create_task(self._see_through(live))
         self.live[started.run.id] = live
+        if cut_off := parts.company.cut_off:  # The host stood still just after the commit.
+            live.halt(cut_off)
         return live
 
     def holder_of(self, token: str) -> LiveRun | None:
@@ -128,6 +130,8 @@ class Runner:
 
         def finish(books: Books) -> None:
             store_rest(books)
+            if not books.runs.is_still_running(run):
+                return
             if outcome.error is not None and outcome.error.code == "offline":
                 wait_for_model(books, parts, run, outcome.error, wait)
             else:

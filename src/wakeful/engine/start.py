@@ -60,27 +60,31 @@ def start_waiting(books: Books, parts: Parts, room: int) -> list[Started]:
     now = parts.clock.now()
     while len(started) < room and (waiting := books.runs.startable(now, room - len(started))):
         pauses = books.pauses.since(now)
-        for run in waiting:
-            try:
-                ready = (
-                    _task_run(books, parts, run, pauses, now)
-                    if run.task_id
-                    else _turn(books, run, pauses, now)
-                )
-            except (ValueError, LookupError):  # One run's damaged rows must not stop the others.
-                log.exception("Run %s cannot be read", run.id)
-                run.status, run.error, run.finished_at = RunStatus.BLOCKED, _UNREADABLE, now
-                books.runs.save(run, was=RunStatus.QUEUED)
-                continue
-            if ready is not None:
-                run.status, run.started_at, run.host = RunStatus.RUNNING, now, parts.name
-                run.runtime, run.ready_at, run.error = ready.spec.runtime, None, None
-                run.digests = {
-                    "prompt" if ready.spec.prompt else run.runtime: digest(ready.spec.action)
-                }
-                if books.runs.save(run, was=RunStatus.QUEUED):
-                    started.append(ready)
+        started += filter(None, (start(books, parts, run, pauses, now) for run in waiting))
     return started
+
+
+def start(
+    books: Books, parts: Parts, run: Run, pauses: list[Pause], now: datetime
+) -> Started | None:
+    """None if it turns out that the run is not to start, or not yet."""
+    try:
+        ready = (
+            _task_run(books, parts, run, pauses, now)
+            if run.task_id
+            else _turn(books, run, pauses, now)
+        )
+    except (ValueError, LookupError):  # One run's damaged rows must not stop the others.
+        log.exception("Run %s cannot be read", run.id)
+        run.status, run.error, run.finished_at = RunStatus.BLOCKED, _UNREADABLE, now
+        books.runs.save(run, was=RunStatus.QUEUED)
+        return None
+    if ready is None:
+        return None
+    run.status, run.started_at, run.host = RunStatus.RUNNING, now, parts.name
+    run.runtime, run.ready_at, run.error = ready.spec.runtime, None, None
+    run.digests = {"prompt" if ready.spec.prompt else run.runtime: digest(ready.spec.action)}
+    return ready if books.runs.save(run, was=RunStatus.QUEUED) else None
 
 
 def _task_run(
@@ -105,7 +109,7 @@ def _task_run(
     prompted = task.spec.prompt is not None
     spec = with_defaults(task.spec, books.agents.get(task.agent_id) if prompted else None)
     if session is not None and spec.is_bound:
-        spec = _configured_as(spec, _configuration(books, session))
+        spec = _configured_as(spec, session_spec(books, session))
     return Started(
         run,
         spec,
@@ -120,7 +124,7 @@ def _task_run(
 def _turn(books: Books, run: Run, pauses: list[Pause], now: datetime) -> Started | None:
     session = books.sessions.get(run.session_id or "")
     assert session is not None
-    spec = _configuration(books, session).model_copy(update={"prompt": run.message})
+    spec = session_spec(books, session).model_copy(update={"prompt": run.message})
     if run.goal_id and (goal := books.goals.get(run.goal_id)):
         if goal.limit_reached(now):
             turns.pursue(books, goal, now)
@@ -137,7 +141,7 @@ def _turn(books: Books, run: Run, pauses: list[Pause], now: datetime) -> Started
     return Started(run, spec, session=session, worktree=kept)
 
 
-def _configuration(books: Books, session: Session) -> TaskSpec:
+def session_spec(books: Books, session: Session) -> TaskSpec:
     """A task's own session has what the task has now, and nothing that it has lost."""
     task = books.tasks.get(session.task_id) if session.task_id else None
     if task is None or not session.suits(task.spec):

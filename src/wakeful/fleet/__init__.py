@@ -1,1 +1,1 @@
-"""Hosts that share one PostgreSQL ledger."""
+"""Several hosts on one PostgreSQL ledger. A host imports this only when it joins one."""

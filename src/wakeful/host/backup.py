@@ -26,6 +26,7 @@ KEPT = (
     "output/*/watch",
     "output/*/files",
     "config.toml",
+    "fleet-key",
     "secrets",
     "channels",
     "profiles",

@@ -9,6 +9,7 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn
 
@@ -24,18 +25,23 @@ from wakeful.delivery.routes import Routes
 from wakeful.domain.times import format_time
 from wakeful.engine.budgets import Budgets
 from wakeful.engine.clock import Clock
+from wakeful.engine.company import Company
 from wakeful.engine.engine import Engine
 from wakeful.engine.handover import queue_for_next_host
 from wakeful.engine.parts import Parts
 from wakeful.engine.persistence import MARK
 from wakeful.engine.retention import keep_pruning
+from wakeful.errors import WakefulError
 from wakeful.host import tenancy
 from wakeful.host.backup import back_up_before_migration
 from wakeful.host.control import DRAIN, RESTART, serve_command
 from wakeful.host.http import HANDED_DOWN, listen, serving
+from wakeful.ledger.connect import has_had_fleet
 from wakeful.ledger.copies import Onlooker
 from wakeful.ledger.ledger import Ledger
 from wakeful.operations.agent_tool import toolkit
+from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.relay import answering_errands
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.registry import Runtimes
 from wakeful.sandbox.journal import Journal
@@ -74,7 +80,13 @@ def _become_next_host(listener: socket.socket, clock: Clock) -> NoReturn:
 
 @asynccontextmanager
 async def assemble(
-    home: Home, url: str, clock: Clock, umask: int = -1, *, scratch: Home | None = None
+    home: Home,
+    url: str,
+    clock: Clock,
+    umask: int = -1,
+    *,
+    scratch: Home | None = None,
+    in_fleet: bool = False,
 ) -> AsyncIterator[Parts]:
     """With `scratch`, the parts only look at the home, and keep their own files there."""
     own = scratch or home
@@ -85,10 +97,21 @@ async def assemble(
         stack.callback(supervisor.close)
         database_url = settings.get().database_url
         if scratch is None:
+            tenancy.refuse_fallback(home, database_url)
             back_up_before_migration(home, database_url)
-        ledger = (Onlooker if scratch else Ledger)(home.database, database_url)
+        company: Company
+        ledger: Ledger
+        if in_fleet and database_url:
+            from wakeful.fleet.member import Member
+
+            company = member = Member(database_url, settings.get())
+            ledger, clock, checker = member.ledger, member.clock, member.checker(supervisor)
+        else:
+            ledger = (Onlooker if scratch else Ledger)(home.database, database_url)
+            company, checker = Company(), Checker(supervisor)
         stack.push_async_callback(ledger.close)
-        checker = Checker(supervisor)
+        if scratch is None:
+            tenancy.note_ledger(home, ledger.where)
         stack.push_async_callback(checker.close)
         courier = Courier(supervisor)
         stack.push_async_callback(courier.close)
@@ -107,6 +130,7 @@ async def assemble(
             courier=courier,
             routes=Routes(settings, Channels(home, has_desktop=has_desktop())),
             runtimes=Runtimes(settings, secrets, supervisor),
+            company=company,
         )
 
 
@@ -123,9 +147,16 @@ async def _serve(
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, RESTART, DRAIN):
         if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # nohup
             asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
-    async with assemble(home, url, clock, umask) as parts:
+    has_extra = all(map(find_spec, ("psycopg", "procrastinate", "cryptography")))
+    async with assemble(home, url, clock, umask, in_fleet=has_extra) as parts:
+        await _refuse_wrong_ledger(parts)
         engine = Engine(parts, toolkit)
-        async with serving(create_app(engine), listener), AsyncExitStack() as running:
+        async with (
+            parts.company.joined(engine),
+            answering_errands(engine, OPERATIONS),
+            serving(create_app(engine), listener),
+            AsyncExitStack() as running,
+        ):
             running.push_async_callback(engine.close)
             await engine.start()
             running.callback(asyncio.create_task(keep_pruning(parts)).cancel)
@@ -139,6 +170,16 @@ async def _serve(
     again = order in (RESTART, DRAIN)
     log.info("Restarting" if again else "Stopped")
     return again
+
+
+async def _refuse_wrong_ledger(parts: Parts) -> None:
+    alone = parts.ledger.where != parts.home.database and not parts.company.is_fleet
+    if alone and await parts.ledger.read(lambda books: has_had_fleet(books.connection)):
+        raise WakefulError(
+            "fleet_extra_missing",
+            f"{parts.ledger.where} is a fleet's ledger, and this host lacks the fleet extra. "
+            "Install Wakeful again with '.[fleet]'.",
+        )
 
 
 def _announce(engine: Engine, listener: socket.socket) -> None:

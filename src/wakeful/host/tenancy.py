@@ -14,6 +14,8 @@ from pathlib import Path
 from wakeful.config.home import Home, write_private
 from wakeful.errors import WakefulError
 
+_ELSEWHERE = "ledger-elsewhere"
+
 
 @contextmanager
 def hold(home: Home) -> Iterator[None]:
@@ -49,6 +51,22 @@ def host_name(home: Home) -> str:
     """Kept in the home, as a laptop's own name changes with its network."""
     machine = socket.gethostname().partition(".")[0]
     return _kept(home.path("host-name"), f"{machine}-{secrets.token_hex(3)}")
+
+
+def note_ledger(home: Home, where: str) -> None:
+    if where != home.database:
+        write_private(home.path(_ELSEWHERE), where)
+
+
+def refuse_fallback(home: Home, database_url: str | None) -> None:
+    """A variable that is missing from a service's environment must not look like a fresh start."""
+    note = Path(home.path(_ELSEWHERE))
+    if database_url is None and note.exists():
+        raise WakefulError(
+            "database_url_missing",
+            f"This home's ledger is {note.read_text()}, but database_url is not set. Set it in "
+            f"config.toml or as WAKEFUL_DATABASE_URL. For a local ledger instead, delete {note}.",
+        )
 
 
 def _kept(path: str, new: str) -> str:

@@ -39,7 +39,7 @@ class Downtime:
 
 
 class Uptime:
-    """One row for each stretch in which the host was awake."""
+    """One row for each stretch in which the host, or any host of a fleet, was awake."""
 
     def __init__(self, connection: Connection) -> None:
         self._db = connection

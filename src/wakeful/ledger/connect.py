@@ -21,13 +21,14 @@ from sqlalchemy import (
 from sqlalchemy.exc import DBAPIError
 
 from wakeful.errors import WakefulError
+from wakeful.ledger import schema_fleet
 from wakeful.ledger.faults import damaged
 from wakeful.ledger.schema import REVISION, metadata
 
 log = logging.getLogger(__name__)
 
 _CHECKED_UP_TO = 64 * 1024 * 1024  # Reading a larger file whole would hold up the start.
-_HOST_LOCK = 0x57414B45
+HOST_LOCK = 0x57414B45
 
 
 def sqlite_engine(path: str) -> Engine:
@@ -57,17 +58,19 @@ def read_only_sqlite_engine(path: str) -> Engine:
     return create_engine("sqlite://", creator=lambda: open_read_only(path), poolclass=NullPool)
 
 
-def postgres_engine(url: str) -> Engine:
+def postgres_engine(
+    url: str, isolation: str = "REPEATABLE READ", options: dict[str, Any] | None = None
+) -> Engine:
     try:
         return create_engine(
             make_url(url).set(drivername="postgresql+psycopg"),
-            isolation_level="REPEATABLE READ",
+            isolation_level=isolation,
             pool_pre_ping=True,
             hide_parameters=True,
-            connect_args={"connect_timeout": 10},
+            connect_args=options or {"connect_timeout": 10},
         )
     except ImportError:
-        fix = "needs the postgres extra: install Wakeful again with '.[postgres]'"
+        fix = "needs the fleet extra: install Wakeful again with '.[fleet]'"
     except ValueError:
         fix = "is not like postgresql://user:password@host:5432/database"
     raise WakefulError("config_invalid", f"database_url {fix}.")
@@ -77,13 +80,19 @@ def claim_postgres(engine: Engine) -> Connection:
     """Keep other hosts off this database for as long as the connection is open."""
     connection = engine.connect()
     with connection.begin():
-        ours = connection.execute(text(f"SELECT pg_try_advisory_lock({_HOST_LOCK})")).scalar()
+        ours = connection.execute(text(f"SELECT pg_try_advisory_lock({HOST_LOCK})")).scalar()
     if not ours:
         connection.close()
         raise WakefulError(
-            "host_already_running", "Another host is using this database. Stop that one first."
+            "host_already_running",
+            "Another host is using this database. Stop that one first, or to share the database, "
+            "install Wakeful with '.[fleet]' on both.",
         )
     return connection
+
+
+def has_had_fleet(connection: Connection) -> bool:
+    return connection.execute(schema_fleet.hosts.select().limit(1)).first() is not None
 
 
 def refuse_if_lost(path: str) -> None:

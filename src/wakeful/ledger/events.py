@@ -7,6 +7,9 @@ from wakeful.domain.run import Cause
 from wakeful.domain.trigger import Checkpoint
 from wakeful.ledger.schema import events, file_baselines
 
+BASELINES = "baselines"
+"""What to watch in order to hear of a task's new baseline."""
+
 _WAITS = (events.c.task_id == bindparam("task"), events.c.run_id.is_(None))
 _WAITING = select(events.c.seq, events.c.size).where(*_WAITS).order_by(events.c.seq)
 _WAKING = select(events.c.cause).where(*_WAITS, events.c.wakes).order_by(events.c.seq).limit(1)
@@ -21,8 +24,9 @@ _INSERT = insert(events)
 
 
 class Events:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, touched: set[str]) -> None:
         self._db = connection
+        self._touched = touched
 
     def add(
         self,
@@ -76,11 +80,15 @@ class Events:
         text = self._db.execute(query).scalar()
         return Checkpoint.model_validate_json(text) if text else None
 
+    def with_baseline(self) -> set[str]:
+        return set(self._db.scalars(select(file_baselines.c.task_id)))
+
     def set_baseline(self, task_id: str, baseline: Checkpoint | None) -> None:
         self._db.execute(delete(file_baselines).where(file_baselines.c.task_id == task_id))
         if baseline is not None:
             row = {"task_id": task_id, "baseline": baseline.model_dump_json()}
             self._db.execute(insert(file_baselines), row)
+            self._touched.add(BASELINES)
 
     def of_run(self, run_id: str) -> list[Evidence]:
         texts = self._db.execute(_OF_RUN, {"run": run_id}).scalars().all()

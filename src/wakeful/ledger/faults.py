@@ -22,6 +22,14 @@ def damaged(where: str, cause: object) -> LedgerFault:
     )
 
 
+def unavailable(where: str, cause: object) -> LedgerFault:
+    return LedgerFault(
+        "ledger_unavailable",
+        f"The ledger {where} cannot be used: {' '.join(str(cause).split())}. No work starts until "
+        "it can. Check its disk, its permissions or its server.",
+    )
+
+
 def as_fault(error: BaseException, where: str) -> LedgerFault | None:
     if not isinstance(error, DBAPIError):
         return error if isinstance(error, LedgerFault) else None
@@ -36,10 +44,6 @@ def as_fault(error: BaseException, where: str) -> LedgerFault | None:
             f"The disk that holds the ledger {where} is full, so no work can start. "
             "Free some space; the host then goes on by itself.",
         )
-    if isinstance(error, OperationalError | InterfaceError):
-        return LedgerFault(
-            "ledger_unavailable",
-            f"The ledger {where} cannot be used: {cause}. No work starts until it can. "
-            "Check its disk, its permissions or its server.",
-        )
+    if isinstance(error, OperationalError | InterfaceError) or error.connection_invalidated:
+        return unavailable(where, cause)
     return None

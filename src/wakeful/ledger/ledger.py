@@ -41,6 +41,7 @@ class Books:
     """The ledger, within one transaction."""
 
     def __init__(self, connection: Connection) -> None:
+        self.connection = connection
         self.touched: set[str] = set()
         self.tasks = Tasks(connection, self.touched)
         self.runs = Runs(connection, self.touched)
@@ -55,7 +56,7 @@ class Books:
         self.checks = Checks(connection)
         self.deliveries = Deliveries(connection, self.touched)
         self.streaks = Streaks(connection)
-        self.events = Events(connection)
+        self.events = Events(connection, self.touched)
         self.spending = Spending(connection)
         self.tokens = Tokens(connection)
         self.changes = Changes(connection)
@@ -94,7 +95,7 @@ class Ledger:
             self._engine = connect.sqlite_engine(sqlite_path)
             self.where = sqlite_path
         else:
-            self._engine = connect.postgres_engine(postgres_url)
+            self._engine = self._postgres_engine(postgres_url)
             self.where = self._engine.url.set(drivername="postgresql", query={}).render_as_string()
         self._read_only = self._engine.execution_options(postgresql_readonly=True)
         self._damage: LedgerFault | None = None
@@ -108,12 +109,18 @@ class Ledger:
             if postgres_url is None:
                 self._open_sqlite(sqlite_path)
             else:
-                opened.enter_context(connect.claim_postgres(self._engine))
-                with self._engine.begin() as connection:
-                    connect.prepare(connection, self.where)
+                self._open_postgres(opened)
             self._writer = opened.enter_context(ThreadPoolExecutor(1, "ledger-write"))
             self._readers = opened.enter_context(ThreadPoolExecutor(2, "ledger-read"))
             self._opened = opened.pop_all()
+
+    def _postgres_engine(self, url: str) -> Engine:
+        return connect.postgres_engine(url)
+
+    def _open_postgres(self, opened: ExitStack) -> None:
+        opened.enter_context(connect.claim_postgres(self._engine))
+        with self._engine.begin() as connection:
+            connect.prepare(connection, self.where)
 
     def _open_sqlite(self, path: str) -> None:
         connect.refuse_if_lost(path)
@@ -227,7 +234,10 @@ class Ledger:
             raise LedgerFault(self._damage.code, self._damage.message)
         with self._transaction(self._engine) as connection:
             books = Books(connection)
-            return [work(books) for work in works], books.touched
+            return self._perform(books, works), books.touched
+
+    def _perform(self, books: Books, works: list[_Work]) -> list[Any]:
+        return [work(books) for work in works]
 
     @contextmanager
     def _transaction(self, engine: Engine) -> Iterator[Connection]:

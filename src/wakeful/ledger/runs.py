@@ -21,12 +21,17 @@ from sqlalchemy import (
 from wakeful.domain.run import LIVE, Cause, Result, Run, RunStatus, Usage
 from wakeful.domain.types import Problem
 from wakeful.ledger.pages import Page, newest_first
-from wakeful.ledger.schema import runs, tasks
+from wakeful.ledger.schema import runs, sessions, tasks
 
 _WHOLE = select(runs)
 _BRIEF = select(*(c for c in runs.c if c is not runs.c.output), null().label("output"))
 _OF_TASK = _BRIEF.where(runs.c.task_id == bindparam("task_id"))
 _GET = _WHOLE.where(runs.c.id == bindparam("id"))
+_STILL_RUNNING = select(runs.c.id).where(
+    runs.c.id == bindparam("id"),
+    runs.c.status == RunStatus.RUNNING,
+    runs.c.started_at == bindparam("started_at"),
+)
 _LIVE = _OF_TASK.where(runs.c.status.in_(LIVE))
 _LATEST_WITH = _OF_TASK.where(runs.c.status == bindparam("status"))
 _LATEST_WITH = _LATEST_WITH.order_by(runs.c.seq.desc()).limit(1)
@@ -52,8 +57,8 @@ def _first_in_line(shared: str) -> ColumnElement[bool]:
 
 
 _READY = or_(runs.c.ready_at.is_(None), runs.c.ready_at <= bindparam("now"))
-_STARTABLE = _BRIEF.where(_QUEUED, _READY, *map(_first_in_line, ("task_id", "session_id", "lock")))
-_STARTABLE = _STARTABLE.order_by(runs.c.seq).limit(bindparam("limit"))
+STARTABLE = _BRIEF.where(_QUEUED, _READY, *map(_first_in_line, ("task_id", "session_id", "lock")))
+STARTABLE = STARTABLE.order_by(runs.c.seq).limit(bindparam("limit"))
 _LIVE_IN = _BRIEF.where(runs.c.session_id == bindparam("session"), runs.c.status.in_(LIVE))
 _LAST_OUTPUT = select(runs.c.output).order_by(runs.c.seq.desc()).limit(1)
 _LAST_OUTPUT = _LAST_OUTPUT.where(
@@ -86,6 +91,11 @@ class Runs:
     def get(self, run_id: str) -> Run | None:
         return self._one(_GET, id=run_id)
 
+    def is_still_running(self, run: Run) -> bool:
+        """False once it was settled or put back, even if some host has started it again since."""
+        start = {"id": run.id, "started_at": run.started_at}
+        return self._db.execute(_STILL_RUNNING, start).first() is not None
+
     def live(self, task_id: str) -> list[Run]:
         return self._in_order(_LIVE, task_id=task_id)
 
@@ -115,9 +125,14 @@ class Runs:
     def running(self) -> list[Run]:
         return self._all(_BRIEF.where(runs.c.status == RunStatus.RUNNING))
 
+    def running_in_sessions_of(self, task_id: str) -> list[str]:
+        query = select(runs.c.id).join(sessions, sessions.c.id == runs.c.session_id)
+        theirs = query.where(runs.c.status == RunStatus.RUNNING, sessions.c.task_id == task_id)
+        return list(self._db.scalars(theirs))
+
     def startable(self, now: datetime, limit: int) -> list[Run]:
         """The runs that have waited longest, at most one for each task, session and lock."""
-        return self._all(_STARTABLE, now=now, limit=limit)
+        return self._all(STARTABLE, now=now, limit=limit)
 
     def next_retry(self, now: datetime) -> datetime | None:
         return self._db.execute(_NEXT_RETRY, {"now": now}).scalar()
@@ -163,15 +178,16 @@ class Runs:
         query = _WHOLE if full else _BRIEF
         query = query.where(runs.c.task_id == task_id if task_id else runs.c.task_id.is_not(None))
         found = newest_first(self._db, query, limit, cursor)
-        return Page([_load(row) for row in found.items], found.next_cursor)
+        return Page([load_run(row) for row in found.items], found.next_cursor)
 
     def _all(self, query: Any, **values: object) -> list[Run]:
-        return [_load(row) for row in self._db.execute(query, values)]
+        return [load_run(row) for row in self._db.execute(query, values)]
 
     def _in_order(self, query: Any, **values: object) -> list[Run]:
         """Sorted here: ORDER BY would tempt SQLite into the index that holds every run."""
         return [
-            _load(row) for row in sorted(self._db.execute(query, values), key=lambda row: row.seq)
+            load_run(row)
+            for row in sorted(self._db.execute(query, values), key=lambda row: row.seq)
         ]
 
     def _one(self, query: Any, **values: object) -> Run | None:
@@ -209,7 +225,7 @@ def _columns(run: Run) -> dict[str, Any]:
     }
 
 
-def _load(row: Any) -> Run:
+def load_run(row: Any) -> Run:
     stored = row._mapping
     run = Run(
         id=row.id,

@@ -29,8 +29,10 @@ class Charge:
 class Spending:
     def __init__(self, connection: Connection) -> None:
         self._db = connection
+        self.added: list[Charge] = []
 
     def add(self, charge: Charge) -> None:
+        self.added.append(charge)
         keys = {f"of_{key}": getattr(charge, key) for key in _KEYS}
         more = {f"more_{name}": getattr(charge, name) for name in _SUMMED}
         if not self._db.execute(_ADD, keys | more).rowcount:

@@ -1,0 +1,76 @@
+"""All that the engine does differently among other hosts. This is the host that has no others."""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from wakeful.domain.run import Outcome
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Task
+from wakeful.domain.types import Problem
+from wakeful.ledger.ledger import Books
+
+if TYPE_CHECKING:
+    from wakeful.engine.engine import Engine
+    from wakeful.engine.start import Started
+
+
+@dataclass(frozen=True)
+class Hands:
+    """What a host has on as a pass begins."""
+
+    room: int
+    running: Collection[str]
+    checking: Collection[str]
+
+
+@dataclass(frozen=True)
+class Share:
+    """The work that falls to this host in one pass."""
+
+    started: "list[Started]"
+    to_check: list[Task]
+    look_again_at: datetime | None = None
+
+
+class Company:
+    is_fleet = False
+
+    @property
+    def cut_off(self) -> Outcome | None:
+        """How runs must end, while others may take this host for dead."""
+        return None
+
+    @asynccontextmanager
+    async def joined(self, engine: "Engine") -> AsyncIterator[None]:
+        """Around the whole life of the engine."""
+        yield
+
+    def share(self, books: Books, hands: Hands) -> Share | None:
+        """None if all of the work is this host's."""
+        return None
+
+    def keeps(self, books: Books, task_id: str) -> bool:
+        """Whether the task's checks and file events are this host's to store."""
+        return True
+
+    def sends(self, books: Books) -> bool:
+        """Whether the outbox is this host's."""
+        return True
+
+    def is_current(self, books: Books) -> bool:
+        """Whether this home has the latest secrets, channels and profiles."""
+        return True
+
+    async def halt_elsewhere(self, run_ids: list[str], outcome: Outcome) -> bool:
+        """End runs that other hosts have. False if there can be none."""
+        return False
+
+    async def foresee(self, spec: TaskSpec, here: list[Problem]) -> tuple[list[Problem], list[str]]:
+        """From what would block a run here: what will block it, and warnings about its place."""
+        return here, []
+
+    def warnings(self) -> list[str]:
+        return []

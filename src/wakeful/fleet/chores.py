@@ -1,0 +1,94 @@
+"""What a host does for the fleet between passes: when it hears news, and at intervals."""
+
+import asyncio
+import logging
+import shutil
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+from wakeful.domain.run import Outcome, RunStatus
+from wakeful.engine.engine import Engine
+from wakeful.engine.parts import Parts
+from wakeful.engine.verdicts import still_wanted
+from wakeful.fleet.abilities import forget_old_needs
+from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.fleet.books import FleetBooks
+from wakeful.ledger.ledger import Books, Ledger
+
+log = logging.getLogger(__name__)
+
+_IDS_AT_ONCE = 1000
+_ERRANDS_KEPT = timedelta(days=1)
+
+
+async def repeat(
+    ledger: Ledger, chore: Callable[[], Awaitable[object]], every: float | None, *news: str
+) -> None:
+    said = None
+    with ExitStack() as stack:
+        heard = asyncio.Event()
+        for key in news:
+            stack.enter_context(ledger.watching(key, heard))
+        while True:
+            heard.clear()
+            try:
+                await chore()
+                said = None
+            except LedgerFault:  # The heartbeat reports it.
+                pass
+            except Exception as error:
+                if repr(error) != said:
+                    log.exception("A chore for the fleet failed")
+                said = repr(error)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(every):
+                    await heard.wait()
+
+
+async def end_unwanted(engine: Engine, worker: int) -> None:
+    """End the runs and checks that were cancelled through another host."""
+    checking = dict(engine.checks.of_slots)
+
+    def look(books: Books) -> tuple[dict[str, Outcome], list[str]]:
+        aborted = FleetBooks(books).jobs.aborted(worker).items()
+        overtaken = [
+            task_id
+            for task_id, checked in checking.items()
+            if not (task := books.tasks.get(task_id))
+            or not still_wanted(task, checked, checked.check_slot)
+        ]
+        return {it: Outcome(RunStatus.CANCELLED, error=why) for it, why in aborted}, overtaken
+
+    if engine.runner.live or checking:
+        aborted, overtaken = await engine.ledger.read(look)
+        for run_id in aborted.keys() & engine.runner.live.keys():
+            engine.runner.live[run_id].halt(aborted[run_id])
+        for task_id in overtaken:
+            if engine.checks.of_slots.get(task_id) is checking[task_id]:
+                await engine.checks.cancel(task_id)
+
+
+async def tidy(parts: Parts) -> None:
+    """Remove this home's output of whatever was deleted or pruned through another host."""
+    output = Path(parts.home.path("output"))
+    folders = await asyncio.to_thread(
+        lambda: [it for kind in ("task_*", "ses_*", "*/run_*") for it in output.glob(kind)]
+    )
+    while folders:
+        batch = {folder.name: folder for folder in folders[-_IDS_AT_ONCE:]}
+        del folders[-_IDS_AT_ONCE:]
+        for gone in batch.keys() - await parts.ledger.read(partial(_owned, set(batch))):
+            await asyncio.to_thread(shutil.rmtree, batch[gone], ignore_errors=True)
+
+    def forget(books: Books) -> None:
+        forget_old_needs(books, parts.clock.now())
+        FleetBooks(books).errands.forget(parts.clock.now() - _ERRANDS_KEPT)
+
+    await parts.ledger.write(forget)
+
+
+def _owned(ids: set[str], books: Books) -> set[str]:
+    return FleetBooks(books).files.owners_among(ids)

@@ -1,0 +1,122 @@
+"""The key that seals the shared files. It is in each host's home, and never in the database.
+
+A new host gets it from a running one, sealed to a key pair that it makes for the purpose. That
+gives away nothing: whoever can write to the database can already have any host run a script.
+"""
+
+import asyncio
+import os
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import padding, rsa
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from wakeful.config.home import write_private
+from wakeful.domain.host import Host
+from wakeful.engine.parts import Parts
+from wakeful.errors import WakefulError
+from wakeful.ledger.fleet.books import FleetBooks
+from wakeful.ledger.fleet.hosts import HOSTS
+from wakeful.ledger.ledger import Books
+
+PROOF = "key-proof"
+"""The shared file that tells the right key from a wrong one."""
+
+_NONCE = 12
+_OAEP = padding.OAEP(padding.MGF1(hashes.SHA256()), hashes.SHA256(), None)
+
+
+class Key:
+    def __init__(self, secret: bytes) -> None:
+        self.secret = secret
+        self._cipher = AESGCM(secret)
+
+    def seal(self, path: str, content: bytes) -> bytes:
+        nonce = os.urandom(_NONCE)
+        return nonce + self._cipher.encrypt(nonce, content, path.encode())
+
+    def open(self, path: str, sealed: bytes) -> bytes:
+        return self._cipher.decrypt(sealed[:_NONCE], sealed[_NONCE:], path.encode())
+
+    def fits(self, books: Books) -> bool:
+        with suppress(InvalidTag):
+            if (proof := FleetBooks(books).files.get(PROOF)) and proof.sealed:
+                return self.open(PROOF, proof.sealed) == b""
+        return False
+
+    def hand_to(self, host: Host, books: Books) -> None:
+        public = serialization.load_pem_public_key((host.card.public_key or "").encode())
+        assert isinstance(public, rsa.RSAPublicKey)
+        hosts = FleetBooks(books).hosts
+        if (still := hosts.all().get(host.name)) and still.worker == host.worker:
+            hosts.hand_key(host.name, public.encrypt(self.secret, _OAEP))
+
+
+async def obtain(parts: Parts, ask: Callable[[str | None], Awaitable[None]]) -> Key:
+    """`ask` puts a public key on this host's card, or takes it off."""
+    file, chosen = Path(parts.home.path("fleet-key")), parts.settings.get().fleet_key
+    key = Key(sha256(chosen.encode()).digest()) if chosen else _read_or_make(file)
+
+    def settle(books: Books) -> bool:
+        """True if ours is the fleet's key, which it becomes if no other is in use."""
+        fleet = FleetBooks(books)
+        if key.fits(books):
+            return True
+        holders = [it for it in fleet.hosts.all().values() if it.name != parts.name]
+        holders = [it for it in holders if it.card.public_key is None]
+        if fleet.files.get(PROOF) is None or not (holders or fleet.files.has_other_than(PROOF)):
+            fleet.files.put(PROOF, key.seal(PROOF, b""), parts.clock.now())
+            return True
+        if chosen or not holders:
+            raise _no_key(file, chosen=bool(chosen))
+        return False
+
+    def handed(books: Books) -> bytes | None:
+        return FleetBooks(books).hosts.all()[parts.name].sealed_key
+
+    if await parts.ledger.write(settle):
+        return key
+    pair = await asyncio.to_thread(rsa.generate_private_key, 65537, 3072)
+    form = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+    await ask(pair.public_key().public_bytes(*form).decode())
+    with parts.ledger.watching(HOSTS, asyncio.Event()) as changed:
+        while not await parts.ledger.write(settle):
+            if sealed := await parts.ledger.read(handed):
+                key = Key(pair.decrypt(sealed, _OAEP))
+                write_private(str(file), key.secret.hex())
+                break
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), 1)
+            changed.clear()
+    await ask(None)
+    return key
+
+
+def _read_or_make(file: Path) -> Key:
+    if not file.exists():
+        write_private(str(file), secrets.token_hex(32))
+    try:
+        return Key(bytes.fromhex(file.read_text(encoding="utf-8-sig")))
+    except ValueError:
+        message = f"{file} is damaged. Delete it, and start this host while another one runs."
+        raise WakefulError("fleet_key_wrong", message) from None
+
+
+def _no_key(file: Path, *, chosen: bool) -> WakefulError:
+    if chosen:
+        return WakefulError(
+            "fleet_key_wrong",
+            "fleet_key is not the key of this fleet. Give the one that its first host had, or "
+            "leave it out to get the key from a running host.",
+        )
+    return WakefulError(
+        "fleet_key_missing",
+        "This host lacks the key to the fleet's secrets, and no running host can hand it over. "
+        f"Start one that has it first, or copy its {file.name} to {file}.",
+    )

@@ -1,0 +1,269 @@
+"""A host among others: the engine's company, put together from the parts beside this file."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from typing import Any
+
+from wakeful import __version__
+from wakeful.activation.checker import Checker
+from wakeful.config.settings import Settings
+from wakeful.domain.delivery import DeliveryStatus
+from wakeful.domain.host import Card, Host, Need, Timing
+from wakeful.domain.run import Outcome, RunStatus
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Task
+from wakeful.domain.types import Problem
+from wakeful.engine.company import Company, Hands, Share
+from wakeful.engine.engine import Engine
+from wakeful.errors import WakefulError
+from wakeful.fleet import abilities, card, chores, key
+from wakeful.fleet.baselines import SharedChecker
+from wakeful.fleet.clock import FleetClock
+from wakeful.fleet.membership import CUT_OFF, Membership
+from wakeful.fleet.mirror import Mirror
+from wakeful.fleet.placing import Left, Placing
+from wakeful.ledger.fleet.books import FleetBooks
+from wakeful.ledger.fleet.files import FILES
+from wakeful.ledger.fleet.hosts import HOSTS
+from wakeful.ledger.fleet.jobs import HALTS, JOBS
+from wakeful.ledger.fleet.placement import NEEDS, OFFERS, Answers
+from wakeful.ledger.fleet.shared import TASKS, SharedLedger
+from wakeful.ledger.ledger import Books
+from wakeful.processes.scope import Supervisor
+
+_ANSWER_WAIT = 2.0
+_HALT_WAIT = 15.0
+_TIDY_EVERY = 600.0
+
+
+class Member(Company):
+    is_fleet = True
+
+    def __init__(self, database_url: str, settings: Settings) -> None:
+        self._takeover = settings.fleet_takeover
+        self.timing = Timing(self._takeover.total_seconds())
+        self.clock = FleetClock(self.timing)
+        self.ledger = SharedLedger(database_url, self.timing, self.clock.set)
+        self._hosts: dict[str, Host] = {}
+        self._left: Left = {}
+        self._left_watches: Left = {}
+        self._public_key: str | None = None
+        self._key: key.Key | None = None
+        self._mirror: Mirror | None = None
+        self._roll_call = asyncio.Lock()
+
+    def checker(self, supervisor: Supervisor) -> Checker:
+        return SharedChecker(supervisor, self.ledger)
+
+    @asynccontextmanager
+    async def joined(self, engine: Engine) -> AsyncIterator[None]:
+        self._engine, self._parts = engine, (parts := engine.parts)
+        self._place, beat = card.place_of(parts.home), self.timing.beat
+        self._membership = membership = Membership(engine, self.ledger, self.timing, self._card)
+        await membership.join()
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(membership.leave)
+
+            def keep(work: Coroutine[Any, Any, None]) -> None:
+                stack.push_async_callback(_end, asyncio.create_task(work))
+
+            def repeat(
+                chore: Callable[[], Awaitable[object]], every: float | None, *news: str
+            ) -> None:
+                keep(chores.repeat(self.ledger, chore, every, *news))
+
+            keep(membership.stay_in_touch())
+            keep(membership.mind_lease())
+            await membership.in_touch.wait()
+            repeat(self._call_roll, beat, HOSTS)
+            self._key = await key.obtain(parts, self._ask_for_key)
+            self._mirror = Mirror(parts, self._key)
+            await self.sync_files()
+            await abilities.survey(parts, again=True)
+            repeat(self.sync_files, beat, FILES)
+            repeat(partial(abilities.survey, parts, again=False), None, NEEDS, HOSTS)
+            repeat(partial(abilities.survey, parts, again=True), beat)
+            repeat(self._wake, None, JOBS, OFFERS, HOSTS, TASKS)
+            repeat(lambda: chores.end_unwanted(engine, membership.worker), beat, HALTS, TASKS)
+            repeat(self._keep_watch, beat, TASKS, OFFERS, HOSTS)
+            repeat(self._mind_outbox, beat, HOSTS)
+            repeat(partial(chores.tidy, parts), _TIDY_EVERY)
+            yield
+
+    @property
+    def cut_off(self) -> Outcome | None:
+        return CUT_OFF if self._membership.lease_left <= 0 else None
+
+    def share(self, books: Books, hands: Hands) -> Share:
+        placing = Placing(books, self._parts, self.timing, self._left)
+        ready = not self.cut_off and self.is_current(books)
+        share = placing.share(self._membership.worker, hands, ready=ready)
+        self._left = placing.left
+        return share
+
+    def keeps(self, books: Books, task_id: str) -> bool:
+        return FleetBooks(books).keepers.of(task_id) == self._parts.name
+
+    def sends(self, books: Books) -> bool:
+        """One host sends everything, so that a channel's messages keep their order and rate."""
+        return FleetBooks(books).hosts.senior() == self._membership.worker
+
+    def is_current(self, books: Books) -> bool:
+        return bool(self._mirror and self._mirror.version >= FleetBooks(books).files.version())
+
+    async def halt_elsewhere(self, run_ids: list[str], outcome: Outcome) -> bool:
+        def is_over(run_id: str, books: Books) -> bool | None:
+            run = books.runs.get(run_id)
+            return run is None or run.status is not RunStatus.RUNNING or None
+
+        why = outcome.error
+        assert why is not None
+        await self.ledger.write(lambda books: FleetBooks(books).jobs.abort(run_ids, why))
+        try:
+            async with asyncio.timeout(_HALT_WAIT):
+                for run_id in run_ids:
+                    await self.ledger.until(run_id, partial(is_over, run_id))
+        except TimeoutError:
+            raise WakefulError(
+                "host_unreachable",
+                "The host that has the run does not answer. The run ends when that host hears of "
+                "this, or is declared lost. See `wakeful fleet status`.",
+            ) from None
+        return True
+
+    async def foresee(self, spec: TaskSpec, here: list[Problem]) -> tuple[list[Problem], list[str]]:
+        answers, hosts = await self._answers_to(Need.of_work(spec))
+        problems = [it for it in here if it.code not in abilities.LACKS]
+        if why := abilities.why_stranded(answers, hosts, self.clock.now()):
+            return problems, [why.message]
+        able = [name for name in hosts if abilities.may(answers, name)]
+        if self._parts.name not in able:  # What is missing here need not be missing there.
+            problems = [it for it in problems if it.code in ("secret_missing", "task_unreadable")]
+        if len(able) == 1 < len(hosts) and spec.host is None:
+            lack = next(filter(None, answers.values()))
+            return problems, [f"Only the host {able[0]} has {lack}, so no other can take over."]
+        return problems, []
+
+    async def _answers_to(self, need: Need) -> tuple[Answers, dict[str, Host]]:
+        """Each host's answer, as far as they come within a moment."""
+
+        def look(books: Books) -> tuple[Answers, dict[str, Host]]:
+            fleet = FleetBooks(books)
+            return fleet.needs.answers([need.key])[need.key], fleet.hosts.all()
+
+        def when_all_answered(books: Books) -> tuple[Answers, dict[str, Host]] | None:
+            answers, hosts = look(books)
+            return (answers, hosts) if answers.keys() >= self._heard(hosts).keys() else None
+
+        if found := await self.ledger.read(when_all_answered):
+            return found
+        await self.ledger.write(lambda books: FleetBooks(books).needs.ask(need, self.clock.now()))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ANSWER_WAIT):
+                return await self.ledger.until(OFFERS, when_all_answered)
+        return await self.ledger.read(look)
+
+    async def host_to_check(self, task_id: str, need: Need) -> str | None:
+        """The task's keeper, or else a host that could be, and this one if it could."""
+        keeper = await self.ledger.read(lambda books: FleetBooks(books).keepers.of(task_id))
+        answers, hosts = await self._answers_to(need)
+        candidates = (keeper or "", self._parts.name, *self._heard(hosts))
+        return next((name for name in candidates if abilities.can(answers, name)), None)
+
+    async def share_files(self) -> None:
+        """Exchange files with the ledger, and give the other hosts a moment to have them too."""
+
+        def all_have(books: Books) -> bool | None:
+            hosts = self._heard(FleetBooks(books).hosts.all())
+            return all(it.card.files_version >= version for it in hosts.values()) or None
+
+        version = await self.sync_files()
+        with suppress(TimeoutError):  # One that is behind starts nothing until it has caught up.
+            async with asyncio.timeout(_ANSWER_WAIT):
+                await self.ledger.until(HOSTS, all_have)
+
+    def warnings(self) -> list[str]:
+        return list(card.warnings(self._hosts, self._parts.name))
+
+    def _heard(self, hosts: dict[str, Host]) -> dict[str, Host]:
+        now = self.clock.now()
+        return {
+            name: it for name, it in hosts.items() if it.card.capacity and it.state(now) != "silent"
+        }
+
+    def _card(self) -> Card:
+        parts, mirror = self._parts, self._mirror
+        return Card(
+            version=__version__,
+            url=parts.url,
+            place=self._place,
+            started_at=self._engine.started_at,
+            takeover=self._takeover,
+            labels=parts.settings.get().host_labels,
+            capacity=parts.settings.get().max_concurrent_runs if mirror and mirror.version else 0,
+            stopping=self._engine.dispatcher.stopping,
+            settings=card.settings_of(parts),
+            files_version=mirror.version if mirror else 0,
+            troubles=mirror.troubles if mirror else [],
+            public_key=self._public_key,
+        )
+
+    async def _ask_for_key(self, public_key: str | None) -> None:
+        self._public_key = public_key
+        await self._call_roll()
+
+    async def _call_roll(self) -> None:
+        async with self._roll_call:
+            hosts = self._hosts = await self.ledger.read(lambda it: FleetBooks(it).hosts.all())
+            own, shown = hosts.get(self._parts.name), self._card()
+            if own is None or own.worker != (worker := self._membership.worker):
+                return
+            if own.card != shown:
+                await self.ledger.write(lambda books: FleetBooks(books).hosts.show(worker, shown))
+            for host in hosts.values():
+                if self._key and host.card.public_key and not host.sealed_key:
+                    await self.ledger.write(partial(self._key.hand_to, host))
+            await self._membership.bury(hosts)
+
+    async def sync_files(self) -> int:
+        assert self._mirror is not None
+        before = self._mirror.version
+        await self._mirror.sync()
+        if self._mirror.version != before:
+            await self._call_roll()
+            await self._wake()
+        return self._mirror.version
+
+    async def _wake(self) -> None:
+        self._engine.dispatcher.wake()
+        self._engine.outbox.wake()
+
+    async def _keep_watch(self) -> None:
+        """Listen for the file events that fall to this host."""
+
+        def divide(books: Books) -> tuple[list[Task], set[str]]:
+            placing = Placing(books, self._parts, self.timing, self._left_watches)
+            tasks = books.tasks.woken_by_files()
+            keepers = FleetBooks(books).keepers.among([task.id for task in tasks])
+            ours = [task for task in tasks if placing.keeps(task, keepers.get(task.id))]
+            self._left_watches = placing.left
+            return ours, {task.id for task in ours} - books.events.with_baseline()
+
+        if not self._engine.dispatcher.stopping:
+            any_at_all = await self.ledger.read(lambda books: books.tasks.woken_by_files())
+            self._engine.files.keep(*await self.ledger.write(divide) if any_at_all else ([], ()))
+
+    async def _mind_outbox(self) -> None:
+        def has_strays(books: Books) -> bool:
+            marked = books.deliveries.having(DeliveryStatus.SENDING) if self.sends(books) else []
+            return any(it.id not in self._engine.outbox.sending for it in marked)
+
+        if await self.ledger.read(has_strays):
+            await self._engine.outbox.recover()
+
+
+async def _end(work: asyncio.Task[None]) -> None:
+    work.cancel()
+    await asyncio.wait([work])

@@ -1,0 +1,195 @@
+"""One host's share of the work: it defers what may start, and takes what it is best placed for."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from wakeful.domain.host import Host, Need, Timing
+from wakeful.domain.run import Outcome, Run, RunStatus
+from wakeful.domain.spec import BUILTIN
+from wakeful.domain.task import Task
+from wakeful.domain.trigger import CheckFailed
+from wakeful.engine import verdicts
+from wakeful.engine.company import Hands, Share
+from wakeful.engine.parts import Parts
+from wakeful.engine.settle import INTERRUPTED, settle
+from wakeful.engine.start import Started, session_spec, start
+from wakeful.fleet.abilities import can, may, why_stranded
+from wakeful.ledger.fleet.books import FleetBooks
+from wakeful.ledger.fleet.jobs import JOBS, Queue
+from wakeful.ledger.fleet.placement import Answers
+from wakeful.ledger.ledger import Books
+
+_AT_ONCE = 100
+_COURTESY = timedelta(milliseconds=250)
+"""How long work is left for a host that has more room. That one may have just died."""
+
+Left = dict[str | int, datetime]
+"""Since when this host has left a job, or a task's checks, for another."""
+
+
+class Placing:
+    """Lasts one pass."""
+
+    def __init__(self, books: Books, parts: Parts, timing: Timing, left_before: Left) -> None:
+        self._books, self._fleet = books, FleetBooks(books)
+        self._parts, self._name = parts, parts.name
+        self._now = parts.clock.now()
+        self._again_at = self._now + timedelta(seconds=timing.beat)
+        self._hosts = self._fleet.hosts.all()
+        self._up = {name: it for name, it in self._hosts.items() if it.state(self._now) == "up"}
+        self._answers: dict[str, Answers] = {}
+        self._left_before = left_before
+        self.left: Left = {}
+
+    def share(self, worker: int, hands: Hands, *, ready: bool) -> Share:
+        own = self._hosts.get(self._name)
+        if own is None or own.worker != worker or not own.registered:  # It was taken for dead.
+            return Share([], [], self._again_at)
+        self._interrupt_strays(own, hands)
+        if own.draining:
+            self._fleet.keepers.release_all(self._name, but=hands.checking)
+        self._defer()
+        queues = self._fleet.jobs.queues()
+        answers = self._fleet.needs.answers(queues) if queues else {}
+        for queue in queues:
+            self._say_if_stranded(queue, answers[queue])
+        if own.draining or not ready:
+            for task_id, keeper in self._fleet.keepers.of_checks().items():
+                if keeper is None and (task := self._books.tasks.get(task_id)):
+                    self._fail_if_stranded(task)
+            return Share([], [], self._again_at)
+        started = list(self._take(worker, hands.room, queues, answers))
+        return Share(started, list(self._checks(hands)), self._again_at)
+
+    def keeps(self, task: Task, keeper: str | None) -> bool:
+        """Whether this host keeps watch for the task, taking that on or giving it up if need be."""
+        if keeper not in (None, self._name) or self._name not in self._up:
+            return False
+        answers = self._ask(Need.of_work(task.spec))
+        if keeper is not None:
+            if not may(answers, keeper):
+                self._fleet.keepers.release(task.id)
+                self._books.touched.add(task.id)
+            return may(answers, keeper)
+        if not can(answers, self._name):
+            return False
+        kept = self._fleet.keepers.counts()
+        idler = any(may(answers, name) and kept[name] < kept[self._name] for name in self._up)
+        if idler and self._leaves(task.id):
+            return False
+        self._fleet.keepers.appoint(task.id, self._name)
+        return True
+
+    def _interrupt_strays(self, own: Host, hands: Hands) -> None:
+        """A commit that went through, though its answer was lost, leaves runs that nobody has."""
+        if own.worker and own.running > len(hands.running):
+            for run_id in self._fleet.jobs.held_by(own.worker):
+                if run_id not in hands.running and (run := self._books.runs.get(run_id)):
+                    settle(self._books, self._parts, run, INTERRUPTED)
+
+    def _defer(self) -> None:
+        if waiting := self._fleet.jobs.undeferred(self._now, _AT_ONCE):
+            self._fleet.jobs.defer({run.id: self._queue_for(run) for run in waiting})
+        if len(waiting) == _AT_ONCE:
+            self._again_at = self._now
+
+    def _queue_for(self, run: Run) -> str:
+        try:
+            need, near = self._need_of(run)
+        except (ValueError, LookupError):  # Any host can find it unreadable, and say so.
+            need, near = Need(), None
+        if near in self._up and may(self._ask(need), near):
+            need = Need(**{**need.model_dump(), "near": near})
+        self._ask(need)
+        return need.key
+
+    def _need_of(self, run: Run) -> tuple[Need, str | None]:
+        """And the host that has files which the run would otherwise do without."""
+        task = self._books.tasks.get(run.task_id) if run.task_id else None
+        session = self._books.sessions.get(run.session_id) if run.session_id else None
+        spec = task.spec if task else session_spec(self._books, session) if session else None
+        if spec is None:
+            raise LookupError(run.id)
+        near = None
+        if task and (spec.source or spec.on_file):
+            near = self._fleet.keepers.of(task.id)
+        if session and (spec.worktree or spec.runtime != BUILTIN):
+            near = self._fleet.needs.last_host_in(session.id) or near
+        return Need.of_work(spec), near
+
+    def _ask(self, need: Need) -> Answers:
+        if need.key not in self._answers:
+            self._fleet.needs.ask(need, self._now)
+            self._answers[need.key] = self._fleet.needs.answers([need.key])[need.key]
+        return self._answers[need.key]
+
+    def _take(
+        self, worker: int, room: int, queues: dict[str, Queue], answers: dict[str, Answers]
+    ) -> Iterator[Started]:
+        ours = [name for name in queues if can(answers[name], self._name)]
+        waiting = sum(queues[name].waiting for name in ours)
+        pauses = self._books.pauses.since(self._now) if ours and room > 0 else []
+        while room > 0 and waiting:
+            # As many are left as would bring the roomier hosts level with this one.
+            chosen = [
+                name
+                for name in ours
+                if waiting > self._roomier_by(answers[name], room)
+                or not self._leaves(queues[name].first_job)
+            ]
+            if not chosen or not (fetched := self._fleet.jobs.fetch(chosen, worker)):
+                break
+            waiting -= 1
+            run = self._fleet.jobs.if_startable(fetched, self._now)
+            if run and (started := start(self._books, self._parts, run, pauses, self._now)):
+                room -= 1
+                yield started
+            else:  # It may be deferred again, or have made way for another.
+                self._again_at = self._now
+            if waiting:
+                self._books.touched.add(JOBS)
+
+    def _roomier_by(self, answers: Answers, room: int) -> int:
+        others = (it for name, it in self._up.items() if name != self._name and may(answers, name))
+        return sum(max(0, it.card.capacity - it.running - room) for it in others)
+
+    def _leaves(self, work: str | int) -> bool:
+        """False once it has been left for long enough."""
+        until = self.left.setdefault(work, self._left_before.get(work, self._now)) + _COURTESY
+        if until > self._now:
+            self._again_at = min(self._again_at, until)
+        return until > self._now
+
+    def _checks(self, hands: Hands) -> Iterator[Task]:
+        for task_id, keeper in self._fleet.keepers.of_checks().items():
+            if task_id in hands.checking or keeper not in (None, self._name):
+                continue
+            if (task := self._books.tasks.get(task_id)) and task.check_slot:
+                if self.keeps(task, keeper):
+                    yield task
+                else:
+                    self._fail_if_stranded(task)
+
+    def _gives_up_before(self, answers: Answers) -> datetime | None:
+        """Work waits for a host that is only draining, since somebody chose that."""
+        if any(may(answers, name) for name in self._hosts):
+            return None
+        return self._now - self._parts.settings.get().offline_wait
+
+    def _say_if_stranded(self, queue: str, answers: Answers) -> None:
+        if (why := why_stranded(answers, self._hosts, self._now)) is None:
+            return
+        limit = self._gives_up_before(answers)
+        for run in self._fleet.jobs.stranded(queue, why, limit, _AT_ONCE):
+            if run.error == why:
+                settle(self._books, self._parts, run, Outcome(RunStatus.BLOCKED, error=why))
+            else:
+                run.error, run.offline_since = why, self._now
+                self._books.runs.save(run, was=RunStatus.QUEUED)
+
+    def _fail_if_stranded(self, task: Task) -> None:
+        answers = self._ask(Need.of_work(task.spec))
+        why, limit = why_stranded(answers, self._hosts, self._now), self._gives_up_before(answers)
+        if why and limit and task.check_slot and task.check_slot <= limit:
+            failure = CheckFailed(why.code, why.message)
+            verdicts.store(self._books, self._parts, task, task.check_slot, failure)

@@ -1,0 +1,1 @@
+"""The SQL of a ledger that several hosts share. It is PostgreSQL's, and loads only in a fleet."""

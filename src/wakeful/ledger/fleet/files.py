@@ -1,0 +1,77 @@
+"""Files that would be in one home, were there only one."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, delete, exists, func, select
+from sqlalchemy.dialects.postgresql import insert
+
+from wakeful.ledger.schema import runs, sessions, tasks
+from wakeful.ledger.schema_fleet import shared_files, watch_baselines
+
+FILES = "files"
+"""What to watch in order to hear of a change to a shared file."""
+
+_VERSION = select(func.coalesce(func.max(shared_files.c.version), 0))
+
+
+@dataclass(frozen=True)
+class SharedFile:
+    path: str
+    version: int
+    executable: bool
+    sealed: bytes | None
+    """None if it was deleted."""
+
+
+class Files:
+    def __init__(self, connection: Connection, touched: set[str]) -> None:
+        self._db = connection
+        self._touched = touched
+
+    def version(self) -> int:
+        return self._db.scalar(_VERSION) or 0
+
+    def versions_after(self, version: int) -> dict[str, int]:
+        query = select(*shared_files.c["path", "version"]).where(shared_files.c.version > version)
+        return dict(iter(self._db.execute(query)))
+
+    def get(self, path: str) -> SharedFile | None:
+        row = self._db.execute(select(shared_files).where(shared_files.c.path == path)).first()
+        return SharedFile(*row) if row else None
+
+    def has_other_than(self, path: str) -> bool:
+        others = exists().where(shared_files.c.path != path, shared_files.c.sealed.is_not(None))
+        return bool(self._db.scalar(select(others)))
+
+    def put(self, path: str, sealed: bytes | None, now: datetime, executable: bool = False) -> int:
+        # From the clock, so that a home cannot take another database's version for one it has.
+        version = max(self.version() + 1, int(now.timestamp() * 1000))
+        row = {"version": version, "executable": executable, "sealed": sealed}
+        new = insert(shared_files).values(path=path, **row)
+        self._db.execute(new.on_conflict_do_update(index_elements=["path"], set_=row))
+        self._touched.add(FILES)
+        return version
+
+    def owners_among(self, ids: Collection[str]) -> set[str]:
+        """Those that are the id of a task, a session or a run."""
+        found = (select(it.c.id).where(it.c.id.in_(ids)) for it in (tasks, sessions, runs))
+        return {it for query in found for it in self._db.scalars(query)}
+
+
+class Baselines:
+    def __init__(self, connection: Connection) -> None:
+        self._db = connection
+
+    def get(self, task_id: str, folder: str, digest: str) -> str | None:
+        query = select(watch_baselines.c.state).filter_by(task_id=task_id, folder=folder)
+        return self._db.execute(query.filter_by(digest=digest)).scalar()
+
+    def put(self, task_id: str, folder: str, digest: str, state: str) -> None:
+        row = {"task_id": task_id, "folder": folder, "digest": digest, "state": state}
+        self._db.execute(insert(watch_baselines).on_conflict_do_nothing(), row)
+
+    def keep_only(self, task_id: str, folder: str, digests: Collection[str]) -> None:
+        theirs = delete(watch_baselines).filter_by(task_id=task_id, folder=folder)
+        self._db.execute(theirs.where(watch_baselines.c.digest.not_in(digests)))

@@ -1,0 +1,160 @@
+"""Procrastinate's jobs. One is a run's id: `todo` once it may start, `doing` while it runs.
+
+Its worker fetches in a transaction of its own, from queues fixed at its start, and stops when the
+database restarts. So its queries are run here, in the transaction that also moves the run.
+"""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from procrastinate import SyncPsycopgConnector, exceptions, sql
+from procrastinate.jobs import Job
+from procrastinate.manager import JobManager
+from procrastinate.schema import SchemaManager
+from sqlalchemy import (
+    Connection,
+    CursorResult,
+    bindparam,
+    column,
+    exists,
+    func,
+    or_,
+    select,
+    table,
+    text,
+)
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.exc import OperationalError
+
+from wakeful.domain.run import Run, RunStatus
+from wakeful.domain.types import Problem
+from wakeful.errors import WakefulError
+from wakeful.ledger.runs import STARTABLE, load_run
+from wakeful.ledger.schema import runs
+from wakeful.ledger.schema_fleet import halts
+
+JOBS, HALTS = "jobs", "halts"
+"""What to watch in order to hear of work to take, and of runs to end."""
+
+_MANAGER = JobManager(SyncPsycopgConnector())
+_NAMES = ("id", "queue_name", "queueing_lock", "status", "worker_id", "abort_requested")
+_jobs = table("procrastinate_jobs", *map(column, _NAMES)).c
+# Written out, so that a prepared statement can still use the partial indexes.
+_TODO, _DOING = _jobs.status == text("'todo'"), _jobs.status == text("'doing'")
+_OF_RUN = _jobs.queueing_lock == runs.c.id
+_RUNNING = runs.c.status == RunStatus.RUNNING
+_UNDEFERRED = STARTABLE.where(~exists().where(_OF_RUN, _TODO))
+_IF_STARTABLE = STARTABLE.where(runs.c.id == bindparam("run"))
+_WAITING = select(_jobs.queue_name, func.count(), func.min(_jobs.id)).where(_TODO)
+_WAITING = _WAITING.group_by(_jobs.queue_name)
+_FINISH = select(func.procrastinate_finish_job_v1(_jobs.id, text("'succeeded'"), True))
+_IN_STEP = exists().where(
+    _OF_RUN, (_TODO & (runs.c.status == RunStatus.QUEUED)) | (_DOING & _RUNNING)
+)
+_OUT_OF_STEP = _FINISH.where(_jobs.queueing_lock.in_(bindparam("runs", expanding=True)), ~_IN_STEP)
+
+
+@dataclass
+class Queue:
+    waiting: int
+    first_job: int
+
+
+def ask(connection: Connection, query: str, **values: object) -> CursorResult[Any]:
+    """Run one of Procrastinate's named queries."""
+    return connection.exec_driver_sql(sql.queries[query], values)
+
+
+def install(connection: Connection) -> None:
+    schema = SchemaManager.get_schema()
+    if ask(connection, "check_connection").scalar() is None:
+        connection.exec_driver_sql(schema.replace("%", "%%"))
+    known = connection.scalars(text("SELECT proname FROM pg_proc WHERE proname ^@ 'procrast'"))
+    if missing := set(re.findall(r"CREATE FUNCTION (\w+)", schema)) - set(known):
+        raise WakefulError(
+            "fleet_incompatible",
+            f"The database has another version of Procrastinate's tables, without {min(missing)}. "
+            "Install the version that the other hosts have, or apply its migrations from "
+            f"{SchemaManager.get_migrations_path()}.",
+        )
+
+
+class Jobs:
+    def __init__(self, connection: Connection, touched: set[str]) -> None:
+        self._db = connection
+        self._touched = touched
+
+    def undeferred(self, now: datetime, limit: int) -> list[Run]:
+        """The runs that may start and have no job yet."""
+        return list(map(load_run, self._db.execute(_UNDEFERRED, {"now": now, "limit": limit})))
+
+    def defer(self, queue_of_run: dict[str, str]) -> None:
+        jobs = [
+            Job(queue=queue, lock=None, queueing_lock=run, task_name="run", task_kwargs={"id": run})
+            for run, queue in queue_of_run.items()
+        ]
+        try:
+            _MANAGER.batch_defer_jobs(jobs, connection=self._db.connection.driver_connection)
+        except exceptions.ConnectorException as error:
+            raise OperationalError(None, None, error.__cause__ or error) from None
+        self._touched.add(JOBS)
+
+    def queues(self) -> dict[str, Queue]:
+        return {name: Queue(*rest) for name, *rest in self._db.execute(_WAITING)}
+
+    def fetch(self, queues: list[str], worker: int) -> str | None:
+        """Take the oldest job of these queues. Gives its run's id."""
+        job = ask(self._db, "fetch_job", queues=queues, worker_id=worker).one()
+        if job.id is None:
+            return None
+        self._touched.add(job.args["id"])  # So the job is dropped if its run does not start.
+        return str(job.args["id"])
+
+    def if_startable(self, run_id: str, now: datetime) -> Run | None:
+        row = self._db.execute(_IF_STARTABLE, {"run": run_id, "now": now, "limit": 1}).first()
+        return load_run(row) if row else None
+
+    def follow(self, run_ids: Collection[str]) -> None:
+        """Drop the jobs whose runs have moved on."""
+        self._db.execute(_OUT_OF_STEP, {"runs": list(run_ids)})
+
+    def withdraw(self, task_ids: Collection[str] | None = None) -> None:
+        """Drop the jobs that wait, or those of some tasks, so that they are placed afresh."""
+        query = _FINISH.where(_TODO)
+        if task_ids is not None:
+            theirs = or_(runs.c.task_id.in_(task_ids), runs.c.about.in_(task_ids))
+            query = query.where(exists().where(_OF_RUN, theirs))
+        self._db.execute(query)
+
+    def stranded(self, queue: str, why: Problem, since: datetime | None, limit: int) -> list[Run]:
+        """Of a queue's runs, those that do not say `why` yet, or have since before `since`."""
+        news = runs.c.error_message.is_distinct_from(why.message)
+        query = select(runs).where(exists().where(_OF_RUN, _TODO, _jobs.queue_name == queue))
+        query = query.where(news | (runs.c.offline_since <= since) if since else news)
+        return list(map(load_run, self._db.execute(query.limit(limit))))
+
+    def orphans(self) -> list[Run]:
+        """The running runs that no registered worker holds."""
+        held = exists().where(_OF_RUN, _DOING, _jobs.worker_id.is_not(None))
+        return list(map(load_run, self._db.execute(select(runs).where(_RUNNING, ~held))))
+
+    def held_by(self, worker: int) -> list[str]:
+        query = select(_jobs.queueing_lock).where(_DOING, _jobs.worker_id == worker)
+        return list(self._db.scalars(query))
+
+    def abort(self, run_ids: Collection[str], why: Problem) -> None:
+        theirs = select(_jobs.id, _jobs.queueing_lock).where(_jobs.queueing_lock.in_(run_ids))
+        for job_id, run_id in self._db.execute(theirs.where(_DOING)).all():
+            ask(self._db, "cancel_job", job_id=job_id, abort=True, delete_job=False)
+            self._db.execute(
+                insert(halts).on_conflict_do_nothing(), {"run_id": run_id, **dict(why)}
+            )
+        self._touched.add(HALTS)
+
+    def aborted(self, worker: int) -> dict[str, Problem]:
+        query = select(halts).where(halts.c.run_id == _jobs.queueing_lock, _DOING)
+        rows = self._db.execute(query.where(_jobs.worker_id == worker, _jobs.abort_requested))
+        return {row.run_id: Problem(code=row.code, message=row.message) for row in rows}

@@ -1,0 +1,137 @@
+"""Hosts that die, freeze or are cut off, and a database that restarts."""
+
+import signal
+from datetime import datetime
+
+import psycopg
+import pytest
+
+from tests.support.fleet import Fleet, states
+from tests.support.host import Refused, alive, eventually, pid_in
+
+HELD = (
+    "echo $WAKEFUL_RUN_ID >> witness; echo $$ > $WAKEFUL_RUN_ID; "
+    "until [ -e go ]; do sleep 0.05; done; echo finished"
+)
+
+
+@pytest.fixture(scope="module")
+def fleet(postgres, tmp_path_factory):
+    with Fleet(tmp_path_factory.mktemp("fleet"), postgres.new_database()) as fleet:
+        with psycopg.connect(fleet.database_url, autocommit=True) as database:
+            role = f"b_{database.info.dbname}"
+            database.execute(f"CREATE ROLE {role} SUPERUSER LOGIN")
+        fleet.home("a", 'host_labels = ["any"]\nmax_concurrent_runs = 1')
+        b = fleet.home("b", 'host_labels = ["any"]\nmax_concurrent_runs = 1')
+        b.env["WAKEFUL_DATABASE_URL"], b.role = fleet.database_url.replace("wakeful", role), role
+        fleet.start(*fleet.hosts.values())
+        yield fleet
+
+
+@pytest.fixture
+def hosts(fleet, tmp_path):
+    a, b = fleet.hosts.values()
+    a.workspace = b.workspace = tmp_path
+    eventually(lambda: set(states(a).values()) == {"up"})
+    yield a, b
+    for task in a.call("task list", all=True)["items"]:
+        a.call("task delete", id=task["id"])
+
+
+def hold(caller, on):
+    """A run that is under way on that host, and its process."""
+    run = caller.run_now(caller.add(f"on {on}", script=HELD, host=on), wait=False)
+    return run, pid_in(caller.workspace / run["id"])
+
+
+def fate(host, run):
+    [run] = host.settled(run["taskId"])
+    return run["status"], run["error"] and run["error"]["code"]
+
+
+def witnessed(host):
+    return sorted((host.workspace / "witness").read_text().split())
+
+
+def test_a_killed_hosts_run_is_interrupted_and_the_rest_goes_on(hosts):
+    a, b = hosts
+    (kept, _), (lost, _) = hold(b, "a"), hold(b, "b")
+    queued = b.run_now(b.add("queued", script=HELD), wait=False)
+    ticking = b.add("ticking", message="tick", every="1s")
+    b.kill()
+    assert fate(a, lost) == ("failed", "interrupted")
+    assert states(a) == {"a": "up", "b": "lost"}
+    b.start()  # Which must leave a's run alone.
+    (a.workspace / "go").touch()
+    assert fate(b, kept) == fate(b, queued) == ("completed", None)
+    assert witnessed(a) == sorted(run["id"] for run in (kept, lost, queued))
+    rows = a.runs(ticking)
+    first, last = rows[0]["scheduledAt"], rows[-1]["through"] or rows[-1]["scheduledAt"]
+    seconds = (datetime.fromisoformat(last) - datetime.fromisoformat(first)).total_seconds()
+    assert sum(row["count"] for row in rows) == seconds + 1
+
+
+def test_a_frozen_host_cannot_settle_or_log_to_what_it_lost_and_rejoins(hosts):
+    a, b = hosts
+    run, _ = hold(a, "b")
+    b.process.send_signal(signal.SIGSTOP)
+    (a.workspace / "go").touch()
+    assert fate(a, run) == ("failed", "interrupted")
+    b.process.send_signal(signal.SIGCONT)
+    assert a.run_once("after", script="true", host="b")["status"] == "completed"
+    assert (fate(b, run), b.log(run)) == (("failed", "interrupted"), [])
+
+
+def test_a_host_that_is_cut_off_ends_its_run_before_it_is_declared_lost(hosts, fleet):
+    a, b = hosts
+    run, child = hold(a, "b")
+    with psycopg.connect(fleet.database_url, autocommit=True) as database:
+        database.execute(f"ALTER ROLE {b.role} NOLOGIN")
+        database.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = %s", [b.role]
+        )
+        assert fate(a, run) == ("failed", "interrupted")
+        assert not alive(child)
+        assert b.http("GET", "/healthz") == (503, {"status": "ledger_unavailable"})
+        with pytest.raises(Refused, match="ledger_unavailable"):
+            b.call("secret set", name="KEY", value="value")
+        database.execute(f"ALTER ROLE {b.role} LOGIN")
+    assert a.run_once("after", script="true", host="b")["status"] == "completed"
+
+
+def test_runs_outlive_a_restart_of_the_database(hosts, postgres):
+    a, b = hosts
+    runs = [hold(a, name)[0] for name in "ab"]
+    postgres.pg_ctl("restart", "--mode=fast")
+    (a.workspace / "go").touch()
+    assert [fate(b, run) for run in runs] == [("completed", None)] * 2
+    assert witnessed(a) == sorted(run["id"] for run in runs)
+
+
+def test_a_host_of_another_version_is_refused(hosts, fleet):
+    a, _ = hosts
+    a.process.send_signal(signal.SIGSTOP)  # Or it would put its card right.
+    with psycopg.connect(fleet.database_url, autocommit=True) as database:
+        database.execute(
+            "UPDATE hosts SET card = card::jsonb || %s::jsonb WHERE name = 'a'",
+            ['{"version": "99.0.0", "takeover": "1m"}'],
+        )
+    try:
+        with pytest.raises(Refused, match=r"fleet_incompatible.*99\.0\.0"):
+            fleet.home("new").start()
+    finally:
+        a.process.send_signal(signal.SIGCONT)
+
+
+def test_a_host_never_falls_back_to_a_local_ledger(fleet, new_host, tmp_path):
+    new_host.configure(f'database_url = "postgresql://wakeful@/x?host={tmp_path}"')
+    with pytest.raises(Refused, match="ledger_unavailable"):
+        new_host.start()
+    b = fleet.hosts["b"]
+    b.stop()
+    del b.env["WAKEFUL_DATABASE_URL"]
+    b.configure("")
+    with pytest.raises(Refused, match="database_url_missing"):
+        b.start()
+    assert not any((it.home / "wakeful.db").exists() for it in (new_host, b))
+    assert states(fleet.hosts["a"])["b"] == "stopped"

@@ -1,0 +1,166 @@
+"""Two healthy hosts, started at once on an empty database."""
+
+import json
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import psycopg
+import pytest
+
+from tests.support.fleet import Fleet, states
+from tests.support.host import Refused, alive, eventually, pid_in
+
+HELD = "echo $$ > $WAKEFUL_RUN_ID; until [ -e go ]; do sleep 0.05; done"
+
+
+@pytest.fixture(scope="module")
+def fleet(postgres, tmp_path_factory):
+    with Fleet(tmp_path_factory.mktemp("fleet"), postgres.new_database(), "") as fleet:
+        fleet.start(fleet.home("a"), fleet.home("b", 'host_labels = ["GPU"]'))
+        yield fleet
+
+
+@pytest.fixture
+def hosts(fleet, tmp_path):
+    a, b = fleet.hosts["a"], fleet.hosts["b"]
+    a.workspace = b.workspace = tmp_path
+    yield a, b
+    for task in a.call("task list", all=True)["items"]:
+        a.call("task delete", id=task["id"])
+
+
+def run_of(host, run):
+    return host.call("run get", id=run["id"])["run"]
+
+
+def test_runs_spread_by_free_capacity_and_each_runs_once(hosts):
+    a, b = hosts
+    runs = [a.run_now(a.add(f"t{n}", script=HELD), wait=False) for n in range(4)]
+    for run in runs:
+        pid_in(a.workspace / run["id"])
+    assert {run_of(b, run)["host"] for run in runs} == {"a", "b"}
+    assert sum(it["running"] for it in b.call("fleet status")["items"]) == 4
+
+
+def test_a_lock_and_overlap_protection_hold_across_hosts(hosts):
+    a, b = hosts
+    first, second = (a.add(name, script=HELD, lock="db", host=name) for name in "ab")
+    holding = a.run_now(first, wait=False)
+    pid_in(a.workspace / holding["id"])
+    with pytest.raises(Refused, match="overlap"):
+        b.run_now(first)
+    waiting = b.run_now(second, wait=False)
+    b.run_once("later", script="true", host="b")
+    assert run_of(a, waiting)["status"] == "queued"
+    (a.workspace / "go").touch()
+    assert a.settled(second)[0]["startedAt"] >= run_of(b, holding)["finishedAt"]
+
+
+def test_a_run_is_followed_and_cancelled_through_another_host(hosts):
+    a, b = hosts
+    stream = HTTPConnection(urlsplit(a.url).netloc, timeout=30)
+    stream.request("GET", "/api/v1/events", headers={"Authorization": f"Bearer {a.token}"})
+    events = (json.loads(it[6:]) for it in stream.getresponse() if it.startswith(b"data: "))
+    run = b.run_now(b.add(script=f"echo hello; {HELD}", host="gpu"), wait=False)
+    assert a.call("run logs", id=run["id"], follow=True)["items"][0]["text"] == "hello\n"
+    assert next(it for it in events if it["id"] == run["id"])
+    stream.close()
+    child = pid_in(a.workspace / run["id"])
+    ended = a.call("run cancel", id=run["id"])["run"]
+    assert (ended["status"], ended["host"], alive(child)) == ("cancelled", "b", False)
+
+
+def test_a_task_that_no_host_can_take_says_so_and_runs_once_one_can(hosts):
+    a, b = hosts
+    folder = a.workspace / "later"
+    added = a.call("task add", name="t", script="true", workspace=str(folder), host="gpu")
+    [warning] = added["receipt"]["warnings"]
+    assert f"a lacks the label gpu; b lacks the workspace {folder}" in warning
+    run = a.run_now("t", wait=False)
+    assert eventually(lambda: run_of(a, run)["error"])["code"] == "no_host"
+    folder.mkdir()
+    [run] = b.settled("t")
+    assert (run["status"], run["host"]) == ("completed", "b")
+
+
+def test_a_drained_host_takes_nothing_until_it_is_resumed(hosts):
+    a, b = hosts
+    assert "b takes no new work" in a.cli("fleet", "drain", "B", "--wait").stdout
+    assert states(b) == {"a": "up", "b": "drained"}
+    run = a.run_now(a.add(script="true", host="b"), wait=False)
+    assert "b is drained" in eventually(lambda: run_of(a, run)["error"])["message"]
+    assert b.call("fleet resume")["changed"]
+    assert a.settled("task")[0]["status"] == "completed"
+    with pytest.raises(Refused, match="host_not_found"):
+        a.call("fleet drain", name="c")
+
+
+def test_secrets_channels_and_profiles_reach_all_hosts_but_not_the_database(hosts, fleet, receiver):
+    a, b = hosts
+    b.call("profile create", name="work", persona="Terse.")
+    a.call("secret set", name="KEY", value="correct-horse", profile="work")
+    b.add_channel("hook", receiver)
+    script = 'test "$KEY" = "$(echo correct)-horse" && echo right'
+    run = a.run_once(script=script, secrets=["KEY"], profile="work", host="b", deliver=["hook"])
+    assert (run["output"], a.delivered(run, "sent")["attempts"]) == ("right\n", 1)
+    with psycopg.connect(fleet.database_url) as database:
+        stored = b"".join(
+            it or b"" for (it,) in database.execute("SELECT sealed FROM shared_files")
+        )
+    assert b"horse" not in stored
+    assert receiver.url.encode() not in stored
+
+    (a.home / "profiles/work/persona.md").write_text("Edited by hand.")
+    eventually(lambda: "hand" in b.call("profile show", name="work")["profile"]["persona"])
+    a.call("task delete", id="task")
+    a.call("profile delete", name="work")
+    assert [it["name"] for it in b.call("profile list")["items"]] == ["default"]
+
+
+def test_a_watch_and_its_large_baseline_move_to_another_host(hosts):
+    a, b = hosts
+    (page := a.workspace / "page").write_text("line\n" * 2000)
+    task = a.add(script="cat", watchCommand="cat page", host="b")
+    assert a.call("task check-now", id=task)["outcome"] == "quiet"
+    assert (b.home / "output" / task).exists()
+    assert not (a.home / "output" / task).exists()
+    b.call("task update", id=task, host="a")
+    page.write_text("line\n" * 2000 + "news\n")
+    assert b.call("task check-now", id=task)["outcome"] == "activate"
+    [run] = b.settled(task)
+    assert (run["host"], "+news" in run["output"]) == ("a", True)
+
+
+def test_scheduled_checks_and_file_events_happen_on_a_host_that_can(hosts):
+    a, b = hosts
+    checked = a.add("checked", script="true", watchCommand="echo x >> checks", once=True, host="b")
+    woken = a.add("woken", script="true", onFile=str(a.workspace / "*.txt"), host="b")
+    (a.workspace / "new.txt").touch()
+    [run] = a.settled(woken)
+    assert (run["cause"], run["host"]) == ("file", "b")
+    eventually(lambda: b.task(checked)["status"] == "done")
+    assert (a.workspace / "checks").read_text() == "x\n"
+
+
+def test_a_token_and_an_idempotency_key_work_on_any_host(hosts):
+    a, _ = hosts
+    secret = a.call("token create", name="ci", scopes=["admin"])["token"]
+    headers = {"Authorization": f"Bearer {secret}", "Idempotency-Key": "once"}
+    body = json.dumps({"name": "t", "message": "Hello", "workspace": str(a.workspace)})
+    first, second = (it.http("POST", "/api/v1/task/add", body, headers)[1] for it in hosts)
+    assert first["data"]["task"]["id"] == second["data"]["task"]["id"]
+
+
+def test_settings_that_differ_are_reported(hosts, fleet):
+    a, b = hosts
+    before = (b.home / "config.toml").read_text()
+    b.configure(f"keep_runs = 500\n{before}")
+    assert "differ in keep_runs" in eventually(lambda: a.call("status")["warnings"])[0]
+    b.configure(before)
+
+
+def test_a_copy_of_a_live_home_is_refused(fleet):
+    copy = fleet.home("copy")
+    (copy.home / "host-name").write_text("a")
+    with pytest.raises(Refused, match="host_name_taken"):
+        copy.start()
