@@ -65,6 +65,11 @@ def recall(books: Books, spec: TaskSpec, task_id: str | None, message: str) -> s
         "memories": "\n".join(_fitting(lines, LONGEST_RECALL)),
         "notebook": books.notebooks.get(task_id) if task_id else "",
     }
+    return quoted_notes(notes)
+
+
+def quoted_notes(notes: dict[str, str]) -> str:
+    """Each under its tag, in a block that it cannot close."""
     blocks = [
         f"<{tag}>\n{text.replace(f'</{tag}', f'< /{tag}')}\n</{tag}>"
         for tag, text in notes.items()

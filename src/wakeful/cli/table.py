@@ -56,12 +56,16 @@ GROUPS = {
     "notebook": "See and edit the notes that a task keeps between runs.",
     "record": "Save notes and recordings, and turn them into tasks.",
     "thing": "Follow topics across sessions, records and runs.",
+    "review": "Let agents learn from their sessions daily; see and undo what they change.",
     "template": "Start from a task that already works.",
     "device": "Pair with your other machines, and use their agents.",
     "fleet": "See and drain the hosts that share a PostgreSQL ledger.",
     "host": "Start and stop the host in the background.",
     "service": "Keep the host running after a logout or a reboot.",
     "runtime": "See which agents can do the work here.",
+    "settings": "See and change where messages go, and the host's public address.",
+    "model": "Choose and try the default model.",
+    "provider": "Say where models are served.",
     "token": "Let other programs and agents in.",
     "secret": "Store keys for providers and tasks.",
 }
@@ -103,6 +107,12 @@ _LOCAL = [
             Option(key="keyFile", flag="key-file", metavar="FILE", help="Its key; - is stdin."),
             Option(
                 key="noTrial", flag="no-trial", kind="switch", help="Save it without trying it."
+            ),
+            Option(
+                key="reviews",
+                flag="reviews",
+                choices=["on", "off"],
+                help="Turn the two daily reviews, which use the model, on or off.",
             ),
         ],
         fails=["model_not_configured", "credential_missing", "model_error", "offline"],
@@ -161,6 +171,25 @@ _LOCAL = [
         example="wakeful task readme",
         options=[],
         fails=[],
+    ),
+    Command(
+        name="gate",
+        help="Run a script written for Hermes, and answer as a detector.\n\nImported tasks use "
+        'this. No output, or a last line of {"wakeAgent": false}, is quiet.\nAny other output '
+        "is handed to the agent. No host is needed.",
+        example="wakeful gate ~/.hermes/scripts/new_issues.py",
+        options=[
+            Option(
+                key="script",
+                flag="script",
+                kind="folder",
+                metavar="SCRIPT",
+                required=True,
+                help="A .sh or .bash file, or else Python.",
+            ),
+            Option(key="print", flag="print", kind="switch", help="Just print any such output."),
+        ],
+        fails=["file_unreadable", "script_failed"],
     ),
     Command(
         name="version", help="Show the version.", example="wakeful version", options=[], fails=[]

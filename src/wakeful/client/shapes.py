@@ -18,8 +18,9 @@ class Activation(TypedDict):
 class AgentList(TypedDict):
     items: list[AgentView]
     nextCursor: str | None
-    networkStatus: Literal["local-only"]
+    networkStatus: Literal["local-only", "online", "partial", "offline"]
     complete: bool
+    warnings: list[str]
 
 
 class AgentReply(TypedDict):
@@ -40,6 +41,7 @@ class AgentView(TypedDict):
     selector: str
     isLocal: bool
     deviceName: str
+    isOpen: bool
 
 
 class AlwaysDetector(TypedDict):
@@ -49,6 +51,24 @@ class AlwaysDetector(TypedDict):
 class BudgetView(TypedDict):
     budget: str
     shareSpent: float
+
+
+class Calendar(TypedDict):
+    tz: str
+    days: list[Day]
+    frequent: list[FrequentTask]
+    complete: bool
+
+
+class Candidate(TypedDict):
+    id: str | None
+    text: str
+    fields: dict[str, Any]
+    schedule: str
+    nextExecutions: list[str]
+    deployment: Deployment
+    delivery: Destination
+    warnings: list[str]
 
 
 Cause = Literal[
@@ -162,6 +182,11 @@ class Current(TypedDict):
     runId: str | None
 
 
+class Day(TypedDict):
+    date: str
+    slots: list[Slot]
+
+
 class DeliveryBrief(TypedDict):
     id: str
     channel: str
@@ -201,6 +226,14 @@ class DeliveryView(TypedDict):
     dueAt: str | None
 
 
+class Deployment(TypedDict):
+    activation: str
+    action: str
+    session: str
+    ending: str
+    grants: list[str]
+
+
 class Description(TypedDict):
     name: str
     installed: bool
@@ -218,14 +251,51 @@ class Destination(TypedDict):
     meaning: str
 
 
+class DeviceList(TypedDict):
+    items: list[DeviceView]
+    nextCursor: str | None
+    port: int | None
+    warnings: list[str]
+
+
+class DeviceReply(TypedDict):
+    device: DeviceView
+    warnings: list[str]
+
+
+class DeviceView(TypedDict):
+    id: str
+    name: str
+    addresses: list[str]
+    pairedAt: str
+    status: Literal["online", "offline", "refused", "unpaired"]
+    problem: Problem | None
+    openAgents: list[str]
+
+
 class Diagnosis(TypedDict):
     findings: list[Finding]
+
+
+class Discussed(TypedDict):
+    sessionId: str
+    reply: str
+    candidates: list[Candidate]
 
 
 class DispatcherView(TypedDict):
     alive: bool
     lastPassAt: str | None
     problem: Problem | None
+
+
+class Drafted(TypedDict):
+    sessionId: str | None
+    questions: list[str]
+    candidate: Candidate | None
+    task: TaskView | None
+    receipt: NotRequired[Receipt | None]
+    webhook: Webhook | None
 
 
 class Entry(TypedDict):
@@ -270,6 +340,12 @@ class Forecast(TypedDict):
     spentUsd: float
     tokens: int
     usd: float
+
+
+class FrequentTask(TypedDict):
+    taskId: str
+    name: str
+    schedule: str
 
 
 class FullDeliveryView(TypedDict):
@@ -378,10 +454,108 @@ class Hits(TypedDict):
     nextCursor: str | None
 
 
+class Imported(TypedDict):
+    dryRun: bool
+    items: list[ImportedTask]
+    skipped: list[Skipped]
+
+
+class ImportedTask(TypedDict):
+    name: str
+    tags: list[str]
+    recordId: str | None
+    losses: list[str]
+    prompt: str | None
+    script: str | None
+    message: str | None
+    verify: str | None
+    once: bool
+    at: str | None
+    every: str | None
+    startAt: str | None
+    cron: str | None
+    tz: str
+    missed: Literal["once", "skip", "all"]
+    grace: str | None
+    jitter: str | None
+    activeHours: str | None
+    trigger: Trigger | None
+    watch: Watch | None
+    onWebhook: bool
+    onFile: str | None
+    afterTask: str | None
+    when: Literal["success", "failure", "always"] | None
+    deadline: str | None
+    maxExecutions: int | None
+    aiCanExit: bool
+    workspace: str
+    path: str
+    runtime: str
+    profile: str
+    session: str | None
+    worktree: bool
+    lock: str | None
+    skills: list[str]
+    mcp: list[str]
+    permissionMode: Literal["read-only", "workspace", "full"] | None
+    allowRead: list[str]
+    allowWrite: list[str]
+    network: bool
+    allowPrivateNetwork: bool
+    model: str | None
+    fallbackModel: str | None
+    tools: list[str] | None
+    secrets: list[str]
+    env: dict[str, str]
+    envFile: str | None
+    deliver: list[str] | None
+    deliverWhen: Literal["always", "failure", "change"]
+    hold: Literal["never", "always", "on-change"]
+    reviewVia: str | None
+    draftExpiry: str | None
+    timeout: str
+    budgets: list[str]
+    canSchedule: bool
+    outsider: bool
+    confined: bool
+    maxSteps: int | None
+    drafting: NotRequired[Literal["draft", "discussion"] | None]
+    id: str
+    status: TaskStatus
+    statusReason: str | None
+    executionState: Literal["idle", "checking", "queued", "running", "stopping"]
+    schedule: str
+    nextExecutionAt: str | None
+    executions: int
+    agentId: str
+    sessionId: str | None
+    madeBy: str | None
+    triggerState: TriggerState | None
+    webhookUrl: str | None
+    waitingEvents: int
+    lastRun: RunView | None
+    createdAt: str
+    updatedAt: str
+    where: str
+    warnings: list[str]
+
+
+class Invited(TypedDict):
+    invitation: str
+    expiresAt: str
+    addresses: list[str]
+    warnings: list[str]
+
+
 class Log(TypedDict):
     run: RunView
     items: list[Entry]
     nextCursor: str | None
+
+
+class Manage(TypedDict):
+    command: str
+    url: str
 
 
 class Memory(TypedDict):
@@ -467,6 +641,16 @@ class ProfileView(TypedDict):
     problem: Problem | None
 
 
+class ProviderView(TypedDict):
+    name: str
+    api: Literal["openai-chat", "openai-responses", "anthropic", "google"] | None
+    baseUrl: str | None
+    keyName: str | None
+    hasKey: bool
+    builtIn: bool
+    configured: bool
+
+
 class Question(TypedDict):
     text: str
     options: list[str]
@@ -489,7 +673,9 @@ class Receipt(TypedDict):
     executionState: Literal["idle", "checking", "queued", "running", "stopping"]
     resultAccess: ResultAccess
     delivery: Destination
+    deployment: Deployment
     persistence: Persistence
+    manage: Manage
     warnings: list[str]
 
 
@@ -522,6 +708,44 @@ class ResultAccess(TypedDict):
     mode: Literal["execution-session", "bound-session"]
     sessionId: NotRequired[str | None]
     inspectRunsCommand: str
+
+
+class ReviewChange(TypedDict):
+    id: str
+    profile: str
+    runId: str
+    at: str
+    target: Literal["memory", "notes", "skill", "thing"]
+    subject: str
+    why: str
+    before: str | None
+    after: str
+    name: str | None
+    linked: list[str]
+    undoneAt: str | None
+
+
+class ReviewChangeList(TypedDict):
+    items: list[ReviewChange]
+    nextCursor: str | None
+
+
+class ReviewChangeReply(TypedDict):
+    change: ReviewChange
+    changed: bool
+
+
+class ReviewList(TypedDict):
+    items: list[ReviewView]
+    nextCursor: str | None
+    warnings: list[str]
+
+
+class ReviewView(TypedDict):
+    kind: str
+    name: str
+    on: bool
+    task: TaskView | None
 
 
 class RevokedToken(TypedDict):
@@ -626,6 +850,22 @@ class SessionView(TypedDict):
     archivedAt: str | None
 
 
+class SettingsReply(TypedDict):
+    settings: SettingsView
+    warnings: list[str]
+
+
+class SettingsView(TypedDict):
+    model: str | None
+    transcriptionModel: str | None
+    defaultDeliver: list[str] | None
+    alertChannel: str | None
+    publicUrl: str | None
+    providers: list[ProviderView]
+    overridden: dict[str, str]
+    file: str
+
+
 class SettledEvent(TypedDict):
     id: str
     settledAt: str
@@ -646,6 +886,23 @@ class SkillView(TypedDict):
     source: Literal["workspace", "profile"]
     folder: str
     problem: Problem | None
+
+
+class Skipped(TypedDict):
+    where: str
+    name: str
+    code: str
+    reason: str
+    taskId: str | None
+
+
+class Slot(TypedDict):
+    at: str
+    taskId: str
+    name: str
+    outcome: str
+    runId: str | None
+    count: int
 
 
 class Source(TypedDict):
@@ -710,6 +967,7 @@ class TaskView(TypedDict):
     name: str
     tags: list[str]
     recordId: str | None
+    losses: list[str]
     prompt: str | None
     script: str | None
     message: str | None
@@ -764,6 +1022,7 @@ class TaskView(TypedDict):
     outsider: bool
     confined: bool
     maxSteps: int | None
+    drafting: NotRequired[Literal["draft", "discussion"] | None]
     id: str
     status: TaskStatus
     statusReason: str | None
@@ -795,6 +1054,34 @@ class Tested(TypedDict):
     stderrTail: str
 
 
+class ThingList(TypedDict):
+    items: list[ThingView]
+    nextCursor: str | None
+
+
+class ThingReply(TypedDict):
+    thing: ThingView
+    changed: bool
+
+
+class ThingView(TypedDict):
+    id: str
+    name: str
+    mention: str
+    profile: str
+    status: Literal["active", "inactive"]
+    summary: str
+    linkCount: int
+    createdAt: str
+    newsAt: str
+
+
+class ThingWithLinks(TypedDict):
+    thing: ThingView
+    items: list[wakeful__domain__thing__Link]
+    nextCursor: str | None
+
+
 class Times(TypedDict):
     description: str
     tz: str
@@ -823,6 +1110,11 @@ class Transcript(TypedDict):
     session: SessionView
     items: list[Message]
     nextCursor: str | None
+
+
+class TriedModel(TypedDict):
+    model: str
+    seconds: float
 
 
 class Trigger(TypedDict):
@@ -880,3 +1172,16 @@ class Webhook(TypedDict):
 
 class WebhookReply(TypedDict):
     webhook: Webhook
+
+
+class wakeful__domain__thing__Link(TypedDict):
+    kind: Literal["session", "record", "run"]
+    id: str
+    title: str
+    note: str
+    linkedAt: str
+
+
+class wakeful__operations__signing_in__Link(TypedDict):
+    url: str
+    expiresAt: str

@@ -12,6 +12,7 @@ from typing import Protocol
 from wakeful.channels.courier import Courier
 from wakeful.delivery import attempts
 from wakeful.delivery.attempts import Parcel, Sender
+from wakeful.delivery.review_links import ReviewLinks
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import DeliveryStatus
 from wakeful.ledger.deliveries import OUTBOX
@@ -41,7 +42,9 @@ class Outbox:
         routes: Routes,
         now: Callable[[], datetime],
         company: Company,
+        link_key: str,
     ) -> None:
+        self.links = ReviewLinks(routes, link_key)
         self._ledger = ledger
         self._routes = routes
         self._now = now
@@ -118,7 +121,7 @@ class Outbox:
                 later.append(due_at)
             if room > 0 and due_at <= now:
                 due = books.deliveries.due(DeliveryStatus.QUEUED, name, now, room, busy)
-                parcels += [attempts.pack(books, delivery) for delivery in due]
+                parcels += [attempts.pack(books, delivery, self.links) for delivery in due]
         return parcels, any(at <= now for at in expiries), min(later, default=None)
 
     def _room(self, name: str) -> int:

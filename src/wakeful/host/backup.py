@@ -27,6 +27,7 @@ KEPT = (
     "output/*/files",
     "config.toml",
     "fleet-key",
+    "reviews-choice",
     "secrets",
     "channels",
     "profiles",

@@ -39,9 +39,11 @@ from wakeful.host.http import HANDED_DOWN, listen, serving
 from wakeful.ledger.connect import has_had_fleet
 from wakeful.ledger.copies import Onlooker
 from wakeful.ledger.ledger import Ledger
+from wakeful.operations import paired
 from wakeful.operations.agent_tool import toolkit
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.relay import answering_errands
+from wakeful.operations.reviews import prepare_reviews
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.registry import Runtimes
 from wakeful.sandbox.journal import Journal
@@ -158,7 +160,9 @@ async def _serve(
             AsyncExitStack() as running,
         ):
             running.push_async_callback(engine.close)
+            await prepare_reviews(engine)
             await engine.start()
+            await running.enter_async_context(paired.resumed(engine))
             running.callback(asyncio.create_task(keep_pruning(parts)).cancel)
             _announce(engine, listener)
             gc.freeze()  # Collections then skip all that was imported, and pause less.

@@ -26,11 +26,16 @@ from wakeful.ledger.logs import Logs
 from wakeful.ledger.memories import Memories, Notebooks
 from wakeful.ledger.records import Records
 from wakeful.ledger.retention import Retention
+from wakeful.ledger.reviews import Reviews
 from wakeful.ledger.runs import Runs
 from wakeful.ledger.search import Search
 from wakeful.ledger.sessions import Sessions
+from wakeful.ledger.sign_ins import SignIns
+from wakeful.ledger.sources import Sources
 from wakeful.ledger.spending import Spending
+from wakeful.ledger.task_batches import TaskBatches
 from wakeful.ledger.tasks import Tasks
+from wakeful.ledger.things import Things
 
 T = TypeVar("T")
 
@@ -44,6 +49,8 @@ class Books:
         self.connection = connection
         self.touched: set[str] = set()
         self.tasks = Tasks(connection, self.touched)
+        self.task_batches = TaskBatches(connection, self.touched)
+        self.sources = Sources(connection)
         self.runs = Runs(connection, self.touched)
         self.search = Search(connection)
         self.logs = Logs(connection, self.search, self.touched)
@@ -59,13 +66,16 @@ class Books:
         self.events = Events(connection, self.touched)
         self.spending = Spending(connection)
         self.tokens = Tokens(connection)
-        self.changes = Changes(connection)
+        self.sign_ins = SignIns(connection)
+        self.changes = Changes(connection, self.touched)
         self.requests = Requests(connection)
         self.pauses = Pauses(connection)
         self.uptime = Uptime(connection)
         self.memories = Memories(connection)
         self.notebooks = Notebooks(connection)
         self.records = Records(connection)
+        self.things = Things(connection)
+        self.reviews = Reviews(connection)
         self.savepoint = connection.begin_nested
 
 

@@ -18,8 +18,9 @@ _CHANGED_BY: dict[str, Scope] = {
     "record": "records",
 }
 _ADMINS_ALONE = {"task approve", "task archive", "task delete", "session delete"}
+_ADMINS_ALONE |= {"task draft", "task discuss", "task confirm"}
 _NEEDED_BY_ALL = {"status", "agent", "runtime"}
-_READABLE = {"usage", "delivery", "memory", "profile", "skill"}
+_READABLE = {"usage", "delivery", "memory", "profile", "skill", "thing"}
 ONLY_LOOKS = {
     "task preview",
     "task trigger validate",
@@ -32,6 +33,7 @@ ONLY_LOOKS = {
 _SELF_LIMITING = {
     *("task add", "task create-direct", "task list", "task preview", "task trigger validate"),
     *("session start", "goal create", "agent list", "runtime list", "runtime describe"),
+    "task calendar",
 }
 
 
@@ -68,6 +70,8 @@ def scopes_for(operation: Operation) -> set[Scope]:
 def may_call(call: Call, operation: Operation) -> bool:
     if call.run is not None:
         is_open = operation.name in OWN_BUSINESS or not call.run.started.has_outsider
+        if call.run.started.drafting and not (operation.reads or operation.name in ONLY_LOOKS):
+            return False
         return operation.for_runs and is_open
     if call.token is None or "admin" in call.token.scopes:
         return True
@@ -75,10 +79,19 @@ def may_call(call: Call, operation: Operation) -> bool:
     return makes_task and not scopes_for(operation).isdisjoint(call.token.scopes)
 
 
+def suits_tied_token(operation: Operation) -> bool:
+    """Whether `require_in_reach` can ever let it through."""
+    group, fields = operation.name.partition(" ")[0], operation.input.model_fields.keys()
+    by_id = group in ("task", "notebook", "run", "session", "goal", "agent") and "id" in fields
+    return by_id or operation.name in _SELF_LIMITING or not fields.isdisjoint({"agent", "task"})
+
+
 def require_callable(call: Call, operation: Operation) -> None:
     if may_call(call, operation):
         return
-    if call.run is not None:
+    if call.run is not None and call.run.started.drafting:
+        why = "A discussion changes nothing. Call propose_task, and the person can confirm it."
+    elif call.run is not None:
         who = "A run that an outside caller worded" if operation.for_runs else "A run"
         why = f"{who} may not use `{operation.name}`. Say in its result what the owner should do."
     else:
@@ -107,11 +120,12 @@ def require_in_reach(books: Books, call: Call, operation: Operation, given: Any)
 
 
 def require_sight_of_turn(books: Books, call: Call, operation: Operation, given: Any) -> None:
-    """A turn is a run, but belongs to its session, and so needs that scope."""
+    """A turn belongs to its session and a review quotes sessions, so both need that scope."""
     if call.token and operation.name.startswith("run ") and "sessions" not in call.token.scopes:
         may_read = operation.reads and "read" in call.token.scopes
-        if not may_read and not find_run(books, given.id).task_id:
-            message = "That run is a session's turn. This token needs `sessions` for it."
+        task_id = None if may_read else find_run(books, given.id).task_id
+        if not may_read and (not task_id or task_id in books.reviews.task_ids()):
+            message = "That run holds a session's words. This token needs `sessions` for it."
             raise WakefulError("forbidden", message)
 
 

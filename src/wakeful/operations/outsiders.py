@@ -61,6 +61,7 @@ def require_plain(books: Books, call: Call, spec: TaskSpec) -> None:
         "give or word a task that has",
         {
             "secrets": spec.secrets or (spec.watch and spec.watch.secret_names),
+            "a review's powers": spec.review,
             "an env file": spec.env_file,
             "MCP servers": spec.mcp,
             "--can-schedule": spec.can_schedule,
@@ -100,6 +101,8 @@ def require_no_looser(books: Books, call: Call, spec: TaskSpec, base: TaskSpec) 
         "loosen",
         {
             "--hold": base.hold != "never" and spec.hold not in (base.hold, "always"),
+            # Its link approves the draft.
+            "--review-via": base.hold != "never" and spec.review_via not in (base.review_via, None),
             "--permission-mode": FREEDOM[new.mode] > FREEDOM[old.mode],
             "--budget": any(
                 budget.amount > budgets.of_task(base)[kind].amount
