@@ -42,9 +42,9 @@ class Outbox:
         routes: Routes,
         now: Callable[[], datetime],
         company: Company,
-        link_key: str,
+        link_key: Callable[[], str],
     ) -> None:
-        self.links = ReviewLinks(routes, link_key)
+        self._link_key = link_key
         self._ledger = ledger
         self._routes = routes
         self._now = now
@@ -53,6 +53,10 @@ class Outbox:
         self._changed = asyncio.Event()
         self._loop: asyncio.Task[None] | None = None
         self.sending: dict[str, tuple[str, asyncio.Task[None]]] = {}
+
+    @property
+    def links(self) -> ReviewLinks:
+        return ReviewLinks(self._routes, self._link_key())
 
     async def recover(self) -> None:
         """Conclude whatever is marked as being sent, and is not."""

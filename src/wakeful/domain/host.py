@@ -49,6 +49,8 @@ class Card(Model):
     url: str
     place: str
     """Tells its home from a copy of it."""
+    owner: str
+    """The fingerprint of its owner's token."""
     started_at: Instant
     takeover: Duration
     labels: list[str] = []

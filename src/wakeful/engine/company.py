@@ -43,6 +43,14 @@ class Company:
         """How runs must end, while others may take this host for dead."""
         return None
 
+    @property
+    def signing_key(self) -> str | None:
+        return None
+
+    def owners(self, books: Books) -> list[str]:
+        """The fingerprints of the other hosts' owner tokens."""
+        return []
+
     @asynccontextmanager
     async def joined(self, engine: "Engine") -> AsyncIterator[None]:
         """Around the whole life of the engine."""

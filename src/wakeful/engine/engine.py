@@ -58,7 +58,12 @@ class Engine:
         self.checks = self.dispatcher.checks
         self.files = self.dispatcher.files
         self.outbox = Outbox(
-            parts.ledger, parts.courier, parts.routes, parts.clock.now, parts.company, parts.owner_token
+            parts.ledger,
+            parts.courier,
+            parts.routes,
+            parts.clock.now,
+            parts.company,
+            parts.signing_key,
         )
         self._heartbeat = Heartbeat(
             parts.settings, parts.courier, lambda: not self.dispatcher.trouble

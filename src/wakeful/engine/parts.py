@@ -46,6 +46,10 @@ class Parts:
         """What --host may say to mean this host."""
         return [self.name.lower(), *self.settings.get().host_labels]
 
+    def signing_key(self) -> str:
+        """For links and sign-ins, which any host of a fleet must accept."""
+        return self.company.signing_key or self.owner_token
+
     def warm_channels(self, spec: TaskSpec) -> None:
         """Get ready to send a result that is sure to come soon."""
         for name in self.routes.for_results(spec) if spec.deliver_when != "failure" else ():

@@ -1,6 +1,7 @@
 """A host among others: the engine's company, put together from the parts beside this file."""
 
 import asyncio
+import hmac
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -14,6 +15,7 @@ from wakeful.domain.host import Card, Host, Need, Timing
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
+from wakeful.domain.token import fingerprint
 from wakeful.domain.types import Problem
 from wakeful.engine.company import Company, Hands, Share
 from wakeful.engine.engine import Engine
@@ -95,6 +97,13 @@ class Member(Company):
     @property
     def cut_off(self) -> Outcome | None:
         return CUT_OFF if self._membership.lease_left <= 0 else None
+
+    @property
+    def signing_key(self) -> str | None:
+        return hmac.new(self._key.secret, b"signing", "sha256").hexdigest() if self._key else None
+
+    def owners(self, books: Books) -> list[str]:
+        return [host.card.owner for host in FleetBooks(books).hosts.all(gone=True).values()]
 
     def share(self, books: Books, hands: Hands) -> Share:
         placing = Placing(books, self._parts, self.timing, self._left)
@@ -199,6 +208,7 @@ class Member(Company):
             version=__version__,
             url=parts.url,
             place=self._place,
+            owner=fingerprint(parts.owner_token),
             started_at=self._engine.started_at,
             takeover=self._takeover,
             labels=parts.settings.get().host_labels,

@@ -149,7 +149,7 @@ async def _serve(
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, RESTART, DRAIN):
         if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # nohup
             asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
-    has_extra = all(map(find_spec, ("psycopg", "procrastinate", "cryptography")))
+    has_extra = all(map(find_spec, ("psycopg", "procrastinate")))
     async with assemble(home, url, clock, umask, in_fleet=has_extra) as parts:
         await _refuse_wrong_ledger(parts)
         engine = Engine(parts, toolkit)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_CHANGE_SHARED_FILES = ("secret", "channel", "profile", "skill", "record")
+_CHANGE_SHARED_FILES = ("secret", "channel", "profile", "skill", "record", "review")
 _ON_A_TURN = ("session state", "session answer")
 _ON_A_CHECK = ("task check-now", "task trigger test")
 
