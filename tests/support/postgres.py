@@ -23,8 +23,9 @@ def programs():
 
 
 class Postgres:
-    def __init__(self, folder):
+    def __init__(self, folder, pg_ctl):
         self._folder = folder
+        self.pg_ctl = pg_ctl
 
     def new_database(self):
         name = f"test_{uuid.uuid4().hex}"
@@ -56,8 +57,9 @@ def running_postgres():
             "--no-locale",
         )
         options = f"-k {folder} -c listen_addresses='' -c fsync=off"
-        run("pg_ctl", "start", "--wait", "--log", f"{folder}/log", "--options", options)
+        starting = ("--wait", "--log", f"{folder}/log", "--options", options)
+        run("pg_ctl", "start", *starting)
         try:
-            yield Postgres(folder)
+            yield Postgres(folder, lambda *words: run("pg_ctl", *words, *starting))
         finally:
             run("pg_ctl", "stop", "--mode=immediate")

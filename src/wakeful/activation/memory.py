@@ -90,7 +90,11 @@ class Memory:
         return digest(json.dumps([self._subject, self._watch.headers, baseline]))
 
     def _state_file(self, name: str) -> Path:
-        return self._check.folder / "baselines" / f"{os.path.basename(name)}.json"
+        return state_file(self._check.folder, name)
+
+
+def state_file(folder: Path, name: str) -> Path:
+    return folder / "baselines" / f"{os.path.basename(name)}.json"
 
 
 def _write_durably(file: Path, text: str) -> None:

@@ -106,7 +106,7 @@ def _perform(command: Command, fields: Data, as_json: bool, show: Callable[[Data
         data = _stream_answer(command, fields)
     else:
         data = client.request(command, fields)
-    if fields.get("wait"):
+    if fields.get("wait") and "run" in data:
         _require_success(data)
     if command.name == "status" and (problem := data["dispatcher"]["problem"]):
         raise WakefulError(problem["code"], problem["message"], data)

@@ -60,6 +60,7 @@ class Methods(ABC):
         workspace: str | None = None,
         worktree: bool | None = None,
         lock: str | None = None,
+        host: str | None = None,
         session: str | None = None,
         profile: str | None = None,
         skills: list[str] | None = None,
@@ -128,6 +129,7 @@ class Methods(ABC):
         workspace: str | None = None,
         worktree: bool | None = None,
         lock: str | None = None,
+        host: str | None = None,
         session: str | None = None,
         profile: str | None = None,
         skills: list[str] | None = None,
@@ -200,6 +202,7 @@ class Methods(ABC):
         workspace: str | None = None,
         worktree: bool | None = None,
         lock: str | None = None,
+        host: str | None = None,
         session: str | None = None,
         profile: str | None = None,
         skills: list[str] | None = None,
@@ -456,6 +459,7 @@ class Methods(ABC):
         workspace: str | None = None,
         worktree: bool | None = None,
         lock: str | None = None,
+        host: str | None = None,
         session: str | None = None,
         profile: str | None = None,
         skills: list[str] | None = None,
@@ -1022,6 +1026,7 @@ class Methods(ABC):
         workspace: str | None = None,
         worktree: bool | None = None,
         lock: str | None = None,
+        host: str | None = None,
         session: str | None = None,
         profile: str | None = None,
         skills: list[str] | None = None,
@@ -1209,6 +1214,18 @@ class Methods(ABC):
     def device_remove(self, id: str) -> shapes.DeviceReply:
         """End a pairing at once, both ways. Turns that the device has sent are cancelled."""
         return cast("shapes.DeviceReply", self._perform("POST", "device/remove", locals()))
+
+    def fleet_status(self) -> shapes.FleetStatus:
+        """List the hosts that share this ledger, with their state and their load."""
+        return cast("shapes.FleetStatus", self._perform("GET", "fleet/status", locals()))
+
+    def fleet_drain(self, name: str | None = None, *, wait: bool | None = None) -> shapes.HostReply:
+        """Have a host take no new work. Its live runs finish, and it still answers requests."""
+        return cast("shapes.HostReply", self._perform("POST", "fleet/drain", locals(), slow=True))
+
+    def fleet_resume(self, name: str | None = None) -> shapes.HostReply:
+        """Let a drained host take work again."""
+        return cast("shapes.HostReply", self._perform("POST", "fleet/resume", locals()))
 
     def status(self) -> shapes.Status:
         """Say whether the dispatcher is alive, and what is next."""

@@ -376,6 +376,16 @@ class Finding(TypedDict):
     message: str
 
 
+class FleetStatus(TypedDict):
+    isFleet: bool
+    ledger: str
+    now: str
+    takeover: str | None
+    queued: int
+    items: list[HostView]
+    warnings: list[str]
+
+
 class Forecast(TypedDict):
     spentTokens: int
     spentUsd: float
@@ -495,6 +505,27 @@ class Hits(TypedDict):
     nextCursor: str | None
 
 
+class HostReply(TypedDict):
+    host: HostView
+    changed: bool
+    warnings: list[str]
+
+
+class HostView(TypedDict):
+    name: str
+    state: Literal["up", "draining", "drained", "stopping", "silent", "stopped", "lost"]
+    isThis: bool
+    url: str
+    version: str
+    labels: list[str]
+    running: int
+    capacity: int
+    watches: int | None
+    sends: bool
+    startedAt: str
+    lastSeenAt: str
+
+
 class Imported(TypedDict):
     dryRun: bool
     items: list[ImportedTask]
@@ -536,6 +567,7 @@ class ImportedTask(TypedDict):
     session: str | None
     worktree: bool
     lock: str | None
+    host: str | None
     skills: list[str]
     mcp: list[str]
     permissionMode: Literal["read-only", "workspace", "full"] | None
@@ -1044,6 +1076,7 @@ class TaskView(TypedDict):
     session: str | None
     worktree: bool
     lock: str | None
+    host: str | None
     skills: list[str]
     mcp: list[str]
     permissionMode: Literal["read-only", "workspace", "full"] | None

@@ -62,6 +62,12 @@ def _daily(budgets: list[str]) -> list[str]:
     return budgets
 
 
+def _long_enough(takeover: timedelta) -> timedelta:
+    if takeover < timedelta(seconds=5):
+        raise ValueError("give at least 5s, or a busy host would be taken for dead")
+    return takeover
+
+
 BudgetList = Annotated[list[str], NoDecode, BeforeValidator(_listed), AfterValidator(clean_budgets)]
 
 
@@ -110,6 +116,9 @@ class Settings(BaseSettings):
     heartbeat_interval: Duration = timedelta(minutes=5)
     public_url: PublicUrl | None = None
     database_url: str | None = Field(None, pattern=r"^postgres(ql)?(\+psycopg)?://")
+    host_labels: Annotated[list[ChannelName], NoDecode, BeforeValidator(_listed)] = []
+    fleet_takeover: Annotated[Duration, AfterValidator(_long_enough)] = timedelta(seconds=30)
+    fleet_key: str | None = Field(None, min_length=32, repr=False)
     runtimes: AcpAgents = {}
     providers: dict[str, Provider] = {}
     search: Search | None = None
@@ -194,8 +203,11 @@ class LiveSettings:
 
     def warnings(self) -> list[str]:
         """Whatever the file says that the host is not doing."""
-        moved = self.get().database_url != self._at_start.database_url
-        warnings = ["database_url has changed. Restart the host to use it."] if moved else []
+        warnings = [
+            f"{name} has changed. Restart the host to use it."
+            for name in ("database_url", "fleet_takeover", "fleet_key")
+            if getattr(self.get(), name) != getattr(self._at_start, name)
+        ]
         return [*warnings, self._fault] if self._fault else warnings
 
     def _read_stamp(self) -> tuple[int, int, int] | None:

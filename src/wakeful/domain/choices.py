@@ -99,6 +99,7 @@ class TaskChoices(ScheduleChoices):
     )
     worktree: bool | None = option("Give each run a fresh git worktree.", style="switch")
     lock: Short | None = option("Take turns with the other tasks that have this lock.", "NAME")
+    host: Short | None = option("Run only on a host with this name or label.", "LABEL")
     session: Short | None = option(
         "A new session for each run (default), a single one of its own, or an existing one.",
         "new|single|current|ID",

@@ -213,6 +213,7 @@ _CLEANERS: dict[str, Any] = {
     "review_via": lambda name: name.strip().lower(),
     "session": lambda name: None if name.strip().lower() == "new" else name.strip().lower(),
     "lock": lambda name: clean_label(name, "lock").lower(),
+    "host": lambda label: clean_label(label, "host").lower(),
     "profile": lambda name: name.strip().lower(),
     "runtime": lambda name: name.strip().lower(),
     "model": str.strip,

@@ -18,7 +18,7 @@ CONFIGURATION = (
         "tools",
         "skills",
     ),
-    *("mcp", "secrets", "env", "env_file", "worktree"),
+    *("mcp", "secrets", "env", "env_file", "worktree", "host"),
     *SANDBOX_CHOICES,
 )
 """What a session is given at its start and keeps. No later caller can override it."""

@@ -78,6 +78,8 @@ class TaskSpec(Model):
     """`single`, or the id of the session that it is bound to. None is a new one for each run."""
     worktree: bool = False
     lock: str | None = None
+    host: str | None = None
+    """The name or label of the hosts that may run it."""
     skills: list[str] = []
     mcp: list[str] = []
     permission_mode: PermissionMode | None = None
@@ -139,6 +141,10 @@ class TaskSpec(Model):
 
     def may_use(self, tool: str) -> bool:
         return self.tools is None or tool in self.tools
+
+    @property
+    def needs_workspace(self) -> bool:
+        return not self.review and (self.message is None or self.source is not None)
 
     @property
     def is_bound(self) -> bool:

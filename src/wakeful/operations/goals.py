@@ -189,8 +189,8 @@ async def cancel(call: Call, given: NamedGoal) -> GoalReply:
         goal.set(GoalStatus.CANCELLED, None, now)
 
     reply = await _change(call, given.id, end)
-    live = call.engine.runner.live
-    its = [run_id for run_id, turn in live.items() if turn.started.run.goal_id == reply.goal.id]
+    live = await call.engine.ledger.read(lambda books: books.runs.live_in(reply.goal.session_id))
+    its = [turn.id for turn in live if turn.goal_id == reply.goal.id]
     await call.engine.end_runs(its, CANCELLED)
     return reply
 

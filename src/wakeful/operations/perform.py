@@ -14,7 +14,7 @@ from wakeful.domain.types import Model
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
-from wakeful.operations import access, outsiders, paired
+from wakeful.operations import access, outsiders, paired, relay
 from wakeful.operations.authority import require_manageable, task_in_reach
 from wakeful.operations.declare import Call, Operation
 
@@ -68,7 +68,7 @@ def _authorise(books: Books, call: Call, operation: Operation, fields: Any) -> N
 
 
 async def _do(call: Call, operation: Operation, fields: Any) -> Model:
-    reply = await operation.handler(call, fields)
+    reply = await relay.handle(call, operation, fields)
     if not operation.reads and operation.name not in access.ONLY_LOOKS:
         change = Change(
             at=call.engine.clock.now(),

@@ -180,9 +180,10 @@ async def warnings_about(
         lambda books: (books.agents.get(task.agent_id), books.sessions.get(task.session_id or ""))
     )
     checked = await asyncio.to_thread(preflight, with_defaults(task.spec, agent), task, parts)
-    problems = checked.problems + missing_session(task, session)
+    problems, placement = await parts.company.foresee(checked.spec, checked.problems)
+    problems += missing_session(task, session)
     warnings = [f"Its runs will be blocked: {problem.message}" for problem in problems]
-    warnings += checked.warnings
+    warnings += placement + checked.warnings
     warnings += await asyncio.to_thread(list, confinement.advice(parts.home, checked.spec))
     spec = task.spec
     warnings += [f"Lost in its import: {loss}" for loss in spec.losses]

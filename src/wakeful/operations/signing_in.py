@@ -97,7 +97,8 @@ def _caller(
     holder = books.sign_ins.holder(fingerprint(secret), kind, now)
     if isinstance(holder, Token):
         return Call(engine, None, same_machine, holder) if holder.is_valid(now) else None
-    return Call(engine, None, same_machine) if holder == _owner(engine) else None
+    owners = (_owner(engine), *engine.parts.company.owners(books))
+    return Call(engine, None, same_machine) if holder in owners else None
 
 
 def _owner(engine: Engine) -> str:

@@ -49,8 +49,9 @@ def require_our_origin(engine: Engine, request: Request) -> None:
 
 
 def cookie_name(engine: Engine) -> str:
-    """All ports of a host name share their cookies, so each home has its own name for one."""
-    return f"wakeful_{fingerprint(engine.parts.name + engine.parts.home.folder)[:12]}"
+    """All ports of a host name share their cookies, so each home or fleet has its own name."""
+    whose = engine.parts.company.signing_key or engine.parts.name + engine.parts.home.folder
+    return f"wakeful_{fingerprint(whose)[:12]}"
 
 
 def cookie_of(engine: Engine, request: Request) -> str:
@@ -63,7 +64,7 @@ def form_key(engine: Engine, cookie: str) -> str:
     It is given once, at sign-in, and kept in localStorage, which ports do not share. It is in no
     page, so a server on another port that is sent the cookie can change nothing with it.
     """
-    return hmac.new(engine.parts.owner_token.encode(), cookie.encode(), "sha256").hexdigest()
+    return hmac.new(engine.parts.signing_key().encode(), cookie.encode(), "sha256").hexdigest()
 
 
 def require_form_key(engine: Engine, request: Request) -> None:
