@@ -1,0 +1,185 @@
+"""What is typed in the form, and the input of `task add` or `task update` that it stands for."""
+
+import json
+import os
+import re
+from collections.abc import Container, Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+from wakeful.domain.delivery import digest
+from wakeful.domain.times import canonical_zone, parse_time
+from wakeful.errors import WakefulError
+from wakeful.web.pages.creating.fields import (
+    ACTIONS,
+    MOMENTS,
+    SCHEDULES,
+    SHOWN_FOR,
+    SOURCES,
+    Field,
+    fields,
+)
+
+DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_DAILY = re.compile(r"(\d\d?) (\d\d?) \* \* (\S+)")
+_DAY_RANGES = {"*": DAYS, "mon-fri": DAYS[:5], "1-5": DAYS[:5]}
+_BLANK = {"schedule": "daily", "time": "08:00", "days": "\n".join(DAYS)}
+
+
+class Unfilled(WakefulError):
+    def __init__(self, field: str, message: str = "Fill this in.") -> None:
+        super().__init__("input_invalid", message)
+        self.field = field
+
+
+class TaskForm:
+    """Text by field, as the browser has it. Several values of one field are its lines."""
+
+    def __init__(self, typed: Mapping[str, str]) -> None:
+        self.typed = dict(typed)
+
+    def __getitem__(self, name: str) -> str:
+        return self.typed.get(name, "")
+
+    @classmethod
+    def posted(cls, pairs: Iterable[tuple[str, str]]) -> Self:
+        lines: dict[str, list[str]] = {}
+        for name, text in pairs:
+            lines.setdefault(name, []).append(text)
+        return cls({name: _clean("\n".join(texts)) for name, texts in lines.items()})
+
+    @classmethod
+    def showing(cls, flags: Mapping[str, Any], zone: str) -> Self:
+        """The form of a task, a template or a draft, from its values by flag."""
+        zone = canonical_zone(flags.get("tz") or zone)
+        typed = {
+            name: _clean(_as_text(field, flags[name], zone))
+            for name, field in fields().items()
+            if flags.get(name) is not None
+        }
+        typed = {name: text for name, text in typed.items() if text}
+        answers = _answers(typed)
+        if not typed.keys() & set(ACTIONS):  # A blank form suggests the commonest schedule.
+            del answers["schedule"]
+        if answers["routing"] != "existing":
+            typed.pop("session", None)
+        if answers["audience"] == "none":
+            del typed["deliver"]
+        return cls(_BLANK | typed | answers | {"tz": zone})
+
+    def shows(self, name: str) -> bool:
+        question, answers = SHOWN_FOR.get(name, ("", ("",)))
+        return self[question] in answers
+
+    def chosen(self) -> dict[str, str]:
+        """The text of each flag that counts."""
+        chosen = {name: self[name] for name in fields() if self[name] and self.shows(name)}
+        if self["schedule"] == "daily":
+            chosen["cron"] = self._daily_cron()
+        if self["routing"] == "single" and self["action"] == "prompt":
+            chosen["session"] = "single"
+        if self["action"] != "prompt":
+            chosen.pop("session", None)
+        if self["audience"] == "none":
+            chosen["deliver"] = "none"
+        return chosen
+
+    def require_filled(self) -> None:
+        """An answer whose field is empty would quietly mean another answer."""
+        needed = ["name", self["action"], self["activation"], self["schedule"], "tz"]
+        needed += ["workspace", "deliver", *(["session"] if self["action"] == "prompt" else [])]
+        for name in needed:
+            if name == "once" and not (self["at"] or self["in"] or self["once"]):
+                raise Unfilled("at")
+            if name in fields() and name != "once" and self.shows(name) and not self[name]:
+                raise Unfilled(name)
+
+    def as_new(self) -> dict[str, Any]:
+        return _input(self.chosen())
+
+    def fingerprint(self) -> str:
+        """Goes to the browser and back, to tell what this person changed from what others did."""
+        return " ".join(f"{name}={digest(text)}" for name, text in self.chosen().items())
+
+    def as_change(self, fingerprint: str, among: Container[str] | None = None) -> dict[str, Any]:
+        """The input of `task update`, perhaps for some flags only."""
+        among = among or fields()
+        pairs = (pair.partition("=")[::2] for pair in fingerprint.split())
+        before = {name: mark for name, mark in pairs if name in among}
+        chosen = {name: text for name, text in self.chosen().items() if name in among}
+        changed = {name for name, text in chosen.items() if before.get(name) != digest(text)}
+        cleared = before.keys() - chosen.keys()
+        for rivals in (ACTIONS, SCHEDULES, SOURCES):  # A new one replaces the old by itself.
+            if changed.intersection(rivals):
+                cleared -= set(rivals)
+        if changed.intersection(SOURCES):  # A new watch starts bare, but these are in plain sight.
+            changed |= {"select", "watch-header"}
+        if "tz" in changed:  # The form's times are in the form's zone.
+            changed |= set(MOMENTS)
+        given = _input({name: text for name, text in chosen.items() if name in changed})
+        return given | {"clear": sorted(cleared)} if cleared else given
+
+    def _daily_cron(self) -> str:
+        clock = re.fullmatch(r"(\d\d?):(\d\d)", self["time"])
+        if clock is None:
+            raise Unfilled("time")
+        if not (days := tuple(day for day in DAYS if day in self["days"])):
+            raise Unfilled("days", "Choose at least one day.")
+        ranges = (name for name, its in _DAY_RANGES.items() if its == days)
+        return f"{int(clock[2])} {int(clock[1])} * * {next(ranges, ','.join(days))}"
+
+
+def _answers(typed: dict[str, str]) -> dict[str, str]:
+    def first(names: Iterable[str], otherwise: str) -> str:
+        return next((name for name in names if name in typed), otherwise)
+
+    schedule, session = first(SCHEDULES, "hand"), typed.get("session", "new")
+    answers = {
+        "action": first(ACTIONS, "prompt"),
+        "schedule": "once" if schedule in ("at", "in") else schedule,
+        "activation": first(SOURCES, "always"),
+        "routing": session if session in ("new", "single") else "existing",
+        "place": "folder" if "workspace" in typed else "own",
+        "audience": {"": "default", "none": "none"}.get(typed.get("deliver", ""), "chosen"),
+    }
+    if daily := _DAILY.fullmatch(typed.get("cron", "").lower()):
+        days = _DAY_RANGES.get(daily[3]) or daily[3].split(",")
+        if set(days) <= set(DAYS):
+            clock = f"{int(daily[2]):02}:{int(daily[1]):02}"
+            answers |= {"schedule": "daily", "time": clock, "days": "\n".join(days)}
+    return answers
+
+
+def _clean(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+
+
+def _as_text(field: Field, value: Any, zone: str) -> str:
+    if field.kind == "moment":
+        local = parse_time(value, zone, datetime.now(UTC)).astimezone(ZoneInfo(zone))
+        return local.strftime("%Y-%m-%dT%H:%M:%S").removesuffix(":00")
+    if field.kind == "pairs":
+        return "\n".join(f"{name}={text}" for name, text in value.items())
+    if isinstance(value, bool):
+        return "" if field.kind == "switch" and not value else json.dumps(value)
+    if isinstance(value, dict):
+        return json.dumps(value, indent=2, ensure_ascii=False)
+    return "\n".join(value) if isinstance(value, list) else str(value)
+
+
+def _input(chosen: Mapping[str, str]) -> dict[str, Any]:
+    return {fields()[name].key: _as_value(fields()[name], text) for name, text in chosen.items()}
+
+
+def _as_value(field: Field, text: str) -> Any:
+    if field.kind not in ("lines", "pairs"):
+        return os.path.expanduser(text) if field.style in ("path", "repo") else text
+    # Paths and headers may hold commas. Names do not.
+    whole_lines = field.kind == "pairs" or field.style == "paths" or field.name == "watch-header"
+    items = [it.strip() for it in re.split("\n" if whole_lines else "[\n,]", text) if it.strip()]
+    if field.kind == "lines":
+        return list(map(os.path.expanduser, items)) if field.style == "paths" else items
+    if not all("=" in item for item in items):
+        raise Unfilled(field.name, "Write each line as NAME=value.")
+    return {name.strip(): value for name, _, value in (it.partition("=") for it in items)}

@@ -1,0 +1,43 @@
+// The task form: show the fields that belong to each answer, and keep the preview of times true.
+const editor = document.getElementById("editor");
+let timer;
+let latest = 0;
+
+function arrange(form) {
+  for (const part of form.querySelectorAll("[data-for]")) {
+    part.hidden = !part.dataset.answers.split(" ").includes(form.elements[part.dataset.for].value);
+  }
+  const zones = form.querySelector("#zones");
+  if (!zones.options.length) zones.append(...Intl.supportedValuesOf("timeZone").map((zone) => new Option(zone)));
+}
+
+// Not a data-auto button: its late answer would clear the refusal of a save that came in between.
+async function preview(form) {
+  const mine = ++latest;
+  const response = await wakeful.request("/new/preview", { method: "POST", body: new FormData(form) });
+  const html = await response.text();
+  const isPreview = response.headers.get("content-type").startsWith("text/html");
+  if (mine === latest && isPreview) wakeful.show(html, document.getElementById("preview"));
+}
+
+if (editor) {
+  let shown = editor.querySelector("form");
+  arrange(shown);
+  editor.addEventListener("input", ({ target }) => {
+    arrange(target.form);
+    target.closest(".field")?.querySelector("[data-refusal]")?.remove();
+    target.removeAttribute("aria-invalid");
+    if (!target.closest("[data-timing]")) return;
+    clearTimeout(timer);
+    timer = setTimeout(() => preview(target.form).catch(() => {}), 150); // Saving reports a lost host.
+  });
+  document.addEventListener("wakeful:updated", () => {
+    const form = editor.querySelector("form");
+    arrange(form);
+    if (form === shown) return;
+    shown = form;
+    document.querySelector("dialog[open]")?.close();
+    form.scrollIntoView();
+    form.elements.name.focus();
+  });
+}

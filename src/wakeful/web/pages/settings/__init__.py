@@ -1,0 +1,1 @@
+"""Settings for models, channels, secrets and access, and the first-run page."""
