@@ -1,11 +1,13 @@
 """Making a task in each of the three ways, changing it, and trying it."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
-from tests.support.model_server import call, report
+from tests.support.model_server import call
 
+SOON = datetime.now(UTC).date() + timedelta(days=30)
 A_TASK = re.compile(r"/tasks/task_\w+$")
 
 
@@ -55,8 +57,7 @@ def test_a_form_is_previewed_mended_tried_and_enabled(host, browse, receiver, au
 def test_plain_words_are_questioned_drafted_and_confirmed(host, page, model, audit):
     host.configure(model.config())
     proposal = {"name": "deps", "whenWords": "at 8", "cron": "0 8 * * *", "prompt": "List updates."}
-    model.script(call("ask", questions=["At what time?"]), call("propose_task", **proposal))
-    model.default = report()
+    model.script(call("ask", question="At what time?"), call("propose_task", **proposal))
     page.goto("/new")
     page.get_by_label("Say it in plain words").fill("Check my dependencies daily")
     press(page, "Draft it")
@@ -80,7 +81,7 @@ def test_a_template_fills_the_form_and_an_edit_changes_only_what_was_edited(host
     expect(page.locator("[name=prompt]")).to_have_value(re.compile("cover: the open TODOs"))
     page.get_by_label("At an interval").check()
     page.get_by_label("Every", exact=True).fill("1d")
-    page.get_by_label("First time").fill("2099-01-01T08:00")
+    page.get_by_label("First time").fill(f"{SOON}T08:00")
     press(page, "Create and enable")
     expect(page.locator(".field:has([name=workspace]) .error")).to_have_text("Fill this in.")
     page.get_by_label("Folder", exact=True).fill(str(host.workspace))
@@ -96,5 +97,5 @@ def test_a_template_fills_the_form_and_an_edit_changes_only_what_was_edited(host
     after = only_task(host)
     assert {key for key in after if after[key] != before[key]} == {"name", "timeout", "updatedAt"}
 
-    page.goto("/calendar?from=2099-01-01")
+    page.goto(f"/calendar?from={SOON}")
     expect(page.locator(".week .slot")).to_have_text(["08:00Brief"] * 7)
