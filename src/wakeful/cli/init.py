@@ -10,18 +10,12 @@ from wakeful.client import connection
 from wakeful.client.origin import origin
 from wakeful.config.editing import Connection
 from wakeful.config.home import Home
-from wakeful.config.models import BUILT_IN_PROVIDERS, providers
+from wakeful.config.models import BUILT_IN_PROVIDERS, SUGGESTED_MODELS, providers
 from wakeful.config.review_choice import ReviewChoice, leave_choice
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings, Settings
 from wakeful.errors import WakefulError
 from wakeful.host.setup import adopt_model
-
-_SUGGESTED = {
-    "anthropic": "claude-sonnet-5-6",
-    "openai": "gpt-6.2-sol",
-    "google": "gemini-3.8-flash",
-}
 
 
 def init(home: Home, given: dict[str, Any]) -> dict[str, Any]:
@@ -33,7 +27,8 @@ def init(home: Home, given: dict[str, Any]) -> dict[str, Any]:
     if not (model := given.get("model", settings.model)):
         raise WakefulError(
             "model_not_configured",
-            f"Name a model, as in `wakeful init --model anthropic:{_SUGGESTED['anthropic']}`. "
+            "Name a model, as in "
+            f"`wakeful init --model anthropic:{SUGGESTED_MODELS['anthropic']}`. "
             f"The built-in providers are {', '.join(BUILT_IN_PROVIDERS)}; others need --base-url.",
         )
     known = providers(settings).get(model.partition(":")[0])
@@ -92,7 +87,7 @@ def _interview(settings: Settings, secrets: Secrets) -> dict[str, str]:
         name = "local"
         answers["baseUrl"] = _ask("Its address", "http://127.0.0.1:8080/v1")
         answers["key"] = read_secret("Its key, if it needs one (not shown): ")
-    suggested = current_model if name == current else _SUGGESTED.get(name, "")
+    suggested = current_model if name == current else SUGGESTED_MODELS.get(name, "")
     return answers | {"model": f"{name}:{_ask('Model', suggested)}"}
 
 

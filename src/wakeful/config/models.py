@@ -23,6 +23,11 @@ BUILT_IN_PROVIDERS = {
     ),
     "ollama": Provider(api="openai-chat", base_url="http://127.0.0.1:11434/v1"),
 }
+SUGGESTED_MODELS = {
+    "anthropic": "claude-sonnet-5-6",
+    "openai": "gpt-6.2-sol",
+    "google": "gemini-3.8-flash",
+}
 
 
 @dataclass(frozen=True)
