@@ -8,8 +8,8 @@ from wakeful.domain.choices import Short
 from wakeful.domain.thing import (
     LONGEST_NOTE,
     LONGEST_SUMMARY,
-    Link,
     Thing,
+    ThingLink,
     ThingStatus,
     clean_name,
     clean_summary,
@@ -85,7 +85,7 @@ class ThingReply(Model):
 
 class ThingWithLinks(Model):
     thing: ThingView
-    items: list[Link]
+    items: list[ThingLink]
     next_cursor: str | None
 
 
