@@ -133,6 +133,16 @@ async def test_a_task_follows_its_file_through_renamings(world, folder):
     assert await folder.standing() == {"c": "running"}
 
 
+async def test_the_task_of_an_overwritten_file_can_still_be_pruned(folder):
+    folder.write("a.md", f"name: a\n{HOURLY}")
+    folder.write("b.md")
+    await folder.apply()
+    (folder.path / "a.md").rename(folder.path / "b.md")
+    assert await folder.apply() == {"a": "unchanged", "b": "orphan"}
+    assert await folder.apply(prune=True) == {"a": "unchanged", "b": "prune"}
+    assert await folder.standing() == {"a": "running"}
+
+
 async def test_a_task_from_elsewhere_is_taken_over_only_when_asked(world, folder):
     task = await world.add("a")
     folder.write("a.md")

@@ -40,6 +40,21 @@ def test_more_files_than_fit_in_a_request_are_still_all_or_nothing(host):
     assert host.data("apply", ".")["counts"]["create"] == 12
 
 
+def test_a_watch_keeps_its_checkpoint_and_a_file_event_is_heard(host):
+    watch = host.workspace / "watch.md"
+    watch.write_text("---\nwatch-command: echo same\nscript: 'true'\n---\n")
+    (host.workspace / "inbox").mkdir()
+    (host.workspace / "event.md").write_text("---\non-file: inbox/*.csv\nscript: 'true'\n---\n")
+    host.call("apply", path=str(host.workspace))
+    host.call("task check-now", id="watch")
+    state = host.task("watch")["triggerState"]
+    watch.write_text(watch.read_text().replace("true", "echo news"))
+    assert host.call("apply", path=str(host.workspace))["counts"]["update"] == 1
+    assert (host.task("watch")["triggerState"], state["checkCount"]) == (state, 1)
+    (host.workspace / "inbox/new.csv").touch()
+    assert host.settled("event")[0]["cause"] == "file"
+
+
 def test_a_caller_elsewhere_sends_its_files_and_names_none_of_the_hosts(host):
     afar = {"path": "/afar", "origin": {"machine": "another", "zone": "UTC"}}
     host.call("apply", files={"/afar/a.md": "---\nscript: pwd\n---\n"}, **afar)

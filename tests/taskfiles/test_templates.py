@@ -107,6 +107,18 @@ def test_a_reminder_whose_text_stays_text(host, use, receiver):
     assert (saved.message, saved.at, saved.script) == (text, "18:30", None)
 
 
+def test_a_saved_template_is_refused_until_it_is_filled_in(host):
+    (host.workspace / "ci.md").write_text(
+        host.call("template show", template="ci-failure-watch")["text"]
+    )
+    assert code_of(host, "apply", path=str(host.workspace)) == "task_file_invalid"
+
+
+def test_a_bad_address_is_refused_in_words(host):
+    ran = host.cli("template", "use", "page-watch", "--set", "url=tea")
+    assert (ran.status, ran.stderr.startswith("error: Give a URL")) == (1, True)
+
+
 def test_each_example_gives_what_its_template_needs(host):
     listed = host.call("template list")["items"]
     assert len(listed) == 6

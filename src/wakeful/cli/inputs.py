@@ -6,6 +6,7 @@ from typing import Any
 
 from wakeful.cli.table import Command, UsageError
 from wakeful.client.origin import origin
+from wakeful.config.text_files import read_start
 from wakeful.errors import WakefulError
 
 _LARGEST_FILE = 256 * 1024
@@ -51,14 +52,7 @@ def complete(command: Command, values: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_text(path: str, what: str, largest: int = _LARGEST_FILE, advice: str = _KEEP_APART) -> str:
-    source = 0 if path == "-" else os.path.expanduser(path)
-    try:
-        with open(source, encoding="utf-8-sig", closefd=source != 0) as file:
-            text = file.read(largest + 1)
-    except OSError as error:
-        raise WakefulError("file_unreadable", f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeError:
-        raise WakefulError("file_unreadable", f"{path} is not UTF-8. Save it as UTF-8.") from None
+    text = read_start(0 if path == "-" else os.path.expanduser(path), path, largest + 1)
     if len(text) > largest:
         raise WakefulError(
             f"{what}_too_large", f"{path} is over the limit of {largest // 1024:,} KiB. {advice}"

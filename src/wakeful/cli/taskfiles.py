@@ -7,7 +7,7 @@ from collections import Counter
 
 from wakeful.cli import client
 from wakeful.cli.table import Command, UsageError
-from wakeful.cli.terminal import Data, warnings
+from wakeful.cli.terminal import Data, show_progress, warnings
 from wakeful.errors import WakefulError
 from wakeful.taskfiles.finding import find_files, place_of, read_files
 
@@ -20,17 +20,17 @@ def perform(command: Command, fields: Data, as_json: bool) -> Data:
             return _apply(command, fields)
         return _export(command, fields, as_json)
     finally:
-        _show_progress("")
+        show_progress("")
 
 
 def _apply(command: Command, fields: Data) -> Data:
     fields = fields | {"path": place_of(fields["path"])}
     paths, sent = find_files(fields["path"]), 0
     for files in read_files(paths):
-        _show_progress(f"Reading: {sent:,} of {len(paths):,} files")
+        show_progress(f"Reading: {sent:,} of {len(paths):,} files")
         sent += len(files)
         if sent == len(paths):
-            _show_progress(f"Checking{'' if 'dryRun' in fields else ' and storing'} {sent:,} files")
+            show_progress(f"Checking{'' if 'dryRun' in fields else ' and storing'} {sent:,} files")
         reply = client.request(command, fields | {"files": files, "more": sent < len(paths)})
         fields["upload"] = reply["upload"]
     return reply
@@ -42,7 +42,7 @@ def _export(command: Command, fields: Data, as_json: bool) -> Data:
         raise UsageError("Name one task to print, or give --to DIR for the files.")
     data = page = client.request(command, {"limit": 500} | fields)
     while page["nextCursor"] and "limit" not in fields:
-        _show_progress(f"Exporting: {len(data['items']):,} tasks")
+        show_progress(f"Exporting: {len(data['items']):,} tasks")
         page = client.request(command, fields | {"limit": 500, "cursor": page["nextCursor"]})
         data = page | {key: data[key] + page[key] for key in ("items", "warnings")}
     if folder is not None:
@@ -79,8 +79,3 @@ def _holds_other(path: str, text: str) -> bool:
         return False
     with open(path, "rb") as file:
         return file.read() != text.encode()
-
-
-def _show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)

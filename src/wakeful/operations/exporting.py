@@ -113,6 +113,8 @@ def _add(reply: Exported, task: Task, keys: dict[str, Any], mask: Masker) -> Non
             f"{name} holds a secret's value, which is written as {MASK}. "
             "Grant the secret by name before you apply the file."
         )
+    if task.spec.losses:
+        reply.warnings.append(f"{name} was imported only in part, and its file does not say so.")
     for what in _credentials(task.spec):
         reply.warnings.append(
             f"{name} has {what} written out. If that is a credential, store it with "

@@ -12,7 +12,7 @@ from wakeful.domain.ids import agent_id_of
 from wakeful.domain.session import CONFIGURATION
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Task
-from wakeful.domain.trigger import Watch
+from wakeful.domain.trigger import CheckFailed, Watch
 from wakeful.engine.events import refuse_cycle
 from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.errors import WakefulError
@@ -81,10 +81,13 @@ async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
         Profiles(parts.home).find(spec.profile)
     for name in sorted({*spec.channels} - {*old.channels}):
         parts.routes.channels.find(name)
-    if spec.source is not None and spec.source != old.source:
-        await parts.checker.validate(spec.source)
-    if spec.on_file is not None and spec.on_file != old.on_file:
-        await parts.checker.validate(Watch(kind="file", target=spec.on_file))
+    try:
+        if spec.source is not None and spec.source != old.source:
+            await parts.checker.validate(spec.source)
+        if spec.on_file is not None and spec.on_file != old.on_file:
+            await parts.checker.validate(Watch(kind="file", target=spec.on_file))
+    except CheckFailed as error:  # Its data describes a check, and none was made.
+        raise WakefulError(error.code, error.message) from None
 
 
 def _require_no_richer(call: Call, spec: TaskSpec, base: TaskSpec) -> None:

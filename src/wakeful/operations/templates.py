@@ -82,12 +82,15 @@ async def list_templates(call: Call, given: Nothing) -> TemplateList:
 )
 async def show(call: Call, given: NamedTemplate) -> TemplateReply:
     """Print a template as a task file, to read or to save for `apply`."""
+    from wakeful.taskfiles.reading import UNFILLED
     from wakeful.taskfiles.templating import find_template
     from wakeful.taskfiles.writing import text_of
 
     template = find_template(given.template)
-    settings, body = template.filled(given.parameters or {}, whole=False)
+    settings, body = template.filled(given.parameters or {})
     keys = {it.key: it.value for it in settings if it.value is not None}
+    if unfilled := template.missing(given.parameters or {}):
+        keys[UNFILLED] = ", ".join(unfilled)
     text = text_of(keys | ({"prompt": body.strip()} if body.strip() else {}))
     return TemplateReply(template=_view(template), text=text)
 
@@ -107,7 +110,10 @@ async def use(call: Call, given: UseTemplate) -> TaskReply:
 
     own = {name: it for name, it in given if it is not None and name in AddTask.model_fields}
     template = find_template(given.template).without(set(_replaced({*own})))
-    filled = template.filled(given.parameters or {}, whole=True)
+    filled = template.filled(given.parameters or {})
+    if missing := template.missing(given.parameters or {}):
+        asks = (f"Give --set {it}=VALUE. {template.parameters[it]['help']}" for it in missing)
+        raise WakefulError("parameter_missing", " ".join(asks))
     try:
         fields = task_file_of(*filled, template.name).fields
     except WakefulError as error:  # Its line is in a file that the caller has never seen.

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import NoReturn
 
+from wakeful.config.text_files import read_start
 from wakeful.errors import WakefulError
 
 LARGEST_FILE = 512 * 1024
@@ -41,15 +42,9 @@ def covers(place: str, path: str) -> bool:
 
 
 def read_file(path: str) -> str:
-    try:
-        if not os.path.isfile(path):  # Opening a pipe would wait for ever.
-            raise WakefulError("file_unreadable", f"{path} is missing, or is not a file.")
-        with open(path, encoding="utf-8-sig") as file:
-            text = file.read(LARGEST_FILE + 1)
-    except OSError as error:
-        _refuse(error)
-    except UnicodeError:
-        raise WakefulError("file_unreadable", f"{path} is not UTF-8. Save it as UTF-8.") from None
+    if not os.path.isfile(path):  # Opening a pipe would wait for ever.
+        raise WakefulError("file_unreadable", f"{path} is missing, or is not a file.")
+    text = read_start(path, path, LARGEST_FILE + 1)
     require_small(path, text)
     return text
 

@@ -27,6 +27,8 @@ from wakeful.taskfiles.front_matter import Malformed, Setting, Value, split
 
 OWN_KEYS = ("enabled", "outsider", "confined")
 """What a file says that is no flag of `task add`."""
+UNFILLED = "unfilled"
+"""Marks a saved template that still has placeholders."""
 _INCLUDES = {"prompt_file": "prompt", "trigger_file": "trigger"}
 _FREE_TEXT = {
     *("name", "prompt", "script", "message", "verify", "select", "watch_header", "watch_command"),
@@ -126,6 +128,8 @@ def task_file_of(
 
 
 def _key_of(setting: Setting) -> str:
+    if setting.key == UNFILLED:
+        raise _invalid("Replace each {{parameter}} that this line names, and then remove it.")
     if (name := _field_named(setting.key)) is None:
         known = sorted({flag(name)[2:] for name in _spellings().values()})
         hint = did_you_mean(setting.key[:100].lower(), known)

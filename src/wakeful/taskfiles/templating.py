@@ -32,15 +32,22 @@ class Template:
         kept = [it for it in self.settings if it.key not in keys]
         return replace(self, settings=kept, body="" if "prompt" in keys else self.body)
 
-    def filled(self, given: dict[str, str], *, whole: bool) -> tuple[list[Setting], str]:
-        """Unless it must be `whole`, a parameter with no value keeps its placeholder."""
+    @property
+    def used(self) -> set[str]:
+        return set(_PLACEHOLDER.findall(f"{[it.value for it in self.settings]}{self.body}"))
+
+    def missing(self, given: dict[str, str]) -> list[str]:
+        needed = (name for name, it in self.parameters.items() if "default" not in it)
+        return [name for name in needed if name in self.used and not given.get(name, "").strip()]
+
+    def filled(self, given: dict[str, str]) -> tuple[list[Setting], str]:
+        """A parameter with no value keeps its placeholder."""
         for name in given.keys() - self.parameters.keys():
             known = list(self.parameters)
             hint = did_you_mean(name, known) or f" It has {', '.join(known)}."
             message = f"The template {self.name} has no parameter {name[:100]!r}.{hint}"
             raise WakefulError("parameter_unknown", message)
-        used = _PLACEHOLDER.findall(f"{[it.value for it in self.settings]}{self.body}")
-        for name in given.keys() - {*used}:
+        for name in given.keys() - self.used:
             message = f"Another flag replaces all that {name} fills in. Leave out one of the two."
             raise WakefulError("option_conflict", message)
         values = {name: it["default"] for name, it in self.parameters.items() if "default" in it}
@@ -48,12 +55,9 @@ class Template:
 
         def fill(text: str, *, is_url: bool = False) -> str:
             def value(found: re.Match[str]) -> str:
-                if (name := found[1]) in values:
-                    return quote(values[name]) if is_url and found.start() else values[name]
-                if whole:
-                    message = f"Give --set {name}=VALUE. {self.parameters[name]['help']}"
-                    raise WakefulError("parameter_missing", message)
-                return found[0]
+                if (name := found[1]) not in values:
+                    return found[0]
+                return quote(values[name]) if is_url and found.start() else values[name]
 
             return _PLACEHOLDER.sub(value, text)
 

@@ -22,8 +22,8 @@ class Gathered:
     place: str
     actor: str
     is_local: bool
-    known: dict[str, Provenance]
-    """What the place gave before, by path."""
+    known: dict[str, list[Provenance]]
+    """What the place gave before, by path. A file that was overwritten has given several."""
     settled: list[Provenance] = field(default_factory=list)
     """Neither the file nor its task has changed since, so the file is not even parsed."""
     files: list[TaskFile] = field(default_factory=list)
@@ -41,22 +41,23 @@ class Gathered:
                 message = f"{path[:200]!r} is sent twice, or is not a task file of {self.place}."
                 raise WakefulError("path_invalid", message)
             self.digests[path] = digest(text)
-            if self._is_settled(path):
-                self.settled.append(self.known[path])
+            if settled := self._settled(path):
+                self.settled.append(settled)
             else:
                 self._parse(path, text)
 
-    def _is_settled(self, path: str) -> bool:
-        known = self.known.get(path)
-        as_applied = (self.digests[path], known and known.spec_digest)
-        return known is not None and (known.memo["text"], known.memo["spec"]) == as_applied
+    def _settled(self, path: str) -> Provenance | None:
+        for known in self.known.get(path, ()):
+            if (known.memo["text"], known.memo["spec"]) == (self.digests[path], known.spec_digest):
+                return known
+        return None
 
     def _parse(self, path: str, text: str) -> None:
         try:
             file = read_task_file(text, path, finding.read_file if self.is_local else None)
         except WakefulError as error:
             # One that was a task has been damaged, and must not be pruned as if it were gone.
-            was_task = path in self.known and "pruned" not in self.known[path].memo
+            was_task = any(it.status and "pruned" not in it.memo for it in self.known.get(path, ()))
             if error.code == "not_a_task_file" and path != self.place and not was_task:
                 self.ignored.append(path)
             else:

@@ -32,14 +32,15 @@ def match_files(books: Books, gathered: Gathered) -> tuple[list[Match], list[Pro
     """Also gives what the place gave before and gives no more."""
     refuse_if_any([*gathered.faults, *_duplicates(gathered)])
     matches = [Match(file) for file in gathered.files]
-    settled = {it.source for it in gathered.settled}
-    left = {path: it for path, it in gathered.known.items() if path not in settled}
+    left = {it.task_id: it for of_path in gathered.known.values() for it in of_path}
+    for settled in gathered.settled:
+        del left[settled.task_id]
 
     def pair(ours: Callable[[Match], str], theirs: Callable[[Provenance], str | None]) -> None:
         free = {theirs(it): it for it in left.values() if it.status is not None}
         for match in (it for it in matches if it.known is None):
             if known := free.pop(ours(match), None):
-                match.known, match.task_id = left.pop(known.source), known.task_id
+                match.known, match.task_id = left.pop(known.task_id), known.task_id
 
     pair(lambda it: it.name, lambda it: it.key)
     pair(lambda it: gathered.digests[it.file.path], lambda it: it.memo["text"])
@@ -48,6 +49,7 @@ def match_files(books: Books, gathered: Gathered) -> tuple[list[Match], list[Pro
     seen = books.task_batches.get(it.task_id for it in matches if it.known or it.is_foreign)
     for match in matches:
         match.seen = seen.get(match.task_id)
+        left.pop(match.task_id, None)
     return matches, list(left.values())
 
 

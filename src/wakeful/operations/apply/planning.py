@@ -89,10 +89,10 @@ class Plan:
 
     async def store(self, *, prune: bool) -> None:
         new, provenances = await asyncio.to_thread(self._rows)
-        written = {it.source for it in provenances}
+        written = {(it.source, it.key) for it in provenances}
         replaced = [it.match.known for it in self.steps if it.match.known]
         for known in self.gone:
-            if known.source in written or (prune and known.status is None):
+            if (known.source, known.key) in written or (prune and known.status is None):
                 replaced.append(known)
             elif known.task_id in self.prunings:
                 replaced.append(known)
@@ -154,7 +154,11 @@ class Plan:
         for step in self.steps:
             file, task = step.match.file, step.task
             if step.match.seen is None:
-                new.append((task, ready(self._call, task, now, enable=file.choices.enabled)))
+                try:
+                    new.append((task, ready(self._call, task, now, enable=file.choices.enabled)))
+                except WakefulError:
+                    why = "Its time passed while the files were checked. Give a later one."
+                    raise file.located(WakefulError("time_in_past", why)) from None
             elif step.edit:
                 make_managed_workspace(self._call, task)
             # One that depends on another file or task is never taken as settled.

@@ -60,8 +60,9 @@ async def _gather(call: Call, given: Apply) -> Gathered:
         gathered = take_up(given.upload, place, call.actor)
     else:
         earlier = await call.engine.ledger.read(lambda books: books.sources.below(place))
-        known = {it.source: it for it in earlier if finding.covers(place, it.source)}
-        gathered = Gathered(place, call.actor, is_local(call, given.origin), known)
+        gathered = Gathered(place, call.actor, is_local(call, given.origin), {})
+        for known in (it for it in earlier if finding.covers(place, it.source)):
+            gathered.known.setdefault(known.source, []).append(known)
 
     def add() -> None:
         sent = None if given.files is None else [given.files]

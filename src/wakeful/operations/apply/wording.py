@@ -85,7 +85,7 @@ class Wording:
 def _carry_over(spec: TaskSpec, old: TaskSpec | None, chosen: FileChoices) -> None:
     spec.outsider |= chosen.outsider
     if old is not None:
-        spec.record_id = old.record_id
+        spec.record_id, spec.losses = old.record_id, old.losses
         spec.outsider |= old.outsider and spec.prompt == old.prompt
         if all(getattr(spec, name) == getattr(old, name) for name in _COMMANDS):
             spec.path = old.path or spec.path
