@@ -2,14 +2,13 @@
 
 import json
 import os
-import sys
 from collections.abc import Iterator
 from importlib import import_module
 
 from wakeful.cli import client
 from wakeful.cli.inputs import read_text
 from wakeful.cli.table import Command
-from wakeful.cli.terminal import Data
+from wakeful.cli.terminal import Data, show_progress
 from wakeful.domain.times import canonical_zone
 from wakeful.errors import WakefulError
 from wakeful.taskfiles.importers.job import Job, Place
@@ -23,7 +22,7 @@ def import_file(command: Command, fields: Data) -> Data:
     items, skipped, done = [], [], 0
     try:
         for batch in _batches(jobs):
-            _show_progress(f"Importing: {done:,} of {len(jobs):,} jobs")
+            show_progress(f"Importing: {done:,} of {len(jobs):,} jobs")
             reply = client.request(command, fields | {"jobs": batch})
             items += reply["items"]
             skipped += reply["skipped"]
@@ -33,7 +32,7 @@ def import_file(command: Command, fields: Data) -> Data:
             error.message += f" {len(items):,} tasks were imported first. Repeat it for the rest."
         raise
     finally:
-        _show_progress("")
+        show_progress("")
     skipped += [_skipped(job, job.refusal) for job in jobs if job.refusal]
     order = {job.where: place for place, job in enumerate(jobs)}
     skipped.sort(key=lambda it: order[it["where"]])
@@ -79,8 +78,3 @@ def _skipped(job: Job, refusal: WakefulError) -> Data:
     return {key: it.encode(errors="replace").decode() for key, it in said.items()} | {
         "taskId": None
     }
-
-
-def _show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)

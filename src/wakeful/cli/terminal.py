@@ -85,5 +85,11 @@ def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in spacing)
 
 
+def show_progress(text: str) -> None:
+    """On a terminal, in place of the one before."""
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+
 def warnings(data: Data) -> list[str]:
     return [f"{paint('warning:')} {plain(warning)}" for warning in data.get("warnings", ())]
