@@ -55,6 +55,19 @@ def test_a_watch_keeps_its_checkpoint_and_a_file_event_is_heard(host):
     assert host.settled("event")[0]["cause"] == "file"
 
 
+def test_files_that_came_while_a_file_had_its_task_stopped_are_no_news(host):
+    (host.workspace / "inbox").mkdir()
+    for enabled in ("yes", "no", "yes"):
+        head = f"on-file: inbox/*.csv\nscript: 'true'\nenabled: {enabled}"
+        (host.workspace / "event.md").write_text(f"---\n{head}\n---\n")
+        host.call("apply", path=str(host.workspace))
+        if enabled == "yes":
+            assert (host.runs("event"), host.task("event")["waitingEvents"]) == ([], 0)
+        else:
+            assert host.task("event")["status"] == "stopped"
+            (host.workspace / "inbox/meanwhile.csv").touch()
+
+
 def test_a_caller_elsewhere_sends_its_files_and_names_none_of_the_hosts(host):
     afar = {"path": "/afar", "origin": {"machine": "another", "zone": "UTC"}}
     host.call("apply", files={"/afar/a.md": "---\nscript: pwd\n---\n"}, **afar)

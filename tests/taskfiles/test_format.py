@@ -190,6 +190,7 @@ GROUPS = st.tuples(
         **dict.fromkeys(("timeout", "grace", "draft_expiry"), SPAN),
         tz=among("Europe/Berlin", "Asia/Kolkata"),
         verify=TEXT,
+        host=among("gpu", "no"),
         missed=among("skip"),
         jitter=among("1s"),
         session=among("single", "ses_1"),

@@ -14,6 +14,7 @@ from wakeful.domain import lifecycle
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.claim import editing
 from wakeful.engine.engine import Engine, Rule
+from wakeful.engine.file_events import forget_baseline
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.sources import in_parts
@@ -97,5 +98,7 @@ def _edit_afresh(engine: Engine, books: Books, edit: Edit) -> None:
     if task is None or task.spec != edit.before.spec:
         raise changed_meanwhile()
     with editing(books, task, engine.parts) as now:
+        before = copy(task)
         edit.rule(task, now)
+    forget_baseline(books, before, task)
     edit.after = task

@@ -46,6 +46,7 @@ class AppliedTask(Model):
     action: Action
     status: TaskStatus
     schedule: str | None = None
+    """In words, for a task that is new."""
     changes: list[FieldChange] = []
     notes: list[str] = []
     warnings: list[str] = []

@@ -6,6 +6,7 @@
 that it follows; pass that task's name as `follows` for a file that suits another host too.
 """
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -17,6 +18,7 @@ from wakeful.domain.flags import flag
 from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.trigger import Watch
 
+_FIELDS = tuple(TaskSpec.model_fields)
 _NOT_CHOSEN = {"path", "record_id", "losses"}
 
 
@@ -32,12 +34,14 @@ def text_of(keys: dict[str, Any]) -> str:
     return f"---\n{head}---\n{body}"
 
 
-def keys_of(spec: TaskSpec, follows: str | None = None) -> dict[str, Any]:
+def keys_of(
+    spec: TaskSpec, follows: str | None = None, fields: Collection[str] = _FIELDS
+) -> dict[str, Any]:
     """What a file must say to give this spec. A default that depends on who applies it is said."""
-    chosen = spec.model_dump(mode="json", by_alias=False, exclude_defaults=True)
+    chosen = spec.model_dump(mode="json", by_alias=False, exclude_defaults=True, include={*fields})
     chosen["tz"] = spec.tz
     keys: dict[str, Any] = {}
-    for name in (it for it in TaskSpec.model_fields if it in chosen and it not in _NOT_CHOSEN):
+    for name in (it for it in fields if it in chosen and it not in _NOT_CHOSEN):
         value = getattr(spec, name)
         if isinstance(value, Watch):
             keys |= _watch_keys(value)

@@ -41,6 +41,8 @@ class Step:
     """As it will be."""
     times: Times
     edit: Edit | None = None
+    schedule: str | None = None
+    """In words, once a new task's rows have them: they take long to work out."""
 
     @property
     def changes(self) -> bool:
@@ -159,6 +161,7 @@ class Plan:
                 except WakefulError:
                     why = "Its time passed while the files were checked. Give a later one."
                     raise file.located(WakefulError("time_in_past", why)) from None
+                step.schedule = new[-1][1].change["schedule"]
             elif step.edit:
                 make_managed_workspace(self._call, task)
             # One that depends on another file or task is never taken as settled.

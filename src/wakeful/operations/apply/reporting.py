@@ -51,15 +51,16 @@ def _of_step(step: Step, mask: Masker, deleted: set[str], dry_run: bool) -> Appl
         action="update" if step.edit else "unchanged",
         status=task.status,
     )
-    if step.changes:
-        item.schedule = task.schedule.describe()
     if match.seen is None:
+        item.schedule = step.schedule or task.schedule.describe()
         item.action, item.status = "create", TaskStatus.RUNNING if enabled else TaskStatus.TODO
         item.changes = list(_changes({}, keys_of(task.spec), mask)) if dry_run else []
         item.notes += ["It was deleted, but its file is still there."] * (match.name in deleted)
         return item
     if step.edit:
-        item.changes = list(_changes(_said(match.seen.task), _said(task), mask))
+        before = match.seen.task
+        fields = [name for name, it in vars(task.spec).items() if it != getattr(before.spec, name)]
+        item.changes = list(_changes(_said(before, fields), _said(task, fields), mask))
     if match.is_foreign:
         item.notes.append("It belongs to this file from now on.")
     item.notes += filter(None, [_standing(task.status, enabled)])
@@ -72,8 +73,8 @@ def _standing(status: TaskStatus | None, enabled: bool) -> str | None:
     return _STARTED_BY_HAND if status is TaskStatus.RUNNING else None
 
 
-def _said(task: Task) -> dict[str, Any]:
-    return keys_of(task.spec) | {"status": str(task.status), "PATH": task.spec.path}
+def _said(task: Task, fields: list[str]) -> dict[str, Any]:
+    return keys_of(task.spec, fields=fields) | {"status": str(task.status), "PATH": task.spec.path}
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any], mask: Masker) -> Iterator[FieldChange]:
