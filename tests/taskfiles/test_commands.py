@@ -40,6 +40,34 @@ def test_more_files_than_fit_in_a_request_are_still_all_or_nothing(host):
     assert host.data("apply", ".")["counts"]["create"] == 12
 
 
+def test_a_watch_keeps_its_checkpoint_and_a_file_event_is_heard(host):
+    watch = host.workspace / "watch.md"
+    watch.write_text("---\nwatch-command: echo same\nscript: 'true'\n---\n")
+    (host.workspace / "inbox").mkdir()
+    (host.workspace / "event.md").write_text("---\non-file: inbox/*.csv\nscript: 'true'\n---\n")
+    host.call("apply", path=str(host.workspace))
+    host.call("task check-now", id="watch")
+    state = host.task("watch")["triggerState"]
+    watch.write_text(watch.read_text().replace("true", "echo news"))
+    assert host.call("apply", path=str(host.workspace))["counts"]["update"] == 1
+    assert (host.task("watch")["triggerState"], state["checkCount"]) == (state, 1)
+    (host.workspace / "inbox/new.csv").touch()
+    assert host.settled("event")[0]["cause"] == "file"
+
+
+def test_files_that_came_while_a_file_had_its_task_stopped_are_no_news(host):
+    (host.workspace / "inbox").mkdir()
+    for enabled in ("yes", "no", "yes"):
+        head = f"on-file: inbox/*.csv\nscript: 'true'\nenabled: {enabled}"
+        (host.workspace / "event.md").write_text(f"---\n{head}\n---\n")
+        host.call("apply", path=str(host.workspace))
+        if enabled == "yes":
+            assert (host.runs("event"), host.task("event")["waitingEvents"]) == ([], 0)
+        else:
+            assert host.task("event")["status"] == "stopped"
+            (host.workspace / "inbox/meanwhile.csv").touch()
+
+
 def test_a_caller_elsewhere_sends_its_files_and_names_none_of_the_hosts(host):
     afar = {"path": "/afar", "origin": {"machine": "another", "zone": "UTC"}}
     host.call("apply", files={"/afar/a.md": "---\nscript: pwd\n---\n"}, **afar)

@@ -376,6 +376,16 @@ class Finding(TypedDict):
     message: str
 
 
+class FleetStatus(TypedDict):
+    isFleet: bool
+    ledger: str
+    now: str
+    takeover: str | None
+    queued: int
+    items: list[HostView]
+    warnings: list[str]
+
+
 class Forecast(TypedDict):
     spentTokens: int
     spentUsd: float
@@ -495,6 +505,27 @@ class Hits(TypedDict):
     nextCursor: str | None
 
 
+class HostReply(TypedDict):
+    host: HostView
+    changed: bool
+    warnings: list[str]
+
+
+class HostView(TypedDict):
+    name: str
+    state: Literal["up", "draining", "drained", "stopping", "silent", "stopped", "lost"]
+    isThis: bool
+    url: str
+    version: str
+    labels: list[str]
+    running: int
+    capacity: int
+    watches: int | None
+    sends: bool
+    startedAt: str
+    lastSeenAt: str
+
+
 class Imported(TypedDict):
     dryRun: bool
     items: list[ImportedTask]
@@ -536,6 +567,7 @@ class ImportedTask(TypedDict):
     session: str | None
     worktree: bool
     lock: str | None
+    host: str | None
     skills: list[str]
     mcp: list[str]
     permissionMode: Literal["read-only", "workspace", "full"] | None
@@ -586,6 +618,11 @@ class Invited(TypedDict):
     expiresAt: str
     addresses: list[str]
     warnings: list[str]
+
+
+class Link(TypedDict):
+    url: str
+    expiresAt: str
 
 
 class Log(TypedDict):
@@ -1039,6 +1076,7 @@ class TaskView(TypedDict):
     session: str | None
     worktree: bool
     lock: str | None
+    host: str | None
     skills: list[str]
     mcp: list[str]
     permissionMode: Literal["read-only", "workspace", "full"] | None
@@ -1119,6 +1157,14 @@ class Tested(TypedDict):
     stderrTail: str
 
 
+class ThingLink(TypedDict):
+    kind: Literal["session", "record", "run"]
+    id: str
+    title: str
+    note: str
+    linkedAt: str
+
+
 class ThingList(TypedDict):
     items: list[ThingView]
     nextCursor: str | None
@@ -1143,7 +1189,7 @@ class ThingView(TypedDict):
 
 class ThingWithLinks(TypedDict):
     thing: ThingView
-    items: list[wakeful__domain__thing__Link]
+    items: list[ThingLink]
     nextCursor: str | None
 
 
@@ -1237,16 +1283,3 @@ class Webhook(TypedDict):
 
 class WebhookReply(TypedDict):
     webhook: Webhook
-
-
-class wakeful__domain__thing__Link(TypedDict):
-    kind: Literal["session", "record", "run"]
-    id: str
-    title: str
-    note: str
-    linkedAt: str
-
-
-class wakeful__operations__signing_in__Link(TypedDict):
-    url: str
-    expiresAt: str
