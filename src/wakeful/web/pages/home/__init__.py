@@ -11,8 +11,8 @@ from wakeful.web.visit import Visit
 async def home(visit: Visit) -> View | Response:
     if not visit.may("task overview"):
         entries = [it for section in navigation.sections(visit).values() for it in section]
-        if elsewhere := [it.path for it in entries if it.path != "/"]:
-            return RedirectResponse(elsewhere[0], 303)
+        elsewhere = next((it.path for it in entries if it.path != "/"), None)
+        return RedirectResponse(elsewhere, 303) if elsewhere else View("home/closed.html")
     overview = await visit.ask("task overview")
     has_model = visit.engine.parts.settings.get().model is not None
     return View("home/home.html", overview=overview, has_model=has_model)
