@@ -36,6 +36,10 @@ def _miscounted(record, task, interval, spans):
             yield f"{task} has {accounts[slot]} rows for second {slot - record.first_slot}"
 
 
+def no_runs_overlap(record):
+    yield from (f"{run} began before the run ahead of it had ended" for run in record.overlaps)
+
+
 def the_ledger_agrees_with_the_witnesses(record):
     signed = {run: (task, seconds(slot)) for task, run, slot, *_ in record.signatures}
     started = {
@@ -102,6 +106,7 @@ def no_process_is_left(record):
 CHECKS = (
     no_slot_runs_twice,
     every_slot_is_accounted_for,
+    no_runs_overlap,
     the_ledger_agrees_with_the_witnesses,
     every_event_runs_once,
     no_delivery_arrives_twice,

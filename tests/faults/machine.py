@@ -95,17 +95,23 @@ def adopt_orphans():
 
 
 def family():
-    """Each live process that descends from this one, with its command line."""
+    """Each live process that descends from this one, with its command line. Not PostgreSQL."""
     members = {}
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            if process.status() != psutil.STATUS_ZOMBIE:
+            if process.status() != psutil.STATUS_ZOMBIE and process.name() != "postgres":
                 members[process] = " ".join(process.cmdline())
     return members
 
 
+def kill_family():
+    for process in family():
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
 def bury_orphans():
-    """Call it only while no host is up: it would take that one's exit status too."""
+    """It would also take the exit status of a host that has died and was not waited for."""
     with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass

@@ -7,7 +7,7 @@ from datetime import datetime
 @dataclass
 class Record:
     blows: dict[str, int]
-    disk: str
+    setting: str
     first_slot: int
     horizon: float
     """Every slot up to this time must be over and accounted for."""
@@ -23,6 +23,8 @@ class Record:
     # The witnesses'.
     signatures: list[list[str]]
     """Task, run, slot and events, as each run wrote them."""
+    overlaps: list[str]
+    """The runs that began while a process of another, which they must wait for, was alive."""
     met_the_model: list[str]
     acknowledged: list[str]
     received: list[list[str]]

@@ -1,15 +1,13 @@
 """A short trial must keep every promise, and each check must notice a record that does not."""
 
-import json
-import subprocess
 import sys
 from copy import deepcopy
-from pathlib import Path
 
 import pytest
 
 from tests.faults import checks
-from tests.faults.record import Record, succeeded
+from tests.faults.command import recorded
+from tests.faults.record import succeeded
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="the harness needs Linux"),
@@ -19,15 +17,7 @@ pytestmark = [
 
 @pytest.fixture(scope="module")
 def record(tmp_path_factory):
-    file = tmp_path_factory.mktemp("faults") / "record.json"
-    ran = subprocess.run(
-        ["timeout", "360", sys.executable, "-m", "tests.faults", "--kills=4", f"--record={file}"],
-        cwd=Path(__file__).parents[2],
-        capture_output=True,
-        text=True,
-    )
-    assert file.exists(), ran.stderr
-    return Record(**json.loads(file.read_text()))
+    return recorded("tests.faults", tmp_path_factory.mktemp("faults"), "--kills=4")
 
 
 def test_a_short_trial_keeps_every_promise(record):
@@ -81,6 +71,7 @@ FORGERIES = {
         "a row before the first slot": lambda r: r.checked.append([1, 1, 1]),
         "no check": lambda r: r.checked.remove(min(r.checked)),
     },
+    checks.no_runs_overlap: {"two at once": lambda r: r.overlaps.append(a_success(r)["id"])},
     checks.the_ledger_agrees_with_the_witnesses: {
         "unrecorded work": lambda r: a_success(r).update(startedAt=None),
         "an idle success": lambda r: r.signatures.remove(its_signature(r)),

@@ -1,19 +1,14 @@
-"""One trial: set a host to work, deal the blows, let it come to rest, and take the record."""
+"""One trial: set a host to work, deal the blows, and take the record."""
 
-import sqlite3
-from contextlib import ExitStack, closing, suppress
-
-import psutil
+from contextlib import ExitStack
 
 from tests.faults.blows import Blows
-from tests.faults.machine import Disk, SteppedClock, adopt_orphans, family
-from tests.faults.record import Record, seconds, succeeded
-from tests.faults.workload import TIMED, WOKEN, Inbox, Workload
-from tests.support.host import OVER, Host, Refused, eventually
+from tests.faults.inquest import take_record
+from tests.faults.machine import Disk, SteppedClock, adopt_orphans, kill_family
+from tests.faults.workload import Inbox, Workload
+from tests.support.host import Host
 from tests.support.model_server import ModelServer
-
-_PATIENCE = 40
-_RESIDENTS = ("wakeful serve", "wakeful-watchdog", "builtin.worker", "webhook_child")
+from wakeful.ledger.connect import read_only_sqlite_engine
 
 
 def trial(folder, seed, kills):
@@ -21,119 +16,13 @@ def trial(folder, seed, kills):
     with ExitStack() as stack:
         host = Host(folder)
         disk, clock = stack.enter_context(Disk(host)), SteppedClock(host)
-        stack.callback(_kill_family)
+        stack.callback(kill_family)
         model, inbox = stack.enter_context(ModelServer()), stack.enter_context(Inbox())
         work = Workload(host, model, inbox)
         work.begin()
         blows = Blows(seed, host, model, work, clock, disk)
         blows.deal(kills)
-        work.stop_events()
-
-        horizon = clock.now()
-        _finish_events(host, work)
-        _come_to_rest(host, work, horizon)
-        runs = [row for task in work.tasks.values() for row in _all(host, "task runs", id=task)]
-        deliveries = _all(host, "delivery list")
-        return Record(
-            blows=dict(sorted(blows.dealt.items())),
-            disk=disk.kind,
-            first_slot=work.first_slot,
-            horizon=horizon,
-            intervals={work.tasks[name]: every for name, (every, _) in TIMED.items()},
-            runs=runs,
-            checked=_checked(host, work.tasks["detector"]),
-            deliveries=deliveries,
-            signatures=work.signatures(),
-            met_the_model=work.runs_the_model_met(),
-            acknowledged=work.acknowledged,
-            received=inbox.taken,
-            processes_left=_processes_left(host),
+        database = read_only_sqlite_engine(str(host.home / "wakeful.db"))
+        return take_record(
+            host, work, database, now=clock.now, blows=blows.dealt, setting=f"disk: {disk.kind}"
         )
-
-
-def _finish_events(host, work):
-    """Do as an owner would: retry the runs that died before they did anything with their events."""
-    retried = set()
-
-    def all_handled():
-        with suppress(Refused):  # It may be checking, or running.
-            host.call("task check-now", id=work.tasks["detector"])  # Cuts a back-off short.
-        rows = [row for name in WOKEN for row in _all(host, "task runs", id=work.tasks[name])]
-        signatures = work.signatures()  # Read second, so that it has all of the runs that are over.
-        settled = retried | {run for _, run, *_ in signatures}
-        for row in rows:
-            if row["status"] in ("failed", "completed") and row["id"] not in settled:
-                with suppress(Refused):
-                    host.call("run retry", id=row["id"])
-                    retried.add(row["id"])
-        return {event for line in signatures for event in line[3:]} >= set(work.acknowledged)
-
-    _allow_time_for(all_handled)
-
-
-def _come_to_rest(host, work, horizon):
-    def past_the_horizon(name):
-        row = host.call("task runs", id=work.tasks[name], limit=1)["items"][0]
-        return seconds(row["through"] or row["scheduledAt"]) + TIMED[name][0] > horizon
-
-    def has_succeeded(task):
-        return any(map(succeeded, _all(host, "task runs", id=task)))
-
-    def live():
-        rows = (host.call("task runs", id=task, limit=200)["items"] for task in work.tasks.values())
-        return [row for page in rows for row in page if row["status"] not in OVER]
-
-    def overdue(row):
-        return seconds(row["scheduledAt"]) <= horizon
-
-    def unsent():
-        return any(host.call("delivery list", status=it)["items"] for it in ("queued", "sending"))
-
-    _allow_time_for(lambda: all(map(has_succeeded, work.tasks.values())))
-    _allow_time_for(lambda: all(map(past_the_horizon, TIMED)) and not any(map(overdue, live())))
-    host.call("pause")
-    _allow_time_for(lambda: all(row["status"] == "queued" for row in live()))
-    _allow_time_for(lambda: host.task(work.tasks["detector"])["executionState"] != "checking")
-    _allow_time_for(lambda: not unsent())
-
-
-def _checked(host, task):
-    """No operation lists a detector's slots, so they are read from the ledger."""
-    query = """
-        SELECT first / 1000, through / 1000, count FROM checks WHERE task_id = :task
-        UNION ALL
-        SELECT slot / 1000, slot / 1000, 1 FROM runs WHERE task_id = :task AND slot IS NOT NULL
-    """
-    with closing(sqlite3.connect(host.home / "wakeful.db")) as ledger:
-        return ledger.execute(query, {"task": task}).fetchall()
-
-
-def _processes_left(host):
-    """First those that outlive their runs, then those that outlive the host."""
-
-    def strays():
-        return [it for it in family().values() if not any(name in it for name in _RESIDENTS)]
-
-    _allow_time_for(lambda: not strays())
-    left = strays()
-    host.kill()
-    _allow_time_for(lambda: not family())
-    return left + list(family().values())
-
-
-def _allow_time_for(condition):
-    """If it never comes true, the checks say what is wrong."""
-    with suppress(AssertionError):
-        eventually(condition, _PATIENCE)
-
-
-def _all(host, operation, **fields):
-    page = host.call(operation, limit=1000, **fields)
-    rest = page["nextCursor"] and _all(host, operation, **fields | {"cursor": page["nextCursor"]})
-    return page["items"] + (rest or [])
-
-
-def _kill_family():
-    for process in family():
-        with suppress(psutil.NoSuchProcess):
-            process.kill()

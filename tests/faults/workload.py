@@ -15,13 +15,15 @@ from tests.support.model_server import call, report
 from tests.support.receivers import Reply, WebhookReceiver
 
 # A run's first act: one line with its task, id, slot and the events on its stdin.
-_SIGN = (
+SIGN = (
     "echo $WAKEFUL_TASK_ID $WAKEFUL_RUN_ID $WAKEFUL_SCHEDULED_AT "
     "$(grep -o 'evt-[a-z]*-[0-9]*') >> witness; echo $WAKEFUL_RUN_ID"
 )
 _RUN_ID = r"(?m)^run_\w+$"
-_HANDLE = f"{_SIGN}; sleep 0.2"
+_HANDLE = f"{SIGN}; sleep 0.2"
 _DAEMON = "setsid sleep 600 >/dev/null 2>&1 &"
+# The kernel holds this lock for as long as a process of the run lives, whatever the ledger says.
+ALONE = "exec 9> {}.lock; flock -n 9 || echo $WAKEFUL_RUN_ID >> overlaps"
 _DETECTOR = {
     "executable": sys.executable,
     "args": ["-S", str(Path(__file__).with_name("news_detector.py"))],
@@ -29,9 +31,9 @@ _DETECTOR = {
 _TRIGGER = {"source": {"type": "time"}, "detector": {"type": "command", "command": _DETECTOR}}
 _AGENT = {"prompt": "Sign the witness file", "timeout": "8s"}
 TIMED = {
-    "quick": (1, {"script": _SIGN}),
-    "slow": (1, {"script": f"{_SIGN}; {_DAEMON} sleep 1.2", "missed": "skip"}),
-    "thorough": (5, {"script": f"{_SIGN}; sleep 0.05", "missed": "all"}),
+    "quick": (1, {"script": SIGN}),
+    "slow": (1, {"script": f"{SIGN}; {_DAEMON} {ALONE.format('slow')}; sleep 1.2", "missed": "skip"}),
+    "thorough": (5, {"script": f"{SIGN}; sleep 0.05", "missed": "all"}),
     "agent-a": (2, _AGENT),
     "agent-b": (3, _AGENT),
 }
@@ -55,30 +57,32 @@ class Inbox(WebhookReceiver):
 
 
 class Workload:
-    def __init__(self, host, model, inbox):
+    def __init__(self, host, model, inbox, timed=TIMED):
+        self.timed = timed
         self._host, self._model, self.inbox = host, model, inbox
         self.host_is_up, self._ending = threading.Event(), threading.Event()
         self._sender = threading.Thread(target=self._send_events, daemon=True)
         self.acknowledged = []
         model.default = _act
         host.configure(f'min_interval = "1s"\ndefault_deliver = ["inbox"]\n{model.config()}')
-        (host.workspace / "news").touch()
-        (host.workspace / "witness").touch()
+        for name in ("news", "witness", "overlaps"):
+            (host.workspace / name).touch()
 
     def begin(self):
         host = self._host.start()
         host.add_channel("inbox", self.inbox)
-        self.first_slot = int(time.time()) + 2
+        self.first_slot = int(time.time()) + 4
         start = datetime.fromtimestamp(self.first_slot, UTC).isoformat()
         self.tasks = {
             name: host.add(name, every=f"{seconds}s", startAt=start, **choices)
-            for name, (seconds, choices) in TIMED.items()
+            for name, (seconds, choices) in self.timed.items()
         } | {
             "webhook": host.add("webhook", script=_HANDLE, onWebhook=True),
             "detector": host.add(
                 "detector", script=_HANDLE, every="1s", startAt=start, trigger=json.dumps(_TRIGGER)
             ),
         }
+        assert time.time() < self.first_slot, "The first slot came before the last task was stored"
         self._secret = host.call("task webhook", id=self.tasks["webhook"])["webhook"]["secret"]
         self.host_is_up.set()
         self._sender.start()
@@ -91,6 +95,9 @@ class Workload:
         """Each line of the witness file, as [task, run, slot, *events]."""
         lines = (self._host.workspace / "witness").read_text().splitlines()
         return [line.split() for line in lines]
+
+    def overlaps(self):
+        return (self._host.workspace / "overlaps").read_text().split()
 
     def runs_the_model_met(self):
         results = (result for asked in self._model.requests for result in asked.tool_results)
@@ -122,6 +129,6 @@ class Workload:
 def _act(asked):
     time.sleep(0.1)  # Long enough for a kill to land in mid-request.
     if not asked.tool_results:
-        return call("shell", command=_SIGN)
+        return call("shell", command=SIGN)
     [result] = asked.tool_results
     return report(result, "success" if re.search(_RUN_ID, result) else "failure")
