@@ -1,6 +1,7 @@
-"""Carrying out `service`, `backup`, `restore` and `doctor`."""
+"""Carrying out `service`, `backup`, `restore`, `fleet move` and `doctor`."""
 
 import os
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ def operate(name: str, home: Home, given: Data) -> Data:
             return service.status(home)
         case "backup":
             return _backup(home, Path(given["file"]), replace="replace" in given)
+        case "fleet move":
+            return _move(home)
         case _:
             from wakeful.host.restore import restore
 
@@ -49,6 +52,15 @@ def _backup(home: Home, target: Path, *, replace: bool) -> Data:
             "as it was when the host started.",
         )
     return back_up(home, url, target)
+
+
+def _move(home: Home) -> Data:
+    if not all(map(find_spec, ("psycopg", "procrastinate"))):
+        message = "This needs the fleet extra. Install Wakeful again with '.[fleet]'."
+        raise WakefulError("fleet_extra_missing", message)
+    from wakeful.host.move import move
+
+    return move(home)
 
 
 def doctor(command: Command, given: Data) -> Data:

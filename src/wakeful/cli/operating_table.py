@@ -60,4 +60,16 @@ COMMANDS = [
         options=[_file("An archive from `wakeful backup`.")],
         fails=["host_already_running", "backup_invalid", "ledger_too_new", "database_not_empty"],
     ),
+    Command(
+        name="fleet move",
+        help="Copy this home's SQLite ledger into the empty database that database_url names.\n\n"
+        "Stop the host first. Secrets, channels, profiles and baselines go too. It is all or\n"
+        "nothing, and the SQLite file is left as it is.",
+        example="wakeful fleet move",
+        options=[],
+        fails=[
+            *("host_already_running", "database_url_missing", "database_not_empty"),
+            *("ledger_unavailable", "ledger_moved", "move_failed"),
+        ],
+    ),
 ]

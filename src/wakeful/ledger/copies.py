@@ -25,7 +25,7 @@ def _engine(path: str, url: str | None) -> tuple[Engine, str]:
 
 
 @contextmanager
-def _looking(path: str, url: str | None) -> Iterator[tuple[Connection, str]]:
+def looking(path: str, url: str | None) -> Iterator[tuple[Connection, str]]:
     engine, where = _engine(path, url)
     try:
         with engine.connect() as connection:
@@ -53,13 +53,13 @@ def revision(path: str, url: str | None) -> str | None:
         connect.refuse_if_lost(path)
         if not os.path.exists(path):
             return None
-    with _looking(path, url) as (connection, where):
+    with looking(path, url) as (connection, where):
         return connect.stored_revision(connection, where)
 
 
 def verify(path: str) -> None:
     """Read every page and index of a SQLite ledger, whatever its size."""
-    with _looking(path, None) as (connection, _):
+    with looking(path, None) as (connection, _):
         verdict = connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar_one()
         if verdict != "ok":
             raise damaged(path, verdict.splitlines()[-1])
@@ -85,6 +85,17 @@ def snapshot(path: str, url: str | None, target: str) -> None:
         )
         raise WakefulError("backup_failed", message) from None
     verify(target)
+
+
+def migrated_snapshot(path: str, target: str) -> None:
+    """A copy of an older SQLite ledger, with this version's tables."""
+    snapshot(path, None, target)
+    engine = connect.sqlite_engine(target)
+    try:
+        with engine.begin() as connection:
+            connect.prepare(connection, target)
+    finally:
+        engine.dispose()
 
 
 def load_dump(dump: str, url: str) -> None:

@@ -1,0 +1,68 @@
+"""Making a home with a SQLite ledger the first of a fleet."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from wakeful.config.home import Home
+from wakeful.config.settings import LiveSettings
+from wakeful.engine.clock import Clock
+from wakeful.errors import WakefulError
+from wakeful.fleet import key
+from wakeful.fleet.mirror import Mirror
+from wakeful.host import tenancy
+from wakeful.host.serve import assemble
+from wakeful.ledger import copies
+from wakeful.ledger.fleet.books import FleetBooks
+from wakeful.ledger.ledger import Books
+from wakeful.ledger.moving import Arriving, arriving
+from wakeful.ledger.schema import REVISION
+
+
+def move(home: Home) -> dict[str, Any]:
+    if (url := LiveSettings(home.config).get().database_url) is None:
+        raise WakefulError(
+            "database_url_missing",
+            f"Name an empty PostgreSQL database first: set database_url in {home.config}, or "
+            "WAKEFUL_DATABASE_URL.",
+        )
+    if (revision := copies.revision(home.database, None)) is None:
+        message = f"{home.folder} has no SQLite ledger to move. Check WAKEFUL_HOME."
+        raise WakefulError("ledger_missing", message)
+    with tenancy.hold(home), TemporaryDirectory(dir=home.folder, prefix=".move-") as folder:
+        tenancy.refuse_second_move(home)
+        scratch = Home(folder)
+        with arriving(url) as ledger:
+            if revision != REVISION:
+                copies.migrated_snapshot(home.database, scratch.database)
+            rows = ledger.fill_from((home if revision == REVISION else scratch).database)
+            files, warnings = asyncio.run(_share_files(home, scratch, ledger))
+            # Before the commit: at no moment may a host be able to start on each ledger.
+            tenancy.note_ledger(home, ledger.where)
+    if any(Path(home.path("devices")).glob("*")):
+        warnings.append("A fleet does not pair, so this home's paired devices now lie idle.")
+    moved = {"source": home.database, "ledger": ledger.where, "rows": rows, "files": files}
+    return moved | {"warnings": warnings}
+
+
+async def _share_files(home: Home, scratch: Home, ledger: Arriving) -> tuple[int, list[str]]:
+    """Now, so that no host can ever take this home's work without its secrets or baselines."""
+
+    async def ask_nobody(_: str | None) -> None:
+        raise AssertionError("The key of a new ledger is its first home's")
+
+    def keep_baselines(books: Books) -> None:
+        for file in Path(home.path("output")).glob("*/*/baselines/*.json"):
+            task_id, folder = file.parts[-4:-2]
+            if books.tasks.get(task_id):
+                FleetBooks(books).baselines.put(task_id, folder, file.stem, file.read_text())
+
+    await ledger.write(keep_baselines)
+    async with assemble(home, "", Clock(), scratch=scratch) as onlooking:
+        parts = replace(onlooking, ledger=ledger)
+        mirror = Mirror(parts, await key.obtain(parts, ask_nobody))
+        await mirror.sync()
+    shared = await ledger.read(lambda books: FleetBooks(books).files.versions_after(0))
+    return len(shared.keys() - {key.PROOF}), mirror.troubles

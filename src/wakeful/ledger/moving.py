@@ -1,0 +1,115 @@
+"""Copying a SQLite ledger into an empty PostgreSQL database, in one transaction."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+import psycopg
+from sqlalchemy import Connection, Table, func, inspect, select, text
+
+from wakeful.errors import WakefulError
+from wakeful.ledger import connect, copies
+from wakeful.ledger.fleet import jobs
+from wakeful.ledger.ledger import Books, Ledger
+from wakeful.ledger.schema import metadata
+from wakeful.ledger.schema_memory import TEXT_INDEX, search_terms
+
+T = TypeVar("T")
+
+_LAST_NUMBER = text("SELECT seq FROM sqlite_sequence WHERE name = :table")
+
+
+class Arriving(Ledger):
+    """The new ledger, which nobody else can see yet. All that is done to it is one transaction."""
+
+    def __init__(self, connection: Connection, where: str) -> None:
+        self._db, self.where = connection, where
+
+    async def read(self, work: Callable[[Books], T]) -> T:
+        return work(Books(self._db))
+
+    def write(self, work: Callable[[Books], T]) -> asyncio.Future[T]:
+        return asyncio.ensure_future(self.read(work))
+
+    def fill_from(self, path: str) -> dict[str, int]:
+        """Gives the number of rows in each table."""
+        with copies.looking(path, None) as (source, _):
+            _refuse_unknown_tables(source, path)
+            return {table.name: self._copy(source, table) for table in metadata.sorted_tables}
+
+    def _copy(self, source: Connection, table: Table) -> int:
+        # The stored values go as they are: PostgreSQL reads SQLite's booleans and JSON from text.
+        names = ", ".join(f'"{column.name}"' for column in table.c)
+        rows: Iterator[Any] = iter(source.exec_driver_sql(f'SELECT {names} FROM "{table.name}"'))
+        if table is search_terms:
+            rows = ((row_id, terms.split()) for row_id, terms in rows)
+        driver = self._db.connection.driver_connection
+        assert driver is not None
+        try:
+            with driver.cursor().copy(f'COPY "{table.name}" ({names}) FROM STDIN') as copy:
+                for row in rows:
+                    copy.write_row(row)
+            self._go_on_numbering(source, table)
+            driver.execute(f'ANALYZE "{table.name}"')  # Or the first host would plan for no rows.
+        except psycopg.Error as error:
+            # The rest of the server's message quotes the row, which may hold a secret.
+            raise self._failure(table, error.diag.message_primary or str(error)) from None
+        count = select(func.count()).select_from(table)
+        had, has = (it.execute(count).scalar_one() for it in (source, self._db))
+        if had != has:
+            raise self._failure(table, f"{has:,} of its {had:,} rows arrived")
+        return has
+
+    def _go_on_numbering(self, source: Connection, table: Table) -> None:
+        if (column := table.autoincrement_column) is None:
+            return
+        # SQLite may remember a higher number than any that is left.
+        used = (
+            source.scalar(select(func.max(column))),
+            source.scalar(_LAST_NUMBER, {"table": table.name}),
+        )
+        if last := max(it or 0 for it in used):
+            sequence = func.pg_get_serial_sequence(table.name, column.name)
+            self._db.execute(select(func.setval(sequence, last)))
+
+    def _failure(self, table: Table, cause: str) -> WakefulError:
+        return WakefulError(
+            "move_failed",
+            f"The table {table.name} could not be copied to {self.where}: "
+            f"{' '.join(cause.split())}. Nothing was moved. Check the server's log and its free "
+            "space, and the SQLite ledger with `wakeful doctor`.",
+        )
+
+
+@contextmanager
+def arriving(url: str) -> Iterator[Arriving]:
+    """It is committed if the block ends well. No host can start on the database until then."""
+    with copies.looking("", url) as (look, where), ExitStack() as stack:
+        _refuse_unless_empty(look, where)  # Before the lock, which any running host would deny.
+        look.rollback()
+        connection = stack.enter_context(connect.claim_postgres(look.engine))
+        with connection.begin():
+            _refuse_unless_empty(connection, where)
+            if not connection.scalar(text("SELECT has_schema_privilege(current_schema, 'CREATE')")):
+                message = f"That user may not make tables in {where}. Make it the database's owner."
+                raise WakefulError("move_failed", message)
+            connect.prepare(connection, where)
+            jobs.install(connection)
+            yield Arriving(connection, where)
+
+
+def _refuse_unless_empty(connection: Connection, where: str) -> None:
+    if inspect(connection).get_table_names():
+        raise WakefulError(
+            "database_not_empty",
+            f"{where} already has tables, which are never overwritten. Make an empty database "
+            "with `createdb`, put it in database_url, and move before any host starts on it.",
+        )
+
+
+def _refuse_unknown_tables(source: Connection, path: str) -> None:
+    for name in inspect(source).get_table_names():
+        if name not in (*metadata.tables, "alembic_version") and not name.startswith(TEXT_INDEX):
+            message = f"{path} has a table that is not Wakeful's, {name}. Save it and drop it."
+            raise WakefulError("ledger_foreign", message)
