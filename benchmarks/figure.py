@@ -1,4 +1,4 @@
-"""One measured quantity, of which less is better, and its goal."""
+"""One measured quantity and its goal."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,8 @@ class Figure:
     times_less: float | None = None
     """A goal for the ratio of the best peer's median to Wakeful's."""
     at_most: float | None = None
-    """A goal for Wakeful's median."""
+    at_least: float | None = None
+    """Goals for Wakeful's median."""
 
     @classmethod
     def of(cls, name, unit, samples, **goals):
@@ -29,8 +30,10 @@ class Figure:
 
     @property
     def met(self):
-        return (self.times_less is None or self.ratio >= self.times_less) and (
-            self.at_most is None or median(self.wakeful) <= self.at_most
+        return (
+            (self.times_less is None or self.ratio >= self.times_less)
+            and (self.at_most is None or median(self.wakeful) <= self.at_most)
+            and (self.at_least is None or median(self.wakeful) >= self.at_least)
         )
 
 

@@ -45,6 +45,7 @@ def _samples(figure, peers):
 def _row(figure, peers):
     goals = [f"{figure.times_less:g}x"] if figure.times_less else []
     goals += [f"{figure.at_most:,g} {figure.unit}"] if figure.at_most is not None else []
+    goals += [f"{figure.at_least:,g} {figure.unit} or more"] if figure.at_least is not None else []
     return [
         figure.name,
         *(f"{_number(median(it))} {figure.unit}" if it else "-" for it in _samples(figure, peers)),
