@@ -21,7 +21,7 @@ def every_slot_is_accounted_for(record):
             if it["taskId"] == task
         ]
         yield from _miscounted(record, task, interval, spans)
-    yield from _miscounted(record, "the detector", 1, record.checked)
+    yield from _miscounted(record, record.detector, 1, record.checked)
 
 
 def _miscounted(record, task, interval, spans):
@@ -30,10 +30,10 @@ def _miscounted(record, task, interval, spans):
         accounts.update(first + number * interval for number in range(count))
         if last != first + (count - 1) * interval:
             yield f"{task} has a span whose count does not fit it"
-    due = set(range(record.first_slot, int(record.horizon) + 1, interval))
+    due = set(range(record.first_slots[task], int(record.horizon) + 1, interval))
     for slot in sorted(due | {slot for slot in accounts if slot <= record.horizon}):
         if accounts[slot] != (slot in due):
-            yield f"{task} has {accounts[slot]} rows for second {slot - record.first_slot}"
+            yield f"{task} has {accounts[slot]} rows for second {slot - record.first_slots[task]}"
 
 
 def no_runs_overlap(record):

@@ -32,7 +32,8 @@ def take_record(host, work, database, *, now, blows, setting):
     return Record(
         blows=dict(sorted(blows.items())),
         setting=setting,
-        first_slot=work.first_slot,
+        first_slots=work.first_slots,
+        detector=work.tasks["detector"],
         horizon=horizon,
         intervals={work.tasks[name]: every for name, (every, _) in work.timed.items()},
         runs=runs,
@@ -86,7 +87,9 @@ def _come_to_rest(host, work, horizon):
         return any(host.call("delivery list", status=it)["items"] for it in ("queued", "sending"))
 
     _allow_time_for(lambda: all(map(has_succeeded, work.tasks.values())))
-    _allow_time_for(lambda: all(map(past_the_horizon, work.timed)) and not any(map(overdue, live())))
+    _allow_time_for(
+        lambda: all(map(past_the_horizon, work.timed)) and not any(map(overdue, live()))
+    )
     host.call("pause")
     _allow_time_for(lambda: all(row["status"] == "queued" for row in live()))
     _allow_time_for(lambda: host.task(work.tasks["detector"])["executionState"] != "checking")

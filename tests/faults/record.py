@@ -8,7 +8,8 @@ from datetime import datetime
 class Record:
     blows: dict[str, int]
     setting: str
-    first_slot: int
+    first_slots: dict[str, int]
+    detector: str
     horizon: float
     """Every slot up to this time must be over and accounted for."""
     intervals: dict[str, int]

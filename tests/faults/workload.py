@@ -32,7 +32,10 @@ _TRIGGER = {"source": {"type": "time"}, "detector": {"type": "command", "command
 _AGENT = {"prompt": "Sign the witness file", "timeout": "8s"}
 TIMED = {
     "quick": (1, {"script": SIGN}),
-    "slow": (1, {"script": f"{SIGN}; {_DAEMON} {ALONE.format('slow')}; sleep 1.2", "missed": "skip"}),
+    "slow": (
+        1,
+        {"script": f"{SIGN}; {_DAEMON} {ALONE.format('slow')}; sleep 1.2", "missed": "skip"},
+    ),
     "thorough": (5, {"script": f"{SIGN}; sleep 0.05", "missed": "all"}),
     "agent-a": (2, _AGENT),
     "agent-b": (3, _AGENT),
@@ -62,7 +65,7 @@ class Workload:
         self._host, self._model, self.inbox = host, model, inbox
         self.host_is_up, self._ending = threading.Event(), threading.Event()
         self._sender = threading.Thread(target=self._send_events, daemon=True)
-        self.acknowledged = []
+        self.tasks, self.first_slots, self.acknowledged = {}, {}, []
         model.default = _act
         host.configure(f'min_interval = "1s"\ndefault_deliver = ["inbox"]\n{model.config()}')
         for name in ("news", "witness", "overlaps"):
@@ -71,18 +74,10 @@ class Workload:
     def begin(self):
         host = self._host.start()
         host.add_channel("inbox", self.inbox)
-        self.first_slot = int(time.time()) + 4
-        start = datetime.fromtimestamp(self.first_slot, UTC).isoformat()
-        self.tasks = {
-            name: host.add(name, every=f"{seconds}s", startAt=start, **choices)
-            for name, (seconds, choices) in self.timed.items()
-        } | {
-            "webhook": host.add("webhook", script=_HANDLE, onWebhook=True),
-            "detector": host.add(
-                "detector", script=_HANDLE, every="1s", startAt=start, trigger=json.dumps(_TRIGGER)
-            ),
-        }
-        assert time.time() < self.first_slot, "The first slot came before the last task was stored"
+        for name, (seconds, choices) in self.timed.items():
+            self._add_timed(name, seconds, **choices)
+        self.tasks["webhook"] = host.add("webhook", script=_HANDLE, onWebhook=True)
+        self._add_timed("detector", 1, script=_HANDLE, trigger=json.dumps(_TRIGGER))
         self._secret = host.call("task webhook", id=self.tasks["webhook"])["webhook"]["secret"]
         self.host_is_up.set()
         self._sender.start()
@@ -102,6 +97,14 @@ class Workload:
     def runs_the_model_met(self):
         results = (result for asked in self._model.requests for result in asked.tool_results)
         return sorted({run for result in results for run in re.findall(_RUN_ID, result)})
+
+    def _add_timed(self, name, seconds, **choices):
+        first = int(time.time()) + 3
+        start = datetime.fromtimestamp(first, UTC).isoformat()
+        task = self.tasks[name] = self._host.add(
+            name, every=f"{seconds}s", startAt=start, **choices
+        )
+        self.first_slots[task] = first
 
     def _send_events(self):
         for number in itertools.count():
