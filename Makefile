@@ -66,10 +66,13 @@ test-browser: .venv/.installed-dev ## Walk through the Task Center in the Chromi
 test-network: .venv/.installed-dev ## Pair and cut off hosts in network namespaces. Needs root.
 	$(BIN)/pytest -m network tests/network $(ARGS)
 
-.PHONY: faults soak
+.PHONY: faults fleet-faults soak
 
 faults: .venv/.installed-dev ## Kill, freeze and starve a busy host. ARGS: --seed N, --kills N.
 	$(BIN)/python -m tests.faults $(ARGS)
+
+fleet-faults: .venv/.installed-dev ## Kill, freeze and cut off three hosts. Needs root. ARGS: --seed N.
+	$(BIN)/python -m tests.faults.fleet $(ARGS)
 
 soak: .venv/.installed-dev ## See whether 20,000 runs make the host grow. ARGS: --runs N.
 	$(BIN)/python -m tests.faults.soak $(ARGS)

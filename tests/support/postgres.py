@@ -38,14 +38,16 @@ class Postgres:
 
 
 @contextmanager
-def running_postgres():
-    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
-    with tempfile.TemporaryDirectory(prefix="pg-", dir="/tmp") as folder:
+def running_postgres(settings="", within="/tmp", launcher=()):
+    """`settings` are further options for the server. `launcher` goes before each command."""
+    # PostgreSQL refuses to run as root.
+    user = "nobody" if os.geteuid() == 0 and not launcher else None
+    with tempfile.TemporaryDirectory(prefix="pg-", dir=within) as folder:
         if user:
             shutil.chown(folder, user)
 
         def run(program, *arguments):
-            command = [programs() / program, "-D", f"{folder}/data", *arguments]
+            command = [*launcher, programs() / program, "-D", f"{folder}/data", *arguments]
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
         run(
@@ -56,7 +58,9 @@ def running_postgres():
             "--encoding=UTF8",
             "--no-locale",
         )
-        options = f"-k {folder} -c listen_addresses='' -c fsync=off"
+        with open(f"{folder}/data/pg_hba.conf", "a") as rules:
+            rules.write("host all all samenet trust\n")  # For when `settings` has it listen.
+        options = f"-k {folder} -c listen_addresses='' -c fsync=off {settings}"
         starting = ("--wait", "--log", f"{folder}/log", "--options", options)
         run("pg_ctl", "start", *starting)
         try:

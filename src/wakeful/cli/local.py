@@ -43,7 +43,14 @@ def perform(name: str, given: Data, as_json: bool, show: Callable[[Data], None])
         case "host restart":
             restarted = control.restart(Home(), drain="drain" in given)
             return restarted or perform("host start", {}, as_json, show)
-        case "service install" | "service uninstall" | "service status" | "backup" | "restore":
+        case (
+            "service install"
+            | "service uninstall"
+            | "service status"
+            | "backup"
+            | "restore"
+            | "fleet move"
+        ):
             from wakeful.cli.operating import operate
 
             return operate(name, Home(), given)

@@ -67,6 +67,23 @@ def refuse_fallback(home: Home, database_url: str | None) -> None:
             f"This home's ledger is {note.read_text()}, but database_url is not set. Set it in "
             f"config.toml or as WAKEFUL_DATABASE_URL. For a local ledger instead, delete {note}.",
         )
+    # A fleet's host would also remove the output and baselines of tasks that it does not know.
+    if database_url is not None and not note.exists() and os.path.exists(home.database):
+        raise WakefulError(
+            "ledger_not_moved",
+            f"database_url is set, but this home's tasks are in {home.database}. Take them along "
+            "with `wakeful fleet move`. To go without them, use a new home, or rename that file.",
+        )
+
+
+def refuse_second_move(home: Home) -> None:
+    """The SQLite file is out of date by now, so its slots and messages would come again."""
+    if (note := Path(home.path(_ELSEWHERE))).exists():
+        raise WakefulError(
+            "ledger_moved",
+            f"This home's ledger is already {note.read_text()}. To change servers, use `wakeful "
+            f"backup` and `restore`. If no host has ever run there, delete {note} and move again.",
+        )
 
 
 def _kept(path: str, new: str) -> str:

@@ -62,8 +62,10 @@ def postgres_engine(
     url: str, isolation: str = "REPEATABLE READ", options: dict[str, Any] | None = None
 ) -> Engine:
     try:
+        if "@" in ((address := make_url(url)).host or ""):  # Errors would print the password's end.
+            raise WakefulError("config_invalid", "In database_url's password, write @ as %40.")
         return create_engine(
-            make_url(url).set(drivername="postgresql+psycopg"),
+            address.set(drivername="postgresql+psycopg"),
             isolation_level=isolation,
             pool_pre_ping=True,
             hide_parameters=True,

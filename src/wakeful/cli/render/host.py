@@ -59,6 +59,16 @@ def _restore(data: Data) -> str:
     return f"Restored the backup of {local(data['takenAt'])}.{aside}\nNext: `wakeful host start`."
 
 
+def _move(data: Data) -> str:
+    rows = data["rows"]
+    return plain(
+        f"Moved {rows['tasks']:,} task(s), {rows['runs']:,} run(s), the rest of the ledger and "
+        f"{data['files']:,} file(s) to {data['ledger']}.\n"
+        f"{data['source']} is unchanged, and no longer used.\n"
+        "Next: `wakeful host start` here, before any other host."
+    )
+
+
 def _init(data: Data) -> str:
     tried = "answered, and " if data["tried"] else ""
     reviews = f"The daily reviews are {data['reviews']}.\n" if data["reviews"] else ""
@@ -81,6 +91,7 @@ RENDERERS: Renderers = {
     "doctor": _doctor,
     "backup": lambda data: f"Saved {data['path']} ({data['bytes']:,} bytes). It holds secrets.",
     "restore": _restore,
+    "fleet move": _move,
     "host stop": lambda data: "The host has stopped." if data["changed"] else "No host is running.",
     "host logs": lambda data: plain("\n".join(data["lines"])),
     "init": _init,
