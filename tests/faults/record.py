@@ -7,8 +7,9 @@ from datetime import datetime
 @dataclass
 class Record:
     blows: dict[str, int]
-    disk: str
-    first_slot: int
+    setting: str
+    first_slots: dict[str, int]
+    detector: str
     horizon: float
     """Every slot up to this time must be over and accounted for."""
     intervals: dict[str, int]
@@ -23,6 +24,8 @@ class Record:
     # The witnesses'.
     signatures: list[list[str]]
     """Task, run, slot and events, as each run wrote them."""
+    overlaps: list[str]
+    """The runs that began while a process of another, which they must wait for, was alive."""
     met_the_model: list[str]
     acknowledged: list[str]
     received: list[list[str]]
