@@ -319,6 +319,8 @@ class Methods(ABC):
         tag: str | None = None,
         query: str | None = None,
         all: bool | None = None,
+        failing: bool | None = None,
+        summary: bool | None = None,
     ) -> shapes.TaskList:
         """List the tasks of the current workspace, newest first, and say how many are elsewhere."""
         return cast("shapes.TaskList", self._perform("GET", "task/list", locals(), located=True))
@@ -351,6 +353,12 @@ class Methods(ABC):
     def task_explain(self, id: str, *, at: str | None = None) -> shapes.Explained:
         """Say why a task did or did not fire at some time."""
         return cast("shapes.Explained", self._perform("GET", "task/explain", locals()))
+
+    def task_timeline(
+        self, id: str, *, limit: int | None = None, cursor: int | str | None = None
+    ) -> shapes.Timeline:
+        """List a task's latest runs, newest first, with the checks and host downtime among them."""
+        return cast("shapes.Timeline", self._perform("GET", "task/timeline", locals()))
 
     def task_calendar(
         self,
@@ -526,6 +534,7 @@ class Methods(ABC):
         *,
         limit: int | None = None,
         cursor: int | str | None = None,
+        last: int | None = None,
         follow: bool | None = None,
     ) -> shapes.Log:
         """Show a script's output or an agent's transcript, oldest first."""
@@ -1239,9 +1248,22 @@ class Methods(ABC):
         """End a pause. Tasks go on from their next slot."""
         return cast("shapes.Pauses", self._perform("POST", "resume", locals()))
 
-    def open(self, *, public: bool | None = None) -> shapes.Link:
+    def task_overview(self) -> shapes.Overview:
+        """Show what needs you, the latest results, what is running and the next 24 hours."""
+        return cast("shapes.Overview", self._perform("GET", "task/overview", locals()))
+
+    def task_mark_read(self, id: str | None = None) -> shapes.Noted:
+        """Mark a task's results as read, or those of all tasks."""
+        return cast("shapes.Noted", self._perform("POST", "task/mark-read", locals()))
+
+    def task_dismiss(self, id: str) -> shapes.Noted:
+        """Take a task's failure off the overview, until it fails again. Its runs stay as they
+        are."""
+        return cast("shapes.Noted", self._perform("POST", "task/dismiss", locals()))
+
+    def open(self, *, public: bool | None = None) -> shapes.SignInLink:
         """Open the Task Center in a browser, signed in."""
-        return cast("shapes.Link", self._perform("POST", "open", locals()))
+        return cast("shapes.SignInLink", self._perform("POST", "open", locals()))
 
     def settings_show(self) -> shapes.SettingsReply:
         """Show the default model, the providers, and where messages go. No key is shown."""

@@ -620,9 +620,10 @@ class Invited(TypedDict):
     warnings: list[str]
 
 
-class Link(TypedDict):
-    url: str
-    expiresAt: str
+class ListSummary(TypedDict):
+    recent: dict[str, list[Mark]]
+    counts: dict[str, int]
+    tags: list[str]
 
 
 class Log(TypedDict):
@@ -634,6 +635,19 @@ class Log(TypedDict):
 class Manage(TypedDict):
     stopCommand: str
     url: str
+
+
+class Mark(TypedDict):
+    kind: Literal["run", "check", "downtime"]
+    outcome: str
+    at: str
+    through: str | None
+    count: int
+    runId: str | None
+    isSlot: bool
+    seconds: float | None
+    tokens: int | None
+    costUsd: float | None
 
 
 class Memory(TypedDict):
@@ -663,6 +677,16 @@ class Message(TypedDict):
     runId: str | None
 
 
+class NewsItem(TypedDict):
+    taskId: str
+    name: str
+    runId: str
+    at: str
+    unseen: int
+    status: RunStatus
+    text: str
+
+
 class NextRun(TypedDict):
     taskId: str
     name: str
@@ -676,6 +700,30 @@ class Notebook(TypedDict):
 
 class NotebookReply(TypedDict):
     notebook: Notebook
+
+
+class Noted(TypedDict):
+    changed: bool
+
+
+class OpenQuestion(TypedDict):
+    runId: str
+    name: str
+    text: str
+
+
+class Overview(TypedDict):
+    counts: dict[str, int]
+    questions: list[OpenQuestion]
+    blocked: list[TaskView]
+    failing: list[NewsItem]
+    deliveries: list[FullDeliveryView]
+    results: list[NewsItem]
+    busy: list[RunView]
+    coming: list[TaskView]
+    pauses: list[PauseView]
+    today: Today | None
+    warnings: list[str]
 
 
 class PauseView(TypedDict):
@@ -839,6 +887,8 @@ class RunReply(TypedDict):
     run: FullRunView
     evidence: list[Evidence]
     changes: list[str]
+    previousRunId: str | None
+    unread: bool
 
 
 RunStatus = Literal[
@@ -949,6 +999,11 @@ class SettledEvent(TypedDict):
     settledAt: str
 
 
+class SignInLink(TypedDict):
+    url: str
+    expiresAt: str
+
+
 class SkillList(TypedDict):
     items: list[SkillView]
     nextCursor: str | None
@@ -1028,6 +1083,7 @@ class TaskList(TypedDict):
     items: list[TaskView]
     workspace: str | None
     elsewhere: int
+    summary: NotRequired[ListSummary | None]
     nextCursor: str | None
 
 
@@ -1193,11 +1249,24 @@ class ThingWithLinks(TypedDict):
     nextCursor: str | None
 
 
+class Timeline(TypedDict):
+    since: str
+    until: str
+    items: list[Mark]
+    nextCursor: str | None
+
+
 class Times(TypedDict):
     description: str
     tz: str
     next: list[str]
     enabled: bool
+
+
+class Today(TypedDict):
+    tokens: int
+    costUsd: float
+    budgets: list[BudgetView]
 
 
 class Token(TypedDict):

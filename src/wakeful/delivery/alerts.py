@@ -36,6 +36,7 @@ class Alerts:
         if not run.delivers:
             return
         if run.succeeded:
+            self.books.news.end_trouble(task.id)
             if self.books.streaks.end(f"runs {task.id}"):
                 self._post(task, f"{name}: recovered", f"Its run of {when} completed.", run=run)
             return
@@ -49,6 +50,7 @@ class Alerts:
             code, what = error.code, f"{fate}{more} ({error.code}). {error.message * ours}".strip()
         else:
             return
+        self.books.news.add("trouble", run, self.now)
         if self.books.streaks.note(f"runs {task.id}", code, task.id):
             title = f"{name}: {'failure' if error is None else run.status}"
             text = f"Its run of {when} {what}\nSee `wakeful task runs {task.id} --full`. {_ONCE}"

@@ -27,6 +27,8 @@ def post_result(
         task.last_said = digest(text.strip())
     elif silence.code not in ("no_deliver", "unchanged", "repeated_failure"):
         task.last_said = None  # After a quiet spell, the same words are news again.
+    if silence is None and run.succeeded:
+        books.news.add("result", run, now)
     unreported = "" if run.result else " (result not reported)"
     title = spec.name + (unreported if run.succeeded else ": failure")
     channels = routes.for_results(spec)

@@ -18,13 +18,16 @@ _UPDATE = update(checks).where(
 
 
 class Checks:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, touched: set[str]) -> None:
         self._db = connection
+        self._touched = touched
 
     def add(self, span: CheckSpan) -> None:
+        self._touched.add(f"check_{span.task_id}")
         self._db.execute(_INSERT, vars(span))
 
     def extend(self, span: CheckSpan, by: CheckSpan) -> None:
+        self._touched.add(f"check_{span.task_id}")
         grown = {"through": by.through, "count": span.count + by.count, "message": by.message}
         self._db.execute(_UPDATE, {"task": span.task_id, "slot": span.first, **grown})
 

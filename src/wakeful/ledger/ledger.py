@@ -22,8 +22,11 @@ from wakeful.ledger.events import Events
 from wakeful.ledger.faults import LedgerFault, as_fault
 from wakeful.ledger.figures import Figures
 from wakeful.ledger.goals import Goals
+from wakeful.ledger.history import History
 from wakeful.ledger.logs import Logs
 from wakeful.ledger.memories import Memories, Notebooks
+from wakeful.ledger.news import News
+from wakeful.ledger.outlook import Outlook
 from wakeful.ledger.records import Records
 from wakeful.ledger.retention import Retention
 from wakeful.ledger.reviews import Reviews
@@ -60,12 +63,15 @@ class Books:
         self.sessions = Sessions(connection)
         self.goals = Goals(connection)
         self.comments = Comments(connection)
-        self.checks = Checks(connection)
+        self.checks = Checks(connection, self.touched)
         self.deliveries = Deliveries(connection, self.touched)
         self.streaks = Streaks(connection)
         self.events = Events(connection, self.touched)
         self.spending = Spending(connection)
         self.tokens = Tokens(connection)
+        self.news = News(connection)
+        self.history = History(connection)
+        self.outlook = Outlook(connection)
         self.sign_ins = SignIns(connection)
         self.changes = Changes(connection, self.touched)
         self.requests = Requests(connection)

@@ -23,6 +23,7 @@ from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.trigger_state import TriggerState
 from wakeful.ledger.pages import Page, newest_first
 from wakeful.ledger.schema import task_changes, task_tags, tasks
+from wakeful.ledger.schema_browser import news
 
 UNREADABLE = (
     "Its stored definition cannot be read. Give it a new one with `wakeful task update`, "
@@ -64,6 +65,7 @@ class Filter:
     archived: bool = False
     agents: Collection[str] | None = None
     made_by: str | None = field(default=None, kw_only=True)
+    failing: bool = field(default=False, kw_only=True)
     slots_within: tuple[datetime, datetime] | None = field(default=None, kw_only=True)
     """Those that may have a slot, past or coming, from the one time to the other."""
 
@@ -81,6 +83,9 @@ class Filter:
         if self.text is not None:
             holds = tasks.c.search.contains(self.text.casefold(), autoescape=True)
             yield or_(holds, tasks.c.id == self.text)
+        if self.failing:
+            yield tasks.c.status != TaskStatus.BLOCKED
+            yield tasks.c.id.in_(select(news.c.task_id).where(news.c.kind == "trouble"))
         if self.made_by is not None:
             yield tasks.c.made_by == self.made_by
         if self.profile is not None:

@@ -19,6 +19,7 @@ _CHANGED_BY: dict[str, Scope] = {
 }
 _ADMINS_ALONE = {"task approve", "task archive", "task delete", "session delete"}
 _ADMINS_ALONE |= {"task draft", "task discuss", "task confirm"}
+_ADMINS_ALONE |= {"task mark-read", "task dismiss"}
 _NEEDED_BY_ALL = {"status", "agent", "runtime"}
 _READABLE = {"usage", "delivery", "memory", "profile", "skill", "thing"}
 ONLY_LOOKS = {
@@ -33,7 +34,7 @@ ONLY_LOOKS = {
 _SELF_LIMITING = {
     *("task add", "task create-direct", "task list", "task preview", "task trigger validate"),
     *("session start", "goal create", "agent list", "runtime list", "runtime describe"),
-    "task calendar",
+    *("task calendar", "task overview"),
 }
 
 

@@ -5,7 +5,8 @@ from importlib import import_module
 from wakeful.operations.declare import DECLARED
 
 _MODULES = """
-    authoring drafting lifecycle approvals inspection calendar applying exporting importing
+    authoring drafting lifecycle approvals inspection timeline
+    calendar applying exporting importing
     templates runs triggers comments agents sessions goals channels deliveries profiles skills
     memory records
     things reviews runtimes devices fleet host overview signing_in settings usage doctor secrets
