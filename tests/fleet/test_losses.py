@@ -38,9 +38,9 @@ def hosts(fleet, tmp_path):
         a.call("task delete", id=task["id"])
 
 
-def hold(caller, on):
+def hold(caller, on, then="true"):
     """A run that is under way on that host, and its process."""
-    run = caller.run_now(caller.add(f"on {on}", script=HELD, host=on), wait=False)
+    run = caller.run_now(caller.add(f"on {on}", script=f"{HELD}; {then}", host=on), wait=False)
     return run, pid_in(caller.workspace / run["id"])
 
 
@@ -73,10 +73,11 @@ def test_a_killed_hosts_run_is_interrupted_and_the_rest_goes_on(hosts):
 
 def test_a_frozen_host_cannot_settle_or_log_to_what_it_lost_and_rejoins(hosts):
     a, b = hosts
-    run, _ = hold(a, "b")
+    run, child = hold(a, "b", then="exec sleep 600")
     b.process.send_signal(signal.SIGSTOP)
     (a.workspace / "go").touch()
     assert fate(a, run) == ("failed", "interrupted")
+    assert not alive(child)
     b.process.send_signal(signal.SIGCONT)
     assert a.run_once("after", script="true", host="b")["status"] == "completed"
     assert (fate(b, run), b.log(run)) == (("failed", "interrupted"), [])

@@ -60,6 +60,8 @@ class Card(Model):
     """A digest of each setting that should be the same on all hosts."""
     files_version: int = 0
     troubles: list[str] = []
+    file_troubles: dict[str, str] = {}
+    """By task, why its --on-file sees nothing."""
     public_key: str | None = None
     """Set while it asks for the fleet's key."""
 

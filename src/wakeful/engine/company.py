@@ -80,5 +80,9 @@ class Company:
         """From what would block a run here: what will block it, and warnings about its place."""
         return here, []
 
+    def file_troubles(self) -> dict[str, str]:
+        """By task, why another host sees none of its files."""
+        return {}
+
     def warnings(self) -> list[str]:
         return []

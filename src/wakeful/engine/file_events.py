@@ -45,7 +45,11 @@ class FileEvents:
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._wanted: set[str] = set()
         self._chores: set[asyncio.Task[None]] = set()
-        self.troubles: dict[str, str] = {}
+        self.own_troubles: dict[str, str] = {}
+
+    @property
+    def troubles(self) -> dict[str, str]:
+        return self._parts.company.file_troubles() | self.own_troubles
 
     async def start(self) -> None:
         """The first look finds what changed while the host was down."""
@@ -92,7 +96,7 @@ class FileEvents:
             self._monitor.set(task_id, glob)
         elif self._globs.pop(task_id, None):
             self._monitor.remove(task_id)
-            self.troubles.pop(task_id, None)
+            self.own_troubles.pop(task_id, None)
 
     def _look_soon(self, task_id: str) -> None:
         if task_id in self._globs and task_id not in self._wanted:
@@ -127,11 +131,11 @@ class FileEvents:
         try:
             verdict = await self._check(task, glob, baseline or Checkpoint())
         except CheckFailed as failure:
-            self.troubles[task_id] = failure.message
+            self.own_troubles[task_id] = failure.message
             if baseline is None and failure.code == "watch_folder_missing":
                 await parts.ledger.write(lambda it: it.events.set_baseline(task_id, Checkpoint()))
             return
-        self.troubles.pop(task_id, None)
+        self.own_troubles.pop(task_id, None)
         if not verdict.moves_checkpoint:
             return
         evidence, wakes = evidence_of(verdict, now), True

@@ -8,7 +8,7 @@ from itertools import groupby
 
 from wakeful.config.masking import Masker
 from wakeful.domain import lifecycle
-from wakeful.domain.run import Entry, Role, RunStatus, Usage
+from wakeful.domain.run import Entry, Role, Usage
 from wakeful.domain.session import Session, configuration_of
 from wakeful.domain.types import new_id
 from wakeful.engine.claim import editing
@@ -92,7 +92,7 @@ class RunRecorder:
     async def exit_task(self, reason: str) -> None:
         def end(books: Books) -> None:
             task = books.tasks.get(self.run.task_id or "")
-            if task and books.runs.is_still_running(self.run):
+            if task and books.runs.save_progress(self.run):
                 with editing(books, task, self._parts):
                     lifecycle.exit_from_run(task, self.mask(reason))
 
@@ -110,8 +110,8 @@ class RunRecorder:
         finally:
             self.question = None
 
-    async def rest(self) -> Callable[[Books], None]:
-        """Whatever is not stored yet, as a write for the settlement to include."""
+    async def rest(self) -> Callable[[Books], bool]:
+        """Whatever is not stored yet, as a write that says whether the run is still ours."""
         self._behind = False
         if self._flushing:
             await self._flushing
@@ -139,16 +139,15 @@ class RunRecorder:
             if history is self._history:
                 self._history = None
 
-    def _unstored(self) -> Callable[[Books], None]:
+    def _unstored(self) -> Callable[[Books], bool]:
         run, session, entries = replace(self.run), self._session, _joined(self._entries)
         history, continuing = self._history, self._started.session is not None
         charges = list(self._charges)
 
-        def store(books: Books) -> None:
+        def store(books: Books) -> bool:
             for charge in charges:
                 charge(books)
-            if books.runs.is_still_running(run):
-                books.runs.save(run, was=RunStatus.RUNNING)
+            if ours := books.runs.save_progress(run):
                 if session and continuing:
                     books.sessions.reconfigure(session.id, session.spec)
                 elif session:
@@ -156,6 +155,7 @@ class RunRecorder:
                 if history and run.session_id:
                     books.sessions.keep_history(run.session_id, history)
                 books.logs.append(run, self.spec.profile, entries)
+            return ours
 
         return store
 

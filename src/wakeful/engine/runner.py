@@ -132,8 +132,7 @@ class Runner:
         wait = parts.settings.get().offline_wait
 
         def finish(books: Books) -> None:
-            store_rest(books)
-            if not books.runs.is_still_running(run):
+            if not store_rest(books):
                 return
             if outcome.error is not None and outcome.error.code == "offline":
                 wait_for_model(books, parts, run, outcome.error, wait)

@@ -78,7 +78,7 @@ class Member(Company):
 
             keep(membership.stay_in_touch())
             keep(membership.mind_lease())
-            await membership.in_touch.wait()
+            await membership.first_heartbeat()
             repeat(self._call_roll, beat, HOSTS)
             self._key = await key.obtain(parts, self._ask_for_key)
             self._mirror = Mirror(parts, self._key)
@@ -196,6 +196,10 @@ class Member(Company):
     def warnings(self) -> list[str]:
         return list(card.warnings(self._hosts, self._parts.name))
 
+    def file_troubles(self) -> dict[str, str]:
+        others = (it for name, it in self._hosts.items() if name != self._parts.name)
+        return {task: why for host in others for task, why in host.card.file_troubles.items()}
+
     def _heard(self, hosts: dict[str, Host]) -> dict[str, Host]:
         now = self.clock.now()
         return {
@@ -217,6 +221,7 @@ class Member(Company):
             settings=card.settings_of(parts),
             files_version=mirror.version if mirror else 0,
             troubles=mirror.troubles if mirror else [],
+            file_troubles=self._engine.files.own_troubles,
             public_key=self._public_key,
         )
 
@@ -232,10 +237,18 @@ class Member(Company):
                 return
             if own.card != shown:
                 await self.ledger.write(lambda books: FleetBooks(books).hosts.show(worker, shown))
+            if shown.stopping and not own.card.stopping:
+                await self.ledger.write(self._hand_back)
             for host in hosts.values():
                 if self._key and host.card.public_key and not host.sealed_key:
                     await self.ledger.write(partial(self._key.hand_to, host))
             await self._membership.bury(hosts)
+
+    def _hand_back(self, books: Books) -> None:
+        """The wait for its last runs may be long, and other work should not share it."""
+        fleet = FleetBooks(books)
+        fleet.keepers.release_all(self._parts.name, but=())
+        fleet.jobs.withdraw()
 
     async def sync_files(self) -> int:
         assert self._mirror is not None
@@ -252,18 +265,34 @@ class Member(Company):
 
     async def _keep_watch(self) -> None:
         """Listen for the file events that fall to this host."""
+        name = self._parts.name
 
-        def divide(books: Books) -> tuple[list[Task], set[str]]:
+        def look(books: Books) -> tuple[list[Task], list[Task], set[str]]:
+            """Those that are ours for sure, those that may change hands, and all with a baseline."""
+            if not (tasks := books.tasks.woken_by_files()):
+                return [], [], set()
+            fleet, needs = FleetBooks(books), {it.id: Need.of_work(it.spec).key for it in tasks}
+            keepers, answers = fleet.keepers.among(needs), fleet.needs.answers({*needs.values()})
+            sure = {
+                it
+                for it in keepers
+                if keepers[it] != name or abilities.can(answers[needs[it]], name)
+            }
+            ours = [task for task in tasks if task.id in sure and keepers[task.id] == name]
+            return ours, [it for it in tasks if it.id not in sure], books.events.with_baseline()
+
+        def divide(books: Books) -> list[Task]:
             placing = Placing(books, self._parts, self.timing, self._left_watches)
-            tasks = books.tasks.woken_by_files()
-            keepers = FleetBooks(books).keepers.among([task.id for task in tasks])
-            ours = [task for task in tasks if placing.keeps(task, keepers.get(task.id))]
+            keepers = FleetBooks(books).keepers
+            still = filter(None, (books.tasks.get(task.id) for task in loose))
+            taken = [task for task in still if placing.keeps(task, keepers.of(task.id))]
             self._left_watches = placing.left
-            return ours, {task.id for task in ours} - books.events.with_baseline()
+            return taken
 
+        ours, loose, seen = await self.ledger.read(look)
+        ours += await self.ledger.write(divide) if loose else []
         if not self._engine.dispatcher.stopping:
-            any_at_all = await self.ledger.read(lambda books: books.tasks.woken_by_files())
-            self._engine.files.keep(*await self.ledger.write(divide) if any_at_all else ([], ()))
+            self._engine.files.keep(ours, unseen={task.id for task in ours} - seen)
 
     async def _mind_outbox(self) -> None:
         def has_strays(books: Books) -> bool:

@@ -12,8 +12,9 @@ from wakeful.domain.times import say_duration
 from wakeful.engine.engine import Engine
 from wakeful.engine.settle import INTERRUPTED, settle
 from wakeful.errors import WakefulError
+from wakeful.fleet import sentry
 from wakeful.fleet.clock import steady
-from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.faults import LedgerFault, unavailable
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.shared import Line, SharedLedger
 from wakeful.ledger.ledger import Books
@@ -43,7 +44,7 @@ class Membership:
         self._beaten_at = float("-inf")
         self._in_touch_since = float("inf")
         self.worker = 0
-        self.in_touch = asyncio.Event()
+        self._in_touch = asyncio.Event()
 
     @property
     def lease_left(self) -> float:
@@ -82,7 +83,7 @@ class Membership:
                     if said:
                         log.info("The host is in touch with the fleet again")
                     said, self._in_touch_since = None, steady()
-                    self.in_touch.set()
+                    self._in_touch.set()
                     self._engine.dispatcher.wake()
                     while True:
                         await line.listen(self._timing.beat)
@@ -93,11 +94,19 @@ class Membership:
                 self._in_touch_since = float("inf")
                 await asyncio.sleep(_RECONNECT)
 
+    async def first_heartbeat(self) -> None:
+        try:
+            await asyncio.wait_for(self._in_touch.wait(), self._timing.takeover)
+        except TimeoutError:
+            raise unavailable(self._ledger.where, "it takes no heartbeat") from None
+
     async def mind_lease(self) -> None:
-        while True:
-            await asyncio.sleep(min(max(self.lease_left, 0.1), self._timing.beat))
-            if self.lease_left <= 0:
-                self._end_work()
+        async with sentry.posted(self._engine.parts.home.path("children")) as expect_word_in:
+            while True:
+                if (left := self.lease_left) <= 0:
+                    self._end_work()
+                expect_word_in(max(left, 0) + self._timing.takeover / 10)
+                await asyncio.sleep(min(max(left, 0.1), self._timing.beat))
 
     async def bury(self, hosts: dict[str, Host]) -> None:
         """Strike off the hosts that have been silent for too long."""
@@ -152,6 +161,7 @@ class Membership:
                 else:
                     self._strike_off(books, other, lost=True)
             hosts.forget_gone(now - _GONE_SHOWN_FOR)
+            FleetBooks(books).jobs.withdraw()  # Some may say that no host can take them.
             self._interrupt_orphans(books)  # As after a restore, or a host on its own.
             return hosts.register(self._name, card, now)
 

@@ -7,11 +7,14 @@ import asyncio
 import json
 import logging
 import os
+import re
 import stat
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
+
+from cryptography.exceptions import InvalidTag
 
 from wakeful.config.home import write_private
 from wakeful.engine.parts import Parts
@@ -25,7 +28,8 @@ log = logging.getLogger(__name__)
 SHARED = ("secrets", "channels", "profiles", "records")
 LARGEST_FILE = 32 * 1024 * 1024
 _DEEPEST = 16
-_UNSHARED = (".draft-", ".git", "__pycache__")
+_MOST_NAMED = 5
+_UNSHARED = re.compile(r"\.draft-.*|\.git|__pycache__")
 
 Stamp = list[int]
 """Changes whenever a file does."""
@@ -44,17 +48,25 @@ class Mirror:
             self._agreed = json.loads(self._notes.read_bytes())
         self._aside: str | None = None
         self._left_out: list[str] = []
+        self._fault: str | None = None
         self.version = 0
 
     @property
     def troubles(self) -> list[str]:
         aside = f"Some of its files differed from the fleet's, and were moved to {self._aside}."
-        return self._left_out[:5] + [aside] * (self._aside is not None)
+        return [*filter(None, [self._fault, self._aside and aside]), *self._left_out[:_MOST_NAMED]]
 
     async def sync(self) -> None:
         async with self._turn:
-            while await self._exchange():
-                pass
+            try:
+                while await self._exchange():
+                    pass
+            except (OSError, InvalidTag) as error:
+                self._fault = (
+                    f"It cannot exchange files with the fleet, and may take no work: {error!r}"
+                )
+                raise
+            self._fault = None
 
     async def _exchange(self) -> bool:
         """True if it sent something, and so has yet to see the latest version."""
@@ -65,10 +77,11 @@ class Mirror:
             self._agreed = {path: it for path, it in self._agreed.items() if path in versions}
         theirs = {it for it in versions if _is_shared(it) and versions[it] != self._last(it)[0]}
         ours = {it for it in {*stamps, *self._agreed} if stamps.get(it) != self._last(it)[1]}
-        if joining:
-            # A folder that is gone was more likely not mounted than meant for all hosts to lose.
-            theirs |= ours - stamps.keys()
-        to_send = ours - theirs if joining else ours
+        # A home that was wiped, or is not mounted, must not empty all the others.
+        tops = () if joining else {top for top in SHARED if (self._home / top).is_dir()}
+        wiped = {path for path in ours - stamps.keys() if path.partition("/")[0] not in tops}
+        to_send = ours - wiped - theirs if joining else ours - wiped
+        theirs |= wiped
         try:
             for path in sorted(theirs - to_send):
                 file = await ledger.read(partial(_get, path))
@@ -125,8 +138,8 @@ class Mirror:
             for folder, folders, names in os.walk(self._home / top, followlinks=True):
                 within = Path(folder).relative_to(self._home)
                 shallow = len(within.parts) < _DEEPEST
-                folders[:] = [it for it in folders if shallow and not it.startswith(_UNSHARED)]
-                for path in (f"{within}/{it}" for it in names if not it.startswith(_UNSHARED)):
+                folders[:] = [it for it in folders if shallow and not _UNSHARED.fullmatch(it)]
+                for path in (f"{within}/{it}" for it in names if not _UNSHARED.fullmatch(it)):
                     with suppress(FileNotFoundError):
                         if why := _unfit(self._home, path, found := (self._home / path).stat()):
                             left_out.append(f"{path!r} {why}, so the other hosts do not get it.")

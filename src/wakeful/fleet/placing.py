@@ -13,7 +13,7 @@ from wakeful.engine.company import Hands, Share
 from wakeful.engine.parts import Parts
 from wakeful.engine.settle import INTERRUPTED, settle
 from wakeful.engine.start import Started, session_spec, start
-from wakeful.fleet.abilities import can, may, why_stranded
+from wakeful.fleet.abilities import NO_HOST, can, may, why_stranded
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.jobs import JOBS, Queue
 from wakeful.ledger.fleet.placement import Answers
@@ -90,6 +90,9 @@ class Placing:
     def _defer(self) -> None:
         if waiting := self._fleet.jobs.undeferred(self._now, _AT_ONCE):
             self._fleet.jobs.defer({run.id: self._queue_for(run) for run in waiting})
+        for run in waiting:
+            if _clear_no_host(run):
+                self._books.runs.save(run, was=RunStatus.QUEUED)
         if len(waiting) == _AT_ONCE:
             self._again_at = self._now
 
@@ -141,6 +144,8 @@ class Placing:
                 break
             waiting -= 1
             run = self._fleet.jobs.if_startable(fetched, self._now)
+            if run:
+                _clear_no_host(run)
             if run and (started := start(self._books, self._parts, run, pauses, self._now)):
                 room -= 1
                 yield started
@@ -193,3 +198,9 @@ class Placing:
         if why and limit and task.check_slot and task.check_slot <= limit:
             failure = CheckFailed(why.code, why.message)
             verdicts.store(self._books, self._parts, task, task.check_slot, failure)
+
+
+def _clear_no_host(run: Run) -> bool:
+    if said := run.error is not None and run.error.code == NO_HOST:
+        run.error = run.offline_since = None
+    return said

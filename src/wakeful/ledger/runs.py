@@ -27,11 +27,6 @@ _WHOLE = select(runs)
 _BRIEF = select(*(c for c in runs.c if c is not runs.c.output), null().label("output"))
 _OF_TASK = _BRIEF.where(runs.c.task_id == bindparam("task_id"))
 _GET = _WHOLE.where(runs.c.id == bindparam("id"))
-_STILL_RUNNING = select(runs.c.id).where(
-    runs.c.id == bindparam("id"),
-    runs.c.status == RunStatus.RUNNING,
-    runs.c.started_at == bindparam("started_at"),
-)
 _LIVE = _OF_TASK.where(runs.c.status.in_(LIVE))
 _LATEST_WITH = _OF_TASK.where(runs.c.status == bindparam("status"))
 _LATEST_WITH = _LATEST_WITH.order_by(runs.c.seq.desc()).limit(1)
@@ -68,6 +63,7 @@ _LAST_OUTPUT = _LAST_OUTPUT.where(
 )
 _INSERT = insert(runs)
 _MOVE = update(runs).where(runs.c.id == bindparam("run"), runs.c.status == bindparam("was"))
+_PROGRESS = _MOVE.where(runs.c.started_at == bindparam("start"))
 
 
 class Runs:
@@ -85,6 +81,12 @@ class Runs:
         self._touched.add(run.id)
         return self._db.execute(_MOVE, {"run": run.id, "was": was, **_columns(run)}).rowcount == 1
 
+    def save_progress(self, run: Run) -> bool:
+        """False once it was settled or put back, even if some host has started it again since."""
+        self._touched.add(run.id)
+        ours = {"run": run.id, "was": RunStatus.RUNNING, "start": run.started_at}
+        return self._db.execute(_PROGRESS, ours | _columns(run)).rowcount == 1
+
     def free_slots(self, task_id: str, after: datetime) -> None:
         """The rows stay in the history, but no longer hold their slots."""
         later = update(runs).where(runs.c.task_id == task_id, runs.c.slot > after)
@@ -92,11 +94,6 @@ class Runs:
 
     def get(self, run_id: str) -> Run | None:
         return self._one(_GET, id=run_id)
-
-    def is_still_running(self, run: Run) -> bool:
-        """False once it was settled or put back, even if some host has started it again since."""
-        start = {"id": run.id, "started_at": run.started_at}
-        return self._db.execute(_STILL_RUNNING, start).first() is not None
 
     def live(self, task_id: str) -> list[Run]:
         return self._in_order(_LIVE, task_id=task_id)

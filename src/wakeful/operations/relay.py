@@ -37,7 +37,11 @@ async def handle(call: Call, operation: Operation, fields: Any) -> Model:
         return await operation.handler(call, fields)
     member = cast("Member", parts.company)
     if (host := await _host_for(call, member, name, fields)) not in (None, parts.name):
-        return await _ask(call, str(host), operation, fields)
+        try:
+            return await _ask(call, str(host), operation, fields)
+        except WakefulError as error:
+            if not (operation.reads and error.code == "host_unreachable"):
+                raise
     if operation.reads or name in ONLY_LOOKS or name.split()[0] not in _CHANGE_SHARED_FILES:
         return await operation.handler(call, fields)
     await member.sync_files()  # Which also refuses a change that could not be passed on.
