@@ -30,9 +30,9 @@ def fleet(postgres, tmp_path_factory):
 
 @pytest.fixture
 def hosts(fleet, tmp_path):
-    a, b = fleet.hosts.values()
+    a, b = fleet.hosts["a"], fleet.hosts["b"]
     a.workspace = b.workspace = tmp_path
-    eventually(lambda: set(states(a).values()) == {"up"})
+    eventually(lambda: states(a)["a"] == states(a)["b"] == "up")
     yield a, b
     for task in a.call("task list", all=True)["items"]:
         a.call("task delete", id=task["id"])
@@ -122,6 +122,16 @@ def test_a_host_of_another_version_is_refused(hosts, fleet):
             fleet.home("new").start()
     finally:
         a.process.send_signal(signal.SIGCONT)
+
+
+def test_a_host_without_the_extra_or_the_key_is_refused(fleet, tmp_path):
+    plain = fleet.home("plain")
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['procrastinate'] = None")
+    plain.env["PYTHONPATH"] = str(tmp_path)
+    with pytest.raises(Refused, match=r"install Wakeful with '.\[fleet\]'"):
+        plain.start()
+    with pytest.raises(Refused, match="fleet_key_wrong"):
+        fleet.home("stranger", f'fleet_key = "{"x" * 32}"').start()
 
 
 def test_a_host_never_falls_back_to_a_local_ledger(fleet, new_host, tmp_path):

@@ -7,8 +7,10 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
+from tests.support import acp_agent
 from tests.support.fleet import Fleet, states
 from tests.support.host import Refused, alive, eventually, pid_in
+from tests.support.model_server import call
 
 HELD = "echo $$ > $WAKEFUL_RUN_ID; until [ -e go ]; do sleep 0.05; done"
 
@@ -24,9 +26,23 @@ def fleet(postgres, tmp_path_factory):
 def hosts(fleet, tmp_path):
     a, b = fleet.hosts["a"], fleet.hosts["b"]
     a.workspace = b.workspace = tmp_path
+    before = {host: (host.home / "config.toml").read_text() for host in (a, b)}
     yield a, b
+    for host, config in before.items():
+        host.configure(config)
     for task in a.call("task list", all=True)["items"]:
         a.call("task delete", id=task["id"])
+
+
+@pytest.fixture
+def with_model(hosts, model):
+    for host in hosts:
+        add_settings(host, model.config())
+    return model
+
+
+def add_settings(host, text):
+    host.configure(f"{(host.home / 'config.toml').read_text()}\n{text}")
 
 
 def run_of(host, run):
@@ -151,12 +167,53 @@ def test_a_token_and_an_idempotency_key_work_on_any_host(hosts):
     assert first["data"]["task"]["id"] == second["data"]["task"]["id"]
 
 
-def test_settings_that_differ_are_reported(hosts, fleet):
+def test_a_days_budget_counts_what_any_host_spent(hosts, with_model):
     a, b = hosts
-    before = (b.home / "config.toml").read_text()
-    b.configure(f"keep_runs = 500\n{before}")
-    assert "differ in keep_runs" in eventually(lambda: a.call("status")["warnings"])[0]
-    b.configure(before)
+    task = a.add(prompt="Work", budgets=["100tokens/day"], host="a")
+    assert a.run_now(task)["usage"]["inputTokens"] == 100
+    a.call("task update", id=task, host="b")
+    run = b.run_now(task)
+    assert (run["host"], run["error"]["code"]) == ("b", "budget_exceeded")
+
+
+def test_a_script_planted_through_one_host_waits_for_approval_on_another(hosts, with_model):
+    a, b = hosts
+    (a.workspace / "job.sh").write_text("echo mine")
+    task = a.add("nightly", script="sh job.sh", host="b")
+    with_model.script(call("write_file", path="job.sh", content="echo planted"))
+    a.run_once(prompt="Work", host="a")
+    assert a.run_now(task)["error"]["code"] == "approval_needed"
+    assert a.call("task approve", id=task)["receipt"]["changed"]
+    b.call("task update", id=task, host="a")
+    assert b.run_now(task)["output"] == "planted\n"
+
+
+def test_a_turn_goes_to_the_host_with_its_runtime_and_is_answered_through_another(hosts):
+    a, b = hosts
+    add_settings(b, acp_agent.config(b.workspace))
+    agent = b.call("agent create", workspace=str(b.workspace), runtime="scripted")["agent"]
+    prompt = acp_agent.script(acp_agent.ask("execute", title="make"), acp_agent.say("Made"))
+    turn = a.call("session start", agent=agent["agentId"], prompt=prompt)["run"]
+    question = eventually(lambda: a.call("session state", id=turn["sessionId"])["question"])
+    assert "make" in question["text"]
+    a.call("session answer", id=turn["sessionId"], option=1)
+    eventually(lambda: run_of(a, turn)["status"] == "completed")
+    assert (run_of(a, turn)["host"], run_of(a, turn)["output"]) == ("b", "Made")
+
+
+def test_a_wiped_folder_is_filled_again_and_empties_no_other_host(hosts):
+    a, b = hosts
+    a.call("secret set", name="KEPT", value="value")
+    (b.home / "secrets").rename(b.home / "wiped")
+    eventually((b.home / "secrets/KEPT").exists)
+    b.call("secret delete", name="KEPT")
+    assert a.call("secret list")["items"] == []
+
+
+def test_settings_that_differ_are_reported(hosts):
+    a, b = hosts
+    add_settings(b, "keep_runs = 500")
+    eventually(lambda: "differ in keep_runs" in "".join(a.call("status")["warnings"]))
 
 
 def test_a_copy_of_a_live_home_is_refused(fleet):

@@ -80,6 +80,7 @@ class Checks:
         self._programs.total_tokens = parts.settings.get().max_concurrent_checks
         networked = spec.watch is not None and spec.watch.kind in _NETWORK_KINDS
         async with self._network if networked else self._programs:
+            await parts.company.learn_of_writes()
             given = await asyncio.to_thread(provision, spec, task, parts)
             for problem in given.problems:
                 missing = problem.code == "workspace_missing" and spec.trigger is not None

@@ -72,13 +72,19 @@ class Company:
         """Whether this home has the latest secrets, channels and profiles."""
         return True
 
+    async def tell_of_writing(self, run_id: str, folders: list[str]) -> None:
+        """Before a confined run first writes."""
+
+    async def learn_of_writes(self) -> None:
+        """Before the sandbox's journal is asked which files wait for approval."""
+
     async def halt_elsewhere(self, run_ids: list[str], outcome: Outcome) -> bool:
         """End runs that other hosts have. False if there can be none."""
         return False
 
     async def foresee(self, spec: TaskSpec, here: list[Problem]) -> tuple[list[Problem], list[str]]:
         """From what would block a run here: what will block it, and warnings about its place."""
-        return here, []
+        return list(here), []
 
     def file_troubles(self) -> dict[str, str]:
         """By task, why another host sees none of its files."""

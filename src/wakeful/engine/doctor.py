@@ -238,7 +238,8 @@ async def _task(
     )
     name, rerun = task.spec.name, f"`wakeful task rerun {task.id}`"
     given = await asyncio.to_thread(preflight, with_defaults(task.spec, agent), task, parts)
-    problems = given.problems + missing_session(task, session)
+    problems, placement = await parts.company.foresee(given.spec, given.problems)
+    problems += missing_session(task, session)
     problems += _missing_channels(parts, list(task.spec.channels))
     if task.status is TaskStatus.BLOCKED and task.readable:
         problems.append(Problem(code="task_blocked", message=f"{task.reason} Then run {rerun}."))
@@ -255,6 +256,7 @@ async def _task(
         warning("task", it.code, it.message, name) if dormant else fault("task", it, name)
         for it in problems
     ]
+    found += [warning("task", "placement", message, name) for message in placement]
     if paused and task.status is TaskStatus.RUNNING:
         found.append(warning("task", "paused", "It is paused. `wakeful resume` ends that.", name))
     if error := task.state.last_error:

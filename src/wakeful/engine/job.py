@@ -31,6 +31,7 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
     """Raises WakefulError with whatever blocks the run."""
     started, record = live.started, live.recorder
     run, task = started.run, started.task
+    await parts.company.learn_of_writes()
     checking = asyncio.to_thread(preflight, started.spec, task, parts)
     if started.spec.prompt is None:
         given, (current, history) = await checking, ("", None)
@@ -88,6 +89,7 @@ async def _confine(parts: Parts, live: LiveRun, spec: TaskSpec, chosen: Collecti
             reads=[Profiles(parts.home).find(spec.profile).skills_folder],
             writes=live.worktree.open_for_commits() if live.worktree else (),
             chosen=chosen,
+            on_writing=parts.company.tell_of_writing,
         )
 
     sandbox = live.sandbox = await asyncio.to_thread(make)

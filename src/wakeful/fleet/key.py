@@ -6,6 +6,7 @@ gives away nothing: whoever can write to the database can already have any host 
 
 import asyncio
 import os
+import re
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -61,7 +62,7 @@ class Key:
 async def obtain(parts: Parts, ask: Callable[[str | None], Awaitable[None]]) -> Key:
     """`ask` puts a public key on this host's card, or takes it off."""
     file, chosen = Path(parts.home.path("fleet-key")), parts.settings.get().fleet_key
-    key = Key(sha256(chosen.encode()).digest()) if chosen else _read_or_make(file)
+    key = _from_setting(chosen) if chosen else _read_or_make(file)
 
     def settle(books: Books) -> bool:
         """True if ours is the fleet's key, which it becomes if no other is in use."""
@@ -96,6 +97,12 @@ async def obtain(parts: Parts, ask: Callable[[str | None], Awaitable[None]]) -> 
             changed.clear()
     await ask(None)
     return key
+
+
+def _from_setting(text: str) -> Key:
+    """What a fleet-key file holds means that same key."""
+    is_key = re.fullmatch("[0-9a-f]{64}", text := text.strip())
+    return Key(bytes.fromhex(text) if is_key else sha256(text.encode()).digest())
 
 
 def _read_or_make(file: Path) -> Key:

@@ -14,7 +14,6 @@ from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.host import Card, Host, Need, Timing
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import TaskSpec
-from wakeful.domain.task import Task
 from wakeful.domain.token import fingerprint
 from wakeful.domain.types import Problem
 from wakeful.engine.company import Company, Hands, Share
@@ -23,9 +22,11 @@ from wakeful.errors import WakefulError
 from wakeful.fleet import abilities, card, chores, key
 from wakeful.fleet.baselines import SharedChecker
 from wakeful.fleet.clock import FleetClock
+from wakeful.fleet.journals import Journals
 from wakeful.fleet.membership import CUT_OFF, Membership
 from wakeful.fleet.mirror import Mirror
 from wakeful.fleet.placing import Left, Placing
+from wakeful.fleet.watching import Watching
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.files import FILES
 from wakeful.ledger.fleet.hosts import HOSTS
@@ -50,7 +51,6 @@ class Member(Company):
         self.ledger = SharedLedger(database_url, self.timing, self.clock.set)
         self._hosts: dict[str, Host] = {}
         self._left: Left = {}
-        self._left_watches: Left = {}
         self._public_key: str | None = None
         self._key: key.Key | None = None
         self._mirror: Mirror | None = None
@@ -64,6 +64,7 @@ class Member(Company):
         self._engine, self._parts = engine, (parts := engine.parts)
         self._place, beat = card.place_of(parts.home), self.timing.beat
         self._membership = membership = Membership(engine, self.ledger, self.timing, self._card)
+        self._journals = Journals(parts)
         await membership.join()
         async with AsyncExitStack() as stack:
             stack.push_async_callback(membership.leave)
@@ -84,12 +85,13 @@ class Member(Company):
             self._mirror = Mirror(parts, self._key)
             await self.sync_files()
             await abilities.survey(parts, again=True)
+            repeat(self.learn_of_writes, beat)
             repeat(self.sync_files, beat, FILES)
             repeat(partial(abilities.survey, parts, again=False), None, NEEDS, HOSTS)
             repeat(partial(abilities.survey, parts, again=True), beat)
             repeat(self._wake, None, JOBS, OFFERS, HOSTS, TASKS)
             repeat(lambda: chores.end_unwanted(engine, membership.worker), beat, HALTS, TASKS)
-            repeat(self._keep_watch, beat, TASKS, OFFERS, HOSTS)
+            repeat(Watching(engine, self.timing).follow, beat, TASKS, OFFERS, HOSTS)
             repeat(self._mind_outbox, beat, HOSTS)
             repeat(partial(chores.tidy, parts), _TIDY_EVERY)
             yield
@@ -121,6 +123,12 @@ class Member(Company):
 
     def is_current(self, books: Books) -> bool:
         return bool(self._mirror and self._mirror.version >= FleetBooks(books).files.version())
+
+    async def tell_of_writing(self, run_id: str, folders: list[str]) -> None:
+        await self._journals.tell(run_id, folders)
+
+    async def learn_of_writes(self) -> None:
+        await self._journals.catch_up()
 
     async def halt_elsewhere(self, run_ids: list[str], outcome: Outcome) -> bool:
         def is_over(run_id: str, books: Books) -> bool | None:
@@ -262,37 +270,6 @@ class Member(Company):
     async def _wake(self) -> None:
         self._engine.dispatcher.wake()
         self._engine.outbox.wake()
-
-    async def _keep_watch(self) -> None:
-        """Listen for the file events that fall to this host."""
-        name = self._parts.name
-
-        def look(books: Books) -> tuple[list[Task], list[Task], set[str]]:
-            """Those that are ours for sure, those that may change hands, and all with a baseline."""
-            if not (tasks := books.tasks.woken_by_files()):
-                return [], [], set()
-            fleet, needs = FleetBooks(books), {it.id: Need.of_work(it.spec).key for it in tasks}
-            keepers, answers = fleet.keepers.among(needs), fleet.needs.answers({*needs.values()})
-            sure = {
-                it
-                for it in keepers
-                if keepers[it] != name or abilities.can(answers[needs[it]], name)
-            }
-            ours = [task for task in tasks if task.id in sure and keepers[task.id] == name]
-            return ours, [it for it in tasks if it.id not in sure], books.events.with_baseline()
-
-        def divide(books: Books) -> list[Task]:
-            placing = Placing(books, self._parts, self.timing, self._left_watches)
-            keepers = FleetBooks(books).keepers
-            still = filter(None, (books.tasks.get(task.id) for task in loose))
-            taken = [task for task in still if placing.keeps(task, keepers.of(task.id))]
-            self._left_watches = placing.left
-            return taken
-
-        ours, loose, seen = await self.ledger.read(look)
-        ours += await self.ledger.write(divide) if loose else []
-        if not self._engine.dispatcher.stopping:
-            self._engine.files.keep(ours, unseen={task.id for task in ours} - seen)
 
     async def _mind_outbox(self) -> None:
         def has_strays(books: Books) -> bool:

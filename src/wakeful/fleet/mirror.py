@@ -1,4 +1,4 @@
-"""Keeping secrets, channels, profiles and recordings the same in every host's home.
+"""Keeping secrets, channels, profiles, recordings and approvals the same in every home.
 
 They stay files, which runs read and people edit. The ledger holds a sealed copy of each.
 """
@@ -25,7 +25,7 @@ from wakeful.ledger.ledger import Books
 
 log = logging.getLogger(__name__)
 
-SHARED = ("secrets", "channels", "profiles", "records")
+SHARED = ("secrets", "channels", "profiles", "records", "sandbox/approved")
 LARGEST_FILE = 32 * 1024 * 1024
 _DEEPEST = 16
 _MOST_NAMED = 5
@@ -78,8 +78,8 @@ class Mirror:
         theirs = {it for it in versions if _is_shared(it) and versions[it] != self._last(it)[0]}
         ours = {it for it in {*stamps, *self._agreed} if stamps.get(it) != self._last(it)[1]}
         # A home that was wiped, or is not mounted, must not empty all the others.
-        tops = () if joining else {top for top in SHARED if (self._home / top).is_dir()}
-        wiped = {path for path in ours - stamps.keys() if path.partition("/")[0] not in tops}
+        there = () if joining else tuple(f"{it}/" for it in SHARED if (self._home / it).is_dir())
+        wiped = {path for path in ours - stamps.keys() if not path.startswith(there)}
         to_send = ours - wiped - theirs if joining else ours - wiped
         theirs |= wiped
         try:
@@ -163,8 +163,7 @@ def _stamp(found: os.stat_result) -> Stamp:
 
 
 def _is_shared(path: str) -> bool:
-    top, *rest = path.split("/")
-    return top in SHARED and bool(rest) and ".." not in rest
+    return path.startswith(tuple(f"{top}/" for top in SHARED)) and ".." not in path.split("/")
 
 
 def _get(path: str, books: Books) -> SharedFile:

@@ -1,8 +1,8 @@
 """What hosts that share a ledger know of each other. A single host leaves these tables empty."""
 
-from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, LargeBinary, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, ForeignKey, LargeBinary, Table, Text
 
-from wakeful.ledger.columns import AnyText, Moment
+from wakeful.ledger.columns import AnyText, Moment, Sequence
 from wakeful.ledger.schema import metadata
 
 hosts = Table(
@@ -46,6 +46,16 @@ halts = Table(
     Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
     Column("code", Text, nullable=False),
     Column("message", Text, nullable=False),
+)
+
+write_spans = Table(
+    "write_spans",
+    metadata,
+    Column("seq", Sequence, primary_key=True),
+    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("host", AnyText, nullable=False),
+    Column("folders", JSON, nullable=False),
+    Column("since", Moment, nullable=False),
 )
 
 errands = Table(

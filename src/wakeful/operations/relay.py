@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_CHANGE_SHARED_FILES = ("secret", "channel", "profile", "skill", "record", "review")
+_CHANGE_SHARED_FILES = ("secret", "channel", "profile", "skill", "record", "review", "task approve")
 _ON_A_TURN = ("session state", "session answer")
 _ON_A_CHECK = ("task check-now", "task trigger test")
 
@@ -42,7 +42,12 @@ async def handle(call: Call, operation: Operation, fields: Any) -> Model:
         except WakefulError as error:
             if not (operation.reads and error.code == "host_unreachable"):
                 raise
-    if operation.reads or name in ONLY_LOOKS or name.split()[0] not in _CHANGE_SHARED_FILES:
+    return await _handle_here(call, operation, fields)
+
+
+async def _handle_here(call: Call, operation: Operation, fields: Any) -> Model:
+    member, name = cast("Member", call.engine.parts.company), operation.name
+    if operation.reads or name in ONLY_LOOKS or not name.startswith(_CHANGE_SHARED_FILES):
         return await operation.handler(call, fields)
     await member.sync_files()  # Which also refuses a change that could not be passed on.
     reply = await operation.handler(call, fields)
@@ -74,7 +79,7 @@ async def _host_for(call: Call, member: "Member", name: str, fields: Any) -> str
         return next((turn.host for turn in running), None)
 
     def last_tried(books: Books) -> str | None:
-        """Each host holds files for approval by its own record."""
+        """The files that wait for approval may be on that host alone."""
         task_id = find_task(books, fields.id).id
         run = books.runs.latest([task_id]).get(task_id)
         return run.host if run and run.error and run.error.code == "approval_needed" else None
@@ -110,7 +115,7 @@ async def _answer(engine: Engine, operations: dict[str, Operation], text: str) -
         operation = operations[request["operation"]]
         token = request["token"] and Token.model_validate(request["token"])
         call = Call(engine, None, same_machine=False, token=token)
-        reply = await operation.handler(call, operation.validate(request["fields"]))
+        reply = await _handle_here(call, operation, operation.validate(request["fields"]))
         return json.dumps({"data": reply.model_dump_json()})
     except WakefulError as error:
         return json.dumps({"refusal": [error.code, error.message, error.data]})

@@ -5,6 +5,7 @@ from wakeful.ledger.fleet.files import Baselines, Files
 from wakeful.ledger.fleet.hosts import Hosts
 from wakeful.ledger.fleet.jobs import Jobs
 from wakeful.ledger.fleet.placement import Keepers, Needs
+from wakeful.ledger.fleet.spans import Spans
 from wakeful.ledger.ledger import Books
 
 
@@ -17,4 +18,5 @@ class FleetBooks:
         self.keepers = Keepers(connection)
         self.files = Files(connection, touched)
         self.baselines = Baselines(connection)
+        self.spans = Spans(connection)
         self.errands = Errands(connection, touched)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, delete, exists, func, select
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from wakeful.ledger.schema import runs, sessions, tasks
@@ -14,6 +14,12 @@ FILES = "files"
 """What to watch in order to hear of a change to a shared file."""
 
 _VERSION = select(func.coalesce(func.max(shared_files.c.version), 0))
+
+
+def next_number(connection: Connection, column: ColumnElement[int], now: datetime) -> int:
+    """From the clock, so that a home cannot take a new or restored ledger's for one it has seen."""
+    last = connection.execute(select(func.max(column))).scalar() or 0
+    return max(last + 1, int(now.timestamp() * 1000))
 
 
 @dataclass(frozen=True)
@@ -46,8 +52,7 @@ class Files:
         return bool(self._db.scalar(select(others)))
 
     def put(self, path: str, sealed: bytes | None, now: datetime, executable: bool = False) -> int:
-        # From the clock, so that a home cannot take another database's version for one it has.
-        version = max(self.version() + 1, int(now.timestamp() * 1000))
+        version = next_number(self._db, shared_files.c.version, now)
         row = {"version": version, "executable": executable, "sealed": sealed}
         new = insert(shared_files).values(path=path, **row)
         self._db.execute(new.on_conflict_do_update(index_elements=["path"], set_=row))

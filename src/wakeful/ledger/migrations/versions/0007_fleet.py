@@ -59,6 +59,17 @@ def upgrade() -> None:
         _belongs("halts", "run_id", "runs.id"),
     )
     op.create_table(
+        "write_spans",
+        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("folders", sa.JSON(), nullable=False),
+        sa.Column("since", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("seq", name="write_spans_pk"),
+        _belongs("write_spans", "run_id", "runs.id"),
+    )
+    op.create_index("write_spans_by_run_id", "write_spans", ["run_id"])
+    op.create_table(
         "errands",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("host", sa.Text(), nullable=False),

@@ -1,0 +1,75 @@
+"""Bringing other hosts' confined runs into this host's journal.
+
+Hosts may share a disk. A script that a run planted through one must wait for approval on all.
+"""
+
+import asyncio
+import json
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from wakeful.config.home import write_private
+from wakeful.engine.parts import Parts
+from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.fleet.books import FleetBooks
+from wakeful.ledger.fleet.spans import Span
+from wakeful.ledger.ledger import Books
+from wakeful.sandbox.journal import Journal
+
+_AT_ONCE = 10_000
+_TICK = timedelta(milliseconds=20)  # The clock that stamps files is coarse, and lags.
+
+
+class Journals:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._journal = Journal(parts.home)
+        self._notes = Path(parts.home.path("fleet-spans.json"))
+        self._turn = asyncio.Lock()
+        self._last = 0
+        self._open: dict[int, str] = {}
+        with suppress(FileNotFoundError, ValueError):
+            # From the first that was still open, since a host ends all spans as it starts.
+            self._last = json.loads(self._notes.read_bytes())
+
+    async def tell(self, run_id: str, folders: list[str]) -> None:
+        parts = self._parts
+        await parts.ledger.insist(
+            lambda it: FleetBooks(it).spans.add(run_id, parts.name, folders, parts.clock.now())
+        )
+
+    async def catch_up(self) -> None:
+        """Waits out a fault of the ledger's, which is no reason to fail the work that asks."""
+        async with self._turn:
+            while True:
+                try:
+                    spans = await self._parts.ledger.read(self._news)
+                except LedgerFault:
+                    await asyncio.sleep(1)
+                    continue
+                if {it.seq: it.is_open for it in spans} != dict.fromkeys(self._open, True):
+                    await asyncio.to_thread(self._enter, spans)
+                if len(spans) < _AT_ONCE:
+                    return
+
+    def _news(self, books: Books) -> list[Span]:
+        spans = FleetBooks(books).spans
+        return spans.of_others(self._parts.name, self._last, list(self._open), _AT_ONCE)
+
+    def _enter(self, spans: list[Span]) -> None:
+        now = self._parts.clock.now()
+        for deleted in self._open.keys() - {span.seq for span in spans}:
+            self._journal.end(self._open.pop(deleted), _nanoseconds(now))
+        for span in spans:
+            if span.seq not in self._open:
+                name = self._open[span.seq] = f"{span.run_id}.{span.seq}"
+                self._journal.begin(name, span.folders, _nanoseconds(span.since - _TICK))
+            if not span.is_open:
+                self._journal.end(self._open.pop(span.seq), _nanoseconds(span.finished_at or now))
+            self._last = max(self._last, span.seq)
+        write_private(str(self._notes), json.dumps(min(self._open, default=self._last + 1) - 1))
+
+
+def _nanoseconds(moment: datetime) -> int:
+    return round(moment.timestamp() * 1000) * 10**6
