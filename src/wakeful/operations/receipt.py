@@ -42,7 +42,7 @@ _STANDING = {
 
 class ResultAccess(Model):
     mode: Literal["execution-session", "bound-session"]
-    session_id: str | None = Field(exclude_if=lambda it: it is None)
+    session_id: str | None = Field(None, exclude_if=lambda it: it is None)
     inspect_runs_command: str
 
 

@@ -43,20 +43,20 @@ class Journal:
     def scratch(self, run_id: str) -> str:
         return os.path.realpath(self._folder / "tmp") + os.sep + run_id
 
-    def begin(self, run_id: str, folders: list[str]) -> None:
+    def begin(self, run_id: str, folders: list[str], start: int | None = None) -> None:
         self._open.mkdir(parents=True, exist_ok=True)
         draft = self._folder / run_id
         draft.touch()
         # From the clock that stamps files, and kept as content, since a run can set a file's times.
-        start = draft.stat().st_ctime_ns
+        start = start or draft.stat().st_ctime_ns
         draft.write_text(json.dumps({"host": _THIS_HOST, "start": start, "folders": folders}))
         draft.replace(self._open / run_id)
 
-    def end(self, run_id: str) -> None:
+    def end(self, run_id: str, at: int | None = None) -> None:
         span = self._open / run_id
         with _lock, suppress(FileNotFoundError):
             about = _read(span)
-            line = f"\n{about['start']} {time.time_ns()} {run_id}"
+            line = f"\n{about['start']} {at or time.time_ns()} {run_id}"
             self._closed.mkdir(exist_ok=True)
             for folder in (*about["folders"], _ANYWHERE):
                 with (self._closed / _key(folder)).open("a") as spans:
@@ -92,17 +92,17 @@ class Journal:
         return {
             path: run_id
             for path, run_id in writers.items()
-            if run_id and not self._is_approved(path, changes[path])
+            if run_id and not self._approval(path, changes[path]).exists()
         }
 
     def approve(self, path: str) -> None:
         """As it is now: the next change undoes this."""
         self._approved.mkdir(parents=True, exist_ok=True)
-        write_private(str(self._approved / _key(path)), str(os.lstat(path).st_ctime_ns))
+        write_private(str(self._approval(path, os.lstat(path).st_ctime_ns)), "")
 
-    def _is_approved(self, path: str, changed: int) -> bool:
-        approval = self._approved / _key(path)
-        return approval.exists() and approval.read_text() == str(changed)
+    def _approval(self, path: str, changed: int) -> Path:
+        """A fleet shares these, and each of its hosts may have its own file at that path."""
+        return self._approved / f"{_key(path)}-{changed}"
 
     def _spans(self, folder: str) -> list[_Span]:
         spans: list[_Span] = []

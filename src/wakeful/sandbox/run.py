@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -33,11 +33,12 @@ class Sandbox:
         reads: Sequence[str] = (),
         writes: Sequence[str] = (),
         chosen: Collection[str] = (),
+        on_writing: Callable[[str, list[str]], Awaitable[None]] | None = None,
     ) -> None:
         """`output` is the run's folder. `chosen` are the variables that the task sets itself."""
         self._scope, self._output, self._run_id = scope, output.resolve(), output.name
         self._journal = Journal(home)
-        self._writing = False
+        self._writing, self._on_writing = False, on_writing
         self._read_only = spec.mode == "read-only"
         # A worktree is the run's alone: no other task's command names a file in it.
         self._shared = [*spec.allow_write, *([] if spec.worktree else [spec.workspace])]
@@ -68,6 +69,8 @@ class Sandbox:
             await asyncio.to_thread(self._make_folders)
             # Not in a thread, which could finish after a cancelled run had been tidied.
             self._journal.begin(self._run_id, self._shared)
+            if self._on_writing:
+                await self._on_writing(self._run_id, self._shared)
 
     def explain(self, output: str, failed: bool) -> str:
         """A note for a command that the sandbox may have stopped. Often empty."""
