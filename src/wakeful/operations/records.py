@@ -2,8 +2,13 @@
 
 import asyncio
 import re
+from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, BinaryIO
+
+from pydantic import Field, PlainValidator
+from pydantic.json_schema import SkipJsonSchema
 
 from wakeful.agents.audio import AudioFiles
 from wakeful.domain.choices import FilePath, Origin, Short, TaskChoices
@@ -26,6 +31,21 @@ _NO_MODEL = Problem(
     message="No transcription model is configured. Set one in config.toml, and then run "
     "`wakeful record transcribe ID`.",
 )
+_being_transcribed: Counter[str] = Counter()
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A recording that a browser sent. JSON cannot carry one, so no schema offers it."""
+
+    name: str
+    file: BinaryIO
+
+
+def _uploaded(value: object) -> Upload:
+    if not isinstance(value, Upload):
+        raise ValueError("only the Task Center uploads; name a file with audio")
+    return value
 
 
 class CreateRecord(Repeatable):
@@ -41,6 +61,10 @@ class CreateRecord(Repeatable):
     )
     audio: FilePath | None = option("A recording, to copy into the home.", "FILE", style="path")
     tags: list[Short] | None = option("One more tag.", "TAG", flag="tag", max_length=50)
+    no_transcribe: bool = option("Only save the recording.", default=False, style="switch")
+    upload: SkipJsonSchema[Annotated[Upload | None, PlainValidator(_uploaded)]] = Field(
+        None, exclude=True
+    )
     origin: Origin | None = None
 
 
@@ -61,12 +85,17 @@ class _TaskOfRecord(CreateTask):
     record_id: str
 
 
+class RecordView(Record):
+    transcribing: bool
+    """Whether this host is transcribing it now."""
+
+
 class RecordReply(Model):
-    record: Record
+    record: RecordView
 
 
 class RecordList(Model):
-    items: list[Record]
+    items: list[RecordView]
     next_cursor: str | None
 
 
@@ -87,15 +116,20 @@ async def create(call: Call, given: CreateRecord) -> RecordReply:
     if given.text is not None and given.body is not None:
         raise WakefulError("option_conflict", "Give the note as TEXT or by --body-file, not both.")
     text = (given.text or given.body or "").strip()
-    if not text and given.audio is None:
+    if not text and given.audio is None and given.upload is None:
         raise WakefulError("record_empty", "Give a note, --body-file or --audio.")
     tags = sorted({_tag(tag) for tag in (*_TAG.findall(text), *(given.tags or ()))})
     record = Record(id=new_id("rec"), text=text, tags=tags, created_at=call.engine.clock.now())
-    if given.audio is not None:
+    if sent := given.upload:
+        keep = _files(call).keep_open
+        record.audio = await asyncio.to_thread(keep, sent.file, sent.name, record.id)
+    elif given.audio is not None:
         source = local_path(call, given.origin, given.audio)
         record.audio = await asyncio.to_thread(_files(call).keep, source, record.id)
     await call.engine.ledger.write(lambda books: books.records.add(record))
-    return _reply(call, await _transcribed(call, record) if record.audio else record)
+    if record.audio and not given.no_transcribe:
+        record = await _transcribed(call, record)
+    return _reply(call, record)
 
 
 @operation("record list", "wakeful record list --tag office --query quotes", reads=True)
@@ -182,12 +216,17 @@ async def delete(call: Call, given: NamedRecord) -> RecordReply:
 
 async def _transcribed(call: Call, record: Record) -> Record:
     runtime, transcript = call.engine.parts.runtimes.builtin, None
+    _being_transcribed[record.id] += 1
     try:
         if record.audio:
             transcript = await runtime.transcribe(Path(_files(call).path(record.audio)))
         problem = _NO_MODEL if transcript is None else None
     except WakefulError as error:
         problem = Problem.of(error)
+    finally:
+        _being_transcribed[record.id] -= 1
+        if not _being_transcribed[record.id]:
+            del _being_transcribed[record.id]
 
     def write(books: Books) -> Record:
         latest = _find(books, record.id)
@@ -195,6 +234,7 @@ async def _transcribed(call: Call, record: Record) -> Record:
         if transcript is not None:
             latest.transcript = transcript.strip()
         books.records.save(latest)
+        books.touched.add(latest.id)  # A failure is no change, but is news to an open page.
         return latest
 
     return await call.engine.ledger.write(write)
@@ -215,9 +255,10 @@ def _files(call: Call) -> AudioFiles:
     return AudioFiles(call.engine.parts.home)
 
 
-def _shown(call: Call, record: Record) -> Record:
+def _shown(call: Call, record: Record) -> RecordView:
     """With the audio's whole path, which is not stored because a home can move."""
-    return record.model_copy(update={"audio": record.audio and _files(call).path(record.audio)})
+    audio = record.audio and _files(call).path(record.audio)
+    return RecordView.of(record, audio=audio, transcribing=record.id in _being_transcribed)
 
 
 def _reply(call: Call, record: Record) -> RecordReply:

@@ -16,6 +16,7 @@ _DAYS_OF_TREND = 7
 
 class Period(Model):
     days: int = option("How far back to look (default: 30).", "N", default=30, ge=1, le=3660)
+    top: int | None = option("Only the dearest tasks (default: all).", "N", ge=1, le=100_000)
 
 
 class Sum(Model):
@@ -37,10 +38,14 @@ class Forecast(Model):
 
 class BudgetView(Model):
     budget: str
+    amount: float
+    unit: str
     share_spent: float
 
 
 class Spent(Model):
+    today: str
+    """The host's own, as days and budgets are."""
     total: Sum
     by_task: list[Sum]
     by_model: list[Sum]
@@ -61,16 +66,18 @@ async def usage(call: Call, given: Period) -> Spent:
     earliest = min(first, str(today - timedelta(days=31)))
 
     def read(books: Books) -> Spent:
-        known = books.spending.since(earliest)
+        known = books.spending.by_day_and_model(earliest)
         charges = [charge for charge in known if charge.day >= first]
+        spenders = books.spending.by_spender(first, given.top)
         return Spent(
+            today=str(today),
             total=_sum("total", "total", charges),
-            by_task=_dearest_first(_grouped(charges, lambda it: (it.spender, it.name))),
+            by_task=[_sum(it.spender, it.name, [it]) for it in spenders],
             by_model=_dearest_first(_grouped(charges, lambda it: (it.model, it.model))),
             by_day=_grouped(reversed(charges), lambda it: (it.day, it.day)),
             forecast=_forecast(known, today),
             host_budgets=[
-                BudgetView(budget=str(it.budget), share_spent=round(it.share, 4))
+                BudgetView.of(it.budget, budget=str(it.budget), share_spent=round(it.share, 4))
                 for it in engine.parts.budgets.of_host(now)
             ],
         )

@@ -1,13 +1,16 @@
 """One request to a model: from the host's question to pydantic-ai, and back."""
 
 import gc
+import re
+from collections.abc import Callable
 from contextlib import suppress
 
 import anyio
 import httpx2
 from pydantic import TypeAdapter
 from pydantic_ai import messages as ai
-from pydantic_ai.direct import model_request
+from pydantic_ai.direct import model_request, model_request_stream
+from pydantic_ai.exceptions import ModelConnectionError
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.native_tools import WebSearchTool
 from pydantic_ai.tools import ToolDefinition
@@ -18,6 +21,7 @@ from wakeful.runtimes.builtin.worker.clients import TIMEOUT, build_model, shared
 from wakeful.runtimes.builtin.worker.faults import explain
 
 _RESPONSE = TypeAdapter(ai.ModelResponse)
+_OF_STREAMING = re.compile(r"\bstream(ing|_options|ed response ended without content)?\b", re.I)
 _warmed: set[Endpoint] = set()
 
 
@@ -26,6 +30,18 @@ async def ask(endpoint: Endpoint, question: Question) -> Reply | Fault:
         return _reply(await _request(shared_model(endpoint), question))
     except Exception as error:  # Whatever a server sends must fail one run, not the worker.
         return explain(error, endpoint, question["own_search"])
+
+
+async def stream(
+    endpoint: Endpoint, question: Question, tell: Callable[[str], None]
+) -> Reply | Fault:
+    """As `ask`, and tell each piece of the text as it comes."""
+    try:
+        return _reply(await _request_stream(shared_model(endpoint), question, tell))
+    except Exception as error:
+        fault = explain(error, endpoint, question["own_search"])
+    # A server may refuse to stream, or ignore the wish and so seem to stream nothing.
+    return await ask(endpoint, question) if _OF_STREAMING.search(fault["cause"]) else fault
 
 
 async def warm(endpoint: Endpoint, question: Question) -> None:
@@ -43,6 +59,31 @@ async def warm(endpoint: Endpoint, question: Question) -> None:
 
 
 async def _request(model: Model, question: Question) -> ai.ModelResponse:
+    history, parameters = _prepared(model, question)
+    return await model_request(model, history, model_request_parameters=parameters)
+
+
+async def _request_stream(
+    model: Model, question: Question, tell: Callable[[str], None]
+) -> ai.ModelResponse:
+    history, parameters = _prepared(model, question)
+    async with model_request_stream(model, history, model_request_parameters=parameters) as events:
+        async for event in events:
+            match event:
+                case (
+                    ai.PartStartEvent(part=ai.TextPart(content=piece))
+                    | ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=piece))
+                ):
+                    tell(piece)
+        response = events.get()
+    if response.state == "incomplete" and response.finish_reason is None:
+        raise ModelConnectionError(model.model_name, "It broke off", phase="read")
+    return response
+
+
+def _prepared(
+    model: Model, question: Question
+) -> tuple[list[ai.ModelMessage], ModelRequestParameters]:
     parameters = ModelRequestParameters(
         instruction_parts=[ai.InstructionPart(content=question["system"])],
         function_tools=[
@@ -57,8 +98,7 @@ async def _request(model: Model, question: Question) -> ai.ModelResponse:
         native_tools=[WebSearchTool()] if question["own_search"] else [],
     )
     # This fits what another model said earlier in the conversation to this one's rules.
-    history = model.prepare_messages(_history(question["messages"]), parameters)
-    return await model_request(model, history, model_request_parameters=parameters)
+    return model.prepare_messages(_history(question["messages"]), parameters), parameters
 
 
 def _history(messages: list[Message]) -> list[ai.ModelMessage]:

@@ -1,0 +1,57 @@
+"""Records: notes and recordings, saved now and acted on later."""
+
+import asyncio
+import os
+from contextlib import suppress
+
+from starlette.background import BackgroundTask
+from starlette.datastructures import UploadFile
+from starlette.responses import FileResponse, Response
+
+from wakeful.agents.audio import LARGEST_AUDIO
+from wakeful.errors import WakefulError
+from wakeful.operations.records import Upload
+from wakeful.web.page import LARGEST_FORM, View, done, page
+from wakeful.web.visit import Visit, _
+
+
+@page("/records", needs="record list")
+async def records(visit: Visit) -> View:
+    query, tag = visit.query.get("query", "").strip() or None, visit.query.get("tag") or None
+    cursor = visit.query.get("cursor")
+    found = await visit.ask("record list", query=query, tag=tag, limit=20, cursor=cursor)
+    return View("records/records.html", records=found, query=query, tag=tag, largest=LARGEST_AUDIO)
+
+
+@page("/records", method="POST", needs="record create", largest=LARGEST_AUDIO + LARGEST_FORM)
+async def save(visit: Visit) -> Response:
+    """A recording is listed as soon as it is safe, and transcribed after the answer has gone."""
+    sent, text, upload = visit.form.get("audio"), visit.text("text").strip(), None
+    if isinstance(sent, UploadFile) and sent.filename:
+        upload = Upload(sent.filename, sent.file)
+    if not (text or upload):
+        raise WakefulError("record_empty", _("Write a note, or add a recording."), {"field": "text"})
+    made = await visit.ask("record create", text=text, upload=upload, no_transcribe=True)
+    response = done(_("Saved"))
+    if upload:
+        response.background = BackgroundTask(_transcribe, visit, made.record.id)
+    return response
+
+
+async def _transcribe(visit: Visit, record_id: str) -> None:
+    with suppress(WakefulError):  # The record keeps the reason, and the page shows it.
+        await visit.ask("record transcribe", id=record_id)
+
+
+@page("/records/{id}", needs="record get")
+async def record(visit: Visit) -> View:
+    found = await visit.ask("record get", id=visit.path["id"])
+    return View("records/record.html", record=found.record)
+
+
+@page("/records/{id}/audio", needs="record get")
+async def audio(visit: Visit) -> Response:
+    path = (await visit.ask("record get", id=visit.path["id"])).record.audio
+    if not (path and await asyncio.to_thread(os.path.isfile, path)):
+        raise WakefulError("audio_not_found", _("This host has no recording for that record."))
+    return FileResponse(path)
