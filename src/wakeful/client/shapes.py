@@ -48,6 +48,29 @@ class AlwaysDetector(TypedDict):
     type: Literal["always"]
 
 
+class Applied(TypedDict):
+    path: str
+    dryRun: bool
+    changed: bool
+    counts: dict[str, int]
+    items: list[AppliedTask]
+    ignored: list[str]
+    warnings: list[str]
+    upload: str | None
+
+
+class AppliedTask(TypedDict):
+    id: str | None
+    name: str
+    file: str
+    action: Literal["create", "update", "unchanged", "prune", "orphan"]
+    status: TaskStatus
+    schedule: str | None
+    changes: list[FieldChange]
+    notes: list[str]
+    warnings: list[str]
+
+
 class BudgetView(TypedDict):
     budget: str
     shareSpent: float
@@ -327,12 +350,40 @@ class Explained(TypedDict):
     run: RunView | None
 
 
+class Exported(TypedDict):
+    items: list[ExportedTask]
+    nextCursor: str | None
+    warnings: list[str]
+
+
+class ExportedTask(TypedDict):
+    id: str
+    name: str
+    text: str
+
+
+class FieldChange(TypedDict):
+    field: str
+    before: str | None
+    after: str | None
+
+
 class Finding(TypedDict):
     check: str
     subject: str | None
     status: Literal["ok", "warning", "fault"]
     code: str | None
     message: str
+
+
+class FleetStatus(TypedDict):
+    isFleet: bool
+    ledger: str
+    now: str
+    takeover: str | None
+    queued: int
+    items: list[HostView]
+    warnings: list[str]
 
 
 class Forecast(TypedDict):
@@ -454,6 +505,27 @@ class Hits(TypedDict):
     nextCursor: str | None
 
 
+class HostReply(TypedDict):
+    host: HostView
+    changed: bool
+    warnings: list[str]
+
+
+class HostView(TypedDict):
+    name: str
+    state: Literal["up", "draining", "drained", "stopping", "silent", "stopped", "lost"]
+    isThis: bool
+    url: str
+    version: str
+    labels: list[str]
+    running: int
+    capacity: int
+    watches: int | None
+    sends: bool
+    startedAt: str
+    lastSeenAt: str
+
+
 class Imported(TypedDict):
     dryRun: bool
     items: list[ImportedTask]
@@ -495,6 +567,7 @@ class ImportedTask(TypedDict):
     session: str | None
     worktree: bool
     lock: str | None
+    host: str | None
     skills: list[str]
     mcp: list[str]
     permissionMode: Literal["read-only", "workspace", "full"] | None
@@ -547,6 +620,11 @@ class Invited(TypedDict):
     warnings: list[str]
 
 
+class Link(TypedDict):
+    url: str
+    expiresAt: str
+
+
 class Log(TypedDict):
     run: RunView
     items: list[Entry]
@@ -554,7 +632,7 @@ class Log(TypedDict):
 
 
 class Manage(TypedDict):
-    command: str
+    stopCommand: str
     url: str
 
 
@@ -998,6 +1076,7 @@ class TaskView(TypedDict):
     session: str | None
     worktree: bool
     lock: str | None
+    host: str | None
     skills: list[str]
     mcp: list[str]
     permissionMode: Literal["read-only", "workspace", "full"] | None
@@ -1041,6 +1120,30 @@ class TaskView(TypedDict):
     updatedAt: str
 
 
+class TemplateList(TypedDict):
+    items: list[TemplateView]
+    nextCursor: str | None
+
+
+class TemplateParameter(TypedDict):
+    name: str
+    help: str
+    default: str | None
+    required: bool
+
+
+class TemplateReply(TypedDict):
+    template: TemplateView
+    text: str
+
+
+class TemplateView(TypedDict):
+    name: str
+    summary: str
+    example: str
+    parameters: list[TemplateParameter]
+
+
 class Tested(TypedDict):
     decision: Literal["quiet", "activate"]
     reason: Reason
@@ -1052,6 +1155,14 @@ class Tested(TypedDict):
     durationMs: int
     exitCode: int | None
     stderrTail: str
+
+
+class ThingLink(TypedDict):
+    kind: Literal["session", "record", "run"]
+    id: str
+    title: str
+    note: str
+    linkedAt: str
 
 
 class ThingList(TypedDict):
@@ -1078,7 +1189,7 @@ class ThingView(TypedDict):
 
 class ThingWithLinks(TypedDict):
     thing: ThingView
-    items: list[wakeful__domain__thing__Link]
+    items: list[ThingLink]
     nextCursor: str | None
 
 
@@ -1172,16 +1283,3 @@ class Webhook(TypedDict):
 
 class WebhookReply(TypedDict):
     webhook: Webhook
-
-
-class wakeful__domain__thing__Link(TypedDict):
-    kind: Literal["session", "record", "run"]
-    id: str
-    title: str
-    note: str
-    linkedAt: str
-
-
-class wakeful__operations__signing_in__Link(TypedDict):
-    url: str
-    expiresAt: str
