@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from tests.browser.test_chat import press
 from tests.support.devices import open_agent
+from tests.support.fleet import Fleet, states
 from tests.support.host import Host, Refused
 from tests.support.model_server import call, error, report, text
 
@@ -85,7 +86,9 @@ def test_things_are_made_linked_renamed_and_merged(host, page, audit):
     press(page, "Add a link")
     dialog.get_by_label("The id").fill(record)
     press(dialog, "Add")
-    expect(page.get_by_role("link", name="Two quotes")).to_have_attribute("href", f"/records/{record}")
+    expect(page.get_by_role("link", name="Two quotes")).to_have_attribute(
+        "href", f"/records/{record}"
+    )
     press(page, "Edit")
     dialog.get_by_label("Name").fill("Office move")
     dialog.get_by_label("Where it stands").fill("Signed.")
@@ -220,3 +223,20 @@ def test_every_page_suits_a_phone_in_chinese_and_a_reader_can_change_nothing(hos
         assert page.evaluate("document.documentElement.scrollWidth") <= 390, name
         assert page.locator("main form[action^='/do/'], main .button.primary").count() == 0, name
         audit(page)
+
+
+def test_a_host_of_a_fleet_is_drained_and_resumed(postgres, tmp_path, browse, audit):
+    with Fleet(tmp_path, postgres.new_database()) as fleet:
+        a, b = fleet.start(fleet.home("a"), fleet.home("b", 'host_labels = ["gpu"]'))
+        page = browse(a)
+        page.goto("/hosts")
+        press(row := page.locator("#host-b"), "Drain")
+        press(page.get_by_role("dialog"), "Drain")
+        expect(row.locator(".badge")).to_have_text("Drained")
+        assert states(b) == {"a": "up", "b": "drained"}
+        audit(page)
+        press(row, "Resume")
+        expect(row.locator(".badge")).to_have_text("Up")
+        b.close()
+        expect(row.locator(".badge")).to_have_text("Stopped")
+        page.close()

@@ -11,7 +11,10 @@ def test_every_api_streams_its_text_calls_and_usage(rig, model, api, tmp_path):
     (tmp_path / "a.txt").write_text("Inside")
     model.script(text("Looking. ") + call("read_file", path="a.txt"), text("It says Inside."))
     run = chat(rig)
-    assert (run.outcome.output, "".join(run.pieces)) == ("It says Inside.", "Looking. It says Inside.")
+    assert (run.outcome.output, "".join(run.pieces)) == (
+        "It says Inside.",
+        "Looking. It says Inside.",
+    )
     assert "Inside" in model.requests[-1].tool_results[0]
     assert (run.usage.input_tokens, run.usage.output_tokens) == (200, 20)
 

@@ -1,5 +1,7 @@
 """Agents, here and on paired devices."""
 
+from typing import Any
+
 from starlette.responses import Response
 
 from wakeful.domain.spec import MODELLESS
@@ -61,12 +63,17 @@ async def change(visit: Visit) -> Response:
     return done(_("Saved"))
 
 
-async def _choices(visit: Visit) -> dict[str, dict[str, str]]:
+async def _choices(visit: Visit) -> dict[str, Any]:
     """What the form for an agent's defaults offers."""
     if not visit.may("agent update"):
         return {"runtimes": {}, "profiles": {}}
-    runtimes, profiles = await visit.ask("runtime list"), await visit.ask("profile list", limit=1000)
+    runtimes, profiles = (
+        await visit.ask("runtime list"),
+        await visit.ask("profile list", limit=1000),
+    )
     return {
-        "runtimes": {it.name: it.name for it in runtimes.items if it.installed and it.name not in MODELLESS},
+        "runtimes": {
+            it.name: it.name for it in runtimes.items if it.installed and it.name not in MODELLESS
+        },
         "profiles": {it.name: it.name for it in profiles.items},
     }

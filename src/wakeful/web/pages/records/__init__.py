@@ -30,7 +30,9 @@ async def save(visit: Visit) -> Response:
     if isinstance(sent, UploadFile) and sent.filename:
         upload = Upload(sent.filename, sent.file)
     if not (text or upload):
-        raise WakefulError("record_empty", _("Write a note, or add a recording."), {"field": "text"})
+        raise WakefulError(
+            "record_empty", _("Write a note, or add a recording."), {"field": "text"}
+        )
     made = await visit.ask("record create", text=text, upload=upload, no_transcribe=True)
     response = done(_("Saved"))
     if upload:

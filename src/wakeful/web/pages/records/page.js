@@ -7,7 +7,7 @@ document.addEventListener("change", ({ target }) => {
     target.value = "";
     wakeful.toast(target.dataset.tooLarge, "bad");
   }
-  chosen.textContent = target.files[0]?.name ?? "";
+  chosen.value = target.files[0]?.name ?? "";
 });
 
 document.addEventListener("click", ({ target }) => {

@@ -31,7 +31,10 @@ async def chat(visit: Visit) -> View:
     # The state comes first: if it says idle, the transcript is then sure to hold the answer.
     state = await visit.ask("session state", id=id)
     said = await visit.ask("session get", id=id, tools=is_local, limit=_MESSAGES, before=before)
-    if any(it.role == "assistant" and it.text.startswith(state.arriving.strip()) for it in said.items[-1:]):
+    if any(
+        it.role == "assistant" and it.text.startswith(state.arriving.strip())
+        for it in said.items[-1:]
+    ):
         state.arriving = ""  # It became whole between the two.
     proposed = dict.fromkeys(id_in(it.text) for it in said.items if it.role == "note")
     shown = list(filter(None, proposed))[-_MOST_CANDIDATES:]

@@ -7,7 +7,9 @@ from wakeful.operations.sessions import Message, SessionState
 from wakeful.web.visit import _
 
 _LONGEST_STEP = 3000
-_GOAL_TURN = re.compile(r"Work at this goal \(turn (\d+) of (\d+) at most\):\n.*further turns\.", re.S)
+_GOAL_TURN = re.compile(
+    r"Work at this goal \(turn (\d+) of (\d+) at most\):\n.*further turns\.", re.S
+)
 _HOW_TO_ANSWER = "\nAnswer with `wakeful session answer"
 
 
