@@ -28,6 +28,7 @@ class Notebook:
     """A Recorder that also holds how the run ended."""
 
     entries: list[tuple[str, str]] = field(default_factory=list)
+    pieces: list[str] = field(default_factory=list)
     sessions: int = 0
     model: str | None = None
     usage: Usage | None = None
@@ -46,6 +47,9 @@ class Notebook:
         stored = asyncio.get_running_loop().create_future()
         stored.set_result(None)
         return stored
+
+    def hear(self, piece):
+        self.pieces.append(piece)
 
     def require_budget(self):
         pass

@@ -25,6 +25,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support import streaming
+
 APIS = ("openai-chat", "openai-responses", "anthropic", "google")
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
 """What every reply says that it used."""
@@ -67,6 +69,14 @@ class Hang:
 
     def release(self):
         self.released.set()
+
+
+class Trickle(Hang):
+    """Streams `begun` in openai-chat's form, and holds back the rest until `release()`."""
+
+    def __init__(self, begun, then):
+        super().__init__(then)
+        self.begun = begun
 
 
 def text(words, ending="stop"):
@@ -229,18 +239,46 @@ class _Handler(BaseHTTPRequestHandler):
             heard = self.server.model.transcript
             self._send(heard if isinstance(heard, Raw) else Raw(200, {"text": heard}))
             return
-        api = next((api for mark, api in _PATHS.items() if mark in self.path), None)
+        path = self.path.replace(":streamGenerate", ":generate")
+        api = next((api for mark, api in _PATHS.items() if mark in path), None)
         if api is None:
             self._send(error(404, f"No API is at {self.path}"))
             return
         request = Request(api, self.path, headers, raw)
         reply = self.server.model._take(request)
         while callable(reply) or isinstance(reply, Hang):
+            if isinstance(reply, Trickle):
+                self._trickle(reply, request)
+                return
             reply = reply(request) if callable(reply) else self._hold(reply)
         if isinstance(reply, Drop):
             self.close_connection = True
+        elif isinstance(reply, Raw):
+            self._send(reply)
         else:
-            self._send(reply if isinstance(reply, Raw) else _WRITERS[api](reply, request))
+            whole = _WRITERS[api](reply, request)
+            write = next((it for mark, it in streaming.WRITERS.items() if mark in path), None)
+            if write and (path != self.path or request.body.get("stream")):
+                whole = Raw(200, "".join(write(whole.body)), {"Content-Type": "text/event-stream"})
+            self._send(whole)
+
+    def _trickle(self, trickle, request):
+        def send(events):
+            data = events.encode()
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
+
+        write = streaming.WRITERS["/chat/completions"]
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        begun = _write_chat(Say(trickle.begun, ending=None), request).body
+        send(next(write(begun | {"usage": None})))
+        if isinstance(rest := self._hold(trickle), Drop):
+            self.close_connection = True
+        else:
+            send("".join(write(_write_chat(rest, request).body)))
+            send("")
 
     def _hold(self, hang):
         hang.arrived.set()

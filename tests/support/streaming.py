@@ -33,7 +33,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         path = self.path.replace(":streamGenerate", ":generate")
-        write = next((write for mark, write in _WRITERS.items() if mark in path), None)
+        write = next((write for mark, write in WRITERS.items() if mark in path), None)
         streams = write and (path != self.path or asked.pop("stream", False))
         headers = {
             name: value for name, value in self.headers.items() if "length" not in name.lower()
@@ -77,8 +77,13 @@ def _responses(body):
         if "." in item.get("name", ""):
             item["namespace"], item["name"] = item["name"].split(".")
         if item["type"] == "message":
-            yield _event("response.output_item.added", item=item | {"content": []})
-            yield _event("response.output_text.delta", delta=item["content"][0]["text"])
+            place = {"item_id": item["id"], "output_index": index, "content_index": 0}
+            yield _event(
+                "response.output_item.added", output_index=index, item=item | {"content": []}
+            )
+            yield _event("response.output_text.delta", delta=item["content"][0]["text"], **place)
+        else:
+            yield _event("response.output_item.added", output_index=index, item=item)
         yield _event("response.output_item.done", output_index=index, item=item)
     yield _event("response.completed", response=body)
 
@@ -88,4 +93,4 @@ def _google(body):
 
 
 # The ModelServer streams Anthropic's API by itself.
-_WRITERS = {"/chat/completions": _chat, "/responses": _responses, ":generate": _google}
+WRITERS = {"/chat/completions": _chat, "/responses": _responses, ":generate": _google}

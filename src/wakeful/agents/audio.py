@@ -3,11 +3,13 @@
 import os
 import shutil
 from pathlib import Path
+from typing import BinaryIO
 
 from wakeful.config.home import Home
 from wakeful.errors import WakefulError
 
 LARGEST_AUDIO = 500 * 1024 * 1024
+_FORMATS = "Give MP3, M4A, WAV, Ogg, FLAC, AAC or WebM."
 # Browsers and phones record sound in containers that are named for video.
 _ALSO_FOR_SOUND = ("webm", "mp4", "3gp")
 
@@ -21,10 +23,21 @@ class AudioFiles:
 
     def keep(self, source: str, record_id: str) -> str:
         """Copy the file in, and give the copy's name."""
-        name = f"{record_id}.{_format_of(source)}"
+        if os.path.exists(source) and not os.path.isfile(source):  # A pipe would never open.
+            raise WakefulError("audio_invalid", f"{source} is not audio. {_FORMATS}")
+        try:
+            original = open(source, "rb")  # noqa: SIM115
+        except OSError as error:
+            message = f"Cannot read {source}: {error.strerror}."
+            raise WakefulError("audio_unreadable", message) from None
+        with original:
+            return self.keep_open(original, source, record_id)
+
+    def keep_open(self, original: BinaryIO, called: str, record_id: str) -> str:
+        name = f"{record_id}.{_format_of(original, called)}"
         self._folder.mkdir(mode=0o700, exist_ok=True)
         try:
-            with open(source, "rb") as original, open(self.path(name), "xb") as copy:
+            with open(self.path(name), "xb") as copy:
                 shutil.copyfileobj(original, copy)
                 copy.flush()
                 os.fsync(copy.fileno())  # The owner may delete the original as soon as we reply.
@@ -37,20 +50,15 @@ class AudioFiles:
         (self._folder / name).unlink(missing_ok=True)
 
 
-def _format_of(path: str) -> str:
+def _format_of(file: BinaryIO, path: str) -> str:
     """Told by the content, since a transcription service goes by the file's ending."""
     import filetype  # type: ignore[import-untyped]
 
-    try:
-        size = os.path.getsize(path)
-        kind = filetype.guess(path) if os.path.isfile(path) else None
-    except OSError as error:
-        raise WakefulError("audio_unreadable", f"Cannot read {path}: {error.strerror}.") from None
+    kind, size = filetype.guess(file.read(8192)), file.seek(0, os.SEEK_END)
+    file.seek(0)
     if kind is None or not (kind.mime.startswith("audio/") or kind.extension in _ALSO_FOR_SOUND):
         found = f"is {kind.mime}, not audio" if kind else "is not audio" if size else "is empty"
-        raise WakefulError(
-            "audio_invalid", f"{path} {found}. Give MP3, M4A, WAV, Ogg, FLAC, AAC or WebM."
-        )
+        raise WakefulError("audio_invalid", f"{path} {found}. {_FORMATS}")
     if size > LARGEST_AUDIO:
         message = f"{path} is over {LARGEST_AUDIO >> 20} MiB. Compress it, or cut it into parts."
         raise WakefulError("audio_too_large", message)

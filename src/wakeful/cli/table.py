@@ -42,6 +42,7 @@ class UsageError(WakefulError):
 
 
 GROUPS = {
+    "candidate": "Tasks that a draft or a discussion proposed.",
     "task": "Create, schedule and inspect tasks.",
     "task trigger": "Try a detector or watch without storing anything.",
     "run": "Read, cancel and retry runs.",

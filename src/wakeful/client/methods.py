@@ -705,6 +705,7 @@ class Methods(ABC):
         cursor: int | str | None = None,
         agent: str | None = None,
         task: str | None = None,
+        no_tasks: bool | None = None,
     ) -> shapes.SessionList:
         """List sessions, newest first, with those of tasks' runs."""
         return cast("shapes.SessionList", self._perform("GET", "session/list", locals()))
@@ -969,6 +970,7 @@ class Methods(ABC):
         body: str | None = None,
         audio: str | None = None,
         tags: list[str] | None = None,
+        no_transcribe: bool | None = None,
     ) -> shapes.RecordReply:
         """Save a note or a recording. Nothing is run."""
         return cast(
@@ -1315,7 +1317,7 @@ class Methods(ABC):
         """Remove a provider's block from config.toml. Its key stays among the secrets."""
         return cast("shapes.SettingsReply", self._perform("POST", "provider/delete", locals()))
 
-    def usage(self, *, days: int | None = None) -> shapes.Spent:
+    def usage(self, *, days: int | None = None, top: int | None = None) -> shapes.Spent:
         """Show spending by task, model and day, and the month's forecast."""
         return cast("shapes.Spent", self._perform("GET", "usage", locals()))
 
@@ -1376,3 +1378,7 @@ class Methods(ABC):
     ) -> shapes.ChangeList:
         """List who changed what, newest first."""
         return cast("shapes.ChangeList", self._perform("GET", "audit", locals()))
+
+    def candidate_get(self, id: str) -> shapes.CandidateReply:
+        """Show what `task confirm` would create, or the task that it did create."""
+        return cast("shapes.CandidateReply", self._perform("GET", "candidate/get", locals()))

@@ -73,6 +73,8 @@ class AppliedTask(TypedDict):
 
 class BudgetView(TypedDict):
     budget: str
+    amount: float
+    unit: str
     shareSpent: float
 
 
@@ -92,6 +94,12 @@ class Candidate(TypedDict):
     deployment: Deployment
     delivery: Destination
     warnings: list[str]
+
+
+class CandidateReply(TypedDict):
+    candidate: Candidate | None
+    taskId: str | None
+    taskName: str | None
 
 
 Cause = Literal[
@@ -805,7 +813,16 @@ class Receipt(TypedDict):
     warnings: list[str]
 
 
-class Record(TypedDict):
+class RecordList(TypedDict):
+    items: list[RecordView]
+    nextCursor: str | None
+
+
+class RecordReply(TypedDict):
+    record: RecordView
+
+
+class RecordView(TypedDict):
     id: str
     text: str
     tags: list[str]
@@ -814,15 +831,7 @@ class Record(TypedDict):
     transcriptionError: Problem | None
     taskIds: list[str]
     createdAt: str
-
-
-class RecordList(TypedDict):
-    items: list[Record]
-    nextCursor: str | None
-
-
-class RecordReply(TypedDict):
-    record: Record
+    transcribing: bool
 
 
 class Result(TypedDict):
@@ -961,6 +970,8 @@ class SessionState(TypedDict):
     question: Question | None
     queued: int
     runId: str | None
+    arriving: str
+    error: Problem | None
 
 
 class SessionView(TypedDict):
@@ -1043,6 +1054,7 @@ class Source(TypedDict):
 
 
 class Spent(TypedDict):
+    today: str
     total: Sum
     byTask: list[Sum]
     byModel: list[Sum]

@@ -46,6 +46,7 @@ class RunRecorder:
         self._meter = Meter(parts, started)
         self._charges: list[Write] = []
         self._entries: list[Entry] = []
+        self._pieces: list[str] = []
         self._behind = False
         self._flushing: asyncio.Task[None] | None = None
 
@@ -74,7 +75,16 @@ class RunRecorder:
         self.run.worktree = folder
         self._flush()
 
+    def hear(self, piece: str) -> None:
+        self._pieces.append(piece)
+
+    @property
+    def arriving(self) -> str:
+        """The reply so far, without an end that may turn out to begin a secret."""
+        return self.mask.split("".join(self._pieces))[0]
+
     def log(self, role: Role, text: str) -> Awaitable[object]:
+        self._pieces = []
         self._entries.append(Entry(at=self._clock.now(), role=role, text=self.mask(text)))
         return asyncio.shield(self._flush())
 

@@ -101,6 +101,11 @@ class Runs:
     def live_in(self, session_id: str) -> list[Run]:
         return self._in_order(_LIVE_IN, session=session_id)
 
+    def last_error_in(self, session_id: str) -> Problem | None:
+        latest = select(func.max(runs.c.seq)).where(runs.c.session_id == session_id)
+        found = self._in_order(_BRIEF.where(runs.c.seq == latest.scalar_subquery()))
+        return found[0].error if found else None
+
     def withdraw(self, run_id: str) -> None:
         """Take back a turn that nobody asked for by name, and that has not started."""
         self._touched.add(run_id)

@@ -67,9 +67,15 @@ class Sessions:
         return _load(row) if row else None
 
     def page(
-        self, limit: int, cursor: int | None, *more: Any, **having: str | None
+        self,
+        limit: int,
+        cursor: int | None,
+        *more: Any,
+        no_tasks: bool = False,
+        **having: str | None,
     ) -> Page[Session]:
-        chosen = (sessions.c[name] == value for name, value in having.items() if value)
+        chosen = [sessions.c[name] == value for name, value in having.items() if value]
+        chosen += [sessions.c.task_id.is_(None)] * no_tasks
         found = newest_first(self._db, _SELECT.where(*chosen, *more), limit, cursor)
         return Page([_load(row) for row in found.items], found.next_cursor)
 
@@ -79,12 +85,12 @@ class Sessions:
         return self.page(
             limit,
             cursor,
-            sessions.c.task_id.is_(None),
             ~sessions.c.spec.contains('"drafting":'),  # A key at its default is not stored.
             ~exists().where(tasks.c.session_id == sessions.c.id),
             ~exists().where(runs.c.session_id == sessions.c.id, by_task),
             # What a deleted task said has lost its run.
             ~exists().where(entries.c.session_id == sessions.c.id, entries.c.run_id.is_(None)),
+            no_tasks=True,
             **having,
         )
 

@@ -1,8 +1,19 @@
 """What was spent, by day, spender and model. Deleting a task or a run takes nothing off."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    Select,
+    bindparam,
+    cast,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from wakeful.ledger.schema import spending
 
@@ -11,6 +22,12 @@ _KEYS = ("day", "spender", "model")
 _ADD = update(spending).where(*(spending.c[key] == bindparam(f"of_{key}") for key in _KEYS))
 _ADD = _ADD.values({name: spending.c[name] + bindparam(f"more_{name}") for name in _SUMMED})
 _INSERT = insert(spending)
+_COST = func.sum(spending.c.cost_usd)
+_SUMS = [
+    # PostgreSQL would give a sum of integers as a decimal.
+    (_COST if name == "cost_usd" else cast(func.sum(spending.c[name]), BigInteger)).label(name)
+    for name in _SUMMED
+]
 
 
 @dataclass(frozen=True)
@@ -39,7 +56,22 @@ class Spending:
             self._db.execute(_INSERT, vars(charge))
 
     def since(self, day: str) -> list[Charge]:
-        rows = self._db.execute(
-            select(spending).where(spending.c.day >= day).order_by(spending.c.day)
-        )
-        return [Charge(**row) for row in rows.mappings().all()]
+        return self._charges(select(spending).where(spending.c.day >= day).order_by(spending.c.day))
+
+    def by_day_and_model(self, since: str) -> list[Charge]:
+        """Oldest first, and with no spender."""
+        keys = spending.c.day, spending.c.model
+        query = select(*keys, *_SUMS).where(spending.c.day >= since).group_by(*keys)
+        return self._charges(query.order_by(*keys), spender="", name="")
+
+    def by_spender(self, since: str, limit: int | None) -> list[Charge]:
+        """Dearest first, under their latest names, and with no day or model."""
+        name = func.substr(func.max(spending.c.day + spending.c.name), len(since) + 1)
+        tokens = func.sum(spending.c.input_tokens + spending.c.output_tokens)
+        query = select(spending.c.spender, name.label("name"), *_SUMS)
+        query = query.where(spending.c.day >= since).group_by(spending.c.spender)
+        query = query.order_by(_COST.desc(), tokens.desc(), spending.c.spender).limit(limit)
+        return self._charges(query, day="", model="")
+
+    def _charges(self, query: Select[Any], **blank: Any) -> list[Charge]:
+        return [Charge(**row, **blank) for row in self._db.execute(query).mappings().all()]

@@ -55,6 +55,10 @@ def note_of(run_id: str, text: str) -> str:
     return f"A candidate. To create it: wakeful task confirm {candidate_id(run_id, text)}\n{text}"
 
 
+def id_in(note: str) -> str | None:
+    return found[1] if (found := _NOTE.match(note)) else None
+
+
 def texts_in(log: list[StoredEntry]) -> dict[str, str]:
     """A turn's candidates, by id."""
     notes = ((it.run_id or "", _NOTE.match(it.text)) for it in log if it.role == "note")

@@ -10,7 +10,7 @@ _MODULES = """
     templates runs triggers comments agents sessions goals channels deliveries profiles skills
     memory records
     things reviews runtimes devices fleet host overview signing_in settings usage doctor secrets
-    tokens
+    tokens proposed
 """
 _ORDER = [import_module(f"wakeful.operations.{name}").__name__ for name in _MODULES.split()]
 

@@ -11,7 +11,7 @@ from wakeful.domain.run import LIVE, Cause, Role, Run, RunStatus
 from wakeful.domain.run_view import FullRunView
 from wakeful.domain.session import Session
 from wakeful.domain.spec import BUILTIN, PermissionMode, TaskSpec
-from wakeful.domain.types import Instant, Model, option
+from wakeful.domain.types import Instant, Model, Problem, option
 from wakeful.engine import turns
 from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
@@ -57,6 +57,7 @@ class Read(NamedSession):
 class ListSessions(Paged):
     agent: FilePath | None = option("Only this agent's.", "ID")
     task: Short | None = option("Only this task's own.", "ID")
+    no_tasks: bool = option("Leave out those of tasks' runs.", default=False, style="switch")
 
 
 class Find(Paged):
@@ -114,6 +115,10 @@ class SessionState(Model):
     question: Question | None
     queued: int
     run_id: str | None
+    arriving: str = ""
+    """As much as has come of the reply to a person's message."""
+    error: Problem | None = None
+    """Why the latest turn did not complete, or is waiting."""
 
 
 class SessionList(Model):
@@ -281,6 +286,8 @@ async def state(call: Call, given: NamedSession) -> SessionState:
             state="waiting_user_action" if question else "running" if live else "idle",
             queued=len(live) - bool(running),
             run_id=running,
+            arriving=turn.recorder.arriving if turn else "",
+            error=None if running else books.runs.last_error_in(session.id),
         )
 
     return await call.engine.ledger.read(read)
@@ -315,6 +322,7 @@ async def list_sessions(call: Call, given: ListSessions) -> SessionList:
         page = books.sessions.page(
             given.limit,
             given.cursor,
+            no_tasks=given.no_tasks,
             agent_id=given.agent and find_agent(books, given.agent).agent_id,
             task_id=given.task and find_task(books, given.task).id,
         )

@@ -11,6 +11,6 @@ class Answers:
         self._pipe = os.fdopen(os.dup(1), "w")
         os.dup2(2, 1)
 
-    def send(self, number: int, answer: object) -> None:
-        self._pipe.write(json.dumps({"id": number, "answer": answer}) + "\n")
+    def send(self, number: int, answer: object, kind: str = "answer") -> None:
+        self._pipe.write(json.dumps({"id": number, kind: answer}) + "\n")
         self._pipe.flush()

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from subprocess import PIPE
 from typing import Any
 
@@ -12,6 +12,7 @@ from wakeful.processes.scope import Child, Spawner, say_exit
 from wakeful.processes.upgrade import require_compatible_child
 
 _STDERR_KEPT = 2000
+Hear = Callable[[Any], None] | None
 
 
 class PeerGone(Exception):
@@ -19,13 +20,14 @@ class PeerGone(Exception):
 
 
 class Peer:
-    """Sends {id, method, params} or {cancel: id}, and hears {id, answer}."""
+    """Sends {id, method, params} or {cancel: id}, and hears {id, news} and {id, answer}."""
 
     def __init__(
         self, scope: Spawner, module: str, env: Mapping[str, str], cwd: str | None = None
     ) -> None:
         self._ids = itertools.count()
         self._waiting: dict[int, asyncio.Future[Any]] = {}
+        self._hearers: dict[int, Hear] = {}
         self._child: Child | None = None
         self._unsent = b""
         self._unread = bytearray()
@@ -36,11 +38,12 @@ class Peer:
     def gone(self) -> bool:
         return self._life.done()
 
-    async def call(self, method: str, params: Mapping[str, object]) -> Any:
+    async def call(self, method: str, params: Mapping[str, object], hear: Hear = None) -> Any:
         if self.gone:
             raise PeerGone("It had already ended")
         number = next(self._ids)
         answer = self._waiting[number] = asyncio.get_running_loop().create_future()
+        self._hearers[number] = hear
         self._send({"id": number, "method": method, "params": params})
         try:
             return await answer
@@ -48,7 +51,7 @@ class Peer:
             self._send({"cancel": number})
             raise
         finally:
-            del self._waiting[number]
+            del self._waiting[number], self._hearers[number]
 
     async def detach(self) -> None:
         """Stop listening. The process itself ends with its scope."""
@@ -96,7 +99,10 @@ class Peer:
             # Anything else was printed by a start-up hook, before the child took its stdout.
             for message in (json.loads(line) for line in lines if line.startswith(b'{"id"')):
                 answer = self._waiting.get(message["id"])
-                if answer and not answer.done():
+                if "news" in message:
+                    if hear := self._hearers.get(message["id"]):
+                        hear(message["news"])
+                elif answer and not answer.done():
                     answer.set_result(message["answer"])
 
     def _keep_stderr(self, data: bytes) -> None:

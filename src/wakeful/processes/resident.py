@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from wakeful.processes.environment import child_environment
-from wakeful.processes.peer import Peer, PeerGone
+from wakeful.processes.peer import Hear, Peer, PeerGone
 from wakeful.processes.scope import Scope, Supervisor
 
 IDLE_SECONDS = 60.0
@@ -27,12 +27,12 @@ class Resident:
         self._chores: set[asyncio.Task[None]] = set()
         self._closed = False
 
-    async def call(self, method: str, params: Mapping[str, object]) -> Any:
+    async def call(self, method: str, params: Mapping[str, object], hear: Hear = None) -> Any:
         """Raises PeerGone if the child ends first. The next call starts a new one."""
         self._stop_idle_timer()
         self._calls += 1
         try:
-            return await self._peer().call(method, params)
+            return await self._peer().call(method, params, hear)
         finally:
             self._calls -= 1
             if self._calls == 0 and self._current:

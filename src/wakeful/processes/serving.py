@@ -4,9 +4,13 @@ import asyncio
 import json
 import sys
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 from wakeful.processes.answers import Answers
+
+tell: ContextVar[Callable[[object], None]] = ContextVar("tell")
+"""Sends the host news of the call that is being served, ahead of its answer."""
 
 
 async def serve(methods: Mapping[str, Callable[..., Awaitable[object]]]) -> None:
@@ -18,6 +22,7 @@ async def serve(methods: Mapping[str, Callable[..., Awaitable[object]]]) -> None
     working: dict[int, asyncio.Task[None]] = {}
 
     async def answer(number: int, method: str, params: dict[str, Any]) -> None:
+        tell.set(lambda news: answers.send(number, news, "news"))
         answers.send(number, await methods[method](**params))
 
     def begin(number: int, method: str, params: dict[str, Any]) -> None:

@@ -30,6 +30,9 @@ class Recorder(Protocol):
     def log(self, role: Role, text: str) -> Awaitable[object]:
         """Add an entry. The write begins at once; await it only to be sure that it is stored."""
 
+    def hear(self, piece: str) -> None:
+        """More of a reply that is still arriving. It is shown until the next entry, not stored."""
+
     def require_budget(self) -> None:
         """Call before each model request. Raises `budget_exceeded` if there is none left."""
 

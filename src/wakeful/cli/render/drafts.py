@@ -38,4 +38,12 @@ def _discussed(data: Data) -> str:
     return "\n\n".join([plain(data["reply"]), *map(_offer, data["candidates"]), go_on])
 
 
-RENDERERS: Renderers = {"task draft": _drafted, "task discuss": _discussed}
+def _candidate(data: Data) -> str:
+    return _offer(data["candidate"]) if data["candidate"] else f"It is the task {data['taskId']}."
+
+
+RENDERERS: Renderers = {
+    "candidate get": _candidate,
+    "task draft": _drafted,
+    "task discuss": _discussed,
+}

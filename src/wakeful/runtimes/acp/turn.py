@@ -118,6 +118,8 @@ class Turn:
         match event["kind"]:
             case "log":
                 self._record(*body)
+            case "piece" if self._job.attended:
+                self._job.record.hear(body)
             case "cost":
                 self._count_cost(body)
             case "permission":

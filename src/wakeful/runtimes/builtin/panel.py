@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from wakeful.config.models import Endpoint
 from wakeful.domain.run import Usage
 from wakeful.errors import WakefulError
+from wakeful.processes.peer import Hear
 from wakeful.runtimes.builtin.tools.offer import Offer
 from wakeful.runtimes.builtin.wire import Fault, Message, Question, Reply
 from wakeful.runtimes.builtin.worker_link import WorkerLink
@@ -36,11 +37,17 @@ class Candidate:
 
 class Panel:
     def __init__(
-        self, worker: WorkerLink, candidates: Sequence[Candidate], record: Recorder
+        self,
+        worker: WorkerLink,
+        candidates: Sequence[Candidate],
+        record: Recorder,
+        *,
+        streams: bool,
     ) -> None:
         self._worker = worker
         self._candidates = list(candidates)
         self._record = record
+        self._hear = record.hear if streams else None
         self._usage = Usage(cost_usd=0)
         self._reached = False
         self._given_up: list[str] = []
@@ -52,7 +59,9 @@ class Panel:
     async def reply(self, system: str, messages: list[Message], can_shorten: bool) -> Reply:
         """Raises `offline` if no model has been reached in all the run, else `model_error`."""
         while True:
-            answer = await self._ask_patiently(self.speaker, lambda o: o.question(system, messages))
+            answer = await self._ask_patiently(
+                self.speaker, lambda o: o.question(system, messages), self._hear
+            )
             if answer["kind"] == "reply":
                 return answer
             if answer["kind"] == "too_long" and can_shorten:
@@ -76,12 +85,12 @@ class Panel:
         return None
 
     async def _ask_patiently(
-        self, speaker: Candidate, question: Callable[[Offer], Question]
+        self, speaker: Candidate, question: Callable[[Offer], Question], hear: Hear = None
     ) -> Reply | Fault:
         waits = list(RETRY_WAITS)
         while True:
             self._record.require_budget()
-            answer = await self._worker.ask(speaker.endpoint, question(speaker.offer))
+            answer = await self._worker.ask(speaker.endpoint, question(speaker.offer), hear)
             self._reached |= answer["kind"] != "unreachable"
             if answer["kind"] == "reply":
                 self._spend(speaker, answer)

@@ -70,7 +70,9 @@ class BuiltinRuntime:
                 return Outcome.of(RunStatus.BLOCKED, error.code, job.mask(error.message))
             for candidate in candidates:
                 candidate.offer = candidate.offer.for_turn(guests, job.reports)
-            return await self._take_turn(job, Panel(self._worker, candidates, job.record))
+            streams = job.attended and job.spec.drafting != "draft"  # A draft has no prose.
+            panel = Panel(self._worker, candidates, job.record, streams=streams)
+            return await self._take_turn(job, panel)
 
     async def transcribe(self, path: Path) -> str | None:
         """The words in an audio file, or None if no transcription model is configured."""

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from wakeful.config.models import Endpoint
 from wakeful.errors import WakefulError
-from wakeful.processes.peer import PeerGone
+from wakeful.processes.peer import Hear, PeerGone
 from wakeful.processes.resident import Resident
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.builtin.wire import Fault, Question, Reply
@@ -17,8 +17,10 @@ class WorkerLink(Resident):
     def __init__(self, supervisor: Supervisor) -> None:
         super().__init__(supervisor, "wakeful.runtimes.builtin.worker", _QUIET)
 
-    async def ask(self, endpoint: Endpoint, question: Question) -> Reply | Fault:
-        return cast(Reply | Fault, await self._request("ask", endpoint, question=question))
+    async def ask(self, endpoint: Endpoint, question: Question, hear: Hear = None) -> Reply | Fault:
+        """With `hear` the reply is streamed, and it is given each piece of the text."""
+        method = "stream" if hear else "ask"
+        return cast(Reply | Fault, await self._request(method, endpoint, hear, question=question))
 
     async def transcribe(self, endpoint: Endpoint, path: Path) -> str:
         answer = await self._request("transcribe", endpoint, path=str(path.absolute()))
@@ -30,9 +32,11 @@ class WorkerLink(Resident):
         """Have the worker pay now for all that makes its first request slow."""
         self.cast("warm", {"endpoint": vars(endpoint), "question": question})
 
-    async def _request(self, method: str, endpoint: Endpoint, **params: object) -> Any:
+    async def _request(
+        self, method: str, endpoint: Endpoint, hear: Hear = None, **params: object
+    ) -> Any:
         try:
-            return await self.call(method, {"endpoint": vars(endpoint), **params})
+            return await self.call(method, {"endpoint": vars(endpoint), **params}, hear)
         except PeerGone as error:
             raise WakefulError(
                 "worker_crashed",

@@ -34,6 +34,7 @@ class Transcript:
                 self._message_id = update.message_id
                 self._chunks.append(text)
                 self._size += len(text)
+                self._line.tell("piece", text)
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 self._follow(update)
             case schema.UsageUpdate(cost=schema.Cost(amount=amount, currency="USD")):
