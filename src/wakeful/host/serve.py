@@ -37,6 +37,7 @@ from wakeful.host.backup import back_up_before_migration
 from wakeful.host.control import DRAIN, RESTART, serve_command
 from wakeful.host.http import HANDED_DOWN, listen, serving
 from wakeful.ledger.connect import has_had_fleet
+from wakeful.host.memory import keep_trimming
 from wakeful.ledger.copies import Onlooker
 from wakeful.ledger.ledger import Ledger
 from wakeful.operations import paired
@@ -164,6 +165,7 @@ async def _serve(
             await engine.start()
             await running.enter_async_context(paired.resumed(engine))
             running.callback(asyncio.create_task(keep_pruning(parts)).cancel)
+            running.callback(asyncio.create_task(keep_trimming()).cancel)
             _announce(engine, listener)
             gc.freeze()  # Collections then skip all that was imported, and pause less.
             log.info("Wakeful %s is listening on %s, with %s", __version__, url, parts.ledger.where)
