@@ -54,7 +54,7 @@ def test_channels_secrets_and_tokens_are_added_and_not_shown_again(host, page, r
     expect(page.locator("#secret-MY_KEY")).to_be_visible()
     assert KEY not in page.content()
 
-    page.get_by_role("link", name="Tokens and access").click()
+    page.get_by_role("link", name="Access").click()
     press(page, "New token")
     page.get_by_label("Whose it is").fill("made in a browser")
     press(page, "Create the token")

@@ -1,7 +1,9 @@
 """Changing config.toml, with the owner's comments and layout kept."""
 
+import asyncio
 import os
 import re
+import threading
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
@@ -15,6 +17,7 @@ from wakeful.domain.types import Problem, model_name
 from wakeful.errors import WakefulError
 
 Trial = Callable[[Endpoint], Awaitable[Problem | None]]
+_one_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -30,35 +33,32 @@ async def adopt_model(home: Home, model: str, how: Connection, trial: Trial | No
     """Make a model the default. One that fails its trial changes nothing. Gives warnings."""
     model = model_name(model)
     provider = model.partition(":")[0]
-    config, key_name = _with_provider(home, provider, how, {"model": model})
-    with TemporaryDirectory() as folder:
-        # A rehearsal with secrets of its own reads the config and key exactly as a host will.
-        secrets = Secrets(Home(folder))
-        if key_name and (key := how.key or Secrets(home).credential(key_name)):
-            secrets.set(key_name, key)
-        endpoint = find_endpoint(model, parse_settings(config, home.config), secrets)
+    endpoint = await asyncio.to_thread(_rehearse, home, provider, how, model)
     if trial and (problem := await trial(endpoint)):
         raise WakefulError(problem.code, f"{problem.message} Nothing was saved.")
-    save_provider(home, provider, how, model=model)  # The file may have changed meanwhile.
+    await asyncio.to_thread(save_provider, home, provider, how, model=model)
     return overrides({"model": model})
 
 
 def save_provider(home: Home, name: str, how: Connection, **settings: object) -> None:
-    config, key_name = _with_provider(home, name, how, settings)
-    if key_name and how.key:
-        Secrets(home).set(key_name, how.key)
-    write_private(home.config, config)
+    with _one_at_a_time:
+        config, key_name = _with_provider(home, name, how, settings)
+        if key_name and how.key:
+            Secrets(home).set(key_name, how.key)
+        write_private(home.config, config)
 
 
 def remove_provider(home: Home, name: str) -> None:
-    document = _document(home, {})
-    document.get("providers", {}).pop(name, None)
-    write_private(home.config, _checked(home, document))
+    with _one_at_a_time:
+        document = _document(home, {})
+        document.get("providers", {}).pop(name, None)
+        write_private(home.config, _checked(home, document))
 
 
 def save_settings(home: Home, changes: Mapping[str, object]) -> list[str]:
     """None removes a setting. Gives warnings."""
-    write_private(home.config, _checked(home, _document(home, changes)))
+    with _one_at_a_time:
+        write_private(home.config, _checked(home, _document(home, changes)))
     return overrides(changes)
 
 
@@ -73,6 +73,16 @@ def overrides(changes: Mapping[str, object]) -> list[str]:
         for name, value in changes.items()
         if (variable := overriding_variable(name)) and os.environ[variable] != value
     ]
+
+
+def _rehearse(home: Home, provider: str, how: Connection, model: str) -> Endpoint:
+    """With secrets of its own, this reads the config and the key exactly as a host will."""
+    config, key_name = _with_provider(home, provider, how, {"model": model})
+    with TemporaryDirectory() as folder:
+        secrets = Secrets(Home(folder))
+        if key_name and (key := how.key or Secrets(home).credential(key_name)):
+            secrets.set(key_name, key)
+        return find_endpoint(model, parse_settings(config, home.config), secrets)
 
 
 def _with_provider(

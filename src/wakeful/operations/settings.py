@@ -180,11 +180,12 @@ async def delete_provider(call: Call, given: NamedProvider) -> SettingsReply:
 def _connection(call: Call, name: str, given: Reach) -> editing.Connection:
     """A stored key goes only to the address that it was stored for, or it could be read back."""
     known = next((it for it in _providers(call) if it.name == name), None)
-    moved = known is not None and given.base_url not in (None, known.base_url)
-    if known and moved and known.has_key and not given.key:
+    address = None if known and given.base_url == known.base_url else given.base_url
+    api = None if known and given.api == known.api else given.api
+    if known and address and known.has_key and not given.key:
         message = f"The stored key of {name} is not sent to a new address. Give the key again."
         raise WakefulError("key_required", message)
-    return editing.Connection(given.base_url if moved or not known else None, given.api, given.key)
+    return editing.Connection(address, api, given.key)
 
 
 def _providers(call: Call) -> list[ProviderView]:

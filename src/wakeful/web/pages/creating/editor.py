@@ -40,7 +40,8 @@ async def create(visit: Visit) -> Response:
         operation = "task create-direct" if trying else "task add"
         reply = await visit.ask(operation, idempotencyKey=visit.text("key"), **form.as_new())
     task = reply.model_dump()["task"]  # The reply to a second click is a stored one, untyped.
-    return done(_("Created"), go=f"/tasks/{task['id']}{'/trials' * trying}")
+    to_trials = trying or bool(form["on-webhook"])  # The webhook's secret is there.
+    return done(_("Created"), go=f"/tasks/{task['id']}{'/trials' * to_trials}")
 
 
 @page("/tasks/{id}/edit", needs="task update")
@@ -81,7 +82,7 @@ async def editor(visit: Visit, form: TaskForm, task: Any = None) -> dict[str, An
         "before": before,
         "key": new_id("form"),
         "agents": agents.items if agents else [],
-        "channels": {name: name for name in sorted({*known, *named})},
+        "channels": {name: name for name in (*named, *known)},  # A new order would be a change.
         "FIELDS": fields.fields(),
         "LONG_TAIL": fields.long_tail(),
         "SHOWN_FOR": fields.SHOWN_FOR,

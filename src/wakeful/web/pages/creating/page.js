@@ -17,7 +17,8 @@ async function preview(form) {
   const response = await wakeful.request("/new/preview", { method: "POST", body: new FormData(form) });
   const html = await response.text();
   const isPreview = response.headers.get("content-type").startsWith("text/html");
-  if (mine === latest && isPreview) wakeful.show(html, document.getElementById("preview"));
+  if (mine !== latest || !isPreview) return;
+  for (const box of form.querySelectorAll(".preview")) wakeful.show(html, box);
 }
 
 if (editor) {
@@ -30,6 +31,13 @@ if (editor) {
     if (!target.closest("[data-timing]")) return;
     clearTimeout(timer);
     timer = setTimeout(() => preview(target.form).catch(() => {}), 150); // Saving reports a lost host.
+  });
+  // A half-typed date is sent as nothing, which would quietly mean "never".
+  editor.addEventListener("submit", (event) => {
+    const unfinished = [...event.target.elements].find((it) => it.validity.badInput && !it.closest("[hidden]"));
+    if (!unfinished) return;
+    event.preventDefault();
+    unfinished.reportValidity();
   });
   document.addEventListener("wakeful:updated", () => {
     const form = editor.querySelector("form");

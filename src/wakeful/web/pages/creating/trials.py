@@ -28,3 +28,9 @@ async def try_channel(visit: Visit) -> View:
     except WakefulError as error:
         return View("creating/verdict.html", error=error)
     return View("creating/verdict.html", error=None)
+
+
+@page("/tasks/{id}/webhook", method="POST", needs="task webhook")
+async def webhook_secret(visit: Visit) -> View:
+    reply = await visit.ask("task webhook", id=visit.path["id"])
+    return View("creating/webhook.html", webhook=reply.webhook)

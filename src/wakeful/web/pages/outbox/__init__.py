@@ -1,14 +1,12 @@
 """The outbox: drafts to decide on, doubts to settle, and all that was sent."""
 
-from typing import Any
-
 from starlette.responses import Response
 
 from wakeful.errors import WakefulError
 from wakeful.web.page import View, done, page
 from wakeful.web.visit import Visit, _
 
-_DRAFTS_SHOWN, _DOUBTS_SHOWN = 8, 20
+_DRAFTS_SHOWN, _DOUBTS_SHOWN = 8, 40
 
 
 @page("/outbox", needs="delivery list")
@@ -27,7 +25,7 @@ async def outbox(visit: Visit) -> View:
 
 async def _waiting(visit: Visit) -> View:
     held = await visit.ask("delivery list", status="held", limit=_DRAFTS_SHOWN)
-    drafts: list[Any] = [await visit.maybe("delivery get", id=it.id) for it in held.items]
+    drafts = [await visit.maybe("delivery get", id=it.id) for it in held.items]
     doubts = {
         status: await visit.ask("delivery list", status=status, limit=_DOUBTS_SHOWN)
         for status in ("unknown", "failed")

@@ -29,7 +29,7 @@ async def welcome(visit: Visit) -> View:
 @page("/settings/model", method="POST", needs="model set")
 async def connect(visit: Visit) -> Response:
     given = fields_of(visit, "model set")
-    provider = visit.text("_provider").strip().lower()
+    provider = visit.text("_provider").strip()
     given["model"] = f"{provider}:{visit.text('model').strip().removeprefix(f'{provider}:')}"
     try:
         reply = await visit.ask("model set", **given)
