@@ -1,4 +1,4 @@
-"""Filters for a message's text, and for the reason that it stands as it does."""
+"""Filters that several pages use: for the text of a message, and for the host's own words."""
 
 import re
 
