@@ -14,7 +14,6 @@ from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.host import Card, Host, Need, Timing
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import TaskSpec
-from wakeful.domain.task import Task
 from wakeful.domain.token import fingerprint
 from wakeful.domain.types import Problem
 from wakeful.engine.company import Company, Hands, Share
@@ -23,9 +22,11 @@ from wakeful.errors import WakefulError
 from wakeful.fleet import abilities, card, chores, key
 from wakeful.fleet.baselines import SharedChecker
 from wakeful.fleet.clock import FleetClock
+from wakeful.fleet.journals import Journals
 from wakeful.fleet.membership import CUT_OFF, Membership
 from wakeful.fleet.mirror import Mirror
 from wakeful.fleet.placing import Left, Placing
+from wakeful.fleet.watching import Watching
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.files import FILES
 from wakeful.ledger.fleet.hosts import HOSTS
@@ -50,7 +51,6 @@ class Member(Company):
         self.ledger = SharedLedger(database_url, self.timing, self.clock.set)
         self._hosts: dict[str, Host] = {}
         self._left: Left = {}
-        self._left_watches: Left = {}
         self._public_key: str | None = None
         self._key: key.Key | None = None
         self._mirror: Mirror | None = None
@@ -64,6 +64,7 @@ class Member(Company):
         self._engine, self._parts = engine, (parts := engine.parts)
         self._place, beat = card.place_of(parts.home), self.timing.beat
         self._membership = membership = Membership(engine, self.ledger, self.timing, self._card)
+        self._journals = Journals(parts)
         await membership.join()
         async with AsyncExitStack() as stack:
             stack.push_async_callback(membership.leave)
@@ -78,18 +79,19 @@ class Member(Company):
 
             keep(membership.stay_in_touch())
             keep(membership.mind_lease())
-            await membership.in_touch.wait()
+            await membership.first_heartbeat()
             repeat(self._call_roll, beat, HOSTS)
             self._key = await key.obtain(parts, self._ask_for_key)
             self._mirror = Mirror(parts, self._key)
             await self.sync_files()
             await abilities.survey(parts, again=True)
+            repeat(self.learn_of_writes, beat)
             repeat(self.sync_files, beat, FILES)
             repeat(partial(abilities.survey, parts, again=False), None, NEEDS, HOSTS)
             repeat(partial(abilities.survey, parts, again=True), beat)
             repeat(self._wake, None, JOBS, OFFERS, HOSTS, TASKS)
             repeat(lambda: chores.end_unwanted(engine, membership.worker), beat, HALTS, TASKS)
-            repeat(self._keep_watch, beat, TASKS, OFFERS, HOSTS)
+            repeat(Watching(engine, self.timing).follow, beat, TASKS, OFFERS, HOSTS)
             repeat(self._mind_outbox, beat, HOSTS)
             repeat(partial(chores.tidy, parts), _TIDY_EVERY)
             yield
@@ -121,6 +123,12 @@ class Member(Company):
 
     def is_current(self, books: Books) -> bool:
         return bool(self._mirror and self._mirror.version >= FleetBooks(books).files.version())
+
+    async def tell_of_writing(self, run_id: str, folders: list[str]) -> None:
+        await self._journals.tell(run_id, folders)
+
+    async def learn_of_writes(self) -> None:
+        await self._journals.catch_up()
 
     async def halt_elsewhere(self, run_ids: list[str], outcome: Outcome) -> bool:
         def is_over(run_id: str, books: Books) -> bool | None:
@@ -196,6 +204,10 @@ class Member(Company):
     def warnings(self) -> list[str]:
         return list(card.warnings(self._hosts, self._parts.name))
 
+    def file_troubles(self) -> dict[str, str]:
+        others = (it for name, it in self._hosts.items() if name != self._parts.name)
+        return {task: why for host in others for task, why in host.card.file_troubles.items()}
+
     def _heard(self, hosts: dict[str, Host]) -> dict[str, Host]:
         now = self.clock.now()
         return {
@@ -217,6 +229,7 @@ class Member(Company):
             settings=card.settings_of(parts),
             files_version=mirror.version if mirror else 0,
             troubles=mirror.troubles if mirror else [],
+            file_troubles=self._engine.files.own_troubles,
             public_key=self._public_key,
         )
 
@@ -232,10 +245,18 @@ class Member(Company):
                 return
             if own.card != shown:
                 await self.ledger.write(lambda books: FleetBooks(books).hosts.show(worker, shown))
+            if shown.stopping and not own.card.stopping:
+                await self.ledger.write(self._hand_back)
             for host in hosts.values():
                 if self._key and host.card.public_key and not host.sealed_key:
                     await self.ledger.write(partial(self._key.hand_to, host))
             await self._membership.bury(hosts)
+
+    def _hand_back(self, books: Books) -> None:
+        """The wait for its last runs may be long, and other work should not share it."""
+        fleet = FleetBooks(books)
+        fleet.keepers.release_all(self._parts.name, but=())
+        fleet.jobs.withdraw()
 
     async def sync_files(self) -> int:
         assert self._mirror is not None
@@ -249,21 +270,6 @@ class Member(Company):
     async def _wake(self) -> None:
         self._engine.dispatcher.wake()
         self._engine.outbox.wake()
-
-    async def _keep_watch(self) -> None:
-        """Listen for the file events that fall to this host."""
-
-        def divide(books: Books) -> tuple[list[Task], set[str]]:
-            placing = Placing(books, self._parts, self.timing, self._left_watches)
-            tasks = books.tasks.woken_by_files()
-            keepers = FleetBooks(books).keepers.among([task.id for task in tasks])
-            ours = [task for task in tasks if placing.keeps(task, keepers.get(task.id))]
-            self._left_watches = placing.left
-            return ours, {task.id for task in ours} - books.events.with_baseline()
-
-        if not self._engine.dispatcher.stopping:
-            any_at_all = await self.ledger.read(lambda books: books.tasks.woken_by_files())
-            self._engine.files.keep(*await self.ledger.write(divide) if any_at_all else ([], ()))
 
     async def _mind_outbox(self) -> None:
         def has_strays(books: Books) -> bool:
