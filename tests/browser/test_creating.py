@@ -99,3 +99,26 @@ def test_a_template_fills_the_form_and_an_edit_changes_only_what_was_edited(host
 
     page.goto(f"/calendar?from={SOON}")
     expect(page.locator(".week .slot")).to_have_text(["08:00Brief"] * 7)
+
+
+def test_every_template_becomes_a_task(host, page, receiver):
+    host.add_channel("team", receiver)
+    host.call("pause")  # So that none of them fetches anything.
+    given = {"repo": "a/b", "url": receiver.url.partition("+")[2], "when": "tomorrow 9am"}
+    templates = host.call("template list")["items"]
+    for template in templates:
+        page.goto("/new")
+        page.locator(f"[data-open=template-{template['name']}]").click()
+        dialog = page.get_by_role("dialog")
+        for name in (it["name"] for it in template["parameters"] if it["required"]):
+            if name != "channel":
+                dialog.locator(f"[name={name}]").fill(given.get(name, "Some words"))
+        if template["name"] == "ci-failure-watch":
+            dialog.locator("[name=api]").fill(given["url"])
+        dialog.get_by_role("button", name="Fill in the form").click()
+        expect(page.get_by_label("Name", exact=True)).to_have_value(template["name"])
+        page.get_by_label("A folder of its own").check()
+        press(page, "Create and enable")
+        page.wait_for_url(A_TASK)
+    assert len(host.call("task list", all=True)["items"]) == len(templates)
+    assert host.task("news-digest")["deliver"] == ["team"]

@@ -45,12 +45,12 @@ def test_a_phone_approves_one_draft_by_its_link_and_not_by_looking(host, browse,
     with WebhookReceiver() as reviewer:
         channels = {"deliver": [host.add_channel("team", receiver)], "hold": "always"}
         channels["reviewVia"] = host.add_channel("phone", reviewer)
-        run = host.run_once(message="Ship <b>it</b>", **channels)
+        run = host.run_once(message="**Ship** <b>it</b>", **channels)
         link = reviewer.wait_for(1).event["data"]["reviewUrl"]
 
     phone = browse(host, signed_in=False, phone=True, locale="zh-CN")
     phone.goto(f"{link}?verdict=approve")
-    expect(phone.locator(".words")).to_have_text("Ship <b>it</b>")
+    expect(phone.locator(".words")).to_have_text("**Ship** <b>it</b>")
     audit(phone)
     forged = phone.request.post(link, form={"verdict": "approve"}, headers={"Origin": host.url})
     assert forged.ok

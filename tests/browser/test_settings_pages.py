@@ -11,7 +11,7 @@ KEY = "sk-a-key-for-the-test"
 
 def test_the_first_run_connects_a_model(host, page, model, audit):
     page.goto("/welcome")
-    page.get_by_role("link", name="Another server").click()
+    page.get_by_role("link", name="Other").click()
     page.get_by_label("Address").fill(model.base_url())
     page.get_by_label("Model", exact=True).fill("small")
     page.get_by_label("API key").fill(KEY)

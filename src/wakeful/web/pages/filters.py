@@ -14,7 +14,7 @@ _BOLD = re.compile(r"\*\*([^*\n<]+)\*\*")
 
 def marked(text: str) -> Markup:
     """Easy to read, with every character on show. Rendering would hide where a link leads."""
-    bold = _BOLD.sub(r"<i>**</i><b>\1</b><i>**</i>", escape(text))
+    bold = _BOLD.sub(r"<i>**</i><b>\1</b><i>**</i>", str(escape(text)))
     return Markup(_HEADING.sub(r"<i>\1</i><b>\2</b>", bold))
 
 
