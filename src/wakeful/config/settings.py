@@ -45,7 +45,8 @@ ChannelName = Annotated[str, AfterValidator(str.lower), Field(pattern=r"^\w[\w.-
 def _origin(url: AnyHttpUrl) -> str:
     """As a browser spells it in Origin: in lower case, with no default port and no slash."""
     if url.path not in (None, "/") or url.query or url.fragment or url.username or url.password:
-        raise ValueError("this takes an address with no path, as in https://wakeful.example.com")
+        message = "Give an address with no path, as in https://wakeful.example.com."
+        raise WakefulError("input_invalid", message)
     return str(url).rstrip("/")
 
 
