@@ -134,6 +134,29 @@ def test_a_crontab_from_standard_input_runs_as_it_did(host):
     assert host.run_now("Greet")["output"] == f"cron in {host.workspace}\n100%\n"
 
 
+def test_the_same_line_of_another_machine_is_told_apart_or_said_to_be_alike(host, tmp_path):
+    line = f"@yearly echo {uuid.uuid4().hex}\n"
+    (tmp_path / "web").write_text(line)
+    [first] = host.data("import", "crontab", str(tmp_path / "web"))["items"]
+    [alike] = host.data("import", "crontab", "-", input=line)["skipped"]
+    assert f"came from {tmp_path}/web on " in alike["reason"]
+    assert "--from NAME" in alike["reason"]
+    [other] = host.data("import", "crontab", "-", "--from", "DB", input=line)["items"]
+    assert (other["id"] != first["id"], other["tags"]) == (True, ["crontab", "db"])
+    again = host.data("import", "crontab", "-", "--from", "db", "--enable", input=line)
+    assert [(it["id"], it["status"]) for it in again["items"]] == [(other["id"], "running")]
+
+
+def test_what_became_of_a_job_since_its_import_is_said(host, hermes, model):
+    host.configure(model.config())
+    hermes({"pills": {"repeat": {"times": 7}}, "edited": {}, "same": {}})
+    later = {"pills": {"repeat": {"times": 7, "completed": 3}}, "edited": {"prompt": "Bye"}}
+    enabled = hermes(later | {"same": {}}, "--enable")
+    assert "--max-executions 4" in by_name(enabled["skipped"], "reason")["pills"]
+    warnings = by_name(enabled["items"], "warnings")
+    assert ("has changed" in warnings["edited"][0], warnings["same"]) == (True, [])
+
+
 def test_a_file_may_be_larger_than_a_request(hermes):
     jobs = {f"long{n}": {"prompt": "é" * 120_000} for n in range(10)}
     imported = hermes(jobs | {"huge": {"prompt": "x" * 2**21}, "cut": {"prompt": "Hi \ud83d"}})

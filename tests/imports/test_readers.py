@@ -35,7 +35,7 @@ def lines(text, place=PLACE):
     return crontab.read(text, place)
 
 
-# The days in January 2027 on which croniter 6.0 and Croner 11 fire, from the 2nd.
+# The days in January 2027 on which croniter 6.0 fires, from the 2nd.
 @pytest.mark.parametrize(
     ("expression", "days"),
     [
@@ -45,12 +45,31 @@ def lines(text, place=PLACE):
         ("0 0 * * 1/2", [4, 6, 8, 11, 13, 15]),
         ("0 0 * * fri-sun", [3, 8, 9, 10, 15, 16]),
         ("0 0 ? * 1", [4, 11, 18, 25]),
+        ("0 0 * * 7/4", [3, 7, 10, 14]),
+        ("0 0 * * 7-2", [3, 4, 5, 10]),
+        ("0 0 * * 6-6", [3, 4, 5, 6]),
+        ("0 0 31/7 * *", [8, 15, 22, 29]),
+        ("0 0 */7 * 0-6", [8, 15, 22, 29]),
+        ("0 0 1-31 * */3", [3, 6, 9, 10]),
     ],
 )
 def test_an_expression_fires_on_the_days_that_it_did(expression, days):
-    read_cron(job := Job("", ""), expression, seconds="last")
+    read_cron(job := Job("", ""), expression, "croniter")
     cron, moment = Cron(job.choices["cron"], ZoneInfo("UTC")), datetime(2027, 1, 2, tzinfo=UTC)
     assert [(moment := cron.after(moment)).day for _ in days] == days
+
+
+def test_an_expression_that_schedulers_read_differently_is_rewritten_or_is_a_loss():
+    odd = from_hermes(schedule=DAILY | {"expr": "0 23/3 * * *"})
+    assert (odd.choices["cron"], odd.losses, len(odd.notes)) == ("0 0-23/3 * * *", [], 1)
+    for plain in ("*/5 9-17 * jul mon-fri", "0 8 1,15 * 0-7", "0 8 * * *"):
+        for job in (
+            read(schedule=DAILY | {"expr": plain}) for read in (from_hermes, from_openclaw)
+        ):
+            assert (job.choices["cron"], job.losses, job.notes) == (plain, [], [])
+    assert from_hermes(schedule=DAILY | {"expr": "0 0 L,30 * *"}).losses
+    assert from_openclaw(schedule=DAILY | {"expr": "0 0 ? * 6"}).losses
+    assert one(yachiyo, prompt="Hi", cronExpression="0 0 * * 4/3").choices["cron"] == "0 0 * * 4/3"
 
 
 def test_seconds_are_last_in_hermes_and_first_in_openclaw():
@@ -234,6 +253,17 @@ def test_the_comment_above_a_line_names_it():
         "# Old\n#0 5 * * * gone\n@daily d\n# Far\n\n@daily e\n"
     )
     assert [job.name for job in lines(text)] == ["a", "Nightly backup", "c", "d", "e"]
+
+
+def test_lines_as_people_write_them():
+    long, six, quartz, dated, secret = lines(
+        "0 0 * January,SEPTEMBER Wednesday-Sunday a\n0 0 12 * * * b\n0 0 12 * * ? c\n"
+        "@daily tar cf $(date +%F).tar .\n@daily PGPASSWORD='hunter 2' A=b pg_dump X=1"
+    )
+    assert long.choices["cron"] == "0 0 * Jan,SEP Wed-7"
+    assert ["more than five" in it.refusal.message for it in (six, quartz)] == [True, True]
+    assert "first bare %" in dated.notes[0]
+    assert secret.name == "pg_dump X=1"
 
 
 def test_a_line_is_known_again_after_it_moves():

@@ -19,10 +19,12 @@ _BATCH_JOBS, _BATCH_BYTES = 500, 1024 * 1024
 
 
 def import_file(command: Command, fields: Data) -> Data:
-    jobs = _read(fields)
+    place = _place(fields)
+    jobs = _read(fields["source"], fields["jobs"], place)
+    read_from = place.path and f"{place.path} on {fields['origin']['machine']}"
     items, skipped, done = [], [], 0
     try:
-        for batch in _batches(jobs):
+        for batch in _batches(jobs, read_from):
             _show_progress(f"Importing: {done:,} of {len(jobs):,} jobs")
             reply = client.request(command, fields | {"jobs": batch})
             items += reply["items"]
@@ -40,27 +42,32 @@ def import_file(command: Command, fields: Data) -> Data:
     return reply | {"items": items, "skipped": skipped}
 
 
-def _read(fields: Data) -> list[Job]:
-    source, file = fields["source"], fields["jobs"]
-    place = Place(
-        path=None if file == "-" else os.path.abspath(os.path.expanduser(file)),
+def _place(fields: Data) -> Place:
+    file = os.path.expanduser(fields["jobs"])
+    return Place(
+        # `<(ssh server crontab -l)` names a pipe, which says no more than - does.
+        path=os.path.abspath(file) if file != "-" and os.path.isfile(file) else None,
         home=os.path.expanduser("~"),
         zone=canonical_zone(fields.get("tz", fields["origin"]["zone"] or "UTC")),
         workspace=fields.get("workspace"),
-        system=source.startswith("system-"),
+        system=fields["source"].startswith("system-"),
     )
+
+
+def _read(source: str, file: str, place: Place) -> list[Job]:
     reader = import_module(f"wakeful.taskfiles.importers.{source.removeprefix('system-')}")
     advice = "Split it, and import each part."
     jobs: list[Job] = reader.read(read_text(file, "import", LARGEST_FILE, advice), place)
     return jobs
 
 
-def _batches(jobs: list[Job]) -> Iterator[list[Data]]:
+def _batches(jobs: list[Job], read_from: str | None) -> Iterator[list[Data]]:
     """At least one, so that a host is asked even about an empty file."""
     batch: list[Data] = []
     room = _BATCH_BYTES
     for job in (it for it in jobs if it.refusal is None):
         fields = {name: it for name, it in vars(job).items() if it and name != "refusal"}
+        fields["read_from"] = read_from
         # JavaScript cuts text in the middle of an emoji, and UTF-8 cannot hold the half.
         text = json.dumps(fields, ensure_ascii=False).encode(errors="replace")
         if len(text) > _BATCH_BYTES:

@@ -2,41 +2,27 @@
 
 import asyncio
 import shlex
-from dataclasses import replace
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Literal
 
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import FilePath, Origin, Short
+from wakeful.domain.compose import clean_tag
+from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
-from wakeful.domain.times import format_duration
 from wakeful.domain.types import Model, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.sources import Provenance, in_parts
 from wakeful.operations.authoring import AddTask
-from wakeful.operations.batches import Wanted, check_all, store_all
-from wakeful.operations.declare import DECLARED, Call, operation
+from wakeful.operations.batches import Wanted, store_all
+from wakeful.operations.declare import Call, operation
+from wakeful.operations.foreign_jobs import Converted, ForeignJob, convert
 from wakeful.operations.origin import current_workspace
 from wakeful.operations.readiness import obstacles
 from wakeful.operations.views import Surroundings, TaskView, task_view
 
-_ADD = next(it for it in DECLARED if it.input is AddTask)
 _ENABLED_AT_ONCE = 50  # They share a commit, and runs that are due wait for it.
-
-Made = dict[str, tuple[Wanted, Task] | WakefulError]
-
-
-class ForeignJob(Model):
-    key: Short
-    where: Short
-    name: Short
-    choices: dict[str, Any] = {}
-    """The keys of `task add`."""
-    paused: bool = False
-    losses: list[str] = []
-    doubts: list[str] = []
-    notes: list[str] = []
-    channels: dict[Short, str] = {}
-    """Those that it delivers to, each with the shape of the URL to add it with."""
 
 
 class Import(Model):
@@ -63,7 +49,22 @@ class Import(Model):
     workspace: FilePath | None = option(
         "The folder of the jobs that name none.", "DIR", style="path"
     )
+    scheduler: Short | None = option(
+        "A name for this machine or home, which keeps its jobs apart from another's like them.",
+        "NAME",
+        flag="from",
+    )
     origin: Origin | None = None
+
+    @property
+    def tags(self) -> list[str]:
+        named = [] if self.scheduler is None else [clean_tag(self.scheduler)]
+        return [self.source.removeprefix("system-"), *named]
+
+    @property
+    def place(self) -> str:
+        """Within which a job is imported once."""
+        return ":".join(self.tags)
 
 
 class ImportedTask(TaskView):
@@ -86,6 +87,24 @@ class Imported(Model):
     skipped: list[Skipped]
 
 
+@dataclass(frozen=True)
+class _Arrival:
+    """A job whose task is new, or is an earlier import's that nobody has enabled yet."""
+
+    job: ForeignJob
+    task: Task
+    needs: list[str]
+    """What to settle before it is enabled."""
+    notes: list[str]
+    given: AddTask | None = None
+    """None if the task is stored already."""
+
+    @property
+    def objections(self) -> list[str]:
+        losses = self.task.spec.losses or self.job.losses
+        return [*self.needs, *losses] or (["The job is paused."] if self.job.paused else [])
+
+
 @operation(
     "import",
     "crontab -l | wakeful import crontab - --dry-run",
@@ -100,156 +119,152 @@ async def import_jobs(call: Call, given: Import) -> Imported:
     that lost something on the way has a warning for each loss, and only `task run` enables it.
     A job is imported once, even if its task is deleted later.
     """
-    engine, source = call.engine, given.source.removeprefix("system-")
     jobs = {job.key: job for job in given.jobs}
     if len(jobs) < len(given.jobs):
         raise WakefulError("input_invalid", "Two jobs have the same key. Give each its own.")
-    known = await engine.ledger.read(lambda books: books.sources.of(source, jobs))
-    skipped = {key: _known(jobs[key], it) for key, it in known.items()}
+    known = await call.engine.ledger.read(lambda books: books.sources.of(given.place, jobs))
+    new, refused = await _new(call, given, [it for it in given.jobs if it.key not in known])
+    waiting = await _waiting(call, jobs, known) if given.enable else []
+    arrivals = await _with_needs(call, new + waiting)
 
-    wanted: dict[str, Wanted] = {}
-    new: dict[str, Task] = {}
-    fresh = [job for key, job in jobs.items() if key not in known]
-    for key, made in (await _make(call, given, source, fresh)).items():
-        if isinstance(made, WakefulError):
-            skipped[key] = _skip(jobs[key], made.code, made.message)
-        else:
-            wanted[key], new[key] = made
+    left_off = {it.job.key: it.objections for it in arrivals if it.objections and not it.given}
+    taken = [it for it in arrivals if it.job.key not in left_off]
+    items = await _views(call, await _take_in(call, given, taken))
 
-    waiting = await _waiting(call, jobs, known) if given.enable else {}
-    tasks = new | waiting
-    blocks = dict(zip(tasks, await obstacles(engine, list(tasks.values())), strict=True))
-    needs = {key: _needs(call, jobs[key], task) + blocks[key] for key, task in tasks.items()}
-    ready = {
-        key
-        for key, task in tasks.items()
-        if given.enable and not (needs[key] or jobs[key].paused or jobs[key].losses)
-    }
-    for key in waiting.keys() - ready:
-        why = needs[key] + jobs[key].losses or ["The job is paused."]
-        skipped[key].code, skipped[key].reason = "not_enabled", " ".join(why)
-        del tasks[key]
+    def skipped(job: ForeignJob) -> Skipped:
+        if error := refused.get(job.key):
+            return Skipped.of(job, code=error.code, reason=error.message)
+        return _seen_before(job, known[job.key], left_off.get(job.key))
 
-    if given.dry_run:
-        for key in ready:
-            lifecycle.enable(tasks[key], engine.clock.now())
-    else:
-        if new:
-            stored = [(replace(wanted[key], enable=key in ready), it) for key, it in new.items()]
-            await store_all(call, source, stored)
-        for keys in in_parts(ready & waiting.keys(), _ENABLED_AT_ONCE):
-            changes = (engine.change(tasks[key].id, lifecycle.enable) for key in keys)
-            tasks |= zip(keys, (it.task for it in await asyncio.gather(*changes)), strict=True)
-
-    shown = [(job, tasks[key], needs[key]) for key, job in jobs.items() if key in tasks]
     return Imported(
         dry_run=given.dry_run,
-        items=await _views(call, shown),
-        skipped=[skipped[key] for key in jobs if key not in tasks],
+        items=[items[key] for key in jobs if key in items],
+        skipped=[skipped(job) for job in given.jobs if job.key not in items],
     )
 
 
-async def _make(call: Call, given: Import, source: str, jobs: list[ForeignJob]) -> Made:
-    """Each job's task, checked as `task add` would, but for channels that are still to be added."""
-    made: Made = {}
+async def _new(
+    call: Call, given: Import, jobs: list[ForeignJob]
+) -> tuple[list[_Arrival], dict[str, WakefulError]]:
     # Found once here, since finding it for each job would take most of the import's time.
     here, _ = await call.engine.ledger.read(lambda it: current_workspace(call, it, given.origin))
-    defaults = {"tz": given.tz, "workspace": given.workspace or here, "tags": [source]}
-
-    def word(job: ForeignJob) -> Wanted | None:
-        choices = defaults | job.choices | {"name": job.name, "origin": given.origin}
-        try:
-            added = _ADD.validate(choices | ({"deliver": []} if job.channels else {}))
-        except WakefulError as error:
-            made[job.key] = error
-            return None
-        assert isinstance(added, AddTask)
-        return Wanted(job.key, added, enable=False)
-
-    wanted = await asyncio.to_thread(lambda: list(filter(None, map(word, jobs))))
-    for it, checked in zip(wanted, await check_all(call, wanted), strict=True):
-        made[it.key] = (it, checked) if isinstance(checked, Task) else checked
-    eased = []
-    for job in jobs:
-        if isinstance(result := made[job.key], tuple):
-            task = result[1]
-            task.spec.losses = job.losses
-            task.spec.deliver = list(job.channels) or task.spec.deliver
-            task.status = TaskStatus.STOPPED if job.paused else task.status
-        elif _ease(call, job, result):
-            eased.append(job)
-    return made | await _make(call, given, source, eased) if eased else made
-
-
-def _ease(call: Call, job: ForeignJob, refusal: WakefulError) -> bool:
-    """Give up what Wakeful would refuse, as a loss. False if the job cannot be saved that way."""
-    least = format_duration(call.engine.parts.settings.get().min_interval)
-    if refusal.code == "interval_too_short" and job.choices.get("every") != least:
-        job.losses.append(
-            f"It runs every {least}, not every {job.choices.get('every')}: that is min_interval. "
-            "Lower that setting or add a watch, then change --every."
-        )
-        job.choices["every"] = least
-        return True
-    if refusal.code == "jitter_too_long":
-        delay = job.choices.pop("jitter")
-        job.losses.append(f"Its random delay of {delay} would reach the next slot, so it has none.")
-        return True
-    if refusal.code == "time_in_past" and "at" in job.choices:
-        refusal.message = f"Its one time, {job.choices['at']}, has passed."
-    return False
+    folder = given.workspace or here
+    defaults = {"tz": given.tz, "workspace": folder, "tags": given.tags, "origin": given.origin}
+    made = await convert(call, jobs, defaults)
+    arrivals = [
+        _Arrival(job, it.task, job.doubts, job.notes, it.given)
+        for job in jobs
+        if isinstance(it := made[job.key], Converted)
+    ]
+    return arrivals, {key: it for key, it in made.items() if isinstance(it, WakefulError)}
 
 
 async def _waiting(
     call: Call, jobs: dict[str, ForeignJob], known: dict[str, Provenance]
-) -> dict[str, Task]:
+) -> list[_Arrival]:
     """The tasks of earlier imports that nobody has enabled yet."""
-    keys = {it.task_id: key for key, it in known.items() if it.status is TaskStatus.TODO}
-    seen = await call.engine.ledger.read(lambda books: books.task_batches.get(keys))
-    found = [it.task for it in seen.values()]
-    for task in found:
-        job = jobs[keys[task.id]]
-        job.losses = task.spec.losses or job.losses
-        if task.spec.at and task.spec.at <= call.engine.clock.now():
-            job.doubts.append("Its one time has passed. Move it with --at.")
-        if task.spec.cron and (zone := str(job.choices.get("tz", task.spec.tz))).lower() != (
-            task.spec.tz.lower()
-        ):
-            job.doubts.append(f"Its task is in {task.spec.tz}, not {zone}. Use `task update --tz`.")
-    return {keys[task.id]: task for task in found}
+    todo = {it.task_id: it for it in known.values() if it.status is TaskStatus.TODO}
+    seen = await call.engine.ledger.read(lambda books: books.task_batches.get(todo))
+
+    def arrival(task: Task, earlier: Provenance) -> _Arrival:
+        job = jobs[earlier.key]
+        doubts = job.doubts + _gone_stale(job, task.spec, call.engine.clock.now())
+        return _Arrival(job, task, doubts, job.notes + _differences(job, earlier))
+
+    return [arrival(it.task, todo[it.task.id]) for it in seen.values()]
 
 
-def _needs(call: Call, job: ForeignJob, task: Task) -> list[str]:
+def _gone_stale(job: ForeignJob, spec: TaskSpec, now: datetime) -> list[str]:
+    """The old scheduler goes on between an import and its --enable."""
+    zone, left = str(job.choices.get("tz", spec.tz)), job.choices.get("maxExecutions")
+    doubts = []
+    if spec.at and spec.at <= now:
+        doubts.append("Its one time has passed. Move it with --at.")
+    if spec.cron and zone.lower() != spec.tz.lower():
+        doubts.append(
+            f"Its task is in {spec.tz}, not {zone}. Repeat the --tz of its import, or use "
+            "`task update --tz`."
+        )
+    if isinstance(left, int) and left < (spec.max_executions or 0):
+        doubts.append(f"It has run since its import. Use `task update --max-executions {left}`.")
+    return doubts
+
+
+def _differences(job: ForeignJob, earlier: Provenance) -> list[str]:
+    there, remarks = earlier.memo.get("readFrom"), []
+    if there is None or there != job.read_from:  # What was piped in may be any machine's.
+        remarks.append(
+            f"Its task came from {there or 'standard input'}. If this job is another "
+            "machine's or home's, import it with --from NAME."
+        )
+    if earlier.memo.get("digest") not in (None, job.digest()):
+        remarks.append("The job has changed since, and its task has not. See `task update`.")
+    return remarks
+
+
+async def _with_needs(call: Call, arrivals: list[_Arrival]) -> list[_Arrival]:
+    """With the channels, folders, skills, secrets and models that each lacks."""
     channels = call.engine.parts.routes.channels
-    return job.doubts + [
-        f"Its channel does not exist yet: `wakeful channel add {name} "
-        f"{shlex.quote(job.channels.get(name, 'URL'))}`."
-        for name in task.spec.channels
-        if channels.get(name) is None
+
+    def unreachable(arrival: _Arrival) -> list[str]:
+        return [
+            f"Its channel does not exist yet: `wakeful channel add {name} "
+            f"{shlex.quote(arrival.job.channels.get(name, 'URL'))}`."
+            for name in arrival.task.spec.channels
+            if channels.get(name) is None
+        ]
+
+    blocks = await obstacles(call.engine, [it.task for it in arrivals])
+    return [
+        replace(it, needs=[*it.needs, *unreachable(it), *blocked])
+        for it, blocked in zip(arrivals, blocks, strict=True)
     ]
 
 
-async def _views(call: Call, shown: list[tuple[ForeignJob, Task, list[str]]]) -> list[ImportedTask]:
-    engine, tasks = call.engine, [task for _, task, _ in shown]
+async def _take_in(call: Call, given: Import, arrivals: list[_Arrival]) -> list[_Arrival]:
+    """Store the new tasks, and enable those that may be. Gives them all as they then are."""
+    engine = call.engine
+    ready = {it.task.id for it in arrivals if given.enable and not it.objections}
+    if given.dry_run:
+        for task in (it.task for it in arrivals if it.task.id in ready):
+            lifecycle.enable(task, engine.clock.now())
+        return arrivals
+
+    def wanted(job: ForeignJob, added: AddTask, task: Task) -> Wanted:
+        memo = {"readFrom": job.read_from, "digest": job.digest()}
+        return Wanted(job.key, added, enable=task.id in ready, memo=memo)
+
+    if new := [(wanted(it.job, it.given, it.task), it.task) for it in arrivals if it.given]:
+        await store_all(call, given.place, new)
+    enabled: dict[str, Task] = {}
+    for ids in in_parts(ready - {task.id for _, task in new}, _ENABLED_AT_ONCE):
+        changes = await asyncio.gather(*(engine.change(it, lifecycle.enable) for it in ids))
+        enabled |= {it.task.id: it.task for it in changes}
+    return [replace(it, task=enabled.get(it.task.id, it.task)) for it in arrivals]
+
+
+async def _views(call: Call, arrivals: list[_Arrival]) -> dict[str, ImportedTask]:
+    engine, tasks = call.engine, [it.task for it in arrivals]
     around = await engine.ledger.read(lambda it: Surroundings.read(it, tasks, engine.clock.now()))
     return await asyncio.to_thread(
-        lambda: [
-            ImportedTask.model_construct(
-                **vars(task_view(engine, task, around)),
-                where=job.where,
-                warnings=[*job.losses, *needs, *job.notes],
+        lambda: {
+            it.job.key: ImportedTask.model_construct(
+                **vars(task_view(engine, it.task, around)),
+                where=it.job.where,
+                warnings=[*it.task.spec.losses, *it.needs, *it.notes],
             )
-            for job, task, needs in shown
-        ]
+            for it in arrivals
+        }
     )
 
 
-def _known(job: ForeignJob, earlier: Provenance) -> Skipped:
-    if earlier.status is None:
-        return _skip(job, "task_deleted", "It was imported before, and its task was deleted.")
-    why = "It was imported before. Later changes to the job are not copied."
-    return _skip(job, "already_imported", why, earlier.task_id)
-
-
-def _skip(job: ForeignJob, code: str, reason: str, task_id: str | None = None) -> Skipped:
-    return Skipped(where=job.where, name=job.name, code=code, reason=reason, task_id=task_id)
+def _seen_before(job: ForeignJob, earlier: Provenance, objections: list[str] | None) -> Skipped:
+    task_id = earlier.task_id if earlier.status else None
+    if task_id is None:
+        code, why = "task_deleted", ["It was imported before, and its task was deleted."]
+    elif objections:
+        code, why = "not_enabled", objections
+    else:
+        code, why = "already_imported", ["It was imported before."]
+    reason = " ".join(why + _differences(job, earlier))
+    return Skipped.of(job, code=code, reason=reason, task_id=task_id)

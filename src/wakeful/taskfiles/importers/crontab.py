@@ -25,6 +25,12 @@ _SETTING = re.compile(r"""(["']?)([A-Za-z_]\w*)\1\s*=(.*)""")
 _ENTRY = re.compile(r"-?(@\w+|[\d*~]\S*(?:\s+\S+){4})\s+(\S.*)")
 _NO_NAME = re.compile(r"m(in\w*)?\s+h(our)?\s|@\w+\s|[\d*][\d*,/-]*\s+[\d*][\d*,/-]*\s|\W*$", re.I)
 _ESCAPE_OR_PERCENT = re.compile(r"\\.|%")
+_TIME_FIELD = re.compile(r"[\d*?][\d*?,/#L-]*")
+_LONG_NAME = re.compile(
+    r"(?i)\b(sun|mon|tue|wed|thu|fri|sat|jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec)"
+    r"(?:[a-z]{0,3}day|r?uary|ch|il|[ey]|ust|(?:tem|o|em)ber)\b"
+)
+_ASSIGNMENTS = re.compile(r"""(?:\w+=(?:"[^"]*"|'[^']*'|[^\s"'$`;])*\s+)*""")
 _CRONS_OWN = (
     *("CRON_TZ", "RANDOM_DELAY", "MAILTO", "MAILFROM", "LOGNAME"),
     *("CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING"),
@@ -78,17 +84,24 @@ def _read_entry(
         raise WakefulError("job_invalid", message)
     command, home = entry[2], place.home
     user, *rest = command.split(maxsplit=1)
+    if _TIME_FIELD.fullmatch(user):
+        message = "It has more than five time fields. A crontab has no seconds or years."
+        raise WakefulError("job_invalid", message)
     account = _account(user)
     if system:
         command, home = "".join(rest), account.pw_dir if account else home
         if account is None or account.pw_uid != os.getuid():
             job.losses.append(f"It ran as {user}. Here it runs as the user who runs the host.")
-    elif rest and account and not shutil.which(user):
-        message = f"{user} is a user, not a command. Import it as a `system-crontab`."
-        raise WakefulError("job_invalid", message)
+    elif rest and account and not shutil.which(user, path=variables.get("PATH")):
+        raise WakefulError(
+            "job_invalid",
+            f"{user} is a user, not a command. Import it as a `system-crontab`, or give the "
+            "command's full path.",
+        )
     if command.startswith("-n "):
         command, job.choices["deliverWhen"] = command[3:].lstrip(), "failure"
-    job.call(comment, command)
+    # A name goes into messages, so it leaves out the likes of PGPASSWORD=... at the start.
+    job.call(comment, _ASSIGNMENTS.sub("", command, count=1))
     _read_schedule(job, entry[1].split(), variables, place.zone)
     job.choices |= {
         "script": _script(command, variables.get("SHELL") or _SHELL),
@@ -96,6 +109,8 @@ def _read_entry(
         "timeout": NO_TIME_LIMIT,
     }
     job.give_variables({name: it for name, it in variables.items() if name not in _CRONS_OWN})
+    if re.search(r"\+[\"']?%", command):
+        job.notes.append(r"As in cron, its command ends at the first bare %. A date's needs \%.")
     if "$" in variables.get("PATH", ""):
         job.notes.append("Its PATH has a $, which is not expanded, here or in cron.")
     if "MAILTO" in variables:
@@ -107,9 +122,9 @@ def _read_entry(
 def _read_schedule(job: Job, fields: list[str], variables: dict[str, str], zone: str) -> None:
     if fields[0].lower() == "@reboot":
         raise unsupported("@reboot is no time of day. Leave it in cron, or make it a service.")
-    fields[-1] = end_week_on_seven(fields[-1])
+    *others, weekdays = (_LONG_NAME.sub(r"\1", it) for it in fields)
     job.choices |= {
-        "cron": " ".join(fields),
+        "cron": " ".join([*others, end_week_on_seven(weekdays)]),
         "tz": variables.get("CRON_TZ") or zone,
         "missed": "skip",
     }

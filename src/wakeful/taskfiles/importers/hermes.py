@@ -162,7 +162,7 @@ def _read_schedule(job: Job, theirs: HermesJob, zone: str) -> None:
         job.choices["every"] = f"{schedule.minutes}m"
         job.choices["startAt"] = coming and coming.isoformat(timespec="seconds")
         return
-    read_cron(job, schedule.expr, seconds="last")
+    read_cron(job, schedule.expr, "croniter")
     # Hermes writes this time with its zone's offset, which gives away a wrong guess at the zone.
     if coming and coming.utcoffset() not in (None, _offset(coming, zone)):
         job.doubts.append(

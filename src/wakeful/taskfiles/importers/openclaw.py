@@ -161,7 +161,7 @@ def _read_schedule(job: Job, theirs: OpenClawJob, zone: str) -> None:
             if schedule.every_ms % 1000:
                 job.losses.append(f"Its {schedule.every_ms} ms are rounded to {seconds}s.")
         case Cron():
-            read_cron(job, schedule.expr, seconds="first")
+            read_cron(job, schedule.expr, "croner")
             job.choices["tz"] = schedule.tz or zone
             if schedule.stagger_ms >= 1000:
                 job.choices["jitter"] = f"{schedule.stagger_ms // 1000}s"

@@ -61,7 +61,7 @@ def read_payload(job: Job, payload: dict[str, Any], *, is_whole: bool) -> None:
             case "enabled", bool(enabled):
                 job.paused = not enabled
             case "cronExpression", str(expression):
-                read_cron(job, expression, seconds="first")
+                read_cron(job, expression, "cron-parser")
             case "modelOverride", {"providerName": str(provider), "model": str(model)}:
                 job.choices["model"] = f"{provider}:{model}"
             case "enabledTools", list(tools):
