@@ -145,6 +145,7 @@ def test_the_same_line_of_another_machine_is_told_apart_or_said_to_be_alike(host
     assert (other["id"] != first["id"], other["tags"]) == (True, ["crontab", "db"])
     again = host.data("import", "crontab", "-", "--from", "db", "--enable", input=line)
     assert [(it["id"], it["status"]) for it in again["items"]] == [(other["id"], "running")]
+    assert again["items"][0]["warnings"] == []
 
 
 def test_what_became_of_a_job_since_its_import_is_said(host, hermes, model):
@@ -155,6 +156,13 @@ def test_what_became_of_a_job_since_its_import_is_said(host, hermes, model):
     assert "--max-executions 4" in by_name(enabled["skipped"], "reason")["pills"]
     warnings = by_name(enabled["items"], "warnings")
     assert ("has changed" in warnings["edited"][0], warnings["same"]) == (True, [])
+
+
+def test_a_name_is_shown_on_a_terminal_that_lacks_its_letters(host, tmp_path):
+    (tmp_path / "tab").write_text("# Grüße\n@daily true\n")
+    narrow = {"PYTHONIOENCODING": "ascii"}
+    ran = host.cli("import", "crontab", str(tmp_path / "tab"), "--dry-run", env=narrow)
+    assert (ran.status, r"Gr\xfc\xdfe" in ran.stdout) == (0, True)
 
 
 def test_a_file_may_be_larger_than_a_request(hermes):

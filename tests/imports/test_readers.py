@@ -198,7 +198,7 @@ def test_a_file_that_is_not_a_list_of_such_jobs_is_refused(text):
 def test_yachiyo_payloads_come_alone_or_in_a_list():
     payload = {"name": "a", "prompt": "Hi", "cronExpression": "0 8 * * *", "workspacePath": "~/w"}
     [alone] = yachiyo.read(json.dumps(payload), PLACE)
-    other = payload | {"name": "b", "enabled": False, "enabledTools": ["read", "jsRepl"]}
+    other = payload | {"name": "b", "enabled": False, "enabledTools": [" Read", "jsRepl"]}
     both = payload | {"name": "c", "runAt": "2099-01-01"}
     off, same, clash = yachiyo.read(json.dumps([other, payload, both]), PLACE)
     assert (same.key, same.choices["workspace"]) == (alone.key, "/home/me/w")

@@ -21,7 +21,8 @@ _BATCH_JOBS, _BATCH_BYTES = 500, 1024 * 1024
 def import_file(command: Command, fields: Data) -> Data:
     place = _place(fields)
     jobs = _read(fields["source"], fields["jobs"], place)
-    read_from = place.path and f"{place.path} on {fields['origin']['machine']}"
+    named = fields.get("scheduler", "").strip().lower() or None
+    read_from = f"{place.path} on {fields['origin']['machine']}" if place.path else named
     items, skipped, done = [], [], 0
     try:
         for batch in _batches(jobs, read_from):

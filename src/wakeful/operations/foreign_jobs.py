@@ -25,7 +25,7 @@ class ForeignJob(Model):
     where: Short
     name: Short
     read_from: FilePath | None = None
-    """Its file and machine, if it was in a file."""
+    """Its file and machine, or else its scheduler's name, if it has one."""
     choices: dict[str, Any] = {}
     """The keys of `task add`."""
     paused: bool = False

@@ -95,13 +95,14 @@ class Job:
         ]
 
     def allow_tools(self, theirs: Iterable[str], ours: Mapping[str, Iterable[str]]) -> None:
-        names = list(dict.fromkeys(theirs))
-        tools = sorted({tool for name in names for tool in ours.get(name, ())})
+        alike = {name.lower(): tools for name, tools in ours.items()}
+        found = {name: alike.get(name.strip().lower()) for name in theirs}
+        tools = sorted({tool for tools in found.values() for tool in tools or ()})
         self.choices["tools"] = tools or ["none"]
         self.losses += [
             f"Wakeful has no tool like {name!r}. An MCP server may offer one: see --mcp."
-            for name in names
-            if name not in ours
+            for name in found
+            if found[name] is None
         ]
 
 
