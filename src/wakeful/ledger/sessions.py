@@ -80,7 +80,7 @@ class Sessions:
             limit,
             cursor,
             sessions.c.task_id.is_(None),
-            ~sessions.c.spec.contains('"drafting":'),  # A key at its default is not stored.
+            sessions.c.drafting.is_(None),
             ~exists().where(tasks.c.session_id == sessions.c.id),
             ~exists().where(runs.c.session_id == sessions.c.id, by_task),
             # What a deleted task said has lost its run.
@@ -96,8 +96,9 @@ class Sessions:
         self._db.execute(delete(sessions).where(*chosen))
 
 
-def _configuration(spec: TaskSpec) -> dict[str, str]:
-    return {"profile": spec.profile, "spec": spec.model_dump_json(exclude_defaults=True)}
+def _configuration(spec: TaskSpec) -> dict[str, str | None]:
+    whole = spec.model_dump_json(exclude_defaults=True)
+    return {"profile": spec.profile, "drafting": spec.drafting, "spec": whole}
 
 
 def _load(row: Any) -> Session:
