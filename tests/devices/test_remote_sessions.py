@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support import acp_agent
 from tests.support.devices import open_agent, refusal, remote_agents, said
-from tests.support.host import eventually
+from tests.support.host import alive, eventually, pid_in
 from tests.support.model_server import Hang, call, text
 
 
@@ -158,6 +159,38 @@ def test_leaving_the_sandbox_takes_the_owners_word(server, laptop, own, agent):
     session = start(laptop, agent)
     server.call("agent update", id=own, permissionMode="read-only")
     assert "has lost" in refusal(laptop, "session send", id=session, prompt="Hi").message
+
+
+def test_an_external_agent_has_no_sandbox_so_it_too_takes_the_owners_word(
+    server, laptop, own, agent, model, tmp_path
+):
+    server.configure(model.config() + acp_agent.config(tmp_path))
+    server.call("agent update", id=own, runtime="scripted")
+    assert refusal(laptop, "session start", agent=agent, prompt="Hi").code == "forbidden"
+    assert refusal(server, "agent open", id=own).code == "agent_unconfined"
+    server.call("agent open", id=own, unconfined=True)
+    session = start(laptop, agent)
+    assert said(laptop, session) == ["Hello", "Heard: Hello"]
+
+    stays = acp_agent.step("shell", command=f"echo $PPID > {tmp_path}/pid; sleep 600")
+    laptop.call("session send", id=session, prompt=acp_agent.script(stays))
+    pid = pid_in(tmp_path / "pid")
+    server.call("agent close", id=own)
+    eventually(lambda: not alive(pid))
+
+    server.call("agent update", id=own, runtime="builtin")
+    server.call("agent open", id=own)
+    assert refusal(laptop, "session send", id=session, prompt="Hi").code == "forbidden"
+
+
+def test_a_device_has_a_hundred_turns_waiting_at_most(server, laptop, agent, model):
+    model.script(Hang(), Hang())
+    sessions = [start(laptop, agent, wait=False, idempotencyKey=agent + it) for it in "aab"]
+    for number in range(98):  # The repeated key was one message.
+        laptop.call("session send", id=sessions[1 + number % 2], prompt="More")
+    assert refusal(laptop, "session start", agent=agent, prompt="Hi").code == "rate_limited"
+    server.call("session cancel", id=sessions[0].partition("@")[0])
+    laptop.call("session send", id=sessions[2], prompt="More")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from wakeful.devices.dial import Callee, dial
 from wakeful.devices.identity import Identity, unverified
 from wakeful.devices.invitation import Invitation
 from wakeful.devices.listener import Listener, bound
-from wakeful.devices.roster import Device, Roster
+from wakeful.devices.roster import MOST_DEVICES, Device, Roster
 from wakeful.devices.wire import Greeting, Line, Reply, Request
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
@@ -130,6 +130,30 @@ async def test_the_listener_knows_its_callers_and_bounds_what_passes(keys):
         old = unverified()
         old.minimum_version = old.maximum_version = ssl.TLSVersion.TLSv1_2
         assert (await failure(callee(keys, port, context=old))).code == "device_offline"
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("cap", ["MOST_CONNECTIONS", "MOST_FROM_ONE_ADDRESS"])
+async def test_a_caller_past_the_cap_on_connections_is_told_so(keys, monkeypatch, cap):
+    monkeypatch.setattr(f"wakeful.devices.listener.{cap}", 1)
+    async with listening(keys) as port:
+        held = Line(*await asyncio.open_connection("127.0.0.1", port, ssl=keys.caller.calling))
+        error = await failure(callee(keys, port))
+        assert (error.code, "too many calls" in error.message) == ("device_offline", True)
+        held.close()
+    assert "too many calls" not in (await failure(callee(keys, port))).message
+
+
+def test_a_full_roster_takes_no_new_device_but_pairs_an_old_one_again():
+    def device(number):
+        return Device(name="pi", certificate=bytes([number]), addresses=["pi:1"], paired_at=NOW)
+
+    roster = Roster()
+    for number in (*range(MOST_DEVICES), 0):
+        roster.add(device(number))
+    with pytest.raises(WakefulError, match="at most"):
+        roster.add(device(MOST_DEVICES))
+    assert len({it.name for it in roster.devices}) == len(roster.devices) == MOST_DEVICES
 
 
 def test_a_reply_can_name_only_what_is_on_its_device(keys):

@@ -104,7 +104,10 @@ async def _connect(callee: Callee, connecting: asyncio.Timeout) -> Line:
             try:
                 address, line = await attempt
             except OSError as error:
-                why = "refused" if isinstance(error, ConnectionError) else why
+                if isinstance(error, ConnectionRefusedError):
+                    why = "refused"
+                elif isinstance(error, ConnectionError):
+                    why = "it hung up, as it does when it has too many calls at once"
                 continue
             if (pin := pin_of(line.certificate or b"")) == callee.pin:
                 return (chosen := line)

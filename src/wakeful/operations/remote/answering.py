@@ -13,7 +13,7 @@ from wakeful.devices import pairing
 from wakeful.devices.roster import Device, Opening, Turn
 from wakeful.devices.station import HELLO, Station
 from wakeful.devices.wire import Data, Line, Request
-from wakeful.domain.agent import Agent
+from wakeful.domain.agent import Agent, is_sandboxed
 from wakeful.domain.run import LIVE
 from wakeful.domain.session import Session
 from wakeful.domain.spec import FREEDOM
@@ -159,18 +159,18 @@ async def _say(visit: _Visit, request: Request) -> Model:
             raise WakefulError("rate_limited", message)
         reply = await perform(visit.call, _OPERATIONS[request.call], request.fields)
         run_id = reply.model_dump()["run"]["id"]  # A replayed reply has no typed fields.
-        roster.turns.append(
-            Turn(run_id=run_id, device_id=visit.device.id, agent_id=visit.agent.agent_id)
-        )
+        turn = Turn(run_id=run_id, device_id=visit.device.id, agent_id=visit.agent.agent_id)
+        if turn not in roster.turns:
+            roster.turns.append(turn)
     return reply
 
 
 def _require_agents_own_configuration(visit: _Visit) -> None:
     agent, mode = visit.agent, visit.agent.permission_mode or "workspace"
-    if mode == "full" and not visit.opening().unconfined:
-        message = "The agent now runs outside the sandbox. That needs `agent open --unconfined`."
-        raise WakefulError("forbidden", message)
     spec = visit.session and visit.session.spec
+    if not (visit.opening().unconfined or is_sandboxed((spec or agent).runtime, mode)):
+        message = "That would run outside the sandbox, which needs `agent open --unconfined` there."
+        raise WakefulError("forbidden", message)
     if spec and (FREEDOM[spec.mode] > FREEDOM[mode] or spec.profile != agent.profile):
         message = "That session has permissions or a profile that its agent has lost. Start anew."
         raise WakefulError("forbidden", message)
