@@ -1,5 +1,6 @@
 """The `wakeful` command: parse, ask, print, exit."""
 
+import io
 import json
 import os
 import signal
@@ -18,6 +19,8 @@ Data = dict[str, Any]
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may be beyond the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = run(sys.argv[1:])
         sys.stdout.flush()

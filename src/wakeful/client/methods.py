@@ -412,6 +412,7 @@ class Methods(ABC):
         enable: bool | None = None,
         tz: str | None = None,
         workspace: str | None = None,
+        scheduler: str | None = None,
     ) -> shapes.Imported:
         """Make tasks of the jobs in Hermes, OpenClaw, Yachiyo or a crontab."""
         return cast(

@@ -17,6 +17,11 @@ class Agent(Model):
     archived_at: Instant | None = None
 
 
+def is_sandboxed(runtime: str, mode: PermissionMode | None) -> bool:
+    """An external agent has all of the user's rights, in any mode."""
+    return runtime == BUILTIN and mode != "full"
+
+
 def with_defaults(spec: TaskSpec, agent: Agent | None) -> TaskSpec:
     """What a task has not pinned follows its agent."""
     if agent is None or spec.runtime in MODELLESS or spec.is_bound:

@@ -16,7 +16,7 @@ from sqlalchemy import (
 
 from wakeful.ledger.columns import AnyText, Moment, Sequence
 
-REVISION = "0007"
+REVISION = "0008"
 
 metadata = MetaData(
     naming_convention={
@@ -236,6 +236,7 @@ sessions = Table(
     Column("title", AnyText, nullable=False),
     Column("spec", Text, nullable=False),
     Column("history", AnyText),
+    Column("drafting", Text),
     Index(None, "agent_id", "seq"),
 )
 

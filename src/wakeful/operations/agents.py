@@ -4,7 +4,7 @@ import os
 from typing import Literal
 
 from wakeful.agents.profiles import Profiles
-from wakeful.domain.agent import Agent
+from wakeful.domain.agent import Agent, is_sandboxed
 from wakeful.domain.choices import FilePath, Short, Whereabouts
 from wakeful.domain.compose import clean_label
 from wakeful.domain.ids import agent_id_of
@@ -46,7 +46,9 @@ class OpenAgent(NamedAgent):
         "Only to this device.", "DEVICE", flag="device", min_length=1, max_length=100
     )
     unconfined: bool = option(
-        "Even with the permission mode full, which has no sandbox.", default=False, style="switch"
+        "Even with no sandbox: in the mode full, or an external agent.",
+        default=False,
+        style="switch",
     )
 
 
@@ -212,11 +214,11 @@ async def open_to_devices(call: Call, given: OpenAgent) -> AgentReply:
 
     agent = await call.engine.ledger.read(lambda books: find_agent(books, given.id))
     require_unarchived(agent)
-    if agent.permission_mode == "full" and not given.unconfined:
+    if not (given.unconfined or is_sandboxed(agent.runtime, agent.permission_mode)):
         raise WakefulError(
             "agent_unconfined",
-            f"{agent.name} has the permission mode full, so a device could do all that you can on "
-            "this machine. Choose another mode with `agent update`, or add --unconfined.",
+            f"{agent.name} has no sandbox (it is an external agent, or in the mode full), so a "
+            "device could reach all that you can here. Use `agent update`, or add --unconfined.",
         )
     async with (await paired.station_of(call.engine)).editing() as roster:
         devices = given.devices and sorted({roster.find(it).id for it in given.devices})
