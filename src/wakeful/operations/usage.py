@@ -3,10 +3,11 @@
 import calendar
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 from wakeful.domain.types import Model, option
 from wakeful.engine.budgets import day_of
+from wakeful.engine.engine import Engine
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.spending import Charge
 from wakeful.operations.declare import Call, operation
@@ -76,13 +77,17 @@ async def usage(call: Call, given: Period) -> Spent:
             by_model=_dearest_first(_grouped(charges, lambda it: (it.model, it.model))),
             by_day=_grouped(reversed(charges), lambda it: (it.day, it.day)),
             forecast=_forecast(known, today),
-            host_budgets=[
-                BudgetView.of(it.budget, budget=str(it.budget), share_spent=round(it.share, 4))
-                for it in engine.parts.budgets.of_host(now)
-            ],
+            host_budgets=host_budgets(engine, now),
         )
 
     return await engine.ledger.read(read)
+
+
+def host_budgets(engine: Engine, now: datetime) -> list[BudgetView]:
+    return [
+        BudgetView.of(it.budget, budget=str(it.budget), share_spent=round(it.share, 4))
+        for it in engine.parts.budgets.of_host(now)
+    ]
 
 
 def _sum(key: str, name: str, charges: list[Charge]) -> Sum:
