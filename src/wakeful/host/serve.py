@@ -36,8 +36,8 @@ from wakeful.host import tenancy
 from wakeful.host.backup import back_up_before_migration
 from wakeful.host.control import DRAIN, RESTART, serve_command
 from wakeful.host.http import HANDED_DOWN, listen, serving
-from wakeful.ledger.connect import has_had_fleet
 from wakeful.host.memory import keep_trimming
+from wakeful.ledger.connect import has_had_fleet
 from wakeful.ledger.copies import Onlooker
 from wakeful.ledger.ledger import Ledger
 from wakeful.operations import paired

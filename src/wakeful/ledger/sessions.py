@@ -74,7 +74,11 @@ class Sessions:
         no_tasks: bool = False,
         **having: str | None,
     ) -> Page[Session]:
-        chosen = [sessions.c[name] == value for name, value in having.items() if value]
+        # An agent's index holds each of its tasks' runs. Adding "" keeps SQLite out of it.
+        columns = dict(sessions.c.items()) | (
+            {"agent_id": sessions.c.agent_id + ""} if no_tasks else {}
+        )
+        chosen = [columns[name] == value for name, value in having.items() if value]
         chosen += [sessions.c.task_id.is_(None)] * no_tasks
         found = newest_first(self._db, _SELECT.where(*chosen, *more), limit, cursor)
         return Page([_load(row) for row in found.items], found.next_cursor)
