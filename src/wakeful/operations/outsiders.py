@@ -6,10 +6,10 @@ lacks, and is marked, which keeps its runs from doing through Wakeful what the t
 
 from typing import Any
 
-from wakeful.domain.agent import with_defaults
+from wakeful.domain.agent import is_sandboxed, with_defaults
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.session import Session
-from wakeful.domain.spec import BUILTIN, FREEDOM, MODELLESS, TaskSpec
+from wakeful.domain.spec import BUILTIN, FREEDOM, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.engine.lookup import find_session, find_task
 from wakeful.errors import WakefulError
@@ -78,17 +78,16 @@ def require_plain(books: Books, call: Call, spec: TaskSpec) -> None:
 def _leaves_sandbox(spec: TaskSpec) -> bool:
     checks_here = spec.trigger or spec.on_file or (spec.watch and spec.watch.kind not in _REMOTE)
     opened = spec.allow_read or spec.allow_write or spec.allow_private_network
-    # An external agent is not in the sandbox, and a variable can make it run anything.
-    steered = spec.env and spec.runtime not in (BUILTIN, *MODELLESS)
-    is_free = spec.mode == "full" and spec.message is None
-    return bool(checks_here or opened or steered or is_free)
+    runtime = BUILTIN if spec.has_confined_script else spec.runtime
+    return bool(checks_here or opened or not (spec.message or is_sandboxed(runtime, spec.mode)))
 
 
 def unconfined_only() -> WakefulError:
     return WakefulError(
         "forbidden",
         "That reaches outside the sandbox, as detectors, local watches, the owner's scripts, "
-        "`full` and the --allow flags do. It needs a token made with --unconfined.",
+        "external agents, `full` and the --allow flags do. It needs a token made with "
+        "--unconfined.",
     )
 
 
