@@ -70,6 +70,17 @@ def test_approve_a_draft_from_home(host, receiver, page):
     assert host.delivered(run, "sent")["text"].strip() == "Dear all"
 
 
+def test_a_delivery_that_failed_stays_until_it_is_given_up(host, page):
+    (host.workspace / "taken").touch()
+    host.call("channel add", name="folder", url=f"file://{host.workspace}/taken/out")
+    host.delivered(host.run_once(script="echo Hello", deliver=["folder"]), "failed")
+    attention = page.locator("#attention")
+    expect(attention).to_contain_text("Did not reach folder")
+    for delivery in host.call("task overview")["deliveries"]:
+        press(attention.locator(f"#{delivery['id']}"), "Give up")
+    expect(attention).to_have_count(0)
+
+
 def test_comment_and_the_agent_hears(host, model, page):
     host.configure(model.config())
     page.goto(f"/tasks/{host.run_once(prompt='Write the brief')['taskId']}")

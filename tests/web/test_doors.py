@@ -43,6 +43,17 @@ def test_a_link_survives_a_preview_and_is_no_cookie(host, owner):
     assert secret.encode() not in stored
 
 
+def test_open_hands_its_link_to_the_browser(host):
+    browser = host.workspace / "browser"
+    browser.write_text('#!/bin/sh\nprintf %s "$1" > opened\n')
+    browser.chmod(0o755)
+    host.data("open", env={"BROWSER": str(browser)})
+    assert "Use this link" in host.cli("open").stdout
+    assert not (host.workspace / "opened").exists()
+    said = host.cli("open", env={"BROWSER": str(browser)}).stdout
+    assert (host.workspace / "opened").read_text() == said.split()[-1]
+
+
 def test_a_cookie_is_no_token_and_changes_nothing_alone(host, owner):
     task, secret = host.add(script="true"), owner.cookie.partition("=")[2]
     assert host.http("GET", "/api/v1/status", None, {"Authorization": f"Bearer {secret}"})[0] == 401

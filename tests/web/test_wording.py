@@ -35,6 +35,10 @@ def test_a_table_is_aligned_without_inline_style():
     assert "<h3>Title</h3>" in html
 
 
+def test_commands_in_a_message_are_code():
+    assert ticks("Use `a <b>`.") == "Use <code>a &lt;b&gt;</code>."
+
+
 def test_a_gist_is_one_plain_line():
     assert gist("## News\n\n**Two** `things`\nhappened") == "News · Two things happened"
     assert gist("word " * 100, 9) == "word word…"

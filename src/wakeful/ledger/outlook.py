@@ -2,15 +2,18 @@
 
 from collections.abc import Collection
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
+from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.run import RunStatus
-from wakeful.ledger.schema import runs, spending, task_tags, tasks
+from wakeful.ledger.schema import deliveries, runs, spending, task_tags, tasks
 from wakeful.ledger.tasks import Filter
 
 Agents = Collection[str] | None
 _MOST_TAGS = 100
+_UNDECIDED = (DeliveryStatus.HELD, DeliveryStatus.UNKNOWN, DeliveryStatus.FAILED)
 
 
 class Outlook:
@@ -38,6 +41,12 @@ class Outlook:
         whose = runs.c.task_id.is_not(None) if agents is None else theirs
         return self._first(runs.c.id, runs.c.seq, limit, runs.c.status == status, whose)
 
+    def undecided(self, limit: int) -> tuple[list[str], int]:
+        """The newest deliveries that wait for a person, and how many there are."""
+        unresolved = deliveries.c.reason_code.is_distinct_from("resolved")
+        which = (deliveries.c.status.in_(_UNDECIDED), deliveries.c.kind != "test", unresolved)
+        return self._first(deliveries.c.id, deliveries.c.created_at.desc(), limit, *which)
+
     def spent_on(self, day: str) -> tuple[int, float]:
         """Tokens and dollars."""
         sums = (spending.c.input_tokens + spending.c.output_tokens, spending.c.cost_usd)
@@ -48,7 +57,7 @@ class Outlook:
     def _first(
         self,
         column: ColumnElement[str],
-        order: ColumnElement[object],
+        order: ColumnElement[Any],
         limit: int,
         *which: ColumnElement[bool],
     ) -> tuple[list[str], int]:

@@ -2,7 +2,6 @@
 
 from datetime import datetime, timedelta
 
-from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.run import RunStatus
 from wakeful.domain.run_view import RunView, run_view
 from wakeful.domain.task import TaskStatus
@@ -18,7 +17,6 @@ from wakeful.operations.usage import BudgetView
 from wakeful.operations.views import NamedTask, Reference, Surroundings, TaskView, task_view
 
 SHOWN = 8
-_UNSETTLED = (DeliveryStatus.HELD, DeliveryStatus.UNKNOWN, DeliveryStatus.FAILED)
 
 
 class NewsItem(Model):
@@ -95,15 +93,15 @@ async def overview(call: Call, given: Nothing) -> Overview:
             "blocked": statuses.get(TaskStatus.BLOCKED, 0),
             "failing": books.news.count_unseen("trouble", agents),
             "unread": books.news.count_unseen("result", agents),
-            **(books.deliveries.counts(*_UNSETTLED) if sees_host else {}),
         }
+        undecided, counts["deliveries"] = books.outlook.undecided(SHOWN) if sees_host else ([], 0)
         blocked, coming = _tasks(call, books, now, counts)
         tokens, usd = books.outlook.spent_on(day_of(now))
         return Overview(
             questions=questions,
             blocked=blocked,
             failing=[NewsItem.of(it) for it in books.news.latest("trouble", SHOWN, agents)],
-            deliveries=_deliveries(books, counts),
+            deliveries=[FullDeliveryView.of(books.deliveries.get(it)) for it in undecided],
             results=[NewsItem.of(it) for it in books.news.latest("result", SHOWN, agents)],
             busy=_busy(call, books, counts),
             coming=coming,
@@ -141,12 +139,6 @@ def _busy(call: Call, books: Books, counts: dict[str, int]) -> list[RunView]:
     runs = [run for run in map(books.runs.get, ids[:SHOWN]) if run]
     names = books.tasks.names([run.task_id for run in runs])
     return [run_view(run, names.get(run.task_id), [], full=False) for run in runs]
-
-
-def _deliveries(books: Books, counts: dict[str, int]) -> list[FullDeliveryView]:
-    pages = [books.deliveries.page(SHOWN, None, status=it) for it in _UNSETTLED if it in counts]
-    briefs = [brief for page in pages for brief in page.items][:SHOWN]
-    return [FullDeliveryView.of(books.deliveries.get(it.id)) for it in briefs]
 
 
 @operation("task mark-read", "wakeful task mark-read brief", fails=("task_not_found",))

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from markupsafe import Markup
 
-from wakeful.domain.mark import outcome_of
+from wakeful.domain.mark import Mark, outcome_of
 from wakeful.domain.run_view import RunView
 from wakeful.web.visit import _, current
 
@@ -65,8 +65,8 @@ def local(moment: datetime) -> datetime:
 def day(moment: datetime) -> str:
     """Today, Yesterday, Mon 4 Jan, or 4 Jan 2025."""
     at, today = local(moment).date(), local(current.get().now).date()
-    if near := {0: _("Today"), 1: _("Tomorrow"), -1: _("Yesterday")}.get((at - today).days):
-        return near
+    if abs(ahead := (at - today).days) < 2:
+        return _("Tomorrow") if ahead > 0 else _("Yesterday") if ahead else _("Today")
     if current.get().language == "zh":
         return f"{f'{at.year}年' * (at.year != today.year)}{at.month}月{at.day}日"
     return f"{at:%a} {at.day} {at:%b}" if at.year == today.year else f"{at.day} {at:%b %Y}"
@@ -95,6 +95,17 @@ def when(moment: datetime | None, *, relative: bool = False) -> Markup:
 def ago(moment: datetime | None) -> Markup:
     """The browser words it, as `5 min ago` or `in 2 hr`, and keeps it true."""
     return when(moment, relative=True)
+
+
+def caption(mark: Mark) -> str:
+    """As in `Missed (3) · Yesterday 08:00 to Today 08:00`."""
+    if mark.through in (None, mark.at):
+        return f"{word(mark.outcome)} · {day_and_time(mark.at)}"
+    count = f" ({mark.count:,})" * (mark.count > 1)
+    span = _(
+        "{first} to {last}", first=day_and_time(mark.at), last=day_and_time(mark.through or mark.at)
+    )
+    return f"{word(mark.outcome)}{count} · {span}"
 
 
 def duration(span: timedelta | float | None) -> str:

@@ -57,7 +57,7 @@ _remembered = lru_cache(300)(_render)  # A live transcript is rendered again whe
 
 def ticks(text: str | None) -> Markup:
     """One of Wakeful's own messages, in which only `commands` are marked up."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text or "")))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text or ""))))
 
 
 def gist(text: str | None, length: int = 200) -> str:

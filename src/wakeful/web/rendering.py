@@ -67,7 +67,7 @@ environment.filters |= {
     for it in (
         *(formats.when, formats.ago, formats.day, formats.clock, formats.day_and_time),
         *(formats.local, formats.duration, formats.money, formats.number),
-        *(formats.word, formats.tone, formats.outcome, schedules.schedule),
+        *(formats.word, formats.tone, formats.outcome, formats.caption, schedules.schedule),
         *(markdown.markdown, markdown.ticks, markdown.gist),
     )
 }
