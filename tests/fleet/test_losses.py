@@ -30,17 +30,17 @@ def fleet(postgres, tmp_path_factory):
 
 @pytest.fixture
 def hosts(fleet, tmp_path):
-    a, b = fleet.hosts.values()
+    a, b = fleet.hosts["a"], fleet.hosts["b"]
     a.workspace = b.workspace = tmp_path
-    eventually(lambda: set(states(a).values()) == {"up"})
+    eventually(lambda: states(a)["a"] == states(a)["b"] == "up")
     yield a, b
     for task in a.call("task list", all=True)["items"]:
         a.call("task delete", id=task["id"])
 
 
-def hold(caller, on):
+def hold(caller, on, then="true"):
     """A run that is under way on that host, and its process."""
-    run = caller.run_now(caller.add(f"on {on}", script=HELD, host=on), wait=False)
+    run = caller.run_now(caller.add(f"on {on}", script=f"{HELD}; {then}", host=on), wait=False)
     return run, pid_in(caller.workspace / run["id"])
 
 
@@ -73,10 +73,11 @@ def test_a_killed_hosts_run_is_interrupted_and_the_rest_goes_on(hosts):
 
 def test_a_frozen_host_cannot_settle_or_log_to_what_it_lost_and_rejoins(hosts):
     a, b = hosts
-    run, _ = hold(a, "b")
+    run, child = hold(a, "b", then="exec sleep 600")
     b.process.send_signal(signal.SIGSTOP)
     (a.workspace / "go").touch()
     assert fate(a, run) == ("failed", "interrupted")
+    assert not alive(child)
     b.process.send_signal(signal.SIGCONT)
     assert a.run_once("after", script="true", host="b")["status"] == "completed"
     assert (fate(b, run), b.log(run)) == (("failed", "interrupted"), [])
@@ -121,6 +122,16 @@ def test_a_host_of_another_version_is_refused(hosts, fleet):
             fleet.home("new").start()
     finally:
         a.process.send_signal(signal.SIGCONT)
+
+
+def test_a_host_without_the_extra_or_the_key_is_refused(fleet, tmp_path):
+    plain = fleet.home("plain")
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['procrastinate'] = None")
+    plain.env["PYTHONPATH"] = str(tmp_path)
+    with pytest.raises(Refused, match=r"install Wakeful with '.\[fleet\]'"):
+        plain.start()
+    with pytest.raises(Refused, match="fleet_key_wrong"):
+        fleet.home("stranger", f'fleet_key = "{"x" * 32}"').start()
 
 
 def test_a_host_never_falls_back_to_a_local_ledger(fleet, new_host, tmp_path):
