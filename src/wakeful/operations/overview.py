@@ -13,7 +13,7 @@ from wakeful.ledger.tasks import Filter
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.deliveries import FullDeliveryView
 from wakeful.operations.host import PauseView
-from wakeful.operations.usage import BudgetView
+from wakeful.operations.usage import BudgetView, host_budgets
 from wakeful.operations.views import NamedTask, Reference, Surroundings, TaskView, task_view
 
 SHOWN = 8
@@ -74,10 +74,7 @@ async def overview(call: Call, given: Nothing) -> Overview:
     sees_host = agents is None and (
         call.token is None or not {"read", "admin"}.isdisjoint(call.token.scopes)
     )
-    budgets = [
-        BudgetView(budget=str(it.budget), share_spent=round(it.share, 4))
-        for it in engine.parts.budgets.of_host(now)
-    ]
+    budgets = host_budgets(call)
     trouble = [engine.dispatcher.trouble.message] if engine.dispatcher.trouble else []
     warnings = [*trouble, *engine.warnings()] if sees_host else []
     questions = [
