@@ -74,7 +74,7 @@ async def overview(call: Call, given: Nothing) -> Overview:
     sees_host = agents is None and (
         call.token is None or not {"read", "admin"}.isdisjoint(call.token.scopes)
     )
-    budgets = host_budgets(call)
+    budgets = host_budgets(engine, now)
     trouble = [engine.dispatcher.trouble.message] if engine.dispatcher.trouble else []
     warnings = [*trouble, *engine.warnings()] if sees_host else []
     questions = [
