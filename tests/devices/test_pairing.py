@@ -132,5 +132,5 @@ def test_the_port_lives_as_long_as_it_is_needed_and_outlasts_a_restart(unpaired,
 def test_a_host_that_never_pairs_loads_none_of_it():
     loaded = "import sys, wakeful.host.serve; print(*sys.modules)"
     names = subprocess.check_output([sys.executable, "-c", loaded], text=True).split()
-    unwanted = ("wakeful.devices", "wakeful.operations.remote", "cryptography")
+    unwanted = ("wakeful.devices", "wakeful.operations.devices.remote", "cryptography")
     assert [name for name in names if name.startswith(unwanted)] == []

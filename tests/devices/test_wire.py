@@ -19,9 +19,9 @@ from wakeful.devices.roster import MOST_DEVICES, Device, Roster
 from wakeful.devices.wire import Greeting, Line, Reply, Request
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
-from wakeful.operations import paired
-from wakeful.operations.remote.replies import adopt
-from wakeful.operations.sessions import SessionList
+from wakeful.operations.agents.sessions import SessionList
+from wakeful.operations.devices import paired
+from wakeful.operations.devices.remote.replies import adopt
 
 NOW = datetime(2027, 1, 2, tzinfo=UTC)
 INVITATION = Invitation(bytes(range(32)), bytes(16), NOW, ["server.lan:7412", "[fd00::1]:7412"])

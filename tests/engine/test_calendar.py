@@ -2,7 +2,7 @@
 
 import pytest
 
-from wakeful.operations import calendar
+from wakeful.operations.tasks import calendar
 
 pytestmark = pytest.mark.anyio
 

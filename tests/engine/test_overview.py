@@ -4,7 +4,7 @@ import pytest
 
 from wakeful.domain.run import Outcome, Result, RunStatus
 from wakeful.errors import WakefulError
-from wakeful.operations import signing_in
+from wakeful.operations.callers import signing_in
 
 pytestmark = pytest.mark.anyio
 

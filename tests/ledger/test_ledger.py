@@ -19,7 +19,7 @@ from wakeful.errors import WakefulError
 from wakeful.ledger import connect
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.schema import REVISION, metadata
-from wakeful.ledger.schema_memory import TEXT_INDEX
+from wakeful.ledger.schema.memory import TEXT_INDEX
 from wakeful.ledger.tasks import Filter
 
 pytestmark = pytest.mark.anyio

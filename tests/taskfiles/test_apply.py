@@ -3,7 +3,7 @@
 import pytest
 
 from wakeful.errors import WakefulError
-from wakeful.operations.apply import planning
+from wakeful.operations.taskfiles.apply import planning
 
 pytestmark = pytest.mark.anyio
 HOURLY = "script: 'true'\nevery: 1h\ntz: UTC"

@@ -2,9 +2,9 @@ import pytest
 
 from wakeful.domain.token import Token
 from wakeful.errors import WakefulError
-from wakeful.operations.authoring import AddTask
-from wakeful.operations.batches import Wanted, check_all, store_all
 from wakeful.operations.declare import Call
+from wakeful.operations.taskfiles.batches import Wanted, check_all, store_all
+from wakeful.operations.tasks.authoring import AddTask
 
 pytestmark = pytest.mark.anyio
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support.model_server import call, error, report, text
 from tests.things.conftest import as_token, refusal
 from wakeful.domain import review
-from wakeful.operations.reviews import prepare_reviews
+from wakeful.operations.agents.reviews import prepare_reviews
 
 pytestmark = pytest.mark.anyio
 SKILL = "---\nname: deploy\ndescription: Ships it.\n---\n\nBuild first.\nRun make ship.\n"

@@ -3,7 +3,7 @@
 import pytest
 
 from wakeful.errors import WakefulError
-from wakeful.operations.authoring import AddTask
+from wakeful.operations.tasks.authoring import AddTask
 from wakeful.taskfiles.writing import keys_of
 from wakeful.web.pages.creating.blame import blame
 from wakeful.web.pages.creating.fields import fields

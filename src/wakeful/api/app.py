@@ -24,7 +24,7 @@ from wakeful.api.stream import changes
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
-from wakeful.operations.access import authenticate, may_call
+from wakeful.operations.callers.access import authenticate, may_call
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call, Operation
 from wakeful.operations.perform import perform

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from wakeful import __version__
-from wakeful.operations.access import scopes_for
+from wakeful.operations.callers.access import scopes_for
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Operation
 

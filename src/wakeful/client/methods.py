@@ -237,47 +237,6 @@ class Methods(ABC):
             "shapes.TaskReply", self._perform("POST", "task/update", locals(), located=True)
         )
 
-    def task_draft(
-        self,
-        words: str | None = None,
-        *,
-        session: str | None = None,
-        record: str | None = None,
-        workspace: str | None = None,
-        tz: str | None = None,
-        model: str | None = None,
-        idempotency_key: str | None = None,
-        text: str | None = None,
-        yes: bool | None = None,
-    ) -> shapes.Drafted:
-        """Turn plain words into a task, and show it before it is created."""
-        return cast(
-            "shapes.Drafted", self._perform("POST", "task/draft", locals(), located=True, slow=True)
-        )
-
-    def task_discuss(
-        self,
-        words: str | None = None,
-        *,
-        session: str | None = None,
-        record: str | None = None,
-        workspace: str | None = None,
-        tz: str | None = None,
-        model: str | None = None,
-    ) -> shapes.Discussed:
-        """Work out with an agent what to schedule. It can read, but can create nothing."""
-        return cast(
-            "shapes.Discussed",
-            self._perform("POST", "task/discuss", locals(), located=True, slow=True),
-        )
-
-    def task_confirm(self, id: str, *, idempotency_key: str | None = None) -> shapes.TaskReply:
-        """Create and enable a candidate from `task draft` or `task discuss`, exactly as it was
-        shown."""
-        return cast(
-            "shapes.TaskReply", self._perform("POST", "task/confirm", locals(), located=True)
-        )
-
     def task_run(self, id: str) -> shapes.TaskReply:
         """Enable a task's schedule."""
         return cast("shapes.TaskReply", self._perform("POST", "task/run", locals()))
@@ -373,6 +332,162 @@ class Methods(ABC):
         return cast(
             "shapes.Calendar", self._perform("GET", "task/calendar", locals(), located=True)
         )
+
+    def task_overview(self) -> shapes.Overview:
+        """Show what needs you, the latest results, what is running and the next 24 hours."""
+        return cast("shapes.Overview", self._perform("GET", "task/overview", locals()))
+
+    def task_mark_read(self, id: str | None = None) -> shapes.Noted:
+        """Mark a task's results as read, or those of all tasks."""
+        return cast("shapes.Noted", self._perform("POST", "task/mark-read", locals()))
+
+    def task_dismiss(self, id: str) -> shapes.Noted:
+        """Take a task's failure off the overview, until it fails again. Its runs stay as they
+        are."""
+        return cast("shapes.Noted", self._perform("POST", "task/dismiss", locals()))
+
+    def task_run_now(
+        self,
+        id: str,
+        *,
+        idempotency_key: str | None = None,
+        wait: bool | None = None,
+        no_deliver: bool | None = None,
+    ) -> shapes.RunReply:
+        """Execute a task once, now."""
+        return cast("shapes.RunReply", self._perform("POST", "task/run-now", locals()))
+
+    def task_runs(
+        self,
+        id: str | None = None,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        full: bool | None = None,
+    ) -> shapes.RunList:
+        """List runs, newest first, with the slots that were skipped or missed."""
+        return cast("shapes.RunList", self._perform("GET", "task/runs", locals()))
+
+    def run_get(self, id: str) -> shapes.RunReply:
+        """Show a run: whether it ran, its result, its output and its cost."""
+        return cast("shapes.RunReply", self._perform("GET", "run/get", locals()))
+
+    def run_logs(
+        self,
+        id: str,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        last: int | None = None,
+        follow: bool | None = None,
+    ) -> shapes.Log:
+        """Show a script's output or an agent's transcript, oldest first."""
+        return cast("shapes.Log", self._perform("GET", "run/logs", locals()))
+
+    def run_cancel(self, id: str) -> shapes.RunReply:
+        """End a queued or running run, with all of its processes."""
+        return cast("shapes.RunReply", self._perform("POST", "run/cancel", locals()))
+
+    def run_retry(
+        self, id: str, *, idempotency_key: str | None = None, wait: bool | None = None
+    ) -> shapes.RunReply:
+        """Do a run's work again, as a new run of the task as it now stands."""
+        return cast("shapes.RunReply", self._perform("POST", "run/retry", locals()))
+
+    def task_trigger_validate(self, *, spec: dict[str, Any]) -> shapes.Validated:
+        """Check a trigger file, and give it with its defaults filled in. Nothing is run."""
+        return cast("shapes.Validated", self._perform("POST", "task/trigger/validate", locals()))
+
+    def task_trigger_test(
+        self,
+        id: str | None = None,
+        *,
+        spec: dict[str, Any] | None = None,
+        workspace: str | None = None,
+        checkpoint: dict[str, Any] | None = None,
+        expect: Literal["quiet", "activate"] | None = None,
+    ) -> shapes.Tested:
+        """Run a detector or watch once, storing nothing and waking no model."""
+        return cast(
+            "shapes.Tested",
+            self._perform("POST", "task/trigger/test", locals(), located=True, slow=True),
+        )
+
+    def task_check_now(self, id: str) -> shapes.CheckedNow:
+        """Make a real check now, even during back-off, and start a run if it finds news."""
+        return cast(
+            "shapes.CheckedNow", self._perform("POST", "task/check-now", locals(), slow=True)
+        )
+
+    def task_reset_checkpoint(self, id: str) -> shapes.TaskReply:
+        """Empty a task's checkpoint. A watch then takes a new baseline."""
+        return cast("shapes.TaskReply", self._perform("POST", "task/reset-checkpoint", locals()))
+
+    def task_webhook(self, id: str, *, rotate: bool | None = None) -> shapes.WebhookReply:
+        """Show the address and the secret of a task's webhook."""
+        return cast("shapes.WebhookReply", self._perform("POST", "task/webhook", locals()))
+
+    def task_comment(
+        self,
+        id: str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        body: str,
+        reply_to: str | None = None,
+    ) -> shapes.CommentReply:
+        """Write on a task's timeline."""
+        return cast("shapes.CommentReply", self._perform("POST", "task/comment", locals()))
+
+    def task_comments(
+        self, id: str | None = None, *, limit: int | None = None, cursor: int | str | None = None
+    ) -> shapes.CommentList:
+        """List a task's comments, newest first."""
+        return cast("shapes.CommentList", self._perform("GET", "task/comments", locals()))
+
+    def task_draft(
+        self,
+        words: str | None = None,
+        *,
+        session: str | None = None,
+        record: str | None = None,
+        workspace: str | None = None,
+        tz: str | None = None,
+        model: str | None = None,
+        idempotency_key: str | None = None,
+        text: str | None = None,
+        yes: bool | None = None,
+    ) -> shapes.Drafted:
+        """Turn plain words into a task, and show it before it is created."""
+        return cast(
+            "shapes.Drafted", self._perform("POST", "task/draft", locals(), located=True, slow=True)
+        )
+
+    def task_discuss(
+        self,
+        words: str | None = None,
+        *,
+        session: str | None = None,
+        record: str | None = None,
+        workspace: str | None = None,
+        tz: str | None = None,
+        model: str | None = None,
+    ) -> shapes.Discussed:
+        """Work out with an agent what to schedule. It can read, but can create nothing."""
+        return cast(
+            "shapes.Discussed",
+            self._perform("POST", "task/discuss", locals(), located=True, slow=True),
+        )
+
+    def task_confirm(self, id: str, *, idempotency_key: str | None = None) -> shapes.TaskReply:
+        """Create and enable a candidate from `task draft` or `task discuss`, exactly as it was
+        shown."""
+        return cast(
+            "shapes.TaskReply", self._perform("POST", "task/confirm", locals(), located=True)
+        )
+
+    def candidate_get(self, id: str) -> shapes.CandidateReply:
+        """Show what `task confirm` would create, or the task that it did create."""
+        return cast("shapes.CandidateReply", self._perform("GET", "candidate/get", locals()))
 
     def apply(
         self,
@@ -502,104 +617,6 @@ class Methods(ABC):
         return cast(
             "shapes.TaskReply", self._perform("POST", "template/use", locals(), located=True)
         )
-
-    def task_run_now(
-        self,
-        id: str,
-        *,
-        idempotency_key: str | None = None,
-        wait: bool | None = None,
-        no_deliver: bool | None = None,
-    ) -> shapes.RunReply:
-        """Execute a task once, now."""
-        return cast("shapes.RunReply", self._perform("POST", "task/run-now", locals()))
-
-    def task_runs(
-        self,
-        id: str | None = None,
-        *,
-        limit: int | None = None,
-        cursor: int | str | None = None,
-        full: bool | None = None,
-    ) -> shapes.RunList:
-        """List runs, newest first, with the slots that were skipped or missed."""
-        return cast("shapes.RunList", self._perform("GET", "task/runs", locals()))
-
-    def run_get(self, id: str) -> shapes.RunReply:
-        """Show a run: whether it ran, its result, its output and its cost."""
-        return cast("shapes.RunReply", self._perform("GET", "run/get", locals()))
-
-    def run_logs(
-        self,
-        id: str,
-        *,
-        limit: int | None = None,
-        cursor: int | str | None = None,
-        last: int | None = None,
-        follow: bool | None = None,
-    ) -> shapes.Log:
-        """Show a script's output or an agent's transcript, oldest first."""
-        return cast("shapes.Log", self._perform("GET", "run/logs", locals()))
-
-    def run_cancel(self, id: str) -> shapes.RunReply:
-        """End a queued or running run, with all of its processes."""
-        return cast("shapes.RunReply", self._perform("POST", "run/cancel", locals()))
-
-    def run_retry(
-        self, id: str, *, idempotency_key: str | None = None, wait: bool | None = None
-    ) -> shapes.RunReply:
-        """Do a run's work again, as a new run of the task as it now stands."""
-        return cast("shapes.RunReply", self._perform("POST", "run/retry", locals()))
-
-    def task_trigger_validate(self, *, spec: dict[str, Any]) -> shapes.Validated:
-        """Check a trigger file, and give it with its defaults filled in. Nothing is run."""
-        return cast("shapes.Validated", self._perform("POST", "task/trigger/validate", locals()))
-
-    def task_trigger_test(
-        self,
-        id: str | None = None,
-        *,
-        spec: dict[str, Any] | None = None,
-        workspace: str | None = None,
-        checkpoint: dict[str, Any] | None = None,
-        expect: Literal["quiet", "activate"] | None = None,
-    ) -> shapes.Tested:
-        """Run a detector or watch once, storing nothing and waking no model."""
-        return cast(
-            "shapes.Tested",
-            self._perform("POST", "task/trigger/test", locals(), located=True, slow=True),
-        )
-
-    def task_check_now(self, id: str) -> shapes.CheckedNow:
-        """Make a real check now, even during back-off, and start a run if it finds news."""
-        return cast(
-            "shapes.CheckedNow", self._perform("POST", "task/check-now", locals(), slow=True)
-        )
-
-    def task_reset_checkpoint(self, id: str) -> shapes.TaskReply:
-        """Empty a task's checkpoint. A watch then takes a new baseline."""
-        return cast("shapes.TaskReply", self._perform("POST", "task/reset-checkpoint", locals()))
-
-    def task_webhook(self, id: str, *, rotate: bool | None = None) -> shapes.WebhookReply:
-        """Show the address and the secret of a task's webhook."""
-        return cast("shapes.WebhookReply", self._perform("POST", "task/webhook", locals()))
-
-    def task_comment(
-        self,
-        id: str | None = None,
-        *,
-        idempotency_key: str | None = None,
-        body: str,
-        reply_to: str | None = None,
-    ) -> shapes.CommentReply:
-        """Write on a task's timeline."""
-        return cast("shapes.CommentReply", self._perform("POST", "task/comment", locals()))
-
-    def task_comments(
-        self, id: str | None = None, *, limit: int | None = None, cursor: int | str | None = None
-    ) -> shapes.CommentList:
-        """List a task's comments, newest first."""
-        return cast("shapes.CommentList", self._perform("GET", "task/comments", locals()))
 
     def agent_create(
         self,
@@ -787,65 +804,6 @@ class Methods(ABC):
     def goal_cancel(self, id: str | None = None) -> shapes.GoalReply:
         """End a goal for good, with its running turn."""
         return cast("shapes.GoalReply", self._perform("POST", "goal/cancel", locals()))
-
-    def channel_add(
-        self, name: str, *, url: str, deduplicates: bool | None = None, replace: bool | None = None
-    ) -> shapes.ChannelReply:
-        """Name a place that results can go to. Nothing is sent; `channel test` does that."""
-        return cast("shapes.ChannelReply", self._perform("POST", "channel/add", locals()))
-
-    def channel_list(
-        self, *, limit: int | None = None, cursor: int | str | None = None
-    ) -> shapes.ChannelList:
-        """List the channels, with their URLs masked."""
-        return cast("shapes.ChannelList", self._perform("GET", "channel/list", locals()))
-
-    def channel_test(self, name: str) -> shapes.DeliveryReply:
-        """Send a test message, with no task and no model, and say whether it arrived."""
-        return cast(
-            "shapes.DeliveryReply", self._perform("POST", "channel/test", locals(), slow=True)
-        )
-
-    def channel_delete(self, name: str) -> shapes.ChannelReply:
-        """Delete a channel that no task, setting or unsent message needs."""
-        return cast("shapes.ChannelReply", self._perform("POST", "channel/delete", locals()))
-
-    def delivery_list(
-        self,
-        *,
-        limit: int | None = None,
-        cursor: int | str | None = None,
-        status: Literal[
-            "held", "queued", "sending", "sent", "failed", "unknown", "suppressed", "rejected"
-        ]
-        | None = None,
-        task: str | None = None,
-        channel: str | None = None,
-    ) -> shapes.DeliveryList:
-        """List results, drafts and alerts, newest first, with what became of each."""
-        return cast("shapes.DeliveryList", self._perform("GET", "delivery/list", locals()))
-
-    def delivery_get(self, id: str) -> shapes.DeliveryReply:
-        """Show a delivery, with its text."""
-        return cast("shapes.DeliveryReply", self._perform("GET", "delivery/get", locals()))
-
-    def delivery_approve(self, id: str, *, body: str | None = None) -> shapes.DeliveryReply:
-        """Send a held draft, as it is or edited."""
-        return cast("shapes.DeliveryReply", self._perform("POST", "delivery/approve", locals()))
-
-    def delivery_reject(self, id: str) -> shapes.DeliveryReply:
-        """Drop a held draft, or a message that is still queued."""
-        return cast("shapes.DeliveryReply", self._perform("POST", "delivery/reject", locals()))
-
-    def delivery_resend(self, id: str) -> shapes.DeliveryReply:
-        """Send a failed or unknown delivery again, under the same id."""
-        return cast("shapes.DeliveryReply", self._perform("POST", "delivery/resend", locals()))
-
-    def delivery_resolve(
-        self, id: str, *, status: Literal["sent", "failed"] | None = None
-    ) -> shapes.DeliveryReply:
-        """Say what became of an unknown delivery. Nothing is sent."""
-        return cast("shapes.DeliveryReply", self._perform("POST", "delivery/resolve", locals()))
 
     def profile_create(
         self,
@@ -1174,6 +1132,77 @@ class Methods(ABC):
         """Take back one change of a review's. It refuses if that would lose a later edit."""
         return cast("shapes.ReviewChangeReply", self._perform("POST", "review/undo", locals()))
 
+    def channel_add(
+        self, name: str, *, url: str, deduplicates: bool | None = None, replace: bool | None = None
+    ) -> shapes.ChannelReply:
+        """Name a place that results can go to. Nothing is sent; `channel test` does that."""
+        return cast("shapes.ChannelReply", self._perform("POST", "channel/add", locals()))
+
+    def channel_list(
+        self, *, limit: int | None = None, cursor: int | str | None = None
+    ) -> shapes.ChannelList:
+        """List the channels, with their URLs masked."""
+        return cast("shapes.ChannelList", self._perform("GET", "channel/list", locals()))
+
+    def channel_test(self, name: str) -> shapes.DeliveryReply:
+        """Send a test message, with no task and no model, and say whether it arrived."""
+        return cast(
+            "shapes.DeliveryReply", self._perform("POST", "channel/test", locals(), slow=True)
+        )
+
+    def channel_delete(self, name: str) -> shapes.ChannelReply:
+        """Delete a channel that no task, setting or unsent message needs."""
+        return cast("shapes.ChannelReply", self._perform("POST", "channel/delete", locals()))
+
+    def delivery_list(
+        self,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        status: Literal[
+            "held", "queued", "sending", "sent", "failed", "unknown", "suppressed", "rejected"
+        ]
+        | None = None,
+        task: str | None = None,
+        channel: str | None = None,
+    ) -> shapes.DeliveryList:
+        """List results, drafts and alerts, newest first, with what became of each."""
+        return cast("shapes.DeliveryList", self._perform("GET", "delivery/list", locals()))
+
+    def delivery_get(self, id: str) -> shapes.DeliveryReply:
+        """Show a delivery, with its text."""
+        return cast("shapes.DeliveryReply", self._perform("GET", "delivery/get", locals()))
+
+    def delivery_approve(self, id: str, *, body: str | None = None) -> shapes.DeliveryReply:
+        """Send a held draft, as it is or edited."""
+        return cast("shapes.DeliveryReply", self._perform("POST", "delivery/approve", locals()))
+
+    def delivery_reject(self, id: str) -> shapes.DeliveryReply:
+        """Drop a held draft, or a message that is still queued."""
+        return cast("shapes.DeliveryReply", self._perform("POST", "delivery/reject", locals()))
+
+    def delivery_resend(self, id: str) -> shapes.DeliveryReply:
+        """Send a failed or unknown delivery again, under the same id."""
+        return cast("shapes.DeliveryReply", self._perform("POST", "delivery/resend", locals()))
+
+    def delivery_resolve(
+        self, id: str, *, status: Literal["sent", "failed"] | None = None
+    ) -> shapes.DeliveryReply:
+        """Say what became of an unknown delivery. Nothing is sent."""
+        return cast("shapes.DeliveryReply", self._perform("POST", "delivery/resolve", locals()))
+
+    def status(self) -> shapes.Status:
+        """Say whether the dispatcher is alive, and what is next."""
+        return cast("shapes.Status", self._perform("GET", "status", locals()))
+
+    def pause(self, *, tag: str | None = None, until: str | None = None) -> shapes.Pauses:
+        """Pause scheduled runs, for a holiday."""
+        return cast("shapes.Pauses", self._perform("POST", "pause", locals(), located=True))
+
+    def resume(self, *, tag: str | None = None) -> shapes.Pauses:
+        """End a pause. Tasks go on from their next slot."""
+        return cast("shapes.Pauses", self._perform("POST", "resume", locals()))
+
     def runtime_list(
         self, *, limit: int | None = None, cursor: int | str | None = None
     ) -> shapes.RuntimeList:
@@ -1188,85 +1217,6 @@ class Methods(ABC):
             "shapes.RuntimeReply",
             self._perform("POST", "runtime/describe", locals(), located=True, slow=True),
         )
-
-    def device_invite(
-        self,
-        *,
-        name: str | None = None,
-        addresses: list[str] | None = None,
-        bind: str | None = None,
-        port: int | None = None,
-        expires_in: str | None = None,
-    ) -> shapes.Invited:
-        """Make an invitation, for `device add` on your other machine. It works once."""
-        return cast("shapes.Invited", self._perform("POST", "device/invite", locals()))
-
-    def device_add(
-        self,
-        *,
-        name: str | None = None,
-        addresses: list[str] | None = None,
-        bind: str | None = None,
-        port: int | None = None,
-        invitation: str,
-    ) -> shapes.DeviceReply:
-        """Pair with the host that made an invitation."""
-        return cast("shapes.DeviceReply", self._perform("POST", "device/add", locals()))
-
-    def device_list(
-        self, *, limit: int | None = None, cursor: int | str | None = None
-    ) -> shapes.DeviceList:
-        """List paired devices, and ask each whether it is online."""
-        return cast("shapes.DeviceList", self._perform("GET", "device/list", locals()))
-
-    def device_update(self, id: str, *, addresses: list[str]) -> shapes.DeviceReply:
-        """Say where a device has moved to. Its certificate must still be the same."""
-        return cast("shapes.DeviceReply", self._perform("POST", "device/update", locals()))
-
-    def device_remove(self, id: str) -> shapes.DeviceReply:
-        """End a pairing at once, both ways. Turns that the device has sent are cancelled."""
-        return cast("shapes.DeviceReply", self._perform("POST", "device/remove", locals()))
-
-    def fleet_status(self) -> shapes.FleetStatus:
-        """List the hosts that share this ledger, with their state and their load."""
-        return cast("shapes.FleetStatus", self._perform("GET", "fleet/status", locals()))
-
-    def fleet_drain(self, name: str | None = None, *, wait: bool | None = None) -> shapes.HostReply:
-        """Have a host take no new work. Its live runs finish, and it still answers requests."""
-        return cast("shapes.HostReply", self._perform("POST", "fleet/drain", locals(), slow=True))
-
-    def fleet_resume(self, name: str | None = None) -> shapes.HostReply:
-        """Let a drained host take work again."""
-        return cast("shapes.HostReply", self._perform("POST", "fleet/resume", locals()))
-
-    def status(self) -> shapes.Status:
-        """Say whether the dispatcher is alive, and what is next."""
-        return cast("shapes.Status", self._perform("GET", "status", locals()))
-
-    def pause(self, *, tag: str | None = None, until: str | None = None) -> shapes.Pauses:
-        """Pause scheduled runs, for a holiday."""
-        return cast("shapes.Pauses", self._perform("POST", "pause", locals(), located=True))
-
-    def resume(self, *, tag: str | None = None) -> shapes.Pauses:
-        """End a pause. Tasks go on from their next slot."""
-        return cast("shapes.Pauses", self._perform("POST", "resume", locals()))
-
-    def task_overview(self) -> shapes.Overview:
-        """Show what needs you, the latest results, what is running and the next 24 hours."""
-        return cast("shapes.Overview", self._perform("GET", "task/overview", locals()))
-
-    def task_mark_read(self, id: str | None = None) -> shapes.Noted:
-        """Mark a task's results as read, or those of all tasks."""
-        return cast("shapes.Noted", self._perform("POST", "task/mark-read", locals()))
-
-    def task_dismiss(self, id: str) -> shapes.Noted:
-        """Take a task's failure off the overview, until it fails again. Its runs stay as they
-        are."""
-        return cast("shapes.Noted", self._perform("POST", "task/dismiss", locals()))
-
-    def open(self, *, public: bool | None = None) -> shapes.SignInLink:
-        """Open the Task Center in a browser, signed in."""
-        return cast("shapes.SignInLink", self._perform("POST", "open", locals()))
 
     def settings_show(self) -> shapes.SettingsReply:
         """Show the default model, the providers, and where messages go. No key is shown."""
@@ -1347,6 +1297,10 @@ class Methods(ABC):
         """Delete a secret. Runs that need it are blocked until it is set again."""
         return cast("shapes.SecretReply", self._perform("POST", "secret/delete", locals()))
 
+    def open(self, *, public: bool | None = None) -> shapes.SignInLink:
+        """Open the Task Center in a browser, signed in."""
+        return cast("shapes.SignInLink", self._perform("POST", "open", locals()))
+
     def token_create(
         self,
         *,
@@ -1380,6 +1334,52 @@ class Methods(ABC):
         """List who changed what, newest first."""
         return cast("shapes.ChangeList", self._perform("GET", "audit", locals()))
 
-    def candidate_get(self, id: str) -> shapes.CandidateReply:
-        """Show what `task confirm` would create, or the task that it did create."""
-        return cast("shapes.CandidateReply", self._perform("GET", "candidate/get", locals()))
+    def device_invite(
+        self,
+        *,
+        name: str | None = None,
+        addresses: list[str] | None = None,
+        bind: str | None = None,
+        port: int | None = None,
+        expires_in: str | None = None,
+    ) -> shapes.Invited:
+        """Make an invitation, for `device add` on your other machine. It works once."""
+        return cast("shapes.Invited", self._perform("POST", "device/invite", locals()))
+
+    def device_add(
+        self,
+        *,
+        name: str | None = None,
+        addresses: list[str] | None = None,
+        bind: str | None = None,
+        port: int | None = None,
+        invitation: str,
+    ) -> shapes.DeviceReply:
+        """Pair with the host that made an invitation."""
+        return cast("shapes.DeviceReply", self._perform("POST", "device/add", locals()))
+
+    def device_list(
+        self, *, limit: int | None = None, cursor: int | str | None = None
+    ) -> shapes.DeviceList:
+        """List paired devices, and ask each whether it is online."""
+        return cast("shapes.DeviceList", self._perform("GET", "device/list", locals()))
+
+    def device_update(self, id: str, *, addresses: list[str]) -> shapes.DeviceReply:
+        """Say where a device has moved to. Its certificate must still be the same."""
+        return cast("shapes.DeviceReply", self._perform("POST", "device/update", locals()))
+
+    def device_remove(self, id: str) -> shapes.DeviceReply:
+        """End a pairing at once, both ways. Turns that the device has sent are cancelled."""
+        return cast("shapes.DeviceReply", self._perform("POST", "device/remove", locals()))
+
+    def fleet_status(self) -> shapes.FleetStatus:
+        """List the hosts that share this ledger, with their state and their load."""
+        return cast("shapes.FleetStatus", self._perform("GET", "fleet/status", locals()))
+
+    def fleet_drain(self, name: str | None = None, *, wait: bool | None = None) -> shapes.HostReply:
+        """Have a host take no new work. Its live runs finish, and it still answers requests."""
+        return cast("shapes.HostReply", self._perform("POST", "fleet/drain", locals(), slow=True))
+
+    def fleet_resume(self, name: str | None = None) -> shapes.HostReply:
+        """Let a drained host take work again."""
+        return cast("shapes.HostReply", self._perform("POST", "fleet/resume", locals()))

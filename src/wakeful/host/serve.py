@@ -40,11 +40,11 @@ from wakeful.host.memory import keep_trimming
 from wakeful.ledger.connect import has_had_fleet
 from wakeful.ledger.copies import Onlooker
 from wakeful.ledger.ledger import Ledger
-from wakeful.operations import paired
 from wakeful.operations.agent_tool import toolkit
+from wakeful.operations.agents.reviews import prepare_reviews
 from wakeful.operations.catalog import OPERATIONS
-from wakeful.operations.relay import answering_errands
-from wakeful.operations.reviews import prepare_reviews
+from wakeful.operations.devices import paired
+from wakeful.operations.fleet.relay import answering_errands
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.registry import Runtimes
 from wakeful.sandbox.journal import Journal

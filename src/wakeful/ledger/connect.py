@@ -21,9 +21,9 @@ from sqlalchemy import (
 from sqlalchemy.exc import DBAPIError
 
 from wakeful.errors import WakefulError
-from wakeful.ledger import schema_fleet
 from wakeful.ledger.faults import damaged
 from wakeful.ledger.schema import REVISION, metadata
+from wakeful.ledger.schema import fleet as schema_fleet
 
 log = logging.getLogger(__name__)
 

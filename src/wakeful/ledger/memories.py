@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 from wakeful.domain.delivery import digest
 from wakeful.domain.types import Instant, Model, new_id
 from wakeful.ledger.pages import Page, newest_first
-from wakeful.ledger.schema_memory import memories, notebooks
+from wakeful.ledger.schema.memory import memories, notebooks
 from wakeful.ledger.search import Search
 
 _OF_PROFILE = memories.c.profile == bindparam("profile")

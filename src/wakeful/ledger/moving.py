@@ -13,7 +13,7 @@ from wakeful.ledger import connect, copies
 from wakeful.ledger.fleet import jobs
 from wakeful.ledger.ledger import Books, Ledger
 from wakeful.ledger.schema import metadata
-from wakeful.ledger.schema_memory import TEXT_INDEX, search_terms
+from wakeful.ledger.schema.memory import TEXT_INDEX, search_terms
 
 T = TypeVar("T")
 

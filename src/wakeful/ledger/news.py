@@ -22,7 +22,7 @@ from sqlalchemy import (
 from wakeful.domain.run import Run
 from wakeful.domain.task import TaskStatus
 from wakeful.ledger.schema import runs, tasks
-from wakeful.ledger.schema_browser import news
+from wakeful.ledger.schema.browser import news
 
 Kind = Literal["result", "trouble"]
 

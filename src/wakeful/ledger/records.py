@@ -11,7 +11,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 from wakeful.domain.types import Instant, Model, Problem
 from wakeful.ledger.pages import Page, newest_first
 from wakeful.ledger.schema import tasks
-from wakeful.ledger.schema_memory import records
+from wakeful.ledger.schema.memory import records
 from wakeful.ledger.search import Search
 
 _BATCH = 1000

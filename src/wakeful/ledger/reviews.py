@@ -12,9 +12,9 @@ from wakeful.domain.run import LIVE
 from wakeful.domain.task import Task
 from wakeful.ledger.pages import Page, newest_first
 from wakeful.ledger.schema import changes, entries, runs, sessions
-from wakeful.ledger.schema_memory import records
-from wakeful.ledger.schema_things import outsider_runs, review_changes, reviews
-from wakeful.ledger.schema_things import review_marks as marks
+from wakeful.ledger.schema.memory import records
+from wakeful.ledger.schema.things import outsider_runs, review_changes, reviews
+from wakeful.ledger.schema.things import review_marks as marks
 
 _NOT_A_REVIEWS = ~exists().where(reviews.c.task_id == sessions.c.task_id)
 

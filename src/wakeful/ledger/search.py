@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from sqlalchemy import Connection, bindparam, delete, insert, select, text
 
 from wakeful.domain.delivery import digest
-from wakeful.ledger.schema_memory import search_terms
+from wakeful.ledger.schema.memory import search_terms
 from wakeful.ledger.words import snippet, telling_terms, terms_asked, terms_of
 
 __all__ = ["Kind", "Search", "snippet"]

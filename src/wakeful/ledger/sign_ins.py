@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from wakeful.domain.token import Token
 from wakeful.ledger.schema import tokens
-from wakeful.ledger.schema_browser import sign_ins
+from wakeful.ledger.schema.browser import sign_ins
 
 Kind = Literal["link", "cookie"]
 

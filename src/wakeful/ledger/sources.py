@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, inser
 from wakeful.domain.delivery import digest
 from wakeful.domain.task import TaskStatus
 from wakeful.ledger.schema import tasks
-from wakeful.ledger.schema_sources import task_sources
+from wakeful.ledger.schema.sources import task_sources
 
 _AT_ONCE = 500
 _COLUMNS = task_sources.c

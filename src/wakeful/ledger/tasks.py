@@ -23,7 +23,7 @@ from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.trigger_state import TriggerState
 from wakeful.ledger.pages import Page, newest_first
 from wakeful.ledger.schema import task_changes, task_tags, tasks
-from wakeful.ledger.schema_browser import news
+from wakeful.ledger.schema.browser import news
 
 UNREADABLE = (
     "Its stored definition cannot be read. Give it a new one with `wakeful task update`, "

@@ -10,9 +10,9 @@ from sqlalchemy import Connection, delete, exists, func, insert, or_, select, up
 from wakeful.domain.thing import ACTIVE_FOR, LinkKind, Thing, ThingLink, ThingStatus
 from wakeful.ledger.pages import Page, newest_first
 from wakeful.ledger.schema import runs, sessions, tasks
-from wakeful.ledger.schema_memory import records
-from wakeful.ledger.schema_things import thing_links as links
-from wakeful.ledger.schema_things import things
+from wakeful.ledger.schema.memory import records
+from wakeful.ledger.schema.things import thing_links as links
+from wakeful.ledger.schema.things import things
 
 _KINDS: tuple[LinkKind, ...] = ("session", "record", "run")
 _LONGEST_TITLE = 120

@@ -8,7 +8,7 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import Receive, Scope, Send
 
 from wakeful.mcp.server import Caller, Context, create_server
-from wakeful.operations.access import may_call
+from wakeful.operations.callers.access import may_call
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call, Operation
 from wakeful.operations.perform import perform

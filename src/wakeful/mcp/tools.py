@@ -6,7 +6,7 @@ from typing import Any
 from mcp.types import Tool, ToolAnnotations
 
 from wakeful.operations import agent_tool
-from wakeful.operations.access import ONLY_LOOKS
+from wakeful.operations.callers.access import ONLY_LOOKS
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Operation
 

@@ -9,7 +9,7 @@ from wakeful.engine.live import LiveRun
 from wakeful.errors import WakefulError, did_you_mean
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call, Operation
-from wakeful.operations.drafting_tools import DraftingTools
+from wakeful.operations.drafts.tools import DraftingTools
 from wakeful.operations.perform import perform
 from wakeful.runtimes.protocol import HostTool
 

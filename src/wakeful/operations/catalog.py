@@ -4,14 +4,22 @@ from importlib import import_module
 
 from wakeful.operations.declare import DECLARED
 
-_MODULES = """
-    authoring drafting lifecycle approvals inspection timeline
-    calendar applying exporting importing
-    templates runs triggers comments agents sessions goals channels deliveries profiles skills
-    memory records
-    things reviews runtimes devices fleet host overview signing_in settings usage doctor secrets
-    tokens proposed
-"""
-_ORDER = [import_module(f"wakeful.operations.{name}").__name__ for name in _MODULES.split()]
+_MODULES = {
+    "tasks": "authoring lifecycle approvals inspection timeline calendar overview runs triggers "
+    "comments",
+    "drafts": "drafting proposed",
+    "taskfiles": "applying exporting importing templates",
+    "agents": "workspaces sessions goals profiles skills memory records things reviews",
+    "delivery": "channels deliveries",
+    "host": "status runtimes settings usage doctor secrets",
+    "callers": "signing_in tokens",
+    "devices": "pairing",
+    "fleet": "hosts",
+}
+_ORDER = [
+    import_module(f"wakeful.operations.{package}.{name}").__name__
+    for package, names in _MODULES.items()
+    for name in names.split()
+]
 
 OPERATIONS = sorted(DECLARED, key=lambda operation: _ORDER.index(operation.handler.__module__))

@@ -14,9 +14,11 @@ from wakeful.domain.types import Model
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
-from wakeful.operations import access, outsiders, paired, relay
-from wakeful.operations.authority import require_manageable, task_in_reach
+from wakeful.operations.callers import access, outsiders
+from wakeful.operations.callers.authority import require_manageable, task_in_reach
 from wakeful.operations.declare import Call, Operation
+from wakeful.operations.devices import paired
+from wakeful.operations.fleet import relay
 
 KEYS_KEPT = timedelta(days=7)
 _SUBJECTS = (

@@ -18,7 +18,7 @@ from starlette.types import ASGIApp
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
-from wakeful.operations.signing_in import signed_in
+from wakeful.operations.callers.signing_in import signed_in
 from wakeful.web import forms, guard, live, pages  # noqa: F401 (`live` declares its page.)
 from wakeful.web.assets import ASSETS
 from wakeful.web.page import PAGES, Page, View

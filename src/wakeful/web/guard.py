@@ -9,7 +9,7 @@ from starlette.requests import Request
 from wakeful.domain.token import fingerprint
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
-from wakeful.operations.signing_in import public_url
+from wakeful.operations.callers.signing_in import public_url
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "

@@ -7,7 +7,7 @@ from contextlib import suppress
 from starlette.responses import Response, StreamingResponse
 
 from wakeful.errors import WakefulError
-from wakeful.operations.signing_in import signed_in
+from wakeful.operations.callers.signing_in import signed_in
 from wakeful.web import guard
 from wakeful.web.page import page
 from wakeful.web.visit import Visit

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from wakeful.domain.times import say_time
-from wakeful.operations.views import TaskView
+from wakeful.operations.tasks.views import TaskView
 from wakeful.web.formats import day_and_time, duration
 from wakeful.web.visit import current
 

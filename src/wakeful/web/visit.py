@@ -13,7 +13,7 @@ from starlette.requests import Request
 from wakeful.domain.times import canonical_zone
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
-from wakeful.operations.access import may_call, suits_tied_token
+from wakeful.operations.callers.access import may_call, suits_tied_token
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call
 from wakeful.operations.perform import perform

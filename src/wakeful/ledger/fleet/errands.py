@@ -4,7 +4,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from wakeful.ledger.schema_fleet import errands
+from wakeful.ledger.schema.fleet import errands
 
 ERRANDS = "errands"
 """What to watch in order to hear of a new one."""

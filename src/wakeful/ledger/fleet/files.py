@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from wakeful.ledger.schema import runs, sessions, tasks
-from wakeful.ledger.schema_fleet import shared_files, watch_baselines
+from wakeful.ledger.schema.fleet import shared_files, watch_baselines
 
 FILES = "files"
 """What to watch in order to hear of a change to a shared file."""

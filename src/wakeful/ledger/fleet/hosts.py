@@ -7,7 +7,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from wakeful.domain.host import Card, Host
 from wakeful.ledger.fleet.jobs import ask
-from wakeful.ledger.schema_fleet import hosts, keepers, offers
+from wakeful.ledger.schema.fleet import hosts, keepers, offers
 
 HOSTS = "hosts"
 """What to watch in order to hear of any change to a host."""

@@ -34,7 +34,7 @@ from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.ledger.runs import STARTABLE, load_run
 from wakeful.ledger.schema import runs
-from wakeful.ledger.schema_fleet import halts
+from wakeful.ledger.schema.fleet import halts
 
 JOBS, HALTS = "jobs", "halts"
 """What to watch in order to hear of work to take, and of runs to end."""

@@ -9,7 +9,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from wakeful.domain.host import Need
 from wakeful.ledger.schema import runs, tasks
-from wakeful.ledger.schema_fleet import keepers, needs, offers
+from wakeful.ledger.schema.fleet import keepers, needs, offers
 
 NEEDS, OFFERS = "needs", "offers"
 """What to watch in order to hear of a new need, and of an answer to one."""

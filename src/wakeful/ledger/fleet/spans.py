@@ -9,7 +9,7 @@ from sqlalchemy import Connection, insert, or_, select
 from wakeful.domain.run import RunStatus
 from wakeful.ledger.fleet.files import next_number
 from wakeful.ledger.schema import runs
-from wakeful.ledger.schema_fleet import write_spans
+from wakeful.ledger.schema.fleet import write_spans
 
 _spans = write_spans.c
 

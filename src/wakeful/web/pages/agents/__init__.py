@@ -5,7 +5,7 @@ from typing import Any
 from starlette.responses import Response
 
 from wakeful.domain.spec import MODELLESS
-from wakeful.operations import paired
+from wakeful.operations.devices import paired
 from wakeful.web.forms import fields_of
 from wakeful.web.page import View, done, page
 from wakeful.web.visit import Visit, _

@@ -10,7 +10,7 @@ from starlette.responses import FileResponse, Response
 
 from wakeful.agents.audio import LARGEST_AUDIO
 from wakeful.errors import WakefulError
-from wakeful.operations.records import Upload
+from wakeful.operations.agents.records import Upload
 from wakeful.web.page import LARGEST_FORM, View, done, page
 from wakeful.web.visit import Visit, _
 

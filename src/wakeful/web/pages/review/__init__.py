@@ -3,7 +3,7 @@
 from starlette.responses import RedirectResponse, Response
 
 from wakeful.errors import WakefulError
-from wakeful.operations import review_page
+from wakeful.operations.delivery import review_page
 from wakeful.web.page import View, page
 from wakeful.web.visit import Visit
 

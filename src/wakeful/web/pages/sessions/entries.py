@@ -2,8 +2,8 @@
 
 import re
 
-from wakeful.operations.candidates import id_in
-from wakeful.operations.sessions import Message, SessionState
+from wakeful.operations.agents.sessions import Message, SessionState
+from wakeful.operations.drafts.candidates import id_in
 from wakeful.web.visit import _
 
 _LONGEST_STEP = 3000

@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from wakeful.errors import WakefulError
-from wakeful.operations import signing_in
+from wakeful.operations.callers import signing_in
 from wakeful.web import guard
 from wakeful.web.page import View, done, page
 from wakeful.web.visit import Visit, _

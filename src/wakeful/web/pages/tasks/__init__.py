@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from wakeful.errors import WakefulError
-from wakeful.operations.views import TaskView
+from wakeful.operations.tasks.views import TaskView
 from wakeful.web.page import View, page
 from wakeful.web.pages.tasks.timeline import draw
 from wakeful.web.visit import Visit

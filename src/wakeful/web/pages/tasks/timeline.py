@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from wakeful.domain.mark import Mark
 from wakeful.domain.times import format_time
-from wakeful.operations.timeline import Timeline
+from wakeful.operations.tasks.timeline import Timeline
 
 LANES = ("runs", "checks", "gaps", "downtime")
 _NARROWEST = 0.8

@@ -3,7 +3,7 @@
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
-from wakeful.operations.usage import Spent
+from wakeful.operations.host.usage import Spent
 from wakeful.web import formats
 from wakeful.web.page import View, page
 from wakeful.web.visit import Visit

@@ -1,0 +1,1 @@
+"""Agents, their sessions, and all that they keep between runs."""

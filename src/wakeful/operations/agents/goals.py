@@ -1,0 +1,236 @@
+"""Goals: a session works at one objective until it is met or something ends it."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Literal
+
+from wakeful.domain.choices import FilePath, Origin, Short
+from wakeful.domain.compose import clean_text
+from wakeful.domain.goal import DEFAULT_MAX_TURNS, OPEN, Goal, GoalStatus
+from wakeful.domain.times import parse_time
+from wakeful.domain.types import Model, option
+from wakeful.engine import turns
+from wakeful.engine.engine import CANCELLED
+from wakeful.engine.lookup import find_session
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.agents.sessions import open_session
+from wakeful.operations.callers.authority import forbidden, is_attended
+from wakeful.operations.callers.origin import default_zone
+from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
+
+_REFUSALS = ("goal_not_found", "goal_state_invalid")
+
+
+class Limits(Model):
+    max_turns: int | None = option(
+        f"End it after this many turns (default: {DEFAULT_MAX_TURNS}).", "N", ge=1, le=10_000
+    )
+    deadline: Short | None = option("Start no turn after this time.", "TIME")
+    origin: Origin | None = None
+
+
+class CreateGoal(Repeatable, Limits):
+    objective: str = option("What is to be achieved.", "TEXT", default=..., style="text")
+    session: Short | None = option("The session to work in (default: a new one).", "ID")
+    agent: FilePath | None = option("The agent of a new session (default: this folder's).", "ID")
+
+
+class NamedGoal(Model):
+    id: Short | None = option("The goal's id; implied in its own turns.", "ID", style="positional")
+
+
+class UpdateGoal(Limits, NamedGoal):
+    status: Literal["complete", "blocked"] | None = option("End it: it is met, or needs a person.")
+    reason: str | None = option(
+        "What was achieved, or what is in the way.", "TEXT", max_length=4000
+    )
+    objective: str | None = option("A new objective.", "TEXT", style="text")
+
+
+class ListGoals(Paged):
+    status: GoalStatus | None = option("Only those with this status.")
+    session: Short | None = option("Only this session's.", "ID")
+
+
+class GoalReply(Model):
+    goal: Goal
+
+
+class GoalList(Model):
+    items: list[Goal]
+    next_cursor: str | None
+
+
+@operation(
+    "goal create",
+    'wakeful goal create --agent api --objective "Make the tests pass" --max-turns 10',
+    fails=("agent_not_found", "session_not_found", "goal_exists", "time_in_past"),
+    for_runs=True,
+)
+async def create(call: Call, given: CreateGoal) -> GoalReply:
+    """Have a session work at an objective, turn after turn, until it is complete or blocked."""
+    objective, session_id = clean_text("prompt", given.objective), given.session
+    if call.run is not None:
+        session_id = call.run.recorder.run.session_id
+        if not is_attended(call.run) or given.agent or given.session not in (None, session_id):
+            raise forbidden("A run may set a goal only for its own session, when a person asks")
+    if given.session and given.agent:
+        raise WakefulError("option_conflict", "A session has its agent. Give one of the two.")
+
+    def write(books: Books) -> GoalReply:
+        now = call.engine.clock.now()
+        if session_id:
+            session = find_session(books, session_id)
+        else:
+            session = open_session(call, books, given.agent, given.origin, f"Goal: {objective}")
+        if not session.spec.may_use("wakeful"):
+            message = "That session lacks the wakeful tool, so it could never end the goal."
+            raise WakefulError("option_conflict", message)
+        _require_no_other(books, session.id)
+        masked = call.engine.parts.mask(objective)
+        goal = Goal(session_id=session.id, objective=masked, created_at=now, updated_at=now)
+        _limit(goal, given, now)
+        turns.pursue(books, goal, now)
+        return GoalReply(goal=goal)
+
+    return await call.engine.write(write)
+
+
+@operation(
+    "goal get", "wakeful goal get goal_81d2c55e09af", reads=True, for_runs=True, fails=_REFUSALS[:1]
+)
+async def get(call: Call, given: NamedGoal) -> GoalReply:
+    """Show a goal, and how far it has come."""
+    return GoalReply(goal=await call.engine.ledger.read(lambda books: _find(call, books, given.id)))
+
+
+@operation("goal list", "wakeful goal list --status active", reads=True)
+async def list_goals(call: Call, given: ListGoals) -> GoalList:
+    """List goals, newest first."""
+    page = await call.engine.ledger.read(
+        lambda books: books.goals.page(
+            given.limit, given.cursor, status=given.status, session_id=given.session
+        )
+    )
+    return GoalList(items=page.items, next_cursor=cursor_text(page.next_cursor))
+
+
+@operation(
+    "goal update",
+    'wakeful goal update goal_81d2c55e09af --status complete --reason "All green"',
+    fails=_REFUSALS,
+    for_runs=True,
+)
+async def update(call: Call, given: UpdateGoal) -> GoalReply:
+    """Mark a goal complete or blocked, or change its objective or limits."""
+    if (
+        call.run
+        and not is_attended(call.run)
+        and (given.objective or given.max_turns or given.deadline)
+    ):
+        raise forbidden("Only a person may change a goal's objective or limits")
+    if not given.model_fields_set - {"id", "origin", "reason"} or (
+        given.reason and not given.status
+    ):
+        raise WakefulError(
+            "input_invalid", "Give --status with its --reason, or what is to change."
+        )
+    mask = call.run.recorder.mask if call.run else call.engine.parts.mask
+
+    def revise(books: Books, goal: Goal, now: datetime) -> None:
+        _limit(goal, given, now)
+        if given.objective is not None:
+            goal.objective = mask(clean_text("prompt", given.objective))
+        if given.status is not None:
+            _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.EXPIRED)
+            goal.set(GoalStatus(given.status), given.reason and mask(given.reason), now)
+
+    return await _change(call, given.id, revise)
+
+
+@operation("goal pause", "wakeful goal pause goal_81d2c55e09af", fails=_REFUSALS)
+async def pause(call: Call, given: NamedGoal) -> GoalReply:
+    """Start no more of a goal's turns. One that is running finishes."""
+
+    def hold(books: Books, goal: Goal, now: datetime) -> None:
+        _require(goal, *OPEN)
+        goal.set(GoalStatus.PAUSED, None, now)
+
+    return await _change(call, given.id, hold)
+
+
+@operation(
+    "goal resume", "wakeful goal resume goal_81d2c55e09af", fails=(*_REFUSALS, "goal_exists")
+)
+async def resume(call: Call, given: NamedGoal) -> GoalReply:
+    """Go on with a paused or blocked goal, or an expired one whose limit was raised."""
+
+    def go_on(books: Books, goal: Goal, now: datetime) -> None:
+        _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.EXPIRED)
+        if goal.status not in OPEN:
+            _require_no_other(books, goal.session_id)
+        if limit := goal.limit_reached(now):
+            raise WakefulError(
+                "goal_state_invalid", f"{limit} Raise it with `wakeful goal update`."
+            )
+        goal.set(GoalStatus.ACTIVE, None, now)
+        goal.failures = 0
+
+    return await _change(call, given.id, go_on)
+
+
+@operation("goal cancel", "wakeful goal cancel goal_81d2c55e09af", fails=_REFUSALS)
+async def cancel(call: Call, given: NamedGoal) -> GoalReply:
+    """End a goal for good, with its running turn."""
+
+    def end(books: Books, goal: Goal, now: datetime) -> None:
+        _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.CANCELLED)
+        goal.set(GoalStatus.CANCELLED, None, now)
+
+    reply = await _change(call, given.id, end)
+    live = await call.engine.ledger.read(lambda books: books.runs.live_in(reply.goal.session_id))
+    its = [turn.id for turn in live if turn.goal_id == reply.goal.id]
+    await call.engine.end_runs(its, CANCELLED)
+    return reply
+
+
+async def _change(
+    call: Call, goal_id: str | None, rule: Callable[[Books, Goal, datetime], None]
+) -> GoalReply:
+    def write(books: Books) -> GoalReply:
+        goal, now = _find(call, books, goal_id), call.engine.clock.now()
+        rule(books, goal, now)
+        books.goals.save(goal)
+        turns.pursue(books, books.goals.open_in(goal.session_id) or goal, now)
+        return GoalReply(goal=_find(call, books, goal.id))
+
+    return await call.engine.write(write)
+
+
+def _find(call: Call, books: Books, goal_id: str | None) -> Goal:
+    own = call.run.recorder.run.session_id if call.run else None
+    goal = books.goals.get(goal_id) if goal_id else books.goals.open_in(own or "")
+    if goal is None or (call.run and goal.session_id != own):
+        raise WakefulError("goal_not_found", "There is no such goal. See `wakeful goal list`.")
+    return goal
+
+
+def _limit(goal: Goal, given: Limits, now: datetime) -> None:
+    goal.max_turns = given.max_turns or goal.max_turns
+    if given.deadline is not None:
+        goal.deadline = parse_time(given.deadline, default_zone(given.origin), now)
+        if goal.deadline <= now:
+            raise WakefulError("time_in_past", f"--deadline {given.deadline} has passed.")
+
+
+def _require(goal: Goal, *allowed: GoalStatus) -> None:
+    if goal.status not in allowed:
+        raise WakefulError("goal_state_invalid", f"The goal is {goal.status}. Create a new one.")
+
+
+def _require_no_other(books: Books, session_id: str) -> None:
+    if other := books.goals.open_in(session_id):
+        raise WakefulError(
+            "goal_exists", f"The session has the open goal {other.id}. End that first."
+        )

@@ -1,0 +1,219 @@
+"""What agents remember: facts for a profile, and a notebook for each task."""
+
+from wakeful.agents.facts import LONGEST_MEMORY, clean_fact, find_memory, reword
+from wakeful.domain.choices import Short
+from wakeful.domain.types import Model, option
+from wakeful.engine.lookup import find_task
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.ledger.memories import Memory
+from wakeful.operations.agents.profiles import InProfile, profile_of
+from wakeful.operations.declare import Call, Paged, cursor_text, operation, page_of
+
+LONGEST_NOTEBOOK = 4000
+_MOST_FOUND = 200  # The same for every page, so that the ranking is too.
+_BAD_FACT = ("memory_empty", "memory_too_large", "profile_not_found")
+_NO_TASK = ("task_not_found", "forbidden")
+
+
+class Fact(InProfile):
+    text: str = option(
+        f"One fact that makes sense alone, in up to {LONGEST_MEMORY:,} characters.",
+        "TEXT",
+        default=...,
+        style="positional",
+    )
+
+
+class NamedMemory(InProfile):
+    id: Short = option("The memory's id.", "ID", default=..., style="positional")
+
+
+class UpdateMemory(Fact, NamedMemory):
+    pass
+
+
+class ListMemories(Paged, InProfile):
+    pass
+
+
+class SearchMemories(Paged, InProfile):
+    query: str = option("Words to look for.", "WORDS", default=..., style="positional")
+
+
+class MemoryReply(Model):
+    memory: Memory
+    changed: bool = True
+
+
+class MemoryList(Model):
+    items: list[Memory]
+    next_cursor: str | None
+
+
+@operation("memory add", 'wakeful memory add "Invoices go to Mei."', for_runs=True, fails=_BAD_FACT)
+async def add(call: Call, given: Fact) -> MemoryReply:
+    """Remember a lasting fact, for all of the profile's later runs.
+
+    A fact that is already there is not added again. To correct one, use `memory update`.
+    """
+    profile, text = (await profile_of(call, given)).name, clean_fact(call.masked(given.text))
+
+    def write(books: Books) -> MemoryReply:
+        if known := books.memories.saying(profile, text):
+            return MemoryReply(memory=known, changed=False)
+        now = call.engine.clock.now()
+        return MemoryReply(memory=books.memories.add(profile, text, call.task_id, now))
+
+    return await call.engine.ledger.write(write)
+
+
+@operation(
+    "memory list", "wakeful memory list", reads=True, for_runs=True, fails=("profile_not_found",)
+)
+async def list_memories(call: Call, given: ListMemories) -> MemoryList:
+    """List the profile's memories, newest first."""
+    profile = (await profile_of(call, given)).name
+    page = await call.engine.ledger.read(
+        lambda books: books.memories.page(profile, given.limit, given.cursor)
+    )
+    return MemoryList(items=page.items, next_cursor=cursor_text(page.next_cursor))
+
+
+@operation(
+    "memory search",
+    'wakeful memory search "invoice address"',
+    reads=True,
+    for_runs=True,
+    fails=("profile_not_found",),
+)
+async def search(call: Call, given: SearchMemories) -> MemoryList:
+    """Find memories that have any of the words: the best 200, best first."""
+    profile = (await profile_of(call, given)).name
+    found = await call.engine.ledger.read(
+        lambda books: books.memories.relevant(profile, given.query, _MOST_FOUND)
+    )
+    return MemoryList(**page_of(found, given))
+
+
+@operation(
+    "memory update",
+    'wakeful memory update mem_7b01c9e4a2f6 "Invoices go to Ana."',
+    for_runs=True,
+    fails=("memory_not_found", "memory_exists", *_BAD_FACT),
+)
+async def update(call: Call, given: UpdateMemory) -> MemoryReply:
+    """Replace a memory that is wrong or out of date."""
+    profile, text = (await profile_of(call, given)).name, clean_fact(call.masked(given.text))
+
+    def write(books: Books) -> MemoryReply:
+        memory = find_memory(books, profile, given.id)
+        reworded = reword(books, memory, text, call.engine.clock.now())
+        return MemoryReply(memory=reworded, changed=text != memory.text)
+
+    return await call.engine.ledger.write(write)
+
+
+@operation(
+    "memory delete",
+    "wakeful memory delete mem_7b01c9e4a2f6 --yes",
+    for_runs=True,
+    fails=("memory_not_found", "profile_not_found"),
+    confirm="Delete the memory {id}?",
+)
+async def delete(call: Call, given: NamedMemory) -> MemoryReply:
+    """Forget a memory."""
+    profile = (await profile_of(call, given)).name
+
+    def write(books: Books) -> MemoryReply:
+        memory = find_memory(books, profile, given.id)
+        books.memories.delete(memory)
+        return MemoryReply(memory=memory)
+
+    return await call.engine.ledger.write(write)
+
+
+class NamedNotebook(Model):
+    id: Short | None = option(
+        "The task's id or name. A run leaves it out.", "ID", style="positional"
+    )
+
+
+class SetNotebook(NamedNotebook):
+    body: str | None = option(
+        f"The whole new text, in up to {LONGEST_NOTEBOOK:,} characters.", "TEXT", style="text"
+    )
+
+
+class Notebook(Model):
+    task_id: str
+    text: str
+
+
+class NotebookReply(Model):
+    notebook: Notebook
+
+
+@operation("notebook get", "wakeful notebook get brief", reads=True, for_runs=True, fails=_NO_TASK)
+async def get_notebook(call: Call, given: NamedNotebook) -> NotebookReply:
+    """Read a task's notebook."""
+
+    def read(books: Books) -> Notebook:
+        task_id = _task_id(books, call, given)
+        return Notebook(task_id=task_id, text=books.notebooks.get(task_id))
+
+    return NotebookReply(notebook=await call.engine.ledger.read(read))
+
+
+@operation(
+    "notebook set",
+    'wakeful notebook set brief --body "Covered up to release 2.4."',
+    for_runs=True,
+    fails=("body_empty", "notebook_too_large", *_NO_TASK),
+)
+async def set_notebook(call: Call, given: SetNotebook) -> NotebookReply:
+    """Replace a task's notebook, which each of its later runs is shown.
+
+    Keep in it what the next run needs, such as where this one stopped and what it has reported.
+    """
+    if not (text := call.masked(given.body or "").strip()):
+        raise WakefulError("body_empty", "Give the text with --body, or use `notebook clear`.")
+    if len(text) > LONGEST_NOTEBOOK:
+        raise WakefulError(
+            "notebook_too_large",
+            f"A notebook holds {LONGEST_NOTEBOOK:,} characters, and this is {len(text):,}. "
+            "Drop what is old, or keep the bulk in a file in the workspace.",
+        )
+    return await _write_notebook(call, given, text)
+
+
+@operation(
+    "notebook clear",
+    "wakeful notebook clear brief --yes",
+    for_runs=True,
+    fails=_NO_TASK,
+    confirm="Empty the notebook?",
+)
+async def clear_notebook(call: Call, given: NamedNotebook) -> NotebookReply:
+    """Empty a task's notebook."""
+    return await _write_notebook(call, given, "")
+
+
+async def _write_notebook(call: Call, given: NamedNotebook, text: str) -> NotebookReply:
+    def write(books: Books) -> Notebook:
+        task_id = _task_id(books, call, given)
+        books.notebooks.set(task_id, text)
+        return Notebook(task_id=task_id, text=text)
+
+    return NotebookReply(notebook=await call.engine.ledger.write(write))
+
+
+def _task_id(books: Books, call: Call, given: NamedNotebook) -> str:
+    if call.run is None:
+        if given.id is None:
+            raise WakefulError("input_invalid", "Name the task. Only its own run may leave it out.")
+        return find_task(books, given.id).id
+    own = books.tasks.get(call.task_id) if call.task_id else None
+    if own is None or given.id not in (None, own.id, own.spec.name):
+        raise WakefulError("forbidden", "A run may use only the notebook of its own task.")
+    return own.id

@@ -1,0 +1,265 @@
+"""Records: a note or a recording, saved now and acted on later."""
+
+import asyncio
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, BinaryIO
+
+from pydantic import Field, PlainValidator
+from pydantic.json_schema import SkipJsonSchema
+
+from wakeful.agents.audio import AudioFiles
+from wakeful.domain.choices import FilePath, Origin, Short, TaskChoices
+from wakeful.domain.compose import clean_tag
+from wakeful.domain.types import Model, Problem, new_id, option
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.ledger.records import Record
+from wakeful.operations.callers.local_files import local_path
+from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
+from wakeful.operations.tasks.authoring import BAD_CHOICES, CreateTask, create_task
+from wakeful.operations.tasks.receipt import TaskReply
+
+LONGEST_NOTE = 256 * 1024
+_LONGEST_NAME = 60
+# Chinese puts no space before a tag. C#, a URL's fragment and issue #12 are not tags.
+_TAG = re.compile(r"(?<![A-Za-z0-9_/&#])[#\uff03](?!\d+\b)(\w[\w/-]{0,99})")
+_NO_MODEL = Problem(
+    code="transcription_not_configured",
+    message="No transcription model is configured. Set one in config.toml, and then run "
+    "`wakeful record transcribe ID`.",
+)
+_being_transcribed: Counter[str] = Counter()
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A recording that a browser sent. JSON cannot carry one, so no schema offers it."""
+
+    name: str
+    file: BinaryIO
+
+
+def _uploaded(value: object) -> Upload:
+    if not isinstance(value, Upload):
+        raise ValueError("only the Task Center uploads; name a file with audio")
+    return value
+
+
+class CreateRecord(Repeatable):
+    text: str | None = option(
+        "The note. Each #word in it is a tag.", "TEXT", style="positional", max_length=LONGEST_NOTE
+    )
+    body: str | None = option(
+        "The note, from a file; - is stdin.",
+        "FILE",
+        flag="body-file",
+        style="file",
+        max_length=LONGEST_NOTE,
+    )
+    audio: FilePath | None = option("A recording, to copy into the home.", "FILE", style="path")
+    tags: list[Short] | None = option("One more tag.", "TAG", flag="tag", max_length=50)
+    no_transcribe: bool = option("Only save the recording.", default=False, style="switch")
+    upload: SkipJsonSchema[Annotated[Upload | None, PlainValidator(_uploaded)]] = Field(
+        None, exclude=True
+    )
+    origin: Origin | None = None
+
+
+class NamedRecord(Model):
+    id: Short = option("The record's id.", "ID", default=..., style="positional")
+
+
+class ListRecords(Paged):
+    query: str | None = option("Only those with all of these words.", "WORDS")
+    tag: Short | None = option("Only those with this tag.", "TAG")
+
+
+class RecordToTask(Repeatable, TaskChoices, NamedRecord):
+    name: Short | None = option("The task's name (default: the record's first words).", "NAME")
+
+
+class _TaskOfRecord(CreateTask):
+    record_id: str
+
+
+class RecordView(Record):
+    transcribing: bool
+    """Whether this host is transcribing it now."""
+
+
+class RecordReply(Model):
+    record: RecordView
+
+
+class RecordList(Model):
+    items: list[RecordView]
+    next_cursor: str | None
+
+
+@operation(
+    "record create",
+    'wakeful record create "Compare the two storage quotes #office"',
+    slow=True,
+    fails=(
+        *("record_empty", "audio_unreadable", "audio_invalid", "audio_too_large"),
+        "caller_not_local",
+    ),
+)
+async def create(call: Call, given: CreateRecord) -> RecordReply:
+    """Save a note or a recording. Nothing is run.
+
+    A recording is saved first, and then transcribed if a transcription model is configured.
+    """
+    if given.text is not None and given.body is not None:
+        raise WakefulError("option_conflict", "Give the note as TEXT or by --body-file, not both.")
+    text = (given.text or given.body or "").strip()
+    if not text and given.audio is None and given.upload is None:
+        raise WakefulError("record_empty", "Give a note, --body-file or --audio.")
+    tags = sorted({_tag(tag) for tag in (*_TAG.findall(text), *(given.tags or ()))})
+    record = Record(id=new_id("rec"), text=text, tags=tags, created_at=call.engine.clock.now())
+    if sent := given.upload:
+        keep = _files(call).keep_open
+        record.audio = await asyncio.to_thread(keep, sent.file, sent.name, record.id)
+    elif given.audio is not None:
+        source = local_path(call, given.origin, given.audio)
+        record.audio = await asyncio.to_thread(_files(call).keep, source, record.id)
+    await call.engine.ledger.write(lambda books: books.records.add(record))
+    if record.audio and not given.no_transcribe:
+        record = await _transcribed(call, record)
+    return _reply(call, record)
+
+
+@operation("record list", "wakeful record list --tag office --query quotes", reads=True)
+async def list_records(call: Call, given: ListRecords) -> RecordList:
+    """List or search the records, newest first."""
+    tag = None if given.tag is None else _tag(given.tag)
+    page = await call.engine.ledger.read(
+        lambda books: books.records.page(given.limit, given.cursor, tag=tag, text=given.query)
+    )
+    items = [_shown(call, record) for record in page.items]
+    return RecordList(items=items, next_cursor=cursor_text(page.next_cursor))
+
+
+@operation(
+    "record get", "wakeful record get rec_7b01c9e4a2f6", reads=True, fails=("record_not_found",)
+)
+async def get(call: Call, given: NamedRecord) -> RecordReply:
+    """Show a record, its transcript, and the tasks made from it."""
+    return _reply(call, await call.engine.ledger.read(lambda books: find_record(books, given.id)))
+
+
+@operation(
+    "record transcribe",
+    "wakeful record transcribe rec_7b01c9e4a2f6",
+    slow=True,
+    fails=("record_not_found", "record_has_no_audio", _NO_MODEL.code, "model_error"),
+)
+async def transcribe(call: Call, given: NamedRecord) -> RecordReply:
+    """Transcribe a record's audio again. If that fails, an earlier transcript is kept."""
+    record = await call.engine.ledger.read(lambda books: find_record(books, given.id))
+    if record.audio is None:
+        raise WakefulError("record_has_no_audio", f"{record.id} is a note, with no audio.")
+    reply = _reply(call, await _transcribed(call, record))
+    if why := reply.record.transcription_error:
+        raise WakefulError(why.code, why.message, reply.model_dump(mode="json"))
+    return reply
+
+
+@operation(
+    "record to-task",
+    "wakeful record to-task rec_7b01c9e4a2f6 --in 2h",
+    fails=("record_not_found", "record_has_no_text", *BAD_CHOICES),
+)
+async def to_task(call: Call, given: RecordToTask) -> TaskReply:
+    """Make a task from a record, as `task add` would. Each links to the other.
+
+    The record's words are the prompt and its tags are the task's, unless flags say otherwise.
+    """
+    record = await call.engine.ledger.read(lambda books: find_record(books, given.id))
+    first_words = " ".join(record.words[: 4 * _LONGEST_NAME].split())[:_LONGEST_NAME].strip()
+    choices: dict[str, Any] = {"name": first_words or record.id, "tags": record.tags or None}
+    choices |= {name: value for name, value in given if value is not None and name != "id"}
+    if not choices.keys() & {"prompt", "script", "message"}:
+        if not record.words:
+            raise WakefulError(
+                "record_has_no_text",
+                f"There is no transcript. Run `wakeful record transcribe {record.id}`, "
+                "or give --prompt.",
+            )
+        choices["prompt"] = record.words
+    task = _TaskOfRecord.model_construct(None, record_id=record.id, **choices)
+    return await create_task(call, task, "add", enable=True)
+
+
+@operation(
+    "record delete",
+    "wakeful record delete rec_7b01c9e4a2f6 --yes",
+    fails=("record_not_found",),
+    confirm="Delete the record {id}?",
+)
+async def delete(call: Call, given: NamedRecord) -> RecordReply:
+    """Delete a record and its audio. Tasks that were made from it stay."""
+
+    def write(books: Books) -> Record:
+        record = find_record(books, given.id)
+        books.records.delete(record.id)
+        return record
+
+    record = await call.engine.ledger.write(write)
+    if record.audio:
+        await asyncio.to_thread(_files(call).delete, record.audio)
+    return _reply(call, record)
+
+
+async def _transcribed(call: Call, record: Record) -> Record:
+    runtime, transcript = call.engine.parts.runtimes.builtin, None
+    _being_transcribed[record.id] += 1
+    try:
+        if record.audio:
+            transcript = await runtime.transcribe(Path(_files(call).path(record.audio)))
+        problem = _NO_MODEL if transcript is None else None
+    except WakefulError as error:
+        problem = Problem.of(error)
+    finally:
+        _being_transcribed[record.id] -= 1
+        if not _being_transcribed[record.id]:
+            del _being_transcribed[record.id]
+
+    def write(books: Books) -> Record:
+        latest = find_record(books, record.id)
+        latest.transcription_error = problem
+        if transcript is not None:
+            latest.transcript = transcript.strip()
+        books.records.save(latest)
+        books.touched.add(latest.id)  # A failure is no change, but is news to an open page.
+        return latest
+
+    return await call.engine.ledger.write(write)
+
+
+def find_record(books: Books, record_id: str) -> Record:
+    if record := books.records.get(record_id.strip()):
+        return record
+    message = f"No record has the id {record_id!r}. See `wakeful record list`."
+    raise WakefulError("record_not_found", message)
+
+
+def _tag(text: str) -> str:
+    return clean_tag(text.strip().lstrip("#"))
+
+
+def _files(call: Call) -> AudioFiles:
+    return AudioFiles(call.engine.parts.home)
+
+
+def _shown(call: Call, record: Record) -> RecordView:
+    """With the audio's whole path, which is not stored because a home can move."""
+    audio = record.audio and _files(call).path(record.audio)
+    return RecordView.of(record, audio=audio, transcribing=record.id in _being_transcribed)
+
+
+def _reply(call: Call, record: Record) -> RecordReply:
+    return RecordReply(record=_shown(call, record))

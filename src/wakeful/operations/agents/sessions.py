@@ -1,0 +1,396 @@
+"""Sessions: talking to an agent, and reading what was said."""
+
+import asyncio
+import shutil
+from typing import Literal
+
+from wakeful.agents.profiles import Profiles
+from wakeful.domain.choices import FilePath, Origin, Short
+from wakeful.domain.compose import clean_text
+from wakeful.domain.run import LIVE, Cause, Role, Run, RunStatus
+from wakeful.domain.run_view import FullRunView
+from wakeful.domain.session import Session
+from wakeful.domain.spec import BUILTIN, PermissionMode, TaskSpec
+from wakeful.domain.types import Instant, Model, Problem, option
+from wakeful.engine import turns
+from wakeful.engine.engine import CANCELLED
+from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.ledger.logs import SPOKEN
+from wakeful.ledger.search import snippet
+from wakeful.operations.agents.workspaces import require_unarchived
+from wakeful.operations.callers import origin, outsiders
+from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
+from wakeful.operations.devices.paired import REMOTE_FAILS
+from wakeful.operations.tasks.runs import view_of
+
+State = Literal["idle", "running", "waiting_user_action"]
+_NOT_FOUND = ("session_not_found",)
+_BAD_PROMPT = ("prompt_empty", "prompt_too_large")
+
+
+class NamedSession(Model):
+    id: Short = option("The session's id.", "ID", default=..., style="positional")
+
+
+class Saying(Repeatable):
+    prompt: str = option("The message.", "TEXT", default=..., style="text")
+    wait: bool = option("Wait for the answer.", default=False, style="switch")
+
+
+class Start(Saying):
+    agent: FilePath | None = option("The agent (default: the current folder's).", "ID")
+    origin: Origin | None = None
+
+
+class Send(Saying, NamedSession):
+    pass
+
+
+class Read(NamedSession):
+    before: int | None = option("Only messages older than this one.", "M", ge=0, lt=2**63)
+    limit: int = option("How many to give (default: 50).", "N", default=50, ge=1, le=1000)
+    tools: bool = option("Include tool calls and context.", default=False, style="switch")
+
+
+class ListSessions(Paged):
+    agent: FilePath | None = option("Only this agent's.", "ID")
+    task: Short | None = option("Only this task's own.", "ID")
+    no_tasks: bool = option("Leave out those of tasks' runs.", default=False, style="switch")
+
+
+class Find(Paged):
+    query: Short = option("Words that must all occur.", "Q", default=..., style="positional")
+    profile: Short | None = option("Only this profile's sessions.", "NAME")
+
+
+class SessionView(Model):
+    session_id: str
+    title: str
+    agent_id: str
+    task_id: str | None
+    workspace: str
+    profile: str
+    runtime: str
+    model: str | None
+    permission_mode: PermissionMode | None
+    created_at: Instant
+    updated_at: Instant
+    archived_at: Instant | None
+
+
+class TurnReply(Model):
+    session: SessionView
+    run: FullRunView
+
+
+class Message(Model):
+    id: int | None
+    """None while it is queued."""
+    at: Instant
+    role: Role
+    text: str
+    run_id: str | None
+
+
+class Transcript(Model):
+    session: SessionView
+    items: list[Message]
+    next_cursor: str | None
+
+
+class Answer(NamedSession):
+    option: int = option("The number of the option to choose, from 1.", "N", default=..., ge=1)
+
+
+class Question(Model):
+    text: str
+    options: list[str]
+
+
+class SessionState(Model):
+    session: SessionView
+    state: State
+    question: Question | None
+    queued: int
+    run_id: str | None
+    arriving: str = ""
+    """As much as has come of the reply to a person's message."""
+    error: Problem | None = None
+    """Why the latest turn did not complete, or is waiting."""
+
+
+class SessionList(Model):
+    items: list[SessionView]
+    next_cursor: str | None
+
+
+class Hit(Message):
+    session_id: str
+    title: str
+
+
+class Hits(Model):
+    items: list[Hit]
+    next_cursor: str | None
+
+
+@operation(
+    "session start",
+    'wakeful session start --agent api --prompt "Why is the build red?" --wait',
+    fails=("agent_not_found", "agent_archived", *_BAD_PROMPT, *REMOTE_FAILS, "device_unconfirmed"),
+)
+async def start(call: Call, given: Start) -> TurnReply:
+    """Start a conversation with an agent. It returns once the message is stored.
+
+    The session takes the agent's model, permissions and profile, and keeps them. With the id of
+    a paired device's agent, it runs on that device.
+    """
+    prompt = clean_text("prompt", given.prompt)
+
+    def write(books: Books) -> Run:
+        session = open_session(call, books, given.agent, given.origin, prompt)
+        return _send(call, books, session, prompt)
+
+    return await turn_reply(call, await call.engine.write(write), wait=given.wait)
+
+
+def open_session(
+    call: Call, books: Books, agent_name: str | None, caller: Origin | None, about: str
+) -> Session:
+    parts, now = call.engine.parts, call.engine.clock.now()
+    agent = (
+        find_agent(books, agent_name)
+        if agent_name
+        else origin.current_workspace(call, books, caller)[1]
+    )
+    if agent is None:
+        message = (
+            "This folder is no agent. Give --agent, or run `wakeful agent create --workspace .`."
+        )
+        raise WakefulError("agent_not_found", message)
+    require_unarchived(agent)
+    model = agent.model
+    if agent.runtime == BUILTIN:
+        model = (
+            model or Profiles(parts.home).find(agent.profile).model or parts.settings.get().model
+        )
+    spec = TaskSpec(
+        name=agent.name,
+        workspace=agent.workspace,
+        profile=agent.profile,
+        runtime=agent.runtime,
+        model=model,
+        permission_mode=agent.permission_mode,
+        tz=origin.default_zone(caller),
+        path=origin.default_path(call, caller),
+        outsider=call.is_limited,
+    )
+    if call.is_limited:
+        outsiders.require_plain(books, call, spec)
+    title = parts.mask(" ".join(about[:1000].split()))[:60]
+    session = Session(
+        title=title, spec=spec, agent_id=agent.agent_id, created_at=now, updated_at=now
+    )
+    books.sessions.add(session)
+    return session
+
+
+@operation(
+    "session send",
+    'wakeful session send ses_3f9a61c07b2e --prompt "And on main?" --wait',
+    fails=(*_NOT_FOUND, *_BAD_PROMPT, "rate_limited", *REMOTE_FAILS, "device_unconfirmed"),
+)
+async def send(call: Call, given: Send) -> TurnReply:
+    """Add a message to a session, also to that of a task's run.
+
+    It returns once the message is stored. Messages to a busy session wait, in order.
+    """
+    prompt = clean_text("prompt", given.prompt)
+    turn = await call.engine.write(
+        lambda books: _send(call, books, find_session(books, given.id), prompt)
+    )
+    return await turn_reply(call, turn, wait=given.wait)
+
+
+def _send(call: Call, books: Books, session: Session, prompt: str) -> Run:
+    turn = session.new_turn(Cause.MESSAGE, call.engine.parts.mask(prompt), call.engine.clock.now())
+    turns.send(books, session, turn)
+    return turn
+
+
+async def turn_reply(call: Call, turn: Run, *, wait: bool) -> TurnReply:
+    def read(books: Books) -> TurnReply | None:
+        run = find_run(books, turn.id)
+        if wait and run.status in LIVE:
+            return None
+        session = find_session(books, turn.session_id or "")
+        return TurnReply(session=session_view(session), run=view_of(books, run))
+
+    return await call.engine.ledger.until(turn.id, read)
+
+
+@operation(
+    "session get",
+    "wakeful session get ses_3f9a61c07b2e",
+    reads=True,
+    for_runs=True,
+    fails=(*_NOT_FOUND, *REMOTE_FAILS),
+)
+async def get(call: Call, given: Read) -> Transcript:
+    """Show a session's latest messages, oldest first.
+
+    Give nextCursor as --before to read further back.
+    """
+
+    def read(books: Books) -> Transcript:
+        session = find_session(books, given.id, profile=call.own_profile)
+        roles = None if given.tools else (*SPOKEN, "note")
+        older = books.logs.before(session.id, given.before, given.limit + 1, roles)
+        items = [Message.of(entry) for entry in reversed(older[: given.limit])]
+        cursor = cursor_text(items[0].id) if len(older) > given.limit else None
+        for turn in books.runs.live_in(session.id) if given.before is None else ():
+            if turn.message and not books.logs.has_any(turn.id):
+                items.append(
+                    Message(
+                        id=None,
+                        at=turn.scheduled_at,
+                        role="user",
+                        text=turn.message,
+                        run_id=turn.id,
+                    )
+                )
+        return Transcript(session=session_view(session), items=items, next_cursor=cursor)
+
+    return await call.engine.ledger.read(read)
+
+
+@operation(
+    "session state",
+    "wakeful session state ses_3f9a61c07b2e",
+    reads=True,
+    fails=(*_NOT_FOUND, *REMOTE_FAILS),
+)
+async def state(call: Call, given: NamedSession) -> SessionState:
+    """Say whether a session is idle, running or waiting for a person."""
+
+    def read(books: Books) -> SessionState:
+        session, live = find_session(books, given.id), books.runs.live_in(given.id)
+        running = next((turn.id for turn in live if turn.status is RunStatus.RUNNING), None)
+        turn = call.engine.runner.live.get(running or "")
+        question = turn.recorder.question if turn else None
+        return SessionState(
+            question=question and Question(text=question.text, options=question.options),
+            session=session_view(session),
+            state="waiting_user_action" if question else "running" if live else "idle",
+            queued=len(live) - bool(running),
+            run_id=running,
+            arriving=turn.recorder.arriving if turn else "",
+            error=None if running else books.runs.last_error_in(session.id),
+        )
+
+    return await call.engine.ledger.read(read)
+
+
+@operation(
+    "session answer",
+    "wakeful session answer ses_3f9a61c07b2e --option 1",
+    fails=(*_NOT_FOUND, "nothing_asked"),
+)
+async def answer(call: Call, given: Answer) -> SessionState:
+    """Answer the question that a session is waiting on. `session state` shows it."""
+    turn = call.engine.runner.live.get((await state(call, given)).run_id or "")
+    if turn is None or (question := turn.recorder.question) is None or question.answer.done():
+        raise WakefulError("nothing_asked", "The session is not waiting for an answer.")
+    if given.option > len(question.options):
+        raise WakefulError("input_invalid", f"--option is from 1 to {len(question.options)}.")
+    question.answer.set_result(given.option - 1)
+    return await state(call, given)
+
+
+@operation(
+    "session list",
+    "wakeful session list --agent api",
+    reads=True,
+    fails=("agent_not_found", *REMOTE_FAILS),
+)
+async def list_sessions(call: Call, given: ListSessions) -> SessionList:
+    """List sessions, newest first, with those of tasks' runs."""
+
+    def read(books: Books) -> SessionList:
+        page = books.sessions.page(
+            given.limit,
+            given.cursor,
+            no_tasks=given.no_tasks,
+            agent_id=given.agent and find_agent(books, given.agent).agent_id,
+            task_id=given.task and find_task(books, given.task).id,
+        )
+        return SessionList(
+            items=list(map(session_view, page.items)), next_cursor=cursor_text(page.next_cursor)
+        )
+
+    return await call.engine.ledger.read(read)
+
+
+@operation("session cancel", "wakeful session cancel ses_3f9a61c07b2e", fails=_NOT_FOUND)
+async def cancel(call: Call, given: NamedSession) -> SessionState:
+    """End a session's turn, drop the messages that wait, and pause its goal."""
+
+    def write(books: Books) -> list[str]:
+        session = find_session(books, given.id)
+        turns.pause_goal(books, session.id, call.engine.clock.now())
+        return [turn.id for turn in books.runs.live_in(session.id)]
+
+    await call.engine.end_runs(await call.engine.write(write), CANCELLED)
+    return await state(call, given)
+
+
+@operation(
+    "session delete",
+    "wakeful session delete ses_3f9a61c07b2e --yes",
+    fails=(*_NOT_FOUND, "session_busy"),
+    confirm="Delete the session {id} and its transcript?",
+)
+async def delete(call: Call, given: NamedSession) -> SessionState:
+    """Delete a session, with its transcript and goals. Tasks bound to it are then blocked."""
+    idle = await cancel(call, given)
+
+    def write(books: Books) -> None:
+        if books.runs.live_in(given.id):
+            raise WakefulError("session_busy", "A new turn has just come. Stop its task first.")
+        books.logs.forget_session(given.id)
+        books.sessions.delete(id=given.id)
+
+    await call.engine.write(write)
+    output = call.engine.parts.home.path("output", idle.session.session_id)
+    await asyncio.to_thread(shutil.rmtree, output, ignore_errors=True)
+    return idle
+
+
+@operation("session search", 'wakeful session search "flaky test"', reads=True, for_runs=True)
+async def search(call: Call, given: Find) -> Hits:
+    """Find messages in all sessions, newest first."""
+    profile = call.profile(given.profile) if given.profile or call.run else None
+
+    def read(books: Books) -> Hits:
+        found = books.logs.find(profile, given.query, given.limit + 1, given.cursor)
+        titles = books.sessions.titles({entry.session_id or "" for entry in found})
+        hits = [
+            Hit.of(it, text=snippet(it.text, given.query), title=titles[it.session_id or ""])
+            for it in found[: given.limit]
+        ]
+        return Hits(
+            items=hits, next_cursor=cursor_text(hits[-1].id) if len(found) > given.limit else None
+        )
+
+    return await call.engine.ledger.read(read)
+
+
+def session_view(session: Session) -> SessionView:
+    spec = session.spec
+    shown = {
+        name: getattr(spec, name)
+        for name in ("workspace", "profile", "runtime", "model", "permission_mode")
+    }
+    return SessionView.of(session, session_id=session.id, **shown)

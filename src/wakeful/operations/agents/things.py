@@ -1,0 +1,279 @@
+"""Things: named topics, each with a summary and links to what touches it."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from wakeful.agents.things import find_thing, kind_of_target, require_free_name, start_thing
+from wakeful.domain.choices import Short
+from wakeful.domain.thing import (
+    LONGEST_NOTE,
+    LONGEST_SUMMARY,
+    Thing,
+    ThingLink,
+    ThingStatus,
+    clean_name,
+    clean_summary,
+)
+from wakeful.domain.types import Instant, Model, option
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.agents.profiles import InProfile, profile_of
+from wakeful.operations.declare import Call, Paged, cursor_text, operation
+
+_NOT_FOUND = ("thing_not_found", "profile_not_found")
+_BAD_NAME = ("thing_name_invalid", "thing_exists")
+_SUMMARY = f"Where it stands, in up to {LONGEST_SUMMARY:,} characters."
+
+
+class NamedThing(InProfile):
+    name: Short = option("The Thing's name or id.", "NAME", default=..., style="positional")
+
+
+class CreateThing(InProfile):
+    name: Short = option("A short name, in any script.", "NAME", default=..., style="positional")
+    summary: str | None = option(_SUMMARY, "TEXT", style="text")
+
+
+class ListThings(Paged, InProfile):
+    status: ThingStatus | None = option("Only those with news in three days, or only the rest.")
+
+
+class GetThing(Paged, NamedThing):
+    pass
+
+
+class UpdateThing(NamedThing):
+    summary: str = option(_SUMMARY, "TEXT", default=..., style="text")
+
+
+class RenameThing(NamedThing):
+    new_name: Short = option("Its new name.", "NEW", default=..., style="positional")
+
+
+class MergeThing(NamedThing):
+    into: Short = option("The Thing that stays.", "NAME", default=...)
+    summary: str | None = option("Its new summary (default: both, joined).", "TEXT", style="text")
+
+
+class UnlinkThing(NamedThing):
+    target: Short = option(
+        "The id of a session, record or run.", "ID", default=..., style="positional"
+    )
+
+
+class LinkThing(UnlinkThing):
+    note: str | None = option("What it has to do with the Thing.", "TEXT", max_length=LONGEST_NOTE)
+
+
+class ThingView(Model):
+    id: str
+    name: str
+    mention: str
+    """What brings it into a prompt."""
+    profile: str
+    status: ThingStatus
+    summary: str
+    link_count: int
+    created_at: Instant
+    news_at: Instant
+
+
+class ThingReply(Model):
+    thing: ThingView
+    changed: bool = True
+
+
+class ThingWithLinks(Model):
+    thing: ThingView
+    items: list[ThingLink]
+    next_cursor: str | None
+
+
+class ThingList(Model):
+    items: list[ThingView]
+    next_cursor: str | None
+
+
+@operation(
+    "thing create",
+    'wakeful thing create "Office move" --summary "The lease ends in May."',
+    for_runs=True,
+    fails=(*_BAD_NAME, "summary_too_large", "too_many_things", "profile_not_found"),
+)
+async def create(call: Call, given: CreateThing) -> ThingReply:
+    """Start a Thing: a topic that `#its-name` brings into any prompt."""
+    profile, summary = (await profile_of(call, given)).name, _summary(call, given.summary or "")
+
+    def write(books: Books) -> ThingReply:
+        now = call.engine.clock.now()
+        thing = start_thing(books, profile, call.masked(given.name), summary, now)
+        return ThingReply(thing=_views(call, books, [thing])[0])
+
+    return await call.engine.ledger.write(write)
+
+
+@operation(
+    "thing list",
+    "wakeful thing list --status active",
+    reads=True,
+    for_runs=True,
+    fails=("profile_not_found",),
+)
+async def list_things(call: Call, given: ListThings) -> ThingList:
+    """List the profile's Things, those with the latest news first."""
+    profile = (await profile_of(call, given)).name
+    standing = (given.status, call.engine.clock.now()) if given.status else None
+
+    def read(books: Books) -> ThingList:
+        page = books.things.page(profile, given.limit, given.cursor or 0, standing)
+        views = _views(call, books, page.items)
+        return ThingList(items=views, next_cursor=cursor_text(page.next_cursor))
+
+    return await call.engine.ledger.read(read)
+
+
+@operation(
+    "thing get", "wakeful thing get office-move", reads=True, for_runs=True, fails=_NOT_FOUND
+)
+async def get(call: Call, given: GetThing) -> ThingWithLinks:
+    """Show a Thing's summary, and its links, newest first."""
+    profile = (await profile_of(call, given)).name
+
+    def read(books: Books) -> ThingWithLinks:
+        thing = find_thing(books, profile, given.name)
+        page = books.things.links(thing, given.limit, given.cursor)
+        [view] = _views(call, books, [thing])
+        cursor = cursor_text(page.next_cursor)
+        return ThingWithLinks(thing=view, items=page.items, next_cursor=cursor)
+
+    return await call.engine.ledger.read(read)
+
+
+@operation(
+    "thing update",
+    'wakeful thing update office-move --summary "Signed. Keys on 3 May."',
+    for_runs=True,
+    fails=(*_NOT_FOUND, "summary_too_large"),
+)
+async def update(call: Call, given: UpdateThing) -> ThingReply:
+    """Replace a Thing's summary."""
+    summary = _summary(call, given.summary)
+
+    def rule(books: Books, thing: Thing, now: datetime) -> bool:
+        if changed := summary != thing.summary:
+            thing.summary, thing.news_at = summary, now
+            books.things.save(thing)
+        return changed
+
+    return await _edit(call, given, rule)
+
+
+@operation(
+    "thing rename", 'wakeful thing rename office-move "New office"', fails=(*_NOT_FOUND, *_BAD_NAME)
+)
+async def rename(call: Call, given: RenameThing) -> ThingReply:
+    """Rename a Thing. A prompt that has the old name no longer brings it in."""
+
+    def rule(books: Books, thing: Thing, now: datetime) -> bool:
+        old, thing.name = thing.name, clean_name(given.new_name)
+        require_free_name(books, thing)
+        books.things.save(thing)
+        return thing.name != old
+
+    return await _edit(call, given, rule)
+
+
+@operation(
+    "thing merge",
+    "wakeful thing merge lease --into office-move",
+    fails=(*_NOT_FOUND, "option_conflict", "summary_too_large"),
+)
+async def merge(call: Call, given: MergeThing) -> ThingReply:
+    """Fold one Thing into another, which gets its links and its summary."""
+
+    def rule(books: Books, kept: Thing, now: datetime) -> bool:
+        folded = find_thing(books, kept.profile, given.name)
+        if folded.id == kept.id:
+            raise WakefulError("option_conflict", f"Both names mean {kept.name!r}. Name another.")
+        both = "\n\n".join(dict.fromkeys(filter(None, (kept.summary, folded.summary))))
+        if given.summary is None and len(both) > LONGEST_SUMMARY:
+            message = "Their summaries are too long to join. Give a shorter one with --summary."
+            raise WakefulError("summary_too_large", message)
+        kept.summary = both if given.summary is None else _summary(call, given.summary)
+        kept.news_at = max(kept.news_at, folded.news_at)
+        books.things.save(kept)
+        books.things.move_links(folded, kept)
+        books.things.delete(folded)
+        return True
+
+    return await _edit(call, NamedThing(name=given.into, profile=given.profile), rule)
+
+
+@operation(
+    "thing link",
+    'wakeful thing link office-move rec_7b01c9e4a2f6 --note "The second quote"',
+    for_runs=True,
+    fails=(*_NOT_FOUND, "link_target_not_found"),
+)
+async def link(call: Call, given: LinkThing) -> ThingReply:
+    """Link a session, record or run to a Thing. A link that is there stays as it is."""
+    target, note = given.target.strip(), " ".join(call.masked(given.note or "").split())
+
+    def rule(books: Books, thing: Thing, now: datetime) -> bool:
+        kind = kind_of_target(books, thing.profile, target)
+        if kind == "record" and call.run is not None:  # The link would show it the first words.
+            raise WakefulError("forbidden", "A run may not read records, and so may not link one.")
+        return books.things.link(thing, kind, target, note, now)
+
+    return await _edit(call, given, rule)
+
+
+@operation("thing unlink", "wakeful thing unlink office-move rec_7b01c9e4a2f6", fails=_NOT_FOUND)
+async def unlink(call: Call, given: UnlinkThing) -> ThingReply:
+    """Take a link off a Thing. What it led to is untouched."""
+    target = given.target.strip()
+    return await _edit(call, given, lambda books, thing, _now: books.things.unlink(thing, target))
+
+
+@operation(
+    "thing delete",
+    "wakeful thing delete office-move --yes",
+    fails=_NOT_FOUND,
+    confirm="Delete the Thing {name}?",
+)
+async def delete(call: Call, given: NamedThing) -> ThingReply:
+    """Delete a Thing and its links. What they led to is untouched."""
+
+    def rule(books: Books, thing: Thing, now: datetime) -> bool:
+        books.things.delete(thing)
+        return True
+
+    return await _edit(call, given, rule)
+
+
+async def _edit(
+    call: Call, given: NamedThing, rule: Callable[[Books, Thing, datetime], bool]
+) -> ThingReply:
+    """`rule` says whether it changed anything."""
+    profile = (await profile_of(call, given)).name
+
+    def write(books: Books) -> ThingReply:
+        thing = find_thing(books, profile, given.name)
+        changed = rule(books, thing, call.engine.clock.now())
+        return ThingReply(thing=_views(call, books, [thing])[0], changed=changed)
+
+    return await call.engine.ledger.write(write)
+
+
+def _summary(call: Call, text: str) -> str:
+    return clean_summary(call.masked(text))
+
+
+def _views(call: Call, books: Books, things: list[Thing]) -> list[ThingView]:
+    now, counts = call.engine.clock.now(), books.things.link_counts([it.id for it in things])
+    return [
+        ThingView.of(
+            it, mention=f"#{it.key}", status=it.status(now), link_count=counts.get(it.id, 0)
+        )
+        for it in things
+    ]

@@ -1,0 +1,301 @@
+"""Agents: workspace folders with their defaults."""
+
+import os
+from typing import Literal
+
+from wakeful.agents.profiles import Profiles
+from wakeful.domain.agent import Agent, is_sandboxed
+from wakeful.domain.choices import FilePath, Short, Whereabouts
+from wakeful.domain.compose import clean_label
+from wakeful.domain.ids import agent_id_of
+from wakeful.domain.spec import MODELLESS, PermissionMode, TaskSpec
+from wakeful.domain.types import Model, option
+from wakeful.engine.lookup import find_agent
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.callers import origin
+from wakeful.operations.declare import Call, Paged, cursor_text, operation
+from wakeful.operations.devices import paired
+
+_NOT_FOUND = ("agent_not_found",)
+
+
+class Defaults(Model):
+    name: Short | None = option("A name to know it by (default: its folder's).", "NAME")
+    runtime: Short | None = option("What does its new tasks' and sessions' work.", "NAME")
+    model: Short | None = option("The model of its tasks and new sessions.", "MODEL")
+    permission_mode: PermissionMode | None = option("What its tasks and new sessions may do.")
+    profile: Short | None = option("The profile of its new tasks and sessions.", "NAME")
+
+
+class CreateAgent(Defaults):
+    workspace: FilePath = option("An existing folder.", "DIR", default=..., style="path")
+
+
+class NamedAgent(Model):
+    id: FilePath = option("The agent's id, or its name.", "ID", default=..., style="positional")
+
+
+class UpdateAgent(Defaults, NamedAgent):
+    clear: list[Literal["runtime", "model", "permission-mode", "profile"]] | None = option(
+        "Remove a default: runtime, model, permission-mode or profile.", "FIELD"
+    )
+
+
+class OpenAgent(NamedAgent):
+    devices: list[Short] | None = option(
+        "Only to this device.", "DEVICE", flag="device", min_length=1, max_length=100
+    )
+    unconfined: bool = option(
+        "Even with no sandbox: in the mode full, or an external agent.",
+        default=False,
+        style="switch",
+    )
+
+
+class ListAgents(Paged):
+    archived: bool = option("List the archived ones instead.", default=False, style="switch")
+    local: bool = option("Do not ask paired devices.", default=False, style="switch")
+
+
+class AgentView(Agent):
+    selector: str
+    is_local: bool = True
+    device_name: str
+    is_open: bool = False
+    """Whether its owner has opened it to paired devices."""
+
+
+class AgentReply(Model):
+    agent: AgentView
+    changed: bool = False
+
+
+class AgentList(Model):
+    items: list[AgentView]
+    next_cursor: str | None
+    network_status: Literal["local-only", "online", "partial", "offline"] = "local-only"
+    """Whether no device was asked, or else whether all, some or none of them answered."""
+    complete: bool = True
+    warnings: list[str] = []
+
+
+class Locate(Model):
+    origin: Whereabouts = None
+
+
+class Current(Model):
+    caller: Literal["owner", "run", "token"]
+    workspace: str | None
+    agent: AgentView | None
+    profile: str
+    task_id: str | None
+    session_id: str | None
+    run_id: str | None
+
+
+@operation(
+    "agent create",
+    "wakeful agent create --workspace ~/projects/api --profile work",
+    fails=("path_invalid", "workspace_missing", "profile_not_found"),
+)
+async def create(call: Call, given: CreateAgent) -> AgentReply:
+    """Register a folder as an agent. Nothing is written in it.
+
+    The same folder, however it is spelt, is the same agent. This also brings back an archived one.
+    """
+    if not os.path.isabs(given.workspace) or "\0" in given.workspace:
+        raise WakefulError("path_invalid", f"{given.workspace!r} must be an absolute path.")
+    if not os.path.isdir(folder := os.path.realpath(given.workspace)):
+        raise WakefulError(
+            "workspace_missing", f"{given.workspace} is not a folder. Create it first."
+        )
+
+    def write(books: Books) -> AgentReply:
+        # On a file system that ignores letter case, even resolved paths can differ.
+        same = (it for it in books.agents.all() if it.workspace.lower() == folder.lower())
+        old = next(
+            (
+                it
+                for it in same
+                if os.path.isdir(it.workspace) and os.path.samefile(it.workspace, folder)
+            ),
+            None,
+        )
+        agent = old or Agent(
+            agent_id=agent_id_of(folder),
+            name=os.path.basename(folder) or folder,
+            workspace=folder,
+            created_at=call.engine.clock.now(),
+        )
+        return _store(call, books, old, _revised(call, agent, given, archived_at=None))
+
+    return await call.engine.ledger.write(write)
+
+
+@operation("agent list", "wakeful agent list", reads=True)
+async def list_agents(call: Call, given: ListAgents) -> AgentList:
+    """List agents, newest first, with those that paired devices have opened.
+
+    A device that does not answer is left out, and `complete` is then false.
+    """
+    may_ask = not (given.archived or given.local) and paired.may_reach(call)
+    if may_ask and paired.has_station(call.engine):
+        from wakeful.operations.devices.remote.calling import merged_agents
+
+        if merged := await merged_agents(call, given):
+            return merged
+    page = await call.engine.ledger.read(
+        lambda books: books.agents.page(
+            given.limit, given.cursor, archived=given.archived, among=call.agents
+        )
+    )
+    views = [agent_view(call, agent) for agent in page.items]
+    return AgentList(items=views, next_cursor=cursor_text(page.next_cursor))
+
+
+@operation(
+    "agent show", "wakeful agent show api", reads=True, fails=(*_NOT_FOUND, *paired.REMOTE_FAILS)
+)
+async def show(call: Call, given: NamedAgent) -> AgentReply:
+    """Show an agent and its defaults."""
+    agent = await call.engine.ledger.read(lambda books: find_agent(books, given.id))
+    return AgentReply(agent=agent_view(call, agent))
+
+
+@operation("agent update", "wakeful agent update api --model ollama:qwen3", fails=_NOT_FOUND)
+async def update(call: Call, given: UpdateAgent) -> AgentReply:
+    """Change an agent's defaults.
+
+    Its tasks follow a new model or permission mode unless they pin their own. Its sessions keep
+    what they started with.
+    """
+    names = [name.replace("-", "_") for name in given.clear or ()]
+    if both := [name for name in names if getattr(given, name)]:
+        raise WakefulError("option_conflict", f"{both[0]} is both set and cleared.")
+    cleared = {name: Agent.model_fields[name].default for name in names}
+
+    def write(books: Books) -> AgentReply:
+        old = find_agent(books, given.id)
+        return _store(call, books, old, _revised(call, old, given, **cleared))
+
+    return await call.engine.ledger.write(write)
+
+
+@operation("agent archive", "wakeful agent archive api", fails=_NOT_FOUND)
+async def archive(call: Call, given: NamedAgent) -> AgentReply:
+    """Hide an agent, and start no more sessions with it.
+
+    Its folder, tasks and sessions stay. It is closed to paired devices. `agent create` brings it
+    back.
+    """
+
+    await close(call, given)
+
+    def write(books: Books) -> AgentReply:
+        old = find_agent(books, given.id)
+        since = old.archived_at or call.engine.clock.now()
+        return _store(call, books, old, old.model_copy(update={"archived_at": since}))
+
+    return await call.engine.ledger.write(write)
+
+
+@operation(
+    "agent open",
+    "wakeful agent open api --device laptop",
+    fails=(*_NOT_FOUND, "agent_archived", "agent_unconfined", "device_not_found", *paired.FAILS),
+)
+async def open_to_devices(call: Call, given: OpenAgent) -> AgentReply:
+    """Let paired devices talk to an agent, and read its conversations.
+
+    Without --device it is open to all of them, also those that you pair later. They can have it do
+    whatever its permission mode allows. This replaces any earlier `agent open`.
+    """
+    from wakeful.devices.roster import Opening
+
+    agent = await call.engine.ledger.read(lambda books: find_agent(books, given.id))
+    require_unarchived(agent)
+    if not (given.unconfined or is_sandboxed(agent.runtime, agent.permission_mode)):
+        raise WakefulError(
+            "agent_unconfined",
+            f"{agent.name} has no sandbox (it is an external agent, or in the mode full), so a "
+            "device could reach all that you can here. Use `agent update`, or add --unconfined.",
+        )
+    async with (await paired.station_of(call.engine)).editing() as roster:
+        devices = given.devices and sorted({roster.find(it).id for it in given.devices})
+        opening = Opening(devices=devices, unconfined=given.unconfined)
+        changed = roster.openings.get(agent.agent_id) != opening
+        roster.openings[agent.agent_id] = opening
+    return AgentReply(agent=agent_view(call, agent), changed=changed)
+
+
+@operation("agent close", "wakeful agent close api", fails=_NOT_FOUND)
+async def close(call: Call, given: NamedAgent) -> AgentReply:
+    """Close an agent to paired devices, at once. Turns that they have sent it are cancelled."""
+    agent = await call.engine.ledger.read(lambda books: find_agent(books, given.id))
+    was_open = False
+    if paired.has_station(call.engine):
+        async with (await paired.station_of(call.engine)).editing() as roster:
+            was_open = roster.openings.pop(agent.agent_id, None) is not None
+    return AgentReply(agent=agent_view(call, agent), changed=was_open)
+
+
+@operation("agent current", "wakeful agent current", reads=True, for_runs=True)
+async def current(call: Call, given: Locate) -> Current:
+    """Say who the caller is, and in which workspace, task and session."""
+    workspace, agent = await call.engine.ledger.read(
+        lambda books: origin.current_workspace(call, books, given.origin)
+    )
+    run = call.run.recorder.run if call.run else None
+    return Current(
+        caller="run" if run else "token" if call.token else "owner",
+        workspace=workspace,
+        agent=agent_view(call, agent) if agent else None,
+        profile=call.profile(agent.profile if agent and not run else None),
+        task_id=call.task_id,
+        session_id=run.session_id if run else None,
+        run_id=run.id if run else None,
+    )
+
+
+def _revised(call: Call, agent: Agent, given: Defaults, **more: object) -> Agent:
+    parts = call.engine.parts
+    chosen = {
+        name: value for name in Defaults.model_fields if (value := getattr(given, name)) is not None
+    }
+    agent = agent.model_copy(update=chosen | more)
+    agent.runtime = agent.runtime.strip().lower()
+    agent.name = clean_label(agent.name, "name")
+    if given.profile is not None:
+        agent.profile = Profiles(parts.home).find(given.profile).name
+    spec = TaskSpec(
+        name=agent.name,
+        prompt="",
+        runtime=agent.runtime,
+        model=agent.model,
+        permission_mode=agent.permission_mode,
+    )
+    if agent.runtime in MODELLESS:
+        raise WakefulError("option_conflict", f"The runtime {agent.runtime} runs no agent.")
+    parts.runtimes[spec.runtime].vet(spec)
+    return agent
+
+
+def _store(call: Call, books: Books, old: Agent | None, agent: Agent) -> AgentReply:
+    books.agents.save(agent)
+    return AgentReply(agent=agent_view(call, agent), changed=agent != old)
+
+
+def agent_view(call: Call, agent: Agent) -> AgentView:
+    return AgentView.of(
+        agent,
+        selector=agent.agent_id,
+        device_name=call.engine.parts.name,
+        is_open=paired.is_open(call.engine, agent.agent_id),
+    )
+
+
+def require_unarchived(agent: Agent) -> None:
+    if agent.archived_at is not None:
+        fix = f"Bring it back with `wakeful agent create --workspace {agent.workspace}`."
+        raise WakefulError("agent_archived", f"{agent.name} is archived. {fix}")

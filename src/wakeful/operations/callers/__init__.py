@@ -1,0 +1,1 @@
+"""Who may ask for what: tokens, sign-ins, and the limits on each kind of caller."""

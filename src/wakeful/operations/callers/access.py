@@ -1,0 +1,150 @@
+"""Who a caller is, and which operations a token's scopes and agents open to it."""
+
+import secrets
+from typing import Any
+
+from wakeful.domain.token import Scope, fingerprint
+from wakeful.engine.engine import Engine
+from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.callers.outsiders import OWN_BUSINESS
+from wakeful.operations.declare import Call, Operation
+
+# By an operation's first word: the scope that may change such things. Any other is admin's alone.
+_CHANGED_BY: dict[str, Scope] = {
+    **dict.fromkeys(("task", "run", "notebook", "pause", "resume", "template"), "tasks"),
+    **dict.fromkeys(("session", "goal"), "sessions"),
+    "record": "records",
+}
+_ADMINS_ALONE = {"task approve", "task archive", "task delete", "session delete"}
+_ADMINS_ALONE |= {"task draft", "task discuss", "task confirm"}
+_ADMINS_ALONE |= {"task mark-read", "task dismiss"}
+_NEEDED_BY_ALL = {"status", "agent", "runtime"}
+_READABLE = {"usage", "delivery", "memory", "profile", "skill", "thing"}
+ONLY_LOOKS = {
+    "task preview",
+    "task trigger validate",
+    "skill list",
+    "skill get",
+    "runtime list",
+    "runtime describe",
+}
+# These name no one agent, and keep to a tied token's agents by themselves.
+_SELF_LIMITING = {
+    *("task add", "task create-direct", "task list", "task preview", "task trigger validate"),
+    *("session start", "goal create", "agent list", "runtime list", "runtime describe"),
+    *("task calendar", "task overview"),
+}
+
+
+async def authenticate(engine: Engine, shown: str, *, same_machine: bool) -> Call:
+    if secrets.compare_digest(shown.encode(), engine.parts.owner_token.encode()):
+        return Call(engine, None, same_machine)
+    if run := engine.runner.holder_of(shown):
+        return Call(engine, run, same_machine)
+    token = await engine.ledger.read(lambda books: books.tokens.shown(fingerprint(shown)))
+    if token and token.is_valid(engine.clock.now()):
+        return Call(engine, None, same_machine, token)
+    # One answer for all, so that a wrong guess learns nothing.
+    raise WakefulError(
+        "unauthorized",
+        "The token is missing, wrong, expired or revoked. Send one from `wakeful token create` as "
+        "`Authorization: Bearer`, or set WAKEFUL_API_TOKEN.",
+    )
+
+
+def scopes_for(operation: Operation) -> set[Scope]:
+    """Any one of these opens the operation."""
+    group = operation.name.partition(" ")[0]
+    scopes: set[Scope] = {"admin"}
+    if group in _CHANGED_BY and operation.name not in _ADMINS_ALONE:
+        scopes.add(_CHANGED_BY[group])
+    if operation.reads or operation.name in ONLY_LOOKS:
+        if group in (*_CHANGED_BY, *_NEEDED_BY_ALL, *_READABLE):
+            scopes.add("read")
+        if group in _NEEDED_BY_ALL:
+            scopes.update(_CHANGED_BY.values())
+    return scopes
+
+
+def may_call(call: Call, operation: Operation) -> bool:
+    if call.run is not None:
+        is_open = operation.name in OWN_BUSINESS or not call.run.started.has_outsider
+        if call.run.started.drafting and not (operation.reads or operation.name in ONLY_LOOKS):
+            return False
+        return operation.for_runs and is_open
+    if call.token is None or "admin" in call.token.scopes:
+        return True
+    makes_task = operation.name != "record to-task" or "tasks" in call.token.scopes
+    return makes_task and not scopes_for(operation).isdisjoint(call.token.scopes)
+
+
+def suits_tied_token(operation: Operation) -> bool:
+    """Whether `require_in_reach` can ever let it through."""
+    group, fields = operation.name.partition(" ")[0], operation.input.model_fields.keys()
+    by_id = group in ("task", "notebook", "run", "session", "goal", "agent") and "id" in fields
+    return by_id or operation.name in _SELF_LIMITING or not fields.isdisjoint({"agent", "task"})
+
+
+def require_callable(call: Call, operation: Operation) -> None:
+    if may_call(call, operation):
+        return
+    if call.run is not None and call.run.started.drafting:
+        why = "A discussion changes nothing. Call propose_task, and the person can confirm it."
+    elif call.run is not None:
+        who = "A run that an outside caller worded" if operation.for_runs else "A run"
+        why = f"{who} may not use `{operation.name}`. Say in its result what the owner should do."
+    else:
+        why = f"This token's scopes do not cover `{operation.name}`. Ask its owner for another."
+    raise WakefulError("forbidden", why)
+
+
+def require_in_reach(books: Books, call: Call, operation: Operation, given: Any) -> None:
+    """For a token that is tied to agents, whatever belongs to another does not exist."""
+    group, agents = operation.name.partition(" ")[0], call.agents
+    named = {kind: getattr(given, kind, None) for kind in ("agent", "task")}
+    if group in ("task", "notebook", "run", "session", "goal", "agent"):
+        named["task" if group == "notebook" else group] = getattr(given, "id", None) or named.get(
+            group
+        )
+    if group == "goal":
+        named["session"] = getattr(given, "session", None)
+    if not any(named.values()) and operation.name not in _SELF_LIMITING:
+        message = "This token is tied to agents, and may ask only about their tasks and sessions."
+        raise WakefulError("forbidden", message)
+    for kind, reference in named.items():
+        if reference is not None and _agent_of(books, call, kind, reference, given) not in (
+            agents or ()
+        ):
+            raise WakefulError(f"{kind}_not_found", f"No {kind} has the id or name {reference!r}.")
+
+
+def require_sight_of_turn(books: Books, call: Call, operation: Operation, given: Any) -> None:
+    """A turn belongs to its session and a review quotes sessions, so both need that scope."""
+    if call.token and operation.name.startswith("run ") and "sessions" not in call.token.scopes:
+        may_read = operation.reads and "read" in call.token.scopes
+        task_id = None if may_read else find_run(books, given.id).task_id
+        if not may_read and (not task_id or task_id in books.reviews.task_ids()):
+            message = "That run holds a session's words. This token needs `sessions` for it."
+            raise WakefulError("forbidden", message)
+
+
+def _agent_of(books: Books, call: Call, kind: str, reference: str, given: Any) -> str | None:
+    try:
+        if kind == "task":
+            task = find_task(books, reference, agents=call.agents)
+            if getattr(given, "id", None) == reference:
+                given.id = task.id  # Its name may be unique only among the token's own.
+            return task.agent_id
+        if kind == "agent":
+            return find_agent(books, reference).agent_id
+        if kind == "run" and (run := find_run(books, reference)).task_id:
+            return find_task(books, run.task_id).agent_id
+        if kind == "run":
+            reference = run.session_id or ""
+        elif kind == "goal":
+            reference = goal.session_id if (goal := books.goals.get(reference)) else ""
+        return find_session(books, reference).agent_id
+    except WakefulError:
+        return None

@@ -1,0 +1,1 @@
+"""Channels, and the messages that go to them."""

@@ -1,0 +1,150 @@
+"""Channels: where results and alerts go."""
+
+import asyncio
+
+from wakeful.channels.courier import new_signing_secret
+from wakeful.config.channels import Channel
+from wakeful.domain.choices import Short
+from wakeful.domain.delivery import Delivery, DeliveryStatus
+from wakeful.domain.types import Instant, Model, option
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.declare import Call, Paged, operation, page_of
+from wakeful.operations.delivery.deliveries import DeliveryReply, reply_for
+
+_UNSENT = (DeliveryStatus.HELD, DeliveryStatus.QUEUED, DeliveryStatus.SENDING)
+
+
+class NamedChannel(Model):
+    name: Short = option("The channel's name.", "NAME", default=..., style="positional")
+
+
+class AddChannel(NamedChannel):
+    url: str = option(
+        "An Apprise URL, webhook+https://…, file:///folder or desktop://. Leave this out to type "
+        "it unseen or pipe it in.",
+        "URL",
+        default=...,
+        style="secret",
+    )
+    deduplicates: bool = option(
+        "The receiver drops a repeated id, so a message that may not have arrived is sent again.",
+        default=False,
+        style="switch",
+    )
+    replace: bool = option("Give an existing channel a new URL.", default=False, style="switch")
+
+
+class ChannelView(Model):
+    name: str
+    service: str
+    url: str
+    deduplicates: bool
+    created_at: Instant | None
+
+
+class ChannelReply(Model):
+    channel: ChannelView
+    signing_secret: str | None = None
+    """For a webhook, and only when it is added."""
+
+
+class ChannelList(Model):
+    items: list[ChannelView]
+    next_cursor: str | None
+
+
+@operation(
+    "channel add",
+    "wakeful channel add phone ntfys://ntfy.sh/my-secret-topic",
+    fails=("channel_invalid", "channel_exists"),
+)
+async def add(call: Call, given: AddChannel) -> ChannelReply:
+    """Name a place that results can go to. Nothing is sent; `channel test` does that.
+
+    The URL is a secret, and is never shown again. For a webhook, the reply has the signing secret.
+    """
+    channels, url = call.engine.parts.routes.channels, given.url.strip()
+    found = await call.engine.parts.courier.inspect(url)
+    if (old := channels.get(given.name)) and not given.replace:
+        raise WakefulError("channel_exists", f"{old.name} exists. Add --replace to change its URL.")
+    secret = (old and old.signing_secret) or new_signing_secret()
+    channel = Channel(
+        name=given.name.strip().lower(),
+        service=found.service,
+        url=url,
+        masked_url=found.masked,
+        secret_values=list(found.secret_values),
+        signing_secret=secret if found.signed else None,
+        # A folder knows a message by its id, and never takes one twice.
+        deduplicates=given.deduplicates or url.lower().startswith("file:"),
+        created_at=call.engine.clock.now(),
+    )
+    await asyncio.to_thread(channels.save, channel)
+    return ChannelReply(channel=_view(channel), signing_secret=channel.signing_secret)
+
+
+@operation("channel list", "wakeful channel list", reads=True)
+async def list_channels(call: Call, given: Paged) -> ChannelList:
+    """List the channels, with their URLs masked."""
+    channels = call.engine.parts.routes.channels.all()
+    channels.sort(key=lambda it: it.created_at.timestamp() if it.created_at else 0, reverse=True)
+    return ChannelList(**page_of(list(map(_view, channels)), given))
+
+
+@operation(
+    "channel test",
+    "wakeful channel test phone",
+    fails=("channel_not_found", "delivery_failed", "delivery_unknown"),
+    slow=True,
+)
+async def test(call: Call, given: NamedChannel) -> DeliveryReply:
+    """Send a test message, with no task and no model, and say whether it arrived."""
+    engine = call.engine
+    channel = engine.parts.routes.channels.find(given.name)
+    text = f"If you can read this, the channel {channel.name} works."
+    test = Delivery.queued(channel.name, "test", "A test from Wakeful", text, engine.clock.now())
+    await engine.ledger.write(lambda books: books.deliveries.add(test))
+
+    def concluded(books: Books) -> DeliveryReply | None:
+        reply = reply_for(books, test.id)
+        return None if reply.delivery.status in _UNSENT else reply
+
+    reply = await engine.ledger.until(test.id, concluded)
+    if why := reply.delivery.reason:
+        code = f"delivery_{reply.delivery.status}"
+        raise WakefulError(code, why.message, reply.model_dump(mode="json"))
+    return reply
+
+
+@operation(
+    "channel delete",
+    "wakeful channel delete phone --yes",
+    fails=("channel_not_found", "channel_in_use"),
+    confirm="Delete the channel {name}?",
+)
+async def delete(call: Call, given: NamedChannel) -> ChannelReply:
+    """Delete a channel that no task, setting or unsent message needs."""
+    routes = call.engine.parts.routes
+    channel = routes.channels.find(given.name)
+
+    def users(books: Books) -> list[str]:
+        tasks = books.tasks.using_channel(channel.name)
+        unsent = len(books.deliveries.having(*_UNSENT, channel=channel.name))
+        return [
+            *(f"the task {task.spec.name!r} ({task.id})" for task in tasks),
+            *(["config.toml"] if channel.name in routes.named_in_settings() else []),
+            *([f"{unsent} unsent message(s); see `wakeful delivery list`"] if unsent else []),
+        ]
+
+    if using := await call.engine.ledger.read(users):
+        message = f"{channel.name} is used by {', '.join(using)}. Change that first."
+        raise WakefulError("channel_in_use", message)
+    routes.channels.delete(channel)
+    await call.engine.ledger.write(lambda books: books.streaks.end(f"channel {channel.name}"))
+    return ChannelReply(channel=_view(channel))
+
+
+def _view(channel: Channel) -> ChannelView:
+    shown = channel.model_dump(include=set(ChannelView.model_fields), by_alias=False)
+    return ChannelView(**shown | {"url": channel.masked_url})

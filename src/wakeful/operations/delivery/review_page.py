@@ -1,0 +1,81 @@
+"""What a review link can do. Its holder has no token, so these are no operations of the catalog."""
+
+from typing import Literal
+
+from wakeful.delivery.review_links import Review
+from wakeful.domain.delivery import DeliveryStatus, digest
+from wakeful.domain.token import Change
+from wakeful.domain.types import Instant, Model
+from wakeful.engine.engine import Engine
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.delivery.deliveries import drop, release
+
+Verdict = Literal["approve", "reject"]
+
+
+class DraftForReview(Model):
+    title: str
+    text: str
+    channels: list[str]
+    why_held: str
+    created_at: Instant
+    expires_at: Instant
+    version: str
+    """Stands for this text and these channels. A verdict must quote it."""
+
+
+class ReviewState(Model):
+    status: Literal["held", "approved", "rejected", "expired"]
+    draft: DraftForReview | None = None
+    """Only while it is held: a used link shows nothing of it."""
+
+
+async def look(engine: Engine, ticket: str) -> ReviewState:
+    return await engine.ledger.read(lambda books: _state(books, _open(engine, books, ticket)))
+
+
+async def decide(engine: Engine, ticket: str, verdict: Verdict, version: str) -> ReviewState:
+    """A draft that is already decided stays as it is."""
+
+    def write(books: Books) -> ReviewState:
+        review, now = _open(engine, books, ticket), engine.clock.now()
+        if (shown := _state(books, review).draft) and shown.version != version:
+            raise WakefulError("draft_changed", "The draft has changed. Read it again.")
+        for draft in review.held:
+            (release if verdict == "approve" else drop)(books, draft, now)
+            books.deliveries.save(draft, was=DeliveryStatus.HELD)
+            actor = f"review link ({review.request.channel})"
+            books.changes.note(
+                Change(at=now, actor=actor, operation=f"delivery {verdict}", subject=draft.id)
+            )
+        return _state(books, review)
+
+    await look(engine, ticket)  # A false ticket must not cost a write.
+    return await engine.ledger.write(write)
+
+
+def _open(engine: Engine, books: Books, ticket: str) -> Review:
+    if review := engine.outbox.links.open(books, ticket, engine.clock.now()):
+        return review
+    raise WakefulError("review_not_found", "This link has expired, or is not complete.")
+
+
+def _state(books: Books, review: Review) -> ReviewState:
+    if held := review.held:
+        first = books.deliveries.get(held[0].id) or held[0]
+        channels = [draft.channel for draft in held]
+        shown = DraftForReview(
+            title=first.title,
+            text=first.text,
+            channels=channels,
+            why_held=first.reason.message if first.reason else "",
+            created_at=first.created_at,
+            expires_at=review.expires_at,
+            version=digest(f"{channels} {first.text}"),
+        )
+        return ReviewState(status="held", draft=shown)
+    if any(draft.status is not DeliveryStatus.REJECTED for draft in review.drafts):
+        return ReviewState(status="approved")
+    expired = all(draft.reason and draft.reason.code == "expired" for draft in review.drafts)
+    return ReviewState(status="expired" if expired else "rejected")

@@ -1,0 +1,1 @@
+"""Pairing with other machines, asking them, and answering them."""

@@ -1,0 +1,1 @@
+"""Tasks from plain words: a model proposes, and a person confirms."""

@@ -1,0 +1,125 @@
+"""In a fleet: an operation that needs one host's files or processes is done by that host."""
+
+import asyncio
+import json
+import logging
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+from wakeful.domain.host import Need
+from wakeful.domain.run import RunStatus
+from wakeful.domain.spec import BUILTIN
+from wakeful.domain.token import Token
+from wakeful.domain.types import Model
+from wakeful.engine.engine import Engine
+from wakeful.engine.lookup import find_task
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.callers.access import ONLY_LOOKS
+from wakeful.operations.declare import Call, Operation
+
+if TYPE_CHECKING:
+    from wakeful.fleet.member import Member
+
+log = logging.getLogger(__name__)
+
+_CHANGE_SHARED_FILES = ("secret", "channel", "profile", "skill", "record", "review", "task approve")
+_ON_A_TURN = ("session state", "session answer")
+_ON_A_CHECK = ("task check-now", "task trigger test")
+
+
+async def handle(call: Call, operation: Operation, fields: Any) -> Model:
+    """The caller has been checked already."""
+    parts, name = call.engine.parts, operation.name
+    if not parts.company.is_fleet:
+        return await operation.handler(call, fields)
+    member = cast("Member", parts.company)
+    if (host := await _host_for(call, member, name, fields)) not in (None, parts.name):
+        try:
+            return await _ask(call, str(host), operation, fields)
+        except WakefulError as error:
+            if not (operation.reads and error.code == "host_unreachable"):
+                raise
+    return await _handle_here(call, operation, fields)
+
+
+async def _handle_here(call: Call, operation: Operation, fields: Any) -> Model:
+    member, name = cast("Member", call.engine.parts.company), operation.name
+    if operation.reads or name in ONLY_LOOKS or not name.startswith(_CHANGE_SHARED_FILES):
+        return await operation.handler(call, fields)
+    await member.sync_files()  # Which also refuses a change that could not be passed on.
+    reply = await operation.handler(call, fields)
+    await member.share_files()
+    return reply
+
+
+@asynccontextmanager
+async def answering_errands(engine: Engine, operations: Iterable[Operation]) -> AsyncIterator[None]:
+    if not engine.parts.company.is_fleet:
+        yield
+        return
+    from wakeful.fleet import errands
+
+    answer = partial(_answer, engine, {operation.name: operation for operation in operations})
+    serving = asyncio.create_task(errands.serve(engine.parts, answer))
+    try:
+        yield
+    finally:
+        serving.cancel()
+        await asyncio.wait([serving])
+
+
+async def _host_for(call: Call, member: "Member", name: str, fields: Any) -> str | None:
+    def asking(books: Books) -> str | None:
+        """Only external agents put questions to a person."""
+        turns = books.runs.live_in(fields.id)
+        running = (it for it in turns if it.status is RunStatus.RUNNING and it.runtime != BUILTIN)
+        return next((turn.host for turn in running), None)
+
+    def last_tried(books: Books) -> str | None:
+        """The files that wait for approval may be on that host alone."""
+        task_id = find_task(books, fields.id).id
+        run = books.runs.latest([task_id]).get(task_id)
+        return run.host if run and run.error and run.error.code == "approval_needed" else None
+
+    read = call.engine.ledger.read
+    if name in _ON_A_TURN:
+        return await read(asking)
+    if name == "task approve":
+        return await read(last_tried)
+    if name in _ON_A_CHECK and fields.id is not None:
+        task = await read(lambda books: find_task(books, fields.id))
+        return await member.host_to_check(task.id, Need.of_work(task.spec))
+    return None
+
+
+async def _ask(call: Call, host: str, operation: Operation, fields: Model) -> Model:
+    from wakeful.fleet import errands
+
+    request = {
+        "operation": operation.name,
+        "fields": fields.model_dump(mode="json", exclude_unset=True),
+        "token": call.token and call.token.model_dump(mode="json"),
+    }
+    reply = json.loads(await errands.ask(call.engine.parts, host, json.dumps(request)))
+    if "refusal" in reply:
+        raise WakefulError(*reply["refusal"])
+    return operation.output.model_validate_json(reply["data"])
+
+
+async def _answer(engine: Engine, operations: dict[str, Operation], text: str) -> str:
+    try:
+        request = json.loads(text)
+        operation = operations[request["operation"]]
+        token = request["token"] and Token.model_validate(request["token"])
+        call = Call(engine, None, same_machine=False, token=token)
+        reply = await _handle_here(call, operation, operation.validate(request["fields"]))
+        return json.dumps({"data": reply.model_dump_json()})
+    except WakefulError as error:
+        return json.dumps({"refusal": [error.code, error.message, error.data]})
+    except Exception:
+        log.exception("Another host's request failed")
+        message = f"Wakeful itself failed. See `wakeful host logs` on {engine.parts.name}."
+        return json.dumps({"refusal": ["internal_error", message]})

@@ -1,0 +1,1 @@
+"""The host as a whole: its state, settings, secrets and spending."""

@@ -1,0 +1,49 @@
+"""Runtimes: what can do a task's work on this machine. Nothing here changes anything."""
+
+import asyncio
+
+from wakeful.domain.choices import Origin, Short
+from wakeful.domain.types import Model, option
+from wakeful.operations.callers.origin import default_path
+from wakeful.operations.declare import Call, Paged, operation, page_of
+from wakeful.runtimes.description import Description
+
+
+class ListRuntimes(Paged):
+    origin: Origin | None = None
+
+
+class NamedRuntime(Model):
+    name: Short = option("The runtime's name.", "NAME", default=..., style="positional")
+    origin: Origin | None = None
+
+
+class RuntimeList(Model):
+    items: list[Description]
+    next_cursor: str | None
+
+
+class RuntimeReply(Model):
+    runtime: Description
+
+
+@operation("runtime list", "wakeful runtime list")
+async def list_runtimes(call: Call, given: ListRuntimes) -> RuntimeList:
+    """List the runtimes, with which are installed and how to install the rest."""
+    runtimes, path = call.engine.parts.runtimes, _path(call, given.origin)
+    described = await asyncio.gather(*(runtimes.describe(it, path, ask=False) for it in runtimes))
+    return RuntimeList(**page_of(described, given))
+
+
+@operation(
+    "runtime describe", "wakeful runtime describe codex", fails=("runtime_unknown",), slow=True
+)
+async def describe(call: Call, given: NamedRuntime) -> RuntimeReply:
+    """Start a runtime and ask for its version, models and permission modes."""
+    runtimes, path = call.engine.parts.runtimes, _path(call, given.origin)
+    return RuntimeReply(runtime=await runtimes.describe(given.name.lower(), path, ask=True))
+
+
+def _path(call: Call, origin: Origin | None) -> str:
+    """A token that may only read must not choose which program is started."""
+    return default_path(call, None if call.is_limited else origin)

@@ -1,0 +1,176 @@
+"""The host as a whole: how it is, and holidays."""
+
+import os
+from datetime import datetime
+
+from wakeful import __version__
+from wakeful.domain.choices import Origin, Short
+from wakeful.domain.compose import clean_tag
+from wakeful.domain.delivery import DeliveryStatus
+from wakeful.domain.slots import upcoming
+from wakeful.domain.task import Pause
+from wakeful.domain.times import parse_time, say_time
+from wakeful.domain.types import Instant, Model, Problem, option
+from wakeful.errors import WakefulError
+from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Books
+from wakeful.ledger.tasks import Filter
+from wakeful.operations.callers.origin import default_zone
+from wakeful.operations.declare import Call, Nothing, operation
+from wakeful.operations.host.persistence import Persistence, persistence
+
+_NEXT_SHOWN = 5
+_UNFINISHED = (
+    DeliveryStatus.HELD,
+    DeliveryStatus.QUEUED,
+    DeliveryStatus.UNKNOWN,
+    DeliveryStatus.FAILED,
+)
+
+
+class PauseView(Model):
+    tag: str | None
+    since: Instant
+    until: Instant | None
+
+
+class DispatcherView(Model):
+    alive: bool
+    last_pass_at: Instant | None
+    problem: Problem | None
+
+
+class NextRun(Model):
+    task_id: str
+    name: str
+    at: Instant
+
+
+class Status(Model):
+    version: str
+    host: str
+    url: str
+    pid: int
+    started_at: Instant
+    home: str
+    ledger: str
+    model: str | None
+    dispatcher: DispatcherView
+    persistence: Persistence
+    warnings: list[str]
+    tasks: dict[str, int] = {}
+    runs: dict[str, int] = {}
+    deliveries: dict[str, int] = {}
+    next: list[NextRun] = []
+    pauses: list[PauseView] = []
+
+
+class PauseTasks(Model):
+    tag: Short | None = option("Only the tasks with this tag (default: all).", "TAG")
+    until: Short | None = option("Resume by itself at this time.", "TIME")
+    origin: Origin | None = None
+
+
+class ResumeTasks(Model):
+    tag: Short | None = option("End only this tag's pause (default: every pause).", "TAG")
+
+
+class Pauses(Model):
+    changed: bool
+    pauses: list[PauseView]
+    warnings: list[str] = []
+
+
+@operation("status", "wakeful status", reads=True)
+async def status(call: Call, given: Nothing) -> Status:
+    """Say whether the dispatcher is alive, and what is next.
+
+    The CLI exits 1 if nothing can fire.
+    """
+    engine, parts = call.engine, call.engine.parts
+    trouble = engine.dispatcher.trouble
+    try:
+        counted = await engine.ledger.read(lambda books: _count(books, engine.clock.now()))
+    except LedgerFault as fault:
+        counted, trouble = {}, Problem(code=fault.code, message=fault.message)
+    return Status(
+        version=__version__,
+        host=parts.name,
+        url=parts.url,
+        pid=os.getpid(),
+        started_at=engine.started_at,
+        home=parts.home.folder,
+        ledger=engine.ledger.where,
+        model=parts.settings.get().model,
+        dispatcher=DispatcherView(
+            alive=trouble is None, last_pass_at=engine.dispatcher.last_pass_at, problem=trouble
+        ),
+        persistence=persistence(parts.home),
+        warnings=engine.warnings(),
+        **counted,
+    )
+
+
+def _count(books: Books, now: datetime) -> dict[str, object]:
+    pauses = books.pauses.since(now)
+    coming = [
+        NextRun(task_id=task.id, name=task.spec.name, at=at)
+        # With a pause, the soonest slots may not be the soonest runs.
+        for task in books.tasks.coming(200 if pauses else 2 * _NEXT_SHOWN)
+        for at in upcoming(task, pauses, 1)
+    ]
+    return {
+        "tasks": books.tasks.counts(),
+        "runs": books.runs.live_counts(),
+        "deliveries": books.deliveries.counts(*_UNFINISHED),
+        "next": sorted(coming, key=lambda run: run.at)[:_NEXT_SHOWN],
+        "pauses": _views(pauses),
+    }
+
+
+@operation("pause", 'wakeful pause --tag work --until "2027-08-16 07:00"', fails=("time_in_past",))
+async def pause(call: Call, given: PauseTasks) -> Pauses:
+    """Pause scheduled runs, for a holiday.
+
+    Live runs finish, and `task run-now` still works. Paused slots are recorded as skipped, and are
+    not caught up.
+    """
+    clock, zone = call.engine.clock, default_zone(given.origin)
+    tag = None if given.tag is None else clean_tag(given.tag)
+    until = None if given.until is None else parse_time(given.until, zone, clock.now())
+
+    def write(books: Books) -> Pauses:
+        now = clock.now()
+        if until is not None and until <= now:
+            raise WakefulError("time_in_past", f"{say_time(until, zone)} has passed.")
+        earlier = [pause for pause in books.pauses.since(now) if pause.tag == tag]
+        books.pauses.end(tag, now)
+        books.pauses.add(Pause(tag, now, until))
+        unused = tag is not None and not books.tasks.page(1, None, Filter(tag=tag)).items
+        return Pauses(
+            changed=[pause.until for pause in earlier] != [until],
+            pauses=_views(books.pauses.since(now)),
+            warnings=[f"No task has the tag {tag!r}."] if unused else [],
+        )
+
+    return await call.engine.write(write)
+
+
+@operation("resume", "wakeful resume")
+async def resume(call: Call, given: ResumeTasks) -> Pauses:
+    """End a pause. Tasks go on from their next slot."""
+    tag = None if given.tag is None else clean_tag(given.tag)
+
+    def write(books: Books) -> Pauses:
+        now = call.engine.clock.now()
+        ending = [pause for pause in books.pauses.since(now) if tag in (None, pause.tag)]
+        for pause in ending:
+            books.pauses.end(pause.tag, now)
+        books.tasks.hurry_events(now)
+        return Pauses(changed=bool(ending), pauses=_views(books.pauses.since(now)))
+
+    return await call.engine.write(write)
+
+
+def _views(pauses: list[Pause]) -> list[PauseView]:
+    return [PauseView.of(pause) for pause in pauses]

@@ -1,0 +1,1 @@
+"""Tasks in bulk and from files: apply, export, import and templates."""

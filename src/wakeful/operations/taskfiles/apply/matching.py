@@ -1,0 +1,90 @@
+"""Which task each file is: the one of its name, or else the one that it was before a renaming."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from wakeful.domain.types import new_id
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.ledger.sources import Provenance
+from wakeful.ledger.task_batches import Seen
+from wakeful.operations.taskfiles.apply.gathering import Gathered, refuse_if_any
+from wakeful.taskfiles.reading import TaskFile
+
+
+@dataclass
+class Match:
+    file: TaskFile
+    task_id: str = field(default_factory=lambda: new_id("task"))
+    seen: Seen | None = None
+    known: Provenance | None = None
+    """The file that the task last came from."""
+    is_foreign: bool = False
+    """Whether the task is from elsewhere, and has only its name in common with the file."""
+
+    @property
+    def name(self) -> str:
+        return self.file.choices.name
+
+
+def match_files(books: Books, gathered: Gathered) -> tuple[list[Match], list[Provenance]]:
+    """Also gives what the place gave before and gives no more."""
+    refuse_if_any([*gathered.faults, *_duplicates(gathered)])
+    matches = [Match(file) for file in gathered.files]
+    left = {it.task_id: it for of_path in gathered.known.values() for it in of_path}
+    for settled in gathered.settled:
+        del left[settled.task_id]
+
+    def pair(ours: Callable[[Match], str], theirs: Callable[[Provenance], str | None]) -> None:
+        free = {theirs(it): it for it in left.values() if it.status is not None}
+        for match in (it for it in matches if it.known is None):
+            if known := free.pop(ours(match), None):
+                match.known, match.task_id = left.pop(known.task_id), known.task_id
+
+    pair(lambda it: it.name, lambda it: it.key)
+    pair(lambda it: gathered.digests[it.file.path], lambda it: it.memo["text"])
+    pair(lambda it: it.file.path, lambda it: None if "pruned" in it.memo else it.source)
+    refuse_if_any(list(_find_namesakes(books, gathered, matches)))
+    seen = books.task_batches.get(it.task_id for it in matches if it.known or it.is_foreign)
+    for match in matches:
+        match.seen = seen.get(match.task_id)
+        left.pop(match.task_id, None)
+    return matches, list(left.values())
+
+
+def name_taken(match: Match, by: str, fix: str) -> WakefulError:
+    message = f"The name {match.name!r} is taken by {by}. Give this file another name, or {fix}."
+    return match.file.located(WakefulError("name_taken", message))
+
+
+def _duplicates(gathered: Gathered) -> Iterator[WakefulError]:
+    paths = {it.key: it.source for it in gathered.settled}
+    for file in gathered.files:
+        if (first := paths.setdefault(file.choices.name, file.path)) != file.path:
+            message = f"{first} has the name {file.choices.name!r} too. Rename one of them."
+            yield file.located(WakefulError("name_duplicate", message))
+
+
+def _find_namesakes(
+    books: Books, gathered: Gathered, matches: list[Match]
+) -> Iterator[WakefulError]:
+    ours = {it.task_id for it in matches} | {it.task_id for it in gathered.settled}
+    renamed = [it for it in matches if it.known is None or it.known.key != it.name]
+    holders = books.task_batches.ids_named(it.name for it in renamed)
+    others = {name: [it for it in ids if it not in ours] for name, ids in holders.items()}
+    sources = books.sources.of_tasks(it for ids in others.values() for it in ids)
+    files = {it.task_id: it for it in sources if it.source.startswith("/")}
+    for match in renamed:
+        if not (ids := others.get(match.name)):
+            continue
+        if match.known or len(ids) > 1:
+            yield name_taken(match, ", ".join(ids[:5]), "rename or delete the other")
+            continue
+        match.task_id, match.known = ids[0], files.get(ids[0])
+        match.is_foreign = not (match.known and _has_moved(gathered, match.known, match.file))
+
+
+def _has_moved(gathered: Gathered, known: Provenance, file: TaskFile) -> bool:
+    is_gone = gathered.is_local and not os.path.lexists(known.source)
+    return is_gone and known.memo["text"] == gathered.digests[file.path]

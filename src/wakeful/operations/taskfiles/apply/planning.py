@@ -1,0 +1,203 @@
+"""What an apply would do to each task, all checked, with nothing stored yet."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from wakeful.domain import lifecycle
+from wakeful.domain.choices import Origin
+from wakeful.domain.ids import agent_id_of
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.engine.batch_edit import Edit, changed_meanwhile, commit_batch
+from wakeful.engine.events import refuse_cycle
+from wakeful.engine.lookup import find_task
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.ledger.sources import Provenance
+from wakeful.ledger.task_batches import TaskRows, spec_digest
+from wakeful.operations.declare import Call
+from wakeful.operations.taskfiles.apply.gathering import Gathered, refuse_if_any
+from wakeful.operations.taskfiles.apply.matching import Match, match_files, name_taken
+from wakeful.operations.taskfiles.apply.wording import Times, Wording
+from wakeful.operations.taskfiles.batches import each, ready, refusal_of
+from wakeful.operations.tasks.authoring import make_managed_workspace
+from wakeful.sandbox.journal import Journal
+from wakeful.sandbox.named import with_links
+
+_ARMABLE = (TaskStatus.TODO, TaskStatus.STOPPED)
+
+
+@dataclass
+class Step:
+    """What becomes of one file that is new or has changed."""
+
+    match: Match
+    task: Task
+    """As it will be."""
+    times: Times
+    edit: Edit | None = None
+    schedule: str | None = None
+    """In words, once a new task's rows have them: they take long to work out."""
+
+    @property
+    def changes(self) -> bool:
+        return self.match.seen is None or self.edit is not None
+
+
+class Plan:
+    def __init__(self, call: Call, gathered: Gathered, where: Origin | None) -> None:
+        self._call, self.gathered, self._now = call, gathered, call.engine.clock.now()
+        self._wording = Wording(call, where, self._now)
+        self._ids: dict[str, str] = {}
+        self.steps: list[Step] = []
+        self.gone: list[Provenance] = []
+        """What the place gave before and gives no more."""
+        self.prunings: dict[str, Edit] = {}
+
+    async def make(self, *, prune: bool, adopt: bool) -> None:
+        call, read = self._call, self._call.engine.ledger.read
+        matches, self.gone = await read(lambda books: match_files(books, self.gathered))
+        self._ids = {it.key: it.task_id for it in self.gathered.settled}
+        self._ids |= {it.name: it.task_id for it in matches}
+        if prune:
+            self.prunings = await read(self._prunings)
+        faults = []
+        for match, step in zip(matches, await each(call, matches, self._step), strict=True):
+            if isinstance(step, WakefulError):
+                faults.append(match.file.located(step))
+            elif match.is_foreign and not adopt and (step.changes or match.known):
+                whose = f"from {match.known.source}" if match.known else "which no file made"
+                by = f"{match.task_id}, {whose}"
+                faults.append(name_taken(match, by, "take that task over with --adopt"))
+            elif step.changes and (fault := await refusal_of(call, _old(match), step.task.spec)):
+                faults.append(match.file.located(fault))
+            else:
+                self.steps.append(step)
+        refuse_if_any(faults)
+        refuse_if_any(await read(lambda books: list(self._cycles(books))))
+
+    def unapproved(self) -> dict[str, str]:
+        """Those of the files that would change a task that a confined run may have written."""
+        if (journal := Journal(self._call.engine.parts.home)).is_empty:
+            return {}
+        files = (it.match.file for it in self.steps if it.changes)
+        paths = (path for file in files for path in (file.path, *file.included))
+        return journal.unapproved({real for path in paths for real in with_links(path)})
+
+    async def store(self, *, prune: bool) -> None:
+        new, provenances = await asyncio.to_thread(self._rows)
+        written = {(it.source, it.key) for it in provenances}
+        replaced = [it.match.known for it in self.steps if it.match.known]
+        for known in self.gone:
+            if (known.source, known.key) in written or (prune and known.status is None):
+                replaced.append(known)
+            elif known.task_id in self.prunings:
+                replaced.append(known)
+                memo = known.memo | {"spec": "", "pruned": known.status}
+                provenances.append(replace(known, memo=memo))
+
+        def record(books: Books) -> None:
+            ours = {it.task.id for it in self.steps}
+            namesakes = books.task_batches.ids_named(task.spec.name for task, _ in new)
+            if not all(map(ours.issuperset, namesakes.values())):
+                raise changed_meanwhile()
+            books.sources.forget([*replaced, *provenances])
+            books.sources.add(provenances)
+
+        edits = [*(it.edit for it in self.steps if it.edit), *self.prunings.values()]
+        if provenances or replaced:
+            await commit_batch(self._call.engine, new, edits, record)
+
+    def _step(self, books: Books, match: Match) -> Step:
+        spec, times = self._wording.spec_of(books, match, self._followed(books, match))
+        if match.seen is None:
+            task = lifecycle.create(spec, self._now)
+            task.id, task.made_by = match.task_id, self._call.actor
+            task.agent_id = agent_id_of(spec.workspace)
+            return Step(match, task, times)
+        memo, task = match.known.memo if match.known else {}, match.seen.task
+        rule = partial(_bring_in_line, spec, match.file.choices.enabled, memo)
+        edit = Edit.of(match.seen, rule, self._now)
+        if (edit.after.spec, edit.after.status) == (task.spec, task.status):
+            return Step(match, task, times)
+        return Step(match, edit.after, times, edit)
+
+    def _followed(self, books: Books, match: Match) -> str | None:
+        if (name := match.file.choices.after_task) is None:
+            return None
+        task_id = self._ids.get(name) or find_task(books, name).id
+        if task_id in self.prunings:
+            message = f"It follows {name!r}, which would be pruned. Change or remove --after-task."
+            raise WakefulError("task_not_found", message)
+        return task_id
+
+    def _cycles(self, books: Books) -> Iterator[WakefulError]:
+        planned = {it.task.id: it.task for it in self.steps}
+        for step in self.steps:
+            followed = step.task.spec.after_task
+            if followed and (earlier := planned.get(followed) or books.tasks.get(followed)):
+                try:
+                    refuse_cycle(books, step.task.id, earlier, planned)
+                except WakefulError as error:
+                    yield step.match.file.located(error)
+
+    def _prunings(self, books: Books) -> dict[str, Edit]:
+        ids = (it.task_id for it in self.gone if it.status is not TaskStatus.ARCHIVED)
+        found = books.task_batches.get(ids)
+        return {key: Edit.of(seen, lifecycle.archive, self._now) for key, seen in found.items()}
+
+    def _rows(self) -> tuple[list[tuple[Task, TaskRows]], list[Provenance]]:
+        new, provenances, now = [], [], self._call.engine.clock.now()
+        for step in self.steps:
+            file, task = step.match.file, step.task
+            if step.match.seen is None:
+                try:
+                    new.append((task, ready(self._call, task, now, enable=file.choices.enabled)))
+                except WakefulError:
+                    why = "Its time passed while the files were checked. Give a later one."
+                    raise file.located(WakefulError("time_in_past", why)) from None
+                step.schedule = new[-1][1].change["schedule"]
+            elif step.edit:
+                make_managed_workspace(self._call, task)
+            # One that depends on another file or task is never taken as settled.
+            stands_alone = not file.included and not task.spec.after_task
+            memo = {
+                "text": self.gathered.digests[file.path],
+                "spec": spec_digest(task.spec) if stands_alone else "",
+                "enabled": file.choices.enabled,
+                "times": step.times,
+            }
+            provenances.append(Provenance(file.path, task.spec.name, task.id, memo))
+        return new, provenances
+
+
+def _old(match: Match) -> TaskSpec:
+    return match.seen.task.spec if match.seen else TaskSpec(name="")
+
+
+def _bring_in_line(
+    spec: TaskSpec, enabled: bool, memo: dict[str, Any], task: Task, now: datetime
+) -> None:
+    """`enabled` acts when it changes, so that a task which its owner stopped stays stopped."""
+    is_moved = spec.at is not None and spec.at != task.spec.at
+    was_enabled, pruned = memo.get("enabled"), memo.get("pruned")
+    if not enabled and was_enabled is not False:
+        lifecycle.stop(task, now)
+    if spec != task.spec:
+        task.agent_id = agent_id_of(spec.workspace)
+        lifecycle.revise(task, spec, now)
+    if pruned and task.status is TaskStatus.ARCHIVED:
+        was = TaskStatus(pruned)
+        task.status = was if was in (TaskStatus.TODO, TaskStatus.DONE) else TaskStatus.STOPPED
+        if enabled and was in (TaskStatus.RUNNING, TaskStatus.BLOCKED):
+            with suppress(WakefulError):  # Its time passed while it was away.
+                lifecycle.enable(task, now)
+    if enabled and was_enabled is False and task.status in _ARMABLE:
+        lifecycle.enable(task, now)
+    elif enabled and is_moved and task.status is TaskStatus.DONE:
+        lifecycle.rerun(task, now)

@@ -1,0 +1,97 @@
+"""One request to `apply`, from its files to its reply."""
+
+import asyncio
+import socket
+from collections import Counter
+from typing import get_args
+
+from wakeful.domain.choices import Origin
+from wakeful.errors import WakefulError
+from wakeful.operations.callers.local_files import absolute_path, is_local, local_path
+from wakeful.operations.declare import Call
+from wakeful.operations.taskfiles.apply.gathering import Gathered, put_aside, refuse_if_any, take_up
+from wakeful.operations.taskfiles.apply.planning import Plan
+from wakeful.operations.taskfiles.apply.reporting import report
+from wakeful.operations.taskfiles.applying import Action, Applied, AppliedTask, Apply
+from wakeful.operations.tasks.receipt import warnings_about
+from wakeful.operations.tasks.views import Surroundings
+from wakeful.taskfiles import finding
+
+_MOST_ADVISED = 50  # Looking for what would block a task takes several milliseconds.
+
+
+async def apply_files(call: Call, given: Apply) -> Applied:
+    gathered = await _gather(call, given)
+    reply = Applied(path=gathered.place, dry_run=given.dry_run)
+    if given.more:
+        reply.upload = put_aside(gathered)
+        return reply
+    if not (gathered.files or gathered.settled or gathered.faults or given.allow_empty):
+        raise WakefulError(
+            "no_task_files",
+            f"{gathered.place} has no task file: a *.md that starts with front matter. Check the "
+            "path. To prune all that came from there, add --prune --allow-empty.",
+        )
+    here = Origin(machine=socket.gethostname()) if gathered.is_local else None
+    plan = Plan(call, gathered, given.origin or here)
+    await plan.make(prune=given.prune, adopt=given.adopt)
+    doubts = [] if given.approve else await asyncio.to_thread(_doubts, plan)
+    if not given.dry_run:
+        refuse_if_any(doubts)
+        await plan.store(prune=given.prune)
+    mask = call.engine.parts.mask
+    reply.items = await asyncio.to_thread(report, plan, mask, dry_run=given.dry_run)
+    counts = Counter(it.action for it in reply.items)
+    reply.counts = {action: counts[action] for action in get_args(Action)}
+    reply.changed = not given.dry_run and any(counts[it] for it in ("create", "update", "prune"))
+    reply.ignored, reply.warnings = gathered.ignored, [it.message for it in doubts]
+    await _advise(call, plan, reply.items)
+    return reply
+
+
+async def _gather(call: Call, given: Apply) -> Gathered:
+    if given.files is None:
+        place = await asyncio.to_thread(
+            finding.place_of, local_path(call, given.origin, given.path)
+        )
+    else:
+        place = absolute_path(given.path).rstrip("/") or "/"
+    if given.upload is not None:
+        gathered = take_up(given.upload, place, call.actor)
+    else:
+        earlier = await call.engine.ledger.read(lambda books: books.sources.below(place))
+        gathered = Gathered(place, call.actor, is_local(call, given.origin), {})
+        for known in (it for it in earlier if finding.covers(place, it.source)):
+            gathered.known.setdefault(known.source, []).append(known)
+
+    def add() -> None:
+        sent = None if given.files is None else [given.files]
+        for texts in sent or finding.read_files(finding.find_files(place)):
+            gathered.add(texts)
+
+    await asyncio.to_thread(add)
+    return gathered
+
+
+def _doubts(plan: Plan) -> list[WakefulError]:
+    return [
+        WakefulError(
+            "file_unapproved",
+            f"{path}: The sandboxed run {run_id} may have written it. "
+            "Read the difference with --dry-run, and then add --approve.",
+        )
+        for path, run_id in plan.unapproved().items()
+    ]
+
+
+async def _advise(call: Call, plan: Plan, items: list[AppliedTask]) -> None:
+    """What the receipt of `task add` would warn of."""
+    engine = call.engine
+    changed = [it for it in plan.steps if it.changes][:_MOST_ADVISED]
+    tasks = {it.match.file.path: it.task for it in changed}
+    around = await engine.ledger.read(
+        lambda books: Surroundings.read(books, list(tasks.values()), engine.clock.now())
+    )
+    for item in items:
+        if item.action in ("create", "update") and (task := tasks.get(item.file)):
+            item.warnings = await warnings_about(engine, task, around, is_new=True)

@@ -1,0 +1,136 @@
+"""Starting from a task that already works."""
+
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import BeforeValidator
+
+from wakeful.domain.choices import Short, TaskChoices
+from wakeful.domain.compose_waking import WATCH_FIELDS
+from wakeful.domain.flags import flag
+from wakeful.domain.types import Model, option
+from wakeful.errors import WakefulError
+from wakeful.operations.declare import Call, Nothing, Repeatable, operation
+from wakeful.operations.tasks.authoring import BAD_CHOICES, AddTask, create_task
+from wakeful.operations.tasks.receipt import TaskReply
+
+if TYPE_CHECKING:
+    from wakeful.taskfiles.templating import Template
+
+_FAILS = ("template_not_found", "parameter_unknown")
+# A flag from one of these groups replaces whatever the template has from it.
+_ALTERNATIVES = (
+    {"at", "in_", "once", "every", "cron"},
+    {"prompt", "script", "message"},
+    {"trigger", *WATCH_FIELDS},
+)
+_DEPENDENTS = {"watch_url": ("select",), "hold": ("draft-expiry",), "runtime": ("tools",)}
+# A query has no objects, so there they come as JSON text.
+Values = Annotated[
+    dict[Short, str], BeforeValidator(lambda it: json.loads(it) if isinstance(it, str) else it)
+]
+
+
+class NamedTemplate(Model):
+    template: Short = option("The template's name.", "TEMPLATE", default=..., style="positional")
+    parameters: Values | None = option("Fill in a parameter.", "NAME=VALUE", flag="set")
+
+
+class UseTemplate(Repeatable, TaskChoices, NamedTemplate):
+    name: Short | None = option("A name for the task (default: the template's).", "NAME")
+
+
+class TemplateParameter(Model):
+    name: str
+    help: str
+    default: str | None = None
+    required: bool
+
+
+class TemplateView(Model):
+    name: str
+    summary: str
+    example: str
+    parameters: list[TemplateParameter]
+
+
+class TemplateList(Model):
+    items: list[TemplateView]
+    next_cursor: str | None = None
+
+
+class TemplateReply(Model):
+    template: TemplateView
+    text: str
+    """The task file."""
+
+
+@operation("template list", "wakeful template list", reads=True)
+async def list_templates(call: Call, given: Nothing) -> TemplateList:
+    """List the templates, with their parameters."""
+    from wakeful.taskfiles.templating import all_templates
+
+    return TemplateList(items=list(map(_view, all_templates().values())))
+
+
+@operation(
+    "template show",
+    "wakeful template show page-watch --set url=https://example.org/tea > tasks/tea.md",
+    fails=_FAILS,
+    reads=True,
+)
+async def show(call: Call, given: NamedTemplate) -> TemplateReply:
+    """Print a template as a task file, to read or to save for `apply`."""
+    from wakeful.taskfiles.reading import UNFILLED
+    from wakeful.taskfiles.templating import find_template
+    from wakeful.taskfiles.writing import text_of
+
+    template = find_template(given.template)
+    settings, body = template.filled(given.parameters or {})
+    keys = {it.key: it.value for it in settings if it.value is not None}
+    if unfilled := template.missing(given.parameters or {}):
+        keys[UNFILLED] = ", ".join(unfilled)
+    text = text_of(keys | ({"prompt": body.strip()} if body.strip() else {}))
+    return TemplateReply(template=_view(template), text=text)
+
+
+@operation(
+    "template use",
+    "wakeful template use page-watch --set url=https://example.org/tea --every 6h",
+    fails=(*_FAILS, "parameter_missing", *BAD_CHOICES),
+)
+async def use(call: Call, given: UseTemplate) -> TaskReply:
+    """Create a task from a template, and enable it.
+
+    Any flag of `task add` replaces what the template says.
+    """
+    from wakeful.taskfiles.reading import task_file_of
+    from wakeful.taskfiles.templating import find_template
+
+    own = {name: it for name, it in given if it is not None and name in AddTask.model_fields}
+    template = find_template(given.template).without(set(_replaced({*own})))
+    filled = template.filled(given.parameters or {})
+    if missing := template.missing(given.parameters or {}):
+        asks = (f"Give --set {it}=VALUE. {template.parameters[it]['help']}" for it in missing)
+        raise WakefulError("parameter_missing", " ".join(asks))
+    try:
+        fields = task_file_of(*filled, template.name).fields
+    except WakefulError as error:  # Its line is in a file that the caller has never seen.
+        raise WakefulError(error.code, error.message.partition(": ")[2]) from None
+    # Both halves are valid already, and a trigger does not pass through validation twice.
+    return await create_task(call, AddTask.model_construct(**fields | own), "add", enable=True)
+
+
+def _replaced(chosen: set[str]) -> Iterator[str]:
+    for name in chosen.union(*(group for group in _ALTERNATIVES if group & chosen)):
+        yield flag(name)[2:]
+        yield from _DEPENDENTS.get(name, ())
+
+
+def _view(template: "Template") -> TemplateView:
+    parameters = [
+        TemplateParameter(name=name, required="default" not in about, **about)
+        for name, about in template.parameters.items()
+    ]
+    return TemplateView.of(template, parameters=parameters)

@@ -1,0 +1,1 @@
+"""Making, steering and looking at tasks and their runs."""

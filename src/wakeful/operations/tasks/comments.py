@@ -1,0 +1,99 @@
+"""A task's timeline, where its owner and its agent talk."""
+
+from wakeful.domain.choices import Short
+from wakeful.domain.comment import Comment
+from wakeful.domain.run import Cause
+from wakeful.domain.types import Model, option
+from wakeful.engine import turns
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.callers.authority import task_in_reach
+from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
+
+
+class OnTask(Model):
+    id: Short | None = option("The task; implied inside its own run.", "ID", style="positional")
+
+
+class AddComment(Repeatable, OnTask):
+    body: str = option("The comment.", "TEXT", default=..., style="text", max_length=64 * 1024)
+    reply_to: Short | None = option("The comment that it answers.", "C")
+
+
+class ListComments(Paged, OnTask):
+    pass
+
+
+class CommentReply(Model):
+    comment: Comment
+    has_agent: bool
+
+
+class CommentList(Model):
+    items: list[Comment]
+    next_cursor: str | None
+
+
+@operation(
+    "task comment",
+    'wakeful task comment brief --body "Leave out the weather from now on"',
+    fails=("task_not_found", "comment_not_found", "body_empty"),
+    for_runs=True,
+)
+async def comment(call: Call, given: AddComment) -> CommentReply:
+    """Write on a task's timeline.
+
+    A person's comment becomes a turn in the task's latest session, or in that of the comment it
+    answers. With no session yet, it waits for the next run.
+    """
+    mask = call.run.recorder.mask if call.run else call.engine.parts.mask
+    if not (body := mask(given.body.strip())):
+        raise WakefulError("body_empty", "The comment is empty.")
+
+    def write(books: Books) -> CommentReply:
+        task, now = task_in_reach(books, call.run, given.id), call.engine.clock.now()
+        parent = books.comments.get(given.reply_to) if given.reply_to else None
+        if given.reply_to and (parent is None or parent.task_id != task.id):
+            message = f"The task has no comment {given.reply_to}. See `wakeful task comments`."
+            raise WakefulError("comment_not_found", message)
+        added = Comment(
+            task_id=task.id,
+            author="agent" if call.run else "person",
+            body=body,
+            reply_to=given.reply_to,
+            created_at=now,
+        )
+        session = books.sessions.get(parent.session_id or "") if parent else None
+        session = session or books.sessions.latest_of(task.id)
+        if call.run is not None:
+            added.run_id, added.session_id = (
+                call.run.recorder.run.id,
+                call.run.recorder.run.session_id,
+            )
+        elif session and session.suits(task.spec):
+            turn = session.new_turn(Cause.COMMENT, added.as_message, now)
+            turn.about, added.run_id, added.session_id = task.id, turn.id, session.id
+            turns.send(books, session, turn)
+        books.comments.add(added)
+        return CommentReply(comment=added, has_agent=task.spec.prompt is not None)
+
+    return await call.engine.write(write)
+
+
+@operation(
+    "task comments",
+    "wakeful task comments brief",
+    reads=True,
+    for_runs=True,
+    fails=("task_not_found",),
+)
+async def comments(call: Call, given: ListComments) -> CommentList:
+    """List a task's comments, newest first."""
+
+    def read(books: Books) -> CommentList:
+        page = books.comments.page(
+            task_in_reach(books, call.run, given.id).id, given.limit, given.cursor
+        )
+        return CommentList(items=page.items, next_cursor=cursor_text(page.next_cursor))
+
+    return await call.engine.ledger.read(read)

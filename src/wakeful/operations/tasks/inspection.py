@@ -1,0 +1,209 @@
+"""Looking at tasks, and at their past and coming slots."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from wakeful.domain import lifecycle
+from wakeful.domain.choices import ScheduleChoices, Short, Whereabouts
+from wakeful.domain.compose import clean_tag, compose
+from wakeful.domain.mark import Mark
+from wakeful.domain.run_view import RunView
+from wakeful.domain.slots import upcoming
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.times import canonical_zone, parse_time
+from wakeful.domain.types import Instant, Model, option
+from wakeful.engine import explain as explaining
+from wakeful.engine.lookup import find_task
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.ledger.tasks import Filter
+from wakeful.operations.callers.origin import current_workspace, default_zone
+from wakeful.operations.declare import Call, Paged, cursor_text, operation
+from wakeful.operations.tasks.receipt import TaskReply, task_reply
+from wakeful.operations.tasks.runs import view_of
+from wakeful.operations.tasks.views import NamedTask, Reference, Surroundings, TaskView, task_view
+
+
+class ListTasks(Paged):
+    status: TaskStatus | None = option("Only tasks with this status.")
+    tag: Short | None = option("Only tasks with this tag.", "TAG")
+    query: Short | None = option("Only tasks with this in the name, prompt or script.", "TEXT")
+    all: bool = option("Every workspace's, archived ones too.", default=False, style="switch")
+    failing: bool = option("Only tasks whose latest run went wrong.", default=False, style="switch")
+    summary: bool = option(
+        "With --json: add latest outcomes, and all statuses and tags.",
+        default=False,
+        style="switch",
+    )
+    origin: Whereabouts = None
+
+
+class ListSummary(Model):
+    recent: dict[str, list[Mark]]
+    """By task, oldest first."""
+    counts: dict[str, int]
+    """Of all tasks, by status, and of those that are `failing`."""
+    tags: list[str]
+
+
+class TaskList(Model):
+    items: list[TaskView]
+    workspace: str | None
+    elsewhere: int
+    summary: ListSummary | None = Field(None, exclude_if=lambda it: it is None)
+    next_cursor: str | None
+
+
+class Preview(ScheduleChoices):
+    id: Reference | None = option("A task's id, or its name.", "ID", style="positional")
+    after: Short | None = option("Give the times after this one (default: now).", "TIME")
+    count: int = option("How many times (default: 5).", "N", default=5, ge=1, le=1000)
+
+
+class Times(Model):
+    description: str
+    tz: str
+    next: list[Instant]
+    enabled: bool
+
+
+class Explain(NamedTask):
+    at: Short | None = option("The time to explain (default: the latest slot).", "TIME")
+
+
+class Explained(Model):
+    task_id: str
+    at: Instant
+    verdict: str
+    explanation: str
+    run: RunView | None
+
+
+@operation("task list", "wakeful task list --status running --tag work", reads=True, for_runs=True)
+async def list_tasks(call: Call, given: ListTasks) -> TaskList:
+    """List the tasks of the current workspace, newest first, and say how many are elsewhere.
+
+    From the home folder, or from another machine, it lists those of all workspaces.
+    """
+    tag = clean_tag(given.tag) if given.tag else None
+    if given.summary and call.run is not None:
+        raise WakefulError("forbidden", "A summary counts every profile's tasks. Leave it out.")
+
+    def read(books: Books) -> TaskList:
+        here = None if given.all else current_workspace(call, books, given.origin)[0]
+        which = Filter(
+            given.status,
+            tag,
+            given.query,
+            call.own_profile,
+            here,
+            given.all,
+            call.agents,
+            failing=given.failing,
+        )
+        page = books.tasks.page(given.limit, given.cursor, which)
+        around = Surroundings.read(books, page.items, call.engine.clock.now())
+        views = [task_view(call.engine, task, around) for task in page.items]
+        return TaskList(
+            items=views,
+            next_cursor=cursor_text(page.next_cursor),
+            workspace=here,
+            elsewhere=books.tasks.count_elsewhere(which) if here else 0,
+            summary=_summary(call, books, page.items) if given.summary else None,
+        )
+
+    return await call.engine.ledger.read(read)
+
+
+def _summary(call: Call, books: Books, tasks: list[Task]) -> ListSummary:
+    failing = books.news.count_unseen("trouble", call.agents)
+    return ListSummary(
+        recent=books.history.recent([task.id for task in tasks]),
+        counts=books.outlook.statuses(call.agents) | {"failing": failing},
+        tags=books.outlook.tags(call.agents),
+    )
+
+
+@operation(
+    "task get",
+    "wakeful task get brief",
+    reads=True,
+    fails=("task_not_found", "task_ambiguous"),
+    on_task="reads",
+)
+async def get(call: Call, given: NamedTask) -> TaskReply:
+    """Show a task, when it runs next, and anything that would block it."""
+    task = await call.engine.ledger.read(lambda books: find_task(books, given.id))
+    return await task_reply(call.engine, "get", task, changed=False)
+
+
+@operation(
+    "task preview",
+    'wakeful task preview --cron "0 9 * * 5#2" --tz Europe/London --count 3',
+    fails=("task_not_found", "cron_invalid", "zone_unknown", "schedule_conflict", "time_invalid"),
+    on_task="reads",
+)
+async def preview(call: Call, given: Preview) -> Times:
+    """Say a schedule in words, with its next times. Nothing is stored.
+
+    Give a task, schedule flags, or both to see what `task update` would do. For a task that is not
+    enabled, these are the times it would have.
+    """
+    now = call.engine.clock.now()
+
+    def read(books: Books) -> Times:
+        if given.id is None:
+            task = lifecycle.create(
+                TaskSpec(name="preview", tz=default_zone(given.origin, given.tz)), now
+            )
+        else:
+            task = find_task(books, given.id)
+        enabled = task.status is TaskStatus.RUNNING
+        zone = canonical_zone(given.tz or task.spec.tz)
+        after = parse_time(given.after, zone, now) if given.after else now
+        _rehearse(task, compose(task.spec, given, min(now, after)), now, after)
+        if given.id is None and not task.spec.is_scheduled:
+            raise WakefulError("input_invalid", "Name a task, or give --cron, --every or --at.")
+        times = upcoming(task, books.pauses.since(after) if given.id else [], given.count)
+        words = task.schedule.describe()
+        return Times(description=words, tz=task.spec.tz, next=times, enabled=enabled)
+
+    return await call.engine.ledger.read(read)
+
+
+def _rehearse(task: Task, spec: TaskSpec, now: datetime, after: datetime) -> None:
+    """Make a copy of a task stand as it would at `after`, with this spec and enabled."""
+    if task.status not in (TaskStatus.RUNNING, TaskStatus.STOPPED):
+        task.anchor, task.executions = lifecycle.create(spec, now).anchor, 0
+    lifecycle.revise(task, spec, now)
+    if task.status is not TaskStatus.RUNNING or after != now:
+        task.status = TaskStatus.RUNNING
+        task.next_slot = after if spec.once else task.schedule.after(after)
+
+
+@operation(
+    "task explain",
+    'wakeful task explain brief --at "today 08:00"',
+    reads=True,
+    fails=("task_not_found", "time_invalid"),
+    on_task="reads",
+)
+async def explain(call: Call, given: Explain) -> Explained:
+    """Say why a task did or did not fire at some time.
+
+    A bare time of day means the latest one that has passed, in the task's zone.
+    """
+    now = call.engine.clock.now()
+
+    def read(books: Books) -> Explained:
+        task = find_task(books, given.id)
+        at = parse_time(given.at, task.spec.tz, now, past=True) if given.at else None
+        said = explaining.explain(books, task, at, now)
+        run = view_of(books, said.run, full=False) if said.run else None
+        return Explained(
+            task_id=task.id, at=said.at, verdict=said.verdict, explanation=said.text, run=run
+        )
+
+    return await call.engine.ledger.read(read)

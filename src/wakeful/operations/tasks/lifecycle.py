@@ -1,0 +1,118 @@
+"""Enabling, stopping and ending tasks."""
+
+from datetime import datetime
+
+from wakeful.domain import lifecycle
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.types import Model, option
+from wakeful.engine.engine import Changed
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.declare import Call, operation
+from wakeful.operations.tasks.receipt import TaskReply, task_reply
+from wakeful.operations.tasks.views import NamedTask
+
+_NOT_FOUND = ("task_not_found", "task_ambiguous")
+_CANNOT_ENABLE = (*_NOT_FOUND, "task_state_invalid", "time_in_past", "task_ended")
+
+
+class Exit(Model):
+    reason: str = option(
+        "Why the task is over.", "TEXT", default=..., min_length=1, max_length=2000
+    )
+
+
+@operation("task run", "wakeful task run backup", fails=_CANNOT_ENABLE, on_task="manages")
+async def run(call: Call, given: NamedTask) -> TaskReply:
+    """Enable a task's schedule.
+
+    This executes nothing by itself; `task run-now` does. Repeating it changes nothing.
+    """
+    return await _reply(call, "run", await call.engine.change(given.id, lifecycle.enable))
+
+
+@operation("task stop", "wakeful task stop backup", fails=_NOT_FOUND, on_task="manages")
+async def stop(call: Call, given: NamedTask) -> TaskReply:
+    """Stop a task's schedule, and end its live run.
+
+    Stopped time is not caught up.
+    """
+    return await _reply(call, "stop", await call.engine.halt(given.id, lifecycle.stop))
+
+
+@operation("task start", "wakeful task start backup", fails=_CANNOT_ENABLE, on_task="manages")
+async def start(call: Call, given: NamedTask) -> TaskReply:
+    """Resume a stopped task, at the times it had before."""
+    return await _reply(call, "start", await call.engine.change(given.id, lifecycle.enable))
+
+
+@operation(
+    "task rerun", "wakeful task rerun backup", fails=(*_NOT_FOUND, "task_ended"), on_task="manages"
+)
+async def rerun(call: Call, given: NamedTask) -> TaskReply:
+    """Re-arm a finished, blocked or archived task.
+
+    Its count of executions starts again, and a one-off whose time has passed fires now.
+    """
+
+    def rearm(books: Books, task: Task, now: datetime) -> None:
+        # Only a person can say which of two clock readings was the wrong one.
+        if task.is_ahead_of(now):
+            books.runs.free_slots(task.id, now)
+            books.checks.forget(task.id, now)
+            task.last_slot, task.status = None, TaskStatus.STOPPED
+            task.anchor = min(task.anchor, now)
+        lifecycle.rerun(task, now)
+
+    return await _reply(call, "rerun", await call.engine.edit(given.id, rearm))
+
+
+@operation("task archive", "wakeful task archive backup", fails=_NOT_FOUND, on_task="manages")
+async def archive(call: Call, given: NamedTask) -> TaskReply:
+    """Stop a task and hide it from lists, keeping its history.
+
+    `task rerun` brings it back.
+    """
+    return await _reply(call, "archive", await call.engine.halt(given.id, lifecycle.archive))
+
+
+@operation(
+    "task delete",
+    "wakeful task delete backup --yes",
+    fails=_NOT_FOUND,
+    confirm="Delete the task {id}, its history and any results not yet sent?",
+)
+async def delete(call: Call, given: NamedTask) -> TaskReply:
+    """Delete a task, its history and its unsent results, for good.
+
+    A live run is ended first. The workspace is never touched.
+    """
+    reply = await _reply(call, "delete", Changed(await call.engine.delete(given.id), True))
+    reply.receipt.status_meaning = "Deleted, with its history. Its workspace is untouched."
+    return reply
+
+
+@operation(
+    "task exit",
+    'wakeful task exit --reason "The release is out"',
+    fails=("not_in_run", "exit_not_allowed"),
+    for_runs=True,
+)
+async def exit_task(call: Call, given: Exit) -> TaskReply:
+    """End the task from inside one of its runs.
+
+    The task must have --ai-can-exit true. The run itself goes on to its end.
+    """
+    if call.run is None or call.task_id is None:
+        raise WakefulError(
+            "not_in_run", "`task exit` is for a run to call. From outside, use `task stop`."
+        )
+    reason = call.run.recorder.mask(given.reason)
+    done = await call.engine.change(
+        call.task_id, lambda task, _now: lifecycle.exit_from_run(task, reason)
+    )
+    return await _reply(call, "exit", done)
+
+
+async def _reply(call: Call, name: str, done: Changed) -> TaskReply:
+    return await task_reply(call.engine, name, done.task, changed=done.changed)

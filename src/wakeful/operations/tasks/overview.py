@@ -1,0 +1,157 @@
+"""What needs the owner, what is new, what is running and what is next."""
+
+from datetime import datetime, timedelta
+
+from wakeful.domain.run import RunStatus
+from wakeful.domain.run_view import RunView, run_view
+from wakeful.domain.task import TaskStatus
+from wakeful.domain.types import Instant, Model, option
+from wakeful.engine.budgets import day_of
+from wakeful.engine.lookup import find_task
+from wakeful.ledger.ledger import Books
+from wakeful.ledger.tasks import Filter
+from wakeful.operations.declare import Call, Nothing, operation
+from wakeful.operations.delivery.deliveries import FullDeliveryView
+from wakeful.operations.host.status import PauseView
+from wakeful.operations.host.usage import BudgetView, host_budgets
+from wakeful.operations.tasks.views import NamedTask, Reference, Surroundings, TaskView, task_view
+
+SHOWN = 8
+
+
+class NewsItem(Model):
+    task_id: str
+    name: str
+    run_id: str
+    at: Instant
+    unseen: int
+    """Of a task's results, those since it was marked read. Of its failures, those in a row."""
+    status: RunStatus
+    text: str
+
+
+class OpenQuestion(Model):
+    run_id: str
+    name: str
+    text: str
+
+
+class Today(Model):
+    tokens: int
+    cost_usd: float
+    budgets: list[BudgetView]
+
+
+class Overview(Model):
+    """Each list has its first few. `counts` has how many there are in all."""
+
+    counts: dict[str, int]
+    questions: list[OpenQuestion]
+    blocked: list[TaskView]
+    failing: list[NewsItem]
+    deliveries: list[FullDeliveryView]
+    results: list[NewsItem]
+    busy: list[RunView]
+    coming: list[TaskView]
+    pauses: list[PauseView]
+    today: Today | None
+    warnings: list[str]
+
+
+class MarkRead(Model):
+    id: Reference | None = option("A task's id or name (default: all).", "ID", style="positional")
+
+
+class Noted(Model):
+    changed: bool
+
+
+@operation("task overview", "wakeful task overview", reads=True)
+async def overview(call: Call, given: Nothing) -> Overview:
+    """Show what needs you, the latest results, what is running and the next 24 hours."""
+    engine, agents, now = call.engine, call.agents, call.engine.clock.now()
+    # Deliveries, spending and conversations are the whole host's, and need the scope to read it.
+    sees_host = agents is None and (
+        call.token is None or not {"read", "admin"}.isdisjoint(call.token.scopes)
+    )
+    budgets = host_budgets(engine, now)
+    trouble = [engine.dispatcher.trouble.message] if engine.dispatcher.trouble else []
+    warnings = [*trouble, *engine.warnings()] if sees_host else []
+    questions = [
+        OpenQuestion(run_id=run_id, name=live.started.spec.name, text=asked.text)
+        for run_id, live in engine.runner.live.items()
+        if sees_host and (asked := live.recorder.question)
+    ]
+
+    def read(books: Books) -> Overview:
+        statuses = books.outlook.statuses(agents)
+        counts = {
+            "tasks": sum(statuses.values()),
+            "blocked": statuses.get(TaskStatus.BLOCKED, 0),
+            "failing": books.news.count_unseen("trouble", agents),
+            "unread": books.news.count_unseen("result", agents),
+        }
+        undecided, counts["deliveries"] = books.outlook.undecided(SHOWN) if sees_host else ([], 0)
+        blocked, coming = _tasks(call, books, now, counts)
+        tokens, usd = books.outlook.spent_on(day_of(now))
+        return Overview(
+            questions=questions,
+            blocked=blocked,
+            failing=[NewsItem.of(it) for it in books.news.latest("trouble", SHOWN, agents)],
+            deliveries=[FullDeliveryView.of(books.deliveries.get(it)) for it in undecided],
+            results=[NewsItem.of(it) for it in books.news.latest("result", SHOWN, agents)],
+            busy=_busy(call, books, counts),
+            coming=coming,
+            counts=counts,
+            pauses=[PauseView.of(pause) for pause in books.pauses.since(now)],
+            today=Today(tokens=tokens, cost_usd=usd, budgets=budgets) if sees_host else None,
+            warnings=warnings,
+        )
+
+    return await engine.ledger.read(read)
+
+
+def _tasks(
+    call: Call, books: Books, now: datetime, counts: dict[str, int]
+) -> tuple[list[TaskView], list[TaskView]]:
+    """Those that are blocked, and those that are coming."""
+    blocked = books.tasks.page(SHOWN, None, Filter(TaskStatus.BLOCKED, agents=call.agents)).items
+    # With a pause, the soonest slots may not be the soonest runs.
+    end, most = now + timedelta(days=1), 5 * SHOWN if books.pauses.since(now) else SHOWN
+    ids, all_due = books.outlook.due_by(end, most, call.agents)
+    due = [task for task in map(books.tasks.get, ids) if task]
+    around = Surroundings.read(books, blocked + due, now)
+    views = (task_view(call.engine, task, around) for task in due)
+    coming = [it for it in views if it.next_execution_at and it.next_execution_at <= end]
+    counts["coming"] = len(coming) + (0 if around.pauses else all_due - len(ids))
+    coming.sort(key=lambda it: it.next_execution_at or end)
+    return [task_view(call.engine, task, around) for task in blocked], coming[:SHOWN]
+
+
+def _busy(call: Call, books: Books, counts: dict[str, int]) -> list[RunView]:
+    ids = []
+    for status in (RunStatus.RUNNING, RunStatus.QUEUED):
+        found, counts[status] = books.outlook.runs_with(status, SHOWN, call.agents)
+        ids += found
+    runs = [run for run in map(books.runs.get, ids[:SHOWN]) if run]
+    names = books.tasks.names([run.task_id for run in runs])
+    return [run_view(run, names.get(run.task_id), [], full=False) for run in runs]
+
+
+@operation("task mark-read", "wakeful task mark-read brief", fails=("task_not_found",))
+async def mark_read(call: Call, given: MarkRead) -> Noted:
+    """Mark a task's results as read, or those of all tasks."""
+
+    def write(books: Books) -> Noted:
+        task_id = find_task(books, given.id).id if given.id else None
+        return Noted(changed=books.news.mark_read(task_id))
+
+    return await call.engine.ledger.write(write)
+
+
+@operation("task dismiss", "wakeful task dismiss backup", fails=("task_not_found",))
+async def dismiss(call: Call, given: NamedTask) -> Noted:
+    """Take a task's failure off the overview, until it fails again. Its runs stay as they are."""
+    return await call.engine.ledger.write(
+        lambda books: Noted(changed=books.news.end_trouble(find_task(books, given.id).id))
+    )

@@ -1,0 +1,201 @@
+"""Starting, reading and ending runs."""
+
+from pydantic import SerializeAsAny
+
+from wakeful.domain.delivery import differences
+from wakeful.domain.evidence import Evidence
+from wakeful.domain.run import LIVE, Entry, Run
+from wakeful.domain.run_view import FullRunView, RunView, run_view
+from wakeful.domain.types import Model, option
+from wakeful.engine.engine import CANCELLED
+from wakeful.engine.lookup import find_run, find_task
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
+from wakeful.operations.tasks.views import NamedTask, Reference
+
+_CANNOT_QUEUE = ("overlap", "task_state_invalid", "activation_pending")
+
+
+class NamedRun(Model):
+    id: Reference = option("The run's id.", "RUN", default=..., style="positional")
+
+
+class Waiting(Repeatable):
+    wait: bool = option(
+        "Return when the run is over. The CLI then exits 1 unless it completed without a failure.",
+        default=False,
+        style="switch",
+    )
+
+
+class RunNow(Waiting, NamedTask):
+    no_deliver: bool = option(
+        "A trial: send no result or alert, and start no task that follows it.",
+        default=False,
+        style="switch",
+    )
+
+
+class Retry(Waiting, NamedRun):
+    pass
+
+
+class RunReply(Model):
+    run: FullRunView
+    evidence: list[Evidence]
+    changes: list[str]
+    """What it was made with that the task's run before was not."""
+    previous_run_id: str | None
+    unread: bool
+
+
+class ListRuns(Paged):
+    id: Reference | None = option(
+        "A task's id or name (default: all tasks).", "ID", style="positional"
+    )
+    full: bool = option("Include each run's output.", default=False, style="switch")
+
+
+class RunList(Model):
+    items: list[SerializeAsAny[RunView]]
+    next_cursor: str | None
+
+
+class ReadLog(Paged, NamedRun):
+    limit: int = option("Entries in a page (default: 1000).", "N", default=1000, ge=1, le=1000)
+    last: int | None = option("Start this many entries from the end.", "N", ge=1, le=1000)
+    follow: bool = option("Wait for more while the run is live.", default=False, style="switch")
+
+
+class Log(Model):
+    run: RunView
+    items: list[Entry]
+    next_cursor: str | None
+
+
+@operation(
+    "task run-now",
+    "wakeful task run-now brief --wait",
+    fails=("task_not_found", *_CANNOT_QUEUE),
+    on_task="manages",
+)
+async def run_now(call: Call, given: RunNow) -> RunReply:
+    """Execute a task once, now.
+
+    Its status and schedule stay as they are, even if it is stopped or paused. Its detector or watch
+    is not asked, and its checkpoint does not move.
+    """
+    if call.run is not None and given.wait:
+        raise WakefulError(
+            "forbidden", "A run may not wait for another, which may be waiting for it."
+        )
+    run = await call.engine.run_now(given.id, delivers=not given.no_deliver)
+    return await _reply(call, run.id, wait=given.wait)
+
+
+@operation(
+    "task runs",
+    "wakeful task runs brief --full",
+    reads=True,
+    fails=("task_not_found",),
+    on_task="reads",
+)
+async def list_runs(call: Call, given: ListRuns) -> RunList:
+    """List runs, newest first, with the slots that were skipped or missed."""
+
+    def read(books: Books) -> RunList:
+        task_id = None if given.id is None else find_task(books, given.id).id
+        page = books.runs.page(task_id, given.limit, given.cursor, given.full)
+        names = books.tasks.names([run.task_id for run in page.items])
+        sent = books.deliveries.of_runs([run.id for run in page.items])
+        views = [
+            run_view(run, names.get(run.task_id), sent[run.id], full=given.full)
+            for run in page.items
+        ]
+        return RunList(items=views, next_cursor=cursor_text(page.next_cursor))
+
+    return await call.engine.ledger.read(read)
+
+
+@operation("run get", "wakeful run get run_5c1e0a7b93d4", reads=True, fails=("run_not_found",))
+async def get(call: Call, given: NamedRun) -> RunReply:
+    """Show a run: whether it ran, its result, its output and its cost."""
+    return await _reply(call, given.id)
+
+
+@operation(
+    "run logs", "wakeful run logs run_5c1e0a7b93d4 --follow", reads=True, fails=("run_not_found",)
+)
+async def logs(call: Call, given: ReadLog) -> Log:
+    """Show a script's output or an agent's transcript, oldest first.
+
+    nextCursor is null only when the run is over and nothing is left to read.
+    """
+
+    def read(books: Books) -> Log | None:
+        run = find_run(books, given.id)
+        start = given.cursor or (books.history.log_cursor(run.id, given.last) if given.last else 0)
+        numbered = books.logs.after(run.id, start, given.limit + 1)
+        more = run.status in LIVE or len(numbered) > given.limit
+        if given.follow and more and not numbered:
+            return None
+        page = numbered[: given.limit]
+        return Log(
+            run=view_of(books, run, full=False),
+            items=[Entry.of(entry) for entry in page],
+            next_cursor=str(page[-1].id if page else start) if more else None,
+        )
+
+    return await call.engine.ledger.until(given.id, read)
+
+
+@operation(
+    "run cancel", "wakeful run cancel run_5c1e0a7b93d4", fails=("run_not_found", "run_not_live")
+)
+async def cancel(call: Call, given: NamedRun) -> RunReply:
+    """End a queued or running run, with all of its processes.
+
+    The task's schedule goes on.
+    """
+    run = await call.engine.ledger.read(lambda books: find_run(books, given.id))
+    if run.status not in LIVE:
+        raise WakefulError("run_not_live", f"The run is already over: it is {run.status}.")
+    await call.engine.end_runs([run.id], CANCELLED)
+    return await _reply(call, run.id)
+
+
+@operation(
+    "run retry",
+    "wakeful run retry run_5c1e0a7b93d4 --wait",
+    fails=("run_not_found", *_CANNOT_QUEUE),
+)
+async def retry(call: Call, given: Retry) -> RunReply:
+    """Do a run's work again, as a new run of the task as it now stands.
+
+    It gets the same evidence. The earlier run stays in the history.
+    """
+    return await _reply(call, (await call.engine.retry(given.id)).id, wait=given.wait)
+
+
+async def _reply(call: Call, run_id: str, *, wait: bool = False) -> RunReply:
+    def read(books: Books) -> RunReply | None:
+        run = find_run(books, run_id)
+        if wait and run.status in LIVE:
+            return None
+        before = books.runs.executed_before(run) if run.started_at and run.finished_at else None
+        changes = differences(before.made_with, run.made_with) if before else []
+        return RunReply(
+            run=view_of(books, run),
+            evidence=books.events.of_run(run.id),
+            changes=changes,
+            previous_run_id=before.id if before else None,
+            unread=books.news.is_unread(run.id),
+        )
+
+    return await call.engine.ledger.until(run_id, read)
+
+
+def view_of(books: Books, run: Run, *, full: bool = True) -> RunView:
+    name = books.tasks.names([run.task_id]).get(run.task_id)
+    return run_view(run, name, books.deliveries.of_runs([run.id])[run.id], full=full)

@@ -1,0 +1,158 @@
+"""From a caller's choices to a task's spec, with all that it takes from its surroundings."""
+
+import os
+from datetime import datetime
+
+from wakeful.agents.profiles import Profiles
+from wakeful.domain.agent import with_defaults
+from wakeful.domain.choices import TaskChoices
+from wakeful.domain.compose import check_action, check_interval, compose
+from wakeful.domain.flags import flag
+from wakeful.domain.ids import agent_id_of
+from wakeful.domain.session import CONFIGURATION
+from wakeful.domain.spec import BUILTIN, TaskSpec
+from wakeful.domain.task import Task
+from wakeful.domain.trigger import CheckFailed, Watch
+from wakeful.engine.events import refuse_cycle
+from wakeful.engine.lookup import find_agent, find_session, find_task
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.callers import origin, outsiders
+from wakeful.operations.callers.authority import is_attended, require_room, require_within
+from wakeful.operations.declare import Call
+
+
+def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: datetime) -> TaskSpec:
+    base, is_new = task.spec, not task.spec.action
+    if given.workspace is not None and given.workspace.startswith("agent_"):
+        folder = find_agent(books, given.workspace).workspace
+        given = given.model_copy(update={"workspace": folder})
+    spec = compose(base, given, now, getattr(given, "clear", None) or ())
+    if spec.workspace != base.workspace or is_new:
+        here = spec.workspace or origin.current_workspace(call, books, given.origin)[0]
+        spec.workspace = os.path.realpath(here or origin.managed_workspace(call, task.id))
+    for name in ("allow_read", "allow_write"):
+        if getattr(given, name) is not None:
+            setattr(spec, name, sorted(set(map(os.path.realpath, getattr(spec, name)))))
+    # A command is written for its author's PATH.
+    if not spec.path or given.script or given.trigger or given.watch_command:
+        spec.path = origin.default_path(call, given.origin)
+    if is_new:
+        _inherit(call, books, spec, given)
+    if spec.is_bound:
+        _bind(call, books, spec, base, given)
+    if given.after_task is not None:  # Named by its id, which outlasts a renaming.
+        earlier = find_task(books, given.after_task, profile=call.own_profile, agents=call.agents)
+        refuse_cycle(books, task.id, earlier)
+        spec.after_task = earlier.id
+
+    check_action(spec)
+    if (spec.every, spec.runtime, spec.source) != (base.every, base.runtime, base.source):
+        check_interval(spec, call.engine.parts.settings.get().min_interval)
+    if call.run is not None:
+        said = given.model_dump_json(exclude={"origin", "workspace"})
+        if call.run.recorder.mask(said) != said:
+            raise WakefulError("forbidden", "That holds a secret's value. Grant it with --secret.")
+        require_within(call.run, with_defaults(spec, books.agents.get(agent_id_of(spec.workspace))))
+    if call.is_limited:
+        spec.outsider, spec.confined = True, spec.confined or call.is_confined
+        outsiders.require_plain(books, call, spec)
+        if not is_new:
+            outsiders.require_no_looser(books, call, spec, base)
+    elif call.run is None and given.prompt:
+        spec.outsider = False  # The words are the owner's again.
+    if call.run is not None or call.is_limited:
+        _require_no_richer(call, spec, base)
+    if call.agents is not None and agent_id_of(spec.workspace) not in call.agents:
+        raise WakefulError(
+            "forbidden", "This token is tied to agents. Give one's id as --workspace."
+        )
+    return spec
+
+
+async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
+    """Refuse now what could only ever fail later."""
+    parts = call.engine.parts
+    parts.runtimes[spec.runtime].vet(spec)
+    if spec.runtime != BUILTIN and any(budget.endswith("/run") for budget in spec.budgets):
+        message = f"{spec.runtime} tells its usage only at the end. Use a budget for the day."
+        raise WakefulError("runtime_unsupported", message)
+    if spec.profile != old.profile:
+        Profiles(parts.home).find(spec.profile)
+    for name in sorted({*spec.channels} - {*old.channels}):
+        parts.routes.channels.find(name)
+    try:
+        if spec.source is not None and spec.source != old.source:
+            await parts.checker.validate(spec.source)
+        if spec.on_file is not None and spec.on_file != old.on_file:
+            await parts.checker.validate(Watch(kind="file", target=spec.on_file))
+    except CheckFailed as error:  # Its data describes a check, and none was made.
+        raise WakefulError(error.code, error.message) from None
+
+
+def _require_no_richer(call: Call, spec: TaskSpec, base: TaskSpec) -> None:
+    """A run has its own budgets and channels. A token has the default budgets."""
+    parts = call.engine.parts
+    own = call.run.started.spec if call.run else TaskSpec(name="")
+    most = parts.budgets.of_task(own)
+    if spec.prompt and (spec.budgets != base.budgets or not base.action):
+        for kind, budget in parts.budgets.of_task(spec).items():
+            if budget.amount > most[kind].amount:
+                raise WakefulError("forbidden", f"Its maker can give no more than {most[kind]}.")
+    if call.run is None:  # `outsiders.require_plain` has checked the rest for a token.
+        return
+    held = {*base.channels, *own.channels, *parts.routes.for_results(own)}
+    if not is_attended(call.run):  # A person who is there sees the receipt.
+        for name in {*spec.channels} - held:
+            raise WakefulError("forbidden", f"Its maker was not given the channel {name!r}.")
+    if spec.can_schedule and not base.can_schedule and not own.can_schedule:
+        raise WakefulError("forbidden", "Only the owner can let a task schedule others.")
+
+
+def _inherit(call: Call, books: Books, spec: TaskSpec, given: TaskChoices) -> None:
+    """A new task takes after the run that makes it, or else after its agent."""
+    if call.run is not None:
+        require_room(books, call.run)
+        own = call.run.started.spec
+        if spec.prompt and own.prompt is None:  # A script has no runtime to pass on.
+            own = own.model_copy(update={"runtime": BUILTIN})
+        if given.worktree is None and spec.workspace == own.workspace and spec.message is None:
+            spec.worktree = own.worktree
+        for name in (
+            ("profile", "runtime", "tools", "permission_mode", "network", "budgets")
+            if spec.prompt
+            else ("profile",)
+        ):
+            if getattr(given, name) is None:
+                setattr(spec, name, getattr(own, name))
+    elif agent := books.agents.get(agent_id_of(spec.workspace)):
+        spec.profile = spec.profile if given.profile else agent.profile
+        spec.runtime = agent.runtime if spec.prompt and not given.runtime else spec.runtime
+
+
+def _bind(call: Call, books: Books, spec: TaskSpec, base: TaskSpec, given: TaskChoices) -> None:
+    """A task that speaks in an existing session takes that session's configuration."""
+    if spec.session == "current":
+        spec.session = call.run.recorder.run.session_id if call.run else None
+    if spec.session is None:
+        message = "--session current is for an agent to use in its turn. Give a session's id."
+        raise WakefulError("session_not_found", message)
+    if spec.session == base.session and books.sessions.get(spec.session) is None:
+        return  # Its receipt says that the session is gone.
+    session = find_session(books, spec.session, profile=call.own_profile)
+    if call.is_limited and not (call.token and "sessions" in call.token.scopes):
+        raise WakefulError(
+            "forbidden", "To speak in an existing session, a token needs `sessions`."
+        )
+    if call.is_limited:
+        outsiders.admit_to_session(books, call, session)
+    for name in CONFIGURATION:
+        cleared = spec.session == base.session and getattr(spec, name) != getattr(base, name)
+        theirs = getattr(session.spec, name)
+        if (getattr(given, name) is not None or cleared) and getattr(spec, name) != theirs:
+            raise WakefulError(
+                "option_conflict",
+                f"A session keeps its configuration, so {flag(name)} cannot differ from it. "
+                "Leave that out, or use --session single.",
+            )
+        setattr(spec, name, theirs)

@@ -1,0 +1,217 @@
+"""Detectors, watches and webhooks: trying them, and looking after their state."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from wakeful.domain import lifecycle
+from wakeful.domain.choices import FilePath, Origin, TriggerText
+from wakeful.domain.run import Cause
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.trigger import Checkpoint, Decision, Trigger, Verdict, parse_checkpoint
+from wakeful.domain.trigger_state import CheckOutcome, TriggerState
+from wakeful.domain.types import Model, option
+from wakeful.engine import ticks
+from wakeful.engine.lookup import find_task
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Books
+from wakeful.operations.callers import origin
+from wakeful.operations.declare import Call, operation
+from wakeful.operations.tasks.receipt import TaskReply, Webhook, task_reply, webhook_of
+from wakeful.operations.tasks.views import NamedTask, Reference
+
+
+class Validate(Model):
+    spec: TriggerText = option(
+        "The trigger file.", "FILE", default=..., flag="spec-file", style="file"
+    )
+
+
+class Validated(Model):
+    trigger: Trigger
+
+
+class Test(Model):
+    id: Reference | None = option("A task's id, or its name.", "ID", style="positional")
+    spec: TriggerText | None = option("Or a trigger file.", "FILE", flag="spec-file", style="file")
+    workspace: FilePath | None = option(
+        "With --spec-file, the folder to run in (default: the current one).", "DIR", style="path"
+    )
+    checkpoint: Annotated[dict[str, Any] | None, BeforeValidator(parse_checkpoint)] = option(
+        "A checkpoint to use instead of the stored one.",
+        "FILE",
+        flag="checkpoint-file",
+        style="file",
+    )
+    expect: Decision | None = option("Fail unless this is the decision.")
+    origin: Origin | None = None
+
+
+class Tested(Verdict):
+    invocation_id: str
+    duration_ms: int
+    exit_code: int | None
+    stderr_tail: str
+
+
+class CheckedNow(Model):
+    task_id: str
+    outcome: CheckOutcome
+    state: TriggerState
+    run_id: str | None
+
+
+class ShowWebhook(NamedTask):
+    rotate: bool = option("Replace the secret first.", default=False, style="switch")
+
+
+class WebhookReply(Model):
+    webhook: Webhook
+
+
+@operation(
+    "task trigger validate",
+    "wakeful task trigger validate --spec-file inbox.json",
+    fails=("trigger_invalid",),
+)
+async def validate(call: Call, given: Validate) -> Validated:
+    """Check a trigger file, and give it with its defaults filled in. Nothing is run."""
+    await call.engine.parts.checker.validate(given.spec)
+    return Validated(trigger=given.spec)
+
+
+@operation(
+    "task trigger test",
+    "wakeful task trigger test --spec-file inbox.json --workspace . --expect quiet",
+    fails=("task_not_found", "trigger_missing", "expectation_unmet", "detector_…", "watch_…"),
+    slow=True,
+)
+async def test(call: Call, given: Test) -> Tested:
+    """Run a detector or watch once, storing nothing and waking no model.
+
+    Whatever else the detector does, it really does.
+    """
+    if (given.id is None) == (given.spec is None) or (given.id and given.workspace):
+        raise WakefulError("input_invalid", "Give either a task, or --spec-file and --workspace.")
+    engine = call.engine
+
+    async def check() -> Tested:
+        current = task if given.id is None else await _checkable(call, task.id)
+        stand_in = "checkpoint" in given.model_fields_set
+        checkpoint = Checkpoint(value=given.checkpoint) if stand_in else current.state.as_checkpoint
+        checked = vars(await engine.checks.perform(current, "test", checkpoint)).copy()
+        return Tested(**dict(checked.pop("verdict")), **checked)
+
+    task = await _checkable(call, given.id) if given.id else _unsaved_task(call, given)
+    tested = await engine.checks.alone(task.id, check)
+    if given.expect not in (None, tested.decision):
+        message = f"The decision was {tested.decision}, not {given.expect}: {tested.reason.message}"
+        raise WakefulError("expectation_unmet", message, tested.model_dump(mode="json"))
+    return tested
+
+
+def _unsaved_task(call: Call, given: Test) -> Task:
+    workspace = given.workspace or (given.origin and given.origin.folder)
+    if not workspace or not workspace.startswith("/"):
+        raise WakefulError("path_invalid", "Give --workspace, as an absolute path.")
+    trigger = given.spec if given.spec and not given.spec.is_always else None
+    path = origin.default_path(call, given.origin)
+    spec = TaskSpec(name="test", trigger=trigger, workspace=workspace, path=path)
+    return _with_source(lifecycle.create(spec, call.engine.clock.now()))
+
+
+@operation(
+    "task check-now",
+    "wakeful task check-now inbox",
+    fails=("task_not_found", "trigger_missing", "activation_pending", "detector_check_failed"),
+    slow=True,
+)
+async def check_now(call: Call, given: NamedTask) -> CheckedNow:
+    """Make a real check now, even during back-off, and start a run if it finds news.
+
+    It does not wait for that run. A stopped or blocked task keeps its status.
+    """
+    engine, task_id = call.engine, (await _checkable(call, given.id)).id
+
+    def prepare(books: Books) -> Task | CheckedNow:
+        task = _with_source(find_task(books, task_id))
+        if task.status not in (TaskStatus.RUNNING, TaskStatus.STOPPED, TaskStatus.BLOCKED):
+            raise WakefulError(
+                "task_state_invalid",
+                f"The task is {task.status}. Use `wakeful task trigger test {task.id}` instead.",
+            )
+        if task.state.pending_activation is None:
+            return task
+        if books.runs.live(task.id):
+            lifecycle.refuse_if_pending(task)
+        run = task.new_run(Cause.DETECTOR, engine.clock.now(), by_hand=True)
+        ticks.queue_activation(books, task, run)
+        books.tasks.save(task)
+        return CheckedNow(task_id=task.id, outcome="activate", state=task.state, run_id=run.id)
+
+    async def check() -> CheckedNow:
+        if isinstance(task := await engine.write(prepare), CheckedNow):
+            return task
+        stored = await engine.checks.check_now(task)
+        state, run_id = stored.task.state, stored.run.id if stored.run else None
+        return CheckedNow(task_id=task.id, outcome=stored.outcome, state=state, run_id=run_id)
+
+    checked = await engine.checks.alone(task_id, check)
+    if checked.outcome == "error" and (error := checked.state.last_error):
+        message = f"The check failed with {error.code}: {error.message}"
+        raise WakefulError("detector_check_failed", message, checked.model_dump(mode="json"))
+    return checked
+
+
+@operation(
+    "task reset-checkpoint",
+    "wakeful task reset-checkpoint inbox",
+    fails=("task_not_found", "trigger_missing", "activation_pending", "task_busy"),
+)
+async def reset_checkpoint(call: Call, given: NamedTask) -> TaskReply:
+    """Empty a task's checkpoint. A watch then takes a new baseline.
+
+    Its health, and the ids of the events that it has handled, stay.
+    """
+    engine = call.engine
+
+    def reset(books: Books, task: Task, now: datetime) -> None:
+        lifecycle.refuse_if_pending(_with_source(task))
+        if task.id in engine.checks.live or books.runs.live(task.id):
+            raise WakefulError("task_busy", "A check or run is under way. Wait, or stop the task.")
+        task.state.move_checkpoint(None, now)
+
+    done = await engine.edit(given.id, reset)
+    return await task_reply(engine, "reset-checkpoint", done.task, changed=True)
+
+
+@operation(
+    "task webhook", "wakeful task webhook deploy", fails=("task_not_found", "webhook_missing")
+)
+async def webhook(call: Call, given: ShowWebhook) -> WebhookReply:
+    """Show the address and the secret of a task's webhook."""
+
+    def rotate(task: Task, now: datetime) -> None:
+        if given.rotate:
+            task.webhook_secret = None
+            lifecycle.equip(task)
+
+    task = (await call.engine.change(given.id, rotate)).task
+    if (shown := webhook_of(call.engine, task)) is None:
+        fix = f"Give it one with `wakeful task update {task.id} --on-webhook`."
+        raise WakefulError("webhook_missing", f"The task has no webhook. {fix}")
+    return WebhookReply(webhook=shown)
+
+
+async def _checkable(call: Call, reference: str) -> Task:
+    return _with_source(await call.engine.ledger.read(lambda books: find_task(books, reference)))
+
+
+def _with_source(task: Task) -> Task:
+    if task.spec.source is None:
+        raise WakefulError(
+            "trigger_missing", "There is no detector or watch here. See `wakeful task add --help`."
+        )
+    return task
