@@ -221,7 +221,7 @@ def test_every_page_suits_a_phone_in_chinese_and_a_reader_can_change_nothing(hos
         page.goto(f"/{name}")
         assert not page.locator("h1").inner_text().isascii(), name
         assert page.evaluate("document.documentElement.scrollWidth") <= 390, name
-        assert page.locator("main form[action^='/do/'], main .button.primary").count() == 0, name
+        assert page.locator("main form[action^='/do/'], main button.primary").count() == 0, name
         audit(page)
 
 

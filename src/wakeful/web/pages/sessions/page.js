@@ -30,7 +30,7 @@ async function followDevice() {
   for (;;) {
     const isIdle = chat().dataset.state === "idle";
     await (isIdle ? Promise.race([pause(REMOTE.otherwise), next("wakeful:updated")]) : pause(REMOTE.running));
-    if (!document.hidden) await wakeful.refresh({ quietly: true }).catch(() => {});
+    if (!document.hidden) await wakeful.refresh().catch(() => {}); // Not quietly: it may have gone offline.
   }
 }
 
