@@ -133,6 +133,45 @@ async def test_a_task_follows_its_file_through_renamings(world, folder):
     assert await folder.standing() == {"c": "running"}
 
 
+async def test_a_task_whose_file_was_lost_in_a_move_is_named_and_can_be_pruned(folder):
+    folder.write("old/a.md")
+    folder.write("old/lost.md")
+    await folder.apply("old")
+    (folder.path / "old/lost.md").unlink()
+    (folder.path / "old").rename(folder.path / "new")
+    [warning] = (await folder.reply("new", prune=True))["warnings"]
+    assert "did not move here: lost." in warning
+    assert await folder.apply("old", prune=True, allow_empty=True) == {"lost": "prune"}
+    assert await folder.standing() == {"a": "running"}
+
+
+async def test_a_checkout_elsewhere_leaves_the_workspace_alone(world, folder):
+    folder.write("a.md")
+    folder.write("b.md", f"{HOURLY}\nworkspace: ..")
+    await folder.apply()
+    files = {f"/afar/{name}.md": f"---\n{HOURLY}\ntag: x\n---\n" for name in "ab"}
+    await world.call("apply", path="/afar", files=files, adopt=True, origin={"machine": "another"})
+    assert (await world.task("a"))["workspace"] == str(folder.path)
+    assert (await world.task("b"))["workspace"].endswith((await world.task("b"))["id"])
+
+
+async def test_files_are_checked_in_parts_and_stored_at_once(world, folder, monkeypatch):
+    async def send(files, **flags):
+        reply = await folder.reply(files=files, **flags, **upload)
+        upload["upload"] = reply["upload"]
+        return reply
+
+    def files(names):
+        return {f"{folder.path}/{name}.md": f"---\n{HOURLY}\n---\n" for name in names}
+
+    monkeypatch.setattr(planning, "_PART", 2)
+    upload = {}
+    parts = (files("abc"), {}, files("de"), {}, {})
+    assert [(await send(it, more=True))["unchecked"] for it in parts] == [3, 1, 5, 3, 1]
+    assert await folder.standing() == {}
+    assert (await send({}))["counts"]["create"] == 5
+
+
 async def test_the_task_of_an_overwritten_file_can_still_be_pruned(folder):
     folder.write("a.md", f"name: a\n{HOURLY}")
     folder.write("b.md")

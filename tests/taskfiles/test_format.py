@@ -62,6 +62,8 @@ def test_a_file_reads_the_same_however_it_is_saved(text):
         ("message: 'Fix #12'", "message", "Fix #12"),
         ("message: C# # a comment", "message", "C#"),
         ("script: |\n  cron: * a\n  b #c", "script", "cron: * a\nb #c\n"),
+        ('script: echo "a" # It\'s a comment', "script", 'echo "a"'),
+        ("model: NULL", "model", None),
         ("tag: a, b", "tags", ["a", "b"]),
         ("tags: [no, 1.10]", "tags", ["no", "1.10"]),
         ("env: {DEBUG: no, V: 1.10}", "env", {"DEBUG": "no", "V": "1.10"}),
@@ -92,6 +94,12 @@ def test_values_stay_what_was_typed(head, field, value):
         ("message: Fix #12", 2, "from the # on"),
         ("name: éééééé\nmessage: 日本語 #12", 3, "from the # on"),
         ("select: #price", 2, "from the # on"),
+        ("deliver: #general", 2, "from the # on"),
+        ("tags:\n- a # Ours\n- b #2", 2, "from the # on"),
+        ('script: echo "a # b"', 2, "from the # on"),
+        ("schedule: 0 8 * * *", 2, "Write cron, every or at"),
+        ("Time_Zone: UTC", 2, "Write tz"),
+        ("workspace: $HOME/api", 2, "not expanded"),
         ("tz: UTC\nmessage: Note: this", 3, "single quotes"),
         ("on-file: *.csv", 2, "single quotes"),
         ("script: [ -f x ]", 2, "single quotes"),
@@ -119,9 +127,10 @@ def test_a_fault_is_named_with_its_line(head, line, said):
         ("# Notes", "no front matter"),
         ("\n---\nevery: 5m\nDo it", ":2: The front matter is never closed"),
         ("---\nprompt: a\n---\nb", "body is the prompt"),
+        ("---\nscript: ./backup\n---\nBacks up the disk.", ":2: The body is a prompt"),
         ("---\n---\n" + "x" * 2**20, "512 KiB"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_file_of_the_wrong_shape_is_refused(text, said):
     with pytest.raises(WakefulError, match=said):

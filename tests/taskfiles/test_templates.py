@@ -11,7 +11,7 @@ from tests.support.web_server import WebServer
 from wakeful.taskfiles.reading import read_task_file
 from wakeful.taskfiles.templating import all_templates
 
-RUNS = "/repos/acme/api/actions/runs?status=failure&branch=fix%26more&per_page=1"
+RUNS = "/repos/acme/api/actions/runs?status=failure&branch=fix%26more&per_page=5"
 LATER = {"startAt": "2099-01-01"}  # So that the test makes each check itself.
 
 
@@ -66,9 +66,13 @@ def test_ci_failure_watch(host, model, use, site):
     model.script(report())
     failures()
     assert (host.task(task)["triggerState"]["lastError"], model.requests) == (None, [])
-    failures({"run_number": 7, "display_title": "Bump tea", "jobs_url": f"{site.url}/jobs"})
+    # Each workflow numbers its own runs, so only the time says which is newer.
+    tests = {"run_started_at": "2027-03-01T08:05:00Z", "path": "tests.yml", "run_number": 7}
+    deploy = {"display_title": "Bump tea", "jobs_url": f"{site.url}/jobs", "run_number": 500}
+    failures(tests, deploy)
     assert succeeded(host.settled(task)[0])
-    assert all(it in model.requests[0].prompt for it in ("Bump tea", f"{site.url}/jobs"))
+    told = ("08:05:00Z", "tests.yml", "Bump tea", f"{site.url}/jobs")
+    assert all(it in model.requests[0].prompt for it in told)
 
 
 def test_page_watch(host, model, use, site):
@@ -137,6 +141,10 @@ def test_no_template_puts_a_parameter_in_a_command():
     [
         ({"template": "remind"}, "template_not_found"),
         ({"parameters": {"text": " ", "when": "8am"}}, "parameter_missing"),
+        (
+            {"template": "ci-failure-watch", "parameters": {"repo": "https://example.org/a/b"}},
+            "parameter_invalid",
+        ),
         ({"parameters": {"txt": "a"}}, "parameter_unknown"),
         ({"parameters": {"text": "a", "when": "soon"}}, "time_invalid"),
         ({"parameters": {"text": "a", "when": "8am"}, "in": "5m"}, "option_conflict"),

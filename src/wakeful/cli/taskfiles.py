@@ -11,6 +11,7 @@ from wakeful.cli.terminal import Data, show_progress, warnings
 from wakeful.errors import WakefulError
 from wakeful.taskfiles.finding import find_files, place_of, read_files
 
+_FEW_FILES = 500  # These need no progress, and go in one request.
 _LONGEST_STEM = 50  # In characters. A file's name has 255 bytes at most.
 
 
@@ -24,16 +25,25 @@ def perform(command: Command, fields: Data, as_json: bool) -> Data:
 
 
 def _apply(command: Command, fields: Data) -> Data:
-    fields = fields | {"path": place_of(fields["path"])}
+    fields = fields | {"path": place_of(fields["path"], may_be_gone="allowEmpty" in fields)}
     paths, sent = find_files(fields["path"]), 0
+
+    def send(files: dict[str, str], *, more: bool) -> Data:
+        reply = client.request(command, fields | {"files": files, "more": more})
+        fields["upload"] = reply["upload"]
+        return reply
+
     for files in read_files(paths):
+        if len(files) == len(paths) <= _FEW_FILES:
+            return send(files, more=False)
         show_progress(f"Reading: {sent:,} of {len(paths):,} files")
         sent += len(files)
-        if sent == len(paths):
-            show_progress(f"Checking{'' if 'dryRun' in fields else ' and storing'} {sent:,} files")
-        reply = client.request(command, fields | {"files": files, "more": sent < len(paths)})
-        fields["upload"] = reply["upload"]
-    return reply
+        unchecked = send(files, more=True)["unchecked"]
+    while unchecked:
+        show_progress(f"Checking: {sent - unchecked:,} of {sent:,} files")
+        unchecked = send({}, more=True)["unchecked"]
+    show_progress("Comparing" if "dryRun" in fields else "Storing")
+    return send({}, more=False)
 
 
 def _export(command: Command, fields: Data, as_json: bool) -> Data:

@@ -1,7 +1,7 @@
 """Adding and changing many tasks in one transaction, which runs that fall due must wait for.
 
 So each change is worked out beforehand. The transaction takes that result for a task that is idle
-and has not moved since, and sends only the others through `editing`.
+and has not moved since, and sends only the others through the engine's own edit.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,36 +12,44 @@ from typing import Self
 
 from wakeful.domain import lifecycle
 from wakeful.domain.task import Task, TaskStatus
-from wakeful.engine.claim import editing
 from wakeful.engine.engine import Engine, Rule
-from wakeful.engine.file_events import forget_baseline
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.sources import in_parts
-from wakeful.ledger.task_batches import Seen, TaskRows
+from wakeful.ledger.task_batches import Seen, TaskRows, spec_digest
+
+_HALTED = (TaskStatus.STOPPED, TaskStatus.ARCHIVED)
 
 
-@dataclass
+@dataclass(slots=True)
 class Edit:
-    before: Task
-    stamp: int
+    """It keeps little of the task as it was, since a batch may hold 100,000."""
+
     rule: Rule
     after: Task
     rows: TaskRows
+    stamp: int
+    old_spec: str
+    """Its digest."""
+    old_slot: datetime | None
+    is_plain: bool
+    """Whether the task has no check, event or alert for the engine to see to."""
 
     @classmethod
     def of(cls, seen: Seen, rule: Rule, now: datetime) -> Self:
         """Raises what the rule refuses."""
-        after = copy(seen.task)
+        task, after = seen.task, copy(seen.task)
         after.state, after.updated_at = after.state.model_copy(deep=True), now
         rule(after, now)
         lifecycle.end_if_due(after, now)
-        return cls(seen.task, seen.stamp, rule, after, TaskRows.of(after, now))
+        has_events = task.spec.has_events or after.spec.has_events
+        is_plain = not (has_events or task.check_slot or task.status is TaskStatus.BLOCKED)
+        rows, old_spec = TaskRows.of(after, now), spec_digest(task.spec)
+        return cls(rule, after, rows, seen.stamp, old_spec, task.next_slot, is_plain)
 
-    @property
-    def halts(self) -> bool:
-        stands = self.after.status
-        return stands in (TaskStatus.STOPPED, TaskStatus.ARCHIVED) and stands != self.before.status
+    def still_holds(self, stamp: int | None, now: datetime) -> bool:
+        is_due = self.old_slot is not None and self.old_slot <= now
+        return self.is_plain and stamp == self.stamp and not is_due
 
 
 async def commit_batch(
@@ -52,30 +60,26 @@ async def commit_batch(
 ) -> None:
     """`first` runs in the same transaction, and may refuse it."""
 
-    def store(books: Books) -> list[Edit]:
+    def store(books: Books) -> list[tuple[Task, Task]]:
         first(books)
-        books.task_batches.add([rows for _, rows in new])
-        ids, now = [it.before.id for it in edits], engine.clock.now()
+        books.task_batches.add(rows for _, rows in new)
+        ids, now = [it.after.id for it in edits], engine.clock.now()
         stamps = books.task_batches.stamps(ids)
         live = {run.task_id for part in in_parts(ids) for run in books.runs.all_live(part)}
         idle, busy = [], []
-        for edit in edits:
-            task = edit.before
-            if stamps.get(task.id) == edit.stamp and task.id not in live and _is_idle(edit, now):
+        for task_id, edit in zip(ids, edits, strict=True):
+            is_working = task_id in live or task_id in engine.checks.live
+            if edit.still_holds(stamps.get(task_id), now) and not is_working:
                 idle.append(edit.rows)
             else:
-                busy.append(edit)
-                _edit_afresh(engine, books, edit)
+                busy.append(_edit_afresh(engine, books, edit))
         books.task_batches.replace(idle)
         return busy
 
-    for edit in await engine.write(store):
-        if edit.halts:
-            await engine.halt(edit.before.id, lambda _task, _now: None)
-        elif edit.after.spec.source != edit.before.spec.source:
-            await engine.checks.cancel(edit.before.id)
-    for edit in edits:
-        await engine.files.follow(edit.before, edit.after)
+    for before, task in await engine.write(store):
+        await engine.follow_edit(before, task)
+        if task.status in _HALTED and task.status is not before.status:
+            await engine.halt(task.id, lambda _task, _now: None)
     for task, _ in new:
         await engine.files.follow(None, task)
 
@@ -85,20 +89,8 @@ def changed_meanwhile() -> WakefulError:
     return WakefulError("changed_meanwhile", message)
 
 
-def _is_idle(edit: Edit, now: datetime) -> bool:
-    """Whether it has no slot, check, event or alert for `editing` to see to."""
-    task = edit.before
-    is_due = task.next_slot is not None and task.next_slot <= now
-    has_events = task.spec.has_events or edit.after.spec.has_events
-    return not (is_due or has_events or task.check_slot or task.status is TaskStatus.BLOCKED)
-
-
-def _edit_afresh(engine: Engine, books: Books, edit: Edit) -> None:
-    task = books.tasks.get(edit.before.id)
-    if task is None or task.spec != edit.before.spec:
+def _edit_afresh(engine: Engine, books: Books, edit: Edit) -> tuple[Task, Task]:
+    task = books.tasks.get(edit.after.id)
+    if task is None or spec_digest(task.spec) != edit.old_spec:
         raise changed_meanwhile()
-    with editing(books, task, engine.parts) as now:
-        before = copy(task)
-        edit.rule(task, now)
-    forget_baseline(books, before, task)
-    edit.after = task
+    return engine.edit_within(books, task, edit.rule), task

@@ -1,6 +1,6 @@
 """Which file or job each applied or imported task came from."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,14 +55,15 @@ class Sources:
     def of_tasks(self, task_ids: Iterable[str]) -> list[Provenance]:
         return [it for part in in_parts(task_ids) for it in self._where(_COLUMNS.task_id.in_(part))]
 
-    def add(self, provenances: Collection[Provenance]) -> None:
-        rows = [{name: getattr(it, name) for name in _COLUMNS.keys()} for it in provenances]  # noqa: SIM118
-        if rows:
+    def add(self, provenances: Iterable[Provenance]) -> None:
+        names = _COLUMNS.keys()
+        for part in in_parts(provenances):
+            rows = [{name: getattr(it, name) for name in names} for it in part]
             self._db.execute(insert(task_sources), rows)
 
-    def forget(self, provenances: Collection[Provenance]) -> None:
-        if provenances:
-            self._db.execute(_FORGET, [{"from": it.source, "named": it.key} for it in provenances])
+    def forget(self, provenances: Iterable[Provenance]) -> None:
+        for part in in_parts({(it.source, it.key) for it in provenances}):
+            self._db.execute(_FORGET, [{"from": source, "named": key} for source, key in part])
 
     def _where(self, condition: ColumnElement[bool]) -> list[Provenance]:
         query = select(task_sources, tasks.c.status, tasks.c.spec).where(condition)

@@ -12,7 +12,7 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.ledger.schema import task_changes, task_tags, tasks
 from wakeful.ledger.sources import in_parts
-from wakeful.ledger.tasks import _SELECT, _definition, _load, _state
+from wakeful.ledger.tasks import SELECT_TASKS, definition_columns, load_task, state_columns
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,9 @@ class TaskRows:
     def of(cls, task: Task, now: datetime) -> Self:
         stands = {"status": task.status, "reason": task.reason}
         change = {"task_id": task.id, "at": now, "schedule": task.schedule.describe(), **stands}
-        return cls(task.id, _state(task) | _definition(task.spec), task.spec.tags, change)
+        return cls(
+            task.id, state_columns(task) | definition_columns(task.spec), task.spec.tags, change
+        )
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class TaskBatches:
         self._touched = touched
 
     def get(self, task_ids: Iterable[str]) -> dict[str, Seen]:
-        return {row.id: Seen(_load(row), _stamp(row)) for row in self._rows(task_ids)}
+        return {row.id: Seen(load_task(row), _stamp(row)) for row in self._rows(task_ids)}
 
     def stamps(self, task_ids: Iterable[str]) -> dict[str, int]:
         return {row.id: _stamp(row) for row in self._rows(task_ids)}
@@ -62,18 +64,18 @@ class TaskBatches:
                 found.setdefault(name, []).append(task_id)
         return found
 
-    def add(self, batch: Collection[TaskRows]) -> None:
-        if batch:
-            self._db.execute(insert(tasks), [{"id": it.id, **it.task} for it in batch])
-            self._note(batch)
+    def add(self, batch: Iterable[TaskRows]) -> None:
+        for part in in_parts(batch):
+            self._db.execute(insert(tasks), [{"id": it.id, **it.task} for it in part])
+            self._note(part)
 
-    def replace(self, batch: Collection[TaskRows]) -> None:
-        if batch:
-            overwrite = update(tasks).where(tasks.c.id == bindparam("task"))
-            self._db.execute(overwrite, [{"task": it.id, **it.task} for it in batch])
-            for part in in_parts(it.id for it in batch):
-                self._db.execute(delete(task_tags).where(task_tags.c.task_id.in_(part)))
-            self._note(batch)
+    def replace(self, batch: Iterable[TaskRows]) -> None:
+        overwrite = update(tasks).where(tasks.c.id == bindparam("task"))
+        for part in in_parts(batch):
+            self._db.execute(overwrite, [{"task": it.id, **it.task} for it in part])
+            ids = [it.id for it in part]
+            self._db.execute(delete(task_tags).where(task_tags.c.task_id.in_(ids)))
+            self._note(part)
 
     def _note(self, batch: Collection[TaskRows]) -> None:
         self._touched.update(it.id for it in batch)
@@ -83,7 +85,7 @@ class TaskBatches:
 
     def _rows(self, task_ids: Iterable[str]) -> Iterable[Any]:
         for part in in_parts(task_ids):
-            yield from self._db.execute(_SELECT.where(tasks.c.id.in_(part)))
+            yield from self._db.execute(SELECT_TASKS.where(tasks.c.id.in_(part)))
 
 
 def _stamp(row: Iterable[object]) -> int:

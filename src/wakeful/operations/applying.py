@@ -21,7 +21,7 @@ class Apply(Model):
     )
     dry_run: bool = _switch("Show the difference, and change nothing.")
     prune: bool = _switch("Archive the tasks that came from PATH, and whose files are gone.")
-    allow_empty: bool = _switch("Go on though the folder has no task file, so as to prune all.")
+    allow_empty: bool = _switch("Go on though the folder is gone or empty, so as to prune all.")
     adopt: bool = _switch("Take over tasks from elsewhere that have the files' names.")
     approve: bool = _switch("Accept files that a sandboxed run may have written.")
     files: dict[FilePath, str] | None = option(
@@ -62,6 +62,8 @@ class Applied(Model):
     """Markdown files with no front matter."""
     warnings: list[str] = []
     upload: str | None = None
+    unchecked: int = 0
+    """Of the files in an upload. A request with `more` and empty `files` checks some."""
 
 
 @operation(

@@ -18,7 +18,7 @@ from wakeful.operations.receipt import TaskReply
 if TYPE_CHECKING:
     from wakeful.taskfiles.templating import Template
 
-_FAILS = ("template_not_found", "parameter_unknown")
+_FAILS = ("template_not_found", "parameter_unknown", "parameter_invalid")
 # A flag from one of these groups replaces whatever the template has from it.
 _ALTERNATIVES = (
     {"at", "in_", "once", "every", "cron"},
@@ -130,7 +130,9 @@ def _replaced(chosen: set[str]) -> Iterator[str]:
 
 def _view(template: "Template") -> TemplateView:
     parameters = [
-        TemplateParameter(name=name, required="default" not in about, **about)
-        for name, about in template.parameters.items()
+        TemplateParameter(
+            name=name, help=it["help"], default=it.get("default"), required="default" not in it
+        )
+        for name, it in template.parameters.items()
     ]
     return TemplateView.of(template, parameters=parameters)

@@ -12,11 +12,11 @@ MOST_FILES = 100_000
 _PART = 256 * 1024  # In characters, of which JSON makes six bytes at worst.
 
 
-def place_of(path: str) -> str:
+def place_of(path: str, *, may_be_gone: bool = False) -> str:
     """One name for a file or folder, however it is reached. A linked file keeps its own name."""
-    if not os.path.lexists(path):
+    if not (may_be_gone or os.path.lexists(path)):
         raise WakefulError("file_unreadable", f"There is no file or folder {path}.")
-    if os.path.isdir(path):
+    if os.path.isdir(path) or not os.path.lexists(path):
         return os.path.realpath(path)
     folder, name = os.path.split(path)
     return os.path.join(os.path.realpath(folder), name)
@@ -24,7 +24,7 @@ def place_of(path: str) -> str:
 
 def find_files(place: str) -> list[str]:
     if not os.path.isdir(place):
-        return [place]
+        return [place] if os.path.lexists(place) else []
     found = []
     for folder, folders, names in os.walk(place, onerror=_refuse):
         folders[:] = filter(_is_entered, folders)

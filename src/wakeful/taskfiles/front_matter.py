@@ -18,7 +18,7 @@ _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
 # No YAML value starts with these, and the commonest cron expressions do.
 _BARE_CRON = re.compile(r"^(cron *:[ \t]+)([*@][^#'\n]*)", re.MULTILINE | re.IGNORECASE)
-_TIGHT_COMMENT = re.compile(r"[ \t]*#[^\s#]")
+_COMMENT = re.compile(r"[ \t]*(#[^\n]*)")
 _QUOTE = "Put the value in 'single quotes'."
 
 
@@ -33,8 +33,8 @@ class Setting:
     value: Value | None
     """None if it is left empty."""
     line: int
-    is_cut: bool
-    """Whether a `#word` follows the value, which may have been meant as part of it."""
+    comment: str
+    """What YAML drops after its unquoted values, a line each. It may be meant as part of them."""
 
 
 def split(text: str) -> tuple[list[Setting], str] | None:
@@ -64,17 +64,17 @@ class _Reader:
     def __init__(self, head: str, first_line: int) -> None:
         self._head, self._first_line = head, first_line
         self._events = yaml.parse(head, _LOADER)
-        self._is_cut = False
+        self._comment = ""
 
     def settings(self) -> Iterator[Setting]:
         for event in self._events:
             if isinstance(event, yaml.MappingStartEvent):
                 for key, line, start in self._pairs():
-                    self._is_cut = False
+                    self._comment = ""
                     value = self._value(start, 1)
                     is_bare = isinstance(start, yaml.ScalarEvent) and not start.style
-                    is_empty = is_bare and value in ("", "null")
-                    yield Setting(key, None if is_empty else value, line, self._is_cut)
+                    is_empty = is_bare and value in ("", "null", "Null", "NULL")
+                    yield Setting(key, None if is_empty else value, line, self._comment)
             elif isinstance(event, yaml.NodeEvent):
                 raise Malformed(self._line(event), "Write each line as `key: value`.")
 
@@ -92,8 +92,9 @@ class _Reader:
         if getattr(event, "anchor", None) or getattr(event, "tag", None):
             raise Malformed(self._line(event), f"Anchors, aliases and tags are not read. {_QUOTE}")
         if isinstance(event, yaml.ScalarEvent):
-            if not event.style and event.end_mark:
-                self._is_cut |= bool(_TIGHT_COMMENT.match(self._head, event.end_mark.index))
+            end = None if event.style else event.end_mark
+            if end and (comment := _COMMENT.match(self._head, end.index)):
+                self._comment += f"{comment[1]}\n"
             return event.value
         if depth == _DEEPEST:
             raise Malformed(self._line(event), f"This is nested over {_DEEPEST} levels deep.")

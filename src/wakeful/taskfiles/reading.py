@@ -11,6 +11,7 @@ checked here. For a refusal that comes later, `file.located(error)` adds the pat
 import json
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -33,6 +34,22 @@ _INCLUDES = {"prompt_file": "prompt", "trigger_file": "trigger"}
 _FREE_TEXT = {
     *("name", "prompt", "script", "message", "verify", "select", "watch_header", "watch_command"),
     *("env", "tags", "lock", "trigger", "workspace", "watch_file", "on_file", "watch_git"),
+    *("deliver", "review_via"),
+}
+_COMMANDS = ("script", "verify", "watch_command")
+# Keys that other schedulers' files have. The nearest spelling would mislead.
+_INSTEAD = {
+    "schedule": "Write cron, every or at.",
+    "interval": "Write every.",
+    "timezone": "Write tz.",
+    "zone": "Write tz.",
+    "title": "Write name.",
+    "description": "Write it as a comment, after `# `.",
+    "command": "Write script.",
+    "cwd": "Write workspace.",
+    "channel": "Write deliver.",
+    "disabled": "Write `enabled: false`.",
+    "paused": "Write `enabled: false`.",
 }
 _LISTS_OF_WORDS = ("tools", "tags", "skills", "secrets", "mcp", "deliver", "budgets")
 # The keys that a refusal is about, by the first word of its code, where that is not the key.
@@ -114,6 +131,9 @@ def task_file_of(
                 continue
             if name == "prompt" and name in fields:
                 raise _invalid(f"The body is the prompt already. Remove it, or {setting.key}.")
+            if name in ("script", "message") and body.strip():
+                why = f"The body is a prompt, so there can be no {name}. Keep one of the two."
+                raise WakefulError("action_conflict", f"{why} Notes go above it, after `# `.")
             lines[name] = setting.line
             if key in _INCLUDES:
                 if include is None:
@@ -132,15 +152,26 @@ def _key_of(setting: Setting) -> str:
         raise _invalid("Replace each {{parameter}} that this line names, and then remove it.")
     if (name := _field_named(setting.key)) is None:
         known = sorted({flag(name)[2:] for name in _spellings().values()})
-        hint = did_you_mean(setting.key[:100].lower(), known)
+        instead = _INSTEAD.get(_folded(setting.key))
+        hint = f" {instead}" if instead else did_you_mean(setting.key[:100].lower(), known)
         hint = hint or " The keys are the flags of `wakeful task add`."
         raise _invalid(f"There is no key {setting.key[:100]!r}.{hint}")
-    if setting.is_cut and name in _FREE_TEXT:
+    if _is_cut(name, setting):
         raise _invalid(
             f"YAML drops everything from the # on. If it belongs to {setting.key}, put the value "
-            "in 'single quotes'. If it starts a comment, put a space after it."
+            "in 'single quotes'. If it is a comment, give it a line of its own."
         )
     return name
+
+
+def _is_cut(name: str, setting: Setting) -> bool:
+    if name in _COMMANDS and setting.comment and isinstance(setting.value, str):
+        try:
+            shlex.split(setting.value)
+        except ValueError:  # The # is between the shell's quotes.
+            return True
+    is_word = re.search(r"^#[^\s#]", setting.comment, re.MULTILINE)
+    return bool(is_word) and name in _FREE_TEXT
 
 
 def _field_named(key: str) -> str | None:
@@ -210,6 +241,10 @@ def _texts(value: Value, pairs_joined_by: str | None = None) -> list[str]:
 def _path(path: str, folder: str) -> str:
     if not path or "\0" in path:
         raise WakefulError("path_invalid", "Give a path, or leave the key out.")
+    if path.startswith("$"):
+        raise WakefulError(
+            "path_invalid", "Variables are not expanded in a path. For $HOME, write ~."
+        )
     return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
 
 

@@ -23,7 +23,7 @@ class Template:
     summary: str
     example: str
     parameters: dict[str, dict[str, str]]
-    """Each has a `help`, and a `default` unless it is required."""
+    """Each has a `help`, and a `default` unless it is required. A `pattern` limits its text."""
     settings: list[Setting]
     body: str
 
@@ -52,6 +52,11 @@ class Template:
             raise WakefulError("option_conflict", message)
         values = {name: it["default"] for name, it in self.parameters.items() if "default" in it}
         values |= {name: value.strip() for name, value in given.items() if value.strip()}
+        for name, value in values.items():
+            about = self.parameters[name]
+            if "pattern" in about and not re.fullmatch(about["pattern"], value):
+                message = f"{value[:100]!r} will not do as {name}. {about['help']}"
+                raise WakefulError("parameter_invalid", message)
 
         def fill(text: str, *, is_url: bool = False) -> str:
             def value(found: re.Match[str]) -> str:

@@ -1,20 +1,15 @@
 """The files of one apply, which may come in several requests."""
 
-import asyncio
 from dataclasses import dataclass, field
 
 from wakeful.domain.delivery import digest
-from wakeful.domain.types import new_id
 from wakeful.errors import WakefulError
 from wakeful.ledger.sources import Provenance
 from wakeful.taskfiles import finding
 from wakeful.taskfiles.reading import TaskFile, read_task_file
 
 _LARGEST_IN_ALL = 256 * 1024 * 1024
-_PATIENCE = 120  # Seconds between two parts.
-_MOST_WAITING = 8
 _FAULTS_SHOWN = 20
-_waiting: dict[str, tuple["Gathered", asyncio.TimerHandle]] = {}
 
 
 @dataclass
@@ -64,30 +59,6 @@ class Gathered:
                 self.faults.append(WakefulError(error.code, error.message))
         else:
             self.files.append(file)
-
-
-def put_aside(gathered: Gathered) -> str:
-    """Keep it for the next part, which must name the id that this gives."""
-    if len(_waiting) == _MOST_WAITING:
-        _waiting.pop(next(iter(_waiting)))[1].cancel()
-    upload = new_id("upload")
-    _waiting[upload] = (
-        gathered,
-        asyncio.get_running_loop().call_later(_PATIENCE, _waiting.pop, upload),
-    )
-    return upload
-
-
-def take_up(upload: str, place: str, actor: str) -> Gathered:
-    if upload not in _waiting or (place, actor) != (
-        _waiting[upload][0].place,
-        _waiting[upload][0].actor,
-    ):
-        message = "The host no longer has the earlier files, and stored nothing. Apply again."
-        raise WakefulError("upload_not_found", message)
-    gathered, expiry = _waiting.pop(upload)
-    expiry.cancel()
-    return gathered
 
 
 def refuse_if_any(faults: list[WakefulError]) -> None:

@@ -1,23 +1,26 @@
 """Which task each file is: the one of its name, or else the one that it was before a renaming."""
 
 import os
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from wakeful.domain.task import TaskStatus
 from wakeful.domain.types import new_id
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.sources import Provenance
-from wakeful.ledger.task_batches import Seen
 from wakeful.operations.apply.gathering import Gathered, refuse_if_any
+from wakeful.taskfiles.finding import covers
 from wakeful.taskfiles.reading import TaskFile
+
+_GONE = (None, TaskStatus.ARCHIVED)
 
 
 @dataclass
 class Match:
     file: TaskFile
     task_id: str = field(default_factory=lambda: new_id("task"))
-    seen: Seen | None = None
     known: Provenance | None = None
     """The file that the task last came from."""
     is_foreign: bool = False
@@ -46,11 +49,30 @@ def match_files(books: Books, gathered: Gathered) -> tuple[list[Match], list[Pro
     pair(lambda it: gathered.digests[it.file.path], lambda it: it.memo["text"])
     pair(lambda it: it.file.path, lambda it: None if "pruned" in it.memo else it.source)
     refuse_if_any(list(_find_namesakes(books, gathered, matches)))
-    seen = books.task_batches.get(it.task_id for it in matches if it.known or it.is_foreign)
     for match in matches:
-        match.seen = seen.get(match.task_id)
         left.pop(match.task_id, None)
     return matches, list(left.values())
+
+
+def left_behind(books: Books, gathered: Gathered, matches: list[Match]) -> list[str]:
+    """Warnings of the tasks whose files were lost when a folder moved. No apply would say so."""
+    place, earlier = gathered.place, set()
+    for match in matches:
+        if match.known and not covers(place, source := match.known.source):
+            folder = source.removesuffix(match.file.path.removeprefix(place))
+            if folder not in ("", source):
+                earlier.add(folder)
+    ours = {it.task_id for it in matches}
+    warnings = []
+    for folder in sorted(it for it in earlier if gathered.is_local and not os.path.lexists(it)):
+        standing = (it for it in books.sources.below(folder) if it.status not in _GONE)
+        if names := sorted(it.key for it in standing if it.task_id not in ours):
+            warnings.append(
+                f"{folder} is gone, and {len(names):,} of its tasks did not move here: "
+                f"{', '.join(names[:5])}. They stay as they are, until "
+                f"`wakeful apply {shlex.quote(folder)} --prune --allow-empty` archives them."
+            )
+    return warnings
 
 
 def name_taken(match: Match, by: str, fix: str) -> WakefulError:

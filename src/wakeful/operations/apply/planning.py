@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -19,10 +19,12 @@ from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.sources import Provenance
-from wakeful.ledger.task_batches import TaskRows, spec_digest
+from wakeful.ledger.task_batches import Seen, TaskRows, spec_digest
+from wakeful.operations.apply.difference import difference
 from wakeful.operations.apply.gathering import Gathered, refuse_if_any
-from wakeful.operations.apply.matching import Match, match_files, name_taken
+from wakeful.operations.apply.matching import Match, left_behind, match_files, name_taken
 from wakeful.operations.apply.wording import Times, Wording
+from wakeful.operations.applying import FieldChange
 from wakeful.operations.authoring import make_managed_workspace
 from wakeful.operations.batches import each, ready, refusal_of
 from wakeful.operations.declare import Call
@@ -30,9 +32,11 @@ from wakeful.sandbox.journal import Journal
 from wakeful.sandbox.named import with_links
 
 _ARMABLE = (TaskStatus.TODO, TaskStatus.STOPPED)
+_PART = 500
+_BLANK = TaskSpec(name="")
 
 
-@dataclass
+@dataclass(slots=True)
 class Step:
     """What becomes of one file that is new or has changed."""
 
@@ -40,13 +44,15 @@ class Step:
     task: Task
     """As it will be."""
     times: Times
+    is_new: bool = False
     edit: Edit | None = None
+    difference: list[FieldChange] = field(default_factory=list)
     schedule: str | None = None
     """In words, once a new task's rows have them: they take long to work out."""
 
     @property
     def changes(self) -> bool:
-        return self.match.seen is None or self.edit is not None
+        return self.is_new or self.edit is not None
 
 
 class Plan:
@@ -54,31 +60,43 @@ class Plan:
         self._call, self.gathered, self._now = call, gathered, call.engine.clock.now()
         self._wording = Wording(call, where, self._now)
         self._ids: dict[str, str] = {}
+        self._unchecked: list[Match] | None = None
+        self._faults: list[WakefulError] = []
         self.steps: list[Step] = []
         self.gone: list[Provenance] = []
         """What the place gave before and gives no more."""
         self.prunings: dict[str, Edit] = {}
+        self.warnings: list[str] = []
 
-    async def make(self, *, prune: bool, adopt: bool) -> None:
+    @property
+    def unchecked(self) -> int:
+        return len(self.gathered.files if self._unchecked is None else self._unchecked)
+
+    async def check_some(self) -> None:
+        """A part at a time, so that a caller sees progress and few old tasks are held at once."""
         call, read = self._call, self._call.engine.ledger.read
-        matches, self.gone = await read(lambda books: match_files(books, self.gathered))
-        self._ids = {it.key: it.task_id for it in self.gathered.settled}
-        self._ids |= {it.name: it.task_id for it in matches}
-        if prune:
-            self.prunings = await read(self._prunings)
-        faults = []
-        for match, step in zip(matches, await each(call, matches, self._step), strict=True):
+        if self._unchecked is None:
+            self._unchecked = await read(self._match)
+        matches, self._unchecked = self._unchecked[:_PART], self._unchecked[_PART:]
+        ids = [it.task_id for it in matches if it.known or it.is_foreign]
+        seen = await read(lambda books: books.task_batches.get(ids))
+        steps = await each(call, matches, lambda books, it: self._step(books, it, seen))
+        for match, step in zip(matches, steps, strict=True):
+            old = seen[match.task_id].task.spec if match.task_id in seen else _BLANK
             if isinstance(step, WakefulError):
-                faults.append(match.file.located(step))
-            elif match.is_foreign and not adopt and (step.changes or match.known):
-                whose = f"from {match.known.source}" if match.known else "which no file made"
-                by = f"{match.task_id}, {whose}"
-                faults.append(name_taken(match, by, "take that task over with --adopt"))
-            elif step.changes and (fault := await refusal_of(call, _old(match), step.task.spec)):
-                faults.append(match.file.located(fault))
+                self._faults.append(match.file.located(step))
+            elif step.changes and (fault := await refusal_of(call, old, step.task.spec)):
+                self._faults.append(match.file.located(fault))
             else:
                 self.steps.append(step)
-        refuse_if_any(faults)
+
+    async def conclude(self, *, prune: bool, adopt: bool) -> None:
+        read = self._call.engine.ledger.read
+        while self._unchecked != []:
+            await self.check_some()
+        if prune:
+            self.prunings = await read(self._prunings)
+        refuse_if_any([*self._faults, *self._conflicts(adopt)])
         refuse_if_any(await read(lambda books: list(self._cycles(books))))
 
     def unapproved(self) -> dict[str, str]:
@@ -113,28 +131,41 @@ class Plan:
         if provenances or replaced:
             await commit_batch(self._call.engine, new, edits, record)
 
-    def _step(self, books: Books, match: Match) -> Step:
-        spec, times = self._wording.spec_of(books, match, self._followed(books, match))
-        if match.seen is None:
+    def _match(self, books: Books) -> list[Match]:
+        matches, self.gone = match_files(books, self.gathered)
+        self.warnings = left_behind(books, self.gathered, matches)
+        self._ids = {it.key: it.task_id for it in self.gathered.settled}
+        self._ids |= {it.name: it.task_id for it in matches}
+        return matches
+
+    def _step(self, books: Books, match: Match, stored: dict[str, Seen]) -> Step:
+        seen, name = stored.get(match.task_id), match.file.choices.after_task
+        follows = None if name is None else self._ids.get(name) or find_task(books, name).id
+        spec, times = self._wording.spec_of(books, match, seen.task.spec if seen else None, follows)
+        if seen is None:
             task = lifecycle.create(spec, self._now)
             task.id, task.made_by = match.task_id, self._call.actor
             task.agent_id = agent_id_of(spec.workspace)
-            return Step(match, task, times)
-        memo, task = match.known.memo if match.known else {}, match.seen.task
+            return Step(match, task, times, is_new=True)
+        memo, task = match.known.memo if match.known else {}, seen.task
         rule = partial(_bring_in_line, spec, match.file.choices.enabled, memo)
-        edit = Edit.of(match.seen, rule, self._now)
+        edit = Edit.of(seen, rule, self._now)
         if (edit.after.spec, edit.after.status) == (task.spec, task.status):
             return Step(match, task, times)
-        return Step(match, edit.after, times, edit)
+        changes = difference(task, edit.after, self._call.engine.parts.mask)
+        return Step(match, edit.after, times, edit=edit, difference=changes)
 
-    def _followed(self, books: Books, match: Match) -> str | None:
-        if (name := match.file.choices.after_task) is None:
-            return None
-        task_id = self._ids.get(name) or find_task(books, name).id
-        if task_id in self.prunings:
-            message = f"It follows {name!r}, which would be pruned. Change or remove --after-task."
-            raise WakefulError("task_not_found", message)
-        return task_id
+    def _conflicts(self, adopt: bool) -> Iterator[WakefulError]:
+        for step in self.steps:
+            match = step.match
+            if match.is_foreign and not adopt and (step.changes or match.known):
+                whose = f"from {match.known.source}" if match.known else "which no file made"
+                by = f"{match.task_id}, {whose}"
+                yield name_taken(match, by, "take that task over with --adopt")
+            elif step.task.spec.after_task in self.prunings:
+                name = match.file.choices.after_task
+                why = f"It follows {name!r}, which would be pruned. Change or remove --after-task."
+                yield match.file.located(WakefulError("task_not_found", why))
 
     def _cycles(self, books: Books) -> Iterator[WakefulError]:
         planned = {it.task.id: it.task for it in self.steps}
@@ -155,7 +186,7 @@ class Plan:
         new, provenances, now = [], [], self._call.engine.clock.now()
         for step in self.steps:
             file, task = step.match.file, step.task
-            if step.match.seen is None:
+            if step.is_new:
                 try:
                     new.append((task, ready(self._call, task, now, enable=file.choices.enabled)))
                 except WakefulError:
@@ -171,13 +202,10 @@ class Plan:
                 "spec": spec_digest(task.spec) if stands_alone else "",
                 "enabled": file.choices.enabled,
                 "times": step.times,
+                "names_workspace": file.choices.workspace is not None,
             }
             provenances.append(Provenance(file.path, task.spec.name, task.id, memo))
         return new, provenances
-
-
-def _old(match: Match) -> TaskSpec:
-    return match.seen.task.spec if match.seen else TaskSpec(name="")
 
 
 def _bring_in_line(

@@ -1,16 +1,13 @@
 """A plan, as the difference that its caller reads."""
 
-import json
-from collections.abc import Iterator
 from typing import Any
 
 from wakeful.config.masking import Masker
-from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.task import TaskStatus
 from wakeful.ledger.sources import Provenance
+from wakeful.operations.apply.difference import difference
 from wakeful.operations.apply.planning import Plan, Step
-from wakeful.operations.applying import Action, AppliedTask, FieldChange
-from wakeful.operations.exporting import masked
-from wakeful.taskfiles.writing import keys_of
+from wakeful.operations.applying import Action, AppliedTask
 
 _LEFT_AS_IT_IS = {
     TaskStatus.TODO: "It is not enabled. `wakeful task run` enables it.",
@@ -45,22 +42,19 @@ def _of_known(known: Provenance, action: Action, note: str | None) -> AppliedTas
 def _of_step(step: Step, mask: Masker, deleted: set[str], dry_run: bool) -> AppliedTask:
     match, task, enabled = step.match, step.task, step.match.file.choices.enabled
     item = AppliedTask(
-        id=None if dry_run and not match.seen else task.id,
+        id=None if dry_run and step.is_new else task.id,
         name=match.name,
         file=match.file.path,
         action="update" if step.edit else "unchanged",
         status=task.status,
     )
-    if match.seen is None:
+    if step.is_new:
         item.schedule = step.schedule or task.schedule.describe()
         item.action, item.status = "create", TaskStatus.RUNNING if enabled else TaskStatus.TODO
-        item.changes = list(_changes({}, keys_of(task.spec), mask)) if dry_run else []
+        item.changes = difference(None, task, mask) if dry_run else []
         item.notes += ["It was deleted, but its file is still there."] * (match.name in deleted)
         return item
-    if step.edit:
-        before = match.seen.task
-        fields = [name for name, it in vars(task.spec).items() if it != getattr(before.spec, name)]
-        item.changes = list(_changes(_said(before, fields), _said(task, fields), mask))
+    item.changes = step.difference
     if match.is_foreign:
         item.notes.append("It belongs to this file from now on.")
     item.notes += filter(None, [_standing(task.status, enabled)])
@@ -71,18 +65,3 @@ def _standing(status: TaskStatus | None, enabled: bool) -> str | None:
     if enabled:
         return _LEFT_AS_IT_IS.get(status) if status else None
     return _STARTED_BY_HAND if status is TaskStatus.RUNNING else None
-
-
-def _said(task: Task, fields: list[str]) -> dict[str, Any]:
-    return keys_of(task.spec, fields=fields) | {"status": str(task.status), "PATH": task.spec.path}
-
-
-def _changes(old: dict[str, Any], new: dict[str, Any], mask: Masker) -> Iterator[FieldChange]:
-    def shown(value: object) -> str | None:
-        value = masked(value, mask)
-        is_text = value is None or isinstance(value, str)
-        return value if is_text else json.dumps(value, ensure_ascii=False)
-
-    for key in new | old:
-        if old.get(key) != new.get(key):
-            yield FieldChange(field=key, before=shown(old.get(key)), after=shown(new.get(key)))

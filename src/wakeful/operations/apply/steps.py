@@ -7,9 +7,10 @@ from typing import get_args
 
 from wakeful.domain.choices import Origin
 from wakeful.errors import WakefulError
-from wakeful.operations.apply.gathering import Gathered, put_aside, refuse_if_any, take_up
+from wakeful.operations.apply.gathering import Gathered, refuse_if_any
 from wakeful.operations.apply.planning import Plan
 from wakeful.operations.apply.reporting import report
+from wakeful.operations.apply.uploads import put_aside, take_up
 from wakeful.operations.applying import Action, Applied, AppliedTask, Apply
 from wakeful.operations.declare import Call
 from wakeful.operations.local_files import absolute_path, is_local, local_path
@@ -21,10 +22,13 @@ _MOST_ADVISED = 50  # Looking for what would block a task takes several millisec
 
 
 async def apply_files(call: Call, given: Apply) -> Applied:
-    gathered = await _gather(call, given)
+    plan = await _plan_so_far(call, given)
+    gathered = plan.gathered
     reply = Applied(path=gathered.place, dry_run=given.dry_run)
     if given.more:
-        reply.upload = put_aside(gathered)
+        if given.files == {}:
+            await plan.check_some()
+        reply.upload, reply.unchecked = put_aside(plan), plan.unchecked
         return reply
     if not (gathered.files or gathered.settled or gathered.faults or given.allow_empty):
         raise WakefulError(
@@ -32,9 +36,7 @@ async def apply_files(call: Call, given: Apply) -> Applied:
             f"{gathered.place} has no task file: a *.md that starts with front matter. Check the "
             "path. To prune all that came from there, add --prune --allow-empty.",
         )
-    here = Origin(machine=socket.gethostname()) if gathered.is_local else None
-    plan = Plan(call, gathered, given.origin or here)
-    await plan.make(prune=given.prune, adopt=given.adopt)
+    await plan.conclude(prune=given.prune, adopt=given.adopt)
     doubts = [] if given.approve else await asyncio.to_thread(_doubts, plan)
     if not given.dry_run:
         refuse_if_any(doubts)
@@ -44,20 +46,23 @@ async def apply_files(call: Call, given: Apply) -> Applied:
     counts = Counter(it.action for it in reply.items)
     reply.counts = {action: counts[action] for action in get_args(Action)}
     reply.changed = not given.dry_run and any(counts[it] for it in ("create", "update", "prune"))
-    reply.ignored, reply.warnings = gathered.ignored, [it.message for it in doubts]
+    reply.ignored = gathered.ignored
+    reply.warnings = [*(it.message for it in doubts), *plan.warnings]
     await _advise(call, plan, reply.items)
     return reply
 
 
-async def _gather(call: Call, given: Apply) -> Gathered:
+async def _plan_so_far(call: Call, given: Apply) -> Plan:
     if given.files is None:
-        place = await asyncio.to_thread(
-            finding.place_of, local_path(call, given.origin, given.path)
-        )
+        path = local_path(call, given.origin, given.path)
+        place = await asyncio.to_thread(finding.place_of, path, may_be_gone=given.allow_empty)
     else:
         place = absolute_path(given.path).rstrip("/") or "/"
     if given.upload is not None:
-        gathered = take_up(given.upload, place, call.actor)
+        plan = take_up(given.upload, place, call.actor)
+        if given.files == {}:
+            return plan
+        gathered = plan.gathered
     else:
         earlier = await call.engine.ledger.read(lambda books: books.sources.below(place))
         gathered = Gathered(place, call.actor, is_local(call, given.origin), {})
@@ -70,7 +75,8 @@ async def _gather(call: Call, given: Apply) -> Gathered:
             gathered.add(texts)
 
     await asyncio.to_thread(add)
-    return gathered
+    here = Origin(machine=socket.gethostname()) if gathered.is_local else None
+    return Plan(call, gathered, given.origin or here)
 
 
 def _doubts(plan: Plan) -> list[WakefulError]:

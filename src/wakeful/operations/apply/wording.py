@@ -12,6 +12,7 @@ from wakeful.ledger.ledger import Books
 from wakeful.operations import origin
 from wakeful.operations.apply.matching import Match
 from wakeful.operations.declare import Call
+from wakeful.operations.local_files import is_local
 from wakeful.operations.specs import build_spec
 from wakeful.taskfiles.reading import FileChoices
 
@@ -26,11 +27,13 @@ class Wording:
         self._call, self._where, self._now = call, where, now
         self._workspaces: dict[str, str] = {}
 
-    def spec_of(self, books: Books, match: Match, follows: str | None) -> tuple[TaskSpec, Times]:
-        chosen, old = match.file.choices, match.seen.task.spec if match.seen else None
+    def spec_of(
+        self, books: Books, match: Match, old: TaskSpec | None, follows: str | None
+    ) -> tuple[TaskSpec, Times]:
+        chosen = match.file.choices
         zone = chosen.tz or (old and old.tz) or origin.default_zone(self._where)
         zone = canonical_zone(zone)
-        times = self._times(match, zone)
+        times = self._times(match, old, zone)
         instants = {_TIMES[name]: meant for name, (_, meant) in times.items()}
         # `in` beside `at` is left in, to be refused.
         changes: dict[str, Any] = {} if chosen.at else {"in_": None}
@@ -38,7 +41,7 @@ class Wording:
         base = TaskSpec(
             name=chosen.name,
             tz=zone,
-            workspace="" if chosen.workspace else self._workspace(books, match.file.path),
+            workspace="" if chosen.workspace else self._workspace(books, match, old),
             after_task=follows,
             confined=chosen.confined or bool(old and old.confined),
         )
@@ -54,28 +57,32 @@ class Wording:
         draft.id = match.task_id
         spec = build_spec(self._call, books, draft, chosen.model_copy(update=changes), self._now)
         _carry_over(spec, old, chosen)
+        spec.model_fields_set.clear()  # Nothing reads it, and it is half of the memory of a spec.
         return spec, times
 
-    def _times(self, match: Match, zone: str) -> Times:
-        earlier = match.known.memo["times"] if match.known and match.seen else {}
+    def _times(self, match: Match, old: TaskSpec | None, zone: str) -> Times:
+        earlier = match.known.memo["times"] if match.known and old else {}
         times = {}
         for name, field in _TIMES.items():
             if (value := getattr(match.file.choices, name)) is None:
                 continue
             words = str(value) if name == "in_" else f"{' '.join(value.lower().split())} {zone}"
-            if match.seen and name in earlier and earlier[name][0] == words:
+            if old and name in earlier and earlier[name][0] == words:
                 meant = datetime.fromisoformat(earlier[name][1])
                 # Moving a task back to a time that has passed would fire it at once.
                 if meant <= self._now:
-                    meant = getattr(match.seen.task.spec, field) or meant
+                    meant = getattr(old, field) or meant
             else:
                 meant = self._now + value if name == "in_" else parse_time(value, zone, self._now)
             times[name] = [words, format_time(meant)]
         return times
 
-    def _workspace(self, books: Books, path: str) -> str:
+    def _workspace(self, books: Books, match: Match, old: TaskSpec | None) -> str:
         """That of a `task add` typed in the file's folder, or nothing for a managed one."""
-        if (folder := os.path.dirname(path)) not in self._workspaces:
+        was_named = match.known and match.known.memo.get("names_workspace")
+        if old and not was_named and not is_local(self._call, self._where):
+            return old.workspace  # A checkout on another machine says nothing of the host's disk.
+        if (folder := os.path.dirname(match.file.path)) not in self._workspaces:
             there = self._where and self._where.model_copy(update={"folder": folder})
             found = origin.current_workspace(self._call, books, there)[0]
             self._workspaces[folder] = found or ""

@@ -1,0 +1,32 @@
+"""How two versions of a task differ, in the keys of its file."""
+
+import json
+from typing import Any
+
+from wakeful.config.masking import Masker
+from wakeful.domain.task import Task
+from wakeful.operations.applying import FieldChange
+from wakeful.operations.exporting import masked
+from wakeful.taskfiles.writing import keys_of
+
+
+def difference(before: Task | None, after: Task, mask: Masker) -> list[FieldChange]:
+    def shown(value: object) -> str | None:
+        value = masked(value, mask)
+        is_text = value is None or isinstance(value, str)
+        return value if is_text else json.dumps(value, ensure_ascii=False)
+
+    if before is None:
+        old, new = {}, keys_of(after.spec)
+    else:
+        fields = [name for name, it in vars(after.spec).items() if it != getattr(before.spec, name)]
+        old, new = _said(before, fields), _said(after, fields)
+    return [
+        FieldChange(field=key, before=shown(old.get(key)), after=shown(new.get(key)))
+        for key in new | old
+        if old.get(key) != new.get(key)
+    ]
+
+
+def _said(task: Task, fields: list[str]) -> dict[str, Any]:
+    return keys_of(task.spec, fields=fields) | {"status": str(task.status), "PATH": task.spec.path}
