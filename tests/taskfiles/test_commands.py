@@ -37,7 +37,9 @@ def test_more_files_than_fit_in_a_request_are_still_all_or_nothing(host):
     assert (refused.status, "last.md:2: " in refused.stderr) == (1, True)
     assert host.call("task list", all=True)["items"] == []
     (host.workspace / "last.md").unlink()
+    host.add("marks the audit", script="true")
     assert host.data("apply", ".")["counts"]["create"] == 12
+    assert [it["operation"] for it in host.call("audit", limit=2)["items"]].count("apply") == 1
 
 
 def test_a_watch_keeps_its_checkpoint_and_a_file_event_is_heard(host):
@@ -114,6 +116,11 @@ def test_an_export_holds_no_secret(host):
     assert "secret:\n- KEY\n" in ran.stdout
     assert "[secret]" in ran.stderr
     assert "API_TOKEN" in ran.stderr
+
+
+def test_an_export_needs_a_folder(host):
+    (host.workspace / "a.md").touch()
+    assert "Give --to a folder" in host.cli("task", "export", "--to", "a.md").stderr
 
 
 def test_a_file_that_a_sandboxed_run_wrote_needs_approval(host, model):

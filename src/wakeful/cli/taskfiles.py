@@ -65,6 +65,8 @@ def _export(command: Command, fields: Data, as_json: bool) -> Data:
 
 
 def _write(data: Data, folder: str, replace: bool) -> Data:
+    if os.path.lexists(folder) and not os.path.isdir(folder):
+        raise WakefulError("file_exists", f"{folder} is a file. Give --to a folder.")
     taken = {"readme"}  # `apply` passes over that one.
     for item in reversed(data["items"]):  # The oldest has the plain name, and so keeps it.
         stem = re.sub(r"\W+", "-", item["name"].lower())[:_LONGEST_STEM].strip("-")
