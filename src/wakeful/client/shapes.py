@@ -57,6 +57,7 @@ class Applied(TypedDict):
     ignored: list[str]
     warnings: list[str]
     upload: str | None
+    unchecked: int
 
 
 class AppliedTask(TypedDict):

@@ -154,13 +154,19 @@ class Engine:
 
         def apply(books: Books) -> tuple[Task, Task]:
             task = find_task(books, reference)
-            with editing(books, task, self.parts) as now:
-                before = copy(task)
-                rule(books, task, now)
-            forget_baseline(books, before, task)
-            return before, task
+            return self.edit_within(books, task, partial(rule, books)), task
 
-        before, task = await self.write(apply)
+        return await self.follow_edit(*await self.write(apply))
+
+    def edit_within(self, books: Books, task: Task, rule: Rule) -> Task:
+        """An edit's part in a transaction. Gives the task as it was, for `follow_edit`."""
+        with editing(books, task, self.parts) as now:
+            before = copy(task)
+            rule(task, now)
+        forget_baseline(books, before, task)
+        return before
+
+    async def follow_edit(self, before: Task, task: Task) -> Changed:
         if changed := (task.status, task.spec, task.last_slot) != (
             before.status,
             before.spec,

@@ -31,13 +31,13 @@ UNREADABLE = (
 )
 
 # Statements on the path from slot to run are built once: building costs more than running them.
-_SELECT = select(*(column for column in tasks.c if column is not tasks.c.search))
-_GET = _SELECT.where(tasks.c.id == bindparam("id"))
-_DUE = _SELECT.where(tasks.c.due_at <= bindparam("now")).order_by(tasks.c.due_at)
+SELECT_TASKS = select(*(column for column in tasks.c if column is not tasks.c.search))
+_GET = SELECT_TASKS.where(tasks.c.id == bindparam("id"))
+_DUE = SELECT_TASKS.where(tasks.c.due_at <= bindparam("now")).order_by(tasks.c.due_at)
 _DUE = _DUE.limit(bindparam("limit"))
-_SOONEST = _SELECT.where(tasks.c.lane == bindparam("lane"), tasks.c.due_at.is_not(None))
+_SOONEST = SELECT_TASKS.where(tasks.c.lane == bindparam("lane"), tasks.c.due_at.is_not(None))
 _SOONEST = _SOONEST.order_by(tasks.c.due_at).limit(1)
-_FOLLOWING = _SELECT.where(tasks.c.after_task == bindparam("id"))
+_FOLLOWING = SELECT_TASKS.where(tasks.c.after_task == bindparam("id"))
 _CHECKING = select(tasks.c.id).where(tasks.c.check_slot.is_not(None)).order_by(tasks.c.check_slot)
 _INSERT = insert(tasks)
 _UPDATE = update(tasks).where(tasks.c.id == bindparam("task"))
@@ -111,14 +111,16 @@ class Tasks:
         self._touched = touched
 
     def add(self, task: Task) -> None:
-        self._db.execute(_INSERT, {"id": task.id, **_state(task), **_definition(task.spec)})
+        self._db.execute(
+            _INSERT, {"id": task.id, **state_columns(task), **definition_columns(task.spec)}
+        )
         self._tag(task)
 
     def save(self, task: Task) -> None:
-        self._db.execute(_UPDATE, {"task": task.id, **_state(task)})
+        self._db.execute(_UPDATE, {"task": task.id, **state_columns(task)})
 
     def redefine(self, task: Task) -> None:
-        self._db.execute(_UPDATE, {"task": task.id, **_definition(task.spec)})
+        self._db.execute(_UPDATE, {"task": task.id, **definition_columns(task.spec)})
         self._db.execute(delete(task_tags).where(task_tags.c.task_id == task.id))
         self._tag(task)
 
@@ -128,52 +130,61 @@ class Tasks:
 
     def get(self, task_id: str) -> Task | None:
         row = self._db.execute(_GET, {"id": task_id}).first()
-        return _load(row) if row else None
+        return load_task(row) if row else None
 
     def named(self, name: str) -> list[Task]:
-        return [_load(r) for r in self._db.execute(_SELECT.where(tasks.c.name == name).limit(50))]
+        return [
+            load_task(r)
+            for r in self._db.execute(SELECT_TASKS.where(tasks.c.name == name).limit(50))
+        ]
 
     def names(self, task_ids: list[str | None]) -> dict[str | None, str]:
         query = select(tasks.c.id, tasks.c.name).where(tasks.c.id.in_(task_ids))
         return {row.id: row.name for row in self._db.execute(query)}
 
     def due(self, now: datetime, limit: int) -> list[Task]:
-        return [_load(row) for row in self._db.execute(_DUE, {"now": now, "limit": limit})]
+        return [load_task(row) for row in self._db.execute(_DUE, {"now": now, "limit": limit})]
 
     def soonest(self) -> list[tuple[datetime, Task]]:
         """The task that is due first among those that always wake a model, and among the rest."""
         rows = [self._db.execute(_SOONEST, {"lane": lane}).first() for lane in ("model", "other")]
-        return [(row.due_at, _load(row)) for row in rows if row]
+        return [(row.due_at, load_task(row)) for row in rows if row]
 
     def awaiting_check(self) -> list[str]:
         return list(self._db.execute(_CHECKING).scalars())
 
     def following(self, task_id: str) -> list[Task]:
-        return [_load(row) for row in self._db.execute(_FOLLOWING, {"id": task_id})]
+        return [load_task(row) for row in self._db.execute(_FOLLOWING, {"id": task_id})]
 
     def using_channel(self, name: str) -> list[Task]:
-        query = _SELECT.where(tasks.c.channels.contains(f" {name} ", autoescape=True)).limit(20)
-        return [_load(row) for row in self._db.execute(query)]
+        query = SELECT_TASKS.where(tasks.c.channels.contains(f" {name} ", autoescape=True)).limit(
+            20
+        )
+        return [load_task(row) for row in self._db.execute(query)]
 
     def hurry_events(self, now: datetime) -> None:
         held = update(tasks).where(tasks.c.events_at > now, tasks.c.status == TaskStatus.RUNNING)
         self._db.execute(held.values(events_at=now, due_at=now))
 
     def woken_by_files(self) -> list[Task]:
-        query = _SELECT.where(tasks.c.on_file.is_not(None), tasks.c.status == TaskStatus.RUNNING)
-        return [_load(row) for row in self._db.execute(query)]
+        query = SELECT_TASKS.where(
+            tasks.c.on_file.is_not(None), tasks.c.status == TaskStatus.RUNNING
+        )
+        return [load_task(row) for row in self._db.execute(query)]
 
     def coming(self, limit: int) -> list[Task]:
-        query = _SELECT.where(tasks.c.due_at.is_not(None)).order_by(tasks.c.due_at).limit(limit)
-        return [_load(row) for row in self._db.execute(query)]
+        query = (
+            SELECT_TASKS.where(tasks.c.due_at.is_not(None)).order_by(tasks.c.due_at).limit(limit)
+        )
+        return [load_task(row) for row in self._db.execute(query)]
 
     def counts(self) -> dict[str, int]:
         query = select(tasks.c.status, func.count()).group_by(tasks.c.status)
         return dict(iter(self._db.execute(query)))
 
     def page(self, limit: int, cursor: int | None = None, which: Filter = ANY) -> Page[Task]:
-        found = newest_first(self._db, _SELECT.where(*which.conditions()), limit, cursor)
-        return Page([_load(row) for row in found.items], found.next_cursor)
+        found = newest_first(self._db, SELECT_TASKS.where(*which.conditions()), limit, cursor)
+        return Page([load_task(row) for row in found.items], found.next_cursor)
 
     def count_elsewhere(self, which: Filter) -> int:
         """Those that only the filter's folder keeps out."""
@@ -211,14 +222,14 @@ _STATE = (
 )
 
 
-def _state(task: Task) -> dict[str, Any]:
+def state_columns(task: Task) -> dict[str, Any]:
     state = {name: getattr(task, name) for name in (*_STATE, "status", "due_at")}
     if task.readable:  # A damaged row keeps what it had.
         state["state"] = task.state.model_dump_json() if task.spec.source else None
     return state
 
 
-def _definition(spec: TaskSpec) -> dict[str, Any]:
+def definition_columns(spec: TaskSpec) -> dict[str, Any]:
     return {
         "name": spec.name,
         "lane": "model" if spec.prompt is not None and spec.source is None else "other",
@@ -233,7 +244,7 @@ def _definition(spec: TaskSpec) -> dict[str, Any]:
     }
 
 
-def _load(row: Any) -> Task:
+def load_task(row: Any) -> Task:
     state = {name: getattr(row, name) for name in ("id", *_STATE)}
     try:
         spec = TaskSpec.model_validate_json(row.spec)

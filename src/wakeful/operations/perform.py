@@ -71,7 +71,8 @@ def _authorise(books: Books, call: Call, operation: Operation, fields: Any) -> N
 
 async def _do(call: Call, operation: Operation, fields: Any) -> Model:
     reply = await relay.handle(call, operation, fields)
-    if not operation.reads and operation.name not in access.ONLY_LOOKS:
+    is_part = getattr(reply, "upload", None)  # Only the last request of an upload stores.
+    if not (operation.reads or operation.name in access.ONLY_LOOKS or is_part):
         change = Change(
             at=call.engine.clock.now(),
             actor=call.actor,
