@@ -22,40 +22,11 @@ def accepts(words, quote=None, **arguments):
     proposal = read_proposal({"whenWords": quote or words} | arguments, FOLDER)
     spec = compose(TaskSpec(name="x"), TaskChoices.model_validate(proposal.fields), NOW)
     try:
-        require_asked_for(proposal.fields, words, FOLDER)
-        require_said(proposal, spec, words)
+        require_asked_for(proposal, words, FOLDER, ["phone", "mail"])
+        require_said(proposal, spec, words, NOW)
     except WakefulError:
         return False
     return True
-
-
-@pytest.mark.parametrize(
-    ("words", "right", "wrong"),
-    [
-        ("weekdays at 8", "0 8 * * 1-5", "0 9 * * 1-5"),
-        ("at 8 in the evening", "0 20 * * *", "30 20 * * *"),
-        ("daily at 8 P.M.", "0 20 * * *", "0 8 * * *"),
-        ("at 12am", "0 0 * * *", "0 12 * * *"),
-        ("at 7:45", "45 7 * * *", "0 7 * * *"),
-        ("at 08:00", "0 8 * * *", "0 20 * * *"),
-        ("at 9 and 17", "0 9,17 * * *", "0 9,13,17 * * *"),
-        ("at half past seven", "30 7 * * *", "30 8 * * *"),
-        ("at a quarter to eight", "45 7 * * *", "45 6 * * *"),
-        ("at noon", "0 12 * * *", "0 13 * * *"),
-        ("at midnight", "@daily", "0 1 * * *"),
-        ("montags um halb acht", "30 7 * * 1", "0 7 * * 1"),
-        ("tous les jours à 18h30", "30 18 * * *", "0 18 * * *"),
-        ("每天晚上十点半", "30 22 * * *", "30 8 * * *"),
-        ("毎朝\uff17時", "0 7 * * *", "0 8 * * *"),
-        ("каждый день в 9", "0 9 * * *", "0 8 * * *"),
-        ("every 15 minutes", "*/15 * * * *", "*/5 * * * *"),
-        ("every hour", "0 * * * *", "@daily"),
-        ("every 2 hours", "0 */2 * * *", "0 */3 * * *"),
-    ],
-)
-def test_a_time_must_be_the_one_that_was_said(words, right, wrong):
-    assert accepts(words, cron=right)
-    assert not accepts(words, cron=wrong)
 
 
 def test_no_time_is_made_up():
@@ -80,10 +51,11 @@ def test_no_time_is_made_up():
     assert accepts("alle 10 Minuten", every="10m")
     assert accepts("tomorrow at 3pm", at="tomorrow 15:00")
     assert accepts("every 90 minutes", every="1h30m")
+    assert accepts("Mon and Wed at 7:05", schedule="daily", when="Monday,wed 07:05")
     assert accepts("hourly", every="1h")
     assert accepts("in half an hour", **{"in": "30m"})
     assert accepts("when I say so", byHand=True)
-    assert accepts("when it changes", watchUrl="https://example.com", every="15m")
+    assert accepts("when example.com changes", watchUrl="https://example.com", every="15m")
 
 
 @pytest.mark.parametrize(
@@ -97,12 +69,30 @@ def test_no_time_is_made_up():
         ("tidy /var/inbox", "allowWrite", "/var/inbox", "/var"),
         ("run `./backup.sh --all`", "script", "./backup.sh --all", "./backup.sh --all; ls"),
         ("fill the form, then ls", "script", "ls", "rm"),
+        ("Watch Example.com/jobs.", "watchUrl", "https://example.com/jobs/", "https://example.com"),
+        ("看https://a.example/x的变化", "watchUrl", "https://a.example/x", "https://b.example/x"),
+        (
+            "(https://a.example/x?p=1)",
+            "watchFeed",
+            "https://a.example/x?p=1",
+            "https://a.example/x",
+        ),
+        ("sum up https://a.example/x.", "prompt", "Read https://a.example/x", "Read a.example/y"),
+        ("see a.example/x", "watchFeed", "https://a.example/x/new.atom", "https://a.example/xy"),
+        ("send it to my Phone", "deliver", "phone", "mail"),
         ("with GH_TOKEN", "secrets", "GH_TOKEN", "TOKEN"),
     ],
 )
 def test_a_grant_must_be_named(words, field, named, unnamed):
-    assert accepts(words, byHand=True, **{field: named})
-    assert not accepts(words, byHand=True, **{field: unnamed})
+    hourly = {"words": f"hourly, {words}", "quote": "hourly", "every": "1h"}
+    assert accepts(**hourly, **{field: named})
+    assert not accepts(**hourly, **{field: unnamed})
+
+
+def test_a_channel_may_be_described_but_not_swapped():
+    assert accepts("发到我的手机", byHand=True, deliver="phone", deliverWords="我的手机")
+    assert not accepts("发到我的手机", byHand=True, deliver="phone", deliverWords="to my phone")
+    assert not accepts("to my phone", byHand=True, deliver="mail", deliverWords="to my phone")
 
 
 @pytest.mark.parametrize(

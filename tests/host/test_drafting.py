@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -50,7 +51,7 @@ def refusal(action, *words, **fields):
 def test_a_draft_is_shown_and_confirming_creates_just_that_once(host, model, receiver):
     host.add_channel("phone", receiver)
     model.script(propose(deliver=["phone"], script=None, watchUrl=""))
-    drafted = draft(host)
+    drafted = draft(host, f"{WORDS} and tell my phone")
     shown = drafted["candidate"]
     assert shown["schedule"].endswith("(Europe/Berlin)")
     assert len(shown["nextExecutions"]) == 3
@@ -72,8 +73,32 @@ def test_a_draft_is_shown_and_confirming_creates_just_that_once(host, model, rec
     assert (len(tasks(host)), len(model.requests)) == (1, 1)
 
 
+def test_a_candidate_is_one_task_however_it_is_confirmed(host, model):
+    model.script(propose())
+    made = draft(host, yes=True)
+    again = {"id": made["candidate"]["id"]}
+    for caller, key in ((host, None), (host, "new"), (holder(host, "admin"), None)):
+        reply = caller.call("task confirm", **again, idempotencyKey=key)
+        assert (reply["task"]["id"], reply["receipt"]["changed"]) == (made["task"]["id"], False)
+    host.call("task delete", id="deps")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: host.call("task confirm", **again), range(4)))
+    assert len(tasks(host)) == 1
+
+
+def test_every_other_week_is_an_interval_that_is_said_to_drift(host, model):
+    words = "every other Friday at 9"
+    model.script(
+        propose(whenWords=words, cron="0 9 * * fri"),
+        propose(whenWords=words, cron=None, every="2w", startAt="2100-01-01 09:00"),
+    )
+    receipt = draft(host, words, yes=True)["receipt"]
+    assert receipt["schedule"].startswith("Every 14 days from Fri 2100-01-01 09:00")
+    assert "clocks change in Europe/Berlin" in str(receipt["warnings"])
+
+
 def test_a_relative_time_is_fixed_when_it_is_shown(host, model):
-    chosen = {"schedule": "in", "when": "20m", "action": "message", "text": "茶"}
+    chosen = {"schedule": "in", "when": "20m", "action": "remind", "text": "茶"}
     model.script(call("propose_task", name="tea", whenWords="20分钟后", **chosen))
     shown = draft(host, "20分钟后提醒我喝茶")["candidate"]
     made = host.call("task confirm", id=shown["id"])["task"]
@@ -84,9 +109,11 @@ def test_a_relative_time_is_fixed_when_it_is_shown(host, model):
     ("wrong", "told"),
     [
         ({"cron": "0 8 * *"}, "4 fields"),
-        ({"cron": "0 9 * * mon-fri"}, "does not say 09:00"),
+        ({"cron": "0 9 * * mon-fri"}, "do not say 09:00"),
+        ({"cron": "0 8 * * *"}, "not the days"),
         ({"watch": "watchUrl"}, "needs `target`"),
-        ({"schedule": "weekly", "when": "mon"}, "one of cron"),
+        ({"schedule": "weekly", "when": "mon"}, "one of daily"),
+        ({"schedule": "daily", "when": "at eight"}, "like 06:15"),
         ({"deliver": ["pager"]}, "pager"),
         ({"skills": ["audit"]}, "audit"),
         ({"permissionMode": "full"}, "cannot propose"),
@@ -119,7 +146,7 @@ def test_an_invented_time_becomes_a_question_that_yes_cannot_skip(host, model):
     assert (ran.status, ran.json["code"]) == (1, "draft_incomplete")
     assert "When should it run?" in ran.json["error"]
     assert tasks(host) == []
-    model.default = propose(whenWords="every morning, 8")
+    model.default = propose(whenWords="every morning, 8", schedule="daily", when="08:00")
     assert draft(host, "8", session=ran.json["data"]["sessionId"], yes=True)["task"]
 
 
@@ -196,7 +223,7 @@ def test_on_a_terminal_a_person_answers_corrects_edits_and_confirms(host, model,
     model.script(
         call("ask", question="At what time?"),
         propose(whenWords="weekdays 8"),
-        propose(whenWords="9:30", cron="30 9 * * mon-fri"),
+        propose(whenWords="on weekdays, 9:30", cron="30 9 * * mon-fri"),
     )
     editor = tmp_path / "editor.py"  # It makes a mistake first, and then mends it.
     editor.write_text(

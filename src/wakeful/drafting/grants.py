@@ -1,4 +1,4 @@
-"""A draft gets no command, secret, webhook or folder that the person's own words do not name."""
+"""A draft gets no command, secret, address, channel or folder that the person did not name."""
 
 import os
 import re
@@ -6,21 +6,27 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
-from wakeful.drafting.proposal import PATHS
+from wakeful.drafting.phrases import read_quote
+from wakeful.drafting.proposal import PATHS, Proposal
 from wakeful.errors import WakefulError
 
 _PATH_LETTER = r"[A-Za-z0-9_~/-]"
+_TRIMMINGS = re.compile(r"https?://|\bwww\.|\.git\b|/$")
+_WRITTEN_ADDRESS = re.compile(r"https?://[\w/.~%?&=#:@+-]*[\w/]", re.IGNORECASE | re.ASCII)
 
 
-def require_asked_for(fields: dict[str, Any], words: str, folder: str) -> None:
+def require_asked_for(proposal: Proposal, words: str, folder: str, channels: list[str]) -> None:
+    fields = proposal.fields
+    _require_addresses(fields, words)
+    _require_channels(proposal, words, channels)
     for key, value in _each(fields, "script", "watchCommand"):
         if not _names(words, value):
-            raise _unasked(key, value, "Leave it out, and say what to do in a prompt.")
+            raise _unasked(key, value, "Use the action agent, or remind.")
     for key, value in _each(fields, "secrets"):
         if not _names(words, value):
             raise _unasked(key, value, "Leave it out.")
     if fields.get("onWebhook") and "hook" not in words.casefold():
-        raise _unasked("schedule", "onWebhook", "To notice a change, give a watch and every.")
+        raise _unasked("schedule", "onWebhook", "To notice a change, give a watch and an interval.")
     places = [folder]
     for key, path in _each(fields, *PATHS):  # The workspace comes first.
         is_inside = any(PurePath(path).is_relative_to(place) for place in places)
@@ -28,6 +34,39 @@ def require_asked_for(fields: dict[str, Any], words: str, folder: str) -> None:
             raise _unasked(key, path, "Copy the person's path exactly, or leave it out.")
         if key == "workspace":
             places.append(path)
+
+
+def _require_addresses(fields: dict[str, Any], words: str) -> None:
+    for key, address in _each(fields, "watchUrl", "watchFeed", "watchGit"):
+        if not (os.path.isabs(address) or _names_address(words, address)):
+            raise _unasked(key, address, "Copy their address exactly. If they gave none, call ask.")
+    # One is enough, since a correction may have replaced the others.
+    written, proposed = _WRITTEN_ADDRESS.findall(words), _bare(str(fields))
+    if written and not any(_bare(it) in proposed for it in written):
+        message = f"The task lacks the person's address. Copy {written[0][:500]} exactly."
+        raise WakefulError("not_asked_for", message)
+
+
+def _names_address(words: str, address: str) -> bool:
+    """To name a page is to allow a watch on what is below it, such as its feed."""
+    steps = _bare(address.partition("#")[0]).split("/")
+    above = "|".join(re.escape("/".join(steps[: n + 1])) for n in range(len(steps[:20])))
+    return bool(re.search(rf"(?<![a-z0-9.-])(?:{above})/?(?![.?]?[a-z0-9_/-])", _bare(words)))
+
+
+def _bare(text: str) -> str:
+    return _TRIMMINGS.sub("", text.strip().casefold())
+
+
+def _require_channels(proposal: Proposal, words: str, channels: list[str]) -> None:
+    """A channel may be described, as in "email me", but not swapped for one that is named."""
+    quote = proposal.deliver_words.casefold()
+    names_one = any(_names(quote, it.casefold()) for it in channels)
+    is_described = read_quote(quote, words) is not None and not names_one
+    for key, channel in _each(proposal.fields, "deliver"):
+        if not (is_described or _names(words.casefold(), channel.casefold())):
+            fix = "Copy their words for it into deliverWords, or leave it out."
+            raise _unasked(key, channel, fix)
 
 
 def _each(fields: dict[str, Any], *keys: str) -> Iterator[tuple[str, str]]:

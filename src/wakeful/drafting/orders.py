@@ -7,7 +7,8 @@ _ROLES = {
         "Turn the person's request into one task for Wakeful, a scheduler, by calling "
         "propose_task. Do not do the task yourself. Call ask instead only if the request lacks "
         "something that you cannot choose for them: what to do, or the time of day. After an "
-        "answer or a correction, propose the whole task again."
+        "answer or a correction, propose the whole task again, and join in whenWords the "
+        "words of each message that still hold."
     ),
     "discussion": (
         "Help the person decide what to hand to Wakeful, a scheduler. Do not do the work "
@@ -18,23 +19,25 @@ _ROLES = {
 }
 _CRAFT = """\
 - Never make up a time. "Daily", "every morning" and "later" name none, so ask.
-- A reminder is a message. A command to run exactly as given is a script. All else is a prompt.
-- The agent that gets the prompt has not seen this conversation and cannot ask. Give it the exact \
+- The action is remind for a reminder, run for a shell command that they wrote out, else agent.
+- The agent that gets the text has not seen this conversation and cannot ask. Give it the exact \
 paths, addresses and commands, what to report, and what done looks like. Use relative dates, such \
 as "the last 7 days". Leave the schedule out of it.
-- To act only when something changes, give a watch and the schedule every.
+- To act only when something changes, give a watch and the schedule interval.
 - Leave out every field that the request does not call for.
 - Write in the person's language.
 
 Examples of propose_task:
 "on Fridays at 5pm list the failing tests in ~/shop" -> {"name": "failing tests", "whenWords": \
-"on Fridays at 5pm", "schedule": "cron", "when": "0 17 * * fri", "action": "prompt", "text": "Run \
+"on Fridays at 5pm", "schedule": "daily", "when": "fri 17:00", "action": "agent", "text": "Run \
 the tests in ~/shop. Report each one that fails, with its error. Change nothing.", "workspace": \
 "~/shop"}
 "in 3 hours remind me to call the bank" -> {"name": "bank", "whenWords": "in 3 hours", "schedule": \
-"in", "when": "3h", "action": "message", "text": "Call the bank."}
+"in", "when": "3h", "action": "remind", "text": "Call the bank."}
+"every 5 minutes run ./poll.sh" -> {"name": "poll", "whenWords": "every 5 minutes", "schedule": \
+"interval", "when": "5m", "action": "run", "text": "./poll.sh"}
 "tell me when https://example.org/jobs changes" -> {"name": "jobs page", "whenWords": "", \
-"schedule": "every", "when": "30m", "action": "prompt", "text": "https://example.org/jobs has \
+"schedule": "interval", "when": "30m", "action": "agent", "text": "https://example.org/jobs has \
 changed. Report what is new.", "watch": "watchUrl", "target": "https://example.org/jobs"}"""
 
 

@@ -15,44 +15,46 @@ def _field(description: str, kind: str = "string", **more: Any) -> dict[str, Any
     return {"type": kind, "description": description, **items, **more}
 
 
+def _same(*keys: str) -> dict[str, str]:
+    return {key: key for key in keys}
+
+
 # Fields of `task add` that exclude each other are offered as a choice and its value. Offered one by
-# one, a small model fills in several, or none.
+# one, a small model fills in several, or none. It also takes "every" for "every day".
+_ACTIONS = {"agent": "prompt", "remind": "message", "run": "script"}
+_SCHEDULES = {"daily": "cron", "interval": "every"} | _same(
+    "in", "at", "cron", "onFile", "afterTask", "onWebhook", "byHand"
+)
+_WATCHES = _same("watchUrl", "watchFeed", "watchFile", "watchGit", "watchCommand")
 _CHOICES = {
-    ("action", "text"): ["prompt", "message", "script"],
-    ("schedule", "when"): [
-        "cron",
-        "every",
-        "at",
-        "in",
-        "onFile",
-        "afterTask",
-        "onWebhook",
-        "byHand",
-    ],
-    ("watch", "target"): ["watchUrl", "watchFeed", "watchFile", "watchGit", "watchCommand"],
+    ("action", "text"): _ACTIONS,
+    ("schedule", "when"): _SCHEDULES,
+    ("watch", "target"): _WATCHES,
 }
-_ACTIONS, _SCHEDULES, _WATCHES = _CHOICES.values()
+_DAILY = re.compile(r"(?:(?P<days>[a-z,-]+) )?(?P<hour>\d\d?):(?P<minute>\d\d)", re.IGNORECASE)
 _OFFERED = {
     "name": _field("A short name."),
     "whenWords": _field("The person's own words that say when it runs, copied exactly."),
     "schedule": _field(
-        "cron repeats at a time of day, every at an interval. at and in run once.", enum=_SCHEDULES
+        "daily repeats at a time of day. in and at run once.", enum=list(_SCHEDULES)
     ),
     "when": _field(
-        "For cron: minute hour day month weekday. For every and in: 15m, 2h. For at: tomorrow "
-        "14:00, 2030-05-17 14:00. For onFile: a glob. For afterTask: a task's name. Else empty."
+        "daily: 06:15, mon-fri 17:00. interval, in: 15m, 2h. at: tomorrow 14:00, 2030-05-17 14:00. "
+        "cron: minute hour day month weekday. onFile: a glob. afterTask: a task's name."
     ),
     "action": _field(
-        "prompt: an agent works. message: a reminder. script: a command.", enum=_ACTIONS
+        "agent: an AI works. remind: a reminder. run: a shell command.", enum=list(_ACTIONS)
     ),
     "text": _field("The agent's whole instructions, the reminder, or the command."),
     "workspace": _field("The folder to work in, if the person names one."),
-    "watch": _field("Only if it is to act when something has changed.", enum=_WATCHES),
+    "watch": _field("Only if it is to act when something has changed.", enum=list(_WATCHES)),
     "target": _field("The address, glob, repository or command to watch."),
     "select": _field("The part of a watched page, as a CSS selector."),
-    "tz": _field("An IANA zone, if the person names a place for the time."),
-    "activeHours": _field("Keep `every` within these hours, as 09:00-17:00."),
+    "tz": _field("An IANA zone, if the person names a place for the time. Quote it in whenWords."),
+    "startAt": _field("The first date and time of an interval, as for every other Friday at 9."),
+    "activeHours": _field("Keep an interval within these hours, as 09:00-17:00."),
     "deliver": _field("Channels for the results, if the person names any.", "array"),
+    "deliverWords": _field("The person's own words that say where results go, if any."),
     "deliverWhen": _field("Which results to send.", enum=["always", "failure", "change"]),
     "hold": _field("always, if the person wants to approve results.", enum=["never", "always"]),
     "session": _field("single, if runs must remember each other.", enum=["new", "single"]),
@@ -70,7 +72,7 @@ _SWITCHES = ("onWebhook", "byHand")
 _FIELDS = _OFFERED | {
     key: _field("", "boolean" if key in _SWITCHES else "string")
     for keys in _CHOICES.values()
-    for key in keys
+    for key in keys.values()
 }
 PATHS = ("workspace", "watchFile", "onFile", "watchGit", "allowWrite")
 # With these, what a person reads on a terminal is not what would run.
@@ -85,17 +87,19 @@ class Proposal:
     """Those of `task add`."""
     when_words: str
     end_words: str
+    deliver_words: str
     by_hand: bool
 
 
 def read_proposal(arguments: dict[str, Any], folder: str) -> Proposal:
     # Models send null, "" and false for what they mean to leave out.
     given = {_key(key): value for key, value in arguments.items() if value}
-    for choice, holder in _CHOICES:
+    for (choice, holder), keys in _CHOICES.items():
         if choice in given:
-            key, value = _value(choice, given.pop(choice), folder), given.pop(holder, None)
-            if not value and key not in _SWITCHES:
-                raise WakefulError("input_invalid", f"The {choice} {key} needs `{holder}`.")
+            chosen, value = _value(choice, given.pop(choice), folder), given.pop(holder, None)
+            if (key := keys[chosen]) not in _SWITCHES and not value:
+                raise WakefulError("input_invalid", f"The {choice} {chosen} needs `{holder}`.")
+            value = _cron_of(str(value)) if chosen == "daily" else value
             given[key] = key in _SWITCHES or value
         elif holder in given:
             raise WakefulError("input_invalid", f"`{holder}` needs `{choice}`.")
@@ -105,9 +109,17 @@ def read_proposal(arguments: dict[str, Any], folder: str) -> Proposal:
     return Proposal(
         when_words=str(fields.pop("whenWords", "")),
         end_words=str(fields.pop("endWords", "")),
+        deliver_words=str(fields.pop("deliverWords", "")),
         by_hand=bool(fields.pop("byHand", False)),
         fields=fields,
     )
+
+
+def _cron_of(daily: str) -> str:
+    if not (found := _DAILY.fullmatch(daily.strip())):
+        raise WakefulError("input_invalid", "For daily, `when` is like 06:15 or mon,wed 17:00.")
+    days = re.sub(r"(?<=\w{3})\w+", "", found["days"] or "*")  # Cron knows no "Monday".
+    return f"{int(found['minute'])} {int(found['hour'])} * * {days}"
 
 
 def _key(sent: str) -> str:

@@ -51,6 +51,11 @@ def candidate_id(run_id: str, text: str) -> str:
     return f"{run_id.replace('run_', 'cand_')}_{digest(text)}"
 
 
+def task_id_of(candidate_id: str) -> str:
+    """So the ledger itself holds one task for a candidate, whoever confirms it and however."""
+    return f"task_{digest(candidate_id)[:12]}"
+
+
 def note_of(run_id: str, text: str) -> str:
     return f"A candidate. To create it: wakeful task confirm {candidate_id(run_id, text)}\n{text}"
 

@@ -3,6 +3,8 @@
 import os
 import shlex
 from collections.abc import Iterator
+from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.times import say_time
@@ -45,6 +47,14 @@ def destination(engine: Engine, spec: TaskSpec) -> Destination:
     held = {"never": "", "always": ", once approved", "on-change": ", once approved after a change"}
     meaning = f"{which[spec.deliver_when]} go to {', '.join(channels)}{held[spec.hold]}."
     return Destination(channels=channels, meaning=meaning)
+
+
+def drift_warnings(spec: TaskSpec) -> Iterator[str]:
+    """Only an interval can say "every other Friday at 9", and it does not keep to the clock."""
+    if spec.every and spec.start_at and not spec.every % timedelta(days=1):
+        months = (spec.start_at + timedelta(days=30 * n) for n in range(12))
+        if len({it.astimezone(ZoneInfo(spec.tz)).utcoffset() for it in months}) > 1:
+            yield f"As an interval, its time of day moves when the clocks change in {spec.tz}."
 
 
 def _activation(spec: TaskSpec) -> str:

@@ -6,9 +6,9 @@ record like any other work.
 
 import asyncio
 import os
-from typing import Self
+from weakref import WeakValueDictionary
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from wakeful.domain.choices import FilePath, Origin, Short
 from wakeful.domain.compose import LONGEST_PROMPT, clean_text
@@ -30,7 +30,7 @@ from wakeful.operations.candidates import Candidate
 from wakeful.operations.declare import Call, Repeatable, operation
 from wakeful.operations.drafting_tools import QUESTION, RETRY, WHEN
 from wakeful.operations.local_files import absolute_path
-from wakeful.operations.receipt import Receipt, TaskReply, Webhook
+from wakeful.operations.receipt import Receipt, TaskReply, Webhook, task_reply, webhook_of
 from wakeful.operations.records import find_record
 from wakeful.operations.views import TaskView
 
@@ -38,6 +38,7 @@ ATTEMPTS = 4
 LONGEST_WORDS = 32 * 1024
 _OPENER = "I want to hand some work to Wakeful. Help me work out the task."
 _MODEL_FAULTS = ("model_not_configured", "model_error", "offline", "budget_exceeded")
+_confirming: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
 class Talk(Model):
@@ -71,13 +72,6 @@ class Draft(Repeatable, Talk):
 class Confirm(Repeatable):
     id: Short = option("The candidate's id.", "ID", default=..., style="positional")
     origin: Origin | None = None
-
-    @model_validator(mode="after")
-    def _same_from_anywhere(self) -> Self:
-        """A second click or a repeated command makes no twin."""
-        self.idempotency_key = self.idempotency_key or self.id
-        self.origin = _placeless(self.origin)
-        return self
 
 
 class _TaskOfRecord(AddTask):
@@ -128,7 +122,10 @@ async def draft(call: Call, given: Draft) -> Drafted:
             f'Answer with `wakeful task draft --session {drafted.session_id} "ANSWER" --yes`.',
             drafted.model_dump(mode="json"),
         )
-    made = await _create(call, drafted.candidate.text, drafted.session_id, given.origin)
+    if drafted.candidate.id:
+        made = await confirm(call, Confirm(id=drafted.candidate.id, origin=given.origin))
+    else:
+        made = await _create(call, drafted.candidate.text, drafted.session_id, given.origin)
     drafted.task, drafted.receipt, drafted.webhook = made.task, made.receipt, made.webhook
     return drafted
 
@@ -164,10 +161,15 @@ async def confirm(call: Call, given: Confirm) -> TaskReply:
 
     No model is asked. Confirming it again gives the same task.
     """
-    text, session_id = await call.engine.ledger.read(
-        lambda books: candidates.find_text(books, given.id)
-    )
-    return await _create(call, text, session_id, given.origin)
+    engine, id = call.engine, given.id.strip()
+    task_id = candidates.task_id_of(id)
+    async with _confirming.setdefault(id, asyncio.Lock()):
+        if task := await engine.ledger.read(lambda books: books.tasks.get(task_id)):
+            reply = await task_reply(engine, "add", task, changed=False)
+            reply.webhook = webhook_of(engine, task) if task.spec.on_webhook else None
+            return reply
+        text, session_id = await engine.ledger.read(lambda books: candidates.find_text(books, id))
+        return await _create(call, text, session_id, given.origin, task_id)
 
 
 async def _from_words(call: Call, given: Draft) -> Drafted:
@@ -206,13 +208,14 @@ async def _present_all(call: Call, log: list[StoredEntry], given: Talk) -> list[
 
 
 async def _create(
-    call: Call, text: str, session_id: str | None, caller: Origin | None
+    call: Call, text: str, session_id: str | None, caller: Origin | None, id: str | None = None
 ) -> TaskReply:
     given, enable = candidates.read_text(text, _placeless(caller))
     session = await call.engine.ledger.read(lambda books: books.sessions.get(session_id or ""))
     record_id = session.spec.record_id if session else None
     linked = _TaskOfRecord.model_construct(None, record_id=record_id, **dict(given))
-    return await create_task(call, linked, "add" if enable else "create-direct", enable=enable)
+    name = "add" if enable else "create-direct"
+    return await create_task(call, linked, name, enable=enable, id=id)
 
 
 def _placeless(caller: Origin | None) -> Origin | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from wakeful.domain.choices import Origin
 from wakeful.domain.task import Task
@@ -68,7 +69,7 @@ class DraftingTools:
         call, folder = self._call, self._spec.workspace
         proposal = read_proposal(arguments, folder)
         fields = {"workspace": folder} | proposal.fields
-        if fields["workspace"] == await origin.empty_workspace(call):
+        if origin.is_empty_workspace(fields["workspace"]):
             del fields["workspace"]
         given = candidates.as_input(fields, Origin(zone=self._spec.tz))
         task = await candidates.rehearse(call, given)
@@ -90,5 +91,11 @@ class DraftingTools:
             lambda books: books.logs.before(run.session_id or "", None, _MOST_MESSAGES, ("user",))
         )
         words = "\n".join([run.message or "", *(entry.text for entry in earlier)])
-        require_asked_for(proposal.fields, words, self._spec.workspace)
-        timing.require_said(proposal, task.spec, words)
+        now = task.created_at.astimezone(ZoneInfo(self._spec.tz))
+
+        def check() -> None:
+            channels = [it.name for it in self._call.engine.parts.routes.channels.all()]
+            require_asked_for(proposal, words, self._spec.workspace, channels)
+            timing.require_said(proposal, task.spec, words, now)
+
+        await asyncio.to_thread(check)
