@@ -31,7 +31,7 @@ class Cron:
             # Programs disagree on whether a sixth field comes first or last, so none is guessed.
             if (fields := len(self._expression.split())) != 5:
                 raise CronSimError(f"It has {fields} field{'' if fields == 1 else 's'}, not 5")
-            self._parsed = _parse(self._expression)
+            self.parsed = _parse(self._expression)
         except CronSimError as error:
             raise WakefulError(
                 "cron_invalid",
@@ -71,7 +71,7 @@ class Cron:
         return self._counted[shape]
 
     def describe(self) -> str:
-        return _describe(self._parsed)
+        return _describe(self.parsed)
 
 
 @lru_cache(_REMEMBERED)

@@ -61,6 +61,11 @@ def managed_workspace(call: Call, task_id: str) -> str:
     return os.path.realpath(call.engine.parts.home.path("workspaces", task_id))
 
 
+def is_empty_workspace(folder: str) -> bool:
+    """Also another host's, whose home is elsewhere."""
+    return Path(folder).match("workspaces/drafting")
+
+
 async def empty_workspace(call: Call) -> str:
     """For drafting by a caller who is in no folder that a task should have."""
     folder = managed_workspace(call, "drafting")

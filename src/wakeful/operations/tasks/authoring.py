@@ -108,10 +108,10 @@ async def update(call: Call, given: UpdateTask) -> TaskReply:
 
 
 async def create_task(
-    call: Call, given: AddTask | CreateTask, operation: str, *, enable: bool
+    call: Call, given: AddTask | CreateTask, operation: str, *, enable: bool, id: str | None = None
 ) -> TaskReply:
     engine, now = call.engine, call.engine.clock.now()
-    task = await engine.ledger.read(lambda books: new_task(call, books, given, now))
+    task = await engine.ledger.read(lambda books: new_task(call, books, given, now, id))
     await vet(call, TaskSpec(name=given.name), task.spec)
     withheld = enable and call.run is not None and not may_enable(call.run)
     make_managed_workspace(call, task)  # Before a first slot can come.
@@ -125,10 +125,13 @@ async def create_task(
     return reply
 
 
-def new_task(call: Call, books: Books, given: AddTask | CreateTask, now: datetime) -> Task:
+def new_task(
+    call: Call, books: Books, given: AddTask | CreateTask, now: datetime, id: str | None = None
+) -> Task:
     """The task that the choices make. It is not vetted, armed or stored yet."""
     zone = call.run.started.spec.tz if call.run else origin.default_zone(given.origin, given.tz)
     task = lifecycle.create(TaskSpec(name=given.name, tz=zone), now)
+    task.id = id or task.id
     task.spec = build_spec(call, books, task, given, now)
     task.agent_id = agent_id_of(task.spec.workspace)
     task.made_by = call.run.started.owner_id if call.run else call.actor

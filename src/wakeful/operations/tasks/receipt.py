@@ -19,7 +19,13 @@ from wakeful.engine.preflight import preflight
 from wakeful.engine.start import missing_session
 from wakeful.ledger.ledger import Books
 from wakeful.operations.host.persistence import Persistence, persistence
-from wakeful.operations.tasks.deployment import Deployment, Destination, deployment, destination
+from wakeful.operations.tasks.deployment import (
+    Deployment,
+    Destination,
+    deployment,
+    destination,
+    drift_warnings,
+)
 from wakeful.operations.tasks.views import (
     ExecutionState,
     Surroundings,
@@ -197,6 +203,7 @@ async def warnings_about(
         warnings.append(f"Its channel does not exist yet: `wakeful channel add {name} URL`.")
     if is_new:
         warnings += await asyncio.to_thread(list, prompt_warnings(spec))
+        warnings += drift_warnings(spec)
     speaks = spec.message or spec.hold != "never" or spec.deliver_when != "always"
     if speaks and not spec.review and not parts.routes.for_results(spec):
         warnings.append("Its results go nowhere. Add --deliver CHANNEL, or set default_deliver.")
