@@ -9,7 +9,7 @@ from wakeful.domain.choices import Origin
 from wakeful.errors import WakefulError
 from wakeful.operations.callers.local_files import absolute_path, is_local, local_path
 from wakeful.operations.declare import Call
-from wakeful.operations.taskfiles.apply.gathering import Gathered, put_aside, refuse_if_any, take_up
+from wakeful.operations.taskfiles.apply.gathering import Gathered, refuse_if_any
 from wakeful.operations.taskfiles.apply.planning import Plan
 from wakeful.operations.taskfiles.apply.reporting import report
 from wakeful.operations.taskfiles.apply.uploads import put_aside, take_up
