@@ -71,16 +71,20 @@ def test_a_killed_hosts_run_is_interrupted_and_the_rest_goes_on(hosts):
     assert sum(row["count"] for row in rows) == seconds + 1
 
 
-def test_a_frozen_host_cannot_settle_or_log_to_what_it_lost_and_rejoins(hosts):
-    a, b = hosts
-    run, child = hold(a, "b", then="exec sleep 600")
-    b.process.send_signal(signal.SIGSTOP)
-    (a.workspace / "go").touch()
-    assert fate(a, run) == ("failed", "interrupted")
+def test_a_frozen_host_loses_its_run_and_the_outbox_and_rejoins(hosts, receiver):
+    sends = {it["name"]: it["sends"] for it in hosts[0].call("fleet status")["items"]}
+    other, frozen = sorted(hosts, key=lambda host: sends[host.name])
+    other.add_channel("hook", receiver)
+    run, child = hold(other, frozen.name, then="exec sleep 600")
+    frozen.process.send_signal(signal.SIGSTOP)
+    (other.workspace / "go").touch()
+    said = other.run_once("say", message="Hello", deliver=["hook"])
+    assert fate(other, run) == ("failed", "interrupted")
     assert not alive(child)
-    b.process.send_signal(signal.SIGCONT)
-    assert a.run_once("after", script="true", host="b")["status"] == "completed"
-    assert (fate(b, run), b.log(run)) == (("failed", "interrupted"), [])
+    assert other.delivered(said, "sent")["attempts"] == 1
+    frozen.process.send_signal(signal.SIGCONT)
+    assert other.run_once("after", script="true", host=frozen.name)["status"] == "completed"
+    assert (fate(frozen, run), frozen.log(run)) == (("failed", "interrupted"), [])
 
 
 def test_a_host_that_is_cut_off_ends_its_run_before_it_is_declared_lost(hosts, fleet):

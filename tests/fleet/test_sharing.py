@@ -11,6 +11,7 @@ from tests.support import acp_agent
 from tests.support.fleet import Fleet, states
 from tests.support.host import Refused, alive, eventually, pid_in
 from tests.support.model_server import call
+from tests.support.visitor import Visitor
 
 HELD = "echo $$ > $WAKEFUL_RUN_ID; until [ -e go ]; do sleep 0.05; done"
 
@@ -165,6 +166,16 @@ def test_a_token_and_an_idempotency_key_work_on_any_host(hosts):
     body = json.dumps({"name": "t", "message": "Hello", "workspace": str(a.workspace)})
     first, second = (it.http("POST", "/api/v1/task/add", body, headers)[1] for it in hosts)
     assert first["data"]["task"]["id"] == second["data"]["task"]["id"]
+
+
+def test_a_browser_that_signed_in_on_one_host_is_signed_in_on_all(hosts):
+    a, b = hosts
+    visitor = Visitor(a).sign_in()
+    visitor.host = b
+    assert visitor.post("/do/resume").status == 200
+    visitor.post("/sign-out")
+    visitor.host = a
+    assert visitor.post("/do/resume").status == 401
 
 
 def test_a_days_budget_counts_what_any_host_spent(hosts, with_model):

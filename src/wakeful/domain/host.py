@@ -80,6 +80,10 @@ class Host:
     sealed_key: bytes | None
     card: Card
 
+    def answers(self, now: datetime) -> bool:
+        """Whether it has finished joining, and is heard from."""
+        return self.card.capacity > 0 and self.state(now) != "silent"
+
     def state(self, now: datetime) -> HostState:
         if self.worker is None:
             return "lost" if self.lost else "stopped"

@@ -46,7 +46,11 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
     spec = given.spec
     env = child_environment(spec.path, given.granted | _own_variables(parts, live))
     if spec.worktree:
-        folder = started.worktree or os.path.realpath(parts.home.path("worktrees", run.id))
+        kept = started.worktree
+        if kept and not await asyncio.to_thread(os.path.isdir, kept):
+            given.warnings.append(f"The worktree {kept} is not on this host, so it has a new one.")
+            kept = None
+        folder = kept or os.path.realpath(parts.home.path("worktrees", run.id))
         # Not the task's environment, through which git can be made to run anything.
         live.worktree = Worktree(spec.workspace, folder, live.scope, child_environment(spec.path))
         spec = spec.model_copy(update={"workspace": await live.worktree.open()})

@@ -20,6 +20,7 @@ from wakeful.ledger.ledger import Books, Ledger
 
 log = logging.getLogger(__name__)
 
+_PATIENCE = 3.0
 _IDS_AT_ONCE = 1000
 _ERRANDS_KEPT = timedelta(days=1)
 
@@ -46,6 +47,25 @@ async def repeat(
             with suppress(TimeoutError):
                 async with asyncio.timeout(every):
                     await heard.wait()
+
+
+async def end(work: asyncio.Task[None]) -> None:
+    while not work.done():  # A connection that breaks just then may swallow the cancellation.
+        work.cancel()
+        await asyncio.wait([work], timeout=_PATIENCE)
+
+
+async def hand_back(engine: Engine, *, just_told: bool) -> None:
+    """A stopping host may wait long for its last runs. Other work should not wait with it."""
+    checking = set(engine.checks.live)
+
+    def release(books: Books) -> None:
+        fleet = FleetBooks(books)
+        fleet.keepers.release_all(engine.parts.name, but=checking)
+        if just_told:
+            fleet.jobs.withdraw()
+
+    await engine.ledger.write(release)
 
 
 async def end_unwanted(engine: Engine, worker: int) -> None:

@@ -11,7 +11,7 @@ from wakeful import __version__
 from wakeful.activation.checker import Checker
 from wakeful.config.settings import Settings
 from wakeful.domain.delivery import DeliveryStatus
-from wakeful.domain.host import Card, Host, Need, Timing
+from wakeful.domain.host import Card, Host, Timing
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.token import fingerprint
@@ -19,7 +19,7 @@ from wakeful.domain.types import Problem
 from wakeful.engine.company import Company, Hands, Share
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
-from wakeful.fleet import abilities, card, chores, key
+from wakeful.fleet import abilities, card, chores, foresight, key
 from wakeful.fleet.baselines import SharedChecker
 from wakeful.fleet.clock import FleetClock
 from wakeful.fleet.journals import Journals
@@ -31,12 +31,12 @@ from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.files import FILES
 from wakeful.ledger.fleet.hosts import HOSTS
 from wakeful.ledger.fleet.jobs import HALTS, JOBS
-from wakeful.ledger.fleet.placement import NEEDS, OFFERS, Answers
+from wakeful.ledger.fleet.placement import NEEDS, OFFERS
 from wakeful.ledger.fleet.shared import TASKS, SharedLedger
 from wakeful.ledger.ledger import Books
 from wakeful.processes.scope import Supervisor
 
-_ANSWER_WAIT = 2.0
+_SHARE_WAIT = 2.0
 _HALT_WAIT = 15.0
 _TIDY_EVERY = 600.0
 
@@ -70,7 +70,7 @@ class Member(Company):
             stack.push_async_callback(membership.leave)
 
             def keep(work: Coroutine[Any, Any, None]) -> None:
-                stack.push_async_callback(_end, asyncio.create_task(work))
+                stack.push_async_callback(chores.end, asyncio.create_task(work))
 
             def repeat(
                 chore: Callable[[], Awaitable[object]], every: float | None, *news: str
@@ -151,54 +151,18 @@ class Member(Company):
         return True
 
     async def foresee(self, spec: TaskSpec, here: list[Problem]) -> tuple[list[Problem], list[str]]:
-        answers, hosts = await self._answers_to(Need.of_work(spec))
-        problems = [it for it in here if it.code not in abilities.LACKS]
-        if why := abilities.why_stranded(answers, hosts, self.clock.now()):
-            return problems, [why.message]
-        able = [name for name in hosts if abilities.may(answers, name)]
-        if self._parts.name not in able:  # What is missing here need not be missing there.
-            problems = [it for it in problems if it.code in ("secret_missing", "task_unreadable")]
-        if len(able) == 1 < len(hosts) and spec.host is None:
-            lack = next(filter(None, answers.values()))
-            return problems, [f"Only the host {able[0]} has {lack}, so no other can take over."]
-        return problems, []
-
-    async def _answers_to(self, need: Need) -> tuple[Answers, dict[str, Host]]:
-        """Each host's answer, as far as they come within a moment."""
-
-        def look(books: Books) -> tuple[Answers, dict[str, Host]]:
-            fleet = FleetBooks(books)
-            return fleet.needs.answers([need.key])[need.key], fleet.hosts.all()
-
-        def when_all_answered(books: Books) -> tuple[Answers, dict[str, Host]] | None:
-            answers, hosts = look(books)
-            return (answers, hosts) if answers.keys() >= self._heard(hosts).keys() else None
-
-        if found := await self.ledger.read(when_all_answered):
-            return found
-        await self.ledger.write(lambda books: FleetBooks(books).needs.ask(need, self.clock.now()))
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_ANSWER_WAIT):
-                return await self.ledger.until(OFFERS, when_all_answered)
-        return await self.ledger.read(look)
-
-    async def host_to_check(self, task_id: str, need: Need) -> str | None:
-        """The task's keeper, or else a host that could be, and this one if it could."""
-        keeper = await self.ledger.read(lambda books: FleetBooks(books).keepers.of(task_id))
-        answers, hosts = await self._answers_to(need)
-        candidates = (keeper or "", self._parts.name, *self._heard(hosts))
-        return next((name for name in candidates if abilities.can(answers, name)), None)
+        return await foresight.foresee(self._parts, spec, here)
 
     async def share_files(self) -> None:
         """Exchange files with the ledger, and give the other hosts a moment to have them too."""
 
         def all_have(books: Books) -> bool | None:
-            hosts = self._heard(FleetBooks(books).hosts.all())
-            return all(it.card.files_version >= version for it in hosts.values()) or None
+            hosts, now = FleetBooks(books).hosts.all().values(), self.clock.now()
+            return all(it.card.files_version >= version for it in hosts if it.answers(now)) or None
 
         version = await self.sync_files()
         with suppress(TimeoutError):  # One that is behind starts nothing until it has caught up.
-            async with asyncio.timeout(_ANSWER_WAIT):
+            async with asyncio.timeout(_SHARE_WAIT):
                 await self.ledger.until(HOSTS, all_have)
 
     def warnings(self) -> list[str]:
@@ -207,12 +171,6 @@ class Member(Company):
     def file_troubles(self) -> dict[str, str]:
         others = (it for name, it in self._hosts.items() if name != self._parts.name)
         return {task: why for host in others for task, why in host.card.file_troubles.items()}
-
-    def _heard(self, hosts: dict[str, Host]) -> dict[str, Host]:
-        now = self.clock.now()
-        return {
-            name: it for name, it in hosts.items() if it.card.capacity and it.state(now) != "silent"
-        }
 
     def _card(self) -> Card:
         parts, mirror = self._parts, self._mirror
@@ -245,18 +203,12 @@ class Member(Company):
                 return
             if own.card != shown:
                 await self.ledger.write(lambda books: FleetBooks(books).hosts.show(worker, shown))
-            if shown.stopping and not own.card.stopping:
-                await self.ledger.write(self._hand_back)
+            if shown.stopping:
+                await chores.hand_back(self._engine, just_told=not own.card.stopping)
             for host in hosts.values():
                 if self._key and host.card.public_key and not host.sealed_key:
                     await self.ledger.write(partial(self._key.hand_to, host))
             await self._membership.bury(hosts)
-
-    def _hand_back(self, books: Books) -> None:
-        """The wait for its last runs may be long, and other work should not share it."""
-        fleet = FleetBooks(books)
-        fleet.keepers.release_all(self._parts.name, but=())
-        fleet.jobs.withdraw()
 
     async def sync_files(self) -> int:
         assert self._mirror is not None
@@ -278,8 +230,3 @@ class Member(Company):
 
         if await self.ledger.read(has_strays):
             await self._engine.outbox.recover()
-
-
-async def _end(work: asyncio.Task[None]) -> None:
-    work.cancel()
-    await asyncio.wait([work])

@@ -143,7 +143,7 @@ class Placing:
             if not chosen or not (fetched := self._fleet.jobs.fetch(chosen, worker)):
                 break
             waiting -= 1
-            run = self._fleet.jobs.if_startable(fetched, self._now)
+            run = next(iter(self._fleet.jobs.startable([fetched], self._now, 1)), None)
             if run:
                 _clear_no_host(run)
             if run and (started := start(self._books, self._parts, run, pauses, self._now)):

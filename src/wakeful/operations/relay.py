@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
-from wakeful.domain.host import Need
 from wakeful.domain.run import RunStatus
 from wakeful.domain.spec import BUILTIN
 from wakeful.domain.token import Token
@@ -35,8 +34,7 @@ async def handle(call: Call, operation: Operation, fields: Any) -> Model:
     parts, name = call.engine.parts, operation.name
     if not parts.company.is_fleet:
         return await operation.handler(call, fields)
-    member = cast("Member", parts.company)
-    if (host := await _host_for(call, member, name, fields)) not in (None, parts.name):
+    if (host := await _host_for(call, name, fields)) not in (None, parts.name):
         try:
             return await _ask(call, str(host), operation, fields)
         except WakefulError as error:
@@ -60,18 +58,17 @@ async def answering_errands(engine: Engine, operations: Iterable[Operation]) -> 
     if not engine.parts.company.is_fleet:
         yield
         return
-    from wakeful.fleet import errands
+    from wakeful.fleet import chores, errands
 
     answer = partial(_answer, engine, {operation.name: operation for operation in operations})
     serving = asyncio.create_task(errands.serve(engine.parts, answer))
     try:
         yield
     finally:
-        serving.cancel()
-        await asyncio.wait([serving])
+        await chores.end(serving)
 
 
-async def _host_for(call: Call, member: "Member", name: str, fields: Any) -> str | None:
+async def _host_for(call: Call, name: str, fields: Any) -> str | None:
     def asking(books: Books) -> str | None:
         """Only external agents put questions to a person."""
         turns = books.runs.live_in(fields.id)
@@ -90,8 +87,10 @@ async def _host_for(call: Call, member: "Member", name: str, fields: Any) -> str
     if name == "task approve":
         return await read(last_tried)
     if name in _ON_A_CHECK and fields.id is not None:
+        from wakeful.fleet.foresight import host_to_check
+
         task = await read(lambda books: find_task(books, fields.id))
-        return await member.host_to_check(task.id, Need.of_work(task.spec))
+        return await host_to_check(call.engine.parts, task)
     return None
 
 

@@ -15,8 +15,11 @@ from procrastinate.jobs import Job
 from procrastinate.manager import JobManager
 from procrastinate.schema import SchemaManager
 from sqlalchemy import (
+    ARRAY,
     Connection,
     CursorResult,
+    Text,
+    any_,
     bindparam,
     column,
     exists,
@@ -46,8 +49,10 @@ _jobs = table("procrastinate_jobs", *map(column, _NAMES)).c
 _TODO, _DOING = _jobs.status == text("'todo'"), _jobs.status == text("'doing'")
 _OF_RUN = _jobs.queueing_lock == runs.c.id
 _RUNNING = runs.c.status == RunStatus.RUNNING
-_UNDEFERRED = STARTABLE.where(~exists().where(_OF_RUN, _TODO))
-_IF_STARTABLE = STARTABLE.where(runs.c.id == bindparam("run"))
+# Not a join, which takes quadratic time when a burst has left the planner's statistics behind.
+_JOBLESS = select(runs.c.id).where(runs.c.status == RunStatus.QUEUED)
+_UNDEFERRED = _JOBLESS.except_(select(_jobs.queueing_lock).where(_TODO))
+_STARTABLE_AMONG = STARTABLE.where(runs.c.id == any_(bindparam("runs", type_=ARRAY(Text))))
 _WAITING = select(_jobs.queue_name, func.count(), func.min(_jobs.id)).where(_TODO)
 _WAITING = _WAITING.group_by(_jobs.queue_name)
 _FINISH = select(func.procrastinate_finish_job_v1(_jobs.id, text("'succeeded'"), True))
@@ -89,7 +94,7 @@ class Jobs:
 
     def undeferred(self, now: datetime, limit: int) -> list[Run]:
         """The runs that may start and have no job yet."""
-        return list(map(load_run, self._db.execute(_UNDEFERRED, {"now": now, "limit": limit})))
+        return self.startable(list(self._db.scalars(_UNDEFERRED)), now, limit)
 
     def defer(self, queue_of_run: dict[str, str]) -> None:
         jobs = [
@@ -113,9 +118,9 @@ class Jobs:
         self._touched.add(job.args["id"])  # So the job is dropped if its run does not start.
         return str(job.args["id"])
 
-    def if_startable(self, run_id: str, now: datetime) -> Run | None:
-        row = self._db.execute(_IF_STARTABLE, {"run": run_id, "now": now, "limit": 1}).first()
-        return load_run(row) if row else None
+    def startable(self, run_ids: list[str], now: datetime, limit: int) -> list[Run]:
+        among = {"runs": run_ids, "now": now, "limit": limit}
+        return list(map(load_run, self._db.execute(_STARTABLE_AMONG, among))) if run_ids else []
 
     def follow(self, run_ids: Collection[str]) -> None:
         """Drop the jobs whose runs have moved on."""

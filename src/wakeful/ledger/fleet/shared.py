@@ -33,6 +33,7 @@ _WRITE_LOCK = connect.HOST_LOCK + 1
 _CHANNEL = "wakeful"
 _TAKE_TURN = text(
     "SELECT set_config('idle_in_transaction_session_timeout', :patience, true),"
+    " set_config('jit', 'off', true),"  # Compiling a plan takes longer than any write should.
     f" pg_advisory_xact_lock({_WRITE_LOCK})"
 )
 # A statement of its own, since one sees only what was committed when it began.
