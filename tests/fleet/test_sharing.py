@@ -172,10 +172,10 @@ def test_a_browser_that_signed_in_on_one_host_is_signed_in_on_all(hosts):
     a, b = hosts
     visitor = Visitor(a).sign_in()
     visitor.host = b
-    assert visitor.post("/do/resume").status == 200
+    assert visitor.post("/do/resume").json["success"]
     visitor.post("/sign-out")
     visitor.host = a
-    assert visitor.post("/do/resume").status == 401
+    assert visitor.post("/do/resume").json["code"] == "unauthorized"
 
 
 def test_a_days_budget_counts_what_any_host_spent(hosts, with_model):
