@@ -122,6 +122,7 @@ def _replay(asked: str, first_asked: str, reply: str | None) -> Model:
         raise WakefulError(
             "idempotency_unconfirmed",
             "The host was cut off during the first request with that key, and does not repeat it. "
+            "(In a fleet, another host may still be at it: ask again in a moment.) "
             "Look whether it took effect (`task list`, `task runs`, `session get`); if not, use a "
             "new key.",
         )

@@ -55,6 +55,7 @@ def receipt_of(data: Data) -> str:
         *((_label(key), _value(task[key])) for key in _SETTINGS if whole),
         ("Last run", last and f"{last['id']}, {last['status']}: {summary(last)}"),
         ("Delivery", receipt["delivery"]["meaning"]),
+        ("Runs on", task.get("host")),
         ("Host", f"It runs only while the host does. {receipt['persistence']['meaning']}"),
         ("Results", receipt["resultAccess"]["inspectRunsCommand"]),
         ("Manage", "{url}, or {stopCommand}".format(**receipt["manage"])),

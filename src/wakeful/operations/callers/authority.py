@@ -70,6 +70,7 @@ def require_within(run: LiveRun, spec: TaskSpec) -> None:
     writes = run.sandbox.policy.writes if run.sandbox else {}
     exceeds = {
         "another profile": spec.profile != own.profile,
+        "a host": own.host is not None and spec.host != own.host,
         "secrets": not {*spec.secrets, *(spec.watch.secret_names if spec.watch else ())}
         <= {*own.secrets},
         "an env file": spec.env_file not in (None, own.env_file),

@@ -102,6 +102,7 @@ def require_no_looser(books: Books, call: Call, spec: TaskSpec, base: TaskSpec) 
             "--hold": base.hold != "never" and spec.hold not in (base.hold, "always"),
             # Its link approves the draft.
             "--review-via": base.hold != "never" and spec.review_via not in (base.review_via, None),
+            "--host": base.host is not None and spec.host != base.host,
             "--permission-mode": FREEDOM[new.mode] > FREEDOM[old.mode],
             "--budget": any(
                 budget.amount > budgets.of_task(base)[kind].amount

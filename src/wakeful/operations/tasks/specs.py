@@ -119,9 +119,9 @@ def _inherit(call: Call, books: Books, spec: TaskSpec, given: TaskChoices) -> No
         if given.worktree is None and spec.workspace == own.workspace and spec.message is None:
             spec.worktree = own.worktree
         for name in (
-            ("profile", "runtime", "tools", "permission_mode", "network", "budgets")
+            ("profile", "runtime", "tools", "permission_mode", "network", "budgets", "host")
             if spec.prompt
-            else ("profile",)
+            else ("profile", "host")
         ):
             if getattr(given, name) is None:
                 setattr(spec, name, getattr(own, name))
