@@ -4,7 +4,8 @@ import os
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -89,6 +90,14 @@ def show_progress(text: str) -> None:
     """On a terminal, in place of the one before."""
     if sys.stderr.isatty():
         print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def clearing_progress() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        show_progress("")
 
 
 def warnings(data: Data) -> list[str]:

@@ -1,6 +1,5 @@
-"""The commands that work on this machine, with no request to a host."""
+"""Starting and stopping this machine's host, and reading its log."""
 
-import argparse
 import json
 import os
 import signal
@@ -8,86 +7,39 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from wakeful import __version__
-from wakeful.cli.parser import add_options
-from wakeful.cli.table import GROUPS, UsageError, load_commands
-from wakeful.cli.terminal import plain
+from wakeful.cli.commands import Asked
+from wakeful.cli.table import UsageError
+from wakeful.cli.terminal import Data, plain
 from wakeful.client.connection import home_address
 from wakeful.config.home import Home
 from wakeful.errors import WakefulError
 from wakeful.host import control, service
 
-Data = dict[str, Any]
-
 _POLL = 0.02
 _SLOW_START = 30
 
 
-def perform(name: str, given: Data, as_json: bool, show: Callable[[Data], None]) -> Data:
-    match name:
-        case "serve":
-            from wakeful.host.serve import serve
+def serve(asked: Asked) -> Data:
+    from wakeful.host.serve import serve
 
-            def ready(url: str) -> None:
-                show({"url": url, "pid": os.getpid(), "changed": True})
+    def ready(url: str) -> None:
+        asked.show({"url": url, "pid": os.getpid(), "changed": True})
 
-            serve(Home(), given.get("bind", "127.0.0.1"), given.get("port"), ready)
-            return {}
-        case "host start":
-            return service.start(Home(), moved=bool(given)) or _start(Home(), given)
-        case "host restart":
-            restarted = control.restart(Home(), drain="drain" in given)
-            return restarted or perform("host start", {}, as_json, show)
-        case (
-            "service install"
-            | "service uninstall"
-            | "service status"
-            | "backup"
-            | "restore"
-            | "fleet move"
-        ):
-            from wakeful.cli.operating import operate
-
-            return operate(name, Home(), given)
-        case "host stop":
-            return _stop(Home())
-        case "host logs":
-            return _logs(Home(), given, as_json)
-        case "init":
-            from wakeful.cli.init import init
-
-            return init(Home(), given)
-        case "mcp":
-            from wakeful.mcp.stdio import serve_stdio
-
-            serve_stdio()
-            return {}
-        case "gate":
-            from wakeful.cli.gate import gate
-
-            gate(given["script"], plainly="print" in given)
-            return {}
-        case "task readme":
-            from wakeful import skill
-
-            return {"readme": skill.short_form(), "skill": skill.FOLDER}
-        case "completion":
-            return _completion(given["shell"])
-        case _:
-            return {"version": __version__}
+    serve(Home(), asked.fields.get("bind", "127.0.0.1"), asked.fields.get("port"), ready)
+    return {}
 
 
-def open_in_browser(link: Data) -> Data:
-    import webbrowser
+def start(asked: Asked) -> Data:
+    return service.start(Home(), moved=bool(asked.fields)) or _start(Home(), asked.fields)
 
-    # With no screen, the module would fall back on a text browser, which cannot sign in.
-    wanted = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
-    return link | {"opened": (wanted or sys.platform == "darwin") and webbrowser.open(link["url"])}
+
+def restart(asked: Asked) -> Data:
+    home = Home()
+    restarted = control.restart(home, drain="drain" in asked.fields)
+    return restarted or service.start(home, moved=False) or _start(home, {})
 
 
 def _start(home: Home, given: Data) -> Data:
@@ -128,7 +80,8 @@ def _already_running(home: Home, given: Data) -> Data:
     return control.as_reply(address, changed=False)
 
 
-def _stop(home: Home) -> Data:
+def stop(asked: Asked) -> Data:
+    home = Home()
     if (pid := home.host_pid()) is None:
         service.stop_retrying(home)
         return {"changed": False}
@@ -143,9 +96,10 @@ def _stop(home: Home) -> Data:
     return {"changed": True, "pid": pid}
 
 
-def _logs(home: Home, given: Data, as_json: bool) -> Data:
+def logs(asked: Asked) -> Data:
+    home, given = Home(), asked.fields
     count = given.get("lines", 100)
-    if not 0 <= count <= 10**6 or (as_json and given.get("follow")):
+    if not 0 <= count <= 10**6 or (asked.as_json and given.get("follow")):
         raise UsageError("--lines is from 0 to 1000000, and --follow does not go with --json.")
     if not os.path.exists(home.log):
         raise WakefulError("log_missing", "No host has run here yet. Try `wakeful host start`.")
@@ -161,21 +115,3 @@ def _logs(home: Home, given: Data, as_json: bool) -> Data:
         return {}
     with Path(home.log).open(encoding="utf-8", errors="replace") as log:
         return {"lines": [line.rstrip("\n") for line in deque(log, count)], "path": home.log}
-
-
-def _completion(shell: str) -> Data:
-    import shtab
-
-    root = argparse.ArgumentParser(prog="wakeful")
-    groups = {"": root.add_subparsers()}
-    for name, help in GROUPS.items():
-        parent, _, leaf = name.rpartition(" ")
-        groups[name] = groups[parent].add_parser(leaf, help=help).add_subparsers()
-    for command in load_commands().values():
-        group, _, leaf = command.name.rpartition(" ")
-        parser = groups[group].add_parser(leaf, help=command.help.partition("\n")[0])
-        add_options(parser, command)
-        for action in parser._actions:
-            if action.metavar in ("FILE", "DIR"):
-                vars(action)["complete"] = shtab.FILE if action.metavar == "FILE" else shtab.DIR
-    return {"script": shtab.complete(root, shell)}

@@ -5,10 +5,9 @@ import os
 from collections.abc import Iterator
 from importlib import import_module
 
-from wakeful.cli import client
+from wakeful.cli.commands import Asked
 from wakeful.cli.inputs import read_text
-from wakeful.cli.table import Command
-from wakeful.cli.terminal import Data, show_progress
+from wakeful.cli.terminal import Data, clearing_progress, show_progress
 from wakeful.domain.times import canonical_zone
 from wakeful.errors import WakefulError
 from wakeful.taskfiles.importers.job import Job, Place
@@ -17,7 +16,9 @@ LARGEST_FILE = 128 * 1024 * 1024
 _BATCH_JOBS, _BATCH_BYTES = 500, 1024 * 1024
 
 
-def import_file(command: Command, fields: Data) -> Data:
+@clearing_progress()
+def import_file(asked: Asked) -> Data:
+    fields = asked.fields
     place = _place(fields)
     jobs = _read(fields["source"], fields["jobs"], place)
     named = fields.get("scheduler", "").strip().lower() or None
@@ -26,7 +27,7 @@ def import_file(command: Command, fields: Data) -> Data:
     try:
         for batch in _batches(jobs, read_from):
             show_progress(f"Importing: {done:,} of {len(jobs):,} jobs")
-            reply = client.request(command, fields | {"jobs": batch})
+            reply = asked.request(jobs=batch)
             items += reply["items"]
             skipped += reply["skipped"]
             done += len(batch)
@@ -34,8 +35,6 @@ def import_file(command: Command, fields: Data) -> Data:
         if items and not fields.get("dryRun"):
             error.message += f" {len(items):,} tasks were imported first. Repeat it for the rest."
         raise
-    finally:
-        show_progress("")
     skipped += [_skipped(job, job.refusal) for job in jobs if job.refusal]
     order = {job.where: place for place, job in enumerate(jobs)}
     skipped.sort(key=lambda it: order[it["where"]])

@@ -4,6 +4,7 @@ import os
 import sys
 from typing import Any
 
+from wakeful.cli.commands import Asked
 from wakeful.cli.inputs import ask, read_secret, read_text
 from wakeful.cli.table import UsageError, load_commands
 from wakeful.client import connection
@@ -18,7 +19,8 @@ from wakeful.errors import WakefulError
 from wakeful.host.setup import adopt_model
 
 
-def init(home: Home, given: dict[str, Any]) -> dict[str, Any]:
+def init(asked: Asked) -> dict[str, Any]:
+    home, given = Home(), asked.fields
     home.create()
     settings, secrets = LiveSettings(home.config).get(), Secrets(home)
     asking = sys.stdin.isatty()

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wakeful.cli import client
+from wakeful.cli.commands import Asked
 from wakeful.cli.inputs import read_text
 from wakeful.cli.render.drafts import say_candidate, say_how_to_go_on
 from wakeful.cli.render.tasks import receipt_of
@@ -17,6 +18,19 @@ from wakeful.cli.terminal import Data, plain
 from wakeful.errors import WakefulError
 
 _YES, _EDIT, _NO = ("y", "yes"), ("e", "edit"), ("n", "no", "q", "quit")
+
+
+def draft(asked: Asked) -> Data:
+    return Dialogue(asked.fields).draft() if _is_attended(asked) else asked.request()
+
+
+def discuss(asked: Asked) -> Data:
+    return Dialogue(asked.fields).discuss() if _is_attended(asked) else asked.request()
+
+
+def _is_attended(asked: Asked) -> bool:
+    on_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+    return on_terminal and not asked.as_json and "yes" not in asked.fields
 
 
 class Dialogue:

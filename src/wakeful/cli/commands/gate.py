@@ -9,19 +9,21 @@ import uuid
 from datetime import UTC, datetime
 from typing import Any
 
+from wakeful.cli.commands import Asked
 from wakeful.errors import WakefulError
 
 _LONGEST_HANDOFF = 32_000  # Bytes. A detector's text must fit in 32 KiB.
 
 
-def gate(script: str, *, plainly: bool) -> None:
-    output = _run(script)
+def gate(asked: Asked) -> dict[str, Any]:
+    output = _run(script := asked.fields["script"])
     has_news = bool(output) and not _says_sleep(output.rpartition("\n")[2])
-    if not plainly:
+    if "print" not in asked.fields:
         name = os.path.basename(script)
         print(json.dumps({"protocolVersion": 1} | (_wake(name, output) if has_news else _quiet())))
     elif has_news:
         print(output)
+    return {}
 
 
 def _run(script: str) -> str:

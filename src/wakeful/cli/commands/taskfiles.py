@@ -5,9 +5,9 @@ import re
 import sys
 from collections import Counter
 
-from wakeful.cli import client
-from wakeful.cli.table import Command, UsageError
-from wakeful.cli.terminal import Data, show_progress, warnings
+from wakeful.cli.commands import Asked
+from wakeful.cli.table import UsageError
+from wakeful.cli.terminal import Data, clearing_progress, show_progress, warnings
 from wakeful.errors import WakefulError
 from wakeful.taskfiles.finding import find_files, place_of, read_files
 
@@ -15,21 +15,14 @@ _FEW_FILES = 500  # These need no progress, and go in one request.
 _LONGEST_STEM = 50  # In characters. A file's name has 255 bytes at most.
 
 
-def perform(command: Command, fields: Data, as_json: bool) -> Data:
-    try:
-        if command.name == "apply":
-            return _apply(command, fields)
-        return _export(command, fields, as_json)
-    finally:
-        show_progress("")
-
-
-def _apply(command: Command, fields: Data) -> Data:
-    fields = fields | {"path": place_of(fields["path"], may_be_gone="allowEmpty" in fields)}
+@clearing_progress()
+def apply(asked: Asked) -> Data:
+    fields = asked.fields
+    fields["path"] = place_of(fields["path"], may_be_gone="allowEmpty" in fields)
     paths, sent = find_files(fields["path"]), 0
 
     def send(files: dict[str, str], *, more: bool) -> Data:
-        reply = client.request(command, fields | {"files": files, "more": more})
+        reply = asked.request(files=files, more=more)
         fields["upload"] = reply["upload"]
         return reply
 
@@ -46,14 +39,16 @@ def _apply(command: Command, fields: Data) -> Data:
     return send({}, more=False)
 
 
-def _export(command: Command, fields: Data, as_json: bool) -> Data:
+@clearing_progress()
+def export(asked: Asked) -> Data:
+    fields, as_json = asked.fields, asked.as_json
     folder, replace = fields.pop("to", None), fields.pop("replace", False)
     if folder is None and (replace or not (as_json or "id" in fields)):
         raise UsageError("Name one task to print, or give --to DIR for the files.")
-    data = page = client.request(command, {"limit": 500} | fields)
+    data = page = asked.request(limit=fields.get("limit", 500))
     while page["nextCursor"] and "limit" not in fields:
         show_progress(f"Exporting: {len(data['items']):,} tasks")
-        page = client.request(command, fields | {"limit": 500, "cursor": page["nextCursor"]})
+        page = asked.request(limit=500, cursor=page["nextCursor"])
         data = page | {key: data[key] + page[key] for key in ("items", "warnings")}
     if folder is not None:
         return _write(data, folder, replace)
