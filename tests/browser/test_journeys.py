@@ -175,8 +175,8 @@ def test_each_mark_of_a_timeline_explains_itself(lived_in, browse):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"color_scheme": "dark", "phone": True, "locale": "zh-CN"}],
-    ids=["wide-light", "narrow-dark-chinese"],
+    [{"locale": "zh-CN"}, {"color_scheme": "dark", "phone": True}],
+    ids=["wide-light-chinese", "narrow-dark"],
 )
 def test_every_page_is_accessible_and_fits(lived_in, browse, audit, options):
     page = browse(lived_in, **options)

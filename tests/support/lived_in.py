@@ -70,7 +70,7 @@ def live_in(host):
     host.start()
     for name in ("team", "newsletter"):
         host.call("channel add", name=name, url=f"file://{host.workspace}/{name}")
-    soon = (datetime.now(UTC) + HOUR).strftime("%Y-%m-%d %H:%M")
+    soon = (datetime.now(UTC) + HOUR).strftime("%Y-%m-%d %H:30")
     ids = {
         name: host.add(name, **fields, **({"startAt": soon} if "every" in fields else {}))
         for name, fields in TASKS.items()
@@ -117,7 +117,7 @@ class _Past:
         self.repeat("Clean old branches", 30 * DAY, 3, "Exit status 0.", "")
         self.repeat("Invoice reminders", 7 * DAY, 5, "Drafted 2 reminders.", "")
         self.end("Clean old branches", TaskStatus.STOPPED, None)
-        why = "3 runs in a row met an error that will not pass: the provider refused the key."
+        why = "3 runs in a row failed, as the provider refused the key."
         for weeks in (2, 1, 0):
             self.fail(
                 self.run("Invoice reminders", self.now - weeks * HOUR - HOUR), "model_error", why
@@ -209,14 +209,14 @@ class _Past:
 
     def backups(self):
         for run in self.repeat("Nightly backup", DAY, 20, "Exit status 0.", "")[-2:]:
-            why = "Exit status 1: unable to open the repository, as the volume is not mounted."
+            why = "Exit status 1: the backup volume is not mounted."
             run.result = Result(status="failure", summary=why)
             self.books.runs.save(run, was=RunStatus.COMPLETED)
             self.books.news.add("trouble", run, run.finished_at)
 
     def watch(self):
         task, news = self.tasks["Release watch"], "**Version 18.2 is out.** It fixes a crash in "
-        news += "index builds that we could hit. Upgrading needs no change to our code."
+        news += "index builds that we could hit. Upgrading is safe."
         hour = task.next_slot - HOUR
         stretches = [
             (240, 201, "quiet"),
@@ -245,7 +245,7 @@ class _Past:
         self.books.tasks.save(task)
 
     def drafts(self):
-        text = "This week: exports are twice as fast, and you can now share a saved search."
+        text = "This week: exports are twice as fast, and searches can be shared."
         run = self.repeat("Weekly update", 7 * DAY, 6, "Wrote the update.", text, unread=False)[-1]
         held = Problem(code="hold_always", message="The task holds every result for approval.")
         self.deliver(run, "newsletter", DeliveryStatus.HELD, held)
