@@ -68,6 +68,18 @@ def test_ten_tabs_share_one_stream_and_hand_it_on(host, page):
     expect(tabs[-1].get_by_role("link", name="Second")).to_be_visible()
 
 
+def test_ticks_stay_with_their_tasks_over_plain_http_too(host, page):
+    gone, chosen = host.add("Gone", script="true"), host.add("Chosen", script="true")
+    page.add_init_script("delete Navigator.prototype.locks")  # As on any address but loopback.
+    page.goto("/tasks")
+    page.get_by_label("Select all").check()
+    host.call("task delete", id=gone)
+    host.add("Newcomer", script="true")
+    expect(page.get_by_label("Select Newcomer")).not_to_be_checked()
+    expect(page.locator("[name=_each]:checked")).to_have_value(chosen)
+    expect(page.locator("#bulk")).to_contain_text("1 selected")
+
+
 def test_a_page_says_when_the_host_is_gone_and_catches_up(new_host, browse, console_errors):
     page = browse(new_host.start())
     page.goto("/tasks")

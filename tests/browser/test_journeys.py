@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support import acp_agent
 from tests.support.host import Host
 from tests.support.lived_in import live_in
 from tests.support.model_server import Hang, call, report, text
@@ -34,6 +35,17 @@ def test_run_watch_it_live_and_talk_on(host, model, page):
     press(page, "Send")
     expect(log).to_contain_text("There is no third.")
     expect(log).to_contain_text("Let me look.")
+
+
+def test_answer_an_agents_question_from_home(host, page, tmp_path):
+    host.configure(acp_agent.config(tmp_path))
+    agent = host.call("agent create", workspace=str(host.workspace), runtime="scripted")["agent"]
+    prompt = acp_agent.script(acp_agent.ask("execute", title="make"), acp_agent.say("Made"))
+    turn = host.call("session start", agent=agent["agentId"], prompt=prompt)["run"]
+    page.get_by_role("link", name="Answer it").click()
+    page.locator(".notice button").first.click()
+    expect(page.locator("#machinery")).to_contain_text("Completed")
+    assert "Made" in host.call("run get", id=turn["id"])["run"]["output"]
 
 
 def test_cancel_a_run(host, page):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import pkgutil
+import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -34,6 +35,8 @@ _STATUS = {"forbidden": 403, "origin_refused": 403, "internal_error": 500}
 def create_app(engine: Engine, is_local: Callable[[Request], bool]) -> ASGIApp:
     for found in pkgutil.walk_packages(pages.__path__, f"{pages.__name__}."):
         import_module(found.name)
+    # A run's start changes threads many times, and would wait 5 ms at each for a page to render.
+    sys.setswitchinterval(0.0002)
     refreshing = asyncio.Lock()
 
     async def serve(page: Page, request: Request) -> Response:

@@ -26,6 +26,8 @@ function isThePersons(node, next) {
   if (!node.matches) return false;
   if (node.matches("[data-keep]")) return node.id === next.id;
   if (node.matches("form:has([data-refusal])")) return node.getAttribute("action") === next.getAttribute("action");
+  // A tick belongs to its value: on another row's box, it would have the wrong task deleted.
+  if (node.matches("[type=checkbox], [type=radio]") && node.value !== next.value) return false;
   return node.matches(CONTROLS) && node.name === next.name && isEdited(node);
 }
 
