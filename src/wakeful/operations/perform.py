@@ -71,7 +71,8 @@ def _authorise(books: Books, call: Call, operation: Operation, fields: Any) -> N
 
 async def _do(call: Call, operation: Operation, fields: Any) -> Model:
     reply = await relay.handle(call, operation, fields)
-    if not operation.reads and operation.name not in access.ONLY_LOOKS:
+    is_part = getattr(reply, "upload", None)  # Only the last request of an upload stores.
+    if not (operation.reads or operation.name in access.ONLY_LOOKS or is_part):
         change = Change(
             at=call.engine.clock.now(),
             actor=call.actor,
@@ -121,6 +122,7 @@ def _replay(asked: str, first_asked: str, reply: str | None) -> Model:
         raise WakefulError(
             "idempotency_unconfirmed",
             "The host was cut off during the first request with that key, and does not repeat it. "
+            "(In a fleet, another host may still be at it: ask again in a moment.) "
             "Look whether it took effect (`task list`, `task runs`, `session get`); if not, use a "
             "new key.",
         )
