@@ -9,8 +9,8 @@ from tests.support.host import eventually
 from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause, Entry, RunStatus
-from wakeful.engine import retention
-from wakeful.engine.retention import prune
+from wakeful.engine.upkeep import retention
+from wakeful.engine.upkeep.retention import prune
 
 pytestmark = pytest.mark.anyio
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.model_server import call
-from wakeful.engine import confinement
+from wakeful.engine.preparing import confinement
 from wakeful.errors import WakefulError
 
 

@@ -16,8 +16,8 @@ from wakeful.domain.task import TaskStatus
 from wakeful.domain.times import format_time
 from wakeful.domain.trigger import Handoff, json_object
 from wakeful.domain.types import new_id
+from wakeful.engine.claiming.events import wake
 from wakeful.engine.engine import Engine
-from wakeful.engine.events import wake
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 

@@ -14,7 +14,7 @@ from wakeful.ledger.ledger import Books
 
 if TYPE_CHECKING:
     from wakeful.engine.engine import Engine
-    from wakeful.engine.start import Started
+    from wakeful.engine.running.start import Started
 
 
 @dataclass(frozen=True)

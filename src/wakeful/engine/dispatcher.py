@@ -10,15 +10,15 @@ from functools import partial
 
 from wakeful.domain.task import Task, pause_at
 from wakeful.domain.types import Problem
-from wakeful.engine.checks import Checks
-from wakeful.engine.claim import claim_due
+from wakeful.engine.checking.checks import Checks
+from wakeful.engine.claiming.claim import claim_due
+from wakeful.engine.claiming.file_events import FileEvents
 from wakeful.engine.clock import NAP
 from wakeful.engine.company import Hands, Share
-from wakeful.engine.file_events import FileEvents
-from wakeful.engine.job import Toolkit
 from wakeful.engine.parts import Parts
-from wakeful.engine.runner import Runner
-from wakeful.engine.start import Started, start_waiting
+from wakeful.engine.preparing.job import Toolkit
+from wakeful.engine.running.runner import Runner
+from wakeful.engine.running.start import Started, start_waiting
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
 

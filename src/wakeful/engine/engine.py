@@ -16,14 +16,14 @@ from wakeful.delivery.outbox import Outbox
 from wakeful.domain import lifecycle
 from wakeful.domain.run import LIVE, Cause, Outcome, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus
-from wakeful.engine.budgets import NEARLY
-from wakeful.engine.claim import editing
+from wakeful.engine.claiming.claim import editing
+from wakeful.engine.claiming.file_events import forget_baseline
 from wakeful.engine.dispatcher import Dispatcher
-from wakeful.engine.file_events import forget_baseline
-from wakeful.engine.live import LiveRun
 from wakeful.engine.lookup import find_run, find_task
 from wakeful.engine.parts import Parts
-from wakeful.engine.settle import recover, settle
+from wakeful.engine.running.budgets import NEARLY
+from wakeful.engine.running.live import LiveRun
+from wakeful.engine.running.settle import recover, settle
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books

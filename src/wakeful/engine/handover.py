@@ -8,10 +8,11 @@ from datetime import datetime
 from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.run import RunStatus
 from wakeful.domain.task import Pause
-from wakeful.engine import ticks, turns
-from wakeful.engine.claim import claim_due
+from wakeful.engine.checking import ticks
+from wakeful.engine.claiming.claim import claim_due
 from wakeful.engine.clock import NAP
 from wakeful.engine.engine import Engine
+from wakeful.engine.running import turns
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
 

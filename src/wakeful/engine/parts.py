@@ -10,9 +10,9 @@ from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.spec import TaskSpec
-from wakeful.engine.budgets import Budgets
 from wakeful.engine.clock import Clock
 from wakeful.engine.company import Company
+from wakeful.engine.running.budgets import Budgets
 from wakeful.ledger.ledger import Ledger
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.registry import Runtimes

@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from wakeful.domain.run import Outcome, RunStatus
+from wakeful.engine.checking.verdicts import still_wanted
 from wakeful.engine.engine import Engine
 from wakeful.engine.parts import Parts
-from wakeful.engine.verdicts import still_wanted
 from wakeful.fleet.abilities import forget_old_needs
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.fleet.books import FleetBooks

@@ -10,7 +10,7 @@ from wakeful.domain.host import Card, Host, Timing
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.times import say_duration
 from wakeful.engine.engine import Engine
-from wakeful.engine.settle import INTERRUPTED, settle
+from wakeful.engine.running.settle import INTERRUPTED, settle
 from wakeful.errors import WakefulError
 from wakeful.fleet import sentry
 from wakeful.fleet.clock import steady

@@ -8,11 +8,11 @@ from wakeful.domain.run import Outcome, Run, RunStatus
 from wakeful.domain.spec import BUILTIN
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckFailed
-from wakeful.engine import verdicts
+from wakeful.engine.checking import verdicts
 from wakeful.engine.company import Hands, Share
 from wakeful.engine.parts import Parts
-from wakeful.engine.settle import INTERRUPTED, settle
-from wakeful.engine.start import Started, session_spec, start
+from wakeful.engine.running.settle import INTERRUPTED, settle
+from wakeful.engine.running.start import Started, session_spec, start
 from wakeful.fleet.abilities import NO_HOST, can, may, why_stranded
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.jobs import JOBS, Queue

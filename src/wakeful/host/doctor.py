@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from wakeful.config.home import Home
 from wakeful.engine.clock import Clock
-from wakeful.engine.doctor import Finding, examine, fault, ok
+from wakeful.engine.upkeep.doctor import Finding, examine, fault, ok
 from wakeful.errors import WakefulError
 from wakeful.host.serve import assemble
 from wakeful.ledger import copies

@@ -23,14 +23,14 @@ from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.times import format_time
-from wakeful.engine.budgets import Budgets
 from wakeful.engine.clock import Clock
 from wakeful.engine.company import Company
 from wakeful.engine.engine import Engine
 from wakeful.engine.handover import queue_for_next_host
 from wakeful.engine.parts import Parts
-from wakeful.engine.persistence import MARK
-from wakeful.engine.retention import keep_pruning
+from wakeful.engine.running.budgets import Budgets
+from wakeful.engine.upkeep.persistence import MARK
+from wakeful.engine.upkeep.retention import keep_pruning
 from wakeful.errors import WakefulError
 from wakeful.host import tenancy
 from wakeful.host.backup import back_up_before_migration

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wakeful.config.home import Home, write_private
-from wakeful.engine.persistence import MARK, Installation, installation, outlook, record_path
+from wakeful.engine.upkeep.persistence import MARK, Installation, installation, outlook, record_path
 from wakeful.errors import WakefulError
 from wakeful.host import control
 from wakeful.host.managers import Launchd, Systemd, manager_for

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from wakeful.engine.engine import Engine
-from wakeful.engine.live import LiveRun
+from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, did_you_mean
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call, Operation

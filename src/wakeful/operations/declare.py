@@ -11,7 +11,7 @@ from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.token import Token
 from wakeful.domain.types import Model, option, say_if_too_many
 from wakeful.engine.engine import Engine
-from wakeful.engine.live import LiveRun
+from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, did_you_mean
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Model]])

@@ -22,7 +22,7 @@ def doctor(asked: Asked) -> Data:
     except client.Unreachable as error:
         if os.environ.get("WAKEFUL_URL"):  # This machine's home says nothing of that host.
             raise
-        from wakeful.engine.doctor import fault
+        from wakeful.engine.upkeep.doctor import fault
         from wakeful.host.doctor import examine_home
 
         examined = examine_home(Home(), try_models="tryModels" in asked.fields)

@@ -9,9 +9,9 @@ from wakeful.domain.compose import clean_text
 from wakeful.domain.goal import DEFAULT_MAX_TURNS, OPEN, Goal, GoalStatus
 from wakeful.domain.times import parse_time
 from wakeful.domain.types import Model, option
-from wakeful.engine import turns
 from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_session
+from wakeful.engine.running import turns
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.operations.agents.sessions import open_session

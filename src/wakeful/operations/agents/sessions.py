@@ -12,9 +12,9 @@ from wakeful.domain.run_view import FullRunView
 from wakeful.domain.session import Session
 from wakeful.domain.spec import BUILTIN, PermissionMode, TaskSpec
 from wakeful.domain.types import Instant, Model, Problem, option
-from wakeful.engine import turns
 from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
+from wakeful.engine.running import turns
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.logs import SPOKEN

@@ -9,8 +9,8 @@ from wakeful.domain.agent import with_defaults
 from wakeful.domain.run import Cause
 from wakeful.domain.spec import BUILTIN, FREEDOM, TOOLS, TaskSpec
 from wakeful.domain.task import Task, TaskStatus
-from wakeful.engine.live import LiveRun
 from wakeful.engine.lookup import find_task
+from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.tasks import Filter

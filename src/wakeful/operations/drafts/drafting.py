@@ -18,9 +18,9 @@ from wakeful.domain.session import Session
 from wakeful.domain.spec import BUILTIN, Drafting, TaskSpec
 from wakeful.domain.types import Model, ModelName, option
 from wakeful.drafting.timing import OR_ASK
-from wakeful.engine import turns
 from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_agent, find_run, find_session
+from wakeful.engine.running import turns
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.logs import StoredEntry

@@ -10,8 +10,8 @@ from wakeful.drafting import timing
 from wakeful.drafting.grants import require_asked_for
 from wakeful.drafting.proposal import PARAMETERS, Proposal, read_proposal
 from wakeful.engine.engine import Engine
-from wakeful.engine.live import LiveRun
-from wakeful.engine.preflight import preflight
+from wakeful.engine.preparing.preflight import preflight
+from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import Call

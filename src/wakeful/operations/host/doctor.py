@@ -4,7 +4,7 @@ import os
 
 from wakeful import __version__
 from wakeful.domain.types import Model, option
-from wakeful.engine.doctor import Finding, examine, fault, ok, warning
+from wakeful.engine.upkeep.doctor import Finding, examine, fault, ok, warning
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.host.persistence import persistence
 from wakeful.processes.upgrade import installed_version, say_upgrade

@@ -4,7 +4,7 @@ import os
 
 from wakeful.config.home import Home
 from wakeful.domain.types import Model
-from wakeful.engine.persistence import MARK, outlook
+from wakeful.engine.upkeep.persistence import MARK, outlook
 
 
 class Persistence(Model):

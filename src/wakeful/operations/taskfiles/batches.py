@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 from wakeful.domain import lifecycle
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
-from wakeful.engine.batch_edit import changed_meanwhile, commit_batch
+from wakeful.engine.claiming.batch_edit import changed_meanwhile, commit_batch
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.sources import Provenance, in_parts

@@ -6,7 +6,7 @@ from wakeful.domain.agent import with_defaults
 from wakeful.domain.choices import Short
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_task
-from wakeful.engine.preflight import provision
+from wakeful.engine.preparing.preflight import provision
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.tasks.receipt import TaskReply, task_reply
 from wakeful.sandbox.journal import Journal

@@ -6,8 +6,8 @@ from wakeful.domain.run import RunStatus
 from wakeful.domain.run_view import RunView, run_view
 from wakeful.domain.task import TaskStatus
 from wakeful.domain.types import Instant, Model, option
-from wakeful.engine.budgets import day_of
 from wakeful.engine.lookup import find_task
+from wakeful.engine.running.budgets import day_of
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.tasks import Filter
 from wakeful.operations.declare import Call, Nothing, operation

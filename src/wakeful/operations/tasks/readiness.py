@@ -5,7 +5,7 @@ import asyncio
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.task import Task
 from wakeful.engine.engine import Engine
-from wakeful.engine.preflight import preflight
+from wakeful.engine.preparing.preflight import preflight
 
 
 async def obstacles(engine: Engine, tasks: list[Task]) -> list[list[str]]:

@@ -13,10 +13,10 @@ from wakeful.domain.slots import upcoming
 from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Instant, Model
-from wakeful.engine import confinement
 from wakeful.engine.engine import Engine
-from wakeful.engine.preflight import preflight
-from wakeful.engine.start import missing_session
+from wakeful.engine.preparing import confinement
+from wakeful.engine.preparing.preflight import preflight
+from wakeful.engine.running.start import missing_session
 from wakeful.ledger.ledger import Books
 from wakeful.operations.host.persistence import Persistence, persistence
 from wakeful.operations.tasks.deployment import (

@@ -13,7 +13,7 @@ from wakeful.domain.session import CONFIGURATION
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckFailed, Watch
-from wakeful.engine.events import refuse_cycle
+from wakeful.engine.claiming.events import refuse_cycle
 from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books

@@ -13,7 +13,7 @@ from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.trigger import Checkpoint, Decision, Trigger, Verdict, parse_checkpoint
 from wakeful.domain.trigger_state import CheckOutcome, TriggerState
 from wakeful.domain.types import Model, option
-from wakeful.engine import ticks
+from wakeful.engine.checking import ticks
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books

@@ -17,10 +17,10 @@ from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Model, Problem
-from wakeful.engine.budgets import Budgets
 from wakeful.engine.parts import Parts
-from wakeful.engine.preflight import preflight
-from wakeful.engine.start import missing_session
+from wakeful.engine.preparing.preflight import preflight
+from wakeful.engine.running.budgets import Budgets
+from wakeful.engine.running.start import missing_session
 from wakeful.errors import WakefulError
 from wakeful.ledger import copies
 from wakeful.ledger.ledger import Books

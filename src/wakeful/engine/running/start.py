@@ -14,10 +14,11 @@ from wakeful.domain.slots import PAUSED
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Pause, Task, TaskStatus, pause_at
 from wakeful.domain.types import Problem
-from wakeful.engine import events, turns
-from wakeful.engine.claim import say_withdrawn
+from wakeful.engine.claiming import events
+from wakeful.engine.claiming.claim import say_withdrawn
 from wakeful.engine.parts import Parts
-from wakeful.engine.settle import settle
+from wakeful.engine.running import turns
+from wakeful.engine.running.settle import settle
 from wakeful.ledger.ledger import Books
 
 log = logging.getLogger(__name__)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from wakeful.delivery.alerts import Alerts
 from wakeful.domain.budget import Spend
 from wakeful.domain.run import Usage
-from wakeful.engine.budgets import Standing, day_of
 from wakeful.engine.parts import Parts
-from wakeful.engine.start import Started
+from wakeful.engine.running.budgets import Standing, day_of
+from wakeful.engine.running.start import Started
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.spending import Charge

@@ -10,12 +10,12 @@ from wakeful.agents.profiles import Profiles
 from wakeful.domain.run import Cause
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.times import format_time
-from wakeful.engine.live import LiveRun
-from wakeful.engine.mentions import bring_in_things
 from wakeful.engine.parts import Parts
-from wakeful.engine.preflight import preflight
-from wakeful.engine.start import Started, missing_session
-from wakeful.engine.worktree import Worktree
+from wakeful.engine.preparing.mentions import bring_in_things
+from wakeful.engine.preparing.preflight import preflight
+from wakeful.engine.preparing.worktree import Worktree
+from wakeful.engine.running.live import LiveRun
+from wakeful.engine.running.start import Started, missing_session
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.processes.environment import child_environment

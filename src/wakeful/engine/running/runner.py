@@ -12,13 +12,13 @@ from wakeful.config.masking import Masker
 from wakeful.domain.run import WORKLESS, Outcome, Result, RunStatus
 from wakeful.domain.times import format_duration
 from wakeful.domain.types import Problem
-from wakeful.engine.job import Toolkit, make_job, output_folder
-from wakeful.engine.live import LiveRun
+from wakeful.engine.checking.reviews import review
 from wakeful.engine.parts import Parts
-from wakeful.engine.recorder import RunRecorder
-from wakeful.engine.reviews import review
-from wakeful.engine.settle import INTERRUPTED, settle, wait_for_model
-from wakeful.engine.start import Started
+from wakeful.engine.preparing.job import Toolkit, make_job, output_folder
+from wakeful.engine.running.live import LiveRun
+from wakeful.engine.running.recorder import RunRecorder
+from wakeful.engine.running.settle import INTERRUPTED, settle, wait_for_model
+from wakeful.engine.running.start import Started
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books

@@ -4,7 +4,7 @@ from wakeful.agents.briefing import quoted_notes
 from wakeful.agents.things import describe, things_in
 from wakeful.domain.thing import might_mention
 from wakeful.engine.parts import Parts
-from wakeful.engine.start import Started
+from wakeful.engine.running.start import Started
 from wakeful.ledger.ledger import Books
 
 

@@ -15,8 +15,8 @@ from wakeful.domain.spec import BUILTIN, DEFAULT_PROFILE, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
 from wakeful.drafting.orders import orders
-from wakeful.engine import confinement
 from wakeful.engine.parts import Parts
+from wakeful.engine.preparing import confinement
 from wakeful.errors import WakefulError
 from wakeful.processes.environment import child_environment, read_env_file, secret_values
 from wakeful.sandbox.held import held_files

@@ -13,7 +13,8 @@ from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import MILLISECOND
 from wakeful.domain.trigger_state import RECHECK
 from wakeful.domain.types import Problem
-from wakeful.engine import events, ticks
+from wakeful.engine.checking import ticks
+from wakeful.engine.claiming import events
 from wakeful.engine.parts import Parts
 from wakeful.ledger.faults import as_fault
 from wakeful.ledger.ledger import Books

@@ -13,10 +13,10 @@ from anyio import CapacityLimiter
 from wakeful.activation.check import Check, Checked
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckCause, CheckFailed, Checkpoint, Verdict
-from wakeful.engine import verdicts
+from wakeful.engine.checking import verdicts
+from wakeful.engine.checking.reviews import check_for_news
 from wakeful.engine.parts import Parts
-from wakeful.engine.preflight import provision
-from wakeful.engine.reviews import check_for_news
+from wakeful.engine.preparing.preflight import provision
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.processes.environment import child_environment

@@ -11,9 +11,10 @@ from wakeful.domain.run import WORKLESS, Outcome, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import say_duration, say_time
 from wakeful.domain.types import Problem
-from wakeful.engine import events, turns
-from wakeful.engine.claim import editing
+from wakeful.engine.claiming import events
+from wakeful.engine.claiming.claim import editing
 from wakeful.engine.parts import Parts
+from wakeful.engine.running import turns
 from wakeful.ledger.ledger import Books
 
 INTERRUPTED = Outcome.of(

@@ -5,9 +5,9 @@ import secrets
 from dataclasses import dataclass, field
 
 from wakeful.domain.run import Outcome
-from wakeful.engine.recorder import RunRecorder
-from wakeful.engine.start import Started
-from wakeful.engine.worktree import Worktree
+from wakeful.engine.preparing.worktree import Worktree
+from wakeful.engine.running.recorder import RunRecorder
+from wakeful.engine.running.start import Started
 from wakeful.ledger.faults import LedgerFault
 from wakeful.processes.scope import Scope
 from wakeful.sandbox.run import Sandbox

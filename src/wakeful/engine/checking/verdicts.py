@@ -9,8 +9,8 @@ from wakeful.domain.run import Cause, Run
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.trigger import CheckFailed, Verdict
 from wakeful.domain.trigger_state import FAILURES_TO_BLOCK, RECHECK, CheckOutcome
-from wakeful.engine import ticks
-from wakeful.engine.claim import editing
+from wakeful.engine.checking import ticks
+from wakeful.engine.claiming.claim import editing
 from wakeful.engine.parts import Parts
 from wakeful.ledger.ledger import Books
 

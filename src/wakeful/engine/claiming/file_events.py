@@ -19,10 +19,10 @@ from wakeful.domain.times import format_time
 from wakeful.domain.trigger import CheckFailed, Checkpoint, Handoff, Verdict, Watch
 from wakeful.domain.trigger_state import evidence_of
 from wakeful.domain.types import new_id
-from wakeful.engine.events import wake
-from wakeful.engine.live import LiveRun
-from wakeful.engine.own_writes import added_unnamed, changed_while_waiting
+from wakeful.engine.claiming.events import wake
+from wakeful.engine.claiming.own_writes import added_unnamed, changed_while_waiting
 from wakeful.engine.parts import Parts
+from wakeful.engine.running.live import LiveRun
 from wakeful.ledger.events import BASELINES
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books

@@ -11,10 +11,10 @@ from wakeful.domain import lifecycle
 from wakeful.domain.run import Entry, Role, Usage
 from wakeful.domain.session import Session, configuration_of
 from wakeful.domain.types import new_id
-from wakeful.engine.claim import editing
-from wakeful.engine.meter import Meter, Write
+from wakeful.engine.claiming.claim import editing
 from wakeful.engine.parts import Parts
-from wakeful.engine.start import Started
+from wakeful.engine.running.meter import Meter, Write
+from wakeful.engine.running.start import Started
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
 

@@ -1,0 +1,1 @@
+"""Asking a detector or a watch whether a slot needs a run."""

@@ -1,0 +1,1 @@
+"""What a run needs, checked and gathered before it may cost anything."""

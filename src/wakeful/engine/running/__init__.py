@@ -1,0 +1,1 @@
+"""From a queued run to its settlement."""

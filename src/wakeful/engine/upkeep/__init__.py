@@ -1,0 +1,1 @@
+"""Explaining, examining and pruning. None of it is on a run's path."""
