@@ -8,6 +8,7 @@ from contextlib import closing
 from statistics import median
 from types import SimpleNamespace
 
+from benchmarks import stock
 from benchmarks.figure import Figure, p99
 from benchmarks.meters import family_memory, milliseconds
 from benchmarks.products.wakeful import Wakeful
@@ -15,7 +16,7 @@ from benchmarks.scenarios.wake import lateness
 from tests.support.visitor import Visitor
 
 TASKS, RUNS, TABS = 10_000, 1_000_000, 10
-SAMPLES = 20
+SAMPLES, LISTED = 20, 50
 OFFSETS = Wakeful.spread[:60]
 
 
@@ -23,8 +24,9 @@ def measure(lab):
     with lab.wakeful() as host:
         busy = host.store(TASKS, RUNS)
         _give_each_task_news(host)
+        library = _fill_library(host)
         visitor = Visitor(host.start()).sign_in()
-        pages = _pages(host, visitor, busy)
+        pages = _pages(host, visitor, busy) | library
         times = {
             name: [_time(visitor, path) for _ in range(SAMPLES)] for name, path in pages.items()
         }
@@ -36,6 +38,7 @@ def measure(lab):
         watched = _lateness_with_tabs(lab, host, visitor, ["/", "/tasks", f"/tasks/{busy}"])
     return [
         *(Figure(f"Page {name}", "ms", samples, at_most=50) for name, samples in times.items()),
+        Figure("Slowest first visit to a page", "ms", [max(it[0] for it in times.values())]),
         Figure("Heaviest page with its assets, compressed", "KB", [heaviest], at_most=200),
         Figure("Memory, once every page was served", "MiB", [memory]),
         Figure("Due to first request, no tab", "ms", alone),
@@ -44,6 +47,42 @@ def measure(lab):
         ),
         Figure(f"Due to first request, {TABS} tabs, p99", "ms", [p99(watched)], at_most=100),
     ]
+
+
+def _fill_library(host):
+    """More of everything than a page shows. Gives the pages that the sidebar does not offer."""
+    call, words = host.start().call, "A sentence with a **bold** word, as people write. " * 6
+    call("channel add", name="team", url=f"file://{host.workspace}/team")
+    draft = host.run_once("Draft", message=words, deliver=["team"], hold="always")
+    for number in range(LISTED):
+        (folder := host.workspace / f"project-{number}").mkdir()
+        agent = call("agent create", workspace=str(folder))["agent"]["agentId"]
+        call("goal create", agent=agent, objective=words, maxTurns=1)
+        record = call("record create", text=f"{words} #tag{number}")["record"]["id"]
+        call("thing create", name=f"Topic {number}", summary=words)
+        call("thing link", name="Topic 0", target=record)
+        call("memory add", text=f"{number}. {words}")
+        call("secret set", name=f"KEY_{number}", value=f"a-secret-value-{number}")
+        call("token create", name=f"token-{number}", scopes=["read"])
+        (skill := host.home / f"profiles/default/skills/skill-{number}").mkdir(parents=True)
+        head = f"---\nname: {skill.name}\ndescription: A method.\n---\n"
+        (skill / "SKILL.md").write_text(head + words)
+    chat = call("session start", agent=agent, prompt=words, wait=True)["session"]["sessionId"]
+    for _ in range(LISTED):
+        call("session send", id=chat, prompt=words, wait=True)
+    thing = call("thing get", name="Topic 0")["thing"]["id"]
+    host.close()
+    stock.multiply_library(host.home / "wakeful.db", TASKS)
+    tabs = ["/outbox?status=all", "/sessions", "/sessions?query=sentence", "/usage?days=90"]
+    tabs += ["/memory/notes", "/memory/reviews", "/skills/skill-0", "/welcome"]
+    tabs += ["/settings/channels", "/settings/secrets", "/settings/tokens"]
+    return {path: path for path in tabs} | {
+        "/agents/ID": f"/agents/{agent}",
+        "/sessions/ID": f"/sessions/{chat}",
+        "/records/ID": f"/records/{record}",
+        "/things/ID": f"/things/{thing}",
+        "/outbox/ID": f"/outbox/{draft['deliveries'][0]['id']}",
+    }
 
 
 def _give_each_task_news(host):
@@ -67,19 +106,22 @@ def _pages(host, visitor, busy):
         "/tasks, failing": "/tasks?status=failing",
         "/tasks/ID": f"/tasks/{busy}",
         "/tasks/ID/edit": f"/tasks/{busy}/edit",
+        "/tasks/ID/trials": f"/tasks/{busy}/trials",
         "/runs/ID": f"/runs/{host.task(busy)['lastRun']['id']}",
     }
 
 
 def _time(visitor, path):
+    """A browser asks twice: as its link leads, and then with its key."""
+    doorstep, _ = milliseconds(visitor.get, path, {"Wakeful-Key": None})
     taken, answer = milliseconds(visitor.get, path)
     assert answer.status == 200, path
-    return taken
+    return doorstep + taken
 
 
 def _weight(visitor, path):
     page = visitor.get(path)
-    assets = set(re.findall(r'"(/static/[^"#]+)', page.text))
+    assets = set(re.findall(r'"(/static/[^"#]+)', page.text)) | {"/static/enter.js"}
     return (len(page.raw) + sum(len(visitor.get(it).raw) for it in assets)) / 1000
 
 

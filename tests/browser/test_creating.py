@@ -69,7 +69,7 @@ def test_plain_words_are_questioned_drafted_and_confirmed(host, page, model, aud
     assert host.call("task list", all=True)["items"] == []
     audit(page)
     press(page, "Create this task")
-    page.wait_for_url(A_TASK)
+    expect(page.get_by_role("heading", level=1)).to_have_text("deps")
     assert only_task(host)["cron"] == "0 8 * * *"
 
 

@@ -19,6 +19,30 @@ def test_a_link_signs_in_once(host, browse):
     expect(first.get_by_role("heading", level=1)).to_have_text("Sign in")
 
 
+def test_a_link_from_outside_opens_its_page_but_not_without_the_key(host, page):
+    task = host.add("Brief", script="true")
+    page.goto(f"/tasks/{task}#comments")
+    assert page.evaluate(
+        "[document.title, document.compatMode, document.documentElement.lang]"
+    ) == [*("Brief · Wakeful", "CSS1Compat", "en")]
+    page.evaluate("localStorage.clear()")
+    page.goto("/tasks", wait_until="commit")
+    expect(page).to_have_url(f"{host.url}/sign-in?next=%2Ftasks")
+    expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_signing_in_again_leaves_the_other_tabs_as_they_were(host, page):
+    with page.expect_response("**/live?*"):
+        page.goto("/tasks")
+    second = page.context.new_page()
+    with page.expect_response("**/live?*"):
+        second.goto(host.data("open")["url"])
+        second.wait_for_url("/")
+        second.close()
+        host.add("Made since", script="true")
+    expect(page.get_by_role("link", name="Made since")).to_be_visible()
+
+
 def test_a_wrong_token_is_refused_beside_its_field(host, browse):
     page = browse(host, signed_in=False)
     page.goto("/")
@@ -53,7 +77,7 @@ def test_a_refresh_keeps_typing_focus_selection_scroll_and_menus(host, page):
 
 def test_ten_tabs_share_one_stream_and_hand_it_on(host, page):
     streams = []
-    page.context.on("request", lambda it: it.url.endswith("/live") and streams.append(it))
+    page.context.on("request", lambda it: "/live?" in it.url and streams.append(it))
     tabs = [page.context.new_page() for _ in range(10)]
     for tab in tabs:
         tab.goto("/tasks")

@@ -89,7 +89,7 @@ def test_a_delivery_that_failed_stays_until_it_is_given_up(host, page):
     attention = page.locator("#attention")
     expect(attention).to_contain_text("Did not reach folder")
     for delivery in host.call("task overview")["deliveries"]:
-        press(attention.locator(f"#{delivery['id']}"), "Give up")
+        press(attention.locator(f"#{delivery['id']}"), "Let it go")
     expect(attention).to_have_count(0)
 
 
@@ -198,3 +198,16 @@ def test_every_page_is_accessible_and_fits(lived_in, browse, audit, options):
         page.goto(path)
         audit(page)
         assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+def test_a_failing_check_needs_attention_until_it_works(host, page):
+    task = host.add("Prices", message="New!", every="1h", watchCommand="cat prices")
+    host.cli("task", "check-now", task)
+    row = page.locator(f"#attention #check-{task}")
+    expect(row).to_contain_text("Its check failed")
+    failing = host.call("task list", all=True, failing=True, summary=True)
+    assert [it["id"] for it in failing["items"]] == [task]
+    assert failing["summary"]["counts"]["failing"] == 1
+    (host.workspace / "prices").write_text("12")
+    press(row, "Check again")
+    expect(row).to_have_count(0)

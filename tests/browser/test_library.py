@@ -10,8 +10,9 @@ from playwright.sync_api import expect
 from tests.browser.test_chat import press
 from tests.support.devices import open_agent
 from tests.support.fleet import Fleet, states
-from tests.support.host import Host, Refused
-from tests.support.model_server import call, error, report, text
+from tests.support.host import Host, Refused, eventually
+from tests.support.model_server import Hang, call, error, report, text
+from tests.support.visitor import Visitor
 
 PAGES = "agents sessions goals records things memory memory/notes skills usage hosts".split()  # noqa: SIM905
 
@@ -54,8 +55,8 @@ def test_a_recording_is_uploaded_transcribed_and_made_a_task(host, model, page, 
     dialog = page.get_by_role("dialog")
     dialog.get_by_label("Name").fill("Parking")
     dialog.get_by_label("Run it at").fill("2099-01-01T08:00")
-    with page.expect_request("**/tasks/task_*"):
-        press(dialog, "Create")
+    press(dialog, "Create")
+    page.wait_for_url("**/tasks/task_*")
     assert "Ask about parking" in host.task("Parking")["prompt"]
 
     page.goto("/records?query=parking")
@@ -148,11 +149,18 @@ def test_a_review_is_switched_on_its_change_undone_and_its_tokens_counted(new_ho
     switch = page.get_by_role("switch", name="Self-Review")
     switch.click()
     expect(switch).to_be_checked()
-    model.script(text("Fine."), call("change_notes", new="Likes tea.", why="Said so"), report())
+    thinking = Hang(call("change_notes", new="Likes tea.", why="Said so"))
+    model.script(text("Fine."), thinking, report())
     agent = host.call("agent create", workspace=str(host.workspace))["agent"]["agentId"]
     host.call("session start", agent=agent, prompt="I like tea", wait=True)
-    host.call("task run-now", id="Self-Review", wait=True)
+    notes = page.context.new_page()
+    notes.goto("/memory/notes")
+    host.call("task run-now", id="Self-Review", wait=False)
+    thinking.arrived.wait(30)
+    thinking.release()
+    expect(notes.get_by_label("Notes about you")).to_have_value("Likes tea.")
     expect(page.locator("ins")).to_have_text("Likes tea.")
+    eventually(lambda: host.task("Self-Review")["executionState"] == "idle")
     press(page, "Undo")
     expect(page.locator(".changes .badge")).to_have_text("Undone")
     assert host.call("profile show", name="default")["profile"]["userNotes"] == ""
@@ -198,7 +206,7 @@ def test_devices_pair_talk_go_down_and_are_removed(host, model, page, browse, tm
         page.get_by_label("Message", exact=True).fill("There?")
         press(page, "Send")
         expect(page.get_by_role("log")).to_contain_text("Still here.")
-        assert "photos" not in page.request.get("/agents").text()  # The page asks no device.
+        assert "photos" not in Visitor(host).sign_in().get("/agents").text  # It asks no device.
         page.goto("/hosts")
 
     page.goto("/agents")

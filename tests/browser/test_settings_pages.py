@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 from tests.browser.test_creating import press
 from tests.host.test_tokens import holder
 from tests.support.model_server import error
+from tests.support.visitor import Visitor
 
 KEY = "sk-a-key-for-the-test"
 
@@ -68,9 +69,10 @@ def test_channels_secrets_and_tokens_are_added_and_not_shown_again(host, page, r
 
 def test_a_limited_token_gets_a_form_but_no_settings_and_no_approving(host, browse, receiver):
     host.run_once(message="Hi", deliver=[host.add_channel("team", receiver)], hold="always")
-    page = browse(holder(host, "tasks", "read"))
+    limited = holder(host, "tasks", "read")
+    page, visitor = browse(limited), Visitor(limited).sign_in()
     for path in ("/settings", "/settings/tokens", "/welcome"):
-        assert page.request.get(path).status == 403
+        assert visitor.get(path).status == 403
     page.goto("/outbox")
     expect(page.locator(".words")).to_have_text("Hi")
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)

@@ -65,6 +65,20 @@ def test_a_cookie_is_no_token_and_changes_nothing_alone(host, owner):
     assert host.task(task)
 
 
+def test_a_cookie_alone_reads_nothing(host, owner):
+    """A server on another port of this address is sent it."""
+    run = host.run_once("Private", script="echo Private")
+    stream = re.search(r'data-stream="/live(.*?)"', owner.get("/").text)[1]
+    log = f"/runs/{run['id']}/log"
+    for path in ("/", "/tasks", "/live", "/nowhere", log, f"{log}?key=", f"{log}{stream}"):
+        assert "Private" in owner.get(log).text
+        for key in (None, "", "x"):
+            seen = owner.get(path, {"Wakeful-Key": key}).text
+            assert not re.search(r"Private|Owner|key=\w{64}", seen), path
+    owner.post("/sign-out", {"Wakeful-Key": None})
+    assert owner.get("/").status == 200
+
+
 @pytest.mark.parametrize("origin", [None, "null", "http://127.0.0.1:1", "https://other.example"])
 def test_a_form_from_elsewhere_is_refused(host, owner, origin):
     for path in ("/do/pause", "/sign-out", "/sign-in"):
@@ -129,6 +143,14 @@ def test_a_reader_is_offered_no_action_and_cannot_take_one(host):
         answer = reader.get(path)
         assert (answer.status, re.findall(r"/do/[\w/-]+", answer.text)) == (200, [])
     assert reader.post("/do/task/stop", id=run["taskId"]).json["code"] == "forbidden"
+
+
+def test_a_tied_token_is_offered_no_list_of_all_conversations(host):
+    agent = host.call("agent create", workspace=str(host.workspace))["agent"]["agentId"]
+    visitor, _ = holder(host, "sessions", agents=[agent])
+    page = visitor.get("/agents").text
+    assert f'href="/agents/{agent}"' in page
+    assert 'href="/sessions"' not in page
 
 
 @pytest.mark.parametrize("scope", ["tasks", "sessions", "records"])

@@ -12,7 +12,13 @@ from urllib.parse import urlencode
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import (
+    HTMLResponse,
+    JSONResponse,
+    PlainTextResponse,
+    RedirectResponse,
+    Response,
+)
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
@@ -22,14 +28,20 @@ from wakeful.ledger.faults import LedgerFault
 from wakeful.operations.callers.signing_in import signed_in
 from wakeful.web import forms, guard, live, pages  # noqa: F401 (`live` declares its page.)
 from wakeful.web.assets import ASSETS
+from wakeful.web.host_words import translated
 from wakeful.web.page import PAGES, Page, View
-from wakeful.web.rendering import render, takes_gzip
+from wakeful.web.rendering import compile_templates, render, takes_gzip
 from wakeful.web.visit import Visit, _, current
 
 log = logging.getLogger(__name__)
 
 _WRONG_HOST = "Wakeful does not answer to this name. Use its address, or set public_url."
 _STATUS = {"forbidden": 403, "origin_refused": 403, "internal_error": 500}
+_DOORSTEP = (
+    '<!doctype html><meta charset="utf-8"><meta name="color-scheme" content="light dark">'
+    f'<script src="{ASSETS["enter.js"].url}"></script>'
+    "<noscript>The Task Center needs JavaScript.</noscript>"
+)
 
 
 def create_app(engine: Engine, is_local: Callable[[Request], bool]) -> ASGIApp:
@@ -37,6 +49,7 @@ def create_app(engine: Engine, is_local: Callable[[Request], bool]) -> ASGIApp:
         import_module(found.name)
     # A run's start changes threads many times, and would wait 5 ms at each for a page to render.
     sys.setswitchinterval(0.0002)
+    compile_templates()
     refreshing = asyncio.Lock()
 
     async def serve(page: Page, request: Request) -> Response:
@@ -63,6 +76,8 @@ def create_app(engine: Engine, is_local: Callable[[Request], bool]) -> ASGIApp:
 
 
 async def _answer(page: Page, visit: Visit, *, same_machine: bool) -> Response:
+    if _comes_without_key(page, visit):
+        return HTMLResponse(_DOORSTEP)
     try:
         await _admit(page, visit, same_machine=same_machine)
         answer = await page.handler(visit)
@@ -81,17 +96,26 @@ async def _answer(page: Page, visit: Visit, *, same_machine: bool) -> Response:
         await visit.form.close()
 
 
+def _comes_without_key(page: Page, visit: Visit) -> bool:
+    """Whether a browser that may be signed in has followed a link, which carries no header."""
+    request = visit.request
+    return (
+        page.method == "GET"
+        and not page.public
+        and bool(guard.cookie_of(visit.engine, request))
+        and "wakeful-key" not in request.headers
+        and not guard.has_key(visit.engine, request)
+    )
+
+
 async def _admit(page: Page, visit: Visit, *, same_machine: bool) -> None:
     engine, request = visit.engine, visit.request
     if page.method == "POST":
         guard.require_our_origin(engine, request)
-    if page.handler is not _asset and (cookie := guard.cookie_of(engine, request)):
+    if (cookie := guard.cookie_of(engine, request)) and guard.has_key(engine, request):
         visit.caller = await signed_in(engine, cookie, same_machine=same_machine)
-    if not page.public:
-        if visit.caller is None:
-            raise WakefulError("unauthorized", "Sign in first.")
-        if page.method == "POST":
-            guard.require_form_key(engine, request)
+    if not page.public and visit.caller is None:
+        raise WakefulError("unauthorized", "Sign in first.")
     if page.needs and not visit.may(page.needs):
         raise WakefulError("forbidden", _("The token that you signed in with does not reach this."))
     if page.method == "POST":
@@ -106,9 +130,10 @@ async def _refusal(visit: Visit, error: WakefulError) -> Response:
     request = visit.request
     status = 404 if error.code.endswith("_not_found") else _STATUS.get(error.code, 400)
     status = 503 if isinstance(error, LedgerFault) else status
-    if "wakeful-key" in request.headers:
+    if "wakeful-key" in request.headers and not _wants_a_page(request):
         # Our own script asked. A refusal is an ordinary answer to it, and no error in its console.
-        failure = {"code": error.code, "error": error.message, "field": forms.field_at_fault(error)}
+        said = translated(error.message, error.code)
+        failure = {"code": error.code, "error": said, "field": forms.field_at_fault(error)}
         return JSONResponse({"success": False, **failure}, 500 if status == 500 else 200)
     if error.code == "unauthorized" and request.method != "POST":
         wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
@@ -118,6 +143,10 @@ async def _refusal(visit: Visit, error: WakefulError) -> Response:
     return await render(View("refused.html", http_status=status, error=error, status=status))
 
 
+def _wants_a_page(request: Request) -> bool:
+    return request.method != "POST" and "text/html" in request.headers.get("accept", "")
+
+
 async def _asset(visit: Visit) -> Response:
     if asset := ASSETS.get(visit.path["name"]):
         return asset.response(packed=takes_gzip(visit.request))
@@ -125,6 +154,6 @@ async def _asset(visit: Visit) -> Response:
 
 
 async def _nowhere(visit: Visit) -> Response:
-    if "text/html" not in visit.request.headers.get("accept", ""):
+    if not _wants_a_page(visit.request):
         raise HTTPException(404)  # A program gets the API's answer.
     raise WakefulError("route_not_found", _("There is no page at this address."))

@@ -11,6 +11,7 @@ from wakeful.web.visit import _, current
 STATUSES = {
     "todo": ("Not enabled", "muted"),
     "enabled": ("Scheduled", "good"),
+    "ready": ("Ready", "good"),
     "stopped": ("Stopped", "muted"),
     "blocked": ("Blocked", "bad"),
     "done": ("Finished", "info"),
@@ -43,7 +44,7 @@ STATUSES = {
     "error": ("Error", "bad"),
     "down": ("Host down", "muted"),
 }
-"""Each one's word and tone. A task's `running` is `enabled` here, as it says nothing of runs."""
+"""Each one's word and tone. A task's `running` is `enabled` here, or `ready` with no schedule."""
 
 
 def word(status: str) -> str:

@@ -58,16 +58,24 @@ def cookie_of(engine: Engine, request: Request) -> str:
     return request.cookies.get(cookie_name(engine), "")
 
 
-def form_key(engine: Engine, cookie: str) -> str:
-    """What every change needs besides the cookie.
+def key_for(engine: Engine, cookie: str, path: str = "") -> str:
+    """What every request needs besides the cookie, which a server on another port is sent too.
 
-    It is given once, at sign-in, and kept in localStorage, which ports do not share. It is in no
-    page, so a server on another port that is sent the cookie can change nothing with it.
+    It is given once, at sign-in, and kept in localStorage, which ports do not share. With a
+    `path` it opens only that, for where a browser can send no header: a stream, a sound, a file.
     """
-    return hmac.new(engine.parts.signing_key().encode(), cookie.encode(), "sha256").hexdigest()
+    signed = f"{cookie} {path}".encode()
+    return hmac.new(engine.parts.signing_key().encode(), signed, "sha256").hexdigest()
 
 
-def require_form_key(engine: Engine, request: Request) -> None:
-    shown = request.headers.get("wakeful-key", "").encode()
-    if not hmac.compare_digest(shown, form_key(engine, cookie_of(engine, request)).encode()):
-        raise WakefulError("unauthorized", "Sign in again to make changes.")
+def has_key(engine: Engine, request: Request) -> bool:
+    shown, path = request.headers.get("wakeful-key"), ""
+    if shown is None and request.method != "POST":
+        shown, path = request.query_params.get("key"), request.url.path
+    right = key_for(engine, cookie_of(engine, request), path)
+    return hmac.compare_digest((shown or "").encode(), right.encode())
+
+
+def keyed(engine: Engine, request: Request, path: str) -> str:
+    """An address that this browser can open with no header."""
+    return f"{path}?key={key_for(engine, cookie_of(engine, request), path)}"

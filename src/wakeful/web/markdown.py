@@ -12,6 +12,8 @@ from markupsafe import Markup, escape
 
 _LONGEST = 100_000
 """Past this, text is shown as it is: parsing it would take a core from the runs."""
+_HEADING = re.compile(r"^(#{1,6} )(.+)", re.MULTILINE)
+_BOLD = re.compile(r"\*\*([^*\n<]+)\*\*")
 
 
 class _Renderer(RendererHTML):
@@ -66,3 +68,9 @@ def gist(text: str | None, length: int = 200) -> str:
     lines = ("".join(it.content or " " * ("break" in it.type) for it in line) for line in inlines)
     plain = " · ".join(filter(None, lines)) or (text or "")[: length + 1].strip("`\n ")
     return plain if len(plain) <= length else f"{plain[:length].rstrip()}…"
+
+
+def marked(text: str) -> Markup:
+    """Easy to read, with every character on show. Rendering would hide where a link leads."""
+    bold = _BOLD.sub(r"<i>**</i><b>\1</b><i>**</i>", str(escape(text)))
+    return Markup(_HEADING.sub(r"<i>\1</i><b>\2</b>", bold))

@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from wakeful.web import formats, languages, markdown, navigation, schedules
+from wakeful.web import formats, guard, host_words, languages, markdown, navigation, schedules
 from wakeful.web.assets import ASSETS
 from wakeful.web.page import View
 from wakeful.web.visit import current
@@ -55,6 +55,7 @@ environment.globals |= {
     "_n": _count,
     "icon": _icon,
     "here": _here,
+    "keyed": lambda path: guard.keyed(current.get().engine, current.get().request, path),
     "may": lambda operation: current.get().may(operation),
     "offered": lambda path: navigation.offered(current.get(), path),
     "sections": navigation.sections,
@@ -67,10 +68,24 @@ environment.filters |= {
     for it in (
         *(formats.when, formats.ago, formats.day, formats.clock, formats.day_and_time),
         *(formats.local, formats.duration, formats.money, formats.number),
-        *(formats.word, formats.tone, formats.outcome, formats.caption, schedules.schedule),
-        *(markdown.markdown, markdown.ticks, markdown.gist),
+        *(formats.word, formats.tone, formats.outcome, formats.caption),
+        *(schedules.schedule, schedules.briefly, schedules.repeating),
+        *(markdown.markdown, markdown.ticks, markdown.gist, markdown.marked),
+        *(host_words.translated, host_words.told, host_words.problem, host_words.verdict),
     )
 }
+
+
+def compile_templates() -> None:
+    """In the background and one by one, so that the first page waits only for its own."""
+    waiting = environment.list_templates(["html"])
+
+    def compile_next() -> None:
+        environment.get_template(waiting.pop())
+        if waiting:
+            _thread.submit(compile_next)
+
+    _thread.submit(compile_next)
 
 
 def takes_gzip(request: Request) -> bool:

@@ -4,12 +4,16 @@
 
 import re
 from collections.abc import Iterator
+from datetime import timedelta
 
-from wakeful.domain.times import say_time
+from wakeful.domain.cron import ALIASES
+from wakeful.domain.times import parse_duration, say_time
 from wakeful.operations.tasks.views import TaskView
 from wakeful.web.formats import day_and_time, duration
+from wakeful.web.host_words import translated
 from wakeful.web.visit import current
 
+_START = re.compile(r" from \w{3} \d{4}-\d\d-\d\d [\d:]+ [\w+-]+")
 _DAY_NAMES = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _WEEKDAYS = dict(zip("01234567", "日一二三四五六日", strict=True))
 _WEEKDAYS |= dict(zip(_DAY_NAMES, "日一二三四五六", strict=True))
@@ -25,25 +29,33 @@ def schedule(task: TaskView) -> str:
     return f"{words} ({task.tz})" if matters and task.tz != visit.zone.key else words
 
 
+def briefly(english: str) -> str:
+    """Without when an interval began, and without the visitor's own zone."""
+    return _START.sub("", english).removesuffix(f" ({current.get().zone.key})")
+
+
+def repeating(
+    english: str, cron: str | None, every: timedelta | str | None, hours: str | None
+) -> str:
+    """For what is less than a task: a calendar's entry, or a draft."""
+    if current.get().language == "en" or not (cron or every):
+        return translated(english)
+    span = parse_duration(every) if isinstance(every, str) else every
+    return "，".join(_repeating_in_chinese(cron, span, hours))
+
+
 def _in_english(task: TaskView) -> str:
     """With its times in the visitor's zone. The next time stands beside it, so no start is said."""
-    words = task.schedule.removesuffix(f" ({task.tz})")
-    if task.start_at:
-        words = words.replace(f" from {say_time(task.start_at, task.tz)}", "")
+    words = _START.sub("", task.schedule).removesuffix(f" ({task.tz})")
     for moment in filter(None, (task.at, task.deadline)):
         words = words.replace(say_time(moment, task.tz), day_and_time(moment))
     return words.replace("Once, on ", "Once: ")
 
 
 def _in_chinese(task: TaskView) -> Iterator[str]:
-    if task.cron:
-        yield cron_in_chinese(task.cron)
-    if task.every:
-        yield f"每 {duration(task.every)}"
+    yield from _repeating_in_chinese(task.cron, task.every, task.active_hours)
     if task.is_one_off:
         yield f"{day_and_time(task.at)} 运行一次" if task.at else "启用后运行一次"
-    if task.active_hours:
-        yield f"限 {task.active_hours}"
     if task.on_webhook:
         yield "收到 Webhook 时"
     if task.on_file:
@@ -57,9 +69,20 @@ def _in_chinese(task: TaskView) -> Iterator[str]:
         yield f"共 {task.max_executions} 次"
 
 
+def _repeating_in_chinese(
+    cron: str | None, every: timedelta | None, hours: str | None
+) -> Iterator[str]:
+    if cron:
+        yield cron_in_chinese(cron)
+    if every:
+        yield f"每 {duration(every)}"
+    if hours:
+        yield f"限 {hours}"
+
+
 def cron_in_chinese(expression: str) -> str:
     """The usual shapes. Any other is shown as it was written."""
-    match expression.lower().split():
+    match ALIASES.get(expression.lower(), expression).lower().split():
         case [minute, "*", "*", "*", "*"] if minute.isdigit():
             return f"每小时第 {int(minute)} 分"
         case [minute, "*", "*", "*", "*"] if step := re.fullmatch(r"\*/(5|10|15|20|30)", minute):

@@ -9,10 +9,11 @@ let refreshing = false;
 let listening;
 
 function hear(message) {
-  if (message === "signed-out") return signInAgain();
+  // Another tab may be signing in anew. If not, the refresh leads to the sign-in page.
+  if (message === "signed-out") return setTimeout(() => refresh().catch(() => {}), 500);
   document.getElementById("offline").hidden = message !== "offline";
   if (message === "offline") return;
-  const wanted = ["change", ...app().dataset.live.split(" ")];
+  const wanted = ["change", ...app().dataset.live.trim().split(" ")];
   const concerns = (key) => wanted.some((it) => key.startsWith(it) || it.startsWith(key));
   if (message === EVERYTHING || message.split(" ").some(concerns)) catchUp();
 }
@@ -40,9 +41,12 @@ function listen(signal) {
     let source;
     const connect = () => {
       if (signal.aborted) return;
-      source = new EventSource("/live");
+      source = new EventSource(app().dataset.stream);
       source.onopen = () => tell(EVERYTHING);
-      source.onmessage = ({ data }) => tell(data);
+      source.onmessage = ({ data }) => {
+        if (data === "signed-out") source.close(), setTimeout(connect, 2000);
+        tell(data);
+      };
       source.onerror = () => {
         setTimeout(() => signal.aborted || source.readyState === EventSource.OPEN || tell("offline"), 1000);
         // The browser gives up on an answer that is no stream, such as a proxy's error page.

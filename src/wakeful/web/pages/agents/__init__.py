@@ -4,6 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
+from wakeful.domain.agent import is_sandboxed
 from wakeful.domain.spec import MODELLESS
 from wakeful.operations.devices import paired
 from wakeful.web.forms import fields_of
@@ -49,6 +50,7 @@ async def agent(visit: Visit) -> View:
         "agents/agent.html",
         agent=shown,
         sessions=sessions,
+        is_sandboxed=is_sandboxed(shown.runtime, shown.permission_mode),
         has_devices=paired.has_station(visit.engine),
         **await _choices(visit),
     )

@@ -10,6 +10,7 @@ from wakeful.domain.choices import ScheduleChoices
 from wakeful.domain.types import new_id
 from wakeful.errors import WakefulError
 from wakeful.taskfiles.writing import keys_of
+from wakeful.web.host_words import translated
 from wakeful.web.page import View, done, page
 from wakeful.web.pages.creating import fields
 from wakeful.web.pages.creating.blame import blame
@@ -102,7 +103,8 @@ async def _times(visit: Visit, form: TaskForm, id: str | None, before: str) -> d
     except WakefulError as error:
         unfinished = isinstance(error, Unfilled) or error.message.startswith("Name a task")
         problem = _("Fill in the schedule to see its times.")
-        return {"times": None, "problem": problem if unfinished else blame(error, form)[1]}
+        said = translated(blame(error, form)[1], error.code)
+        return {"times": None, "problem": problem if unfinished else said}
     return {"times": times, "problem": None}
 
 

@@ -13,7 +13,7 @@ _MESSAGES = 40
 _MOST_CANDIDATES = 4
 
 
-@page("/sessions", needs="session list")
+@page("/sessions", needs="session search")
 async def sessions(visit: Visit) -> View:
     query, cursor = visit.query.get("query", "").strip(), visit.query.get("cursor")
     if query:

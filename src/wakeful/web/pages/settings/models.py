@@ -23,7 +23,9 @@ async def models(visit: Visit) -> View:
 
 @page("/welcome", needs="model set")
 async def welcome(visit: Visit) -> View:
-    return View("settings/welcome.html", **await _choices(visit))
+    channels = await visit.maybe("channel list")
+    has_channel = bool(channels and any(it.name != "desktop" for it in channels.items))
+    return View("settings/welcome.html", has_channel=has_channel, **await _choices(visit))
 
 
 @page("/settings/model", method="POST", needs="model set")

@@ -31,7 +31,7 @@ async def sign_in(visit: Visit) -> Response:
         wrong = _("That token is wrong, expired or revoked.")
         raise WakefulError("token_refused", wrong, {"field": "token"}) from None
     await signing_in.sign_out(engine, guard.cookie_of(engine, visit.request))
-    response = done(key=guard.form_key(engine, cookie), go=visit.text("next") or "/")
+    response = done(key=guard.key_for(engine, cookie), go=visit.text("next") or "/")
     response.set_cookie(
         guard.cookie_name(engine),
         cookie,
@@ -45,7 +45,8 @@ async def sign_in(visit: Visit) -> Response:
 
 @page("/sign-out", method="POST", public=True)
 async def sign_out(visit: Visit) -> Response:
-    await signing_in.sign_out(visit.engine, guard.cookie_of(visit.engine, visit.request))
+    if visit.caller:
+        await signing_in.sign_out(visit.engine, guard.cookie_of(visit.engine, visit.request))
     response = done(go="/sign-in", key="")
     response.delete_cookie(guard.cookie_name(visit.engine))
     return response

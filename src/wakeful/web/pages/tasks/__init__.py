@@ -33,7 +33,7 @@ async def task(visit: Visit) -> View:
         try:
             explained = await visit.ask("task explain", id=id, at=at)
         except WakefulError as error:
-            puzzle = error.message
+            puzzle = error
     said_before = visit.query.get("comments")
     return View(
         "tasks/task.html",
