@@ -15,18 +15,17 @@ from sqlalchemy import (
     update,
 )
 
-from wakeful.ledger.schema import spending
+from wakeful.ledger.schema import SUMMED, spending
 
-_SUMMED = ("input_tokens", "output_tokens", "cost_usd", "unpriced_tokens")
 _KEYS = ("day", "spender", "model")
 _ADD = update(spending).where(*(spending.c[key] == bindparam(f"of_{key}") for key in _KEYS))
-_ADD = _ADD.values({name: spending.c[name] + bindparam(f"more_{name}") for name in _SUMMED})
+_ADD = _ADD.values({name: spending.c[name] + bindparam(f"more_{name}") for name in SUMMED})
 _INSERT = insert(spending)
 _COST = func.sum(spending.c.cost_usd)
 _SUMS = [
     # PostgreSQL would give a sum of integers as a decimal.
     (_COST if name == "cost_usd" else cast(func.sum(spending.c[name]), BigInteger)).label(name)
-    for name in _SUMMED
+    for name in SUMMED
 ]
 
 
@@ -51,7 +50,7 @@ class Spending:
     def add(self, charge: Charge) -> None:
         self.added.append(charge)
         keys = {f"of_{key}": getattr(charge, key) for key in _KEYS}
-        more = {f"more_{name}": getattr(charge, name) for name in _SUMMED}
+        more = {f"more_{name}": getattr(charge, name) for name in SUMMED}
         if not self._db.execute(_ADD, keys | more).rowcount:
             self._db.execute(_INSERT, vars(charge))
 
@@ -66,7 +65,9 @@ class Spending:
 
     def by_spender(self, since: str, limit: int | None) -> list[Charge]:
         """Dearest first, under their latest names, and with no day or model."""
-        name = func.substr(func.max(spending.c.day + spending.c.name), len(since) + 1)
+        own = spending.alias()
+        names = select(own.c.name).where(own.c.spender == spending.c.spender)
+        name = names.order_by(own.c.day.desc()).limit(1).scalar_subquery()
         tokens = func.sum(spending.c.input_tokens + spending.c.output_tokens)
         query = select(spending.c.spender, name.label("name"), *_SUMS)
         query = query.where(spending.c.day >= since).group_by(spending.c.spender)

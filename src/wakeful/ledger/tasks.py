@@ -1,7 +1,7 @@
 """Tasks, and the history of their status and schedule."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -12,7 +12,7 @@ from sqlalchemy import (
     delete,
     func,
     insert,
-    or_,
+    literal_column,
     select,
     update,
 )
@@ -23,7 +23,8 @@ from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.trigger_state import TriggerState
 from wakeful.ledger.pages import Page, newest_first
 from wakeful.ledger.schema import task_changes, task_tags, tasks
-from wakeful.ledger.schema.browser import news
+from wakeful.ledger.schema.shortcuts import has_shortcuts, task_counts
+from wakeful.ledger.task_filter import ANY, IS_ENABLED, Filter
 
 UNREADABLE = (
     "Its stored definition cannot be read. Give it a new one with `wakeful task update`, "
@@ -42,6 +43,10 @@ _CHECKING = select(tasks.c.id).where(tasks.c.check_slot.is_not(None)).order_by(t
 _INSERT = insert(tasks)
 _UPDATE = update(tasks).where(tasks.c.id == bindparam("task"))
 _NOTE = insert(task_changes)
+# Stands in for task_counts where there is none.
+_ONE_BY_ONE = select(
+    tasks.c.status, tasks.c.workspace, literal_column("1").label("tasks")
+).subquery()
 
 
 @dataclass(frozen=True)
@@ -54,61 +59,11 @@ class Change:
     schedule: str
 
 
-@dataclass(frozen=True)
-class Filter:
-    status: TaskStatus | None = None
-    tag: str | None = None
-    text: str | None = None
-    profile: str | None = None
-    within: str | None = None
-    """A folder, with all below it."""
-    archived: bool = False
-    agents: Collection[str] | None = None
-    made_by: str | None = field(default=None, kw_only=True)
-    failing: bool = field(default=False, kw_only=True)
-    slots_within: tuple[datetime, datetime] | None = field(default=None, kw_only=True)
-    """Those that may have a slot, past or coming, from the one time to the other."""
-
-    def conditions(self) -> Iterator[ColumnElement[bool]]:
-        if self.slots_within is not None:
-            start, end = self.slots_within
-            had = (tasks.c.last_slot >= start) & (tasks.c.created_at < end)
-            yield had | (tasks.c.next_slot < end)
-        if self.status is not None:
-            yield tasks.c.status == self.status
-        elif not self.archived:
-            yield tasks.c.status != TaskStatus.ARCHIVED
-        if self.tag is not None:
-            yield tasks.c.id.in_(select(task_tags.c.task_id).where(task_tags.c.tag == self.tag))
-        if self.text is not None:
-            holds = tasks.c.search.contains(self.text.casefold(), autoescape=True)
-            yield or_(holds, tasks.c.id == self.text)
-        if self.failing:
-            yield tasks.c.status != TaskStatus.BLOCKED
-            yield tasks.c.id.in_(select(news.c.task_id).where(news.c.kind == "trouble"))
-        if self.made_by is not None:
-            yield tasks.c.made_by == self.made_by
-        if self.profile is not None:
-            yield tasks.c.profile == self.profile
-        if self.agents is not None:
-            yield tasks.c.agent_id.in_(self.agents)
-        if self.within is not None:
-            yield self.is_within()
-
-    def is_within(self) -> ColumnElement[bool]:
-        below = f"{self.within}/"  # Not LIKE, which ignores letter case on SQLite alone.
-        return or_(
-            tasks.c.workspace == self.within, func.substr(tasks.c.workspace, 1, len(below)) == below
-        )
-
-
-ANY = Filter()
-
-
 class Tasks:
     def __init__(self, connection: Connection, touched: set[str]) -> None:
         self._db = connection
         self._touched = touched
+        self._counted = (task_counts if has_shortcuts(connection) else _ONE_BY_ONE).c
 
     def add(self, task: Task) -> None:
         self._db.execute(
@@ -132,11 +87,16 @@ class Tasks:
         row = self._db.execute(_GET, {"id": task_id}).first()
         return load_task(row) if row else None
 
-    def named(self, name: str) -> list[Task]:
-        return [
-            load_task(r)
-            for r in self._db.execute(SELECT_TASKS.where(tasks.c.name == name).limit(50))
-        ]
+    def named(
+        self,
+        name: str,
+        limit: int = 50,
+        profile: str | None = None,
+        agents: Collection[str] | None = None,
+    ) -> list[Task]:
+        seen = Filter(profile=profile, agents=agents, archived=True).conditions()
+        query = SELECT_TASKS.where(tasks.c.name == name, *seen).limit(limit)
+        return [load_task(row) for row in self._db.execute(query)]
 
     def names(self, task_ids: list[str | None]) -> dict[str | None, str]:
         query = select(tasks.c.id, tasks.c.name).where(tasks.c.id.in_(task_ids))
@@ -163,7 +123,7 @@ class Tasks:
         return [load_task(row) for row in self._db.execute(query)]
 
     def hurry_events(self, now: datetime) -> None:
-        held = update(tasks).where(tasks.c.events_at > now, tasks.c.status == TaskStatus.RUNNING)
+        held = update(tasks).where(tasks.c.events_at > now, IS_ENABLED)
         self._db.execute(held.values(events_at=now, due_at=now))
 
     def woken_by_files(self) -> list[Task]:
@@ -178,19 +138,31 @@ class Tasks:
         )
         return [load_task(row) for row in self._db.execute(query)]
 
-    def counts(self) -> dict[str, int]:
-        query = select(tasks.c.status, func.count()).group_by(tasks.c.status)
+    def counts(self, agents: Collection[str] | None = None) -> dict[str, int]:
+        """By status."""
+        status, count = self._counted.status, func.sum(self._counted.tasks)
+        query = select(status, count).group_by(status)
+        if agents is not None:
+            query = select(tasks.c.status, func.count()).where(tasks.c.agent_id.in_(agents))
+            query = query.group_by(tasks.c.status)
         return dict(iter(self._db.execute(query)))
 
     def page(self, limit: int, cursor: int | None = None, which: Filter = ANY) -> Page[Task]:
-        found = newest_first(self._db, SELECT_TASKS.where(*which.conditions()), limit, cursor)
+        query = SELECT_TASKS.where(*which.conditions(), *which.shortcuts(self._db))
+        found = newest_first(self._db, query, limit, cursor)
         return Page([load_task(row) for row in found.items], found.next_cursor)
+
+    def count(self, which: Filter, *more: ColumnElement[bool]) -> int:
+        chosen = (*which.conditions(), *which.shortcuts(self._db), *more)
+        return self._db.execute(select(func.count()).select_from(tasks).where(*chosen)).scalar_one()
 
     def count_elsewhere(self, which: Filter) -> int:
         """Those that only the filter's folder keeps out."""
-        rest = replace(which, within=None).conditions()
-        query = select(func.count()).select_from(tasks).where(*rest, ~which.is_within())
-        return self._db.execute(query).scalar_one()
+        rest, counted = replace(which, within=None), self._counted
+        if rest != Filter(which.status, archived=which.archived):
+            return self.count(rest, ~which.holds(tasks.c.workspace))
+        chosen = (*which.of_status(counted.status), ~which.holds(counted.workspace))
+        return self._db.execute(select(func.sum(counted.tasks)).where(*chosen)).scalar() or 0
 
     def note_change(self, task: Task, now: datetime) -> None:
         self._touched.add(task.id)
@@ -224,6 +196,8 @@ _STATE = (
 
 def state_columns(task: Task) -> dict[str, Any]:
     state = {name: getattr(task, name) for name in (*_STATE, "status", "due_at")}
+    is_checked = task.spec.source is not None and task.status is TaskStatus.RUNNING
+    state["failing_since"] = task.state.failing_since if is_checked else None
     if task.readable:  # A damaged row keeps what it had.
         state["state"] = task.state.model_dump_json() if task.spec.source else None
     return state
@@ -238,6 +212,7 @@ def definition_columns(spec: TaskSpec) -> dict[str, Any]:
         "profile": spec.profile,
         "workspace": spec.workspace,
         "on_file": spec.on_file,
+        "record_id": spec.record_id,
         "spec": spec.model_dump_json(),
         # Folded here, since the databases disagree on letter case beyond ASCII.
         "search": f"{spec.name}\n{spec.action}".casefold(),
@@ -245,7 +220,8 @@ def definition_columns(spec: TaskSpec) -> dict[str, Any]:
 
 
 def load_task(row: Any) -> Task:
-    state = {name: getattr(row, name) for name in ("id", *_STATE)}
+    stored = row._mapping
+    state = {name: stored[name] for name in ("id", *_STATE)}
     try:
         spec = TaskSpec.model_validate_json(row.spec)
         Schedule(spec, row.anchor)

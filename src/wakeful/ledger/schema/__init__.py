@@ -12,11 +12,12 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    text,
 )
 
 from wakeful.ledger.columns import AnyText, Moment, Sequence
 
-REVISION = "0008"
+REVISION = "0009"
 
 metadata = MetaData(
     naming_convention={
@@ -32,6 +33,12 @@ def _owner(name: str, column: str, *, key: bool = False) -> Column[str]:
     return Column(
         name, Text, ForeignKey(column, ondelete="CASCADE"), nullable=False, primary_key=key
     )
+
+
+def _where_set(column: str) -> Index:
+    """Few rows have a value, and the others pay nothing for the index."""
+    is_set = text(f"{column} IS NOT NULL")
+    return Index(None, column, sqlite_where=is_set, postgresql_where=is_set)
 
 
 # Long text comes last in each table, so that SQLite reads the other columns without it.
@@ -69,11 +76,15 @@ tasks = Table(
     Column("passing_faults", BigInteger, nullable=False),
     Column("backoff_since", Moment),
     Column("backoff_until", Moment),
+    Column("failing_since", Moment),  # Of its checks, while it is enabled.
+    Column("record_id", Text),
     Column("channels", AnyText, nullable=False),
     Column("state", Text),
     Column("spec", Text, nullable=False),
     Column("search", AnyText, nullable=False),
     Index(None, "lane", "due_at"),
+    Index(None, "workspace", "seq"),
+    *map(_where_set, ("record_id", "failing_since", "events_at")),
     Index(None, "status", "seq"),
 )
 
@@ -281,6 +292,7 @@ comments = Table(
     Index(None, "task_id", "seq"),
 )
 
+SUMMED = ("input_tokens", "output_tokens", "cost_usd", "unpriced_tokens")
 spending = Table(
     "spending",
     metadata,
@@ -292,6 +304,9 @@ spending = Table(
     Column("output_tokens", BigInteger, nullable=False),
     Column("cost_usd", Double, nullable=False),
     Column("unpriced_tokens", BigInteger, nullable=False),
+    # Each holds all that one of the sums of `usage` needs, in its order.
+    Index("spending_by_day", "day", "model", *SUMMED),
+    Index("spending_by_spender", "spender", "day", *SUMMED),
 )
 
 tokens = Table(
