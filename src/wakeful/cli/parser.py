@@ -9,6 +9,39 @@ from wakeful.errors import did_you_mean
 
 EXIT_STATUS = "0 done, 1 refused or failed, 2 wrong usage, 3 host unreachable"
 _HELP = ("-h", "--help", "help")
+_HEADINGS = {
+    "getting started": "init host status open doctor",
+    "tasks": "task run template apply import candidate pause resume",
+    "results": "channel delivery usage audit",
+    "agents": "agent session goal runtime model provider",
+    "what agents know": "profile skill memory notebook record thing review",
+    "access": "secret token mcp device",
+    "the host": "settings serve service fleet backup restore",
+}
+"""Of the top-level help. A command that is under none is listed last."""
+_FLAG_HEADINGS = {
+    "at": "when",
+    "prompt": "what to do",
+    "trigger-file": "only if there is news",
+    "on-webhook": "on an event",
+    "ai-can-exit": "where, and with what",
+    "deliver": "results",
+    "timeout": "limits, and the rest",
+}
+"""Of a command that has all of a task's flags, by the first flag under each."""
+_OTHER_WORDS = {
+    **dict.fromkeys(("show", "info", "describe", "status"), "get"),
+    **dict.fromkeys(("edit", "change", "rename"), "update"),
+    **dict.fromkeys(("remove", "rm"), "delete"),
+    **dict.fromkeys(("pause", "disable"), "stop"),
+    **dict.fromkeys(("resume", "enable"), "start"),
+    **dict.fromkeys(("create", "new"), "add"),
+    **dict.fromkeys(("logs", "history"), "runs"),
+    "ls": "list",
+    "get": "show",
+    "add": "create",
+}
+"""What other programs call a command, and what a group here may call it."""
 
 
 class HelpWanted(Exception):
@@ -24,25 +57,42 @@ def find_command(words: list[str], commands: dict[str, Command]) -> tuple[Comman
         raise HelpWanted(overview(group, commands))
     if command := commands.get(f"{group} {rest[0]}".strip()):
         return command, rest[1:]
-    elsewhere = [f"`wakeful {name}`" for name in commands if name.endswith(f" {rest[0]}")]
-    hint = did_you_mean(rest[0], list(_members(group, commands)))
-    if elsewhere:
-        hint = f" Did you mean {' or '.join(elsewhere)}?"
+    hint = _suggestion(group, rest[0], commands)
     program = f"wakeful {group}".strip()
     raise UsageError(
         f"`{program}` has no command {rest[0]!r}.{hint} See `{program} --help`.", "unknown_command"
     )
 
 
+def _suggestion(group: str, word: str, commands: dict[str, Command]) -> str:
+    if (ours := f"{group} {_OTHER_WORDS.get(word)}") in commands:
+        meant = [ours]
+    elif word in commands:
+        meant = [word]
+    else:
+        meant = [name for name in commands if name.endswith(f" {word}")][:3]
+    if not meant:
+        return did_you_mean(word, list(_members(group, commands)))
+    return f" Did you mean {' or '.join(f'`wakeful {name}`' for name in meant)}?"
+
+
 def overview(group: str, commands: dict[str, Command]) -> str:
     program = f"wakeful {group}".strip()
     about = GROUPS.get(group, "The host that runs AI agents' work while nobody watches.")
-    rows = "\n".join(f"  {name:<18}{help}" for name, help in _members(group, commands).items())
+    members = _members(group, commands)
+    sections = {
+        heading: {name: members.pop(name) for name in names.split()}
+        for heading, names in ({} if group else _HEADINGS).items()
+    } | {"commands" if group else "other commands": members}
+    rows = "\n\n".join(
+        "\n".join([f"{heading}:", *(f"  {name:<18}{help}" for name, help in listed.items())])
+        for heading, listed in sections.items()
+    )
     first_steps = (
         "\nfirst steps:\n  wakeful init\n  wakeful host start\n  " + commands["task add"].example
     )
     return (
-        f"usage: {program} COMMAND [--json]\n\n{about}\n\ncommands:\n{rows}\n"
+        f"usage: {program} COMMAND [--json]\n\n{about}\n\n{rows}\n"
         f"{'' if group else first_steps + chr(10)}\n`{program} COMMAND --help` says more."
     )
 
@@ -107,7 +157,11 @@ def leaf_parser(command: Command) -> LeafParser:
 
 
 def add_options(parser: argparse.ArgumentParser, command: Command) -> None:
+    is_long = _FLAG_HEADINGS.keys() <= {option.flag for option in command.options}
+    section: argparse._ActionsContainer = parser
     for option in command.options:
+        if is_long and option.flag in _FLAG_HEADINGS:
+            section = parser.add_argument_group(_FLAG_HEADINGS[option.flag])
         details: dict[str, Any] = {
             "help": option.help.replace("%", "%%"),
             "metavar": option.metavar,
@@ -124,7 +178,7 @@ def add_options(parser: argparse.ArgumentParser, command: Command) -> None:
             details |= {"action": "append", "help": f"{details['help']} Repeatable."}
         else:
             details |= {"action": _Once, "type": _TYPES.get(option.kind, str)}
-        parser.add_argument(
+        section.add_argument(
             f"--{option.flag}",
             dest=option.key,
             required=option.required and option.kind != "text",
@@ -133,7 +187,7 @@ def add_options(parser: argparse.ArgumentParser, command: Command) -> None:
         if option.kind == "text":
             help = "The same, from a file; - is stdin."
             name = f"--{option.flag}-file"
-            parser.add_argument(
+            section.add_argument(
                 name, dest=f"{option.key}File", action=_Once, metavar="FILE", help=help
             )
     if command.confirm:

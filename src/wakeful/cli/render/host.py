@@ -3,7 +3,7 @@
 from wakeful.cli.terminal import Data, Renderers, fields, local, paint, plain
 
 
-def _pauses(data: Data) -> str:
+def say_pauses(data: Data) -> str:
     return "\n".join(
         f"{'Tasks tagged ' + plain(pause['tag']) if pause['tag'] else 'All tasks'} are paused "
         f"until {local(pause['until']) if pause['until'] else '`wakeful resume`'}."
@@ -16,17 +16,25 @@ def _status(data: Data) -> str:
         return ", ".join(f"{count:,} {status}" for status, count in by_status.items()) or "none"
 
     coming = "\n".join(f"{local(run['at'])}  {run['name']}" for run in data["next"])
+    asking = "\n".join(
+        f"{it['name']} waits for an answer: wakeful session state {it['sessionId']}"
+        for it in data.get("questions", ())
+    )
+    down, failing, unsent = data.get("lastDowntime"), data.get("failing"), data["deliveries"]
     return fields(
         ("Host", f"{data['host']} at {data['url']}, pid {data['pid']}, version {data['version']}"),
         ("Up since", local(data["startedAt"])),
+        ("Was down", down and f"{local(down['since'])} to {local(down['until'])}"),
         ("Dispatcher", "alive" if data["dispatcher"]["alive"] else "NOT WORKING"),
         ("Service", data.get("persistence", {}).get("meaning")),
         ("Ledger", data["ledger"]),
         ("Model", data["model"] or "none; run `wakeful init`"),
         ("Tasks", counts(data["tasks"])),
+        ("Failing", failing and f"{failing:,}: wakeful task overview"),
         ("Live runs", counts(data["runs"])),
-        ("Deliveries", data["deliveries"] and counts(data["deliveries"])),
-        ("Paused", _pauses(data)),
+        ("Asking", asking),
+        ("Deliveries", unsent and f"{counts(unsent)}: wakeful delivery list"),
+        ("Paused", say_pauses(data)),
         ("Next", coming or "nothing is scheduled"),
     )
 
@@ -81,7 +89,7 @@ def _init(data: Data) -> str:
 
 RENDERERS: Renderers = {
     "status": _status,
-    **dict.fromkeys(("pause", "resume"), lambda data: _pauses(data) or "Nothing is paused."),
+    **dict.fromkeys(("pause", "resume"), lambda data: say_pauses(data) or "Nothing is paused."),
     "secret set": lambda data: f"Stored the secret {data['secret']['name']}.",
     "secret delete": lambda data: f"Deleted the secret {data['secret']['name']}.",
     "secret list": lambda data: "\n".join(s["name"] for s in data["items"]) or "No secrets.",

@@ -1,5 +1,6 @@
 """The Task Center's commands, for people."""
 
+from wakeful.cli.render.host import say_pauses
 from wakeful.cli.terminal import Data, Renderers, fields, local, table
 
 
@@ -14,24 +15,41 @@ def _overview(data: Data) -> str:
 
     unread = [it for it in data["results"] if it["unseen"]]
     today = data["today"]
+    failing = [(it["name"], it["text"]) for it in data["failing"]] + [
+        (it["name"], f"Its check fails: {it['triggerState']['lastError']['message']}")
+        for it in data["failingChecks"]
+    ]
     sections = {
         "Asking": [f"{it['name']}: {opening(it['text'])}" for it in data["questions"]],
         "Blocked": [f"{it['name']}: {opening(it['statusReason'])}" for it in data["blocked"]],
-        "Failing": [f"{it['name']}: {opening(it['text'])}" for it in data["failing"]],
+        "Failing": [f"{name}: {opening(why)}" for name, why in failing],
         "Outbox": [f"{it['id']} {it['status']}: {it['title']}" for it in data["deliveries"]],
         "Unread": [f"{it['name']}: {opening(it['text'])}" for it in unread],
         "Running": [f"{it['id']} {it['taskName']} ({it['status']})" for it in data["busy"]],
+        "Paused": say_pauses(data).splitlines(),
         "Next": [f"{local(it['nextExecutionAt'])}  {it['name']}" for it in data["coming"]],
-        "Today": [f"${today['costUsd']:.2f}, {today['tokens']:,} tokens"] if today else [],
+        "Today": [_spent(today)] if today else [],
         "Tasks": [f"{data['counts']['tasks']:,}"],
     }
+    counted = {"Blocked": "blocked", "Failing": "failing", "Outbox": "deliveries"}
+    for label, key in (counted | {"Unread": "unread", "Next": "coming"}).items():
+        if (more := data["counts"][key] - len(sections[label])) > 0:
+            sections[label].append(f"and {more:,} more")
     return fields(*((label, "\n".join(lines)) for label, lines in sections.items()))
+
+
+def _spent(today: Data) -> str:
+    return f"{today['tokens']:,} tokens, ${today['costUsd']:,.2f} of known cost"
+
+
+def _end(mark: Data) -> str | None:
+    return None if mark["through"] == mark["at"] else mark["through"]
 
 
 def _timeline(data: Data) -> str:
     rows = [
         (
-            *(local(it["at"]), local(it["through"]), it["kind"], it["outcome"]),
+            *(local(it["at"]), local(_end(it)), it["kind"], it["outcome"]),
             *(f"{it['count']:,}", it["runId"] or "-"),
         )
         for it in data["items"]

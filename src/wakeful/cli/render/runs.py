@@ -52,14 +52,14 @@ def _run(data: Data) -> str:
     run, usage = data["run"], data["run"]["usage"]
     cost = "cost unknown" if usage["costUsd"] is None else f"${usage['costUsd']:.4f}"
     tokens = f"{usage['inputTokens']:,} tokens in, {usage['outputTokens']:,} out, {cost}"
-    live = run["status"] in ("queued", "running")
+    live, covers = run["status"] in ("queued", "running"), run["coversFrom"]
     body = fields(
         ("Status", run["status"]),
         ("Result", run["status"] == "completed" and _result(run)),
         ("Why" if run["error"] else "Summary", (run["error"] or run["result"]) and summary(run)),
         ("Scheduled", f"{local(run['scheduledAt'])} ({run['cause']})"),
         ("Through", run["count"] > 1 and local(run["through"])),
-        ("Covers from", run["coversFrom"] and local(run["coversFrom"])),
+        ("Covers from", covers not in (None, run["scheduledAt"]) and local(covers)),
         ("Woken by", "\n".join(it["handoff"]["summary"] for it in data.get("evidence", ()))),
         ("Took", _took(run).strip("-")),
         ("Model", run["model"] and f"{run['model']}, {tokens}"),

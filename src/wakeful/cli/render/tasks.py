@@ -53,7 +53,7 @@ def receipt_of(data: Data) -> str:
         ("Prompt" if task["prompt"] else task["runtime"].title(), whole and action),
         ("Workspace", task["workspace"]),
         *((_label(key), _value(task[key])) for key in _SETTINGS if whole),
-        ("Last run", last and f"{last['id']}, {last['status']}: {summary(last)}"),
+        ("Last run", last and f"{last['id']}, {verdict(last)}: {summary(last)}"),
         ("Delivery", receipt["delivery"]["meaning"]),
         ("Runs on", task.get("host")),
         ("Host", f"It runs only while the host does. {receipt['persistence']['meaning']}"),
@@ -85,7 +85,14 @@ def _value(value: Any) -> Any:
 
 def _tasks(data: Data) -> str:
     more = f"\n{data['elsewhere']:,} more in other workspaces; add --all." * bool(data["elsewhere"])
-    return (_task_table(data) if data["items"] else "No tasks here. See `wakeful task add`.") + more
+    none = "No task matches." if data.get("filtered") else "No tasks here. See `wakeful task add`."
+    return (_task_table(data) if data["items"] else none) + more
+
+
+def _last_outcome(task: Data) -> str:
+    if task["triggerState"] and task["triggerState"]["lastError"]:
+        return "check failed"
+    return verdict(task["lastRun"]) if task["lastRun"] else "-"
 
 
 def _task_table(data: Data) -> str:
@@ -95,7 +102,7 @@ def _task_table(data: Data) -> str:
             (
                 *(task[key] for key in ("id", "name", "status", "executionState", "schedule")),
                 local(task["nextExecutionAt"]),
-                verdict(task["lastRun"]) if task["lastRun"] else "-",
+                _last_outcome(task),
             )
             for task in data["items"]
         ),

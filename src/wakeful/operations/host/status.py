@@ -1,7 +1,8 @@
 """The host as a whole: how it is, and holidays."""
 
 import os
-from datetime import datetime
+from collections.abc import Collection
+from datetime import datetime, timedelta
 
 from wakeful import __version__
 from wakeful.domain.choices import Origin, Short
@@ -14,12 +15,14 @@ from wakeful.domain.types import Instant, Model, Problem, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
-from wakeful.ledger.tasks import Filter
+from wakeful.ledger.task_filter import Filter
 from wakeful.operations.callers.origin import default_zone
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.host.persistence import Persistence, persistence
+from wakeful.operations.host.questions import OpenQuestion, open_questions
 
 _NEXT_SHOWN = 5
+_LATELY = timedelta(days=1)
 _UNFINISHED = (
     DeliveryStatus.HELD,
     DeliveryStatus.QUEUED,
@@ -46,6 +49,11 @@ class NextRun(Model):
     at: Instant
 
 
+class Downtime(Model):
+    since: Instant
+    until: Instant
+
+
 class Status(Model):
     version: str
     host: str
@@ -58,7 +66,12 @@ class Status(Model):
     dispatcher: DispatcherView
     persistence: Persistence
     warnings: list[str]
+    questions: list[OpenQuestion] = []
+    last_downtime: Downtime | None = None
+    """If it ended within the last day."""
     tasks: dict[str, int] = {}
+    failing: int = 0
+    """Tasks whose latest run or check went wrong."""
     runs: dict[str, int] = {}
     deliveries: dict[str, int] = {}
     next: list[NextRun] = []
@@ -83,7 +96,7 @@ class Pauses(Model):
 
 @operation("status", "wakeful status", reads=True)
 async def status(call: Call, given: Nothing) -> Status:
-    """Say whether the dispatcher is alive, and what is next.
+    """Say whether the dispatcher is alive, what needs you, and what is next.
 
     The CLI exits 1 if nothing can fire.
     """
@@ -107,6 +120,7 @@ async def status(call: Call, given: Nothing) -> Status:
         ),
         persistence=persistence(parts.home),
         warnings=engine.warnings(),
+        questions=open_questions(call),
         **counted,
     )
 
@@ -119,13 +133,21 @@ def _count(books: Books, now: datetime) -> dict[str, object]:
         for task in books.tasks.coming(200 if pauses else 2 * _NEXT_SHOWN)
         for at in upcoming(task, pauses, 1)
     ]
+    down = books.history.downtimes(now - _LATELY, now, 1)
     return {
+        "last_downtime": Downtime(since=down[0].at, until=down[0].through) if down else None,
         "tasks": books.tasks.counts(),
+        "failing": count_failing(books, None),
         "runs": books.runs.live_counts(),
         "deliveries": books.deliveries.counts(*_UNFINISHED),
         "next": sorted(coming, key=lambda run: run.at)[:_NEXT_SHOWN],
         "pauses": _views(pauses),
     }
+
+
+def count_failing(books: Books, agents: Collection[str] | None) -> int:
+    unseeing = books.tasks.count(Filter(agents=agents, only_check_fails=True))
+    return unseeing + books.news.count_unseen("trouble", agents)
 
 
 @operation("pause", 'wakeful pause --tag work --until "2027-08-16 07:00"', fails=("time_in_past",))

@@ -144,8 +144,23 @@ async def _reply(
 ) -> TaskReply:
     make_managed_workspace(call, task)
     reply = await task_reply(call.engine, name, task, changed=changed)
+    if "name" in given.model_fields_set:
+        reply.receipt.warnings += await _namesake_warnings(call, task)
     reply.webhook = webhook_of(call.engine, task) if given.on_webhook and not call.run else None
     return reply
+
+
+async def _namesake_warnings(call: Call, task: Task) -> list[str]:
+    """Mending a mistake by typing `task add` again leaves both tasks running."""
+    named = await call.engine.ledger.read(
+        lambda books: books.tasks.named(task.spec.name, 2, call.own_profile, call.agents)
+    )
+    return [
+        f"{other.id} ({other.status}) has this name too, so commands now need an id. "
+        f"If this task replaces it: `wakeful task delete {other.id}`."
+        for other in named
+        if other.id != task.id
+    ][:1]
 
 
 def make_managed_workspace(call: Call, task: Task) -> None:

@@ -13,7 +13,7 @@ from wakeful.domain.times import MILLISECOND, parse_time
 from wakeful.domain.types import Instant, Model, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
-from wakeful.ledger.tasks import Filter
+from wakeful.ledger.task_filter import Filter
 from wakeful.operations.callers.origin import default_zone
 from wakeful.operations.declare import Call, operation
 

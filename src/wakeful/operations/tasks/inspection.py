@@ -18,9 +18,10 @@ from wakeful.engine.lookup import find_task
 from wakeful.engine.upkeep import explain as explaining
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
-from wakeful.ledger.tasks import Filter
+from wakeful.ledger.task_filter import Filter
 from wakeful.operations.callers.origin import current_workspace, default_zone
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
+from wakeful.operations.host.status import count_failing
 from wakeful.operations.tasks.receipt import TaskReply, task_reply
 from wakeful.operations.tasks.runs import view_of
 from wakeful.operations.tasks.views import NamedTask, Reference, Surroundings, TaskView, task_view
@@ -31,7 +32,9 @@ class ListTasks(Paged):
     tag: Short | None = option("Only tasks with this tag.", "TAG")
     query: Short | None = option("Only tasks with this in the name, prompt or script.", "TEXT")
     all: bool = option("Every workspace's, archived ones too.", default=False, style="switch")
-    failing: bool = option("Only tasks whose latest run went wrong.", default=False, style="switch")
+    failing: bool = option(
+        "Only tasks whose latest run or check went wrong.", default=False, style="switch"
+    )
     summary: bool = option(
         "With --json: add latest outcomes, and all statuses and tags.",
         default=False,
@@ -52,6 +55,8 @@ class TaskList(Model):
     items: list[TaskView]
     workspace: str | None
     elsewhere: int
+    filtered: bool
+    """Whether only some of the tasks here were asked for."""
     summary: ListSummary | None = Field(None, exclude_if=lambda it: it is None)
     next_cursor: str | None
 
@@ -110,6 +115,7 @@ async def list_tasks(call: Call, given: ListTasks) -> TaskList:
             items=views,
             next_cursor=cursor_text(page.next_cursor),
             workspace=here,
+            filtered=any((given.status, tag, given.query, given.failing)),
             elsewhere=books.tasks.count_elsewhere(which) if here else 0,
             summary=_summary(call, books, page.items) if given.summary else None,
         )
@@ -118,10 +124,9 @@ async def list_tasks(call: Call, given: ListTasks) -> TaskList:
 
 
 def _summary(call: Call, books: Books, tasks: list[Task]) -> ListSummary:
-    failing = books.news.count_unseen("trouble", call.agents)
     return ListSummary(
         recent=books.history.recent([task.id for task in tasks]),
-        counts=books.outlook.statuses(call.agents) | {"failing": failing},
+        counts=books.tasks.counts(call.agents) | {"failing": count_failing(books, call.agents)},
         tags=books.outlook.tags(call.agents),
     )
 

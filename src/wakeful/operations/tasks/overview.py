@@ -4,15 +4,16 @@ from datetime import datetime, timedelta
 
 from wakeful.domain.run import RunStatus
 from wakeful.domain.run_view import RunView, run_view
-from wakeful.domain.task import TaskStatus
+from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.lookup import find_task
 from wakeful.engine.running.budgets import day_of
 from wakeful.ledger.ledger import Books
-from wakeful.ledger.tasks import Filter
+from wakeful.ledger.task_filter import Filter
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.delivery.deliveries import FullDeliveryView
-from wakeful.operations.host.status import PauseView
+from wakeful.operations.host.questions import OpenQuestion, open_questions, sees_host
+from wakeful.operations.host.status import PauseView, count_failing
 from wakeful.operations.host.usage import BudgetView, host_budgets
 from wakeful.operations.tasks.views import NamedTask, Reference, Surroundings, TaskView, task_view
 
@@ -30,12 +31,6 @@ class NewsItem(Model):
     text: str
 
 
-class OpenQuestion(Model):
-    run_id: str
-    name: str
-    text: str
-
-
 class Today(Model):
     tokens: int
     cost_usd: float
@@ -49,6 +44,8 @@ class Overview(Model):
     questions: list[OpenQuestion]
     blocked: list[TaskView]
     failing: list[NewsItem]
+    failing_checks: list[TaskView]
+    """Tasks whose watch or detector cannot see, though no run failed. They count as failing."""
     deliveries: list[FullDeliveryView]
     results: list[NewsItem]
     busy: list[RunView]
@@ -70,33 +67,27 @@ class Noted(Model):
 async def overview(call: Call, given: Nothing) -> Overview:
     """Show what needs you, the latest results, what is running and the next 24 hours."""
     engine, agents, now = call.engine, call.agents, call.engine.clock.now()
-    # Deliveries, spending and conversations are the whole host's, and need the scope to read it.
-    sees_host = agents is None and (
-        call.token is None or not {"read", "admin"}.isdisjoint(call.token.scopes)
-    )
+    whole = sees_host(call)
     budgets = host_budgets(engine, now)
     trouble = [engine.dispatcher.trouble.message] if engine.dispatcher.trouble else []
-    warnings = [*trouble, *engine.warnings()] if sees_host else []
-    questions = [
-        OpenQuestion(run_id=run_id, name=live.started.spec.name, text=asked.text)
-        for run_id, live in engine.runner.live.items()
-        if sees_host and (asked := live.recorder.question)
-    ]
+    warnings = [*trouble, *engine.warnings()] if whole else []
+    questions = open_questions(call)
 
     def read(books: Books) -> Overview:
-        statuses = books.outlook.statuses(agents)
+        statuses = books.tasks.counts(agents)
         counts = {
             "tasks": sum(statuses.values()),
             "blocked": statuses.get(TaskStatus.BLOCKED, 0),
-            "failing": books.news.count_unseen("trouble", agents),
+            "failing": count_failing(books, agents),
             "unread": books.news.count_unseen("result", agents),
         }
-        undecided, counts["deliveries"] = books.outlook.undecided(SHOWN) if sees_host else ([], 0)
-        blocked, coming = _tasks(call, books, now, counts)
+        undecided, counts["deliveries"] = books.outlook.undecided(SHOWN) if whole else ([], 0)
+        blocked, failing_checks, coming = _tasks(call, books, now, counts)
         tokens, usd = books.outlook.spent_on(day_of(now))
         return Overview(
             questions=questions,
             blocked=blocked,
+            failing_checks=failing_checks,
             failing=[NewsItem.of(it) for it in books.news.latest("trouble", SHOWN, agents)],
             deliveries=[FullDeliveryView.of(books.deliveries.get(it)) for it in undecided],
             results=[NewsItem.of(it) for it in books.news.latest("result", SHOWN, agents)],
@@ -104,7 +95,7 @@ async def overview(call: Call, given: Nothing) -> Overview:
             coming=coming,
             counts=counts,
             pauses=[PauseView.of(pause) for pause in books.pauses.since(now)],
-            today=Today(tokens=tokens, cost_usd=usd, budgets=budgets) if sees_host else None,
+            today=Today(tokens=tokens, cost_usd=usd, budgets=budgets) if whole else None,
             warnings=warnings,
         )
 
@@ -113,19 +104,23 @@ async def overview(call: Call, given: Nothing) -> Overview:
 
 def _tasks(
     call: Call, books: Books, now: datetime, counts: dict[str, int]
-) -> tuple[list[TaskView], list[TaskView]]:
-    """Those that are blocked, and those that are coming."""
+) -> tuple[list[TaskView], list[TaskView], list[TaskView]]:
+    """Those that are blocked, those whose checks fail, and those that are coming."""
+    blind = books.tasks.page(SHOWN, None, Filter(agents=call.agents, only_check_fails=True)).items
     blocked = books.tasks.page(SHOWN, None, Filter(TaskStatus.BLOCKED, agents=call.agents)).items
     # With a pause, the soonest slots may not be the soonest runs.
     end, most = now + timedelta(days=1), 5 * SHOWN if books.pauses.since(now) else SHOWN
     ids, all_due = books.outlook.due_by(end, most, call.agents)
     due = [task for task in map(books.tasks.get, ids) if task]
-    around = Surroundings.read(books, blocked + due, now)
-    views = (task_view(call.engine, task, around) for task in due)
-    coming = [it for it in views if it.next_execution_at and it.next_execution_at <= end]
+    around = Surroundings.read(books, blocked + blind + due, now)
+
+    def views(tasks: list[Task]) -> list[TaskView]:
+        return [task_view(call.engine, task, around) for task in tasks]
+
+    coming = [it for it in views(due) if it.next_execution_at and it.next_execution_at <= end]
     counts["coming"] = len(coming) + (0 if around.pauses else all_due - len(ids))
     coming.sort(key=lambda it: it.next_execution_at or end)
-    return [task_view(call.engine, task, around) for task in blocked], coming[:SHOWN]
+    return views(blocked), views(blind), coming[:SHOWN]
 
 
 def _busy(call: Call, books: Books, counts: dict[str, int]) -> list[RunView]:

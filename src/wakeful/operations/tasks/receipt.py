@@ -133,7 +133,7 @@ async def task_reply(engine: Engine, operation: str, task: Task, *, changed: boo
         persistence=persistence(engine.parts.home),
         manage=Manage(
             stop_command=f"wakeful task stop {task.id}",
-            url=f"{engine.parts.settings.get().public_url or engine.parts.url}/tasks/{task.id}",
+            url=f"{engine.parts.address}/tasks/{task.id}",
         ),
         warnings=await warnings_about(engine, task, around, is_new=operation in _WORDING) + waking,
     )
@@ -174,7 +174,8 @@ def _waking_warnings(engine: Engine, books: Books, task: Task) -> Iterator[str]:
 def _meaning(task: Task, state: ExecutionState) -> str:
     standing = _STANDING[task.status]
     if task.status is TaskStatus.RUNNING and not task.spec.is_scheduled:
-        by_hand = "It has no schedule, and runs only by `wakeful task run-now`"
+        verb = "check-now" if task.spec.source else "run-now"
+        by_hand = f"It has no schedule, and runs only by `wakeful task {verb}`"
         standing = "Waiting for events" if task.spec.has_events else by_hand
     elif task.recheck_at is not None:
         standing = "Blocked until a check succeeds"

@@ -69,7 +69,7 @@ class Surroundings:
 def task_view(engine: Engine, task: Task, around: Surroundings) -> TaskView:
     latest = around.latest.get(task.id)
     return TaskView(
-        **dict(task.spec),
+        **vars(task.spec),
         id=task.id,
         status=task.status,
         status_reason=task.reason,
@@ -92,7 +92,7 @@ def task_view(engine: Engine, task: Task, around: Surroundings) -> TaskView:
 
 
 def webhook_url(engine: Engine, task: Task) -> str:
-    return f"{engine.parts.url}/hooks/{task.id}"
+    return f"{engine.parts.address}/hooks/{task.id}"
 
 
 def _execution_state(engine: Engine, task: Task, run: Run | None) -> ExecutionState:

@@ -48,6 +48,8 @@ async def apply_files(call: Call, given: Apply) -> Applied:
     reply.changed = not given.dry_run and any(counts[it] for it in ("create", "update", "prune"))
     reply.ignored = gathered.ignored
     reply.warnings = [*(it.message for it in doubts), *plan.warnings]
+    if given.files is None and given.upload is None:  # Else only the caller can see the folder.
+        reply.warnings += await asyncio.to_thread(finding.yaml_warnings, gathered.place)
     await _advise(call, plan, reply.items)
     return reply
 
