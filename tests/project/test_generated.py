@@ -5,10 +5,8 @@ import pytest
 from scripts import generate
 
 
-def test_the_command_table_is_current():
-    assert generate.TABLE.read_text() == generate.command_table(), "Run `make generate`."
-
-
-@pytest.mark.skipif(sys.version_info >= (3, 13), reason="argparse lays out help differently")
-def test_the_command_reference_is_current():
-    assert generate.REFERENCE.read_text() == generate.reference(), "Run `make generate`."
+@pytest.mark.parametrize("name", generate.FILES)
+def test_it_is_current(name):
+    if name == "docs/cli.md" and sys.version_info >= (3, 13):
+        pytest.skip("argparse lays out help differently")
+    assert (generate.ROOT / name).read_text() == generate.FILES[name](), "Run `make generate`."

@@ -26,6 +26,8 @@ from wakeful.errors import WakefulError, did_you_mean
 
 log = logging.getLogger(__name__)
 
+READ_AT_START = ("database_url", "fleet_takeover", "fleet_key")
+
 Api = Literal["openai-chat", "openai-responses", "anthropic", "google"]
 HttpUrl = Annotated[str, Field(pattern=r"^https?://[^\s/]+\S*$")]
 
@@ -77,9 +79,19 @@ class Provider(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    api: Api | None = None
-    base_url: HttpUrl | None = None
-    api_key_env: KeyName | None = None
+    api: Api | None = Field(
+        None,
+        description="`openai-chat`, the default for a new provider; or `openai-responses`, "
+        "`anthropic` or `google`.",
+    )
+    base_url: HttpUrl | None = Field(
+        None,
+        description="The API's address. It includes the version, such as `/v1`, for the two OpenAI "
+        "APIs, and not for the others.",
+    )
+    api_key_env: KeyName | None = Field(
+        None, description="The name of the secret, or of the host's variable, that holds its key."
+    )
 
 
 class Search(BaseModel):
@@ -87,9 +99,13 @@ class Search(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    api: Literal["brave", "searxng", "tavily"]
-    base_url: HttpUrl | None = None
-    api_key_env: KeyName | None = None
+    api: Literal["brave", "searxng", "tavily"] = Field(
+        description="`brave`, `searxng` or `tavily`."
+    )
+    base_url: HttpUrl | None = Field(None, description="Its address, if not the service's own.")
+    api_key_env: KeyName | None = Field(
+        None, description="The name of its key, if not the service's usual one."
+    )
 
     @property
     def key_name(self) -> str | None:
@@ -98,32 +114,92 @@ class Search(BaseModel):
 
 
 class Settings(BaseSettings):
+    """The descriptions are Markdown: `make generate` writes docs/settings.md from them."""
+
     model_config = SettingsConfigDict(env_prefix="WAKEFUL_", env_ignore_empty=True, extra="forbid")
 
-    model: ModelName | None = None
-    transcription_model: ModelName | None = None
-    max_concurrent_runs: int = Field(8, ge=1, le=1000)
-    max_concurrent_checks: int = Field(8, ge=1, le=1000)
-    min_interval: Duration = timedelta(minutes=5)
-    offline_wait: Duration = timedelta(minutes=5)
-    shutdown_grace: Duration = timedelta(seconds=30)
-    keep_runs: int | None = Field(None, ge=1, le=10**9)
-    keep_runs_for: Duration | None = None
-    default_deliver: Annotated[list[ChannelName] | None, NoDecode, BeforeValidator(_listed)] = None
-    alert_channel: ChannelName | None = None
-    task_budget: BudgetList = []
-    host_budget: Annotated[BudgetList, AfterValidator(_daily)] = []
-    heartbeat_url: HttpUrl | None = None
-    heartbeat_interval: Duration = timedelta(minutes=5)
-    public_url: PublicUrl | None = None
-    database_url: str | None = Field(None, pattern=r"^postgres(ql)?(\+psycopg)?://")
-    host_labels: Annotated[list[ChannelName], NoDecode, BeforeValidator(_listed)] = []
-    fleet_takeover: Annotated[Duration, AfterValidator(_long_enough)] = timedelta(seconds=30)
-    fleet_key: str | None = Field(None, min_length=32, repr=False)
-    runtimes: AcpAgents = {}
-    providers: dict[str, Provider] = {}
-    search: Search | None = None
-    mcp: dict[ServerName, McpServer] = {}
+    model: ModelName | None = Field(
+        None,
+        description="The default [model](models.md), as `provider:model`. `wakeful init` sets it.",
+    )
+    transcription_model: ModelName | None = Field(
+        None, description="The model that [transcribes](models.md#transcription) records."
+    )
+    max_concurrent_runs: int = Field(
+        8, ge=1, le=1000, description="Runs at once. The others wait, oldest first."
+    )
+    max_concurrent_checks: int = Field(
+        8,
+        ge=1,
+        le=1000,
+        description="[Checks](checks.md) at once, of those that run a program or read files.",
+    )
+    min_interval: Duration = Field(
+        timedelta(minutes=5),
+        description="The shortest `--every` for a task that wakes a model at every slot.",
+    )
+    offline_wait: Duration = Field(
+        timedelta(minutes=5),
+        description="How long a run waits for an [unreachable model](models.md#offline), or for a "
+        "host of a fleet that can take it.",
+    )
+    shutdown_grace: Duration = Field(
+        timedelta(seconds=30), description="How long live runs get to finish when the host stops."
+    )
+    keep_runs: int | None = Field(
+        None, ge=1, le=10**9, description="How many runs each task [keeps](operating.md#retention)."
+    )
+    keep_runs_for: Duration | None = Field(None, description="How long each task keeps its runs.")
+    default_deliver: Annotated[list[ChannelName] | None, NoDecode, BeforeValidator(_listed)] = (
+        Field(
+            None,
+            description="A list of channels, for tasks without `--deliver`. Without it, results go "
+            "to the desktop where there is one.",
+        )
+    )
+    alert_channel: ChannelName | None = Field(
+        None, description="The channel that [alerts](delivery.md#alerts) go to."
+    )
+    task_budget: BudgetList = Field(
+        [],
+        description='Each task\'s [budgets](budgets.md), as in `["2usd/run", "500000tokens/day"]`.',
+    )
+    host_budget: Annotated[BudgetList, AfterValidator(_daily)] = Field(
+        [], description='The daily budgets of all tasks and sessions together: `["50usd/day"]`.'
+    )
+    heartbeat_url: HttpUrl | None = Field(
+        None, description="A monitor's address, which the host fetches while all is well."
+    )
+    heartbeat_interval: Duration = Field(
+        timedelta(minutes=5), description="How often it fetches `heartbeat_url`."
+    )
+    public_url: PublicUrl | None = Field(
+        None, description="Where [other devices](remote-access.md) reach this host. It has no path."
+    )
+    database_url: str | None = Field(
+        None,
+        pattern=r"^postgres(ql)?(\+psycopg)?://",
+        description="`postgresql://…`, to keep the ledger there. Install with `.[fleet]`, or with "
+        "`.[postgres]` for one host alone.",
+    )
+    host_labels: Annotated[list[ChannelName], NoDecode, BeforeValidator(_listed)] = Field(
+        [], description="What a task's `--host` may say to mean this host, besides its name."
+    )
+    fleet_takeover: Annotated[Duration, AfterValidator(_long_enough)] = Field(
+        timedelta(seconds=30),
+        description="How long a host of a [fleet](fleet.md) may be silent. At least 5 s.",
+    )
+    fleet_key: str | None = Field(
+        None,
+        min_length=32,
+        repr=False,
+        description="The fleet's [key](fleet.md#the-key), of 32 characters or more, for homes that "
+        "do not last.",
+    )
+    providers: dict[str, Provider] = Field({}, description="See [Models](models.md#other-servers).")
+    search: Search | None = Field(None, description="See [web search](models.md#web-search).")
+    mcp: dict[ServerName, McpServer] = Field({}, description="See [MCP tools](mcp-tools.md).")
+    runtimes: AcpAgents = Field({}, description="See [External agents](runtimes.md#another-agent).")
 
     @classmethod
     def settings_customise_sources(
@@ -206,7 +282,7 @@ class LiveSettings:
         """Whatever the file says that the host is not doing."""
         warnings = [
             f"{name} has changed. Restart the host to use it."
-            for name in ("database_url", "fleet_takeover", "fleet_key")
+            for name in READ_AT_START
             if getattr(self.get(), name) != getattr(self._at_start, name)
         ]
         return [*warnings, self._fault] if self._fault else warnings
