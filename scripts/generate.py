@@ -88,7 +88,9 @@ def api_reference():
         "[scopes](tokens.md) opens it.\n[The API](api.md) has the conventions, and a host's "
         "`/openapi.json` the full schemas.\n"
     ]
-    for group, operations in groupby(sorted(OPERATIONS, key=api_place), lambda it: api_place(it)[0]):
+    for group, operations in groupby(
+        sorted(OPERATIONS, key=api_place), lambda it: api_place(it)[0]
+    ):
         head = ("Operation", "Takes", "Gives, in `data`", "Scopes")
         pages.append(f"## {group or 'Top level'}\n\n{table(head, map(api_row, operations))}")
     return "\n".join(pages)

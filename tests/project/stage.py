@@ -9,6 +9,7 @@ import sys
 import wave
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from tests.project.pages import ROOT
 from tests.support import acp_agent
@@ -47,7 +48,7 @@ _FILES = {
     "~/.curlrc": "fail",
     "~/bin/crontab": "echo '0 0 1 1 * true'",
     "~/bin/openclaw": f"echo '{json.dumps({'jobs': [_CLAW_JOB | {'schedule': _YEARLY}]})}'",
-    "~/bin/jq": f"{sys.executable} -c 'import json; print(json.load(open(0))[\"data\"][\"skill\"])'",
+    "~/bin/jq": f'{sys.executable} -c \'import json; print(json.load(open(0))["data"]["skill"])\'',
 }
 
 
@@ -79,7 +80,11 @@ class Stage(ExitStack):
             # Whatever is still aimed elsewhere ends here.
             **dict.fromkeys(("http_proxy", "https_proxy"), self.site.url),
             "no_proxy": "127.0.0.1",
-            **{it.api_key_env: "made-up-key" for it in BUILT_IN_PROVIDERS.values() if it.api_key_env},
+            **{
+                it.api_key_env: "made-up-key"
+                for it in BUILT_IN_PROVIDERS.values()
+                if it.api_key_env
+            },
         }
         self.callback(self.host.cli, "host", "stop")  # A page may have started one.
         self.database_url = None
@@ -90,7 +95,8 @@ class Stage(ExitStack):
         self._shell_state = folder / "shell-state"
         self._shell_state.touch()
         self.host.configure(
-            self.model.config()
+            'transcription_model = "local:ears"\n'
+            + self.model.config()
             + "".join(self.model.provider(name) for name in BUILT_IN_PROVIDERS)
             + acp_agent.config(folder, name="codex")
         )
@@ -110,8 +116,8 @@ class Stage(ExitStack):
         assert command.split()[0] in PROGRAMS, f"Add it to PROGRAMS or CANNOT_RUN: {command}"
         for placeholder, real in STAND_INS.items():
             command = re.sub(placeholder, lambda _, real=real: str(real(self)), command)
-        servers = set(re.findall(r"\w://(?:[^/\s@]*@)?([^/:\s]+)", command))
-        assert servers <= {"127.0.0.1"}, f"Add its address to STAND_INS: {command}"
+        servers = {urlsplit(url).hostname for url in re.findall(r"\w+://\S+", command)}
+        assert servers <= {"127.0.0.1", None}, f"Add its address to STAND_INS: {command}"
         state = self._shell_state
         script = f'. {state}\n{command}\n{{ export -p; printf "cd %q" "$PWD"; }} > {state}'
         ran = subprocess.run(
@@ -131,14 +137,17 @@ class Stage(ExitStack):
         call = self.host.call
         call("review stop")
         for task in call("task list", all=True, limit=1000)["items"]:
-            if "Review" not in task["name"]:
+            if "Review" not in task["name"]:  # Those are built in.
                 call("task delete", id=task["id"])
         for pause in call("status")["pauses"]:
             call("resume", tag=pause["tag"])
         for channel in call("channel list")["items"]:
             eventually(lambda: not call("delivery list", status="sending")["items"])
             call("channel delete", name=channel["name"])
+        for session in call("session list")["items"]:
+            call("session delete", id=session["sessionId"])
         for agent in call("agent list")["items"]:
+            call("agent update", id=agent["agentId"], clear=["profile"])
             call("agent archive", id=agent["agentId"])
         for profile in call("profile list")["items"]:
             if profile["name"] != "default":
@@ -182,6 +191,10 @@ def _latest_run(stage):
     return (stage.host.runs(newest) or [stage.host.run_now(newest)])[-1]["id"]
 
 
+def _a_live_run(stage):
+    return stage.host.run_now(stage.host.add("slow", script="sleep 60"), wait=False)["id"]
+
+
 def _a_change(stage):
     stage.host.run_now("Self-Review")
     return stage.newest("review changes")
@@ -207,18 +220,20 @@ ASSUMED = {
     "sessions.md": [_WORK, task("brief")],
     "skills.md": [_WORK, its_example("release-notes/SKILL.md")],
     "task-files.md": [channel("phone"), its_example("tasks/brief.md")],
+    "templates.md": [lambda stage: (stage.host.workspace / "tasks").mkdir()],
     "things.md": [_RECORD],
     "tokens.md": [channel("phone")],
 }
 
 STAND_INS = {
+    r"(?<=cancel )RUN": _a_live_run,
     r"\bRUN\b": _latest_run,
     r"\bses_\w+": lambda stage: stage.newest("session list", "sessionId", agent="api"),
     r"\bmem_\w+": lambda stage: stage.newest("memory list", profile="work"),
     r"\brec_\w+": lambda stage: stage.newest("record list"),
     r"\bchg_\w+": _a_change,
     r"task_…": lambda stage: stage.newest("task list", all=True),
-    r"\$SECRET": lambda stage: stage.host.call("task webhook", id="deploy")["secret"],
+    r"\$SECRET": lambda stage: stage.host.call("task webhook", id="deploy")["webhook"]["secret"],
     r"tgram://\S+": lambda stage: stage.receiver.url,
     r"https://(example\.org|wakeful\.example\.com)": lambda stage: stage.site.url,
     r"postgresql://\S+": lambda stage: f"'{stage.database_url}'",

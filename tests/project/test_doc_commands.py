@@ -1,10 +1,12 @@
 """The commands that the manual and `--help` show."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 
-from tests.project.pages import PAGES, wakeful_calls
+from tests.project.pages import PAGES, ROOT, Page, wakeful_calls
 from tests.project.stage import CANNOT_RUN, Stage
 from tests.support.host import COMMANDS
 from wakeful.cli.parser import find_command, parse
@@ -50,6 +52,14 @@ def test_a_pages_commands_work_in_order(page, stage, tmp_path):
     stage.set_for(page, tmp_path)
     for command in runnable(page):
         stage.run(command)
+
+
+@pytest.mark.parametrize("page", [Page(ROOT / "docs/python-client.md")], ids=str)
+def test_a_pages_python_works_in_order(page, stage, tmp_path):
+    stage.set_for(page, tmp_path)
+    program = [sys.executable, "-c", "".join(page.blocks("python"))]
+    said = subprocess.check_output(program, env=stage.host.env, cwd=stage.host.workspace, text=True)
+    assert "completed {'status': 'success'" in said
 
 
 @pytest.mark.parametrize("page", PAGES, ids=str)

@@ -14,10 +14,15 @@ from wakeful.config.settings import parse_settings
 each_page = pytest.mark.parametrize("page", PAGES, ids=str)
 BY_PATH = {page.path: page for page in PAGES}
 FLAGS = {
-    name: set(re.findall(r"--[a-z-]+", " ".join(leaf_parser(command)._option_string_actions)))
+    name: set(re.findall(r"^  (--[a-z-]+)", leaf_parser(command).format_help(), re.MULTILINE))
+    | {"--help"}
     for name, command in COMMANDS.items()
 }
 WITH_OTHER_PROGRAMS_FLAGS = {"benchmarks.md", "faults.md", "migrating.md", "scaling.md"}
+
+
+def flags_in(words):
+    return {word for word in words if re.fullmatch(r"--[a-z-]+", word)}
 
 
 def targets(page):
@@ -45,13 +50,12 @@ def test_the_readme_leads_to_every_page():
 @each_page
 def test_the_commands_and_flags_in_its_prose_exist(page):
     for words in (code.content.split() for code in page.inline("code_inline")):
-        flags = {word for word in words if re.fullmatch(r"--[a-z-]+", word)}
         if words[0] in ("wakeful", "task") and words[1:] and words[-1] != "…":
             with suppress(HelpWanted):  # It names a group.
                 [ours] = translate(words[words[0] == "wakeful" :])
-                assert flags <= FLAGS[find_command(ours, COMMANDS)[0].name], words
+                assert flags_in(ours) <= FLAGS[find_command(ours, COMMANDS)[0].name], words
         elif words[0].startswith("--") and str(page) not in WITH_OTHER_PROGRAMS_FLAGS:
-            assert flags <= set().union(*FLAGS.values())
+            assert flags_in(words) <= set().union(*FLAGS.values())
 
 
 @each_page
