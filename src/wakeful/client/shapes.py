@@ -73,6 +73,8 @@ class AppliedTask(TypedDict):
 
 class BudgetView(TypedDict):
     budget: str
+    amount: float
+    unit: str
     shareSpent: float
 
 
@@ -92,6 +94,12 @@ class Candidate(TypedDict):
     deployment: Deployment
     delivery: Destination
     warnings: list[str]
+
+
+class CandidateReply(TypedDict):
+    candidate: Candidate | None
+    taskId: str | None
+    taskName: str | None
 
 
 Cause = Literal[
@@ -620,9 +628,10 @@ class Invited(TypedDict):
     warnings: list[str]
 
 
-class Link(TypedDict):
-    url: str
-    expiresAt: str
+class ListSummary(TypedDict):
+    recent: dict[str, list[Mark]]
+    counts: dict[str, int]
+    tags: list[str]
 
 
 class Log(TypedDict):
@@ -634,6 +643,19 @@ class Log(TypedDict):
 class Manage(TypedDict):
     stopCommand: str
     url: str
+
+
+class Mark(TypedDict):
+    kind: Literal["run", "check", "downtime"]
+    outcome: str
+    at: str
+    through: str | None
+    count: int
+    runId: str | None
+    isSlot: bool
+    seconds: float | None
+    tokens: int | None
+    costUsd: float | None
 
 
 class Memory(TypedDict):
@@ -663,6 +685,16 @@ class Message(TypedDict):
     runId: str | None
 
 
+class NewsItem(TypedDict):
+    taskId: str
+    name: str
+    runId: str
+    at: str
+    unseen: int
+    status: RunStatus
+    text: str
+
+
 class NextRun(TypedDict):
     taskId: str
     name: str
@@ -676,6 +708,30 @@ class Notebook(TypedDict):
 
 class NotebookReply(TypedDict):
     notebook: Notebook
+
+
+class Noted(TypedDict):
+    changed: bool
+
+
+class OpenQuestion(TypedDict):
+    runId: str
+    name: str
+    text: str
+
+
+class Overview(TypedDict):
+    counts: dict[str, int]
+    questions: list[OpenQuestion]
+    blocked: list[TaskView]
+    failing: list[NewsItem]
+    deliveries: list[FullDeliveryView]
+    results: list[NewsItem]
+    busy: list[RunView]
+    coming: list[TaskView]
+    pauses: list[PauseView]
+    today: Today | None
+    warnings: list[str]
 
 
 class PauseView(TypedDict):
@@ -757,7 +813,16 @@ class Receipt(TypedDict):
     warnings: list[str]
 
 
-class Record(TypedDict):
+class RecordList(TypedDict):
+    items: list[RecordView]
+    nextCursor: str | None
+
+
+class RecordReply(TypedDict):
+    record: RecordView
+
+
+class RecordView(TypedDict):
     id: str
     text: str
     tags: list[str]
@@ -766,15 +831,7 @@ class Record(TypedDict):
     transcriptionError: Problem | None
     taskIds: list[str]
     createdAt: str
-
-
-class RecordList(TypedDict):
-    items: list[Record]
-    nextCursor: str | None
-
-
-class RecordReply(TypedDict):
-    record: Record
+    transcribing: bool
 
 
 class Result(TypedDict):
@@ -839,6 +896,8 @@ class RunReply(TypedDict):
     run: FullRunView
     evidence: list[Evidence]
     changes: list[str]
+    previousRunId: str | None
+    unread: bool
 
 
 RunStatus = Literal[
@@ -911,6 +970,8 @@ class SessionState(TypedDict):
     question: Question | None
     queued: int
     runId: str | None
+    arriving: str
+    error: Problem | None
 
 
 class SessionView(TypedDict):
@@ -947,6 +1008,11 @@ class SettingsView(TypedDict):
 class SettledEvent(TypedDict):
     id: str
     settledAt: str
+
+
+class SignInLink(TypedDict):
+    url: str
+    expiresAt: str
 
 
 class SkillList(TypedDict):
@@ -988,6 +1054,7 @@ class Source(TypedDict):
 
 
 class Spent(TypedDict):
+    today: str
     total: Sum
     byTask: list[Sum]
     byModel: list[Sum]
@@ -1028,6 +1095,7 @@ class TaskList(TypedDict):
     items: list[TaskView]
     workspace: str | None
     elsewhere: int
+    summary: NotRequired[ListSummary | None]
     nextCursor: str | None
 
 
@@ -1193,11 +1261,24 @@ class ThingWithLinks(TypedDict):
     nextCursor: str | None
 
 
+class Timeline(TypedDict):
+    since: str
+    until: str
+    items: list[Mark]
+    nextCursor: str | None
+
+
 class Times(TypedDict):
     description: str
     tz: str
     next: list[str]
     enabled: bool
+
+
+class Today(TypedDict):
+    tokens: int
+    costUsd: float
+    budgets: list[BudgetView]
 
 
 class Token(TypedDict):
