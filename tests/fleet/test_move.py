@@ -6,6 +6,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+import psycopg
 import pytest
 from alembic import command
 from alembic.config import Config
@@ -111,6 +112,16 @@ def test_a_database_with_tables_is_refused(home, url):
         with pytest.raises(WakefulError, match="already has tables"):
             move(home)
         assert inspect(connection).get_table_names() == ["theirs"]
+
+
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
+def test_a_database_that_cannot_hold_all_text_is_refused(home, url, encoding):
+    with psycopg.connect(url, autocommit=True) as database:
+        other = f"{database.info.dbname}_other"
+        database.execute(f"CREATE DATABASE {other} ENCODING {encoding} TEMPLATE template0")
+    Path(home.config).write_text(f'database_url = "{url.replace("?", "_other?")}"')
+    with pytest.raises(WakefulError, match=f"is encoded in {encoding}"):
+        move(home)
 
 
 @pytest.mark.parametrize("form", ["me:hush@/x?", "me@/x?password=hush&", "me:a@hush@/x?"])
