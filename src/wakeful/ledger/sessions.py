@@ -74,7 +74,11 @@ class Sessions:
         no_tasks: bool = False,
         **having: str | None,
     ) -> Page[Session]:
-        chosen = [sessions.c[name] == value for name, value in having.items() if value]
+        # An agent's index holds each of its tasks' runs. Adding "" keeps SQLite out of it.
+        columns = dict(sessions.c.items()) | (
+            {"agent_id": sessions.c.agent_id + ""} if no_tasks else {}
+        )
+        chosen = [columns[name] == value for name, value in having.items() if value]
         chosen += [sessions.c.task_id.is_(None)] * no_tasks
         found = newest_first(self._db, _SELECT.where(*chosen, *more), limit, cursor)
         return Page([_load(row) for row in found.items], found.next_cursor)
@@ -85,7 +89,7 @@ class Sessions:
         return self.page(
             limit,
             cursor,
-            ~sessions.c.spec.contains('"drafting":'),  # A key at its default is not stored.
+            sessions.c.drafting.is_(None),
             ~exists().where(tasks.c.session_id == sessions.c.id),
             ~exists().where(runs.c.session_id == sessions.c.id, by_task),
             # What a deleted task said has lost its run.
@@ -102,8 +106,9 @@ class Sessions:
         self._db.execute(delete(sessions).where(*chosen))
 
 
-def _configuration(spec: TaskSpec) -> dict[str, str]:
-    return {"profile": spec.profile, "spec": spec.model_dump_json(exclude_defaults=True)}
+def _configuration(spec: TaskSpec) -> dict[str, str | None]:
+    whole = spec.model_dump_json(exclude_defaults=True)
+    return {"profile": spec.profile, "drafting": spec.drafting, "spec": whole}
 
 
 def _load(row: Any) -> Session:
