@@ -13,7 +13,10 @@ from tests.support.fleet import states
 from tests.support.host import eventually
 from tests.support.receivers import Stall
 
-_HELD = f"{SIGN}; {ALONE.format('pair')}; sleep 0.5; while [ -e hold ]; do sleep 0.2; done"
+_HELD = (
+    f"{SIGN}; {ALONE.format('pair')}; sleep 0.5; "
+    "while [ -e hold ]; do : > holder.$WAKEFUL_RUN_ID.$$; sleep 0.2; done"
+)
 PAIR = dict.fromkeys(("left", "right"), (1, {"script": _HELD, "lock": "pair"}))
 """Two tasks that exclude each other. A run of either lasts for as long as a blow does."""
 
@@ -67,23 +70,25 @@ class Blows:
             case [how]:
                 with troubles[how](cluster.hosts[its_host]):
                     self._await_takeover(its_host)
+                    eventually(lambda: len(self._holders()) > 1, 60)  # Its successor has begun.
 
     def _await_takeover(self, victim):
         survivor = next(host for name, host in self._cluster.hosts.items() if name != victim)
         eventually(lambda: states(survivor)[victim] == "lost", 10 * TAKEOVER)
-        time.sleep(self._dice.uniform(1.5, 2.5))  # The others begin what it was doing.
+        time.sleep(self._dice.uniform(0, 1))
+
+    def _holders(self):
+        return list(self._cluster.workspace.glob("holder.*"))
 
     @contextmanager
     def _long_run(self):
         """Gives the name of its host."""
-
-        def running():
-            pages = (self._cluster.call("task runs", id=self._work.tasks[it]) for it in PAIR)
-            return [row for page in pages for row in page["items"] if row["status"] == "running"]
-
+        time.sleep(self._dice.uniform(0.3, 1.5))
+        for earlier in self._holders():
+            earlier.unlink()
         (hold := self._cluster.workspace / "hold").touch()
-        time.sleep(self._dice.uniform(0.5, 1.5))
-        yield eventually(running, 60)[0]["host"]
+        run = eventually(self._holders, 60)[0].name.split(".")[1]
+        yield self._cluster.call("run get", id=run)["run"]["host"]
         hold.unlink()
 
     @contextmanager
