@@ -70,12 +70,20 @@ class Blows:
             case [how]:
                 with troubles[how](cluster.hosts[its_host]):
                     self._await_takeover(its_host)
-                    eventually(lambda: len(self._holders()) > 1, 60)  # Its successor has begun.
+                    self._await_holders(2)  # Its successor has begun.
 
     def _await_takeover(self, victim):
         survivor = next(host for name, host in self._cluster.hosts.items() if name != victim)
         eventually(lambda: states(survivor)[victim] == "lost", 10 * TAKEOVER)
         time.sleep(self._dice.uniform(0, 1))
+
+    def _await_holders(self, count):
+        try:
+            return eventually(lambda: len(found := self._holders()) >= count and found, 40)
+        except AssertionError:
+            call, tasks = self._cluster.call, [self._work.tasks[name] for name in PAIR]
+            rows = [call("task runs", id=task, limit=4)["items"] for task in tasks]
+            raise AssertionError(f"No long run began after {self.dealt}: {rows}") from None
 
     def _holders(self):
         return list(self._cluster.workspace.glob("holder.*"))
@@ -87,7 +95,7 @@ class Blows:
         for earlier in self._holders():
             earlier.unlink()
         (hold := self._cluster.workspace / "hold").touch()
-        run = eventually(self._holders, 60)[0].name.split(".")[1]
+        run = self._await_holders(1)[0].name.split(".")[1]
         yield self._cluster.call("run get", id=run)["run"]["host"]
         hold.unlink()
 
