@@ -13,9 +13,10 @@ from tests.support.fleet import states
 from tests.support.host import eventually
 from tests.support.receivers import Stall
 
+# Outside the workspace: a file that changes there while an agent works would wait for approval.
 _HELD = (
     f"{SIGN}; {ALONE.format('pair')}; sleep 0.5; "
-    "while [ -e hold ]; do : > holder.$WAKEFUL_RUN_ID.$$; sleep 0.2; done"
+    "while [ -e ../hold ]; do : > holder.$WAKEFUL_RUN_ID.$$; sleep 0.2; done"
 )
 PAIR = dict.fromkeys(("left", "right"), (1, {"script": _HELD, "lock": "pair"}))
 """Two tasks that exclude each other. A run of either lasts for as long as a blow does."""
@@ -94,7 +95,7 @@ class Blows:
         time.sleep(self._dice.uniform(0.3, 1.5))
         for earlier in self._holders():
             earlier.unlink()
-        (hold := self._cluster.workspace / "hold").touch()
+        (hold := self._cluster.workspace.parent / "hold").touch()
         run = self._await_holders(1)[0].name.split(".")[1]
         yield self._cluster.call("run get", id=run)["run"]["host"]
         hold.unlink()
