@@ -28,6 +28,7 @@ from wakeful.ledger.schema import fleet as schema_fleet
 log = logging.getLogger(__name__)
 
 _CHECKED_UP_TO = 64 * 1024 * 1024  # Reading a larger file whole would hold up the start.
+_AS_TEXT = {"client_encoding": "utf8"}  # From a SQL_ASCII database, psycopg would give bytes.
 HOST_LOCK = 0x57414B45
 
 
@@ -65,7 +66,7 @@ def postgres_engine(
         if "@" in ((address := make_url(url)).host or ""):  # Errors would print the password's end.
             raise WakefulError("config_invalid", "In database_url's password, write @ as %40.")
         return create_engine(
-            address.set(drivername="postgresql+psycopg"),
+            address.set(drivername="postgresql+psycopg").update_query_dict(_AS_TEXT),
             isolation_level=isolation,
             pool_pre_ping=True,
             hide_parameters=True,
@@ -149,10 +150,20 @@ def prepare(connection: Connection, where: str) -> None:
         if stored != REVISION:
             migrate(connection, stored, where)
     else:
+        _refuse_other_encoding(connection, where)
         # The same tables as the migrations make, without the time and memory that Alembic takes.
         metadata.create_all(connection)
         connection.execute(text("CREATE TABLE alembic_version (version_num TEXT PRIMARY KEY)"))
         connection.execute(text("INSERT INTO alembic_version VALUES (:it)"), {"it": REVISION})
+
+
+def _refuse_other_encoding(connection: Connection, where: str) -> None:
+    """A run whose output the database cannot hold could never be settled."""
+    if connection.dialect.name == "postgresql":
+        encoding = connection.scalar(text("SHOW server_encoding"))
+        if encoding != "UTF8":
+            fix = "Make a database with `createdb --encoding UTF8 --template template0`."
+            raise WakefulError("config_invalid", f"{where} is encoded in {encoding}. {fix}")
 
 
 def migrate(connection: Connection, stored: str | None, where: str) -> None:
