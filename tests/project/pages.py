@@ -33,7 +33,7 @@ class Page:
     def commands(self):
         """Of the `sh` blocks, in order."""
         lines = "".join(self.blocks("sh")).replace("\\\n", "").splitlines()
-        return [line for line in lines if line.strip() and not line.startswith("#")]
+        return [line for line in lines if line.strip()]
 
     @property
     def links(self):

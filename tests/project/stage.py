@@ -26,6 +26,8 @@ CANNOT_RUN = {
     ". ": "It activates a virtual environment, and the tests are in one.",
     "wakeful service install": "It would change the services of whoever runs the tests.",
     "ssh ": "It needs a second machine.",
+    "sudo ": "It would change the machine. The tests start a PostgreSQL server of their own.",
+    **dict.fromkeys(("docker ", "cd deploy", "(umask 077; "), "It needs a container engine."),
 }
 """By how the command begins."""
 
@@ -113,9 +115,9 @@ class Stage(ExitStack):
 
     def run(self, command):
         """As the next line of one shell, so that `cd` and `export` last."""
-        assert command.split()[0] in PROGRAMS, f"Add it to PROGRAMS or CANNOT_RUN: {command}"
         for placeholder, real in STAND_INS.items():
             command = re.sub(placeholder, lambda _, real=real: str(real(self)), command)
+        assert command.split()[0] in PROGRAMS, f"Add it to PROGRAMS or CANNOT_RUN: {command}"
         servers = {urlsplit(url).hostname for url in re.findall(r"\w+://\S+", command)}
         assert servers <= {"127.0.0.1", None}, f"Add its address to STAND_INS: {command}"
         state = self._shell_state
@@ -208,6 +210,7 @@ _WORK, _RECORD = made("profile create", name="work"), made("record create", body
 ASSUMED = {
     "budgets.md": [task("brief")],
     "delivery.md": [channel("team")],
+    "deploying.md": [a_running_host, task("brief")],
     "did-not-fire.md": [task("brief")],
     "drafting.md": [_RECORD],
     "events.md": [task("collect")],
@@ -237,6 +240,7 @@ STAND_INS = {
     r"tgram://\S+": lambda stage: stage.receiver.url,
     r"https://(example\.org|wakeful\.example\.com)": lambda stage: stage.site.url,
     r"postgresql://\S+": lambda stage: f"'{stage.database_url}'",
+    r"# Put database_url.*": lambda stage: f"export WAKEFUL_DATABASE_URL='{stage.database_url}'",
     r"http://127\.0\.0\.1:7411": lambda stage: stage.host.url,
     r"100\.64\.0\.7": lambda _: "127.0.0.1",
     r"(?<=host start)(?! --)| --port 7411": lambda _: " --port 0",
