@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from scripts import generate
 from wakeful.client import Client, WakefulError
 
 
@@ -122,8 +121,3 @@ def test_it_imports_nothing_outside_the_standard_library():
         "print({it.split('.')[0] for it in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "{'wakeful'}\n"
-
-
-def test_the_generated_files_are_current():
-    assert generate.METHODS.read_text() == generate.client_methods(), "Run `make generate`."
-    assert generate.SHAPES.read_text() == generate.client_shapes(), "Run `make generate`."

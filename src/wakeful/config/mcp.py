@@ -22,13 +22,24 @@ class McpServer(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    command: str | None = Field(None, min_length=1)
-    args: list[str] = Field([], repr=False)
-    env: dict[str, str] = Field({}, repr=False)
-    url: str | None = Field(None, pattern=r"^(https?://|\$\{)\S+$", repr=False)
-    headers: dict[str, str] = Field({}, repr=False)
-    start_timeout: Duration = timedelta(seconds=60)
-    call_timeout: Duration = timedelta(minutes=5)
+    command: str | None = Field(
+        None,
+        min_length=1,
+        description="A name on the task's `PATH`, or a path. It runs in the workspace.",
+    )
+    args: list[str] = Field([], repr=False, description="Its arguments.")
+    env: dict[str, str] = Field({}, repr=False, description="Variables besides the task's own.")
+    url: str | None = Field(
+        None,
+        pattern=r"^(https?://|\$\{)\S+$",
+        repr=False,
+        description="The address, in place of `command`.",
+    )
+    headers: dict[str, str] = Field({}, repr=False, description="Sent with each request to `url`.")
+    start_timeout: Duration = Field(
+        timedelta(seconds=60), description="Time to start and list its tools."
+    )
+    call_timeout: Duration = Field(timedelta(minutes=5), description="Time for one call.")
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:

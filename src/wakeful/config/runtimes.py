@@ -26,11 +26,18 @@ class AcpAgent(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    command: Annotated[Argument, AfterValidator(_program)] | None = None
-    args: list[Argument] | None = None
-    env: dict[Annotated[str, Field(pattern=f"^{VARIABLE_NAME.pattern}$")], Argument] = {}
-    modes: dict[PermissionMode, str] = {}
-    """The agent's own mode to select for each of Wakeful's."""
+    command: Annotated[Argument, AfterValidator(_program)] | None = Field(
+        None, description="A name on the task's `PATH`, or an absolute path."
+    )
+    args: list[Argument] | None = Field(None, description="Its arguments.")
+    env: dict[Annotated[str, Field(pattern=f"^{VARIABLE_NAME.pattern}$")], Argument] = Field(
+        {},
+        description="More variables; the task's own win. They are not masked, so give keys with "
+        "`--secret`.",
+    )
+    modes: dict[PermissionMode, str] = Field(
+        {}, description="The agent's own mode to select for each permission mode."
+    )
 
 
 def _startable(agents: dict[str, AcpAgent]) -> dict[str, AcpAgent]:
