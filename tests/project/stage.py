@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 import wave
 from contextlib import ExitStack
 from pathlib import Path
@@ -223,7 +224,6 @@ ASSUMED = {
     "sessions.md": [_WORK, task("brief")],
     "skills.md": [_WORK, its_example("release-notes/SKILL.md")],
     "task-files.md": [channel("phone"), its_example("tasks/brief.md")],
-    "templates.md": [lambda stage: (stage.host.workspace / "tasks").mkdir()],
     "things.md": [_RECORD],
     "tokens.md": [channel("phone")],
 }
@@ -245,5 +245,6 @@ STAND_INS = {
     r"100\.64\.0\.7": lambda _: "127.0.0.1",
     r"(?<=host start)(?! --)| --port 7411": lambda _: " --port 0",
     r"~/\.local/share/wakeful": lambda stage: stage.host.home,
+    r'(?<=--until ")\d{4}': lambda _: time.gmtime().tm_year + 1,
     r"/srv/\w+": _folder,
 }
