@@ -16,10 +16,19 @@ NOW = datetime(2027, 2, 28, 12, 0, tzinfo=UTC)
         *("2027-03-01 08:00", "2027-03-01T08:00:00", " 2027/3/1   8:00 ", "2027-03-01T07:00Z"),
         *("2027-03-01T07:00:00.000Z", "2027-03-01 02:00-05:00", "2027-03-01 07:00 UTC"),
         *("1 March 2027 8am", "Mar 1, 2027 at 8:00 AM", "Tomorrow 08:00", "08:00", "8am"),
+        *("Monday 08:00", "mon, 8am", "monday at 8am"),
     ],
 )
 def test_spellings_of_one_time(typed):
     assert parse_time(typed, "Europe/Berlin", NOW) == datetime(2027, 3, 1, 7, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("typed", "hours"), [("sunday 13:00", 1), ("sunday 11:00", 167), ("saturday 12:00", 144)]
+)
+def test_a_weekday_is_the_next_one_or_the_latest(typed, hours):
+    assert parse_time(typed, "UTC", NOW) == NOW + timedelta(hours=hours)
+    assert parse_time(typed, "UTC", NOW, past=True) == NOW + timedelta(hours=hours, weeks=-1)
 
 
 def test_a_bare_time_looks_back_when_asked_to():

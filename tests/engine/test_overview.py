@@ -93,3 +93,15 @@ async def test_links_and_cookies_expire(world):
     assert await signing_in.signed_in(world.engine, cookie, same_machine=False)
     await world.jump("30d")
     assert await signing_in.signed_in(world.engine, cookie, same_machine=False) is None
+
+
+async def test_status_tells_of_a_weekend_asleep_for_a_day(world):
+    await world.add("daily", every="1d")
+    await world.live_for("1h")
+    assert (await world.call("status"))["lastDowntime"] is None
+    await world.crash("2d")
+    await world.live_for("1h")
+    down = (await world.call("status"))["lastDowntime"]
+    assert down["since"] < down["until"]
+    await world.live_for("1d")
+    assert (await world.call("status"))["lastDowntime"] is None

@@ -52,6 +52,9 @@ def test_in_a_conversation_it_waits_for_the_person_and_is_resumed(host, agent, t
         "make" in question["text"],
         "waiting_user_action" in host.cli("session", "state", session).stdout,
     ) == (True, True)
+    assert f"waits for an answer: wakeful session state {session}" in host.cli("status").stdout
+    token = host.call("token create", scopes=["tasks"])["token"]
+    assert host.data("status", env={"WAKEFUL_API_TOKEN": token})["questions"] == []
     host.data("session", "answer", session, "--option", "1")
     assert (
         "Heard" in host.call("session send", id=session, prompt="More", wait=True)["run"]["output"]

@@ -20,7 +20,8 @@ from wakeful.ledger import connect
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.schema import REVISION, metadata
 from wakeful.ledger.schema.memory import TEXT_INDEX
-from wakeful.ledger.tasks import Filter
+from wakeful.ledger.schema.shortcuts import SHORTCUTS
+from wakeful.ledger.task_filter import Filter
 
 pytestmark = pytest.mark.anyio
 NOW = datetime(2027, 3, 1, 8, 0, 0, 123000, tzinfo=UTC)
@@ -194,7 +195,7 @@ async def test_the_migrations_build_the_schema(sql, place):
         connect.migrate(connection, None, "test")
         options = {
             "compare_type": True,
-            "include_name": lambda name, *_: not (name or "").startswith(TEXT_INDEX),
+            "include_name": lambda name, *_: not (name or "").startswith((TEXT_INDEX, *SHORTCUTS)),
         }
         context = MigrationContext.configure(connection, opts=options)
         assert context.get_current_revision() == REVISION

@@ -16,7 +16,7 @@ Renderers = dict[str, Callable[[Data], str]]
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _COLOURS = {
     **dict.fromkeys(("success", "completed", "alive", "sent"), "32"),
-    **dict.fromkeys(("failure", "failed", "blocked", "error:"), "31"),
+    **dict.fromkeys(("failure", "failed", "check failed", "blocked", "error:"), "31"),
     **dict.fromkeys(
         (
             "missed",

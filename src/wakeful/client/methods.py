@@ -1192,7 +1192,7 @@ class Methods(ABC):
         return cast("shapes.DeliveryReply", self._perform("POST", "delivery/resolve", locals()))
 
     def status(self) -> shapes.Status:
-        """Say whether the dispatcher is alive, and what is next."""
+        """Say whether the dispatcher is alive, what needs you, and what is next."""
         return cast("shapes.Status", self._perform("GET", "status", locals()))
 
     def pause(self, *, tag: str | None = None, until: str | None = None) -> shapes.Pauses:

@@ -321,6 +321,11 @@ class DispatcherView(TypedDict):
     problem: Problem | None
 
 
+class Downtime(TypedDict):
+    since: str
+    until: str
+
+
 class Drafted(TypedDict):
     sessionId: str | None
     questions: list[str]
@@ -717,6 +722,7 @@ class Noted(TypedDict):
 
 class OpenQuestion(TypedDict):
     runId: str
+    sessionId: str | None
     name: str
     text: str
 
@@ -726,6 +732,7 @@ class Overview(TypedDict):
     questions: list[OpenQuestion]
     blocked: list[TaskView]
     failing: list[NewsItem]
+    failingChecks: list[TaskView]
     deliveries: list[FullDeliveryView]
     results: list[NewsItem]
     busy: list[RunView]
@@ -1076,7 +1083,10 @@ class Status(TypedDict):
     dispatcher: DispatcherView
     persistence: Persistence
     warnings: list[str]
+    questions: list[OpenQuestion]
+    lastDowntime: Downtime | None
     tasks: dict[str, int]
+    failing: int
     runs: dict[str, int]
     deliveries: dict[str, int]
     next: list[NextRun]
@@ -1096,6 +1106,7 @@ class TaskList(TypedDict):
     items: list[TaskView]
     workspace: str | None
     elsewhere: int
+    filtered: bool
     summary: NotRequired[ListSummary | None]
     nextCursor: str | None
 

@@ -129,7 +129,8 @@ class Schedule:
             words += f", until {say_time(spec.deadline, spec.tz)}"
         if spec.max_executions is not None:
             words += f", for {spec.max_executions} run{'' if spec.max_executions == 1 else 's'}"
-        return f"{words} ({spec.tz})" if spec.repeats or spec.at else words
+        needs_zone = spec.repeats or (spec.at and spec.tz != "UTC")  # A time ends in its UTC.
+        return f"{words} ({spec.tz})" if needs_zone else words
 
 
 def _events(spec: TaskSpec) -> Iterator[str]:

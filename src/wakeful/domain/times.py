@@ -29,6 +29,8 @@ _CLOCK = re.compile(
 # Only spellings with one meaning: 01/02/2027 is January in one country and February in another.
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 _DAYS_AHEAD = {"yesterday": -1, "today": 0, "tomorrow": 1}
+_DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_WEEKDAYS = {it: number for number, name in enumerate(_DAY_NAMES) for it in (name, name[:3])}
 
 
 def parse_duration(text: str) -> timedelta:
@@ -84,7 +86,7 @@ def canonical_zone(name: str) -> str:
 def parse_time(text: str, zone: str, now: datetime, *, past: bool = False) -> datetime:
     """The instant that `text` names in `zone`.
 
-    A bare time of day is its next occurrence, or its latest one if `past` is set.
+    A time of day, bare or on a weekday, is its next occurrence, or its latest if `past` is set.
     """
     typed = " ".join(text[:100].lower().split())
     if typed == "now":
@@ -95,16 +97,20 @@ def parse_time(text: str, zone: str, now: datetime, *, past: bool = False) -> da
     try:
         clock = _read_clock(found) if found else time()
         local_now = local_now.astimezone(clock.tzinfo or local_now.tzinfo)
+        gone = clock.replace(tzinfo=None) <= local_now.time()
         if found and not day_text:
-            gone = clock.replace(tzinfo=None) <= local_now.time()
             day = local_now.date() + timedelta(days=gone - past)
+        elif found and (weekday := _WEEKDAYS.get(day_text.strip(" ,"))) is not None:
+            ahead = (weekday - local_now.weekday()) % 7 or 7 * gone
+            day = local_now.date() + timedelta(days=ahead - 7 * past)
         else:
             day = _read_date(day_text, local_now.date())
     except ValueError:
         raise WakefulError(
             "time_invalid",
             f"{text[:100]!r} is not a time with one meaning. Write it like '2027-03-01 08:00', "
-            "'2027-03-01T08:00:00+01:00', '1 March 2027 8am', 'tomorrow 08:00' or '08:00'.",
+            "'2027-03-01T08:00:00+01:00', '1 March 2027 8am', 'tomorrow 08:00', 'friday 5pm' "
+            "or '08:00'.",
         ) from None
     return _to_instant(datetime.combine(day, clock, local_now.tzinfo), text)
 

@@ -35,7 +35,8 @@ class Model(BaseModel):
     @classmethod
     def of(cls, record: object, **more: object) -> Self:
         """A view of a record: those of its fields that this model has."""
-        shared = {name: value for name, value in vars(record).items() if name in cls.model_fields}
+        known = cls.model_fields
+        shared = {name: value for name, value in vars(record).items() if name in known}
         return cls(**shared | more)
 
 

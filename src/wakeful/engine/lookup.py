@@ -9,7 +9,7 @@ from wakeful.domain.session import Session
 from wakeful.domain.task import Task
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
-from wakeful.ledger.tasks import Filter
+from wakeful.ledger.task_filter import Filter
 
 
 def find_task(

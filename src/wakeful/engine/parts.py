@@ -37,6 +37,11 @@ class Parts:
     company: Company
 
     @property
+    def address(self) -> str:
+        """Where other people and services reach this host."""
+        return self.settings.get().public_url or self.url
+
+    @property
     def mask(self) -> Masker:
         """For text that comes from outside any run."""
         return Masker(self.secrets.every_value())

@@ -14,6 +14,9 @@ from wakeful.ledger.fleet import jobs
 from wakeful.ledger.ledger import Books, Ledger
 from wakeful.ledger.schema import metadata
 from wakeful.ledger.schema.memory import TEXT_INDEX, search_terms
+from wakeful.ledger.schema.shortcuts import SHORTCUTS
+
+_DERIVED = (TEXT_INDEX, *SHORTCUTS)
 
 T = TypeVar("T")
 
@@ -110,6 +113,6 @@ def _refuse_unless_empty(connection: Connection, where: str) -> None:
 
 def _refuse_unknown_tables(source: Connection, path: str) -> None:
     for name in inspect(source).get_table_names():
-        if name not in (*metadata.tables, "alembic_version") and not name.startswith(TEXT_INDEX):
+        if name not in (*metadata.tables, "alembic_version") and not name.startswith(_DERIVED):
             message = f"{path} has a table that is not Wakeful's, {name}. Save it and drop it."
             raise WakefulError("ledger_foreign", message)

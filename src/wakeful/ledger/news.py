@@ -74,22 +74,26 @@ class News:
             func.substr(func.coalesce(*texts, runs.c.output, ""), 1, _OPENING),
         )
         query = query.join_from(news, tasks).join(runs, runs.c.id == news.c.run_id)
-        query = query.where(news.c.kind == kind, *_shown(kind, agents))
+        query = query.where(news.c.kind == kind, *_shown(kind, agents, few=True))
         query = query.order_by(news.c.is_new.desc(), news.c.at.desc()).limit(limit)
         return [Item(*row) for row in self._db.execute(query)]
 
     def count_unseen(self, kind: Kind, agents: Collection[str] | None) -> int:
         """How many tasks have any."""
         query = select(func.count()).select_from(news).where(news.c.kind == kind, news.c.is_new)
-        return self._db.execute(query.where(*_shown(kind, agents))).scalar_one()
+        return self._db.execute(
+            query.where(*_shown(kind, agents, few=kind == "trouble"))
+        ).scalar_one()
 
 
-def _shown(kind: Kind, agents: Collection[str] | None) -> list[ColumnElement[bool]]:
-    """As lists of ids, which are read once: a join would fetch a task for each row."""
-    ids = select(tasks.c.id).correlate(None)
+def _shown(kind: Kind, agents: Collection[str] | None, *, few: bool) -> list[ColumnElement[bool]]:
+    """For a few rows, each one's task is fetched. For many, lists of ids are read once."""
+    ids = select(tasks.c.id).correlate_except(tasks)
     # That a task is blocked says more than its last failure does.
-    hidden = [TaskStatus.ARCHIVED, *[TaskStatus.BLOCKED] * (kind == "trouble")]
-    kept: list[ColumnElement[bool]] = [news.c.task_id.not_in(ids.where(tasks.c.status.in_(hidden)))]
+    statuses = [TaskStatus.ARCHIVED, *[TaskStatus.BLOCKED] * (kind == "trouble")]
+    hidden = ids.where(tasks.c.status.in_(statuses))
+    its_own = hidden.where(tasks.c.id == news.c.task_id)
+    kept: list[ColumnElement[bool]] = [~its_own.exists() if few else news.c.task_id.not_in(hidden)]
     if agents is not None:
         kept.append(news.c.task_id.in_(ids.where(tasks.c.agent_id.in_(agents))))
     return kept

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.run import RunStatus
 from wakeful.ledger.schema import deliveries, runs, spending, task_tags, tasks
-from wakeful.ledger.tasks import Filter
+from wakeful.ledger.task_filter import Filter
 
 Agents = Collection[str] | None
 _MOST_TAGS = 100
@@ -19,10 +19,6 @@ _UNDECIDED = (DeliveryStatus.HELD, DeliveryStatus.UNKNOWN, DeliveryStatus.FAILED
 class Outlook:
     def __init__(self, connection: Connection) -> None:
         self._db = connection
-
-    def statuses(self, agents: Agents) -> dict[str, int]:
-        query = select(tasks.c.status, func.count()).where(*_of(agents))
-        return dict(iter(self._db.execute(query.group_by(tasks.c.status))))
 
     def tags(self, agents: Agents) -> list[str]:
         query = select(task_tags.c.tag).distinct().order_by(task_tags.c.tag).limit(_MOST_TAGS)

@@ -1,9 +1,7 @@
 """Notes and recordings that were saved for later."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select, update
@@ -86,7 +84,7 @@ class Records:
         self._search.put("record", key, "", " ".join([*record.tags, record.words]))
 
     def _load(self, rows: Sequence[Any]) -> list[Record]:
-        made = self._tasks_made() if rows else {}
+        made = self._tasks_made([row.id for row in rows])
         return [
             Record(
                 **{n: getattr(row, n) for n in ("id", "created_at", "text", "audio", "transcript")},
@@ -98,11 +96,9 @@ class Records:
             for row in rows
         ]
 
-    def _tasks_made(self) -> dict[str, list[str]]:
-        """The link is stored once, in the task's spec, so its two directions cannot disagree."""
+    def _tasks_made(self, record_ids: list[str]) -> dict[str, list[str]]:
         made = defaultdict(list)
-        query = select(tasks.c.id, tasks.c.spec).where(tasks.c.spec.contains('"recordId":"'))
-        for task in self._db.execute(query.order_by(tasks.c.seq)):
-            with suppress(ValueError):  # A damaged task is reported where tasks are listed.
-                made[json.loads(task.spec).get("recordId")].append(task.id)
+        query = select(tasks.c.record_id, tasks.c.id).where(tasks.c.record_id.in_(record_ids))
+        for record_id, task_id in self._db.execute(query.order_by(tasks.c.seq)):
+            made[record_id].append(task_id)
         return made

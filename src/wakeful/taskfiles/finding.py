@@ -26,12 +26,25 @@ def find_files(place: str) -> list[str]:
     if not os.path.isdir(place):
         return [place] if os.path.lexists(place) else []
     found = []
-    for folder, folders, names in os.walk(place, onerror=_refuse):
-        folders[:] = filter(_is_entered, folders)
+    for folder, names in _walk(place):
         found += [os.path.join(folder, name) for name in names if _is_read(name)]
         if len(found) > MOST_FILES:
             raise too_many(place)
     return sorted(found)
+
+
+def yaml_warnings(place: str) -> list[str]:
+    """Whoever wrote a task as YAML would otherwise believe that it was applied."""
+    found = sorted(
+        os.path.relpath(os.path.join(folder, name), place)
+        for folder, names in (_walk(place) if os.path.isdir(place) else ())
+        for name in names
+        if name.lower().endswith((".yaml", ".yml")) and not name.startswith(".")
+    )
+    named = ", ".join(found[:3]) + f" and {len(found) - 3:,} more" * (len(found) > 3)
+    return [f"Passed over {named}: a task file is a *.md, with its YAML as front matter."] * any(
+        found
+    )
 
 
 def covers(place: str, path: str) -> bool:
@@ -77,6 +90,12 @@ def too_many(place: str) -> WakefulError:
         "too_many_files",
         f"{place} is over the limit of {MOST_FILES:,} files or 256 MiB. Apply it in parts.",
     )
+
+
+def _walk(place: str) -> Iterator[tuple[str, list[str]]]:
+    for folder, folders, names in os.walk(place, onerror=_refuse):
+        folders[:] = filter(_is_entered, folders)
+        yield folder, names
 
 
 def _is_entered(folder: str) -> bool:

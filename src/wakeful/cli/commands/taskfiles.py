@@ -9,7 +9,7 @@ from wakeful.cli.commands import Asked
 from wakeful.cli.table import UsageError
 from wakeful.cli.terminal import Data, clearing_progress, show_progress, warnings
 from wakeful.errors import WakefulError
-from wakeful.taskfiles.finding import find_files, place_of, read_files
+from wakeful.taskfiles.finding import find_files, place_of, read_files, yaml_warnings
 
 _FEW_FILES = 500  # These need no progress, and go in one request.
 _LONGEST_STEM = 50  # In characters. A file's name has 255 bytes at most.
@@ -24,6 +24,7 @@ def apply(asked: Asked) -> Data:
     def send(files: dict[str, str], *, more: bool) -> Data:
         reply = asked.request(files=files, more=more)
         fields["upload"] = reply["upload"]
+        reply["warnings"] += [] if more else yaml_warnings(fields["path"])
         return reply
 
     for files in read_files(paths):

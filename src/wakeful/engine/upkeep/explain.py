@@ -81,7 +81,8 @@ class _Witness:
         if span.count > 1:
             first, last = self._say(span.first), self._say(span.through)
             slots = f"The {span.count:,} slots from {first} to {last} were"
-        said = f"{slots} {_CHECKED.get(span.outcome, span.outcome)} ({span.code}): {span.message}"
+        outcome, why = _CHECKED.get(span.outcome, span.outcome), span.message.rstrip(".")
+        said = f"{slots} {outcome} ({span.code}): {why}."
         downtime = self._say_downtime(max(moment, span.first)) if span.outcome == "missed" else None
         return Explanation(moment, span.outcome, " ".join(filter(None, [said, downtime])))
 

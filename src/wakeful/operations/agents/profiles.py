@@ -12,7 +12,7 @@ from wakeful.domain.task import Task
 from wakeful.domain.types import Model, ModelName, Problem, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
-from wakeful.ledger.tasks import Filter
+from wakeful.ledger.task_filter import Filter
 from wakeful.operations.declare import Call, Paged, operation, page_of
 
 _LONGEST_TEXT = 32_000

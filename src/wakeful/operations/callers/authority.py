@@ -13,7 +13,7 @@ from wakeful.engine.lookup import find_task
 from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
-from wakeful.ledger.tasks import Filter
+from wakeful.ledger.task_filter import Filter
 from wakeful.sandbox.policy import allows
 
 MOST_TASKS_MADE = 20

@@ -107,9 +107,12 @@ async def create(call: Call, given: CreateToken) -> CreatedToken:
 def _handover(call: Call, token: Token, secret: str) -> str:
     program = shlex.quote(str(Path(sys.executable).with_name("wakeful")))
     prefix = f"WAKEFUL_URL={call.engine.parts.url} WAKEFUL_API_TOKEN={secret} {program}"
+    public = call.engine.parts.settings.get().public_url
+    remote = f"On another machine, set WAKEFUL_URL={public} and use its own `wakeful`. "
     return (
         "You can hand work to Wakeful, which runs it on a schedule while nobody watches. "
         f"Your access covers: {', '.join(token.scopes)}. Begin every command with\n\n  {prefix}\n\n"
+        f"{remote if public else ''}"
         "Read `task readme` first, and add --json to get one JSON object. "
         "To use it as an MCP server instead, run it with `mcp`. Do not show the token to anyone."
     )
