@@ -91,7 +91,11 @@ async def end_unwanted(engine: Engine, worker: int) -> None:
                 await engine.checks.cancel(task_id)
 
 
-async def tidy(parts: Parts) -> None:
+def _delete(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+async def tidy(parts: Parts, discard: Callable[[Path], None] = _delete) -> None:
     """Remove this home's output of whatever was deleted or pruned through another host."""
     output = Path(parts.home.path("output"))
     folders = await asyncio.to_thread(
@@ -101,7 +105,7 @@ async def tidy(parts: Parts) -> None:
         batch = {folder.name: folder for folder in folders[-_IDS_AT_ONCE:]}
         del folders[-_IDS_AT_ONCE:]
         for gone in batch.keys() - await parts.ledger.read(partial(_owned, set(batch))):
-            await asyncio.to_thread(shutil.rmtree, batch[gone], ignore_errors=True)
+            await asyncio.to_thread(discard, batch[gone])
 
     def forget(books: Books) -> None:
         forget_old_needs(books, parts.clock.now())

@@ -84,6 +84,8 @@ class Member(Company):
             self._key = await key.obtain(parts, self._ask_for_key)
             self._mirror = Mirror(parts, self._key)
             await self.sync_files()
+            if self._mirror.changed_fleet:  # Perhaps by a slip in database_url.
+                await chores.tidy(parts, self._mirror.files.set_aside)
             await abilities.survey(parts, again=True)
             repeat(self.learn_of_writes, beat)
             repeat(self.sync_files, beat, FILES)

@@ -43,6 +43,10 @@ class Files:
         query = select(*shared_files.c["path", "version"]).where(shared_files.c.version > version)
         return dict(iter(self._db.execute(query)))
 
+    def deleted_after(self, version: int) -> set[str]:
+        query = select(shared_files.c.path).where(shared_files.c.version > version)
+        return set(self._db.scalars(query.where(shared_files.c.sealed.is_(None))))
+
     def get(self, path: str) -> SharedFile | None:
         row = self._db.execute(select(shared_files).where(shared_files.c.path == path)).first()
         return SharedFile(*row) if row else None
