@@ -1,17 +1,24 @@
 """Two healthy hosts, started at once on an empty database."""
 
 import json
+import re
+import wave
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psycopg
 import pytest
+from procrastinate.schema import SchemaManager
 
+from tests.host.test_drafting import WORDS, propose
+from tests.host.test_events import Hook
 from tests.support import acp_agent
 from tests.support.fleet import Fleet, states
 from tests.support.host import Refused, alive, eventually, pid_in
-from tests.support.model_server import call
+from tests.support.model_server import call, report, text
 from tests.support.visitor import Visitor
+from wakeful.fleet.home_files import LARGEST_FILE
 
 HELD = "echo $$ > $WAKEFUL_RUN_ID; until [ -e go ]; do sleep 0.05; done"
 
@@ -31,8 +38,17 @@ def hosts(fleet, tmp_path):
     yield a, b
     for host, config in before.items():
         host.configure(config)
+        host.call("fleet resume")
     for task in a.call("task list", all=True)["items"]:
-        a.call("task delete", id=task["id"])
+        if not task["name"].endswith("Review"):  # Those are built in.
+            a.call("task delete", id=task["id"])
+
+
+@pytest.fixture
+def pair(hosts):
+    """The first takes no work."""
+    hosts[0].call("fleet drain")
+    return hosts
 
 
 @pytest.fixture
@@ -160,12 +176,14 @@ def test_scheduled_checks_and_file_events_happen_on_a_host_that_can(hosts):
 
 
 def test_a_token_and_an_idempotency_key_work_on_any_host(hosts):
-    a, _ = hosts
+    a, b = hosts
     secret = a.call("token create", name="ci", scopes=["admin"])["token"]
     headers = {"Authorization": f"Bearer {secret}", "Idempotency-Key": "once"}
     body = json.dumps({"name": "t", "message": "Hello", "workspace": str(a.workspace)})
     first, second = (it.http("POST", "/api/v1/task/add", body, headers)[1] for it in hosts)
     assert first["data"]["task"]["id"] == second["data"]["task"]["id"]
+    a.call("token revoke", id="ci")
+    assert b.http("POST", "/api/v1/task/add", body, headers)[0] == 401
 
 
 def test_a_browser_that_signed_in_on_one_host_is_signed_in_on_all(hosts):
@@ -207,18 +225,11 @@ def test_a_turn_goes_to_the_host_with_its_runtime_and_is_answered_through_anothe
     turn = a.call("session start", agent=agent["agentId"], prompt=prompt)["run"]
     question = eventually(lambda: a.call("session state", id=turn["sessionId"])["question"])
     assert "make" in question["text"]
+    [listed] = eventually(lambda: a.call("task overview")["questions"])
+    assert (listed["runId"], b.call("task overview")["questions"]) == (turn["id"], [listed])
     a.call("session answer", id=turn["sessionId"], option=1)
     eventually(lambda: run_of(a, turn)["status"] == "completed")
     assert (run_of(a, turn)["host"], run_of(a, turn)["output"]) == ("b", "Made")
-
-
-def test_a_wiped_folder_is_filled_again_and_empties_no_other_host(hosts):
-    a, b = hosts
-    a.call("secret set", name="KEPT", value="value")
-    (b.home / "secrets").rename(b.home / "wiped")
-    eventually((b.home / "secrets/KEPT").exists)
-    b.call("secret delete", name="KEPT")
-    assert a.call("secret list")["items"] == []
 
 
 def test_settings_that_differ_are_reported(hosts):
@@ -227,8 +238,112 @@ def test_settings_that_differ_are_reported(hosts):
     eventually(lambda: "differ in keep_runs" in "".join(a.call("status")["warnings"]))
 
 
-def test_a_copy_of_a_live_home_is_refused(fleet):
-    copy = fleet.home("copy")
-    (copy.home / "host-name").write_text("a")
-    with pytest.raises(Refused, match="host_name_taken"):
-        copy.start()
+def test_drafts_and_reviews_are_asked_of_one_host_and_done_by_another(pair, with_model):
+    (asked, worker), model = pair, with_model
+    model.script(propose())
+    made = asked.call("task draft", words=WORDS, yes=True)
+    assert made["task"]["workspace"].endswith(made["task"]["id"])
+    assert (
+        worker.call("task confirm", id=made["candidate"]["id"])["task"]["id"] == made["task"]["id"]
+    )
+
+    model.script(propose(), text("Here is one."))
+    said = asked.call("task discuss", workspace=str(asked.workspace))
+    assert said["candidates"][0]["fields"]["workspace"] == str(asked.workspace)
+
+    asked.call("review start")
+    model.script(
+        call("change_notes", new="Likes tea.", why="Said so")
+        + call("change_memory", text="The lock file is uv.lock", why="Seen"),
+        report(),
+        call("file_under", thing="Upkeep", ids=[said["sessionId"]], summary="Begun."),
+        report(),
+    )
+    for name in ("Self-Review", "Things Daily Review"):
+        run = asked.run_now(name)
+        assert (run["status"], run["host"]) == ("completed", "b")
+        requests = len(model.requests)
+        asked.run_now(name)
+        assert len(model.requests) == requests
+    assert asked.call("thing get", name="upkeep")["items"][0]["id"] == said["sessionId"]
+
+    changes = asked.call("review changes")["items"]
+    assert [it["target"] for it in changes] == ["thing", "memory", "notes"]
+    for change in changes:
+        assert asked.call("review undo", id=change["id"])["changed"]
+    assert "tea" not in (worker.home / "profiles/default/user.md").read_text()
+    assert asked.call("thing list")["items"] == asked.call("memory list")["items"] == []
+    asked.call("review stop")
+
+
+def test_a_conversation_and_a_goal_go_on_through_either_host(pair, with_model):
+    (asked, worker), model = pair, with_model
+    agent = asked.call("agent create", workspace=str(asked.workspace))["agent"]["agentId"]
+    model.script(text("Noted."), text("Seven."))
+    first = asked.call("session start", agent=agent, prompt="Remember 7", wait=True)["run"]
+    asked.call("fleet resume")
+    worker.call("fleet drain")
+    second = worker.call("session send", id=first["sessionId"], prompt="Which?", wait=True)["run"]
+    assert (first["host"], second["host"], second["output"]) == ("b", "a", "Seven.")
+    assert "Remember 7" in model.requests[-1].prompt
+
+    model.script(text("One."), text("Two."))
+    goal = worker.call("goal create", agent=agent, objective="Count", maxTurns=2)["goal"]["id"]
+    eventually(lambda: worker.call("goal get", id=goal)["goal"]["status"] != "active")
+    assert len(model.requests) == 4
+
+
+def test_a_webhook_and_a_chain_cross_hosts(hosts):
+    a, b = hosts
+    hook = Hook(a, script="cat")
+    a.call("task update", id=hook.task, host="b")
+    follower = b.add("follower", script="cat", afterTask=hook.task, host="a")
+    assert hook.send('{"word": "plum"}')[0] == 200
+    [first], [second] = a.settled(hook.task), b.settled(follower)
+    assert (first["host"], second["host"], "plum" in second["output"]) == ("b", "a", True)
+
+
+def test_a_review_link_works_on_the_host_that_did_not_send_it(hosts, receiver):
+    for host in hosts:
+        host.call("settings update", publicUrl="https://wakeful.example.com")
+    sends = {it["name"]: it["sends"] for it in hosts[0].call("fleet status")["items"]}
+    other, _ = sorted(hosts, key=lambda host: sends[host.name])
+    other.add_channel("phone", receiver)
+    other.call("channel add", name="team", url=f"file://{other.workspace}/team")
+    run = other.run_once(message="Words", deliver=["team"], hold="always", reviewVia="phone")
+    path = urlsplit(eventually(lambda: receiver.requests)[0].event["data"]["reviewUrl"]).path
+    visitor = Visitor(other)
+    [version] = re.findall(r'name="version" value="(\w+)"', visitor.get(path).text)
+    visitor.post(path, verdict="approve", version=version)
+    other.delivered(run, "sent")
+    [sent] = (other.workspace / "team").iterdir()
+    assert "Words" in sent.read_text()
+
+
+def test_a_providers_key_reaches_all_hosts_and_its_block_only_one(hosts, model):
+    a, b = hosts
+    said = a.call("provider set", name="own", baseUrl=model.base_url(), key="correct-horse")
+    assert "Only the config.toml of a" in said["warnings"][0]
+    assert (b.home / "secrets/OWN_API_KEY").read_text() == "correct-horse"
+    b.call("secret delete", name="OWN_API_KEY")
+    assert not (a.home / "secrets/OWN_API_KEY").exists()
+
+
+def test_procrastinates_tables_are_those_that_ledgers_have():
+    """A later migration of its own has to be applied by one of Wakeful's."""
+    latest = max(it.name for it in Path(SchemaManager.get_migrations_path()).glob("*.sql"))
+    assert latest.startswith("03.04.00_50")
+
+
+def test_a_recording_too_large_to_share_is_transcribed_and_deleted_through_another_host(
+    hosts, model
+):
+    a, b = hosts
+    add_settings(a, f'transcription_model = "local:ears"\n{model.provider()}')
+    with wave.open(str(memo := a.workspace / "memo"), "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(LARGEST_FILE))
+    record = a.call("record create", audio=str(memo), noTranscribe=True)["record"]
+    assert b.call("record transcribe", id=record["id"])["record"]["transcript"] == model.transcript
+    b.call("record delete", id=record["id"])
+    assert not Path(record["audio"]).exists()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from wakeful.domain.run import Outcome
+from wakeful.domain.run import OpenQuestion, Outcome
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
@@ -72,6 +72,9 @@ class Company:
         """Whether this home has the latest secrets, channels and profiles."""
         return True
 
+    async def share_files(self) -> None:
+        """After a change to this home's secrets, channels or profiles."""
+
     async def tell_of_writing(self, run_id: str, folders: list[str]) -> None:
         """Before a confined run first writes."""
 
@@ -85,6 +88,10 @@ class Company:
     async def foresee(self, spec: TaskSpec, here: list[Problem]) -> tuple[list[Problem], list[str]]:
         """From what would block a run here: what will block it, and warnings about its place."""
         return list(here), []
+
+    def questions(self, books: Books) -> list[OpenQuestion]:
+        """What the runs of other hosts are asking a person."""
+        return []
 
     def file_troubles(self) -> dict[str, str]:
         """By task, why another host sees none of its files."""

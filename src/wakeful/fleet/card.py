@@ -17,7 +17,7 @@ from wakeful.engine.parts import Parts
 _ALIKE = (
     *("model", "transcription_model", "min_interval", "offline_wait", "keep_runs"),
     *("keep_runs_for", "default_deliver", "alert_channel", "task_budget", "host_budget"),
-    *("fleet_takeover", "providers", "search", "mcp"),
+    *("fleet_takeover", "public_url", "providers", "search", "mcp"),
 )
 
 

@@ -62,6 +62,7 @@ class Key:
 async def obtain(parts: Parts, ask: Callable[[str | None], Awaitable[None]]) -> Key:
     """`ask` puts a public key on this host's card, or takes it off."""
     file, chosen = Path(parts.home.path("fleet-key")), parts.settings.get().fleet_key
+    had_one = file.exists()
     key = _from_setting(chosen) if chosen else _read_or_make(file)
 
     def settle(books: Books) -> bool:
@@ -69,12 +70,15 @@ async def obtain(parts: Parts, ask: Callable[[str | None], Awaitable[None]]) -> 
         fleet = FleetBooks(books)
         if key.fits(books):
             return True
-        holders = [it for it in fleet.hosts.all().values() if it.name != parts.name]
-        holders = [it for it in holders if it.card.public_key is None]
-        if fleet.files.get(PROOF) is None or not (holders or fleet.files.has_other_than(PROOF)):
+        others = [it for it in fleet.hosts.all().values() if it.name != parts.name]
+        holders = [it for it in others if it.card.public_key is None]
+        in_use = holders or fleet.files.has_other_than(PROOF)
+        # Of several that ask, one makes the key, or each would replace the other's.
+        first = chosen or all(it.worker != fleet.hosts.senior() for it in others)
+        if fleet.files.get(PROOF) is None or (first and not in_use):
             fleet.files.put(PROOF, key.seal(PROOF, b""), parts.clock.now())
             return True
-        if chosen or not holders:
+        if chosen or (in_use and not holders):
             raise _no_key(file, chosen=bool(chosen))
         return False
 
@@ -90,6 +94,8 @@ async def obtain(parts: Parts, ask: Callable[[str | None], Awaitable[None]]) -> 
         while not await parts.ledger.write(settle):
             if sealed := await parts.ledger.read(handed):
                 key = Key(pair.decrypt(sealed, _OAEP))
+                if had_one:  # It may be the last key to another fleet.
+                    file.rename(file.with_name(f"{file.name}.replaced-{secrets.token_hex(3)}"))
                 write_private(str(file), key.secret.hex())
                 break
             with suppress(TimeoutError):

@@ -12,7 +12,7 @@ from wakeful.activation.checker import Checker
 from wakeful.config.settings import Settings
 from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.host import Card, Host, Timing
-from wakeful.domain.run import Outcome, RunStatus
+from wakeful.domain.run import OpenQuestion, Outcome, RunStatus
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.token import fingerprint
 from wakeful.domain.types import Problem
@@ -170,6 +170,12 @@ class Member(Company):
     def warnings(self) -> list[str]:
         return list(card.warnings(self._hosts, self._parts.name))
 
+    def questions(self, books: Books) -> list[OpenQuestion]:
+        others = (
+            it for it in FleetBooks(books).hosts.all().values() if it.name != self._parts.name
+        )
+        return [question for host in others for question in host.card.questions]
+
     def file_troubles(self) -> dict[str, str]:
         others = (it for name, it in self._hosts.items() if name != self._parts.name)
         return {task: why for host in others for task, why in host.card.file_troubles.items()}
@@ -190,6 +196,8 @@ class Member(Company):
             files_version=mirror.version if mirror else 0,
             troubles=mirror.troubles if mirror else [],
             file_troubles=self._engine.files.own_troubles,
+            own_records=mirror.own_records if mirror else [],
+            questions=self._engine.runner.questions(),
             public_key=self._public_key,
         )
 
@@ -201,10 +209,10 @@ class Member(Company):
         async with self._roll_call:
             hosts = self._hosts = await self.ledger.read(lambda it: FleetBooks(it).hosts.all())
             own, shown = hosts.get(self._parts.name), self._card()
-            if own is None or own.worker != (worker := self._membership.worker):
+            if own is None or own.worker != self._membership.worker:
                 return
             if own.card != shown:
-                await self.ledger.write(lambda books: FleetBooks(books).hosts.show(worker, shown))
+                await self.ledger.write(lambda books: FleetBooks(books).hosts.show(own, shown))
             if shown.stopping:
                 await chores.hand_back(self._engine, just_told=not own.card.stopping)
             for host in hosts.values():
@@ -214,9 +222,9 @@ class Member(Company):
 
     async def sync_files(self) -> int:
         assert self._mirror is not None
-        before = self._mirror.version
+        before = self._mirror.version, self._mirror.own_records
         await self._mirror.sync()
-        if self._mirror.version != before:
+        if (self._mirror.version, self._mirror.own_records) != before:
             await self._call_roll()
             await self._wake()
         return self._mirror.version

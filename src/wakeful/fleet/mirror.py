@@ -53,6 +53,10 @@ class Mirror:
         left_out = sorted(self._left_out.items())[:_MOST_NAMED]
         return said + [f"{path!r} {why}, so the others do not get it." for path, why in left_out]
 
+    @property
+    def own_records(self) -> list[str]:
+        return sorted(Path(it).stem for it in self._left_out if is_in(it, ["records"]))
+
     async def sync(self) -> None:
         async with self._turn:
             try:
@@ -62,7 +66,9 @@ class Mirror:
                 raise
             except (OSError, InvalidTag, WakefulError) as error:
                 why = str(error) or "its key is not the fleet's"
-                self._fault = f"It cannot exchange files with the fleet, and may take no work: {why}"
+                self._fault = (
+                    f"It cannot exchange files with the fleet, and may take no work: {why}"
+                )
                 raise
             self._fault = None
 

@@ -1,6 +1,7 @@
 """The check and the run of a built-in review. All else about it is as for any task."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 from wakeful.activation.check import Checked
@@ -11,6 +12,7 @@ from wakeful.domain.times import format_time
 from wakeful.domain.trigger import Event, Handoff, Reason, Verdict
 from wakeful.domain.types import new_id
 from wakeful.engine.parts import Parts
+from wakeful.errors import WakefulError
 from wakeful.runtimes.protocol import Job
 
 _NOTHING_NEW = "Nothing new to review"
@@ -52,6 +54,8 @@ async def review(parts: Parts, task: Task, job: Job) -> Outcome:
             host_tools=desk.tools(),
         )
     )
+    with suppress(WakefulError, OSError):  # The fleet says so, and tries again.
+        await parts.company.share_files()  # So that any host can undo what it changed.
     if outcome.result is not None and outcome.result.status == "success":
         through = {item.id: item.through for item in news}
         await ledger.write(lambda books: books.reviews.mark_read(task.id, through, clock.now()))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wakeful.config.masking import Masker
-from wakeful.domain.run import WORKLESS, Outcome, Result, RunStatus
+from wakeful.domain.run import WORKLESS, OpenQuestion, Outcome, Result, RunStatus
 from wakeful.domain.times import format_duration
 from wakeful.domain.types import Problem
 from wakeful.engine.checking.reviews import review
@@ -49,6 +49,13 @@ class Runner:
         if cut_off := parts.company.cut_off:  # The host stood still just after the commit.
             live.halt(cut_off)
         return live
+
+    def questions(self) -> list[OpenQuestion]:
+        return [
+            OpenQuestion(run_id=run_id, name=live.started.spec.name, text=asked.text)
+            for run_id, live in self.live.items()
+            if (asked := live.recorder.question)
+        ]
 
     def holder_of(self, token: str) -> LiveRun | None:
         """The run whose token this is. A token dies when its run's work ends."""

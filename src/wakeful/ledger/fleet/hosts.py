@@ -71,9 +71,11 @@ class Hosts:
     def forget_gone(self, before: datetime) -> None:
         self._db.execute(delete(hosts).where(hosts.c.worker.is_(None), hosts.c.seen_at < before))
 
-    def show(self, worker: int, card: Card) -> None:
+    def show(self, host: Host, card: Card) -> None:
         self._touched.add(HOSTS)
-        ours = update(hosts).where(hosts.c.worker == worker)
+        if card.questions != host.card.questions:  # News for the pages that show those runs.
+            self._touched.update(it.run_id for it in (*card.questions, *host.card.questions))
+        ours = update(hosts).where(hosts.c.worker == host.worker)
         self._db.execute(ours.values(card=card.model_dump_json()))
 
     def set_draining(self, name: str, draining: bool) -> None:

@@ -2,6 +2,7 @@
 
 Its worker fetches in a transaction of its own, from queues fixed at its start, and stops when the
 database restarts. So its queries are run here, in the transaction that also moves the run.
+They are not its public interface, which is why pyproject.toml allows one minor version of it.
 """
 
 import re
@@ -82,8 +83,7 @@ def install(connection: Connection) -> None:
         raise WakefulError(
             "fleet_incompatible",
             f"The database has another version of Procrastinate's tables, without {min(missing)}. "
-            "Install the version that the other hosts have, or apply its migrations from "
-            f"{SchemaManager.get_migrations_path()}.",
+            "Install Wakeful again with '.[fleet]', which brings the version that it needs.",
         )
 
 

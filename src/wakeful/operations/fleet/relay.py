@@ -21,11 +21,17 @@ from wakeful.operations.declare import Call, Operation
 
 if TYPE_CHECKING:
     from wakeful.fleet.member import Member
+    from wakeful.operations.host.settings import SettingsReply
 
 log = logging.getLogger(__name__)
 
-_CHANGE_SHARED_FILES = ("secret", "channel", "profile", "skill", "record", "review", "task approve")
+_CHANGE_CONFIG = ("settings update", "model set", "provider set", "provider delete")
+_CHANGE_SHARED_FILES = (
+    *("secret", "channel", "profile", "skill", "record", "review", "task approve"),
+    *_CHANGE_CONFIG,  # A provider's key is a secret.
+)
 _ON_A_TURN = ("session state", "session answer")
+_ON_A_RECORDING = ("record transcribe", "record delete")
 _ON_A_CHECK = ("task check-now", "task trigger test")
 
 
@@ -50,6 +56,11 @@ async def _handle_here(call: Call, operation: Operation, fields: Any) -> Model:
     await member.sync_files()  # Which also refuses a change that could not be passed on.
     reply = await operation.handler(call, fields)
     await member.share_files()
+    if name in _CHANGE_CONFIG:
+        cast("SettingsReply", reply).warnings.append(
+            f"Only the config.toml of {call.engine.parts.name} has changed. Make the same change "
+            "on each host of `wakeful fleet status`; a key needs to be given only once."
+        )
     return reply
 
 
@@ -81,7 +92,15 @@ async def _host_for(call: Call, name: str, fields: Any) -> str | None:
         run = books.runs.latest([task_id]).get(task_id)
         return run.host if run and run.error and run.error.code == "approval_needed" else None
 
+    def with_audio(books: Books) -> str | None:
+        from wakeful.ledger.fleet.books import FleetBooks
+
+        hosts = FleetBooks(books).hosts.all().values()
+        return next((it.name for it in hosts if fields.id.strip() in it.card.own_records), None)
+
     read = call.engine.ledger.read
+    if name in _ON_A_RECORDING:
+        return await read(with_audio)
     if name in _ON_A_TURN:
         return await read(asking)
     if name == "task approve":

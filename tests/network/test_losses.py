@@ -9,6 +9,8 @@ import pytest
 from tests.support.fleet import Fleet, states
 from tests.support.host import Refused, alive, eventually, pid_in
 
+pytestmark = pytest.mark.network  # They wait for takeovers.
+
 HELD = (
     "echo $WAKEFUL_RUN_ID >> witness; echo $$ > $WAKEFUL_RUN_ID; "
     "until [ -e go ]; do sleep 0.05; done; echo finished"
@@ -126,6 +128,13 @@ def test_a_host_of_another_version_is_refused(hosts, fleet):
             fleet.home("new").start()
     finally:
         a.process.send_signal(signal.SIGCONT)
+
+
+def test_a_copy_of_a_live_home_is_refused(fleet):
+    copy = fleet.home("copy")
+    (copy.home / "host-name").write_text("a")
+    with pytest.raises(Refused, match="host_name_taken"):
+        copy.start()
 
 
 def test_a_host_without_the_extra_or_the_key_is_refused(fleet, tmp_path):
