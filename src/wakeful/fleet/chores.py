@@ -104,8 +104,10 @@ async def tidy(parts: Parts, discard: Callable[[Path], None] = _delete) -> None:
     while folders:
         batch = {folder.name: folder for folder in folders[-_IDS_AT_ONCE:]}
         del folders[-_IDS_AT_ONCE:]
-        for gone in batch.keys() - await parts.ledger.read(partial(_owned, set(batch))):
-            await asyncio.to_thread(discard, batch[gone])
+        gone = batch.keys() - await parts.ledger.read(partial(_owned, set(batch)))
+        for folder in sorted(batch[it] for it in gone):
+            if folder.exists():  # Or it went with its task's.
+                await asyncio.to_thread(discard, folder)
 
     def forget(books: Books) -> None:
         forget_old_needs(books, parts.clock.now())
