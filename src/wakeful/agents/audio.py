@@ -36,13 +36,15 @@ class AudioFiles:
     def keep_open(self, original: BinaryIO, called: str, record_id: str) -> str:
         name = f"{record_id}.{_format_of(original, called)}"
         self._folder.mkdir(mode=0o700, exist_ok=True)
+        draft = f".draft-{name}"  # Or a fleet could pass on half of it.
         try:
-            with open(self.path(name), "xb") as copy:
+            with open(self.path(draft), "xb") as copy:
                 shutil.copyfileobj(original, copy)
                 copy.flush()
                 os.fsync(copy.fileno())  # The owner may delete the original as soon as we reply.
+            os.rename(self.path(draft), self.path(name))
         except OSError:
-            self.delete(name)
+            self.delete(draft)
             raise
         return name
 

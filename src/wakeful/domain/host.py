@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import ConfigDict
 
 from wakeful.domain.delivery import digest
+from wakeful.domain.run import OpenQuestion
 from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.types import Duration, Instant, Model
 
@@ -62,6 +63,9 @@ class Card(Model):
     troubles: list[str] = []
     file_troubles: dict[str, str] = {}
     """By task, why its --on-file sees nothing."""
+    own_records: list[str] = []
+    """The records whose audio is too large to share, and so is in its home alone."""
+    questions: list[OpenQuestion] = []
     public_key: str | None = None
     """Set while it asks for the fleet's key."""
 

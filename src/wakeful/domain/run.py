@@ -53,6 +53,13 @@ class Usage(Model):
 Role = Literal["system", "user", "assistant", "tool_call", "tool", "stdout", "stderr", "note"]
 
 
+class OpenQuestion(Model):
+    run_id: str
+    session_id: str | None
+    name: str
+    text: str
+
+
 class Entry(Model):
     """One item of a run's log."""
 

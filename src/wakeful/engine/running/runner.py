@@ -52,8 +52,13 @@ class Runner:
 
     def questions(self) -> list[OpenQuestion]:
         return [
-            OpenQuestion(run_id=run_id, name=live.started.spec.name, text=asked.text)
-            for run_id, live in self.live.items()
+            OpenQuestion(
+                run_id=run_id,
+                session_id=live.started.run.session_id,
+                name=live.started.spec.name,
+                text=asked.text,
+            )
+            for run_id, live in self.live.copy().items()  # A reader's thread may be asking.
             if (asked := live.recorder.question)
         ]
 

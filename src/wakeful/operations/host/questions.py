@@ -1,14 +1,8 @@
 """The questions that live runs are waiting to have answered."""
 
-from wakeful.domain.types import Model
+from wakeful.domain.run import OpenQuestion
+from wakeful.ledger.ledger import Books
 from wakeful.operations.declare import Call
-
-
-class OpenQuestion(Model):
-    run_id: str
-    session_id: str | None
-    name: str
-    text: str
 
 
 def sees_host(call: Call) -> bool:
@@ -17,14 +11,7 @@ def sees_host(call: Call) -> bool:
     return may_read and call.agents is None
 
 
-def open_questions(call: Call) -> list[OpenQuestion]:
-    return [
-        OpenQuestion(
-            run_id=run_id,
-            session_id=live.started.run.session_id,
-            name=live.started.spec.name,
-            text=asked.text,
-        )
-        for run_id, live in call.engine.runner.live.items()
-        if sees_host(call) and (asked := live.recorder.question)
-    ]
+def open_questions(call: Call, books: Books) -> list[OpenQuestion]:
+    engine = call.engine
+    asked = [*engine.runner.questions(), *engine.parts.company.questions(books)]
+    return asked if sees_host(call) else []

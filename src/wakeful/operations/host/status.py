@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from wakeful import __version__
 from wakeful.domain.choices import Origin, Short
 from wakeful.domain.compose import clean_tag
 from wakeful.domain.delivery import DeliveryStatus
+from wakeful.domain.run import OpenQuestion
 from wakeful.domain.slots import upcoming
 from wakeful.domain.task import Pause
 from wakeful.domain.times import parse_time, say_time
@@ -19,7 +20,7 @@ from wakeful.ledger.task_filter import Filter
 from wakeful.operations.callers.origin import default_zone
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.host.persistence import Persistence, persistence
-from wakeful.operations.host.questions import OpenQuestion, open_questions
+from wakeful.operations.host.questions import open_questions
 
 _NEXT_SHOWN = 5
 _LATELY = timedelta(days=1)
@@ -103,7 +104,7 @@ async def status(call: Call, given: Nothing) -> Status:
     engine, parts = call.engine, call.engine.parts
     trouble = engine.dispatcher.trouble
     try:
-        counted = await engine.ledger.read(lambda books: _count(books, engine.clock.now()))
+        counted = await engine.ledger.read(lambda books: _count(call, books))
     except LedgerFault as fault:
         counted, trouble = {}, Problem(code=fault.code, message=fault.message)
     return Status(
@@ -120,12 +121,12 @@ async def status(call: Call, given: Nothing) -> Status:
         ),
         persistence=persistence(parts.home),
         warnings=engine.warnings(),
-        questions=open_questions(call),
         **counted,
     )
 
 
-def _count(books: Books, now: datetime) -> dict[str, object]:
+def _count(call: Call, books: Books) -> dict[str, object]:
+    now = call.engine.clock.now()
     pauses = books.pauses.since(now)
     coming = [
         NextRun(task_id=task.id, name=task.spec.name, at=at)
@@ -136,6 +137,7 @@ def _count(books: Books, now: datetime) -> dict[str, object]:
     down = books.history.downtimes(now - _LATELY, now, 1)
     return {
         "last_downtime": Downtime(since=down[0].at, until=down[0].through) if down else None,
+        "questions": open_questions(call, books),
         "tasks": books.tasks.counts(),
         "failing": count_failing(books, None),
         "runs": books.runs.live_counts(),

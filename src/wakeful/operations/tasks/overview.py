@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from wakeful.domain.run import RunStatus
+from wakeful.domain.run import OpenQuestion, RunStatus
 from wakeful.domain.run_view import RunView, run_view
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Instant, Model, option
@@ -12,7 +12,7 @@ from wakeful.ledger.ledger import Books
 from wakeful.ledger.task_filter import Filter
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.delivery.deliveries import FullDeliveryView
-from wakeful.operations.host.questions import OpenQuestion, open_questions, sees_host
+from wakeful.operations.host.questions import open_questions, sees_host
 from wakeful.operations.host.status import PauseView, count_failing
 from wakeful.operations.host.usage import BudgetView, host_budgets
 from wakeful.operations.tasks.views import NamedTask, Reference, Surroundings, TaskView, task_view
@@ -71,7 +71,6 @@ async def overview(call: Call, given: Nothing) -> Overview:
     budgets = host_budgets(engine, now)
     trouble = [engine.dispatcher.trouble.message] if engine.dispatcher.trouble else []
     warnings = [*trouble, *engine.warnings()] if whole else []
-    questions = open_questions(call)
 
     def read(books: Books) -> Overview:
         statuses = books.tasks.counts(agents)
@@ -85,7 +84,7 @@ async def overview(call: Call, given: Nothing) -> Overview:
         blocked, failing_checks, coming = _tasks(call, books, now, counts)
         tokens, usd = books.outlook.spent_on(day_of(now))
         return Overview(
-            questions=questions,
+            questions=open_questions(call, books),
             blocked=blocked,
             failing_checks=failing_checks,
             failing=[NewsItem.of(it) for it in books.news.latest("trouble", SHOWN, agents)],
