@@ -59,6 +59,8 @@ class Placing:
                     self._fail_if_stranded(task)
             return Share([], [], self._again_at)
         started = list(self._take(worker, hands.room, queues, answers))
+        if len(started) == sum(queue.waiting for queue in queues.values()):
+            self._books.touched.discard(JOBS)  # Nothing is left to wake the others for.
         return Share(started, list(self._checks(hands)), self._again_at)
 
     def keeps(self, task: Task, keeper: str | None) -> bool:
