@@ -1,12 +1,14 @@
 """The host as a whole: how it is, and holidays."""
 
 import os
-from datetime import datetime
+from collections.abc import Collection
+from datetime import timedelta
 
 from wakeful import __version__
 from wakeful.domain.choices import Origin, Short
 from wakeful.domain.compose import clean_tag
 from wakeful.domain.delivery import DeliveryStatus
+from wakeful.domain.run import OpenQuestion
 from wakeful.domain.slots import upcoming
 from wakeful.domain.task import Pause
 from wakeful.domain.times import parse_time, say_time
@@ -14,12 +16,14 @@ from wakeful.domain.types import Instant, Model, Problem, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Books
-from wakeful.ledger.tasks import Filter
+from wakeful.ledger.task_filter import Filter
 from wakeful.operations.callers.origin import default_zone
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.host.persistence import Persistence, persistence
+from wakeful.operations.host.questions import open_questions
 
 _NEXT_SHOWN = 5
+_LATELY = timedelta(days=1)
 _UNFINISHED = (
     DeliveryStatus.HELD,
     DeliveryStatus.QUEUED,
@@ -46,6 +50,11 @@ class NextRun(Model):
     at: Instant
 
 
+class Downtime(Model):
+    since: Instant
+    until: Instant
+
+
 class Status(Model):
     version: str
     host: str
@@ -58,7 +67,12 @@ class Status(Model):
     dispatcher: DispatcherView
     persistence: Persistence
     warnings: list[str]
+    questions: list[OpenQuestion] = []
+    last_downtime: Downtime | None = None
+    """If it ended within the last day."""
     tasks: dict[str, int] = {}
+    failing: int = 0
+    """Tasks whose latest run or check went wrong."""
     runs: dict[str, int] = {}
     deliveries: dict[str, int] = {}
     next: list[NextRun] = []
@@ -83,14 +97,14 @@ class Pauses(Model):
 
 @operation("status", "wakeful status", reads=True)
 async def status(call: Call, given: Nothing) -> Status:
-    """Say whether the dispatcher is alive, and what is next.
+    """Say whether the dispatcher is alive, what needs you, and what is next.
 
     The CLI exits 1 if nothing can fire.
     """
     engine, parts = call.engine, call.engine.parts
     trouble = engine.dispatcher.trouble
     try:
-        counted = await engine.ledger.read(lambda books: _count(books, engine.clock.now()))
+        counted = await engine.ledger.read(lambda books: _count(call, books))
     except LedgerFault as fault:
         counted, trouble = {}, Problem(code=fault.code, message=fault.message)
     return Status(
@@ -111,7 +125,8 @@ async def status(call: Call, given: Nothing) -> Status:
     )
 
 
-def _count(books: Books, now: datetime) -> dict[str, object]:
+def _count(call: Call, books: Books) -> dict[str, object]:
+    now = call.engine.clock.now()
     pauses = books.pauses.since(now)
     coming = [
         NextRun(task_id=task.id, name=task.spec.name, at=at)
@@ -119,13 +134,22 @@ def _count(books: Books, now: datetime) -> dict[str, object]:
         for task in books.tasks.coming(200 if pauses else 2 * _NEXT_SHOWN)
         for at in upcoming(task, pauses, 1)
     ]
+    down = books.history.downtimes(now - _LATELY, now, 1)
     return {
+        "last_downtime": Downtime(since=down[0].at, until=down[0].through) if down else None,
+        "questions": open_questions(call, books),
         "tasks": books.tasks.counts(),
+        "failing": count_failing(books, None),
         "runs": books.runs.live_counts(),
         "deliveries": books.deliveries.counts(*_UNFINISHED),
         "next": sorted(coming, key=lambda run: run.at)[:_NEXT_SHOWN],
         "pauses": _views(pauses),
     }
+
+
+def count_failing(books: Books, agents: Collection[str] | None) -> int:
+    unseeing = books.tasks.count(Filter(agents=agents, only_check_fails=True))
+    return unseeing + books.news.count_unseen("trouble", agents)
 
 
 @operation("pause", 'wakeful pause --tag work --until "2027-08-16 07:00"', fails=("time_in_past",))
