@@ -140,6 +140,19 @@ def _copy_runs(db, task, tasks, count, **changes):
     _copy(db, "runs", f"task_id = '{task}'", count, changes | {"session_id": "NULL"})
 
 
+def multiply_library(database, tasks):
+    """Copy a session and a delivery, and give the tasks three months of spending."""
+    with closing(sqlite3.connect(database)) as db, db:
+        _copy(db, "sessions", "task_id IS NOT NULL", 20 * tasks, {"id": "printf('ses_%012x', n)"})
+        sent = {"id": "printf('dlv_%012x', n)", "status": "iif(n % 100, 'sent', 'held')"}
+        _copy(db, "deliveries", "TRUE", 10 * tasks, sent | {"run_id": "NULL"})
+        spent = {
+            "day": "date('now', -(n % 90) || ' days')",
+            "spender": "printf('task_%012x', n / 90)",
+        }
+        _copy(db, "spending", "TRUE", 9 * tasks, spent)
+
+
 def _copy(db, table, which, count, changes):
     columns = [row[1] for row in db.execute(f"PRAGMA table_info({table})") if row[1] != "seq"]
     names, values = (

@@ -5,7 +5,10 @@ set -euo pipefail
 scratch=$(mktemp -d)
 wakeful() { env -i HOME="$scratch" PATH=/usr/bin:/bin "$scratch/venv/bin/wakeful" "$@"; }
 field() { "$scratch/venv/bin/python" -c "import json; print(json.load(open(0))['data']['$1'])"; }
-browse() { curl --silent --show-error --fail --noproxy '*' --cookie jar --cookie-jar jar "$@"; }
+browse() {
+    curl --silent --show-error --fail --noproxy '*' --cookie jar --cookie-jar jar \
+        --header "Accept: text/html" --header "Wakeful-Key: ${key:-none}" "$@"
+}
 trap 'wakeful host stop; rm -rf "$scratch"' EXIT
 
 .venv/bin/python -m build --wheel --outdir "$scratch" >/dev/null
@@ -23,7 +26,8 @@ test -f "$(wakeful task readme --json | field skill)/SKILL.md"
 
 # The Task Center: each page that its home links to, with their styles, scripts and icons.
 token=$(wakeful status --json | field home)/token
-browse --header "Origin: $url" --data-urlencode "token@$token" "$url/sign-in" >/dev/null
+key=$(browse --header "Origin: $url" --data-urlencode "token@$token" "$url/sign-in" |
+    grep -Eo '[0-9a-f]{64}')
 browse "$url/" >pages.html
 grep -q 'Hello from the wheel' pages.html
 pages=$(grep -Eo '<a [^>]*href="/[a-z/]*"' pages.html | grep -Eo '/[a-z/]*' | sort -u)

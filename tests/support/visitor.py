@@ -33,6 +33,7 @@ class Visitor:
     def open(self, method, path, body=None, headers=None):
         """A header given as None is left out."""
         usual = {"Cookie": self.cookie, "Accept": "text/html", "Accept-Encoding": "gzip"}
+        usual["Wakeful-Key"] = self.key
         sent = {name: it for name, it in (usual | (headers or {})).items() if it is not None}
         with closing(HTTPConnection(urlsplit(self.host.url).netloc, timeout=90)) as connection:
             connection.request(method, path, body, sent)
@@ -43,7 +44,7 @@ class Visitor:
             return Answer(response.status, response.headers, response.read())
 
     def post(self, path, headers=None, **fields):
-        usual = {"Origin": self.host.url, "Wakeful-Key": self.key}
+        usual = {"Origin": self.host.url}
         usual["Content-Type"] = "application/x-www-form-urlencoded"
         with self.open("POST", path, urlencode(fields, True), usual | (headers or {})) as response:
             return Answer(response.status, response.headers, response.read())

@@ -411,6 +411,9 @@ class FrequentTask(TypedDict):
     taskId: str
     name: str
     schedule: str
+    cron: str | None
+    every: str | None
+    activeHours: str | None
 
 
 class FullDeliveryView(TypedDict):
@@ -699,6 +702,7 @@ class NewsItem(TypedDict):
     unseen: int
     status: RunStatus
     text: str
+    code: str | None
 
 
 class NextRun(TypedDict):

@@ -9,7 +9,7 @@ from cronsim import CronSim, CronSimError
 from wakeful.domain.times import MILLISECOND
 from wakeful.errors import WakefulError
 
-_ALIASES = {
+ALIASES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
     "@midnight": "0 0 * * *",
@@ -24,7 +24,7 @@ _REMEMBERED = 1024  # Every listing reads and describes each task's expression.
 
 class Cron:
     def __init__(self, expression: str, zone: ZoneInfo) -> None:
-        self._expression = _ALIASES.get(expression.strip().lower(), expression)
+        self._expression = ALIASES.get(expression.strip().lower(), expression)
         self._zone = zone
         self._counted: dict[tuple[object, ...], int] = {}
         try:
@@ -37,7 +37,7 @@ class Cron:
                 "cron_invalid",
                 f"{expression!r} is not a cron expression that can match. {error}. Write "
                 "'minute hour day-of-month month day-of-week', as in '0 8 * * mon-fri', "
-                f"or one of {', '.join(_ALIASES)}.",
+                f"or one of {', '.join(ALIASES)}.",
             ) from None
 
     def after(self, moment: datetime) -> datetime | None:

@@ -67,9 +67,6 @@ class Requests:
         self._db.execute(insert(requests), {"key": key, "digest": digest, "at": now})
         return None
 
-    def reply_to(self, key: str) -> str | None:
-        return self._db.execute(select(requests.c.reply).where(requests.c.key == key)).scalar()
-
     def finish(self, key: str, reply: str) -> None:
         self._db.execute(update(requests).where(requests.c.key == key), {"reply": reply})
 

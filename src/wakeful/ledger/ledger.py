@@ -81,7 +81,7 @@ class Books:
         self.notebooks = Notebooks(connection)
         self.records = Records(connection)
         self.things = Things(connection)
-        self.reviews = Reviews(connection)
+        self.reviews = Reviews(connection, self.touched)
         self.savepoint = connection.begin_nested
 
 

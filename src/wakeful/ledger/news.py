@@ -43,6 +43,7 @@ class Item:
     status: str
     text: str
     """How the error, the failure's summary or the output begins."""
+    code: str | None
 
 
 class News:
@@ -72,6 +73,7 @@ class News:
         query = select(
             *(news.c.task_id, tasks.c.name, news.c.run_id, news.c.at, news.c.unseen, runs.c.status),
             func.substr(func.coalesce(*texts, runs.c.output, ""), 1, _OPENING),
+            runs.c.error_code,
         )
         query = query.join_from(news, tasks).join(runs, runs.c.id == news.c.run_id)
         query = query.where(news.c.kind == kind, *_shown(kind, agents, few=True))

@@ -27,8 +27,9 @@ class Unread:
 
 
 class Reviews:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, touched: set[str]) -> None:
         self._db = connection
+        self._touched = touched
 
     def add(self, task: Task) -> None:
         row = {"profile": task.spec.profile, "kind": task.spec.review, "task_id": task.id}
@@ -102,6 +103,7 @@ class Reviews:
     def note(self, task_id: str, change: ReviewChange) -> None:
         row = {"id": change.id, "task_id": task_id, "run_id": change.run_id, **_body(change)}
         self._db.execute(insert(review_changes), row)
+        self._touched.add(change.id)
 
     def save(self, change: ReviewChange) -> None:
         this = update(review_changes).where(review_changes.c.id == change.id)

@@ -1,8 +1,7 @@
 """Looking again at what a draft or a discussion proposed."""
 
-import json
-
 from wakeful.domain.choices import Origin, Short
+from wakeful.domain.task import Task
 from wakeful.domain.types import Model, option
 from wakeful.ledger.ledger import Books
 from wakeful.operations.declare import Call, operation
@@ -31,13 +30,11 @@ class CandidateReply(Model):
 async def get(call: Call, given: NamedCandidate) -> CandidateReply:
     """Show what `task confirm` would create, or the task that it did create."""
 
-    def read(books: Books) -> tuple[str, str | None]:
-        # `task confirm` has the candidate's id for its idempotency key.
-        confirmed = books.requests.reply_to(f"{call.actor} {given.id}")
+    def read(books: Books) -> tuple[str, Task | None]:
+        confirmed = books.tasks.get(candidates.task_id_of(given.id))
         return candidates.find_text(books, given.id)[0], confirmed
 
     text, confirmed = await call.engine.ledger.read(read)
     if confirmed:
-        task = json.loads(confirmed)["task"]
-        return CandidateReply(candidate=None, task_id=task["id"], task_name=task["name"])
+        return CandidateReply(candidate=None, task_id=confirmed.id, task_name=confirmed.spec.name)
     return CandidateReply(candidate=await candidates.present(call, text, Origin(), given.id))

@@ -10,7 +10,7 @@ from wakeful.domain.compose import clean_tag
 from wakeful.domain.slots import upcoming
 from wakeful.domain.task import Pause, Task, TaskStatus
 from wakeful.domain.times import MILLISECOND, parse_time
-from wakeful.domain.types import Instant, Model, option
+from wakeful.domain.types import Duration, Instant, Model, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Books
 from wakeful.ledger.task_filter import Filter
@@ -52,6 +52,9 @@ class FrequentTask(Model):
     task_id: str
     name: str
     schedule: str
+    cron: str | None
+    every: Duration | None
+    active_hours: str | None
 
 
 class Calendar(Model):
@@ -93,8 +96,9 @@ async def calendar(call: Call, given: AskCalendar) -> Calendar:
                 complete = False
                 break
             if (own := _slots(books, task, pauses, start, end)) is None:
+                named = task.spec.model_dump(include=set(FrequentTask.model_fields))
                 words = task.schedule.describe()
-                frequent.append(FrequentTask(task_id=task.id, name=task.spec.name, schedule=words))
+                frequent.append(FrequentTask(task_id=task.id, schedule=words, **named))
             slots += own or ()
         days = {day: Day(date=day.isoformat(), slots=[]) for day in dates}
         for slot in sorted(slots, key=lambda it: (it.at, it.name)):

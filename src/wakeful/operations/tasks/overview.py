@@ -29,6 +29,8 @@ class NewsItem(Model):
     """Of a task's results, those since it was marked read. Of its failures, those in a row."""
     status: RunStatus
     text: str
+    code: str | None
+    """Of the run's error."""
 
 
 class Today(Model):
