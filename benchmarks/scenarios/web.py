@@ -3,6 +3,7 @@
 import re
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from statistics import median
@@ -25,7 +26,8 @@ def measure(lab):
         busy = host.store(TASKS, RUNS)
         _give_each_task_news(host)
         library = _fill_library(host)
-        visitor = Visitor(host.start()).sign_in()
+        opening, visitor = milliseconds(Visitor(host.start()).sign_in)
+        time.sleep(5)  # The templates are compiled in the background meanwhile.
         pages = _pages(host, visitor, busy) | library
         times = {
             name: [_time(visitor, path) for _ in range(SAMPLES)] for name, path in pages.items()
@@ -38,6 +40,7 @@ def measure(lab):
         watched = _lateness_with_tabs(lab, host, visitor, ["/", "/tasks", f"/tasks/{busy}"])
     return [
         *(Figure(f"Page {name}", "ms", samples, at_most=50) for name, samples in times.items()),
+        Figure("First request of a host's life", "ms", [opening]),
         Figure("Slowest first visit to a page", "ms", [max(it[0] for it in times.values())]),
         Figure("Heaviest page with its assets, compressed", "KB", [heaviest], at_most=200),
         Figure("Memory, once every page was served", "MiB", [memory]),

@@ -194,6 +194,15 @@ def test_devices_pair_talk_go_down_and_are_removed(host, model, page, browse, tm
         dialog.get_by_label("What to call").fill("server")
         press(dialog, "Pair")
         expect(page.locator("#devices .badge")).to_have_text("Online")
+        free = server.call("agent create", workspace=str(host.workspace), permissionMode="full")[
+            "agent"
+        ]
+        there.goto(f"/agents/{free['agentId']}")
+        choose(there.locator("main"), "Open to devices")
+        there.get_by_label("Open it with no sandbox").check()
+        press(there.get_by_role("dialog"), "Open to devices")
+        expect(there.locator(".subtitle")).to_contain_text("Open to devices")
+        server.call("agent close", id=free["agentId"])
         there.close()
 
         open_agent(server, host, name="photos")

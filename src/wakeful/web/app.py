@@ -48,6 +48,7 @@ def create_app(engine: Engine, is_local: Callable[[Request], bool]) -> ASGIApp:
     for found in pkgutil.walk_packages(pages.__path__, f"{pages.__name__}."):
         import_module(found.name)
     # A run's start changes threads many times, and would wait 5 ms at each for a page to render.
+    # It is set only now, as it costs a burst of runs some CPU and speeds up nothing else.
     sys.setswitchinterval(0.0002)
     compile_templates()
     refreshing = asyncio.Lock()
