@@ -15,6 +15,7 @@ from wakeful.domain.task import TaskStatus
 from wakeful.ledger import connect, task_filter
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.records import Record
+from wakeful.ledger.task_batches import TaskRows
 from wakeful.ledger.task_filter import Filter
 from wakeful.ledger.tasks import definition_columns, state_columns
 
@@ -31,14 +32,18 @@ def any_spec(dice):
 
 def churn(books, dice):
     kept = [lifecycle.create(any_spec(dice), NOW) for _ in range(40)]
-    for task in kept:
+    for task in kept[:20]:
         books.tasks.add(task)
+    books.task_batches.add(TaskRows.of(task, NOW) for task in kept[20:])
     for task in dice.choices(kept, k=40):
         task.status = dice.choice([TaskStatus.RUNNING, TaskStatus.ARCHIVED])
         books.tasks.save(task)
     for task in dice.sample(kept, 15):
         task.spec = any_spec(dice)
         books.tasks.redefine(task)
+    for task in (reworded := dice.sample(kept, 15)):
+        task.spec = any_spec(dice)
+    books.task_batches.replace(TaskRows.of(task, NOW) for task in reworded)
     for _ in range(10):
         books.tasks.delete(kept.pop(dice.randrange(len(kept))).id)
     return kept[::-1]
