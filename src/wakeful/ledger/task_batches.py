@@ -1,18 +1,26 @@
 """Many tasks at once. Their rows are made beforehand, since the one writer also starts runs."""
 
+import json
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, text, update
 
 from wakeful.domain.delivery import digest
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
+from wakeful.ledger.columns import AnyText
 from wakeful.ledger.schema import task_changes, task_tags, tasks
+from wakeful.ledger.schema.shortcuts import has_shortcuts
 from wakeful.ledger.sources import in_parts
 from wakeful.ledger.tasks import SELECT_TASKS, definition_columns, load_task, state_columns
+
+# SQLite writes its text index out after each statement, so these change a whole part in one.
+_ADD = insert(tasks).returning(tasks.c.seq)  # Without RETURNING, each row has a statement.
+_REWORD = text("UPDATE tasks SET search = value FROM json_each(:texts) WHERE tasks.id = key")
+_REWORD = _REWORD.bindparams(bindparam("texts", type_=AnyText))
 
 
 @dataclass(frozen=True)
@@ -66,14 +74,17 @@ class TaskBatches:
 
     def add(self, batch: Iterable[TaskRows]) -> None:
         for part in in_parts(batch):
-            self._db.execute(insert(tasks), [{"id": it.id, **it.task} for it in part])
+            self._db.execute(_ADD, [{"id": it.id, **it.task} for it in part])
             self._note(part)
 
     def replace(self, batch: Iterable[TaskRows]) -> None:
         overwrite = update(tasks).where(tasks.c.id == bindparam("task"))
         for part in in_parts(batch):
-            self._db.execute(overwrite, [{"task": it.id, **it.task} for it in part])
             ids = [it.id for it in part]
+            if has_shortcuts(self._db):
+                texts = {it.id: it.task["search"] for it in part}
+                self._db.execute(_REWORD, {"texts": json.dumps(texts, ensure_ascii=False)})
+            self._db.execute(overwrite, [{"task": it.id, **it.task} for it in part])
             self._db.execute(delete(task_tags).where(task_tags.c.task_id.in_(ids)))
             self._note(part)
 
