@@ -126,9 +126,9 @@ def test_a_live_host_whose_loop_is_stuck_says_that_nothing_will_fire(new_host, t
     del host.env["PYTHONPATH"]
     try:
         eventually(lambda: host.http("GET", "/healthz") == (503, {"status": "dispatcher_stuck"}))
-        words = ("task", "add", "nightly", "--script", "true", "--cron", "@daily")
-        for_people = host.cli(*words)
-        [warning] = host.data(*words)["receipt"]["warnings"]
+        flags = ("--script", "true", "--cron", "@daily")
+        for_people = host.cli("task", "add", "first", *flags)
+        [warning] = host.data("task", "add", "second", *flags)["receipt"]["warnings"]
         for said in (for_people.stdout + for_people.stderr, warning):
             assert "will not fire" in said
             assert "wakeful host stop" in said
