@@ -3,12 +3,7 @@ import pytest
 from tests.acp.rig import Rig
 from tests.support import acp_agent
 
-
-@pytest.fixture(scope="session")
-def shared_rig(tmp_path_factory):
-    rig = Rig(tmp_path_factory.mktemp("home"))
-    yield rig
-    rig.close()
+shared_rig = Rig.session_fixture()
 
 
 @pytest.fixture
@@ -22,8 +17,7 @@ def memory(tmp_path):
 def rig(shared_rig, memory, tmp_path, monkeypatch):
     # No agent that is installed on this machine may be found.
     monkeypatch.setattr("wakeful.processes.environment._USUAL_FOLDERS", (str(tmp_path / "bin"),))
-    for name in shared_rig.secrets.names():
-        shared_rig.secrets.delete(name)
+    shared_rig.forget_secrets()
     shared_rig.workspace = tmp_path / "workspace"
     shared_rig.workspace.mkdir()
     shared_rig.configure(acp_agent.config(memory))

@@ -1,17 +1,13 @@
 """The registry's runtimes with their real children, and a notebook in place of the ledger."""
 
-import asyncio
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from tests.runtimes.rig import NOW, Notebook, a_run
-from wakeful.config.home import Home
+from tests.support.rig import BareRig
 from wakeful.config.masking import Masker
-from wakeful.config.secrets import Secrets
-from wakeful.config.settings import LiveSettings
 from wakeful.domain.spec import TaskSpec
 from wakeful.processes.environment import child_environment
-from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.protocol import Job
 from wakeful.runtimes.registry import Runtimes
 
@@ -30,27 +26,15 @@ class Person(Notebook):
         return self.choice
 
 
-class Rig:
-    """Keeps one event loop, so that many tests can share a worker."""
-
+class Rig(BareRig):
     def __init__(self, folder: Path):
-        self.home = Home(str(folder))
-        self.home.create()
-        self.name, self.workspace, self.usual = "scripted", folder, {}
-        self.secrets = Secrets(self.home)
-        self.supervisor = Supervisor(folder / "processes")
-        self.runtimes = Runtimes(LiveSettings(self.home.config), self.secrets, self.supervisor)
-        self._runner = asyncio.Runner()
-        self.wait = self._runner.run
+        super().__init__(folder)
+        self.name, self.usual = "scripted", {}
+        self.runtimes = Runtimes(self.settings, self.secrets, self.supervisor)
 
     @property
     def runtime(self):
         return self.runtimes[self.name]
-
-    def configure(self, text):
-        draft = Path(self.home.path("draft"))
-        draft.write_text(text)
-        draft.replace(self.home.config)
 
     def spec(self, **choices):
         return TaskSpec(**{"name": "Test", "workspace": str(self.workspace)} | self.usual | choices)
@@ -84,5 +68,4 @@ class Rig:
 
     def close(self):
         self.wait(self.runtimes.close())
-        self._runner.close()
-        self.supervisor.close()
+        super().close()

@@ -19,7 +19,8 @@ from wakeful.errors import WakefulError
 from wakeful.host.move import move
 from wakeful.ledger import connect, copies
 from wakeful.ledger.columns import Moment
-from wakeful.ledger.schema import entries, metadata
+from wakeful.ledger.schema.base import metadata
+from wakeful.ledger.schema.sessions import entries
 
 AWKWARD = 'tab\t line\r\n \\N \\. back\\slash "quoted" {a,b} 雪'
 SAMPLES = {

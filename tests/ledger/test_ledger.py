@@ -17,11 +17,11 @@ from wakeful.domain.task import Pause, TaskStatus
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.ledger import connect
+from wakeful.ledger.books.task_filter import Filter
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.schema import REVISION, metadata
 from wakeful.ledger.schema.memory import TEXT_INDEX
 from wakeful.ledger.schema.shortcuts import SHORTCUTS
-from wakeful.ledger.task_filter import Filter
 
 pytestmark = pytest.mark.anyio
 NOW = datetime(2027, 3, 1, 8, 0, 0, 123000, tzinfo=UTC)

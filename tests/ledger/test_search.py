@@ -7,9 +7,9 @@ import pytest
 from wakeful.agents.briefing import LONGEST_RECALL, recall
 from wakeful.domain import lifecycle
 from wakeful.domain.spec import TaskSpec
+from wakeful.ledger.books.records import Record
+from wakeful.ledger.books.search import snippet
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.records import Record
-from wakeful.ledger.search import snippet
 
 pytestmark = pytest.mark.anyio
 NOW = datetime(2027, 3, 1, tzinfo=UTC)

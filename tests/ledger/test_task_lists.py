@@ -12,12 +12,13 @@ from sqlalchemy import MetaData, Table
 from wakeful.domain import lifecycle
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import TaskStatus
-from wakeful.ledger import connect, task_filter
+from wakeful.ledger import connect
+from wakeful.ledger.books import task_filter
+from wakeful.ledger.books.records import Record
+from wakeful.ledger.books.task_batches import TaskRows
+from wakeful.ledger.books.task_filter import Filter
+from wakeful.ledger.books.tasks import definition_columns, state_columns
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.records import Record
-from wakeful.ledger.task_batches import TaskRows
-from wakeful.ledger.task_filter import Filter
-from wakeful.ledger.tasks import definition_columns, state_columns
 
 pytestmark = pytest.mark.anyio
 NOW = datetime(2027, 3, 1, 8, tzinfo=UTC)

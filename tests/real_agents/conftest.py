@@ -62,11 +62,7 @@ def stage(request, tmp_path, monkeypatch):
         yield stage
 
 
-@pytest.fixture(scope="session")
-def shared_rig(tmp_path_factory):
-    rig = Rig(tmp_path_factory.mktemp("home"))
-    yield rig
-    rig.close()
+shared_rig = Rig.session_fixture()
 
 
 @pytest.fixture

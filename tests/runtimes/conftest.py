@@ -3,20 +3,9 @@ import socket
 import pytest
 
 from tests.runtimes.rig import Rig
-from tests.support.model_server import APIS, ModelServer
+from tests.support.model_server import APIS
 
-
-@pytest.fixture(scope="session")
-def shared_rig(tmp_path_factory):
-    rig = Rig(tmp_path_factory.mktemp("home"))
-    yield rig
-    rig.close()
-
-
-@pytest.fixture
-def model():
-    with ModelServer() as server:
-        yield server
+shared_rig = Rig.session_fixture()
 
 
 @pytest.fixture
@@ -25,8 +14,7 @@ def rig(shared_rig, model, tmp_path, monkeypatch):
     monkeypatch.setattr("wakeful.runtimes.builtin.panel.RETRY_WAITS", (0, 0, 0, 0))
     for provider in ("ANTHROPIC", "OPENAI", "GOOGLE", "OPENROUTER", "BRAVE", "TAVILY"):
         monkeypatch.delenv(f"{provider}_API_KEY", raising=False)
-    for name in shared_rig.secrets.names():
-        shared_rig.secrets.delete(name)
+    shared_rig.forget_secrets()
     shared_rig.workspace = tmp_path
     shared_rig.configure(model.config())
     return shared_rig

@@ -7,14 +7,11 @@ from pathlib import Path
 
 import psutil
 
-from wakeful.config.home import Home
+from tests.support.rig import BareRig
 from wakeful.config.masking import Masker
-from wakeful.config.secrets import Secrets
-from wakeful.config.settings import LiveSettings
 from wakeful.domain.run import Cause, Outcome, Run, RunStatus, Usage
 from wakeful.domain.spec import TaskSpec
 from wakeful.processes.environment import child_environment
-from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.builtin.runtime import BuiltinRuntime
 from wakeful.runtimes.protocol import Job
 from wakeful.sandbox.run import Sandbox
@@ -70,23 +67,10 @@ class Notebook:
         return f"{self.outcome.status} {error.code}" if error else str(self.outcome.status)
 
 
-class Rig:
-    """Keeps one event loop, so that many tests can share a worker."""
-
+class Rig(BareRig):
     def __init__(self, folder: Path):
-        self.home = Home(str(folder))
-        self.home.create()
-        self.workspace = folder
-        self.secrets = Secrets(self.home)
-        self.supervisor = Supervisor(folder / "processes")
-        self.runtime = BuiltinRuntime(LiveSettings(self.home.config), self.secrets, self.supervisor)
-        self._runner = asyncio.Runner()
-        self.wait = self._runner.run
-
-    def configure(self, text):
-        draft = Path(self.home.path("draft"))
-        draft.write_text(text)
-        draft.replace(self.home.config)
+        super().__init__(folder)
+        self.runtime = BuiltinRuntime(self.settings, self.secrets, self.supervisor)
 
     def spec(self, **choices):
         usual = {"name": "Test", "prompt": "Say hi", "workspace": str(self.workspace)}
@@ -128,8 +112,7 @@ class Rig:
 
     def close(self):
         self.wait(self.runtime.close())
-        self._runner.close()
-        self.supervisor.close()
+        super().close()
 
 
 def a_run(**fields):

@@ -18,8 +18,8 @@ from wakeful.domain.trigger import Reason
 from wakeful.domain.trigger_state import CheckSpan
 from wakeful.domain.types import Problem
 from wakeful.engine.running.budgets import day_of
+from wakeful.ledger.books.spending import Charge
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.spending import Charge
 
 HOUR, DAY, SECOND = timedelta(hours=1), timedelta(days=1), timedelta(seconds=1)
 MODEL = "anthropic:claude-sonnet-4-5"

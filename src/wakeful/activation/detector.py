@@ -77,13 +77,6 @@ def _request(check: Check, invocation_id: str) -> bytes:
 
 
 def _masked(value: Any, mask: Masker) -> Any:
-    match value:
-        case str():
-            return mask(value)
-        case list():
-            return [_masked(item, mask) for item in value]
-        case dict():
-            return {mask(key): _masked(item, mask) for key, item in value.items()}
-        case Model():
-            return value.model_copy(update={name: _masked(part, mask) for name, part in value})
-    return value
+    if isinstance(value, Model):
+        return value.model_copy(update={name: _masked(part, mask) for name, part in value})
+    return mask.within(value)

@@ -10,11 +10,11 @@ from wakeful.agents.profiles import Profiles
 from wakeful.agents.skill_format import digest_of
 from wakeful.agents.skills import Skill, Skills
 from wakeful.config.home import Home
-from wakeful.domain.delivery import digest
+from wakeful.domain.ids import digest
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 MOST_RECALLED = 5
 LONGEST_RECALL = 2000

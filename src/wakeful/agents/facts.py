@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.memories import Memory
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.memories import Memory
 
 LONGEST_MEMORY = 1000
 

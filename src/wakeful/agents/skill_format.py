@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from wakeful.agents.documents import read_document
-from wakeful.domain.delivery import digest
+from wakeful.domain.ids import digest
 from wakeful.errors import WakefulError
 
 SKILL_FILE = "SKILL.md"

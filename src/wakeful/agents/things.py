@@ -4,7 +4,7 @@ from datetime import datetime
 
 from wakeful.domain.thing import LinkKind, Thing, clean_name, key_of, mentioned
 from wakeful.errors import WakefulError, did_you_mean
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 MOST_THINGS = 10_000
 MOST_BROUGHT_IN = 5

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from typing import Any
 
 MASK = "[secret]"
 SHORTEST_SECRET = 4
@@ -22,6 +23,14 @@ class Masker:
     def __call__(self, text: str) -> str:
         # Searching for each form is many times faster than the pattern, and seldom finds one.
         return self._pattern.sub(MASK, text) if any(f in text for f in self._forms) else text
+
+    def within(self, value: Any, *, keys: bool = True) -> Any:
+        """JSON data with its text masked. Masking the JSON itself could break it."""
+        if isinstance(value, dict):
+            return {self(k) if keys else k: self.within(it, keys=keys) for k, it in value.items()}
+        if isinstance(value, list):
+            return [self.within(it, keys=keys) for it in value]
+        return self(value) if isinstance(value, str) else value
 
     def split(self, text: str) -> tuple[str, str]:
         """For text that is still arriving: the masked part, and an end that may begin a secret."""

@@ -9,7 +9,7 @@ from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.run import Run, RunStatus
 from wakeful.domain.task import Task
 from wakeful.domain.times import say_time
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 _TROUBLED = (RunStatus.FAILED, RunStatus.BLOCKED, RunStatus.MISSED)
 _FATES = {

@@ -15,8 +15,9 @@ from wakeful.domain.run_view import run_view
 from wakeful.domain.times import say_duration
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
+from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.ledger import Books, Ledger
+from wakeful.ledger.ledger import Ledger
 
 log = logging.getLogger(__name__)
 

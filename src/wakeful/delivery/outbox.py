@@ -15,8 +15,9 @@ from wakeful.delivery.attempts import Parcel, Sender
 from wakeful.delivery.review_links import ReviewLinks
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import DeliveryStatus
-from wakeful.ledger.deliveries import OUTBOX
-from wakeful.ledger.ledger import Books, Ledger
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.deliveries import OUTBOX
+from wakeful.ledger.ledger import Ledger
 
 log = logging.getLogger(__name__)
 

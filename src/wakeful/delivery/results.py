@@ -3,19 +3,13 @@
 from datetime import datetime
 
 from wakeful.delivery.routes import Routes
-from wakeful.domain.delivery import (
-    Delivery,
-    DeliveryStatus,
-    digest,
-    why_held,
-    why_not_said,
-    words_of,
-)
+from wakeful.domain.delivery import Delivery, DeliveryStatus, why_held, why_not_said, words_of
+from wakeful.domain.ids import digest
 from wakeful.domain.run import Run
 from wakeful.domain.task import Task
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Problem
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 
 def post_result(

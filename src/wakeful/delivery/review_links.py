@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from wakeful.channels.protocol import Message
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import Delivery, DeliveryStatus
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 LONGEST_LIFE = timedelta(days=7)
 _TICKET = re.compile(r"([0-9a-f]{12})[0-9a-f]{32}")  # Hex, which no chat's markup will mangle.

@@ -1,11 +1,11 @@
 """A delivery: one message to one channel. And the rules for when a run has something to say."""
 
-import hashlib
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
+from wakeful.domain.ids import digest
 from wakeful.domain.run import Run
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem, new_id
@@ -62,10 +62,6 @@ class Delivery:
 
     def end(self, status: DeliveryStatus, reason: Problem | None, now: datetime) -> None:
         self.status, self.reason, self.due_at, self.updated_at = status, reason, None, now
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 def is_silent(output: str | None) -> bool:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from wakeful.domain.delivery import digest
+from wakeful.domain.ids import digest
 from wakeful.domain.run import OpenQuestion
 from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.types import Duration, Instant, Model

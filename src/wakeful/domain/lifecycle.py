@@ -8,7 +8,7 @@ from wakeful.domain.review import refuse_redefining, refuse_removing
 from wakeful.domain.run import WORKLESS, Cause, Run, RunStatus
 from wakeful.domain.schedule import FIRST_SLOT_DELAY
 from wakeful.domain.spec import TaskSpec
-from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.task import DORMANT, Task, TaskStatus
 from wakeful.domain.times import MILLISECOND, say_time
 from wakeful.domain.trigger_state import TriggerState
 from wakeful.domain.types import new_id
@@ -41,7 +41,7 @@ def enable(task: Task, now: datetime) -> None:
     """Arm a new task, or resume a stopped one on its old anchor."""
     if task.status is TaskStatus.RUNNING:
         return
-    if task.status not in (TaskStatus.TODO, TaskStatus.STOPPED):
+    if task.status not in DORMANT:
         raise WakefulError(
             "task_state_invalid",
             f"The task is {task.status}. Re-arm it with `wakeful task rerun {task.id}`.",

@@ -21,6 +21,10 @@ class TaskStatus(StrEnum):
     ARCHIVED = "archived"
 
 
+DORMANT = (TaskStatus.TODO, TaskStatus.STOPPED)
+"""Not enabled, and `task run` would enable it."""
+
+
 @dataclass(kw_only=True)
 class Task:
     spec: TaskSpec

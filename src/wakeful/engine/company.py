@@ -10,7 +10,7 @@ from wakeful.domain.run import OpenQuestion, Outcome
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 if TYPE_CHECKING:
     from wakeful.engine.engine import Engine

@@ -19,8 +19,8 @@ from wakeful.engine.parts import Parts
 from wakeful.engine.preparing.job import Toolkit
 from wakeful.engine.running.runner import Runner
 from wakeful.engine.running.start import Started, start_waiting
+from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.ledger import Books
 
 log = logging.getLogger(__name__)
 

@@ -25,8 +25,8 @@ from wakeful.engine.running.budgets import NEARLY
 from wakeful.engine.running.live import LiveRun
 from wakeful.engine.running.settle import recover, settle
 from wakeful.errors import WakefulError
+from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.ledger import Books
 from wakeful.processes.upgrade import installed_version, say_upgrade
 from wakeful.runtimes.protocol import HostTool
 

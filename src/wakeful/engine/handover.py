@@ -13,8 +13,8 @@ from wakeful.engine.claiming.claim import claim_due
 from wakeful.engine.clock import NAP
 from wakeful.engine.engine import Engine
 from wakeful.engine.running import turns
+from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.ledger import Books
 
 _CLAIMS_PER_NAP = 200
 

@@ -8,8 +8,8 @@ from wakeful.domain.run import Run
 from wakeful.domain.session import Session
 from wakeful.domain.task import Task
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.task_filter import Filter
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.task_filter import Filter
 
 
 def find_task(

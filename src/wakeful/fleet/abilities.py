@@ -8,9 +8,9 @@ from wakeful.domain.host import Host, Need
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem
 from wakeful.engine.parts import Parts
+from wakeful.ledger.books import Books
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.placement import Answers
-from wakeful.ledger.ledger import Books
 
 NO_HOST = "no_host"
 LACKS = (NO_HOST, "workspace_missing", "runtime_missing", "runtime_unknown")

@@ -9,8 +9,9 @@ from wakeful.activation.checker import Checker
 from wakeful.activation.memory import state_file
 from wakeful.config.home import write_private
 from wakeful.domain.trigger import Watch
+from wakeful.ledger.books import Books
 from wakeful.ledger.fleet.books import FleetBooks
-from wakeful.ledger.ledger import Books, Ledger
+from wakeful.ledger.ledger import Ledger
 from wakeful.processes.scope import Supervisor
 
 

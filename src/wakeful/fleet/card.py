@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import psutil
 
 from wakeful.config.home import Home
-from wakeful.domain.delivery import digest
 from wakeful.domain.host import Host
+from wakeful.domain.ids import digest
 from wakeful.engine.parts import Parts
 
 # Any host may apply these to anyone's work.

@@ -14,9 +14,10 @@ from wakeful.engine.checking.verdicts import still_wanted
 from wakeful.engine.engine import Engine
 from wakeful.engine.parts import Parts
 from wakeful.fleet.abilities import forget_old_needs
+from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.fleet.books import FleetBooks
-from wakeful.ledger.ledger import Books, Ledger
+from wakeful.ledger.ledger import Ledger
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from wakeful.domain.types import new_id
 from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
 from wakeful.fleet.chores import repeat
+from wakeful.ledger.books import Books
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.errands import ERRANDS
-from wakeful.ledger.ledger import Books
 
 _LOOK_AGAIN = 1.0
 _TAKEN_WITHIN = timedelta(seconds=30)

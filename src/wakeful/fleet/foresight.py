@@ -9,9 +9,9 @@ from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
 from wakeful.engine.parts import Parts
 from wakeful.fleet.abilities import LACKS, can, may, why_stranded
+from wakeful.ledger.books import Books
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.placement import OFFERS, Answers
-from wakeful.ledger.ledger import Books
 
 _ANSWER_WAIT = 2.0
 _SAME_EVERYWHERE = ("secret_missing", "task_unreadable")

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from wakeful.config.home import write_private
 from wakeful.engine.parts import Parts
+from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.spans import Span
-from wakeful.ledger.ledger import Books
 from wakeful.sandbox.journal import Journal
 
 _AT_ONCE = 10_000

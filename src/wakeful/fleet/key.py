@@ -22,9 +22,9 @@ from wakeful.config.home import write_private
 from wakeful.domain.host import Host
 from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
+from wakeful.ledger.books import Books
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.hosts import HOSTS
-from wakeful.ledger.ledger import Books
 
 PROOF = "key-proof"
 """The shared file that tells the right key from a wrong one."""

@@ -27,13 +27,13 @@ from wakeful.fleet.membership import CUT_OFF, Membership
 from wakeful.fleet.mirror import Mirror
 from wakeful.fleet.placing import Left, Placing
 from wakeful.fleet.watching import Watching
+from wakeful.ledger.books import Books
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.files import FILES
 from wakeful.ledger.fleet.hosts import HOSTS
 from wakeful.ledger.fleet.jobs import HALTS, JOBS
 from wakeful.ledger.fleet.placement import NEEDS, OFFERS
 from wakeful.ledger.fleet.shared import TASKS, SharedLedger
-from wakeful.ledger.ledger import Books
 from wakeful.processes.scope import Supervisor
 
 _SHARE_WAIT = 2.0

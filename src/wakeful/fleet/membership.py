@@ -14,10 +14,10 @@ from wakeful.engine.running.settle import INTERRUPTED, settle
 from wakeful.errors import WakefulError
 from wakeful.fleet import sentry
 from wakeful.fleet.clock import steady
+from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault, unavailable
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.shared import Line, SharedLedger
-from wakeful.ledger.ledger import Books
 
 log = logging.getLogger(__name__)
 

@@ -19,10 +19,10 @@ from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
 from wakeful.fleet.home_files import LARGEST_FILE, HomeFiles, Scan, Stamp, is_in, is_shared
 from wakeful.fleet.key import PROOF, Key
+from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.files import SharedFile
-from wakeful.ledger.ledger import Books
 
 _MOST_NAMED = 5
 _LACKING = (0, None)

@@ -14,10 +14,10 @@ from wakeful.engine.parts import Parts
 from wakeful.engine.running.settle import INTERRUPTED, settle
 from wakeful.engine.running.start import Started, session_spec, start
 from wakeful.fleet.abilities import NO_HOST, can, may, why_stranded
+from wakeful.ledger.books import Books
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.jobs import JOBS, Queue
 from wakeful.ledger.fleet.placement import Answers
-from wakeful.ledger.ledger import Books
 
 _AT_ONCE = 100
 _COURTESY = timedelta(milliseconds=250)

@@ -5,8 +5,8 @@ from wakeful.domain.task import Task
 from wakeful.engine.engine import Engine
 from wakeful.fleet.abilities import can
 from wakeful.fleet.placing import Left, Placing
+from wakeful.ledger.books import Books
 from wakeful.ledger.fleet.books import FleetBooks
-from wakeful.ledger.ledger import Books
 
 
 class Watching:

@@ -15,8 +15,8 @@ from wakeful.fleet.mirror import Mirror
 from wakeful.host import tenancy
 from wakeful.host.serve import assemble
 from wakeful.ledger import copies
+from wakeful.ledger.books import Books
 from wakeful.ledger.fleet.books import FleetBooks
-from wakeful.ledger.ledger import Books
 from wakeful.ledger.moving import Arriving, arriving
 from wakeful.ledger.schema import REVISION
 

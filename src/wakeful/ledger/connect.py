@@ -23,7 +23,7 @@ from sqlalchemy.exc import DBAPIError
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import damaged
 from wakeful.ledger.schema import REVISION, metadata
-from wakeful.ledger.schema import fleet as schema_fleet
+from wakeful.ledger.schema.fleet import hosts
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ def claim_postgres(engine: Engine) -> Connection:
 
 
 def has_had_fleet(connection: Connection) -> bool:
-    return connection.execute(schema_fleet.hosts.select().limit(1)).first() is not None
+    return connection.execute(hosts.select().limit(1)).first() is not None
 
 
 def refuse_if_lost(path: str) -> None:

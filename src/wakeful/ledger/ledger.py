@@ -12,77 +12,12 @@ from sqlalchemy.exc import DBAPIError
 
 from wakeful.errors import WakefulError
 from wakeful.ledger import connect
-from wakeful.ledger.absences import Pauses, Uptime
-from wakeful.ledger.agents import Agents
-from wakeful.ledger.callers import Changes, Requests, Tokens
-from wakeful.ledger.checks import Checks
-from wakeful.ledger.comments import Comments
-from wakeful.ledger.deliveries import Deliveries, Streaks
-from wakeful.ledger.events import Events
+from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault, as_fault
-from wakeful.ledger.figures import Figures
-from wakeful.ledger.goals import Goals
-from wakeful.ledger.history import History
-from wakeful.ledger.logs import Logs
-from wakeful.ledger.memories import Memories, Notebooks
-from wakeful.ledger.news import News
-from wakeful.ledger.outlook import Outlook
-from wakeful.ledger.records import Records
-from wakeful.ledger.retention import Retention
-from wakeful.ledger.reviews import Reviews
-from wakeful.ledger.runs import Runs
-from wakeful.ledger.search import Search
-from wakeful.ledger.sessions import Sessions
-from wakeful.ledger.sign_ins import SignIns
-from wakeful.ledger.sources import Sources
-from wakeful.ledger.spending import Spending
-from wakeful.ledger.task_batches import TaskBatches
-from wakeful.ledger.tasks import Tasks
-from wakeful.ledger.things import Things
 
 T = TypeVar("T")
 
 _LARGEST_BATCH = 200
-
-
-class Books:
-    """The ledger, within one transaction."""
-
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-        self.touched: set[str] = set()
-        self.tasks = Tasks(connection, self.touched)
-        self.task_batches = TaskBatches(connection, self.touched)
-        self.sources = Sources(connection)
-        self.runs = Runs(connection, self.touched)
-        self.search = Search(connection)
-        self.logs = Logs(connection, self.search, self.touched)
-        self.retention = Retention(connection, self.logs)
-        self.figures = Figures(connection)
-        self.agents = Agents(connection)
-        self.sessions = Sessions(connection)
-        self.goals = Goals(connection)
-        self.comments = Comments(connection)
-        self.checks = Checks(connection, self.touched)
-        self.deliveries = Deliveries(connection, self.touched)
-        self.streaks = Streaks(connection)
-        self.events = Events(connection, self.touched)
-        self.spending = Spending(connection)
-        self.tokens = Tokens(connection)
-        self.news = News(connection)
-        self.history = History(connection)
-        self.outlook = Outlook(connection)
-        self.sign_ins = SignIns(connection)
-        self.changes = Changes(connection, self.touched)
-        self.requests = Requests(connection)
-        self.pauses = Pauses(connection)
-        self.uptime = Uptime(connection)
-        self.memories = Memories(connection)
-        self.notebooks = Notebooks(connection)
-        self.records = Records(connection)
-        self.things = Things(connection)
-        self.reviews = Reviews(connection, self.touched)
-        self.savepoint = connection.begin_nested
 
 
 class Listener:

@@ -10,8 +10,9 @@ from sqlalchemy import Connection, Table, func, inspect, select, text
 
 from wakeful.errors import WakefulError
 from wakeful.ledger import connect, copies
+from wakeful.ledger.books import Books
 from wakeful.ledger.fleet import jobs
-from wakeful.ledger.ledger import Books, Ledger
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.schema import metadata
 from wakeful.ledger.schema.memory import TEXT_INDEX, search_terms
 from wakeful.ledger.schema.shortcuts import SHORTCUTS

@@ -8,12 +8,12 @@ from weakref import WeakValueDictionary
 
 from pydantic import ConfigDict
 
-from wakeful.domain.delivery import digest
+from wakeful.domain.ids import digest
 from wakeful.domain.token import Change
 from wakeful.domain.types import Model
 from wakeful.errors import WakefulError
+from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.ledger import Books
 from wakeful.operations.callers import access, outsiders
 from wakeful.operations.callers.authority import require_manageable, task_in_reach
 from wakeful.operations.declare import Call, Operation

@@ -1,11 +1,6 @@
-"""From a task file's text to the fields of `task add`. Import it on first use: it loads YAML.
+"""From a task file's text to the fields of `task add`. It loads YAML, so is imported late.
 
-    file = read_task_file(text, "/work/tasks/brief.md")
-    file.choices   # A TaskChoices with a name, and with paths made absolute from the file's folder.
-    AddTask(**file.fields, origin=...)   # The same, as the input of `task add`.
-
-Each refusal is a WakefulError that starts with `path:line:`. Only the shapes of the values are
-checked here. For a refusal that comes later, `file.located(error)` adds the path and line.
+Only the shapes of the values are checked here. Each refusal starts with `path:line:`.
 """
 
 import json

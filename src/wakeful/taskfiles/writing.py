@@ -1,9 +1,6 @@
-"""From a spec to a task file's text. Import it on first use: it loads YAML.
+"""From a spec to a task file's text, which reads back as the same spec.
 
-    text = write_task_file(spec, enabled=True)
-
-`read_task_file` gives back the choices that make the same spec. A spec holds the id of the task
-that it follows; pass that task's name as `follows` for a file that suits another host too.
+It loads YAML, so is imported late.
 """
 
 from collections.abc import Collection

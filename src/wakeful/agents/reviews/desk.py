@@ -12,7 +12,8 @@ from wakeful.config.masking import Masker
 from wakeful.domain.review import REVIEWS, ReviewChange
 from wakeful.domain.task import Task
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books, Ledger
+from wakeful.ledger.books import Books
+from wakeful.ledger.ledger import Ledger
 from wakeful.runtimes.builtin.tools.catalog import Tool, ToolError, read_arguments, schema
 from wakeful.runtimes.protocol import HostTool
 

@@ -10,7 +10,7 @@ from wakeful.agents.reviews.desk import Desk
 from wakeful.agents.things import kind_of_target, start_thing
 from wakeful.domain.thing import LONGEST_NOTE, Thing, clean_summary, key_of
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.runtimes.builtin.tools.catalog import Tool
 from wakeful.runtimes.protocol import HostTool
 

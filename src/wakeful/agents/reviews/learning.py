@@ -10,7 +10,7 @@ from wakeful.agents.briefing import quoted_notes
 from wakeful.agents.reviews import passages
 from wakeful.agents.reviews.desk import Desk
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.runtimes.builtin.tools.catalog import Tool
 from wakeful.runtimes.protocol import HostTool
 

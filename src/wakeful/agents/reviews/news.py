@@ -11,9 +11,9 @@ from wakeful.domain.task import Task
 from wakeful.domain.thing import LinkKind
 from wakeful.domain.times import format_time
 from wakeful.domain.trigger import Handoff
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.logs import SPOKEN, StoredEntry
-from wakeful.ledger.reviews import Unread
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.logs import SPOKEN, StoredEntry
+from wakeful.ledger.books.reviews import Unread
 
 _MOST_ENTRIES = 200
 _SHORTEST_ENTRY = 120

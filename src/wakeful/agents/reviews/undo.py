@@ -8,7 +8,8 @@ from wakeful.agents.reviews import passages
 from wakeful.config.home import Home
 from wakeful.domain.review import ReviewChange
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books, Ledger
+from wakeful.ledger.books import Books
+from wakeful.ledger.ledger import Ledger
 
 
 async def undo(home: Home, ledger: Ledger, change: ReviewChange, now: datetime) -> ReviewChange:

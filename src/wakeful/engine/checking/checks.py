@@ -18,7 +18,7 @@ from wakeful.engine.checking.reviews import check_for_news
 from wakeful.engine.parts import Parts
 from wakeful.engine.preparing.preflight import provision
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.processes.environment import child_environment
 
 log = logging.getLogger(__name__)

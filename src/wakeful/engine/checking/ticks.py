@@ -6,7 +6,7 @@ from wakeful.domain import lifecycle
 from wakeful.domain.run import Cause, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.trigger_state import CheckSpan
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 
 def take(books: Books, task: Task, row: Run, now: datetime) -> None:

@@ -12,7 +12,7 @@ from wakeful.domain.trigger_state import FAILURES_TO_BLOCK, RECHECK, CheckOutcom
 from wakeful.engine.checking import ticks
 from wakeful.engine.claiming.claim import editing
 from wakeful.engine.parts import Parts
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 _ALERT_AFTER = timedelta(days=1)  # Sooner, and a laptop's day offline would alert for each watch.
 

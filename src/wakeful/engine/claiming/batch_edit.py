@@ -11,12 +11,12 @@ from datetime import datetime
 from typing import Self
 
 from wakeful.domain import lifecycle
+from wakeful.domain.batches import in_batches
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.engine import Engine, Rule
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.sources import in_parts
-from wakeful.ledger.task_batches import Seen, TaskRows, spec_digest
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.task_batches import Seen, TaskRows, spec_digest
 
 _HALTED = (TaskStatus.STOPPED, TaskStatus.ARCHIVED)
 
@@ -65,7 +65,7 @@ async def commit_batch(
         books.task_batches.add(rows for _, rows in new)
         ids, now = [it.after.id for it in edits], engine.clock.now()
         stamps = books.task_batches.stamps(ids)
-        live = {run.task_id for part in in_parts(ids) for run in books.runs.all_live(part)}
+        live = {run.task_id for part in in_batches(ids) for run in books.runs.all_live(part)}
         idle, busy = [], []
         for task_id, edit in zip(ids, edits, strict=True):
             is_working = task_id in live or task_id in engine.checks.live

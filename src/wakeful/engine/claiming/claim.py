@@ -16,8 +16,8 @@ from wakeful.domain.types import Problem
 from wakeful.engine.checking import ticks
 from wakeful.engine.claiming import events
 from wakeful.engine.parts import Parts
+from wakeful.ledger.books import Books
 from wakeful.ledger.faults import as_fault
-from wakeful.ledger.ledger import Books
 
 log = logging.getLogger(__name__)
 

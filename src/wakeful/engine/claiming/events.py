@@ -10,7 +10,7 @@ from wakeful.domain.times import format_time
 from wakeful.domain.trigger import Handoff
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 MOST_PER_RUN = 100
 TRY_AGAIN = timedelta(minutes=15)

@@ -23,9 +23,9 @@ from wakeful.engine.claiming.events import wake
 from wakeful.engine.claiming.own_writes import added_unnamed, changed_while_waiting
 from wakeful.engine.parts import Parts
 from wakeful.engine.running.live import LiveRun
-from wakeful.ledger.events import BASELINES
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.events import BASELINES
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.ledger import Books
 from wakeful.processes.activity import Activity
 
 log = logging.getLogger(__name__)

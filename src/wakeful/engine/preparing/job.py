@@ -17,7 +17,7 @@ from wakeful.engine.preparing.worktree import Worktree
 from wakeful.engine.running.live import LiveRun
 from wakeful.engine.running.start import Started, missing_session
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.processes.environment import child_environment
 from wakeful.runtimes.protocol import Briefing, HostTool, Job
 from wakeful.sandbox.run import Sandbox

@@ -5,7 +5,7 @@ from wakeful.agents.things import describe, things_in
 from wakeful.domain.thing import might_mention
 from wakeful.engine.parts import Parts
 from wakeful.engine.running.start import Started
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 
 async def bring_in_things(parts: Parts, started: Started) -> str:

@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from wakeful.config.settings import LiveSettings
 from wakeful.domain.budget import HOST_DEFAULTS, TASK_DEFAULTS, Budget, Spend, in_force
 from wakeful.domain.spec import TaskSpec
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.spending import Charge
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.spending import Charge
 
 NEARLY = 0.8
 HOST = "host"

@@ -9,8 +9,8 @@ from wakeful.engine.parts import Parts
 from wakeful.engine.running.budgets import Standing, day_of
 from wakeful.engine.running.start import Started
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.spending import Charge
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.spending import Charge
 
 Write = Callable[[Books], None]
 

@@ -15,8 +15,8 @@ from wakeful.engine.claiming.claim import editing
 from wakeful.engine.parts import Parts
 from wakeful.engine.running.meter import Meter, Write
 from wakeful.engine.running.start import Started
+from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.ledger import Books
 
 log = logging.getLogger(__name__)
 

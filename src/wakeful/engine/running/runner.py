@@ -20,8 +20,8 @@ from wakeful.engine.running.recorder import RunRecorder
 from wakeful.engine.running.settle import INTERRUPTED, settle, wait_for_model
 from wakeful.engine.running.start import Started
 from wakeful.errors import WakefulError
+from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.ledger import Books
 from wakeful.processes.capture import Capture
 from wakeful.runtimes.protocol import LONGEST_OUTPUT, Job
 from wakeful.runtimes.script import run_command

@@ -15,7 +15,7 @@ from wakeful.engine.claiming import events
 from wakeful.engine.claiming.claim import editing
 from wakeful.engine.parts import Parts
 from wakeful.engine.running import turns
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 INTERRUPTED = Outcome.of(
     RunStatus.FAILED,

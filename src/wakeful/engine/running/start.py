@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.comment import Comment
-from wakeful.domain.delivery import digest
 from wakeful.domain.evidence import Evidence
+from wakeful.domain.ids import digest
 from wakeful.domain.run import Cause, Outcome, Run, RunStatus
 from wakeful.domain.session import CONFIGURATION, Session
 from wakeful.domain.slots import PAUSED
@@ -19,7 +19,7 @@ from wakeful.engine.claiming.claim import say_withdrawn
 from wakeful.engine.parts import Parts
 from wakeful.engine.running import turns
 from wakeful.engine.running.settle import settle
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from wakeful.domain.goal import Goal, GoalStatus
 from wakeful.domain.run import WORKLESS, Cause, Entry, Run, RunStatus
 from wakeful.domain.session import Session
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 MOST_QUEUED = 100
 

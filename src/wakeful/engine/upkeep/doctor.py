@@ -14,7 +14,7 @@ from wakeful.domain.budget import Spend
 from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.run import RunStatus
 from wakeful.domain.spec import BUILTIN, TaskSpec
-from wakeful.domain.task import Task, TaskStatus, pause_at
+from wakeful.domain.task import DORMANT, Task, TaskStatus, pause_at
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Model, Problem
 from wakeful.engine.parts import Parts
@@ -23,7 +23,7 @@ from wakeful.engine.running.budgets import Budgets
 from wakeful.engine.running.start import missing_session
 from wakeful.errors import WakefulError
 from wakeful.ledger import copies
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.ledger.schema import REVISION
 from wakeful.sandbox import availability
 
@@ -251,7 +251,7 @@ async def _task(
         problems += [
             Problem(code="budget_exceeded", message=str(it)) for it in pressing if it.is_spent
         ]
-    dormant = task.status in (TaskStatus.TODO, TaskStatus.STOPPED)  # Nothing is lost by these.
+    dormant = task.status in DORMANT  # Nothing is lost by these.
     found = [
         warning("task", it.code, it.message, name) if dormant else fault("task", it, name)
         for it in problems

@@ -7,7 +7,7 @@ from wakeful.domain.run import Cause, Run, RunStatus
 from wakeful.domain.slots import upcoming
 from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import MILLISECOND, say_duration, say_time
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 _NOT_ENABLED = {
     TaskStatus.TODO: "had not been enabled with `wakeful task run`",

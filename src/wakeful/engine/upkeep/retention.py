@@ -6,9 +6,9 @@ import shutil
 from functools import partial
 
 from wakeful.engine.parts import Parts
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.retention import Limits
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.retention import Limits
 
 log = logging.getLogger(__name__)
 

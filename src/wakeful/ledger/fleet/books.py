@@ -1,12 +1,12 @@
 """The fleet's part of the ledger, within one transaction."""
 
+from wakeful.ledger.books import Books
 from wakeful.ledger.fleet.errands import Errands
 from wakeful.ledger.fleet.files import Baselines, Files
 from wakeful.ledger.fleet.hosts import Hosts
 from wakeful.ledger.fleet.jobs import Jobs
 from wakeful.ledger.fleet.placement import Keepers, Needs
 from wakeful.ledger.fleet.spans import Spans
-from wakeful.ledger.ledger import Books
 
 
 class FleetBooks:

@@ -7,8 +7,10 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select
 from sqlalchemy.dialects.postgresql import insert
 
-from wakeful.ledger.schema import runs, sessions, tasks
 from wakeful.ledger.schema.fleet import shared_files, watch_baselines
+from wakeful.ledger.schema.runs import runs
+from wakeful.ledger.schema.sessions import sessions
+from wakeful.ledger.schema.tasks import tasks
 
 FILES = "files"
 """What to watch in order to hear of a change to a shared file."""

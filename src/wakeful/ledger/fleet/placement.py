@@ -8,8 +8,9 @@ from sqlalchemy import Connection, bindparam, delete, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from wakeful.domain.host import Need
-from wakeful.ledger.schema import runs, tasks
 from wakeful.ledger.schema.fleet import keepers, needs, offers
+from wakeful.ledger.schema.runs import runs
+from wakeful.ledger.schema.tasks import tasks
 
 NEEDS, OFFERS = "needs", "offers"
 """What to watch in order to hear of a new need, and of an answer to one."""

@@ -19,12 +19,13 @@ from sqlalchemy import Connection, Engine, text
 from wakeful.domain.host import Timing
 from wakeful.errors import WakefulError
 from wakeful.ledger import connect
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.spending import Charge
 from wakeful.ledger.columns import Moment
 from wakeful.ledger.faults import LedgerFault, unavailable
 from wakeful.ledger.fleet import jobs
-from wakeful.ledger.ledger import Books, Ledger
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.schema import REVISION
-from wakeful.ledger.spending import Charge
 
 TASKS = "tasks"
 """What to watch in order to hear of a change to any task."""

@@ -8,8 +8,8 @@ from sqlalchemy import Connection, insert, or_, select
 
 from wakeful.domain.run import RunStatus
 from wakeful.ledger.fleet.files import next_number
-from wakeful.ledger.schema import runs
 from wakeful.ledger.schema.fleet import write_spans
+from wakeful.ledger.schema.runs import runs
 
 _spans = write_spans.c
 

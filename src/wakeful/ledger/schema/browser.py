@@ -1,9 +1,9 @@
 """The tables of browsers' sign-ins, and of what the owner has yet to see."""
 
-from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Index, Table, Text
 
 from wakeful.ledger.columns import Moment
-from wakeful.ledger.schema import metadata
+from wakeful.ledger.schema.base import gone_with, metadata
 
 sign_ins = Table(
     "sign_ins",
@@ -17,9 +17,9 @@ sign_ins = Table(
 news = Table(
     "news",
     metadata,
-    Column("task_id", Text, ForeignKey("tasks.id", ondelete="CASCADE"), primary_key=True),
+    Column("task_id", Text, gone_with("tasks.id"), primary_key=True),
     Column("kind", Text, primary_key=True),
-    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("run_id", Text, gone_with("runs.id"), nullable=False, index=True),
     Column("at", Moment, nullable=False),
     Column("unseen", BigInteger, nullable=False),
     Column("is_new", Boolean, nullable=False),  # Whether any is unseen, for the index to sort by.

@@ -1,9 +1,9 @@
 """What hosts that share a ledger know of each other. A single host leaves these tables empty."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, ForeignKey, LargeBinary, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, LargeBinary, Table, Text
 
 from wakeful.ledger.columns import AnyText, Moment, Sequence
-from wakeful.ledger.schema import metadata
+from wakeful.ledger.schema.base import gone_with, metadata
 
 hosts = Table(
     "hosts",
@@ -28,22 +28,22 @@ needs = Table(
 offers = Table(
     "offers",
     metadata,
-    Column("need", Text, ForeignKey("needs.key", ondelete="CASCADE"), primary_key=True),
-    Column("host", AnyText, ForeignKey("hosts.name", ondelete="CASCADE"), primary_key=True),
+    Column("need", Text, gone_with("needs.key"), primary_key=True),
+    Column("host", AnyText, gone_with("hosts.name"), primary_key=True),
     Column("lack", AnyText),
 )
 
 keepers = Table(
     "keepers",
     metadata,
-    Column("task_id", Text, ForeignKey("tasks.id", ondelete="CASCADE"), primary_key=True),
+    Column("task_id", Text, gone_with("tasks.id"), primary_key=True),
     Column("host", AnyText, nullable=False, index=True),
 )
 
 halts = Table(
     "halts",
     metadata,
-    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("run_id", Text, gone_with("runs.id"), primary_key=True),
     Column("code", Text, nullable=False),
     Column("message", Text, nullable=False),
 )
@@ -52,7 +52,7 @@ write_spans = Table(
     "write_spans",
     metadata,
     Column("seq", Sequence, primary_key=True),
-    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("run_id", Text, gone_with("runs.id"), nullable=False, index=True),
     Column("host", AnyText, nullable=False),
     Column("folders", JSON, nullable=False),
     Column("since", Moment, nullable=False),
@@ -80,7 +80,7 @@ shared_files = Table(
 watch_baselines = Table(
     "watch_baselines",
     metadata,
-    Column("task_id", Text, ForeignKey("tasks.id", ondelete="CASCADE"), primary_key=True),
+    Column("task_id", Text, gone_with("tasks.id"), primary_key=True),
     Column("folder", Text, primary_key=True),
     Column("digest", Text, primary_key=True),
     Column("state", Text, nullable=False),

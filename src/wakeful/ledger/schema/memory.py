@@ -6,7 +6,6 @@ from sqlalchemy import (
     ARRAY,
     Column,
     Connection,
-    ForeignKey,
     Index,
     Table,
     Text,
@@ -15,7 +14,7 @@ from sqlalchemy import (
 )
 
 from wakeful.ledger.columns import AnyText, Moment, Sequence
-from wakeful.ledger.schema import metadata
+from wakeful.ledger.schema.base import gone_with, metadata
 
 memories = Table(
     "memories",
@@ -35,7 +34,7 @@ memories = Table(
 notebooks = Table(
     "notebooks",
     metadata,
-    Column("task_id", Text, ForeignKey("tasks.id", ondelete="CASCADE"), primary_key=True),
+    Column("task_id", Text, gone_with("tasks.id"), primary_key=True),
     Column("text", AnyText, nullable=False),
 )
 

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Connection, Table, column, event, table
 
 from wakeful.ledger.columns import AnyText
-from wakeful.ledger.schema import tasks
+from wakeful.ledger.schema.tasks import tasks
 
 SHORTCUTS = ("task_counts", "task_trigrams")
 """How their names begin, and those of the tables that SQLite keeps for them."""

@@ -3,7 +3,7 @@
 from sqlalchemy import JSON, Column, Table, Text
 
 from wakeful.ledger.columns import AnyText
-from wakeful.ledger.schema import metadata
+from wakeful.ledger.schema.base import metadata
 
 task_sources = Table(
     "task_sources",

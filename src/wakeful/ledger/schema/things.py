@@ -4,7 +4,6 @@ from sqlalchemy import (
     JSON,
     BigInteger,
     Column,
-    ForeignKey,
     Index,
     Table,
     Text,
@@ -12,12 +11,8 @@ from sqlalchemy import (
 )
 
 from wakeful.ledger.columns import AnyText, Moment, Sequence
-from wakeful.ledger.schema import metadata, sessions
-
-
-def _gone_with(column: str) -> ForeignKey:
-    return ForeignKey(column, ondelete="CASCADE")
-
+from wakeful.ledger.schema.base import gone_with, metadata
+from wakeful.ledger.schema.sessions import sessions
 
 things = Table(
     "things",
@@ -38,10 +33,10 @@ thing_links = Table(
     "thing_links",
     metadata,
     Column("seq", Sequence, primary_key=True),
-    Column("thing_id", Text, _gone_with("things.id"), nullable=False),
-    Column("session_id", AnyText, _gone_with("sessions.id")),
-    Column("record_id", AnyText, _gone_with("records.id")),
-    Column("run_id", AnyText, _gone_with("runs.id")),
+    Column("thing_id", Text, gone_with("things.id"), nullable=False),
+    Column("session_id", AnyText, gone_with("sessions.id")),
+    Column("record_id", AnyText, gone_with("records.id")),
+    Column("run_id", AnyText, gone_with("runs.id")),
     Column("at", Moment, nullable=False),
     Column("note", AnyText, nullable=False),
     UniqueConstraint("session_id", "thing_id"),
@@ -55,13 +50,13 @@ reviews = Table(
     metadata,
     Column("profile", AnyText, primary_key=True),
     Column("kind", Text, primary_key=True),
-    Column("task_id", Text, _gone_with("tasks.id"), nullable=False, unique=True),
+    Column("task_id", Text, gone_with("tasks.id"), nullable=False, unique=True),
 )
 
 review_marks = Table(
     "review_marks",
     metadata,
-    Column("task_id", Text, _gone_with("tasks.id"), primary_key=True),
+    Column("task_id", Text, gone_with("tasks.id"), primary_key=True),
     Column("subject", Text, primary_key=True),
     Column("through", BigInteger, nullable=False),
     Column("at", Moment, nullable=False),
@@ -72,7 +67,7 @@ review_changes = Table(
     metadata,
     Column("seq", Sequence, primary_key=True),
     Column("id", AnyText, nullable=False, unique=True),
-    Column("task_id", Text, _gone_with("tasks.id"), nullable=False),
+    Column("task_id", Text, gone_with("tasks.id"), nullable=False),
     Column("run_id", AnyText, nullable=False, index=True),  # It outlives the run.
     Column("body", JSON, nullable=False),
     Index(None, "task_id", "seq"),
@@ -82,7 +77,7 @@ review_changes = Table(
 outsider_runs = Table(
     "outsider_runs",
     metadata,
-    Column("run_id", Text, _gone_with("runs.id"), primary_key=True),
+    Column("run_id", Text, gone_with("runs.id"), primary_key=True),
 )
 
 Index(None, sessions.c.profile, sessions.c.updated_at)

@@ -13,8 +13,8 @@ from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_session
 from wakeful.engine.running import turns
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.operations.agents.sessions import open_session
+from wakeful.ledger.books import Books
+from wakeful.operations.agents.talking import open_session
 from wakeful.operations.callers.authority import forbidden, is_attended
 from wakeful.operations.callers.origin import default_zone
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation

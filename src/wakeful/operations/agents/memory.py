@@ -5,8 +5,8 @@ from wakeful.domain.choices import Short
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.memories import Memory
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.memories import Memory
 from wakeful.operations.agents.profiles import InProfile, profile_of
 from wakeful.operations.declare import Call, Paged, cursor_text, operation, page_of
 

@@ -11,8 +11,8 @@ from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.task import Task
 from wakeful.domain.types import Model, ModelName, Problem, option
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.task_filter import Filter
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.task_filter import Filter
 from wakeful.operations.declare import Call, Paged, operation, page_of
 
 _LONGEST_TEXT = 32_000

@@ -15,8 +15,8 @@ from wakeful.domain.choices import FilePath, Origin, Short, TaskChoices
 from wakeful.domain.compose import clean_tag
 from wakeful.domain.types import Model, Problem, new_id, option
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.records import Record
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.records import Record
 from wakeful.operations.callers.local_files import local_path
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.tasks.authoring import BAD_CHOICES, CreateTask, create_task

@@ -10,11 +10,11 @@ from wakeful.domain import lifecycle
 from wakeful.domain.choices import Origin, Short
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.review import REVIEWS, ReviewChange, ReviewKind, review_spec, up_to_date
-from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.task import DORMANT, Task, TaskStatus
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.agents.profiles import InProfile, profile_of
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
@@ -101,7 +101,7 @@ async def list_reviews(call: Call, given: WhichReviews) -> ReviewList:
     items, warnings = [], []
     for kind, task in tasks.items():
         reply = await task_reply(engine, "get", task, changed=False) if task else None
-        on = task is not None and task.status not in (TaskStatus.TODO, TaskStatus.STOPPED)
+        on = task is not None and task.status not in DORMANT
         view = reply.task if reply else None
         items.append(ReviewView(kind=kind, name=REVIEWS[kind].name, on=on, task=view))
         warnings += reply.receipt.warnings if reply and on else []

@@ -16,7 +16,7 @@ from wakeful.domain.thing import (
 )
 from wakeful.domain.types import Instant, Model, option
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.agents.profiles import InProfile, profile_of
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 

@@ -7,7 +7,7 @@ from wakeful.domain.token import Scope, fingerprint
 from wakeful.engine.engine import Engine
 from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.callers.outsiders import OWN_BUSINESS
 from wakeful.operations.declare import Call, Operation
 

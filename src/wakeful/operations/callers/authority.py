@@ -12,8 +12,8 @@ from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.lookup import find_task
 from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.task_filter import Filter
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.task_filter import Filter
 from wakeful.sandbox.policy import allows
 
 MOST_TASKS_MADE = 20

@@ -13,7 +13,7 @@ from wakeful.domain.choices import Origin
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.times import canonical_zone
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.declare import Call
 
 

@@ -13,7 +13,7 @@ from wakeful.domain.spec import BUILTIN, FREEDOM, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.engine.lookup import find_session, find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.declare import Call
 
 OWN_BUSINESS = {

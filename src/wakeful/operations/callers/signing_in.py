@@ -7,8 +7,8 @@ from wakeful.domain.token import Change, Token, fingerprint
 from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.sign_ins import Kind
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.sign_ins import Kind
 from wakeful.operations.callers.access import authenticate
 from wakeful.operations.declare import Call, operation
 

@@ -12,7 +12,7 @@ from wakeful.domain.token import Change, Scope, Token, fingerprint
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_agent
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.declare import Call, Paged, cursor_text, operation, page_of
 
 

@@ -8,7 +8,7 @@ from wakeful.domain.choices import Short
 from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.types import Instant, Model, option
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.declare import Call, Paged, operation, page_of
 from wakeful.operations.delivery.deliveries import DeliveryReply, reply_for
 

@@ -10,7 +10,7 @@ from wakeful.domain.delivery import Delivery, DeliveryStatus, Kind
 from wakeful.domain.types import Instant, Model, Problem, option
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 
 _REFUSALS = ("delivery_not_found", "delivery_state_invalid")

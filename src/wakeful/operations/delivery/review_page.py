@@ -3,12 +3,13 @@
 from typing import Literal
 
 from wakeful.delivery.review_links import Review
-from wakeful.domain.delivery import DeliveryStatus, digest
+from wakeful.domain.delivery import DeliveryStatus
+from wakeful.domain.ids import digest
 from wakeful.domain.token import Change
 from wakeful.domain.types import Instant, Model
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.delivery.deliveries import drop, release
 
 Verdict = Literal["approve", "reject"]

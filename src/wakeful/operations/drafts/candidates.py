@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import Origin
-from wakeful.domain.delivery import digest
+from wakeful.domain.ids import digest
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Instant, Model
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.logs import StoredEntry
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.logs import StoredEntry
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import DECLARED, Call
 from wakeful.operations.tasks.authoring import AddTask, new_task

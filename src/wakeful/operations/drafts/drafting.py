@@ -1,62 +1,28 @@
-"""From plain words to a task: a model proposes, validation decides, and a person confirms.
-
-A draft or a discussion is a session and each exchange a turn, so it is queued, budgeted and on
-record like any other work.
-"""
+"""From plain words to a task: a model proposes, validation decides, and a person confirms."""
 
 import asyncio
-import os
 from weakref import WeakValueDictionary
 
 from pydantic import Field
 
-from wakeful.domain.choices import FilePath, Origin, Short
-from wakeful.domain.compose import LONGEST_PROMPT, clean_text
-from wakeful.domain.ids import agent_id_of
-from wakeful.domain.run import LIVE, Cause, Run
-from wakeful.domain.session import Session
-from wakeful.domain.spec import BUILTIN, Drafting, TaskSpec
-from wakeful.domain.types import Model, ModelName, option
+from wakeful.domain.choices import Origin, Short
+from wakeful.domain.compose import LONGEST_PROMPT
+from wakeful.domain.types import Model, option
 from wakeful.drafting.timing import OR_ASK
-from wakeful.engine.engine import CANCELLED
-from wakeful.engine.lookup import find_agent, find_run, find_session
-from wakeful.engine.running import turns
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.logs import StoredEntry
-from wakeful.operations.agents.records import find_record
-from wakeful.operations.callers import origin
-from wakeful.operations.callers.local_files import absolute_path
+from wakeful.ledger.books.logs import StoredEntry
 from wakeful.operations.declare import Call, Repeatable, operation
 from wakeful.operations.drafts import candidates
 from wakeful.operations.drafts.candidates import Candidate
+from wakeful.operations.drafts.exchange import Talk, refuse_beside, take_turn
 from wakeful.operations.drafts.tools import QUESTION, RETRY, WHEN
 from wakeful.operations.tasks.authoring import BAD_CHOICES, AddTask, create_task
 from wakeful.operations.tasks.receipt import Receipt, TaskReply, Webhook, task_reply, webhook_of
 from wakeful.operations.tasks.views import TaskView
 
-ATTEMPTS = 4
-LONGEST_WORDS = 32 * 1024
 _OPENER = "I want to hand some work to Wakeful. Help me work out the task."
 _MODEL_FAULTS = ("model_not_configured", "model_error", "offline", "budget_exceeded")
 _confirming: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-
-
-class Talk(Model):
-    words: str | None = option(
-        "What you want, in any language; with --session, an answer or a correction.",
-        "WORDS",
-        style="positional",
-        max_length=LONGEST_WORDS,
-    )
-    session: Short | None = option("Go on with this earlier one.", "ID")
-    record: Short | None = option("Start from this record's words, and link the two.", "ID")
-    workspace: FilePath | None = option(
-        "The default folder, or an agent's id (default: the current one).", "DIR", style="path"
-    )
-    tz: Short | None = option("The IANA zone that your times are in (default: yours).", "ZONE")
-    model: ModelName | None = option("The model to talk to. The task does not keep it.", "MODEL")
-    origin: Origin | None = None
 
 
 class Draft(Repeatable, Talk):
@@ -110,7 +76,7 @@ async def draft(call: Call, given: Draft) -> Drafted:
     if given.text is None:
         drafted = await _from_words(call, given)
     else:
-        _refuse_beside("--file", given, "words", "record", "workspace", "tz", "model")
+        refuse_beside("--file", given, "words", "record", "workspace", "tz", "model")
         text = await candidates.spell_out(call, given.text, given.origin)
         shown = await candidates.present(call, text, _placeless(given.origin), None)
         drafted = Drafted(session_id=given.session, candidate=shown)
@@ -145,7 +111,7 @@ async def discuss(call: Call, given: Talk) -> Discussed:
     """
     if not (given.words or given.record or given.session):
         given.words = _OPENER
-    run, log = await _take_turn(call, given, "discussion")
+    run, log = await take_turn(call, given, "discussion")
     if run.error:
         raise WakefulError(run.error.code, f"{run.error.message} The session is {run.session_id}.")
     shown = await _present_all(call, log, given)
@@ -174,7 +140,7 @@ async def confirm(call: Call, given: Confirm) -> TaskReply:
 
 
 async def _from_words(call: Call, given: Draft) -> Drafted:
-    run, log = await _take_turn(call, given, "draft")
+    run, log = await take_turn(call, given, "draft")
     notes = [entry.text for entry in log if entry.role == "note"]
     if questions := [it.removeprefix(QUESTION) for it in notes if it.startswith(QUESTION)]:
         return Drafted(session_id=run.session_id, questions=questions)
@@ -222,92 +188,3 @@ async def _create(
 def _placeless(caller: Origin | None) -> Origin | None:
     """A candidate names its workspace, or else is to have a new one."""
     return caller and caller.model_copy(update={"folder": None})
-
-
-async def _take_turn(call: Call, given: Talk, kind: Drafting) -> tuple[Run, list[StoredEntry]]:
-    engine, nowhere = call.engine, await origin.empty_workspace(call)
-    if given.session:
-        _refuse_beside("--session", given, "record", "workspace", "tz", "model")
-
-    def prepare(books: Books) -> tuple[Session, str]:
-        words = engine.parts.mask(_words(books, given))
-        if given.session is None:
-            return _new_session(call, books, given, kind, nowhere, words), words
-        if (session := find_session(books, given.session)).spec.drafting != kind:
-            message = f"{session.id} is not a {kind}. Leave out --session to start one."
-            raise WakefulError("session_not_found", message)
-        if kind == "draft" and session.spec.outsider:  # Its words would pass for the person's.
-            message = f"An outside caller has spoken in {session.id}. Start a new draft."
-            raise WakefulError("forbidden", message)
-        return session, words
-
-    session, words = await engine.ledger.read(prepare)
-    if not await asyncio.to_thread(os.path.isdir, folder := session.spec.workspace):
-        raise WakefulError("workspace_missing", f"{folder} is not a folder. Give --workspace.")
-    turn = session.new_turn(Cause.MESSAGE, words, engine.clock.now())
-
-    def send(books: Books) -> None:
-        if given.session is None:
-            books.sessions.add(session)
-        turns.send(books, find_session(books, session.id), turn)
-
-    def ended(books: Books) -> tuple[Run, list[StoredEntry]] | None:
-        if (run := find_run(books, turn.id)).status in LIVE and not run.offline_since:
-            return None
-        return run, books.logs.after(run.id, 0, candidates.MOST_ENTRIES)
-
-    await engine.write(send)
-    run, log = await engine.ledger.until(turn.id, ended)
-    if run.status in LIVE:  # A task's run would wait for the model. A person should not.
-        await engine.end_runs([run.id], CANCELLED)
-        raise WakefulError("offline", run.error.message if run.error else "The model is offline.")
-    return run, log
-
-
-def _words(books: Books, given: Talk) -> str:
-    said = [given.words or ""]
-    if given.record:
-        if not (record := find_record(books, given.record)).words:
-            message = f"There is no transcript. Run `wakeful record transcribe {record.id}`."
-            raise WakefulError("record_has_no_text", message)
-        said.insert(0, record.words)
-    if not "".join(said).strip():
-        raise WakefulError("input_invalid", "Say what you want, in quotes: what to do, and when.")
-    return clean_text("prompt", "\n\n".join(said))
-
-
-def _new_session(
-    call: Call, books: Books, given: Talk, kind: Drafting, nowhere: str, words: str
-) -> Session:
-    if given.workspace is None:
-        folder = origin.current_workspace(call, books, given.origin)[0] or nowhere
-    elif given.workspace.startswith("agent_"):
-        folder = find_agent(books, given.workspace).workspace
-    else:
-        folder = os.path.realpath(absolute_path(given.workspace))
-    # Built in and read-only, whatever the agent's defaults: with a shell, or as an external agent
-    # outside the sandbox, it could create a task by means that the host never sees.
-    spec = TaskSpec(
-        name=kind,
-        drafting=kind,
-        permission_mode="read-only",
-        workspace=folder,
-        model=given.model,
-        record_id=given.record and given.record.strip(),
-        tz=origin.default_zone(given.origin, given.tz),
-        path=origin.default_path(call, given.origin),
-    )
-    if kind == "draft":
-        spec.tools, spec.max_steps = ["wakeful"], ATTEMPTS
-    if agent := books.agents.get(agent_id := agent_id_of(folder)):
-        spec.profile = agent.profile
-        spec.model = spec.model or (agent.model if agent.runtime == BUILTIN else None)
-    title, now = f"{kind.title()}: {' '.join(words[:1000].split())}"[:60], call.engine.clock.now()
-    return Session(title=title, spec=spec, agent_id=agent_id, created_at=now, updated_at=now)
-
-
-def _refuse_beside(flag: str, given: Talk, *names: str) -> None:
-    for name in names:
-        if getattr(given, name) is not None:
-            other = "WORDS" if name == "words" else f"--{name}"
-            raise WakefulError("option_conflict", f"{other} has no effect with {flag}. Drop one.")

@@ -3,7 +3,7 @@
 from wakeful.domain.choices import Origin, Short
 from wakeful.domain.task import Task
 from wakeful.domain.types import Model, option
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.drafts import candidates
 from wakeful.operations.drafts.candidates import Candidate

@@ -8,7 +8,7 @@ from wakeful.domain.choices import Short
 from wakeful.domain.host import HostState
 from wakeful.domain.types import Duration, Instant, Model, option
 from wakeful.errors import WakefulError, did_you_mean
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.declare import Call, Nothing, operation
 
 _REFUSALS = ("fleet_not_configured", "host_not_found")

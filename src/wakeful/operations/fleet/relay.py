@@ -15,7 +15,7 @@ from wakeful.domain.types import Model
 from wakeful.engine.engine import Engine
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.callers.access import ONLY_LOOKS
 from wakeful.operations.declare import Call, Operation
 

@@ -1,7 +1,7 @@
 """The questions that live runs are waiting to have answered."""
 
 from wakeful.domain.run import OpenQuestion
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.declare import Call
 
 

@@ -14,9 +14,9 @@ from wakeful.domain.task import Pause
 from wakeful.domain.times import parse_time, say_time
 from wakeful.domain.types import Instant, Model, Problem, option
 from wakeful.errors import WakefulError
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.task_filter import Filter
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.task_filter import Filter
 from wakeful.operations.callers.origin import default_zone
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.host.persistence import Persistence, persistence

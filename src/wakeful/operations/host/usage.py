@@ -8,8 +8,8 @@ from datetime import date, datetime, timedelta
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Engine
 from wakeful.engine.running.budgets import day_of
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.spending import Charge
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.spending import Charge
 from wakeful.operations.declare import Call, operation
 
 _DAYS_OF_TREND = 7

@@ -1,14 +1,6 @@
 """Making many tasks at once: each is checked as `task add` checks it, and all or none are stored.
 
-    known = await call.engine.ledger.read(lambda books: books.sources.of("hermes"))
-    # known[key].status is None for a task that has been deleted since.
-    wanted = [Wanted(key=job.id, given=AddTask(...), enable=False) for job in jobs if ...]
-    checked = await check_all(call, wanted)   # A Task or a WakefulError for each. Stores nothing.
-    good = [(it, task) for it, task in zip(wanted, checked) if isinstance(task, Task)]
-    tasks = await store_all(call, "hermes", good)   # Leave this out for a dry run.
-
-`store_all` refuses with `changed_meanwhile` if the source has one of the keys by then. A source
-that starts with `/` is a task file's. Only an owner or a token makes tasks in bulk, never a run.
+Only an owner or a token makes tasks in bulk, never a run.
 """
 
 import asyncio
@@ -19,13 +11,14 @@ from functools import partial
 from typing import Any, TypeVar
 
 from wakeful.domain import lifecycle
+from wakeful.domain.batches import in_batches
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.engine.claiming.batch_edit import changed_meanwhile, commit_batch
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.sources import Provenance, in_parts
-from wakeful.ledger.task_batches import TaskRows
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.sources import Provenance
+from wakeful.ledger.books.task_batches import TaskRows
 from wakeful.operations.declare import Call
 from wakeful.operations.tasks.authoring import AddTask, CreateTask, make_managed_workspace, new_task
 from wakeful.operations.tasks.specs import vet
@@ -87,7 +80,7 @@ async def each(
                 results.append(WakefulError(error.code, error.message))  # Without its frames.
         return results
 
-    parts = in_parts(items, _AT_A_TIME)
+    parts = in_batches(items, _AT_A_TIME)
     return [it for part in parts for it in await call.engine.ledger.read(partial(some, part))]
 
 

@@ -14,8 +14,8 @@ from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.task_filter import Filter
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.task_filter import Filter
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 
 _CREDENTIAL = re.compile(r"authorization|cookie|token|secret|password|api[-_]?key", re.IGNORECASE)
@@ -76,14 +76,6 @@ async def export(call: Call, given: Export) -> Exported:
     return await call.engine.ledger.read(look)
 
 
-def masked(value: Any, mask: Masker) -> Any:
-    if isinstance(value, dict):
-        return {key: masked(it, mask) for key, it in value.items()}
-    if isinstance(value, list):
-        return [masked(it, mask) for it in value]
-    return mask(value) if isinstance(value, str) else value
-
-
 def _keys(books: Books, call: Call, task: Task) -> dict[str, Any]:
     from wakeful.taskfiles.writing import keys_of
 
@@ -108,7 +100,7 @@ def _add(reply: Exported, task: Task, keys: dict[str, Any], mask: Masker) -> Non
     from wakeful.taskfiles.writing import text_of
 
     name = mask(task.spec.name)
-    if (safe := masked(keys, mask)) != keys:
+    if (safe := mask.within(keys, keys=False)) != keys:
         reply.warnings.append(
             f"{name} holds a secret's value, which is written as {MASK}. "
             "Grant the secret by name before you apply the file."

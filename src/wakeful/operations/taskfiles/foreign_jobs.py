@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from wakeful.domain.choices import FilePath, Short
-from wakeful.domain.delivery import digest
+from wakeful.domain.ids import digest
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import format_duration
 from wakeful.domain.types import Model

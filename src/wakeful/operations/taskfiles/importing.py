@@ -7,13 +7,14 @@ from datetime import datetime
 from typing import Literal
 
 from wakeful.domain import lifecycle
+from wakeful.domain.batches import in_batches
 from wakeful.domain.choices import FilePath, Origin, Short
 from wakeful.domain.compose import clean_tag
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Model, option
 from wakeful.errors import WakefulError
-from wakeful.ledger.sources import Provenance, in_parts
+from wakeful.ledger.books.sources import Provenance
 from wakeful.operations.callers.origin import current_workspace
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.taskfiles.batches import Wanted, store_all
@@ -237,7 +238,7 @@ async def _take_in(call: Call, given: Import, arrivals: list[_Arrival]) -> list[
     if new := [(wanted(it.job, it.given, it.task), it.task) for it in arrivals if it.given]:
         await store_all(call, given.place, new)
     enabled: dict[str, Task] = {}
-    for ids in in_parts(ready - {task.id for _, task in new}, _ENABLED_AT_ONCE):
+    for ids in in_batches(ready - {task.id for _, task in new}, _ENABLED_AT_ONCE):
         changes = await asyncio.gather(*(engine.change(it, lifecycle.enable) for it in ids))
         enabled |= {it.task.id: it.task for it in changes}
     return [replace(it, task=enabled.get(it.task.id, it.task)) for it in arrivals]

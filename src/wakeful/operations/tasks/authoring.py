@@ -11,7 +11,7 @@ from wakeful.domain.task import Task
 from wakeful.domain.types import option
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.callers import origin
 from wakeful.operations.callers.authority import may_enable
 from wakeful.operations.declare import Call, Repeatable, operation

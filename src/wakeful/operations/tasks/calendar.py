@@ -12,8 +12,8 @@ from wakeful.domain.task import Pause, Task, TaskStatus
 from wakeful.domain.times import MILLISECOND, parse_time
 from wakeful.domain.types import Duration, Instant, Model, option
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.task_filter import Filter
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.task_filter import Filter
 from wakeful.operations.callers.origin import default_zone
 from wakeful.operations.declare import Call, operation
 

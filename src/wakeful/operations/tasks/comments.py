@@ -6,7 +6,7 @@ from wakeful.domain.run import Cause
 from wakeful.domain.types import Model, option
 from wakeful.engine.running import turns
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.callers.authority import task_in_reach
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 

@@ -17,8 +17,8 @@ from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.lookup import find_task
 from wakeful.engine.upkeep import explain as explaining
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.task_filter import Filter
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.task_filter import Filter
 from wakeful.operations.callers.origin import current_workspace, default_zone
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 from wakeful.operations.host.status import count_failing

@@ -7,7 +7,7 @@ from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Changed
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.tasks.receipt import TaskReply, task_reply
 from wakeful.operations.tasks.views import NamedTask

@@ -8,8 +8,8 @@ from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.lookup import find_task
 from wakeful.engine.running.budgets import day_of
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.task_filter import Filter
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.task_filter import Filter
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.delivery.deliveries import FullDeliveryView
 from wakeful.operations.host.questions import open_questions, sees_host

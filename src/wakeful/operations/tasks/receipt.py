@@ -17,7 +17,7 @@ from wakeful.engine.engine import Engine
 from wakeful.engine.preparing import confinement
 from wakeful.engine.preparing.preflight import preflight
 from wakeful.engine.running.start import missing_session
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.host.persistence import Persistence, persistence
 from wakeful.operations.tasks.deployment import (
     Deployment,

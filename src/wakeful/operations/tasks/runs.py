@@ -10,7 +10,7 @@ from wakeful.domain.types import Model, option
 from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_run, find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.tasks.views import NamedTask, Reference
 

@@ -16,7 +16,7 @@ from wakeful.domain.trigger import CheckFailed, Watch
 from wakeful.engine.claiming.events import refuse_cycle
 from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.callers import origin, outsiders
 from wakeful.operations.callers.authority import is_attended, require_room, require_within
 from wakeful.operations.declare import Call

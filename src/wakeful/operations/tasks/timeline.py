@@ -3,7 +3,7 @@
 from wakeful.domain.mark import Mark
 from wakeful.domain.types import Instant, Model
 from wakeful.engine.lookup import find_task
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 from wakeful.operations.tasks.views import NamedTask
 

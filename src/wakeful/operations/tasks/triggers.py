@@ -16,7 +16,7 @@ from wakeful.domain.types import Model, option
 from wakeful.engine.checking import ticks
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.tasks.receipt import TaskReply, Webhook, task_reply, webhook_of

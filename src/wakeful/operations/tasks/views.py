@@ -15,7 +15,7 @@ from wakeful.domain.task import Pause, Task, TaskStatus
 from wakeful.domain.trigger_state import TriggerState
 from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.engine import Engine
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 ExecutionState = Literal["idle", "checking", "queued", "running", "stopping"]
 Reference = Annotated[str, Field(max_length=200)]

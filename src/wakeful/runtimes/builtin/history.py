@@ -8,7 +8,7 @@ import json
 import re
 import secrets
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from wakeful.config.masking import Masker
 from wakeful.runtimes.builtin.wire import Message, ModelMessage, ToolCall, ToolMessage, UserMessage
@@ -58,22 +58,13 @@ class History:
         return [summary, *said] if self.summary else said
 
 
-def masked(value: Any, mask: Masker) -> Any:
-    """JSON data with its text masked. Masking the JSON itself could break it."""
-    if isinstance(value, dict):
-        return {mask(key): masked(inner, mask) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [masked(inner, mask) for inner in value]
-    return mask(value) if isinstance(value, str) else value
-
-
 def _plain(message: Message, mask: Masker) -> Message:
     plain = message.copy()
     plain["text"] = mask(plain["text"])
     if plain["role"] == "model":
         plain["encoded"] = ""
         plain["calls"] = [
-            ToolCall(id=c["id"], name=mask(c["name"]), arguments=masked(c["arguments"], mask))
+            ToolCall(id=c["id"], name=mask(c["name"]), arguments=mask.within(c["arguments"]))
             for c in plain["calls"]
         ]
     elif plain["role"] == "tool":

@@ -1,6 +1,5 @@
 """A job of another scheduler, on its way to being a task."""
 
-import hashlib
 import json
 import re
 import shlex
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from wakeful.domain.ids import digest
 from wakeful.errors import WakefulError
 
 NO_TIME_LIMIT = "7d"  # Every run has a limit here, and the default would cut a backup short.
@@ -107,7 +107,7 @@ class Job:
 
 
 def fingerprint(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+    return digest(json.dumps(parts))
 
 
 def shell_line(argv: list[str], stdin: str | None = None) -> str:

@@ -22,9 +22,9 @@ from wakeful.domain.types import Model
 from wakeful.engine.lookup import find_agent, find_run
 from wakeful.engine.running.turns import MOST_QUEUED
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.logs import SPOKEN
-from wakeful.operations.agents import sessions
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.logs import SPOKEN
+from wakeful.operations.agents import sessions, talking
 from wakeful.operations.agents import workspaces as agents
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call, cursor_text
@@ -123,7 +123,7 @@ async def _serve(visit: _Visit, request: Request) -> Model:
     call, ledger = visit.call, visit.station.engine.ledger
     if request.call == AWAIT_TURN:
         turn = await ledger.read(lambda books: find_run(books, request.fields["id"]))
-        return await sessions.turn_reply(call, turn, wait=True)
+        return await talking.turn_reply(call, turn, wait=True)
     operation = _OPERATIONS[request.call]
     given: Any = operation.validate(request.fields)
     for name in ("tools", "task", "origin", "wait"):

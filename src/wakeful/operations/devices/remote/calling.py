@@ -9,7 +9,7 @@ from wakeful.devices.station import Station
 from wakeful.domain.compose import clean_text
 from wakeful.domain.types import Model
 from wakeful.errors import WakefulError
-from wakeful.operations.agents.sessions import Saying, TurnReply
+from wakeful.operations.agents.talking import Saying, TurnReply
 from wakeful.operations.agents.workspaces import AgentList, AgentView, ListAgents, agent_view
 from wakeful.operations.declare import Call, Operation, cursor_text
 from wakeful.operations.devices.paired import RELAYED, REMOTE_ID, existing_station, station_of

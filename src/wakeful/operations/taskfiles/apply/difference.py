@@ -6,13 +6,12 @@ from typing import Any
 from wakeful.config.masking import Masker
 from wakeful.domain.task import Task
 from wakeful.operations.taskfiles.applying import FieldChange
-from wakeful.operations.taskfiles.exporting import masked
 from wakeful.taskfiles.writing import keys_of
 
 
 def difference(before: Task | None, after: Task, mask: Masker) -> list[FieldChange]:
     def shown(value: object) -> str | None:
-        value = masked(value, mask)
+        value = mask.within(value, keys=False)
         is_text = value is None or isinstance(value, str)
         return value if is_text else json.dumps(value, ensure_ascii=False)
 

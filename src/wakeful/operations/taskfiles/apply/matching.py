@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from wakeful.domain.task import TaskStatus
 from wakeful.domain.types import new_id
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.sources import Provenance
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.sources import Provenance
 from wakeful.operations.taskfiles.apply.gathering import Gathered, refuse_if_any
 from wakeful.taskfiles.finding import covers
 from wakeful.taskfiles.reading import TaskFile

@@ -12,14 +12,14 @@ from wakeful.domain import lifecycle
 from wakeful.domain.choices import Origin
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.spec import TaskSpec
-from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.task import DORMANT, Task, TaskStatus
 from wakeful.engine.claiming.batch_edit import Edit, changed_meanwhile, commit_batch
 from wakeful.engine.claiming.events import refuse_cycle
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
-from wakeful.ledger.sources import Provenance
-from wakeful.ledger.task_batches import Seen, TaskRows, spec_digest
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.sources import Provenance
+from wakeful.ledger.books.task_batches import Seen, TaskRows, spec_digest
 from wakeful.operations.declare import Call
 from wakeful.operations.taskfiles.apply.difference import difference
 from wakeful.operations.taskfiles.apply.gathering import Gathered, refuse_if_any
@@ -31,7 +31,6 @@ from wakeful.operations.tasks.authoring import make_managed_workspace
 from wakeful.sandbox.journal import Journal
 from wakeful.sandbox.named import with_links
 
-_ARMABLE = (TaskStatus.TODO, TaskStatus.STOPPED)
 _PART = 500
 _BLANK = TaskSpec(name="")
 
@@ -225,7 +224,7 @@ def _bring_in_line(
         if enabled and was in (TaskStatus.RUNNING, TaskStatus.BLOCKED):
             with suppress(WakefulError):  # Its time passed while it was away.
                 lifecycle.enable(task, now)
-    if enabled and was_enabled is False and task.status in _ARMABLE:
+    if enabled and was_enabled is False and task.status in DORMANT:
         lifecycle.enable(task, now)
     elif enabled and is_moved and task.status is TaskStatus.DONE:
         lifecycle.rerun(task, now)

@@ -8,7 +8,7 @@ from wakeful.domain import lifecycle
 from wakeful.domain.choices import Origin
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.times import canonical_zone, format_time, parse_time
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.callers import origin
 from wakeful.operations.callers.local_files import is_local
 from wakeful.operations.declare import Call

@@ -13,7 +13,6 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.errors import WakefulError
 from wakeful.processes.environment import child_environment, read_env_file
 from wakeful.processes.peer import Peer, PeerGone
-from wakeful.runtimes.builtin.history import masked
 from wakeful.runtimes.protocol import HostTool, Job
 
 LONGEST_NAME = 64
@@ -53,7 +52,7 @@ class McpServers:
             for tool in listed["tools"]:
                 if tool["read_only"] or job.spec.permission_mode != "read-only":
                     alias = _alias(name, job.mask(tool["name"]), tools)
-                    shown = masked(tool, job.mask)
+                    shown = job.mask.within(tool)
                     call = partial(self._call, name, server, tool["name"])
                     tools[alias] = HostTool(alias, shown["description"], shown["parameters"], call)
         self._started = True
