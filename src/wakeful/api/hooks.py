@@ -19,7 +19,7 @@ from wakeful.domain.types import new_id
 from wakeful.engine.claiming.events import wake
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 
 LARGEST_WEBHOOK = 1024 * 1024
 MOST_A_MINUTE = 600

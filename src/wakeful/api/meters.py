@@ -11,8 +11,8 @@ from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.run import LIVE, Cause, RunStatus
 from wakeful.domain.task import TaskStatus
 from wakeful.engine.engine import Engine
+from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.ledger import Books
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 _LATENESS = (0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300, 3600)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from wakeful.errors import WakefulError
-from wakeful.ledger.ledger import Books
+from wakeful.ledger.books import Books
 from wakeful.operations.declare import Call
 
 _KEEP_ALIVE = 15.0

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
-from wakeful.domain.delivery import digest
+from wakeful.domain.ids import digest
 from wakeful.domain.times import canonical_zone, parse_time
 from wakeful.errors import WakefulError
 from wakeful.web.pages.creating.fields import (
