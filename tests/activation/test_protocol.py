@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from tests.activation.rig import NOW
 from wakeful.domain.evidence import Evidence, evidence_block
-from wakeful.domain.trigger import CheckFailed, Handoff, parse_reply, parse_trigger
+from wakeful.domain.trigger import CheckFailed, parse_trigger
+from wakeful.domain.verdict import Handoff, parse_reply
 from wakeful.errors import WakefulError
 
 ABSENT = ...

@@ -14,9 +14,9 @@ from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.run import Cause, Entry, Result, RunStatus, Usage
 from wakeful.domain.task import TaskStatus
 from wakeful.domain.times import to_milliseconds
-from wakeful.domain.trigger import Reason
 from wakeful.domain.trigger_state import CheckSpan
 from wakeful.domain.types import Problem
+from wakeful.domain.verdict import Reason
 from wakeful.engine.running.budgets import day_of
 from wakeful.ledger.books.spending import Charge
 from wakeful.ledger.ledger import Ledger

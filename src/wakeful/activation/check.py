@@ -6,7 +6,8 @@ from datetime import datetime
 from pathlib import Path
 
 from wakeful.config.masking import Masker
-from wakeful.domain.trigger import CheckCause, Checkpoint, Trigger, Verdict, Watch
+from wakeful.domain.trigger import CheckCause, Checkpoint, Trigger, Watch
+from wakeful.domain.verdict import Verdict
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,14 +13,8 @@ from wakeful.activation.local import LocalWatcher
 from wakeful.activation.memory import Memory
 from wakeful.activation.remote_link import RemoteLink
 from wakeful.activation.watcher import Look, Unchanged, vet
-from wakeful.domain.trigger import (
-    LONGEST_SUMMARY,
-    CheckFailed,
-    CommandDetector,
-    Trigger,
-    Verdict,
-    Watch,
-)
+from wakeful.domain.trigger import CheckFailed, CommandDetector, Trigger, Watch
+from wakeful.domain.verdict import LONGEST_SUMMARY, Verdict
 from wakeful.errors import WakefulError
 from wakeful.processes.scope import Supervisor
 

@@ -7,8 +7,10 @@ from wakeful.activation.compare import Finding, News, compare_entries, compare_t
 from wakeful.activation.memory import Memory
 from wakeful.activation.watcher import Entries, Text
 from wakeful.config.masking import Masker
+from wakeful.domain.json_data import json_size
 from wakeful.domain.times import format_time
-from wakeful.domain.trigger import LARGEST_TEXT, Event, Handoff, Reason, Verdict, Watch, json_size
+from wakeful.domain.trigger import Watch
+from wakeful.domain.verdict import LARGEST_TEXT, Event, Handoff, Reason, Verdict
 
 _LONGEST_TARGET = 300
 _CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")

@@ -8,14 +8,9 @@ from wakeful.activation.check import Check
 from wakeful.activation.program import run_program
 from wakeful.config.masking import Masker
 from wakeful.domain.times import format_time
-from wakeful.domain.trigger import (
-    PROTOCOL_VERSION,
-    CheckFailed,
-    CommandDetector,
-    Verdict,
-    parse_reply,
-)
+from wakeful.domain.trigger import CheckFailed, CommandDetector
 from wakeful.domain.types import Model
+from wakeful.domain.verdict import PROTOCOL_VERSION, Verdict, parse_reply
 from wakeful.errors import WakefulError
 from wakeful.processes.scope import Supervisor
 

@@ -12,7 +12,8 @@ from typing import Any
 from wakeful.config.home import Home, write_private
 from wakeful.config.models import Endpoint, find_endpoint, providers
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings import Settings, parse_settings, read_config
+from wakeful.config.settings import Settings
+from wakeful.config.settings_file import parse_settings, read_config
 from wakeful.domain.types import Problem, model_name
 from wakeful.errors import WakefulError
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from wakeful.channels.courier import Courier
-from wakeful.config.settings import LiveSettings
+from wakeful.config.settings_file import LiveSettings
 
 log = logging.getLogger(__name__)
 

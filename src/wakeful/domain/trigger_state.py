@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from wakeful.domain.evidence import Evidence
-from wakeful.domain.trigger import PROTOCOL_VERSION, CheckFailed, Checkpoint, Reason, Verdict
+from wakeful.domain.trigger import CheckFailed, Checkpoint
 from wakeful.domain.types import Instant, Model
+from wakeful.domain.verdict import PROTOCOL_VERSION, Reason, Verdict
 
 CheckOutcome = Literal["quiet", "activate", "deduplicated", "error"]
 

@@ -7,7 +7,7 @@ from wakeful.channels.courier import Courier
 from wakeful.config.home import Home
 from wakeful.config.masking import Masker
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings import LiveSettings
+from wakeful.config.settings_file import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.spec import TaskSpec
 from wakeful.engine.clock import Clock

@@ -20,7 +20,7 @@ from wakeful.channels.courier import Courier, has_desktop
 from wakeful.config.channels import Channels
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings import LiveSettings
+from wakeful.config.settings_file import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.times import format_time
 from wakeful.engine.clock import Clock

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from wakeful.domain.evidence import Evidence, evidence_block
-from wakeful.domain.trigger import LARGEST_HANDOFF, LARGEST_TEXT, Handoff
+from wakeful.domain.verdict import LARGEST_HANDOFF, LARGEST_TEXT, Handoff
 from wakeful.runtimes.protocol import Job
 
 

@@ -10,7 +10,7 @@ from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.task import Task
 from wakeful.domain.thing import LinkKind
 from wakeful.domain.times import format_time
-from wakeful.domain.trigger import Handoff
+from wakeful.domain.verdict import Handoff
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.logs import SPOKEN, StoredEntry
 from wakeful.ledger.books.reviews import Unread

@@ -12,7 +12,8 @@ from anyio import CapacityLimiter
 
 from wakeful.activation.check import Check, Checked
 from wakeful.domain.task import Task
-from wakeful.domain.trigger import CheckCause, CheckFailed, Checkpoint, Verdict
+from wakeful.domain.trigger import CheckCause, CheckFailed, Checkpoint
+from wakeful.domain.verdict import Verdict
 from wakeful.engine.checking import verdicts
 from wakeful.engine.checking.reviews import check_for_news
 from wakeful.engine.parts import Parts

@@ -9,8 +9,8 @@ from wakeful.agents.reviews.news import read_news, unread
 from wakeful.domain.run import Outcome, Result, RunStatus
 from wakeful.domain.task import Task
 from wakeful.domain.times import format_time
-from wakeful.domain.trigger import Event, Handoff, Reason, Verdict
 from wakeful.domain.types import new_id
+from wakeful.domain.verdict import Event, Handoff, Reason, Verdict
 from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
 from wakeful.runtimes.protocol import Job

@@ -7,8 +7,9 @@ from wakeful.delivery.alerts import Alerts
 from wakeful.domain import lifecycle
 from wakeful.domain.run import Cause, Run
 from wakeful.domain.task import Task, TaskStatus
-from wakeful.domain.trigger import CheckFailed, Verdict
+from wakeful.domain.trigger import CheckFailed
 from wakeful.domain.trigger_state import FAILURES_TO_BLOCK, RECHECK, CheckOutcome
+from wakeful.domain.verdict import Verdict
 from wakeful.engine.checking import ticks
 from wakeful.engine.claiming.claim import editing
 from wakeful.engine.parts import Parts

@@ -7,8 +7,8 @@ from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import format_time
-from wakeful.domain.trigger import Handoff
 from wakeful.domain.types import Problem
+from wakeful.domain.verdict import Handoff
 from wakeful.errors import WakefulError
 from wakeful.ledger.books import Books
 

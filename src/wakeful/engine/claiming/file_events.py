@@ -16,9 +16,10 @@ from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import format_time
-from wakeful.domain.trigger import CheckFailed, Checkpoint, Handoff, Verdict, Watch
+from wakeful.domain.trigger import CheckFailed, Checkpoint, Watch
 from wakeful.domain.trigger_state import evidence_of
 from wakeful.domain.types import new_id
+from wakeful.domain.verdict import Handoff, Verdict
 from wakeful.engine.claiming.events import wake
 from wakeful.engine.claiming.own_writes import added_unnamed, changed_while_waiting
 from wakeful.engine.parts import Parts

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from wakeful.config.settings import LiveSettings
+from wakeful.config.settings_file import LiveSettings
 from wakeful.domain.budget import HOST_DEFAULTS, TASK_DEFAULTS, Budget, Spend, in_force
 from wakeful.domain.spec import TaskSpec
 from wakeful.ledger.books import Books

@@ -10,9 +10,10 @@ from wakeful.domain.choices import FilePath, Origin, TriggerText
 from wakeful.domain.run import Cause
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
-from wakeful.domain.trigger import Checkpoint, Decision, Trigger, Verdict, parse_checkpoint
+from wakeful.domain.trigger import Checkpoint, Trigger, parse_checkpoint
 from wakeful.domain.trigger_state import CheckOutcome, TriggerState
 from wakeful.domain.types import Model, option
+from wakeful.domain.verdict import Decision, Verdict
 from wakeful.engine.checking import ticks
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError

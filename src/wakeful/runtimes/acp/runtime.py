@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from wakeful.config.settings import LiveSettings
+from wakeful.config.settings_file import LiveSettings
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import PermissionMode, TaskSpec
 from wakeful.domain.types import Problem
