@@ -11,11 +11,12 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from wakeful.config.masking import Masker
 from wakeful.domain.evidence import Evidence
+from wakeful.domain.json_data import json_object
 from wakeful.domain.run import Cause
 from wakeful.domain.task import TaskStatus
 from wakeful.domain.times import format_time
-from wakeful.domain.trigger import Handoff, json_object
 from wakeful.domain.types import new_id
+from wakeful.domain.verdict import Handoff
 from wakeful.engine.claiming.events import wake
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
