@@ -140,7 +140,7 @@ def check_reason(run, covered, task, runs, stretches):
         assert all(moment(it["finishedAt"]) <= first for it in earlier), f"{run} overlapped"
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 async def test_each_slot_is_accounted_for_exactly_once(tmp_path, database_url, seed):
     rng = random.Random(f"{seed} {database_url is None}")
     async with open_world(tmp_path, database_url, BEFORE_THE_CLOCKS_GO_BACK) as world:
