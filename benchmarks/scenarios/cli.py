@@ -6,11 +6,11 @@ from benchmarks.figure import Figure
 from benchmarks.meters import milliseconds
 
 NEEDS_PEERS = True
-STORED = 10_000
+STORED = 9_980  # With those that are created it stays within 10,000, the most that OpenClaw lists.
 
 
 def measure(lab):
-    return [*_commands(lab, 0, "", 20), *_commands(lab, STORED, f", {STORED:,} stored", 7)]
+    return [*_commands(lab, 0, "", 20), *_commands(lab, STORED, ", 10,000 stored", 7)]
 
 
 def _commands(lab, stored, label, count):
