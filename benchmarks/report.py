@@ -51,7 +51,7 @@ def _row(figure, peers):
         *(f"{_number(median(it))} {figure.unit}" if it else "-" for it in _samples(figure, peers)),
         f"{_number(figure.ratio)}x" if figure.peers else "-",
         ", ".join(goals),
-        "met" if figure.met else "NOT MET",
+        ("met" if figure.met else "NOT MET") if goals else "-",
     ]
 
 

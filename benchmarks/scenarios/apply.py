@@ -23,12 +23,15 @@ def measure(lab):
         write_files(wakeful.workspace, " Be brief.")
         changed = apply(wakeful, f"{TASKS:,} updated.")
         assert wakeful.call("status")["tasks"] == {"running": TASKS + 1}
-        late = max(map(lateness, filter(lambda run: run["startedAt"], wakeful.runs(ticker))))
+        ticks = wakeful.runs(ticker)
+        late = max(lateness(run) for run in ticks if run["startedAt"])
+        lost = sum(run["count"] for run in ticks if run["status"] in ("missed", "skipped"))
     return [
         Figure(f"Apply {TASKS:,} new files", "ms", [first], at_most=10_000),
         Figure("Apply them again, unchanged", "ms", again, at_most=3000),
         Figure("Apply them again, all changed", "ms", [changed], at_most=10_000),
         Figure("Latest start of a run meanwhile", "ms", [late], at_most=1000),
+        Figure("Its slots missed or skipped meanwhile", "", [lost], at_most=0),
     ]
 
 

@@ -23,5 +23,7 @@ def measure(lab):
 def _steps(host, model, mode):
     before = len(model.requests)
     model.script(*[call("shell", command="true")] * COMMANDS)
-    host.run_once(f"task-{before}", prompt="Work", permissionMode=mode)
+    run = host.run_once(f"task-{before}", prompt="Work", permissionMode=mode)
+    told = [it["text"] for it in host.log(run) if it["role"] == "tool"]
+    assert sum(it.endswith("[Exit status 0]") for it in told) == COMMANDS, told
     return [(b.at - a.at) * 1000 for a, b in pairwise(model.requests[before:])]

@@ -19,9 +19,7 @@ OPERATIONS = {
     "task list --query": lambda host, _: host.call("task list", query="busy")["items"],
     "task runs": lambda host, _: host.call("task runs")["items"],
     "task runs ID": lambda host, task: host.call("task runs", id=task)["items"],
-    "CLI list, here": lambda host, _: "Name" in host.list_by_cli().title(),
-    "agent list": lambda host, _: host.call("agent list"),
-    "delivery list": lambda host, _: host.call("delivery list"),
+    "CLI list, here": lambda host, _: host.list_by_cli().count("stored-") >= 49,
     "task get": lambda host, task: host.task(task)["lastRun"],
     "status": lambda host, _: host.call("status")["next"],
     "task add": lambda host, _: host.add("new", prompt=PROMPT, **LATER),
@@ -34,15 +32,15 @@ def measure(lab):
         starts = restarts(large)
         small.start()
         assert large.call("status")["tasks"] == {"running": TASKS}
-        figures = [_within(name, "ms", *_in_turns(ask, busy)) for name, ask in OPERATIONS.items()]
+        figures = [within(name, "ms", *_in_turns(ask, busy)) for name, ask in OPERATIONS.items()]
         memory = [[family_memory(host.process.pid)] for host in busy]
         for host in busy:
             host.close()
         late = [lateness(lab, host, Wakeful.spread[:SAMPLES])[0] for host in busy]
     return [
         Figure("Start to ready, at scale", "ms", starts, at_most=1000),
-        _within("Due to first request", "ms", *late),
-        _within("Memory", "MiB", *memory),
+        within("Due to first request", "ms", *late),
+        within("Memory", "MiB", *memory),
         *figures,
     ]
 
@@ -57,5 +55,5 @@ def _in_turns(ask, busy):
     return samples.values()
 
 
-def _within(name, unit, small, large):
+def within(name, unit, small, large):
     return Figure(f"{name}, at scale", unit, large, at_most=round(ALLOWED * median(small), 1))

@@ -1,6 +1,7 @@
 """Every reading operation and page, and the common changes, on a small home and a large one.
 
-Each door reports its slowest few. A new operation or page is timed without being named here.
+Each door reports its slowest few, and so do the lists that grow with the home.
+A new operation or page is timed without being named here.
 """
 
 import json
@@ -15,6 +16,7 @@ from benchmarks.figure import Figure
 from benchmarks.meters import milliseconds
 from benchmarks.products import PROMPT
 from benchmarks.products.wakeful import LATER
+from benchmarks.scenarios.scale import within
 from tests.support.host import COMMANDS
 from tests.support.visitor import Visitor
 from wakeful.operations.callers.access import ONLY_LOOKS
@@ -26,8 +28,9 @@ SIZES = {
     "small": {"tasks": 60, "runs": 120, "others": 60, "workspaces": 3},
     "large": {"tasks": 100_000, "runs": 1_000_000, "others": 100_000, "workspaces": 400},
 }
-SAMPLES = {"HTTP": 5, "MCP": 3, "CLI": 3, "web": 5}
+SAMPLES = {"HTTP": 11, "MCP": 3, "CLI": 3, "web": 5}
 SHOWN = 4
+LISTS = re.compile(r"\b(list|runs|comments|search|audit)\b")
 LEFT_OUT = {
     "candidate get": "It needs a model's draft, and reads one row.",
     "doctor": "It checks the whole database file, on purpose.",
@@ -44,12 +47,16 @@ PAGE_QUERIES = (
 
 def measure(lab):
     times = {size: time_all(lab, **counts) for size, counts in SIZES.items()}
-    return [
+    small, large = (times[size]["HTTP"] for size in SIZES)
+    lists = [within(it, "ms", small[it], large[it]) for it in small if LISTS.search(it)]
+    slowest = [
         Figure(f"{door}, {size}: {name}", "ms", by_door[door][name])
         for door in SAMPLES
         for size, by_door in times.items()
         for name in sorted(by_door[door], key=lambda it: -median(by_door[door][it]))[:SHOWN]
     ]
+    good = Figure(f"Of {len(lists)} lists, within 1.5x", "", [sum(it.met for it in lists)])
+    return [*slowest, good, *(it for it in lists if not it.met)]
 
 
 def time_all(lab, **counts):
