@@ -2,6 +2,11 @@
 
 from wakeful.domain.spec import TaskSpec
 
+QUESTION = "Question: "
+WHEN = "When should it run? Give the time of day in figures, as in 08:00, or an interval."
+RETRY = "\nMend that, and call propose_task again."
+OR_ASK = "If they gave no time, call ask."
+
 _ROLES = {
     "draft": (
         "Turn the person's request into one task for Wakeful, a scheduler, by calling "

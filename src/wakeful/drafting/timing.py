@@ -8,12 +8,12 @@ from cronsim import CronSim
 from wakeful.domain.cron import Cron
 from wakeful.domain.spec import TaskSpec
 from wakeful.drafting.days import DAY, WEEK, has_date, has_days, names_a_day
+from wakeful.drafting.orders import OR_ASK
 from wakeful.drafting.phrases import EVERY_DAY, Phrase, read_quote
 from wakeful.drafting.proposal import Proposal
 from wakeful.errors import WakefulError
 
 UNSAID = "time_not_given"
-OR_ASK = "If they gave no time, call ask."
 _MEND_DAYS = "Use the person's, and quote all their words for them. If they named none, call ask."
 _MINUTE = timedelta(minutes=1)
 _UNITS = (timedelta(seconds=1), _MINUTE, timedelta(hours=1), DAY, WEEK)

@@ -9,7 +9,6 @@ from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, did_you_mean
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call, Operation
-from wakeful.operations.drafts.tools import DraftingTools
 from wakeful.operations.perform import perform
 from wakeful.runtimes.protocol import HostTool
 
@@ -27,7 +26,11 @@ PARAMETERS = {
 
 def toolkit(engine: Engine, run: LiveRun) -> list[HostTool]:
     own = HostTool("wakeful", _DESCRIPTION, PARAMETERS, partial(_use, Call(engine, run, True)))
-    drafting = DraftingTools(engine, run).offered() if run.started.drafting else []
+    if not run.started.drafting:
+        return [own]
+    from wakeful.operations.drafts.tools import DraftingTools  # With its many languages' words.
+
+    drafting = DraftingTools(engine, run).offered()
     return drafting if run.started.drafting == "draft" else [own, *drafting]
 
 

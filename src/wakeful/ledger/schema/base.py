@@ -28,6 +28,8 @@ def owner(name: str, column: str, *, key: bool = False) -> Column[str]:
 
 
 def where_set(column: str) -> Index:
-    """Few rows have a value, and the others pay nothing for the index."""
-    is_set = text(f"{column} IS NOT NULL")
-    return Index(None, column, sqlite_where=is_set, postgresql_where=is_set)
+    """Few rows have a value, and on SQLite the others pay nothing for the index.
+
+    Saying the same for PostgreSQL would load its dialect, which is 3 MiB, into every host.
+    """
+    return Index(None, column, sqlite_where=text(f"{column} IS NOT NULL"))

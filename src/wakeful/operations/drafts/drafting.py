@@ -8,14 +8,13 @@ from pydantic import Field
 from wakeful.domain.choices import Origin, Short
 from wakeful.domain.compose import LONGEST_PROMPT
 from wakeful.domain.types import Model, option
-from wakeful.drafting.timing import OR_ASK
+from wakeful.drafting.orders import OR_ASK, QUESTION, RETRY, WHEN
 from wakeful.errors import WakefulError
 from wakeful.ledger.books.logs import StoredEntry
 from wakeful.operations.declare import Call, Repeatable, operation
 from wakeful.operations.drafts import candidates
 from wakeful.operations.drafts.candidates import Candidate
 from wakeful.operations.drafts.exchange import Talk, refuse_beside, take_turn
-from wakeful.operations.drafts.tools import QUESTION, RETRY, WHEN
 from wakeful.operations.tasks.authoring import BAD_CHOICES, AddTask, create_task
 from wakeful.operations.tasks.receipt import Receipt, TaskReply, Webhook, task_reply, webhook_of
 from wakeful.operations.tasks.views import TaskView

@@ -8,6 +8,7 @@ from wakeful.domain.choices import Origin
 from wakeful.domain.task import Task
 from wakeful.drafting import timing
 from wakeful.drafting.grants import require_asked_for
+from wakeful.drafting.orders import QUESTION, RETRY, WHEN
 from wakeful.drafting.proposal import PARAMETERS, Proposal, read_proposal
 from wakeful.engine.engine import Engine
 from wakeful.engine.preparing.preflight import preflight
@@ -18,9 +19,6 @@ from wakeful.operations.declare import Call
 from wakeful.operations.drafts import candidates
 from wakeful.runtimes.protocol import HostTool
 
-QUESTION = "Question: "
-WHEN = "When should it run? Give the time of day in figures, as in 08:00, or an interval."
-RETRY = "\nMend that, and call propose_task again."
 _MOST_MESSAGES = 100
 _ASK = {
     "type": "object",

@@ -27,9 +27,7 @@ def upgrade() -> None:
     _copy_out(tasks.c.state, "failingSince", tasks.c.failing_since, _milliseconds, is_enabled)
     for name in ("record_id", "failing_since", "events_at"):
         is_set = sa.text(f"{name} IS NOT NULL")
-        op.create_index(
-            f"tasks_by_{name}", "tasks", [name], sqlite_where=is_set, postgresql_where=is_set
-        )
+        op.create_index(f"tasks_by_{name}", "tasks", [name], sqlite_where=is_set)
     op.create_index("tasks_by_workspace_seq", "tasks", ["workspace", "seq"])
     op.create_index("spending_by_day", "spending", ["day", "model", *_SUMMED])
     op.create_index("spending_by_spender", "spending", ["spender", "day", *_SUMMED])
