@@ -19,14 +19,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from wakeful.api.hooks import LARGEST_WEBHOOK, Hooks
 from wakeful.api.metrics import Metrics
-from wakeful.api.openapi import openapi
 from wakeful.api.stream import changes
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.operations.callers.access import authenticate, may_call
-from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call, Operation
+from wakeful.operations.finding import every_operation, operation_named
 from wakeful.operations.perform import perform
 
 log = logging.getLogger(__name__)
@@ -59,7 +58,17 @@ def create_app(engine: Engine) -> Starlette:
         return JSONResponse({"status": trouble.code if trouble else "ok"}, 503 if trouble else 200)
 
     def description(request: Request) -> Response:
+        from wakeful.api.openapi import openapi
+
         return JSONResponse(openapi())
+
+    async def route(request: Request) -> ASGIApp:
+        operation = await operation_named(request.path_params["name"].replace("/", " "))
+        if operation is None or " " in request.path_params["name"]:
+            raise HTTPException(404)
+        if request.method.replace("HEAD", "GET") != operation.method:
+            raise HTTPException(405, headers={"Allow": operation.method})
+        return await _answer(partial(serve, operation), request)
 
     async def serve(operation: Operation, request: Request) -> str:
         call, key = await caller_of(engine, request), request.headers.get("idempotency-key")
@@ -77,7 +86,8 @@ def create_app(engine: Engine) -> Starlette:
 
     async def allowed(request: Request) -> str:
         call = await caller_of(engine, request)
-        return json.dumps({"items": [it.name for it in OPERATIONS if may_call(call, it)]})
+        names = [it.name for it in await every_operation() if may_call(call, it)]
+        return json.dumps({"items": names})
 
     @cache
     def mcp_module() -> asyncio.Future[ModuleType]:
@@ -110,17 +120,17 @@ def create_app(engine: Engine) -> Starlette:
         return json.dumps(await hooks.receive(request.path_params["task"], request.headers, body))
 
     hooks, metrics = Hooks(engine), Metrics()
-    routes = [
-        Route(it.path, partial(_answer, partial(serve, it)), methods=[it.method])
-        for it in OPERATIONS
-    ]
-    routes.append(Route("/metrics", partial(_answer, scrape)))
-    routes.append(Route("/api/v1/events", partial(_answer, stream)))
-    routes.append(Route("/api/v1/operations", partial(_answer, allowed)))
-    routes.append(Route("/mcp", partial(_answer, mcp), methods=["GET", "POST", "DELETE"]))
-    routes.append(Route("/hooks/{task}", partial(_answer, hook), methods=["POST"]))
     app = Starlette(
-        routes=[*routes, Route("/healthz", health), Route("/openapi.json", description)],
+        routes=[
+            Route("/api/v1/events", partial(_answer, stream)),
+            Route("/api/v1/operations", partial(_answer, allowed)),
+            Route("/api/v1/{name:path}", route, methods=["GET", "POST", "PUT", "PATCH", "DELETE"]),
+            Route("/metrics", partial(_answer, scrape)),
+            Route("/mcp", partial(_answer, mcp), methods=["GET", "POST", "DELETE"]),
+            Route("/hooks/{task}", partial(_answer, hook), methods=["POST"]),
+            Route("/healthz", health),
+            Route("/openapi.json", description),
+        ],
         exception_handlers={HTTPException: _no_route},
     )
     app.router.default = page

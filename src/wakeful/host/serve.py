@@ -42,7 +42,6 @@ from wakeful.ledger.copies import Onlooker
 from wakeful.ledger.ledger import Ledger
 from wakeful.operations.agent_tool import toolkit
 from wakeful.operations.agents.reviews import prepare_reviews
-from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.devices import paired
 from wakeful.operations.fleet.relay import answering_errands
 from wakeful.processes.scope import Supervisor
@@ -156,7 +155,7 @@ async def _serve(
         engine = Engine(parts, toolkit)
         async with (
             parts.company.joined(engine),
-            answering_errands(engine, OPERATIONS),
+            answering_errands(engine),
             serving(create_app(engine), listener),
             AsyncExitStack() as running,
         ):

@@ -7,12 +7,11 @@ from typing import Any
 from wakeful.engine.engine import Engine
 from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, did_you_mean
-from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call, Operation
+from wakeful.operations.finding import every_operation
 from wakeful.operations.perform import perform
 from wakeful.runtimes.protocol import HostTool
 
-_OPEN = [operation for operation in OPERATIONS if operation.for_runs]
 _DESCRIPTION = (
     "Use Wakeful: lasting memory, this task's notebook and comments, tasks, goals. "
     'Operation "help" lists them all; "help NAME" gives the input of one.'
@@ -35,10 +34,10 @@ def toolkit(engine: Engine, run: LiveRun) -> list[HostTool]:
 
 
 async def _use(call: Call, arguments: dict[str, Any]) -> str:
-    name = name_in(arguments)
+    name, offered = name_in(arguments), [it for it in await every_operation() if it.for_runs]
     if asks_for_help(name):
-        return help_on(name, _OPEN)
-    reply = await perform(call, find(name, _OPEN), fields_in(arguments))
+        return help_on(name, offered)
+    reply = await perform(call, find(name, offered), fields_in(arguments))
     return reply.model_dump_json(exclude_none=True)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
@@ -18,6 +18,7 @@ from wakeful.errors import WakefulError
 from wakeful.ledger.books import Books
 from wakeful.operations.callers.access import ONLY_LOOKS
 from wakeful.operations.declare import Call, Operation
+from wakeful.operations.finding import every_operation
 
 if TYPE_CHECKING:
     from wakeful.fleet.member import Member
@@ -65,13 +66,14 @@ async def _handle_here(call: Call, operation: Operation, fields: Any) -> Model:
 
 
 @asynccontextmanager
-async def answering_errands(engine: Engine, operations: Iterable[Operation]) -> AsyncIterator[None]:
+async def answering_errands(engine: Engine) -> AsyncIterator[None]:
     if not engine.parts.company.is_fleet:
         yield
         return
     from wakeful.fleet import chores, errands
 
-    answer = partial(_answer, engine, {operation.name: operation for operation in operations})
+    operations = {operation.name: operation for operation in await every_operation()}
+    answer = partial(_answer, engine, operations)
     serving = asyncio.create_task(errands.serve(engine.parts, answer))
     try:
         yield

@@ -1,0 +1,20 @@
+"""Finding operations for a host, which starts with the everyday ones and loads the rest on use."""
+
+import asyncio
+from importlib import import_module
+
+from wakeful.operations.declare import DECLARED, Operation
+from wakeful.operations.host import status  # noqa: F401
+from wakeful.operations.tasks import authoring, inspection, lifecycle, runs  # noqa: F401
+
+
+async def every_operation() -> list[Operation]:
+    catalog = await asyncio.to_thread(import_module, "wakeful.operations.catalog")
+    return list(catalog.OPERATIONS)
+
+
+async def operation_named(name: str) -> Operation | None:
+    def among(operations: list[Operation]) -> Operation | None:
+        return next((it for it in operations if it.name == name), None)
+
+    return among(DECLARED) or among(await every_operation())
