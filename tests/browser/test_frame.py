@@ -32,6 +32,7 @@ def test_a_link_from_outside_opens_its_page_but_not_without_the_key(host, page):
 
 
 def test_signing_in_again_leaves_the_other_tabs_as_they_were(host, page):
+    page.goto("about:blank")  # Or Home's stream could pass for the next page's.
     with page.expect_response("**/live?*"):
         page.goto("/tasks")
     second = page.context.new_page()

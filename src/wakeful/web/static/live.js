@@ -9,8 +9,7 @@ let refreshing = false;
 let listening;
 
 function hear(message) {
-  // Another tab may be signing in anew. If not, the refresh leads to the sign-in page.
-  if (message === "signed-out") return setTimeout(() => refresh().catch(() => {}), 500);
+  if (message === "signed-out") return refresh({ quietly: true }).catch(() => {});
   document.getElementById("offline").hidden = message !== "offline";
   if (message === "offline") return;
   const wanted = ["change", ...app().dataset.live.trim().split(" ")];

@@ -55,13 +55,18 @@ function show(html, target) {
 
 let latestRefresh = 0;
 
-async function refresh({ quietly = false } = {}) {
+async function refresh({ quietly = false, again = false } = {}) {
   const mine = ++latestRefresh;
   const response = await request(location.href, { headers: quietly ? { "Wakeful-Refresh": "1" } : {} });
   const text = await response.text();
   if (mine !== latestRefresh) return;
+  if (isHtml(response) && !response.redirected) return show(text);
+  if (quietly && !again) {
+    // Another tab may be signing in anew, and have its cookie but not yet its key.
+    await new Promise((resolve) => setTimeout(resolve, 1000));
+    return mine === latestRefresh && refresh({ quietly, again: true });
+  }
   if (response.redirected) return location.assign(response.url);
-  if (isHtml(response)) return show(text);
   const { code, error } = JSON.parse(text);
   if (code === "unauthorized") signInAgain();
   else if (!quietly || code.endsWith("_not_found")) toast(error, "bad");
