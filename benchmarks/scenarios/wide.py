@@ -160,7 +160,7 @@ def _requests(ids):
             }
             for fields in ({}, *more.get(name, ())):
                 label = " ".join([name, *(f"{key}={value}" for key, value in fields.items())])
-                yield label, (name, needed | fields)
+                yield re.sub(r"[a-z]+_[0-9a-f]{8,}", "ID", label), (name, needed | fields)
     yield from ((name, (name, fields)) for name, fields in changes.items())
 
 
