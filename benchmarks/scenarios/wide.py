@@ -6,6 +6,7 @@ A new operation or page is timed without being named here.
 
 import json
 import re
+import time
 from functools import partial
 from importlib import import_module
 from pkgutil import walk_packages
@@ -67,6 +68,7 @@ def time_all(lab, **counts):
         stock.diversify(host.home / "wakeful.db", ids["task"], host.workspace, **counts)
         (host.workspace / "1").mkdir()
         asked, visitor = dict(_requests(ids)), Visitor(host.start()).sign_in()
+        time.sleep(5)  # The templates are compiled in the background meanwhile.
         doors = {
             door: {name: partial(send, host, *request) for name, request in asked.items()}
             for door, send in {"HTTP": _by_http, "MCP": _by_mcp, "CLI": _by_cli}.items()
