@@ -37,7 +37,7 @@ LLAMA_SERVER ?= $(or $(shell command -v llama-server),.cache/llama/bin/llama-ser
 test-real-model: .venv/.installed-dev .cache/granite.gguf $(LLAMA_SERVER) ## Fetch a small model, and wake it.
 	LLAMA_SERVER=$(LLAMA_SERVER) $(BIN)/pytest -m real_model tests/real_model $(ARGS)
 
-bench: .venv/.installed-dev ## Measure Wakeful beside Hermes. ARGS name the scenarios.
+bench: .venv/.installed-dev ## Measure Wakeful beside its peers. ARGS name the scenarios.
 	$(BIN)/python -m benchmarks $(ARGS)
 
 .cache/llama/bin/llama-server:
