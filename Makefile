@@ -58,7 +58,10 @@ test-real-agents: .venv/.installed-dev .cache/agents/.installed ## Install four 
 	scripts/install_agents.sh $(CURDIR)/.cache
 	@touch $@
 
-.PHONY: test-browser test-network
+.PHONY: test-long test-browser test-network
+
+test-long: .venv/.installed-dev ## The docs' commands, a short fault trial, and whole fleets.
+	$(BIN)/pytest -m long --numprocesses=4 --dist=loadfile $(ARGS)
 
 test-browser: .venv/.installed-dev ## Walk through the Task Center in the Chromium on PATH.
 	$(BIN)/pytest -m browser --numprocesses=2 --dist=loadfile tests/browser $(ARGS)

@@ -12,6 +12,7 @@ from tests.faults.record import succeeded
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="the harness needs Linux"),
     pytest.mark.timeout(400),
+    pytest.mark.long,
 ]
 
 

@@ -22,6 +22,8 @@ from wakeful.ledger.columns import Moment
 from wakeful.ledger.schema.base import metadata
 from wakeful.ledger.schema.sessions import entries
 
+pytestmark = pytest.mark.long
+
 AWKWARD = 'tab\t line\r\n \\N \\. back\\slash "quoted" {a,b} 雪'
 SAMPLES = {
     Moment: datetime(2027, 3, 1, 1, 2, 3, 4000, UTC),

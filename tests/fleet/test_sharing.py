@@ -20,6 +20,8 @@ from tests.support.model_server import call, report, text
 from tests.support.visitor import Visitor
 from wakeful.fleet.home_files import LARGEST_FILE
 
+pytestmark = pytest.mark.long
+
 HELD = "echo $$ > $WAKEFUL_RUN_ID; until [ -e go ]; do sleep 0.05; done"
 
 

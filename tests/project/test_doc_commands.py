@@ -12,6 +12,8 @@ from tests.support.host import COMMANDS
 from wakeful.cli.parser import find_command, parse
 from wakeful.cli.spellings import translate
 
+pytestmark = pytest.mark.long
+
 
 def runnable(page):
     return [it for it in page.commands if not it.startswith(tuple(CANNOT_RUN))]
