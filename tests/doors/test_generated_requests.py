@@ -7,11 +7,14 @@ and has a scratch HOME; `disarm` and `LEFT_OUT` see to the rest.
 import os
 import re
 
+import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis.strategies import just
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
+
+pytestmark = pytest.mark.long
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "6"))
 LEFT_OUT = {

@@ -1,5 +1,9 @@
+import pytest
+
 from tests.support.fleet import Fleet
 from tests.support.host import alive, eventually, pid_in
+
+pytestmark = pytest.mark.long
 
 
 def test_files_applied_at_one_host_run_change_and_end_at_another(postgres, tmp_path):
