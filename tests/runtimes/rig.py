@@ -14,7 +14,8 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.processes.environment import child_environment
 from wakeful.runtimes.builtin.runtime import BuiltinRuntime
 from wakeful.runtimes.protocol import Job
-from wakeful.sandbox.run import Sandbox
+from wakeful.sandbox.changes.recording import Recording
+from wakeful.sandbox.run import Needs, Sandbox
 
 NOW = datetime(2027, 3, 1, 7, 0, tzinfo=UTC)
 _OF_THE_TURN = ("reports", "attended", "history", "briefing", "host_tools", "now")
@@ -91,7 +92,8 @@ class Rig(BareRig):
         run = a_run(covers_from=covers_from)
         folder, sandbox = Path(self.home.path("output", "task_1", run.id)), None
         if spec.mode != "full":
-            sandbox = Sandbox(self.home, spec, scope, folder, chosen=granted)
+            recording = Recording(self.home, spec, run.id)
+            sandbox = Sandbox(self.home, spec, scope, folder, Needs(), recording, chosen=granted)
             scope.afterwards(sandbox.close)
         job = Job(
             run=run,

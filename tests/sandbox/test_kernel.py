@@ -14,8 +14,8 @@ import pytest
 
 from wakeful.config.home import Home
 from wakeful.domain.spec import TaskSpec
-from wakeful.sandbox import landlock, linux
-from wakeful.sandbox.grants import policy_for
+from wakeful.sandbox.kernel import landlock, linux
+from wakeful.sandbox.paths import policy_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Landlock is Linux's")
 NOBODY = 65534

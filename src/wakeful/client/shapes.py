@@ -590,7 +590,10 @@ class ImportedTask(TypedDict):
     permissionMode: Literal["read-only", "workspace", "full"] | None
     allowRead: list[str]
     allowWrite: list[str]
+    allowHost: list[str]
+    namedHosts: list[str]
     network: bool
+    listedOnly: bool
     allowPrivateNetwork: bool
     model: str | None
     fallbackModel: str | None
@@ -1178,7 +1181,10 @@ class TaskView(TypedDict):
     permissionMode: Literal["read-only", "workspace", "full"] | None
     allowRead: list[str]
     allowWrite: list[str]
+    allowHost: list[str]
+    namedHosts: list[str]
     network: bool
+    listedOnly: bool
     allowPrivateNetwork: bool
     model: str | None
     fallbackModel: str | None

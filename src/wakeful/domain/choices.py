@@ -117,6 +117,11 @@ class TaskChoices(ScheduleChoices):
     allow_write: list[FilePath] | None = option(
         "Let it write here too.", "PATH", style="paths", max_length=50
     )
+    allow_host: list[Short] | None = option(
+        "Let it reach this host too: *.example.com, ADDRESS:PORT, or * for any public one.",
+        "HOST",
+        max_length=200,
+    )
     network: bool | None = option("Let its tools and commands use the network (default: true).")
     allow_private_network: bool | None = option(
         "Let it fetch from loopback and private addresses.", style="switch"

@@ -16,6 +16,7 @@ from wakeful.domain.choices import ScheduleChoices, TaskChoices
 from wakeful.domain.compose_waking import DETAILS, WATCH_FIELDS, check_waking, resolve_source
 from wakeful.domain.cron import clean_cron, refuse_idle_steps
 from wakeful.domain.flags import flag, only_one, unusable
+from wakeful.domain.hosts import clean_host
 from wakeful.domain.schedule import FIRST_SLOT_DELAY, Schedule
 from wakeful.domain.spec import SANDBOX_CHOICES, TOOLS, TaskSpec
 from wakeful.domain.times import canonical_zone, format_duration, parse_time, say_time
@@ -222,6 +223,7 @@ _CLEANERS: dict[str, Any] = {
     "model": str.strip,
     "skills": lambda names: sorted({name.strip().lower() for name in names}),
     "mcp": lambda names: sorted(set(names)),
+    "allow_host": lambda hosts: sorted(set(map(clean_host, hosts))),
     "budgets": clean_budgets,
     "tools": _tools,
     "secrets": _variable_names,

@@ -27,7 +27,7 @@ TOOLS = (
     "web_search",
     "wakeful",
 )
-SANDBOX_CHOICES = ("allow_read", "allow_write", "network", "allow_private_network")
+SANDBOX_CHOICES = ("allow_read", "allow_write", "allow_host", "network", "allow_private_network")
 DEFAULT_MAX_STEPS = 50
 BUILTIN = "builtin"
 MODELLESS = ("script", "message")
@@ -87,7 +87,12 @@ class TaskSpec(Model):
     """None is the runtime's own default."""
     allow_read: list[str] = []
     allow_write: list[str] = []
+    allow_host: list[str] = []
+    named_hosts: list[str] = []
+    """Its git remotes' hosts and those in its own words, as they were when the owner saved it."""
     network: bool = True
+    listed_only: bool = False
+    """Whether `fetch` too keeps to the listed hosts."""
     allow_private_network: bool = False
     model: str | None = None
     fallback_model: str | None = None

@@ -15,7 +15,7 @@ from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.spans import Span
-from wakeful.sandbox.journal import Journal
+from wakeful.sandbox.changes.journal import Journal
 
 _AT_ONCE = 10_000
 _TICK = timedelta(milliseconds=20)  # The clock that stamps files is coarse, and lags.

@@ -24,7 +24,7 @@ from wakeful.host.backup import ARCHIVED, DUMP, MANIFEST, SQLITE, kept_in
 from wakeful.ledger import connect, copies
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.schema import REVISION
-from wakeful.sandbox.journal import Journal
+from wakeful.sandbox.changes.journal import Journal
 
 
 def restore(home: Home, archive: Path) -> dict[str, Any]:

@@ -46,7 +46,7 @@ from wakeful.operations.devices import paired
 from wakeful.operations.fleet.relay import answering_errands
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.registry import Runtimes
-from wakeful.sandbox.journal import Journal
+from wakeful.sandbox.changes.journal import Journal
 
 log = logging.getLogger(__name__)
 

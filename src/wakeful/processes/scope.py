@@ -6,7 +6,7 @@ import secrets
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Protocol
@@ -91,11 +91,11 @@ class Scope:
         self._record = folder / self._name
         self._children: list[Child] = []
         self._strangers: set[int] | None = None
-        self._afterwards: list[Callable[[], None]] = []
+        self._afterwards: list[Callable[[], Awaitable[None]]] = []
         self.spawned = 0
 
-    def afterwards(self, tidy: Callable[[], None]) -> None:
-        """Have `close` call this, in a thread, when no process is left."""
+    def afterwards(self, tidy: Callable[[], Awaitable[None]]) -> None:
+        """Have `close` await this when no process is left."""
         self._afterwards.append(tidy)
 
     async def spawn(
@@ -157,7 +157,7 @@ class Scope:
         await self._end_all()
         while self._afterwards:
             try:
-                await asyncio.to_thread(self._afterwards.pop())
+                await self._afterwards.pop()()
             except (OSError, RecursionError):
                 log.exception("A scope could not be tidied")
 

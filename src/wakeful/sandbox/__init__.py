@@ -24,5 +24,5 @@ def _lack() -> str | None:
     enforcer = {"linux": "linux", "darwin": "seatbelt"}.get(sys.platform)
     if enforcer is None:
         return f"Wakeful has none for {sys.platform}. Run the host on Linux or macOS"
-    lack: str | None = import_module(f"{__name__}.{enforcer}").lack()
+    lack: str | None = import_module(f"{__name__}.kernel.{enforcer}").lack()
     return lack

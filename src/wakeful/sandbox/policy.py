@@ -14,6 +14,8 @@ class Policy(NamedTuple):
     network: bool = True
     sockets: tuple[str, ...] = ()
     """Where it may connect to a local socket that some other command made."""
+    terminals: bool = False
+    """Whether it may open pseudo-terminals of its own."""
 
     def require(self, path: str, *, write: bool = False) -> None:
         real = os.path.realpath(path)

@@ -1,23 +1,49 @@
-"""One run's sandbox: its policy, its scratch folder and caches, and the record that it wrote."""
+"""One run's sandbox: its paths, its hosts, its scratch folder and the record of what it changes."""
 
 import asyncio
 import os
 import re
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wakeful.config.home import Home
 from wakeful.domain.spec import TaskSpec
 from wakeful.processes.scope import Child, Scope, Spawner
 from wakeful.sandbox import availability
-from wakeful.sandbox.confined import Confined
-from wakeful.sandbox.grants import policy_for
-from wakeful.sandbox.journal import Journal
+from wakeful.sandbox.changes.recording import Recording
+from wakeful.sandbox.kernel.confined import Confined
+from wakeful.sandbox.network.bound import BoundSecret
+from wakeful.sandbox.network.reach import REGISTRIES, Reach
+from wakeful.sandbox.paths import policy_for
 from wakeful.sandbox.places import CACHES
+from wakeful.sandbox.scratch import remove_scratch, scratch_folder
+
+if TYPE_CHECKING:
+    from wakeful.sandbox.kernel.isolation import Isolation
 
 _DENIAL = re.compile("permission denied|not permitted|EACCES|EPERM", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What Wakeful opens beyond a task's grants, so that the run can work. Paths are real."""
+
+    reads: Sequence[str] = ()
+    writes: Sequence[str] = ()
+    """Closed to a read-only run."""
+    state: Sequence[str] = ()
+    """Writable in every mode, as an external agent's home must be."""
+    sockets: Sequence[str] = ()
+    hosts: Sequence[str] = ()
+    """Open also with --network false, as an external agent's model must be."""
+    own: Sequence[str] = ()
+    """ADDRESS:PORT of Wakeful's API."""
+    secrets: Sequence[BoundSecret] = ()
+    terminals: bool = False
 
 
 class Sandbox:
@@ -29,53 +55,78 @@ class Sandbox:
         spec: TaskSpec,
         scope: Scope,
         output: Path,
+        needs: Needs,
+        recording: Recording,
         *,
-        reads: Sequence[str] = (),
-        writes: Sequence[str] = (),
         chosen: Collection[str] = (),
-        on_writing: Callable[[str, list[str]], Awaitable[None]] | None = None,
+        on_connection: Callable[[str, bool], None] = lambda host, allowed: None,
     ) -> None:
         """`output` is the run's folder. `chosen` are the variables that the task sets itself."""
-        self._scope, self._output, self._run_id = scope, output.resolve(), output.name
-        self._journal = Journal(home)
-        self._writing, self._on_writing = False, on_writing
+        self._home, self._spec, self._scope, self._output = home, spec, scope, output.resolve()
+        self._recording, self._on_connection = recording, on_connection
         self._read_only = spec.mode == "read-only"
-        # A worktree is the run's alone: no other task's command names a file in it.
-        self._shared = [*spec.allow_write, *([] if spec.worktree else [spec.workspace])]
-        scratch, cache = self._journal.scratch(self._run_id), str(self._output.parent / "cache")
-        self._folders = [] if self._read_only else [scratch, cache]
-        variables = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), scratch) | {
+        self.scratch = scratch_folder(home, output.name)
+        cache = str(self._output.parent / "cache")
+        self._folders = [] if self._read_only else [self.scratch, cache]
+        variables = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), self.scratch) | {
             name: os.path.normpath(os.path.join(cache, folder)) for name, folder in CACHES.items()
         }
         self._variables = {name: it for name, it in variables.items() if name not in chosen}
-        reads = [str(self._output), *map(os.path.realpath, reads)]
-        policy = policy_for(home, spec, reads, [*self._folders, *writes])
-        self.policy = policy._replace(sockets=tuple(self._folders[:1]))
+        self._needs: list[Needs] = []
+        self._refused: list[str] = []
+        self._is_used = False
+        self.provide(needs)
+
+    def provide(self, needs: Needs) -> None:
+        """Only before the first command. Resolves paths, so call it off the event loop."""
+        self._needs.append(needs)
+        spec, all_of = self._spec, self._all_of
+        reads = [str(self._output), *all_of("reads"), *all_of("writes")]
+        writes = [*self._folders, *([] if self._read_only else all_of("writes")), *all_of("state")]
+        self.policy = policy_for(self._home, spec, reads, writes)._replace(
+            sockets=(*self._folders[:1], *all_of("sockets")),
+            terminals=any(it.terminals for it in self._needs),
+        )
+        self._secrets: list[BoundSecret] = all_of("secrets")
+        self.reach = Reach(tuple(all_of("hosts")))
+        if spec.network:
+            of_secrets = [host for secret in self._secrets for host in secret.hosts]
+            self.reach = Reach(
+                granted=(*self.reach.granted, *spec.allow_host, *of_secrets),
+                listed=(*REGISTRIES, *spec.named_hosts),
+                private=spec.allow_private_network,
+                own=tuple(all_of("own")),
+            )
 
     async def spawn(self, command: Sequence[str], *, env: Mapping[str, str], **how: Any) -> Child:
         await self.begin_writing()
         env = {**env, **({} if self._read_only else self._variables)}
-        return await Confined(self._scope, self.policy).spawn(command, env=env, **how)
+        return await self._isolation.spawn(command, env=env, **how)
 
     async def for_file_tools(self) -> Spawner:
         """They keep to the policy by themselves too, so they can do without the system's help."""
-        await asyncio.to_thread(self._make_folders)
+        await self._make_folders()
         return self._scope if availability() else Confined(self._scope, self.policy)
 
     async def begin_writing(self) -> None:
         """From now until the run ends, a change where it can write counts as the run's."""
-        if not self._writing and not self._read_only:
-            self._writing = True
-            await asyncio.to_thread(self._make_folders)
-            # Not in a thread, which could finish after a cancelled run had been tidied.
-            self._journal.begin(self._run_id, self._shared)
-            if self._on_writing:
-                await self._on_writing(self._run_id, self._shared)
+        await self._make_folders()
+        if not self._read_only:
+            await self._recording.begin()
+
+    def note_connection(self, host: str, allowed: bool) -> None:
+        if not allowed and host not in self._refused:
+            self._refused.append(host)
+        self._on_connection(host, allowed)
 
     def explain(self, output: str, failed: bool) -> str:
         """A note for a command that the sandbox may have stopped. Often empty."""
         notes = []
-        if _DENIAL.search(output):
+        if refused := self._refused[:5]:
+            flags = " ".join(f"--allow-host {host}" for host in refused)
+            notes.append(f"The sandbox refused a connection. The owner can allow it with {flags}.")
+            self._refused.clear()
+        elif _DENIAL.search(output):
             flags = "--permission-mode workspace" if self._read_only else "--allow-write PATH"
             notes.append(
                 "The sandbox may have denied this. The owner can open more with --allow-read PATH "
@@ -86,13 +137,43 @@ class Sandbox:
             notes.append("The task has --network false.")
         return " ".join(notes)
 
-    def close(self) -> None:
+    async def close(self) -> None:
         """Call it once the run's processes have ended."""
-        self._journal.end(self._run_id)
+        if not self._is_used:
+            return
+        if "_isolation" in vars(self):
+            await self._isolation.close()
+        try:
+            await self._recording.end()
+        finally:
+            await asyncio.to_thread(self._remove_folders)
+
+    @cached_property
+    def _isolation(self) -> "Isolation":
+        # A host whose runs start no confined command never loads these.
+        from wakeful.sandbox.kernel.isolation import Isolation
+        from wakeful.sandbox.network.proxy import Proxy
+
+        proxy = None
+        if self.reach != Reach():
+            proxy = Proxy(self.reach, self._secrets, str(self._output), self.note_connection)
+        return Isolation(self._scope, self.policy, proxy)
+
+    def _all_of(self, kind: str) -> list[Any]:
+        return [it for needs in self._needs for it in getattr(needs, kind)]
+
+    async def _make_folders(self) -> None:
+        """A rule can only be made for what exists."""
+
+        def make() -> None:
+            for folder in (str(self._output), *self._folders, *self._all_of("state")):
+                os.makedirs(folder, mode=0o700, exist_ok=True)
+
+        if not self._is_used:
+            self._is_used = True
+            await asyncio.to_thread(make)
+
+    def _remove_folders(self) -> None:
+        remove_scratch(self.scratch)
         with suppress(OSError):
             self._output.rmdir()
-
-    def _make_folders(self) -> None:
-        """A rule can only be made for what exists."""
-        for folder in (str(self._output), *self._folders):
-            os.makedirs(folder, mode=0o700, exist_ok=True)

@@ -11,7 +11,7 @@ from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.runtimes.limits import refuse_sandbox_choices
 from wakeful.sandbox import availability
-from wakeful.sandbox.grants import fenced_in, policy_for
+from wakeful.sandbox.paths import fenced_in, policy_for
 
 _MOST_NAMED = 5
 

@@ -2,18 +2,19 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from wakeful.agents.briefing import recall
 from wakeful.agents.profiles import Profiles
 from wakeful.domain.run import Cause
-from wakeful.domain.spec import BUILTIN, TaskSpec
+from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import format_time
 from wakeful.engine.parts import Parts
 from wakeful.engine.preparing.mentions import bring_in_things
-from wakeful.engine.preparing.preflight import preflight
+from wakeful.engine.preparing.preflight import Provision, preflight
 from wakeful.engine.preparing.situation import sent_lately, situation
 from wakeful.engine.preparing.worktree import Worktree
 from wakeful.engine.running.live import LiveRun
@@ -22,7 +23,8 @@ from wakeful.errors import WakefulError
 from wakeful.ledger.books import Books
 from wakeful.processes.environment import child_environment
 from wakeful.runtimes.protocol import Briefing, HostTool, Job
-from wakeful.sandbox.run import Sandbox
+from wakeful.sandbox.changes.recording import Recording
+from wakeful.sandbox.run import Needs, Sandbox
 
 Toolkit = Callable[[LiveRun], Sequence[HostTool]]
 
@@ -57,7 +59,7 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
         record.note_worktree(live.worktree.folder)
     for warning in given.warnings:
         record.log("note", warning)
-    sandbox = None if spec.mode == "full" else await _confine(parts, live, spec, given.granted)
+    sandbox = None if spec.mode == "full" else await _confine(parts, live, spec, given)
     if started.has_outsider and spec.prompt:  # No review may learn from its session.
         await parts.ledger.write(lambda books: books.reviews.note_outsider(run.id))
     if spec.prompt is not None:
@@ -85,24 +87,29 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
     )
 
 
-async def _confine(parts: Parts, live: LiveRun, spec: TaskSpec, chosen: Collection[str]) -> Sandbox:
+async def _confine(parts: Parts, live: LiveRun, spec: TaskSpec, given: Provision) -> Sandbox:
     def make() -> Sandbox:
+        needs = Needs(
+            reads=[os.path.realpath(Profiles(parts.home).find(spec.profile).skills_folder)],
+            writes=live.worktree.open_for_commits() if live.worktree else (),
+            own=[urlsplit(parts.url).netloc],
+            secrets=given.bound,
+        )
         return Sandbox(
             parts.home,
             spec,
             live.scope,
             output_folder(parts, live.started),
-            reads=[Profiles(parts.home).find(spec.profile).skills_folder],
-            writes=live.worktree.open_for_commits() if live.worktree else (),
-            chosen=chosen,
-            on_writing=parts.company.tell_of_writing,
+            needs,
+            Recording(parts.home, spec, live.started.run.id, parts.company.tell_of_writing),
+            chosen=given.granted,
         )
 
     sandbox = live.sandbox = await asyncio.to_thread(make)
     live.scope.afterwards(sandbox.close)
     if live.worktree:
         live.worktree.policy = sandbox.policy
-    if spec.runtime != BUILTIN:  # It does not tell of each write.
+    if spec.runtime not in (BUILTIN, *MODELLESS):  # It does not tell of each write.
         await sandbox.begin_writing()
     return sandbox
 

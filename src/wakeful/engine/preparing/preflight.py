@@ -19,7 +19,8 @@ from wakeful.engine.parts import Parts
 from wakeful.engine.preparing import confinement
 from wakeful.errors import WakefulError
 from wakeful.processes.environment import child_environment, read_env_file, secret_values
-from wakeful.sandbox.held import held_files
+from wakeful.sandbox.changes.held import held_files
+from wakeful.sandbox.network.bound import BoundSecret
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Provision:
     """The files that wait for the owner's approval, each with the run that changed it."""
     granted: dict[str, str] = field(default_factory=dict)
     """The variables that the task gives its commands."""
+    bound: list[BoundSecret] = field(default_factory=list)
+    """The secrets for which `granted` holds only a placeholder."""
     secrets: dict[str, str] = field(default_factory=dict)
     """All of its profile's."""
     hidden: list[str] = field(default_factory=list)

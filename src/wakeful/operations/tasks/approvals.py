@@ -9,7 +9,7 @@ from wakeful.engine.lookup import find_task
 from wakeful.engine.preparing.preflight import provision
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.tasks.receipt import TaskReply, task_reply
-from wakeful.sandbox.journal import Journal
+from wakeful.sandbox.changes.journal import Journal
 
 
 class Approve(Model):

@@ -28,8 +28,8 @@ from wakeful.operations.taskfiles.apply.wording import Times, Wording
 from wakeful.operations.taskfiles.applying import FieldChange
 from wakeful.operations.taskfiles.batches import each, ready, refusal_of
 from wakeful.operations.tasks.authoring import make_managed_workspace
-from wakeful.sandbox.journal import Journal
-from wakeful.sandbox.named import with_links
+from wakeful.sandbox.changes.journal import Journal
+from wakeful.sandbox.changes.named import with_links
 
 _PART = 500
 _BLANK = TaskSpec(name="")

@@ -5,23 +5,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 from typing import Any
 
-_HOLDS_IPV4 = [IPv6Network(it) for it in ("::ffff:0:0/96", "64:ff9b::/96")]
+from wakeful.domain.hosts import is_public
+
 _guarded = ContextVar("guarded", default=False)
-
-
-def is_public(text: str) -> bool:
-    address = ip_address(text)
-    if isinstance(address, IPv6Address):
-        if any(address in network for network in _HOLDS_IPV4):
-            address = IPv4Address(address.packed[-4:])
-        elif address.sixtofour:
-            address = address.sixtofour
-        elif address.is_site_local:
-            return False
-    return address.is_global and not (address.is_multicast or address.is_reserved)
 
 
 @contextmanager

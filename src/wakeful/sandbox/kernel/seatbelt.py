@@ -3,7 +3,7 @@
 import subprocess
 from collections.abc import Sequence
 
-from wakeful.sandbox.launch import Launch
+from wakeful.sandbox.kernel.launch import Launch
 from wakeful.sandbox.policy import Policy, mixed_folders
 
 _PROGRAM = "/usr/bin/sandbox-exec"

@@ -9,8 +9,6 @@ import hashlib
 import json
 import os
 import secrets
-import shutil
-import stat
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -21,6 +19,7 @@ from typing import Any
 
 from wakeful.config.home import Home, write_private
 from wakeful.sandbox.policy import lineage
+from wakeful.sandbox.scratch import remove_scratch, scratch_folder
 
 _THIS_HOST = secrets.token_hex(8)
 _SECOND = 10**9
@@ -32,16 +31,13 @@ _lock = threading.RLock()  # A span must not be missed as it moves from `open` t
 
 class Journal:
     def __init__(self, home: Home) -> None:
-        self._folder = Path(home.path("sandbox"))
+        self._home, self._folder = home, Path(home.path("sandbox"))
         self._open, self._closed = self._folder / "open", self._folder / "closed"
         self._approved = self._folder / "approved"
 
     @property
     def is_empty(self) -> bool:
         return not self._open.exists()
-
-    def scratch(self, run_id: str) -> str:
-        return os.path.realpath(self._folder / "tmp") + os.sep + run_id
 
     def begin(self, run_id: str, folders: list[str], start: int | None = None) -> None:
         self._open.mkdir(parents=True, exist_ok=True)
@@ -62,7 +58,6 @@ class Journal:
                 with (self._closed / _key(folder)).open("a") as spans:
                     spans.write(line)
             span.unlink()
-        _remove(self.scratch(run_id))
 
     def recover(self) -> None:
         """End the spans that a dead host left open."""
@@ -70,6 +65,7 @@ class Journal:
             with suppress(FileNotFoundError):
                 if _read(span)["host"] != _THIS_HOST:
                     self.end(span.name)
+                    remove_scratch(scratch_folder(self._home, span.name))
 
     def adopt(self, other: "Journal") -> None:
         """Add a backup's spans. Workspaces are not rolled back, so none here may be dropped."""
@@ -136,13 +132,3 @@ def _read(span: Path) -> dict[str, Any]:
 
 def _key(path: str) -> str:
     return hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
-
-
-def _remove(folder: str) -> None:
-    """Some tools leave folders that even their owner may not change."""
-    for _, names, _, parent in os.fwalk(folder) if os.path.isdir(folder) else ():
-        for name in names:
-            with suppress(OSError):
-                if stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):
-                    os.chmod(name, 0o700, dir_fd=parent)
-    shutil.rmtree(folder, ignore_errors=True)

@@ -6,7 +6,7 @@ import socket
 import struct
 
 from wakeful.processes.sweep import BRAND_LIMIT
-from wakeful.sandbox.landlock import SCOPES_SINCE, SOCKETS_SINCE, TRUNCATE_SINCE
+from wakeful.sandbox.kernel.landlock import SCOPES_SINCE, SOCKETS_SINCE, TRUNCATE_SINCE
 
 # Each machine's AUDIT_ARCH, and its column in the table of system calls.
 MACHINES = {"x86_64": (0xC000003E, 0), "aarch64": (0xC00000B7, 1), "riscv64": (0xC00000F3, 1)}

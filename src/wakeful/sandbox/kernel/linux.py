@@ -6,9 +6,9 @@ import struct
 import sys
 from collections.abc import Sequence
 
-from wakeful.sandbox import landlock, seccomp
-from wakeful.sandbox.landlock import libc
-from wakeful.sandbox.launch import Launch
+from wakeful.sandbox.kernel import landlock, seccomp
+from wakeful.sandbox.kernel.landlock import libc
+from wakeful.sandbox.kernel.launch import Launch
 from wakeful.sandbox.policy import Policy
 
 _SET_NO_NEW_PRIVS, _GET_SECCOMP, _SET_SECCOMP, _FILTER_MODE = 38, 21, 22, 2

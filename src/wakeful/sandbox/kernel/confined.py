@@ -13,9 +13,9 @@ from wakeful.sandbox import availability
 from wakeful.sandbox.policy import Policy
 
 if sys.platform == "darwin":
-    from wakeful.sandbox.seatbelt import prepare
+    from wakeful.sandbox.kernel.seatbelt import prepare
 else:
-    from wakeful.sandbox.linux import prepare
+    from wakeful.sandbox.kernel.linux import prepare
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from wakeful.config.home import Home
 from wakeful.config.mcp import McpServer
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.trigger import CommandDetector
-from wakeful.sandbox.journal import Journal
-from wakeful.sandbox.named import git_files, named_files, with_links, words_of
+from wakeful.sandbox.changes.journal import Journal
+from wakeful.sandbox.changes.named import git_files, named_files, with_links, words_of
 
 
 def held_files(

@@ -29,7 +29,7 @@ def policy_for(
     if is_managed or not is_within(spec.workspace, *frozen):
         writable.append(spec.workspace)
     if spec.mode == "read-only":
-        writable = []
+        writable = [*writes]
     return Policy(
         reads={"/": True} | dict.fromkeys(hidden, False) | dict.fromkeys(readable, True),
         writes=dict.fromkeys(frozen, False) | dict.fromkeys([*HARMLESS_DEVICES, *writable], True),

@@ -1,0 +1,88 @@
+"""Host patterns, as `--allow-host` and `--only-at` take them, and which addresses are public.
+
+The tool child imports this, so it must stay quick to load.
+"""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
+from urllib.parse import urlsplit
+
+from wakeful.errors import WakefulError
+
+ANY_HOST = "*"
+_NAME = re.compile(r"(\*\.)?([a-z0-9_-]{1,63}\.)*[a-z_][a-z0-9_-]{0,62}")
+_HOLDS_IPV4 = [IPv6Network(it) for it in ("::ffff:0:0/96", "64:ff9b::/96")]
+
+
+def clean_host(text: str) -> str:
+    """The one spelling of HOST[:PORT]. A pasted URL gives its host."""
+    typed = text.strip()
+    if typed == ANY_HOST:
+        return typed
+    with suppress(ValueError):
+        parts = urlsplit(typed if "://" in typed else f"//{_bracketed(typed)}")
+        name = plain_name(parts.hostname or "")
+        if (is_address(name) or _NAME.fullmatch(name)) and parts.port != 0:
+            return join_host(name, parts.port)
+    raise WakefulError(
+        "host_invalid",
+        f"{text[:100]!r} is not a host. Give one such as api.example.com, *.example.com or "
+        "192.168.1.5:8080.",
+    )
+
+
+def plain_name(name: str) -> str:
+    """A name or an address as it is compared. Raises ValueError if no resolver would take it."""
+    if is_address(name):
+        return str(ip_address(name))
+    return name.removesuffix(".").encode("idna").decode().lower()
+
+
+def join_host(name: str, port: int | None) -> str:
+    return _bracketed(name) + (f":{port}" if port else "")
+
+
+def split_host(pattern: str) -> tuple[str, int | None]:
+    parts = urlsplit(f"//{pattern}")
+    return parts.hostname or "", parts.port
+
+
+def is_listed(name: str, port: int | None, patterns: Iterable[str]) -> bool:
+    """A pattern with no port stands for every port, and *.example.com for the names below it."""
+    return any(
+        only in (None, port)
+        and (listed in (name, ANY_HOST) or (listed[:2] == "*." and name.endswith(listed[1:])))
+        for listed, only in map(split_host, patterns)
+    )
+
+
+def covers(patterns: Iterable[str], pattern: str) -> bool:
+    """Whether the patterns open all that this one does. * opens no private address."""
+    name, port = split_host(pattern)
+    if name == "localhost" or (is_address(name) and not is_public(name)):
+        patterns = [it for it in patterns if it != ANY_HOST]
+    return is_listed(name, port, patterns)
+
+
+def is_address(name: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(name) is not None
+    return False
+
+
+def is_public(text: str) -> bool:
+    address = ip_address(text)
+    if isinstance(address, IPv6Address):
+        if any(address in network for network in _HOLDS_IPV4):
+            address = IPv4Address(address.packed[-4:])
+        elif address.sixtofour:
+            address = address.sixtofour
+        elif address.is_site_local:
+            return False
+    return address.is_global and not (address.is_multicast or address.is_reserved)
+
+
+def _bracketed(name: str) -> str:
+    return f"[{name}]" if ":" in name and is_address(name) else name

@@ -1,0 +1,1 @@
+"""How the operating system holds a command to its policy."""

@@ -1,0 +1,44 @@
+"""What one run may connect to. The tool child imports this, so it must stay quick to load."""
+
+from ipaddress import ip_address, ip_network
+from typing import NamedTuple
+
+from wakeful.domain.hosts import ANY_HOST, is_address, is_listed, is_public, join_host
+
+REGISTRIES = (
+    *("pypi.org", "files.pythonhosted.org"),
+    *("registry.npmjs.org", "registry.yarnpkg.com"),
+    *("crates.io", "index.crates.io", "static.crates.io"),
+)
+# No network lives in these. VPNs and transparent proxies answer with them for public names.
+_STAND_INS = [
+    ip_network(it) for it in ("198.18.0.0/15", "192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")
+]
+
+
+class Reach(NamedTuple):
+    granted: tuple[str, ...] = ()
+    """Host patterns that the owner gave. Only these can open a private address."""
+    listed: tuple[str, ...] = ()
+    """Those that are open by default: registries, git remotes and hosts named in the task."""
+    private: bool = False
+    """Whether every private address is open."""
+    own: tuple[str, ...] = ()
+    """ADDRESS:PORT of Wakeful itself. It is open, and left out of the run's connections."""
+
+    def lists(self, name: str, port: int) -> bool:
+        """Asked before a name is resolved, since the lookup itself could carry data out."""
+        return is_listed(name, port, (*self.granted, *self.listed))
+
+    def permits(self, name: str, port: int, address: str) -> bool:
+        """Whether to connect to this address, which the name is or has resolved to."""
+        if is_public(address):
+            return self.lists(name, port)
+        if self.private or join_host(address, port) in self.own:
+            return True
+        exact = [it for it in self.granted if it != ANY_HOST]
+        spellings = [address, "localhost"] if address in ("127.0.0.1", "::1") else [address]
+        if any(is_listed(it, port, exact) for it in spellings):
+            return True
+        stands_in = not is_address(name) and any(ip_address(address) in it for it in _STAND_INS)
+        return stands_in and is_listed(name, port, (*exact, *self.listed))
