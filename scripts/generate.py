@@ -18,6 +18,7 @@ from wakeful.config.mcp import McpServer
 from wakeful.config.runtimes import AcpAgent
 from wakeful.config.settings import READ_AT_START, Provider, Search, Settings
 from wakeful.domain.times import format_duration
+from wakeful.domain.types import choice_words
 from wakeful.operations.callers.access import say_scopes, scopes_for
 from wakeful.operations.catalog import OPERATIONS
 
@@ -62,7 +63,7 @@ def option(key, field):
         "kind": kind,
         "help": field["description"],
         "metavar": "true|false" if kind == "boolean" else hints.get("metavar"),
-        "choices": field.get("enum"),
+        "choices": choice_words(field),
         "required": field["required"],
     }
     return {name: value for name, value in described.items() if value}
@@ -229,6 +230,8 @@ def annotation(schema):
             return reference.rpartition("/")[2]
         case {"anyOf": choices} | {"oneOf": choices}:
             return " | ".join(dict.fromkeys(map(annotation, choices)))
+        case {"enum": [True, *words, False]}:
+            return f"bool | Literal{words}"
         case {"enum": values}:
             return f"Literal{values}"
         case {"const": value}:

@@ -19,6 +19,7 @@ TASKS = [
     {"script": "true", "every": "1h", "watchCommand": "date", "deadline": "2027-04-01 10:00"},
     {"script": None, "message": "Stretch", "at": "2027-03-05 10:00", "tz": "Asia/Tokyo"},
     {"script": None, "prompt": "Look", "session": "single", "tools": ["none"], "network": False},
+    {"script": None, "prompt": "Look", "network": "listed", "allowHost": ["*.a.org", "b.org:81"]},
     {"script": None, "prompt": "Look", "onWebhook": True, "hold": "always", "draftExpiry": "2d"},
 ]
 
@@ -44,6 +45,7 @@ async def edit(world, task, form, **typed):
 
 def test_every_flag_of_task_add_has_a_field():
     keys = {field.alias for field in AddTask.model_fields.values()} - {"origin", "idempotencyKey"}
+    keys.remove("listedOnly")  # JSON's spelling of `--network listed`.
     assert {field.key for field in fields().values()} == keys
 
 
@@ -91,6 +93,8 @@ async def test_a_refusal_lands_beside_its_field(world):
         ({"audience": "chosen", "deliver": "nobody"}, "deliver"),
         ({"activation": "trigger", "trigger": "{"}, "trigger"),
         ({"after-task": "nothing"}, "after-task"),
+        ({"allow-host": "not a host"}, "allow-host"),
+        ({"allow-host": "a.org", "network": "false"}, "allow-host"),
         ({"budget": "lots"}, "budget"),
         ({"env": "no sign"}, "env"),
         ({"max-executions": "0"}, "max-executions"),

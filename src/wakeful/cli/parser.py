@@ -202,6 +202,7 @@ def add_options(parser: argparse.ArgumentParser, command: Command) -> None:
             details |= {"action": "append", "help": f"{details['help']} Repeatable."}
         else:
             details |= {"action": _Once, "type": _TYPES.get(option.kind, str)}
+            details |= {"type": str.lower} if option.choices else {}
         section.add_argument(
             f"--{option.flag}",
             dest=option.key,

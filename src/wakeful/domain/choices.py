@@ -1,9 +1,18 @@
 """A task as a caller words it. These fields are the flags of `task add` and the API's keys."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import (
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
 from wakeful.domain.spec import (
     DEFAULT_MAX_STEPS,
@@ -17,12 +26,30 @@ from wakeful.domain.spec import (
 )
 from wakeful.domain.trigger import Trigger, parse_trigger
 from wakeful.domain.types import Duration, Model, option
+from wakeful.errors import WakefulError
 
 Short = Annotated[str, Field(max_length=200)]
 FilePath = Annotated[str, Field(max_length=4096)]
 TriggerText = Annotated[
     Trigger,
     BeforeValidator(lambda it: parse_trigger(it if isinstance(it, str) else json.dumps(it))),
+]
+
+
+def _network(value: object) -> object:
+    word = str(value).strip().lower()
+    if word == "listed":
+        return word
+    try:
+        return TypeAdapter(bool).validate_python(word)
+    except ValidationError:
+        raise WakefulError("input_invalid", "Give true, listed or false.") from None
+
+
+Network = Annotated[
+    bool | Literal["listed"],
+    BeforeValidator(_network),
+    WithJsonSchema({"enum": [True, "listed", False]}),
 ]
 
 
@@ -122,9 +149,14 @@ class TaskChoices(ScheduleChoices):
         "HOST",
         max_length=200,
     )
-    network: bool | None = option("Let its tools and commands use the network (default: true).")
+    network: Network | None = option(
+        "true (default): commands reach listed hosts, and fetch may follow links to others. "
+        "listed: fetch keeps to them too. false: no network."
+    )
+    listed_only: bool | None = None
+    """How JSON that Wakeful gives says `listed`, so it is taken back too. It is no flag."""
     allow_private_network: bool | None = option(
-        "Let it fetch from loopback and private addresses.", style="switch"
+        "Let it reach loopback and private addresses.", style="switch"
     )
     runtime: Short | None = option(
         "What does the work; see `runtime list` (default: builtin).", "NAME"
@@ -174,3 +206,18 @@ class TaskChoices(ScheduleChoices):
         ge=1,
         le=10_000,
     )
+
+    @field_validator("listed_only")
+    @classmethod
+    def _agrees_with_network(cls, listed_only: bool | None, info: ValidationInfo) -> bool | None:
+        if listed_only is False and info.data.get("network") == "listed":
+            raise WakefulError("option_conflict", "It contradicts the network `listed`.")
+        return listed_only
+
+    @model_validator(mode="after")
+    def _network_as_stored(self) -> Self:
+        """Each of the three words decides both fields, so `true` ends an earlier `listed`."""
+        if self.network is not None:
+            self.listed_only = self.listed_only or self.network == "listed"
+            self.network = bool(self.network)
+        return self

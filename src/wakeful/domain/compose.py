@@ -51,6 +51,7 @@ _CLEARABLE = {
     "every": ("every", "start_at"),
     **dict.fromkeys(("trigger", "trigger_file", *WATCH_FIELDS), ("trigger", "watch")),
     "after_task": ("after_task", "when"),
+    **dict.fromkeys(("network", "listed_only"), ("network", "listed_only")),
     "losses": ("losses",),
     "tag": ("tags",),
     "secret": ("secrets",),
@@ -90,7 +91,7 @@ def check_action(spec: TaskSpec) -> None:
             "action_missing",
             "Say what the task does, with --prompt, --prompt-file, --script or --message.",
         )
-    sandboxed = ("permission_mode", *SANDBOX_CHOICES) if spec.has_confined_script else ()
+    sandboxed = ("permission_mode", *SANDBOX_CHOICES) if spec.takes_sandbox_choices else ()
     for name in (it for it in _AGENT_ONLY if it not in sandboxed):
         if spec.prompt is None and getattr(spec, name) != TaskSpec.model_fields[name].default:
             raise unusable(name, f"A {spec.runtime} needs no model")
@@ -132,7 +133,7 @@ def clean_tag(text: str) -> str:
 def _clearable(name: str) -> tuple[str, ...]:
     key = to_snake(name.strip().lstrip("-").replace("-", "_"))
     if key not in _CLEARABLE:
-        names = sorted(flag(field)[2:] for field in _CLEARABLE)
+        names = sorted({flag(field)[2:] for field in _CLEARABLE})
         hint = did_you_mean(name, names) or f" These can: {', '.join(names)}."
         raise WakefulError("field_unknown", f"{name!r} cannot be cleared.{hint}")
     return _CLEARABLE[key]
@@ -193,6 +194,12 @@ def _channels(names: list[str]) -> list[str]:
     return [] if chosen == ["none"] else chosen
 
 
+def _hosts(hosts: list[str]) -> list[str]:
+    """No host has a comma, so `a.com,b.com` is two. A pasted URL may have one."""
+    parts = (part for it in hosts for part in ([it] if "://" in it else it.strip(", ").split(",")))
+    return sorted(set(map(clean_host, parts)))
+
+
 def _variable_names(names: Iterable[str]) -> list[str]:
     for name in names:
         if not VARIABLE_NAME.fullmatch(name):
@@ -223,7 +230,7 @@ _CLEANERS: dict[str, Any] = {
     "model": str.strip,
     "skills": lambda names: sorted({name.strip().lower() for name in names}),
     "mcp": lambda names: sorted(set(names)),
-    "allow_host": lambda hosts: sorted(set(map(clean_host, hosts))),
+    "allow_host": _hosts,
     "budgets": clean_budgets,
     "tools": _tools,
     "secrets": _variable_names,

@@ -7,6 +7,8 @@ from wakeful.errors import WakefulError
 
 
 def flag(name: str) -> str:
+    if name == "listed_only":
+        return "--network"
     one = name.removesuffix("s") if name in ("budgets", "secrets", "skills", "tags") else name
     return "--" + one.rstrip("_").replace("_", "-")
 

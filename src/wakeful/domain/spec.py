@@ -27,7 +27,10 @@ TOOLS = (
     "web_search",
     "wakeful",
 )
-SANDBOX_CHOICES = ("allow_read", "allow_write", "allow_host", "network", "allow_private_network")
+SANDBOX_CHOICES = (
+    *("allow_read", "allow_write", "allow_host"),
+    *("network", "listed_only", "allow_private_network"),
+)
 DEFAULT_MAX_STEPS = 50
 BUILTIN = "builtin"
 MODELLESS = ("script", "message")
@@ -116,7 +119,7 @@ class TaskSpec(Model):
     outsider: bool = False
     """Whether a token that is no admin has had a say in it."""
     confined: bool = False
-    """Whether its script, if it has one, runs in the sandbox, as an outside caller's does."""
+    """Whether its script and checks run in the sandbox, as those of a confined caller do."""
     max_steps: int | None = None
     drafting: Drafting | None = Field(None, exclude_if=lambda it: it is None)
     """Marks a session that may only propose tasks. No task has it."""
@@ -130,14 +133,23 @@ class TaskSpec(Model):
         return self
 
     @property
-    def has_confined_script(self) -> bool:
-        return self.confined and self.script is not None
+    def has_checks(self) -> bool:
+        return self.source is not None or self.on_file is not None
+
+    @property
+    def has_confined_checks(self) -> bool:
+        return self.confined and self.mode != "full"
+
+    @property
+    def takes_sandbox_choices(self) -> bool:
+        """Whether it has an agent, or else a script or check that is confined."""
+        has_commands = self.script is not None or self.has_checks
+        return self.runtime not in MODELLESS or (self.confined and has_commands)
 
     @property
     def mode(self) -> PermissionMode:
         """Its permission mode, or else its runtime's default."""
-        is_free = self.runtime in MODELLESS and not self.has_confined_script
-        return self.permission_mode or ("full" if is_free else "workspace")
+        return self.permission_mode or ("workspace" if self.takes_sandbox_choices else "full")
 
     @property
     def action(self) -> str:

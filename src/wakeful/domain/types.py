@@ -96,6 +96,11 @@ def option(
     return Field(default, description=help, json_schema_extra=extra, **limits)
 
 
+def choice_words(schema: dict[str, Any]) -> list[str]:
+    """The values that a field's JSON schema lists, as they are typed."""
+    return [str(it).lower() for it in schema.get("enum", ())]
+
+
 class Problem(Model):
     """Why something did not happen, and how to mend it."""
 

@@ -4,6 +4,7 @@ import json
 from functools import partial
 from typing import Any
 
+from wakeful.domain.types import choice_words
 from wakeful.engine.engine import Engine
 from wakeful.engine.running.live import LiveRun
 from wakeful.engine.running.start import Started
@@ -86,6 +87,6 @@ def find(name: str, offered: list[Operation]) -> Operation:
 def _explain(operation: Operation) -> str:
     lines = [operation.help, "Input:"]
     for key, field in operation.fields().items():
-        shape = "|".join(field.get("enum", [field.get("type", "object")]))
+        shape = "|".join(choice_words(field) or [field.get("type", "object")])
         lines.append(f"{key} ({shape}{', required' * field['required']}): {field['description']}")
     return "\n".join(lines)

@@ -133,7 +133,7 @@ class Operation:
             if "$ref" in shape:
                 shape = schema["$defs"][shape["$ref"].rpartition("/")[2]]
             flat[key] = shape | field | {"required": key in schema.get("required", ())}
-        return {key: field for key, field in flat.items() if key != "origin"}
+        return {key: field for key, field in flat.items() if "x-cli" in field}
 
     def validate(self, given: bytes | dict[str, Any]) -> Model:
         try:

@@ -46,7 +46,7 @@ _INSTEAD = {
     "disabled": "Write `enabled: false`.",
     "paused": "Write `enabled: false`.",
 }
-_LISTS_OF_WORDS = ("tools", "tags", "skills", "secrets", "mcp", "deliver", "budgets")
+_LISTS_OF_WORDS = ("tools", "tags", "skills", "secrets", "mcp", "deliver", "budgets", "allow_host")
 # The keys that a refusal is about, by the first word of its code, where that is not the key.
 _BLAMED = {
     "zone": ("tz",),
@@ -59,6 +59,7 @@ _BLAMED = {
     "channel": ("deliver", "review_via"),
     "task": ("after_task",),
     "agent": ("workspace",),
+    "host": ("allow_host", "host"),
     "env": ("env", "secrets"),
     "model": ("model", "fallback_model"),
     "schedule": ("cron", "every", "at"),
@@ -180,7 +181,7 @@ def _folded(key: str) -> str:
 @cache
 def _spellings() -> dict[str, str]:
     names = [name for name in (*FileChoices.model_fields, *_INCLUDES) if name != "origin"]
-    return {_folded(word): name for name in names for word in (name, flag(name))}
+    return {_folded(flag(name)): name for name in names} | {_folded(name): name for name in names}
 
 
 @cache

@@ -16,7 +16,7 @@ from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.trigger import Watch
 
 _FIELDS = tuple(TaskSpec.model_fields)
-_NOT_CHOSEN = {"path", "record_id", "losses"}
+_NOT_CHOSEN = {"path", "record_id", "losses", "named_hosts"}
 
 
 def write_task_file(spec: TaskSpec, *, enabled: bool = True, follows: str | None = None) -> str:
@@ -44,6 +44,8 @@ def keys_of(
             keys |= _watch_keys(value)
         elif isinstance(value, datetime):
             keys[name] = _local(value, spec.tz)
+        elif name == "listed_only":
+            keys["network"] = "listed"
         elif name == "trigger":
             keys[name] = value.model_dump(exclude_defaults=True)
         elif name != "runtime" or value not in (BUILTIN, *MODELLESS):

@@ -6,6 +6,7 @@ schedule itself for ever.
 """
 
 from wakeful.domain.agent import with_defaults
+from wakeful.domain.hosts import covers
 from wakeful.domain.mcp_tools import has_more_mcp_tools
 from wakeful.domain.run import Cause
 from wakeful.domain.spec import BUILTIN, FREEDOM, TOOLS, TaskSpec
@@ -118,6 +119,8 @@ def require_within(run: LiveRun, spec: TaskSpec) -> None:
         "paths to read": confined and not {*spec.allow_read} <= {*own.allow_read, *own.allow_write},
         "paths to write": confined and not {*spec.allow_write} <= {*own.allow_write},
         "network access": confined and spec.network > own.network,
+        "the following of links": confined and spec.network and spec.listed_only < own.listed_only,
+        "hosts": confined and not all(covers(own.allow_host, it) for it in spec.allow_host),
         "private addresses": confined and spec.allow_private_network > own.allow_private_network,
         "a workspace": confined
         and spec.workspace != own.workspace

@@ -77,8 +77,8 @@ def require_plain(books: Books, call: Call, spec: TaskSpec) -> None:
 
 def _leaves_sandbox(spec: TaskSpec) -> bool:
     checks_here = spec.trigger or spec.on_file or (spec.watch and spec.watch.kind not in _REMOTE)
-    opened = spec.allow_read or spec.allow_write or spec.allow_private_network
-    runtime = BUILTIN if spec.has_confined_script else spec.runtime
+    opened = spec.allow_read or spec.allow_write or spec.allow_host or spec.allow_private_network
+    runtime = BUILTIN if spec.confined and spec.script else spec.runtime
     return bool(checks_here or opened or not (spec.message or is_sandboxed(runtime, spec.mode)))
 
 

@@ -25,7 +25,7 @@ BAD_CHOICES = (
     *("prompt_empty", "prompt_too_large", "cron_invalid", "zone_unknown", "duration_invalid"),
     *("time_invalid", "time_in_past", "time_nonexistent", "time_ambiguous"),
     *("interval_too_short", "jitter_too_long", "active_hours_invalid", "schedule_never_fires"),
-    *("model_invalid", "tool_unknown", "env_invalid", "path_invalid"),
+    *("model_invalid", "tool_unknown", "env_invalid", "path_invalid", "host_invalid"),
     *("activation_conflict", "trigger_invalid", "watch_invalid", "task_cycle", "channel_not_found"),
     *("budget_invalid", "profile_not_found", "session_not_found", "permission_mode_conflict"),
 )

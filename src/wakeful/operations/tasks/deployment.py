@@ -118,6 +118,7 @@ def _grants(spec: TaskSpec) -> Iterator[str]:
         f"Has the MCP servers {', '.join(spec.mcp)}": spec.mcp,
         f"Reads {', '.join(spec.allow_read)}": spec.allow_read,
         f"Writes in {', '.join(spec.allow_write)}": spec.allow_write,
+        f"Reaches {', '.join(spec.allow_host)}": spec.allow_host,
         "Reaches private addresses": spec.allow_private_network,
         "Enables the tasks that it makes": spec.can_schedule,
     }

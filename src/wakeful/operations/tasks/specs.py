@@ -21,6 +21,7 @@ from wakeful.ledger.books import Books
 from wakeful.operations.callers import origin, outsiders
 from wakeful.operations.callers.authority import is_attended, require_room, require_within
 from wakeful.operations.declare import Call
+from wakeful.runtimes.limits import refuse_contradictions
 
 
 def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: datetime) -> TaskSpec:
@@ -75,6 +76,7 @@ async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
     """Refuse now what could only ever fail later."""
     parts = call.engine.parts
     parts.runtimes[spec.runtime].vet(spec)
+    refuse_contradictions(spec)
     if spec.runtime != BUILTIN and any(budget.endswith("/run") for budget in spec.budgets):
         message = f"{spec.runtime} tells its usage only at the end. Use a budget for the day."
         raise WakefulError("runtime_unsupported", message)
@@ -120,7 +122,10 @@ def _inherit(call: Call, books: Books, spec: TaskSpec, given: TaskChoices) -> No
         if given.worktree is None and spec.workspace == own.workspace and spec.message is None:
             spec.worktree = own.worktree
         for name in (
-            ("profile", "runtime", "tools", "permission_mode", "network", "budgets", "host")
+            (
+                *("profile", "runtime", "tools", "permission_mode"),
+                *("network", "listed_only", "budgets", "host"),
+            )
             if spec.prompt
             else ("profile", "host")
         ):

@@ -18,6 +18,7 @@ _FIELDS = {
     "task_ambiguous": ["after-task"],
     "task_cycle": ["after-task"],
     "agent": ["workspace"],
+    "host": ["allow-host", "host"],
     "tool": ["tools"],
     "env": ["env", "secret"],
     "model": ["model", "fallback-model"],

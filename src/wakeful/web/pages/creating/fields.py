@@ -7,16 +7,22 @@ from typing import Any, Literal
 from pydantic.alias_generators import to_snake
 
 from wakeful.domain.flags import flag
-from wakeful.domain.spec import TaskSpec
+from wakeful.domain.types import choice_words
 from wakeful.operations.catalog import OPERATIONS
 
-Kind = Literal["text", "number", "moment", "lines", "pairs", "switch", "choice", "yes-no"]
+Kind = Literal["text", "number", "moment", "lines", "pairs", "switch", "choice"]
 
 ACTIONS = ("prompt", "script", "message")
 SCHEDULES = ("at", "in", "once", "every", "cron")
 SOURCES = (*(f"watch-{it}" for it in ("url", "feed", "file", "git", "command")), "trigger", "watch")
 MOMENTS = ("at", "start-at", "deadline")
 _REPEATING = ("daily", "every", "cron")
+_KINDS: dict[str, Kind] = {
+    "integer": "number",
+    "array": "lines",
+    "object": "pairs",
+    "boolean": "switch",
+}
 
 # A field that belongs to some answers of a question counts only while one of those is picked.
 SHOWN_FOR: dict[str, tuple[str, tuple[str, ...]]] = {
@@ -73,11 +79,7 @@ def name_of(key: str) -> str:
 
 
 def _field(key: str, schema: dict[str, Any]) -> Field:
-    name, choices = name_of(key), {it: it for it in schema.get("enum", ())}
-    kinds: dict[str, Kind] = {"integer": "number", "array": "lines", "object": "pairs"}
-    kind = "text" if name == "trigger" else kinds.get(schema["type"], "text")
-    if schema["type"] == "boolean":  # An empty box can only stand for a default of false.
-        stored = TaskSpec.model_fields.get(to_snake(key))
-        kind = "yes-no" if stored and stored.default is True else "switch"
+    name, choices = name_of(key), {it: it for it in choice_words(schema)}
+    kind = "text" if name == "trigger" else _KINDS.get(schema.get("type", ""), "text")
     kind = "choice" if choices else "moment" if name in MOMENTS else kind
     return Field(name, key, kind, schema["description"], choices, schema["x-cli"].get("style"))
