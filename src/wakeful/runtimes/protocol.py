@@ -87,6 +87,8 @@ class Job:
     """Whether a person is there to answer."""
     history: str | None = None
     """What the runtime kept of the session's earlier turns. Only that runtime reads it."""
+    memories: Mapping[str, str] = field(default_factory=dict)
+    """By id, what each memory that the history names says now. A deleted one is missing."""
     briefing: Briefing = Briefing()
     host_tools: Sequence[HostTool] = ()
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)

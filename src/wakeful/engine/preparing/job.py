@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -22,11 +23,22 @@ from wakeful.engine.running.start import Started, missing_session
 from wakeful.errors import WakefulError
 from wakeful.ledger.books import Books
 from wakeful.processes.environment import child_environment
+from wakeful.runtimes.forgetting import memory_ids
 from wakeful.runtimes.protocol import Briefing, HostTool, Job
 from wakeful.sandbox.changes.recording import Recording
 from wakeful.sandbox.run import Needs, Sandbox
 
 Toolkit = Callable[[LiveRun], Sequence[HostTool]]
+
+
+@dataclass
+class _Past:
+    """What an agent's run takes from the ledger."""
+
+    notes: str = ""
+    history: str | None = None
+    memories: dict[str, str] = field(default_factory=dict)
+    followers: list[Task] = field(default_factory=list)
 
 
 async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
@@ -36,10 +48,10 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
     await parts.company.learn_of_writes()
     checking = asyncio.to_thread(preflight, started.spec, task, parts)
     if started.spec.prompt is None:
-        given, (current, history, followers) = await checking, ("", None, list[Task]())
+        given, past = await checking, _Past()
     else:
         remembering = parts.ledger.read(lambda books: _remember(books, started))
-        given, (current, history, followers) = await asyncio.gather(checking, remembering)
+        given, past = await asyncio.gather(checking, remembering)
     record.mask, record.spec = given.masker(live.token), given.spec
     run.digests |= given.digests
     if problems := given.problems + (missing_session(task, started.session) if task else []):
@@ -62,16 +74,19 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
     sandbox = None if spec.mode == "full" else await _confine(parts, live, spec, given)
     if started.has_outsider and spec.prompt:  # No review may learn from its session.
         await parts.ledger.write(lambda books: books.reviews.note_outsider(run.id))
+    current = ""
     if spec.prompt is not None:
-        lines = "\n".join(situation(started, parts.routes, followers, live.worktree))
-        current = "\n\n".join(filter(None, [lines, current, await bring_in_things(parts, started)]))
+        lines = "\n".join(situation(started, parts.routes, past.followers, live.worktree))
+        things = await bring_in_things(parts, started)
+        current = "\n\n".join(filter(None, [lines, past.notes, things]))
     return Job(
         run=run,
         spec=spec,
         message=spec.prompt or "",
         reports=task is not None,
         attended=run.cause is Cause.MESSAGE,
-        history=history,
+        history=past.history,
+        memories=record.mask.within(past.memories, keys=False),
         briefing=Briefing(given.standing, record.mask(current)),
         host_tools=toolkit(live) if spec.prompt and spec.may_use("wakeful") else (),
         secrets=given.secrets,
@@ -118,8 +133,7 @@ def output_folder(parts: Parts, started: Started) -> Path:
     return Path(parts.home.path("output", started.owner_id, started.run.id))
 
 
-def _remember(books: Books, started: Started) -> tuple[str, str | None, list[Task]]:
-    """What the agent is reminded of, its session's history, and the tasks that follow it."""
+def _remember(books: Books, started: Started) -> _Past:
     spec, task, session = started.spec, started.task, started.session
     # An external agent keeps its conversation itself, and would add a trial to it.
     continues = session is not None and (spec.runtime == BUILTIN or not started.is_trial)
@@ -131,7 +145,8 @@ def _remember(books: Books, started: Started) -> tuple[str, str | None, list[Tas
     ]
     following = books.tasks.following(task.id) if task else []
     enabled = [it for it in following if it.status is TaskStatus.RUNNING]
-    return "\n\n".join(filter(None, notes)), history, enabled
+    memories = books.memories.texts(spec.profile, memory_ids(history or ""))
+    return _Past("\n\n".join(filter(None, notes)), history, memories, enabled)
 
 
 def _own_variables(parts: Parts, live: LiveRun) -> dict[str, str]:

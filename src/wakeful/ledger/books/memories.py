@@ -1,6 +1,7 @@
 """Each profile's memories, and each task's notebook."""
 
 import unicodedata
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
@@ -42,6 +43,11 @@ class Memories:
 
     def get(self, profile: str, memory_id: str) -> Memory | None:
         return self._one(profile, memories.c.id == memory_id)
+
+    def texts(self, profile: str, ids: Collection[str]) -> dict[str, str]:
+        """Of those that there are, by id."""
+        query = select(memories.c.id, memories.c.text).where(_OF_PROFILE, memories.c.id.in_(ids))
+        return dict(iter(self._db.execute(query, {"profile": profile}))) if ids else {}
 
     def saying(self, profile: str, text: str) -> Memory | None:
         """The memory with this text, but for letter case, spacing and a final stop."""

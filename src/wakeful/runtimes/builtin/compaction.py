@@ -7,10 +7,11 @@ import json
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 
-from wakeful.runtimes.builtin.history import History, Turn
+from wakeful.runtimes.builtin.history import History, Turn, reworded, shown
 from wakeful.runtimes.builtin.panel import TooLong
 from wakeful.runtimes.builtin.prompt import without_context
 from wakeful.runtimes.builtin.wire import Message, Question, UserMessage, say_call
+from wakeful.runtimes.forgetting import Shown, eraser
 
 LARGEST_HISTORY, BYTES_KEPT = 80_000, 40_000
 # A task's runs are much alike and seldom need each other's words, so they are also counted.
@@ -62,9 +63,10 @@ def trim_results(history: History) -> None:
 async def fold(history: History, count: int, ask: Ask) -> bool:
     """False if no model wrote the summary, so that excerpts stand in for it."""
     old = [message for turn in history.turns[:count] for message in turn["messages"]]
+    old = _without_memories(old, history.memories)
     written = await _summarise(history.summary, old, ask, lambda _: _LONGEST_OLD_RESULT)
     history.summary = _clip(written or _excerpts(history.summary, old), LONGEST_SUMMARY)
-    del history.turns[:count]
+    history.drop_turns(count)
     return bool(written)
 
 
@@ -83,7 +85,7 @@ async def fold_steps(turn: Turn, count: int, ask: Ask) -> tuple[str, bool]:
     while messages[end - 1]["role"] == "user":  # What the next reply answers stays before it.
         end -= 1
     task = UserMessage(role="user", text=without_context(messages[0]["text"]))
-    old = messages[1:end]
+    old = _without_memories(messages[1:end], shown(messages))
     # The work goes on, so what its tools found matters, and they get all the room there is.
     results = sum(message["role"] == "tool" for message in old) or 1
     written = await _summarise("", [task, *old], ask, lambda room: room // (results + 1))
@@ -104,6 +106,12 @@ def cut(history: History, turn: Turn, limit: int) -> None:
     for message in _cuttable(turn):
         if len(message["text"]) > limit:
             message["text"] = message["text"][: limit - len(_CUT_NOTICE)] + _CUT_NOTICE
+
+
+def _without_memories(messages: list[Message], memories: set[Shown]) -> list[Message]:
+    """Once a summary had put one in other words, it could no longer be forgotten."""
+    hide = eraser((text for _, text in memories), "[kept in memory]")
+    return [reworded(message, hide) for message in messages]
 
 
 def _cuttable(turn: Turn) -> Iterator[Message]:

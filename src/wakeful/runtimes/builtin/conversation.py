@@ -86,6 +86,7 @@ class Conversation:
         try:
             if self._job.history:
                 self._history = History.load(self._job.history, self._job.mask)
+                self._history.forget(self._job.memories)
         except ValueError:
             self._job.record.log("note", "The earlier turns cannot be read. Going on without them.")
 

@@ -7,11 +7,14 @@ means nothing to another and is void once older turns are summarised.
 import json
 import re
 import secrets
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypedDict
 
 from wakeful.config.masking import Masker
+from wakeful.domain.json_data import each_text
 from wakeful.runtimes.builtin.wire import Message, ModelMessage, ToolCall, ToolMessage, UserMessage
+from wakeful.runtimes.forgetting import FORGOTTEN, Shown, eraser, is_quoted, memories_in, outdated
 
 _FORMAT = "builtin-1"
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -31,6 +34,8 @@ class History:
     """Of the system prompt that the transcript last got."""
     summary: str = ""
     turns: list[Turn] = field(default_factory=list)
+    memories: set[Shown] = field(default_factory=set)
+    """Those that its turns were shown, and whose words may still stand in it."""
 
     @classmethod
     def load(cls, text: str, mask: Masker) -> "History":
@@ -43,14 +48,31 @@ class History:
         ids: set[str] = set()
         for turn in history.turns:
             turn["messages"] = _paired([_plain(m, mask) for m in turn["messages"]], ids)
+        history.memories = {(it[0], mask(it[1])) for it in history.memories}
+        history.memories |= shown(history.messages())
         return history
+
+    def forget(self, current: Mapping[str, str]) -> None:
+        """Erase each memory that is no longer as it was shown."""
+        if gone := outdated(self.memories, current):
+            erase = eraser((text for _, text in gone), FORGOTTEN, spared=current.values())
+            self.memories -= gone
+            self.summary = erase(self.summary)
+            for turn in self.turns:
+                turn["messages"] = [reworded(message, erase) for message in turn["messages"]]
+
+    def drop_turns(self, count: int) -> None:
+        del self.turns[:count]
+        said = json.dumps(self.turns, ensure_ascii=False).lower()
+        self.memories = {it for it in self.memories if is_quoted(it[1], said)}
 
     def dump(self, latest: Turn | None, mask: Masker) -> str:
         turns = list(self.turns)
         if latest:
             messages = [_plain(message, mask) for message in latest["messages"]]
             turns.append(Turn(is_run=latest["is_run"], messages=messages))
-        return json.dumps({"format": _FORMAT, **vars(self), "turns": turns}, separators=(",", ":"))
+        kept = {**vars(self), "turns": turns, "memories": sorted(self.memories)}
+        return json.dumps({"format": _FORMAT, **kept}, separators=(",", ":"))
 
     def messages(self) -> list[Message]:
         summary = UserMessage(role="user", text=f"{_SUMMARY_HEADING}\n{self.summary}")
@@ -58,15 +80,42 @@ class History:
         return [summary, *said] if self.summary else said
 
 
+def shown(messages: list[Message]) -> set[Shown]:
+    """Only from Wakeful itself. A page could otherwise have any words erased, as a false memory."""
+    found: set[Shown] = set()
+    asking: set[str] = set()
+    for message in messages:
+        if message["role"] == "model":
+            asking = {it["id"] for it in message["calls"] if "memory" in str(it["arguments"])}
+        elif message["role"] == "user":
+            found |= memories_in(message["text"].partition("</context>")[0])
+        elif message["call_id"] in asking and message["name"] in ("wakeful", "shell"):
+            found |= memories_in(message["text"])
+    return found
+
+
+def reworded(message: Message, change: Callable[[str], str], *, keys: bool = False) -> Message:
+    """A copy with its text changed, and that of its calls' arguments."""
+    copy = message.copy()
+    copy["text"] = change(copy["text"])
+    if copy["role"] == "model":
+        copy["calls"] = [
+            ToolCall(
+                id=it["id"],
+                name=it["name"],
+                arguments=each_text(it["arguments"], change, keys=keys),
+            )
+            for it in copy["calls"]
+        ]
+    return copy
+
+
 def _plain(message: Message, mask: Masker) -> Message:
-    plain = message.copy()
-    plain["text"] = mask(plain["text"])
+    plain = reworded(message, mask, keys=True)
     if plain["role"] == "model":
         plain["encoded"] = ""
-        plain["calls"] = [
-            ToolCall(id=c["id"], name=mask(c["name"]), arguments=mask.within(c["arguments"]))
-            for c in plain["calls"]
-        ]
+        for call in plain["calls"]:
+            call["name"] = mask(call["name"])
     elif plain["role"] == "tool":
         plain["name"] = mask(plain["name"])
     return plain
