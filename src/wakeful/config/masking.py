@@ -28,6 +28,10 @@ class Masker:
             return again
         return masked
 
+    def in_any_case(self, text: str) -> str:
+        """For text whose case was changed on the way, as a host's name is."""
+        return re.sub(self._pattern.pattern, MASK, text, flags=re.IGNORECASE)
+
     def _mask(self, text: str) -> str:
         # Searching for each form is many times faster than the pattern, and seldom finds one.
         return self._pattern.sub(MASK, text) if any(f in text for f in self._forms) else text

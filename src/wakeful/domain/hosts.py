@@ -44,6 +44,11 @@ def join_host(name: str, port: int | None) -> str:
     return _bracketed(name) + (f":{port}" if port else "")
 
 
+def host_to_grant(name: str, port: int | None) -> str:
+    """What --allow-host needs for it. Web ports are left out, unless the address is private."""
+    return join_host(name, port if port not in (80, 443) or is_private(name) else None)
+
+
 def split_host(pattern: str) -> tuple[str, int | None]:
     parts = urlsplit(f"//{pattern}")
     return parts.hostname or "", parts.port
@@ -61,7 +66,7 @@ def is_listed(name: str, port: int | None, patterns: Iterable[str]) -> bool:
 def covers(patterns: Iterable[str], pattern: str) -> bool:
     """Whether the patterns open all that this one does. * opens no private address."""
     name, port = split_host(pattern)
-    if name == "localhost" or (is_address(name) and not is_public(name)):
+    if is_private(name):
         patterns = [it for it in patterns if it != ANY_HOST]
     return is_listed(name, port, patterns)
 
@@ -70,6 +75,11 @@ def is_address(name: str) -> bool:
     with suppress(ValueError):
         return ip_address(name) is not None
     return False
+
+
+def is_private(name: str) -> bool:
+    """As far as its spelling tells. Any other name may still resolve to a private address."""
+    return name == "localhost" or (is_address(name) and not is_public(name))
 
 
 def is_public(text: str) -> bool:

@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
+from wakeful.domain.connections import Connection
 from wakeful.domain.types import Instant, Model, Problem, new_id
 
 
@@ -135,6 +136,7 @@ class Run:
     model: str | None = None
     host: str | None = None
     usage: Usage | None = None
+    connections: list[Connection] = field(default_factory=list)
 
     @property
     def made_with(self) -> dict[str, str]:

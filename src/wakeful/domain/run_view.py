@@ -1,5 +1,6 @@
 """A run as callers and webhooks see it."""
 
+from wakeful.domain.connections import Connection
 from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.run import Cause, Result, Run, RunStatus, Usage
 from wakeful.domain.types import Instant, Model, Problem
@@ -34,6 +35,7 @@ class RunView(Model):
     worktree: str | None
     digests: dict[str, str]
     usage: Usage
+    connections: list[Connection]
     deliveries: list[DeliveryBrief]
 
 

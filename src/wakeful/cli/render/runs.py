@@ -57,6 +57,10 @@ def _evidence(items: list[Data]) -> list[tuple[str, str]]:
     return [("Woken by", "\n".join(woke)), ("Read", "\n".join(openings))]
 
 
+def _hosts(run: Data, *, allowed: bool) -> str:
+    return ", ".join(it["host"] for it in run["connections"] if it["allowed"] == allowed)
+
+
 def _run(data: Data) -> str:
     run, usage = data["run"], data["run"]["usage"]
     cost = "cost unknown" if usage["costUsd"] is None else f"${usage['costUsd']:.4f}"
@@ -73,6 +77,8 @@ def _run(data: Data) -> str:
         ("Took", _took(run).strip("-")),
         ("Model", run["model"] and f"{run['model']}, {tokens}"),
         ("Changes", "\n".join(data.get("changes", ()))),
+        ("Reached", _hosts(run, allowed=True)),
+        ("Refused", _hosts(run, allowed=False)),
         ("Session", run["sessionId"]),
         ("Worktree", run["worktree"]),
         ("Delivery", "\n".join(map(fate, run["deliveries"]))),

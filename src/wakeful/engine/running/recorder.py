@@ -8,6 +8,7 @@ from itertools import groupby
 
 from wakeful.config.masking import Masker
 from wakeful.domain import lifecycle
+from wakeful.domain.connections import LONGEST_HOST, MOST_OF_EACH, Connection, with_connection
 from wakeful.domain.run import Entry, Role, Usage
 from wakeful.domain.session import Session, configuration_of
 from wakeful.domain.silence import without_markers
@@ -52,6 +53,7 @@ class RunRecorder:
         self._entries: list[Entry] = []
         self._pieces: list[str] = []
         self._acted_is_stored = started.run.acted
+        self._has_dropped_hosts = False
         self._behind = False
         self._flushing: asyncio.Task[None] | None = None
 
@@ -78,6 +80,19 @@ class RunRecorder:
 
     def note_worktree(self, folder: str | None) -> None:
         self.run.worktree = folder
+        self._flush()
+
+    def note_connection(self, host: str, allowed: bool) -> None:
+        known = self.run.connections
+        new = Connection(host=self.mask.in_any_case(host)[:LONGEST_HOST], allowed=allowed)
+        if new in known:
+            return
+        self.run.connections = with_connection(known, new)
+        if len(self.run.connections) == len(known) and not self._has_dropped_hosts:
+            self._has_dropped_hosts = True
+            self.log(
+                "note", f"Only {MOST_OF_EACH} allowed and {MOST_OF_EACH} refused hosts are kept."
+            )
         self._flush()
 
     def hear(self, piece: str) -> None:

@@ -43,6 +43,8 @@ def settle(books: Books, parts: Parts, run: Run, outcome: Outcome) -> None:
         settled.spoke = spoke(task.spec, settled, task.last_said)
     if not books.runs.save(settled, was=run.status):
         return
+    if task is None or task.spec.prompt or task.spec.mode != "full":  # Else it had no sandbox.
+        books.refusals.note_run(settled, now)
     if task is not None:
         _settle_for_task(
             books,

@@ -17,6 +17,7 @@ from wakeful.ledger.books.memories import Memories, Notebooks
 from wakeful.ledger.books.news import News
 from wakeful.ledger.books.outlook import Outlook
 from wakeful.ledger.books.records import Records
+from wakeful.ledger.books.refusals import Refusals
 from wakeful.ledger.books.retention import Retention
 from wakeful.ledger.books.reviews import Reviews
 from wakeful.ledger.books.runs import Runs
@@ -59,6 +60,7 @@ class Books:
         self.spending = Spending(connection)
         self.tokens = Tokens(connection)
         self.news = News(connection)
+        self.refusals = Refusals(connection)
         self.history = History(connection)
         self.outlook = Outlook(connection)
         self.sign_ins = SignIns(connection)

@@ -18,6 +18,7 @@ from sqlalchemy import (
     update,
 )
 
+from wakeful.domain import connections
 from wakeful.domain.run import LIVE, Cause, Result, Run, RunStatus, Usage
 from wakeful.domain.types import Problem
 from wakeful.ledger.books.pages import Page, newest_first
@@ -225,6 +226,7 @@ def _columns(run: Run) -> dict[str, Any]:
         "input_tokens": run.usage and run.usage.input_tokens,
         "output_tokens": run.usage and run.usage.output_tokens,
         "cost_usd": run.usage and run.usage.cost_usd,
+        "connections": [dict(it) for it in run.connections] or None,
     }
 
 
@@ -234,6 +236,7 @@ def load_run(row: Any) -> Run:
         id=row.id,
         cause=Cause(row.cause),
         status=RunStatus(row.status),
+        connections=[connections.Connection(**it) for it in row.connections or ()],
         **{name: stored[name] for name in _PLAIN},
     )
     if row.result_status is not None:
