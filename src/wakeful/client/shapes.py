@@ -198,6 +198,11 @@ class CommentReply(TypedDict):
     hasAgent: bool
 
 
+class Connection(TypedDict):
+    host: str
+    allowed: bool
+
+
 class CreatedToken(TypedDict):
     token: str
     info: Token
@@ -457,6 +462,7 @@ class FullRunView(TypedDict):
     worktree: str | None
     digests: dict[str, str]
     usage: Usage
+    connections: list[Connection]
     deliveries: list[DeliveryBrief]
     output: str | None
 
@@ -954,6 +960,7 @@ class RunView(TypedDict):
     worktree: str | None
     digests: dict[str, str]
     usage: Usage
+    connections: list[Connection]
     deliveries: list[DeliveryBrief]
 
 
