@@ -90,6 +90,9 @@ class Machine:
         """Not yet started. It is stopped with the network."""
         return self.network.enter_context(_HostOn(self, folder, config))
 
+    def add_address(self, address):
+        _ip(f"-n {self.name} address add {address} dev eth0")
+
     def cut(self):
         """Its packets vanish, both ways, and neither end is told."""
         _ip(f"-n {self.network.name} link set {self.port} nomaster")

@@ -118,6 +118,7 @@ async def _confine(parts: Parts, live: LiveRun, spec: TaskSpec, given: Provision
             needs,
             Recording(parts.home, spec, live.started.run.id, parts.company.tell_of_writing),
             chosen=given.granted,
+            on_connection=live.recorder.note_connection,
         )
 
     sandbox = live.sandbox = await asyncio.to_thread(make)
