@@ -1,10 +1,32 @@
 """One run's proxy: the only way out of its sandbox."""
 
+import asyncio
+import os
 import socket
-from collections.abc import Callable, Sequence
+import ssl
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import TYPE_CHECKING
+
+import h11
 
 from wakeful.sandbox.network.bound import BoundSecret
+from wakeful.sandbox.network.dialing import Dialer, Refusal, Upstream, usual_roots
+from wakeful.sandbox.network.forwarding import Forwarder, host_and_port, next_request, refusing
+from wakeful.sandbox.network.messages import Peer
+from wakeful.sandbox.network.opening import read_opening
 from wakeful.sandbox.network.reach import Reach
+from wakeful.sandbox.network.variables import TRUST_VARIABLES, proxy_variables, trust_variables
+from wakeful.sandbox.network.wire import BROKEN, Wire, splice, start_tls
+
+if TYPE_CHECKING:
+    from wakeful.sandbox.network.authority import Authority
+
+MOST_CONNECTIONS = 256
+_HANDSHAKE_SECONDS = 30
+_MOST_CERTIFICATES = 64
+_BUSY = b"HTTP/1.1 503 Over %d connections at once\r\nContent-Length: 0\r\n\r\n" % MOST_CONNECTIONS
+_ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"  # A fatal TLS alert.
 
 
 class Proxy:
@@ -16,20 +38,119 @@ class Proxy:
         on_connection: Callable[[str, bool], None],
     ) -> None:
         """`folder` is one that commands can read and not write, for the certificates."""
-        self.reach = reach
+        self.reach, self._secrets = reach, secrets
+        self._dialer = Dialer(reach, on_connection)
+        self._forwarder = Forwarder(self._dialer, secrets)
+        self._bundle, self._java_store = (os.path.join(folder, it) for it in ("ca.pem", "ca.p12"))
+        self._authority: Authority | None = None
+        self._contexts: dict[str, ssl.SSLContext] = {}
+        self._signing = asyncio.Lock()
+        self._connections = 0
 
-    async def variables(self, port: int) -> dict[str, str]:
-        """What points a command's tools at this proxy, which listens on 127.0.0.1 at `port`."""
-        return {}
+    async def variables(self, port: int, env: Mapping[str, str] | None = None) -> dict[str, str]:
+        """What points a command's tools at this proxy, which listens on 127.0.0.1 at `port`.
+
+        `env` is the command's own, whose options and authorities are kept.
+        """
+        env = env or {}
+        variables = proxy_variables(port, env)
+        if self._secrets:
+            async with self._signing:
+                if self._authority is None:
+                    self._authority = await asyncio.to_thread(self._make_authority, env)
+            variables |= trust_variables(self._bundle, self._java_store, variables)
+        return variables
 
     def admits(self, address: str, port: int) -> bool:
         """Whether a command may connect straight to this address. A refusal is recorded."""
-        return self.reach.permits(address, port, address)
+        if not (allowed := self.reach.permits(address, port, address)):
+            self._dialer.record(address, port, address, False)
+        return allowed
 
     async def serve(self, client: socket.socket) -> None:
         """Take over a connection to the proxy's port, until it ends or this is cancelled."""
-        client.close()
+        async with self._taking(client) as wire:
+            if self._connections > MOST_CONNECTIONS:
+                await wire.send(_BUSY)
+                return
+            async with refusing(Peer(wire, h11.SERVER)) as peer:
+                request = await next_request(peer)
+                if request and request.method == b"CONNECT":
+                    await self._tunnel(wire, peer, request)
+                else:
+                    await self._forwarder.forward(peer, request)
 
     async def relay(self, client: socket.socket, address: str, port: int) -> None:
         """The same for a connection that was made straight to an address that it admits."""
-        client.close()
+        async with self._taking(client) as wire:
+            if self._connections <= MOST_CONNECTIONS:
+                upstream = await self._dialer.dial_address(address, port)
+                async with aclosing(upstream.wire):
+                    await self._join(wire, upstream)
+
+    def remove_files(self) -> None:
+        for path in (self._bundle, self._java_store) if self._authority else ():
+            with suppress(OSError):
+                os.unlink(path)
+
+    @asynccontextmanager
+    async def _taking(self, client: socket.socket) -> AsyncIterator[Wire]:
+        self._connections += 1
+        try:
+            with client, suppress(Refusal, *BROKEN):
+                yield Wire(client)
+        finally:
+            self._connections -= 1
+
+    async def _tunnel(self, wire: Wire, peer: Peer, request: h11.Request) -> None:
+        upstream = await self._dialer.dial(*host_and_port(request.target, 443))
+        async with aclosing(upstream.wire):
+            await peer.send(h11.Response(status_code=200, reason=b"Connected", headers=[]))
+            wire.unread(peer.http.trailing_data[0])
+            await self._join(wire, upstream)
+
+    async def _join(self, client: Wire, upstream: Upstream) -> None:
+        """Looks into a connection only as far as a secret, or a server of many names, needs."""
+        has_secret = bool(self._forwarder.secrets_for(upstream))
+        if has_secret or self._forwarder.may_be_shared(upstream):
+            kind, server_name = await read_opening(client, upstream.stream)
+            if kind == "http":
+                async with refusing(Peer(client, h11.SERVER)) as peer:
+                    await self._forwarder.forward(peer, await next_request(peer), upstream)
+                return
+            try:
+                name = host_and_port(server_name.encode(), 0)[0] if server_name else upstream.name
+                self._forwarder.check_name(name, upstream)
+            except Refusal:
+                await client.send(_ACCESS_DENIED)
+                return
+            if kind == "tls" and has_secret and name in upstream.names:
+                await self._end_tls(client, upstream, name)
+                return
+        await splice(client, upstream.stream)
+
+    async def _end_tls(self, client: Wire, upstream: Upstream, name: str) -> None:
+        context = await self._answering_as(name)
+        async with asyncio.timeout(_HANDSHAKE_SECONDS):
+            stream = await start_tls(client, context, None)
+        async with refusing(Peer(stream, h11.SERVER)) as peer:
+            await upstream.secure(name)
+            await self._forwarder.forward(peer, await next_request(peer), upstream)
+
+    async def _answering_as(self, name: str) -> ssl.SSLContext:
+        async with self._signing:
+            if self._authority is None:
+                self._authority = await asyncio.to_thread(self._make_authority, {})
+            if name not in self._contexts:
+                if len(self._contexts) >= _MOST_CERTIFICATES:
+                    self._contexts.clear()
+                self._contexts[name] = await asyncio.to_thread(self._authority.answering_as, name)
+            return self._contexts[name]
+
+    def _make_authority(self, env: Mapping[str, str]) -> "Authority":
+        from wakeful.sandbox.network.authority import Authority
+
+        authority = Authority(host for secret in self._secrets for host in secret.hosts)
+        others = {usual_roots(), *(env[name] for name in TRUST_VARIABLES if name in env)}
+        authority.write_trust(self._bundle, self._java_store, sorted(others))
+        return authority

@@ -10,6 +10,7 @@ REGISTRIES = (
     *("registry.npmjs.org", "registry.yarnpkg.com"),
     *("crates.io", "index.crates.io", "static.crates.io"),
 )
+LOOPBACK = ("127.0.0.1", "::1")
 # No network lives in these. VPNs and transparent proxies answer with them for public names.
 _STAND_INS = [
     ip_network(it) for it in ("198.18.0.0/15", "192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")
@@ -32,13 +33,19 @@ class Reach(NamedTuple):
 
     def permits(self, name: str, port: int, address: str) -> bool:
         """Whether to connect to this address, which the name is or has resolved to."""
-        if is_public(address):
+        if not is_private_at(name, address):
             return self.lists(name, port)
         if self.private or join_host(address, port) in self.own:
             return True
         exact = [it for it in self.granted if it != ANY_HOST]
-        spellings = [address, "localhost"] if address in ("127.0.0.1", "::1") else [address]
-        if any(is_listed(it, port, exact) for it in spellings):
-            return True
-        stands_in = not is_address(name) and any(ip_address(address) in it for it in _STAND_INS)
-        return stands_in and is_listed(name, port, (*exact, *self.listed))
+        return any(is_listed(it, port, exact) for it in spellings(address))
+
+
+def is_private_at(name: str, address: str) -> bool:
+    """Whether a name that is at this address has to be granted by the address."""
+    stands_in = not is_address(name) and any(ip_address(address) in it for it in _STAND_INS)
+    return not (stands_in or is_public(address))
+
+
+def spellings(address: str) -> list[str]:
+    return [address, "localhost"] if address in LOOPBACK else [address]

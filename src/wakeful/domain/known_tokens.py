@@ -1,0 +1,99 @@
+"""Tokens that are told by their name or their first letters, and the hosts that take each."""
+
+from typing import NamedTuple
+
+
+class Service(NamedTuple):
+    hosts: tuple[str, ...]
+    names: tuple[str, ...]
+    prefixes: tuple[str, ...] = ()
+    """Only those that no other service uses."""
+    server_variables: tuple[str, ...] = ()
+    """Those that send its tools to another server, such as a company's own."""
+    git_host: str | None = None
+
+
+SERVICES = (
+    Service(
+        (
+            *("github.com", "api.github.com", "uploads.github.com", "codeload.github.com"),
+            *("raw.githubusercontent.com", "*.pkg.github.com", "ghcr.io", "models.github.ai"),
+        ),
+        ("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_PAT", "GITHUB_PERSONAL_ACCESS_TOKEN"),
+        ("ghp_", "gho_", "ghu_", "ghs_", "github_pat_"),
+        ("GH_HOST", "GITHUB_HOST", "GITHUB_API_URL", "GITHUB_SERVER_URL"),
+        "github.com",
+    ),
+    Service(
+        ("gitlab.com", "registry.gitlab.com"),
+        ("GITLAB_TOKEN", "GITLAB_ACCESS_TOKEN", "GL_TOKEN"),
+        ("glpat-",),
+        ("GITLAB_HOST", "GITLAB_URL", "GL_HOST", "CI_SERVER_URL"),
+        "gitlab.com",
+    ),
+    Service(
+        ("registry.npmjs.org", "registry.yarnpkg.com"),
+        ("NPM_TOKEN",),
+        ("npm_",),
+        ("NPM_CONFIG_REGISTRY", "npm_config_registry"),
+    ),
+    Service(
+        ("upload.pypi.org", "test.pypi.org"),
+        ("PYPI_TOKEN", "PYPI_API_TOKEN"),
+        ("pypi-",),
+        ("TWINE_REPOSITORY_URL", "UV_PUBLISH_URL"),
+    ),
+    Service(("crates.io",), ("CARGO_REGISTRY_TOKEN",)),
+    Service(("rubygems.org",), (), ("rubygems_",)),
+    Service(
+        ("huggingface.co", "*.huggingface.co", "hf.co", "*.hf.co"),
+        ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"),
+        ("hf_",),
+        ("HF_ENDPOINT",),
+        "huggingface.co",
+    ),
+    Service(
+        ("api.openai.com", "*.api.openai.com"),
+        ("OPENAI_API_KEY",),
+        ("sk-proj-", "sk-svcacct-", "sk-admin-"),
+        ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    ),
+    Service(
+        ("api.anthropic.com",),
+        ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"),
+        ("sk-ant-api03-", "sk-ant-oat01-", "sk-ant-"),
+        ("ANTHROPIC_BASE_URL",),
+    ),
+    # Not by its prefix, which the keys of all Google's APIs share.
+    Service(
+        ("generativelanguage.googleapis.com",), ("GEMINI_API_KEY",), (), ("GOOGLE_GEMINI_BASE_URL",)
+    ),
+    Service(("openrouter.ai",), ("OPENROUTER_API_KEY",), ("sk-or-v1-",)),
+    Service(
+        ("slack.com", "www.slack.com", "api.slack.com", "files.slack.com"),
+        ("SLACK_BOT_TOKEN", "SLACK_USER_TOKEN"),
+        ("xoxb-", "xoxp-"),
+    ),
+)
+_SHORTEST_TOKEN = 20
+
+
+def service_of(name: str, value: str) -> Service | None:
+    """The value counts first, since OPENAI_API_KEY often holds another service's key."""
+    value = value.strip()
+    if not fits_a_header(value):
+        return None
+    is_token = len(value) >= _SHORTEST_TOKEN and any(map(str.isdigit, value)) and " " not in value
+    by_value = (it for it in SERVICES if is_token and value.startswith(it.prefixes))
+    by_name = (it for it in SERVICES if name.upper() in it.names)
+    return next(by_value, None) or next(by_name, None)
+
+
+def public_prefix(value: str) -> str:
+    """The start of a token that says only what kind it is."""
+    known = (*(prefix for it in SERVICES for prefix in it.prefixes), "sk-", "AIza")
+    return next((it for it in known if value.startswith(it) and value != it), "")
+
+
+def fits_a_header(value: str) -> bool:
+    return value.strip().isprintable() and len(value.strip()) >= 4

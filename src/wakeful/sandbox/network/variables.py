@@ -1,0 +1,38 @@
+"""The variables that make a command's tools use the proxy, and trust its certificates."""
+
+from collections.abc import Mapping
+
+TRUST_VARIABLES = (
+    *("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "DENO_CERT"),
+    *("REQUESTS_CA_BUNDLE", "PIP_CERT", "HTTPLIB2_CA_CERTS", "CONDA_SSL_VERIFY"),
+    *("CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "HEX_CACERTS_PATH"),
+)
+_DIRECT = "localhost,127.0.0.1,::1,0.0.0.0"
+
+
+def proxy_variables(port: int, env: Mapping[str, str]) -> dict[str, str]:
+    """They replace the owner's own, which may hold a password. Loopback is the run's own."""
+    url = f"http://127.0.0.1:{port}"
+    usual = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"), url) | {"NO_PROXY": _DIRECT}
+    java = [f"-D{it}.proxyHost=127.0.0.1 -D{it}.proxyPort={port}" for it in ("http", "https")]
+    # Maven 3.9 and 4 go by Java's settings only when told to.
+    maven = [
+        f"-Daether.{it}.useSystemProperties=true" for it in ("connector.http", "transport.apache")
+    ]
+    return {
+        **usual,
+        **{name.lower(): value for name, value in usual.items()},
+        "NODE_USE_ENV_PROXY": "1",
+        **dict.fromkeys(("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"), url),
+        **_added(env, "JAVA_TOOL_OPTIONS", *java),
+        **_added(env, "MAVEN_OPTS", *maven),
+    }
+
+
+def trust_variables(bundle: str, java_store: str, env: Mapping[str, str]) -> dict[str, str]:
+    java = f'"-Djavax.net.ssl.trustStore={java_store}"'
+    return dict.fromkeys(TRUST_VARIABLES, bundle) | _added(env, "JAVA_TOOL_OPTIONS", java)
+
+
+def _added(env: Mapping[str, str], name: str, *options: str) -> dict[str, str]:
+    return {name: " ".join([env.get(name, ""), *options]).strip()}
