@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wakeful.config.home import Home
+from wakeful.domain.hosts import is_listed, split_host
 from wakeful.domain.spec import TaskSpec
 from wakeful.processes.scope import Child, Scope, Spawner
 from wakeful.sandbox import availability
@@ -40,6 +41,8 @@ class Needs:
     sockets: Sequence[str] = ()
     hosts: Sequence[str] = ()
     """Open also with --network false, as an external agent's model must be."""
+    quiet: Sequence[str] = ()
+    """Hosts whose refusal is not recorded, such as those of an external agent's telemetry."""
     own: Sequence[str] = ()
     """ADDRESS:PORT of Wakeful's API."""
     secrets: Sequence[BoundSecret] = ()
@@ -87,10 +90,10 @@ class Sandbox:
             sockets=(*self._folders[:1], *all_of("sockets")),
             terminals=any(it.terminals for it in self._needs),
         )
-        self._secrets: list[BoundSecret] = all_of("secrets")
+        self.secrets: list[BoundSecret] = all_of("secrets")
         self.reach = Reach(tuple(all_of("hosts")))
         if spec.network:
-            of_secrets = [host for secret in self._secrets for host in secret.hosts]
+            of_secrets = [host for secret in self.secrets for host in secret.hosts]
             self.reach = Reach(
                 granted=(*self.reach.granted, *spec.allow_host, *of_secrets),
                 listed=(*REGISTRIES, *spec.named_hosts),
@@ -115,6 +118,8 @@ class Sandbox:
             await self._recording.begin()
 
     def note_connection(self, host: str, allowed: bool) -> None:
+        if not allowed and is_listed(*split_host(host), self._all_of("quiet")):
+            return
         if not allowed and host not in self._refused:
             self._refused.append(host)
         self._on_connection(host, allowed)
@@ -156,7 +161,7 @@ class Sandbox:
 
         proxy = None
         if self.reach != Reach():
-            proxy = Proxy(self.reach, self._secrets, str(self._output), self.note_connection)
+            proxy = Proxy(self.reach, self.secrets, str(self._output), self.note_connection)
         return Isolation(self._scope, self.policy, proxy)
 
     def _all_of(self, kind: str) -> list[Any]:

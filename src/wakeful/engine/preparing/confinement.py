@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 
 from wakeful.config.home import Home
-from wakeful.domain.spec import BUILTIN, TaskSpec
+from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
@@ -17,7 +17,7 @@ _MOST_NAMED = 5
 
 
 def problems(spec: TaskSpec) -> Iterator[Problem]:
-    if spec.runtime != BUILTIN:
+    if spec.runtime in MODELLESS:
         try:
             refuse_sandbox_choices(spec)
         except WakefulError as error:
