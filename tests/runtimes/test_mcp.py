@@ -13,7 +13,7 @@ from tests.runtimes.rig import is_running
 from tests.support.model_server import Say, call
 from wakeful.config.mcp import McpServer, with_secrets
 from wakeful.config.settings_file import parse_settings
-from wakeful.domain.mcp_tools import has_more_mcp_tools
+from wakeful.domain.grants import Grants
 from wakeful.errors import WakefulError
 
 AWKWARD = str(Path(__file__).with_name("mcp_server.py"))
@@ -98,7 +98,7 @@ def test_a_named_tool_that_cannot_be_had_blocks_the_run(rig, model, name, code, 
 )
 def test_a_limit_on_a_servers_tools_can_be_compared(rig, tools, more):
     own = rig.spec(mcp=["a", "b"], tools=["a__x", "a__y"])
-    assert has_more_mcp_tools(rig.spec(mcp=["a", "b"], tools=tools), own) == more
+    assert Grants.of(rig.spec(mcp=["a", "b"], tools=tools)).within(Grants.of(own)) != more
 
 
 def test_a_server_over_http_in_a_read_only_run(rig, model):

@@ -120,6 +120,10 @@ class Alerts:
         bad_news: bool = False,
         told: Collection[str] = (),
     ) -> None:
+        if task and task.is_made_by_run and task.spec.hold != "never":
+            # Even its name is that run's word, which must not get past the hold in an alert.
+            title = f"{task.id}: {title.rpartition(': ')[2]}"
+            text = f"A run made this task, whose words are held. See `wakeful task get {task.id}`."
         for channel in self.routes.for_alerts(task.spec if task else None):
             if channel not in told:
                 alert = Delivery.queued(channel, "alert", title, text, self.now)

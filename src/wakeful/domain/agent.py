@@ -28,5 +28,7 @@ def with_defaults(spec: TaskSpec, agent: Agent | None) -> TaskSpec:
         return spec
     # Each runtime has its own names for models.
     model = spec.model or (agent.model if agent.runtime == spec.runtime else None)
-    mode = spec.permission_mode or agent.permission_mode
+    # Only the task's own flag takes a confined caller's words out of the sandbox.
+    lifts = spec.confined and agent.permission_mode == "full"
+    mode = spec.permission_mode or (None if lifts else agent.permission_mode)
     return spec.model_copy(update={"model": model, "permission_mode": mode})

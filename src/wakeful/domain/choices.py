@@ -100,7 +100,7 @@ class TaskChoices(ScheduleChoices):
         "A shell line run afterwards. If it fails, the result is a failure.", "COMMAND"
     )
     trigger: TriggerText | None = option(
-        "At each slot, ask the detector in this file whether to run.",
+        "At each slot, ask the detector in this file whether to run. See `task trigger test`.",
         "FILE",
         flag="trigger-file",
         style="file",
@@ -139,7 +139,10 @@ class TaskChoices(ScheduleChoices):
     mcp: list[Short] | None = option("Give it this MCP server's tools.", "NAME", max_length=20)
     permission_mode: PermissionMode | None = option("What the agent may do (default: workspace).")
     allow_read: list[FilePath] | None = option(
-        "Let it read this, which the sandbox hides.", "PATH", style="paths", max_length=50
+        "Let it read this too, beyond its workspace and the system.",
+        "PATH",
+        style="paths",
+        max_length=50,
     )
     allow_write: list[FilePath] | None = option(
         "Let it write here too.", "PATH", style="paths", max_length=50

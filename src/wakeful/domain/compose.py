@@ -17,8 +17,9 @@ from wakeful.domain.compose_waking import DETAILS, WATCH_FIELDS, check_waking, r
 from wakeful.domain.cron import clean_cron, refuse_idle_steps
 from wakeful.domain.flags import flag, only_one, unusable
 from wakeful.domain.hosts import clean_host
+from wakeful.domain.rules import SANDBOX_NEEDS, Need
 from wakeful.domain.schedule import FIRST_SLOT_DELAY, Schedule
-from wakeful.domain.spec import SANDBOX_CHOICES, TOOLS, TaskSpec
+from wakeful.domain.spec import TOOLS, TaskSpec, options_that_need
 from wakeful.domain.times import canonical_zone, format_duration, parse_time, say_time
 from wakeful.domain.types import VARIABLE_NAME
 from wakeful.errors import WakefulError, did_you_mean
@@ -30,20 +31,6 @@ SHORTEST_INTERVAL = timedelta(seconds=1)
 _SCHEDULES = ("at", "in_", "once", "every", "cron")
 _SCHEDULE_DETAILS = ("start_at", "missed", "grace", "jitter", "active_hours")
 _ACTIONS = ("prompt", "script", "message")
-_COMMANDS_ONLY = ("verify", "secrets", "env", "env_file")
-_AGENT_ONLY = (
-    "budgets",
-    "model",
-    "fallback_model",
-    "effort",
-    "tools",
-    "max_steps",
-    "session",
-    "skills",
-    "mcp",
-    "permission_mode",
-    *SANDBOX_CHOICES,
-)
 _UNCLEARABLE = {"in_", "origin", "prompt", "script", "message", "tz"}
 _CLEARABLE = {
     **{name: (name,) for name in TaskChoices.model_fields if name not in _UNCLEARABLE},
@@ -91,17 +78,20 @@ def check_action(spec: TaskSpec) -> None:
             "action_missing",
             "Say what the task does, with --prompt, --prompt-file, --script or --message.",
         )
-    sandboxed = ("permission_mode", *SANDBOX_CHOICES) if spec.takes_sandbox_choices else ()
-    for name in (it for it in _AGENT_ONLY if it not in sandboxed):
-        if spec.prompt is None and getattr(spec, name) != TaskSpec.model_fields[name].default:
-            raise unusable(name, f"A {spec.runtime} needs no model")
-    for name in (*_COMMANDS_ONLY, "ai_can_exit", "can_schedule", "worktree"):
-        checks = spec.source is not None and name in _COMMANDS_ONLY[1:]
-        if spec.message is not None and getattr(spec, name) and not checks:
-            raise unusable(name, "A message runs no command")
-    for name in ("review_via", "draft_expiry"):
-        if spec.hold == "never" and getattr(spec, name) is not None:
-            raise unusable(name, "The task has no --hold")
+    lacks: dict[Need, str] = {
+        "agent": f"A {spec.runtime} needs no model",
+        "sandbox": f"This {spec.runtime} does not run in the sandbox",
+        "work": "A message runs no command",
+        "commands": "A message runs no command",
+        "hold": "The task has no --hold",
+    }
+    for need in (need for need in lacks if not spec.has(need)):
+        for name in options_that_need(*(SANDBOX_NEEDS if need == "sandbox" else [need])):
+            if not spec.is_default(name) and name not in (
+                "runtime",
+                "workspace",
+            ):  # All have these.
+                raise unusable(name, lacks[need])
     if not spec.timeout:
         raise WakefulError("duration_invalid", "--timeout must be longer than 0s.")
     if both := sorted(spec.env.keys() & set(spec.secrets)):
@@ -256,8 +246,7 @@ def _check_schedule(spec: TaskSpec, base: TaskSpec, now: datetime) -> None:
     if spec.active_hours is not None and not spec.repeats:
         raise unusable("active_hours", "The task does not repeat")
     for name in _SCHEDULE_DETAILS:
-        changed = getattr(spec, name) != TaskSpec.model_fields[name].default
-        if changed and not spec.is_scheduled:
+        if not (spec.is_default(name) or spec.is_scheduled):
             raise unusable(name, "The task has no schedule")
     if spec.at is not None and spec.deadline is not None and spec.deadline <= spec.at:
         raise WakefulError("schedule_never_fires", "The --deadline must come after the one slot.")

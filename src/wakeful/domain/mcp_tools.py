@@ -12,12 +12,3 @@ def named_mcp_tools(spec: TaskSpec, server: str | None = None) -> list[str]:
 def server_of(spec: TaskSpec, tool: str) -> str | None:
     """The longest name that fits, since a server's name may hold __ too."""
     return max((it for it in spec.mcp if tool.startswith(f"{it}__")), key=len, default=None)
-
-
-def has_more_mcp_tools(spec: TaskSpec, other: TaskSpec) -> bool:
-    """Whether `spec` may have a tool of one of its servers that `other` has left out."""
-    for server in spec.mcp:
-        wanted, limit = named_mcp_tools(spec, server), named_mcp_tools(other, server)
-        if limit and not (wanted and {*wanted} <= {*limit}):
-            return True
-    return False

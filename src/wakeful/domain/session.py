@@ -3,25 +3,12 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from wakeful.domain.rules import rules_of
 from wakeful.domain.run import Cause, Run, RunStatus
-from wakeful.domain.spec import SANDBOX_CHOICES, TaskSpec
+from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import new_id
 
-CONFIGURATION = (
-    *(
-        "workspace",
-        "profile",
-        "runtime",
-        "model",
-        "fallback_model",
-        "effort",
-        "permission_mode",
-        "tools",
-        "skills",
-    ),
-    *("mcp", "secrets", "env", "env_file", "worktree", "host"),
-    *SANDBOX_CHOICES,
-)
+CONFIGURATION = tuple(name for name, rule in rules_of(TaskSpec).items() if rule.of_session)
 """What a session is given at its start and keeps. No later caller can override it."""
 
 

@@ -1,10 +1,31 @@
 """What a task's owner chose, with every time resolved and every default filled in."""
 
 from datetime import timedelta
-from typing import Literal, Self
+from functools import partial
+from operator import eq, ge, le
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from wakeful.domain.rules import (
+    HARMLESS,
+    RECORDED,
+    WORDS,
+    Caller,
+    Grant,
+    Need,
+    Rule,
+    anything,
+    covered,
+    each_within,
+    ranked,
+    rules_of,
+    same_if_set,
+    same_or_none,
+    servers_within,
+    subset,
+    variables_within,
+)
 from wakeful.domain.trigger import Trigger, Watch
 from wakeful.domain.types import Duration, Instant, Model
 
@@ -27,101 +48,139 @@ TOOLS = (
     "web_search",
     "wakeful",
 )
-SANDBOX_CHOICES = (
-    *("allow_read", "allow_write", "allow_host"),
-    *("network", "listed_only", "allow_private_network"),
-)
 DEFAULT_MAX_STEPS = 50
 BUILTIN = "builtin"
 MODELLESS = ("script", "message")
 DEFAULT_PROFILE = "default"
 REVIEW_WATCH = "wakeful:review"  # The colon keeps --watch KIND:TARGET from naming it.
 FREEDOM = {"read-only": 0, "workspace": 1, "full": 2}
+_REMOTE_WATCHES = ("url", "feed")
+
+_UNCONFINED = Caller.FULL | Caller.UNCONFINED_TOKEN
+_SETTING = Rule(needs="agent", of_session=True)
+_OF_AGENT = partial(Grant, needs="agent", of_session=True)
+_OF_COMMANDS = partial(Grant, needs="commands", of_session=True)
+_OF_SANDBOX = partial(Grant, needs="sandbox", of_session=True, inherited=True, free_for=_UNCONFINED)
+_LIMIT = partial(
+    Grant, order=le, may_stay=True, free_for=Caller.ATTENDED | Caller.FULL_SHELL | Caller.TOKEN
+)
 
 
 class TaskSpec(Model):
-    name: str
-    tags: list[str] = []
-    record_id: str | None = None
-    losses: list[str] = []
+    """Each option is declared with a rule, which says who may set it. See `domain.rules`."""
+
+    name: Annotated[str, HARMLESS]
+    tags: Annotated[list[str], HARMLESS] = []
+    record_id: Annotated[str | None, RECORDED] = None
+    losses: Annotated[list[str], HARMLESS] = []
     """What the job that it was imported from did, and it does not."""
 
-    prompt: str | None = None
-    script: str | None = None
-    message: str | None = None
-    verify: str | None = None
+    prompt: Annotated[str | None, WORDS] = None
+    script: Annotated[str | None, WORDS] = None
+    message: Annotated[str | None, WORDS] = None
+    verify: Annotated[
+        str | None, Grant("a --verify", anything, edit_order=same_if_set, needs="work")
+    ] = None
 
-    once: bool = False
-    at: Instant | None = None
-    every: Duration | None = None
-    start_at: Instant | None = None
-    cron: str | None = None
-    tz: str = "UTC"
-    missed: MissedPolicy = "once"
-    grace: Duration | None = None
-    jitter: Duration | None = None
-    active_hours: str | None = None
+    once: Annotated[bool, HARMLESS] = False
+    at: Annotated[Instant | None, HARMLESS] = None
+    every: Annotated[Duration | None, HARMLESS] = None
+    start_at: Annotated[Instant | None, HARMLESS] = None
+    cron: Annotated[str | None, HARMLESS] = None
+    tz: Annotated[str, HARMLESS] = "UTC"
+    missed: Annotated[MissedPolicy, HARMLESS] = "once"
+    grace: Annotated[Duration | None, HARMLESS] = None
+    jitter: Annotated[Duration | None, HARMLESS] = None
+    active_hours: Annotated[str | None, HARMLESS] = None
 
-    trigger: Trigger | None = None
-    watch: Watch | None = None
-    on_webhook: bool = False
-    on_file: str | None = None
-    after_task: str | None = None
-    when: When | None = None
+    trigger: Annotated[Trigger | None, WORDS] = None
+    watch: Annotated[Watch | None, WORDS] = None
+    on_webhook: Annotated[bool, WORDS] = False
+    on_file: Annotated[str | None, WORDS] = None
+    after_task: Annotated[str | None, WORDS] = None
+    when: Annotated[When | None, HARMLESS] = None
 
-    deadline: Instant | None = None
-    max_executions: int | None = None
-    ai_can_exit: bool = False
+    deadline: Annotated[Instant | None, HARMLESS] = None
+    max_executions: Annotated[int | None, HARMLESS] = None
+    ai_can_exit: Annotated[bool, Rule(needs="work", is_harmless=True)] = False
 
-    workspace: str = ""
-    path: str = ""
+    workspace: Annotated[
+        str, _OF_COMMANDS("a workspace", eq, free_for=Caller.FULL | Caller.TOKEN)
+    ] = ""
+    path: Annotated[str, RECORDED] = ""
     """The PATH that the task's creator had."""
-    runtime: str = BUILTIN
-    profile: str = DEFAULT_PROFILE
-    session: str | None = None
+    runtime: Annotated[
+        str, _OF_AGENT("a runtime", same_or_none, free_for=_UNCONFINED, inherited=True)
+    ] = BUILTIN
+    profile: Annotated[
+        str, Grant("a profile", eq, of_session=True, free_for=Caller.TOKEN, inherited=True)
+    ] = DEFAULT_PROFILE
+    session: Annotated[str | None, Rule(needs="agent")] = None
     """`single`, or the id of the session that it is bound to. None is a new one for each run."""
-    worktree: bool = False
-    lock: str | None = None
-    host: str | None = None
+    worktree: Annotated[bool, Grant("the real checkout", ge, needs="work", of_session=True)] = False
+    lock: Annotated[str | None, Grant("a lock", anything, edit_order=same_if_set)] = None
+    host: Annotated[str | None, Grant("a host", same_if_set, of_session=True, is_firm=True)] = None
     """The name or label of the hosts that may run it."""
-    skills: list[str] = []
-    mcp: list[str] = []
-    permission_mode: PermissionMode | None = None
+    skills: Annotated[list[str], _SETTING] = []
+    mcp: Annotated[list[str], _OF_AGENT("MCP tools", servers_within)] = []
+    permission_mode: Annotated[
+        PermissionMode | None, _OF_SANDBOX("permissions", ranked(*FREEDOM), is_firm=True)
+    ] = None
     """None is the runtime's own default."""
-    allow_read: list[str] = []
-    allow_write: list[str] = []
-    allow_host: list[str] = []
-    named_hosts: list[str] = []
+    # The very same paths: one below them could be a credential store that they leave closed.
+    allow_read: Annotated[list[str], _OF_SANDBOX("paths to read", subset)] = []
+    allow_write: Annotated[list[str], _OF_SANDBOX("paths to write", subset, inherited=False)] = []
+    network: Annotated[bool, _OF_SANDBOX("network access", le)] = True
+    allow_host: Annotated[list[str], _OF_SANDBOX("hosts", covered, needs="network")] = []
+    named_hosts: Annotated[list[str], RECORDED] = []
     """Its git remotes' hosts and those in its own words, as they were when the owner saved it."""
-    network: bool = True
-    listed_only: bool = False
+    listed_only: Annotated[bool, _OF_SANDBOX("network access", ge, needs="network")] = False
     """Whether `fetch` too keeps to the listed hosts."""
-    allow_private_network: bool = False
-    model: str | None = None
-    fallback_model: str | None = None
-    effort: Effort | None = None
+    allow_private_network: Annotated[
+        bool, _OF_SANDBOX("private addresses", le, needs="network")
+    ] = False
+    model: Annotated[str | None, _SETTING] = None
+    fallback_model: Annotated[str | None, _SETTING] = None
+    effort: Annotated[Effort | None, _SETTING] = None
     """How much the model reasons. None is the model's own default."""
-    tools: list[str] | None = None
-    secrets: list[str] = []
-    env: dict[str, str] = {}
-    env_file: str | None = None
+    tools: Annotated[list[str] | None, _OF_AGENT("tools", subset, inherited=True)] = None
+    secrets: Annotated[list[str], _OF_COMMANDS("secrets", subset)] = []
+    env: Annotated[
+        dict[str, str],
+        _OF_COMMANDS(
+            "variables", variables_within, edit_order=eq, free_for=Caller.FULL_SHELL | Caller.TOKEN
+        ),
+    ] = {}
+    env_file: Annotated[str | None, _OF_COMMANDS("an env file", same_or_none)] = None
 
-    deliver: list[str] | None = None
+    deliver: Annotated[
+        list[str] | None, Grant("channels", subset, free_for=Caller.ATTENDED, may_stay=True)
+    ] = None
     """None follows the default_deliver setting."""
-    deliver_when: DeliverWhen = "always"
-    hold: Hold = "never"
-    review_via: str | None = None
-    draft_expiry: Duration | None = None
+    deliver_when: Annotated[DeliverWhen, HARMLESS] = "always"
+    hold: Annotated[
+        Hold, Grant("unreviewed delivery", ranked("always", "on-change", "never"), is_firm=True)
+    ] = "never"
+    # A draft is sent there unreviewed, and its link approves it.
+    review_via: Annotated[
+        str | None, Grant("a reviewer", same_or_none, needs="hold", inherited=True, is_firm=True)
+    ] = None
+    draft_expiry: Annotated[Duration | None, Rule(needs="hold", is_harmless=True)] = None
 
-    timeout: Duration = timedelta(minutes=30)
-    budgets: list[str] = []
-    can_schedule: bool = False
-    outsider: bool = False
+    timeout: Annotated[Duration, _LIMIT("time")] = timedelta(minutes=30)
+    budgets: Annotated[
+        list[str],
+        Grant("a budget", each_within, needs="agent", inherited=True, may_stay=True, is_firm=True),
+    ] = []
+    can_schedule: Annotated[bool, Grant("--can-schedule", le, needs="work", may_stay=True)] = False
+    outsider: Annotated[bool, RECORDED] = False
     """Whether a token that is no admin has had a say in it."""
-    confined: bool = False
+    run_worded: Annotated[bool, RECORDED] = False
+    """Whether a run wrote its prompt last. It may have read outside text before it did."""
+    confined: Annotated[bool, Grant("unconfined checks", ge, free_for=_UNCONFINED)] = False
     """Whether its script and checks run in the sandbox, as those of a confined caller do."""
-    max_steps: int | None = None
-    drafting: Drafting | None = Field(None, exclude_if=lambda it: it is None)
+    max_steps: Annotated[int | None, _LIMIT("steps", needs="agent")] = None
+    drafting: Annotated[Drafting | None, RECORDED] = Field(None, exclude_if=lambda it: it is None)
     """Marks a session that may only propose tasks. No task has it."""
 
     @model_validator(mode="after")
@@ -131,6 +190,31 @@ class TaskSpec(Model):
         elif self.runtime in MODELLESS:
             self.runtime = BUILTIN
         return self
+
+    def is_default(self, name: str) -> bool:
+        return bool(getattr(self, name) == type(self).model_fields[name].default)
+
+    def has(self, need: Need | None) -> bool:
+        match need:
+            case "agent":
+                return self.runtime not in MODELLESS
+            case "sandbox":
+                return self.takes_sandbox_choices
+            case "network":
+                return self.takes_sandbox_choices and self.network
+            case "work":
+                return self.message is None
+            case "commands":
+                return self.message is None or self.source is not None
+            case "hold":
+                return self.hold != "never"
+        return True
+
+    @property
+    def has_local_checks(self) -> bool:
+        """Whether it looks for news on this machine, and not only at a URL."""
+        watches = self.watch is not None and self.watch.kind not in _REMOTE_WATCHES
+        return watches or self.trigger is not None or self.on_file is not None
 
     @property
     def has_checks(self) -> bool:
@@ -195,3 +279,14 @@ class TaskSpec(Model):
     def source(self) -> Trigger | Watch | None:
         """What is asked, at each slot, whether there is anything to do."""
         return self.trigger or self.watch
+
+
+def options_that_need(*needs: Need) -> list[str]:
+    return [name for name, rule in rules_of(TaskSpec).items() if rule.needs in needs]
+
+
+def is_reworded(old: TaskSpec, new: TaskSpec) -> bool:
+    """Whether more has changed than such things as its name and its schedule."""
+    rules = rules_of(TaskSpec)
+    changed = (name for name, value in new if value != getattr(old, name))
+    return any(not (rules[name].is_harmless or rules[name] is RECORDED) for name in changed)

@@ -1,5 +1,6 @@
 """A task, and where it stands."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -66,6 +67,10 @@ class Task:
     """How many tasks stand between it and a person."""
     readable: bool = True
     """False when the stored spec is damaged, and `spec` only stands in for it."""
+
+    @property
+    def is_made_by_run(self) -> bool:
+        return re.fullmatch(r"(task|ses)_\w+", self.made_by or "") is not None
 
     @property
     def schedule(self) -> Schedule:

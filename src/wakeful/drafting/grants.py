@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
+from wakeful.domain.host_names import hosts_in
 from wakeful.drafting.phrases import read_quote
 from wakeful.drafting.proposal import PATHS, Proposal
 from wakeful.errors import WakefulError
@@ -17,7 +18,7 @@ _WRITTEN_ADDRESS = re.compile(r"https?://[\w/.~%?&=#:@+-]*[\w/]", re.IGNORECASE 
 
 def require_asked_for(proposal: Proposal, words: str, folder: str, channels: list[str]) -> None:
     fields = proposal.fields
-    _require_addresses(fields, words)
+    _require_addresses(fields, words, folder)
     _require_channels(proposal, words, channels)
     for key, value in _each(fields, "script", "watchCommand"):
         if not _names(words, value):
@@ -36,10 +37,14 @@ def require_asked_for(proposal: Proposal, words: str, folder: str, channels: lis
             places.append(path)
 
 
-def _require_addresses(fields: dict[str, Any], words: str) -> None:
+def _require_addresses(fields: dict[str, Any], words: str, folder: str) -> None:
     for key, address in _each(fields, "watchUrl", "watchFeed", "watchGit"):
         if not (os.path.isabs(address) or _names_address(words, address)):
             raise _unasked(key, address, "Copy their address exactly. If they gave none, call ask.")
+    theirs = {_bare(host) for host in hosts_in(words)}
+    for _, text in _each(fields, "prompt"):  # Its commands could reach these.
+        for host in (it for it in hosts_in(text, folder) if _bare(it) not in theirs):
+            raise _unasked("host", host, "Take it out of the text: the agent can look it up.")
     # One is enough, since a correction may have replaced the others.
     written, proposed = _WRITTEN_ADDRESS.findall(words), _bare(str(fields))
     if written and not any(_bare(it) in proposed for it in written):
@@ -77,7 +82,7 @@ def _each(fields: dict[str, Any], *keys: str) -> Iterator[tuple[str, str]]:
 
 def _names_path(words: str, path: str, key: str, folder: str) -> bool:
     # To name a folder is to allow a watch on what is in it.
-    above = () if key in ("workspace", "allowWrite") else PurePath(path).parents[:-1]
+    above = () if key in ("workspace", "allowRead", "allowWrite") else PurePath(path).parents[:-1]
     home = os.path.expanduser("~")
     return any(
         _names(words, spelling)

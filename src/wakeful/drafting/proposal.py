@@ -64,6 +64,7 @@ _OFFERED = {
     "aiCanExit": _field("End once the agent finds that the aim is met.", "boolean"),
     "skills": _field("Skills to follow, from those listed.", "array"),
     "secrets": _field("Stored secrets that the person names.", "array"),
+    "allowRead": _field("Paths outside the workspace that the person says to read.", "array"),
     "allowWrite": _field("Folders outside the workspace that the person says to change.", "array"),
     "readOnly": _field("The person says that it must change nothing.", "boolean"),
 }
@@ -74,7 +75,7 @@ _FIELDS = _OFFERED | {
     for keys in _CHOICES.values()
     for key in keys.values()
 }
-PATHS = ("workspace", "watchFile", "onFile", "watchGit", "allowWrite")
+PATHS = ("workspace", "watchFile", "onFile", "watchGit", "allowRead", "allowWrite")
 # With these, what a person reads on a terminal is not what would run.
 _HIDING = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]"

@@ -39,6 +39,11 @@ class Call:
         return self.is_limited and not (self.token and self.token.unconfined)
 
     @property
+    def confines(self) -> bool:
+        """Whether the commands that it words must run in the sandbox."""
+        return self.is_confined or (self.run is not None and self.run.started.spec.mode != "full")
+
+    @property
     def agents(self) -> list[str] | None:
         """The only agents that the caller can see, if it is so limited."""
         return self.token.agents if self.token else None

@@ -1,7 +1,8 @@
 """Sandbox choices that contradict each other, or that a runtime cannot honour."""
 
 from wakeful.domain.flags import flag
-from wakeful.domain.spec import MODELLESS, SANDBOX_CHOICES, TaskSpec
+from wakeful.domain.rules import SANDBOX_NEEDS
+from wakeful.domain.spec import MODELLESS, TaskSpec, options_that_need
 from wakeful.errors import WakefulError
 
 
@@ -25,8 +26,8 @@ def refuse_contradictions(spec: TaskSpec) -> None:
 
 def refuse_sandbox_choices(spec: TaskSpec) -> None:
     is_confined = spec.runtime in MODELLESS and spec.takes_sandbox_choices
-    for name in () if is_confined else SANDBOX_CHOICES:
-        if getattr(spec, name) != TaskSpec.model_fields[name].default:
+    for name in () if is_confined else options_that_need(*SANDBOX_NEEDS):
+        if not spec.is_default(name) and name != "permission_mode":
             raise WakefulError(
                 "runtime_unsupported",
                 f"The runtime {spec.runtime} cannot honour {flag(name)}: it does not run in "

@@ -16,7 +16,7 @@ from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.trigger import Watch
 
 _FIELDS = tuple(TaskSpec.model_fields)
-_NOT_CHOSEN = {"path", "record_id", "losses", "named_hosts"}
+_NOT_CHOSEN = {"path", "record_id", "losses", "named_hosts", "run_worded"}
 
 
 def write_task_file(spec: TaskSpec, *, enabled: bool = True, follows: str | None = None) -> str:

@@ -71,6 +71,7 @@ def deployment_lines(deployment: Data) -> list[tuple[str, str]]:
         ("Wakes", deployment["activation"]),
         ("Session", deployment["session"]),
         ("Ends", deployment["ending"]),
+        ("Access", deployment["access"]),
         ("Caution", "\n".join(deployment["grants"])),
     ]
 

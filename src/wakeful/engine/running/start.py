@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.comment import Comment
 from wakeful.domain.evidence import Evidence
+from wakeful.domain.host_names import joined
 from wakeful.domain.ids import digest
 from wakeful.domain.run import Cause, Outcome, Run, RunStatus
 from wakeful.domain.session import CONFIGURATION, Session
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 
 _LOOK_AGAIN = timedelta(minutes=1)
 _UNREADABLE = Problem(code="internal_error", message="It cannot be read. See `wakeful host logs`.")
+# A turn delivers nothing itself, but what the tasks that it makes may deliver follows these.
+_LIMITS_OF_TASK = ("outsider", "budgets", "deliver", "hold", "review_via")
 
 
 @dataclass(frozen=True)
@@ -163,8 +166,9 @@ def session_spec(books: Books, session: Session) -> TaskSpec:
     current = with_defaults(task.spec, books.agents.get(task.agent_id))
     spec = _configured_as(session.spec, current)
     model = current.model or session.spec.model
-    limits = {"outsider": current.outsider, "budgets": current.budgets}
-    return spec.model_copy(update={"model": model, **limits})
+    limits = {name: getattr(current, name) for name in _LIMITS_OF_TASK}
+    hosts = joined(current.named_hosts, session.spec.named_hosts)
+    return spec.model_copy(update={"model": model, "named_hosts": hosts, **limits})
 
 
 def _configured_as(spec: TaskSpec, other: TaskSpec) -> TaskSpec:

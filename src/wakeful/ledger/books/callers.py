@@ -46,6 +46,10 @@ class Changes:
         self._touched.add("change")
         self._db.execute(_NOTE, dict(change))
 
+    def actors(self, operation: str, subject: str) -> set[str]:
+        chosen = changes.c.subject == subject, changes.c.operation == operation
+        return set(self._db.execute(select(changes.c.actor).where(*chosen).distinct()).scalars())
+
     def page(self, limit: int, cursor: int | None, subject: str | None) -> Page[Change]:
         query = select(changes).where(changes.c.subject == subject) if subject else select(changes)
         found = newest_first(self._db, query, limit, cursor)

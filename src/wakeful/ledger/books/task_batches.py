@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, text, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, text, update
 
 from wakeful.domain.batches import in_batches
 from wakeful.domain.ids import digest
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
+from wakeful.ledger.books.pages import Page, newest_first
 from wakeful.ledger.books.tasks import SELECT_TASKS, definition_columns, load_task, state_columns
 from wakeful.ledger.columns import AnyText
 from wakeful.ledger.schema.shortcuts import has_shortcuts
@@ -72,6 +73,19 @@ class TaskBatches:
                 found.setdefault(name, []).append(task_id)
         return found
 
+    def oldest_lacks(self, key: str) -> bool:
+        """Whether its spec was stored before specs had this key."""
+        return bool(self._db.execute(select(_lacks(key)).order_by(tasks.c.seq).limit(1)).scalar())
+
+    def lacking(self, key: str, limit: int, cursor: int | None) -> Page[Task]:
+        found = newest_first(self._db, SELECT_TASKS.where(_lacks(key)), limit, cursor)
+        return Page([load_task(row) for row in found.items], found.next_cursor)
+
+    def restate(self, batch: Iterable[Task]) -> None:
+        """Store specs that have changed in nothing that has a column of its own."""
+        if rows := [{"task": it.id, "spec": it.spec.model_dump_json()} for it in batch]:
+            self._db.execute(update(tasks).where(tasks.c.id == bindparam("task")), rows)
+
     def add(self, batch: Iterable[TaskRows]) -> None:
         for part in in_batches(batch):
             self._db.execute(_ADD, [{"id": it.id, **it.task} for it in part])
@@ -97,6 +111,10 @@ class TaskBatches:
     def _rows(self, task_ids: Iterable[str]) -> Iterable[Any]:
         for part in in_batches(task_ids):
             yield from self._db.execute(SELECT_TASKS.where(tasks.c.id.in_(part)))
+
+
+def _lacks(key: str) -> ColumnElement[bool]:
+    return ~tasks.c.spec.contains(f'"{key}":')
 
 
 def _stamp(row: Iterable[object]) -> int:

@@ -18,6 +18,7 @@ from wakeful.operations.agents.talking import open_session
 from wakeful.operations.callers.authority import forbidden, is_attended
 from wakeful.operations.callers.origin import default_zone
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
+from wakeful.operations.tasks import named_hosts
 
 _REFUSALS = ("goal_not_found", "goal_state_invalid")
 
@@ -88,6 +89,7 @@ async def create(call: Call, given: CreateGoal) -> GoalReply:
             message = "That session lacks the wakeful tool, so it could never end the goal."
             raise WakefulError("option_conflict", message)
         _require_no_other(books, session.id)
+        named_hosts.note_message(call, books, session, objective)
         masked = call.engine.parts.mask(objective)
         goal = Goal(session_id=session.id, objective=masked, created_at=now, updated_at=now)
         _limit(goal, given, now)
@@ -142,6 +144,8 @@ async def update(call: Call, given: UpdateGoal) -> GoalReply:
         _limit(goal, given, now)
         if given.objective is not None:
             goal.objective = mask(clean_text("prompt", given.objective))
+            session = find_session(books, goal.session_id)
+            named_hosts.note_message(call, books, session, goal.objective)
         if given.status is not None:
             _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.EXPIRED)
             goal.set(GoalStatus(given.status), given.reason and mask(given.reason), now)

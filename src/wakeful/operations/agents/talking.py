@@ -17,6 +17,7 @@ from wakeful.operations.agents.workspaces import require_unarchived
 from wakeful.operations.callers import origin, outsiders
 from wakeful.operations.declare import Call, Repeatable, operation
 from wakeful.operations.devices.paired import REMOTE_FAILS
+from wakeful.operations.tasks import named_hosts
 from wakeful.operations.tasks.runs import view_of
 
 _BAD_PROMPT = ("prompt_empty", "prompt_too_large")
@@ -94,6 +95,7 @@ def open_session(
     )
     if call.is_limited:
         outsiders.require_plain(books, call, spec)
+    spec.named_hosts = named_hosts.of_message(call, spec, about)
     title = parts.mask(" ".join(about[:1000].split()))[:60]
     session = Session(
         title=title, spec=spec, agent_id=agent.agent_id, created_at=now, updated_at=now
@@ -120,6 +122,7 @@ async def send(call: Call, given: Send) -> TurnReply:
 
 
 def _send(call: Call, books: Books, session: Session, prompt: str) -> Run:
+    named_hosts.note_message(call, books, session, prompt)
     turn = session.new_turn(Cause.MESSAGE, call.engine.parts.mask(prompt), call.engine.clock.now())
     turns.send(books, session, turn)
     return turn

@@ -19,7 +19,9 @@ _CHANGED_BY: dict[str, Scope] = {
 }
 _ADMINS_ALONE = {"task approve", "task archive", "task delete", "session delete"}
 _ADMINS_ALONE |= {"task draft", "task discuss", "task confirm"}
-_ADMINS_ALONE |= {"task mark-read", "task dismiss"}
+_ADMINS_ALONE |= {"task mark-read", "task dismiss", "session dismiss"}
+_ADMINS_ALONE |= {"task allow-host", "session allow-host"}
+_ADMINS_ALONE |= {"run diff", "run undo", "run redo"}  # A diff shows what is in files.
 _NEEDED_BY_ALL = {"status", "agent", "runtime"}
 _READABLE = {"usage", "delivery", "memory", "profile", "skill", "thing"}
 ONLY_LOOKS = {
@@ -58,7 +60,9 @@ def scopes_for(operation: Operation) -> set[Scope]:
     """Any one of these opens the operation."""
     group = operation.name.partition(" ")[0]
     scopes: set[Scope] = {"admin"}
-    if group in _CHANGED_BY and operation.name not in _ADMINS_ALONE:
+    if operation.name in _ADMINS_ALONE:
+        return scopes
+    if group in _CHANGED_BY:
         scopes.add(_CHANGED_BY[group])
     if operation.reads or operation.name in ONLY_LOOKS:
         if group in (*_CHANGED_BY, *_NEEDED_BY_ALL, *_READABLE):

@@ -5,11 +5,14 @@ also enable nothing, unless allowed: a model that takes its own prompt for a req
 schedule itself for ever.
 """
 
+from collections.abc import Collection
+from functools import partial
+
 from wakeful.domain.agent import with_defaults
-from wakeful.domain.hosts import covers
-from wakeful.domain.mcp_tools import has_more_mcp_tools
+from wakeful.domain.grants import Grants
+from wakeful.domain.rules import Caller
 from wakeful.domain.run import Cause
-from wakeful.domain.spec import BUILTIN, FREEDOM, TOOLS, TaskSpec
+from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.lookup import find_task
 from wakeful.engine.running.live import LiveRun
@@ -17,13 +20,16 @@ from wakeful.errors import WakefulError
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.task_filter import Filter
 from wakeful.operations.callers.access import ONLY_LOOKS
-from wakeful.operations.declare import Operation
+from wakeful.operations.callers.defaults import in_effect, with_settings
+from wakeful.operations.declare import Call, Operation
 from wakeful.sandbox.policy import allows
 
 MOST_TASKS_MADE = 20
 DEEPEST = 2
-_ENABLING = ("task run", "task start", "task rerun", "task run-now")
-_REHEARSED = ("notebook ", "memory ", "thing ", "task comment", "task exit")
+_ENABLING = {"task run", "task start", "task rerun", "task run-now"}
+_ENABLING |= {"task check-now", "task reset-checkpoint"}
+TRIGGER_TEST = "task trigger test"
+_REHEARSED = ("notebook ", "memory ", "thing ", "task comment", "task exit", TRIGGER_TEST)
 
 
 def is_attended(run: LiveRun) -> bool:
@@ -73,15 +79,17 @@ def task_in_reach(books: Books, run: LiveRun | None, reference: str | None) -> T
 
 
 def require_manageable(books: Books, run: LiveRun, task: Task, operation: str) -> None:
-    if is_attended(run):
+    # A test's caller chooses the check's input, and gets all of its output.
+    if is_attended(run) or operation == TRIGGER_TEST:
         require_within(run, with_defaults(task.spec, books.agents.get(task.agent_id)))
+    if is_attended(run):
         return
     draft = operation == "task update" and task.status is TaskStatus.TODO
-    allowed = may_enable(run) or draft or operation in ("task stop", "task archive")
+    allowed = may_enable(run) or draft or operation in ("task stop", "task archive", TRIGGER_TEST)
     if task.made_by != run.started.owner_id or not allowed:
         raise forbidden(
-            "With nobody watching, a run may only edit, stop or archive the tasks that it made, "
-            "and may enable them only with --can-schedule"
+            "With nobody watching, a run may only edit, test, stop or archive the tasks that it "
+            "made, and may enable them only with --can-schedule"
         )
 
 
@@ -94,41 +102,42 @@ def require_room(books: Books, run: LiveRun) -> None:
 
 
 def require_within(run: LiveRun, spec: TaskSpec) -> None:
-    own = run.started.spec
-    has_shell = own.may_use("shell") and own.mode == "full"
-    commands = spec.script or spec.verify or spec.trigger or spec.watch or spec.on_file
-    confined = own.mode != "full" and spec.message is None
-    writes = run.sandbox.policy.writes if run.sandbox else {}
-    exceeds = {
-        "another profile": spec.profile != own.profile,
-        "a host": own.host is not None and spec.host != own.host,
-        "secrets": not {*spec.secrets, *(spec.watch.secret_names if spec.watch else ())}
-        <= {*own.secrets},
-        "an env file": spec.env_file not in (None, own.env_file),
-        "variables": not has_shell and not spec.env.items() <= own.env.items(),
-        "the real checkout": own.worktree
-        and spec.workspace == own.workspace
-        and not spec.worktree
-        and spec.message is None,
-        "MCP servers": not {*spec.mcp} <= {*own.mcp},
-        "MCP tools": has_more_mcp_tools(spec, own),
-        "tools": spec.prompt and any(spec.may_use(it) and not own.may_use(it) for it in TOOLS),
-        "permissions": spec.prompt and FREEDOM[spec.mode] > FREEDOM[own.mode],
-        "commands or watches": commands and not has_shell,
-        # The very same paths: one below them could be a credential store that they leave closed.
-        "paths to read": confined and not {*spec.allow_read} <= {*own.allow_read, *own.allow_write},
-        "paths to write": confined and not {*spec.allow_write} <= {*own.allow_write},
-        "network access": confined and spec.network > own.network,
-        "the following of links": confined and spec.network and spec.listed_only < own.listed_only,
-        "hosts": confined and not all(covers(own.allow_host, it) for it in spec.allow_host),
-        "private addresses": confined and spec.allow_private_network > own.allow_private_network,
-        "a workspace": confined
-        and spec.workspace != own.workspace
-        and not allows(writes, spec.workspace),
-        "a runtime": confined and spec.runtime not in (own.runtime, BUILTIN),
-    }
-    for what in (what for what, exceeded in exceeds.items() if exceeded):
-        raise forbidden(f"A run may not give or manage {what} beyond its own")
+    """For a task that is there already, with its agent's defaults."""
+    held = _held(run, spec, run.started.spec)
+    _refuse(held, [it for it in Grants.of(spec).beyond(held) if not held.rules[it].may_stay])
+
+
+def require_giveable(call: Call, books: Books, spec: TaskSpec, base: TaskSpec) -> None:
+    """For what a run has just made of `base`."""
+    assert call.run is not None
+    held = _held(call.run, spec, with_settings(call, call.run.started.spec))
+    wanted = Grants.of(in_effect(call, books, spec))
+    added = wanted.beyond(Grants.of(in_effect(call, books, base))) if base.action else wanted.values
+    _refuse(held, [it for it in wanted.beyond(held) if it in added or not held.rules[it].may_stay])
+
+
+def inherit(call: Call, books: Books, spec: TaskSpec, chosen: Collection[str]) -> TaskSpec:
+    assert call.run is not None
+    maker = call.run.started.spec
+    held = _held(call.run, spec, with_settings(call, maker))
+    return held.inherit(maker, spec, {*chosen, "workspace"}, partial(in_effect, call, books))
+
+
+def _held(run: LiveRun, spec: TaskSpec, own: TaskSpec) -> Grants:
+    """What a run may give to this task."""
+    caller = Caller.ATTENDED if is_attended(run) else Caller.NONE
+    if own.mode == "full":
+        caller |= Caller.FULL | (Caller.FULL_SHELL if own.may_use("shell") else Caller.NONE)
+    held = Grants.held_by(own, caller)
+    if spec.workspace == own.workspace:
+        return held
+    can_write = run.sandbox is not None and allows(run.sandbox.policy.writes, spec.workspace)
+    return held.freed("worktree", *(["workspace"] if can_write else []))
+
+
+def _refuse(held: Grants, options: list[str]) -> None:
+    for name in options:
+        raise forbidden(f"A run may not give or manage {held.rules[name].what} beyond its own")
 
 
 def forbidden(why: str) -> WakefulError:

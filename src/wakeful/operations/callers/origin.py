@@ -26,8 +26,8 @@ def default_zone(origin: Origin | None, chosen: str | None = None) -> str:
 
 
 def default_path(call: Call, origin: Origin | None) -> str:
-    # PATH chooses which external agent or MCP server is started, outside the sandbox.
-    here = None if call.is_confined else _on_this_machine(call, origin)
+    # PATH chooses which programs are started, and which toolchains can be read.
+    here = None if call.confines else _on_this_machine(call, origin)
     own = call.run.started.spec.path if call.run else None
     return own or (here and here.path) or os.environ.get("PATH", "")
 

@@ -6,14 +6,18 @@ lacks, and is marked, which keeps its runs from doing through Wakeful what the t
 
 from typing import Any
 
-from wakeful.domain.agent import is_sandboxed, with_defaults
+from wakeful.domain.flags import flag
+from wakeful.domain.grants import Grants
 from wakeful.domain.ids import agent_id_of
+from wakeful.domain.rules import Caller
 from wakeful.domain.session import Session
-from wakeful.domain.spec import BUILTIN, FREEDOM, TaskSpec
+from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.engine.lookup import find_session, find_task
+from wakeful.engine.running.start import session_spec
 from wakeful.errors import WakefulError
 from wakeful.ledger.books import Books
+from wakeful.operations.callers.defaults import in_effect, with_settings
 from wakeful.operations.declare import Call
 
 OWN_BUSINESS = {
@@ -22,64 +26,73 @@ OWN_BUSINESS = {
     *("memory list", "memory search"),  # What it added, the owner's own runs would recall.
 }
 """All that a marked run may call, and then only about its own task."""
-_REMOTE = ("url", "feed")
 WORDING = {"task comment", "notebook set", "session send", "goal create", "goal update"}
+WORDING |= {"session answer"}  # It allows what the agent has asked to do.
 
 
 def admit(books: Books, call: Call, operation: str, given: Any) -> None:
     """Check and mark what one of the WORDING operations is about to speak into."""
     if operation in ("task comment", "notebook set"):
         if given.id:
-            _admit_to_task(books, call, find_task(books, given.id, agents=call.agents))
+            task = find_task(books, given.id, agents=call.agents)
+            _require_plain_task(books, call, task)
+            _mark_task(books, task)
     elif operation == "goal update":
         if goal := books.goals.get(given.id or ""):
-            admit_to_session(books, call, find_session(books, goal.session_id))
+            admit_to_session(books, call, goal.session_id)
     elif session_id := given.session if operation == "goal create" else given.id:
-        admit_to_session(books, call, find_session(books, session_id))
+        admit_to_session(books, call, session_id)
 
 
-def admit_to_session(books: Books, call: Call, session: Session) -> None:
-    require_plain(books, call, session.spec)
+def admit_to_session(books: Books, call: Call, session_id: str) -> None:
+    """It writes. `require_plain_session` only checks."""
+    session = find_session(books, session_id)
+    require_plain_session(books, call, session)
     if task := books.tasks.get(session.task_id or ""):
-        _admit_to_task(books, call, task)
+        _mark_task(books, task)
     books.sessions.reconfigure(session.id, session.spec.model_copy(update={"outsider": True}))
 
 
-def _admit_to_task(books: Books, call: Call, task: Task) -> None:
+def require_plain_session(books: Books, call: Call, session: Session) -> None:
+    require_plain(books, call, session.spec)
+    if task := books.tasks.get(session.task_id or ""):
+        _require_plain_task(books, call, task)
+
+
+def _require_plain_task(books: Books, call: Call, task: Task) -> None:
     require_plain(books, call, task.spec)
     if task.spec.is_bound and (session := books.sessions.get(task.spec.session or "")):
-        require_plain(books, call, session.spec)
-    task.spec.outsider = True
-    books.tasks.save(task)
+        require_plain(books, call, session_spec(books, session))
+
+
+def _mark_task(books: Books, task: Task) -> None:
+    if task.readable and not task.spec.outsider:
+        task.spec.outsider = True
+        books.tasks.redefine(task)
 
 
 def require_plain(books: Books, call: Call, spec: TaskSpec) -> None:
-    assert call.token is not None
-    held = {*call.engine.parts.routes.for_results(TaskSpec(name="")), *call.token.channels}
-    agent = books.agents.get(agent_id_of(spec.workspace))
-    _refuse(
-        "give or word a task that has",
-        {
-            "secrets": spec.secrets or (spec.watch and spec.watch.secret_names),
-            "a review's powers": spec.review,
-            "an env file": spec.env_file,
-            "MCP servers": spec.mcp,
-            "--can-schedule": spec.can_schedule,
-            "a channel that the token was not given": {*spec.channels} - held,
-            "a profile other than its agent's": call.agents
-            and agent
-            and spec.profile != agent.profile,
-        },
-    )
-    if call.is_confined and _leaves_sandbox(with_defaults(spec, agent if spec.prompt else None)):
+    if spec.review:
+        raise _admins_alone("give or word a task that has a review's powers")
+    if call.is_confined and spec.has_local_checks:
         raise unconfined_only()
+    held = _held(books, call, spec)
+    for name in Grants.of(in_effect(call, books, spec)).beyond(held):
+        if (rule := held.rules[name]).free_for & Caller.UNCONFINED_TOKEN:
+            raise unconfined_only()
+        raise _admins_alone(f"give or word a task that has {rule.what} beyond this token's")
 
 
-def _leaves_sandbox(spec: TaskSpec) -> bool:
-    checks_here = spec.trigger or spec.on_file or (spec.watch and spec.watch.kind not in _REMOTE)
-    opened = spec.allow_read or spec.allow_write or spec.allow_host or spec.allow_private_network
-    runtime = BUILTIN if spec.confined and spec.script else spec.runtime
-    return bool(checks_here or opened or not (spec.message or is_sandboxed(runtime, spec.mode)))
+def _held(books: Books, call: Call, spec: TaskSpec) -> Grants:
+    """A token has what a task with no flags has, and its own channels."""
+    assert call.token is not None
+    own = with_settings(call, TaskSpec(name=""))
+    own.deliver = [*own.channels, *call.token.channels]
+    caller = Caller.TOKEN | (Caller.NONE if call.is_confined else Caller.UNCONFINED_TOKEN)
+    held = Grants.held_by(own, caller)
+    if call.agents and (agent := books.agents.get(agent_id_of(spec.workspace))):
+        held.values["profile"] = agent.profile
+    return held
 
 
 def unconfined_only() -> WakefulError:
@@ -91,28 +104,21 @@ def unconfined_only() -> WakefulError:
     )
 
 
-def require_no_looser(books: Books, call: Call, spec: TaskSpec, base: TaskSpec) -> None:
-    budgets = call.engine.parts.budgets
-    new, old = (
-        with_defaults(it, books.agents.get(agent_id_of(it.workspace))) for it in (spec, base)
-    )
-    _refuse(
-        "loosen",
-        {
-            "--hold": base.hold != "never" and spec.hold not in (base.hold, "always"),
-            # Its link approves the draft.
-            "--review-via": base.hold != "never" and spec.review_via not in (base.review_via, None),
-            "--host": base.host is not None and spec.host != base.host,
-            "--permission-mode": FREEDOM[new.mode] > FREEDOM[old.mode],
-            "--budget": any(
-                budget.amount > budgets.of_task(base)[kind].amount
-                for kind, budget in budgets.of_task(spec).items()
-            ),
-        },
-    )
+def require_no_looser(books: Books, call: Call, spec: TaskSpec, task: Task) -> None:
+    new, old = (Grants.of(in_effect(call, books, it)) for it in (spec, task.spec))
+    loosened = new.loosened_from(old)
+    if is_its_own(books, call, task):
+        loosened = [name for name in loosened if new.rules[name].is_firm and name in old.values]
+    for name in loosened:
+        raise _admins_alone(f"loosen this task's {flag(name)}")
 
 
-def _refuse(doing: str, found: dict[str, object]) -> None:
-    for what in filter(found.get, found):
-        message = f"Only the scope `admin` may {doing} {what}. Ask the owner."
-        raise WakefulError("forbidden", message)
+def is_its_own(books: Books, call: Call, task: Task) -> bool:
+    """Whether the token is making the task, or made it and nobody else has edited it."""
+    if task.made_by is None and task.readable and not task.spec.action:
+        return True
+    return {task.made_by, *books.changes.actors("task update", task.id)} == {call.actor}
+
+
+def _admins_alone(doing: str) -> WakefulError:
+    return WakefulError("forbidden", f"Only the scope `admin` may {doing}. Ask the owner.")

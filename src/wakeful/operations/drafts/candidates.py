@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from wakeful.domain import lifecycle
+from wakeful.domain.agent import with_defaults
 from wakeful.domain.choices import Origin
 from wakeful.domain.ids import digest
 from wakeful.domain.slots import upcoming
@@ -122,8 +123,12 @@ async def present(call: Call, text: str, caller: Origin | None, id: str | None) 
     task = await rehearse(call, given)
     given.prompt = task.spec.prompt  # Without the blank lines round a file's body.
     lifecycle.enable(task, now := task.created_at)
-    around, twins = await engine.ledger.read(
-        lambda books: (Surroundings.read(books, [task], now), books.tasks.named(task.spec.name))
+    around, twins, agent = await engine.ledger.read(
+        lambda books: (
+            Surroundings.read(books, [task], now),
+            books.tasks.named(task.spec.name),
+            books.agents.get(task.agent_id),
+        )
     )
     if _has_own_folder(call, task):  # That is made only with the task.
         task.spec.workspace = await origin.empty_workspace(call)
@@ -136,7 +141,7 @@ async def present(call: Call, text: str, caller: Origin | None, id: str | None) 
         fields=given.model_dump(mode="json", exclude_none=True, exclude={"origin"}),
         schedule=task.schedule.describe(),
         next_executions=upcoming(task, around.pauses, 3) if enabled else [],
-        deployment=deployment(task.spec),
+        deployment=deployment(with_defaults(task.spec, agent)),
         delivery=destination(engine, task.spec),
         warnings=warnings,
     )

@@ -13,7 +13,7 @@ from wakeful.engine.checking.readings import is_readable, read_first
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.books import Books
-from wakeful.operations.callers import origin
+from wakeful.operations.callers import origin, outsiders
 from wakeful.operations.callers.authority import may_enable
 from wakeful.operations.declare import Call, Repeatable, operation
 from wakeful.operations.tasks.receipt import TaskReply, task_reply, webhook_of
@@ -98,6 +98,7 @@ async def update(call: Call, given: UpdateTask) -> TaskReply:
 
     old, spec = await engine.ledger.read(draft)
     await vet(call, old.spec, spec)
+    await _mark_session(call, spec)
 
     def revise(books: Books, task: Task, now: datetime) -> None:
         if (spec := build_spec(call, books, task, given, now)) != task.spec:
@@ -115,6 +116,7 @@ async def create_task(
     engine, now = call.engine, call.engine.clock.now()
     task = await engine.ledger.read(lambda books: new_task(call, books, given, now, id))
     await vet(call, TaskSpec(name=given.name), task.spec)
+    await _mark_session(call, task.spec)
     withheld = enable and call.run is not None and not may_enable(call.run)
     make_managed_workspace(call, task)  # Before a first slot can come.
     task = await engine.create(task, enable=enable and not withheld)
@@ -139,6 +141,17 @@ def new_task(
     task.made_by = call.run.started.owner_id if call.run else call.actor
     task.depth = maker.depth + 1 if call.run and (maker := call.run.started.task) else 0
     return task
+
+
+async def _mark_session(call: Call, spec: TaskSpec) -> None:
+    """Before a task that a token has worded can speak in it."""
+
+    def mark(books: Books) -> None:
+        if session := books.sessions.get(spec.session or ""):
+            outsiders.admit_to_session(books, call, session.id)
+
+    if call.is_limited and spec.is_bound:
+        await call.engine.ledger.write(mark)
 
 
 async def _reply(

@@ -9,6 +9,7 @@ from wakeful.errors import WakefulError
 from wakeful.ledger.books import Books
 from wakeful.operations.callers.authority import task_in_reach
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
+from wakeful.operations.tasks import named_hosts
 
 
 class OnTask(Model):
@@ -73,6 +74,7 @@ async def comment(call: Call, given: AddComment) -> CommentReply:
                 call.run.recorder.run.session_id,
             )
         elif session and session.suits(task.spec):
+            named_hosts.note_message(call, books, session, body)
             turn = session.new_turn(Cause.COMMENT, added.as_message, now)
             turn.about, added.run_id, added.session_id = task.id, turn.id, session.id
             turns.send(books, session, turn)

@@ -7,6 +7,7 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 from wakeful.domain.cron import uneven_steps
+from wakeful.domain.hosts import ANY_HOST
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Model
@@ -26,16 +27,23 @@ class Deployment(Model):
     action: str
     session: str
     ending: str
+    access: str
+    """What it can read, write and reach."""
+    hosts: list[str]
+    """Those that are listed for it, besides the package registries."""
     grants: list[str]
     """What it may do beyond working in its own folder, in the sandbox."""
 
 
 def deployment(spec: TaskSpec) -> Deployment:
+    """Give the spec its agent's defaults first."""
     return Deployment(
         activation=_activation(spec),
         action=_action(spec),
         session=_session(spec),
         ending=_ending(spec),
+        access=_access(spec),
+        hosts=_hosts(spec),
         grants=list(_grants(spec)),
     )
 
@@ -103,13 +111,44 @@ def _ending(spec: TaskSpec) -> str:
     return said[0].upper() + said[1:]
 
 
+def _access(spec: TaskSpec) -> str:
+    if spec.message is not None and not spec.takes_sandbox_choices:
+        return "It runs nothing but its check" if spec.has_checks else "It runs nothing"
+    if spec.mode == "full":
+        return "Reads, writes and reaches whatever you can"
+    own = "its worktree" if spec.worktree else "its workspace"
+    reads = [own, "the system", *spec.allow_read, *spec.allow_write]
+    writes = ["nothing"] if spec.mode == "read-only" else [own, *spec.allow_write]
+    reaches = {
+        "package registries": True,
+        **{"any public host" if it == ANY_HOST else it: True for it in _hosts(spec)},
+        "the hosts that its secrets are bound to": spec.secrets,
+        "private addresses": spec.allow_private_network,
+        "public pages by fetch": spec.runtime == BUILTIN
+        and spec.may_use("fetch")
+        and not spec.listed_only,
+    }
+    reached = list(filter(reaches.get, reaches)) if spec.network else ["no host"]
+    return f"Reads {_all(reads)}; writes {_all(writes)}; reaches {_all(reached)}"
+
+
+def _hosts(spec: TaskSpec) -> list[str]:
+    is_listed = spec.network and spec.mode != "full"
+    return sorted({*spec.allow_host, *spec.named_hosts}) if is_listed else []
+
+
+def _all(things: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(things[:-1]), things[-1]]))
+
+
 def _grants(spec: TaskSpec) -> Iterator[str]:
     is_command_watch = spec.watch is not None and spec.watch.kind == "command"
     secrets = sorted({*spec.secrets, *(spec.watch.secret_names if spec.watch else ())})
     is_wide = spec.workspace in ("/", os.path.realpath(os.path.expanduser("~")))
     grants = {
         "Runs as you, outside the sandbox": spec.mode == "full" and spec.message is None,
-        "Its check runs as you, outside the sandbox": spec.trigger or is_command_watch,
+        "Its check runs as you, outside the sandbox": (spec.trigger or is_command_watch)
+        and not spec.has_confined_checks,
         f"Works in all of {spec.workspace}": is_wide and spec.prompt,
         f"Runs `{spec.verify}` afterwards": spec.verify,
         f"Has the secrets {', '.join(secrets)}": secrets,

@@ -28,6 +28,7 @@ from wakeful.operations.tasks.deployment import (
     destination,
     drift_warnings,
 )
+from wakeful.operations.tasks.named_hosts import remote_warnings
 from wakeful.operations.tasks.views import (
     ExecutionState,
     Surroundings,
@@ -107,11 +108,12 @@ class TaskReply(Model):
 
 async def task_reply(engine: Engine, operation: str, task: Task, *, changed: bool) -> TaskReply:
     now = engine.clock.now()
-    around, savings, waking = await engine.ledger.read(
+    around, savings, waking, agent = await engine.ledger.read(
         lambda books: (
             Surroundings.read(books, [task], now),
             _savings(books, task),
             list(_waking_warnings(engine, books, task)),
+            books.agents.get(task.agent_id),
         )
     )
     view = task_view(engine, task, around)
@@ -132,7 +134,7 @@ async def task_reply(engine: Engine, operation: str, task: Task, *, changed: boo
             inspect_runs_command=f"wakeful task runs {task.id} --full",
         ),
         delivery=destination(engine, task.spec),
-        deployment=deployment(task.spec),
+        deployment=deployment(with_defaults(task.spec, agent)),
         persistence=persistence(engine.parts.home),
         manage=Manage(
             stop_command=f"wakeful task stop {task.id}",
@@ -226,6 +228,7 @@ async def warnings_about(
     if is_new:
         warnings += await asyncio.to_thread(list, prompt_warnings(spec))
         warnings += drift_warnings(spec)
+        warnings += await asyncio.to_thread(list, remote_warnings(parts.home, checked.spec))
     speaks = spec.message or spec.hold != "never" or spec.deliver_when != "always"
     if speaks and not spec.review and not parts.routes.for_results(spec):
         warnings.append("Its results go nowhere. Add --deliver CHANNEL, or set default_deliver.")

@@ -4,23 +4,22 @@ import os
 from datetime import datetime
 
 from wakeful.agents.profiles import Profiles
-from wakeful.domain.agent import with_defaults
 from wakeful.domain.choices import TaskChoices
 from wakeful.domain.compose import check_action, check_interval, compose
 from wakeful.domain.flags import flag
 from wakeful.domain.ids import agent_id_of
-from wakeful.domain.mcp_tools import server_of
 from wakeful.domain.session import CONFIGURATION
-from wakeful.domain.spec import BUILTIN, TOOLS, TaskSpec
+from wakeful.domain.spec import BUILTIN, TaskSpec, is_reworded
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckFailed, Watch
 from wakeful.engine.claiming.followers import refuse_cycle
 from wakeful.engine.lookup import find_agent, find_session, find_task
+from wakeful.engine.running.start import session_spec
 from wakeful.errors import WakefulError
 from wakeful.ledger.books import Books
-from wakeful.operations.callers import origin, outsiders
-from wakeful.operations.callers.authority import is_attended, require_room, require_within
+from wakeful.operations.callers import authority, origin, outsiders
 from wakeful.operations.declare import Call
+from wakeful.operations.tasks import named_hosts
 from wakeful.runtimes.limits import refuse_contradictions
 
 
@@ -39,8 +38,10 @@ def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: da
     # A command is written for its author's PATH.
     if not spec.path or given.script or given.trigger or given.watch_command:
         spec.path = origin.default_path(call, given.origin)
+    if call.confines and is_reworded(base, spec):
+        spec.confined = True
     if is_new:
-        _inherit(call, books, spec, given)
+        spec = _inherit(call, books, spec, given)
     if spec.is_bound:
         _bind(call, books, spec, base, given)
     if given.after_task is not None:  # Named by its id, which outlasts a renaming.
@@ -51,25 +52,33 @@ def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: da
     check_action(spec)
     if (spec.every, spec.runtime, spec.source) != (base.every, base.runtime, base.source):
         check_interval(spec, call.engine.parts.settings.get().min_interval)
+    _require_allowed(call, books, task, spec, given)
+    if call.is_limited:
+        spec.outsider = True
+    elif call.run is None and given.prompt:
+        spec.outsider = False  # The words are the owner's again.
+    if given.prompt and (call.run is not None or not call.is_limited):
+        spec.run_worded = call.run is not None
+    spec.named_hosts = named_hosts.after_save(call, books, task, spec, given)
+    return spec
+
+
+def _require_allowed(
+    call: Call, books: Books, task: Task, spec: TaskSpec, given: TaskChoices
+) -> None:
     if call.run is not None:
         said = given.model_dump_json(exclude={"origin", "workspace"})
         if call.run.recorder.mask(said) != said:
             raise WakefulError("forbidden", "That holds a secret's value. Grant it with --secret.")
-        require_within(call.run, with_defaults(spec, books.agents.get(agent_id_of(spec.workspace))))
+        authority.require_giveable(call, books, spec, task.spec)
     if call.is_limited:
-        spec.outsider, spec.confined = True, spec.confined or call.is_confined
         outsiders.require_plain(books, call, spec)
-        if not is_new:
-            outsiders.require_no_looser(books, call, spec, base)
-    elif call.run is None and given.prompt:
-        spec.outsider = False  # The words are the owner's again.
-    if call.run is not None or call.is_limited:
-        _require_no_richer(call, spec, base)
+        if task.spec.action:
+            outsiders.require_no_looser(books, call, spec, task)
     if call.agents is not None and agent_id_of(spec.workspace) not in call.agents:
         raise WakefulError(
             "forbidden", "This token is tied to agents. Give one's id as --workspace."
         )
-    return spec
 
 
 async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
@@ -93,49 +102,15 @@ async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
         raise WakefulError(error.code, error.message) from None
 
 
-def _require_no_richer(call: Call, spec: TaskSpec, base: TaskSpec) -> None:
-    """A run has its own budgets and channels. A token has the default budgets."""
-    parts = call.engine.parts
-    own = call.run.started.spec if call.run else TaskSpec(name="")
-    most = parts.budgets.of_task(own)
-    if spec.prompt and (spec.budgets != base.budgets or not base.action):
-        for kind, budget in parts.budgets.of_task(spec).items():
-            if budget.amount > most[kind].amount:
-                raise WakefulError("forbidden", f"Its maker can give no more than {most[kind]}.")
-    if call.run is None:  # `outsiders.require_plain` has checked the rest for a token.
-        return
-    held = {*base.channels, *own.channels, *parts.routes.for_results(own)}
-    if not is_attended(call.run):  # A person who is there sees the receipt.
-        for name in {*spec.channels} - held:
-            raise WakefulError("forbidden", f"Its maker was not given the channel {name!r}.")
-    if spec.can_schedule and not base.can_schedule and not own.can_schedule:
-        raise WakefulError("forbidden", "Only the owner can let a task schedule others.")
-
-
-def _inherit(call: Call, books: Books, spec: TaskSpec, given: TaskChoices) -> None:
+def _inherit(call: Call, books: Books, spec: TaskSpec, given: TaskChoices) -> TaskSpec:
     """A new task takes after the run that makes it, or else after its agent."""
     if call.run is not None:
-        require_room(books, call.run)
-        own = call.run.started.spec
-        if spec.prompt and own.prompt is None:  # A script has no runtime to pass on.
-            own = own.model_copy(update={"runtime": BUILTIN})
-        if given.worktree is None and spec.workspace == own.workspace and spec.message is None:
-            spec.worktree = own.worktree
-        for name in (
-            (
-                *("profile", "runtime", "tools", "permission_mode"),
-                *("network", "listed_only", "budgets", "host"),
-            )
-            if spec.prompt
-            else ("profile", "host")
-        ):
-            if getattr(given, name) is None:
-                setattr(spec, name, getattr(own, name))
-        if given.tools is None and spec.tools:  # Its maker's MCP servers are not passed on.
-            spec.tools = [it for it in spec.tools if it in TOOLS or server_of(spec, it)]
-    elif agent := books.agents.get(agent_id_of(spec.workspace)):
+        authority.require_room(books, call.run)
+        return authority.inherit(call, books, spec, [name for name, it in given if it is not None])
+    if agent := books.agents.get(agent_id_of(spec.workspace)):
         spec.profile = spec.profile if given.profile else agent.profile
         spec.runtime = agent.runtime if spec.prompt and not given.runtime else spec.runtime
+    return spec
 
 
 def _bind(call: Call, books: Books, spec: TaskSpec, base: TaskSpec, given: TaskChoices) -> None:
@@ -153,10 +128,11 @@ def _bind(call: Call, books: Books, spec: TaskSpec, base: TaskSpec, given: TaskC
             "forbidden", "To speak in an existing session, a token needs `sessions`."
         )
     if call.is_limited:
-        outsiders.admit_to_session(books, call, session)
+        outsiders.require_plain_session(books, call, session)
+    configured = session_spec(books, session)
     for name in CONFIGURATION:
         cleared = spec.session == base.session and getattr(spec, name) != getattr(base, name)
-        theirs = getattr(session.spec, name)
+        theirs = getattr(configured, name)
         if (getattr(given, name) is not None or cleared) and getattr(spec, name) != theirs:
             raise WakefulError(
                 "option_conflict",

@@ -16,7 +16,7 @@ def difference(before: Task | None, after: Task, mask: Masker) -> list[FieldChan
         return value if is_text else json.dumps(value, ensure_ascii=False)
 
     if before is None:
-        old, new = {}, keys_of(after.spec)
+        old, new = {}, keys_of(after.spec) | _hosts(after)
     else:
         fields = [name for name, it in vars(after.spec).items() if it != getattr(before.spec, name)]
         old, new = _said(before, fields), _said(after, fields)
@@ -28,4 +28,9 @@ def difference(before: Task | None, after: Task, mask: Masker) -> list[FieldChan
 
 
 def _said(task: Task, fields: list[str]) -> dict[str, Any]:
-    return keys_of(task.spec, fields=fields) | {"status": str(task.status), "PATH": task.spec.path}
+    recorded = {"status": str(task.status), "PATH": task.spec.path} | _hosts(task)
+    return keys_of(task.spec, fields=fields) | recorded
+
+
+def _hosts(task: Task) -> dict[str, Any]:
+    return {"named hosts": task.spec.named_hosts or None}

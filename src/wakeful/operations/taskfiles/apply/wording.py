@@ -14,6 +14,7 @@ from wakeful.operations.callers import origin
 from wakeful.operations.callers.local_files import is_local
 from wakeful.operations.declare import Call
 from wakeful.operations.taskfiles.apply.matching import Match
+from wakeful.operations.tasks.named_hosts import after_owners_save
 from wakeful.operations.tasks.specs import build_spec
 from wakeful.taskfiles.reading import FileChoices
 
@@ -61,6 +62,9 @@ class Wording:
         draft.id = match.task_id
         spec = build_spec(self._call, books, draft, chosen.model_copy(update=changes), self._now)
         _carry_over(spec, old, chosen)
+        if old is not None:  # Words that have not changed may be an export of another's.
+            changed = [name for name, value in spec if value != getattr(old, name)]
+            spec.named_hosts = after_owners_save(self._call.engine.parts.home, old, spec, changed)
         spec.model_fields_set.clear()  # Nothing reads it, and it is half of the memory of a spec.
         return spec, times
 
@@ -98,5 +102,6 @@ def _carry_over(spec: TaskSpec, old: TaskSpec | None, chosen: FileChoices) -> No
     if old is not None:
         spec.record_id, spec.losses = old.record_id, old.losses
         spec.outsider |= old.outsider and spec.prompt == old.prompt
+        spec.run_worded = old.run_worded and spec.prompt == old.prompt
         if all(getattr(spec, name) == getattr(old, name) for name in _COMMANDS):
             spec.path = old.path or spec.path

@@ -1,0 +1,148 @@
+"""All that a task is allowed, as one value that can be compared with another and handed down.
+
+What is compared, and how, is declared with each option in `TaskSpec`.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, Self
+
+from wakeful.domain.budget import TASK_DEFAULTS, in_force
+from wakeful.domain.mcp_tools import named_mcp_tools, server_of
+from wakeful.domain.rules import Caller, Grant, rules_of, unclassified
+from wakeful.domain.spec import BUILTIN, DEFAULT_MAX_STEPS, MODELLESS, TOOLS, TaskSpec
+
+ANY = object()
+"""The value that allows everything."""
+_WRITING = {"write_file", "edit_file", "shell"}
+# A watch needs no one tool, but any of those that could read its target.
+_READERS = {"web": {"fetch", "shell"}, "files": {"read_file", "search_files", "shell"}}
+_WATCH_NEEDS = {"url": "web", "feed": "web", "file": "files"}
+
+
+@dataclass(frozen=True)
+class Grants:
+    values: dict[str, Any]
+    """By option, as they take effect. One that means nothing for the task is left out."""
+    rules: dict[str, Grant]
+
+    @classmethod
+    def of(cls, spec: TaskSpec) -> Self:
+        """What a task takes. Fill in first what it leaves to its agent and to the settings."""
+        rules = {name: it for name, it in rules_of(type(spec)).items() if isinstance(it, Grant)}
+        values = {
+            name: getattr(spec, name)
+            for name, rule in rules.items()
+            if (not spec.is_default(name) if rule.order is unclassified else _has(spec, rule))
+        }
+        values |= {name: it for name, it in _in_effect(spec).items() if name in values}
+        return cls(values | _of_commands(spec), rules)
+
+    @classmethod
+    def held_by(cls, spec: TaskSpec, caller: Caller = Caller.NONE) -> Self:
+        """What a caller with these settings may give: what an agent with them has.
+
+        A detector or a --verify that the owner wrote lends its run nothing.
+        """
+        bare = dict.fromkeys(("script", "message", "verify", "trigger", "watch", "on_file"))
+        agent = {"prompt": "-", "runtime": _agent_runtime(spec), "permission_mode": spec.mode}
+        own = cls.of(spec.model_copy(update=bare | agent))
+        return own.freed(*(name for name, rule in own.rules.items() if rule.free_for & caller))
+
+    def freed(self, *names: str) -> Self:
+        return type(self)(self.values | dict.fromkeys(names, ANY), self.rules)
+
+    def within(self, other: Self) -> bool:
+        return not self.beyond(other)
+
+    def beyond(self, other: Self) -> list[str]:
+        """The options in which it allows more than `other` does."""
+        return [name for name in self.values if not self._fits(name, other, self.rules[name].order)]
+
+    def loosened_from(self, old: Self) -> list[str]:
+        """Like `beyond`, for an edit. To drop a check or a variable loosens a task too."""
+        return [
+            name
+            for name, rule in self.rules.items()
+            if name in self.values and not self._fits(name, old, rule.edit_order or rule.order)
+        ]
+
+    def inherit(
+        self,
+        maker: TaskSpec,
+        spec: TaskSpec,
+        chosen: Collection[str] = (),
+        fill_in: Callable[[TaskSpec], TaskSpec] = lambda spec: spec,
+    ) -> TaskSpec:
+        """A new task of a run that holds these grants. What was not `chosen` is within them."""
+        maker = maker.model_copy(update={"runtime": _agent_runtime(maker)}, deep=True)
+        spec = spec.model_copy()
+        too_much = self.of(fill_in(spec)).beyond(self)
+        for name, rule in self.rules.items():  # In order: `network` says whether hosts apply.
+            if name not in chosen and (rule.inherited or name in too_much) and spec.has(rule.needs):
+                setattr(spec, name, getattr(maker, name))
+        if "tools" not in chosen and spec.tools:  # Its maker's MCP servers are not passed on.
+            spec.tools = [it for it in spec.tools if it in TOOLS or server_of(spec, it)]
+        return spec
+
+    def _fits(self, name: str, other: Self, order: Callable[[Any, Any], bool]) -> bool:
+        if name not in other.values:
+            return False
+        wanted, held = self.values[name], other.values[name]
+        return held is ANY or (wanted is not ANY and order(wanted, held))
+
+
+def _has(spec: TaskSpec, rule: Grant) -> bool:
+    """Wider than `TaskSpec.has`, for what a task reaches without having the option."""
+    match rule.needs:
+        case "agent":
+            return _commands_agents(spec)
+        case "sandbox" | "network" | "commands":
+            return spec.message is None or spec.has_checks
+        case "work":
+            return spec.message is None or spec.has_local_checks
+    return True
+
+
+def _commands_agents(spec: TaskSpec) -> bool:
+    """A script that can schedule may set agents to work, with all of their defaults."""
+    return spec.runtime not in MODELLESS or (spec.script is not None and spec.can_schedule)
+
+
+def _in_effect(spec: TaskSpec) -> dict[str, Any]:
+    budgets = in_force(TASK_DEFAULTS, spec.budgets)
+    only_looks = spec.message is not None and not spec.has_local_checks
+    return {
+        "permission_mode": "workspace" if only_looks and not spec.confined else spec.mode,
+        "runtime": None if spec.runtime in (BUILTIN, *MODELLESS) else spec.runtime,
+        # A local check works in the real checkout, whatever the runs do.
+        "worktree": spec.worktree + (spec.worktree and not spec.has_local_checks),
+        "allow_read": [*spec.allow_read, *spec.allow_write],
+        "listed_only": spec.listed_only or not spec.network,
+        "mcp": {server: named_mcp_tools(spec, server) for server in spec.mcp},
+        "secrets": [*spec.secrets, *(spec.watch.secret_names if spec.watch else ())],
+        "deliver": spec.channels,
+        "review_via": ANY if spec.hold == "never" else spec.review_via,
+        "budgets": {kind: budget.amount for kind, budget in budgets.items()},
+        "max_steps": spec.max_steps or DEFAULT_MAX_STEPS,
+        "confined": not spec.has_local_checks or spec.has_confined_checks,
+    }
+
+
+def _of_commands(spec: TaskSpec) -> dict[str, Any]:
+    """The agent's tools, with those that it would take to do what the task's commands do."""
+    tools = {it for it in TOOLS if spec.may_use(it)} if _commands_agents(spec) else set()
+    if spec.mode == "read-only":
+        tools -= _WRITING
+    if spec.script or spec.verify or spec.trigger:
+        tools.add("shell")
+    if spec.watch:
+        tools.add(_WATCH_NEEDS.get(spec.watch.kind, "shell"))
+    if spec.on_file:
+        tools.add("files")
+    tools |= {target for target, readers in _READERS.items() if tools & readers}
+    return {"tools": tools, "verify": spec.verify}
+
+
+def _agent_runtime(spec: TaskSpec) -> str:
+    return BUILTIN if spec.runtime in MODELLESS else spec.runtime

@@ -1,0 +1,81 @@
+"""The public hosts that a text names, in URLs or as bare domain names."""
+
+import os
+import re
+import shlex
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+from wakeful.domain.hosts import clean_host, is_address, is_public, split_host
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.trigger import CommandDetector
+from wakeful.errors import WakefulError
+
+MOST_NAMED = 200
+NAMING = ("prompt", "script", "verify", "trigger", "watch")
+"""The options in which a task names hosts."""
+
+# Not py, md, sh, rs and the other endings that are also those of files. These need a URL.
+_ENDINGS = (
+    "com org net edu gov mil int io dev app ai co me tv fm gg xyz info biz news blog tech cloud "
+    "eu uk de fr it es nl be ch at se no dk fi ie cz hu ro gr ua ru us ca mx br au nz za "
+    "cn hk tw jp kr sg il"
+)
+_PRIVATE = (".localhost", ".local", ".internal", ".lan", ".home", ".corp", ".arpa")
+# Alphabets, which put spaces between words. Chinese text may touch a name on both sides.
+_LETTER = r"a-z0-9\u00c0-\u052f"
+_NAME = rf"(?:[{_LETTER}-]{{1,63}}\.){{1,10}}"
+_NAMED = re.compile(
+    rf"""
+    (?<![a-z])(?:git\+)?(?:https?|wss?|ssh|git|ftp)://(?:[^\s/@]{{0,300}}@)?
+        (?P<url>\[[0-9a-f:.]+\]|[{_LETTER}.-]+(?![{_LETTER}.$_{{-]))?(?:[/?\#][!-~]*)?
+    | (?<![{_LETTER}_./\\@$~%*+-])(?:
+        [a-z0-9_-]{{1,32}}@(?P<remote>{_NAME}[a-z]{{2,24}}):[a-z0-9_~.-]+/
+        | (?P<bare>www\.{_NAME}[a-z]{{2,24}}|{_NAME}(?:{_ENDINGS.replace(" ", "|")}))
+            (?![{_LETTER}_(-]|\.[{_LETTER}]|[a-z0-9._+-]{{0,64}}@)
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def hosts_in(text: str, folder: str = "") -> list[str]:
+    """In the order that they come. A bare name that is also a file in `folder` is that file."""
+    hosts: dict[str, None] = {}
+    for found in _NAMED.finditer(text):
+        name = found["url"] or found["remote"] or found["bare"]
+        is_file = found["bare"] and folder and os.path.lexists(os.path.join(folder, name))
+        if name and not is_file and (host := public_host(name.rstrip("."))):
+            hosts[host] = None
+        if len(hosts) == MOST_NAMED:
+            break
+    return list(hosts)
+
+
+def hosts_named_by(spec: TaskSpec, options: Collection[str] = NAMING) -> list[str]:
+    detector = spec.trigger and spec.trigger.detector
+    words = {
+        "watch": spec.watch and spec.watch.target,
+        "trigger": isinstance(detector, CommandDetector) and shlex.join(detector.command.args),
+        "verify": spec.verify,
+        "script": spec.script,
+        "prompt": spec.prompt,
+    }
+    said = (text for name, text in words.items() if text and name in options)
+    return hosts_in("\n".join(said), spec.workspace)
+
+
+def public_host(text: str) -> str | None:
+    """The host of a name or a URL, without its port, unless it is plainly a private one."""
+    with suppress(WakefulError):
+        name = split_host(clean_host(text))[0]
+        if is_address(name):
+            return clean_host(name) if is_public(name) else None
+        if "." in name and "*" not in name and not name.endswith(_PRIVATE):
+            return name
+    return None
+
+
+def joined(*lists: Iterable[str]) -> list[str]:
+    """As they are stored. Where there are too many, the earlier lists win."""
+    hosts = dict.fromkeys(host for hosts in lists for host in hosts)
+    return sorted(list(hosts)[:MOST_NAMED])

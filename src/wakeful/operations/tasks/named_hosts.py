@@ -1,0 +1,115 @@
+"""Recording the hosts that a task or a session names, which its commands may then reach.
+
+Only words that the owner gives count, and only as they are given. So nothing that a run or a
+token wrote earlier, in a prompt or in `.git/config`, is listed by some later save.
+"""
+
+import os
+from collections.abc import Collection, Iterator
+from functools import cache, partial
+
+from wakeful.config.home import Home
+from wakeful.domain.choices import TaskChoices
+from wakeful.domain.compose_waking import WATCH_FIELDS
+from wakeful.domain.host_names import NAMING, hosts_in, hosts_named_by, joined
+from wakeful.domain.hosts import covers
+from wakeful.domain.session import Session
+from wakeful.domain.spec import TaskSpec, is_reworded
+from wakeful.domain.task import Task
+from wakeful.engine.engine import Engine
+from wakeful.ledger.books import Books
+from wakeful.operations.callers.outsiders import is_its_own
+from wakeful.operations.declare import Call
+from wakeful.sandbox.git_remotes import remotes_of
+
+_KEY, _AT_A_TIME = "namedHosts", 1000
+
+
+def after_save(
+    call: Call, books: Books, task: Task, spec: TaskSpec, given: TaskChoices
+) -> list[str]:
+    """The named hosts of a task that is being given this spec."""
+    old = task.spec
+    if call.run is not None and (maker := call.run.started.spec).mode != "full":
+        is_kept = not is_reworded(old, spec)
+        return old.named_hosts if is_kept else maker.named_hosts if _uses_hosts(spec) else []
+    if call.is_limited and not is_its_own(books, call, task):
+        return old.named_hosts
+    said = {"watch" if name in WATCH_FIELDS else name for name, it in given if it is not None}
+    return after_owners_save(call.engine.parts.home, old, spec, said)
+
+
+def after_owners_save(
+    home: Home, old: TaskSpec, spec: TaskSpec, said: Collection[str]
+) -> list[str]:
+    """`said` are the options that the owner has just given."""
+    if not _uses_hosts(spec):
+        return []
+    remotes = remotes_of(home, spec.workspace)
+    still_named = {*hosts_named_by(spec), *remotes.hosts}
+    # Its maker's hosts are not in its words, and another host's folder cannot be read from here.
+    is_inherited = old.confined and not any(name in said for name in (*NAMING, "workspace"))
+    is_elsewhere = spec.workspace == old.workspace and not os.path.isdir(spec.workspace)
+    unnamed = {*hosts_named_by(old)} - still_named
+    kept = [
+        host
+        for host in old.named_hosts
+        if host in still_named or ((is_inherited or is_elsewhere) and host not in unnamed)
+    ]
+    return joined(remotes.trusted, hosts_named_by(spec, said), kept)
+
+
+def note_message(call: Call, books: Books, session: Session, text: str) -> None:
+    """List the hosts that a person's message names, for the rest of the session."""
+    if call.run is not None or call.is_limited:
+        return
+    hosts = joined(of_message(call, session.spec, text), session.spec.named_hosts)
+    if hosts != session.spec.named_hosts:
+        session.spec.named_hosts = hosts
+        books.sessions.reconfigure(session.id, session.spec)
+
+
+def of_message(call: Call, spec: TaskSpec, text: str) -> list[str]:
+    remotes = remotes_of(call.engine.parts.home, spec.workspace)
+    return joined(remotes.trusted, hosts_in(text, spec.workspace))
+
+
+def remote_warnings(home: Home, spec: TaskSpec) -> Iterator[str]:
+    if spec.mode == "workspace" and spec.network:
+        remotes = remotes_of(home, spec.workspace)
+        listed = [*spec.named_hosts, *spec.allow_host]
+        for host in (it for it in remotes.hosts if remotes.changed_by and not covers(listed, it)):
+            yield (
+                f"Its git remote at {host} is not listed, since {remotes.changed_by} may have "
+                f"changed the repository's settings. If it is yours, add --allow-host {host}."
+            )
+
+
+async def record_for_older_tasks(engine: Engine) -> None:
+    """Once, for those stored before hosts were recorded. The oldest is done last, and so tells."""
+    remotes = cache(partial(remotes_of, engine.parts.home))
+
+    def record(cursor: int | None, books: Books) -> int | None:
+        page = books.task_batches.lacking(_KEY, _AT_A_TIME, cursor)
+        for task in (it for it in page.items if _uses_hosts(it.spec)):
+            task.spec.run_worded = task.is_made_by_run and task.spec.prompt is not None
+            named = hosts_named_by(task.spec, _owners_words(task))
+            task.spec.named_hosts = joined(remotes(task.spec.workspace).trusted, named)
+        books.task_batches.restate(it for it in page.items if it.readable)
+        return page.next_cursor
+
+    if await engine.ledger.read(lambda books: books.task_batches.oldest_lacks(_KEY)):
+        cursor = None
+        while cursor := await engine.ledger.write(partial(record, cursor)):
+            continue
+
+
+def _owners_words(task: Task) -> Collection[str]:
+    """The options of an older task that no run or token can have worded for another."""
+    if task.is_made_by_run:
+        return ()
+    return ("watch",) if task.spec.outsider and task.made_by == "owner" else NAMING
+
+
+def _uses_hosts(spec: TaskSpec) -> bool:
+    return not spec.review and (spec.takes_sandbox_choices or spec.watch is not None)

@@ -1,0 +1,58 @@
+"""The hosts of a folder's git remotes. Git is not run, since a repository can configure it."""
+
+import os
+import re
+from dataclasses import dataclass, field
+
+from wakeful.config.home import Home
+from wakeful.domain.host_names import MOST_NAMED, public_host
+from wakeful.sandbox.changes.journal import Journal
+from wakeful.sandbox.changes.named import _text as text_of
+from wakeful.sandbox.changes.named import with_links
+from wakeful.sandbox.policy import lineage
+
+_LINE = re.compile(
+    r"^[ \t]*(?:\[(?P<section>[^\s.\]]*+)[^\]\n]*\][ \t]*)?"
+    r'(?:(?:push)?url[ \t]*=[ \t]*"?(?P<url>[^\s"]+))?',
+    re.IGNORECASE | re.MULTILINE,
+)
+_LIKE_SCP = re.compile(r"(?:[^/@]+@)?([^/:]+):")
+
+
+@dataclass(frozen=True)
+class Remotes:
+    hosts: list[str] = field(default_factory=list)
+    changed_by: str | None = None
+    """A confined run that may have changed them last. They are then not the owner's word."""
+
+    @property
+    def trusted(self) -> list[str]:
+        return [] if self.changed_by else self.hosts
+
+
+def remotes_of(home: Home, folder: str) -> Remotes:
+    """Those of the repository that the folder is in. It reads files: keep it off the event loop."""
+    markers = (os.path.join(top, ".git") for top in lineage(folder))
+    if (marker := next(filter(os.path.exists, markers), None)) is None:
+        return Remotes()
+    # In a worktree or a submodule, files point on to the repository.
+    pointer = text_of(marker).removeprefix("gitdir:").strip()
+    own = os.path.join(os.path.dirname(marker), pointer) if pointer else marker
+    config = os.path.join(own, text_of(f"{own}/commondir").strip(), "config")
+    if not (hosts := _hosts_in(text_of(config))):
+        return Remotes()
+    # Asked after the reading, so that a change between the two is not missed.
+    files = {real for it in (marker, f"{own}/commondir", config) for real in with_links(it)}
+    journal = Journal(home)
+    changed = {} if journal.is_empty else journal.unapproved(sorted(files))
+    return Remotes(hosts, next(iter(changed.values()), None))
+
+
+def _hosts_in(config: str) -> list[str]:
+    hosts, section = [], ""
+    for line in _LINE.finditer(config):
+        section = section if line["section"] is None else line["section"].lower()
+        if section == "remote" and (url := line["url"]) and not url.startswith("file:"):
+            like_scp = _LIKE_SCP.match(url)
+            hosts.append(public_host(url if "://" in url else like_scp[1] if like_scp else ""))
+    return list(dict.fromkeys(filter(None, hosts)))[:MOST_NAMED]
