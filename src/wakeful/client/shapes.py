@@ -268,6 +268,8 @@ class Deployment(TypedDict):
     action: str
     session: str
     ending: str
+    access: str
+    hosts: list[str]
     grants: list[str]
 
 
@@ -596,9 +598,9 @@ class ImportedTask(TypedDict):
     permissionMode: Literal["read-only", "workspace", "full"] | None
     allowRead: list[str]
     allowWrite: list[str]
+    network: bool
     allowHost: list[str]
     namedHosts: list[str]
-    network: bool
     listedOnly: bool
     allowPrivateNetwork: bool
     model: str | None
@@ -617,6 +619,7 @@ class ImportedTask(TypedDict):
     budgets: list[str]
     canSchedule: bool
     outsider: bool
+    runWorded: bool
     confined: bool
     maxSteps: int | None
     drafting: NotRequired[Literal["draft", "discussion"] | None]
@@ -1188,9 +1191,9 @@ class TaskView(TypedDict):
     permissionMode: Literal["read-only", "workspace", "full"] | None
     allowRead: list[str]
     allowWrite: list[str]
+    network: bool
     allowHost: list[str]
     namedHosts: list[str]
-    network: bool
     listedOnly: bool
     allowPrivateNetwork: bool
     model: str | None
@@ -1209,6 +1212,7 @@ class TaskView(TypedDict):
     budgets: list[str]
     canSchedule: bool
     outsider: bool
+    runWorded: bool
     confined: bool
     maxSteps: int | None
     drafting: NotRequired[Literal["draft", "discussion"] | None]
