@@ -241,7 +241,7 @@ def test_a_change_is_held_while_the_run_works_and_after_a_crash(new_host, model)
 
 def test_a_run_gives_no_more_than_it_has(host, act, tmp_path):
     beyond = ["--allow-read ~/.ssh", "--allow-write ..", "--workspace ..", "--runtime codex"]
-    beyond += ["--allow-private-network", "--watch-command true", "--permission-mode full"]
+    beyond += ["--allow-private-network", "--allow-host a.org", "--permission-mode full"]
     adding = [f"wakeful task add t --prompt Hi {flags}" for flags in (*beyond, "")]
     *refused, made, approving = act(*map(shell, adding), shell("wakeful task approve t"))
     assert all("beyond its own" in it for it in refused), refused

@@ -9,7 +9,7 @@ from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
-from wakeful.runtimes.limits import refuse_sandbox_choices
+from wakeful.runtimes.limits import refuse_contradictions, refuse_sandbox_choices
 from wakeful.sandbox import availability
 from wakeful.sandbox.paths import fenced_in, policy_for
 
@@ -17,11 +17,12 @@ _MOST_NAMED = 5
 
 
 def problems(spec: TaskSpec) -> Iterator[Problem]:
-    if spec.runtime in MODELLESS:
-        try:
+    try:
+        refuse_contradictions(spec)  # Its agent's permission mode may have changed since.
+        if spec.runtime in MODELLESS:
             refuse_sandbox_choices(spec)
-        except WakefulError as error:
-            yield Problem.of(error)
+    except WakefulError as error:
+        yield Problem.of(error)
     if spec.mode == "full":
         return
     if spec.verify and (lack := availability()):
