@@ -55,7 +55,7 @@ def probe(top, expected, *, user=None, workspace="user/work", **choices):
     if python is None:
         pytest.skip("There is no Python that every user can run")
     policy = policy_for(Home(str(top / "home")), spec)
-    launch = linux.prepare(policy, [python, "-IS", "-c", PROBE, *expected])
+    launch = linux.prepare(policy, [python, "-IS", "-c", PROBE, *expected], trusted=True)
     printed = subprocess.check_output(
         launch.command, preexec_fn=launch.before_exec, cwd=spec.workspace, user=user
     )
@@ -73,14 +73,14 @@ def test_a_command_stays_in_its_workspace(top, monkeypatch, abi, user):
     stream, datagram, abstract = str(top / "agent.sock"), str(top / "log.sock"), f"\0{top}"
     allowed = [
         "open('new', 'w').write('x'); open('own', 'w'); os.mkdir('sub'); os.remove('new')",
-        "open('../notes').read(); open('/dev/null', 'w'); os.listdir('..')",
+        "open('/etc/passwd').read(); open('/dev/null', 'w'); os.listdir('..')",
         "resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); resource.getrlimit(10)",
         "socket.socket(); socket.socketpair(); os.kill(os.getpid(), 0)",
     ]
     refused = [
         *("open('../notes', 'a')", "open('../new', 'w')", "os.remove('../notes')"),
         *("os.truncate('../notes', 0)", "os.open('../notes', os.O_TRUNC)"),
-        *("open('../.ssh/key')", "open('../../home/token')"),
+        *("open('../notes')", "open('../.ssh/key')", "open('../../home/token')"),
         "os.symlink('../.ssh/key', 'link'); open('link')",
         "os.symlink('..', 'up'); open('up/notes', 'a')",
         *("os.link('../.ssh/key', 'hard')", "os.link('../notes', 'hard')"),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # The tool child imports this package, and must stay quick to load.
     from wakeful.domain.types import Problem
+    from wakeful.sandbox.kernel.tier import Tier
 
 
 def availability() -> "Problem | None":
@@ -17,6 +18,27 @@ def availability() -> "Problem | None":
         return None
     message = f"{lack}, or choose --permission-mode full to work without a sandbox."
     return Problem(code="sandbox_unavailable", message=f"There is no sandbox: {message}")
+
+
+def describe() -> str:
+    """How this machine confines commands. The first call tries it, so make it off the loop."""
+    return "Commands cannot be confined." if _lack() else _tier().description
+
+
+def withheld() -> list[str]:
+    """What confined commands must do without on this machine, with the fix. Blocks likewise."""
+    return [] if _lack() else list(_tier().withheld)
+
+
+def network_lack() -> str | None:
+    """Why confined commands have no network at all on this machine. Blocks likewise."""
+    return None if _lack() or _tier().has_network else _tier().withheld[0]
+
+
+def _tier() -> "Tier":
+    from wakeful.sandbox.kernel.tier import find_tier
+
+    return find_tier()
 
 
 @cache

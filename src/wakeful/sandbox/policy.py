@@ -1,11 +1,16 @@
 """What a confined process may do. The tool child imports this, so it must stay quick to load."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 Rules = Mapping[str, bool]
 """Real paths, each opened or closed with all below it. The nearest rule above a path decides."""
+
+_MISSING = re.compile("no such file|can't cd|ENOENT", re.IGNORECASE)
+_PATH = re.compile(r"(?<![\w./:])(?:\.\.)?/[^\s'\"`:,]+")
+_LOOKED_AT, _MOST_LINKS = 4000, 40
 
 
 class Policy(NamedTuple):
@@ -16,15 +21,31 @@ class Policy(NamedTuple):
     """Where it may connect to a local socket that some other command made."""
     terminals: bool = False
     """Whether it may open pseudo-terminals of its own."""
+    aliases: tuple[str, ...] = ()
+    """Paths by which tools look for what is open, and which may lead there through links."""
+    listed: tuple[str, ...] = ()
+    """Folders that cannot be read, but whose files must not seem to be missing."""
 
     def require(self, path: str, *, write: bool = False) -> None:
         real = os.path.realpath(path)
         if not allows(self.writes if write else self.reads, real):
             verb = "write" if write else "read"
+            shared = " To share a file with the shell, use $TMPDIR." * (
+                os.path.dirname(real) == "/tmp"
+            )
             raise PermissionError(
                 f"The sandbox does not let this task {verb} {real}. "
-                f"The owner can open it with --allow-{verb}."
+                f"The owner can open it with --allow-{verb}.{shared}"
             )
+
+    def names_hidden(self, output: str, folder: str) -> bool:
+        """Whether a command in this folder missed a file that the sandbox may be hiding."""
+        lines = (line for line in output[-_LOOKED_AT:].splitlines() if _MISSING.search(line))
+        return any(
+            not allows(self.reads, os.path.normpath(os.path.join(folder, path)))
+            for line in lines
+            for path in _PATH.findall(line)
+        )
 
 
 def allows(rules: Rules, path: str) -> bool:
@@ -46,3 +67,36 @@ def mixed_folders(rules: Rules) -> set[str]:
     """Those that have a closed place somewhere below them."""
     closed = (path for path, is_open in rules.items() if not is_open)
     return {folder for path in closed for folder in lineage(os.path.dirname(path))}
+
+
+def open_trees(rules: Rules) -> Iterator[str]:
+    """The paths that are open with all below them. A mixed folder is opened entry by entry."""
+    mixed = mixed_folders(rules)
+    yield from (path for path, is_open in rules.items() if is_open and path not in mixed)
+    for folder in mixed:
+        if allows(rules, folder):
+            paths = (entry.path for entry in entries(folder) if not entry.is_symlink())
+            yield from (path for path in paths if path not in mixed and path not in rules)
+
+
+def entries(folder: str) -> list[os.DirEntry[str]]:
+    """None if the folder is missing or cannot be listed."""
+    try:
+        with os.scandir(folder) as found:
+            return list(found)
+    except OSError:
+        return []
+
+
+def links_to(path: str) -> Iterator[str]:
+    """Each link that is followed on the way to this path."""
+    done, left, links = "/", path.split("/"), 0
+    while left and links < _MOST_LINKS:
+        step = os.path.normpath(os.path.join(done, left.pop(0)))
+        if os.path.islink(step):
+            yield step
+            target = os.readlink(step)
+            done = "/" if os.path.isabs(target) else done
+            left[:0], links = target.split("/"), links + 1
+        else:
+            done = step

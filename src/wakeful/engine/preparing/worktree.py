@@ -81,7 +81,9 @@ class Worktree:
         out, complaints = bytearray(), bytearray()
         policy = self.policy if cwd == self.folder else None
         try:
-            child = await (Confined(self.scope, policy) if policy else self.scope).spawn(
+            child = await (
+                Confined(self.scope, policy, trusted=False) if policy else self.scope
+            ).spawn(
                 ["git", *arguments],
                 cwd=cwd,
                 env=self.env,

@@ -10,6 +10,7 @@ from typing import Any
 from wakeful.errors import WakefulError
 from wakeful.processes.scope import Child, Scope
 from wakeful.sandbox import availability
+from wakeful.sandbox.kernel.launch import Launch
 from wakeful.sandbox.policy import Policy
 
 if sys.platform == "darwin":
@@ -20,16 +21,29 @@ else:
 
 @dataclass(frozen=True)
 class Confined:
-    """Stands in for a scope. It starts nothing that it cannot confine."""
+    """Stands in for a scope. It starts nothing that it cannot confine.
+
+    A run's commands go through `Isolation`, which gives them their network.
+    """
 
     scope: Scope
     policy: Policy
+    trusted: bool = True
+    """Wakeful's own code checks addresses itself. Other code gets no network, and no chmod."""
 
     async def spawn(self, command: Sequence[str], **how: Any) -> Child:
-        if problem := availability():
-            raise WakefulError(problem.code, problem.message)
-        launch = await asyncio.to_thread(prepare, self.policy, command)
-        try:
-            return await self.scope.spawn(launch.command, before_exec=launch.before_exec, **how)
-        except subprocess.SubprocessError:
-            raise OSError("the kernel would not put the command in its sandbox") from None
+        require_sandbox()
+        launch = await asyncio.to_thread(prepare, self.policy, command, trusted=self.trusted)
+        return await start(self.scope, launch, **how)
+
+
+def require_sandbox() -> None:
+    if problem := availability():
+        raise WakefulError(problem.code, problem.message)
+
+
+async def start(scope: Scope, launch: Launch, **how: Any) -> Child:
+    try:
+        return await scope.spawn(launch.command, before_exec=launch.before_exec, **how)
+    except subprocess.SubprocessError:
+        raise OSError("the kernel would not put the command in its sandbox") from None

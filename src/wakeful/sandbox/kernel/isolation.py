@@ -1,21 +1,60 @@
 """What one run's commands share: a network in which only they and the proxy can be reached."""
 
+import asyncio
+import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wakeful.processes.scope import Child, Scope
-from wakeful.sandbox.kernel.confined import Confined
-from wakeful.sandbox.network.proxy import Proxy
+from wakeful.sandbox.kernel.confined import require_sandbox, start
+from wakeful.sandbox.kernel.door import Door
 from wakeful.sandbox.policy import Policy
+
+if TYPE_CHECKING:
+    from wakeful.sandbox.network.proxy import Proxy
+
+if sys.platform == "darwin":
+    from wakeful.sandbox.kernel.seatbelt import Enclosure
+else:
+    from wakeful.sandbox.kernel.enclosure import Enclosure
+
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 
 
 class Isolation:
-    def __init__(self, scope: Scope, policy: Policy, proxy: Proxy | None) -> None:
+    def __init__(self, scope: Scope, policy: Policy, proxy: "Proxy | None") -> None:
         """With no proxy, commands have no network. Nothing is set up before the first starts."""
         self._scope, self._policy, self._proxy = scope, policy, proxy
+        self._setting_up: asyncio.Task[Enclosure] | None = None
+        self._enclosure: Enclosure | None = None
+        self._door: Door | None = None
 
     async def spawn(self, command: Sequence[str], *, env: Mapping[str, str], **how: Any) -> Child:
-        return await Confined(self._scope, self._policy).spawn(command, env=env, **how)
+        require_sandbox()
+        self._setting_up = self._setting_up or asyncio.create_task(self._set_up())
+        enclosure = await asyncio.shield(self._setting_up)
+        # The owner's own proxy is of no use in here, and its address may hold a password.
+        env = {name: it for name, it in env.items() if name.upper() not in _PROXIES}
+        if self._proxy and self._door:
+            env |= await self._proxy.variables(self._door.endpoint[1], env)
+        launch = await asyncio.to_thread(enclosure.prepare, command, how.get("cwd"))
+        return await start(self._scope, launch, env=env, **how)
 
     async def close(self) -> None:
         """Call it once the run's processes have ended."""
+        if self._setting_up:
+            await asyncio.gather(self._setting_up, return_exceptions=True)
+        if self._proxy and self._door:
+            await self._door.close()
+            self._proxy.remove_files()
+        if self._enclosure:
+            await asyncio.to_thread(self._enclosure.close)
+
+    async def _set_up(self) -> Enclosure:
+        proxy = self._proxy
+        reach = proxy.reach if proxy else None
+        enclosure = self._enclosure = await asyncio.to_thread(Enclosure, self._policy, reach)
+        if proxy and enclosure.listener:
+            self._door = Door(enclosure.listener, proxy, guarded=enclosure.is_guarded)
+        enclosure.open(self._door)
+        return enclosure

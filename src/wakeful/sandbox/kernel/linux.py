@@ -2,16 +2,18 @@
 
 import ctypes
 import os
+import socket
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from wakeful.sandbox.kernel import landlock, seccomp
-from wakeful.sandbox.kernel.landlock import libc
 from wakeful.sandbox.kernel.launch import Launch
+from wakeful.sandbox.kernel.libc import checked, libc, prctl
+from wakeful.sandbox.kernel.seccomp import Limits
 from wakeful.sandbox.policy import Policy
 
-_SET_NO_NEW_PRIVS, _GET_SECCOMP, _SET_SECCOMP, _FILTER_MODE = 38, 21, 22, 2
+_SET_NO_NEW_PRIVS, _GET_SECCOMP = 38, 21
 _CAPABILITIES_V3 = 0x20080522
 # CAP_CHOWN, CAP_DAC_OVERRIDE and CAP_FOWNER let root work in a folder that another user owns.
 _FILE_CAPABILITIES = 0b1011
@@ -32,38 +34,48 @@ def lack() -> str | None:
     return None
 
 
-def prepare(policy: Policy, command: Sequence[str]) -> Launch:
-    abi = landlock.version()
-    steps = seccomp.make_filter(abi, policy.network)
-    program = ctypes.create_string_buffer(steps)
+def prepare(policy: Policy, command: Sequence[str], *, trusted: bool = False) -> Launch:
+    """With no namespace and no broker. So unless it is trusted, it has no network."""
+    limits = Limits("any" if policy.network else "none", "free") if trusted else Limits()
+    ruleset = landlock.make_ruleset(policy, landlock.version())
+    return Launch(command, restriction(ruleset, limits), ruleset)
+
+
+def restriction(
+    ruleset: int | None, limits: Limits, broker: socket.socket | None = None
+) -> Callable[[], None]:
+    """What a child calls between fork and exec, where it must import nothing and take no lock."""
+    steps = seccomp.make_filter(landlock.version(), limits)
     capabilities = _fewer_capabilities()
-    ruleset = landlock.make_ruleset(policy, abi)
 
     def enter() -> None:
-        """Runs between fork and exec, so it must import nothing and take no lock."""
-        _prctl(_SET_NO_NEW_PRIVS, 1, 0)
-        _checked(libc.capset(struct.pack("=Ii", _CAPABILITIES_V3, 0), capabilities))
-        landlock.enter(ruleset)
-        header = ctypes.create_string_buffer(
-            struct.pack("HP", len(steps) // 8, ctypes.addressof(program))
-        )
-        _prctl(_SET_SECCOMP, _FILTER_MODE, ctypes.addressof(header))
+        prctl(_SET_NO_NEW_PRIVS, 1)
+        checked(libc.capset(struct.pack("=Ii", _CAPABILITIES_V3, 0), capabilities))
+        if ruleset is not None:
+            landlock.enter(ruleset)
+        listener = seccomp.install(steps, listen=broker is not None)
+        if broker:
+            send_descriptors(broker, [listener])
+            os.close(listener)
 
-    return Launch(command, enter, ruleset)
+    return enter
+
+
+def send_descriptors(channel: socket.socket, descriptors: Sequence[int]) -> None:
+    """As socket.send_fds, which imports a module."""
+    packed = struct.pack(f"{len(descriptors)}i", *descriptors)
+    channel.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, packed)])
+
+
+def receive_descriptors(channel: socket.socket) -> tuple[bytes, list[int]]:
+    """As socket.recv_fds, which would let other children inherit them."""
+    text, extras, _, _ = channel.recvmsg(1024, 1024, socket.MSG_CMSG_CLOEXEC | socket.MSG_DONTWAIT)
+    return text, [it for _, _, packed in extras for (it,) in struct.iter_unpack("i", packed)]
 
 
 def _fewer_capabilities() -> bytes:
     """With all of its own, root could read other processes' memory or load a kernel module."""
     held = ctypes.create_string_buffer(24)
-    _checked(libc.capget(struct.pack("=Ii", _CAPABILITIES_V3, 0), held))
+    checked(libc.capget(struct.pack("=Ii", _CAPABILITIES_V3, 0), held))
     kept = struct.unpack_from("=I", held)[0] & _FILE_CAPABILITIES
     return struct.pack("=6I", kept, kept, 0, 0, 0, 0)
-
-
-def _prctl(option: int, first: int, second: int) -> None:
-    _checked(libc.prctl(option, *map(ctypes.c_ulong, (first, second, 0, 0))))
-
-
-def _checked(status: int) -> None:
-    if status < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -1,0 +1,162 @@
+"""Connecting a command's sockets for it: to its run's own servers, or else to the run's door."""
+
+import errno
+import os
+import socket
+import struct
+import threading
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from ipaddress import IPv6Address, ip_address
+
+from wakeful.sandbox.kernel.broker import HERE, Call
+from wakeful.sandbox.kernel.door import LOOPBACK, Door, Endpoint
+from wakeful.sandbox.kernel.libc import checked, failure, libc, path_of
+from wakeful.sandbox.kernel.servers import cookie_of, open_diagnosis, servers_at
+from wakeful.sandbox.policy import is_within
+
+_IP = (socket.AF_INET, socket.AF_INET6)
+_LONGEST_ADDRESS, _UNCONNECTED = 128, b"\7"
+
+
+class Connections:
+    def __init__(
+        self, door: Door | None, inside: int | None, local_sockets: tuple[str, ...] | None
+    ) -> None:
+        """`inside` finds the servers in the run's network namespace, if it has one.
+
+        `local_sockets` is where Unix sockets may be reached, or None if Landlock sees to that.
+        """
+        self._door, self._local_sockets = door, local_sockets
+        self._outside = open_diagnosis()
+        self._inside = None if inside is None else socket.socket(fileno=os.dup(inside))
+        self._own_servers: set[bytes] = set()
+
+    def close(self) -> None:
+        self._outside.close()
+        if self._inside:
+            self._inside.close()
+
+    def listen(self, call: Call) -> None:
+        """Only without a namespace. Whatever address it is bound to, it hears only this machine."""
+        with socket.socket(fileno=call.take(call.integer(0))) as server:
+            if server.family in _IP:
+                _keep_on_loopback(server)
+                self._own_servers.add(cookie_of(server))
+            server.listen(call.integer(1))
+        call.answer()
+
+    def connect(self, call: Call) -> None:
+        with ExitStack() as held:
+            try:
+                client = held.enter_context(socket.socket(fileno=call.take(call.integer(0))))
+                address = call.read(call.arguments[1], min(call.integer(2), _LONGEST_ADDRESS))
+            except PermissionError:  # It has made itself undumpable.
+                if self._local_sockets is None:
+                    return call.leave_to_kernel()
+                raise
+            if client.family in _IP:
+                address = self._route(client, address)
+            elif self._local_sockets is None:  # Landlock also stops TCP that is swapped in for it.
+                return call.leave_to_kernel()
+            else:
+                address = self._find_local(call, client, address, held)
+            _finish(call, client, address, held.pop_all())
+        return None
+
+    def _route(self, client: socket.socket, address: bytes) -> bytes:
+        """Where to connect it really. Raises OSError to refuse."""
+        if self._inside and client.proto != socket.IPPROTO_TCP:
+            return address
+        if self._door is None or (meant := _unpack(address)) is None:
+            return bytes(16)  # AF_UNSPEC, which disconnects.
+        if not self._inside:
+            _keep_on_loopback(client)
+        if client.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) != _UNCONNECTED:
+            return _pack(client, self._door.endpoint)  # It only asks how an earlier call went.
+        if meant != self._door.endpoint:
+            if ip_address(meant[0]).is_loopback:
+                if self._is_own(meant):
+                    return _pack(client, meant)
+                # A command that waits for its own server to come up has not been refused.
+                if not servers_at(self._outside, *meant):
+                    raise failure(errno.ECONNREFUSED)
+            if not self._door.admits(*meant):
+                raise failure(errno.ECONNREFUSED)
+        if client.family == socket.AF_INET6:
+            with suppress(OSError):
+                client.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        if not client.getsockname()[1]:
+            checked(libc.bind(client.fileno(), own := _pack(client, (LOOPBACK, 0)), len(own)))
+        self._door.expected[_plain(*client.getsockname()[:2])] = meant
+        return _pack(client, self._door.endpoint)
+
+    def _is_own(self, endpoint: Endpoint) -> bool:
+        if self._inside:
+            return bool(servers_at(self._inside, *endpoint))
+        servers = servers_at(self._outside, *endpoint)
+        return bool(servers) and servers <= self._own_servers
+
+    def _find_local(
+        self, call: Call, client: socket.socket, address: bytes, held: ExitStack
+    ) -> bytes:
+        path = address[2:].partition(b"\0")[0]
+        if client.family == socket.AF_UNIX and path:
+            found = held.enter_context(call.find(HERE, path))
+            if is_within(path_of(found), *self._local_sockets or ()):
+                return struct.pack("=H", socket.AF_UNIX) + f"/proc/self/fd/{found}".encode()
+        raise failure(errno.EACCES)
+
+
+def _finish(call: Call, client: socket.socket, address: bytes, held: ExitStack) -> None:
+    """A server with a full queue would keep the broker waiting, and all other calls with it."""
+    call = replace(call, listener=os.dup(call.listener))
+    held.callback(os.close, call.listener)
+
+    def connect() -> None:
+        with held:
+            try:
+                checked(libc.connect(client.fileno(), address, len(address)))
+            except OSError as error:
+                call.answer(error.errno or errno.EACCES)
+            else:
+                client.close()  # Or the command's own close would not end the connection.
+                call.answer()
+
+    if os.get_blocking(client.fileno()):
+        threading.Thread(target=connect, daemon=True).start()
+    else:
+        connect()
+
+
+def _keep_on_loopback(held: socket.socket) -> None:
+    """The command cannot undo this, which would take CAP_NET_RAW."""
+    if held.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) != b"lo\0":
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+
+
+def _unpack(address: bytes) -> Endpoint | None:
+    (family,), (port,) = struct.unpack_from("=H", address), struct.unpack_from("!H", address, 2)
+    if family not in _IP:
+        return None
+    packed = address[4:8] if family == socket.AF_INET else address[8:24]
+    return _plain(socket.inet_ntop(family, packed), port)
+
+
+def _plain(text: str, port: int) -> Endpoint:
+    """The address that Linux takes this one to mean."""
+    address = ip_address(text)
+    if isinstance(address, IPv6Address):
+        address = address.ipv4_mapped or address
+    if address.is_unspecified:
+        return LOOPBACK if address.version == 4 else "::1", port
+    return str(address), port
+
+
+def _pack(client: socket.socket, endpoint: Endpoint) -> bytes:
+    address, port = endpoint
+    start = struct.pack("=H", client.family) + struct.pack("!H", port)
+    if client.family == socket.AF_INET:
+        return start + socket.inet_pton(client.family, address) + bytes(8)
+    address = address if ":" in address else f"::ffff:{address}"
+    return start + bytes(4) + socket.inet_pton(client.family, address) + bytes(4)

@@ -1,0 +1,113 @@
+"""How much this machine lets Wakeful do for a confined command. It is found by trying, once."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from wakeful.sandbox.policy import Policy
+
+_FIX = "Let the host's user make user namespaces, as docs/security.md shows"
+
+
+class Tier(NamedTuple):
+    namespaces: bool = False
+    brokers_files: bool = False
+    """Whether the host can be asked about a command's calls, and read their arguments."""
+    brokers_sockets: bool = False
+    """Whether it can also take hold of a command's sockets."""
+    seatbelt: bool = False
+
+    @property
+    def has_network(self) -> bool:
+        return self.namespaces or self.brokers_sockets or self.seatbelt
+
+    @property
+    def description(self) -> str:
+        if self.seatbelt:
+            return "Commands are confined by Seatbelt, which Wakeful has not been tested with."
+        if self.namespaces:
+            return "Commands are confined by Landlock, in namespaces of their run's own."
+        helper = "a seccomp broker" if self.brokers_files else "seccomp"
+        return (
+            f"Commands are confined by Landlock and {helper}. "
+            "Without namespaces they can list the names of files that they cannot read, and "
+            "have no /tmp, /dev/shm or UDP."
+        )
+
+    @property
+    def withheld(self) -> list[str]:
+        lacks = []
+        if self.seatbelt:
+            lacks.append(
+                "On macOS, commands reach other machines only through the proxy, and can run a "
+                "server of their own only with --allow-private-network."
+            )
+        elif not self.has_network:
+            lacks.append(
+                "Commands have no network, since this system allows neither namespaces nor a "
+                f"broker for their sockets. {_FIX}, or give its container CAP_SYS_PTRACE."
+            )
+        elif not self.brokers_sockets:
+            lacks.append(
+                "Commands get out only through the proxy, so `wakeful` and tools that ignore "
+                "HTTP_PROXY reach nothing outside the run. Let the host use ptrace on its "
+                "children, and load the tcp_diag module."
+            )
+        if not (self.seatbelt or self.namespaces or self.brokers_files):
+            lacks.append(
+                "Commands cannot change any file's mode or times, even in the workspace, so "
+                f"`git init`, `tar` and `touch` may fail. {_FIX}."
+            )
+        return lacks
+
+
+@cache
+def find_tier() -> Tier:
+    if sys.platform == "darwin":
+        return Tier(seatbelt=True)
+    return Tier(_try_namespaces(), *_try_broker())
+
+
+def _try_namespaces() -> bool:
+    """All of it, since Ubuntu lets a user make a namespace and then do nothing in it."""
+    from wakeful.sandbox.kernel.namespaces import make_namespaces
+
+    with suppress(OSError):
+        make_namespaces(Policy({"/proc": True}, {}, terminals=True)).close()
+        return True
+    return False
+
+
+def _try_broker() -> tuple[bool, bool]:
+    from wakeful.sandbox.kernel import linux
+    from wakeful.sandbox.kernel.broker import Broker, Call
+    from wakeful.sandbox.kernel.seccomp import Limits
+    from wakeful.sandbox.kernel.servers import open_diagnosis, servers_at
+
+    worked = set()
+
+    def inspect(call: Call) -> None:
+        call.read(call.arguments[1], call.integer(2))
+        worked.add("files")
+        socket.socket(fileno=call.take(call.integer(0))).close()
+        with open_diagnosis() as diagnosis:
+            servers_at(diagnosis, "127.0.0.1", 1)
+        worked.add("sockets")
+        call.answer()
+
+    broker = Broker(lambda _: inspect)
+    enter = linux.restriction(None, Limits("tcp", "brokered", True), broker.channel)
+
+    def ask() -> None:
+        enter()
+        socket.socket().connect_ex((b"127.0.0.1", 0))  # The broker connects it to nothing.
+        os._exit(0)
+
+    with suppress(OSError, subprocess.SubprocessError):
+        subprocess.run(["/bin/false"], preexec_fn=ask, check=True)
+    broker.close()
+    return "files" in worked, "sockets" in worked

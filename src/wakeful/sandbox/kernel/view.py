@@ -1,0 +1,140 @@
+"""A root folder for one run, which holds only what it may read.
+
+All but the writable trees are mounted read-only, so that modes, times and owners cannot be changed.
+"""
+
+import os
+import stat
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from wakeful.sandbox.kernel.libc import checked, libc, open_exactly, syscall
+from wakeful.sandbox.places import HARMLESS_DEVICES
+from wakeful.sandbox.policy import (
+    Policy,
+    allows,
+    entries,
+    is_within,
+    lineage,
+    links_to,
+    mixed_folders,
+    open_trees,
+)
+
+_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
+_HERE, _EMPTY_PATH, _RECURSIVE, _CLONE, _FROM_DESCRIPTOR = -100, 0x1000, 0x8000, 1, 4
+_NO_SUID, _NO_DEVICES, _ALL_PRIVATE, _DETACH = 2, 4, 1 << 18 | 1 << 14, 2
+_READ_ONLY = struct.pack("=4Q", 1, 0, 0, 0)
+_TEMPORARY = ("/tmp", "/dev/shm")
+_DEVICE_LINKS = {
+    "/dev/fd": "/proc/self/fd",
+    **{f"/dev/std{name}": f"/proc/self/fd/{n}" for n, name in enumerate(("in", "out", "err"))},
+}
+
+
+class View:
+    """Planned in the host, and built in a child that has a mount namespace of its own."""
+
+    def __init__(self, policy: Policy) -> None:
+        writable = {*open_trees(policy.writes)}
+        readable = {*open_trees(policy.reads)}
+        self._terminals = policy.terminals and not allows(policy.reads, "/dev/pts")
+        devices = [*HARMLESS_DEVICES, *["/dev/tty"] * self._terminals]
+        shown = {*readable, *policy.sockets, *policy.listed, *devices}
+        self._trees = _outermost(shown, writable - {*devices})
+        # A right to a private folder would reach into all that is mounted below it.
+        self._private = [
+            it
+            for it in _TEMPORARY
+            if not allows(policy.reads, it)
+            and not any(is_within(a, it) or is_within(it, a) for a in policy.listed)
+        ]
+        mixed = {it for it in mixed_folders(policy.reads) if allows(policy.reads, it)}
+        self._folders = {
+            folder
+            for path in (*map(os.path.dirname, self._trees), *mixed, *self._private)
+            for folder in lineage(path)
+            if not is_within(folder, *self._trees) and os.path.isdir(folder)
+        }
+        self._links = dict(self._find_links(policy.aliases, mixed)) | _DEVICE_LINKS
+        own = [*self._private, *["/dev/pts", "/dev/tty"] * self._terminals]
+        self.policy = policy._replace(
+            reads=dict.fromkeys([*(readable if policy.listed else "/"), *own], True),
+            writes=dict.fromkeys([*writable, *own], True),
+        )
+        """For Landlock, once the view is built."""
+
+    def build(self) -> None:
+        """Make it this process's root. Until then, only relative paths lead into it."""
+        os.umask(0o022)
+        checked(libc.mount(None, b"/", None, _ALL_PRIVATE, None))
+        _mount_empty("/", "mode=755")
+        os.chdir("/..")  # Unlike "/", this steps onto what was mounted there.
+        frozen = ["."]
+        for folder in sorted(self._folders - {"/"}):
+            os.mkdir(f".{folder}")
+            if folder in self._private:
+                _mount_empty(f".{folder}", "mode=1777,size=25%")
+            elif os.path.dirname(folder) in self._private:
+                # Or a write beside the workspace would seem to work, and be lost.
+                _mount_empty(f".{folder}", "mode=755")
+                frozen.append(f".{folder}")
+        for path, is_writable in self._trees.items():
+            _attach(path, is_writable)
+        if self._terminals:
+            os.mkdir("./dev/pts")
+            checked(libc.mount(b"devpts", b"./dev/pts", b"devpts", _NO_SUID, b"ptmxmode=666"))
+            os.symlink("pts/ptmx", "./dev/ptmx")
+        for link, target in self._links.items():
+            with suppress(FileExistsError):
+                os.makedirs(f".{os.path.dirname(link)}", exist_ok=True)
+                os.symlink(target, f".{link}")
+        for folder in frozen:
+            syscall(_MOUNT_SETATTR, _HERE, os.fsencode(folder), 0, _READ_ONLY, len(_READ_ONLY))
+        checked(libc.pivot_root(b".", b"."))
+        checked(libc.umount2(b".", _DETACH))
+        os.chdir("/")
+
+    def _find_links(self, aliases: Iterable[str], mixed: set[str]) -> Iterator[tuple[str, str]]:
+        """Those outside the trees that are open themselves, or lead to something that is shown."""
+        links = [link for alias in aliases for link in links_to(alias)]
+        for folder in self._folders - {"/dev", *self._private}:
+            for link in (entry.path for entry in entries(folder) if entry.is_symlink()):
+                real = os.path.realpath(link)
+                if real in self._folders or is_within(real, *self._trees):
+                    links += links_to(link)
+                elif folder in mixed:
+                    links.append(link)
+        for link in links:
+            with suppress(OSError):
+                if not is_within(link, *self._trees):
+                    yield link, os.readlink(link)
+
+
+def _outermost(shown: set[str], writable: set[str]) -> dict[str, bool]:
+    """Whether each tree to mount is writable. A needless mount would break renames across it."""
+    trees: dict[str, bool] = {}
+    for path in sorted(shown | writable):
+        around = next((trees[it] for it in lineage(path) if it in trees), None)
+        if around is None or (path in writable and not around):
+            trees[path] = path in writable
+    return trees
+
+
+def _mount_empty(path: str, options: str) -> None:
+    flags = _NO_SUID | _NO_DEVICES
+    checked(libc.mount(b"tmpfs", os.fsencode(path), b"tmpfs", flags, options.encode()))
+
+
+def _attach(path: str, is_writable: bool) -> None:
+    if (held := open_exactly(path)) is None:
+        return
+    if not os.path.lexists(place := f".{path}"):
+        os.mkdir(place) if stat.S_ISDIR(os.fstat(held).st_mode) else os.mknod(place)
+    tree = syscall(_OPEN_TREE, held, b"", _CLONE | _EMPTY_PATH | _RECURSIVE)
+    if not is_writable:
+        syscall(_MOUNT_SETATTR, tree, b"", _EMPTY_PATH | _RECURSIVE, _READ_ONLY, len(_READ_ONLY))
+    syscall(_MOVE_MOUNT, tree, b"", _HERE, os.fsencode(place), _FROM_DESCRIPTOR)
+    os.close(tree)
+    os.close(held)
