@@ -90,13 +90,13 @@ def _rehearse(home: Home, provider: str, how: Connection, model: str) -> Endpoin
     """With secrets of its own, this reads the config and the key exactly as a host will."""
     config, key_name = _with_provider(home, provider, how, {"model": model})
     with TemporaryDirectory() as folder:
-        secrets = Secrets(Home(folder))
-        if key_name and (key := how.key or Secrets(home).credential(key_name)):
-            secrets.set(key_name, key)
-        settings, held = parse_settings(config, home.config), Secrets(home).all()
+        secrets, stored = Secrets(Home(folder)), Secrets(home)
+        if key_name and (key := how.key or stored.credential(key_name)):
+            secrets.set(key_name, key, stored.chosen_hosts(key_name))
+        settings, held = parse_settings(config, home.config), stored.all()
         if block := settings.providers.get(provider):
             for name in secret_names(block.headers or {}) & held.keys() - {key_name}:
-                secrets.set(name, held[name])
+                secrets.set(name, held[name], stored.chosen_hosts(name))
         return find_endpoint(model, settings, secrets)
 
 

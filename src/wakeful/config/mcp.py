@@ -80,6 +80,11 @@ def with_program(name: str, server: McpServer, path: str, workspace: str) -> Mcp
     return server.model_copy(update={"command": program})
 
 
+def secrets_named(server: McpServer) -> list[str]:
+    texts = (*server.args, *server.env.values(), server.url or "", *server.headers.values())
+    return sorted({name for it in texts for escaped, name in _SECRET.findall(it) if not escaped})
+
+
 def with_secrets(name: str, server: McpServer, secrets: Mapping[str, str]) -> McpServer:
     """The server with each ${NAME} replaced by that secret. $${NAME} gives the text ${NAME}."""
 

@@ -136,6 +136,8 @@ def find_endpoint(name: str | None, settings: Settings, secrets: Secrets) -> End
                 f"A header of {name} needs the secret {secret}, as one line of ASCII text. "
                 f"Run `wakeful secret set {secret}`.",
             )
+    for secret in filter(None, (provider.api_key_env, *held)):
+        secrets.require_usable_at(secret, provider.base_url, f"The provider {provider_name}")
     headers = [(it, fill_secrets(value, held)) for it, value in (provider.headers or {}).items()]
     return Endpoint(
         provider_name,

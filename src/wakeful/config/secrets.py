@@ -1,10 +1,13 @@
-"""Named secrets, one private file each."""
+"""Named secrets, one private file each, and beside it the hosts that the owner bound it to."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from wakeful.config.home import Home, write_private
 from wakeful.config.masking import SHORTEST_SECRET
+from wakeful.domain.binding import Binding
+from wakeful.domain.known_tokens import fits_a_header
 from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.types import VARIABLE_NAME
 from wakeful.errors import WakefulError, did_you_mean
@@ -44,7 +47,30 @@ class Secrets:
         """A key that the host itself uses: a secret, or else one of its environment variables."""
         return self._read(name) or os.environ.get(name) or None
 
-    def set(self, name: str, value: str) -> None:
+    def binding(self, name: str) -> Binding:
+        chosen = self.chosen_hosts(name)
+        return Binding.usual(name, self._read(name) or "") if chosen is None else Binding(chosen)
+
+    def chosen_hosts(self, name: str) -> tuple[str, ...] | None:
+        """None if the owner made no choice."""
+        if not VARIABLE_NAME.fullmatch(name):
+            return None
+        try:
+            return tuple(self._hosts_file(name).read_text(errors="replace").split())
+        except FileNotFoundError:
+            return None
+
+    def require_usable_at(self, name: str, url: str, sender: str) -> None:
+        """For an address that the owner gave, which counts for more than a token's usual hosts."""
+        Binding(self.chosen_hosts(name) or ()).require(name, url, sender)
+
+    def set(self, name: str, value: str, only_at: Sequence[str] | None = None) -> None:
+        """With no `only_at` its hosts stay, and an empty one makes it readable.
+
+        With `only_at`, an empty value leaves the stored one.
+        """
+        if not value and only_at is not None:
+            value = self._read(name) or ""
         if not VARIABLE_NAME.fullmatch(name):
             raise WakefulError(
                 "secret_invalid",
@@ -56,8 +82,16 @@ class Secrets:
                 f"A secret is text of {SHORTEST_SECRET} to {LONGEST_SECRET} bytes. A shorter one "
                 "cannot be masked in output; give such a value with --env.",
             )
+        if (self.chosen_hosts(name) if only_at is None else only_at) and not fits_a_header(value):
+            raise WakefulError(
+                "secret_invalid",
+                "A secret that is bound to hosts is sent in an HTTP header, so it must be one line "
+                "of text. Give --readable for any other, such as a private key.",
+            )
         for folder in (self._root, self._folder):
             folder.mkdir(mode=0o700, exist_ok=True)
+        if only_at is not None:  # First, so that a new secret is never unbound.
+            write_private(str(self._hosts_file(name)), "".join(f"{it}\n" for it in only_at))
         write_private(str(self._folder / name), value)
 
     def delete(self, name: str) -> None:
@@ -65,10 +99,14 @@ class Secrets:
             hint = did_you_mean(name, names) or " See `wakeful secret list`."
             raise WakefulError("secret_not_found", f"No secret is named {name!r}.{hint}")
         (self._folder / name).unlink()
+        self._hosts_file(name).unlink(missing_ok=True)
 
     def delete_all(self) -> None:
         for name in self.names():
-            (self._folder / name).unlink()
+            self.delete(name)
+
+    def _hosts_file(self, name: str) -> Path:
+        return self._folder / f".{name}.hosts"
 
     def _read(self, name: str) -> str | None:
         if not VARIABLE_NAME.fullmatch(name):

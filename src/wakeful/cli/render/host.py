@@ -11,6 +11,25 @@ def say_pauses(data: Data) -> str:
     )
 
 
+def _stored_secret(data: Data) -> str:
+    secret = data["secret"]
+    lines = [f"Stored the secret {secret['name']}."]
+    if hosts := ", ".join(secret["onlyAt"]):
+        lines.append(f"Sandboxed commands cannot read it, and can use it only at {hosts}.")
+    if secret["byDefault"]:
+        lines.append("If it is for another server, set it again with --only-at HOST.")
+    return "\n".join(lines)
+
+
+def _secrets(data: Data) -> str:
+    def line(secret: Data) -> str:
+        hosts = ", ".join(secret["onlyAt"]) + " (by default)" * secret["byDefault"]
+        return f"{secret['name']:{width}}  only at {hosts}" if hosts else str(secret["name"])
+
+    width = max((len(it["name"]) for it in data["items"]), default=0)
+    return "\n".join(map(line, data["items"])) or "No secrets."
+
+
 def _status(data: Data) -> str:
     def counts(by_status: dict[str, int]) -> str:
         return ", ".join(f"{count:,} {status}" for status, count in by_status.items()) or "none"
@@ -90,9 +109,9 @@ def _init(data: Data) -> str:
 RENDERERS: Renderers = {
     "status": _status,
     **dict.fromkeys(("pause", "resume"), lambda data: say_pauses(data) or "Nothing is paused."),
-    "secret set": lambda data: f"Stored the secret {data['secret']['name']}.",
+    "secret set": _stored_secret,
     "secret delete": lambda data: f"Deleted the secret {data['secret']['name']}.",
-    "secret list": lambda data: "\n".join(s["name"] for s in data["items"]) or "No secrets.",
+    "secret list": _secrets,
     **dict.fromkeys(("serve", "host start"), _host),
     "host restart": lambda data: f"Wakeful has restarted at {data['url']}.",
     **dict.fromkeys(("service install", "service uninstall", "service status"), _service),

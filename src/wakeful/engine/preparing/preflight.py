@@ -16,7 +16,7 @@ from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
 from wakeful.drafting.orders import orders
 from wakeful.engine.parts import Parts
-from wakeful.engine.preparing import confinement
+from wakeful.engine.preparing import bindings, confinement
 from wakeful.errors import WakefulError
 from wakeful.processes.environment import child_environment, read_env_file, secret_values
 from wakeful.sandbox.changes.held import held_files
@@ -51,7 +51,7 @@ class Provision:
 
 
 def preflight(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
-    given = provision(spec, task, parts)
+    given = provision(spec, task, parts, for_run=True)
     if spec.prompt is not None:
         prepared = prepare(parts.home, spec)
         given.standing, given.digests = prepared.standing, prepared.digests
@@ -60,6 +60,8 @@ def preflight(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
             given.standing = f"{given.standing}\n\n{orders(spec, channels)}".strip()
         given.problems += prepared.problems
         given.warnings += confinement.warnings(spec)
+        secrets, servers = parts.secrets.of(spec.profile), parts.settings.get().mcp
+        given.problems += bindings.server_problems(spec, secrets, servers)
         with suppress(WakefulError):  # A missing profile is among the problems.
             profile = Profiles(parts.home).find(spec.profile)
             model = spec.model or (profile.model if spec.runtime == BUILTIN else None)
@@ -70,7 +72,10 @@ def preflight(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
     return given
 
 
-def provision(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
+def provision(
+    spec: TaskSpec, task: Task | None, parts: Parts, *, for_run: bool = False
+) -> Provision:
+    """For a check, unless `for_run`. The owner's check is unconfined even if the run is not."""
     if task is not None and not task.readable:
         return Provision(spec, [Problem(code="task_unreadable", message=task.reason or "")])
     problems = []
@@ -86,7 +91,8 @@ def provision(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
     except WakefulError as error:
         problems.append(Problem(code=error.code, message=error.message))
         from_file = {}
-    stored = parts.secrets.of(spec.profile).all()
+    secrets = parts.secrets.of(spec.profile)
+    stored = secrets.all()
     for_watch = spec.watch.secret_names if spec.watch else []
     of_profile = f" --profile {spec.profile}" * (spec.profile != DEFAULT_PROFILE)
     for name in sorted({*spec.secrets, *for_watch} - stored.keys()):
@@ -95,15 +101,26 @@ def provision(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
     env = child_environment(spec.path, from_file | spec.env)
     if held := held_files(parts.home, spec, env, parts.settings.get().mcp):
         problems.append(confinement.say_held(held, task))
+    problems += bindings.problems(spec, secrets)
+    granted = from_file | spec.env | {name: stored.get(name, "") for name in spec.secrets}
+    bound = []
+    if spec.mode != "full" if for_run else spec.has_confined_checks:
+        names = [*spec.secrets, *(() if for_run else for_watch)]
+        in_file = {k: it for k, it in from_file.items() if k not in (*spec.env, *spec.secrets)}
+        bound = bindings.bound_secrets(secrets, {it: stored.get(it, "") for it in names}, in_file)
+        granted |= {it.name: it.placeholder for it in bound if it.name in (*spec.secrets, *in_file)}
     return Provision(
         spec,
         problems,
+        warnings=list(bindings.warnings(spec, bound, granted)),
         held=held,
-        granted=from_file | spec.env | {name: stored.get(name, "") for name in spec.secrets},
+        granted=granted,
+        bound=bound,
         secrets=stored,
         hidden=[
             *parts.secrets.every_value(),
             *secret_values(from_file),
+            *(it.value for it in bound),
             *credentials(parts.settings.get(), parts.secrets),
             *parts.routes.channels.secret_values(),
             *filter(None, (parts.owner_token, task.webhook_secret if task else None)),

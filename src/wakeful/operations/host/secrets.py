@@ -3,8 +3,10 @@
 import asyncio
 
 from wakeful.config.secrets import Secrets
+from wakeful.domain.binding import clean_only_at
 from wakeful.domain.choices import Short
 from wakeful.domain.types import Model, option
+from wakeful.errors import WakefulError
 from wakeful.operations.agents.profiles import InProfile, profile_of
 from wakeful.operations.declare import Call, Paged, operation, page_of
 
@@ -20,15 +22,29 @@ class NamedSecret(InProfile):
 class SetSecret(NamedSecret):
     value: str = option(
         "Its value. Leave this out to type it unseen or pipe it in, which keeps it out of your "
-        "shell's history.",
+        "shell's history. With --only-at or --readable, an empty one keeps the stored value.",
         "VALUE",
-        default=...,
+        default="",
         style="secret",
+    )
+    only_at: list[Short] | None = option(
+        "Let sandboxed commands use it at this host, and never read it. These replace its hosts; "
+        "without this they stay.",
+        "HOST[:PORT]",
+    )
+    readable: bool = option(
+        "Bind it to no host, even if it is a known token: commands get its value.",
+        default=False,
+        style="switch",
     )
 
 
 class Secret(Model):
     name: str
+    only_at: list[str]
+    """The hosts at which it can be used. With none, a task that has it can read it."""
+    by_default: bool
+    """Whether those are a known token's usual hosts."""
 
 
 class SecretReply(Model):
@@ -42,20 +58,25 @@ class SecretList(Model):
 
 @operation(
     "secret set",
-    "wakeful secret set GITHUB_TOKEN < token.txt",
-    fails=("secret_invalid", "profile_not_found"),
+    "wakeful secret set NOTION_TOKEN --only-at api.notion.com < token.txt",
+    fails=("secret_invalid", "host_invalid", "profile_not_found"),
 )
 async def set_secret(call: Call, given: SetSecret) -> SecretReply:
     """Store a secret, for a provider's key or for a task's --secret."""
-    await asyncio.to_thread((await _secrets(call, given)).set, given.name, given.value)
-    return SecretReply(secret=Secret(name=given.name))
+    only_at = None if given.only_at is None else clean_only_at(given.only_at)
+    if given.readable and only_at:
+        raise WakefulError("secret_invalid", "Give --only-at or --readable, not both.")
+    secrets = await _secrets(call, given)
+    await asyncio.to_thread(secrets.set, given.name, given.value, () if given.readable else only_at)
+    return SecretReply(secret=_shown(secrets, given.name))
 
 
 @operation("secret list", "wakeful secret list", reads=True, fails=("profile_not_found",))
 async def list_secrets(call: Call, given: ListSecrets) -> SecretList:
-    """List the names of the secrets."""
-    names = (await _secrets(call, given)).names()
-    return SecretList(**page_of([Secret(name=name) for name in names], given))
+    """List the names of the secrets, and the hosts that each is bound to."""
+    secrets = await _secrets(call, given)
+    shown = await asyncio.to_thread(lambda: [_shown(secrets, it) for it in secrets.names()])
+    return SecretList(**page_of(shown, given))
 
 
 @operation(
@@ -66,8 +87,15 @@ async def list_secrets(call: Call, given: ListSecrets) -> SecretList:
 )
 async def delete_secret(call: Call, given: NamedSecret) -> SecretReply:
     """Delete a secret. Runs that need it are blocked until it is set again."""
-    (await _secrets(call, given)).delete(given.name)
-    return SecretReply(secret=Secret(name=given.name))
+    secrets = await _secrets(call, given)
+    deleted = _shown(secrets, given.name)
+    secrets.delete(given.name)
+    return SecretReply(secret=deleted)
+
+
+def _shown(secrets: Secrets, name: str) -> Secret:
+    hosts, by_default = secrets.binding(name)
+    return Secret(name=name, only_at=list(hosts), by_default=by_default)
 
 
 async def _secrets(call: Call, given: InProfile) -> Secrets:

@@ -21,7 +21,9 @@ async def obstacles(engine: Engine, tasks: list[Task]) -> list[list[str]]:
         ):  # A folder of its own, which is made when it is stored.
             spec = spec.model_copy(update={"workspace": engine.parts.home.folder})
         equipment = (spec.workspace, spec.runtime, spec.profile, spec.model, spec.fallback_model)
-        kind = repr((equipment, spec.skills, spec.secrets, spec.tools, spec.mcp, spec.env_file))
+        sender = spec.watch if spec.watch and spec.watch.secret_names else None
+        secrets = (spec.secrets, spec.env_file, spec.mode, sender)
+        kind = repr((equipment, spec.skills, secrets, spec.tools, spec.mcp))
         if kind not in found:
             found[kind] = [it.message for it in preflight(spec, None, engine.parts).problems]
         return found[kind]

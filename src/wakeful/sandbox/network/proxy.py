@@ -16,7 +16,12 @@ from wakeful.sandbox.network.forwarding import Forwarder, host_and_port, next_re
 from wakeful.sandbox.network.messages import Peer
 from wakeful.sandbox.network.opening import read_opening
 from wakeful.sandbox.network.reach import Reach
-from wakeful.sandbox.network.variables import TRUST_VARIABLES, proxy_variables, trust_variables
+from wakeful.sandbox.network.variables import (
+    TRUST_VARIABLES,
+    git_variables,
+    proxy_variables,
+    trust_variables,
+)
 from wakeful.sandbox.network.wire import BROKEN, Wire, splice, start_tls
 
 if TYPE_CHECKING:
@@ -59,6 +64,7 @@ class Proxy:
                 if self._authority is None:
                     self._authority = await asyncio.to_thread(self._make_authority, env)
             variables |= trust_variables(self._bundle, self._java_store, variables)
+            variables |= git_variables(self._secrets, env)
         return variables
 
     def admits(self, address: str, port: int) -> bool:

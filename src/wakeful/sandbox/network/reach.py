@@ -5,10 +5,22 @@ from typing import NamedTuple
 
 from wakeful.domain.hosts import ANY_HOST, is_address, is_listed, is_public, join_host
 
+# What package managers download from. No host on which anyone can have a bucket or run a server.
 REGISTRIES = (
     *("pypi.org", "files.pythonhosted.org"),
-    *("registry.npmjs.org", "registry.yarnpkg.com"),
-    *("crates.io", "index.crates.io", "static.crates.io"),
+    *("conda.anaconda.org", "repo.anaconda.com"),
+    *("registry.npmjs.org", "registry.yarnpkg.com", "repo.yarnpkg.com", "jsr.io", "npm.jsr.io"),
+    "nodejs.org",  # The headers that node-gyp builds with.
+    *("index.crates.io", "static.crates.io", "static.rust-lang.org"),
+    *("proxy.golang.org", "sum.golang.org"),
+    *("repo.maven.apache.org", "repo1.maven.org", "maven.google.com", "dl.google.com"),
+    *("plugins.gradle.org", "plugins-artifacts.gradle.org", "services.gradle.org"),
+    *("rubygems.org", "index.rubygems.org"),
+    *("api.nuget.org", "globalcdn.nuget.org"),
+    "repo.packagist.org",
+    *("repo.hex.pm", "builds.hex.pm"),
+    *("cran.r-project.org", "cloud.r-project.org"),
+    *("cpan.metacpan.org", "www.cpan.org"),
 )
 LOOPBACK = ("127.0.0.1", "::1")
 # No network lives in these. VPNs and transparent proxies answer with them for public names.

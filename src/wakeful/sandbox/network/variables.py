@@ -1,6 +1,9 @@
-"""The variables that make a command's tools use the proxy, and trust its certificates."""
+"""The variables that make a command's tools use the proxy, trust it, and log in through it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+
+from wakeful.domain.hosts import is_private, split_host
+from wakeful.sandbox.network.bound import BoundSecret
 
 TRUST_VARIABLES = (
     *("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "DENO_CERT"),
@@ -32,6 +35,29 @@ def proxy_variables(port: int, env: Mapping[str, str]) -> dict[str, str]:
 def trust_variables(bundle: str, java_store: str, env: Mapping[str, str]) -> dict[str, str]:
     java = f'"-Djavax.net.ssl.trustStore={java_store}"'
     return dict.fromkeys(TRUST_VARIABLES, bundle) | _added(env, "JAVA_TOOL_OPTIONS", java)
+
+
+def git_variables(secrets: Iterable[BoundSecret], env: Mapping[str, str]) -> dict[str, str]:
+    """Settings, after any in `env`, with which a plain `git push` logs in."""
+    logins = {host: it.placeholder for it in secrets for host in it.git_hosts}
+    settings = [it for host, token in logins.items() for it in _git_login(host, token)]
+    count = env.get("GIT_CONFIG_COUNT", "")
+    first = int(count) if count.isdecimal() else 0
+    variables = {"GIT_CONFIG_COUNT": str(first + len(settings))} if settings else {}
+    for number, (key, value) in enumerate(settings, first):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return variables
+
+
+def _git_login(host: str, token: str) -> Iterator[tuple[str, str]]:
+    name, port = split_host(host)
+    helper = f"!f() {{ echo username=x-access-token; echo password={token}; }}; f"
+    for scheme in ("https", "http") if is_private(name) else ("https",):
+        # An empty one clears the owner's helpers, whose stores are closed.
+        yield from ((f"credential.{scheme}://{host}.helper", it) for it in ("", helper))
+    if port in (None, 443) and not name.startswith("*"):  # The sandbox has no SSH key.
+        for remote in (f"git@{name}:", f"ssh://git@{name}/"):
+            yield f"url.https://{name}/.insteadOf", remote
 
 
 def _added(env: Mapping[str, str], name: str, *options: str) -> dict[str, str]:

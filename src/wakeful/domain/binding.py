@@ -1,0 +1,60 @@
+"""The hosts to which a secret may be sent."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from wakeful.domain.hosts import ANY_HOST, clean_host, is_listed, is_private, join_host, split_host
+from wakeful.domain.known_tokens import service_of
+from wakeful.errors import WakefulError
+
+MOST_HOSTS = 50
+
+
+class Binding(NamedTuple):
+    hosts: tuple[str, ...] = ()
+    """Empty for a secret that commands can read."""
+    by_default: bool = False
+    """Whether they are a known token's usual hosts, and not the owner's choice."""
+
+    @classmethod
+    def usual(cls, name: str, value: str) -> "Binding":
+        service = service_of(name, value)
+        return cls(service.hosts, by_default=True) if service else cls()
+
+    def require(self, secret: str, url: str, sender: str) -> None:
+        """Refuse to let the secret go to this address, unless it is bound to it or to none."""
+        if not self.hosts:
+            return
+        is_plain = urlsplit(url).scheme.lower() == "http"
+        name, port = split_host(clean_host(url))
+        if not is_listed(name, port or (80 if is_plain else 443), self.hosts):
+            raise WakefulError(
+                "secret_bound",
+                f"{sender} would send {secret} to {join_host(name, port)}. {self.advice(secret)}",
+            )
+        if is_plain and not is_private(name):
+            raise WakefulError(
+                "secret_bound", f"{sender} would send {secret} to {name} unencrypted. Use https://."
+            )
+
+    def advice(self, secret: str) -> str:
+        more = f" and {len(self.hosts) - 2} more" if len(self.hosts) > 2 else ""
+        return (
+            f"{secret} works only at {', '.join(self.hosts[:2])}{more}. The owner can change that "
+            f"with `wakeful secret set {secret} --only-at HOST`, or --readable."
+        )
+
+
+def clean_only_at(typed: Iterable[str]) -> tuple[str, ...]:
+    """One text may hold several, as a form's field does."""
+    words = (word.strip(",") for text in typed for word in text.split())
+    parts = (part for it in words for part in ([it] if "://" in it else it.split(",")))
+    hosts = tuple(dict.fromkeys(map(clean_host, filter(None, parts))))
+    if ANY_HOST in hosts or not 0 < len(hosts) <= MOST_HOSTS:
+        raise WakefulError(
+            "host_invalid",
+            f"Give --only-at 1 to {MOST_HOSTS} hosts. A secret that may go to any host can be "
+            "read, so give --readable for that.",
+        )
+    return hosts

@@ -1,0 +1,86 @@
+"""Which of a task's secrets are bound to hosts, and what that means for each use of them."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from wakeful.config.mcp import McpServer, secrets_named, with_secrets
+from wakeful.config.secrets import Secrets
+from wakeful.domain.binding import Binding
+from wakeful.domain.hosts import clean_host, covers
+from wakeful.domain.known_tokens import service_of
+from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
+from wakeful.domain.types import Problem
+from wakeful.errors import WakefulError
+from wakeful.sandbox.network.bound import BoundSecret, bind
+
+
+def bound_secrets(
+    secrets: Secrets, stored: Mapping[str, str], from_file: Mapping[str, str]
+) -> list[BoundSecret]:
+    """Those of the values that are bound. `from_file` are an env file's."""
+    found = [(name, value, Binding.usual(name, value)) for name, value in from_file.items()]
+    found += [(name, value, secrets.binding(name)) for name, value in stored.items()]
+    return [_bind(name, value, binding) for name, value, binding in found if binding.hosts]
+
+
+def problems(spec: TaskSpec, secrets: Secrets) -> Iterator[Problem]:
+    """The uses in which a binding could not be kept."""
+    if spec.mode == "full" and spec.runtime not in MODELLESS:
+        for name in filter(secrets.chosen_hosts, spec.secrets):
+            message = (
+                f"The secret {name} is bound to hosts, but an agent with --permission-mode full "
+                f"could read it. Use workspace, or run `wakeful secret set {name} --readable`."
+            )
+            yield Problem(code="secret_bound", message=message)
+    if watch := spec.watch:
+        for name in watch.secret_names:
+            binding = secrets.binding(name)
+            # An address that the owner gave counts for more than a token's usual hosts.
+            if spec.confined or not binding.by_default:
+                yield from _if_refused(binding, name, watch.target, "The watch")
+
+
+def server_problems(
+    spec: TaskSpec, secrets: Secrets, servers: Mapping[str, McpServer]
+) -> Iterator[Problem]:
+    for name in spec.mcp:
+        if (server := servers.get(name)) and server.url:
+            with suppress(WakefulError):  # The runtime tells of a missing secret.
+                url = with_secrets(name, server, secrets.all()).url or ""
+                for secret in secrets_named(server):
+                    binding = Binding(secrets.chosen_hosts(secret) or ())
+                    yield from _if_refused(binding, secret, url, f"The MCP server {name}")
+
+
+def warnings(
+    spec: TaskSpec, bound: list[BoundSecret], variables: Mapping[str, str]
+) -> Iterator[str]:
+    """Its hosts never follow such a variable, since a run can give one to a task that it makes."""
+    if spec.runtime not in (BUILTIN, *MODELLESS):  # It binds its own model's key.
+        variables = {name: it for name, it in variables.items() if not name.endswith("_BASE_URL")}
+    for secret in bound:
+        service = service_of(secret.name, secret.value) if secret.by_default else None
+        for name in service.server_variables if service else ():
+            with suppress(WakefulError):
+                if not covers(secret.hosts, clean_host(variables.get(name, ""))):
+                    advice = Binding(secret.hosts).advice(secret.name)
+                    yield f"{name} names another server. {advice}"
+
+
+def _bind(name: str, value: str, binding: Binding) -> BoundSecret:
+    git_hosts: tuple[str, ...] = ()
+    service = service_of(name, value)
+    if service and service.git_host:
+        git_hosts = (service.git_host,) if binding.by_default else binding.hosts
+    elif name.upper().startswith(("GIT", "FORGEJO")):
+        git_hosts = () if binding.by_default else binding.hosts
+    secret = bind(value, binding.hosts, name)
+    return replace(secret, by_default=binding.by_default, git_hosts=git_hosts)
+
+
+def _if_refused(binding: Binding, secret: str, url: str, sender: str) -> Iterator[Problem]:
+    try:
+        binding.require(secret, url, sender)
+    except WakefulError as error:
+        yield Problem.of(error)
