@@ -1291,7 +1291,13 @@ class Methods(ABC):
         return cast("shapes.Diagnosis", self._perform("GET", "doctor", locals(), slow=True))
 
     def secret_set(
-        self, name: str, *, profile: str | None = None, value: str
+        self,
+        name: str,
+        *,
+        profile: str | None = None,
+        value: str | None = None,
+        only_at: list[str] | None = None,
+        readable: bool | None = None,
     ) -> shapes.SecretReply:
         """Store a secret, for a provider's key or for a task's --secret."""
         return cast("shapes.SecretReply", self._perform("POST", "secret/set", locals()))
@@ -1303,7 +1309,7 @@ class Methods(ABC):
         limit: int | None = None,
         cursor: int | str | None = None,
     ) -> shapes.SecretList:
-        """List the names of the secrets."""
+        """List the names of the secrets, and the hosts that each is bound to."""
         return cast("shapes.SecretList", self._perform("GET", "secret/list", locals()))
 
     def secret_delete(self, name: str, *, profile: str | None = None) -> shapes.SecretReply:

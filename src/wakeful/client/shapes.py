@@ -985,6 +985,8 @@ class Savings(TypedDict):
 
 class Secret(TypedDict):
     name: str
+    onlyAt: list[str]
+    byDefault: bool
 
 
 class SecretList(TypedDict):
