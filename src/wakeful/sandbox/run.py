@@ -17,7 +17,7 @@ from wakeful.processes.scope import Child, Scope, Spawner
 from wakeful.sandbox import availability
 from wakeful.sandbox.changes.recording import Recording
 from wakeful.sandbox.kernel.confined import Confined
-from wakeful.sandbox.network.bound import BoundSecret
+from wakeful.sandbox.network.bound import BoundSecret, explain_failed_login, with_values
 from wakeful.sandbox.network.reach import REGISTRIES, Reach
 from wakeful.sandbox.paths import policy_for
 from wakeful.sandbox.places import CACHES
@@ -111,6 +111,10 @@ class Sandbox:
         await self._make_folders()
         return self._scope if availability() else Confined(self._scope, self.policy)
 
+    def for_unconfined(self, env: Mapping[str, str]) -> dict[str, str]:
+        """For the owner's MCP servers, which have no proxy to put a bound secret in."""
+        return with_values(env, self.secrets)
+
     async def begin_writing(self) -> None:
         """From now until the run ends, a change where it can write counts as the run's."""
         await self._make_folders()
@@ -138,6 +142,8 @@ class Sandbox:
                 f"or {flags}. Local sockets, and signals to another command, need "
                 "--permission-mode full."
             )
+        if note := explain_failed_login(self.secrets, output):
+            notes.append(note)
         if not self.policy.network and (failed or notes):
             notes.append("The task has --network false.")
         return " ".join(notes)
