@@ -97,9 +97,10 @@ def test_ordinary_work_needs_no_more(host, act, repository, git_server, tmp_path
             ),
             worktree=True,
             secrets=["GIT_TOKEN"],
+            allowHost=[it.split("/")[2] for it in (url, git_server)],
         )
     assert all(it.endswith("[Exit status 0]") and "denied" not in it for it in told[1:5]), told
-    assert told[5].count("Permission denied") == 2
+    assert told[5].count("Permission denied") + told[5].count("Read-only file system") == 2
     assert git(tmp_path / "remote.git", "log", "-1", "--format=%s", "tea") == b"Test the tea\n"
     assert git(repository, "worktree", "list").count(b"\n") == 1  # Pushed, so it was removed.
 
@@ -114,7 +115,8 @@ def test_a_denial_names_the_flag_that_opens_the_path(host, model, act, tmp_path)
     told = act(*reads, *writes, shell(f"cat {host.home}/token"))
     assert all("--allow-read" in it and "made-up-key" not in it for it in told[:2])
     assert all("--allow-write" in it for it in told[2:4])
-    assert "Permission denied" in told[4]
+    assert "--allow-read" in told[4]
+    assert host.token not in told[4]
     assert not list(other.iterdir())
 
     flags = ("--allow-read", "~/.aws", "--allow-write", "../other", "--allow-write", "/absent")

@@ -26,7 +26,7 @@ from wakeful.sandbox.scratch import remove_scratch, scratch_folder
 if TYPE_CHECKING:
     from wakeful.sandbox.kernel.isolation import Isolation
 
-_DENIAL = re.compile("permission denied|not permitted|EACCES|EPERM", re.IGNORECASE)
+_DENIAL = re.compile("permission denied|not permitted|read-only file|EACCES|EPERM|EROFS", re.I)
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Sandbox:
             flags = " ".join(f"--allow-host {host}" for host in refused)
             notes.append(f"The sandbox refused a connection. The owner can allow it with {flags}.")
             self._refused.clear()
-        elif _DENIAL.search(output):
+        elif _DENIAL.search(output) or self.policy.names_hidden(output, self._spec.workspace):
             flags = "--permission-mode workspace" if self._read_only else "--allow-write PATH"
             notes.append(
                 "The sandbox may have denied this. The owner can open more with --allow-read PATH "
