@@ -14,7 +14,7 @@ from wakeful.config.home import Home
 from wakeful.domain.hosts import is_listed, split_host
 from wakeful.domain.spec import TaskSpec
 from wakeful.processes.scope import Child, Scope, Spawner
-from wakeful.sandbox import availability
+from wakeful.sandbox import availability, network_lack, withheld
 from wakeful.sandbox.changes.recording import Recording
 from wakeful.sandbox.kernel.confined import Confined
 from wakeful.sandbox.network.bound import BoundSecret, explain_failed_login, with_values
@@ -63,10 +63,11 @@ class Sandbox:
         *,
         chosen: Collection[str] = (),
         on_connection: Callable[[str, bool], None] = lambda host, allowed: None,
+        on_note: Callable[[str], object] = lambda text: None,
     ) -> None:
         """`output` is the run's folder. `chosen` are the variables that the task sets itself."""
         self._home, self._spec, self._scope, self._output = home, spec, scope, output.resolve()
-        self._recording, self._on_connection = recording, on_connection
+        self._recording, self._on_connection, self._on_note = recording, on_connection, on_note
         self._read_only = spec.mode == "read-only"
         self.scratch = scratch_folder(home, output.name)
         cache = str(self._output.parent / "cache")
@@ -77,6 +78,7 @@ class Sandbox:
         self._variables = {name: it for name, it in variables.items() if name not in chosen}
         self._needs: list[Needs] = []
         self._refused: list[str] = []
+        self._withheld: list[str] | None = None
         self._is_used = False
         self.provide(needs)
 
@@ -103,6 +105,10 @@ class Sandbox:
 
     async def spawn(self, command: Sequence[str], *, env: Mapping[str, str], **how: Any) -> Child:
         await self.begin_writing()
+        if self._withheld is None:
+            self._withheld = await asyncio.to_thread(withheld)
+            for note in self._withheld:
+                self._on_note(note)
         env = {**env, **({} if self._read_only else self._variables)}
         return await self._isolation.spawn(command, env=env, **how)
 
@@ -146,6 +152,8 @@ class Sandbox:
             notes.append(note)
         if not self.policy.network and (failed or notes):
             notes.append("The task has --network false.")
+        elif failed and self._withheld and (lack := network_lack()):
+            notes.append(lack)
         return " ".join(notes)
 
     async def close(self) -> None:

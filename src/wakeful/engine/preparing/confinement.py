@@ -10,8 +10,8 @@ from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.runtimes.limits import refuse_contradictions, refuse_sandbox_choices
-from wakeful.sandbox import availability
-from wakeful.sandbox.paths import fenced_in, policy_for
+from wakeful.sandbox import availability, withheld
+from wakeful.sandbox.paths import fenced_in, policy_for, repository_advice
 
 _MOST_NAMED = 5
 
@@ -35,22 +35,27 @@ def problems(spec: TaskSpec) -> Iterator[Problem]:
 
 
 def warnings(spec: TaskSpec) -> Iterator[str]:
-    if _writes_confined(spec) and spec.may_use("shell") and (lack := availability()):
+    has_shell = spec.runtime == BUILTIN and spec.mode == "workspace" and spec.may_use("shell")
+    if has_shell and (lack := availability()):
         yield f"The shell is withheld. {lack.message}"
-
-
-def _writes_confined(spec: TaskSpec) -> bool:
-    return spec.runtime == BUILTIN and spec.mode == "workspace"
 
 
 def advice(home: Home, spec: TaskSpec) -> Iterator[str]:
     """For receipts only, as it is too slow to work out again for each run."""
-    if _writes_confined(spec) and sys.platform == "linux" and not (spec.worktree or availability()):
-        for closed in fenced_in(policy_for(home, spec), spec.workspace)[:1]:
-            yield (
-                f"The sandbox closes {closed}, which is in the workspace. So the agent cannot add "
-                "or remove files directly in the folders above it. Choose a narrower --workspace."
-            )
+    if spec.mode == "full" or availability():
+        return
+    if spec.mode == "workspace" and (spec.may_use("shell") or spec.verify):
+        yield from withheld()
+    if spec.worktree or spec.mode != "workspace":
+        return
+    policy = policy_for(home, spec)
+    if spec.may_use("shell") and (warning := repository_advice(policy, spec.workspace)):
+        yield warning
+    for closed in fenced_in(policy, spec.workspace)[:1] if sys.platform == "linux" else ():
+        yield (
+            f"The sandbox closes {closed}, which is in the workspace. So the agent cannot add "
+            "or remove files directly in the folders above it. Choose a narrower --workspace."
+        )
 
 
 def say_held(held: dict[str, str], task: Task | None) -> Problem:

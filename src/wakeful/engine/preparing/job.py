@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -119,6 +120,7 @@ async def _confine(parts: Parts, live: LiveRun, spec: TaskSpec, given: Provision
             Recording(parts.home, spec, live.started.run.id, parts.company.tell_of_writing),
             chosen=given.granted,
             on_connection=live.recorder.note_connection,
+            on_note=partial(live.recorder.log, "note"),
         )
 
     sandbox = live.sandbox = await asyncio.to_thread(make)
