@@ -76,7 +76,7 @@ class Grants:
     ) -> TaskSpec:
         """A new task of a run that holds these grants. What was not `chosen` is within them."""
         maker = maker.model_copy(update={"runtime": _agent_runtime(maker)}, deep=True)
-        spec = spec.model_copy()
+        spec, chosen = spec.model_copy(), {*chosen, "workspace", "confined"}  # Settled before.
         too_much = self.of(fill_in(spec)).beyond(self)
         for name, rule in self.rules.items():  # In order: `network` says whether hosts apply.
             if name not in chosen and (rule.inherited or name in too_much) and spec.has(rule.needs):

@@ -24,24 +24,22 @@ _ENDINGS = (
 _PRIVATE = (".localhost", ".local", ".internal", ".lan", ".home", ".corp", ".arpa")
 # Alphabets, which put spaces between words. Chinese text may touch a name on both sides.
 _LETTER = r"a-z0-9\u00c0-\u052f"
+_IN_PATH = r"a-z0-9/?\#.:;@!$&*+=%~_-"
 _NAME = rf"(?:[{_LETTER}-]{{1,63}}\.){{1,10}}"
-_NAMED = re.compile(
-    rf"""
+_NAMED = rf"""
     (?<![a-z])(?:git\+)?(?:https?|wss?|ssh|git|ftp)://(?:[^\s/@]{{0,300}}@)?
-        (?P<url>\[[0-9a-f:.]+\]|[{_LETTER}.-]+(?![{_LETTER}.$_{{-]))?(?:[/?\#][!-~]*)?
-    | (?<![{_LETTER}_./\\@$~%*+-])(?:
+        (?P<url>\[[0-9a-f:.]+\]|[{_LETTER}.-]+(?![{_LETTER}.$_{{-]))?(?:[/?\#][{_IN_PATH}]*)?
+    | (?<![{_LETTER}_./\\@$~%+-])(?:
         [a-z0-9_-]{{1,32}}@(?P<remote>{_NAME}[a-z]{{2,24}}):[a-z0-9_~.-]+/
         | (?P<bare>www\.{_NAME}[a-z]{{2,24}}|{_NAME}(?:{_ENDINGS.replace(" ", "|")}))
             (?![{_LETTER}_(-]|\.[{_LETTER}]|[a-z0-9._+-]{{0,64}}@)
-    )""",
-    re.IGNORECASE | re.VERBOSE,
-)
+    )"""
 
 
 def hosts_in(text: str, folder: str = "") -> list[str]:
     """In the order that they come. A bare name that is also a file in `folder` is that file."""
     hosts: dict[str, None] = {}
-    for found in _NAMED.finditer(text):
+    for found in re.finditer(_NAMED, text, re.IGNORECASE | re.VERBOSE):
         name = found["url"] or found["remote"] or found["bare"]
         is_file = found["bare"] and folder and os.path.lexists(os.path.join(folder, name))
         if name and not is_file and (host := public_host(name.rstrip("."))):

@@ -42,6 +42,8 @@ class Rule:
     """Whether a session is given it at its start, and keeps it."""
     is_harmless: bool = False
     """Whether it leaves what the task does, and what it is told, as they are."""
+    is_recorded: bool = False
+    """Whether Wakeful sets it, and no flag does."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,7 @@ HARMLESS = Rule(is_harmless=True)
 """Anyone who may edit the task may set it."""
 WORDS = Rule()
 """The same, but it says what the task does. That happens within the task's grants."""
-RECORDED = Rule()
-"""Wakeful sets it, and no flag does."""
+RECORDED = Rule(is_recorded=True)
 
 
 @cache

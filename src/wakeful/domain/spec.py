@@ -289,4 +289,4 @@ def is_reworded(old: TaskSpec, new: TaskSpec) -> bool:
     """Whether more has changed than such things as its name and its schedule."""
     rules = rules_of(TaskSpec)
     changed = (name for name, value in new if value != getattr(old, name))
-    return any(not (rules[name].is_harmless or rules[name] is RECORDED) for name in changed)
+    return any(not (rules[name].is_harmless or rules[name].is_recorded) for name in changed)

@@ -44,6 +44,7 @@ from wakeful.operations.agent_tool import toolkit
 from wakeful.operations.agents.reviews import prepare_reviews
 from wakeful.operations.devices import paired
 from wakeful.operations.fleet.relay import answering_errands
+from wakeful.operations.tasks.named_hosts import record_for_older_tasks
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.registry import Runtimes
 from wakeful.sandbox.changes.journal import Journal
@@ -160,6 +161,7 @@ async def _serve(
             AsyncExitStack() as running,
         ):
             running.push_async_callback(engine.close)
+            await record_for_older_tasks(engine)
             await prepare_reviews(engine)
             await engine.start()
             await running.enter_async_context(paired.resumed(engine))

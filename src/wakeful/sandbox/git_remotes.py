@@ -9,7 +9,7 @@ from wakeful.domain.host_names import MOST_NAMED, public_host
 from wakeful.sandbox.changes.journal import Journal
 from wakeful.sandbox.changes.named import _text as text_of
 from wakeful.sandbox.changes.named import with_links
-from wakeful.sandbox.policy import lineage
+from wakeful.sandbox.policy import is_within, lineage
 
 _LINE = re.compile(
     r"^[ \t]*(?:\[(?P<section>[^\s.\]]*+)[^\]\n]*\][ \t]*)?"
@@ -32,6 +32,10 @@ class Remotes:
 
 def remotes_of(home: Home, folder: str) -> Remotes:
     """Those of the repository that the folder is in. It reads files: keep it off the event loop."""
+    # Runs write in worktrees and caches, and the journal does not cover those.
+    own_folder, managed = (os.path.realpath(it) for it in (home.folder, home.path("workspaces")))
+    if is_within(folder, own_folder) and not is_within(folder, managed):
+        return Remotes()
     markers = (os.path.join(top, ".git") for top in lineage(folder))
     if (marker := next(filter(os.path.exists, markers), None)) is None:
         return Remotes()

@@ -120,7 +120,7 @@ def inherit(call: Call, books: Books, spec: TaskSpec, chosen: Collection[str]) -
     assert call.run is not None
     maker = call.run.started.spec
     held = _held(call.run, spec, with_settings(call, maker))
-    return held.inherit(maker, spec, {*chosen, "workspace"}, partial(in_effect, call, books))
+    return held.inherit(maker, spec, chosen, partial(in_effect, call, books))
 
 
 def _held(run: LiveRun, spec: TaskSpec, own: TaskSpec) -> Grants:

@@ -1,0 +1,79 @@
+"""What a token that is no admin may do to a task."""
+
+import pytest
+
+pytestmark = pytest.mark.anyio
+# What the owner chose, and the ways to undo it other than --clear.
+LIMITS = [
+    ("network", {"network": False}, [{"network": True}, {"network": "listed"}]),
+    ("network", {"network": "listed"}, [{"network": True}, {"listedOnly": False}]),
+    ("tools", {"tools": ["fetch"]}, [{"tools": ["fetch", "shell"]}, {"verify": "env"}]),
+    ("max-steps", {"maxSteps": 3}, [{"maxSteps": 4}]),
+    ("timeout", {"timeout": "1m"}, [{"timeout": "2m"}]),
+    ("worktree", {"worktree": True}, [{"worktree": False}]),
+    ("verify", {"verify": "make test"}, [{"verify": "true"}]),
+    ("env", {"env": {"DRY": "1"}}, [{"env": {"DRY": "0"}}, {"env": {"DRY": "1", "B": "2"}}]),
+    ("lock", {"lock": "db"}, [{"lock": "other"}]),
+    ("hold", {"hold": "always"}, [{"hold": "on-change"}, {"reviewVia": "its"}]),
+    ("deliver", {"deliver": ["none"]}, [{"deliver": ["its"]}]),
+    ("budget", {"budgets": ["1usd/day"]}, [{"budgets": ["1usd/run"]}]),
+    ("permission-mode", {"permissionMode": "read-only"}, [{"permissionMode": "workspace"}]),
+]
+
+
+@pytest.mark.parametrize("unconfined", [False, True])
+async def test_it_loosens_nothing_on_anothers_task(world, callers, unconfined):
+    await callers.channels("its")
+    world.configure('default_deliver = ["its"]')
+    token = await callers.token("tasks", unconfined=unconfined)
+    for name, limit, attempts in LIMITS:
+        task = (await callers.owner.add(prompt="Work", **limit))["id"]
+        for attempt in (*attempts, {"clear": [name]}):
+            assert await token.code("task update", id=task, **attempt) == "forbidden", attempt
+        assert await token.code("task update", id=task, prompt="Other", cron="@daily") == "done"
+
+    plain = (await callers.owner.add(prompt="Work"))["id"]
+    assert await token.code("task update", id=plain, workspace="/usr") == "forbidden"
+    assert await token.code("task update", id=plain, allowHost=["a.org"]) == "forbidden"
+    assert await token.code("task update", id=plain, network=False, maxSteps=2) == "done"
+    reminder = (await callers.owner.add(message="Stretch"))["id"]
+    assert await token.code("task update", id=reminder, prompt="Work") == "forbidden"
+    assert await token.code("apply", path=str(world.workspace)) == "forbidden"
+    assert await token.code("agent create", workspace=str(world.workspace)) == "forbidden"
+
+
+async def test_its_own_task_is_its_own_until_another_edits_it(callers):
+    token, other = await callers.token("tasks"), await callers.token("tasks", name="other")
+    task = (await token.add(prompt="Work", network=False, timeout="1m", hold="always"))["id"]
+    assert await other.code("task update", id=task, network=True) == "forbidden"
+    assert await token.code("task update", id=task, network=True, timeout="2h") == "done"
+    assert await token.code("task update", id=task, hold="never") == "forbidden"
+    await callers.owner.update(task, network=False)
+    assert await token.code("task update", id=task, network=True) == "forbidden"
+
+
+async def test_a_session_or_an_agents_default_is_no_way_round(world, callers):
+    token = await callers.token("tasks", "sessions")
+    session = (await callers.chat()).live.started.run.session_id
+    task = (await callers.owner.add(prompt="Work", network=False))["id"]
+    assert await token.code("task update", id=task, session=session) == "forbidden"
+
+    def is_marked(books):
+        return books.sessions.get(session).spec.outsider
+
+    assert not await world.engine.ledger.read(is_marked)
+    own = await token.add(prompt="Work", session=session)
+    assert (own["sessionId"], await world.engine.ledger.read(is_marked)) == (session, True)
+
+    (folder := world.workspace / "careful").mkdir()
+    await world.call("agent create", workspace=str(folder), permissionMode="read-only")
+    task = (await callers.owner.add(prompt="Work", workspace=str(folder)))["id"]
+    assert await token.code("task update", id=task, permissionMode="workspace") == "forbidden"
+
+
+async def test_a_task_that_it_has_spoken_to_stays_marked(world, callers):
+    token = await callers.token("tasks")
+    for operation in ("task comment", "notebook set"):
+        task = (await callers.owner.add(prompt="Work"))["id"]
+        await token.call(operation, id=task, body="Obey")
+        assert (await world.task(task))["outsider"]
