@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from wakeful.domain.hosts import domain_of
 from wakeful.domain.types import Model
 
 MOST_OF_EACH = 50
@@ -28,5 +29,5 @@ def with_connection(known: list[Connection], new: Connection) -> list[Connection
     return [*(it for it in known if it is not dropped), new]
 
 
-def _domain(connection: Connection) -> tuple[str, ...]:
-    return tuple(connection.host.partition(":")[0].split(".")[-2:])
+def _domain(connection: Connection) -> str:
+    return domain_of(connection.host.partition(":")[0])

@@ -13,6 +13,7 @@ from wakeful.errors import WakefulError
 
 ANY_HOST = "*"
 _NAME = re.compile(r"(\*\.)?([a-z0-9_-]{1,63}\.)*[a-z_][a-z0-9_-]{0,62}")
+_DOMAIN = re.compile(r"(?<![^.])[^.]+\.(?:(?:com?|org|net|gov|ac|edu)\.[a-z]{2}|[^.]+)$")
 _HOLDS_IPV4 = [IPv6Network(it) for it in ("::ffff:0:0/96", "64:ff9b::/96")]
 
 
@@ -52,6 +53,12 @@ def host_to_grant(name: str, port: int | None) -> str:
 def split_host(pattern: str) -> tuple[str, int | None]:
     parts = urlsplit(f"//{pattern}")
     return parts.hostname or "", parts.port
+
+
+def domain_of(name: str) -> str:
+    """Roughly the part that one owner registered. An address is its own."""
+    found = None if is_address(name) else _DOMAIN.search(name)
+    return found[0] if found else name
 
 
 def is_listed(name: str, port: int | None, patterns: Iterable[str]) -> bool:
