@@ -32,7 +32,7 @@ _NEW_MOUNTS, _BIND, _ALL_PRIVATE, _NO_NEW_PRIVS = 0x20000, 0x5000, 0x44000, 38
 def started_as(tier="namespaces", user=None, folder=None):
     """Arguments for Popen. `folder` and all in it become the user's. Skips what cannot be had."""
     here = find_tier()
-    if not here.brokers_sockets or (tier in ("namespaces", "no-ptrace") and not here.namespaces):
+    if here.sockets != "taken" or (tier in ("namespaces", "no-ptrace") and not here.namespaces):
         pytest.skip("This machine allows less than the test needs")
     if user and not (os.geteuid() == 0 and here.namespaces):
         pytest.skip("It takes root to change user")
@@ -68,15 +68,19 @@ def _refusing(calls):
     return b"".join([*steps, *seccomp._always(allow)])
 
 
+def mount(source, target, kind=None, flags=_BIND):
+    words = (os.fsencode(source), os.fsencode(target), kind)
+    checked(libc.mount(*words, ctypes.c_ulong(flags), None))
+
+
+def own_mounts():
+    checked(libc.unshare(_NEW_MOUNTS))
+    mount("none", "/", flags=_ALL_PRIVATE)
+
+
 def _open_the_way_to(paths):
     """Python, or a test's folder, may be below one that only root can enter."""
-
-    def mount(source, target, kind, flags):
-        words = (os.fsencode(source), os.fsencode(target), kind)
-        checked(libc.mount(*words, ctypes.c_ulong(flags), None))
-
-    checked(libc.unshare(_NEW_MOUNTS))
-    mount("none", "/", None, _ALL_PRIVATE)
+    own_mounts()
     os.umask(0o022)
     for path, held in [(path, os.open(path, os.O_PATH)) for path in paths]:
         for above in reversed(path.parents):
@@ -85,4 +89,4 @@ def _open_the_way_to(paths):
                 above.chmod(0o755)
         if not path.exists():
             path.mkdir(parents=True)
-            mount(f"/proc/self/fd/{held}", path, None, _BIND)
+            mount(f"/proc/self/fd/{held}", path)

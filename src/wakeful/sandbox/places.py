@@ -19,6 +19,7 @@ _LINUX = (
     *("/sys/fs/cgroup", "/sys/kernel/mm"),
     *("/nix/store", "/nix/var/nix/profiles", "/run/current-system", "/gnu/store", "/snap"),
     *("/home/linuxbrew/.linuxbrew", "/var/cache/fontconfig", "/var/lib/ca-certificates"),
+    *("/var/lib/dpkg", "/var/lib/apt/lists", "/var/lib/rpm", "/var/lib/gems", "/var/lib/texmf"),
     *("/etc/resolv.conf", "/etc/localtime"),  # Often links into /run or /var.
 )
 _MACOS = (
@@ -37,7 +38,14 @@ _CREDENTIALS = (
     *(".aws", ".azure", ".kube", ".docker", ".oci", ".vault-token", ".terraform.d", ".pki"),
     *(".npmrc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials"),
     *(".claude", ".claude.json", ".codex", ".gemini", ".hermes", ".local/share/opencode"),
-    *(".config/gh", ".config/glab-cli", ".config/gcloud", ".config/git/credentials"),
+    *(
+        ".config/opencode",
+        ".config/gh",
+        ".config/glab-cli",
+        ".config/gcloud",
+        ".config/git/credentials",
+    ),
+    ".config/opencode",
     *(".config/op", ".config/rclone", ".config/sops", ".config/containers/auth.json"),
     *(".cache/huggingface/token", ".local/share/keyrings", ".local/share/kwalletd"),
     *(".mozilla", ".thunderbird", ".config/google-chrome", ".config/chromium"),
@@ -50,6 +58,7 @@ _RUN_AT_LOGIN = (
     *(".profile", ".bashrc", ".bash_profile", ".bash_login", ".zshrc", ".zshenv", ".zprofile"),
     *(".gitconfig", ".config/git", ".config/fish", ".config/systemd", ".config/autostart"),
     *(".config/environment.d", ".local/bin", "Library/LaunchAgents"),
+    ".cache/opencode/models.json",  # It says which hosts an OpenCode run may reach.
 )
 HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 CACHES = {

@@ -39,7 +39,7 @@ def toolchains(path: str, may_write: Callable[[str], bool]) -> Iterator[str]:
     yield from filter(None, map(os.environ.get, _CERTIFICATES))
     yield from own_code()
     for python in (sys.executable, os.path.realpath(sys.executable)):
-        yield from _installation(os.path.dirname(python))
+        yield from installation(os.path.dirname(python))
     yield sys.executable
     for folder in filter(os.path.isabs, dict.fromkeys(path.split(os.pathsep))):
         # Where the run can write, it could leave a link to whatever it wants to read.
@@ -69,16 +69,16 @@ def _on_path(folder: str) -> Iterator[str]:
     is_for_programs = os.path.basename(real) in _PROGRAM_FOLDERS
     if is_for_programs:
         yield folder
-        yield from _installation(real)
+        yield from installation(real)
     # Any other folder may be a project, or the home folder: only its programs are opened.
     for entry in entries(folder):
         if (entry.is_symlink() or not is_for_programs) and _is_program(entry.path):
             yield entry.path
             if entry.is_symlink():
-                yield from _installation(os.path.dirname(os.path.realpath(entry.path)))
+                yield from installation(os.path.dirname(os.path.realpath(entry.path)))
 
 
-def _installation(programs: str) -> Iterator[str]:
+def installation(programs: str) -> Iterator[str]:
     """What the programs in this folder need. A project with a `bin` keeps its other files."""
     packages = [it for it in lineage(programs) if os.path.basename(it) == "node_modules"]
     root = os.path.dirname(programs)
@@ -101,7 +101,7 @@ def _base_python(python: str) -> Iterator[str]:
     folder = os.path.dirname(os.path.realpath(python))
     if _is_program(python) and not os.path.exists(f"{os.path.dirname(folder)}/pyvenv.cfg"):
         yield python
-        yield from _installation(folder)
+        yield from installation(folder)
 
 
 def _is_shared(folder: str) -> bool:

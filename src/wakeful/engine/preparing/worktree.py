@@ -27,6 +27,8 @@ class Worktree:
     env: Mapping[str, str]
     policy: Policy | None = None
     """The run's, if it is confined. It can then point git in the worktree at code of its own."""
+    workspace: str = ""
+    """The folder in it that matches the task's workspace, once it is open."""
     _store: str = ""
 
     @property
@@ -42,9 +44,9 @@ class Worktree:
             await self._git(
                 self.repository, "worktree", "add", "-qb", self.branch, self.folder, "HEAD"
             )
-        workspace = os.path.normpath(os.path.join(self.folder, within))
-        os.makedirs(workspace, exist_ok=True)
-        return workspace
+        self.workspace = os.path.normpath(os.path.join(self.folder, within))
+        os.makedirs(self.workspace, exist_ok=True)
+        return self.workspace
 
     def open_for_commits(self) -> list[str]:
         """Where a commit or a push writes. Not hooks, settings or the person's branches."""

@@ -24,7 +24,7 @@ from wakeful.sandbox.kernel.seccomp import call_names
 
 log = logging.getLogger(__name__)
 
-_RECEIVE, _SEND, _IS_VALID = 0xC0502100, 0xC0182101, 0x40082102
+_RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 _NOTIFICATION = struct.Struct("=QIIiIQ6q")
 _CONTINUE, _PIDFD_OPEN, _PIDFD_GETFD = 1, 434, 438
 HERE, _LONGEST_PATH = -100, 4096
@@ -72,24 +72,37 @@ class Call:
             with closing(os.open(path.lstrip(b"/") or b".", flags, dir_fd=base)) as held:
                 yield held
 
+    def field(self, file: str, name: str) -> int:
+        """A number in one of the thread's files in /proc."""
+        with self._open(file, os.O_RDONLY) as held:
+            found = re.search(rf"^{name}:\s*(\d+)$".encode(), os.read(held, 4096), re.MULTILINE)
+        if not found:
+            raise failure(errno.EINVAL)
+        return int(found[1])
+
     def take(self, descriptor: int) -> int:
         """A copy of one of the command's descriptors, which the caller closes."""
-        with self._open("status", os.O_RDONLY) as status:
-            process = int(os.read(status, 4096).partition(b"\nTgid:")[2].split()[0])
-        with closing(syscall(_PIDFD_OPEN, process, 0)) as handle:
+        with closing(syscall(_PIDFD_OPEN, self.field("status", "Tgid"), 0)) as handle:
             self._require_waiting()
             return syscall(_PIDFD_GETFD, handle, descriptor, 0)
 
+    def give(self, descriptor: int, flags: int) -> int:
+        """Answer with a copy of a descriptor. Gives the number that it has in the command."""
+        request = struct.pack("=Q4I", self.id, 0, descriptor, 0, flags & os.O_CLOEXEC)
+        number: int = fcntl.ioctl(self.listener, _ADD_DESCRIPTOR, bytearray(request))
+        self._send(value=number)
+        return number
+
     def answer(self, error: int = 0) -> None:
-        self._send(error, 0)
+        self._send(error=error)
 
     def leave_to_kernel(self) -> None:
-        """Only for a call that the sandbox would stop by other means, whatever its arguments."""
-        self._send(0, _CONTINUE)
+        """Only for a call that is harmless or stopped by other means, whatever its arguments."""
+        self._send(flags=_CONTINUE)
 
-    def _send(self, error: int, flags: int) -> None:
+    def _send(self, value: int = 0, error: int = 0, flags: int = 0) -> None:
         with suppress(OSError):  # The command was interrupted, or has gone.
-            fcntl.ioctl(self.listener, _SEND, struct.pack("=QqiI", self.id, 0, -error, flags))
+            fcntl.ioctl(self.listener, _SEND, struct.pack("=QqiI", self.id, value, -error, flags))
 
     @contextmanager
     def _open(self, name: str, flags: int) -> Iterator[int]:

@@ -11,6 +11,7 @@ from ipaddress import IPv6Address, ip_address
 
 from wakeful.sandbox.kernel.broker import HERE, Call
 from wakeful.sandbox.kernel.door import LOOPBACK, Door, Endpoint
+from wakeful.sandbox.kernel.lender import Lender
 from wakeful.sandbox.kernel.libc import checked, failure, libc, path_of
 from wakeful.sandbox.kernel.servers import cookie_of, open_diagnosis, servers_at
 from wakeful.sandbox.policy import is_within
@@ -21,13 +22,17 @@ _LONGEST_ADDRESS, _UNCONNECTED = 128, b"\7"
 
 class Connections:
     def __init__(
-        self, door: Door | None, inside: int | None, local_sockets: tuple[str, ...] | None
+        self,
+        door: Door | None,
+        inside: int | None,
+        local_sockets: tuple[str, ...] | None,
+        lender: Lender | None,
     ) -> None:
         """`inside` finds the servers in the run's network namespace, if it has one.
 
         `local_sockets` is where Unix sockets may be reached, or None if Landlock sees to that.
         """
-        self._door, self._local_sockets = door, local_sockets
+        self._door, self._local_sockets, self._lender = door, local_sockets, lender
         self._outside = open_diagnosis()
         self._inside = None if inside is None else socket.socket(fileno=os.dup(inside))
         self._own_servers: set[bytes] = set()
@@ -39,30 +44,58 @@ class Connections:
 
     def listen(self, call: Call) -> None:
         """Only without a namespace. Whatever address it is bound to, it hears only this machine."""
-        with socket.socket(fileno=call.take(call.integer(0))) as server:
-            if server.family in _IP:
-                _keep_on_loopback(server)
-                self._own_servers.add(cookie_of(server))
-            server.listen(call.integer(1))
+        if server := self._take(call):
+            with server:
+                if server.family in _IP:
+                    keep_on_loopback(server)
+                    self._own_servers.add(cookie_of(server))
+                server.listen(call.integer(1))
+                if server.family in _IP and not _is_on_loopback(server):
+                    server.shutdown(socket.SHUT_RD)  # It was bound to a link's address meanwhile.
+                self._settle(server)
+        elif not (self._lender and self._lender.is_listening(call)):
+            raise failure(errno.EINVAL)
         call.answer()
 
     def connect(self, call: Call) -> None:
+        try:
+            address = call.read(call.arguments[1], min(call.integer(2), _LONGEST_ADDRESS))
+            client = self._take(call)
+        except PermissionError:  # It has made itself undumpable.
+            return self._leave_to_landlock(call)
+        if client is None:
+            return call.answer(errno.EISCONN) if _unpack(address) else self._leave_to_landlock(call)
         with ExitStack() as held:
-            try:
-                client = held.enter_context(socket.socket(fileno=call.take(call.integer(0))))
-                address = call.read(call.arguments[1], min(call.integer(2), _LONGEST_ADDRESS))
-            except PermissionError:  # It has made itself undumpable.
-                if self._local_sockets is None:
-                    return call.leave_to_kernel()
-                raise
+            held.enter_context(client)
             if client.family in _IP:
                 address = self._route(client, address)
-            elif self._local_sockets is None:  # Landlock also stops TCP that is swapped in for it.
-                return call.leave_to_kernel()
+            elif self._local_sockets is None:
+                self._settle(client)
+                return self._leave_to_landlock(call)
             else:
                 address = self._find_local(call, client, address, held)
-            _finish(call, client, address, held.pop_all())
-        return None
+            self._settle(client)
+            return _finish(call, client, address, held.pop_all())
+
+    def _leave_to_landlock(self, call: Call) -> None:
+        """One that knows Unix sockets also stops a TCP socket that is swapped in, if need be."""
+        if self._local_sockets is not None:
+            raise failure(errno.EACCES)
+        call.leave_to_kernel()
+
+    def _settle(self, used: socket.socket) -> None:
+        if self._lender:
+            self._lender.settle(used)
+
+    def _take(self, call: Call) -> socket.socket | None:
+        if self._lender:
+            return self._lender.take(call)
+        descriptor = call.take(call.integer(0))
+        try:
+            return socket.socket(fileno=descriptor)
+        except OSError:  # It is no socket.
+            os.close(descriptor)
+            raise
 
     def _route(self, client: socket.socket, address: bytes) -> bytes:
         """Where to connect it really. Raises OSError to refuse."""
@@ -71,7 +104,7 @@ class Connections:
         if self._door is None or (meant := _unpack(address)) is None:
             return bytes(16)  # AF_UNSPEC, which disconnects.
         if not self._inside:
-            _keep_on_loopback(client)
+            keep_on_loopback(client)
         if client.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) != _UNCONNECTED:
             return _pack(client, self._door.endpoint)  # It only asks how an earlier call went.
         if meant != self._door.endpoint:
@@ -129,10 +162,14 @@ def _finish(call: Call, client: socket.socket, address: bytes, held: ExitStack) 
         connect()
 
 
-def _keep_on_loopback(held: socket.socket) -> None:
+def keep_on_loopback(held: socket.socket) -> None:
     """The command cannot undo this, which would take CAP_NET_RAW."""
-    if held.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) != b"lo\0":
+    if not _is_on_loopback(held):
         held.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+
+
+def _is_on_loopback(held: socket.socket) -> bool:
+    return held.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) == b"lo\0"
 
 
 def _unpack(address: bytes) -> Endpoint | None:

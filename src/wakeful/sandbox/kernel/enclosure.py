@@ -7,14 +7,17 @@ from contextlib import ExitStack
 from functools import partial
 
 from wakeful.sandbox.kernel import landlock
-from wakeful.sandbox.kernel.broker import Broker
+from wakeful.sandbox.kernel.broker import Broker, Handler
 from wakeful.sandbox.kernel.connections import Connections
 from wakeful.sandbox.kernel.door import LOOPBACK, Door
 from wakeful.sandbox.kernel.launch import Launch
+from wakeful.sandbox.kernel.lender import Lender
 from wakeful.sandbox.kernel.linux import restriction
 from wakeful.sandbox.kernel.metadata import change_metadata
 from wakeful.sandbox.kernel.namespaces import make_namespaces
+from wakeful.sandbox.kernel.orphans import adopt_orphans, needs_ancestry
 from wakeful.sandbox.kernel.seccomp import Limits
+from wakeful.sandbox.kernel.terminals import open_terminal, with_terminals
 from wakeful.sandbox.kernel.tier import find_tier
 from wakeful.sandbox.network.reach import Reach
 from wakeful.sandbox.policy import Policy
@@ -35,27 +38,38 @@ class Enclosure:
             self._held.callback(self._spaces.close)
         if reach is not None and self._spaces:
             self.listener = socket.socket(fileno=os.dup(self._spaces.door))
-        elif reach is not None and self._tier.brokers_sockets:
+        elif reach is not None and self._tier.sockets:
             self.listener = socket.create_server((LOOPBACK, 0), backlog=socket.SOMAXCONN)
         self._limits = Limits(
             "none" if not self.listener else "any" if self._spaces else "tcp",
             "free" if self._spaces else "brokered" if self._tier.brokers_files else "refused",
-            self._tier.brokers_sockets,
+            brokers_connections=bool(self._tier.sockets),
+            lends_sockets=self._tier.sockets == "lent",
+            brokers_terminals=policy.terminals and not self._spaces and self._tier.brokers_files,
         )
+        if self._limits.brokers_terminals:
+            self._policy = with_terminals(policy)
+        if self._limits.needs_broker and not self._spaces and needs_ancestry():
+            adopt_orphans()
 
     def open(self, door: Door | None) -> None:
         if not self._limits.needs_broker:
             return
-        handlers = {}
+        handlers: dict[str, Handler] = {"ioctl": open_terminal}
+        lender = Lender() if self._limits.lends_sockets else None
+        if lender:
+            self._held.callback(lender.close)
+            handlers |= {"socket": lender.lend, "bind": lender.before_bind}
         if self._limits.brokers_connections:
             by_landlock = landlock.version() >= landlock.SOCKETS_SINCE
             connections = Connections(
                 door,
                 self._spaces.diagnosis if self._spaces else None,
                 None if by_landlock else self._policy.sockets,
+                lender,
             )
             self._held.callback(connections.close)
-            handlers = {"connect": connections.connect, "listen": connections.listen}
+            handlers |= {"connect": connections.connect, "listen": connections.listen}
         of_files = partial(change_metadata, self._policy.writes)
         self._broker = Broker(lambda name: handlers.get(name, of_files))
         self._held.callback(self._broker.close)

@@ -33,7 +33,7 @@ def change_metadata(writes: Rules, call: Call) -> None:
         if not path and not flags & _EMPTY_PATH:
             raise failure(errno.ENOENT)
     with call.find(folder, path, follow=not flags & _NO_FOLLOW) as held:
-        if not _is_writable(writes, held):
+        if not _is_writable(writes, held, is_own=not path):
             raise failure(errno.EPERM)
         file = f"/proc/self/fd/{held}"  # This leads to a link itself, and not on to its target.
         if "chown" in call.name:
@@ -47,12 +47,12 @@ def change_metadata(writes: Rules, call: Call) -> None:
     call.answer()
 
 
-def _is_writable(writes: Rules, held: int) -> bool:
+def _is_writable(writes: Rules, held: int, *, is_own: bool) -> bool:
     path, found = path_of(held), os.fstat(held)
     if stat.S_ISCHR(found.st_mode) or stat.S_ISBLK(found.st_mode):
         return False  # Writing to /dev/null is harmless. Changing its mode is not.
     if not found.st_nlink or not os.path.isabs(path):  # It has no name, as a pipe has none.
-        return True
+        return is_own and not path.startswith("anon_inode")
     # On a mount that the command has detached, a file's path is not the one it has here.
     return allows(writes, path) and os.path.samestat(found, os.lstat(path))
 

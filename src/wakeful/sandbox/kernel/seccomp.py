@@ -45,6 +45,7 @@ _NUMBERS = {
     "ioctl": (16, 29),
     "seccomp": (317, 277),
     "connect": (42, 203),
+    "bind": (49, 200),
     "listen": (50, 201),
     "sendto": (44, 206),
     "sendmsg": (46, 211),
@@ -75,7 +76,7 @@ _ALLOW, _FAIL_WITH = 0x7FFF0000, 0x50000
 _DENY, _ABSENT = _FAIL_WITH | errno.EACCES, _FAIL_WITH | errno.ENOSYS
 _ASK_BROKER, _UNSUPPORTED = 0x7FC00000, _FAIL_WITH | errno.ENOTSUP
 _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 1 << 3, 1 << 5
-_FAST_OPEN = 0x20000000
+_FAST_OPEN, _OPEN_TERMINAL = 0x20000000, 0x5441  # MSG_FASTOPEN and TIOCGPTPEER.
 # What a file's owner can change through a descriptor that is only open for reading:
 # FS_IOC_SETFLAGS, FSSETXATTR, SETVERSION (also ext4's), ENABLE_VERITY, SET_ENCRYPTION_POLICY,
 # and BTRFS_IOC_SUBVOL_SETFLAGS.
@@ -91,6 +92,9 @@ class Limits(NamedTuple):
     """The sockets that may be made. With "tcp", only the broker makes one connect or listen."""
     metadata: Literal["refused", "brokered", "free"] = "refused"
     brokers_connections: bool = False
+    lends_sockets: bool = False
+    """Whether the broker makes the sockets too."""
+    brokers_terminals: bool = False
 
     @property
     def needs_broker(self) -> bool:
@@ -157,24 +161,16 @@ def _rules(abi: int, limits: Limits) -> dict[str, Steps]:
 
 def _network_rules(abi: int, limits: Limits) -> dict[str, Steps]:
     # A datagram socket, even one of a pair, can send to any address without connecting.
-    connected = _by_argument(
-        1, [socket.SOCK_STREAM, socket.SOCK_SEQPACKET], _ALLOW, _DENY, _SOCKET_TYPE
-    )
-    tcp = [
-        *_when(
-            1,
-            socket.SOCK_STREAM,
-            _by_argument(2, [0, socket.IPPROTO_TCP], _ALLOW, _DENY),
-            _SOCKET_TYPE,
-        ),
-        *_always(_DENY),
-    ]
+    kinds: list[int] = [socket.SOCK_STREAM, socket.SOCK_SEQPACKET]
+    make = _ASK_BROKER if limits.lends_sockets else _ALLOW
+    plain = _by_argument(2, [0, socket.IPPROTO_TCP], make, _DENY)
+    tcp = [*_when(1, socket.SOCK_STREAM, plain, _SOCKET_TYPE), *_always(_DENY)]
     ip = {"none": _always(_DENY), "tcp": tcp, "any": _always(_ALLOW)}[limits.ip]
     rules = {}
-    local = _always(_ALLOW)
+    local = _by_argument(1, kinds, make, _ALLOW if abi >= SOCKETS_SINCE else _DENY, _SOCKET_TYPE)
     if abi < SOCKETS_SINCE:
-        rules["socketpair"] = connected
-        local = connected if limits.brokers_connections else _always(_DENY)
+        rules["socketpair"] = _by_argument(1, kinds, _ALLOW, _DENY, _SOCKET_TYPE)
+        local = local if limits.brokers_connections else _always(_DENY)
     rules["socket"] = [
         *_when(0, socket.AF_INET, ip),
         *_when(0, socket.AF_INET6, ip),
@@ -183,7 +179,9 @@ def _network_rules(abi: int, limits: Limits) -> dict[str, Steps]:
     ]
     if limits.brokers_connections:
         rules["connect"] = _always(_ASK_BROKER)
-    if limits.ip == "tcp":
+    if limits.lends_sockets:
+        rules["bind"] = _always(_ASK_BROKER)
+    if limits.ip == "tcp" or limits.lends_sockets:
         rules["listen"] = _always(_ASK_BROKER)
         for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):  # These connect too.
             rules[name] = _by_argument(flags, [_FAST_OPEN], _UNSUPPORTED, _ALLOW, _FAST_OPEN)
@@ -193,11 +191,12 @@ def _network_rules(abi: int, limits: Limits) -> dict[str, Steps]:
 def _metadata_rules(limits: Limits) -> dict[str, Steps]:
     if limits.metadata == "free":
         return {}
+    terminals = _when(1, _OPEN_TERMINAL, _always(_ASK_BROKER)) * limits.brokers_terminals
     return {
         **dict.fromkeys(_METADATA, _always(_DENY if limits.metadata == "refused" else _ASK_BROKER)),
         # Tools that copy files expect this answer from some file systems, and go on.
         **dict.fromkeys(_ATTRIBUTES, _always(_UNSUPPORTED)),
-        "ioctl": _by_argument(1, _FILE_IOCTLS, _UNSUPPORTED, _ALLOW),
+        "ioctl": [*terminals, *_by_argument(1, _FILE_IOCTLS, _UNSUPPORTED, _ALLOW)],
     }
 
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from wakeful.sandbox.policy import Policy
 
@@ -17,13 +17,13 @@ class Tier(NamedTuple):
     namespaces: bool = False
     brokers_files: bool = False
     """Whether the host can be asked about a command's calls, and read their arguments."""
-    brokers_sockets: bool = False
-    """Whether it can also take hold of a command's sockets."""
+    sockets: Literal["taken", "lent"] | None = None
+    """How it can get hold of a command's sockets: from the command, or by making them for it."""
     seatbelt: bool = False
 
     @property
     def has_network(self) -> bool:
-        return self.namespaces or self.brokers_sockets or self.seatbelt
+        return self.namespaces or bool(self.sockets) or self.seatbelt
 
     @property
     def description(self) -> str:
@@ -49,9 +49,9 @@ class Tier(NamedTuple):
         elif not self.has_network:
             lacks.append(
                 "Commands have no network, since this system allows neither namespaces nor a "
-                f"broker for their sockets. {_FIX}, or give its container CAP_SYS_PTRACE."
+                f"broker for their sockets. {_FIX}."
             )
-        elif not self.brokers_sockets:
+        elif not self.sockets:
             lacks.append(
                 "Commands get out only through the proxy, so `wakeful` and tools that ignore "
                 "HTTP_PROXY reach nothing outside the run. Let the host use ptrace on its "
@@ -69,7 +69,12 @@ class Tier(NamedTuple):
 def find_tier() -> Tier:
     if sys.platform == "darwin":
         return Tier(seatbelt=True)
-    return Tier(_try_namespaces(), *_try_broker())
+    namespaces, worked = _try_namespaces(), _try_broker()
+    sockets: Literal["taken", "lent"] | None = None
+    # A socket that the host made would be outside the run's network namespace.
+    if "servers" in worked and ("taking" in worked or not namespaces):
+        sockets = "taken" if "taking" in worked else "lent"
+    return Tier(namespaces, "reading" in worked, sockets)
 
 
 def _try_namespaces() -> bool:
@@ -82,9 +87,10 @@ def _try_namespaces() -> bool:
     return False
 
 
-def _try_broker() -> tuple[bool, bool]:
+def _try_broker() -> set[str]:
     from wakeful.sandbox.kernel import linux
     from wakeful.sandbox.kernel.broker import Broker, Call
+    from wakeful.sandbox.kernel.connections import keep_on_loopback
     from wakeful.sandbox.kernel.seccomp import Limits
     from wakeful.sandbox.kernel.servers import open_diagnosis, servers_at
 
@@ -92,11 +98,13 @@ def _try_broker() -> tuple[bool, bool]:
 
     def inspect(call: Call) -> None:
         call.read(call.arguments[1], call.integer(2))
-        worked.add("files")
-        socket.socket(fileno=call.take(call.integer(0))).close()
-        with open_diagnosis() as diagnosis:
+        worked.add("reading")
+        with open_diagnosis() as diagnosis, socket.socket() as own:
+            keep_on_loopback(own)
             servers_at(diagnosis, "127.0.0.1", 1)
-        worked.add("sockets")
+        worked.add("servers")
+        os.close(call.take(call.integer(0)))
+        worked.add("taking")
         call.answer()
 
     broker = Broker(lambda _: inspect)
@@ -110,4 +118,4 @@ def _try_broker() -> tuple[bool, bool]:
     with suppress(OSError, subprocess.SubprocessError):
         subprocess.run(["/bin/false"], preexec_fn=ask, check=True)
     broker.close()
-    return "files" in worked, "sockets" in worked
+    return worked

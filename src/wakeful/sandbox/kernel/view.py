@@ -59,8 +59,10 @@ class View:
         }
         self._links = dict(self._find_links(policy.aliases, mixed)) | _DEVICE_LINKS
         own = [*self._private, *["/dev/pts", "/dev/tty"] * self._terminals]
+        if not policy.listed:  # All that is shown may be read, which takes far fewer rules.
+            readable = {list(lineage(it))[-2] for it in readable}
         self.policy = policy._replace(
-            reads=dict.fromkeys([*(readable if policy.listed else "/"), *own], True),
+            reads=dict.fromkeys([*readable, *own], True),
             writes=dict.fromkeys([*writable, *own], True),
         )
         """For Landlock, once the view is built."""
@@ -69,6 +71,7 @@ class View:
         """Make it this process's root. Until then, only relative paths lead into it."""
         os.umask(0o022)
         checked(libc.mount(None, b"/", None, _ALL_PRIVATE, None))
+        root = _copy(_HERE, "/", read_only=True)
         _mount_empty("/", "mode=755")
         os.chdir("/..")  # Unlike "/", this steps onto what was mounted there.
         frozen = ["."]
@@ -90,11 +93,7 @@ class View:
             with suppress(FileExistsError):
                 os.makedirs(f".{os.path.dirname(link)}", exist_ok=True)
                 os.symlink(target, f".{link}")
-        for folder in frozen:
-            syscall(_MOUNT_SETATTR, _HERE, os.fsencode(folder), 0, _READ_ONLY, len(_READ_ONLY))
-        checked(libc.pivot_root(b".", b"."))
-        checked(libc.umount2(b".", _DETACH))
-        os.chdir("/")
+        _take_over(root, frozen)
 
     def _find_links(self, aliases: Iterable[str], mixed: set[str]) -> Iterator[tuple[str, str]]:
         """Those outside the trees that are open themselves, or lead to something that is shown."""
@@ -132,9 +131,38 @@ def _attach(path: str, is_writable: bool) -> None:
         return
     if not os.path.lexists(place := f".{path}"):
         os.mkdir(place) if stat.S_ISDIR(os.fstat(held).st_mode) else os.mknod(place)
-    tree = syscall(_OPEN_TREE, held, b"", _CLONE | _EMPTY_PATH | _RECURSIVE)
-    if not is_writable:
+    _put(_copy(held, "", read_only=not is_writable), place)
+    os.close(held)
+
+
+def _take_over(root: int, frozen: list[str]) -> None:
+    """Lay what was built over a copy of the real root folder, so that `df /` stays true."""
+    top = [it for it in entries("/") if not it.is_symlink()]
+    names = [it.name for it in top if it.is_dir() or os.path.exists(it.name)]
+    for name in names:
+        with suppress(FileExistsError):
+            os.mkdir(name, 0)
+    os.mkdir(stage := ".wakeful-root")
+    for folder in frozen:
+        syscall(_MOUNT_SETATTR, _HERE, os.fsencode(folder), 0, _READ_ONLY, len(_READ_ONLY))
+    _put(root, stage)
+    for name in names:
+        _put(_copy(_HERE, name, read_only=False), f"{stage}/{name}")
+    os.chdir(stage)
+    checked(libc.pivot_root(b".", b"."))
+    for _ in ("what was built", "the old root"):
+        checked(libc.umount2(b".", _DETACH))
+    os.chdir("/")
+
+
+def _copy(folder: int, path: str, *, read_only: bool) -> int:
+    """A tree with all that is mounted in it, not yet put anywhere."""
+    tree = syscall(_OPEN_TREE, folder, os.fsencode(path), _CLONE | _EMPTY_PATH | _RECURSIVE)
+    if read_only:
         syscall(_MOUNT_SETATTR, tree, b"", _EMPTY_PATH | _RECURSIVE, _READ_ONLY, len(_READ_ONLY))
+    return tree
+
+
+def _put(tree: int, place: str) -> None:
     syscall(_MOVE_MOUNT, tree, b"", _HERE, os.fsencode(place), _FROM_DESCRIPTOR)
     os.close(tree)
-    os.close(held)
