@@ -40,6 +40,8 @@ def fill(tables, task):
         | {"reason_code": "unchanged", "title": "", "text": "", "attempts": 0, "parts_sent": 0}
         | {"bad_news": False, "edited": False, **times},
     )
+    for said in ('fetch {"url": "https://www.News.test/a"}', 'fetch {"url": "https://b.test/"}'):
+        yield tables["entries"], {"run_id": "failure", "at": 0, "role": "tool_call", "text": said}
     event = {"task_id": task.id, "cause": "webhook", "wakes": True, "size": 2, "evidence": "{}"}
     for run in ("told", "cut_off", None):
         yield tables["events"], event | {"run_id": run}
@@ -53,7 +55,9 @@ async def test_what_was_told_and_what_is_owed_are_worked_out(tmp_path, database_
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "wakeful.ledger:migrations")
         command.upgrade(config, "0009")
-        (old := MetaData()).reflect(connection, only=["tasks", "runs", "deliveries", "events"])
+        (old := MetaData()).reflect(
+            connection, only=["tasks", "runs", "deliveries", "events", "entries"]
+        )
         for table, row in fill(old.tables, task):
             connection.execute(table.insert(), row)
     engine.dispose()
@@ -62,6 +66,7 @@ async def test_what_was_told_and_what_is_owed_are_worked_out(tmp_path, database_
         assert books.told.last_success(task.id).id == "quiet"
         assert [it.run_id for it in books.told.results(task.id, 10, 100)] == ["told"]
         assert [name for name in RUNS if books.runs.get(name).acted] == ["cut_off"]
+        assert books.runs.get("failure").chosen_hosts == ["news.test"]
         books.events.hand_over(task.id, "next", 99)
         owed = [list(books.events.failures_of(it).values()) for it in ("told", "cut_off", "next")]
         assert owed == [[], [0], [0]]

@@ -33,6 +33,7 @@ class Notebook:
     exit_reason: str | None = None
     acted: bool = False
     outcome: Outcome | None = None
+    connections: dict[str, bool] = field(default_factory=dict)
     histories: list[str] = field(default_factory=list)
 
     def open_session(self):
@@ -46,6 +47,9 @@ class Notebook:
         stored = asyncio.get_running_loop().create_future()
         stored.set_result(None)
         return stored
+
+    def note_connection(self, host, allowed):
+        self.connections[host] = allowed
 
     def hear(self, piece):
         self.pieces.append(piece)

@@ -1,11 +1,14 @@
-"""Where the fetch tool may go."""
+"""Which private addresses the fetch tool may connect to."""
+
+import socket
 
 import pytest
 
 from tests.support.model_server import call
 from tests.support.web_server import WebServer
-from wakeful.runtimes.builtin.tool_child import addresses
-from wakeful.runtimes.builtin.tool_child.fetch import fetch
+from wakeful.domain.hosts import is_public
+from wakeful.sandbox.guard import Refused, guarded, require_permitted
+from wakeful.sandbox.network.reach import Reach
 
 
 def test_which_addresses_are_public():
@@ -15,28 +18,46 @@ def test_which_addresses_are_public():
         "::127.0.0.1 64:ff9b::7f00:1 2002:7f00:1::"
     )
     public = "1.2.3.4 172.32.0.1 2606:4700::1 ::ffff:1.2.3.4 64:ff9b::102:304"
-    assert [it for it in private.split() if addresses.is_public(it)] == []
-    assert [it for it in public.split() if not addresses.is_public(it)] == []
+    assert [it for it in private.split() if is_public(it)] == []
+    assert [it for it in public.split() if not is_public(it)] == []
 
 
-def test_loopback_is_refused_however_it_is_spelt(use):
+@pytest.mark.parametrize("mode", ["workspace", pytest.param("full", marks=pytest.mark.long)])
+def test_loopback_is_refused_however_it_is_spelt(rig, model, use, mode):
     with WebServer() as site:
-        url = site.serve("/", "Hello")
-        for name in ("127.0.0.1", "localhost", "2130706433"):
-            told = use(call("fetch", url=url.replace("127.0.0.1", name)))
-            assert "--allow-private-network" in told
-        assert "--allow-private-network" in use(
-            call("fetch", url=url), env={"http_proxy": site.url, "no_proxy": ""}
-        )
+        url, host = site.serve("/", "Hello"), site.url.removeprefix("http://")
+        names = ("127.0.0.1", "localhost", "2130706433")
+        first, *others = (call("fetch", url=url.replace("127.0.0.1", it)) for it in names)
+        model.script(sum(others, first))
+        run = rig.run(permission_mode=mode, allow_host=["*"])
+        assert [f"--allow-host {host}, or all" in it for it in run.said("tool")[:3]] == [True] * 3
+        assert run.connections == {host: False}
+        through_proxy = {"http_proxy": site.url, "no_proxy": ""}
+        assert "--allow-private-network" in use(first, env=through_proxy, permission_mode=mode)
         assert site.visits == []
 
 
-def test_a_redirect_is_checked_too(monkeypatch):
-    verdicts = iter([True, False])  # The first server stands in for a public one.
-    monkeypatch.setattr(addresses, "is_public", lambda _: next(verdicts))
-    monkeypatch.setenv("no_proxy", "*")
-    with WebServer() as outer, WebServer() as inner:
-        url = outer.serve("/", status=302, headers={"Location": inner.serve("/", "Hello")})
-        with pytest.raises(ValueError, match="--allow-private-network"):
-            list(fetch(url, private=False))
-        assert (len(outer.visits), inner.visits) == (1, [])
+@pytest.mark.parametrize("mode", ["workspace", pytest.param("full", marks=pytest.mark.long)])
+def test_a_granted_address_opens_no_other_by_a_redirect(rig, model, mode):
+    with WebServer() as granted, WebServer() as other:
+        away = granted.serve("/away", status=302, headers={"Location": other.serve("/", "Hidden")})
+        by_name = granted.serve("/", "Hello").replace("127.0.0.1", "localhost")
+        host, other_host = (it.url.removeprefix("http://") for it in (granted, other))
+        model.script(call("fetch", url=by_name), call("fetch", url=away))
+        run = rig.run(permission_mode=mode, allow_host=[host])
+        assert run.said("tool")[0] == "Hello"
+        assert f"--allow-host {other_host}" in run.said("tool")[1]
+        assert (run.connections[host], run.connections[other_host], other.visits) == (
+            True,
+            False,
+            [],
+        )
+
+
+def test_an_unlisted_name_is_never_looked_up(monkeypatch):
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: pytest.fail("It was looked up"))
+    reach = Reach(listed=("listed.test",), private=True)
+    with pytest.raises(Refused, match=r"--allow-host data\.evil\.test\."):
+        require_permitted(reach, "data.evil.test", 443)
+    with pytest.raises(Refused), guarded(reach, "data.evil.test", 443):
+        socket.create_connection(("data.evil.test", 443))

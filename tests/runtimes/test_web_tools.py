@@ -116,3 +116,9 @@ def test_a_half_configured_search_blocks_the_tasks_that_would_use_it(rig, model,
     rig.configure(f'{model.config()}[search]\napi = "{service}"')
     assert [problem.code for problem in rig.runtime.check(rig.spec())] == [code]
     assert rig.runtime.check(rig.spec(tools=["shell"])) == []
+
+
+def test_a_key_that_is_bound_elsewhere_is_not_sent_to_the_search_service(rig, model):
+    rig.configure(f'{model.config()}[search]\napi = "brave"')
+    rig.secrets.set("BRAVE_API_KEY", "made-up-key", only_at=["other.test"])
+    assert [problem.code for problem in rig.runtime.check(rig.spec())] == ["secret_bound"]

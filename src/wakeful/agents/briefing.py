@@ -57,6 +57,14 @@ def prepare(home: Home, spec: TaskSpec) -> Prepared:
     return prepared
 
 
+def files_that_instruct(home: Home, spec: TaskSpec) -> list[str]:
+    """Those that `prepare` reads and a run may be able to write, whether they exist or not."""
+    skills = Skills(home, Profiles(home).find(spec.profile), spec.workspace).all()
+    files = [os.path.join(spec.workspace, name) for name in _INSTRUCTION_FILES]
+    files += [skill.path for skill in skills]
+    return [*files, *map(os.path.realpath, files)]
+
+
 def recall(books: Books, spec: TaskSpec, task_id: str | None, message: str) -> str:
     """The memories that bear on the message, and the task's notebook."""
     memories = books.memories.relevant(spec.profile, message, MOST_RECALLED)

@@ -137,6 +137,8 @@ class Run:
     host: str | None = None
     usage: Usage | None = None
     connections: list[Connection] = field(default_factory=list)
+    chosen_hosts: list[str] = field(default_factory=list)
+    """Those that it, or an earlier run of its task, fetched from before reading outside text."""
 
     @property
     def made_with(self) -> dict[str, str]:

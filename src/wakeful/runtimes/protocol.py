@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from wakeful.config.masking import Masker
 from wakeful.domain.evidence import Evidence
@@ -29,6 +29,9 @@ class Recorder(Protocol):
 
     def log(self, role: Role, text: str) -> Awaitable[object]:
         """Add an entry. The write begins at once; await it only to be sure that it is stored."""
+
+    def note_connection(self, host: str, allowed: bool) -> None:
+        """Record a host that the run reached or was refused."""
 
     def hear(self, piece: str) -> None:
         """More of a reply that is still arriving. It is shown until the next entry, not stored."""
@@ -73,6 +76,22 @@ class Briefing:
     """The run's situation, memories, the notebook and what was sent lately: for this turn only."""
 
 
+Author = Literal["owner", "outsider", "this session", "another run"]
+
+
+@dataclass(frozen=True)
+class Authorship:
+    """Who wrote what the first request holds."""
+
+    message: Author = "owner"
+    evidence: Author = "outsider"
+    comments: Sequence[tuple[Author, str]] = ()
+    usual_hosts: Sequence[str] = ()
+    """Those that the task's earlier runs chose before they had read outside text."""
+    briefing_was_edited: Callable[[], bool] = bool
+    """Whether a confined run may have written a part of the standing briefing. It reads files."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job:
     """All that one run is given."""
@@ -90,6 +109,7 @@ class Job:
     memories: Mapping[str, str] = field(default_factory=dict)
     """By id, what each memory that the history names says now. A deleted one is missing."""
     briefing: Briefing = Briefing()
+    authorship: Authorship = Authorship()
     host_tools: Sequence[HostTool] = ()
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The profile's, for the MCP servers that name them."""

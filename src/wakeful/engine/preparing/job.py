@@ -15,6 +15,7 @@ from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import format_time
 from wakeful.engine.parts import Parts
+from wakeful.engine.preparing.authorship import authorship
 from wakeful.engine.preparing.mentions import bring_in_things
 from wakeful.engine.preparing.preflight import Provision, preflight
 from wakeful.engine.preparing.situation import sent_lately, situation
@@ -89,6 +90,7 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
         history=past.history,
         memories=record.mask.within(past.memories, keys=False),
         briefing=Briefing(given.standing, record.mask(current)),
+        authorship=authorship(parts.home, started, has_history=bool(past.history)),
         host_tools=toolkit(live) if spec.prompt and spec.may_use("wakeful") else (),
         secrets=given.secrets,
         now=parts.clock.now(),

@@ -227,6 +227,7 @@ def _columns(run: Run) -> dict[str, Any]:
         "output_tokens": run.usage and run.usage.output_tokens,
         "cost_usd": run.usage and run.usage.cost_usd,
         "connections": [dict(it) for it in run.connections] or None,
+        "chosen_hosts": run.chosen_hosts or None,
     }
 
 
@@ -237,6 +238,7 @@ def load_run(row: Any) -> Run:
         cause=Cause(row.cause),
         status=RunStatus(row.status),
         connections=[connections.Connection(**it) for it in row.connections or ()],
+        chosen_hosts=row.chosen_hosts or [],
         **{name: stored[name] for name in _PLAIN},
     )
     if row.result_status is not None:

@@ -59,6 +59,7 @@ runs = Table(
     Column("holds_followers", Boolean, nullable=False, server_default=false()),
     Column("spoke", Boolean),
     Column("connections", JSON(none_as_null=True)),
+    Column("chosen_hosts", JSON(none_as_null=True)),
     UniqueConstraint("task_id", "slot"),
     Index(None, "task_id", "seq"),
     Index(None, "task_id", "status", "seq"),

@@ -69,6 +69,7 @@ class Agent:
 
     async def _hear(self) -> Reply:
         reply = await self._conversation.next_reply()
+        await self._toolbox.web.hear(reply)
         for search in reply["searches"]:
             self._log("note", f"The provider ran {say_call(search)}")
             self._answer.end_call(failed=False)

@@ -29,9 +29,8 @@ class Conversation:
         return self._panel.speaker
 
     async def open(self) -> None:
+        """Call `recall` first."""
         job = self._job
-        job.record.open_session()
-        self._recall()
         digest = hashlib.sha256(self._system.encode(errors="replace")).hexdigest()
         if digest != self._history.system_digest:
             self._history.system_digest = digest
@@ -82,13 +81,16 @@ class Conversation:
             self._kept = text
             self._job.record.keep_history(text)
 
-    def _recall(self) -> None:
+    def recall(self) -> History:
+        """Take up the session, and give what its earlier turns left."""
+        self._job.record.open_session()
         try:
             if self._job.history:
                 self._history = History.load(self._job.history, self._job.mask)
                 self._history.forget(self._job.memories)
         except ValueError:
             self._job.record.log("note", "The earlier turns cannot be read. Going on without them.")
+        return self._history
 
     def _has_answered(self) -> bool:
         """Whether it has had its say: it is only being reminded, or the provider has paused."""

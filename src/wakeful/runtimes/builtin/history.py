@@ -9,7 +9,7 @@ import re
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from wakeful.config.masking import Masker
 from wakeful.domain.json_data import each_text
@@ -36,6 +36,8 @@ class History:
     turns: list[Turn] = field(default_factory=list)
     memories: set[Shown] = field(default_factory=set)
     """Those that its turns were shown, and whose words may still stand in it."""
+    fetching: dict[str, Any] = field(default_factory=dict)
+    """What its turns have read, as far as that decides where `fetch` may go."""
 
     @classmethod
     def load(cls, text: str, mask: Masker) -> "History":

@@ -1,7 +1,10 @@
 """What the agent is told besides its task. Every run pays for each word."""
 
+from wakeful.domain.hosts import ANY_HOST
 from wakeful.domain.run import Run
 from wakeful.domain.times import format_time, say_time
+from wakeful.runtimes.builtin.tools.catalog import Fetch, Shell
+from wakeful.runtimes.builtin.tools.permissions import permitted_tools
 from wakeful.runtimes.protocol import Job
 
 STANDING_ORDERS = (
@@ -19,6 +22,7 @@ _REPORT = (
     "schedule it again. When you have seen your tools' results, end by calling report_result "
     "alone. If you could not do the task, report failure."
 )
+_MOST_HOSTS = 10
 _ANSWER = "End this turn with a plain reply."
 
 
@@ -34,6 +38,7 @@ def turn_context(job: Job) -> str:
         _REPORT if job.reports else _ANSWER,
         f"Now: {say_time(job.now, job.spec.tz)} ({job.spec.tz})",
         *(_about_the_run(job) if job.reports else ()),
+        _about_the_network(job),
         job.briefing.current,
     ]
     return "\n".join(["<context>", *filter(None, lines), "</context>"])
@@ -57,6 +62,24 @@ def _about_the_run(job: Job) -> list[str]:
     if "reportScheduleResult" in job.message:
         lines.append("Where the task says reportScheduleResult, call report_result.")
     return lines
+
+
+def _about_the_network(job: Job) -> str:
+    """Only what saves a wasted step. A refusal says the rest."""
+    spec = job.spec
+    if job.sandbox is None or not spec.network or spec.drafting == "draft":
+        return ""
+    granted, tools = job.sandbox.reach.granted, permitted_tools(spec)
+    if ANY_HOST in granted or not {Shell.name, Fetch.name}.intersection(tools):
+        return ""
+    hosts = list(dict.fromkeys([*granted, *spec.named_hosts]))
+    named = ["package registries"] * (Shell.name in tools) + hosts[:_MOST_HOSTS]
+    named += [f"{len(hosts) - _MOST_HOSTS} more"] * (len(hosts) > _MOST_HOSTS)
+    named += ["private addresses"] * spec.allow_private_network
+    places = [", ".join(named)] * bool(named)
+    if Fetch.name in tools and not spec.listed_only:
+        places.append("by fetch, links you are shown and sites in your first step")
+    return f"You can reach only: {'; '.join(places) or 'nothing'}. A refusal is final: report it."
 
 
 def _say_start(run: Run, zone: str) -> str:

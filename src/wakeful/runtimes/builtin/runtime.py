@@ -24,6 +24,7 @@ from wakeful.runtimes.builtin.tools.mcp import McpServers, check_server
 from wakeful.runtimes.builtin.tools.offer import Offer, make_offer
 from wakeful.runtimes.builtin.tools.permissions import permitted_tools
 from wakeful.runtimes.builtin.tools.toolbox import Toolbox
+from wakeful.runtimes.builtin.tools.web import Web
 from wakeful.runtimes.builtin.wire import Question
 from wakeful.runtimes.builtin.worker_link import WorkerLink
 from wakeful.runtimes.protocol import Job
@@ -125,8 +126,11 @@ class BuiltinRuntime:
     async def _take_turn(self, job: Job, panel: Panel) -> Outcome:
         conversation, offline = Conversation(job, panel), False
         try:
+            web = Web(job, conversation.recall())
+            await web.open()
             await conversation.open()
-            async with aclosing(Toolbox(job, self._settings.get(), self._secrets)) as toolbox:
+            toolbox = Toolbox(job, self._settings.get(), self._secrets, web)
+            async with aclosing(toolbox):
                 return await Agent(job, conversation, toolbox).work()
         except WakefulError as error:
             offline = error.code == "offline"

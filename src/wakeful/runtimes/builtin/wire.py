@@ -72,6 +72,8 @@ class Reply(TypedDict):
     calls: list[ToolCall]
     searches: list[ToolCall]
     """What the provider looked up by itself."""
+    found: list[str]
+    """The addresses of the pages that it found or cited."""
     ending: Literal["whole", "paused", "length"]
     paid: Paid
 

@@ -25,13 +25,21 @@ class OutOfTime(BaseException):
 
 
 def run(name: str, arguments: dict[str, object]) -> dict[str, object]:
-    """A tool yields its text in pieces, so what it found before the time limit is kept."""
-    tool: Callable[..., Iterator[str]]
+    """A tool yields its text in pieces, so what it found before the time limit is kept.
+
+    A dict among them is for the host, and not for the model.
+    """
+    tool: Callable[..., Iterator[str | dict[str, object]]]
     pieces: list[str] = []
+    facts: dict[str, object] = {}
     signal.alarm(TIME_LIMIT)
     try:
         tool = getattr(import_module(f"{__package__}.{_MODULES[name]}"), name)
-        pieces.extend(tool(**arguments))
+        for piece in tool(**arguments):
+            if isinstance(piece, str):
+                pieces.append(piece)
+            else:
+                facts |= piece
     except OutOfTime:
         pieces.append(f"[Stopped after {TIME_LIMIT} seconds]")
         return {"text": "\n".join(pieces), "failed": True}
@@ -39,7 +47,7 @@ def run(name: str, arguments: dict[str, object]) -> dict[str, object]:
         return {"text": str(error) or type(error).__name__, "failed": True}
     finally:
         signal.alarm(0)
-    return {"text": "\n".join(pieces) or "[Nothing]", "failed": False}
+    return {"text": "\n".join(pieces) or "[Nothing]", "failed": False} | facts
 
 
 def _interrupt(*_: object) -> None:

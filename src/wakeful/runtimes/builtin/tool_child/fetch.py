@@ -1,81 +1,108 @@
-"""The fetch tool."""
+"""The child's half of `fetch`: one request. The host decides whether to follow a redirect."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import chain, islice
+from typing import Any
 from urllib.parse import urljoin
-from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 
 from wakeful.domain.charsets import decode_reply, media_type
-from wakeful.runtimes.builtin.tool_child.addresses import public_only, require_public_name
+from wakeful.domain.hosts import plain_name
+from wakeful.domain.links import LONGEST_LINK, MOST_LINKS, find_links, server_of, unescaped
 from wakeful.runtimes.builtin.tool_child.files import SNIFF
-from wakeful.runtimes.builtin.tool_child.http import client, client_through, naming_faults
+from wakeful.runtimes.builtin.tool_child.http import client_through, naming_faults, say_fault
+from wakeful.sandbox.guard import Refused, guarded, owners_proxy, require_permitted
+from wakeful.sandbox.network.reach import Reach
 
 LARGEST_BODY = 5 * 1024 * 1024
-MOST_REDIRECTS = 5
 _UNREAD = ("script", "style", "noscript", "template", "svg", "img")
+# In a feed, in the HTML that a feed holds, in Markdown and in JSON.
+_RELATIVE = re.compile(
+    r"""(?:\bhref=\\?["']|<link>\s*(?:<!\[CDATA\[)?|\]\(|(?:url|link|href|next)"\s*:\s*")"""
+    r"""(?!https?:)([^\s"'<>\\)\]]{1,2000})""",
+    re.IGNORECASE,
+)
+_XML_BASE = re.compile(r"""\bxml:base=["']([^"']{1,2000})""")
 
 
-def fetch(url: str, private: bool) -> Iterator[str]:
-    with naming_faults(url), closing(_follow(url, private)) as response:
-        body = bytearray()
-        for chunk in response.iter_bytes():
-            body += chunk
-            if len(body) > LARGEST_BODY:
-                break
-    text = _as_text(response, bytes(body[:LARGEST_BODY]))
+def fetch(url: str, reach: list[Any]) -> Iterator[str | dict[str, object]]:
+    with naming_faults(url):
+        try:
+            response = _send(url, Reach(*reach))
+        except Refused as refusal:
+            yield str(refusal)
+            yield {"refused": refusal.host}
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+            yield say_fault(url, error)
+            yield {"failed": True, "unanswered": True}
+        else:
+            with closing(response):
+                yield from _read(response)
+
+
+def _send(url: str, reach: Reach) -> httpx2.Response:
+    request = client_through(None).build_request("GET", url)
+    # As the library reads it, which may differ from how the host did.
+    name, port = plain_name(request.url.raw_host.decode()), request.url.port or server_of(url)[1]
+    if proxy := owners_proxy(request.url.scheme, request.url.host):
+        require_permitted(reach, name, port)
+        client = client_through(proxy)
+        return client.send(client.build_request("GET", url), stream=True)
+    with guarded(reach, name, port):
+        return client_through(None).send(request, stream=True)
+
+
+def _read(response: httpx2.Response) -> Iterator[str | dict[str, object]]:
+    if response.next_request is not None:  # Its body is never read, however large.
+        yield {"redirect": str(response.next_request.url)}
+        return
+    body = bytearray()
+    for chunk in response.iter_bytes():
+        body += chunk
+        if len(body) > LARGEST_BODY:
+            break
+    text, links = _text_and_links(response, bytes(body[:LARGEST_BODY]))
     if not response.is_success:
         raise ValueError(f"HTTP {response.status_code} from {response.url}\n{text}".strip())
     yield text
     if len(body) > LARGEST_BODY:
         yield f"[Only the first {LARGEST_BODY >> 20} MiB were fetched]"
+    found = (it for it in chain(links, find_links(text)) if len(it) <= LONGEST_LINK)
+    yield {"links": list(dict.fromkeys(islice(found, 2 * MOST_LINKS)))[:MOST_LINKS]}
 
 
-def _follow(url: str, private: bool) -> httpx2.Response:
-    """By hand, since the library would read each redirect's body, however large."""
-    request = client().build_request("GET", url)
-    for _ in range(MOST_REDIRECTS + 1):
-        if request.url.scheme not in ("http", "https"):
-            raise ValueError(f"Only http:// and https:// can be fetched, not {request.url}")
-        response = client().send(request, stream=True) if private else _send_public(request)
-        if response.next_request is None:
-            return response
-        response.close()
-        request = response.next_request
-    raise ValueError(f"{url} redirects more than {MOST_REDIRECTS} times.")
-
-
-def _send_public(request: httpx2.Request) -> httpx2.Response:
-    proxies, url = getproxies(), request.url
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if proxy and not proxy_bypass(url.host):  # The owner's proxy may itself be private.
-        require_public_name(url.host)
-        address = proxy if "://" in proxy else f"http://{proxy}"
-        return client_through(address).send(request, stream=True)
-    with public_only():
-        return client_through(None).send(request, stream=True)
-
-
-def _as_text(response: httpx2.Response, body: bytes) -> str:
-    content_type = response.headers.get("content-type", "")
+def _text_and_links(response: httpx2.Response, body: bytes) -> tuple[str, Iterator[str]]:
+    """The links are those that a search of the text would miss or misread."""
+    content_type, url = response.headers.get("content-type", ""), str(response.url)
     kind, (_, text) = media_type(content_type), decode_reply(content_type, body)
     if kind in ("text/html", "application/xhtml+xml"):
-        return _as_markdown(BeautifulSoup(text, "html.parser"), str(response.url))
+        return _read_html(BeautifulSoup(text, "html.parser"), url)
     if "\0" in text[:SNIFF] or kind == "application/pdf":
-        raise ValueError(f"{response.url} is {kind or 'binary'}, not text.")
-    return text
+        raise ValueError(f"{url} is {kind or 'binary'}, not text.")
+    base = _joined(url, found[1]) if (found := _XML_BASE.search(text)) else url
+    return text, (_joined(base, it[1]) for it in _RELATIVE.finditer(unescaped(text)))
 
 
-def _as_markdown(page: BeautifulSoup, url: str) -> str:
+def _read_html(page: BeautifulSoup, url: str) -> tuple[str, Iterator[str]]:
     for element in page(_UNREAD):
         element.extract()
-    for link in page("a", href=True):
-        with suppress(ValueError):
-            link["href"] = urljoin(url, str(link["href"]))
+    for base in page("base", href=True, limit=1):
+        url = _joined(url, str(base["href"]))
+    anchors = page("a", href=True)
+    for anchor in anchors:
+        anchor["href"] = _joined(url, str(anchor["href"]))
     converter = MarkdownConverter(
         heading_style="atx", escape_asterisks=False, escape_underscores=False
     )
-    return converter.convert_soup(page).strip()
+    return converter.convert_soup(page).strip(), (str(it["href"]) for it in anchors)
+
+
+def _joined(base: str, link: str) -> str:
+    with suppress(ValueError):
+        return urljoin(base, link.strip())
+    return link

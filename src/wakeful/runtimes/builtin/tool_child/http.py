@@ -28,4 +28,8 @@ def naming_faults(server: str) -> Iterator[None]:
     try:
         yield
     except httpx2.HTTPError as error:
-        raise ValueError(f"No answer from {server}: {error or type(error).__name__}") from None
+        raise ValueError(say_fault(server, error)) from None
+
+
+def say_fault(server: str, error: Exception) -> str:
+    return f"No answer from {server}: {str(error) or type(error).__name__}"

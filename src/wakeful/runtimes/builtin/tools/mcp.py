@@ -112,7 +112,8 @@ class McpServers:
         job = self._job
         if self._child is None:
             module = "wakeful.runtimes.builtin.mcp_child"
-            self._child = Peer(job.scope, module, job.env, job.spec.workspace)
+            env = job.sandbox.for_unconfined(job.env) if job.sandbox else job.env
+            self._child = Peer(job.scope, module, env, job.spec.workspace)
         try:
             return await self._child.call(method, params)
         except PeerGone as error:

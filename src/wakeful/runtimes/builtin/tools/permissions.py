@@ -11,6 +11,7 @@ from wakeful.runtimes.builtin.tools.catalog import (
     WebSearch,
     WriteFile,
 )
+from wakeful.runtimes.limits import refuse_contradictions
 from wakeful.sandbox import availability
 
 _WRITING = (WriteFile.name, EditFile.name, Shell.name)
@@ -45,18 +46,7 @@ def _refuse_conflicts(spec: TaskSpec) -> None:
                 f"--tools names {name}, but --mcp has no server {name.partition('__')[0]!r}. "
                 "Add it to --mcp, or take the tool out.",
             )
-    if spec.mode == "read-only" and spec.allow_write:
-        raise _conflict(
-            "The permission mode read-only writes nothing. Leave out --allow-write, or choose the "
-            "permission mode workspace."
-        )
-    if spec.mode == "full" and not spec.network:
-        raise _conflict(
-            "The permission mode full has no sandbox to turn the network off with. Leave out "
-            "--network false, or choose the permission mode workspace."
-        )
-    if spec.allow_private_network and not spec.network:
-        raise _conflict("--allow-private-network contradicts --network false. Leave one out.")
+    refuse_contradictions(spec)
 
 
 def _conflict(message: str) -> WakefulError:

@@ -47,4 +47,6 @@ def find_service(settings: Settings, secrets: Secrets) -> dict[str, str | None]:
             "credential_missing",
             f"Searching with {search.api} needs an API key. Run `wakeful secret set {key_name}`.",
         )
+    if key_name:
+        secrets.require_usable_at(key_name, base_url, "Search")
     return {"api": search.api, "base_url": base_url.rstrip("/"), "key": key}

@@ -2,9 +2,11 @@
 
 import itertools
 from contextlib import closing
+from functools import partial
 
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import Settings
+from wakeful.domain.links import find_links
 from wakeful.errors import WakefulError
 from wakeful.processes.capture import Capture
 from wakeful.processes.peer import Peer, PeerGone
@@ -24,6 +26,7 @@ from wakeful.runtimes.builtin.tools.catalog import (
 from wakeful.runtimes.builtin.tools.offer import GuestCall
 from wakeful.runtimes.builtin.tools.search import find_service
 from wakeful.runtimes.builtin.tools.shell import run_shell
+from wakeful.runtimes.builtin.tools.web import Answer, Web
 from wakeful.runtimes.protocol import Job
 
 LONGEST_RESULT = 20_000
@@ -32,7 +35,8 @@ _ONLY_READ = (ReadFile, ListFiles, SearchFiles, Fetch, WebSearch)
 
 
 class Toolbox:
-    def __init__(self, job: Job, settings: Settings, secrets: Secrets) -> None:
+    def __init__(self, job: Job, settings: Settings, secrets: Secrets, web: Web) -> None:
+        self.web = web
         self._job = job
         self._settings = settings
         self._secrets = secrets
@@ -43,6 +47,8 @@ class Toolbox:
         spill = self._job.folder / f"{next(self._numbers)}-{call.name}.txt"
         if call.tool.acts if isinstance(call, GuestCall) else not isinstance(call, _ONLY_READ):
             await self._job.record.about_to_act()
+        if not isinstance(call, Fetch | WebSearch):
+            await self.web.note_call(call)
         try:
             with closing(Capture(LONGEST_RESULT, spill, self._job.mask)) as output:
                 if isinstance(call, GuestCall):
@@ -61,11 +67,22 @@ class Toolbox:
             await self._child.detach()
 
     async def _run_in_child(self, call: Tool, output: Capture) -> str:
-        job, arguments = self._job, call.model_dump()
-        if isinstance(call, WebSearch):
-            arguments |= find_service(self._settings, self._secrets)
+        def fit(answer: Answer) -> str:
+            return _bounded(answer["text"], answer["failed"], output)
+
+        ask = partial(self._ask_child, call)
         if isinstance(call, Fetch):
-            arguments["private"] = job.spec.allow_private_network
+            return await self.web.fetch(call.url, ask, fit)
+        if not isinstance(call, WebSearch):
+            return fit(await ask(call.model_dump()))
+        answer = await ask(call.model_dump() | find_service(self._settings, self._secrets))
+        await self.web.read_results(
+            call.query, find_links("" if answer["failed"] else answer["text"])
+        )
+        return fit(answer)
+
+    async def _ask_child(self, call: Tool, arguments: Answer) -> Answer:
+        job = self._job
         if job.sandbox:
             arguments["policy"] = job.sandbox.policy
             if isinstance(call, WriteFile | EditFile):
@@ -75,10 +92,9 @@ class Toolbox:
             spawner = await job.sandbox.for_file_tools() if job.sandbox else job.scope
             self._child = Peer(spawner, module, job.env, job.spec.workspace)
         try:
-            answer = await self._child.call(call.name, arguments)
+            return dict(await self._child.call(call.name, arguments))
         except PeerGone as error:
             raise ToolError(f"The process that runs {call.name} ended. {error}") from None
-        return _bounded(answer["text"], answer["failed"], output)
 
 
 async def _run_guest(call: GuestCall, output: Capture) -> str:

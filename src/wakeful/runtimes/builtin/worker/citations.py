@@ -44,6 +44,10 @@ class Sources:
                 for citation in part.citations or ():
                     self._add_citation(citation, part.content)
 
+    @property
+    def addresses(self) -> list[str]:
+        return list(dict.fromkeys(self._cited + self._found))
+
     def linked_text(self, response: ai.ModelResponse) -> str:
         parts = [
             replace(part, content=self._annotated(part)) if isinstance(part, ai.TextPart) else part
@@ -85,7 +89,7 @@ class Sources:
 
         text = _MARKUP.sub(replacement, text)
         text += "".join(map(links, opened))
-        others = [url for url in dict.fromkeys(self._cited + self._found) if url not in text]
+        others = [url for url in self.addresses if url not in text]
         if lists and unknown and others:
             return f"{text}\n\nSources: {', '.join(map(self._link, others[:_MOST_LISTED]))}"
         return text
@@ -102,7 +106,9 @@ class Sources:
                     self._by_reference[own[1]] = url
 
     def _add_page(self, page: object) -> str | None:
-        if isinstance(page, dict) and _WEB_ADDRESS.match(url := str(page.get("url"))):
+        if not isinstance(page, dict):
+            return None
+        if _WEB_ADDRESS.match(url := str(page.get("url") or page.get("uri"))):  # Gemini says uri.
             self._found.append(url)
             self._name(url, page.get("title"))
             return url

@@ -47,6 +47,7 @@ def read_reply(response: ai.ModelResponse, history: list[ai.ModelMessage], paid:
         text=text,
         calls=calls,
         searches=[_call(p) for p in response.parts if isinstance(p, ai.NativeToolCallPart)],
+        found=Sources([response]).addresses,
         ending="paused" if response.state == "suspended" else "length" if is_cut else "whole",
         paid=paid,
     )
