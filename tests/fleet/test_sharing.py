@@ -140,7 +140,10 @@ def test_a_drained_host_takes_nothing_until_it_is_resumed(hosts):
 def test_secrets_channels_and_profiles_reach_all_hosts_but_not_the_database(hosts, fleet, receiver):
     a, b = hosts
     b.call("profile create", name="work", persona="Terse.")
-    a.call("secret set", name="KEY", value="correct-horse", profile="work")
+    a.call("secret set", name="KEY", value="correct-horse", profile="work", onlyAt=["a.test"])
+    assert b.call("secret list", profile="work")["items"][0]["onlyAt"] == ["a.test"]
+    b.call("secret set", name="GH_TOKEN", value="battery-staple", readable=True)
+    assert a.call("secret list")["items"][0]["onlyAt"] == []
     b.add_channel("hook", receiver)
     script = 'test "$KEY" = "$(echo correct)-horse" && echo right'
     run = a.run_once(script=script, secrets=["KEY"], profile="work", host="b", deliver=["hook"])

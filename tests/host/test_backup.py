@@ -31,7 +31,7 @@ pytestmark = pytest.mark.anyio
 def test_a_live_home_is_backed_up_and_restored(new_host, tmp_path):
     host, file = new_host.start(), str(tmp_path / "saved.tar.gz")
     host.run_once("before", script="true")
-    host.call("secret set", name="KEY", value="old-value")
+    host.call("secret set", name="KEY", value="old-value", onlyAt=["old.test"])
     baseline = host.home / "output/task_1/watch/baselines/a.json"
     baseline.parent.mkdir(parents=True)
     baseline.write_text("1")
@@ -39,7 +39,7 @@ def test_a_live_home_is_backed_up_and_restored(new_host, tmp_path):
     assert os.stat(file).st_mode & 0o777 == 0o600
     assert host.cli("backup", file, "--json").json["code"] == "file_exists"
     host.add("after", script="true")
-    host.call("secret set", name="KEY", value="new-value")
+    host.call("secret set", name="KEY", value="new-value", readable=True)
     baseline.unlink()
     assert host.cli("restore", file, "--json").json["code"] == "host_already_running"
 
@@ -56,6 +56,7 @@ def test_a_live_home_is_backed_up_and_restored(new_host, tmp_path):
     with closing(sqlite3.connect(aside / "wakeful.db")) as replaced:
         assert replaced.execute("SELECT count(*) FROM tasks").fetchone() == (2,)
     assert [it["name"] for it in host.start().call("task list")["items"]] == ["before"]
+    assert host.call("secret list")["items"][0]["onlyAt"] == ["old.test"]
 
 
 async def test_nothing_that_may_have_happened_since_a_backup_happens_again(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from wakeful.domain.hosts import ANY_HOST, clean_host, is_listed, is_private, join_host, split_host
 from wakeful.domain.known_tokens import service_of
@@ -26,8 +25,13 @@ class Binding(NamedTuple):
         """Refuse to let the secret go to this address, unless it is bound to it or to none."""
         if not self.hosts:
             return
-        is_plain = urlsplit(url).scheme.lower() == "http"
-        name, port = split_host(clean_host(url))
+        try:
+            name, port = split_host(clean_host(url))
+        except WakefulError:  # Its message repeats the address, which may hold the secret.
+            raise WakefulError(
+                "secret_bound", f"{sender} has no valid host for {secret}."
+            ) from None
+        is_plain = url.strip().lower().startswith("http:")
         if not is_listed(name, port or (80 if is_plain else 443), self.hosts):
             raise WakefulError(
                 "secret_bound",

@@ -12,7 +12,7 @@ from wakeful.sandbox.network.bound import bind
 
 pytestmark = pytest.mark.anyio
 VALUE = "ghp_" + "R3alValu3" * 4
-SECRET = bind(VALUE, ["api.test", "*.wild.test"])
+SECRET = bind(VALUE, ["api.test", "*.wild.test"], "KEY")
 TOKEN = SECRET.placeholder
 
 
@@ -137,7 +137,7 @@ async def test_a_websocket_is_passed_on(net, is_bound):
 async def test_plain_http_carries_it_only_to_a_private_address_that_it_is_bound_to(net):
     net.public("api.test")
     port, other = await net.server(echo := Echo()), await net.server(echo)
-    secret = bind(VALUE, ["api.test", f"127.0.0.1:{port}"])
+    secret = bind(VALUE, ["api.test", f"127.0.0.1:{port}"], "KEY")
     await net.start("api.test", "127.0.0.1", secrets=[secret])
     curl = f"curl -sS --noproxy '' -H 'Key: {TOKEN}' http://"
     assert "Use https://" in await net.run(f"{curl}api.test:{port}")
@@ -153,7 +153,7 @@ async def test_plain_http_carries_it_only_to_a_private_address_that_it_is_bound_
 
 async def test_tls_straight_to_a_bound_address_carries_it(net):
     port = await net.server(echo := Echo(), net.tls("localhost", "127.0.0.1"))
-    await net.start(f"localhost:{port}", secrets=[bind(VALUE, [f"localhost:{port}"])])
+    await net.start(f"localhost:{port}", secrets=[bind(VALUE, [f"localhost:{port}"], "KEY")])
     relay = net.listen(lambda client: net.proxy.relay(client, "127.0.0.1", port))
     for host in ("localhost", "127.0.0.1"):
         curl = f"curl -sS --connect-to ::127.0.0.1:{relay} -H 'Key: {TOKEN}' https://{host}:{port}"
@@ -166,7 +166,7 @@ async def test_a_token_that_expires_is_renewed_and_scrubbed(net):
         return f"renewed-{len(echo.heads)}-token"
 
     port = await net.server(echo := Echo())
-    secret = replace(bind(VALUE, [f"127.0.0.1:{port}"]), renew=renew)
+    secret = replace(bind(VALUE, [f"127.0.0.1:{port}"], "KEY"), renew=renew)
     await net.start("127.0.0.1", secrets=[secret])
     request = f"GET http://127.0.0.1:{port}/ HTTP/1.1\r\nHost: 127.0.0.1\r\nKey: {TOKEN}\r\n\r\n"
     assert "renewed" not in await net.ask(request * 2)

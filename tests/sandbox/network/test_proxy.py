@@ -180,14 +180,15 @@ async def test_an_upload_waits_for_100_continue_and_may_be_refused_early(net):
 
 
 async def test_connections_are_limited_in_number_and_in_idle_time(net, monkeypatch):
-    monkeypatch.setattr(proxy, "MOST_CONNECTIONS", 1)
+    monkeypatch.setattr(proxy, "_most_connections", lambda: most)
+    most = 1
     port = await net.server(Echo())
     await net.start(f"127.0.0.1:{port}")
     await net.tunnel(f"127.0.0.1:{port}")
     reader, _ = await net.open()
     assert b" 503 " in await reader.read()
     monkeypatch.setattr(forwarding, "_IDLE_SECONDS", 0)
-    await net.start()
+    most = 2
     reader, _ = await net.open()
     assert await reader.read() == b""
 
@@ -237,3 +238,22 @@ async def test_cancelling_closes_both_connections(net):
         await asyncio.get_running_loop().sock_recv(ours, 1)
         relaying.cancel()
         assert await ended == await asyncio.get_running_loop().sock_recv(ours, 1) == b""
+
+
+async def test_a_server_that_hangs_up_between_requests_costs_the_client_nothing(net):
+    async def once(reader, writer):
+        if b"/silent" not in await reader.readuntil(b"\r\n\r\n"):
+            writer.write(reply(b"done"))
+        writer.write_eof()
+
+    net.public("a.test")
+    host = f"a.test:{await net.server(once)}"
+    await net.start("a.test")
+    reader, writer = await net.open()
+    for _ in range(3):
+        writer.write(get(f"http://{host}/").encode())
+        await reader.readuntil(b"done")
+    reader, writer = await net.tunnel(host)
+    writer.write(get("/", host).encode())
+    assert (await reader.read()).endswith(b"done")
+    assert "502 Bad Gateway" in await net.ask(get(f"http://{host}/silent"))

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 
 import h11
@@ -40,45 +40,37 @@ class Forwarder:
         if is_other and not self._dialer.reach.lists(name, upstream.port):
             raise self._dialer.refuse(name, upstream.port)
 
-    async def forward(
-        self, client: Peer, request: h11.Request | None, tunnel: Upstream | None = None
-    ) -> None:
-        """This request and the client's next. Outside a tunnel, each names its own host."""
-        upstream, server, origin = tunnel, None, None
-        try:
-            while request:
-                scheme, host, path = _split_target(request, tunnel is not None)
-                if upstream is None or (
-                    not tunnel and (origin != (scheme, host) or not upstream.wire.is_quiet())
-                ):
-                    if upstream:
-                        await upstream.wire.aclose()
-                    name, port = host_and_port(host, 443 if scheme == b"https" else 80)
-                    upstream = await self._dialer.dial(name, port, plain=scheme == b"http")
-                    server, origin = None, (scheme, host)
-                    if scheme == b"https":
-                        await upstream.secure(name)
-                is_new = server is None
-                server = server or Peer(upstream.stream, h11.CLIENT)
-                await self._exchange(client, server, upstream, request, path, is_new)
-                if not (client.start_next() and server.start_next()):
-                    return
-                request = await (_unless_closed(client, tunnel) if tunnel else next_request(client))
-        finally:
-            if upstream:
-                await upstream.wire.aclose()
+    async def forward(self, client: Peer, request: h11.Request | None) -> None:
+        """Requests that each name their host. A connection is kept while that stays the same."""
+        while request:
+            scheme, host, _ = _split_url(request)
+            name, port = host_and_port(host, 443 if scheme == b"https" else 80)
+            upstream = await self._dialer.dial(name, port, plain=scheme == b"http")
+            async with aclosing(upstream.wire):
+                if scheme == b"https":
+                    await upstream.secure(name)
+                server = Peer(upstream.stream, h11.CLIENT)
+                while request and _split_url(request)[:2] == (scheme, host):
+                    if not await self._exchange(client, server, upstream, request):
+                        return
+                    request = await next_request(client)
+                    if not upstream.wire.is_quiet():
+                        break
+
+    async def forward_within(self, client: Peer, tunnel: Upstream) -> None:
+        """Requests in a tunnel, which go to its host whatever they name."""
+        server, request = Peer(tunnel.stream, h11.CLIENT), await next_request(client)
+        while request and await self._exchange(client, server, tunnel, request):
+            # If the server hangs up first, the client must learn of it at once.
+            asking, closing = await race(next_request(client), read(tunnel.stream))
+            request = asking.result() if closing.cancelled() else None
 
     async def _exchange(
-        self,
-        client: Peer,
-        server: Peer,
-        upstream: Upstream,
-        request: h11.Request,
-        path: bytes,
-        is_new: bool,
-    ) -> None:
-        secrets = self.secrets_for(upstream)
-        outgoing = await self._rewrite(request, path, upstream, secrets)
+        self, client: Peer, server: Peer, upstream: Upstream, request: h11.Request
+    ) -> bool:
+        """Whether both connections can take another."""
+        secrets, is_new = self.secrets_for(upstream), server.http.their_http_version is None
+        outgoing = await self._rewrite(request, upstream, secrets)
         try:
             await exchange(client, server, outgoing, self._scrubber if secrets else None)
         except BROKEN:
@@ -86,11 +78,13 @@ class Forwarder:
             if is_new and client.http.their_state is not h11.ERROR:
                 raise Refusal(502, f"{upstream} hung up, or did not answer in HTTP.") from None
             raise
+        return client.start_next() and server.start_next()
 
     async def _rewrite(
-        self, request: h11.Request, path: bytes, upstream: Upstream, secrets: list[BoundSecret]
+        self, request: h11.Request, upstream: Upstream, secrets: list[BoundSecret]
     ) -> h11.Request:
-        headers, host = onward(request), dict(request.headers).get(b"host")
+        path, headers = _path_of(request), onward(request)
+        host = dict(request.headers).get(b"host")
         if host is None:
             headers.insert(0, (b"Host", host := str(upstream).encode()))
         name, port = host_and_port(host, upstream.port)
@@ -156,17 +150,14 @@ def host_and_port(text: bytes, usual_port: int) -> tuple[str, int]:
     raise Refusal(400, "The request names no valid host.")
 
 
-def _split_target(request: h11.Request, in_tunnel: bool) -> tuple[bytes, bytes, bytes]:
-    """Its scheme, host and path. In a tunnel the host is settled, so only the path counts."""
-    if request.method != b"CONNECT":
-        if url := _WHOLE_URL.fullmatch(request.target):
-            return url[1].lower(), url[2], url[3] if url[3].startswith(b"/") else b"/" + url[3]
-        if in_tunnel and (request.target.startswith(b"/") or request.target == b"*"):
-            return b"", b"", request.target
+def _split_url(request: h11.Request) -> tuple[bytes, bytes, bytes]:
+    """Its scheme, host and path."""
+    if url := _WHOLE_URL.fullmatch(request.target):
+        return url[1].lower(), url[2], url[3] if url[3].startswith(b"/") else b"/" + url[3]
     raise Refusal(400, "This is a proxy. Ask it for a whole http:// address, or to CONNECT.")
 
 
-async def _unless_closed(client: Peer, upstream: Upstream) -> h11.Request | None:
-    """The next request. If the server hangs up first, the client must learn of it at once."""
-    asking, closing = await race(next_request(client), read(upstream.stream))
-    return asking.result() if closing.cancelled() else None
+def _path_of(request: h11.Request) -> bytes:
+    if request.method == b"CONNECT":
+        raise Refusal(400, "CONNECT must be a connection's first request.")
+    return request.target if request.target.startswith(b"/") else _split_url(request)[2]

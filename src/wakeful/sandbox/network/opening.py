@@ -11,8 +11,8 @@ from anyio.abc import ByteStream
 from wakeful.sandbox.network.wire import CHUNK, Wire, race, read
 
 _TLS_HANDSHAKE = b"\x16"
-_REQUEST_LINE = re.compile(rb"\s*[!-~][^\n]*\sHTTP/", re.IGNORECASE)
-_UNFINISHED_LINE = re.compile(rb"\s*([A-Za-z][\t -\xff]*)?")
+_REQUEST_LINE = re.compile(rb"[!-~][^\n]*\sHTTP/", re.IGNORECASE)
+_UNFINISHED_LINE = re.compile(rb"([!-~][\t\r -\xff]*)?")
 _SECONDS = 30
 
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import resource
 import socket
 import ssl
+import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TYPE_CHECKING
@@ -27,14 +29,16 @@ from wakeful.sandbox.network.wire import BROKEN, Wire, splice, start_tls
 if TYPE_CHECKING:
     from wakeful.sandbox.network.authority import Authority
 
-MOST_CONNECTIONS = 256
 _HANDSHAKE_SECONDS = 30
 _MOST_CERTIFICATES = 64
-_BUSY = b"HTTP/1.1 503 Over %d connections at once\r\nContent-Length: 0\r\n\r\n" % MOST_CONNECTIONS
+_BUSY = b"HTTP/1.1 503 Too many connections at once\r\nContent-Length: 0\r\n\r\n"
 _ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"  # A fatal TLS alert.
 
 
 class Proxy:
+    _connections = 0
+    """Those of all runs."""
+
     def __init__(
         self,
         reach: Reach,
@@ -50,7 +54,6 @@ class Proxy:
         self._authority: Authority | None = None
         self._contexts: dict[str, ssl.SSLContext] = {}
         self._signing = asyncio.Lock()
-        self._connections = 0
 
     async def variables(self, port: int, env: Mapping[str, str] | None = None) -> dict[str, str]:
         """What points a command's tools at this proxy, which listens on 127.0.0.1 at `port`.
@@ -76,7 +79,7 @@ class Proxy:
     async def serve(self, client: socket.socket) -> None:
         """Take over a connection to the proxy's port, until it ends or this is cancelled."""
         async with self._taking(client) as wire:
-            if self._connections > MOST_CONNECTIONS:
+            if self._connections > _most_connections():
                 await wire.send(_BUSY)
                 return
             async with refusing(Peer(wire, h11.SERVER)) as peer:
@@ -89,7 +92,7 @@ class Proxy:
     async def relay(self, client: socket.socket, address: str, port: int) -> None:
         """The same for a connection that was made straight to an address that it admits."""
         async with self._taking(client) as wire:
-            if self._connections <= MOST_CONNECTIONS:
+            if self._connections <= _most_connections():
                 upstream = await self._dialer.dial_address(address, port)
                 async with aclosing(upstream.wire):
                     await self._join(wire, upstream)
@@ -101,12 +104,12 @@ class Proxy:
 
     @asynccontextmanager
     async def _taking(self, client: socket.socket) -> AsyncIterator[Wire]:
-        self._connections += 1
+        Proxy._connections += 1
         try:
             with client, suppress(Refusal, *BROKEN):
                 yield Wire(client)
         finally:
-            self._connections -= 1
+            Proxy._connections -= 1
 
     async def _tunnel(self, wire: Wire, peer: Peer, request: h11.Request) -> None:
         upstream = await self._dialer.dial(*host_and_port(request.target, 443))
@@ -122,7 +125,7 @@ class Proxy:
             kind, server_name = await read_opening(client, upstream.stream)
             if kind == "http":
                 async with refusing(Peer(client, h11.SERVER)) as peer:
-                    await self._forwarder.forward(peer, await next_request(peer), upstream)
+                    await self._forwarder.forward_within(peer, upstream)
                 return
             try:
                 name = host_and_port(server_name.encode(), 0)[0] if server_name else upstream.name
@@ -141,7 +144,7 @@ class Proxy:
             stream = await start_tls(client, context, None)
         async with refusing(Peer(stream, h11.SERVER)) as peer:
             await upstream.secure(name)
-            await self._forwarder.forward(peer, await next_request(peer), upstream)
+            await self._forwarder.forward_within(peer, upstream)
 
     async def _answering_as(self, name: str) -> ssl.SSLContext:
         async with self._signing:
@@ -160,3 +163,9 @@ class Proxy:
         others = {usual_roots(), *(env[name] for name in TRUST_VARIABLES if name in env)}
         authority.write_trust(self._bundle, self._java_store, sorted(others))
         return authority
+
+
+def _most_connections() -> int:
+    """Each takes two descriptors, and the rest of the host must keep half of them."""
+    allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return allowed // 4 if allowed > 0 else sys.maxsize

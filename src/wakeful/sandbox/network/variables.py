@@ -9,6 +9,7 @@ TRUST_VARIABLES = (
     *("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "DENO_CERT"),
     *("REQUESTS_CA_BUNDLE", "PIP_CERT", "HTTPLIB2_CA_CERTS", "CONDA_SSL_VERIFY"),
     *("CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "HEX_CACERTS_PATH"),
+    "npm_config_cafile",  # One in an .npmrc would hide NODE_EXTRA_CA_CERTS.
 )
 _DIRECT = "localhost,127.0.0.1,::1,0.0.0.0"
 
