@@ -37,6 +37,8 @@ _STATUS = {
     "exit_not_allowed": 403,
     "overlap": 409,
     "run_not_live": 409,
+    "run_live": 409,
+    "workspace_busy": 409,
     "task_ambiguous": 409,
     "task_ended": 409,
     "task_state_invalid": 409,

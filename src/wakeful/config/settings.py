@@ -156,6 +156,22 @@ class Settings(BaseSettings):
         None, ge=1, le=10**9, description="How many runs each task [keeps](operating.md#retention)."
     )
     keep_runs_for: Duration | None = Field(None, description="How long each task keeps its runs.")
+    keep_undo_for: Duration = Field(
+        timedelta(days=14), description="How long a confined run can be [undone](undo.md)."
+    )
+    undo_store_mb: int = Field(
+        10_000,
+        ge=0,
+        le=10**9,
+        description="The size of all [copies](undo.md#limits) that are kept for that, in MiB. "
+        "0 keeps none.",
+    )
+    undo_file_mb: int = Field(
+        100, ge=1, le=10**9, description="The largest file that is copied, in MiB."
+    )
+    undo_max_files: int = Field(
+        300_000, ge=1, le=10**8, description="How many files and folders are looked at for one run."
+    )
     default_deliver: Annotated[list[ChannelName] | None, NoDecode, BeforeValidator(_listed)] = (
         Field(
             None,

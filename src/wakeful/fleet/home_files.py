@@ -15,7 +15,10 @@ from wakeful.config.home import write_private
 
 log = logging.getLogger(__name__)
 
-SHARED = ("secrets", "channels", "profiles", "records", "sandbox/approved")
+SHARED = (
+    *("secrets", "channels", "profiles", "records"),
+    *("sandbox/approved", "sandbox/data", "sandbox/leases"),
+)
 LARGEST_FILE = 32 * 1024 * 1024
 _DEEPEST = 16
 _UNSHARED = re.compile(r"\.draft-.*|\.git|__pycache__")

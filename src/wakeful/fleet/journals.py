@@ -15,9 +15,11 @@ from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.spans import Span
-from wakeful.sandbox.changes.journal import Journal
+from wakeful.sandbox.changes.journal import CHECK, UNDO, Journal
+from wakeful.sandbox.changes.store import key_of
 
 _AT_ONCE = 10_000
+_LONGEST_WORK, _LEASE = timedelta(minutes=10), timedelta(minutes=15)
 _TICK = timedelta(milliseconds=20)  # The clock that stamps files is coarse, and lags.
 
 
@@ -28,6 +30,7 @@ class Journals:
         self._notes = Path(parts.home.path("fleet-spans.json"))
         self._turn = asyncio.Lock()
         self._last = 0
+        self._leased: dict[str, datetime] = {}
         self._open: dict[int, str] = {}
         with suppress(FileNotFoundError, ValueError):
             # From the first that was still open, since a host ends all spans as it starts.
@@ -35,9 +38,23 @@ class Journals:
 
     async def tell(self, run_id: str, folders: list[str]) -> None:
         parts = self._parts
+        if run_id.startswith(CHECK) or run_id.endswith(UNDO):
+            await self._lease(run_id, folders)
+            return
         await parts.ledger.insist(
             lambda it: FleetBooks(it).spans.add(run_id, parts.name, folders, parts.clock.now())
         )
+
+    async def _lease(self, name: str, folders: list[str]) -> None:
+        """For work that has no row in the ledger to say when it ends, and may come each second."""
+        parts, now = self._parts, self._parts.clock.now()
+        due = [it for it in folders if self._leased.get(it, now) < now + _LONGEST_WORK]
+        span = (_nanoseconds(now - _TICK), _nanoseconds(now + _LEASE), name)
+        for folder in due:
+            await asyncio.to_thread(self._journal.lease, key_of(parts.name), folder, span)
+        if due:
+            await parts.company.share_files()
+            self._leased |= dict.fromkeys(due, now + _LEASE)
 
     async def catch_up(self) -> None:
         """Waits out a fault of the ledger's, which is no reason to fail the work that asks."""

@@ -32,9 +32,10 @@ KEPT = (
     "channels",
     "profiles",
     "records",
+    "sandbox/data",
 )
 # A restore adds the sandbox's journal to the home's own, and replaces the rest.
-ARCHIVED = (*KEPT, "sandbox/open", "sandbox/closed")
+ARCHIVED = (*KEPT, "sandbox/open", "sandbox/closed", "sandbox/findings")
 
 
 def kept_in(folder: Path, patterns: tuple[str, ...] = KEPT) -> list[Path]:

@@ -4,8 +4,10 @@ import asyncio
 import logging
 import shutil
 from functools import partial
+from itertools import count
 
 from wakeful.engine.parts import Parts
+from wakeful.engine.upkeep import copies
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.retention import Limits
 from wakeful.ledger.faults import LedgerFault
@@ -14,13 +16,18 @@ log = logging.getLogger(__name__)
 
 _BATCH = 10  # A slot that comes due waits for one batch at most.
 _EVERY = 30.0
+_TURNS_AN_HOUR, _TURNS_TO_COMPACT = 120, 20
 
 
 async def keep_pruning(parts: Parts) -> None:
-    while True:
+    for turn in count():
         try:
             if removed := await prune(parts):
                 log.info("Retention removed %d run(s)", removed)
+            if turn % _TURNS_AN_HOUR == 1:  # Not at once: the host has just started.
+                await copies.expire(parts)
+            if turn % _TURNS_TO_COMPACT == 1:
+                await copies.tidy_journal(parts, findings_too=turn % (24 * _TURNS_AN_HOUR) == 1)
         except Exception as error:
             log.error("Retention failed: %s", error, exc_info=not isinstance(error, LedgerFault))
         await asyncio.sleep(_EVERY)
@@ -33,8 +40,8 @@ async def prune(parts: Parts) -> int:
     for task_id in await parts.ledger.read(lambda books: books.retention.tasks_over(limits)):
         # The search is a read, so that only the deleting holds up other writes.
         while found := await parts.ledger.read(partial(_expired, parts, task_id, None)):
-            gone = await parts.ledger.write(partial(_forget, parts, task_id, found))
-            await asyncio.to_thread(_remove_output, parts, task_id, gone)
+            gone, sessions = await parts.ledger.write(partial(_forget, parts, task_id, found))
+            await asyncio.to_thread(_remove_output, parts, task_id, gone, sessions)
             removed += len(gone)
     return removed
 
@@ -55,12 +62,16 @@ def _expired(parts: Parts, task_id: str, among: list[str] | None, books: Books) 
     return books.retention.expired(task, limits, _BATCH, among)
 
 
-def _forget(parts: Parts, task_id: str, found: list[str], books: Books) -> list[str]:
+def _forget(
+    parts: Parts, task_id: str, found: list[str], books: Books
+) -> tuple[list[str], list[str]]:
+    """Gives the runs and the sessions that are gone."""
     still = _expired(parts, task_id, found, books)  # Someone may have spoken or resent since.
-    books.retention.forget(still)
-    return still
+    return still, books.retention.forget(still)
 
 
-def _remove_output(parts: Parts, task_id: str, run_ids: list[str]) -> None:
+def _remove_output(parts: Parts, task_id: str, run_ids: list[str], sessions: list[str]) -> None:
+    for session_id in sessions:
+        shutil.rmtree(parts.home.path("output", session_id), ignore_errors=True)
     for run_id in run_ids:
         shutil.rmtree(parts.home.path("output", task_id, run_id), ignore_errors=True)

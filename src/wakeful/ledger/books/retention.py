@@ -53,7 +53,11 @@ class Retention:
             query = query.where(runs.c.id.in_(among))
         return list(self._db.execute(query).scalars())
 
-    def forget(self, run_ids: list[str]) -> None:
+    def existing(self, run_ids: list[str]) -> list[str]:
+        return list(self._db.scalars(select(runs.c.id).where(runs.c.id.in_(run_ids))))
+
+    def forget(self, run_ids: list[str]) -> list[str]:
+        """Gives the sessions that went with them."""
         theirs = runs.c.id.in_(run_ids)
         used = set(self._db.execute(select(runs.c.session_id).where(theirs)).scalars()) - {None}
         for run_id in run_ids:
@@ -69,9 +73,10 @@ class Retention:
             ~exists().where(runs.c.session_id == sessions.c.id),
             sessions.c.id.not_in(select(tasks.c.session_id).where(tasks.c.session_id.in_(used))),
         )
-        for session_id in self._db.execute(unused).scalars().all():
+        for session_id in (gone := list(self._db.execute(unused).scalars())):
             self._logs.forget_session(session_id)
             self._db.execute(delete(sessions).where(sessions.c.id == session_id))
+        return gone
 
 
 def _beyond(task: Task, limits: Limits) -> ColumnElement[bool]:

@@ -12,6 +12,7 @@ from wakeful.domain.types import Instant, Model, Problem, option
 from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.engine.running import turns
+from wakeful.engine.upkeep import copies
 from wakeful.errors import WakefulError
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.logs import SPOKEN
@@ -244,6 +245,7 @@ async def delete(call: Call, given: NamedSession) -> SessionState:
     await call.engine.write(write)
     output = call.engine.parts.home.path("output", idle.session.session_id)
     await asyncio.to_thread(shutil.rmtree, output, ignore_errors=True)
+    await copies.forget_deleted(call.engine.parts)
     return idle
 
 

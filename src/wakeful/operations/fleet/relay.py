@@ -13,7 +13,7 @@ from wakeful.domain.spec import BUILTIN
 from wakeful.domain.token import Token
 from wakeful.domain.types import Model
 from wakeful.engine.engine import Engine
-from wakeful.engine.lookup import find_task
+from wakeful.engine.lookup import find_run, find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.books import Books
 from wakeful.operations.callers.access import ONLY_LOOKS
@@ -33,6 +33,7 @@ _CHANGE_SHARED_FILES = (
 )
 _ON_A_TURN = ("session state", "session answer")
 _ON_A_RECORDING = ("record transcribe", "record delete")
+_ON_COPIES = ("run diff", "run undo", "run redo")
 _ON_A_CHECK = ("task check-now", "task trigger test")
 
 
@@ -105,7 +106,9 @@ async def _host_for(call: Call, name: str, fields: Any) -> str | None:
         return await read(with_audio)
     if name in _ON_A_TURN:
         return await read(asking)
-    if name == "task approve":
+    if name in _ON_COPIES:
+        return await read(lambda books: find_run(books, fields.id).host)
+    if name in ("task approve", "task approvals"):
         return await read(last_tried)
     if name in _ON_A_CHECK and fields.id is not None:
         from wakeful.fleet.foresight import host_to_check

@@ -1,28 +1,93 @@
 """Letting a task use files that a confined run has changed."""
 
 import asyncio
+import os
+from typing import Annotated
+
+from pydantic import Field
 
 from wakeful.domain.agent import with_defaults
-from wakeful.domain.choices import Short
+from wakeful.domain.task import Task
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_task
 from wakeful.engine.preparing.preflight import provision
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.tasks.receipt import TaskReply, task_reply
+from wakeful.operations.tasks.views import NamedTask
+from wakeful.sandbox.changes.data_marks import MOST_MARKS, DataMarks, can_be_data
+from wakeful.sandbox.changes.diff import visible
 from wakeful.sandbox.changes.journal import Journal
 
-
-class Approve(Model):
-    id: Short = option("The task's id or name.", "ID", default=..., style="positional")
+_Path = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00]+$")]
 
 
-@operation("task approve", "wakeful task approve nightly-build", fails=("task_not_found",))
+class Approve(NamedTask):
+    data: list[_Path] = option(
+        "Instead, mark a file or a pattern as data: this task may use it after any change.",
+        "PATH",
+        default=[],
+        style="paths",
+        max_length=MOST_MARKS,
+    )
+    not_data: list[_Path] = option(
+        "Remove such a mark.", "PATH", default=[], style="paths", max_length=MOST_MARKS
+    )
+
+
+class HeldFile(Model):
+    path: str
+    run_id: str
+    """Or the check that may have changed it."""
+    can_be_data: bool
+
+
+class Approvals(Model):
+    task_id: str
+    held: list[HeldFile]
+    data: list[str]
+
+
+@operation(
+    "task approve",
+    "wakeful task approve nightly-build",
+    fails=("task_not_found", "path_invalid", "mark_not_found"),
+)
 async def approve(call: Call, given: Approve) -> TaskReply:
     """Let a task's unconfined commands use the files that a confined run changed."""
-    engine, parts = call.engine, call.engine.parts
+    engine, home = call.engine, call.engine.parts.home
     task = await engine.ledger.read(lambda books: find_task(books, given.id))
-    agent = await engine.ledger.read(lambda books: books.agents.get(task.agent_id))
-    held = (await asyncio.to_thread(provision, with_defaults(task.spec, agent), task, parts)).held
-    for path in held:
-        await asyncio.to_thread(Journal(parts.home).approve, path)
+    if given.data or given.not_data:
+        add, remove = (
+            [os.path.join(task.spec.workspace, it) for it in paths]
+            for paths in (given.data, given.not_data)
+        )
+        changed = await asyncio.to_thread(DataMarks(home, task.id).change, add, remove)
+        return await task_reply(engine, "approve", task, changed=changed)
+    for path in (held := await _held(call, task)):
+        await asyncio.to_thread(Journal(home).approve, path)
     return await task_reply(engine, "approve", task, changed=bool(held))
+
+
+@operation(
+    "task approvals", "wakeful task approvals nightly-build", reads=True, fails=("task_not_found",)
+)
+async def approvals(call: Call, given: NamedTask) -> Approvals:
+    """List the files that wait for `task approve`, and those that are marked as data."""
+    task = await call.engine.ledger.read(lambda books: find_task(books, given.id))
+    held = await _held(call, task)
+
+    def describe() -> Approvals:
+        files = [
+            HeldFile(path=visible(path), run_id=by.partition(".")[0], can_be_data=can_be_data(path))
+            for path, by in held.items()
+        ]
+        marks = DataMarks(call.engine.parts.home, task.id).all()
+        return Approvals(task_id=task.id, held=files, data=marks)
+
+    return await asyncio.to_thread(describe)
+
+
+async def _held(call: Call, task: Task) -> dict[str, str]:
+    agent = await call.engine.ledger.read(lambda books: books.agents.get(task.agent_id))
+    spec = with_defaults(task.spec, agent)
+    return (await asyncio.to_thread(provision, spec, task, call.engine.parts)).held

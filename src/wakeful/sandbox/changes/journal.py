@@ -1,134 +1,311 @@
-"""When confined runs could write where, and so which files they may have changed.
+"""Which files a confined run may have changed last.
 
 No system tells an ordinary user who wrote a file. But the kernel stamps each change with a time
-that no confined process can set. Going by that needs no list of the files that matter, so it holds
-also for a task that is made later, while the run still works, and after a crash.
+that no confined process can set, so the journal keeps *spans*: when each run could write where.
+That needs no list of the files that matter, and holds for a task that is made later, while the
+run still works, and after a crash.
+
+Where a run's snapshots tell more, a *finding* for the file takes the place of that guess.
 """
 
 import hashlib
 import json
 import os
-import secrets
-import threading
+import stat
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from wakeful.config.home import Home, write_private
-from wakeful.sandbox.policy import lineage
-from wakeful.sandbox.scratch import remove_scratch, scratch_folder
+from wakeful.errors import WakefulError
+from wakeful.sandbox.changes.entries import latest
+from wakeful.sandbox.changes.store import key_of, lock
+from wakeful.sandbox.policy import is_within, lineage
 
-_THIS_HOST = secrets.token_hex(8)
-_SECOND = 10**9
-_ANYWHERE = "*"
-_Span = tuple[int, float, str]
+ANYWHERE = "*"
+"""Has the spans of Wakeful 0.2.0, whose runs could move the change time of any file."""
+CHECK, UNDO = "check_", ".undo"
+"""How the name of a confined check's span begins, and how that of an undo's ends."""
+STILL_OPEN = 2**63
+MOST_SPANS = 200
+"""Of one folder, once they have been compacted."""
+_LARGEST = 3 * MOST_SPANS * 60  # Bytes, at about 60 to a span.
+_THIS_HOST = os.urandom(8).hex()
+
+Span = tuple[int, int, str]
 """Its start and end in nanoseconds, and its run."""
-_lock = threading.RLock()  # A span must not be missed as it moves from `open` to `closed`.
+Finding = tuple[int, str | None, str | None]
+"""A file's change time, its content as in a snapshot, and the run that it is held for, if any."""
 
 
 class Journal:
     def __init__(self, home: Home) -> None:
-        self._home, self._folder = home, Path(home.path("sandbox"))
-        self._open, self._closed = self._folder / "open", self._folder / "closed"
-        self._approved = self._folder / "approved"
+        self._home = home
 
     @property
     def is_empty(self) -> bool:
-        return not self._open.exists()
+        return not (os.path.exists(self.path("open")) or os.path.exists(self.path("leases")))
+
+    def path(self, *names: str) -> str:
+        return self._home.path("sandbox", *names)
+
+    def names(self, kind: str) -> list[str]:
+        try:
+            return os.listdir(self.path(kind))  # Unlike glob, it fails if it cannot look.
+        except FileNotFoundError:
+            return []
+
+    def locked(self, *, alone: bool = True) -> AbstractContextManager[None]:
+        """A span must not be missed as it moves from `open` to `closed`."""
+        os.makedirs(self.path("open"), exist_ok=True)
+        return lock(self.path("lock"), alone=alone)
 
     def begin(self, run_id: str, folders: list[str], start: int | None = None) -> None:
-        self._open.mkdir(parents=True, exist_ok=True)
-        draft = self._folder / run_id
-        draft.touch()
-        # From the clock that stamps files, and kept as content, since a run can set a file's times.
-        start = start or draft.stat().st_ctime_ns
-        draft.write_text(json.dumps({"host": _THIS_HOST, "start": start, "folders": folders}))
-        draft.replace(self._open / run_id)
+        os.makedirs(self.path("open"), exist_ok=True)
+        with open(self.path(run_id), "w") as draft:
+            # From the clock that stamps files. Kept as content, since a file's times can be set.
+            start = start or os.fstat(draft.fileno()).st_ctime_ns
+            json.dump({"host": _THIS_HOST, "start": start, "places": folders}, draft)
+        os.replace(self.path(run_id), self.path("open", run_id))
 
     def end(self, run_id: str, at: int | None = None) -> None:
-        span = self._open / run_id
-        with _lock, suppress(FileNotFoundError):
-            about = _read(span)
-            line = f"\n{about['start']} {at or time.time_ns()} {run_id}"
-            self._closed.mkdir(exist_ok=True)
-            for folder in (*about["folders"], _ANYWHERE):
-                with (self._closed / _key(folder)).open("a") as spans:
-                    spans.write(line)
-            span.unlink()
+        with self.locked(), suppress(FileNotFoundError):
+            _, start, folders = self.open_span(run_id)
+            self._append((start, at or time.time_ns(), run_id), folders)
+            os.unlink(self.path("open", run_id))
+
+    def lease(self, host: str, folder: str, span: Span) -> None:
+        """Tell a fleet's other hosts of a span ahead of time. This host knows better than that."""
+        for parent in (("own-leases", host), ("leases", host)):
+            os.makedirs(self.path(*parent), exist_ok=True)
+        spans = self.spans(*(names := ("leases", host, key_of(folder))))
+        if spans and spans[-1][1] >= span[0]:
+            span = (spans.pop()[0], *span[1:])
+        elif len(spans) >= MOST_SPANS:
+            spans[:2] = [(spans[0][0], *spans[1][1:])]
+        write_private(self.path(*names), "".join(map(line_of, [*spans, span])))
 
     def recover(self) -> None:
         """End the spans that a dead host left open."""
-        for span in list(self._open.glob("*")):
+        from wakeful.sandbox.scratch import remove_scratch, scratch_folder
+
+        for run_id in self.names("open"):
             with suppress(FileNotFoundError):
-                if _read(span)["host"] != _THIS_HOST:
-                    self.end(span.name)
-                    remove_scratch(scratch_folder(self._home, span.name))
+                if self.open_span(run_id)[0] != _THIS_HOST:
+                    self.end(run_id)
+                    remove_scratch(scratch_folder(self._home, run_id))
 
     def adopt(self, other: "Journal") -> None:
-        """Add a backup's spans. Workspaces are not rolled back, so none here may be dropped."""
+        """Add what a backup holds. Workspaces are not rolled back, so nothing is dropped."""
         other.recover()
-        for source in other._closed.glob("*"):
-            self._open.mkdir(parents=True, exist_ok=True)
-            self._closed.mkdir(exist_ok=True)
-            with (self._closed / source.name).open("a") as spans:
-                spans.write(source.read_text())
+        for key in other.names("closed"):
+            with self.locked():
+                self._append_text(key, "".join(map(line_of, other.spans("closed", key))))
+        for shard in other.names("findings"):
+            with self.locked():
+                self.save_findings(shard, other.findings(shard) | self.findings(shard))
 
     def unapproved(self, paths: Iterable[str]) -> dict[str, str]:
         """Those of the files that a confined run may have changed last, each with that run."""
-        changes = {}
-        for path in paths:
-            with suppress(FileNotFoundError, NotADirectoryError):
-                changes[path] = os.lstat(path).st_ctime_ns
-        spans = cache(self._spans)
-        with _lock:
-            writers = {path: _writer(path, changed, spans) for path, changed in changes.items()}
-        return {
-            path: run_id
-            for path, run_id in writers.items()
-            if run_id and not self._approval(path, changes[path]).exists()
-        }
+        with self.reading() as reading:
+            writers = {path: reading.writer_now(path) for path in paths}
+        return {path: run_id for path, run_id in writers.items() if run_id}
+
+    @contextmanager
+    def reading(self, *, without: Collection[str] = ()) -> Iterator["Reading"]:
+        with self.locked(alone=False):
+            yield Reading(self, without)
+
+    def require_no_writer(self, roots: Collection[str], but: str) -> None:
+        """A check is soon over, and may come each second, so it is waited for."""
+        for _ in range(100):
+            with self.reading(without=[but]) as reading:
+                writers = reading.writing_in(roots)
+            if not writers:
+                return
+            if not all(it.startswith(CHECK) for it in writers):
+                break
+            time.sleep(0.05)
+        raise busy(writers[-1])
 
     def approve(self, path: str) -> None:
         """As it is now: the next change undoes this."""
-        self._approved.mkdir(parents=True, exist_ok=True)
-        write_private(str(self._approval(path, os.lstat(path).st_ctime_ns)), "")
+        os.makedirs(self.path("approved"), exist_ok=True)
+        times = {os.lstat(path).st_ctime_ns}
+        finding = self.findings(_shard(path)).get(path)
+        if finding and finding[1] == content_of(path):  # So that a later touch changes nothing.
+            times.add(finding[0])
+        for changed in times:
+            write_private(self.path("approved", _approval(path, changed)), "")
 
-    def _approval(self, path: str, changed: int) -> Path:
-        """A fleet shares these, and each of its hosts may have its own file at that path."""
-        return self._approved / f"{_key(path)}-{changed}"
+    def note(self, findings: Mapping[str, Finding | None]) -> None:
+        """None forgets the finding for a file that is gone."""
+        shards: dict[str, dict[str, Finding | None]] = {}
+        for path, finding in findings.items():
+            shards.setdefault(_shard(path), {})[path] = finding
+        with self.locked():
+            for shard, news in shards.items():
+                merged = (old := self.findings(shard)) | news
+                if (kept := {path: it for path, it in merged.items() if it}) != old:
+                    self.save_findings(shard, kept)
 
-    def _spans(self, folder: str) -> list[_Span]:
-        spans: list[_Span] = []
-        for run_id in os.listdir(self._open):  # Unlike glob, it fails if it cannot look.
-            about = _read(self._open / run_id)
-            if folder in (*about["folders"], _ANYWHERE):
-                spans.append((about["start"], float("inf"), run_id))
-        with suppress(FileNotFoundError), (self._closed / _key(folder)).open() as lines:
-            # A full disk may have cut a line short. Its span is then still open.
-            whole = (words for words in map(str.split, lines) if len(words) == 3)
-            spans += [(int(start), int(end), run_id) for start, end, run_id in whole]
-        return spans
+    def findings(self, shard: str) -> dict[str, Finding]:
+        try:
+            with open(self.path("findings", shard), "rb") as file:
+                return dict(json.load(file))
+        except (FileNotFoundError, ValueError):  # The spans still hold what was lost.
+            return {}
+
+    def save_findings(self, shard: str, findings: dict[str, Finding]) -> None:
+        os.makedirs(self.path("findings"), exist_ok=True)
+        with open(self.path("findings.draft"), "w") as draft:
+            draft.write(json.dumps(findings))
+        os.replace(draft.name, self.path("findings", shard))
+
+    def open_span(self, run_id: str) -> tuple[str, int, list[str]]:
+        """Its host, its start and its folders."""
+        with open(self.path("open", run_id), "rb") as file:
+            try:
+                about = json.load(file)
+            except ValueError:  # The power failed before it reached the disk.
+                return "", os.fstat(file.fileno()).st_mtime_ns, ["/"]
+        # Wakeful 0.2.0 wrote `folders`.
+        folders = about["places"] if "places" in about else [*about["folders"], ANYWHERE]
+        return about["host"], about["start"], folders
+
+    def spans(self, *names: str) -> list[Span]:
+        try:
+            with open(self.path(*names)) as lines:
+                # A full disk may have cut a line short. Its span is then still open.
+                whole = (words for words in map(str.split, lines) if len(words) == 3)
+                return [(int(start), int(end), run_id) for start, end, run_id in whole]
+        except FileNotFoundError:
+            return []
+
+    def folders(self) -> dict[str, str]:
+        """Those that closed spans are known to be of, by key."""
+        named = {key: os.readlink(self.path("folders", key))[1:] for key in self.names("folders")}
+        return {key: folder for key, folder in named.items() if folder != ANYWHERE}
+
+    def overgrown(self) -> dict[str, str]:
+        """The folders that have too many spans, by key."""
+        keys = self.names("closed")
+        large = {key for key in keys if os.path.getsize(self.path("closed", key)) > _LARGEST}
+        return {key: it for key, it in self.folders().items() if key in large} if large else {}
+
+    def _append(self, span: Span, folders: list[str]) -> None:
+        os.makedirs(self.path("folders"), exist_ok=True)
+        for folder in folders:
+            self._append_text(key_of(folder), line_of(span))
+            # A link is made whole or not at all. It leads nowhere, so that nothing follows it.
+            with suppress(FileExistsError):
+                os.symlink(f"={folder}", self.path("folders", key_of(folder)))
+
+    def _append_text(self, key: str, text: str) -> None:
+        os.makedirs(self.path("closed"), exist_ok=True)
+        with open(self.path("closed", key), "a") as spans:
+            spans.write(text)
 
 
-def _writer(path: str, changed: int, spans: Callable[[str], list[_Span]]) -> str | None:
-    # Some file systems round times down to one or two seconds.
-    latest = changed + (0 if changed % _SECOND else 2 * _SECOND)
-    if not any(start <= latest for folder in lineage(path) for start, _, _ in spans(folder)):
+class Reading:
+    """The journal at one moment. Each of its files is read once at most."""
+
+    def __init__(self, journal: Journal, without: Collection[str]) -> None:
+        self._journal, self._without = journal, without
+        self._open = {it: journal.open_span(it)[1:] for it in journal.names("open")}
+        hosts = set(journal.names("leases")) - set(journal.names("own-leases"))
+        self._leases = {host: set(journal.names(f"leases/{host}")) for host in hosts}
+        self._spans: dict[str, list[Span]] = {}
+        self._findings: dict[str, dict[str, Finding]] = {}
+
+    def writer_now(self, path: str) -> str | None:
+        try:
+            changed = os.lstat(path).st_ctime_ns
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return self.writer(path, changed, lambda: content_of(path))
+
+    def writer(self, path: str, changed: int, content: Callable[[], str | None]) -> str | None:
+        """The run that the file is held for, when it has that change time and content."""
+        found_at, found, run_id = self.finding(path) or (None, None, None)
+        if found_at != changed:
+            if guess := self._guess(path, changed):
+                run_id = guess
+            # To touch a run's file, or to change its mode, does not make it the owner's.
+            elif (
+                not (run_id and found_at and found)
+                or self.is_approved(path, found_at)
+                or content() != found
+            ):
+                return None
+        return None if not run_id or self.is_approved(path, changed) else run_id
+
+    def finding(self, path: str) -> Finding | None:
+        if (shard := _shard(path)) not in self._findings:
+            self._findings[shard] = self._journal.findings(shard)
+        return self._findings[shard].get(path)
+
+    def is_approved(self, path: str, changed: int) -> bool:
+        return os.path.exists(self._journal.path("approved", _approval(path, changed)))
+
+    def writing_in(self, roots: Collection[str], since: int = STILL_OPEN) -> list[str]:
+        """The runs that can write in or around these folders, or could since then."""
+        folders = {it for _, places in self._open.values() for it in places}
+        folders.update(self._journal.folders().values() if since < STILL_OPEN else ())
+        near = (it for it in folders if overlap([it], roots))
+        return sorted({run for it in near for _, end, run in self._spans_of(it) if end >= since})
+
+    def _guess(self, path: str, changed: int) -> str | None:
+        until = latest(changed)
+        begun = [it for folder in lineage(path) for it in self._spans_of(folder) if it[0] <= until]
+        for start, end, run_id in (*begun, *self._spans_of(ANYWHERE)) if begun else ():
+            if start <= until and changed <= end:
+                return run_id
         return None
-    # A run that cannot write the file can still move its change time, as chmod does.
-    during = (run for start, end, run in spans(_ANYWHERE) if start <= latest and changed <= end)
-    return next(during, None)
+
+    def _spans_of(self, folder: str) -> list[Span]:
+        if folder not in self._spans:
+            spans = self._journal.spans("closed", key := key_of(folder))
+            for host in (host for host, keys in self._leases.items() if key in keys):
+                spans += self._journal.spans("leases", host, key)
+            for run_id, (start, folders) in self._open.items():
+                spans += [(start, STILL_OPEN, run_id)] * (folder in folders)
+            self._spans[folder] = [it for it in spans if it[2] not in self._without]
+        return self._spans[folder]
 
 
-def _read(span: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(span.read_text()))
-    except ValueError:  # The power failed before it reached the disk.
-        return {"host": "", "start": span.stat().st_mtime_ns, "folders": ["/"]}
+def busy(writer: str) -> WakefulError:
+    run_id = writer.partition(".")[0]
+    is_run = not (writer.startswith(CHECK) or writer.endswith(UNDO))
+    cancel = f", or end it with `wakeful run cancel {run_id}`" * is_run
+    message = f"{run_id} is working in that folder now. Wait until it is over{cancel}."
+    return WakefulError("workspace_busy", message)
 
 
-def _key(path: str) -> str:
-    return hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+def overlap(some: Collection[str], others: Collection[str]) -> bool:
+    return any(is_within(it, *others) for it in some) or any(is_within(it, *some) for it in others)
+
+
+def content_of(path: str) -> str | None:
+    """As a snapshot would name it."""
+    with suppress(OSError):
+        if os.path.islink(path):
+            return os.readlink(path)
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
+
+
+def line_of(span: Span) -> str:
+    return "\n{} {} {}".format(*span)
+
+
+def _shard(path: str) -> str:
+    """Findings are spread over 256 files, so that to look one up reads few others."""
+    return key_of(path)[:2]
+
+
+def _approval(path: str, changed: int) -> str:
+    """A fleet shares these, and each of its hosts may have its own file at that path."""
+    return f"{key_of(path)}-{changed}"

@@ -7,10 +7,10 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from string import Template
 
-from wakeful.sandbox.policy import lineage
+from wakeful.sandbox.policy import lineage, links_to
+from wakeful.sandbox.repository import small_text
 
 _OUTPUT = re.compile(r"(>+\s*|\btee\s+(-a\s+)?)[\w./~$-]+")
 _WORD = re.compile(r"""[^\s'"`;&|<>()=,:]+""")
@@ -20,7 +20,7 @@ _IMPLIED = {
     "just": ("justfile", "Justfile"),
     **dict.fromkeys(("npm", "pnpm", "yarn", "bun"), ("package.json",)),
 }
-_MOST_MATCHES, _MOST_LINKS, _LONGEST_SETTINGS = 1000, 40, 1 << 20
+_MOST_MATCHES = 1000
 
 
 def words_of(line: str) -> set[str]:
@@ -59,11 +59,11 @@ def git_files(folder: str) -> Iterator[str]:
     for top in lineage(os.path.realpath(folder)):
         yield (marker := os.path.join(top, ".git"))
         is_bare = os.path.isfile(f"{top}/HEAD") and os.path.isdir(f"{top}/refs")
-        pointer = _text(marker).removeprefix("gitdir:").strip()
+        pointer = small_text(marker).removeprefix("gitdir:").strip()
         own = os.path.join(top, pointer) if pointer else marker
         for store in filter(os.path.isdir, [own, top] if is_bare else [own]):
             yield f"{store}/commondir"
-            common = os.path.join(store, _text(f"{store}/commondir").strip())
+            common = os.path.join(store, small_text(f"{store}/commondir").strip())
             modules = glob.glob(f"{glob.escape(common)}/modules/*")
             for each in (store, common, *modules):
                 yield from _orders(each, top)
@@ -71,7 +71,9 @@ def git_files(folder: str) -> Iterator[str]:
 
 def _orders(store: str, top: str) -> Iterator[str]:
     settings = [f"{store}/config", f"{store}/config.worktree"]
-    named = [os.path.expanduser(it) for file in settings for it in _GIT_PATH.findall(_text(file))]
+    named = [
+        os.path.expanduser(it) for file in settings for it in _GIT_PATH.findall(small_text(file))
+    ]
     more = [os.path.join(base, name.strip()) for name in named for base in (top, store)]
     for path in (*settings, f"{store}/hooks", *more):
         yield path
@@ -83,21 +85,9 @@ def with_links(path: str) -> Iterator[str]:
     """The real file, if there is one, and each link that leads to it."""
     if not os.path.exists(path):
         return
-    done, left, links = "/", list(Path(path).parts), 0
-    while left and links < _MOST_LINKS:
-        step = os.path.normpath(os.path.join(done, left.pop(0)))
-        if os.path.islink(step):
-            yield step
-            left[:0], links = Path(os.readlink(step)).parts, links + 1
-        else:
-            done = step
-    if os.path.isfile(done):
-        yield done
+    yield from links_to(path)
+    if os.path.isfile(real := os.path.realpath(path)):
+        yield real
 
 
-def _text(path: str) -> str:
-    with suppress(OSError):
-        if os.path.isfile(path):  # A pipe would never answer.
-            with open(path, errors="replace") as file:
-                return file.read(_LONGEST_SETTINGS).replace("\0", "")
-    return ""
+_text = small_text  # For git_remotes.py.

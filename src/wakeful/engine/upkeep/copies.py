@@ -1,0 +1,81 @@
+"""Upkeep of the copies that undo a run, and of the journal. With nothing to do, no child starts."""
+
+import asyncio
+import logging
+import time
+from functools import partial
+from typing import Any
+
+from wakeful.engine.parts import Parts
+from wakeful.errors import WakefulError
+from wakeful.ledger.books import Books
+from wakeful.sandbox.changes.data_marks import DataMarks
+from wakeful.sandbox.changes.journal import Journal
+from wakeful.sandbox.changes.recording import ask_keeper
+from wakeful.sandbox.changes.store import MEGABYTE, Store
+
+log = logging.getLogger(__name__)
+
+_IDS_AT_ONCE = 500
+
+
+async def ask(parts: Parts, method: str, **params: object) -> Any:
+    return await ask_keeper(parts.home, parts.settings.get(), method, **params)
+
+
+async def finish_records(parts: Parts) -> None:
+    """Take the second snapshot of runs that ended without one, as when their host died."""
+
+    def unfinished() -> set[str]:
+        return set(Store(parts.home).names("started")) - set(Journal(parts.home).names("open"))
+
+    for run_id in await asyncio.to_thread(unfinished):
+        try:
+            await ask(parts, "end", run_id=run_id, ended_at=None)
+        except WakefulError as error:
+            log.error("What %s changed could not be recorded: %s", run_id, error.message)
+
+
+async def forget_deleted(parts: Parts, task_id: str | None = None) -> None:
+    """After a task or a session was deleted. What fails now is tried again within the hour."""
+    try:
+        if task_id:
+            await asyncio.to_thread(DataMarks(parts.home, task_id).forget)
+        await expire(parts)
+    except (WakefulError, OSError) as error:
+        log.error("Copies could not be removed: %s", error)
+
+
+async def expire(parts: Parts) -> None:
+    """Remove the copies of runs that are too old, or that the ledger no longer has."""
+    settings, store = parts.settings.get(), Store(parts.home)
+
+    def look() -> tuple[dict[str, float], int]:
+        kinds = ("started", "records")
+        times = {it: store.written_at(kind, it) for kind in kinds for it in store.names(kind)}
+        return times, store.used
+
+    written, used = await asyncio.to_thread(look)
+    run_ids, deleted = list(written), set(written)
+    for start in range(0, len(run_ids), _IDS_AT_ONCE):
+        some = run_ids[start : start + _IDS_AT_ONCE]
+        deleted.difference_update(await parts.ledger.read(partial(_existing, some)))
+    live = await asyncio.to_thread(Journal(parts.home).names, "open")
+    oldest = time.time() - settings.keep_undo_for.total_seconds()  # By the clock that stamps files.
+    expired = [it for it, at in written.items() if at < oldest and it not in live]
+    if deleted or expired or used > (settings.undo_store_mb * MEGABYTE if written else 0):
+        await ask(parts, "collect", deleted=sorted(deleted), expired=expired)
+
+
+async def tidy_journal(parts: Parts, *, findings_too: bool) -> None:
+    journal = Journal(parts.home)
+
+    def is_due() -> bool:
+        return bool(journal.overgrown() or (findings_too and journal.names("findings")))
+
+    if await asyncio.to_thread(is_due):
+        await ask(parts, "tidy_journal", findings_too=findings_too)
+
+
+def _existing(run_ids: list[str], books: Books) -> list[str]:
+    return books.retention.existing(run_ids)

@@ -1,0 +1,82 @@
+"""The files that the owner has said a task only reads as data, so that they need no approval."""
+
+import json
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import PurePath
+
+from wakeful.config.home import Home, write_private
+from wakeful.errors import WakefulError
+
+MOST_MARKS = 100
+
+
+class DataMarks:
+    """One task's: what is data to one command may be code to another."""
+
+    def __init__(self, home: Home, task_id: str) -> None:
+        self._file = home.path("sandbox", "data", task_id)
+
+    def all(self) -> list[str]:
+        """Real paths, whose names may have `*`, `?` and `[…]` in them."""
+        try:
+            with open(self._file, "rb") as file:
+                return list(json.load(file))
+        except (FileNotFoundError, ValueError):
+            return []
+
+    def change(self, add: list[str], remove: list[str]) -> bool:
+        """Whether anything changed."""
+        marks = self.all()
+        for path in remove:
+            if path not in marks and _real(path) not in marks:
+                known = f"Its marks are: {', '.join(marks)}." if marks else "It has no marks."
+                raise WakefulError("mark_not_found", f"{path} is not marked as data. {known}")
+        new = sorted({*marks, *map(_checked, add)} - {*remove, *map(_real, remove)})
+        if len(new) > MOST_MARKS:
+            message = f"A task can have {MOST_MARKS} marks. Use a pattern, as in 'charts/*.png'."
+            raise WakefulError("input_invalid", message)
+        if not new:
+            self.forget()
+        elif new != marks:
+            os.makedirs(os.path.dirname(self._file), exist_ok=True)
+            write_private(self._file, json.dumps(new))
+        return new != marks
+
+    def forget(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._file)
+
+    def among(self, paths: Iterable[str]) -> set[str]:
+        marks = self.all()
+        marked = (it for it in paths if any(it == m or PurePath(it).match(m) for m in marks))
+        return set(filter(can_be_data, marked))
+
+
+def can_be_data(path: str) -> bool:
+    """A link, hard or not, could have the command send some other file."""
+    with suppress(OSError):
+        found = os.lstat(path)
+        return stat.S_ISREG(found.st_mode) and found.st_nlink == 1 and not _is_gits(path)
+    return False
+
+
+def _is_gits(path: str) -> bool:
+    return any(name.endswith(".git") for name in path.split("/"))
+
+
+def _real(path: str) -> str:
+    folder, name = os.path.split(os.path.normpath(path))
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def _checked(path: str) -> str:
+    if os.path.isdir(real := _real(path)):
+        message = f"{path} is a folder. Name a file, or a pattern such as '{path}/*.png'."
+        raise WakefulError("path_invalid", message)
+    if _is_gits(real) or (os.path.lexists(real) and not can_be_data(real)):
+        message = f"{path} cannot be data: only a plain file can, and no link or file of git's."
+        raise WakefulError("path_invalid", message)
+    return real

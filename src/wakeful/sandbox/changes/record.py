@@ -1,0 +1,148 @@
+"""What one run changed: the difference between its two snapshots."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+
+from wakeful.sandbox.changes import git, reasons
+from wakeful.sandbox.changes.entries import CONTENT, INODE, Entry, alike, entry_of
+from wakeful.sandbox.changes.snapshot import Area, Snapshot
+from wakeful.sandbox.changes.store import Store
+
+BEFORE, AFTER = 0, 1
+_MOST_TWINS, _MOST_SKIPPED = 4, 100
+
+Sides = tuple[Entry | None, Entry | None]
+
+
+class Record:
+    def __init__(self, area: Area) -> None:
+        self.area = area
+        self.sides: dict[str, Sides] = {}
+        """Before and after: for what changed, if only in its times, and for its surroundings."""
+        self.twins: list[dict[str, list[str]]] = [{}, {}]
+        """For each side, the other names of files that have hard links."""
+        self.writers: dict[str, str] = {}
+        """The earlier runs for which files waited for approval before this one."""
+        self.repositories: list[str] = []
+        self.skipped: dict[str, str] = {}
+        """Why, for what changed or may have, and was not kept on one side."""
+        self.unprotected: dict[str, str] = {}
+        """Some of what was not kept, and did not change."""
+        self.overlapping: list[str] = []
+        """The others that could write there at the same time."""
+        self.is_late = False
+        """Whether the second snapshot was taken only some time after the run."""
+        self.state = "done"
+        """Or undoing, undone or redoing."""
+        self.was_undone = False
+
+    @classmethod
+    def load(cls, store: Store, run_id: str) -> "Record | None":
+        try:
+            stored = json.loads(store.read("records", run_id) or b"")
+        except ValueError:
+            return None
+        record = cls(Area(*stored.pop("area")))
+        for path, (before, after) in stored.pop("sides").items():
+            record.sides[path] = entry_of(before), entry_of(after)
+        vars(record).update(stored)
+        return record
+
+    def save(self, store: Store, run_id: str) -> None:
+        store.write("records", run_id, json.dumps(vars(self)).encode())
+
+    @property
+    def is_half_restored(self) -> bool:
+        return self.state in ("undoing", "redoing")
+
+    def changed(self) -> Iterator[str]:
+        """The paths whose content or mode changed."""
+        return (path for path, sides in self.sides.items() if not alike(*sides))
+
+    def lost(self) -> list[str]:
+        """The files that it changed or removed, and of which there is no earlier copy."""
+        before = ((path, self.sides[path][BEFORE]) for path in self.changed())
+        return sorted(path for path, it in before if it and it.is_file and it.content is None)
+
+    def unseen(self) -> dict[str, str]:
+        """Folders in which the run may have changed things that are not in this record."""
+        reasons_of_folders = (reasons.TOO_MANY, reasons.TOO_DEEP, reasons.UNREADABLE)
+        return {path: why for path, why in self.unprotected.items() if why in reasons_of_folders}
+
+    def adopt_copies(self, now: Snapshot, side: int) -> None:
+        """Of files that had none, if the limits have been raised since."""
+        for path in self.skipped:
+            old, new = self.sides[path]
+            found, known = entry_of(now.rows.get(path)), (old, new)[side]
+            if known and known.is_file and known.content is None and alike(found, known):
+                self.sides[path] = (old, found) if side == AFTER else (found, new)
+
+    def copies(self) -> set[str]:
+        entries = (it for sides in self.sides.values() for it in sides)
+        return {it.content for it in entries if it and it.is_file and it.content}
+
+    def relative(self, path: str) -> str:
+        return os.path.relpath(path, self.area.workspace)
+
+
+def differing(before: Snapshot, after: Snapshot) -> dict[str, Sides]:
+    """Each path that both can speak for, and that differs in anything, even its change time."""
+    old, new = before.rows, after.rows
+    paths = [path for path, row in new.items() if old.get(path) != row]
+    paths += old.keys() - new.keys()
+    return {
+        path: (entry_of(old.get(path)), entry_of(new.get(path)))
+        for path in paths
+        if all(path in it.rows or it.would_list(path) for it in (before, after))
+    }
+
+
+def compare(before: Snapshot, after: Snapshot, touched: dict[str, Sides]) -> Record:
+    record = Record(before.area)
+    for path, (old, new) in touched.items():
+        if not (old and new and alike(old, new) and old.mtime == new.mtime):
+            record.sides[path] = old, new
+    snapshots, folders = (before, after), _folders_above(record.sides)
+    record.repositories = sorted(
+        it for it in folders if any(git.is_repository(it, each.rows) for each in snapshots)
+    )
+    # To put a file back moves its folder's time. And git's state is only put back as a whole.
+    around = {os.path.dirname(path) for path in record.sides}
+    around |= {f"{it}/{name}" for it in record.repositories for name in git.SIGNS_OF_COMMITS}
+    for path in around - record.sides.keys():
+        if path in before.rows and path in after.rows:
+            record.sides[path] = entry_of(before.rows[path]), entry_of(after.rows[path])
+    record.twins = [_twins(it, record.sides) for it in snapshots]
+    skipped = after.skipped | before.skipped
+    for path, why in sorted(skipped.items(), key=lambda it: it[1] != reasons.TOO_MANY):
+        if path in record.sides and not alike(*record.sides[path]):
+            record.skipped[path] = why
+        elif len(record.unprotected) < _MOST_SKIPPED:
+            record.unprotected[path] = why
+    return record
+
+
+def _folders_above(paths: Iterable[str]) -> set[str]:
+    folders: set[str] = set()
+    for path in paths:
+        while (path := os.path.dirname(path)) not in folders:
+            folders.add(path)
+    return folders
+
+
+def _twins(snapshot: Snapshot, paths: Iterable[str]) -> dict[str, list[str]]:
+    files = {path: it for path in paths if (it := entry_of(snapshot.rows.get(path))) and it.is_file}
+    inodes = {it.inode for it in files.values()}
+    names: dict[tuple[int, str | None], list[str]] = {}
+    for path, row in snapshot.rows.items() if inodes else ():
+        if row[INODE] in inodes:
+            names.setdefault((row[INODE], row[CONTENT]), []).append(path)
+    # Those that stayed come first, and then those that are put back first.
+    groups = (sorted(it, key=lambda path: (path in files, path)) for it in names.values())
+    return {
+        path: [twin for twin in group[:_MOST_TWINS] if twin != path]
+        for group in groups
+        for path in group
+        if len(group) > 1 and path in files
+    }

@@ -1,0 +1,219 @@
+"""Listing all that is in some folders, and copying the files that the store does not have yet."""
+
+import errno
+import marshal
+import os
+import stat
+import time
+from collections import deque
+from collections.abc import Collection
+from itertools import islice
+from typing import NamedTuple
+
+from wakeful.sandbox.changes import reasons
+from wakeful.sandbox.changes.entries import CONTENT, CTIME, SECOND, SIZE, Row, is_settled, stamp_of
+from wakeful.sandbox.changes.folders import Folders, MayUnlock
+from wakeful.sandbox.changes.store import Store, StoreFull, key_of, on_disk
+
+
+class Area(NamedTuple):
+    """Real paths."""
+
+    workspace: str
+    roots: list[str]
+    """What a run can write."""
+    closed: list[str]
+    """What it cannot, even inside a root."""
+
+
+class Limits(NamedTuple):
+    file: int
+    store: int
+    """Bytes of one file, and of all copies."""
+    entries: int
+
+
+_BY_ERROR = {errno.ENOSPC: reasons.DISK_FULL, errno.EDQUOT: reasons.DISK_FULL}
+_BY_ERROR |= {errno.ENAMETOOLONG: reasons.TOO_DEEP, errno.EMFILE: reasons.TOO_DEEP}
+_FORMAT, _TRIES = 4, 3
+
+
+class Snapshot:
+    def __init__(self, area: Area) -> None:
+        self.area, self.taken = area, time.time_ns()
+        self.rows: dict[str, Row] = {}
+        self.skipped: dict[str, str] = {}
+        """Why, for each file that was not copied and each folder that was not listed."""
+        self.room_lacked = 0
+        """Bytes that would have been copied, if older copies had not been in the way."""
+
+    def dump(self) -> bytes:
+        return marshal.dumps((tuple(self.area), self.taken, self.rows, self.skipped), _FORMAT)
+
+    @classmethod
+    def load(cls, data: bytes | None) -> "Snapshot | None":
+        try:
+            area, taken, rows, skipped = marshal.loads(data or b"")
+        except (EOFError, ValueError, TypeError):
+            return None
+        snapshot = cls(Area(*area))
+        snapshot.taken, snapshot.rows, snapshot.skipped = taken, rows, skipped
+        return snapshot
+
+    def would_list(self, path: str) -> bool:
+        """Whether to lack this path is to know that there was no such file."""
+        while path not in self.area.roots and path not in self.skipped:
+            if (path := os.path.dirname(path)) in self.rows:
+                return path not in self.skipped or not stat.S_ISDIR(self.rows[path][0])
+            if path == "/":
+                break
+        return path not in self.skipped
+
+
+def cache_name(area: Area) -> str:
+    return key_of("\0".join(area.roots))
+
+
+def take(
+    area: Area,
+    store: Store,
+    limits: Limits,
+    cache: Snapshot | None,
+    may_unlock: MayUnlock | None = None,
+    unlisted: Collection[str] = (),
+) -> Snapshot:
+    """With `may_unlock`, this is a snapshot after a run, and has room for what the run added."""
+    snapshot, is_after = Snapshot(area), may_unlock is not None
+    with Folders(area.roots, may_unlock or (lambda *_: False)) as folders:
+        lister = _Lister(snapshot, folders, store, cache or Snapshot(area), unlisted)
+        lister.list_all(limits.entries * (2 if is_after else 1))
+        # No one workspace may push all else out of the store, or leave its own run no room.
+        share = limits.store * (3 if is_after else 2) // 4
+        _copy_all(snapshot, folders, store, lister.unread, limits.file, share - lister.kept)
+    return snapshot
+
+
+class _Lister:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        folders: Folders,
+        store: Store,
+        cache: Snapshot,
+        unlisted: Collection[str],
+    ) -> None:
+        self._snapshot, self._folders, self._store = snapshot, folders, store
+        self._cache, self._unlisted = cache, unlisted
+        self._apart = {*snapshot.area.closed, *snapshot.area.roots}
+        # Copies are not flushed one by one, so those from before the last boot may be short.
+        self._doubts_copies = cache.taken < time.time_ns() - time.monotonic_ns()
+        self._waiting: deque[str] = deque()
+        self.unread: list[str] = []
+        self.kept = 0
+
+    def list_all(self, most: int) -> None:
+        """Level by level, so that what a limit leaves out is what lies deepest."""
+        for root in self._snapshot.area.roots:
+            try:
+                folder, name = self._folders.find(root)
+                self._add(folder, name, root)
+            except (FileNotFoundError, NotADirectoryError):
+                pass
+            except OSError:
+                self._snapshot.skipped[root] = reasons.UNREADABLE
+        while self._waiting:
+            path = self._waiting.popleft()
+            try:
+                why = self._list(path, most - len(self._snapshot.rows))
+            except OSError as error:
+                why = _BY_ERROR.get(error.errno or 0, reasons.UNREADABLE)
+            if why:
+                _skip(self._snapshot, path, why)
+
+    def _list(self, path: str, room: int) -> str | None:
+        if path in self._unlisted:
+            return reasons.TOO_MANY
+        folder = self._folders.open(path)
+        with os.scandir(folder) as listing:
+            names = [it.name for it in islice(listing, max(room, 0) + 1)]
+        if len(names) > room:
+            return reasons.TOO_MANY
+        prefix = f"{path.rstrip('/')}/"
+        for name in names:
+            if (inner := prefix + name) not in self._apart:
+                try:  # noqa: SIM105 (`suppress` would take a tenth of the snapshot's time)
+                    self._add(folder, name, inner)
+                except FileNotFoundError:
+                    pass
+        return None
+
+    def _add(self, folder: int, name: str, path: str) -> None:
+        found, rows = os.lstat(name, dir_fd=folder), self._snapshot.rows
+        stamp = stamp_of(found)
+        if stat.S_ISREG(found.st_mode):
+            row = self._cache.rows.get(path)
+            if row is not None and row[:CONTENT] == stamp and self._still_holds(row):
+                rows[path] = row
+                self.kept += on_disk(found.st_size)
+            else:
+                rows[path] = (*stamp, None)
+                self.unread.append(path)
+        elif stat.S_ISLNK(found.st_mode):
+            rows[path] = (*stamp, os.readlink(name, dir_fd=folder))
+        else:
+            rows[path] = (*stamp, "")
+            if stat.S_ISDIR(found.st_mode):
+                self._waiting.append(path)
+
+    def _still_holds(self, row: Row) -> bool:
+        digest, ctime, taken = row[CONTENT], row[CTIME], self._cache.taken
+        if digest is None or not (ctime < taken - 3 * SECOND or is_settled(ctime, taken)):
+            return False
+        return not self._doubts_copies or self._store.has_copy(digest, row[SIZE])
+
+
+def _copy_all(
+    snapshot: Snapshot, folders: Folders, store: Store, paths: list[str], largest: int, room: int
+) -> None:
+    sizes = {path: snapshot.rows[path][SIZE] for path in paths}
+    if sum(map(on_disk, sizes.values())) > room:
+        paths = sorted(paths, key=sizes.__getitem__)  # Save as many as can be.
+    for path in paths:
+        why: str | None
+        if sizes[path] > largest:
+            why = reasons.TOO_LARGE
+        elif (size := on_disk(sizes[path])) > room:
+            why = reasons.NO_ROOM
+        else:
+            try:
+                why = _copy(snapshot, folders, store, path, largest)
+            except StoreFull:
+                why = reasons.NO_ROOM
+                snapshot.room_lacked += size
+            except (FileNotFoundError, NotADirectoryError):
+                why = reasons.CHANGING
+            except OSError as error:
+                why = _BY_ERROR.get(error.errno or 0, reasons.UNREADABLE)
+            room -= size
+        if why:
+            _skip(snapshot, path, why)
+
+
+def _copy(
+    snapshot: Snapshot, folders: Folders, store: Store, path: str, largest: int
+) -> str | None:
+    for _ in range(_TRIES):
+        with folders.read(path) as file:
+            found = os.fstat(file.fileno())
+            if not stat.S_ISREG(found.st_mode) or found.st_size > largest:
+                break
+            digest = store.keep(file, found.st_size)
+            if digest and stamp_of(os.fstat(file.fileno())) == stamp_of(found):
+                snapshot.rows[path] = (*stamp_of(found), digest)
+                return None
+    return reasons.CHANGING
+
+
+def _skip(snapshot: Snapshot, path: str, why: str) -> None:
+    snapshot.rows[path] = (*snapshot.rows[path][:CONTENT], None)
+    snapshot.skipped[path] = why
