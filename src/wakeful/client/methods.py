@@ -271,9 +271,15 @@ class Methods(ABC):
         """End the task from inside one of its runs."""
         return cast("shapes.TaskReply", self._perform("POST", "task/exit", locals()))
 
-    def task_approve(self, id: str) -> shapes.TaskReply:
+    def task_approve(
+        self, id: str, *, data: list[str] | None = None, not_data: list[str] | None = None
+    ) -> shapes.TaskReply:
         """Let a task's unconfined commands use the files that a confined run changed."""
         return cast("shapes.TaskReply", self._perform("POST", "task/approve", locals()))
+
+    def task_approvals(self, id: str) -> shapes.Approvals:
+        """List the files that wait for `task approve`, and those that are marked as data."""
+        return cast("shapes.Approvals", self._perform("GET", "task/approvals", locals()))
 
     def task_list(
         self,

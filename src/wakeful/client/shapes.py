@@ -72,6 +72,12 @@ class AppliedTask(TypedDict):
     warnings: list[str]
 
 
+class Approvals(TypedDict):
+    taskId: str
+    held: list[HeldFile]
+    data: list[str]
+
+
 class BudgetView(TypedDict):
     budget: str
     amount: float
@@ -513,6 +519,12 @@ class Handoff(TypedDict):
     summary: str
     text: str | None
     data: dict[str, Any] | None
+
+
+class HeldFile(TypedDict):
+    path: str
+    runId: str
+    canBeData: bool
 
 
 class Hit(TypedDict):
