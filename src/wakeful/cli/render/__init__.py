@@ -1,6 +1,7 @@
 """Each command's reply, for people."""
 
 from wakeful.cli.render import (
+    changes,
     deliveries,
     devices,
     drafts,
@@ -30,6 +31,7 @@ _RENDERERS = {
         tasks,
         triggers,
         runs,
+        changes,
         deliveries,
         sessions,
         host,

@@ -66,5 +66,6 @@ def say_held(held: dict[str, str], task: Task | None) -> Problem:
         code="approval_needed",
         message="A confined run may have changed files that this would use unconfined: "
         f"{', '.join(files[:_MOST_NAMED])}{more}. "
-        f"Read them, then run `{approve}`, or restore them.",
+        f"Read them (`wakeful run diff RUN`), then run `{approve}`, or restore them. "
+        "If one is only data, add `--data PATH`, and it will not be held again.",
     )
