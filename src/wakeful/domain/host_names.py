@@ -39,9 +39,9 @@ _NAMED = rf"""
 def hosts_in(text: str, folder: str = "") -> list[str]:
     """In the order that they come. A bare name that is also a file in `folder` is that file."""
     hosts: dict[str, None] = {}
-    for found in re.finditer(_NAMED, text, re.IGNORECASE | re.VERBOSE):
-        name = found["url"] or found["remote"] or found["bare"]
-        is_file = found["bare"] and folder and os.path.lexists(os.path.join(folder, name))
+    for url, remote, bare in dict.fromkeys(re.findall(_NAMED, text, re.IGNORECASE | re.VERBOSE)):
+        name = url or remote or bare
+        is_file = bare and folder and os.path.lexists(os.path.join(folder, name))
         if name and not is_file and (host := public_host(name.rstrip("."))):
             hosts[host] = None
         if len(hosts) == MOST_NAMED:

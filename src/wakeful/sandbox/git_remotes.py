@@ -53,10 +53,14 @@ def remotes_of(home: Home, folder: str) -> Remotes:
 
 
 def _hosts_in(config: str) -> list[str]:
-    hosts, section = [], ""
+    urls, section = [], ""
     for line in _LINE.finditer(config):
         section = section if line["section"] is None else line["section"].lower()
         if section == "remote" and (url := line["url"]) and not url.startswith("file:"):
-            like_scp = _LIKE_SCP.match(url)
-            hosts.append(public_host(url if "://" in url else like_scp[1] if like_scp else ""))
-    return list(dict.fromkeys(filter(None, hosts)))[:MOST_NAMED]
+            urls.append(url)
+    return list(dict.fromkeys(filter(None, map(_host_of, urls[:MOST_NAMED]))))
+
+
+def _host_of(url: str) -> str | None:
+    like_scp = _LIKE_SCP.match(url)
+    return public_host(url if "://" in url else like_scp[1] if like_scp else "")
