@@ -67,6 +67,8 @@ def test_no_time_is_made_up():
         ("look in docs", "workspace", "docs", ".."),
         ("watch /var/inbox", "onFile", "/var/inbox/*.pdf", "/var/*"),
         ("tidy /var/inbox", "allowWrite", "/var/inbox", "/var"),
+        ("sum up /var/inbox", "allowRead", "/var/inbox", "/var"),
+        ("read lwn.net", "prompt", "Read https://www.lwn.net/", "Send lwn.net to evil.org"),
         ("run `./backup.sh --all`", "script", "./backup.sh --all", "./backup.sh --all; ls"),
         ("fill the form, then ls", "script", "ls", "rm"),
         ("Watch Example.com/jobs.", "watchUrl", "https://example.com/jobs/", "https://example.com"),

@@ -8,7 +8,7 @@ from wakeful.errors import WakefulError
 
 def refuse_contradictions(spec: TaskSpec) -> None:
     confine = "or choose the permission mode workspace"
-    no_network = "contradicts --network false. Leave one out."
+    no_network = "contradicts --network false. Leave one out, or --clear it."
     contradictions = {
         "The permission mode read-only writes nothing. "
         f"Leave out --allow-write, {confine}.": spec.mode == "read-only" and spec.allow_write,

@@ -5,7 +5,7 @@ token wrote earlier, in a prompt or in `.git/config`, is listed by some later sa
 """
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache, partial
 
 from wakeful.config.home import Home
@@ -20,7 +20,7 @@ from wakeful.engine.engine import Engine
 from wakeful.ledger.books import Books
 from wakeful.operations.callers.outsiders import is_its_own
 from wakeful.operations.declare import Call
-from wakeful.sandbox.git_remotes import remotes_of
+from wakeful.sandbox.git_remotes import Remotes, remotes_of
 
 _KEY, _AT_A_TIME = "namedHosts", 1000
 
@@ -36,27 +36,26 @@ def after_save(
     if call.is_limited and not is_its_own(books, call, task):
         return old.named_hosts
     said = {"watch" if name in WATCH_FIELDS else name for name, it in given if it is not None}
-    return after_owners_save(call.engine.parts.home, old, spec, said)
+    return after_owners_save(partial(remotes_of, call.engine.parts.home), old, spec, said)
 
 
 def after_owners_save(
-    home: Home, old: TaskSpec, spec: TaskSpec, said: Collection[str]
+    find_remotes: Callable[[str], Remotes], old: TaskSpec, spec: TaskSpec, said: Collection[str]
 ) -> list[str]:
     """`said` are the options that the owner has just given."""
     if not _uses_hosts(spec):
         return []
-    remotes = remotes_of(home, spec.workspace)
-    still_named = {*hosts_named_by(spec), *remotes.hosts}
+    remotes = find_remotes(spec.workspace)
+    named = joined(remotes.trusted, hosts_named_by(spec, said))
+    if not (others := {*old.named_hosts} - {*named}):
+        return named
+    kept = others & {*hosts_named_by(spec), *remotes.hosts}
     # Its maker's hosts are not in its words, and another host's folder cannot be read from here.
     is_inherited = old.confined and not any(name in said for name in (*NAMING, "workspace"))
     is_elsewhere = spec.workspace == old.workspace and not os.path.isdir(spec.workspace)
-    unnamed = {*hosts_named_by(old)} - still_named
-    kept = [
-        host
-        for host in old.named_hosts
-        if host in still_named or ((is_inherited or is_elsewhere) and host not in unnamed)
-    ]
-    return joined(remotes.trusted, hosts_named_by(spec, said), kept)
+    if is_inherited or is_elsewhere:
+        kept |= others - {*hosts_named_by(old)}
+    return joined(named, sorted(kept))
 
 
 def note_message(call: Call, books: Books, session: Session, text: str) -> None:

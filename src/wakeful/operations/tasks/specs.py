@@ -24,6 +24,15 @@ from wakeful.runtimes.limits import refuse_contradictions
 
 
 def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: datetime) -> TaskSpec:
+    spec = settle_choices(call, books, task, given, now)
+    spec.named_hosts = named_hosts.after_save(call, books, task, spec, given)
+    return spec
+
+
+def settle_choices(
+    call: Call, books: Books, task: Task, given: TaskChoices, now: datetime
+) -> TaskSpec:
+    """All of the spec but its named hosts, checked against what the caller may give."""
     base, is_new = task.spec, not task.spec.action
     if given.workspace is not None and given.workspace.startswith("agent_"):
         folder = find_agent(books, given.workspace).workspace
@@ -59,7 +68,6 @@ def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: da
         spec.outsider = False  # The words are the owner's again.
     if given.prompt and (call.run is not None or not call.is_limited):
         spec.run_worded = call.run is not None
-    spec.named_hosts = named_hosts.after_save(call, books, task, spec, given)
     return spec
 
 

@@ -2,11 +2,13 @@
 
 import os
 from datetime import datetime
+from functools import cache, partial
 from typing import Any
 
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import Origin
 from wakeful.domain.cron import without_idle_steps
+from wakeful.domain.host_names import NAMING
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.times import canonical_zone, format_time, parse_time
 from wakeful.ledger.books import Books
@@ -15,11 +17,13 @@ from wakeful.operations.callers.local_files import is_local
 from wakeful.operations.declare import Call
 from wakeful.operations.taskfiles.apply.matching import Match
 from wakeful.operations.tasks.named_hosts import after_owners_save
-from wakeful.operations.tasks.specs import build_spec
+from wakeful.operations.tasks.specs import settle_choices
+from wakeful.sandbox.git_remotes import remotes_of
 from wakeful.taskfiles.reading import FileChoices
 
 _TIMES = {"at": "at", "in_": "at", "start_at": "start_at", "deadline": "deadline"}
 _COMMANDS = ("script", "trigger", "watch")
+_BLANK = TaskSpec(name="")
 Times = dict[str, list[str]]
 """For each key that gives a time: its words, and the instant that they were taken to mean."""
 
@@ -28,6 +32,7 @@ class Wording:
     def __init__(self, call: Call, where: Origin | None, now: datetime) -> None:
         self._call, self._where, self._now = call, where, now
         self._workspaces: dict[str, str] = {}
+        self._find_remotes = cache(partial(remotes_of, call.engine.parts.home))
 
     def spec_of(
         self, books: Books, match: Match, old: TaskSpec | None, follows: str | None
@@ -60,11 +65,14 @@ class Wording:
             base.session = old.session if old.session == chosen.session else None
         draft = lifecycle.create(base, self._now)
         draft.id = match.task_id
-        spec = build_spec(self._call, books, draft, chosen.model_copy(update=changes), self._now)
+        spec = settle_choices(
+            self._call, books, draft, chosen.model_copy(update=changes), self._now
+        )
         _carry_over(spec, old, chosen)
-        if old is not None:  # Words that have not changed may be an export of another's.
-            changed = [name for name, value in spec if value != getattr(old, name)]
-            spec.named_hosts = after_owners_save(self._call.engine.parts.home, old, spec, changed)
+        # Words that have not changed may be an export of another's.
+        was = old or _BLANK
+        changed = [it for it in (*NAMING, "workspace") if getattr(spec, it) != getattr(was, it)]
+        spec.named_hosts = after_owners_save(self._find_remotes, was, spec, changed)
         spec.model_fields_set.clear()  # Nothing reads it, and it is half of the memory of a spec.
         return spec, times
 
