@@ -29,6 +29,7 @@ from wakeful.engine.engine import Engine
 from wakeful.engine.handover import queue_for_next_host
 from wakeful.engine.parts import Parts
 from wakeful.engine.running.budgets import Budgets
+from wakeful.engine.upkeep.copies import finish_records
 from wakeful.engine.upkeep.persistence import MARK
 from wakeful.engine.upkeep.retention import keep_pruning
 from wakeful.errors import WakefulError
@@ -161,6 +162,7 @@ async def _serve(
             AsyncExitStack() as running,
         ):
             running.push_async_callback(engine.close)
+            await finish_records(parts)
             await record_for_older_tasks(engine)
             await prepare_reviews(engine)
             await engine.start()

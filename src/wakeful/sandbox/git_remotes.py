@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from wakeful.config.home import Home
 from wakeful.domain.host_names import MOST_NAMED, public_host
 from wakeful.sandbox.changes.journal import Journal
-from wakeful.sandbox.changes.named import _text as text_of
 from wakeful.sandbox.changes.named import with_links
-from wakeful.sandbox.policy import is_within, lineage
+from wakeful.sandbox.policy import is_within
+from wakeful.sandbox.repository import checkout_around, small_text
 
 _LINE = re.compile(
     r"^[ \t]*(?:\[(?P<section>[^\s.\]]*+)[^\]\n]*\][ \t]*)?"
@@ -36,14 +36,14 @@ def remotes_of(home: Home, folder: str) -> Remotes:
     own_folder, managed = (os.path.realpath(it) for it in (home.folder, home.path("workspaces")))
     if is_within(folder, own_folder) and not is_within(folder, managed):
         return Remotes()
-    markers = (os.path.join(top, ".git") for top in lineage(folder))
-    if (marker := next(filter(os.path.exists, markers), None)) is None:
+    if (top := checkout_around(folder)) is None:
         return Remotes()
+    marker = os.path.join(top, ".git")
     # In a worktree or a submodule, files point on to the repository.
-    pointer = text_of(marker).removeprefix("gitdir:").strip()
-    own = os.path.join(os.path.dirname(marker), pointer) if pointer else marker
-    config = os.path.join(own, text_of(f"{own}/commondir").strip(), "config")
-    if not (hosts := _hosts_in(text_of(config))):
+    pointer = small_text(marker).removeprefix("gitdir:").strip()
+    own = os.path.join(top, pointer) if pointer else marker
+    config = os.path.join(own, small_text(f"{own}/commondir").strip(), "config")
+    if not (hosts := _hosts_in(small_text(config))):
         return Remotes()
     # Asked after the reading, so that a change between the two is not missed.
     files = {real for it in (marker, f"{own}/commondir", config) for real in with_links(it)}
