@@ -69,8 +69,8 @@ class Secrets:
 
         With `only_at`, an empty value leaves the stored one.
         """
-        if not value and only_at is not None:
-            value = self._read(name) or ""
+        if not value and only_at is not None and not (value := self._read(name) or ""):
+            raise WakefulError("secret_invalid", f"{name!r} is not set yet, so give its value too.")
         if not VARIABLE_NAME.fullmatch(name):
             raise WakefulError(
                 "secret_invalid",

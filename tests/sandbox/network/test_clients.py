@@ -30,9 +30,9 @@ async def served(net):
     with forge(folder, VALUE, net.tls("forge.test")) as port:
         host = f"forge.test:{port}"
         secret = replace(bind(VALUE, [host]), git_hosts=(host, "forge.test"))
-        net.env |= {"GIT_CONFIG_COUNT": "2", "HOST": host, "TOKEN": secret.placeholder}
-        for number, key in enumerate(("user.name", "user.email")):
-            net.env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": "me"}
+        net.env |= {"HOST": host, "TOKEN": secret.placeholder}
+        net.env["GIT_CONFIG_PARAMETERS"] = "'user.name=Me' 'user.email=me@a.test'"
+        put(net.folder, {".gitconfig": '[credential]\nhelper = "!echo password=stale #"'})
         await net.start(host, secrets=[secret])
         yield folder
 

@@ -99,7 +99,8 @@ def provision(
         message = f"The secret {name} is not set. Run `wakeful secret set {name}{of_profile}`."
         problems.append(Problem(code="secret_missing", message=message))
     env = child_environment(spec.path, from_file | spec.env)
-    if held := held_files(parts.home, spec, env, parts.settings.get().mcp):
+    servers = parts.settings.get().mcp
+    if held := held_files(parts.home, spec, env, servers, task.id if task else None):
         problems.append(confinement.say_held(held, task))
     problems += bindings.problems(spec, secrets)
     granted = from_file | spec.env | {name: stored.get(name, "") for name in spec.secrets}

@@ -39,15 +39,14 @@ def trust_variables(bundle: str, java_store: str, env: Mapping[str, str]) -> dic
 
 
 def git_variables(secrets: Iterable[BoundSecret], env: Mapping[str, str]) -> dict[str, str]:
-    """Settings, after any in `env`, with which a plain `git push` logs in."""
+    """Settings with which a plain `git push` logs in, in the variable that `git -c` sets.
+
+    Not GIT_CONFIG_KEY_0: some agents drop variables named like keys, and git would then not start.
+    """
     logins = {host: it.placeholder for it in secrets for host in it.git_hosts}
-    settings = [it for host, token in logins.items() for it in _git_login(host, token)]
-    count = env.get("GIT_CONFIG_COUNT", "")
-    first = int(count) if count.isdecimal() else 0
-    variables = {"GIT_CONFIG_COUNT": str(first + len(settings))} if settings else {}
-    for number, (key, value) in enumerate(settings, first):
-        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    return variables
+    pairs = [it for host, token in logins.items() for it in _git_login(host, token)]
+    settings = [f"'{key}={value}'" for key, value in pairs]
+    return _added(env, "GIT_CONFIG_PARAMETERS", *settings) if settings else {}
 
 
 def _git_login(host: str, token: str) -> Iterator[tuple[str, str]]:
