@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import shlex
 import socket
 import sys
@@ -9,13 +10,14 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.host import Host
-from tests.support.model_server import call
+from tests.support.host import Host, eventually
+from tests.support.model_server import Hang, ModelServer, call
 from tests.support.web_server import WebServer
 
 if sys.platform != "linux":
     pytest.skip("The tiers are Linux's", allow_module_level=True)
 
+from tests.support.namespaces import IP, Network
 from tests.support.tiers import NOBODY, started_as
 
 PROBE = """
@@ -152,6 +154,101 @@ def test_a_run_has_what_it_was_given_and_no_more(tmp_path, model, tier, user):
         endpoint(closed_url): False,
     }
     assert not other.visits
+
+
+@LONG
+@pytest.mark.parametrize("tier", ["namespaces", "broker", "container"])
+def test_everyday_uses_of_sockets_work(tmp_path, model, tier):
+    free_port = "one = socket.socket(); one.bind(('', 0)); at = one.getsockname(); one.close()"
+    retry = "again = socket.socket(); assert again.connect_ex(('127.0.0.1', at[1]))"
+    serve = "two = socket.socket(); two.bind(at); two.listen(); two.listen(5)"
+    twice = "again.connect(('127.0.0.1', at[1])); assert again.connect_ex(at) == 106"  # EISCONN
+    ends = "again.close(); assert two.accept()[0].recv(1) == b''"
+    threads = (
+        "from concurrent.futures import ThreadPoolExecutor as Pool; "
+        "list(Pool(8).map(talk, ['127.0.0.1'] * 300, ['127.0.0.1'] * 300))"
+    )
+    local = (
+        "from multiprocessing.connection import Client, Listener; "
+        "os.chdir(os.environ['TMPDIR']); listener = Listener('s'); "
+        "Client('s').send(1); listener.accept().recv()"
+    )
+    private = ["open('/tmp/mine', 'w')", "import multiprocessing; multiprocessing.Lock()"]
+    with a_host(tmp_path, model, tier) as host:
+        steps = [free_port, retry, serve, twice, ends, threads, local]
+        if tier == "namespaces":
+            work(host, model, trying([*steps, *private]), "test -e /tmp/mine")
+            work(host, model, "test ! -e /tmp/mine")
+        else:
+            work(host, model, trying(steps, ["socket.socket(type=socket.SOCK_DGRAM)"]))
+        offline = trying(["open('a', 'w'); os.chmod('a', 0o600)"], ["socket.socket()"])
+        work(host, model, offline, network=False)
+
+
+@LONG
+def test_what_cannot_be_confined_is_withheld_and_named(tmp_path, model):
+    with WebServer() as given:
+        url = given.serve("/", "hello")
+        direct, proxied = f"get({url!r})", f"get({url!r}, os.environ['http_proxy'])"
+        for tier, step, words in (
+            ("bare", trying(["open('a', 'w')"], [direct, "os.chmod('a', 0)"]), "have no network"),
+            ("no-ptrace", trying([proxied, "talk('', '127.0.0.1')"], [direct]), "only through"),
+        ):
+            with a_host(tmp_path / tier, model, tier) as host:
+                work(host, model, step, allowHost=[endpoint(url)])
+                receipt = host.call("task add", name="another", prompt="Work")["receipt"]
+                assert words in " ".join(receipt["warnings"])
+
+
+@LONG
+@pytest.mark.parametrize("tier", ["broker", "container"])
+def test_no_other_program_can_use_a_runs_proxy(tmp_path, model, tier):
+    with a_host(tmp_path, model, tier) as host, WebServer() as given:
+        url, hang = given.serve("/", "hello"), Hang()
+        model.script(shell("echo $http_proxy"), hang)
+        host.run_now(host.add(prompt="Work", allowHost=[endpoint(url)]), wait=False)
+        assert hang.arrived.wait(30)
+        port = int(endpoint(model.requests[-1].tool_results[0].split()[0]).split(":")[1])
+        with socket.create_connection(("127.0.0.1", port), timeout=20) as stranger:
+            assert stranger.recv(1) == b""
+
+
+@pytest.mark.network
+@pytest.mark.skipif(os.geteuid() != 0 or not IP, reason="It needs root and iproute2")
+@pytest.mark.parametrize("user", [None, NOBODY])
+@pytest.mark.parametrize("tier", ["namespaces", "broker", "container"])
+def test_other_machines_are_apart_unless_granted(tmp_path, tier, user):
+    with Network() as network:
+        here, there = network.machine(), network.machine()
+        with here.inside():
+            model = network.enter_context(ModelServer())
+        with there.inside():
+            given, other = (
+                network.enter_context(socket.create_server((there.address, 0))) for _ in range(2)
+            )
+            datagrams = network.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+            datagrams.bind(other.getsockname())
+        host = here.host(tmp_path, model.config()).start(**started_as(tier, user, tmp_path))
+        at_given, at_other = given.getsockname(), other.getsockname()
+        dial = "socket.create_connection({}).send(b'x')".format
+        refused = [
+            dial(at_other),
+            f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {at_other})",
+            f"socket.socket().sendto(b'x', socket.MSG_FASTOPEN, {at_other})",
+        ]
+        granted = [f"{there.address}:{at_given[1]}"]
+        work(host, model, trying([dial(at_given)], refused), allowHost=granted)
+        assert select.select([given, other, datagrams], [], [], 0)[0] == [given]
+        work(host, model, trying([dial(at_other)]), allowPrivateNetwork=True)
+        with other.accept()[0] as accepted:
+            assert accepted.recv(1) == b"x"
+
+        serve = "import socket; s = socket.create_server(('', 8000)); open('up', 'w'); s.accept()"
+        model.script(shell(f"{sys.executable} -IS -c {shlex.quote(serve)}"))
+        host.run_now(host.add("server", prompt="Work", allowPrivateNetwork=True), wait=False)
+        eventually((host.workspace / "up").exists)
+        with there.inside(), pytest.raises(ConnectionRefusedError):
+            socket.create_connection((here.address, 8000))
 
 
 def has_ipv6():

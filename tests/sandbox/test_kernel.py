@@ -1,5 +1,6 @@
 """What the kernel refuses a confined command: on each Landlock version, and for a plain user."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -12,9 +13,15 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from tests.support.tiers import why_not
 from wakeful.config.home import Home
 from wakeful.domain.spec import TaskSpec
-from wakeful.sandbox.kernel import landlock, linux
+from wakeful.processes.scope import Scope
+from wakeful.sandbox.kernel import enclosure, landlock, linux
+from wakeful.sandbox.kernel.isolation import Isolation
+from wakeful.sandbox.kernel.tier import Tier
+from wakeful.sandbox.network.proxy import Proxy
+from wakeful.sandbox.network.reach import Reach
 from wakeful.sandbox.paths import policy_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Landlock is Linux's")
@@ -29,7 +36,7 @@ def works(code):
     try:
         exec(code)
     except OSError as error:
-        return False if error.errno in (1, 13, 18) else repr(error)
+        return False if error.errno in (1, 2, 13, 18, 30, 111) else repr(error)
     return True
 print(json.dumps({code: works(code) for code in sys.argv[1:]}))
 """
@@ -47,7 +54,7 @@ def top(monkeypatch):
         yield top
 
 
-def probe(top, expected, *, user=None, workspace="user/work", **choices):
+def probe(top, expected, *, user=None, workspace="user/work", trusted=True, **choices):
     for path in (top, *top.rglob("*")):
         path.chmod(0o777)
     spec = TaskSpec(name="", prompt="p", workspace=str(top / workspace), **choices)
@@ -55,7 +62,7 @@ def probe(top, expected, *, user=None, workspace="user/work", **choices):
     if python is None:
         pytest.skip("There is no Python that every user can run")
     policy = policy_for(Home(str(top / "home")), spec)
-    launch = linux.prepare(policy, [python, "-IS", "-c", PROBE, *expected], trusted=True)
+    launch = linux.prepare(policy, [python, "-IS", "-c", PROBE, *expected], trusted=trusted)
     printed = subprocess.check_output(
         launch.command, preexec_fn=launch.before_exec, cwd=spec.workspace, user=user
     )
@@ -119,3 +126,83 @@ def test_read_only_writes_nothing(top):
 def test_the_network_can_be_turned_off(top):
     kinds = ("", "socket.AF_INET6", "type=socket.SOCK_DGRAM")
     probe(top, {f"socket.socket({kind})": False for kind in kinds}, network=False)
+
+
+def test_code_that_a_run_left_gets_no_network_and_no_chmod(top):
+    expected = {"open('own')": True, "socket.socket()": False, "os.chmod('../notes', 0)": False}
+    probe(top, expected, trusted=False)
+
+
+TIERS = {
+    "namespaces": Tier(True, True, "taken"),
+    "broker": Tier(False, True, "taken"),
+    "container": Tier(False, True, "lent"),
+}
+
+
+@pytest.mark.parametrize("abi", [1, 9, *(pytest.param(n, marks=pytest.mark.long) for n in (4, 6))])
+@pytest.mark.parametrize("tier", TIERS)
+def test_a_run_has_its_sockets_and_terminals_on_each_version(top, monkeypatch, tier, abi):
+    if reason := why_not(tier) or (abi > landlock.version() and "It needs a later kernel"):
+        pytest.skip(reason)
+    monkeypatch.setattr(landlock, "version", lambda: abi)
+    monkeypatch.setattr(enclosure, "find_tier", lambda: TIERS[tier])
+    work, given = str(top / "user/work"), str(top / "home/given.sock")
+    other, abstract = str(top / "user/other.sock"), f"\0{top}"
+    spec = TaskSpec(name="", prompt="p", workspace=work, allow_read=[str(top / "user")])
+    policy = policy_for(Home(str(top / "home")), spec)._replace(sockets=(given,), terminals=True)
+    with ExitStack() as stack:
+        for address in (given, other, abstract):
+            server = stack.enter_context(socket.socket(socket.AF_UNIX))
+            server.bind(address)
+            server.listen()
+        outside = stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()
+        terminal = os.openpty()
+        for end in terminal:
+            stack.callback(os.close, end)
+        allowed = [
+            f"connect({given!r})",
+            "near, far = os.openpty(); os.write(near, b'x\\n'); assert os.read(far, 1) == b'x'",
+            "s = socket.create_server(('127.0.0.1', 0)); socket.create_connection(s.getsockname())",
+            "open('../notes'); open('new', 'w'); os.chmod('new', 0o600)",
+        ]
+        refused = [
+            *(f"connect({other!r})", f"connect({abstract!r})", "os.chmod('../notes', 0)"),
+            *(f"socket.create_connection({outside})", f"open({os.ttyname(terminal[1])!r}, 'w')"),
+            "open('../.ssh/key')",
+        ]
+        # First the refusals: in a namespace, its own terminal may get the same name.
+        expected = dict.fromkeys(refused, False) | dict.fromkeys(allowed, True)
+        printed = asyncio.run(
+            isolated(top, policy, [sys.executable, "-IS", "-c", PROBE, *expected])
+        )
+    assert json.loads(printed) == expected
+
+
+async def isolated(top, policy, command):
+    scope, printed = Scope(top, -1), bytearray()
+    isolation = Isolation(scope, policy, Proxy(Reach(), [], str(top), lambda *_: None))
+    try:
+        how = {"cwd": str(top / "user/work"), "stdout": printed.extend, "stderr": printed.extend}
+        await (await isolation.spawn(command, env={}, **how)).wait()
+    finally:
+        await scope.close()
+        await isolation.close()
+    return printed
+
+
+def test_an_adopted_orphan_stays_a_descendant_and_is_reaped():
+    script = """
+import os, subprocess, psutil
+from tests.support.host import eventually
+from wakeful.sandbox.kernel.orphans import adopt_orphans
+adopt_orphans()
+leaving = ["/bin/sh", "-c", "sleep 60 >/dev/null & echo $!; exit 3"]
+shell = subprocess.run(leaving, stdout=subprocess.PIPE, start_new_session=True)
+orphan = psutil.Process(int(shell.stdout))
+parent = orphan.ppid()
+orphan.kill()
+assert (shell.returncode, parent) == (3, os.getpid())
+eventually(lambda: not psutil.pid_exists(orphan.pid))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])

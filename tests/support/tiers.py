@@ -29,13 +29,19 @@ TIERS = tuple(_REFUSED)
 _NEW_MOUNTS, _BIND, _ALL_PRIVATE, _NO_NEW_PRIVS = 0x20000, 0x5000, 0x44000, 38
 
 
-def started_as(tier="namespaces", user=None, folder=None):
-    """Arguments for Popen. `folder` and all in it become the user's. Skips what cannot be had."""
+def why_not(tier, user=None):
     here = find_tier()
     if here.sockets != "taken" or (tier in ("namespaces", "no-ptrace") and not here.namespaces):
-        pytest.skip("This machine allows less than the test needs")
+        return "This machine allows less than the test needs"
     if user and not (os.geteuid() == 0 and here.namespaces):
-        pytest.skip("It takes root to change user")
+        return "It takes root to change user"
+    return None
+
+
+def started_as(tier="namespaces", user=None, folder=None):
+    """Arguments for Popen. `folder` and all in it become the user's. Skips what cannot be had."""
+    if reason := why_not(tier, user):
+        pytest.skip(reason)
     needed = [sys.prefix, sys.base_prefix, Path(wakeful.__file__).parents[2]]
     if user and folder:
         needed.append(folder)

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from wakeful.config.home import Home
 from wakeful.domain.spec import TaskSpec
@@ -16,7 +17,7 @@ from wakeful.sandbox.places import (
     trusted_code,
     user_homes,
 )
-from wakeful.sandbox.policy import Policy, allows, is_within
+from wakeful.sandbox.policy import Policy, allows, is_within, links_to
 from wakeful.sandbox.repository import checkout_around, store_of_worktree
 from wakeful.sandbox.toolchains import toolchains
 
@@ -45,52 +46,62 @@ def policy_for(
         writable.append(spec.workspace)
     if spec.mode == "read-only":
         writable = [*writes]
-    may_write = dict.fromkeys(frozen, False) | dict.fromkeys([*HARMLESS_DEVICES, *writable], True)
-    readable += filter(None, map(store_of_worktree, (spec.workspace, *writes)))
 
-    standard, aliases = _open_to_all(spec, tuple(hidden), frozenset(frozen))
-    may_read = standard | dict.fromkeys(hidden, False) | dict.fromkeys(readable, True)
-    # Git would take the rest of the checkout for deleted, and `git commit -a` would record that.
-    top = checkout_around(spec.workspace) if not is_managed else None
-    has_git = top and not allows(may_read, top) and allows(may_read, f"{top}/.git")
+    system = _look_at_system(_period())
+    secrets = dict.fromkeys((it for it, is_open in system.items() if not is_open), False)
+    may_write = secrets | dict.fromkeys(frozen, False)
+    may_write |= dict.fromkeys([*HARMLESS_DEVICES, *writable], True)
+    # Where the run can write, it could have left a link to whatever it wants to read.
+    path = child_environment(spec.path, spec.env)["PATH"]
+    tools = _look_for_tools(path, tuple(hidden), _period())
+    tools = [it for it in tools if not any(allows(may_write, link) for link in it.links)]
+    may_read = dict.fromkeys((it.real for it in tools), True) | system
+    may_read |= dict.fromkeys(hidden, False) | dict.fromkeys(readable, True)
+
+    top = checkout_around(spec.workspace)
+    has_git = top is not None and allows(may_read, f"{top}/.git")
+    checkouts = [top] if top and has_git else []
+    may_read |= dict.fromkeys(filter(None, map(store_of_worktree, checkouts)), True)
     return Policy(
         reads=may_read,
         writes=may_write,
         network=spec.network,
-        aliases=(*aliases, *user_homes(), home.folder),
-        listed=(top,) if top and has_git else (),
+        aliases=(*SYSTEM, *(it.path for it in tools if it.links), *user_homes(), home.folder),
+        # Git would take the files that are hidden for deleted, and `commit -a` would record that.
+        listed=tuple(it for it in checkouts if not allows(may_read, it)),
     )
 
 
-def _open_to_all(
-    spec: TaskSpec, hidden: tuple[str, ...], frozen: frozenset[str]
-) -> tuple[dict[str, bool], tuple[str, ...]]:
-    path = child_environment(spec.path, spec.env)["PATH"]
-    # Nearly every task has the same answer, so only the folders that bear on it are in the key.
-    folders = {it for folder in path.split(os.pathsep) for it in (folder, os.path.realpath(folder))}
-    own = dict.fromkeys(frozen, False) | dict.fromkeys((spec.workspace, *spec.allow_write), True)
-    writable = frozenset(it for it in folders if allows(own, it))
-    return _find_installed(path, writable, hidden, time.monotonic() // _LOOK_AGAIN_AFTER)
+class _Tool(NamedTuple):
+    path: str
+    real: str
+    links: frozenset[str]
+    """Those that were followed to find it."""
+
+
+def _period() -> float:
+    return time.monotonic() // _LOOK_AGAIN_AFTER
+
+
+@lru_cache(maxsize=1)
+def _look_at_system(_period: float) -> dict[str, bool]:
+    rules = dict.fromkeys(map(os.path.realpath, SYSTEM), True)
+    # A service's home may be in /opt or /usr/local.
+    homes = [it for it in map(os.path.realpath, user_homes()) if it not in rules]
+    closed = [*system_secrets(), *(it for it in homes if allows(rules, it))]
+    return rules | dict.fromkeys(closed, False)
 
 
 @lru_cache(maxsize=16)
-def _find_installed(
-    path: str, writable: frozenset[str], hidden: tuple[str, ...], _period: float
-) -> tuple[dict[str, bool], tuple[str, ...]]:
-    """Rules for the system and the toolchains, and those of their paths that pass a link."""
-    rules = dict.fromkeys(map(os.path.realpath, SYSTEM), True)
-    homes = {os.path.realpath(it) for it in user_homes()} - {"/"}
-    closed = [*system_secrets(), *(it for it in homes if allows(rules, it) and it not in rules)]
-    rules |= dict.fromkeys(closed, False)
-    aliases = [it for it in SYSTEM if os.path.realpath(it) != it]
-    for found in dict.fromkeys(toolchains(path, writable.__contains__)):
-        real = os.path.realpath(found) if os.path.exists(found) else None
-        if real and not is_within(real, *hidden) and not any(is_within(it, real) for it in homes):
-            if not allows(rules, real):
-                rules[real] = True
-            if real != found:
-                aliases.append(found)
-    return rules, tuple(aliases)
+def _look_for_tools(path: str, hidden: tuple[str, ...], period: float) -> list[_Tool]:
+    system, homes, tools = _look_at_system(period), [*map(os.path.realpath, user_homes())], []
+    for found in dict.fromkeys(it for it in toolchains(path) if os.path.exists(it.path)):
+        real = os.path.realpath(found.path)
+        is_closed = is_within(real, *hidden) or any(is_within(it, real) for it in homes)
+        if not is_closed and (real != found.path or not allows(system, real)):
+            links = frozenset((*links_to(found.path), *links_to(found.program)))
+            tools.append(_Tool(found.path, real, links))
+    return tools
 
 
 def repository_advice(policy: Policy, workspace: str) -> str | None:

@@ -55,8 +55,8 @@ def allows(rules: Rules, path: str) -> bool:
 def lineage(path: str) -> Iterator[str]:
     """The path, then each folder above it."""
     yield path
-    while (parent := os.path.dirname(path)) != path:
-        yield (path := parent)
+    while len(path) > 1 and "/" in path:  # os.path.dirname takes several times as long.
+        yield (path := path.rpartition("/")[0] or "/")
 
 
 def is_within(path: str, *folders: str) -> bool:

@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from wakeful.sandbox.places import SYSTEM, own_code, user_homes
 from wakeful.sandbox.policy import entries, is_within, lineage
@@ -31,20 +32,24 @@ _BESIDE_BIN = ("bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg
 _MARKS = ("conda-meta", "Cellar", "lib/jvm.cfg", "pkg/tool", "shims")
 
 
-def toolchains(path: str, may_write: Callable[[str], bool]) -> Iterator[str]:
-    """Paths as tools spell them. `path` is the task's PATH."""
+class Found(NamedTuple):
+    path: str
+    """As tools spell it."""
+    program: str = ""
+    """What led to it, if that was not its own path."""
+
+
+def toolchains(path: str) -> Iterator[Found]:
+    """`path` is the task's PATH."""
     for home in user_homes():
-        yield from (os.path.join(home, name) for name in _IN_HOME)
-        yield from _settings(home)
-    yield from filter(None, map(os.environ.get, _CERTIFICATES))
-    yield from own_code()
+        yield from (Found(os.path.join(home, name)) for name in _IN_HOME)
+        yield from map(Found, _settings(home))
+    yield from map(Found, filter(None, map(os.environ.get, _CERTIFICATES)))
+    yield from map(Found, (*own_code(), sys.executable))
     for python in (sys.executable, os.path.realpath(sys.executable)):
-        yield from installation(os.path.dirname(python))
-    yield sys.executable
+        yield from map(Found, installation(os.path.dirname(python)))
     for folder in filter(os.path.isabs, dict.fromkeys(path.split(os.pathsep))):
-        # Where the run can write, it could leave a link to whatever it wants to read.
-        if not any(map(may_write, (folder, os.path.realpath(folder)))):
-            yield from _on_path(os.path.normpath(folder))
+        yield from _on_path(os.path.normpath(folder))
 
 
 def _settings(home: str) -> Iterator[str]:
@@ -61,21 +66,21 @@ def _settings(home: str) -> Iterator[str]:
             yield file
 
 
-def _on_path(folder: str) -> Iterator[str]:
+def _on_path(folder: str) -> Iterator[Found]:
     real = os.path.realpath(folder)
     if is_within(real, *SYSTEM) and not is_within(real, "/usr/local"):
-        yield folder
+        yield Found(folder)
         return
     is_for_programs = os.path.basename(real) in _PROGRAM_FOLDERS
-    if is_for_programs:
-        yield folder
-        yield from installation(real)
+    if is_for_programs:  # A venv's python is a link too, so name the longest way that is taken.
+        yield from (Found(it, f"{folder}/python") for it in (folder, *installation(real)))
     # Any other folder may be a project, or the home folder: only its programs are opened.
     for entry in entries(folder):
         if (entry.is_symlink() or not is_for_programs) and _is_program(entry.path):
-            yield entry.path
+            yield Found(entry.path)
             if entry.is_symlink():
-                yield from installation(os.path.dirname(os.path.realpath(entry.path)))
+                needed = installation(os.path.dirname(os.path.realpath(entry.path)))
+                yield from (Found(it, entry.path) for it in needed)
 
 
 def installation(programs: str) -> Iterator[str]:
@@ -92,8 +97,10 @@ def installation(programs: str) -> Iterator[str]:
         yield root
     else:
         yield programs
-        yield from (os.path.join(root, name) for name in _BESIDE_BIN)
-        if os.path.isfile(f"{root}/pyvenv.cfg"):
+        is_venv = os.path.isfile(f"{root}/pyvenv.cfg")
+        if is_venv or os.path.dirname(root) != "/":  # /var/lib is not for the sake of /var/bin.
+            yield from (os.path.join(root, name) for name in _BESIDE_BIN)
+        if is_venv:
             yield from _base_python(os.path.join(programs, "python"))
 
 
