@@ -138,12 +138,13 @@ async def test_a_review_has_no_trial(world):
         await trial(world, review["id"])
 
 
-async def test_a_trial_says_that_a_confined_tasks_reading_is_withheld(world, site):
+async def test_a_trial_of_a_confined_watch_reads_no_private_page(world, site):
     task = await world.add(**AGENT, watchUrl=site.serve("/", "<p>Private"))
 
     def confine(it, _now):
         it.spec = it.spec.model_copy(update={"confined": True})
 
     await world.engine.change(task, confine)
-    [reading] = (await trial(world, task))["evidence"]
-    assert reading["handoff"]["text"].startswith("(Not shown")
+    site.visits.clear()
+    assert (await trial(world, task))["run"]["error"]["code"] == "sandbox_denied"
+    assert site.visits == []

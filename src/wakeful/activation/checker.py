@@ -3,12 +3,14 @@
 import asyncio
 import time
 import uuid
+from functools import partial
 
 from wakeful.activation.check import Check, Checked
 from wakeful.activation.conclude import conclude, unchanged
+from wakeful.activation.confinement import require_readable
 from wakeful.activation.detector import ask_detector, validate_detector
 from wakeful.activation.headers import fill_headers, parse_headers
-from wakeful.activation.kinds import find_kind, runs_in_host
+from wakeful.activation.kinds import find_kind, require_confinable, runs_in_host
 from wakeful.activation.local import LocalWatcher
 from wakeful.activation.memory import Memory
 from wakeful.activation.remote_link import RemoteLink
@@ -18,6 +20,7 @@ from wakeful.domain.trigger import CheckFailed, CommandDetector, Trigger, Watch
 from wakeful.domain.verdict import LONGEST_SUMMARY, Verdict
 from wakeful.errors import WakefulError
 from wakeful.processes.scope import Supervisor
+from wakeful.sandbox.policy import Policy
 
 
 class Checker:
@@ -25,17 +28,21 @@ class Checker:
         self._supervisor = supervisor
         self._remote = RemoteLink(supervisor)
 
-    async def validate(self, source: Trigger | Watch) -> None:
-        """Refuse what can never work. Nothing is run or fetched."""
+    async def validate(self, source: Trigger | Watch, policy: Policy | None = None) -> None:
+        """Refuse what cannot work, under `policy` if it is confined. Nothing is run or fetched."""
         if isinstance(source, Watch):
             parse_headers(source)
             kind = find_kind(source.kind)
+            if policy is not None:
+                require_confinable(kind)
             if runs_in_host(kind):
                 vet(kind.load()(self._supervisor), source)
             else:
                 await self._remote.validate(kind, source)
+            if source.kind == "file":
+                require_readable(policy, source.target)
         elif isinstance(source.detector, CommandDetector):
-            validate_detector(source.detector)
+            validate_detector(source.detector, policy)
 
     async def check(self, request: Check) -> Checked:
         """Raises CheckFailed. Cancelling it ends whatever it started."""
@@ -55,10 +62,7 @@ class Checker:
                     "trigger_invalid", 'An "always" trigger has no detector to run. Give it one.'
                 )
         except WakefulError as error:
-            message = clean(error.message, request.mask)[:LONGEST_SUMMARY]
-            failure = error if isinstance(error, CheckFailed) else CheckFailed(error.code, message)
-            failure.message, failure.args = message, (message,)
-            raise failure from None
+            raise _as_told(error, request) from None
         duration_ms = round((time.monotonic() - started) * 1000)
         return Checked(verdict, invocation_id, duration_ms, exit_code, stderr, reading)
 
@@ -67,6 +71,8 @@ class Checker:
 
     async def _watch(self, watch: Watch, check: Check) -> tuple[Verdict, str | None]:
         kind, memory = find_kind(watch.kind), Memory(watch, check)
+        if check.policy is not None:
+            require_confinable(kind)
         try:
             if runs_in_host(kind):
                 watcher: LocalWatcher = kind.load()(self._supervisor)
@@ -77,7 +83,10 @@ class Checker:
             look = Look(
                 watch.target, watch.select, headers, check.workspace, memory.hint, memory.old_form
             )
-            reading = await self._remote.look(kind, look)
+            ask = partial(self._remote.look, kind)
+            reading = await (
+                check.confinement.look(watch, look, ask) if check.confinement else ask(look)
+            )
             if isinstance(reading, Unchanged):
                 memory.keep_hint(reading.hint, memory.baseline)
                 return unchanged(), None
@@ -87,3 +96,16 @@ class Checker:
                 "watch_storage_failed",
                 f"The watch cannot use {check.folder}: {error}. Check its space and permissions.",
             ) from None
+
+
+def _as_told(error: WakefulError, check: Check) -> CheckFailed:
+    """Masked and cut to fit, with the flag to give if the sandbox may be the cause."""
+    failure = error if isinstance(error, CheckFailed) else CheckFailed(error.code, error.message)
+    note = ""
+    if check.confinement and not failure.code.startswith("sandbox_"):
+        note = check.confinement.sandbox.explain(f"{error.message}\n{failure.stderr_tail}", True)
+        note = clean(note, check.mask)[: LONGEST_SUMMARY // 2]
+    start = clean(error.message, check.mask)[: LONGEST_SUMMARY - len(note) - bool(note)]
+    failure.message = f"{start} {note}" if note else start
+    failure.args = (failure.message,)
+    return failure

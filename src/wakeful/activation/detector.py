@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from wakeful.activation.check import Check
+from wakeful.activation.confinement import require_readable
 from wakeful.activation.program import run_program
 from wakeful.config.masking import Masker
 from wakeful.domain.times import format_time
@@ -13,13 +14,16 @@ from wakeful.domain.types import Model
 from wakeful.domain.verdict import PROTOCOL_VERSION, Verdict, parse_reply
 from wakeful.errors import WakefulError
 from wakeful.processes.scope import Supervisor
+from wakeful.sandbox.policy import Policy
 
 LARGEST_STDOUT = 256 * 1024
 
 
-def validate_detector(detector: CommandDetector) -> None:
+def validate_detector(detector: CommandDetector, policy: Policy | None) -> None:
     """A bare name is left to the check, which has the task's PATH."""
     command = detector.command
+    for path in filter(os.path.isabs, (command.executable, command.cwd or "")):
+        require_readable(policy, path)
     if "/" in command.executable and not os.path.isfile(command.executable):
         raise WakefulError(
             "detector_executable_not_found",

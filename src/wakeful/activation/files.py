@@ -1,11 +1,15 @@
 """Which files a glob means, what they hold, and how that differs from before."""
 
 import errno
+import fcntl
 import hashlib
 import os
+import re
 import stat
+import sys
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
@@ -14,6 +18,7 @@ from typing import Self
 from wcmatch import glob
 
 from wakeful.domain.trigger import CheckFailed
+from wakeful.sandbox.policy import Policy, allows
 
 MOST_FILES = 100_000
 LARGEST_HASHED = 256 * 1024 * 1024
@@ -21,6 +26,7 @@ _LARGEST_VIRTUAL = 64 * 1024
 # Removed since it was listed, or a link that leads nowhere that may be looked at.
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.EPERM)
 _FLAGS = glob.GLOBSTAR | glob.BRACE
+_OF_A_PROCESS = re.compile(r"/proc/\d+/")  # The host may read there what no sandbox may.
 _COARSEST_CLOCK = 2.0  # Seconds. FAT's: within one tick, a write may leave a file's times alone.
 
 
@@ -72,7 +78,9 @@ class Glob:
         return glob.compile([str(above) for above in PurePath(self.pattern).parents], flags=_FLAGS)
 
 
-def snapshot(files: Glob, known: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+def snapshot(
+    files: Glob, known: Mapping[str, str], policy: Policy | None
+) -> tuple[dict[str, str], dict[str, str]]:
     """A digest of each file by path, and the next call's `known`, which spares reading again."""
     try:
         os.scandir(files.base).close()
@@ -82,11 +90,12 @@ def snapshot(files: Glob, known: Mapping[str, str]) -> tuple[dict[str, str], dic
     long_ago = time.time() - _COARSEST_CLOCK
     for path in files.paths():
         try:
-            info = os.stat(path)
-            if not stat.S_ISREG(info.st_mode):
-                continue
-            stamp = f"{info.st_ino}:{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
-            digests[path] = known.get(stamp) or _content(path, info)
+            with _within(policy, path) as file:
+                info = os.stat(file)
+                if not stat.S_ISREG(info.st_mode):
+                    continue
+                stamp = f"{info.st_ino}:{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
+                digests[path] = known.get(stamp) or _content(file, info)
         except OSError as error:
             if error.errno in _NOT_THERE:
                 continue
@@ -104,6 +113,13 @@ def snapshot(files: Glob, known: Mapping[str, str]) -> tuple[dict[str, str], dic
     return digests, settled
 
 
+def visible_files(files: Glob, policy: Policy | None) -> Iterator[str]:
+    for path in files.paths():
+        with suppress(OSError), _within(policy, path) as file:
+            if os.path.isfile(file):
+                yield path
+
+
 def compare_files(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, list[str]]:
     return {
         "added": sorted(after.keys() - before.keys()),
@@ -118,8 +134,33 @@ def folder_missing(folder: str, why: str | None) -> CheckFailed:
     )
 
 
-def _content(path: str, info: os.stat_result) -> str:
-    if info.st_size > LARGEST_HASHED or not os.access(path, os.R_OK):
+@contextmanager
+def _within(policy: Policy | None, path: str) -> Iterator[str | int]:
+    """The path, or under a policy its open descriptor, which no link can redirect any more."""
+    if policy is None:
+        yield path
+        return
+    if not stat.S_ISREG(os.stat(path).st_mode):  # To open a device can already be to use it.
+        raise PermissionError(errno.EACCES, "it is no file")
+    held = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    try:
+        real = _path_of(held)
+        if not allows(policy.reads, real) or _OF_A_PROCESS.match(real):
+            raise PermissionError(errno.EACCES, "the sandbox hides it")
+        yield held
+    finally:
+        os.close(held)
+
+
+def _path_of(descriptor: int) -> str:
+    if sys.platform == "darwin":
+        return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+    return os.readlink(f"/proc/self/fd/{descriptor}")
+
+
+def _content(file: str | int, info: os.stat_result) -> str:
+    is_path = isinstance(file, str)
+    if info.st_size > LARGEST_HASHED or (is_path and not os.access(file, os.R_OK)):
         return f"{info.st_size}:{info.st_mtime_ns}"
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    with open(file, "rb", closefd=is_path) as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()[:32]

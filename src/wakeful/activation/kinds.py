@@ -11,7 +11,7 @@ GROUP = "wakeful.watches"
 @cache  # A refusal is not cached, so a package installed later is found.
 def find_kind(name: str) -> EntryPoint:
     # Ours come last, so that no package can take over a built-in kind.
-    ranked = sorted(entry_points(group=GROUP), key=lambda e: e.module.startswith("wakeful."))
+    ranked = sorted(entry_points(group=GROUP), key=_is_built_in)
     known = {entry.name: entry for entry in ranked}
     if name not in known:
         raise WakefulError(
@@ -20,6 +20,20 @@ def find_kind(name: str) -> EntryPoint:
             + did_you_mean(name, list(known)),
         )
     return known[name]
+
+
+def require_confinable(entry: EntryPoint) -> None:
+    """A package's code runs in the watch process, where no sandbox holds it."""
+    if not _is_built_in(entry):
+        raise WakefulError(
+            "watch_unconfinable",
+            f"A {entry.name} watch comes from a package, and cannot be confined. Write a detector "
+            "instead, or have the owner make the task.",
+        )
+
+
+def _is_built_in(entry: EntryPoint) -> bool:
+    return entry.module.startswith("wakeful.")
 
 
 def runs_in_host(entry: EntryPoint) -> bool:

@@ -5,15 +5,17 @@ import codecs
 import errno
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass
 from signal import Signals
 from subprocess import DEVNULL, PIPE
+from typing import Any
 
 from wakeful.activation.check import Check
+from wakeful.activation.confinement import require_readable
 from wakeful.config.masking import Masker
 from wakeful.domain.trigger import CheckFailed, Watch
-from wakeful.processes.scope import Supervisor, say_exit
+from wakeful.processes.scope import Spawner, Supervisor, say_exit
 
 STDERR_KEPT = 64 * 1024
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENOMEM, errno.EAGAIN)
@@ -55,6 +57,7 @@ async def run_program(
     """Raises CheckFailed unless the program exits with status 0 within the limits."""
     family = "watch" if isinstance(check.source, Watch) else "detector"
     program, cwd = command[0], cwd or check.workspace
+    require_readable(check.policy, cwd)
     if not os.path.isdir(cwd):
         raise CheckFailed(
             f"{family}_cwd_invalid", f"There is no folder {cwd} to run in. Create it."
@@ -71,10 +74,11 @@ async def run_program(
                 limit.reschedule(0)
 
     status = None
-    scope = supervisor.scope()
+    scope = check.confinement.scope if check.confinement else supervisor.scope()
+    spawner: Spawner = check.confinement.sandbox if check.confinement else scope
     try:
         async with limit:
-            child = await scope.spawn(
+            child = await spawner.spawn(
                 command,
                 env=check.env,
                 cwd=cwd,
@@ -91,7 +95,7 @@ async def run_program(
         raise _not_started(family, program, check, error) from None
     finally:
         listening = False
-        await _despite_cancellation(asyncio.create_task(scope.close()))
+        await despite_cancellation(scope.close())
 
     tail = stderr.text()
     if len(stdout) > largest_stdout:
@@ -112,7 +116,8 @@ async def run_program(
     return Printed(bytes(stdout), tail)
 
 
-async def _despite_cancellation(cleanup: asyncio.Task[None]) -> None:
+async def despite_cancellation(work: Coroutine[Any, Any, None]) -> None:
+    cleanup = asyncio.create_task(work)
     try:
         await asyncio.shield(cleanup)
     except asyncio.CancelledError:

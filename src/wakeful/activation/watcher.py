@@ -24,6 +24,8 @@ class Look:
     """The `hint` of the reading that the checkpoint stands on, or None. It may be lost."""
     old_form: bool = False
     """Whether the baseline predates the present form of pages' and feeds' readings."""
+    bounds: dict[str, Any] = field(default_factory=dict, repr=False)
+    """What a confined page or feed watch may reach. No package is given one."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ def failure_fields(error: WakefulError) -> dict[str, Any]:
         "message": error.message,
         "passing": getattr(error, "passing", False),
         "retry_after": getattr(error, "retry_after", None),
+        "refused": getattr(error, "refused", None),
     }
 
 

@@ -4,6 +4,7 @@ import base64
 import secrets
 from datetime import datetime
 
+from wakeful.domain.grants import Grants
 from wakeful.domain.review import refuse_redefining, refuse_removing
 from wakeful.domain.run import WORKLESS, Cause, Run, RunStatus
 from wakeful.domain.schedule import FIRST_SLOT_DELAY
@@ -128,6 +129,8 @@ def revise(task: Task, spec: TaskSpec, now: datetime) -> None:
         forget_faults(task)
     if spec.source != old.source:
         _change_source(task, old, now)
+    elif old.has_confined_checks and not Grants.of(spec).within(Grants.of(old)):
+        _check_afresh(task, now)  # It may have failed for want of this grant.
     if old.every is None and spec.every is not None:
         task.anchor = now + FIRST_SLOT_DELAY
     if task.status is not TaskStatus.RUNNING:
@@ -150,6 +153,10 @@ def _change_source(task: Task, old: TaskSpec, now: datetime) -> None:
         task.state = TriggerState()
     elif before != after and task.state.checkpoint is not None:
         task.state.move_checkpoint(None, now)  # It describes something that is no longer watched.
+    _check_afresh(task, now)
+
+
+def _check_afresh(task: Task, now: datetime) -> None:
     task.state.heal()
     task.state.last_reading = None
     if task.recheck_at is not None and task.spec.source is None:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, ValidationError
 
+from wakeful.domain.connections import Connection
 from wakeful.domain.json_data import json_object, json_size
 from wakeful.domain.types import VARIABLE_NAME, Instant, Model, say_if_too_many
 from wakeful.errors import WakefulError
@@ -21,7 +22,8 @@ _M = TypeVar("_M", bound=Model)
 class CheckFailed(WakefulError):
     """A check that says nothing about the world. A `passing` one is expected to mend itself.
 
-    `retry_after` is how many seconds the server asked to be left alone.
+    `retry_after` is how many seconds the server asked to be left alone. `refused` is the host that
+    a confined page or feed watch may not reach.
     """
 
     def __init__(
@@ -35,6 +37,7 @@ class CheckFailed(WakefulError):
         stderr_tail: str = "",
         passing: bool = False,
         retry_after: float | None = None,
+        refused: str | None = None,
     ) -> None:
         told = {"exitCode": exit_code, "signal": signal, "timedOut": timed_out}
         super().__init__(code, message, {**told, "stderrTail": stderr_tail})
@@ -44,6 +47,8 @@ class CheckFailed(WakefulError):
         self.stderr_tail = stderr_tail
         self.passing = passing
         self.retry_after = retry_after
+        self.refused = refused
+        self.connections: list[Connection] = []
 
 
 def _without_nul(text: str) -> str:
@@ -122,6 +127,8 @@ def parse_trigger(text: str) -> Trigger:
     try:
         if len(text.encode()) > LARGEST_TRIGGER:
             raise ValueError("it is over the limit of 256 KiB")
+        if re.fullmatch(r'[^{"\n]*\.json', text):
+            raise ValueError("give the JSON that it holds, not its path")
         return validate_exactly(Trigger, json_object(text.removeprefix("\ufeff")))
     except ValueError as error:
         raise WakefulError("trigger_invalid", f"Correct the trigger file: {error}.") from None

@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from wakeful.activation.check import Check
 from wakeful.activation.compare import Finding, News, count
+from wakeful.activation.confinement import require_readable
 from wakeful.activation.files import Glob, compare_files, folder_missing, snapshot
 from wakeful.activation.local import LocalWatcher
 from wakeful.activation.memory import Memory
@@ -30,6 +31,7 @@ class FileWatcher(LocalWatcher):
 
 
 def _look(target: str, check: Check, memory: Memory) -> Finding:
+    require_readable(check.policy, target)
     files = Glob.parse(target)
     depth = len(PurePath(files.base).parts)
     before = memory.before or {"depth": depth, "files": {}}
@@ -40,7 +42,7 @@ def _look(target: str, check: Check, memory: Memory) -> Finding:
         )
     # A hint is masked like all that is stored, and a short secret may occur in a digest.
     intact = {stamp: it for stamp, it in (memory.hint or {}).items() if MASK not in it}
-    digests, known = snapshot(files, intact)
+    digests, known = snapshot(files, intact, check.policy)
     after = _cleaned(digests, check.mask)
     # A path may have been masked since, by a secret that was added.
     earlier = {

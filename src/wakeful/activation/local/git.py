@@ -9,12 +9,14 @@ from functools import partial
 
 from wakeful.activation.check import Check
 from wakeful.activation.compare import Finding, News, count
+from wakeful.activation.confinement import require_readable
 from wakeful.activation.local import LocalWatcher
 from wakeful.activation.memory import Memory
 from wakeful.activation.program import run_program
 from wakeful.activation.texts import clean
 from wakeful.activation.watcher import LARGEST_READING, invalid
 from wakeful.domain.trigger import CheckFailed, Watch
+from wakeful.sandbox.run import Needs
 
 MOST_COMMITS = 5000
 _COMMITS_SHOWN = 20
@@ -47,6 +49,7 @@ class GitWatcher(LocalWatcher):
     async def look(self, watch: Watch, check: Check, memory: Memory) -> Finding:
         check = replace(check, env={**check.env, **_UNATTENDED})
         repository, branch = _split(watch.target)
+        mirror = await asyncio.to_thread(_prepare_mirror, check, repository)
         ref = f"refs/heads/{branch}" if branch else "HEAD"
         old = memory.before["tip"] if memory.before else None
         listed = await self._git(check, "ls-remote", "--", repository, ref)
@@ -62,7 +65,7 @@ class GitWatcher(LocalWatcher):
 
         history = os.path.join(check.workspace, repository)
         if not os.path.isdir(history):
-            history = str(check.folder / "mirror.git")
+            history = mirror
             if memory.baseline is None and check.cause != "test":
                 await asyncio.to_thread(shutil.rmtree, history, ignore_errors=True)
             tip = await self._fetch(check, history, repository, ref)
@@ -126,6 +129,18 @@ class GitWatcher(LocalWatcher):
                 failure.message = f"Check the repository's address and access. Git said: {said}"
             raise
         return [line for line in printed.stdout.decode(errors="replace").split("\n") if line]
+
+
+def _prepare_mirror(check: Check, repository: str) -> str:
+    """Where a remote's commits are kept. Unconfined git never uses what confined git wrote."""
+    if check.confinement is None:
+        return str(check.folder / "mirror.git")
+    if ":" not in repository.partition("/")[0] or repository.startswith("file://"):
+        local = os.path.join(check.workspace, repository.removeprefix("file://"))
+        require_readable(check.policy, local)
+    folder = os.path.realpath(check.folder / "confined")
+    check.confinement.sandbox.provide(Needs(state=[folder]))
+    return os.path.join(folder, "mirror.git")
 
 
 def _split(target: str) -> tuple[str, str | None]:

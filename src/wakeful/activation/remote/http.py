@@ -4,16 +4,16 @@ import hashlib
 import ssl
 import time
 from abc import abstractmethod
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from email.utils import mktime_tz, parsedate_tz
-from functools import cache, partial
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from functools import partial
 from typing import Any
 
 import httpx2
 
-from wakeful import __version__
+from wakeful.activation.remote.client import shared_client
 from wakeful.activation.remote.page import Page
 from wakeful.activation.remote.parsing import parse_apart
 from wakeful.activation.watcher import (
@@ -39,6 +39,8 @@ _NETWORK_FAULTS = (
     httpx2.RemoteProtocolError,
     httpx2.ProxyError,
 )
+_Fetched = tuple[Page, dict[str, str]] | None
+"""The page and its validators, or None if the server says that it is not modified."""
 
 
 class HttpWatcher(Watcher):
@@ -57,7 +59,9 @@ class HttpWatcher(Watcher):
     async def look(self, look: Look) -> Text | Feed | Unchanged:
         last = look.hint or {}
         known = {} if look.old_form else last
-        fetched = await _fetch(look, known)
+        fetched = await (
+            _fetch_within_bounds(look, known) if look.bounds else _fetch(look, known, _send)
+        )
         if fetched is None:
             return Unchanged(known)
         page, validators = fetched
@@ -85,18 +89,24 @@ class HttpWatcher(Watcher):
             return failure_fields(failure)
 
 
-@cache
-def _client() -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(
-        timeout=None,  # The host limits the whole check.
-        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
-        headers={"User-Agent": f"Wakeful/{__version__}"},
-        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),  # Tasks share this client.
-    )
+async def _send(request: httpx2.Request) -> httpx2.Response:
+    return await shared_client().send(request, stream=True)
 
 
-async def _fetch(look: Look, known: dict[str, str]) -> tuple[Page, dict[str, str]] | None:
-    """The page and its validators, or None if the server says that it is not modified."""
+async def _fetch_within_bounds(look: Look, known: dict[str, str]) -> _Fetched:
+    from wakeful.activation.remote.bounds import Bounds  # Most hosts have no confined watch.
+
+    bounds = Bounds(**look.bounds)
+    if (fetched := await _fetch(look, known, bounds.send)) is None:
+        return None
+    # Before --select, with which a secret that the server says back could be guessed bit by bit.
+    page, validators = fetched
+    return replace(page, body=bounds.scrub(page.body)), validators
+
+
+async def _fetch(
+    look: Look, known: dict[str, str], send: Callable[[httpx2.Request], Awaitable[httpx2.Response]]
+) -> _Fetched:
     url = first = httpx2.URL(look.target)
     headers = look.headers
     cookies = httpx2.Cookies()  # Some sites set one and redirect. They last for this check.
@@ -108,8 +118,8 @@ async def _fetch(look: Look, known: dict[str, str]) -> tuple[Page, dict[str, str
             conditions = _conditions(url, known)
             added = conditions | _cookie_header(url, headers, cookies)
             sent = [(k.encode(), v.encode()) for k, v in (headers | added).items()]
-            request = _client().build_request("GET", url, headers=sent)
-            async with aclosing(await _client().send(request, stream=True)) as response:
+            request = shared_client().build_request("GET", url, headers=sent)
+            async with aclosing(await send(request)) as response:
                 if response.status_code == 304 and conditions:
                     await _body(response)  # Reading to the end frees the connection for reuse.
                     return None

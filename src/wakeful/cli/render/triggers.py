@@ -49,6 +49,7 @@ def _tested(data: Data) -> str:
         ("Text", handoff.get("text")),
         ("Data", handoff.get("data") and json.dumps(handoff["data"], ensure_ascii=False)),
         ("Checkpoint", data["movesCheckpoint"] and json.dumps(data["nextCheckpoint"])),
+        ("Refused", ", ".join(it["host"] for it in data["connections"] if not it["allowed"])),
         ("Stderr", data["stderrTail"].rstrip()),
     )
 

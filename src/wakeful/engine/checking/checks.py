@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from wakeful.activation.check import Check, Checked
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckCause, CheckFailed, Checkpoint
 from wakeful.engine.checking import verdicts
+from wakeful.engine.checking.confining import check_confined
 from wakeful.engine.checking.reviews import check_for_news
 from wakeful.engine.parts import Parts
 from wakeful.engine.preparing.preflight import provision
@@ -104,25 +104,24 @@ class Checks:
                 raise CheckFailed(
                     "detector_cwd_invalid" if missing else problem.code, problem.message
                 )
-            checked = await parts.checker.check(
-                Check(
-                    source=source,
-                    task_id=task.id,
-                    cause=cause,
-                    scheduled_at=slot,
-                    checked_at=parts.clock.now(),
-                    checkpoint=checkpoint,
-                    workspace=spec.workspace,
-                    env=child_environment(spec.path, given.variables),
-                    secrets={name: given.secrets[name] for name in spec.watch.secret_names}
-                    if spec.watch
-                    else {},
-                    mask=given.masker(),
-                    folder=Path(parts.home.path("output", task.id, "watch")),
-                )
+            check = Check(
+                source=source,
+                task_id=task.id,
+                cause=cause,
+                scheduled_at=slot,
+                checked_at=parts.clock.now(),
+                checkpoint=checkpoint,
+                workspace=spec.workspace,
+                env=child_environment(spec.path, given.variables),
+                secrets={name: given.secrets[name] for name in spec.watch.secret_names}
+                if spec.watch
+                else {},
+                mask=given.masker(),
+                folder=Path(parts.home.path("output", task.id, "watch")),
             )
-        # A confined caller chose the address, and must not read this machine's pages through it.
-        return replace(checked, reading=None) if spec.confined else checked
+            if spec.has_confined_checks:
+                return await check_confined(parts, spec, check, given)
+            return await parts.checker.check(check)
 
     def _begin(self, task_id: str, work: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
         async def run() -> T:

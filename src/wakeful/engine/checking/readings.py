@@ -8,10 +8,12 @@ from wakeful.domain.run import Cause
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.times import format_time
+from wakeful.domain.trigger import CheckFailed
 from wakeful.domain.trigger_state import Reading, evidence_of
 from wakeful.domain.types import Problem
 from wakeful.domain.verdict import Handoff
 from wakeful.engine.checking.checks import Checks
+from wakeful.engine.checking.verdicts import note_refusals
 from wakeful.engine.parts import Parts
 from wakeful.engine.running.start import Started
 from wakeful.errors import WakefulError
@@ -19,7 +21,6 @@ from wakeful.ledger.books import Books
 
 SECONDS_FOR_FIRST_READING = 10
 _NOT_THIS_HOST = ("no_host", "workspace_missing")
-_WITHHELD = "(Not shown, since a confined token worded this task.)"
 
 
 def is_readable(spec: TaskSpec) -> bool:
@@ -30,6 +31,7 @@ def is_readable(spec: TaskSpec) -> bool:
 async def read_first(parts: Parts, checks: Checks, task: Task) -> None:
     """Note in the task what its new watch reads, or why it cannot."""
     text, error, now = None, None, parts.clock.now()
+    refusal: CheckFailed | None = None
     try:
         async with asyncio.timeout(SECONDS_FOR_FIRST_READING):
             text = (await checks.rehearse(task.id)).reading
@@ -40,6 +42,7 @@ async def read_first(parts: Parts, checks: Checks, task: Task) -> None:
         if parts.company.is_fleet and failure.code in _NOT_THIS_HOST:
             return  # The host that can take the task reads it at its first check.
         error = Problem.of(failure)
+        refusal = failure if isinstance(failure, CheckFailed) else None
 
     def note(task: Task) -> None:
         task.state.note_reading(text, now)
@@ -50,6 +53,7 @@ async def read_first(parts: Parts, checks: Checks, task: Task) -> None:
         if (stored := books.tasks.get(task.id)) and stored.spec.watch == task.spec.watch:
             note(stored)
             books.tasks.save(stored)
+            note_refusals(books, stored, refusal.connections if refusal else [], now)
 
     note(task)
     await parts.ledger.write(store)
@@ -69,9 +73,7 @@ async def trial_evidence(parts: Parts, checks: Checks, started: Started) -> list
         occurred_at=format_time(now),
         detected_at=now,
         reason_code="reading",
-        handoff=Handoff(
-            summary=summary, text=_WITHHELD if started.spec.confined else checked.reading
-        ),
+        handoff=Handoff(summary=summary, text=checked.reading),
     )
     evidence = [news, reading] if news else [reading]
 

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from wakeful.activation.check import Checked
 from wakeful.delivery.alerts import Alerts
 from wakeful.domain import lifecycle
+from wakeful.domain.connections import Connection
 from wakeful.domain.run import Cause, Run
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.trigger import CheckFailed
@@ -38,6 +39,7 @@ def store(
     if isinstance(answer, Checked):
         state.note_reading(answer.reading, parts.clock.now())
     with editing(books, task, parts) as now:
+        note_refusals(books, task, answer.connections, now)
         alerts, was_failing = Alerts(books, parts.routes, now), state.consecutive_failures > 0
         outcome = state.accept(found, now) if isinstance(found, Verdict) else state.fail(found, now)
         if outcome == "activate":
@@ -63,6 +65,12 @@ def store(
             else:
                 _after_success(task, found, now, woke=run is not None)
     return Stored(task, outcome, run)
+
+
+def note_refusals(books: Books, task: Task, connections: list[Connection], now: datetime) -> None:
+    """Show the owner the hosts that the latest check was refused."""
+    if task.spec.confined:
+        books.refusals.note_check(task.id, [it.host for it in connections if not it.allowed], now)
 
 
 def block(books: Books, parts: Parts, task_id: str) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Coroutine
 from contextlib import suppress
@@ -14,12 +13,14 @@ from wakeful.activation.check import Check
 from wakeful.activation.monitor import FileMonitor
 from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause
+from wakeful.domain.spec import is_reworded
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import format_time
 from wakeful.domain.trigger import CheckFailed, Checkpoint, Watch
 from wakeful.domain.trigger_state import evidence_of
 from wakeful.domain.types import new_id
 from wakeful.domain.verdict import Handoff, Verdict
+from wakeful.engine.checking.confining import policy_of_checks
 from wakeful.engine.claiming.events import wake
 from wakeful.engine.claiming.own_writes import added_unnamed, changed_while_waiting
 from wakeful.engine.parts import Parts
@@ -28,6 +29,7 @@ from wakeful.ledger.books import Books
 from wakeful.ledger.books.events import BASELINES
 from wakeful.ledger.faults import LedgerFault
 from wakeful.processes.activity import Activity
+from wakeful.sandbox.policy import Policy
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +71,9 @@ class FileEvents:
     async def follow(self, before: Task | None, task: Task) -> None:
         """Returns once there is a baseline, so that any later change is news."""
         if (glob := _glob(task)) == (before and _glob(before)):
+            if before and task.spec.confined and is_reworded(before.spec, task.spec):
+                # Its grants may have changed, and with them what it sees.
+                self._look_soon(task.id)
             return
         if not self._parts.company.is_fleet:
             self._listen(task.id, glob)
@@ -128,9 +133,9 @@ class FileEvents:
         if task is None or (glob := _glob(task)) is None:
             self._listen(task_id, None)
             return
-        now = parts.clock.now()
+        now, policy = parts.clock.now(), await policy_of_checks(parts.home, task.spec)
         try:
-            verdict = await self._check(task, glob, baseline or Checkpoint())
+            verdict = await self._check(task, glob, baseline or Checkpoint(), policy)
         except CheckFailed as failure:
             self.own_troubles[task_id] = failure.message
             if baseline is None and failure.code == "watch_folder_missing":
@@ -141,9 +146,10 @@ class FileEvents:
             return
         evidence, wakes = evidence_of(verdict, now), True
         if baseline == Checkpoint():
-            evidence = await asyncio.to_thread(_all_as_added, glob, now)
+            evidence = await asyncio.to_thread(_all_as_added, glob, policy, now)
         if evidence and watched and baseline and baseline.updated_at:
-            wakes = await self._by_others(glob, baseline.updated_at, evidence, *watched)
+            files = await asyncio.to_thread(_files, glob, policy)
+            wakes = await self._by_others(files, baseline.updated_at, evidence, *watched)
             evidence.handoff.summary += "" if wakes else _MAYBE_OWN
         revision = baseline.revision + 1 if baseline else 1
         moved = Checkpoint(revision=revision, value=verdict.next_checkpoint, updated_at=now)
@@ -162,10 +168,14 @@ class FileEvents:
         self._on_event()
 
     async def _by_others(
-        self, glob: str, since: datetime, changes: Evidence, live: LiveRun, activity: Activity
+        self,
+        files: list[str],
+        since: datetime,
+        changes: Evidence,
+        live: LiveRun,
+        activity: Activity,
     ) -> bool:
         started = live.started
-        files = await asyncio.to_thread(_files, glob)
         if await asyncio.to_thread(changed_while_waiting, files, since.timestamp(), activity):
             return True
         if all(item.reason_code == _DOUBTFUL for item in started.evidence) and started.evidence:
@@ -190,7 +200,9 @@ class FileEvents:
         changes.reason_code = _DOUBTFUL
         return await asyncio.to_thread(added_unnamed, added, started.spec, said)
 
-    async def _check(self, task: Task, glob: str, baseline: Checkpoint) -> Verdict:
+    async def _check(
+        self, task: Task, glob: str, baseline: Checkpoint, policy: Policy | None
+    ) -> Verdict:
         parts = self._parts
         checked = await parts.checker.check(
             Check(
@@ -205,6 +217,7 @@ class FileEvents:
                 secrets={},
                 mask=parts.mask,
                 folder=Path(parts.home.path("output", task.id, "files")),
+                policy=policy,
             )
         )
         return checked.verdict
@@ -226,15 +239,16 @@ def _glob(task: Task) -> str | None:
     return task.spec.on_file if task.status is TaskStatus.RUNNING else None
 
 
-def _files(glob: str) -> list[str]:
-    from wakeful.activation.files import Glob  # A host with no file events never loads it.
+def _files(glob: str, policy: Policy | None) -> list[str]:
+    # A host with no file events never loads it.
+    from wakeful.activation.files import Glob, visible_files
 
-    return list(filter(os.path.isfile, Glob.parse(glob).paths()))
+    return list(visible_files(Glob.parse(glob), policy))
 
 
-def _all_as_added(glob: str, now: datetime) -> Evidence | None:
+def _all_as_added(glob: str, policy: Policy | None, now: datetime) -> Evidence | None:
     """For a folder that was missing at first: whatever is in it now is news, not a baseline."""
-    if not (files := sorted(_files(glob))):
+    if not (files := sorted(_files(glob, policy))):
         return None
     added = {"added": files, "changed": [], "removed": []}
     return Evidence(

@@ -1,5 +1,7 @@
 """Detectors and watches: trying them, and looking after their state."""
 
+import asyncio
+import os
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -7,18 +9,21 @@ from pydantic import BeforeValidator
 
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import FilePath, Origin, TriggerText
+from wakeful.domain.connections import Connection
 from wakeful.domain.run import Cause
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
-from wakeful.domain.trigger import Checkpoint, Trigger, parse_checkpoint
+from wakeful.domain.trigger import CheckFailed, Checkpoint, Trigger, parse_checkpoint
 from wakeful.domain.trigger_state import CheckOutcome, TriggerState
 from wakeful.domain.types import Model, option
 from wakeful.domain.verdict import Decision, Verdict
 from wakeful.engine.checking import ticks
 from wakeful.engine.lookup import find_task
+from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError
 from wakeful.ledger.books import Books
 from wakeful.operations.callers import origin
+from wakeful.operations.callers.authority import require_within
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.tasks.receipt import TaskReply, task_reply
 from wakeful.operations.tasks.views import NamedTask, Reference
@@ -57,6 +62,8 @@ class Tested(Verdict):
     stderr_tail: str
     reading: str | None
     """All that a watch read."""
+    connections: list[Connection]
+    """The hosts that a confined check reached or was refused."""
 
 
 class CheckedNow(Model):
@@ -69,11 +76,16 @@ class CheckedNow(Model):
 @operation(
     "task trigger validate",
     "wakeful task trigger validate --spec-file inbox.json",
-    fails=("trigger_invalid",),
+    fails=("trigger_invalid", "sandbox_denied"),
+    for_runs=True,
 )
 async def validate(call: Call, given: Validate) -> Validated:
-    """Check a trigger file, and give it with its defaults filled in. Nothing is run."""
-    await call.engine.parts.checker.validate(given.spec)
+    """Check a trigger file, and give it with its defaults filled in. Nothing is run.
+
+    The help of `task trigger test` says how to write one, and its detector.
+    """
+    policy = call.run.sandbox.policy if call.run and call.run.sandbox else None
+    await call.engine.parts.checker.validate(given.spec, policy)
     return Validated(trigger=given.spec)
 
 
@@ -81,12 +93,29 @@ async def validate(call: Call, given: Validate) -> Validated:
     "task trigger test",
     "wakeful task trigger test --spec-file inbox.json --workspace . --expect quiet",
     fails=("task_not_found", "trigger_missing", "expectation_unmet", "detector_…", "watch_…"),
+    on_task="manages",
     slow=True,
 )
 async def test(call: Call, given: Test) -> Tested:
     """Run a detector or watch once, storing nothing and waking no model.
 
-    Whatever else the detector does, it really does.
+    Whatever else the detector does, it really does. A detector is a program that `task add`
+    takes in a trigger file, or through a tool or the API as that JSON itself:
+
+        {"source": {"type": "time"}, "detector": {"type": "command",
+         "command": {"executable": "python3", "args": ["detect.py"]}}}
+
+    It runs in the workspace, reads one line of JSON on stdin, prints one object and exits with 0:
+
+        {"protocolVersion": 1,
+         "control": {"decision": "activate", "reason": {"code": "full", "message": "Disk at 91%"},
+          "event": {"id": "full-1", "kind": "disk", "occurredAt": "2027-05-04T06:00:00Z"},
+          "nextCheckpoint": {"percent": 91}},
+         "handoff": {"summary": "Disk at 91%", "text": "Details for the model"}}
+
+    With no news, the decision is "quiet", with no event or handoff. nextCheckpoint comes back in
+    the next input as checkpoint.value, which is null at first. A repeated event id wakes nothing.
+    If it cannot tell, it must exit with an error. `task get` shows a task's checks.
     """
     if (given.id is None) == (given.spec is None) or (given.id and given.workspace):
         raise WakefulError("input_invalid", "Give either a task, or --spec-file and --workspace.")
@@ -99,28 +128,61 @@ async def test(call: Call, given: Test) -> Tested:
         checked = vars(await engine.checks.perform(current, "test", checkpoint)).copy()
         return Tested(**dict(checked.pop("verdict")), **checked)
 
-    task = await _checkable(call, given.id) if given.id else _unsaved_task(call, given)
-    tested = await engine.checks.alone(task.id, check)
+    task = await (_checkable(call, given.id) if given.id else _unsaved_task(call, given))
+    try:
+        # A run that is stopped leaves nothing working.
+        tested = await engine.checks.alone(task.id, check, ends_with_caller=call.run is not None)
+    except CheckFailed as failure:
+        _note_connections(call, failure.connections)
+        raise
+    _note_connections(call, tested.connections)
     if given.expect not in (None, tested.decision):
         message = f"The decision was {tested.decision}, not {given.expect}: {tested.reason.message}"
         raise WakefulError("expectation_unmet", message, tested.model_dump(mode="json"))
     return tested
 
 
-def _unsaved_task(call: Call, given: Test) -> Task:
-    workspace = given.workspace or (given.origin and given.origin.folder)
+def _note_connections(call: Call, connections: list[Connection]) -> None:
+    """What a run's test reaches counts as reached by the run."""
+    if call.run is not None:
+        for connection in connections:
+            call.run.recorder.note_connection(connection.host, connection.allowed)
+
+
+async def _unsaved_task(call: Call, given: Test) -> Task:
+    run = call.run
+    own_folder = run and (run.worktree.workspace if run.worktree else call.workspace)
+    workspace = given.workspace or (given.origin and given.origin.folder) or own_folder
     if not workspace or not workspace.startswith("/"):
         raise WakefulError("path_invalid", "Give --workspace, as an absolute path.")
     trigger = given.spec if given.spec and not given.spec.is_always else None
     path = origin.default_path(call, given.origin)
     spec = TaskSpec(name="test", trigger=trigger, workspace=workspace, path=path)
-    return _with_source(lifecycle.create(spec, call.engine.clock.now()))
+    task = _with_source(lifecycle.create(spec, call.engine.clock.now()))
+    if run is not None:
+        # Under its owner's id, so that its tests take turns, and share the run's caches.
+        task.id, task.spec = run.started.owner_id, await asyncio.to_thread(_granted, run, spec)
+    return task
+
+
+def _granted(run: LiveRun, tried: TaskSpec) -> TaskSpec:
+    """The detector and its folder, with the grants of the run that tries it."""
+    own = run.started.spec
+    changes = {"trigger": tried.trigger, "watch": None, "on_file": None}
+    spec = own.model_copy(
+        update=changes
+        | {"workspace": os.path.realpath(tried.workspace), "worktree": False}
+        | {"permission_mode": own.mode, "confined": own.mode != "full"}
+    )
+    require_within(run, spec)
+    return spec
 
 
 @operation(
     "task check-now",
     "wakeful task check-now inbox",
     fails=("task_not_found", "trigger_missing", "activation_pending", "detector_check_failed"),
+    on_task="manages",
     slow=True,
 )
 async def check_now(call: Call, given: NamedTask) -> CheckedNow:
@@ -164,6 +226,7 @@ async def check_now(call: Call, given: NamedTask) -> CheckedNow:
     "task reset-checkpoint",
     "wakeful task reset-checkpoint inbox",
     fails=("task_not_found", "trigger_missing", "activation_pending", "task_busy"),
+    on_task="manages",
 )
 async def reset_checkpoint(call: Call, given: NamedTask) -> TaskReply:
     """Empty a task's checkpoint. A watch then takes a new baseline.
