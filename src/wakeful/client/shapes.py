@@ -1285,6 +1285,7 @@ class Tested(TypedDict):
     exitCode: int | None
     stderrTail: str
     reading: str | None
+    connections: list[Connection]
 
 
 class ThingLink(TypedDict):
