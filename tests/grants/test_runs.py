@@ -57,11 +57,11 @@ async def test_a_turn_in_a_held_tasks_session_is_held_too(world, callers):
 
 async def test_limits_pass_down_unless_a_person_is_there(world, callers):
     limits = {"timeout": "5m", "maxSteps": 3, "network": "listed", "allowHost": ["*.a.org"]}
-    run = await callers.run(**limits, budgets=["1usd/day"], canSchedule=True)
+    run = await callers.run(**limits, prompt="Read c.org", budgets=["1usd/day"], canSchedule=True)
     made = await run.add(prompt="Go")
     assert (made["timeout"], made["maxSteps"], made["listedOnly"]) == ("5m", 3, True)
     assert (await run.add(prompt="Go", network=False))["allowHost"] == []
-    assert await run.code("task add", prompt="Go", allowHost=["api.a.org"]) == "done"
+    assert await run.code("task add", prompt="Go", allowHost=["api.a.org", "c.org"]) == "done"
     for beyond in (
         {"timeout": "6m"},
         {"maxSteps": 4},
@@ -114,10 +114,13 @@ async def test_a_confined_run_cannot_touch_commands_that_are_not(callers):
         assert await chat.code("task run-now", id=task) == "forbidden"
 
 
-async def test_a_run_cannot_borrow_what_a_sessions_task_has_gained(world, callers):
+async def test_a_run_cannot_speak_in_the_session_of_a_task_that_it_may_not_edit(world, callers):
     other = await callers.run("other", session="single")
-    run = await callers.run()
-    await callers.owner.update(other.live.started.task_id, allowHost=["a.org"])
     session = other.live.recorder.run.session_id
-    await world.engine.ledger.until(other.live.started.run.id, lambda it: it.sessions.get(session))
+    await world.release()
+    run, chat = await callers.run(), await callers.chat()
     assert await run.code("task add", prompt="Go", session=session) == "forbidden"
+    assert await run.code("task add", prompt="Go", session="current") == "done"
+    assert await chat.code("task add", prompt="Go", session=session) == "done"
+    await callers.owner.update("other", allowHost=["a.org"])
+    assert await chat.code("task add", prompt="Go", session=session) == "forbidden"

@@ -46,7 +46,8 @@ class Grants:
         """
         bare = dict.fromkeys(("script", "message", "verify", "trigger", "watch", "on_file"))
         agent = {"prompt": "-", "runtime": _agent_runtime(spec), "permission_mode": spec.mode}
-        own = cls.of(spec.model_copy(update=bare | agent))
+        hosts = {"allow_host": [*spec.allow_host, *spec.named_hosts]}
+        own = cls.of(spec.model_copy(update=bare | agent | hosts))
         return own.freed(*(name for name, rule in own.rules.items() if rule.free_for & caller))
 
     def freed(self, *names: str) -> Self:

@@ -137,6 +137,10 @@ def _bind(call: Call, books: Books, spec: TaskSpec, base: TaskSpec, given: TaskC
         )
     if call.is_limited:
         outsiders.require_plain_session(books, call, session)
+    if call.run is not None and session.task_id not in (None, call.task_id):
+        # What is said there steers that task, and it gets whatever that task is given later.
+        owner = find_task(books, session.task_id or "")
+        authority.require_manageable(books, call.run, owner, "task update")
     configured = session_spec(books, session)
     for name in CONFIGURATION:
         cleared = spec.session == base.session and getattr(spec, name) != getattr(base, name)
