@@ -12,6 +12,7 @@ from wakeful.domain.session import CONFIGURATION
 from wakeful.domain.spec import BUILTIN, TaskSpec, is_reworded
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckFailed, Watch
+from wakeful.engine.checking.confining import policy_of_checks
 from wakeful.engine.claiming.followers import refuse_cycle
 from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.engine.running.start import session_spec
@@ -101,11 +102,12 @@ async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
         Profiles(parts.home).find(spec.profile)
     for name in sorted({*spec.channels} - {*old.channels}):
         parts.routes.channels.find(name)
+    policy = await policy_of_checks(parts.home, spec) if spec.has_checks else None
     try:
         if spec.source is not None and spec.source != old.source:
-            await parts.checker.validate(spec.source)
+            await parts.checker.validate(spec.source, policy)
         if spec.on_file is not None and spec.on_file != old.on_file:
-            await parts.checker.validate(Watch(kind="file", target=spec.on_file))
+            await parts.checker.validate(Watch(kind="file", target=spec.on_file), policy)
     except CheckFailed as error:  # Its data describes a check, and none was made.
         raise WakefulError(error.code, error.message) from None
 
