@@ -106,9 +106,15 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
 
 
 async def _confine(parts: Parts, live: LiveRun, spec: TaskSpec, given: Provision) -> Sandbox:
+    note = partial(live.recorder.log, "note")
+
     def make() -> Sandbox:
+        output = output_folder(parts, live.started)
+        skills = os.path.realpath(Profiles(parts.home).find(spec.profile).skills_folder)
+        # The whole of evidence that was cut.
+        evidence = [str(output.parent.resolve() / it / "evidence") for it in ("watch", "files")]
         needs = Needs(
-            reads=[os.path.realpath(Profiles(parts.home).find(spec.profile).skills_folder)],
+            reads=[skills, *(evidence if live.started.evidence else ())],
             writes=live.worktree.open_for_commits() if live.worktree else (),
             own=[urlsplit(parts.url).netloc],
             secrets=given.bound,
@@ -117,7 +123,7 @@ async def _confine(parts: Parts, live: LiveRun, spec: TaskSpec, given: Provision
             parts.home,
             spec,
             live.scope,
-            output_folder(parts, live.started),
+            output,
             needs,
             Recording(
                 parts.home,
@@ -125,11 +131,11 @@ async def _confine(parts: Parts, live: LiveRun, spec: TaskSpec, given: Provision
                 live.started.run.id,
                 parts.company.tell_of_writing,
                 settings=parts.settings.get(),
-                note=lambda text: live.recorder.log("note", text),
+                note=note,
             ),
             chosen=given.granted,
             on_connection=live.recorder.note_connection,
-            on_note=partial(live.recorder.log, "note"),
+            on_note=note,
         )
 
     sandbox = live.sandbox = await asyncio.to_thread(make)
