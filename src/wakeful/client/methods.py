@@ -405,6 +405,25 @@ class Methods(ABC):
         """Do a run's work again, as a new run of the task as it now stands."""
         return cast("shapes.RunReply", self._perform("POST", "run/retry", locals()))
 
+    def run_diff(
+        self,
+        id: str,
+        *,
+        limit: int | None = None,
+        cursor: int | str | None = None,
+        path: str | None = None,
+    ) -> shapes.Diff:
+        """Show what a confined run changed in its workspace and its --allow-write paths."""
+        return cast("shapes.Diff", self._perform("GET", "run/diff", locals(), slow=True))
+
+    def run_undo(self, id: str) -> shapes.Restored:
+        """Put back the files that a confined run changed, as they were before it."""
+        return cast("shapes.Restored", self._perform("POST", "run/undo", locals(), slow=True))
+
+    def run_redo(self, id: str) -> shapes.Restored:
+        """Take back a `run undo`: put the files as the run left them. Nothing is executed."""
+        return cast("shapes.Restored", self._perform("POST", "run/redo", locals(), slow=True))
+
     def task_trigger_validate(self, *, spec: dict[str, Any]) -> shapes.Validated:
         """Check a trigger file, and give it with its defaults filled in. Nothing is run."""
         return cast("shapes.Validated", self._perform("POST", "task/trigger/validate", locals()))

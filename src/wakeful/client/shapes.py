@@ -322,6 +322,16 @@ class Diagnosis(TypedDict):
     findings: list[Finding]
 
 
+class Diff(TypedDict):
+    runId: str
+    items: list[FileChange]
+    nextCursor: str | None
+    total: int
+    undone: bool
+    notKept: list[FileNote]
+    warnings: list[str]
+
+
 class Discussed(TypedDict):
     sessionId: str
     reply: str
@@ -393,6 +403,18 @@ class FieldChange(TypedDict):
     field: str
     before: str | None
     after: str | None
+
+
+class FileChange(TypedDict):
+    path: str
+    change: Literal["added", "changed", "removed"]
+    diff: str
+
+
+class FileNote(TypedDict):
+    path: str
+    reason: str
+    message: str
 
 
 class Finding(TypedDict):
@@ -880,6 +902,16 @@ class RecordView(TypedDict):
     taskIds: list[str]
     createdAt: str
     transcribing: bool
+
+
+class Restored(TypedDict):
+    runId: str
+    undone: bool
+    restored: list[str]
+    restoredCount: int
+    left: list[FileNote]
+    leftCount: int
+    warnings: list[str]
 
 
 class Result(TypedDict):
