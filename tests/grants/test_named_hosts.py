@@ -140,6 +140,14 @@ async def test_a_run_passes_on_only_its_own(world, callers):
     assert (await chat.update(owners["id"], prompt="c.org, evil.org"))["namedHosts"] == ["b.org"]
 
 
+async def test_a_rewording_does_not_cut_off_the_owners_watch(world, callers, receiver):
+    task = (await callers.owner.add(prompt="Tell me", watchUrl=receiver.address))["id"]
+    for caller in (await callers.chat(), await callers.token("tasks")):
+        assert await caller.code("task update", id=task, every="2h") == "done"
+        assert await caller.code("task update", id=task, prompt="Other") == "forbidden"
+    assert not (await world.task(task))["confined"]
+
+
 async def test_a_token_names_hosts_only_in_its_own_task(callers):
     token = await callers.token("tasks")
     assert (await token.add(prompt="Read b.org"))["namedHosts"] == ["b.org"]

@@ -21,7 +21,7 @@ LIMITS = [
 ]
 
 
-@pytest.mark.parametrize("unconfined", [False, True])
+@pytest.mark.parametrize("unconfined", [False, pytest.param(True, marks=pytest.mark.long)])
 async def test_it_loosens_nothing_on_anothers_task(world, callers, unconfined):
     await callers.channels("its")
     world.configure('default_deliver = ["its"]')

@@ -12,15 +12,17 @@ from wakeful.config.home import Home
 from wakeful.domain.choices import TaskChoices
 from wakeful.domain.compose_waking import WATCH_FIELDS
 from wakeful.domain.host_names import NAMING, hosts_in, hosts_named_by, joined
-from wakeful.domain.hosts import covers
+from wakeful.domain.hosts import clean_host, covers
 from wakeful.domain.session import Session
 from wakeful.domain.spec import TaskSpec, is_reworded
 from wakeful.domain.task import Task
 from wakeful.engine.engine import Engine
+from wakeful.errors import WakefulError
 from wakeful.ledger.books import Books
 from wakeful.operations.callers.outsiders import is_its_own
 from wakeful.operations.declare import Call
 from wakeful.sandbox.git_remotes import Remotes, remotes_of
+from wakeful.sandbox.network.reach import REGISTRIES
 
 _KEY, _AT_A_TIME = "namedHosts", 1000
 
@@ -56,6 +58,24 @@ def after_owners_save(
     if is_inherited or is_elsewhere:
         kept |= others - {*hosts_named_by(old)}
     return joined(named, sorted(kept))
+
+
+def require_still_watchable(old: TaskSpec, spec: TaskSpec) -> None:
+    """A confined caller's words confine a task's watch, which must not break it in passing."""
+    assert spec.watch is not None
+    if spec.has_local_checks:  # Such a caller can edit only those that are confined already.
+        return
+    host = clean_host(spec.watch.target)
+
+    def can_read(it: TaskSpec) -> bool:
+        is_listed = covers([*REGISTRIES, *it.named_hosts, *it.allow_host], host)
+        return not it.has_confined_checks or (it.network and is_listed)
+
+    if can_read(old) and not can_read(spec):
+        raise WakefulError(
+            "forbidden",
+            f"After that edit its watch could not reach {host}. Ask the owner to make it.",
+        )
 
 
 def note_message(call: Call, books: Books, session: Session, text: str) -> None:

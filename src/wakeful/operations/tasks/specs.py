@@ -27,6 +27,8 @@ from wakeful.runtimes.limits import refuse_contradictions
 def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: datetime) -> TaskSpec:
     spec = settle_choices(call, books, task, given, now)
     spec.named_hosts = named_hosts.after_save(call, books, task, spec, given)
+    if call.confines and spec.watch is not None and spec.watch == task.spec.watch:
+        named_hosts.require_still_watchable(task.spec, spec)
     return spec
 
 
