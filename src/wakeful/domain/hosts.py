@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from wakeful.errors import WakefulError
 
 ANY_HOST = "*"
+MOST_HOSTS = 200
 _NAME = re.compile(r"(\*\.)?([a-z0-9_-]{1,63}\.)*[a-z_][a-z0-9_-]{0,62}")
 _DOMAIN = re.compile(r"(?<![^.])[^.]+\.(?:(?:com?|org|net|gov|ac|edu)\.[a-z]{2}|[^.]+)$")
 _HOLDS_IPV4 = [IPv6Network(it) for it in ("::ffff:0:0/96", "64:ff9b::/96")]
@@ -32,6 +33,20 @@ def clean_host(text: str) -> str:
         f"{text[:100]!r} is not a host. Give one such as api.example.com, *.example.com or "
         "192.168.1.5:8080.",
     )
+
+
+def clean_hosts(typed: Iterable[str]) -> list[str]:
+    """One text may hold several, apart by commas or lines. A pasted URL may have a comma."""
+    words = (word.strip(", ") for text in typed for word in re.split(r",\s|[\r\n]", text))
+    parts = (part for it in words for part in ([it] if "://" in it else it.split(",")))
+    return list(dict.fromkeys(map(clean_host, filter(None, parts))))
+
+
+def is_one_host(text: str) -> bool:
+    """Whether text that a model chose is safe to offer as a grant: no pattern, and no flag."""
+    with suppress(WakefulError):
+        return clean_host(text) == text and not text.startswith(("*", "-"))
+    return False
 
 
 def plain_name(name: str) -> str:

@@ -16,6 +16,7 @@ from wakeful.operations.delivery.deliveries import FullDeliveryView
 from wakeful.operations.host.questions import open_questions, sees_host
 from wakeful.operations.host.status import PauseView, count_failing
 from wakeful.operations.host.usage import BudgetView, host_budgets
+from wakeful.operations.tasks.refusals import Noted, RefusalView, waiting_refusals
 from wakeful.operations.tasks.views import NamedTask, Reference, Surroundings, TaskView, task_view
 
 SHOWN = 8
@@ -53,6 +54,7 @@ class Overview(Model):
     failing: list[NewsItem]
     failing_checks: list[TaskView]
     """Tasks whose watch or detector cannot see, though no run failed. They count as failing."""
+    refusals: list[RefusalView]
     deliveries: list[FullDeliveryView]
     results: list[NewsItem]
     busy: list[RunView]
@@ -66,8 +68,10 @@ class MarkRead(Model):
     id: Reference | None = option("A task's id or name (default: all).", "ID", style="positional")
 
 
-class Noted(Model):
-    changed: bool
+class Dismiss(NamedTask):
+    refusals: bool = option(
+        "Dismiss the hosts that it was refused instead, for good.", default=False, style="switch"
+    )
 
 
 @operation("task overview", "wakeful task overview", reads=True)
@@ -90,7 +94,10 @@ async def overview(call: Call, given: Nothing) -> Overview:
         undecided, counts["deliveries"] = books.outlook.undecided(SHOWN) if whole else ([], 0)
         blocked, failing_checks, coming = _tasks(call, books, now, counts)
         tokens, usd = books.outlook.spent_on(day_of(now))
+        refusals = waiting_refusals(call, books, SHOWN)
+        counts["refusals"] = refusals.total
         return Overview(
+            refusals=refusals.items,
             questions=open_questions(call, books),
             blocked=blocked,
             failing_checks=failing_checks,
@@ -160,7 +167,7 @@ async def mark_read(call: Call, given: MarkRead) -> Noted:
 
 
 @operation("task dismiss", "wakeful task dismiss backup", fails=("task_not_found",))
-async def dismiss(call: Call, given: NamedTask) -> Noted:
+async def dismiss(call: Call, given: Dismiss) -> Noted:
     """Take a task's failure off the overview, and drop the news that failed runs left owed.
 
     Its runs stay as they are, each with its evidence for `run retry`.
@@ -169,7 +176,10 @@ async def dismiss(call: Call, given: NamedTask) -> Noted:
 
     def drop(books: Books, task: Task, now: datetime) -> None:
         nonlocal changed
-        changed = owed_news.dismiss(books, task, now) | books.news.end_trouble(task.id)
+        if given.refusals:
+            changed = books.refusals.close(task.id, None, dismiss=True)
+        else:
+            changed = owed_news.dismiss(books, task, now) | books.news.end_trouble(task.id)
 
     await call.engine.edit(given.id, drop)
     return Noted(changed=changed)

@@ -16,3 +16,8 @@ async def home(visit: Visit) -> View | Response:
     overview = await visit.ask("task overview")
     has_model = visit.engine.parts.settings.get().model is not None
     return View("home/home.html", overview=overview, has_model=has_model)
+
+
+@page("/refusals", needs="task refusals")
+async def refusals(visit: Visit) -> View:
+    return View("home/all_refusals.html", listed=await visit.ask("task refusals"))

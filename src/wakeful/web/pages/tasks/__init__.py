@@ -45,6 +45,7 @@ async def task(visit: Visit) -> View:
         lanes=draw(timeline),
         explained=explained,
         puzzle=puzzle,
+        refused=await visit.ask("task refusals", id=id),
         runs=await visit.ask("task runs", id=id, limit=_RUNS_LISTED, cursor=cursor),
         comments=await visit.ask("task comments", id=id, limit=_COMMENTS_SHOWN, cursor=said_before),
     )

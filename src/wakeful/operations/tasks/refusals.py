@@ -1,0 +1,219 @@
+"""The hosts that runs were refused: showing them, and allowing or dismissing them."""
+
+from datetime import datetime
+
+from wakeful.domain import lifecycle
+from wakeful.domain.agent import with_defaults
+from wakeful.domain.choices import Short
+from wakeful.domain.compose import check_action
+from wakeful.domain.connections import is_granted
+from wakeful.domain.hosts import MOST_HOSTS, clean_hosts, is_one_host, is_private, split_host
+from wakeful.domain.session import Session
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Task
+from wakeful.domain.types import Instant, Model, option
+from wakeful.engine.lookup import find_session, find_task
+from wakeful.engine.running.start import session_spec
+from wakeful.errors import WakefulError
+from wakeful.ledger.books import Books
+from wakeful.ledger.books.refusals import Refusal
+from wakeful.operations.declare import Call, operation
+from wakeful.operations.host.questions import sees_host
+from wakeful.operations.tasks.specs import vet
+from wakeful.operations.tasks.views import NamedTask, Reference
+
+MOST_LISTED = 200
+_BAD_HOST = ("host_invalid", "option_conflict", "permission_mode_conflict")
+_HOST = "The host, as --allow-host takes it."
+
+
+class RefusedHost(Model):
+    host: str
+    """A model chose it, so it can be any text."""
+    grantable: bool
+    """Whether it is one well-formed host, and no pattern."""
+    private: bool
+
+
+class RefusalView(Model):
+    task_id: str | None
+    session_id: str | None
+    """Given in place of a task's id, for a conversation."""
+    name: str
+    run_id: str | None
+    """The latest run that was refused. None if it was the task's check."""
+    at: Instant
+    hosts: list[RefusedHost]
+
+
+class ListRefusals(Model):
+    id: Reference | None = option("A task's id or name (default: all).", "ID", style="positional")
+
+
+class Refusals(Model):
+    items: list[RefusalView]
+    total: int
+
+
+class AllowForTask(NamedTask):
+    host: Short = option(_HOST, "HOST", default=..., style="positional")
+
+
+class OfSession(Model):
+    id: Short = option("The session's id.", "ID", default=..., style="positional")
+
+
+class AllowForSession(OfSession):
+    host: Short = option(_HOST, "HOST", default=..., style="positional")
+
+
+class Allowed(Model):
+    allow_host: list[str]
+    """All that it is granted now."""
+    changed: bool
+    warnings: list[str]
+
+
+class Noted(Model):
+    changed: bool
+
+
+@operation("task refusals", "wakeful task refusals", reads=True, fails=("task_not_found",))
+async def list_refusals(call: Call, given: ListRefusals) -> Refusals:
+    """List the refused hosts that wait to be allowed or dismissed, the latest 200 tasks' first.
+
+    A host leaves the list by itself when a later run succeeds without it.
+    """
+
+    def read(books: Books) -> Refusals:
+        if given.id is None:
+            return waiting_refusals(call, books, MOST_LISTED)
+        items = _views(books, books.refusals.of_task(find_task(books, given.id).id))
+        return Refusals(items=items, total=len(items))
+
+    return await call.engine.ledger.read(read)
+
+
+@operation(
+    "task allow-host",
+    "wakeful task allow-host brief api.example.com",
+    fails=("task_not_found", *_BAD_HOST),
+)
+async def allow_for_task(call: Call, given: AllowForTask) -> Allowed:
+    """Add a host to those that a task may reach, with effect from its next run.
+
+    A task that speaks in an existing session has that session's hosts, so the session gets it too.
+    """
+    task = await call.engine.ledger.read(lambda books: find_task(books, given.id))
+    if task.spec.is_bound and task.spec.session:
+        await allow_for_session(call, AllowForSession(id=task.spec.session, host=given.host))
+    return await _allow_task(call, task, given.host)
+
+
+@operation(
+    "session allow-host",
+    "wakeful session allow-host ses_3f9a61c07b2e api.example.com",
+    fails=("session_not_found", *_BAD_HOST),
+)
+async def allow_for_session(call: Call, given: AllowForSession) -> Allowed:
+    """Add a host to those that a session may reach, with effect from its next turn.
+
+    A task's own session has the task's hosts, so there it is the task that gets it.
+    """
+    engine = call.engine
+
+    def read(books: Books) -> tuple[Session, Task | None]:
+        session = find_session(books, given.id)
+        task = books.tasks.get(session.task_id or "")
+        return session, task if task and session.suits(task.spec) else None
+
+    def write(books: Books) -> Allowed:
+        old = find_session(books, given.id).spec
+        spec = _with_host(old, given.host)
+        books.sessions.reconfigure(given.id, spec)
+        books.refusals.close(given.id, spec.allow_host, dismiss=False)
+        return Allowed(allow_host=spec.allow_host, changed=spec != old, warnings=[])
+
+    session, task = await engine.ledger.read(read)
+    if task is not None:
+        return await _allow_task(call, task, given.host)
+    await vet(call, session.spec, _with_host(session.spec, given.host))
+    return await engine.write(write)
+
+
+@operation(
+    "session dismiss", "wakeful session dismiss ses_3f9a61c07b2e", fails=("session_not_found",)
+)
+async def dismiss_for_session(call: Call, given: OfSession) -> Noted:
+    """Take the hosts that a session was refused off the overview, for good."""
+
+    def write(books: Books) -> bool:
+        return books.refusals.close(find_session(books, given.id).id, None, dismiss=True)
+
+    return Noted(changed=await call.engine.write(write))
+
+
+async def _allow_task(call: Call, task: Task, host: str) -> Allowed:
+    engine = call.engine
+    if not task.readable:
+        raise WakefulError("task_unreadable", task.reason or "")
+    wanted = _with_host(task.spec, host)
+    check_action(wanted)
+    await vet(call, task.spec, wanted)
+
+    def add(books: Books, task: Task, now: datetime) -> None:
+        lifecycle.revise(task, _with_host(task.spec, host), now)
+        books.refusals.close(task.id, task.spec.allow_host, dismiss=False)
+
+    done = await engine.edit(task.id, add)
+    sources = await engine.ledger.read(lambda books: books.sources.of_tasks([task.id]))
+    warnings = [
+        f"It comes from {it.source}. Add the host to allow-host there, or `apply` will drop it."
+        for it in sources
+        if it.source.startswith("/")
+    ]
+    return Allowed(allow_host=done.task.spec.allow_host, changed=done.changed, warnings=warnings)
+
+
+def _with_host(spec: TaskSpec, host: str) -> TaskSpec:
+    hosts = sorted({*spec.allow_host, *clean_hosts([host])})
+    if len(hosts) > MOST_HOSTS:
+        message = f"--allow-host takes {MOST_HOSTS} hosts at most. Use one such as *.example.com."
+        raise WakefulError("host_invalid", message)
+    return spec.model_copy(update={"allow_host": hosts})
+
+
+def waiting_refusals(call: Call, books: Books, limit: int) -> Refusals:
+    """Those that were granted in some other way are passed over, so more than `limit` are read."""
+    now, most = call.engine.clock.now(), min(5 * limit, MOST_LISTED)
+    found, total = books.refusals.waiting(most, now, call.agents, with_sessions=sees_host(call))
+    items = _views(books, found)
+    return Refusals(items=items[:limit], total=total - len(found) + len(items))
+
+
+def _views(books: Books, refusals: list[Refusal]) -> list[RefusalView]:
+    views = []
+    for refusal in refusals:
+        name, spec = _whose(books, refusal)
+        # With --network false, the owner has said no to them all.
+        hosts = [_describe(it) for it in refusal.hosts if spec.network and not is_granted(spec, it)]
+        views += [RefusalView.of(refusal, name=name, hosts=hosts)] if hosts else []
+    return views
+
+
+def _whose(books: Books, refusal: Refusal) -> tuple[str, TaskSpec]:
+    """Its name, and what its next run would be granted."""
+    if refusal.task_id is None:
+        own = find_session(books, refusal.session_id or "")
+        return own.title, session_spec(books, own)
+    task = find_task(books, refusal.task_id)
+    if task.spec.is_bound and (session := books.sessions.get(task.spec.session or "")):
+        return task.spec.name, session_spec(books, session)
+    return task.spec.name, with_defaults(task.spec, books.agents.get(task.agent_id))
+
+
+def _describe(host: str) -> RefusedHost:
+    grantable = is_one_host(host)
+    return RefusedHost(
+        host=host, grantable=grantable, private=grantable and is_private(split_host(host)[0])
+    )
