@@ -6,7 +6,7 @@ from wakeful.domain import lifecycle
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.choices import Short
 from wakeful.domain.compose import check_action
-from wakeful.domain.connections import is_granted
+from wakeful.domain.granted_hosts import is_granted
 from wakeful.domain.hosts import MOST_HOSTS, clean_hosts, is_one_host, is_private, split_host
 from wakeful.domain.session import Session
 from wakeful.domain.spec import TaskSpec
