@@ -353,9 +353,26 @@ class Methods(ABC):
         """Mark a task's results as read, or those of all tasks."""
         return cast("shapes.Noted", self._perform("POST", "task/mark-read", locals()))
 
-    def task_dismiss(self, id: str) -> shapes.Noted:
+    def task_dismiss(self, id: str, *, refusals: bool | None = None) -> shapes.Noted:
         """Take a task's failure off the overview, and drop the news that failed runs left owed."""
         return cast("shapes.Noted", self._perform("POST", "task/dismiss", locals()))
+
+    def task_refusals(self, id: str | None = None) -> shapes.Refusals:
+        """List the refused hosts that wait to be allowed or dismissed, the latest 200 tasks'
+        first."""
+        return cast("shapes.Refusals", self._perform("GET", "task/refusals", locals()))
+
+    def task_allow_host(self, id: str, host: str) -> shapes.Allowed:
+        """Add a host to those that a task may reach, with effect from its next run."""
+        return cast("shapes.Allowed", self._perform("POST", "task/allow-host", locals()))
+
+    def session_allow_host(self, id: str, host: str) -> shapes.Allowed:
+        """Add a host to those that a session may reach, with effect from its next turn."""
+        return cast("shapes.Allowed", self._perform("POST", "session/allow-host", locals()))
+
+    def session_dismiss(self, id: str) -> shapes.Noted:
+        """Take the hosts that a session was refused off the overview, for good."""
+        return cast("shapes.Noted", self._perform("POST", "session/dismiss", locals()))
 
     def task_run_now(
         self,

@@ -44,6 +44,12 @@ class AgentView(TypedDict):
     isOpen: bool
 
 
+class Allowed(TypedDict):
+    allowHost: list[str]
+    changed: bool
+    warnings: list[str]
+
+
 class AlwaysDetector(TypedDict):
     type: Literal["always"]
 
@@ -787,6 +793,7 @@ class Overview(TypedDict):
     blocked: list[TaskView]
     failing: list[NewsItem]
     failingChecks: list[TaskView]
+    refusals: list[RefusalView]
     deliveries: list[FullDeliveryView]
     results: list[NewsItem]
     busy: list[RunView]
@@ -902,6 +909,26 @@ class RecordView(TypedDict):
     taskIds: list[str]
     createdAt: str
     transcribing: bool
+
+
+class RefusalView(TypedDict):
+    taskId: str | None
+    sessionId: str | None
+    name: str
+    runId: str | None
+    at: str
+    hosts: list[RefusedHost]
+
+
+class Refusals(TypedDict):
+    items: list[RefusalView]
+    total: int
+
+
+class RefusedHost(TypedDict):
+    host: str
+    grantable: bool
+    private: bool
 
 
 class Restored(TypedDict):
