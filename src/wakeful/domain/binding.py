@@ -3,11 +3,19 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from wakeful.domain.hosts import ANY_HOST, clean_host, is_listed, is_private, join_host, split_host
+from wakeful.domain.hosts import (
+    ANY_HOST,
+    clean_host,
+    clean_hosts,
+    is_listed,
+    is_private,
+    join_host,
+    split_host,
+)
 from wakeful.domain.known_tokens import service_of
 from wakeful.errors import WakefulError
 
-MOST_HOSTS = 50
+_MOST_BOUND = 50
 
 
 class Binding(NamedTuple):
@@ -51,14 +59,11 @@ class Binding(NamedTuple):
 
 
 def clean_only_at(typed: Iterable[str]) -> tuple[str, ...]:
-    """One text may hold several, as a form's field does."""
-    words = (word.strip(",") for text in typed for word in text.split())
-    parts = (part for it in words for part in ([it] if "://" in it else it.split(",")))
-    hosts = tuple(dict.fromkeys(map(clean_host, filter(None, parts))))
-    if ANY_HOST in hosts or not 0 < len(hosts) <= MOST_HOSTS:
+    hosts = tuple(clean_hosts(typed))
+    if ANY_HOST in hosts or not 0 < len(hosts) <= _MOST_BOUND:
         raise WakefulError(
             "host_invalid",
-            f"Give --only-at 1 to {MOST_HOSTS} hosts. A secret that may go to any host can be "
+            f"Give --only-at 1 to {_MOST_BOUND} hosts. A secret that may go to any host can be "
             "read, so give --readable for that.",
         )
     return hosts
