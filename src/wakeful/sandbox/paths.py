@@ -66,7 +66,7 @@ def policy_for(
         reads=may_read,
         writes=may_write,
         network=spec.network,
-        aliases=(*SYSTEM, *(it.path for it in tools if it.links), *user_homes(), home.folder),
+        aliases=(*filter(os.path.islink, SYSTEM), *(it.path for it in tools if it.links), *user_homes(), home.folder),
         # Git would take the files that are hidden for deleted, and `commit -a` would record that.
         listed=tuple(it for it in checkouts if not allows(may_read, it)),
     )

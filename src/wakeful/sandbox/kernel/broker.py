@@ -142,7 +142,10 @@ class Broker:
             while True:
                 for ready, events in waiting.poll():
                     if ready == inbox:
-                        text, arrived = receive_descriptors(self._inbox)
+                        try:
+                            text, arrived = receive_descriptors(self._inbox)
+                        except OSError:  # Out of descriptors. That command's calls will fail.
+                            continue
                         if not text:
                             return
                         for listener in arrived:

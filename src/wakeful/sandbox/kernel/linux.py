@@ -1,6 +1,7 @@
 """Confining a command on Linux, with no privilege and no other program."""
 
 import ctypes
+import errno
 import os
 import socket
 import struct
@@ -9,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from wakeful.sandbox.kernel import landlock, seccomp
 from wakeful.sandbox.kernel.launch import Launch
-from wakeful.sandbox.kernel.libc import checked, libc, prctl
+from wakeful.sandbox.kernel.libc import checked, failure, libc, prctl
 from wakeful.sandbox.kernel.seccomp import Limits
 from wakeful.sandbox.policy import Policy
 
@@ -69,8 +70,14 @@ def send_descriptors(channel: socket.socket, descriptors: Sequence[int]) -> None
 
 def receive_descriptors(channel: socket.socket) -> tuple[bytes, list[int]]:
     """As socket.recv_fds, which would let other children inherit them."""
-    text, extras, _, _ = channel.recvmsg(1024, 1024, socket.MSG_CMSG_CLOEXEC | socket.MSG_DONTWAIT)
-    return text, [it for _, _, packed in extras for (it,) in struct.iter_unpack("i", packed)]
+    how = socket.MSG_CMSG_CLOEXEC | socket.MSG_DONTWAIT
+    text, extras, flags, _ = channel.recvmsg(1024, 1024, how)
+    arrived = [it for _, _, packed in extras for (it,) in struct.iter_unpack("i", packed)]
+    if flags & socket.MSG_CTRUNC:  # With only some of its namespaces, a run would not be confined.
+        for descriptor in arrived:
+            os.close(descriptor)
+        raise failure(errno.EMFILE)
+    return text, arrived
 
 
 def _fewer_capabilities() -> bytes:

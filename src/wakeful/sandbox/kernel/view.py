@@ -51,9 +51,10 @@ class View:
             and not any(is_within(a, it) or is_within(it, a) for a in policy.listed)
         ]
         mixed = {it for it in mixed_folders(policy.reads) if allows(policy.reads, it)}
+        named = map(os.path.realpath, policy.aliases)  # Tools expect the home folder to be there.
         self._folders = {
             folder
-            for path in (*map(os.path.dirname, self._trees), *mixed, *self._private)
+            for path in {*map(os.path.dirname, self._trees), *mixed, *self._private, *named}
             for folder in lineage(path)
             if not is_within(folder, *self._trees) and os.path.isdir(folder)
         }
