@@ -179,6 +179,31 @@ def test_a_run_has_its_sockets_and_terminals_on_each_version(top, monkeypatch, t
     assert json.loads(printed) == expected
 
 
+@pytest.mark.parametrize("given", ["workspace", "allow_read", "everything", "one file"])
+def test_a_runs_root_folder_keeps_closed_places_out(top, monkeypatch, given):
+    if reason := why_not("namespaces"):
+        pytest.skip(reason)
+    (top / "link").symlink_to("user")
+    monkeypatch.setenv("HOME", str(top / "link"))
+    (top / "user/.gitconfig").symlink_to("../settings")
+    (top / "settings").touch()
+    choices = {
+        "workspace": {"workspace": str(top / "user")},
+        "allow_read": {"allow_read": [str(top)]},
+        "everything": {"allow_read": ["/"]},
+        "one file": {"allow_write": [str(top / "user/notes")]},
+    }[given]
+    spec = TaskSpec(name="", prompt="p", **{"workspace": str(top / "user/work")} | choices)
+    allowed = ["open('../notes')", "open('new', 'w')", f"open('{top}/link/.gitconfig')"]
+    refused = ["open('../.ssh/key')", "open('../../home/token')", "open('../.bashrc', 'w')"]
+    refused += ["open('../.gitconfig', 'a')", "os.mkdir('../.aws')"]
+    expected = dict.fromkeys(allowed, True) | dict.fromkeys(refused, False)
+    expected["open('../notes', 'a')"] = given in ("workspace", "one file")
+    command = [sys.executable, "-IS", "-c", PROBE, *expected]
+    printed = asyncio.run(isolated(top, policy_for(Home(str(top / "home")), spec), command))
+    assert json.loads(printed) == expected
+
+
 async def isolated(top, policy, command):
     scope, printed = Scope(top, -1), bytearray()
     isolation = Isolation(scope, policy, Proxy(Reach(), [], str(top), lambda *_: None))

@@ -1,6 +1,7 @@
 """From what a task chose to the policy of one of its runs."""
 
 import os
+import sys
 import time
 from collections.abc import Sequence
 from functools import lru_cache
@@ -17,7 +18,7 @@ from wakeful.sandbox.places import (
     trusted_code,
     user_homes,
 )
-from wakeful.sandbox.policy import Policy, allows, is_within, links_to
+from wakeful.sandbox.policy import Policy, Rules, allows, is_within, links_to, mixed_folders
 from wakeful.sandbox.repository import checkout_around, store_of_worktree
 from wakeful.sandbox.toolchains import toolchains
 
@@ -54,7 +55,7 @@ def policy_for(
     # Where the run can write, it could have left a link to whatever it wants to read.
     path = child_environment(spec.path, spec.env)["PATH"]
     tools = _look_for_tools(path, tuple(hidden), _period())
-    tools = [it for it in tools if not any(allows(may_write, link) for link in it.links)]
+    tools = [it for it in tools if not any(_can_replace(may_write, link) for link in it.links)]
     may_read = dict.fromkeys((it.real for it in tools), True) | system
     may_read |= dict.fromkeys(hidden, False) | dict.fromkeys(readable, True)
 
@@ -66,9 +67,21 @@ def policy_for(
         reads=may_read,
         writes=may_write,
         network=spec.network,
-        aliases=(*filter(os.path.islink, SYSTEM), *(it.path for it in tools if it.links), *user_homes(), home.folder),
+        aliases=(
+            *filter(os.path.islink, SYSTEM),
+            *(it.path for it in tools if it.links),
+            *user_homes(),
+            home.folder,
+        ),
         # Git would take the files that are hidden for deleted, and `commit -a` would record that.
         listed=tuple(it for it in checkouts if not allows(may_read, it)),
+    )
+
+
+def _can_replace(writes: Rules, link: str) -> bool:
+    """On Linux, no entry can be added or removed in a folder that has a closed place below it."""
+    return allows(writes, link) and not (
+        sys.platform == "linux" and os.path.dirname(link) in mixed_folders(writes)
     )
 
 

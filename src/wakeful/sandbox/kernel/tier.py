@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from wakeful.sandbox.policy import Policy
 
-_FIX = "Let the host's user make user namespaces, as docs/security.md shows"
+_FIX = "Let the host's user make user namespaces, or let the host use seccomp and ptrace"
 
 
 class Tier(NamedTuple):
