@@ -9,6 +9,7 @@ from tests.sandbox.test_runs import git, shell
 from wakeful.config.home import Home
 from wakeful.domain.spec import TaskSpec
 from wakeful.sandbox import paths, places
+from wakeful.sandbox.changes.journal import Journal
 from wakeful.sandbox.kernel import seatbelt
 from wakeful.sandbox.network.reach import Reach
 from wakeful.sandbox.policy import Policy, allows, is_within, links_to, open_trees
@@ -67,6 +68,17 @@ def test_a_link_that_a_run_could_leave_opens_nothing(user):
     assert readable(user, private, path=path, allow_write=writes) == []
 
 
+def test_a_link_that_another_run_left_opens_nothing(user):
+    names = ["mine/bin/run", "other/bin/run", "Documents/letter"]
+    make(user, *names, "work/tools/bin/own")
+    (user / "work/tools/share").symlink_to(user / "Documents")
+    (user / "bin").mkdir()
+    (user / "bin/mine").symlink_to(user / "mine/bin/run")
+    Journal(Home(str(user / ".wakeful"))).begin("run_maker", [str(user / "work")])
+    (user / "work/tools/bin/other").symlink_to(user / "other/bin/run")
+    assert readable(user, names, path=["bin", "work/tools/bin"], workspace="inner") == names[:1]
+
+
 def test_the_systems_private_files_stay_closed(user, monkeypatch, request):
     names = ["etc/hosts", "opt/tool/x", "etc/shadow", "etc/keys/a", "opt/app/.env", "opt/app/code"]
     make(top := user.parent, *names)
@@ -91,6 +103,7 @@ def checkout(tmp_path):
     return top
 
 
+@pytest.mark.long
 def test_a_worktree_reads_its_store_and_not_the_owners_checkout(act, checkout, tmp_path):
     git(checkout, "worktree", "add", "-q", tmp_path / "linked")
     calls = shell("git log --format=%s && git status --short"), shell(f"cat {checkout}/.env")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from wakeful.config.home import Home
 from wakeful.domain.spec import TaskSpec
 from wakeful.processes.environment import child_environment
+from wakeful.sandbox.changes.journal import Journal
 from wakeful.sandbox.places import (
     HARMLESS_DEVICES,
     SYSTEM,
@@ -54,7 +55,7 @@ def policy_for(
     may_write |= dict.fromkeys([*HARMLESS_DEVICES, *writable], True)
     # Where the run can write, it could have left a link to whatever it wants to read.
     path = child_environment(spec.path, spec.env)["PATH"]
-    tools = _look_for_tools(path, tuple(hidden), _period())
+    tools = _look_for_tools(home.folder, path, tuple(hidden), _period())
     tools = [it for it in tools if not any(_can_replace(may_write, link) for link in it.links)]
     may_read = dict.fromkeys((it.real for it in tools), True) | system
     may_read |= dict.fromkeys(hidden, False) | dict.fromkeys(readable, True)
@@ -106,7 +107,7 @@ def _look_at_system(_period: float) -> dict[str, bool]:
 
 
 @lru_cache(maxsize=16)
-def _look_for_tools(path: str, hidden: tuple[str, ...], period: float) -> list[_Tool]:
+def _look_for_tools(home: str, path: str, hidden: tuple[str, ...], period: float) -> list[_Tool]:
     system, homes, tools = _look_at_system(period), [*map(os.path.realpath, user_homes())], []
     for found in dict.fromkeys(it for it in toolchains(path) if os.path.exists(it.path)):
         real = os.path.realpath(found.path)
@@ -114,7 +115,10 @@ def _look_for_tools(path: str, hidden: tuple[str, ...], period: float) -> list[_
         if not is_closed and (real != found.path or not allows(system, real)):
             links = frozenset((*links_to(found.path), *links_to(found.program)))
             tools.append(_Tool(found.path, real, links))
-    return tools
+    # Nor is a link trusted that some other run left, such as the one that made this task.
+    journal = Journal(Home(home))
+    left = {} if journal.is_empty else journal.unapproved({a for it in tools for a in it.links})
+    return [it for it in tools if it.links.isdisjoint(left)]
 
 
 def repository_advice(policy: Policy, workspace: str) -> str | None:

@@ -86,7 +86,7 @@ def _on_path(folder: str) -> Iterator[Found]:
 def installation(programs: str) -> Iterator[str]:
     """What the programs in this folder need. A project with a `bin` keeps its other files."""
     packages = [it for it in lineage(programs) if os.path.basename(it) == "node_modules"]
-    root = os.path.dirname(programs)
+    root = os.path.realpath(os.path.dirname(programs))
     if packages:
         yield packages[-1]
     elif os.path.basename(programs) not in _PROGRAM_FOLDERS:
@@ -99,7 +99,8 @@ def installation(programs: str) -> Iterator[str]:
         yield programs
         is_venv = os.path.isfile(f"{root}/pyvenv.cfg")
         if is_venv or os.path.dirname(root) != "/":  # /var/lib is not for the sake of /var/bin.
-            yield from (os.path.join(root, name) for name in _BESIDE_BIN)
+            parts = (os.path.join(root, name) for name in _BESIDE_BIN)
+            yield from (it for it in parts if is_within(os.path.realpath(it), root))
         if is_venv:
             yield from _base_python(os.path.join(programs, "python"))
 
