@@ -12,6 +12,8 @@ def _diff(data: Data) -> str:
         parts.append("No changes on this page." if data["total"] else "No changes.")
     if data["notKept"]:
         parts.append(_listed("No copy was kept of:", _notes(data["notKept"])))
+    if data["left"]:
+        parts.append(_listed("The last undo or redo left alone:", _notes(data["left"])))
     if data["undone"]:
         parts.append(f"This has been undone. `wakeful run redo {data['runId']}` brings it back.")
     return "\n\n".join(parts)

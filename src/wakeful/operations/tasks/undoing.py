@@ -52,6 +52,8 @@ class Diff(Model):
     next_cursor: str | None
     total: int
     undone: bool
+    left: list[FileNote]
+    """What the last undo or redo left alone."""
     not_kept: list[FileNote]
     """The first of what has no copy, with what the run changed first."""
     warnings: list[str]
@@ -76,7 +78,7 @@ async def diff(call: Call, given: ReadDiff) -> Diff:
     if found is None:
         if subject.may_have_written():
             raise await asyncio.to_thread(subject.why_no_record)
-        found = {"items": [], "total": 0, "state": "done", "not_kept": []}
+        found = {"items": [], "total": 0, "state": "done", "not_kept": [], "left": []}
     end = start + len(found["items"])
     return Diff(
         run_id=subject.run.id,
@@ -84,6 +86,7 @@ async def diff(call: Call, given: ReadDiff) -> Diff:
         next_cursor=str(end) if end < found["total"] else None,
         total=found["total"],
         undone=found["state"] in ("undone", "redoing"),
+        left=found["left"],
         not_kept=found["not_kept"],
         warnings=_warnings(found),
     )

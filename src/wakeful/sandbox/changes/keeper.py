@@ -80,6 +80,7 @@ class Keeper:
                 "items": diff.page(start, limit),
                 "total": len(diff.paths),
                 "not_kept": explained(record, record.skipped | record.unprotected, mask),
+                "left": explained(record, record.left, mask),
                 "state": record.state,
                 "overlapping": record.overlapping,
                 "is_late": record.is_late,
@@ -128,13 +129,14 @@ class Keeper:
                 found = findings.of_restore(reading, record, run_id, side, touched)
             journal.note(found)
             record.state = "done" if side else "undone"
+            record.left = dict(sorted(restore.left.items()))
             record.save(store, run_id)
             store.write("caches", cache_name(area), after.dump())
         restored, mask = shown_paths(record, restore.restored), Masker(hidden)
         return {
             "restored": [name_of(record, it, mask) for it in list(restored)[:MOST_LISTED]],
             "restored_count": len(restored),
-            "left": explained(record, dict(sorted(restore.left.items())), mask),
+            "left": explained(record, record.left, mask),
             "left_count": len(restore.left),
             "not_kept": explained(record, record.unseen(), mask),
             "overlapping": record.overlapping,

@@ -36,6 +36,8 @@ class Record:
         self.state = "done"
         """Or undoing, undone or redoing."""
         self.was_undone = False
+        self.left: dict[str, str] = {}
+        """Why, for what the last undo or redo left alone."""
 
     @classmethod
     def load(cls, store: Store, run_id: str) -> "Record | None":

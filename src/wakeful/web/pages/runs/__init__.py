@@ -10,6 +10,7 @@ from starlette.responses import Response, StreamingResponse
 
 from wakeful.domain.run import LIVE
 from wakeful.web.page import View, page
+from wakeful.web.pages.changes import first_changes
 from wakeful.web.visit import Visit
 
 _ENTRIES_SHOWN = 200
@@ -41,6 +42,7 @@ async def run(visit: Visit) -> View:
         log=_tail(log.items),
         before=before and before.run,
         differences=before and partial(_differences, before.run.output, run.output),
+        files=await first_changes(visit, run.id),
         session=session,
         question=session and session.run_id == run.id and session.question,
     )

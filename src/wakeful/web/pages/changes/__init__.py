@@ -1,0 +1,25 @@
+"""The files that a run changed, with the button that undoes them."""
+
+from typing import Any
+
+from wakeful.errors import WakefulError
+from wakeful.web.page import View, page
+from wakeful.web.visit import Visit
+
+_ON_THE_RUNS_PAGE, _ON_THEIR_OWN = 10, 50
+
+
+@page("/runs/{id}/changes", needs="run diff")
+async def changes(visit: Visit) -> View:
+    run = (await visit.ask("run get", id=visit.path["id"])).run
+    cursor = visit.query.get("cursor")
+    files = await visit.ask("run diff", id=run.id, limit=_ON_THEIR_OWN, cursor=cursor)
+    return View("changes/changes.html", run=run, files=files)
+
+
+async def first_changes(visit: Visit, run_id: str) -> Any:
+    """None where there are none to show, as for a run that is live or was not confined."""
+    try:
+        return await visit.ask("run diff", id=run_id, limit=_ON_THE_RUNS_PAGE)
+    except WakefulError:
+        return None
