@@ -11,6 +11,7 @@ TICK = SECOND // 50
 Row = tuple[int, int, int, int, int, int, int, str | None]
 """An entry as a plain tuple, which is several times quicker to make, store and load."""
 SIZE: Final = 1
+MTIME: Final = 2
 CTIME: Final = 3
 INODE: Final = 4
 CONTENT: Final = 7

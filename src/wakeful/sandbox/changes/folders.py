@@ -21,7 +21,9 @@ class Folders:
     """
 
     def __init__(self, roots: Collection[str], may_unlock: MayUnlock, rights: int = 0o500) -> None:
-        self._roots, self._may_unlock, self._rights = roots, may_unlock, rights
+        self._roots = tuple(f"{it.rstrip('/')}/" for it in roots)
+        self._may_unlock, self._rights = may_unlock, rights
+        self._is_root = os.geteuid() == 0
         self._names: list[str] = []
         self._open = [os.open("/", os.O_RDONLY)]
         self._modes: dict[int, int] = {}
@@ -41,11 +43,9 @@ class Folders:
         names = path.split("/")[1:] if path != "/" else []
         if len(names) > DEEPEST:
             raise OSError(errno.ENAMETOOLONG, "It is nested too deep")
-        shared = 0
-        for ours, theirs in zip(self._names, names, strict=False):
-            if ours != theirs:
-                break
-            shared += 1
+        shared = min(len(names), len(self._names))
+        while names[:shared] != self._names[:shared]:
+            shared -= 1
         self._leave(shared)
         for name in names[shared:]:
             self._enter(name)
@@ -80,7 +80,7 @@ class Folders:
 
     def _enter(self, name: str) -> None:
         path, parent = f"{self._last.rstrip('/')}/{name}", self._open[-1]
-        is_inside = f"{path}/".startswith(tuple(f"{it.rstrip('/')}/" for it in self._roots))
+        is_inside = f"{path}/".startswith(self._roots)
         mode = self._unlock(path, parent, name, self._rights) if is_inside else None
         opened = os.open(name, _FOLDER | (os.O_RDONLY if is_inside else _PASSING), dir_fd=parent)
         if mode is not None:
@@ -99,7 +99,7 @@ class Folders:
 
     def _unlock(self, path: str, folder: int, name: str, rights: int) -> int | None:
         """Gives the mode to put back, if it changed it."""
-        if os.geteuid() == 0:
+        if self._is_root:
             return None
         found = os.lstat(name, dir_fd=folder)
         if found.st_mode & rights != rights and self._may_unlock(path, found):

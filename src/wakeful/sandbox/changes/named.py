@@ -88,6 +88,3 @@ def with_links(path: str) -> Iterator[str]:
     yield from links_to(path)
     if os.path.isfile(real := os.path.realpath(path)):
         yield real
-
-
-_text = small_text  # For git_remotes.py.

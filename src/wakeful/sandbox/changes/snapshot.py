@@ -11,7 +11,17 @@ from itertools import islice
 from typing import NamedTuple
 
 from wakeful.sandbox.changes import reasons
-from wakeful.sandbox.changes.entries import CONTENT, CTIME, SECOND, SIZE, Row, is_settled, stamp_of
+from wakeful.sandbox.changes.entries import (
+    CONTENT,
+    CTIME,
+    INODE,
+    MTIME,
+    SECOND,
+    SIZE,
+    Row,
+    is_settled,
+    stamp_of,
+)
 from wakeful.sandbox.changes.folders import Folders, MayUnlock
 from wakeful.sandbox.changes.store import Store, StoreFull, key_of, on_disk
 
@@ -35,7 +45,8 @@ class Limits(NamedTuple):
 
 _BY_ERROR = {errno.ENOSPC: reasons.DISK_FULL, errno.EDQUOT: reasons.DISK_FULL}
 _BY_ERROR |= {errno.ENAMETOOLONG: reasons.TOO_DEEP, errno.EMFILE: reasons.TOO_DEEP}
-_FORMAT, _TRIES = 4, 3
+_FORMAT, _TRIES = 2, 3  # Later formats of marshal's are slower to load.
+_SMALL_FOLDER = 2**20  # Bytes. Its names can all be read at once.
 
 
 class Snapshot:
@@ -107,6 +118,7 @@ class _Lister:
         self._apart = {*snapshot.area.closed, *snapshot.area.roots}
         # Copies are not flushed one by one, so those from before the last boot may be short.
         self._doubts_copies = cache.taken < time.time_ns() - time.monotonic_ns()
+        self._long_ago = 0 if self._doubts_copies else cache.taken - 3 * SECOND
         self._waiting: deque[str] = deque()
         self.unread: list[str] = []
         self.kept = 0
@@ -116,7 +128,7 @@ class _Lister:
         for root in self._snapshot.area.roots:
             try:
                 folder, name = self._folders.find(root)
-                self._add(folder, name, root)
+                self._add(folder, name, root, os.lstat(name, dir_fd=folder))
             except (FileNotFoundError, NotADirectoryError):
                 pass
             except OSError:
@@ -134,27 +146,50 @@ class _Lister:
         if path in self._unlisted:
             return reasons.TOO_MANY
         folder = self._folders.open(path)
-        with os.scandir(folder) as listing:
-            names = [it.name for it in islice(listing, max(room, 0) + 1)]
+        if self._snapshot.rows[path][SIZE] < _SMALL_FOLDER:
+            names = os.listdir(folder)
+        else:
+            with os.scandir(folder) as listing:
+                names = [it.name for it in islice(listing, max(room, 0) + 1)]
         if len(names) > room:
             return reasons.TOO_MANY
-        prefix = f"{path.rstrip('/')}/"
-        for name in names:
-            if (inner := prefix + name) not in self._apart:
-                try:  # noqa: SIM105 (`suppress` would take a tenth of the snapshot's time)
-                    self._add(folder, name, inner)
-                except FileNotFoundError:
-                    pass
+        self._add_all(folder, f"{path.rstrip('/')}/", names)
         return None
 
-    def _add(self, folder: int, name: str, path: str) -> None:
-        found, rows = os.lstat(name, dir_fd=folder), self._snapshot.rows
-        stamp = stamp_of(found)
+    def _add_all(self, folder: int, prefix: str, names: list[str]) -> None:
+        """Most of the time goes here, so a file that is long unchanged takes a short cut."""
+        rows, cached, apart, long_ago = (
+            self._snapshot.rows,
+            self._cache.rows,
+            self._apart,
+            self._long_ago,
+        )
+        for name in names:
+            if (path := prefix + name) in apart:
+                continue
+            try:
+                found, row = os.lstat(name, dir_fd=folder), cached.get(path)
+                if (
+                    row
+                    and row[CTIME] == found.st_ctime_ns < long_ago
+                    and row[INODE] == found.st_ino
+                    and row[MTIME] == found.st_mtime_ns
+                    and row[CONTENT]
+                ):
+                    rows[path] = row
+                    self.kept += row[SIZE]
+                else:
+                    self._add(folder, name, path, found)
+            except FileNotFoundError:
+                pass
+
+    def _add(self, folder: int, name: str, path: str, found: os.stat_result) -> None:
+        rows, stamp = self._snapshot.rows, stamp_of(found)
         if stat.S_ISREG(found.st_mode):
             row = self._cache.rows.get(path)
             if row is not None and row[:CONTENT] == stamp and self._still_holds(row):
                 rows[path] = row
-                self.kept += on_disk(found.st_size)
+                self.kept += found.st_size
             else:
                 rows[path] = (*stamp, None)
                 self.unread.append(path)
@@ -167,7 +202,7 @@ class _Lister:
 
     def _still_holds(self, row: Row) -> bool:
         digest, ctime, taken = row[CONTENT], row[CTIME], self._cache.taken
-        if digest is None or not (ctime < taken - 3 * SECOND or is_settled(ctime, taken)):
+        if digest is None or not is_settled(ctime, taken):
             return False
         return not self._doubts_copies or self._store.has_copy(digest, row[SIZE])
 
