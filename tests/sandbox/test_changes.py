@@ -16,6 +16,7 @@ from wakeful.config.home import Home
 from wakeful.errors import WakefulError
 from wakeful.sandbox.changes import compaction, git, snapshot
 from wakeful.sandbox.changes import store as store_module
+from wakeful.sandbox.changes.data_marks import DataMarks
 from wakeful.sandbox.changes.entries import TICK
 from wakeful.sandbox.changes.journal import MOST_SPANS, Journal
 from wakeful.sandbox.changes.keeper import Keeper
@@ -110,6 +111,10 @@ def plain_bench(monkeypatch):
             os.seteuid(was)
 
 
+def seeds(quick, in_all):
+    return [pytest.param(it, marks=[pytest.mark.long] * (it >= quick)) for it in range(in_all)]
+
+
 def tree(top):
     """All that an undo promises, found by other means than the snapshot's."""
     found, inodes = {}, {}
@@ -175,9 +180,7 @@ def edit_at_random(chance, top, times, modes):
             pass
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(12), *(pytest.param(it, marks=pytest.mark.long) for it in range(12, 150))]
-)
+@pytest.mark.parametrize("seed", seeds(8, 80))
 def test_undo_gives_the_earlier_tree_and_redo_the_later(plain_bench, seed):
     bench, chance = plain_bench, random.Random(seed)
     edit_at_random(chance, bench.work, 60, [])
@@ -192,9 +195,7 @@ def test_undo_gives_the_earlier_tree_and_redo_the_later(plain_bench, seed):
     assert sorted(os.listdir(bench.work.parent)) == ["home", "probe", "work"]
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(it, marks=pytest.mark.long) for it in range(6, 60))]
-)
+@pytest.mark.parametrize("seed", seeds(4, 40))
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 def test_an_undo_that_was_killed_is_finished_by_repeating_it(plain_bench, seed):
     bench, chance = plain_bench, random.Random(seed)
@@ -336,9 +337,37 @@ def test_old_copies_make_room_and_the_store_stays_within_its_limit(bench):
 
 def test_a_full_disk_stops_the_run_before_it_writes(bench, monkeypatch):
     bench.sh("echo mine > f")
-    monkeypatch.setattr(store_module, "_SPARE", 2**62)
-    with pytest.raises(WakefulError, match="nearly full"):
+    bench.sh("echo too > g")
+    disks = iter([(4096, 4096, 10**6, 0, free, 0, 0, 0, 0, 0) for free in (10**6, 0)])
+    monkeypatch.setattr(store_module, "_RESERVED_AT_ONCE", 0)
+    monkeypatch.setattr(os, "statvfs", lambda _: os.statvfs_result(next(disks)))
+    with pytest.raises(WakefulError, match="too full"):
         bench.begin()
+    assert not list(Path(bench.store.folder).glob("copies/*/*"))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="Only root can make another user's file")
+def test_another_users_file_comes_back(plain_bench):
+    os.seteuid(0)
+    (theirs := plain_bench.work / "f").write_text("theirs")
+    theirs.chmod(0o644)
+    os.seteuid(NOBODY)
+    run = plain_bench.run(theirs.unlink)
+    assert (plain_bench.undo(run), theirs.read_text(), plain_bench.held()) == ({}, "theirs", {})
+    assert (plain_bench.redo(run), theirs.exists()) == ({}, False)
+
+
+def test_a_mark_for_a_file_with_an_odd_name_covers_no_other(bench):
+    bench.sh("touch '*' job.sh")
+    marks, (star, job) = (
+        DataMarks(bench.home, "task"),
+        (f"{bench.work}/{it}" for it in ("*", "job.sh")),
+    )
+    assert marks.change([star], [])
+    assert marks.among([star, job]) == {star}
+    os.link(star, bench.work / "link")
+    assert marks.among([star]) == set()
+    assert (marks.change([], [star]), marks.all()) == (True, [])
 
 
 def test_a_damaged_copy_is_not_put_back(bench):

@@ -161,6 +161,20 @@ def test_a_home_inside_the_workspace_is_not_copied(new_host, model):
     assert copies == {""}
 
 
+@pytest.mark.long
+def test_a_run_may_not_write_if_no_copy_can_be_made(new_host, model):
+    new_host.configure(model.config())
+    host = new_host.start()
+    (host.workspace / "f").write_text("mine")
+    (host.home / "sandbox/undo").mkdir(parents=True)
+    (host.home / "sandbox/undo/drafts").touch()
+    for name, work in (("a", shell("rm f")), ("b", call("write_file", path="f", content=""))):
+        model.script(work)
+        run = host.run_once(name, prompt="Work")
+        assert "set undo_store_mb to 0" in str((run["error"], host.log(run)))
+        assert (host.workspace / "f").read_text() == "mine"
+
+
 def test_a_file_marked_as_data_passes_but_a_link_in_its_place_does_not(host, work):
     task, other = (host.add(name, script="cat chart-*.png") for name in ("send", "other"))
     work("echo one > chart-1.png")

@@ -17,6 +17,7 @@ from wakeful.sandbox.changes.store import MEGABYTE, Store
 log = logging.getLogger(__name__)
 
 _IDS_AT_ONCE = 500
+_LONGEST_AT_START = 15  # Seconds. The host does nothing else meanwhile.
 
 
 async def ask(parts: Parts, method: str, **params: object) -> Any:
@@ -31,9 +32,10 @@ async def finish_records(parts: Parts) -> None:
 
     for run_id in await asyncio.to_thread(unfinished):
         try:
-            await ask(parts, "end", run_id=run_id, ended_at=None)
-        except WakefulError as error:
-            log.error("What %s changed could not be recorded: %s", run_id, error.message)
+            async with asyncio.timeout(_LONGEST_AT_START):
+                await ask(parts, "end", run_id=run_id, ended_at=None)
+        except (WakefulError, TimeoutError) as error:  # `run diff` tries again.
+            log.error("What %s changed could not be recorded: %r", run_id, error)
 
 
 async def forget_deleted(parts: Parts, task_id: str | None = None) -> None:

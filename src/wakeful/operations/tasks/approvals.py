@@ -15,8 +15,8 @@ from wakeful.operations.declare import Call, operation
 from wakeful.operations.tasks.receipt import TaskReply, task_reply
 from wakeful.operations.tasks.views import NamedTask
 from wakeful.sandbox.changes.data_marks import MOST_MARKS, DataMarks, can_be_data
-from wakeful.sandbox.changes.diff import visible
 from wakeful.sandbox.changes.journal import Journal
+from wakeful.sandbox.changes.visible import visible
 
 _Path = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00]+$")]
 
@@ -78,7 +78,11 @@ async def approvals(call: Call, given: NamedTask) -> Approvals:
 
     def describe() -> Approvals:
         files = [
-            HeldFile(path=visible(path), run_id=by.partition(".")[0], can_be_data=can_be_data(path))
+            HeldFile(
+                path=visible(path),
+                run_id=by.partition(".")[0],
+                can_be_data=can_be_data(path) and visible(path) == path,
+            )
             for path, by in held.items()
         ]
         marks = DataMarks(call.engine.parts.home, task.id).all()

@@ -1,5 +1,6 @@
 """The files that the owner has said a task only reads as data, so that they need no approval."""
 
+import glob
 import json
 import os
 import stat
@@ -29,12 +30,13 @@ class DataMarks:
 
     def change(self, add: list[str], remove: list[str]) -> bool:
         """Whether anything changed."""
-        marks = self.all()
+        marks, gone = self.all(), set[str]()
         for path in remove:
-            if path not in marks and _real(path) not in marks:
+            if not (named := {path, _real(path), glob.escape(_real(path))}.intersection(marks)):
                 known = f"Its marks are: {', '.join(marks)}." if marks else "It has no marks."
                 raise WakefulError("mark_not_found", f"{path} is not marked as data. {known}")
-        new = sorted({*marks, *map(_checked, add)} - {*remove, *map(_real, remove)})
+            gone |= named
+        new = sorted({*marks, *map(_checked, add)} - gone)
         if len(new) > MOST_MARKS:
             message = f"A task can have {MOST_MARKS} marks. Use a pattern, as in 'charts/*.png'."
             raise WakefulError("input_invalid", message)
@@ -79,4 +81,5 @@ def _checked(path: str) -> str:
     if _is_gits(real) or (os.path.lexists(real) and not can_be_data(real)):
         message = f"{path} cannot be data: only a plain file can, and no link or file of git's."
         raise WakefulError("path_invalid", message)
-    return real
+    # A run may have named its file `*`, for the owner to mark.
+    return glob.escape(real) if os.path.lexists(real) else real

@@ -17,6 +17,7 @@ from wakeful.sandbox.changes.entries import Entry
 from wakeful.sandbox.changes.reasons import MESSAGES, say_reason
 from wakeful.sandbox.changes.record import Record
 from wakeful.sandbox.changes.store import MEGABYTE, Store
+from wakeful.sandbox.changes.visible import visible
 from wakeful.sandbox.policy import is_within
 
 _LARGEST_COMPARED = 2 * MEGABYTE
@@ -24,10 +25,6 @@ _OF_ONE_FILE, _OF_A_PAGE = 20_000, 500_000  # Characters.
 _SECONDS_FOR_ONE, _SECONDS_FOR_A_PAGE = 2, 5
 _MOST_REFS = 20
 MOST_LISTED = 200
-# What could drive a terminal, reorder the text on a screen, or not be sent as JSON.
-_UNSEEN = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]",
-)
 _KINDS = {stat.S_IFDIR: "folder", stat.S_IFIFO: "named pipe", stat.S_IFSOCK: "socket"}
 
 
@@ -165,18 +162,6 @@ def explained(record: Record, why: dict[str, str], mask: Masker) -> list[dict[st
 
 def name_of(record: Record, path: str, mask: Masker) -> str:
     return visible(mask(record.relative(path))).replace("\n", "\\n").replace("\t", "\\t")
-
-
-def visible(text: str) -> str:
-    """With codes spelt out and not dropped, since they may be the very change."""
-
-    def spell(found: re.Match[str]) -> str:
-        code = ord(found[0])
-        if 0xDC80 <= code <= 0xDCFF:  # A byte that is not UTF-8.
-            return f"\\x{code - 0xDC00:02x}"
-        return found[0].encode("unicode_escape").decode()
-
-    return _UNSEEN.sub(spell, text)
 
 
 def _change(before: Entry | None, after: Entry | None) -> str:

@@ -24,10 +24,11 @@ class Keeper:
 
     def begin(self, run_id: str, area: tuple[str, list[str], list[str]]) -> None:
         with self._snapshot(Area(*area)) as before:
-            if reasons.DISK_FULL in before.skipped.values():
-                self._store.write("caches", cache_name(before.area), before.dump())
-                raise WakefulError("disk_full", "The disk is nearly full")
-            self._store.write("started", run_id, before.dump())
+            if reasons.DISK_FULL not in before.skipped.values():
+                self._store.write("started", run_id, before.dump())
+                return
+        self.collect([], [])  # Half of the copies would only keep the disk full.
+        raise WakefulError("disk_full", f"The disk that holds {self._home.folder} is too full")
 
     def end(self, run_id: str, ended_at: int | None) -> Reply | None:
         """Without `ended_at`, the run has been over for some time."""
@@ -122,6 +123,7 @@ class Keeper:
             record.save(store, run_id)
             restore.run()
             after, record.state = look(now), state
+            record.adopt_owners(after, side, restore.restored)
             touched = differing(now, after)
             for path in record.sides.keys() - touched.keys() if record.is_half_restored else ():
                 touched[path] = (entry := entry_of(after.rows.get(path))), entry

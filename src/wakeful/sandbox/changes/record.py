@@ -75,10 +75,20 @@ class Record:
     def adopt_copies(self, now: Snapshot, side: int) -> None:
         """Of files that had none, if the limits have been raised since."""
         for path in self.skipped:
-            old, new = self.sides[path]
-            found, known = entry_of(now.rows.get(path)), (old, new)[side]
+            found, known = entry_of(now.rows.get(path)), self.sides[path][side]
             if known and known.is_file and known.content is None and alike(found, known):
-                self.sides[path] = (old, found) if side == AFTER else (found, new)
+                self._replace(path, side, found)
+
+    def adopt_owners(self, now: Snapshot, side: int, restored: Iterable[str]) -> None:
+        """Another user's file comes back as the host's own, unless that is root."""
+        for path in restored:
+            found, known = entry_of(now.rows.get(path)), self.sides[path][side]
+            if found and known:
+                self._replace(path, side, known._replace(user=found.user, group=found.group))
+
+    def _replace(self, path: str, side: int, entry: Entry | None) -> None:
+        old, new = self.sides[path]
+        self.sides[path] = (old, entry) if side == AFTER else (entry, new)
 
     def copies(self) -> set[str]:
         entries = (it for sides in self.sides.values() for it in sides)
@@ -109,9 +119,10 @@ def compare(before: Snapshot, after: Snapshot, touched: dict[str, Sides]) -> Rec
     record.repositories = sorted(
         it for it in folders if any(git.is_repository(it, each.rows) for each in snapshots)
     )
-    # To put a file back moves its folder's time. And git's state is only put back as a whole.
-    around = {os.path.dirname(path) for path in record.sides}
-    around |= {f"{it}/{name}" for it in record.repositories for name in git.SIGNS_OF_COMMITS}
+    # An undo changes the times and modes of folders on its way, and takes git's state as a whole.
+    around = folders | {
+        f"{it}/{name}" for it in record.repositories for name in git.SIGNS_OF_COMMITS
+    }
     for path in around - record.sides.keys():
         if path in before.rows and path in after.rows:
             record.sides[path] = entry_of(before.rows[path]), entry_of(after.rows[path])

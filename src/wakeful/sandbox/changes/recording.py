@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 OnWriting = Callable[[str, list[str]], Awaitable[None]]
 
+_LONGEST_SNAPSHOT = 600  # Seconds. A mount in the workspace may never answer.
 _NOT_FILES = ("/dev", "/proc", "/sys")
 
 
@@ -51,7 +52,8 @@ class Recording:
         # A worktree is the run's alone: no other task's command names a file in it, and to undo
         # the run is to drop its branch.
         self._shared = [*spec.allow_write, *([] if spec.worktree else [spec.workspace])]
-        self._settings, self._keeps_copies = settings, keeps_copies and bool(self._shared)
+        self._settings = settings or Settings.model_construct()
+        self._keeps_copies = bool(keeps_copies and self._shared and self._settings.undo_store_mb)
         self._turn = asyncio.Lock()
         self._is_in_journal = self._is_ready = False
 
@@ -61,15 +63,17 @@ class Recording:
         Raises OSError if the files cannot be copied, since they could then be lost.
         """
         async with self._turn:
+            if self._is_ready:
+                return
             if not self._is_in_journal:
-                self._is_in_journal = True
                 # Not in a thread, which could finish after a cancelled run had been tidied.
                 self._journal.begin(self._run_id, self._shared)
-                if self._on_writing:
-                    await self._on_writing(self._run_id, self._shared)
-            if self._keeps_copies and not self._is_ready:
+                self._is_in_journal = True
+            if self._on_writing:
+                await self._on_writing(self._run_id, self._shared)
+            if self._keeps_copies:
                 await self._take_first_snapshot()
-                self._is_ready = True
+            self._is_ready = True
 
     async def end(self) -> None:
         """Call it once the run's processes have ended."""
@@ -77,16 +81,15 @@ class Recording:
             return
         try:
             if self._keeps_copies and Store(self._home).has("started", self._run_id):
-                self._tell(await self._ask("end", ended_at=time.time_ns()))
-        except WakefulError as error:
-            self._note(f"What the run changed is not recorded yet. {error.message}.")
+                async with asyncio.timeout(_LONGEST_SNAPSHOT):
+                    self._tell(await self._ask("end", ended_at=time.time_ns()))
+        except (WakefulError, TimeoutError) as error:
+            why = str(error) or "It took too long"
+            self._note(f"What the run changed is not recorded yet. {why}. `run diff` tries again.")
         finally:
             await asyncio.to_thread(self._journal.end, self._run_id)
 
     async def _take_first_snapshot(self) -> None:
-        self._settings = self._settings or Settings.model_construct()
-        if not self._settings.undo_store_mb:
-            return
         try:
             await self._ask("begin", area=await asyncio.to_thread(self._area))
         except WakefulError as error:
@@ -111,7 +114,6 @@ class Recording:
             )
 
     async def _ask(self, method: str, **params: object) -> Any:
-        assert self._settings is not None
         return await ask_keeper(self._home, self._settings, method, run_id=self._run_id, **params)
 
 

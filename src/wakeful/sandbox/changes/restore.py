@@ -154,6 +154,8 @@ class Restore:
                 step(path)
             except _Left as why:
                 self.left[path] = str(why)
+            except NotImplementedError:  # A named pipe, on macOS before 13.
+                self.left[path] = reasons.SPECIAL
             except OSError as error:
                 self.left[path] = _BY_ERROR.get(error.errno or 0, error.strerror or str(error))
 
@@ -240,7 +242,9 @@ class Restore:
         if self._resumes:
             self._remove_draft(self._folders.open(path))
         if not alike(entry_of((*stamp_of(there), "")), wanted) or there.st_mtime_ns != wanted.mtime:
-            _set_details(*self._folders.find(path), wanted)
+            # A folder that the run left as it was may be another user's.
+            with suppress(*[PermissionError] * alike(*self._record.sides[path])):
+                _set_details(*self._folders.find(path), wanted)
 
     def _require_as(self, path: str, known: Entry | None) -> None:
         """Someone may have saved it since the snapshot. Our own hard links move its ctime."""

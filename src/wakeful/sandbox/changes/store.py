@@ -18,7 +18,7 @@ from wakeful.config.home import Home
 
 MEGABYTE = 2**20
 _BLOCK = 4096
-_SPARE = 64 * MEGABYTE  # The ledger and the run itself need the disk too.
+_SPARE, _SPARE_SHARE = 256 * MEGABYTE, 0.02  # Of the disk, whichever is less, for all else.
 _RESERVED_AT_ONCE = 4 * MEGABYTE
 
 
@@ -59,11 +59,15 @@ class Store:
     def write(self, kind: str, name: str, data: bytes) -> None:
         with open(self._draft, "wb") as file:
             file.write(data)
+        replaced = self._size(kind, name)
         self._put(self.path(kind, name))
+        self._count(self._size(kind, name) - replaced)
 
     def remove(self, kind: str, name: str) -> None:
+        size = self._size(kind, name)
         with suppress(FileNotFoundError):
             os.unlink(self.path(kind, name))
+            self._count(-size)
 
     @contextmanager
     def locked(self, *, alone: bool = False) -> Iterator[None]:
@@ -143,22 +147,30 @@ class Store:
         if (lacking := on_disk(size) - self._reserved) <= 0:
             return
         disk = os.statvfs(self.folder)
-        if disk.f_blocks and disk.f_bavail * disk.f_frsize < lacking + _SPARE:
+        spare = min(_SPARE, _SPARE_SHARE * disk.f_blocks * disk.f_frsize)
+        if disk.f_blocks and disk.f_bavail * disk.f_frsize < lacking + spare:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         for wanted in (max(lacking, _RESERVED_AT_ONCE), lacking):
-            if self._count(wanted):
+            if self._count(wanted, within=self.limit):
                 self._reserved += wanted
                 return
         raise StoreFull
 
-    def _count(self, more: int) -> bool:
+    def _count(self, more: int, within: int | None = None) -> bool:
         """Several snapshots may be taking room at once."""
         if more:
             with lock(self.path("used.lock"), alone=True):
-                if (used := self.used + more) > self.limit and more > 0:
+                used = self.used + more
+                if within is not None and used > within:
                     return False
                 self.note_used(used)
         return True
+
+    def _size(self, kind: str, name: str) -> int:
+        try:
+            return on_disk(os.path.getsize(self.path(kind, name))) if kind != "." else 0
+        except FileNotFoundError:
+            return 0
 
     @property
     def _draft(self) -> str:
