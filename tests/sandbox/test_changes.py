@@ -221,6 +221,14 @@ def test_an_undo_that_was_killed_is_finished_by_repeating_it(plain_bench, seed):
     assert tree(bench.work) == before
 
 
+def test_hard_links_come_back_even_between_equal_files(bench):
+    bench.sh("touch -d 2001-01-01 a b; ln a c")
+    before, run = tree(bench.work), bench.run("ln -f b a")
+    after = tree(bench.work)
+    for side, wanted in ((0, before), (0, before), (1, after)):
+        assert (bench.undo(run, side), tree(bench.work)) == ({}, wanted)
+
+
 def test_later_edits_are_left_and_named(bench):
     bench.sh("mkdir old; for f in a b gone back old/x; do echo mine > $f; done")
     run = bench.run("echo run | tee a b new edited; rm gone back old/x; mkdir d; touch d/x")

@@ -43,7 +43,8 @@ def test_a_run_is_shown_undone_and_redone(host, work, tmp_path):
         (host.workspace / name).write_text("mine\n")
     before = tree(host.workspace)
     run = work(
-        f"echo $KEY > notes; rm only-copy; touch {other}/new; cat {host.home}/sandbox/undo/*/* >got",
+        f"echo $KEY > notes; rm only-copy; touch {other}/new;"
+        f"cat {host.home}/sandbox/undo/*/* > got",
         secrets=["KEY"],
         allowWrite=[str(other)],
     )

@@ -113,7 +113,10 @@ def differing(before: Snapshot, after: Snapshot) -> dict[str, Sides]:
 def compare(before: Snapshot, after: Snapshot, touched: dict[str, Sides]) -> Record:
     record = Record(before.area)
     for path, (old, new) in touched.items():
-        if not (old and new and alike(old, new) and old.mtime == new.mtime):
+        if not (old and new and alike(old, new)) or (old.mtime, old.inode) != (
+            new.mtime,
+            new.inode,
+        ):
             record.sides[path] = old, new
     snapshots, folders = (before, after), _folders_above(record.sides)
     record.repositories = sorted(

@@ -45,7 +45,7 @@ class Restore:
     def run(self) -> None:
         paths = sorted(self._wanted.keys() - self._spared_for_git())
         due = [path for path in paths if self._is_due(path)]
-        roots = self._record.area.roots
+        self._due, roots = set(due), self._record.area.roots
         with Folders(roots, lambda *_: True, 0o700) as self._folders:
             for path in reversed(due):
                 self._try(self._clear, path)
@@ -69,9 +69,11 @@ class Restore:
         if found is None and not self._now.would_list(path):
             self.left[path] = reasons.UNREADABLE
         elif wanted and expected and alike(wanted, expected):
-            # Only its time changed. A later one stays.
+            # Only its time changed, or its hard links. A later time stays.
             is_untouched = found and alike(found, expected) and found.mtime == expected.mtime
-            return bool(is_untouched and wanted.mtime != expected.mtime)
+            is_linked = any(path in twins for twins in self._record.twins)
+            is_relinked = is_linked and wanted.inode != expected.inode
+            return bool(is_untouched and (wanted.mtime != expected.mtime or is_relinked))
         elif self._is_as(path, found, wanted):
             pass
         elif not (self._is_as(path, found, expected) or self._is_half_done(path)):
@@ -210,21 +212,16 @@ class Restore:
 
     def _link_to_twin(self, path: str, wanted: Entry) -> bool:
         for twin in self._twins.get(path, ()):
-            there = self._written.get(twin) or self._found(twin)
+            there = self._written.get(twin) if twin in self._due else self._found(twin)
             if there and alike(there, wanted) and there.mtime == wanted.mtime:
+                roots = self._record.area.roots
                 with suppress(OSError, _Left):
                     self._require_as(twin, there)
-                    source = os.dup(self._folders.find(twin)[0])
-                    try:
-                        os.link(
-                            os.path.basename(twin),
-                            self._draft,
-                            src_dir_fd=source,
-                            dst_dir_fd=self._folders.find(path)[0],
-                            follow_symlinks=False,
-                        )
-                    finally:
-                        os.close(source)
+                    target = self._folders.find(path)[0]
+                    with Folders(roots, lambda *_: True) as second:
+                        source, name = second.find(twin)
+                        between = {"src_dir_fd": source, "dst_dir_fd": target}
+                        os.link(name, self._draft, follow_symlinks=False, **between)
                     return True
         return False
 

@@ -41,6 +41,7 @@ async def task(visit: Visit) -> View:
         task=reply.task,
         source=_source(reply.task),
         checkpoint=_checkpoint(reply.task),
+        approvals=await visit.ask("task approvals", id=id),
         timeline=timeline,
         lanes=draw(timeline),
         explained=explained,
