@@ -334,6 +334,7 @@ class Diff(TypedDict):
     nextCursor: str | None
     total: int
     undone: bool
+    left: list[FileNote]
     notKept: list[FileNote]
     warnings: list[str]
 
