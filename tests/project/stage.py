@@ -178,6 +178,12 @@ def a_run(stage):
     stage.host.run_now("brief")
 
 
+def a_run_that_wrote(stage):
+    stage.host.add("send-chart", script="cat chart.png")
+    stage.model.script(call("write_file", path="chart.png", content="A chart"))
+    stage.host.run_once("draw", prompt="Draw the chart")
+
+
 def a_recording(stage):
     with wave.open(str(stage.host.workspace / "memo.m4a"), "wb") as audio:
         audio.setparams((1, 2, 8000, 0, "NONE", ""))
@@ -227,6 +233,7 @@ ASSUMED = {
     "task-files.md": [channel("phone"), its_example("tasks/brief.md")],
     "things.md": [_RECORD],
     "tokens.md": [channel("phone")],
+    "undo.md": [a_run_that_wrote],
 }
 
 STAND_INS = {
