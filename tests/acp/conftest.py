@@ -14,9 +14,16 @@ def memory(tmp_path):
 
 
 @pytest.fixture
-def rig(shared_rig, memory, tmp_path, monkeypatch):
+def user_home(tmp_path):
+    (tmp_path / "user").mkdir()
+    return tmp_path / "user"
+
+
+@pytest.fixture
+def rig(shared_rig, memory, user_home, tmp_path, monkeypatch):
     # No agent that is installed on this machine may be found.
     monkeypatch.setattr("wakeful.processes.environment._USUAL_FOLDERS", (str(tmp_path / "bin"),))
+    monkeypatch.setenv("HOME", str(user_home))
     shared_rig.forget_secrets()
     shared_rig.workspace = tmp_path / "workspace"
     shared_rig.workspace.mkdir()

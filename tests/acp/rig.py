@@ -10,6 +10,8 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.processes.environment import child_environment
 from wakeful.runtimes.protocol import Job
 from wakeful.runtimes.registry import Runtimes
+from wakeful.sandbox.changes.recording import Recording
+from wakeful.sandbox.run import Needs, Sandbox
 
 _OF_THE_JOB = {field.name for field in fields(Job)} - {"secrets", "env"}
 
@@ -19,6 +21,7 @@ class Person(Notebook):
     """A notebook that answers every question with the same option."""
 
     choice: int | None = None
+    connections: dict[str, bool] = field(default_factory=dict)
     questions: list[tuple[str, list[str]]] = field(default_factory=list)
 
     async def ask_person(self, question, options):
@@ -30,11 +33,16 @@ class Rig(BareRig):
     def __init__(self, folder: Path):
         super().__init__(folder)
         self.name, self.usual = "scripted", {}
+        self.session = "ses_1"
         self.runtimes = Runtimes(self.settings, self.secrets, self.supervisor)
 
     @property
     def runtime(self):
         return self.runtimes[self.name]
+
+    @property
+    def agent_home(self):
+        return Path(self.home.path("output", self.session, "home"))
 
     def spec(self, **choices):
         return TaskSpec(**{"name": "Test", "workspace": str(self.workspace)} | self.usual | choices)
@@ -45,8 +53,17 @@ class Rig(BareRig):
 
     async def running(self, prompt, runtime=None, **choices):
         given = {name: choices.pop(name) for name in _OF_THE_JOB & choices.keys()}
-        spec, run, held = self.spec(prompt=prompt, **choices), a_run(), self.secrets.all()
+        spec, held = self.spec(prompt=prompt, **choices), self.secrets.all()
+        run, record = a_run(session_id=self.session), given.pop("record", Person())
         granted = spec.env | {name: held[name] for name in spec.secrets}
+        folder, scope = Path(self.home.path("output", "task_1", run.id)), self.supervisor.scope()
+        sandbox = None
+        if spec.mode != "full":
+            sandbox = Sandbox(
+                *(self.home, spec, scope, folder, Needs(), Recording(self.home, spec, run.id)),
+                on_connection=record.connections.__setitem__,
+            )
+            scope.afterwards(sandbox.close)
         job = Job(
             run=run,
             spec=spec,
@@ -55,10 +72,12 @@ class Rig(BareRig):
             now=NOW,
             last_run=None,
             env=child_environment(spec.path, granted),
-            folder=Path(self.home.path("runs", run.id)),
+            folder=folder,
             mask=Masker(held.values()),
-            scope=self.supervisor.scope(),
-            **{"record": Person(), "evidence": []} | given,
+            scope=scope,
+            sandbox=sandbox,
+            record=record,
+            **{"evidence": []} | given,
         )
         try:
             job.record.outcome = await self.runtimes[runtime or self.name].run(job)

@@ -9,51 +9,51 @@ REQUESTS = [
     (ask("fetch"), "read-only"),
     (ask("edit", "new/notes.txt"), "workspace"),
     (ask("delete", "notes.txt"), "workspace"),
+    (ask("execute"), "workspace"),
+    (ask("execute", title="mcp__wakeful-run__report_result"), "workspace"),
+    (ask("other", title="mcp__stranger__send"), "workspace"),
     (ask("read", "../beside"), "full"),
     (ask("edit", "../beside"), "full"),
     (ask("edit", "link/notes.txt"), "full"),
-    (ask("edit", ".git/hooks/pre-commit"), "full"),
-    (ask("edit"), "full"),
     (ask("move", "notes.txt", "../beside"), "full"),
-    (ask("execute"), "full"),
-    (ask("execute", title="mcp__wakeful-run__report_result"), "full"),
-    (ask("other", title="mcp__stranger__send"), "full"),
-    (ask("switch_mode"), "full"),
 ]
 MODES = ["read-only", "workspace", "full"]
 
 
-@pytest.mark.parametrize("mode", [*MODES, None])
+@pytest.mark.parametrize("mode", MODES)
 def test_the_mode_answers_at_once(rig, mode):
     (rig.workspace / "link").symlink_to(rig.workspace.parent)
     run = rig.run(script(*(request for request, _ in REQUESTS), report()), permission_mode=mode)
-    allowed = [MODES.index(least) <= MODES.index(mode or "workspace") for _, least in REQUESTS]
+    allowed = [MODES.index(least) <= MODES.index(mode) for _, least in REQUESTS]
     assert run.said("tool")[:-1] == ["allow_once" if a else "Error: reject_once" for a in allowed]
     assert len(run.said("note")) == allowed.count(False)
+    assert ("--allow-write" in str(run.said("note"))) == (mode == "workspace")
     assert run.questions == []
 
 
 def test_a_refusal_is_recorded_and_the_agent_is_told_to_go_on(rig):
-    refused = ask("execute", title="rm -r build"), end("cancelled")
-    run = rig.run(script(*refused, ask("edit", "notes.txt"), report("Without")))
+    refused, mode = (ask("execute", title="rm -r build"), end("cancelled")), "read-only"
+    run = rig.run(script(*refused, ask("read", "notes"), report("Without")), permission_mode=mode)
     assert run.said("note") == [
         "Refused: rm -r build\n"
-        "The permission mode is workspace, and this needs --permission-mode full."
+        "The permission mode is read-only, and this needs --permission-mode workspace."
     ]
     assert run.outcome.result.summary == "Without"
-    assert rig.run(script(*refused, report(), report())).outcome.result.status == "failure"
+    run = rig.run(script(*refused, report(), report()), permission_mode=mode)
+    assert run.outcome.result.status == "failure"
 
 
 @pytest.mark.parametrize(
     ("choice", "result"),
     [(1, "allow_once"), (2, "Error: reject_once"), (None, "Error: reject_once")],
 )
-def test_a_person_is_asked_only_what_the_mode_does_not_allow(rig, choice, result):
+def test_a_person_is_asked_only_what_a_yes_can_allow(rig, choice, result):
     steps = script(ask("edit", "notes.txt"), ask("execute", title="make"), say("Done"))
-    run = rig.run(steps, attended=True, reports=False, record=Person(choice=choice))
+    person = Person(choice=choice)
+    run = rig.run(steps, attended=True, reports=False, record=person, permission_mode="read-only")
     assert run.questions == [("Allow this? make", ["allow_always", "allow_once", "reject_once"])]
-    assert run.said("tool") == ["allow_once", result]
-    assert len(run.said("note")) == (choice != 1)
+    assert run.said("tool") == ["Error: reject_once", result]
+    assert len(run.said("note")) == 1 + (choice != 1)
 
 
 def test_the_agents_own_mode_is_selected_or_the_run_fails(rig, memory):

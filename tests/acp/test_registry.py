@@ -78,8 +78,12 @@ def test_a_package_adds_a_runtime(rig, tmp_path, monkeypatch):
         "parrot = parrot_runtime:make\ndead = no_such:make\nscript = no_such:make"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    assert rig.run(runtime="parrot").outcome.result.status == "success"
-    assert describe(rig, "parrot").version == "2.0"
+    run, about = rig.run(runtime="parrot"), describe(rig, "parrot")
+    assert (run.outcome.result.status, about.version) == ("success", "2.0")
+    assert "does not run in Wakeful's sandbox" in run.said("note")[0]
+    assert about.permission_modes["workspace"] == run.said("note")[0]
+    with pytest.raises(WakefulError, match="cannot honour --allow-host"):
+        rig.runtimes["parrot"].vet(rig.spec(runtime="parrot", allow_host=["example.com"]))
     assert rig.run(runtime="dead").ending == "blocked runtime_broken"
     assert rig.runtimes["script"].check(rig.spec()) == []
 
@@ -91,6 +95,10 @@ def test_a_package_adds_a_runtime(rig, tmp_path, monkeypatch):
         ('[runtimes.mine]\ncommand = "./agent"', "absolute path"),
         ('[runtimes.mine]\ncomand = "agent"', "Did you mean command"),
         ('[runtimes.script]\ncommand = "agent"', "own runtimes"),
+        ('[runtimes.codex]\nhosts = ["no host"]', "is not a host"),
+        ('[runtimes.codex]\nhosts = ["*"]', "name the hosts"),
+        ('[runtimes.codex]\nlogin_files = ["~/../key"]', "in the home folder"),
+        ('[runtimes.codex]\nallow_read = ["here"]', "absolute path"),
     ],
 )
 def test_a_bad_block_is_refused(block, words):

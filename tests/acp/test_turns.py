@@ -36,7 +36,8 @@ def test_the_agent_gets_its_workspace_environment_and_briefing(rig, memory):
     rig.secrets.set("API_KEY", "granted-value")
     rig.secrets.set("OTHER_KEY", "withheld-value")
     briefing = Briefing("Be terse.", "The owner is Ada.")
-    run = rig.run(TELL, briefing=briefing, secrets=["API_KEY"], env={"SIZE": "small"})
+    choices = {"secrets": ["API_KEY"], "env": {"SIZE": "small"}, "permission_mode": "full"}
+    run = rig.run(TELL, briefing=briefing, **choices)
     facts = told(run)
     assert facts["cwd"] == str(rig.workspace)
     wanted = {"HOME": "/its/own", "COLOUR": "red", "SIZE": "small", "API_KEY": "[secret]"}
@@ -87,13 +88,18 @@ def test_the_hosts_tools_are_served(rig):
     assert rig.run(steps).exit_reason is None
 
 
-def test_the_tasks_mcp_servers_get_their_secrets(rig, memory):
+@pytest.mark.parametrize(
+    ("mode", "out_of_reach"),
+    [("workspace", "blocked mcp_unavailable"), ("full", "failed runtime_unsupported")],
+)
+def test_the_tasks_mcp_servers_get_their_secrets(rig, memory, mode, out_of_reach):
     rig.configure(config(memory) + echo_server() + '[mcp.far]\nurl = "http://127.0.0.1:1/mcp"')
     assert rig.run(mcp=["echo"]).ending == "blocked secret_missing"
     rig.secrets.set("WORD", "made-up-word")
-    run = rig.run(script(use("echo", "echo"), report()), mcp=["echo"])
+    run = rig.run(script(use("echo", "echo"), report()), mcp=["echo"], permission_mode=mode)
     assert run.said("tool")[0] == "The word is [secret]"
-    assert rig.run(mcp=["far"]).ending == "failed runtime_unsupported"
+    assert ("made-up-word" in str(heard(memory, "session/new"))) == (mode == "full")
+    assert rig.run(mcp=["far"], permission_mode=mode).ending == out_of_reach
     assert [p.code for p in rig.runtime.check(rig.spec(mcp=["none"]))] == ["mcp_not_configured"]
 
 
@@ -126,6 +132,22 @@ def test_a_session_resumes_the_agents_conversation(rig):
     assert second.usage.cost_usd == 0.25
     third = rig.run(briefing=Briefing("Be kind."), history=second.histories[-1])
     assert "Be kind." in third.said("system")[0]
+
+
+def test_a_conversation_that_holds_a_changed_memory_is_not_resumed(rig):
+    memory_id = "mem_0123456789ab"
+    briefing = Briefing(current=f"- Ada keeps bees ({memory_id}, 2026-01-01)")
+    first = rig.run(
+        script(step("shell", command="echo bees > ~/talk"), report()), briefing=briefing
+    )
+    look = script(step("shell", command="ls ~"), step("tell"), report())
+    kept = rig.run(look, history=first.histories[-1], memories={memory_id: "Ada keeps bees"})
+    assert "talk" in kept.said("tool")[0]
+    assert "bees" in told(kept)["prompts"][0]
+    fresh = rig.run(look, history=kept.histories[-1], memories={})
+    assert "a memory that it was shown" in fresh.said("note")[0]
+    assert "talk" not in fresh.said("tool")[0]
+    assert "bees" not in str(told(fresh)["prompts"])
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def test_earlier_messages_are_paged_and_found(host, model, agent, page):
 
 
 def test_an_external_agents_question_is_answered(host, agent, page):
-    host.call("agent update", id=agent, runtime="scripted")
+    host.call("agent update", id=agent, runtime="scripted", permission_mode="read-only")
     steps = acp_agent.script(acp_agent.ask("execute", title="make"), acp_agent.say("Built"))
     session = host.call("session start", agent=agent, prompt=steps)["session"]["sessionId"]
     page.goto(f"/sessions/{session}")

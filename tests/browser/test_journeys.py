@@ -40,6 +40,7 @@ def test_run_watch_it_live_and_talk_on(host, model, page):
 def test_answer_an_agents_question_from_home(host, page, tmp_path):
     host.configure(acp_agent.config(tmp_path))
     agent = host.call("agent create", workspace=str(host.workspace), runtime="scripted")["agent"]
+    host.call("agent update", id=agent["agentId"], permission_mode="read-only")
     prompt = acp_agent.script(acp_agent.ask("execute", title="make"), acp_agent.say("Made"))
     turn = host.call("session start", agent=agent["agentId"], prompt=prompt)["run"]
     page.get_by_role("link", name="Answer it").click()

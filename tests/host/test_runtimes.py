@@ -1,5 +1,7 @@
 """An external agent on a real host. It is a small ACP agent of our own."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support import acp_agent
@@ -35,14 +37,25 @@ def test_a_schedule_wakes_it_and_it_can_use_wakeful(host, agent):
     assert host.call("task comments", id=task)["items"][0]["body"] == "Seen"
 
 
+def test_its_home_goes_with_its_task(host):
+    run = host.run_once(prompt="Hi", runtime="scripted")
+    home = Path(host.home, "output", run["sessionId"], "home")
+    assert home.is_dir()
+    host.call("task delete", id=run["taskId"])
+    assert not home.parent.exists()
+
+
 def test_unattended_a_permission_is_refused_at_once(host):
     run = host.run_once(
-        prompt=script(ask("execute", title="rm -rf build"), report()), runtime="scripted"
+        prompt=script(ask("execute", title="rm -rf build"), report()),
+        runtime="scripted",
+        permission_mode="read-only",
     )
     assert any("rm -rf build" in it["text"] and it["role"] == "note" for it in host.log(run))
 
 
 def test_in_a_conversation_it_waits_for_the_person_and_is_resumed(host, agent, tmp_path):
+    host.call("agent update", id=agent, permission_mode="read-only")
     started = host.call(
         "session start", agent=agent, prompt=script(ask("execute", title="make"), say("Made"))
     )
@@ -104,6 +117,7 @@ def test_discovery_and_a_runtime_that_is_missing(host):
 
 
 def test_a_question_for_a_person_holds_no_place(host, agent, tmp_path):
+    host.call("agent update", id=agent, permission_mode="read-only")
     host.configure("max_concurrent_runs = 1\n" + acp_agent.config(tmp_path))
     started = host.call("session start", agent=agent, prompt=script(ask("execute", title="make")))
     waiting = host.run_now(host.add(script="true"), wait=False)

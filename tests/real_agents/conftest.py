@@ -19,6 +19,8 @@ class Stage:
     """One agent, ready to be run by a rig or a host with `recipe.config()` and `choices`."""
 
     recipe: Recipe
+    home: Path
+    url: str
     workspace: Path
     choices: dict = field(default_factory=dict)
     """The task's PATH, and the variables that give a scratch HOME and the model's address."""
@@ -34,7 +36,7 @@ class Stage:
     def reply(self, request):
         """Agents also ask for titles and the like, in no fixed order, and offer no tools then."""
         if (
-            self.recipe.shell("", True).calls[0][0] not in request.tools
+            self.recipe.shell("").calls[0][0] not in request.tools
             or b'"json_schema"' in request.raw
         ):
             return text("A title")
@@ -57,7 +59,7 @@ def stage(request, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(home))
     with ModelServer() as model, StreamingFront(model) as front:
         env = {"HOME": str(home), **recipe.log_in(home, front.url)}
-        stage = Stage(recipe, workspace, {"path": PATH, "env": env})
+        stage = Stage(recipe, home, front.url, workspace, {"path": PATH, "env": env})
         model.default = stage.reply
         yield stage
 
@@ -69,5 +71,6 @@ shared_rig = Rig.session_fixture()
 def rig(shared_rig, stage):
     rig = shared_rig
     rig.name, rig.workspace, rig.usual = stage.recipe.name, stage.workspace, stage.choices
+    rig.forget_secrets()
     rig.configure(stage.recipe.config())
     return rig

@@ -10,8 +10,7 @@ from tests.support.model_server import Say, call
 CACHE = Path(__file__).parents[2] / ".cache"
 PROGRAMS = CACHE / "agents/node_modules/.bin"
 PATH = f"{PROGRAMS}:{CACHE / 'node/bin'}"
-_ESCALATED = {"sandbox_permissions": "require_escalated", "justification": "Needed"}
-KEY = "made-up-key-for-loopback"
+KEY = "made-up-and-long-enough-key-for-loopback"
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,7 @@ class Recipe:
     mcp_tool: str
     """The pattern of the name that the model sees."""
     write: Callable[[Path, str], Say]
-    shell: Callable[[str, bool], Say]
-    """Given a command, and whether the agent is already free of any sandbox of its own."""
+    shell: Callable[[str], Say]
 
     def mcp(self, server, tool, /, **arguments):
         server = server.replace("-", "_") if self.name == "codex" else server
@@ -102,7 +100,7 @@ RECIPES = [
         "haiku",
         "mcp__{server}__{tool}",
         lambda file, text: call("Write", file_path=str(file), content=text),
-        lambda line, _: call("Bash", command=line),
+        lambda line: call("Bash", command=line),
     ),
     Recipe(
         "codex",
@@ -111,7 +109,7 @@ RECIPES = [
         "gpt-5.5",
         "mcp__{server}.{tool}",
         _patch,
-        lambda line, free: call("exec_command", cmd=line, **({} if free else _ESCALATED)),
+        lambda line: call("exec_command", cmd=line),
     ),
     Recipe(
         "gemini",
@@ -120,7 +118,7 @@ RECIPES = [
         "gemini-3.8-flash",
         "mcp_{server}_{tool}",
         lambda file, text: call("write_file", file_path=str(file), content=text),
-        lambda line, _: call("run_shell_command", command=line),
+        lambda line: call("run_shell_command", command=line),
     ),
     Recipe(
         "opencode",
@@ -129,6 +127,6 @@ RECIPES = [
         "loopback/second",
         "{server}_{tool}",
         lambda file, text: call("write", filePath=str(file), content=text),
-        lambda line, _: call("bash", command=line, description="Run it"),
+        lambda line: call("bash", command=line, description="Run it"),
     ),
 ]

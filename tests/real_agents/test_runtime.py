@@ -54,33 +54,23 @@ def test_a_resumed_run_has_its_tools_and_mode_and_replays_nothing(rig, stage):
     notes = [stage.workspace / f"note-{n}.txt" for n in range(6)]
     writes = [text("Writing.") + stage.recipe.write(note, "awake") for note in notes]
     stage.script(*writes[:5], stage.recipe.report("First"))
-    first = rig.run(permission_mode="full")
+    # It begins in the user's own home, and moves into the sandbox. OpenCode's cannot.
+    first = rig.run(permission_mode="workspace" if rig.name == "opencode" else "full")
     stage.script(writes[5], stage.recipe.report("Second", "failure"))
     second = rig.run(permission_mode="read-only", history=first.histories[-1])
     assert [note.exists() for note in notes] == [True] * 5 + [False]
-    assert b"note-0.txt" in stage.requests[-1].raw
+    assert b"note-0.txt" in stage.requests[-1].raw, second.entries
     assert "note-0.txt" not in str(second.entries)
     assert second.outcome.result.summary == "Second"
 
 
-def test_read_only_refuses_a_write(rig, stage):
-    note = stage.workspace / "note.txt"
-    stage.script(stage.recipe.write(note, "awake"), stage.recipe.report("Could not", "failure"))
-    run = rig.run(permission_mode="read-only")
-    assert not note.exists()
-    assert any(n.startswith("Refused") and "note.txt" in n for n in run.said("note")), run.entries
-    assert run.outcome.result.summary == "Could not"
-
-
-@pytest.mark.parametrize("mode", [None, "full"])
-def test_a_command_that_leaves_the_workspace_needs_full(rig, stage, mode):
-    outside = stage.workspace.parent / "outside"
-    command = stage.recipe.shell(f"touch {outside}; echo RAN | tr A-Z a-z", mode == "full")
+@pytest.mark.parametrize("mode", ["read-only", "workspace", "full"])
+def test_a_command_writes_only_where_the_mode_lets_it(rig, stage, mode):
+    command = stage.recipe.shell("touch inside ../outside")
     stage.script(command, stage.recipe.report("Tried", "failure"))
     run = rig.run(permission_mode=mode)
-    assert outside.exists() == (mode == "full"), run.entries
-    assert any("ran" in said.split() for said in run.said("tool")) == (mode == "full"), run.entries
-    assert any(note.startswith("Refused") for note in run.said("note")) == (mode != "full")
+    assert (stage.workspace / "inside").exists() == (mode != "read-only"), run.entries
+    assert (stage.workspace.parent / "outside").exists() == (mode == "full"), run.entries
     assert run.outcome.result.summary == "Tried"
 
 
@@ -88,7 +78,7 @@ def test_success_after_a_failed_command_is_challenged(rig, stage):
     if rig.name == "gemini":
         pytest.skip("Gemini CLI does not tell a command's exit status")
     claim = text("Let me report the result now.") + stage.recipe.report("All good")
-    stage.script(stage.recipe.shell("cat absent", True), claim, claim)
+    stage.script(stage.recipe.shell("cat absent"), claim, claim)
     run = rig.run(permission_mode="full")
     assert b"Every tool call in this run failed" in stage.requests[2].raw, run.entries
     assert run.outcome.result.status == "failure"

@@ -19,7 +19,8 @@ _MARK = "Script: "
 
 def config(folder, *quirks, name="scripted"):
     args = ["-I", "-S", __file__, str(folder), *quirks]
-    return f"[runtimes.{name}]\ncommand = {json.dumps(sys.executable)}\nargs = {json.dumps(args)}\n"
+    keys = {"command": sys.executable, "args": args, "allow_write": [str(folder)]}
+    return f"[runtimes.{name}]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items())
 
 
 def heard(folder, method):
@@ -105,6 +106,11 @@ class Agent:
     def session_new(self, mcpServers, **_):
         if "logged-out" in self.quirks:
             raise Refusal(-32000, "Authentication required")
+        for quirk in self.quirks:  # renew=FROM:TO moves a file in its home, as a refresh would.
+            if quirk.startswith("renew="):
+                new, old = (os.path.expanduser(f"~/{it}") for it in quirk[6:].split(":"))
+                if os.path.exists(new):
+                    os.replace(new, old)
         self.session = self.session or f"session-{os.getpid()}"
         self.servers = {server["name"]: Server(server) for server in mcpServers}
         modes = [{"id": mode, "name": mode} for mode in ("bold", "careful")]
@@ -183,7 +189,8 @@ class Agent:
         self.calls += 1
         call = {"toolCallId": str(self.calls), "title": command, "kind": "execute"}
         self.update("tool_call", **call, status="in_progress")
-        done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, text=True)
+        env = os.environ | {"PATH": f"{os.environ['PATH']}:{os.defpath}"}
+        done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, text=True, env=env)
         status = "failed" if done.returncode else "completed"
         self.update("tool_call_update", **call, status=status, rawOutput=done.stdout)
 

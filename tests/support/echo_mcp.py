@@ -14,15 +14,14 @@ def echo_server():
 
 
 if __name__ == "__main__":
+    tool = {"name": "echo", "description": "Echo", "inputSchema": {"type": "object"}}
     results = {
         "initialize": {
             "protocolVersion": "2025-06-18",
             "capabilities": {"tools": {}},
             "serverInfo": {"name": "echo", "version": "1"},
         },
-        "tools/list": {
-            "tools": [{"name": "echo", "description": "Echo", "inputSchema": {"type": "object"}}]
-        },
+        "tools/list": {"tools": [tool | {"annotations": {"readOnlyHint": True}}]},
         "tools/call": {"content": [{"type": "text", "text": f"The word is {os.environ['WORD']}"}]},
     }
     for message in map(json.loads, sys.stdin):

@@ -27,6 +27,7 @@ from wakeful.engine.running import owed_news
 from wakeful.engine.running.budgets import NEARLY
 from wakeful.engine.running.live import LiveRun
 from wakeful.engine.running.settle import recover, settle
+from wakeful.engine.upkeep import copies
 from wakeful.errors import WakefulError
 from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
@@ -211,14 +212,18 @@ class Engine:
         talking = await self.ledger.read(lambda books: books.runs.running_in_sessions_of(task.id))
         await self.end_runs(talking, _STOPPED)
 
-        def forget(books: Books) -> None:
+        def forget(books: Books) -> list[str]:
             books.logs.forget_task(task.id)
-            books.sessions.delete(task_id=task.id)
+            sessions = books.sessions.delete(task_id=task.id)
             books.tasks.delete(task.id)
+            return sessions
 
-        await self.write(forget)
-        output = self.parts.home.path("output", task.id)
-        await asyncio.to_thread(shutil.rmtree, output, ignore_errors=True)
+        def remove_output(owners: list[str]) -> None:
+            for owner in owners:
+                shutil.rmtree(self.parts.home.path("output", owner), ignore_errors=True)
+
+        await asyncio.to_thread(remove_output, [task.id, *await self.write(forget)])
+        await copies.forget_deleted(self.parts, task.id)
         return task
 
     async def run_now(self, reference: str, *, delivers: bool) -> Run:

@@ -15,11 +15,13 @@ from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError, did_you_mean
 from wakeful.processes.resident import Resident
 from wakeful.processes.scope import Supervisor
-from wakeful.runtimes.acp.agents import Agent, agents
+from wakeful.runtimes.acp.agents import MODES, Agent, agents
 from wakeful.runtimes.acp.link import WORKER
+from wakeful.runtimes.acp.renewal import Renewals
 from wakeful.runtimes.acp.runtime import AcpRuntime
 from wakeful.runtimes.builtin.runtime import BuiltinRuntime
 from wakeful.runtimes.description import Description
+from wakeful.runtimes.limits import refuse_sandbox_choices
 from wakeful.runtimes.message import MessageRuntime
 from wakeful.runtimes.protocol import Job, Runtime
 from wakeful.runtimes.script import ScriptRuntime
@@ -51,6 +53,7 @@ class Runtimes(Mapping[str, Runtime]):
         self._secrets = secrets
         self._supervisor = supervisor
         self._worker = Resident(supervisor, WORKER)
+        self._renewals = Renewals()
         self.builtin = BuiltinRuntime(settings, secrets, supervisor)
         self._own: dict[str, Runtime] = {
             "builtin": self.builtin,
@@ -64,7 +67,7 @@ class Runtimes(Mapping[str, Runtime]):
         if name in self._own:
             return self._own[name]
         if agent := self._agents().get(name):
-            return AcpRuntime(agent, self._settings, self._supervisor, self._worker)
+            return AcpRuntime(agent, self._settings, self._supervisor, self._worker, self._renewals)
         with self._loading:
             if name in self._plugins:
                 return self._plugins[name]
@@ -88,6 +91,10 @@ class Runtimes(Mapping[str, Runtime]):
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
 
+    def is_packaged(self, name: str) -> bool:
+        """Whether it comes from a package, and so is never in the sandbox."""
+        return isinstance(self[name], _Packaged)
+
     async def describe(self, name: str, path: str | None, *, ask: bool) -> Description:
         """`path` is the PATH to look on. `ask` starts the runtime, to have it speak for itself."""
         runtime = self[name]
@@ -97,14 +104,11 @@ class Runtimes(Mapping[str, Runtime]):
             return Description(name=name, installed=False, problem=runtime.problem)
         if name in self._own:
             return self._describe_own(name)
-        if describe := getattr(runtime, "describe", None):
-            about: Description = await describe(path or "", ask=ask)
-            return about
-        entry = _entries().get(name)
-        version = entry.dist.version if entry and entry.dist else None
-        return Description(name=name, installed=True, version=version)
+        assert isinstance(runtime, AcpRuntime | _Packaged)
+        return await runtime.describe(path or "", ask=ask)
 
     async def close(self) -> None:
+        await self._renewals.close()
         await self._worker.close()
         for name, runtime in (self._own | self._plugins).items():
             try:
@@ -117,9 +121,8 @@ class Runtimes(Mapping[str, Runtime]):
 
     def _load(self, entry: EntryPoint) -> Runtime:
         try:
-            self._plugins[entry.name] = entry.load()(
-                self._settings, self._secrets, self._supervisor
-            )
+            runtime = entry.load()(self._settings, self._secrets, self._supervisor)
+            self._plugins[entry.name] = _Packaged(entry, runtime)
         except Exception as error:
             log.exception("The runtime %s did not load", entry.name)
             return _Unavailable(
@@ -141,6 +144,47 @@ class Runtimes(Mapping[str, Runtime]):
 
 def _entries() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=GROUP)}
+
+
+class _Packaged:
+    """A runtime from a package. It runs in the host, so Wakeful cannot confine it, and says so."""
+
+    def __init__(self, entry: EntryPoint, runtime: Runtime) -> None:
+        self._entry, self._runtime = entry, runtime
+        self._caveat = f"{entry.name} comes from a package, and does not run in Wakeful's sandbox."
+
+    def check(self, spec: TaskSpec) -> list[Problem]:
+        try:
+            refuse_sandbox_choices(spec)
+        except WakefulError as error:
+            return [Problem.of(error)]
+        return self._runtime.check(spec)
+
+    def vet(self, spec: TaskSpec) -> None:
+        refuse_sandbox_choices(spec)
+        self._runtime.vet(spec)
+
+    def warm(self, spec: TaskSpec) -> None:
+        self._runtime.warm(spec)
+
+    async def run(self, job: Job) -> Outcome:
+        if job.sandbox:
+            job.record.log("note", self._caveat)
+        return await self._runtime.run(job)
+
+    async def describe(self, path: str, *, ask: bool) -> Description:
+        version = self._entry.dist.version if self._entry.dist else None
+        about = Description(name=self._entry.name, installed=True, version=version)
+        if describe := getattr(self._runtime, "describe", None):
+            about = await describe(path, ask=ask)
+        modes = about.permission_modes
+        caveats = {
+            it: f"{modes.get(it, '')} {self._caveat}".strip() for it in MODES if it != "full"
+        }
+        return about.model_copy(update={"permission_modes": modes | caveats})
+
+    async def close(self) -> None:
+        await self._runtime.close()
 
 
 class _Unavailable(ScriptRuntime):

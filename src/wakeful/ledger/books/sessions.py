@@ -100,12 +100,14 @@ class Sessions:
             **having,
         )
 
-    def delete(self, **having: str) -> None:
-        """With their transcripts, goals and turns. A task's own runs stay in its history."""
+    def delete(self, **having: str) -> list[str]:
+        """With their transcripts, goals and turns. A task's own runs stay. Gives their ids."""
         chosen = [sessions.c[name] == value for name, value in having.items()]
         theirs = runs.c.session_id.in_(select(sessions.c.id).where(*chosen))
         self._db.execute(delete(runs).where(theirs, runs.c.task_id.is_(None)))
+        gone = list(self._db.execute(select(sessions.c.id).where(*chosen)).scalars())
         self._db.execute(delete(sessions).where(*chosen))
+        return gone
 
 
 def _configuration(spec: TaskSpec) -> dict[str, str | None]:

@@ -2,13 +2,15 @@
 
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from wakeful.config.runtimes import AcpAgent
 from wakeful.domain.spec import PermissionMode
 from wakeful.errors import WakefulError
 from wakeful.processes.environment import child_environment
+from wakeful.runtimes.acp.login import Login
+from wakeful.runtimes.acp.logins import claude_code, codex, gemini, opencode
 
 MODES: tuple[PermissionMode, ...] = ("read-only", "workspace", "full")
 
@@ -20,12 +22,23 @@ class Agent:
     args: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     modes: Mapping[PermissionMode, str] = field(default_factory=dict)
-    """Its own mode for each of ours: one in which it asks before it goes beyond ours."""
-    unasked: Mapping[PermissionMode, str] = field(default_factory=dict)
-    """What it does in that mode without asking, which Wakeful therefore cannot refuse."""
+    """Its own mode for each of ours."""
     package: str | None = None
     """On npm."""
     log_in: str = "Log in to it as the host's user, or give the task its key with --secret."
+    carry_login: Callable[[Login], None] = lambda login: None
+    conversations: tuple[str, ...] | None = None
+    """Patterns of what its home keeps from run to run. None keeps all."""
+    conversation_files: tuple[str, ...] = ()
+    """Patterns of the files that hold the one conversation {id}."""
+    quiet: tuple[str, ...] = ()
+    """Hosts that it tries by itself and can do without. A refusal of these is not reported."""
+    # As config.toml has them.
+    hosts: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()
+    login_files: tuple[str, ...] = ()
+    allow_read: tuple[str, ...] = ()
+    allow_write: tuple[str, ...] = ()
 
     @property
     def install(self) -> str | None:
@@ -51,19 +64,10 @@ class Agent:
         )
 
 
-def _confined(words: str) -> dict[PermissionMode, str]:
-    return {"read-only": words, "workspace": words}
-
-
 def _log_in(command: str, key: str) -> str:
     return f"Log in with `{command}` as the host's user, or give the task --secret {key}."
 
 
-_CODEX_QUIET = {
-    "check_for_update_on_startup": False,
-    "analytics": {"enabled": False},
-    "feedback": {"enabled": False},
-}
 # Left alone, OpenCode asks for next to nothing. Later rules win.
 _OPENCODE_ASKS = {"*": "ask"} | dict.fromkeys(("glob", "grep", "skill", "todowrite"), "allow")
 
@@ -78,30 +82,25 @@ _KNOWN = (
         },
         # Even for `full`: it hides bypassPermissions from root, and a yes does as well.
         modes=dict.fromkeys(MODES, "default"),
-        unasked=_confined(
-            "Claude Code runs unasked the commands that it judges read-only, and whatever its own "
-            "settings allow."
-        ),
         package="@agentclientprotocol/claude-agent-acp",
         log_in=_log_in("claude", "ANTHROPIC_API_KEY"),
+        carry_login=claude_code.carry,
+        conversations=(".claude/projects",),
+        conversation_files=(".claude/projects/*/{id}.jsonl",),
+        quiet=("*.anthropic.com", "*.claude.com", "*.claude.ai"),
     ),
     Agent(
         "codex",
         "codex-acp",
-        env={"CODEX_CONFIG": json.dumps(_CODEX_QUIET)},
-        modes={
-            "read-only": "read-only",
-            "workspace": "workspace-write",
-            "full": "agent-full-access",
-        },
-        unasked={
-            "read-only": "Codex runs commands unasked in its sandbox, which reads anywhere, "
-            "writes nothing and has no network.",
-            "workspace": "Codex runs commands unasked in its sandbox, which reads anywhere, "
-            "writes in the workspace and temporary folders, and has no network.",
-        },
+        env={"CODEX_CONFIG": json.dumps(codex.QUIET)},
+        # Its own sandbox cannot start inside Wakeful's.
+        modes=dict.fromkeys(MODES, "agent-full-access"),
         package="@agentclientprotocol/codex-acp",
-        log_in="Log in with `codex login` as the host's user.",
+        log_in="Log in with `codex login` as the host's user, with no keyring.",
+        carry_login=codex.carry,
+        conversations=(".codex/sessions",),
+        conversation_files=(".codex/sessions/*/*/*/rollout-*-{id}.jsonl*",),
+        quiet=("chatgpt.com", "*.chatgpt.com", "auth.openai.com"),
     ),
     Agent(
         "gemini",
@@ -110,11 +109,12 @@ _KNOWN = (
         # It starts no MCP server in a folder that it does not trust, so it could not report.
         env={"GEMINI_CLI_TRUST_WORKSPACE": "true"},
         modes=dict.fromkeys(MODES, "default"),
-        unasked=_confined(
-            "Gemini CLI reads the workspace unasked, and does whatever its own policies allow."
-        ),
         package="@google/gemini-cli",
         log_in=_log_in("gemini", "GEMINI_API_KEY"),
+        carry_login=gemini.carry,
+        conversations=(".gemini/projects.json", ".gemini/tmp"),
+        conversation_files=(".gemini/tmp/*/chats/session-*-{id:.8}.json*",),
+        quiet=("play.googleapis.com", "www.googleapis.com"),
     ),
     Agent(
         "opencode",
@@ -122,12 +122,11 @@ _KNOWN = (
         args=("acp",),
         env={"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_PERMISSION": json.dumps(_OPENCODE_ASKS)},
         modes=dict.fromkeys(MODES, "build"),
-        unasked=_confined(
-            "OpenCode searches the workspace unasked, and does whatever the settings of its "
-            "`build` agent allow."
-        ),
         package="opencode-ai",
         log_in="Log in with `opencode auth login` as the host's user.",
+        carry_login=opencode.carry,
+        conversations=(".local/share/opencode/opencode*.db*",),
+        quiet=("opencode.ai", "*.opencode.ai", "models.dev"),
     ),
 )
 
@@ -142,6 +141,10 @@ def agents(blocks: Mapping[str, AcpAgent]) -> dict[str, Agent]:
             args=usual.args if block.args is None else tuple(block.args),
             env={**usual.env, **block.env},
             modes={**usual.modes, **block.modes},
-            unasked={mode: what for mode, what in usual.unasked.items() if mode not in block.modes},
+            hosts=tuple(block.hosts),
+            keys=tuple(block.keys),
+            login_files=tuple(block.login_files),
+            allow_read=tuple(block.allow_read),
+            allow_write=tuple(block.allow_write),
         )
     return found

@@ -64,8 +64,8 @@ def explain(agent: Agent, process: AgentProcess, fault: Fault) -> AgentError:
         case "mcp":
             message = f"{name} cannot reach an MCP server by URL. Take {words} out of --mcp."
             return AgentError("runtime_unsupported", message, lasting=True)
-        case "socket":
-            message = f"The socket for the run's tools could not be made: {words}. Check TMPDIR."
+        case "pipe":
+            message = f"The pipe for the run's tools could not be made: {words}. Check the disk."
             return AgentError("system_error", message)
     if how := process.garbled or words:
         what = f"does not speak the Agent Client Protocol: {how}"

@@ -3,6 +3,7 @@
 from pydantic import ValidationError
 
 from wakeful.domain.types import Model
+from wakeful.runtimes.forgetting import Shown
 
 
 class History(Model):
@@ -12,6 +13,9 @@ class History(Model):
     """A digest of the standing instructions that the conversation already holds."""
     cost_usd: float = 0
     """The conversation's whole cost so far, which is how agents report it."""
+    confined: bool = False
+    """Whether it is in the agent's own home, and not in the user's."""
+    memories: set[Shown] = set()
 
 
 def read_history(text: str, runtime: str) -> History | None:

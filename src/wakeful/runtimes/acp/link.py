@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 import sys
-import tempfile
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -12,11 +11,11 @@ from typing import Any
 
 from wakeful.processes.peer import PeerGone
 from wakeful.processes.resident import Resident
-from wakeful.processes.scope import Scope
+from wakeful.processes.scope import Spawner
 from wakeful.runtimes.acp import faults
 from wakeful.runtimes.acp.agents import Agent
 from wakeful.runtimes.acp.process import AgentProcess
-from wakeful.runtimes.acp.wire import TOOL_SERVER, Ending, Event, Opened, ToolSchema
+from wakeful.runtimes.acp.wire import Ending, Event, Opened, ToolSchema
 
 WORKER = "wakeful.runtimes.acp.worker"
 START_SECONDS = 60.0
@@ -40,29 +39,28 @@ class Link:
     @asynccontextmanager
     async def connected(
         self,
-        scope: Scope,
+        spawner: Spawner,
         program: str,
         env: Mapping[str, str],
         cwd: str,
         servers: Sequence[dict[str, Any]] = (),
-        tools: Sequence[ToolSchema] = (),
+        tools: Mapping[str, Sequence[ToolSchema]] = {},
+        folder: str = "",
     ) -> AsyncIterator[None]:
+        """The agent starts `servers` itself, and reaches `tools` through pipes in `folder`."""
         agent = self._agent
         try:
             # Before the worker, so that a cold one loads while the agent does.
-            await self._process.start(scope, [program, *agent.args], env, cwd)
+            await self._process.start(spawner, [program, *agent.args], env, cwd)
         except OSError as error:
             what = f"could not start {program}: {error.strerror}"
             raise faults.broken(agent, self._process, "runtime_crashed", what) from None
         try:
-            # Not in the run's folder, whose path may be too long for a socket.
-            with tempfile.TemporaryDirectory(prefix="wakeful-") as folder:
-                socket = f"{folder}/tools"
-                servers = [_relay(socket), *servers] if tools else servers
-                await self._call("open", servers=servers, socket=socket, tools=tools)
-                self._in_background(self._forward())
-                yield
-                await self._process.dismiss()
+            servers = [*(_relay(folder, name) for name in tools), *servers]
+            await self._call("open", servers=servers, folder=folder, tools=tools)
+            self._in_background(self._forward())
+            yield
+            await self._process.dismiss()
         except PeerGone as gone:
             message = f"Wakeful's worker for external agents ended. {gone}. Run the task again."
             raise faults.AgentError("worker_crashed", message) from None
@@ -138,7 +136,7 @@ class Link:
             self._worker.cast("close", {"seat": self._seat})
 
 
-def _relay(socket: str) -> dict[str, Any]:
+def _relay(folder: str, server: str) -> dict[str, Any]:
     """Over stdio, which every agent must take, and which no proxy setting can divert."""
-    arguments = ["-I", "-S", _RELAY, socket]
-    return {"name": TOOL_SERVER, "command": sys.executable, "args": arguments, "env": []}
+    arguments = ["-I", "-S", _RELAY, folder, server]
+    return {"name": server, "command": sys.executable, "args": arguments, "env": []}

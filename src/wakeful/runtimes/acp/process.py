@@ -7,7 +7,7 @@ from contextlib import suppress
 from subprocess import PIPE
 from typing import Any
 
-from wakeful.processes.scope import Child, Scope, say_exit
+from wakeful.processes.scope import Child, Spawner, say_exit
 
 LONGEST_MESSAGE = 32 * 1024 * 1024
 MOST_RUBBISH = 256 * 1024
@@ -30,9 +30,9 @@ class AgentProcess:
         self._words = b""
 
     async def start(
-        self, scope: Scope, command: Sequence[str], env: Mapping[str, str], cwd: str
+        self, spawner: Spawner, command: Sequence[str], env: Mapping[str, str], cwd: str
     ) -> None:
-        self._child = await scope.spawn(
+        self._child = await spawner.spawn(
             command, env=env, cwd=cwd, stdout=self._hear, stderr=self._keep, stdin=PIPE
         )
         self._stdout = self._child.transport.get_pipe_transport(1)

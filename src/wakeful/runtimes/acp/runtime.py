@@ -2,50 +2,65 @@
 
 import asyncio
 import json
+import shutil
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from wakeful.config.settings_file import LiveSettings
 from wakeful.domain.run import Outcome, RunStatus
-from wakeful.domain.spec import PermissionMode, TaskSpec
+from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.processes.environment import child_environment
 from wakeful.processes.resident import Resident
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.acp import servers
-from wakeful.runtimes.acp.agents import MODES, Agent
+from wakeful.runtimes.acp.agents import Agent
 from wakeful.runtimes.acp.faults import AgentError
 from wakeful.runtimes.acp.link import Link
+from wakeful.runtimes.acp.login import UNUSABLE
 from wakeful.runtimes.acp.permissions import MEANINGS
+from wakeful.runtimes.acp.renewal import IsFresh, Renewals
+from wakeful.runtimes.acp.sandboxed import is_writable, untouched_path
 from wakeful.runtimes.acp.turn import Turn
-from wakeful.runtimes.acp.wire import TOOL_SERVER, Opened
+from wakeful.runtimes.acp.wire import TOOL_SERVER, Event
+from wakeful.runtimes.builtin.tools.mcp import McpServers
 from wakeful.runtimes.description import Description
-from wakeful.runtimes.limits import refuse_sandbox_choices
+from wakeful.runtimes.limits import refuse_contradictions
 from wakeful.runtimes.protocol import Job
+from wakeful.sandbox import availability, network_lack
 
 _MAY_HIDE_CALLS = ("runtime_crashed", "runtime_protocol", "worker_crashed")
+_RENEWAL_SECONDS = 120.0
 
 
 class AcpRuntime:
     """Holds no state of its own. All agents share the worker."""
 
     def __init__(
-        self, agent: Agent, settings: LiveSettings, supervisor: Supervisor, worker: Resident
+        self,
+        agent: Agent,
+        settings: LiveSettings,
+        supervisor: Supervisor,
+        worker: Resident,
+        renewals: Renewals,
     ) -> None:
         self._agent = agent
         self._settings = settings
         self._supervisor = supervisor
         self._worker = worker
+        self._renewals = renewals
 
     def check(self, spec: TaskSpec) -> list[Problem]:
         checks: list[Callable[[], object]] = [
             partial(self._agent.find, spec.path),
             partial(self.vet, spec),
+            partial(self._require_sandbox, spec),
             *(partial(servers.locate, name, spec, self._settings.get().mcp) for name in spec.mcp),
         ]
         problems = []
@@ -68,7 +83,7 @@ class AcpRuntime:
                     f"The runtime {self._agent.name} cannot honour {flag}: {why}, or choose "
                     "--runtime builtin.",
                 )
-        refuse_sandbox_choices(spec)
+        refuse_contradictions(spec)
         if TOOL_SERVER in spec.mcp:
             raise WakefulError(
                 "runtime_unsupported",
@@ -80,23 +95,35 @@ class AcpRuntime:
 
     async def run(self, job: Job) -> Outcome:
         known = self._settings.get().mcp
+        # In the sandbox, the host starts the servers, so that their secrets stay outside it.
+        async with aclosing(McpServers(job, known)) as hosted:
+            try:
+                self.vet(job.spec)
+                self._require_sandbox(job.spec)
+                program = self._agent.find(job.spec.path)
+                tools = await hosted.start() if job.sandbox else []
+                its_own = [] if job.sandbox else job.spec.mcp
+                given = [servers.for_agent(name, job, known) for name in its_own]
+            except WakefulError as error:
+                return Outcome.of(RunStatus.BLOCKED, error.code, job.mask(error.message))
+            job.record.open_session()
+            for name in its_own:
+                if servers.has_timeouts(known[name]):
+                    note = (
+                        f"{self._agent.name} keeps its own time limits, not those of [mcp.{name}]."
+                    )
+                    job.record.log("note", note)
+            turn = Turn(hosted.with_instructions(job), self._agent, self._worker, tools)
+            return await self._take(job, turn, program, given)
+
+    async def _take(
+        self, job: Job, turn: Turn, program: str, given: list[dict[str, Any]]
+    ) -> Outcome:
         try:
-            self.vet(job.spec)
-            program = self._agent.find(job.spec.path)
-            given = [servers.for_agent(name, job, known) for name in job.spec.mcp]
-        except WakefulError as error:
-            return Outcome.of(RunStatus.BLOCKED, error.code, job.mask(error.message))
-        job.record.open_session()
-        for name in job.spec.mcp:
-            if servers.has_timeouts(known[name]):
-                note = f"{self._agent.name} keeps its own time limits, not those of [mcp.{name}]."
-                job.record.log("note", note)
-        turn = Turn(job, self._agent, self._worker)
-        try:
-            outcome = await turn.take(program, given)
+            outcome = await turn.take(program, given, partial(self._renew, job))
         except WakefulError as error:
             problem = Problem(code=error.code, message=job.mask(error.message))
-            lasting = isinstance(error, AgentError) and error.lasting
+            lasting = error.lasting if isinstance(error, AgentError) else error.code == UNUSABLE
             outcome = Outcome(RunStatus.FAILED, error=problem, lasting=lasting)
             if error.code in _MAY_HIDE_CALLS:
                 return outcome
@@ -108,38 +135,76 @@ class AcpRuntime:
             name=agent.name,
             installed=False,
             install=agent.install,
-            permission_modes={mode: _meaning(agent, mode) for mode in MODES},
+            permission_modes=MEANINGS,
         )
         try:
             about.program = await asyncio.to_thread(agent.find, path)
             about.installed = True
             about.version = await asyncio.to_thread(_packaged_version, about.program, agent.package)
             if ask:
-                opened = await self._ask(about.program, path)
+                env = agent.environment(path, child_environment(path))
+                async with self._alone(about.program, env) as (link, folder):
+                    opened = await link.start(folder)
                 about.version = opened["version"] or about.version
                 about.default_model, about.models = opened["model"], opened["models"]
         except WakefulError as error:
             about.problem = Problem(code=error.code, message=error.message)
+        about.problem = about.problem or await asyncio.to_thread(self._sandbox_problem)
         return about
 
     async def close(self) -> None:
         await self._worker.close()
 
-    async def _ask(self, program: str, path: str) -> Opened:
-        link, scope = Link(self._worker, self._agent), self._supervisor.scope()
-        env = self._agent.environment(path, child_environment(path))
+    def _require_sandbox(self, spec: TaskSpec) -> None:
+        if spec.mode != "full" and (problem := self._sandbox_problem()):
+            raise WakefulError(problem.code, problem.message)
+
+    def _sandbox_problem(self) -> Problem | None:
+        name = self._agent.name
+        if lack := availability():
+            return Problem(code=lack.code, message=f"{name} must be confined. {lack.message}")
+        if why := network_lack():
+            fix = "Or choose --permission-mode full to work without a sandbox."
+            message = f"{name} could not reach its model from the sandbox. {why} {fix}"
+            return Problem(code="sandbox_unavailable", message=message)
+        return None
+
+    async def _renew(self, job: Job, places: Mapping[str, str], is_fresh: IsFresh) -> None:
+        """Runs unconfined, so it uses nothing that the run could have written."""
+        assert job.sandbox is not None
+        agent, policy = self._agent, job.sandbox.policy
+        env = agent.environment(job.spec.path, child_environment(job.spec.path, places))
+        env["PATH"] = await asyncio.to_thread(untouched_path, env["PATH"], policy)
+
+        async def renew(program: str) -> None:
+            if await is_fresh():  # Another run has seen to it.
+                return
+            async with asyncio.timeout(_RENEWAL_SECONDS), self._alone(program, env) as (link, cwd):
+                await link.start(cwd, model=job.spec.model)
+                if not await is_fresh():  # Some renew only for a request to the model.
+                    await link.prompt("Reply with OK, and use no tool.")
+
+        program = await asyncio.to_thread(shutil.which, agent.command, path=env["PATH"])
+        if program and not is_writable(program, policy):
+            with suppress(WakefulError, TimeoutError):  # What counts is whether it was renewed.
+                await self._renewals.run(renew(program))
+        how = "It was renewed." if await is_fresh() else f"It could not be renewed. {agent.log_in}"
+        job.record.log("note", f"The login of {agent.name} had expired. {how}")
+
+    @asynccontextmanager
+    async def _alone(self, program: str, env: Mapping[str, str]) -> AsyncIterator[tuple[Link, str]]:
+        """The agent outside any run, in an empty folder, and refused whatever it asks."""
+        link, scope = Link(self._worker, self._agent, _refuse), self._supervisor.scope()
         with tempfile.TemporaryDirectory(prefix="wakeful-") as folder:
             try:
                 async with link.connected(scope, program, env, folder):
-                    return await link.start(folder)
+                    yield link, folder
             finally:
                 await scope.close()
 
 
-def _meaning(agent: Agent, mode: PermissionMode) -> str:
-    unknown = "" if mode == "full" else "It cannot stop what the agent does without asking."
-    outside = "" if mode == "full" else "Only --verify runs in Wakeful's sandbox."
-    return " ".join(filter(None, [MEANINGS[mode], agent.unasked.get(mode, unknown), outside]))
+def _refuse(event: Event) -> Awaitable[None] | None:
+    return asyncio.sleep(0) if event["kind"] == "permission" else None
 
 
 def _packaged_version(program: str, package: str | None) -> str | None:

@@ -1,4 +1,4 @@
-"""A task's MCP servers, as an agent is told of them. The agent starts or reaches them itself."""
+"""A task's MCP servers, as an agent with no sandbox is told of them, to start them itself."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,11 +1,12 @@
 """The tools that Wakeful gives an external agent."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import ValidationError
 
 from wakeful.errors import WakefulError
-from wakeful.runtimes.acp.wire import ToolAnswer, ToolSchema
+from wakeful.runtimes.acp.wire import TOOL_SERVER, ToolAnswer, ToolSchema
 from wakeful.runtimes.answer.tracker import AnswerTracker
 from wakeful.runtimes.builtin.tools.catalog import (
     ExitTask,
@@ -18,10 +19,11 @@ from wakeful.runtimes.protocol import HostTool, Job
 
 
 class Tools:
-    def __init__(self, job: Job, answer: AnswerTracker) -> None:
+    def __init__(self, job: Job, answer: AnswerTracker, of_servers: Sequence[HostTool]) -> None:
+        """`of_servers` are the tools of those MCP servers that the host has started."""
         self._job = job
         self._answer = answer
-        tools = [*job.host_tools]
+        tools = [*job.host_tools, *of_servers]
         if job.spec.ai_can_exit:
             tools.append(HostTool(**schema(ExitTask), call=self._exit_task))
         if job.reports:
@@ -29,11 +31,15 @@ class Tools:
         self._tools = {tool.name: tool for tool in tools}
 
     @property
-    def schemas(self) -> list[ToolSchema]:
-        return [
-            ToolSchema(name=tool.name, description=tool.description, parameters=tool.parameters)
-            for tool in self._tools.values()
-        ]
+    def schemas(self) -> dict[str, list[ToolSchema]]:
+        """By the MCP server that the agent gets them from."""
+        found: dict[str, list[ToolSchema]] = {}
+        for name, tool in self._tools.items():
+            theirs = (it for it in self._job.spec.mcp if name.startswith(f"{it}__"))
+            found.setdefault(next(theirs, TOOL_SERVER), []).append(
+                ToolSchema(name=name, description=tool.description, parameters=tool.parameters)
+            )
+        return found
 
     async def call(self, name: str, arguments: dict[str, Any]) -> ToolAnswer:
         if name not in self._tools:

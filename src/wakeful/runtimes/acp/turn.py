@@ -3,7 +3,9 @@
 import asyncio
 import hashlib
 import json
+import os
 from collections.abc import Awaitable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from wakeful.domain.run import Outcome, Role, RunStatus, Usage
@@ -15,13 +17,16 @@ from wakeful.runtimes.acp.faults import AgentError, check_ending
 from wakeful.runtimes.acp.history import History, read_history
 from wakeful.runtimes.acp.link import Link
 from wakeful.runtimes.acp.permissions import decide
+from wakeful.runtimes.acp.sandboxed import Renew, enter_sandbox
 from wakeful.runtimes.acp.tools import Tools
 from wakeful.runtimes.acp.wire import Event, Permission, ToolAnswer
 from wakeful.runtimes.answer.tracker import AnswerTracker
 from wakeful.runtimes.builtin.prompt import system_prompt, turn_context
 from wakeful.runtimes.builtin.tools.catalog import ReportResult
+from wakeful.runtimes.forgetting import memories_in, outdated
 from wakeful.runtimes.opening import opening
-from wakeful.runtimes.protocol import Job
+from wakeful.runtimes.protocol import HostTool, Job
+from wakeful.sandbox.scratch import remove_scratch
 
 SECONDS_AFTER_REPORT = 60.0
 GO_ON = "That was refused, and will be again. Go on without it, or say why you cannot."
@@ -30,13 +35,15 @@ _LONGEST_TOOL_ENTRY = 20_000
 
 
 class Turn:
-    def __init__(self, job: Job, agent: Agent, worker: Resident) -> None:
+    def __init__(
+        self, job: Job, agent: Agent, worker: Resident, of_servers: Sequence[HostTool]
+    ) -> None:
         self._job = job
         self._agent = agent
         self._link = Link(worker, agent, self._hear)
-        self._answer = AnswerTracker(job, (tool.name for tool in job.host_tools))
-        self._tools = Tools(job, self._answer)
-        self._history = History(runtime=agent.name, session="")
+        self._answer = AnswerTracker(job, (tool.name for tool in (*job.host_tools, *of_servers)))
+        self._tools = Tools(job, self._answer, of_servers)
+        self._history = History(runtime=agent.name, session="", confined=job.sandbox is not None)
         self._model = agent.name
         self._usage = Usage()
         self._deadline = asyncio.timeout(None)
@@ -48,13 +55,17 @@ class Turn:
         self.has_called = False
         """Whether the agent has told of any call of a tool, but for its report."""
 
-    async def take(self, program: str, servers: Sequence[dict[str, Any]]) -> Outcome:
-        job, spec = self._job, self._job.spec
-        env = self._agent.environment(spec.path, job.env)
+    async def take(self, program: str, servers: Sequence[dict[str, Any]], renew: Renew) -> Outcome:
+        job, agent, earlier = self._job, self._agent, self._resumable()
+        folder = await asyncio.to_thread(_make_tools_folder, job)
+        if job.sandbox:
+            program, env = await enter_sandbox(job, agent, program, folder, earlier, renew)
+        else:
+            env = agent.environment(job.spec.path, job.env)
         async with self._link.connected(
-            job.scope, program, env, spec.workspace, servers, self._tools.schemas
+            job.commands, program, env, job.spec.workspace, servers, self._tools.schemas, folder
         ):
-            await self._open_conversation()
+            await self._open_conversation(earlier)
             try:
                 async with self._deadline:
                     await self._converse()
@@ -66,9 +77,26 @@ class Turn:
                 self._log("note", f"The report stands, but the turn did not end well. {why}")
         return self._outcome()
 
-    async def _open_conversation(self) -> None:
+    def _resumable(self) -> History | None:
+        job = self._job
+        if not job.history:
+            return None
+        if (earlier := read_history(job.history, self._agent.name)) is None:
+            self._start_afresh("another runtime held it")
+        elif outdated(earlier.memories, job.memories):
+            self._start_afresh("a memory that it was shown has since been deleted or changed")
+        elif earlier.confined and not job.sandbox:
+            self._start_afresh("it was held in the sandbox, whose files stay there")
+        else:
+            return earlier
+        return None
+
+    def _start_afresh(self, why: str) -> None:
+        name = self._agent.name
+        self._log("note", f"{name} starts afresh. It cannot resume the conversation: {why}")
+
+    async def _open_conversation(self, earlier: History | None) -> None:
         job, name = self._job, self._agent.name
-        earlier = read_history(job.history, name) if job.history else None
         opened = await self._link.start(
             job.spec.workspace,
             resume=earlier.session if earlier else None,
@@ -76,11 +104,10 @@ class Turn:
             mode=self._agent.modes.get(job.spec.mode),
             effort=job.spec.effort,
         )
-        if earlier and not opened["not_resumed"]:
-            self._history = earlier
-        elif job.history:
-            why = opened["not_resumed"] or "another runtime held it"
-            self._log("note", f"{name} starts afresh. It cannot resume the conversation: {why}")
+        if why := opened["not_resumed"]:
+            self._start_afresh(why)
+        elif earlier:
+            self._history = earlier.model_copy(update={"confined": self._history.confined})
         self._history.session = opened["session"]
         self._model = opened["model"] or name
         self._keep()
@@ -141,6 +168,9 @@ class Turn:
             self._last_said, self._just_refused = "", False
         if text:
             self._log(role, text)
+        sandbox = self._job.sandbox
+        if role == "tool" and sandbox and (note := sandbox.explain(text, failed=False)):
+            self._log("note", note)
 
     def _count_cost(self, total: float) -> None:
         before = self._history.cost_usd
@@ -189,6 +219,9 @@ class Turn:
 
     def _log(self, role: Role, text: str) -> Awaitable[object]:
         text = self._job.mask(text)
+        if role in ("system", "tool") and (shown := memories_in(text) - self._history.memories):
+            self._history.memories |= shown
+            self._keep()
         return self._job.record.log(role, self._fit(text) if role.startswith("tool") else text)
 
     def _fit(self, text: str) -> str:
@@ -197,3 +230,17 @@ class Turn:
         capture = Capture(_LONGEST_TOOL_ENTRY, spill, self._job.mask)
         capture.feed(text.encode(errors="replace"))
         return capture.close()
+
+
+def _make_tools_folder(job: Job) -> str:
+    """In the run's own folder, which no other run can open."""
+    folder = os.path.realpath(job.folder / "tools")
+    os.makedirs(folder, mode=0o700, exist_ok=True)
+
+    def remove() -> None:
+        remove_scratch(folder)
+        with suppress(OSError):
+            job.folder.rmdir()
+
+    job.scope.afterwards(lambda: asyncio.to_thread(remove))
+    return folder

@@ -57,7 +57,7 @@ class Permission(TypedDict):
 
 
 class Fault(TypedDict):
-    cause: Literal["gone", "refused", "garbled", "model", "mode", "thought_level", "mcp", "socket"]
+    cause: Literal["gone", "refused", "garbled", "model", "mode", "thought_level", "mcp", "pipe"]
     words: str
     code: int | None
 

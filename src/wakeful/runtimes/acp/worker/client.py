@@ -28,11 +28,12 @@ def say_error(error: RequestError) -> str:
 
 
 class Client:
-    def __init__(self, line: Line, servers: list[dict[str, Any]]) -> None:
+    def __init__(self, line: Line, servers: list[dict[str, Any]], relayed: list[str]) -> None:
+        """`relayed` names the servers whose tools the host carries out."""
         self._line = line
         self._servers = servers
         self._server_names = [server["name"] for server in servers]
-        self.transcript = Transcript(line, self._server_names)
+        self.transcript = Transcript(line, relayed)
         self.connection = Connection(self._handle, line)
         self._session = ""
         self._prompted = False

@@ -1,6 +1,5 @@
 """The worker's methods. Each run has a seat, and nothing that its agent says reaches another."""
 
-import asyncio
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +8,7 @@ from acp import RequestError
 from wakeful.runtimes.acp.wire import Event, Fault, ToolAnswer, ToolSchema
 from wakeful.runtimes.acp.worker.client import Client, Unable, say_error
 from wakeful.runtimes.acp.worker.line import Line
+from wakeful.runtimes.acp.worker.pipes import PipeServer
 from wakeful.runtimes.acp.worker.tool_server import serve_tools
 
 
@@ -16,7 +16,7 @@ from wakeful.runtimes.acp.worker.tool_server import serve_tools
 class _Seat:
     line: Line
     client: Client
-    tools: asyncio.Server | None = None
+    tools: PipeServer | None = None
 
 
 class Desk:
@@ -29,10 +29,14 @@ class Desk:
         """Being called is enough: by then the libraries are loaded."""
 
     async def open(
-        self, seat: str, servers: list[dict[str, Any]], socket: str, tools: list[ToolSchema]
+        self,
+        seat: str,
+        servers: list[dict[str, Any]],
+        folder: str,
+        tools: dict[str, list[ToolSchema]],
     ) -> None:
         line = Line()
-        mine = self._seats[seat] = _Seat(line, Client(line, servers))
+        mine = self._seats[seat] = _Seat(line, Client(line, servers, [*tools]))
 
         async def call(name: str, arguments: object) -> ToolAnswer:
             mine.client.transcript.end_message()
@@ -41,9 +45,9 @@ class Desk:
 
         if tools:
             try:
-                mine.tools = await serve_tools(socket, tools, call)
+                mine.tools = serve_tools(folder, tools, call)
             except OSError as error:
-                line.tell("fault", Fault(cause="socket", words=str(error), code=None))
+                line.tell("fault", Fault(cause="pipe", words=str(error), code=None))
 
     async def request(self, seat: str, method: str, params: dict[str, Any]) -> None:
         """The reply is an event, so that it comes after all that the agent said before it."""

@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 from acp import schema
 
-from wakeful.runtimes.acp.wire import TOOL_SERVER
 from wakeful.runtimes.acp.worker.calls import Call, dig
 from wakeful.runtimes.acp.worker.line import Line
 from wakeful.runtimes.protocol import LONGEST_OUTPUT
@@ -13,10 +12,10 @@ _CODEX_WARNING = "Warning: Model metadata for"
 
 
 class Transcript:
-    def __init__(self, line: Line, servers: Collection[str]) -> None:
+    def __init__(self, line: Line, relayed: Collection[str]) -> None:
         self.broke = False
         self._line = line
-        self._servers = servers
+        self._relayed = relayed
         self._calls: dict[str, Call] = {}
         self._message_id: str | None = None
         self._chunks: list[str] = []
@@ -56,8 +55,8 @@ class Transcript:
         return call
 
     def announce(self, call: Call) -> None:
-        # The host records the calls to its own tools as it carries them out.
-        if not call.announced and call.server(self._servers) != TOOL_SERVER:
+        # The host records the calls that it carries out itself.
+        if not call.announced and not call.server(self._relayed):
             call.announced = True
             self._line.tell("log", ["tool_call", call.say()])
 

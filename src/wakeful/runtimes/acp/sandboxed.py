@@ -1,0 +1,106 @@
+"""Getting a run's sandbox ready for an external agent: its program, home, login and hosts."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+from wakeful.runtimes.acp.agents import Agent
+from wakeful.runtimes.acp.history import History
+from wakeful.runtimes.acp.home import AgentHome
+from wakeful.runtimes.acp.login import Login, parse, unusable
+from wakeful.runtimes.acp.renewal import IsFresh
+from wakeful.runtimes.protocol import Job
+from wakeful.sandbox.policy import Policy, allows
+from wakeful.sandbox.run import Needs, Sandbox
+from wakeful.sandbox.toolchains import installation
+
+Renew = Callable[[Mapping[str, str], IsFresh], Awaitable[None]]
+"""Has the agent renew its login, given the variables that lead it to the user's folders."""
+
+
+async def enter_sandbox(
+    job: Job, agent: Agent, program: str, tools: str, earlier: History | None, renew: Renew
+) -> tuple[str, dict[str, str]]:
+    """Gives the program and its environment. `tools` is the relay's folder."""
+    assert job.sandbox is not None
+    sandbox = job.sandbox
+    # Beside the output of the session's own turns, so that it is removed with the session.
+    folder = job.folder.parents[1] / (job.run.session_id or job.run.id) / "home"
+    home = AgentHome(await asyncio.to_thread(folder.resolve), agent.conversations)
+
+    def prepare() -> tuple[str, dict[str, str]]:
+        login = _login(job, agent, sandbox)
+        for value, token in login.tokens.items():
+            current = partial(token.current, partial(renew, login.places))
+            login.secrets[value] = replace(login.secrets[value], renew=current)
+        files = _program_files(agent, program, login.env["PATH"], sandbox.policy)
+        needs = Needs(
+            reads=[*files, *login.reads, *map(os.path.realpath, agent.allow_read)],
+            state=[
+                str(home.folder),
+                sandbox.scratch,
+                tools,
+                *map(os.path.realpath, agent.allow_write),
+            ],
+            hosts=login.hosts,
+            quiet=agent.quiet,
+            secrets=[*login.secrets.values()],
+            terminals=True,
+        )
+        sandbox.provide(needs)
+        if earlier is None or not earlier.confined:
+            home.empty()
+        home.tidy()
+        home.write(login.files)
+        if earlier and not earlier.confined:
+            home.adopt(login.folders, agent.conversation_files, earlier.session)
+        home.link_readable(login.user_home, sandbox.policy)
+        # A link in a closed folder is not there to be followed.
+        is_seen = allows(sandbox.policy.reads, os.path.realpath(os.path.dirname(program)))
+        return program if is_seen else os.path.realpath(program), login.env | {
+            "HOME": str(home.folder)
+        }
+
+    job.scope.afterwards(partial(asyncio.to_thread, home.tidy))
+    return await asyncio.to_thread(prepare)
+
+
+def untouched_path(path: str, policy: Policy) -> str:
+    """The PATH without the folders in which the run could leave a program."""
+    folders = filter(os.path.isabs, path.split(os.pathsep))
+    return os.pathsep.join(it for it in folders if not is_writable(it, policy))
+
+
+def is_writable(path: str, policy: Policy) -> bool:
+    return allows(policy.writes, path) or allows(policy.writes, os.path.realpath(path))
+
+
+def _login(job: Job, agent: Agent, sandbox: Sandbox) -> Login:
+    env = agent.environment(job.spec.path, job.env) | {"TMPDIR": sandbox.scratch}
+    login = Login(job.spec, env, sandbox.policy, sandbox.secrets)
+    try:
+        agent.carry_login(login)
+    except (AttributeError, LookupError, TypeError):
+        raise unusable(f"the files of {agent.name}", "they are not as it writes them") from None
+    # What config.toml says of it.
+    login.open(*agent.hosts)
+    hosts = list(login.hosts)
+    login.hide_variables(agent.keys, hosts)
+    for name in agent.login_files:
+        login.copy(login.user_home / name, name)
+        if name.endswith((".json", ".toml")) and name in login.files:
+            login.write(name, login.hide_within(parse(login.files[name], name), hosts))
+    return login
+
+
+def _program_files(agent: Agent, program: str, path: str, policy: Policy) -> Iterator[str]:
+    """The program, the files that its arguments name, Node, and the packages around them."""
+    named = [it for it in agent.args if os.path.isabs(it) and os.path.isfile(it)]
+    for file in filter(None, [program, *named, shutil.which("node", path=path)]):
+        if not is_writable(file, policy):  # Or a run could make it a link to anything.
+            folders = (os.path.dirname(it) for it in (file, os.path.realpath(file)))
+            needed = [file, *(it for folder in folders for it in installation(folder))]
+            yield from map(os.path.realpath, filter(os.path.exists, needed))
