@@ -309,7 +309,7 @@ def test_closed_places_are_not_copied(bench):
 
 def test_what_is_too_large_is_named_and_never_destroyed(bench):
     bench.sh("head -c 2000000 /dev/zero | tee big idle >/dev/null; echo mine > small")
-    run = bench.run("mv big moved; cp moved small")
+    run = bench.run("cp big moved; mv big small")
     assert bench.summary == {"lost": 1, "first": ["big"]}
     unkept = bench.keeper.diff(run, [], None, 0, 10)["not_kept"]
     assert [it["path"] for it in unkept][-1] == "idle"
@@ -319,6 +319,15 @@ def test_what_is_too_large_is_named_and_never_destroyed(bench):
     assert bench.sh("cat small") == "mine\n"
     bench.redo(run)
     assert (bench.work / "moved").stat().st_size == 2000000
+
+
+def test_a_large_file_that_was_only_moved_is_moved_back(bench):
+    bench.sh("mkdir in; head -c 2000000 /dev/zero > in/film; touch in/note")
+    before, run = tree(bench.work), bench.run("mv in sorted")
+    after = tree(bench.work)
+    assert bench.summary["lost"] == 0
+    for side, wanted in ((0, before), (0, before), (1, after)):
+        assert (bench.undo(run, side), tree(bench.work)) == ({}, wanted)
 
 
 def test_past_the_number_of_files_nothing_is_taken_for_added(bench):

@@ -79,6 +79,11 @@ def alike(one: Entry | None, other: Entry | None) -> bool:
     return one.content == other.content
 
 
+def identity(entry: Entry | None) -> Entry | None:
+    """What stays the same when a file is renamed or linked."""
+    return None if entry is None else entry._replace(ctime=0, content=None)
+
+
 def latest(ctime: int) -> int:
     """When a change with this stamp may really have been. Some systems round down to 2 s."""
     return ctime + (0 if ctime % SECOND else 2 * SECOND)

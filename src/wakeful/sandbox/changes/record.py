@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from wakeful.sandbox.changes import git, reasons
-from wakeful.sandbox.changes.entries import CONTENT, INODE, Entry, alike, entry_of
+from wakeful.sandbox.changes.entries import CONTENT, INODE, Entry, alike, entry_of, identity
 from wakeful.sandbox.changes.snapshot import Area, Snapshot
 from wakeful.sandbox.changes.store import Store
 
@@ -62,9 +62,22 @@ class Record:
         """The paths whose content or mode changed."""
         return (path for path, sides in self.sides.items() if not alike(*sides))
 
+    def renames(self, side: int) -> dict[str, str]:
+        """A file that has no copy can still be moved back: its name on this side, and the other."""
+        here, there = (
+            {
+                identity(entry): path
+                for path in self.skipped
+                if (entry := self.sides[path][it]) and entry.is_file
+                if self.sides[path][1 - it] is None and (it != side or entry.content is None)
+            }
+            for it in (side, 1 - side)
+        )
+        return {path: there[file] for file, path in here.items() if file in there}
+
     def lost(self) -> list[str]:
-        """The files that it changed or removed, and of which there is no earlier copy."""
-        before = ((path, self.sides[path][BEFORE]) for path in self.changed())
+        """The files that it changed or removed, and that cannot be put back."""
+        before = ((it, self.sides[it][BEFORE]) for it in self.skipped.keys() - self.renames(BEFORE))
         return sorted(path for path, it in before if it and it.is_file and it.content is None)
 
     def unseen(self) -> dict[str, str]:

@@ -9,9 +9,10 @@ import os
 import stat
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from wakeful.sandbox.changes import git, reasons
-from wakeful.sandbox.changes.entries import CONTENT, Entry, alike, entry_of, stamp_of
+from wakeful.sandbox.changes.entries import Entry, alike, entry_of, identity, stamp_of
 from wakeful.sandbox.changes.folders import Folders, set_mode
 from wakeful.sandbox.changes.record import Record
 from wakeful.sandbox.changes.snapshot import Snapshot
@@ -33,7 +34,7 @@ class Restore:
     def __init__(self, store: Store, record: Record, side: int, now: Snapshot, draft: str) -> None:
         """`draft` is the name under which a file is written before it takes its place."""
         self._store, self._record, self._now, self._draft = store, record, now, draft
-        self._twins = record.twins[side]
+        self._twins, self._renames = record.twins[side], record.renames(side)
         self._wanted = {path: sides[side] for path, sides in record.sides.items()}
         self._expected = {path: sides[1 - side] for path, sides in record.sides.items()}
         self._resumes = record.is_half_restored
@@ -43,19 +44,29 @@ class Restore:
         """Why, by path: a code, or the system's own words."""
 
     def run(self) -> None:
-        paths = sorted(self._wanted.keys() - self._spared_for_git())
-        due = [path for path in paths if self._is_due(path)]
+        spared = self._spared_for_git()
+        paths = sorted(self._wanted.keys() - spared)
+        moves = {to: source for to, source in self._renames.items() if not {to, source} & spared}
+        moved = {*moves, *moves.values()}
+        due = [path for path in paths if path not in moved and self._is_due(path)]
         self._due, roots = set(due), self._record.area.roots
         with Folders(roots, lambda *_: True, 0o700) as self._folders:
             for path in reversed(due):
                 self._try(self._clear, path)
             for path in due:
                 self._try(self._make, path)
+            for path, source in moves.items():
+                self._try(partial(self._move_back, source), path)
+            for path in reversed(due) if moves else ():
+                if self.left.get(path) == reasons.NOT_EMPTY:
+                    del self.left[path]
+                    self._try(self._clear, path)
+                    self._try(self._make, path)
         # Last, since to fill a folder changes its time, and its mode may forbid that.
         with Folders(roots, lambda *_: True) as self._folders:
             for path in reversed(paths):
                 self._try(self._finish_folder, path)
-        self.restored = {
+        self.restored |= {
             path
             for path in due
             if path not in self.left and not alike(self._found(path), self._wanted[path])
@@ -63,6 +74,24 @@ class Restore:
 
     def _found(self, path: str) -> Entry | None:
         return entry_of(self._now.rows.get(path))
+
+    def _move_back(self, source: str, path: str) -> None:
+        wanted = identity(self._wanted[path])
+        if identity(self._found(path)) == wanted:
+            return
+        if identity(self._found(source)) != wanted:
+            raise _Left(self._record.skipped[path])
+        self._require_as(source, self._found(source))
+        self._require_as(path, None)
+        self._between(os.rename, source, path, os.path.basename(path))
+        self.restored |= {source, path}
+
+    def _between(self, act: Callable[..., None], source: str, beside: str, name: str) -> None:
+        """Link or rename, for which both folders must be open and unlocked at once."""
+        target = self._folders.find(beside)[0]
+        with Folders(self._record.area.roots, lambda *_: True, 0o700) as second:
+            folder, old_name = second.find(source)
+            act(old_name, name, src_dir_fd=folder, dst_dir_fd=target)
 
     def _is_due(self, path: str) -> bool:
         found, wanted, expected = self._found(path), self._wanted[path], self._expected[path]
@@ -214,14 +243,9 @@ class Restore:
         for twin in self._twins.get(path, ()):
             there = self._written.get(twin) if twin in self._due else self._found(twin)
             if there and alike(there, wanted) and there.mtime == wanted.mtime:
-                roots = self._record.area.roots
                 with suppress(OSError, _Left):
                     self._require_as(twin, there)
-                    target = self._folders.find(path)[0]
-                    with Folders(roots, lambda *_: True) as second:
-                        source, name = second.find(twin)
-                        between = {"src_dir_fd": source, "dst_dir_fd": target}
-                        os.link(name, self._draft, follow_symlinks=False, **between)
+                    self._between(partial(os.link, follow_symlinks=False), twin, path, self._draft)
                     return True
         return False
 
@@ -246,8 +270,7 @@ class Restore:
     def _require_as(self, path: str, known: Entry | None) -> None:
         """Someone may have saved it since the snapshot. Our own hard links move its ctime."""
         there = self._folders.look(path)
-        seen = there and Entry(*stamp_of(there), None)._replace(ctime=0)[:CONTENT]
-        if seen != (known and known._replace(ctime=0)[:CONTENT]):
+        if identity(Entry(*stamp_of(there), None) if there else None) != identity(known):
             raise _Left(reasons.EDITED)
 
     def _remove_draft(self, folder: int) -> None:
