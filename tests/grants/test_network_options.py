@@ -69,3 +69,15 @@ async def test_a_task_file_says_listed_and_reads_back_the_same(world):
     assert "network: listed\n" in text
     file.write_text(text)
     assert not (await world.call("apply", path=str(file)))["changed"]
+
+
+async def test_the_receipt_claims_no_sandbox_where_there_is_none(world):
+    async def access(**fields):
+        reply = await world.call("task get", id=await world.add(**AGENT | fields))
+        return reply["receipt"]["deployment"]["access"]
+
+    closed = await access(permissionMode="read-only", network=False)
+    assert closed == "Reads its workspace and the system; writes nothing; reaches no host"
+    assert "whatever you can" in await access(runtime="packaged")
+    await world.call("agent create", workspace=str(world.workspace), permissionMode="full")
+    assert "whatever you can" in await access()

@@ -54,6 +54,9 @@ class HeldRuntime:
         """It stands in for every runtime."""
         return self
 
+    def is_packaged(self, name):
+        return name == "packaged"
+
     def check(self, spec):
         return []
 

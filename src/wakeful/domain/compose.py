@@ -16,7 +16,7 @@ from wakeful.domain.choices import ScheduleChoices, TaskChoices
 from wakeful.domain.compose_waking import DETAILS, WATCH_FIELDS, check_waking, resolve_source
 from wakeful.domain.cron import clean_cron, refuse_idle_steps
 from wakeful.domain.flags import flag, only_one, unusable
-from wakeful.domain.hosts import clean_hosts
+from wakeful.domain.hosts import clean_host, clean_hosts
 from wakeful.domain.rules import SANDBOX_NEEDS, Need
 from wakeful.domain.schedule import FIRST_SLOT_DELAY, Schedule
 from wakeful.domain.spec import TOOLS, TaskSpec, options_that_need
@@ -184,6 +184,11 @@ def _channels(names: list[str]) -> list[str]:
     return [] if chosen == ["none"] else chosen
 
 
+def _hosts(typed: list[str]) -> list[str]:
+    """A blank one is refused, since an unset shell variable must not empty the list."""
+    return sorted({host for text in typed for host in clean_hosts([text]) or [clean_host(text)]})
+
+
 def _variable_names(names: Iterable[str]) -> list[str]:
     for name in names:
         if not VARIABLE_NAME.fullmatch(name):
@@ -214,7 +219,7 @@ _CLEANERS: dict[str, Any] = {
     "model": str.strip,
     "skills": lambda names: sorted({name.strip().lower() for name in names}),
     "mcp": lambda names: sorted(set(names)),
-    "allow_host": clean_hosts,
+    "allow_host": _hosts,
     "budgets": clean_budgets,
     "tools": _tools,
     "secrets": _variable_names,

@@ -141,7 +141,7 @@ async def present(call: Call, text: str, caller: Origin | None, id: str | None) 
         fields=given.model_dump(mode="json", exclude_none=True, exclude={"origin"}),
         schedule=task.schedule.describe(),
         next_executions=upcoming(task, around.pauses, 3) if enabled else [],
-        deployment=deployment(with_defaults(task.spec, agent)),
+        deployment=deployment(engine, with_defaults(task.spec, agent)),
         delivery=destination(engine, task.spec),
         warnings=warnings,
     )

@@ -35,8 +35,11 @@ class Deployment(Model):
     """What it may do beyond working in its own folder, in the sandbox."""
 
 
-def deployment(spec: TaskSpec) -> Deployment:
+def deployment(engine: Engine, spec: TaskSpec) -> Deployment:
     """Give the spec its agent's defaults first."""
+    is_external = spec.prompt is not None and spec.runtime != BUILTIN
+    if is_external and engine.parts.runtimes.is_packaged(spec.runtime):  # Never in the sandbox.
+        spec = spec.model_copy(update={"permission_mode": "full"})
     return Deployment(
         activation=_activation(spec),
         action=_action(spec),

@@ -134,7 +134,7 @@ async def task_reply(engine: Engine, operation: str, task: Task, *, changed: boo
             inspect_runs_command=f"wakeful task runs {task.id} --full",
         ),
         delivery=destination(engine, task.spec),
-        deployment=deployment(with_defaults(task.spec, agent)),
+        deployment=deployment(engine, with_defaults(task.spec, agent)),
         persistence=persistence(engine.parts.home),
         manage=Manage(
             stop_command=f"wakeful task stop {task.id}",
