@@ -9,6 +9,8 @@ from wakeful.config.masking import Masker
 from wakeful.domain.connections import MOST_OF_EACH, Connection, with_connection
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.errors import WakefulError
+from wakeful.operations.callers.access import scopes_for
+from wakeful.operations.catalog import OPERATIONS
 
 pytestmark = pytest.mark.anyio
 
@@ -163,3 +165,9 @@ async def test_a_turn_in_a_tasks_session_is_granted_through_the_task(world):
     await connect(world, "session send", id=session, prompt="And?", refused=["b.test"])
     await world.call("task delete", id=task)
     assert await waiting(world) == {}
+
+
+@pytest.mark.parametrize("name", ["task allow-host", "session allow-host", "session dismiss"])
+def test_only_an_admin_decides(name):
+    [operation] = [it for it in OPERATIONS if it.name == name]
+    assert (scopes_for(operation), operation.for_runs) == ({"admin"}, False)

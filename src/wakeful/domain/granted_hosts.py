@@ -4,7 +4,12 @@ from wakeful.domain.hosts import covers, is_one_host, is_private, split_host
 from wakeful.domain.spec import TaskSpec
 
 
-def is_granted(spec: TaskSpec, host: str) -> bool:
+def awaits_grant(spec: TaskSpec, host: str) -> bool:
+    """With --network false, the owner has said no to them all."""
+    return spec.network and not _is_granted(spec, host)
+
+
+def _is_granted(spec: TaskSpec, host: str) -> bool:
     """Whether a task's own choices open a host that one of its runs asked for."""
     if not is_one_host(host):
         return False

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
@@ -33,6 +34,7 @@ def guarded(reach: Reach, name: str, port: int) -> Iterator[None]:
     is not seen, so share no pool between tasks.
     """
     _require_listed(reach, name, port)
+    _watch_sockets()
     verdicts: dict[str, bool] = {}
 
     def check(address: str) -> None:
@@ -75,9 +77,12 @@ def _require_listed(reach: Reach, name: str, port: int) -> None:
         raise Refused(name, port)
 
 
+@cache
+def _watch_sockets() -> None:
+    """A hook cannot be removed, so a process that guards nothing gets none."""
+    sys.addaudithook(_audit)
+
+
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "socket.connect" and (check := _check.get()):
         check(arguments[1][0])
-
-
-sys.addaudithook(_audit)

@@ -12,6 +12,7 @@ from wakeful.config.models import Endpoint, find_endpoint
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.budget import Spend
 from wakeful.domain.delivery import DeliveryStatus
+from wakeful.domain.granted_hosts import awaits_grant
 from wakeful.domain.run import RunStatus
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import DORMANT, Task, TaskStatus, pause_at
@@ -21,11 +22,12 @@ from wakeful.engine.parts import Parts
 from wakeful.engine.preparing.preflight import preflight
 from wakeful.engine.running.budgets import Budgets
 from wakeful.engine.running.start import missing_session
+from wakeful.engine.upkeep.needed_grants import needed_grants
 from wakeful.errors import WakefulError
 from wakeful.ledger import copies
 from wakeful.ledger.books import Books
 from wakeful.ledger.schema import REVISION
-from wakeful.sandbox import availability
+from wakeful.sandbox import availability, describe, withheld
 
 _LOW_DISK = 200 << 20
 _RECENT = timedelta(days=7)
@@ -69,7 +71,12 @@ async def examine(parts: Parts, *, try_models: bool) -> list[Finding]:
             found.append(fault("database", error))
     found += _settings(parts)
     found += await _models(parts, specs, try_models)
-    found += [await _runtimes(parts), *_sandbox(), *await _channels(parts), *of_ledger]
+    found += [
+        await _runtimes(parts),
+        *await asyncio.to_thread(_sandbox),
+        *await _channels(parts),
+        *of_ledger,
+    ]
     mask = parts.mask
     return [
         it.model_copy(
@@ -150,12 +157,11 @@ async def _model(parts: Parts, name: str, paid: bool) -> Finding:
 
 
 async def _connect(endpoint: Endpoint) -> Problem | None:
-    from urllib.request import getproxies, proxy_bypass
+    from wakeful.sandbox.guard import owners_proxy  # With urllib.request, which is heavy.
 
-    address, proxies = urlsplit(endpoint.base_url), getproxies()
-    proxy = proxies.get(address.scheme) or proxies.get("all")
-    if proxy and not proxy_bypass(address.hostname or ""):
-        address = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+    address = urlsplit(endpoint.base_url)
+    if proxy := owners_proxy(address.scheme, address.hostname or ""):
+        address = urlsplit(proxy)
     try:
         port = address.port or (443 if address.scheme == "https" else 80)
         async with asyncio.timeout(_CONNECT_SECONDS):
@@ -181,7 +187,8 @@ async def _runtimes(parts: Parts) -> Finding:
 def _sandbox() -> list[Finding]:
     if lack := availability():
         return [warning("sandbox", lack.code, f"Agents get no shell. {lack.message}")]
-    return [ok("sandbox", "Agents' commands are confined.")]
+    lacks = [warning("sandbox", "sandbox_limited", message) for message in withheld()]
+    return [ok("sandbox", describe()), *lacks]
 
 
 async def _channels(parts: Parts) -> list[Finding]:
@@ -231,11 +238,12 @@ async def _tasks(parts: Parts, specs: list[TaskSpec]) -> AsyncIterator[Finding]:
 async def _task(
     parts: Parts, task: Task, budgets: Budgets, paused: bool
 ) -> tuple[TaskSpec, list[Finding]]:
-    agent, session, last = await parts.ledger.read(
+    agent, session, last, refusals = await parts.ledger.read(
         lambda books: (
             books.agents.get(task.agent_id),
             books.sessions.get(task.session_id or ""),
             books.runs.last_executed(task.id),
+            books.refusals.of_task(task.id),
         )
     )
     name, rerun = task.spec.name, f"`wakeful task rerun {task.id}`"
@@ -269,4 +277,13 @@ async def _task(
     ):
         message = f"Its last run failed. See `wakeful run get {last.id}`."
         found.append(warning("task", "last_run_failed", message, name))
+    if task.readable and (advice := await needed_grants(parts, task, given)):
+        found.append(warning("task", "grants_needed", advice, name))
+    refused = [host for it in refusals for host in it.hosts if awaits_grant(given.spec, host)]
+    if refused:
+        message = (
+            f"It was refused {', '.join(refused[:5])}, which --allow-host would open. "
+            f"See `wakeful task refusals {task.id}`."
+        )
+        found.append(warning("task", "host_refused", message, name))
     return given.spec, found or [ok("task", "It is ready.", name)]

@@ -226,7 +226,7 @@ def _columns(run: Run) -> dict[str, Any]:
         "input_tokens": run.usage and run.usage.input_tokens,
         "output_tokens": run.usage and run.usage.output_tokens,
         "cost_usd": run.usage and run.usage.cost_usd,
-        "connections": [dict(it) for it in run.connections] or None,
+        "connections": [dict(it) for it in run.connections],
         "chosen_hosts": run.chosen_hosts or None,
     }
 

@@ -49,6 +49,15 @@ class Told:
         rows = [row for values in asked for row in self._db.execute(_LAST_SUCCESS, values)]
         return load_run(max(rows, key=lambda row: row.seq)) if rows else None
 
+    def successes(self, task_id: str, most: int) -> list[tuple[str, bool]]:
+        """The latest, each with whether it is from before connections were recorded."""
+        query = select(runs.c.seq, runs.c.id, runs.c.connections.is_(None).label("older"))
+        query = query.where(_OF_TASK, runs.c.spoke == bindparam("spoke"))
+        query = query.order_by(runs.c.seq.desc()).limit(most)
+        asked = ({"task": task_id, "spoke": spoke} for spoke in (True, False))
+        rows = [row for values in asked for row in self._db.execute(query, values)]
+        return [(row.id, row.older) for row in sorted(rows, key=lambda row: -row.seq)[:most]]
+
     def results(self, task_id: str, most: int, longest: int) -> list[Sent]:
         """Newest first, each as it was approved, and cut to `longest` characters."""
         values = {"task": task_id, "spoke": True, "most": most, "longest": longest}

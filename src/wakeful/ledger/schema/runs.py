@@ -58,7 +58,7 @@ runs = Table(
     Column("acted", Boolean, nullable=False, server_default=false()),
     Column("holds_followers", Boolean, nullable=False, server_default=false()),
     Column("spoke", Boolean),
-    Column("connections", JSON(none_as_null=True)),
+    Column("connections", JSON),  # Null for a run from before they were recorded.
     Column("chosen_hosts", JSON(none_as_null=True)),
     UniqueConstraint("task_id", "slot"),
     Index(None, "task_id", "seq"),

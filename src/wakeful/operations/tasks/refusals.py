@@ -6,7 +6,7 @@ from wakeful.domain import lifecycle
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.choices import Short
 from wakeful.domain.compose import check_action
-from wakeful.domain.granted_hosts import is_granted
+from wakeful.domain.granted_hosts import awaits_grant
 from wakeful.domain.hosts import MOST_HOSTS, clean_hosts, is_one_host, is_private, split_host
 from wakeful.domain.session import Session
 from wakeful.domain.spec import TaskSpec
@@ -195,8 +195,7 @@ def _views(books: Books, refusals: list[Refusal]) -> list[RefusalView]:
     views = []
     for refusal in refusals:
         name, spec = _whose(books, refusal)
-        # With --network false, the owner has said no to them all.
-        hosts = [_describe(it) for it in refusal.hosts if spec.network and not is_granted(spec, it)]
+        hosts = [_describe(it) for it in refusal.hosts if awaits_grant(spec, it)]
         views += [RefusalView.of(refusal, name=name, hosts=hosts)] if hosts else []
     return views
 

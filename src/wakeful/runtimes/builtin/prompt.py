@@ -2,6 +2,7 @@
 
 from wakeful.domain.hosts import ANY_HOST
 from wakeful.domain.run import Run
+from wakeful.domain.spec import BUILTIN
 from wakeful.domain.times import format_time, say_time
 from wakeful.runtimes.builtin.tools.catalog import Fetch, Shell
 from wakeful.runtimes.builtin.tools.permissions import permitted_tools
@@ -69,10 +70,14 @@ def _about_the_network(job: Job) -> str:
     spec = job.spec
     if job.sandbox is None or not spec.network or spec.drafting == "draft":
         return ""
-    granted, tools = job.sandbox.reach.granted, permitted_tools(spec)
-    if ANY_HOST in granted or not {Shell.name, Fetch.name}.intersection(tools):
+    # All of an external agent's tools are held to what commands may reach.
+    tools = permitted_tools(spec) if spec.runtime == BUILTIN else [Shell.name]
+    if ANY_HOST in spec.allow_host or not {Shell.name, Fetch.name}.intersection(tools):
         return ""
-    hosts = list(dict.fromkeys([*granted, *spec.named_hosts]))
+    of_secrets = (
+        host for it in job.sandbox.secrets if it.name in spec.secrets for host in it.hosts
+    )
+    hosts = list(dict.fromkeys([*spec.allow_host, *spec.named_hosts, *of_secrets]))
     named = ["package registries"] * (Shell.name in tools) + hosts[:_MOST_HOSTS]
     named += [f"{len(hosts) - _MOST_HOSTS} more"] * (len(hosts) > _MOST_HOSTS)
     named += ["private addresses"] * spec.allow_private_network
