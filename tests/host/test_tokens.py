@@ -30,7 +30,7 @@ READS_TASKS = named(
         "template": "list,show",
     }
 )
-READS_TASKS |= {"task overview", "task timeline"}
+READS_TASKS |= named({"task": "overview,timeline,approvals,refusals"})
 READS_SESSIONS = named({"session": "get,state,list,search", "goal": "get,list"})
 READS_RECORDS = named({"record": "list,get"})
 ALLOWED = {
