@@ -69,7 +69,7 @@ CASES = [
             }
         },
         {},
-        {A: ("chatgpt.com",)},
+        {A: ("chatgpt.com", "*.chatgpt.com")},
     ),
     (
         "codex",

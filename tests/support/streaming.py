@@ -88,6 +88,7 @@ def _responses(body):
             yield _event("response.output_text.done", text=item["content"][0]["text"], **place)
         else:
             yield _event("response.output_item.added", output_index=index, item=item)
+            item.setdefault("status", "completed")
         yield _event("response.output_item.done", output_index=index, item=item)
     yield _event("response.completed", response=body)
 

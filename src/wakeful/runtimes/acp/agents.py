@@ -87,7 +87,7 @@ _KNOWN = (
         carry_login=claude_code.carry,
         conversations=(".claude/projects",),
         conversation_files=(".claude/projects/*/{id}.jsonl",),
-        quiet=("*.anthropic.com", "*.claude.com", "*.claude.ai"),
+        quiet=("api.anthropic.com", "mcp-proxy.anthropic.com", "platform.claude.com"),
     ),
     Agent(
         "codex",
@@ -100,7 +100,7 @@ _KNOWN = (
         carry_login=codex.carry,
         conversations=(".codex/sessions",),
         conversation_files=(".codex/sessions/*/*/*/rollout-*-{id}.jsonl*",),
-        quiet=("chatgpt.com", "*.chatgpt.com", "auth.openai.com"),
+        quiet=("chatgpt.com", "ab.chatgpt.com", "auth.openai.com"),
     ),
     Agent(
         "gemini",
@@ -126,7 +126,7 @@ _KNOWN = (
         log_in="Log in with `opencode auth login` as the host's user.",
         carry_login=opencode.carry,
         conversations=(".local/share/opencode/opencode*.db*",),
-        quiet=("opencode.ai", "*.opencode.ai", "models.dev"),
+        quiet=("models.opencode.ai", "models.dev", "auth.openai.com"),
     ),
 )
 

@@ -35,8 +35,9 @@ def carry(login: Login) -> None:
 
     url = provider.get("base_url") or _LOCAL.get(name) or settings.get("openai_base_url")
     if uses_auth and auth.get("tokens"):
-        account = settings.get("chatgpt_base_url", "chatgpt.com")
-        hosts = login.open(url or "chatgpt.com", account)
+        # An account may be served from a region's own host.
+        own = filter(None, [url, settings.get("chatgpt_base_url")])
+        hosts = login.open("chatgpt.com", "*.chatgpt.com", *own)
     else:
         hosts = login.open(url or "api.openai.com")
     keys = [
