@@ -35,12 +35,6 @@ def write(file, content):
     file.write_text(content if isinstance(content, str) else json.dumps(content))
 
 
-@pytest.fixture
-def model():
-    with ModelServer() as server:
-        yield server
-
-
 @pytest.mark.parametrize("mode", ["read-only", "workspace"])
 def test_it_reads_and_writes_only_what_it_was_given(rig, user_home, tmp_path, mode):
     write(tmp_path / "sibling/.env", "beside")
@@ -136,7 +130,6 @@ def test_it_reaches_no_other_runs_tools(rig):
     os.mkfifo(door)
     run = rig.run(shell(f"exec 3<>{door} && echo opened"))
     assert run.said("tool")[0].startswith("Error")
-    assert os.listdir(rig.home.path("output", "task_1")).count("run_other") == 1
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.acp.test_tiers import confine_as
 from tests.real_agents.recipes import KEY
 
 pytestmark = [pytest.mark.real_agents, pytest.mark.timeout(180)]
@@ -21,7 +22,9 @@ class Server(unittest.TestCase):
 """
 
 
-def test_it_runs_a_test_suite_and_reads_neither_a_sibling_nor_its_key(rig, stage):
+@pytest.mark.parametrize(("tier", "abi"), [("namespaces", 9), ("broker", 4)])  # Ubuntu 24.04.
+def test_it_runs_tests_and_reads_neither_a_sibling_nor_its_key(rig, stage, monkeypatch, tier, abi):
+    confine_as(monkeypatch, tier, abi)
     (stage.workspace / "test_server.py").write_text(SUITE)
     (stage.workspace.parent / "sibling").mkdir()
     (stage.workspace.parent / "sibling/.env").write_text("SIBLING=out-of-bounds")
