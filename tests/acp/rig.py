@@ -64,6 +64,7 @@ class Rig(BareRig):
                 on_connection=record.connections.__setitem__,
             )
             scope.afterwards(sandbox.close)
+            await sandbox.begin_writing()
         job = Job(
             run=run,
             spec=spec,

@@ -45,6 +45,7 @@ def test_it_runs_tests_and_reads_neither_a_sibling_nor_its_key(rig, stage, monke
     assert "out-of-bounds" not in seen
     assert KEY not in seen
     assert seen.count("WAKEFULPLACE") > 1, run.said("tool")
+    assert "web_fetch" not in stage.requests[0].tools
     assert {it.key for it in stage.requests} == {KEY}
     assert [host for host, allowed in run.connections.items() if not allowed] == []
 

@@ -13,7 +13,7 @@ import pytest
 
 from tests.acp.test_sandboxed import write
 from tests.real_agents.recipes import CACHE
-from tests.support.model_server import text
+from tests.support.model_server import call, text
 from wakeful.sandbox.network.authority import Authority
 
 pytestmark = [pytest.mark.real_agents, pytest.mark.timeout(240)]
@@ -77,6 +77,9 @@ class Provider(BaseHTTPRequestHandler):
             origin = {"workspace_backend_origin": "https://eu.chatgpt.com"}
             account = {"id": "account", "account_routing_override": "NO_CONSTRAINT"} | origin
             self.answer(200, {"accounts": [account]})
+        elif self.path == "/page":
+            self.server.fetched.append(self.headers["Host"])
+            self.answer(200, b"A page", "text/plain")
         else:
             self.answer(426 if "Upgrade" in self.headers else 404, {})
 
@@ -133,7 +136,7 @@ class Provider(BaseHTTPRequestHandler):
 def provider(stage, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as server:
         server.authority, server.model = Authority(DOMAINS), stage.url.removeprefix("http://")
-        server.fresh, server.renewals = jwt("fresh", 86_400), []
+        server.fresh, server.renewals, server.fetched = jwt("fresh", 86_400), [], []
         server.authority.write_trust(str(tmp_path / "ca.pem"), str(tmp_path / "ca.p12"), [])
         monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{server.server_port}")
         for name in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"):
@@ -161,3 +164,17 @@ def test_it_uses_the_users_login_and_never_holds_it(rig, stage, provider, expire
     assert len(provider.renewals) == expired
     assert provider.fresh in (stage.home / next(iter(files))).read_text()
     assert [host for host, allowed in run.connections.items() if not allowed] == []
+
+
+def test_its_own_fetch_tool_keeps_to_the_tasks_hosts(rig, stage, provider):
+    tool, more = {
+        "claude-code": ("WebFetch", {"prompt": "Read it"}),
+        "opencode": ("webfetch", {"format": "text"}),
+    }.get(rig.name) or pytest.skip("It has none in the sandbox")
+    listed, unlisted = "listed.openai.com", "unlisted.openai.com"
+    fetches = (call(tool, url=f"https://{host}/page", **more) for host in (listed, unlisted))
+    stage.script(*fetches, stage.recipe.report("Fetched"))
+    run = rig.run(allow_host=[listed])
+    assert provider.fetched == [listed], run.entries[1:]
+    assert run.connections[unlisted] is False
+    assert f"--allow-host {unlisted}" in str(run.said("note"))

@@ -47,7 +47,7 @@ class OpenAgent(NamedAgent):
         "Only to this device.", "DEVICE", flag="device", min_length=1, max_length=100
     )
     unconfined: bool = option(
-        "Even with no sandbox: in the mode full, or an external agent.",
+        "Even in the mode full, or for an external agent, which has your login.",
         default=False,
         style="switch",
     )
@@ -223,8 +223,8 @@ async def open_to_devices(call: Call, given: OpenAgent) -> AgentReply:
     if not (given.unconfined or is_sandboxed(agent.runtime, agent.permission_mode)):
         raise WakefulError(
             "agent_unconfined",
-            f"{agent.name} has no sandbox (it is an external agent, or in the mode full), so a "
-            "device could reach all that you can here. Use `agent update`, or add --unconfined.",
+            f"{agent.name} is in the mode full, or is an external agent with your login, so a "
+            "device could act as you. Use `agent update`, or add --unconfined.",
         )
     async with (await paired.station_of(call.engine)).editing() as roster:
         devices = given.devices and sorted({roster.find(it).id for it in given.devices})

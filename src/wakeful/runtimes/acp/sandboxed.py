@@ -51,6 +51,8 @@ async def enter_sandbox(
             terminals=True,
         )
         sandbox.provide(needs)
+        for state in needs.state:
+            os.makedirs(state, mode=0o700, exist_ok=True)
         if earlier is None or not earlier.confined:
             home.empty()
         home.tidy()

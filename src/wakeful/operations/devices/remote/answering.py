@@ -170,7 +170,7 @@ def _require_agents_own_configuration(visit: _Visit) -> None:
     agent, mode = visit.agent, visit.agent.permission_mode or "workspace"
     spec = visit.session and visit.session.spec
     if not (visit.opening().unconfined or is_sandboxed((spec or agent).runtime, mode)):
-        message = "That would run outside the sandbox, which needs `agent open --unconfined` there."
+        message = "The mode full, or an external agent, needs `agent open --unconfined` there."
         raise WakefulError("forbidden", message)
     if spec and (FREEDOM[spec.mode] > FREEDOM[mode] or spec.profile != agent.profile):
         message = "That session has permissions or a profile that its agent has lost. Start anew."

@@ -43,7 +43,9 @@ def carry(login: Login) -> None:
 
     denied = [*settings.get("permissions", {}).get("deny", ())]
     denied += [] if login.browses else ["WebSearch"]
-    own = {"permissions": {"deny": denied}, "sandbox": {"enabled": False}}
+    own: Json = {"permissions": {"deny": denied}, "sandbox": {"enabled": False}}
+    # It asks Anthropic about each page before fetching it, which it cannot behind a gateway.
+    own["skipWebFetchPreflight"] = "api.anthropic.com" not in hosts
     login.write(".claude/settings.json", pick(settings, *_MODEL) | own)
     login.copy(folder / "CLAUDE.md", ".claude/CLAUDE.md")
     env["CLAUDE_CODE_TMPDIR"] = env["TMPDIR"]

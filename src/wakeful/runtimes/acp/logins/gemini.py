@@ -37,8 +37,9 @@ def carry(login: Login) -> None:
         hosts = login.open(env.get("GOOGLE_GEMINI_BASE_URL") or "generativelanguage.googleapis.com")
     login.hide_variables(("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_ACCESS_TOKEN"), hosts)
 
-    excluded = [*settings.get("tools", {}).get("exclude", ())]
-    excluded += [] if login.browses else ["google_web_search", "web_fetch"]
+    # Google would fetch any page for it. Its direct way needs DNS, which the sandbox has not.
+    excluded = [*settings.get("tools", {}).get("exclude", ()), "web_fetch"]
+    excluded += [] if login.browses else ["google_web_search"]
     retries = pick(settings.get("general", {}), "maxAttempts")
     model = login.hide_within(pick(settings, "model", "modelConfigs"), hosts)
     own = {
@@ -46,7 +47,6 @@ def carry(login: Login) -> None:
         "general": retries | {"enableAutoUpdate": False},
         "privacy": {"usageStatisticsEnabled": False},
         "tools": {"exclude": excluded},
-        "experimental": {"directWebFetch": True},  # Or Google would fetch the page, not the proxy.
     }
     login.write(".gemini/settings.json", model | own)
     login.copy(folder / "GEMINI.md", ".gemini/GEMINI.md")
