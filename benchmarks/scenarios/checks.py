@@ -7,18 +7,22 @@ from benchmarks.figure import Figure
 from benchmarks.meters import family_cpu, own_cpu
 from benchmarks.products import PROMPT
 from benchmarks.prose import Prose
+from tests.support.model_server import call
 from tests.support.web_server import WebServer
 
 COMMANDS, COMMAND_EVERY, COMMAND_ROUNDS = 20, 2, 5
 PAGES, PARAGRAPHS = 1000, 60
 COLD_SAMPLES, WARM_SAMPLES = 5, 50
+CONFINED_CHECKS = 100
 
 
 def measure(lab):
     command, urls = _command_check(lab), _url_watches(lab)
+    confined = _confined_check(lab)
     cold, warm = _webhooks(lab)
     return [
         Figure("Host CPU for a command check", "ms", [command], at_most=10),
+        Figure("All CPU for a confined command check", "ms", [confined], at_most=100),
         Figure(f"{PAGES:,} URL watches a minute", "% of a core", [urls], at_most=25),
         Figure("Webhook to first request, warm", "ms", warm, at_most=50),
         Figure("Webhook to first request, cold", "ms", cold, at_most=2000),
@@ -28,6 +32,19 @@ def measure(lab):
 def _command_check(lab):
     watches = [{"watchCommand": f"echo {number}"} for number in range(COMMANDS)]
     return _cpu_for_a_check(lab, watches, COMMAND_EVERY, COMMAND_ROUNDS, own_cpu) * 1000
+
+
+def _confined_check(lab):
+    """An agent makes the watch, since only then is it confined."""
+    made = {"name": "made", "message": "News", "watchCommand": "echo 1"}
+    with lab.wakeful() as wakeful:
+        lab.model.script(call("wakeful", operation="task add", input=made))
+        wakeful.start().run_now(wakeful.add("maker", prompt=PROMPT, canSchedule=True))
+        wakeful.call("task check-now", id="made")  # Its baseline.
+        before = family_cpu(wakeful.process.pid)
+        for _ in range(CONFINED_CHECKS):
+            assert wakeful.call("task check-now", id="made")["outcome"] == "quiet"
+        return (family_cpu(wakeful.process.pid) - before) / CONFINED_CHECKS * 1000
 
 
 def _url_watches(lab):
