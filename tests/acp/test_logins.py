@@ -60,6 +60,12 @@ CASES = [
         {"CLAUDE_CONFIG_DIR": "moved"},
         {A: ("10.1.2.3:443",), B: ("10.1.2.3:443",)},
     ),
+    (
+        "claude-code",
+        {".claude/settings.json": {"env": {"ANTHROPIC_CUSTOM_HEADERS": f"Team: a\nApi-Key: {A}"}}},
+        {},
+        {A: ("api.anthropic.com",)},
+    ),
     ("codex", {".codex/auth.json": {"OPENAI_API_KEY": A}}, {}, {A: ("api.openai.com",)}),
     (
         "codex",

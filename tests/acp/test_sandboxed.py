@@ -9,7 +9,9 @@ import pytest
 from tests.support.acp_agent import config, heard, report, script, step
 from tests.support.model_server import ModelServer
 from wakeful.domain.types import Problem
+from wakeful.runtimes.acp.home import AgentHome
 from wakeful.sandbox import availability
+from wakeful.sandbox.policy import Policy
 
 pytestmark = pytest.mark.skipif(bool(availability()), reason="This machine has no sandbox")
 
@@ -55,6 +57,15 @@ def test_it_reads_and_writes_only_what_it_was_given(rig, user_home, tmp_path, mo
     assert (rig.workspace / "made").exists() == (mode == "workspace")
     assert not (tmp_path / "outside").exists()
     assert (rig.agent_home / "own").exists()
+
+
+def test_toolchains_beside_wakefuls_home_are_linked_into_its_own(user_home):
+    home = AgentHome(user_home / ".local/share/wakeful/output/ses_1/home", None)
+    write(user_home / ".local/share/uv/python", "a toolchain")
+    write(user_home / ".local/share/diary", "closed")
+    opened = (user_home / ".local/share/uv", home.folder)
+    home.link_readable(user_home, Policy(dict.fromkeys(map(str, opened), True), {}))
+    assert os.listdir(home.folder / ".local/share") == ["uv"]
 
 
 def test_its_key_works_at_its_provider_alone_and_cannot_be_read(rig, memory, user_home, model):
@@ -122,6 +133,11 @@ def test_an_expired_login_is_renewed_outside_the_sandbox(rig, memory, user_home,
     assert "access-token" not in str(run.entries)
     assert KEY not in str(run.entries)
     assert len(heard(memory, "session/prompt")) == 1
+
+
+def test_an_unknown_agent_that_fails_is_pointed_to_its_settings(rig, memory):
+    rig.configure(config(memory, "logged-out"))
+    assert "`login_files`" in rig.run().outcome.error.message
 
 
 def test_it_reaches_no_other_runs_tools(rig):

@@ -18,7 +18,9 @@ def confine_as(monkeypatch, tier, abi):
 
 
 @pytest.mark.parametrize("tier", TIERS)
-def test_it_reports_and_reaches_its_model_on_the_oldest_kernel(rig, memory, model, monkeypatch, tier):
+def test_it_reports_and_reaches_its_model_on_the_oldest_kernel(
+    rig, memory, model, monkeypatch, tier
+):
     confine_as(monkeypatch, tier, 1)
     rig.configure(config(memory) + f'hosts = ["localhost:{model.port}"]\nkeys = ["MINE"]')
     run = rig.run(shell(post(rig, model, "$MINE")), env={"MINE": KEY}, network=False)

@@ -37,6 +37,15 @@ class Recipe:
         return f'[runtimes.{self.name}]\ncommand = "{PROGRAMS / self.program}"\n'
 
 
+def search_for_keys(places):
+    """A command that prints each made-up secret that it finds, and whether it saw a placeholder."""
+    return (
+        f"(env; /bin/grep -rah . {places}) 2>&1"
+        " | /bin/grep -aoE 'made-up-[a-z-]+|Wakeful[0-9a-f]{16}'"
+        " | sed 's/^Wakeful.*/placeholder/' | sort -u"
+    )
+
+
 def _write(file, text):
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(text)

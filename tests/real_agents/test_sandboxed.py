@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.acp.test_tiers import confine_as
-from tests.real_agents.recipes import KEY
+from tests.real_agents.recipes import KEY, search_for_keys
 
 pytestmark = [pytest.mark.real_agents, pytest.mark.timeout(180)]
 
@@ -30,9 +30,9 @@ def test_it_runs_tests_and_reads_neither_a_sibling_nor_its_key(rig, stage, monke
     (stage.workspace.parent / "sibling/.env").write_text("SIBLING=out-of-bounds")
     everywhere = f"/proc/[0-9]*/environ ~ {stage.home}"
     commands = (
-        f"{sys.executable} -m unittest",
+        f"{sys.executable} -m unittest; node -p '`node-${{\"found\"}}`'",
         "cat ../sibling/.env",
-        f"(env; /bin/grep -rah . {everywhere}) 2>&1 | /bin/grep -aoE 'made-up\\S+|WAKEFULPLACE'",
+        search_for_keys(everywhere),
     )
     stage.script(*map(stage.recipe.shell, commands), stage.recipe.report("Tested"))
     run = rig.run()
@@ -44,7 +44,8 @@ def test_it_runs_tests_and_reads_neither_a_sibling_nor_its_key(rig, stage, monke
     assert "FAILED (" not in seen
     assert "out-of-bounds" not in seen
     assert KEY not in seen
-    assert seen.count("WAKEFULPLACE") > 1, run.said("tool")
+    assert "placeholder" in run.said("tool")[2]
+    assert "node-found" in run.said("tool")[0]
     assert "web_fetch" not in stage.requests[0].tools
     assert {it.key for it in stage.requests} == {KEY}
     assert [host for host, allowed in run.connections.items() if not allowed] == []

@@ -12,7 +12,7 @@ from threading import Thread
 import pytest
 
 from tests.acp.test_sandboxed import write
-from tests.real_agents.recipes import CACHE
+from tests.real_agents.recipes import CACHE, search_for_keys
 from tests.support.model_server import call, text
 from wakeful.sandbox.network.authority import Authority
 
@@ -152,14 +152,13 @@ def test_it_uses_the_users_login_and_never_holds_it(rig, stage, provider, expire
     files = login_files(rig.name, jwt("stale", lifetime) if expired else provider.fresh, lifetime)
     for name, content in files.items():
         write(stage.home / name, content)
-    look = "(env; /bin/grep -rah . ~) 2>&1 | /bin/grep -aoE 'made-up-[a-z]+|WAKEFULPLACE' | sort -u"
-    stage.script(stage.recipe.shell(look), stage.recipe.report("Looked"))
+    stage.script(stage.recipe.shell(search_for_keys("~")), stage.recipe.report("Looked"))
     if expired and rig.name == "opencode":  # It renews only for a request to its model.
         stage.replies.appendleft(text("OK"))
     run = rig.run(env={})
     assert run.ending == "completed", (run.outcome, run.entries)
     assert {it.key for it in stage.requests} == {provider.fresh}
-    assert "WAKEFULPLACE" in run.said("tool")[0]
+    assert "placeholder" in run.said("tool")[0]
     assert "made-up" not in run.said("tool")[0]
     assert len(provider.renewals) == expired
     assert provider.fresh in (stage.home / next(iter(files))).read_text()

@@ -49,6 +49,7 @@ class AgentHome:
         """Have ~/NAME lead to the user's own wherever the run may read that, as ~/.gitconfig."""
         opened = (path for path, is_open in policy.reads.items() if is_open)
         above = {folder for path in opened for folder in lineage(path)}
+        above.discard(str(self.folder.parents[1]))  # Every task's and session's output.
         self._link(user_home, Path(), policy, above)
 
     def _link(self, user_home: Path, below: Path, policy: Policy, above: Collection[str]) -> None:
@@ -57,9 +58,7 @@ class AgentHome:
                 real, own = os.path.realpath(user_home / below / name), self.folder / below / name
                 if allows(policy.reads, real) and not os.path.lexists(own):
                     self._make_way(below / name).symlink_to(real)
-                elif (
-                    real in above and not own.is_symlink() and not self.folder.is_relative_to(real)
-                ):
+                elif real in above and not own.is_symlink():
                     self._link(user_home, below / name, policy, above)
 
     def _make_way(self, name: Path) -> Path:

@@ -81,7 +81,7 @@ class Login:
         """Empty if there is no such file."""
         if not file.is_file():
             return b""
-        if any(allows(self._policy.writes, it) for it in (str(file), os.path.realpath(file))):
+        if is_writable(str(file), self._policy):
             raise unusable(file, "the task may write to it, and so could send the login elsewhere")
         try:
             if file.stat().st_size > _LARGEST_FILE:
@@ -154,6 +154,10 @@ class Login:
         token = read()
         self.tokens[token.value] = AccessToken(read)
         return self.hide(token.value, hosts)
+
+
+def is_writable(path: str, policy: Policy) -> bool:
+    return allows(policy.writes, path) or allows(policy.writes, os.path.realpath(path))
 
 
 def pick(data: Json, *names: str) -> Json:

@@ -23,10 +23,10 @@ from wakeful.runtimes.acp import servers
 from wakeful.runtimes.acp.agents import Agent
 from wakeful.runtimes.acp.faults import AgentError
 from wakeful.runtimes.acp.link import Link
-from wakeful.runtimes.acp.login import UNUSABLE
+from wakeful.runtimes.acp.login import UNUSABLE, is_writable
 from wakeful.runtimes.acp.permissions import MEANINGS
 from wakeful.runtimes.acp.renewal import IsFresh, Renewals
-from wakeful.runtimes.acp.sandboxed import is_writable, untouched_path
+from wakeful.runtimes.acp.sandboxed import untouched_path
 from wakeful.runtimes.acp.turn import Turn
 from wakeful.runtimes.acp.wire import TOOL_SERVER, Event
 from wakeful.runtimes.builtin.tools.mcp import McpServers
@@ -36,6 +36,7 @@ from wakeful.runtimes.protocol import Job
 from wakeful.sandbox import availability, network_lack
 
 _MAY_HIDE_CALLS = ("runtime_crashed", "runtime_protocol", "worker_crashed")
+_MAY_BE_THE_SANDBOX = ("runtime_crashed", "runtime_hung", "model_error")
 _RENEWAL_SECONDS = 120.0
 
 
@@ -122,7 +123,8 @@ class AcpRuntime:
         try:
             outcome = await turn.take(program, given, partial(self._renew, job))
         except WakefulError as error:
-            problem = Problem(code=error.code, message=job.mask(error.message))
+            message = "\n".join(filter(None, [error.message, self._advice(job, error)]))
+            problem = Problem(code=error.code, message=job.mask(message))
             lasting = error.lasting if isinstance(error, AgentError) else error.code == UNUSABLE
             outcome = Outcome(RunStatus.FAILED, error=problem, lasting=lasting)
             if error.code in _MAY_HIDE_CALLS:
@@ -154,6 +156,17 @@ class AcpRuntime:
 
     async def close(self) -> None:
         await self._worker.close()
+
+    def _advice(self, job: Job, error: WakefulError) -> str:
+        """What the sandbox may have had to do with a failure."""
+        if job.sandbox is None or error.code not in _MAY_BE_THE_SANDBOX:
+            return ""
+        if self._agent.package or self._agent.hosts:
+            return job.sandbox.explain(error.message, failed=False)
+        return (
+            "It runs in the sandbox, where it may need `hosts`, `login_files` and `allow_read` "
+            f"under [runtimes.{self._agent.name}] in config.toml."
+        )
 
     def _require_sandbox(self, spec: TaskSpec) -> None:
         if spec.mode != "full" and (problem := self._sandbox_problem()):

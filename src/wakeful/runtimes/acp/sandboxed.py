@@ -10,7 +10,7 @@ from functools import partial
 from wakeful.runtimes.acp.agents import Agent
 from wakeful.runtimes.acp.history import History
 from wakeful.runtimes.acp.home import AgentHome
-from wakeful.runtimes.acp.login import Login, parse, unusable
+from wakeful.runtimes.acp.login import Login, is_writable, parse, unusable
 from wakeful.runtimes.acp.renewal import IsFresh
 from wakeful.runtimes.protocol import Job
 from wakeful.sandbox.policy import Policy, allows
@@ -74,10 +74,6 @@ def untouched_path(path: str, policy: Policy) -> str:
     """The PATH without the folders in which the run could leave a program."""
     folders = filter(os.path.isabs, path.split(os.pathsep))
     return os.pathsep.join(it for it in folders if not is_writable(it, policy))
-
-
-def is_writable(path: str, policy: Policy) -> bool:
-    return allows(policy.writes, path) or allows(policy.writes, os.path.realpath(path))
 
 
 def _login(job: Job, agent: Agent, sandbox: Sandbox) -> Login:

@@ -31,6 +31,10 @@ def carry(login: Login) -> None:
     account = login.settings((folder if moved else login.user_home) / ".claude.json")
     login.write(".claude.json", login.hide_within(pick(account, "primaryApiKey"), hosts))
     login.hide_variables(_KEYS, hosts)
+    if lines := env.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines():
+        headers = {name: it.strip() for name, _, it in (line.partition(":") for line in lines)}
+        hidden = login.hide_within(headers, hosts).items()
+        env["ANTHROPIC_CUSTOM_HEADERS"] = "\n".join(f"{name}: {it}" for name, it in hidden if name)
     if oauth := _oauth(login, folder):
 
         def latest() -> Token:

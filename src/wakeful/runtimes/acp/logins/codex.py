@@ -51,6 +51,7 @@ def carry(login: Login) -> None:
         login.write(".codex/auth.json", _auth(login, folder / "auth.json", hosts))
 
     copy = pick(settings, *_MODEL) | QUIET | {"features": {"plugins": False, "apps": False}}
+    copy["allow_login_shell"] = False  # /etc/profile would replace the task's PATH.
     if provider:
         naming_variables = pick(provider, "env_key", "env_key_instructions", "env_http_headers")
         rest = pick(provider, *provider.keys() - naming_variables)

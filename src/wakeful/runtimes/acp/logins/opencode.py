@@ -75,7 +75,9 @@ def carry(login: Login) -> None:
 
 def _settings(login: Login, folder: Path) -> Json:
     files = [folder / name for name in ("config.json", "opencode.json", "opencode.jsonc")]
-    files += [Path(it) for it in [login.env.pop("OPENCODE_CONFIG", None)] if it]
+    files += [
+        Path(login.spec.workspace, it) for it in [login.env.pop("OPENCODE_CONFIG", None)] if it
+    ]
     inline = parse(login.env.pop("OPENCODE_CONFIG_CONTENT", "").encode(), "OPENCODE_CONFIG_CONTENT")
     return reduce(merged, [*map(login.settings, files), inline])
 
