@@ -46,8 +46,9 @@ def through_wakeful(rig: Rig) -> float:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        rig = Rig(folder)
+        rig = Rig(Path(name, "home"))
+        folder = rig.workspace = Path(name, "workspace")
+        folder.mkdir()
         try:
             rig.configure(config(folder))
             cold = through_wakeful(rig)
