@@ -84,7 +84,7 @@ class FetchRule:
         An earlier run may have read something and left word of it in `notes`. So a host that they
         name is not the agent's own choice, unless it is among those that the task usually chooses.
         """
-        self._had_read, self._notes = self.has_read, decoded(notes)
+        self._had_read, self._notes = self.has_read, "" if self.has_read else decoded(notes)
         names = [] if self.has_read else [_site(name) for name in _servers(urls)]
         own = [it for it in names if it in usual or not self._may_be_told(it)]
         self.chosen = latest_hosts([*self.chosen, *own])

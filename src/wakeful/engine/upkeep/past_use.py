@@ -24,7 +24,7 @@ _LONGEST_COMMAND, _MOST_WORDS, _MOST_SCRIPTS = 20_000, 2000, 20
 _CALL = re.compile(r'(.*?) (\{".*|\[".*)', re.DOTALL)
 # What a command only writes down or searches for is not used by it.
 _ONLY_TEXT = re.compile(
-    r"\b(?:cat|tee)\b[^\n<|]{0,200}<<-?\s*['\"]?(\w+)[^\n|]*\n.*?(?:\n\s*\1\b|\Z)"
+    r"\b(?:cat|tee)\b[^\n<|]{0,200}<<-?\s*['\"]?(\w{1,60})[^\n|]*\n.*?(?:\n\s*\1\b|\Z)"
     r"|^[ \t]*(?:#|//)[^\n]*"
     r"""|\b(?:echo|printf|git commit)\b(?:'[^']*'|"(?:(?!\$\()[^"])*"|(?!\$\()[^;&|\n'"])*""",
     re.DOTALL | re.MULTILINE,

@@ -80,16 +80,17 @@ class Noted(Model):
 
 @operation("task refusals", "wakeful task refusals", reads=True, fails=("task_not_found",))
 async def list_refusals(call: Call, given: ListRefusals) -> Refusals:
-    """List the refused hosts that wait to be allowed or dismissed, the latest 200 tasks' first.
+    """List the refused hosts that wait to be allowed or dismissed.
 
-    A host leaves the list by itself when a later run succeeds without it.
+    It gives the latest 200 tasks and sessions. A host leaves the list by itself when a later run
+    of its task succeeds without it, or a week after its session was last refused any.
     """
 
     def read(books: Books) -> Refusals:
         if given.id is None:
             return waiting_refusals(call, books, MOST_LISTED)
-        items = _views(books, books.refusals.of_task(find_task(books, given.id).id))
-        return Refusals(items=items, total=len(items))
+        found = books.refusals.of_task(find_task(books, given.id).id)
+        return _listed(books, found, len(found), MOST_LISTED)
 
     return await call.engine.ledger.read(read)
 
@@ -187,17 +188,19 @@ def waiting_refusals(call: Call, books: Books, limit: int) -> Refusals:
     """Those that were granted in some other way are passed over, so more than `limit` are read."""
     now, most = call.engine.clock.now(), min(5 * limit, MOST_LISTED)
     found, total = books.refusals.waiting(most, now, call.agents, with_sessions=sees_host(call))
-    items = _views(books, found)
-    return Refusals(items=items[:limit], total=total - len(found) + len(items))
+    return _listed(books, found, total, limit)
 
 
-def _views(books: Books, refusals: list[Refusal]) -> list[RefusalView]:
-    views = []
-    for refusal in refusals:
+def _listed(books: Books, found: list[Refusal], total: int, limit: int) -> Refusals:
+    items: list[RefusalView] = []
+    for refusal in found:
         name, spec = _whose(books, refusal)
-        hosts = [_describe(it) for it in refusal.hosts if awaits_grant(spec, it)]
-        views += [RefusalView.of(refusal, name=name, hosts=hosts)] if hosts else []
-    return views
+        if not any(awaits_grant(spec, it) for it in refusal.hosts):
+            total -= 1
+        elif len(items) < limit:
+            hosts = [_describe(it) for it in refusal.hosts if awaits_grant(spec, it)]
+            items.append(RefusalView.of(refusal, name=name, hosts=hosts))
+    return Refusals(items=items, total=total)
 
 
 def _whose(books: Books, refusal: Refusal) -> tuple[str, TaskSpec]:

@@ -137,8 +137,8 @@ class Web:
         way_on = (
             "The task has --network listed."
             if self._rule.listed_only
-            else "Off those, you can fetch only a link just as your prompt, a page or a search "
-            "result gave it."
+            else "At such hosts you can fetch only a link exactly as your prompt, a page or a "
+            "search result gave it."
         )
         return (
             f"{host} is not a listed host. {way_on} If you need it, do not try again: report that "
