@@ -358,8 +358,7 @@ class Methods(ABC):
         return cast("shapes.Noted", self._perform("POST", "task/dismiss", locals()))
 
     def task_refusals(self, id: str | None = None) -> shapes.Refusals:
-        """List the refused hosts that wait to be allowed or dismissed, the latest 200 tasks'
-        first."""
+        """List the refused hosts that wait to be allowed or dismissed."""
         return cast("shapes.Refusals", self._perform("GET", "task/refusals", locals()))
 
     def task_allow_host(self, id: str, host: str) -> shapes.Allowed:
