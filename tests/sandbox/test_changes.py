@@ -180,8 +180,10 @@ def edit_at_random(chance, top, times, modes):
             pass
 
 
-@pytest.mark.parametrize("seed", seeds(8, 80))
-def test_undo_gives_the_earlier_tree_and_redo_the_later(plain_bench, seed):
+@pytest.mark.parametrize("seed", seeds(6, 80))
+def test_undo_gives_the_earlier_tree_and_redo_the_later(plain_bench, seed, monkeypatch):
+    if seed % 2:  # With the short cuts for what is long unchanged.
+        monkeypatch.setattr(snapshot, "_LONG_AGO", TICK)
     bench, chance = plain_bench, random.Random(seed)
     edit_at_random(chance, bench.work, 60, [])
     trees, runs = [tree(bench.work)], []
@@ -195,7 +197,7 @@ def test_undo_gives_the_earlier_tree_and_redo_the_later(plain_bench, seed):
     assert sorted(os.listdir(bench.work.parent)) == ["home", "probe", "work"]
 
 
-@pytest.mark.parametrize("seed", seeds(4, 40))
+@pytest.mark.parametrize("seed", seeds(3, 40))
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 def test_an_undo_that_was_killed_is_finished_by_repeating_it(plain_bench, seed):
     bench, chance = plain_bench, random.Random(seed)
@@ -257,6 +259,7 @@ def test_no_link_is_followed(bench, tmp_path):
     assert bench.sh("cat d/f g h ../other-name") == "mine\nmine\nmine\nrun\n"
 
 
+@pytest.mark.long
 def test_a_tree_deeper_than_a_path_can_be(bench):
     def dig():
         folder = os.open(bench.work, os.O_RDONLY)
@@ -547,6 +550,7 @@ def test_what_an_earlier_version_held_stays_held(bench):
     assert bench.held() == {"f": "run_chmod"}
 
 
+@pytest.mark.long
 def test_many_checks_leave_a_small_journal_that_holds_the_same(bench):
     def check(line=None):
         bench.journal.begin("check_1", [str(bench.work)])

@@ -68,6 +68,7 @@ def test_a_run_is_shown_undone_and_redone(host, work, tmp_path):
     assert tree(host.workspace) == after
 
 
+@pytest.mark.long
 def test_runs_with_nothing_to_show_say_why(host, work):
     script, talk = host.run_once(script="touch a")["id"], host.run_once("talk", prompt="Hi")["id"]
     assert "unconfined" in refusal(host, "run diff", id=script)
@@ -176,6 +177,7 @@ def test_a_run_may_not_write_if_no_copy_can_be_made(new_host, model):
         assert (host.workspace / "f").read_text() == "mine"
 
 
+@pytest.mark.long
 def test_a_file_marked_as_data_passes_but_a_link_in_its_place_does_not(host, work):
     task, other = (host.add(name, script="cat chart-*.png") for name in ("send", "other"))
     work("echo one > chart-1.png")

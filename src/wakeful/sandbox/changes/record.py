@@ -114,7 +114,7 @@ class Record:
 def differing(before: Snapshot, after: Snapshot) -> dict[str, Sides]:
     """Each path that both can speak for, and that differs in anything, even its change time."""
     old, new = before.rows, after.rows
-    paths = [path for path, row in new.items() if old.get(path) != row]
+    paths = [path for path, row in new.items() if (was := old.get(path)) is not row and was != row]
     paths += old.keys() - new.keys()
     return {
         path: (entry_of(old.get(path)), entry_of(new.get(path)))

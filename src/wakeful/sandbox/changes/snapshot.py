@@ -45,30 +45,34 @@ class Limits(NamedTuple):
 
 _BY_ERROR = {errno.ENOSPC: reasons.DISK_FULL, errno.EDQUOT: reasons.DISK_FULL}
 _BY_ERROR |= {errno.ENAMETOOLONG: reasons.TOO_DEEP, errno.EMFILE: reasons.TOO_DEEP}
+_LONG_AGO = 3 * SECOND  # Longer than any file system rounds its times.
 _FORMAT, _TRIES = 2, 3  # Later formats of marshal's are slower to load.
-_SMALL_FOLDER = 2**20  # Bytes. Its names can all be read at once.
 
 
 class Snapshot:
     def __init__(self, area: Area) -> None:
         self.area, self.taken = area, time.time_ns()
         self.rows: dict[str, Row] = {}
+        self.names: dict[str, str] = {}
+        """What each folder holds, with slashes between."""
         self.skipped: dict[str, str] = {}
         """Why, for each file that was not copied and each folder that was not listed."""
         self.room_lacked = 0
         """Bytes that would have been copied, if older copies had not been in the way."""
 
     def dump(self) -> bytes:
-        return marshal.dumps((tuple(self.area), self.taken, self.rows, self.skipped), _FORMAT)
+        fields = tuple(self.area), self.taken, self.rows, self.names, self.skipped
+        return marshal.dumps(fields, _FORMAT)
 
     @classmethod
     def load(cls, data: bytes | None) -> "Snapshot | None":
         try:
-            area, taken, rows, skipped = marshal.loads(data or b"")
+            area, taken, rows, names, skipped = marshal.loads(data or b"")
         except (EOFError, ValueError, TypeError):
             return None
         snapshot = cls(Area(*area))
-        snapshot.taken, snapshot.rows, snapshot.skipped = taken, rows, skipped
+        snapshot.taken, snapshot.rows = taken, rows
+        snapshot.names, snapshot.skipped = names, skipped
         return snapshot
 
     def would_list(self, path: str) -> bool:
@@ -118,7 +122,7 @@ class _Lister:
         self._apart = {*snapshot.area.closed, *snapshot.area.roots}
         # Copies are not flushed one by one, so those from before the last boot may be short.
         self._doubts_copies = cache.taken < time.time_ns() - time.monotonic_ns()
-        self._long_ago = 0 if self._doubts_copies else cache.taken - 3 * SECOND
+        self._long_ago = 0 if self._doubts_copies else cache.taken - _LONG_AGO
         self._waiting: deque[str] = deque()
         self.unread: list[str] = []
         self.kept = 0
@@ -146,15 +150,20 @@ class _Lister:
         if path in self._unlisted:
             return reasons.TOO_MANY
         folder = self._folders.open(path)
-        if self._snapshot.rows[path][SIZE] < _SMALL_FOLDER:
-            names = os.listdir(folder)
-        else:
-            with os.scandir(folder) as listing:
-                names = [it.name for it in islice(listing, max(room, 0) + 1)]
+        names = self._names_in(path, folder, max(room, 0) + 1)
         if len(names) > room:
             return reasons.TOO_MANY
         self._add_all(folder, f"{path.rstrip('/')}/", names)
+        self._snapshot.names[path] = "/".join(names)
         return None
+
+    def _names_in(self, path: str, folder: int, most: int) -> list[str]:
+        row, known = self._snapshot.rows[path], self._cache.names.get(path)
+        # To add, remove or rename anything in a folder changes the folder's own times.
+        if known and row[CTIME] < self._long_ago and row == self._cache.rows[path]:
+            return known.split("/")
+        with os.scandir(folder) as listing:
+            return [it.name for it in islice(listing, most)]
 
     def _add_all(self, folder: int, prefix: str, names: list[str]) -> None:
         """Most of the time goes here, so a file that is long unchanged takes a short cut."""
