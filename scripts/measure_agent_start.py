@@ -41,7 +41,14 @@ def bare(folder: Path) -> float:
 
 def through_wakeful(rig: Rig) -> float:
     began = time.time()
-    return float(rig.run(script(step("clock"), report())).said("assistant")[0]) - began
+    run = rig.run(script(step("clock"), report()), permission_mode="full")
+    return float(run.said("assistant")[0]) - began
+
+
+def host_cpu(rig: Rig, mode: str) -> float:
+    began = time.process_time()
+    rig.run(permission_mode=mode)
+    return time.process_time() - began
 
 
 def main() -> None:
@@ -53,12 +60,14 @@ def main() -> None:
             rig.configure(config(folder))
             cold = through_wakeful(rig)
             pairs = [(bare(folder), through_wakeful(rig)) for _ in range(ROUNDS)]
+            more = [host_cpu(rig, "workspace") - host_cpu(rig, "full") for _ in range(ROUNDS)]
             worker = max(child.memory_info().rss for child in psutil.Process().children())
         finally:
             rig.close()
     alone, driven = (statistics.median(times) * 1000 for times in zip(*pairs, strict=True))
     print(f"Median of {ROUNDS}: bare {alone:.0f} ms, through Wakeful {driven:.0f} ms")
     print(f"Added: {driven - alone:.0f} ms. With a cold worker: {cold * 1000 - alone:.0f} ms")
+    print(f"The sandbox adds {statistics.median(more) * 1000:.0f} ms of the host's CPU")
     print(f"Worker: {worker >> 20} MiB")
 
 
