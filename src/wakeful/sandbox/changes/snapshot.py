@@ -61,8 +61,8 @@ class Snapshot:
         """Bytes that would have been copied, if older copies had not been in the way."""
 
     def dump(self) -> bytes:
-        fields = tuple(self.area), self.taken, self.rows, self.names, self.skipped
-        return marshal.dumps(fields, _FORMAT)
+        area = self.area.workspace, self.area.roots, self.area.closed
+        return marshal.dumps((area, self.taken, self.rows, self.names, self.skipped), _FORMAT)
 
     @classmethod
     def load(cls, data: bytes | None) -> "Snapshot | None":
