@@ -233,6 +233,7 @@ def test_a_turn_goes_to_the_host_with_its_runtime_and_is_answered_through_anothe
     a, b = hosts
     add_settings(b, acp_agent.config(b.workspace))
     agent = b.call("agent create", workspace=str(b.workspace), runtime="scripted")["agent"]
+    b.call("agent update", id=agent["agentId"], permission_mode="read-only")
     prompt = acp_agent.script(acp_agent.ask("execute", title="make"), acp_agent.say("Made"))
     turn = a.call("session start", agent=agent["agentId"], prompt=prompt)["run"]
     question = eventually(lambda: a.call("session state", id=turn["sessionId"])["question"])
