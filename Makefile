@@ -66,7 +66,7 @@ test-long: .venv/.installed-dev ## The docs' commands, fuzzing, crashes, whole f
 test-browser: .venv/.installed-dev ## Walk through the Task Center in the Chromium on PATH.
 	$(BIN)/pytest -m browser --numprocesses=2 --dist=loadfile tests/browser $(ARGS)
 
-test-network: .venv/.installed-dev ## Pair and cut off hosts in network namespaces. Needs root.
+test-network: .venv/.installed-dev ## Confine a job, and pair and cut off hosts, in network namespaces. Needs root.
 	$(BIN)/pytest -m network tests/network $(ARGS)
 
 .PHONY: faults fleet-faults soak

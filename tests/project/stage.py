@@ -222,6 +222,7 @@ ASSUMED = {
     "drafting.md": [_RECORD],
     "events.md": [task("collect")],
     "memory.md": [_WORK, task("brief")],
+    "network.md": [task("brief")],
     "records.md": [a_recording],
     "remote-access.md": [a_running_host],
     "reviews.md": [task("brief"), a_run],
