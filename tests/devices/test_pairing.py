@@ -10,6 +10,7 @@ import time
 from dataclasses import replace
 
 import psutil
+import pytest
 
 from tests.support.devices import LOOPBACK, open_agent, pair, refusal, remote_agents
 from tests.support.host import eventually
@@ -97,6 +98,7 @@ def test_a_removed_device_is_told_and_pairing_again_keeps_its_ids(server, laptop
     assert open_agent(server, laptop) == (own, agent)
 
 
+@pytest.mark.long
 def test_the_port_lives_as_long_as_it_is_needed_and_outlasts_a_restart(unpaired, new_host):
     laptop, server = unpaired[1], new_host.start()
     api = ports(server)

@@ -28,6 +28,7 @@ from wakeful.ledger.schema import REVISION
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.long
 def test_a_live_home_is_backed_up_and_restored(new_host, tmp_path):
     host, file = new_host.start(), str(tmp_path / "saved.tar.gz")
     host.run_once("before", script="true")

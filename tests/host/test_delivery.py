@@ -64,6 +64,7 @@ def test_a_channel_that_deduplicates_is_resent_to_by_itself(host, receiver):
     assert len({request.id for request in receiver.requests}) == 1
 
 
+@pytest.mark.long
 def test_a_channel_that_is_down_until_after_a_restart_gets_the_result_once(new_host, receiver):
     host = new_host.start()
     with WebhookReceiver(listening=False) as down:
@@ -79,6 +80,7 @@ def test_a_channel_that_is_down_until_after_a_restart_gets_the_result_once(new_h
     assert (host.workspace / "witness").read_text() == "once\n"
 
 
+@pytest.mark.long
 def test_a_kill_in_mid_send_is_unknown_and_never_resent(new_host, receiver):
     host = new_host.start()
     receiver.script(stall := Stall())

@@ -273,6 +273,7 @@ def test_a_discussion_from_a_record_creates_only_what_is_confirmed(host, model):
     assert [(it["name"], it["recordId"]) for it in tasks(host)] == [("deps", record)]
 
 
+@pytest.mark.long
 def test_the_host_refuses_every_change_from_a_discussion_also_after_a_restart(new_host, model):
     host = new_host
     host.configure(model.config())

@@ -111,6 +111,7 @@ def test_an_agent_gets_evidence_escaped_marked_and_cut(host, model):
         assert "xEND" in whole.read()
 
 
+@pytest.mark.long
 def test_a_file_wakes_its_task_at_once_and_after_downtime(new_host):
     host = new_host.start()
     (inbox := host.workspace / "inbox").mkdir()
@@ -241,6 +242,7 @@ def test_a_hung_check_delays_no_other_and_ends_with_a_stop(host):
 
 
 @pytest.mark.parametrize("step", ["checking", "queued", "running", "settled"])
+@pytest.mark.long
 def test_a_kill_at_any_step_loses_no_event_and_starts_none_twice(new_host, step):
     host = new_host
     host.configure("max_concurrent_runs = 1")

@@ -101,6 +101,7 @@ def test_a_conversation_from_the_command_line(host, agent, model):
         assert session in host.cli("session", *words).stdout
 
 
+@pytest.mark.long
 def test_messages_to_a_busy_session_queue_in_order_and_survive_a_kill(new_host, model):
     host = new_host
     host.configure(model.config())

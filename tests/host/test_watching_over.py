@@ -4,6 +4,7 @@ from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.model_server import report
@@ -15,6 +16,7 @@ def findings(host, *flags):
     return ran.status, {(it["check"], it["code"]) for it in found if it["status"] == "fault"}, found
 
 
+@pytest.mark.long
 def test_doctor_finds_the_same_faults_with_and_without_a_host(new_host, model, receiver):
     host = new_host
     host.configure(model.config())

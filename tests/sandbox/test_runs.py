@@ -172,8 +172,8 @@ def test_a_path_that_became_a_link_blocks_the_run(host, tmp_path):
 
 
 def test_an_external_runtime_refuses_what_it_cannot_honour(host):
-    with pytest.raises(Refused, match=r"runtime_unsupported.*--network"):
-        host.add(prompt="Work", runtime="codex", network=False)
+    with pytest.raises(Refused, match=r"runtime_unsupported.*--tools"):
+        host.add(prompt="Work", runtime="codex", tools=["shell"])
 
 
 def test_a_changed_script_is_held_until_it_is_approved(host, act):
@@ -226,6 +226,7 @@ def test_tidying_a_worktree_runs_nothing_unconfined(act, repository, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.long
 def test_a_change_is_held_while_the_run_works_and_after_a_crash(new_host, model):
     new_host.configure(model.config())
     host, hang = new_host.start(), Hang()
@@ -263,6 +264,7 @@ def test_changing_times_and_modes_releases_nothing(host, act, tmp_path):
     assert host.run_now(task)["error"]["code"] == "approval_needed"
 
 
+@pytest.mark.long
 def test_a_restore_releases_nothing(new_host, model, tmp_path):
     new_host.configure(model.config())
     host = new_host.start()

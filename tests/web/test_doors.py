@@ -122,6 +122,7 @@ def test_a_revoked_token_ends_its_cookie_and_its_stream(host):
     assert reader.get("/").status == 303
 
 
+@pytest.mark.long
 def test_a_sign_in_outlives_the_host_but_not_the_owners_token(new_host, owner):
     visitor = Visitor(new_host.start()).sign_in()
     assert visitor.cookie.partition("=")[0] != owner.cookie.partition("=")[0]
