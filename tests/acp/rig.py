@@ -34,7 +34,7 @@ class Rig(BareRig):
         super().__init__(folder)
         self.name, self.usual = "scripted", {}
         self.session = "ses_1"
-        self.runtimes = Runtimes(self.settings, self.secrets, self.supervisor)
+        self.runtimes = Runtimes(self.home, self.settings, self.secrets, self.supervisor)
 
     @property
     def runtime(self):

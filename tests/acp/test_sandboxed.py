@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 
 import pytest
@@ -10,12 +11,14 @@ from tests.support.acp_agent import config, heard, report, script, step
 from tests.support.model_server import ModelServer
 from wakeful.domain.types import Problem
 from wakeful.runtimes.acp.home import AgentHome
+from wakeful.runtimes.acp.sandboxed import untouched_path
 from wakeful.sandbox import availability
 from wakeful.sandbox.policy import Policy
 
 pytestmark = pytest.mark.skipif(bool(availability()), reason="This machine has no sandbox")
 
 KEY = "made-up-key-0123456789abcdef"
+TOKEN = "$(grep accessToken ~/.claude/.credentials.json | cut -d'\"' -f4)"
 POST = """
 import sys, urllib.request as web
 headers = {"Authorization": f"Bearer {sys.argv[2]}"}
@@ -116,16 +119,40 @@ def test_a_conversation_is_brought_into_the_sandbox_but_not_out(rig, memory, use
     assert len(heard(memory, "session/load")) == 1
 
 
-def test_an_expired_login_is_renewed_outside_the_sandbox(rig, memory, user_home, model):
+@pytest.mark.long
+def test_a_link_in_place_of_its_home_is_not_followed(rig, memory, user_home):
+    """Seatbelt lets a run replace the very folder that it may write in."""
+    rig.configure(config(memory, name="claude-code") + 'modes = { workspace = "careful" }')
+    write(user_home / "notes/today", "mine")
+    rig.run(runtime="claude-code")
+    shutil.rmtree(rig.agent_home)
+    rig.agent_home.symlink_to(user_home / "notes")
+    AgentHome(rig.agent_home, ["kept"]).tidy()
+    assert rig.run(runtime="claude-code").ending == "completed"
+    assert os.listdir(user_home / "notes") == ["today"]
+
+
+@pytest.fixture
+def expired(rig, memory, user_home):
+    """The scripted agent as Claude Code, with a login that it renews when it is started."""
+
     def login(token, expiry):
         return {"claudeAiOauth": {"accessToken": token, "refreshToken": KEY, "expiresAt": expiry}}
 
     write(user_home / ".claude/.credentials.json", login("stale-access-token", 1000))
     write(user_home / "renewed", login("fresh-access-token", 4e12))
     quirk = "renew=renewed:.claude/.credentials.json"
-    rig.configure(config(memory, quirk, name="claude-code") + 'modes = { workspace = "careful" }')
-    token = "$(grep accessToken ~/.claude/.credentials.json | cut -d'\"' -f4)"
-    commands = *[post(rig, model, token)] * 2, "cat ~/.claude/.credentials.json"
+
+    def configure(*arguments):
+        block = config(memory, quirk, *map(str, arguments), name="claude-code")
+        rig.configure(block + 'modes = { workspace = "careful", read-only = "careful" }')
+
+    configure()
+    return configure
+
+
+def test_an_expired_login_is_renewed_outside_the_sandbox(rig, memory, expired, model):
+    commands = *[post(rig, model, TOKEN)] * 2, "cat ~/.claude/.credentials.json"
     env = {"ANTHROPIC_BASE_URL": f"http://127.0.0.1:{model.port}"}
     run = rig.run(shell(*commands), runtime="claude-code", env=env)
     assert [it.key for it in model.requests] == ["fresh-access-token"] * 2
@@ -133,6 +160,35 @@ def test_an_expired_login_is_renewed_outside_the_sandbox(rig, memory, user_home,
     assert "access-token" not in str(run.entries)
     assert KEY not in str(run.entries)
     assert len(heard(memory, "session/prompt")) == 1
+    # Agents look for settings in the folders above theirs, and a task may be given /tmp.
+    assert heard(memory, "session/new")[1]["cwd"].startswith(os.path.realpath(rig.home.folder))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("way", ["argument", "earlier argument", "folder"])
+def test_but_not_with_what_a_run_can_have_written(rig, expired, model, user_home, way):
+    env, choices = {"ANTHROPIC_BASE_URL": f"http://127.0.0.1:{model.port}"}, {}
+    write(script_file := rig.workspace / "agent.js", "")
+    if way == "folder":
+        shutil.copytree(user_home / ".claude", user_home / "moved")
+        env |= {"HOME": str(rig.workspace), "CLAUDE_CONFIG_DIR": str(user_home / "moved")}
+    else:
+        expired(script_file)
+    if way == "earlier argument":
+        rig.run(shell("echo changed > agent.js"), runtime="claude-code")
+        choices["permission_mode"] = "read-only"
+    run = rig.run(shell(post(rig, model, TOKEN)), runtime="claude-code", env=env, **choices)
+    assert f"a confined run can have changed {rig.workspace}" in run.said("note")[0]
+    assert (user_home / "renewed").exists()
+
+
+@pytest.mark.long
+def test_nor_with_a_program_that_an_earlier_run_left_on_the_path(rig):
+    for name in ("bin/git", "own/git"):
+        write(rig.workspace / name, "")
+    rig.run(shell("echo changed > bin/git"))
+    path = f"{rig.workspace}/bin:{rig.workspace}/own"
+    assert untouched_path(path, Policy({}, {}), rig.home) == f"{rig.workspace}/own"
 
 
 def test_an_unknown_agent_that_fails_is_pointed_to_its_settings(rig, memory):

@@ -31,5 +31,7 @@ async def thinking(tmp_path, model):
         parts = world.engine.parts
         world.configure(model.config())
         # The engine's parts are frozen, and shared by all that it is made of.
-        vars(parts)["runtimes"] = Runtimes(parts.settings, parts.secrets, parts.supervisor)
+        vars(parts)["runtimes"] = Runtimes(
+            parts.home, parts.settings, parts.secrets, parts.supervisor
+        )
         yield world

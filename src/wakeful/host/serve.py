@@ -133,7 +133,7 @@ async def assemble(
             checker=checker,
             courier=courier,
             routes=Routes(settings, Channels(home, has_desktop=has_desktop())),
-            runtimes=Runtimes(settings, secrets, supervisor),
+            runtimes=Runtimes(home, settings, secrets, supervisor),
             company=company,
         )
 

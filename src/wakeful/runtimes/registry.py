@@ -7,6 +7,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from wakeful import __version__
+from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings_file import LiveSettings
 from wakeful.domain.run import Outcome, RunStatus
@@ -48,7 +49,10 @@ class Runtimes(Mapping[str, Runtime]):
     so a task outlives the removal of its runtime. Use `in` to ask whether one exists.
     """
 
-    def __init__(self, settings: LiveSettings, secrets: Secrets, supervisor: Supervisor) -> None:
+    def __init__(
+        self, home: Home, settings: LiveSettings, secrets: Secrets, supervisor: Supervisor
+    ) -> None:
+        self._home = home
         self._settings = settings
         self._secrets = secrets
         self._supervisor = supervisor
@@ -67,7 +71,9 @@ class Runtimes(Mapping[str, Runtime]):
         if name in self._own:
             return self._own[name]
         if agent := self._agents().get(name):
-            return AcpRuntime(agent, self._settings, self._supervisor, self._worker, self._renewals)
+            return AcpRuntime(
+                agent, self._home, self._settings, self._supervisor, self._worker, self._renewals
+            )
         with self._loading:
             if name in self._plugins:
                 return self._plugins[name]

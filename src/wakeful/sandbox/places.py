@@ -52,7 +52,8 @@ _RUN_AT_LOGIN = (
     *(".profile", ".bashrc", ".bash_profile", ".bash_login", ".zshrc", ".zshenv", ".zprofile"),
     *(".gitconfig", ".config/git", ".config/fish", ".config/systemd", ".config/autostart"),
     *(".config/environment.d", ".local/bin", "Library/LaunchAgents"),
-    ".cache/opencode/models.json",  # It says which hosts an OpenCode run may reach.
+    # OpenCode loads code from both to renew a login, and the cache names its providers' hosts.
+    *(".opencode", ".cache/opencode"),
 )
 HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 CACHES = {

@@ -1,6 +1,7 @@
 """The agents that Wakeful knows how to start, and those that config.toml adds or changes."""
 
 import json
+import os
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -50,6 +51,11 @@ class Agent:
         chosen = {name: value for name, value in given.items() if usual.get(name) != value}
         # Nobody is at the screen to log in.
         return {"NO_BROWSER": "1", **given, **self.env, **chosen}
+
+    def files(self, program: str, path: str) -> list[str]:
+        """What it is started from: the program, the files that its arguments name, and Node."""
+        named = [it for it in self.args if os.path.isabs(it) and os.path.isfile(it)]
+        return [*filter(None, [program, *named, shutil.which("node", path=path)])]
 
     def find(self, path: str) -> str:
         """The program, looked for where a run of a task with this PATH would look."""

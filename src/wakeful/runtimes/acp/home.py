@@ -28,7 +28,7 @@ class AgentHome:
 
     def tidy(self) -> None:
         """Remove all but the conversation: the login, and any settings that a run wrote."""
-        if self._kept is not None and self.folder.is_dir():
+        if self._kept is not None and _is_folder(self.folder):
             _prune(self.folder, [pattern.split("/") for pattern in self._kept])
 
     def write(self, files: Mapping[str, bytes]) -> None:

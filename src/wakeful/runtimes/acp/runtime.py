@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -11,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from wakeful.config.home import Home
 from wakeful.config.settings_file import LiveSettings
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import TaskSpec
@@ -23,10 +25,10 @@ from wakeful.runtimes.acp import servers
 from wakeful.runtimes.acp.agents import Agent
 from wakeful.runtimes.acp.faults import AgentError
 from wakeful.runtimes.acp.link import Link
-from wakeful.runtimes.acp.login import UNUSABLE, is_writable
+from wakeful.runtimes.acp.login import UNUSABLE
 from wakeful.runtimes.acp.permissions import MEANINGS
 from wakeful.runtimes.acp.renewal import IsFresh, Renewals
-from wakeful.runtimes.acp.sandboxed import untouched_path
+from wakeful.runtimes.acp.sandboxed import touched, untouched_path
 from wakeful.runtimes.acp.turn import Turn
 from wakeful.runtimes.acp.wire import TOOL_SERVER, Event
 from wakeful.runtimes.builtin.tools.mcp import McpServers
@@ -34,6 +36,7 @@ from wakeful.runtimes.description import Description
 from wakeful.runtimes.limits import refuse_contradictions
 from wakeful.runtimes.protocol import Job
 from wakeful.sandbox import availability, network_lack
+from wakeful.sandbox.scratch import scratch_folder
 
 _MAY_HIDE_CALLS = ("runtime_crashed", "runtime_protocol", "worker_crashed")
 _MAY_BE_THE_SANDBOX = ("runtime_crashed", "runtime_hung", "model_error")
@@ -46,12 +49,14 @@ class AcpRuntime:
     def __init__(
         self,
         agent: Agent,
+        home: Home,
         settings: LiveSettings,
         supervisor: Supervisor,
         worker: Resident,
         renewals: Renewals,
     ) -> None:
         self._agent = agent
+        self._home = home
         self._settings = settings
         self._supervisor = supervisor
         self._worker = worker
@@ -183,11 +188,15 @@ class AcpRuntime:
         return None
 
     async def _renew(self, job: Job, places: Mapping[str, str], is_fresh: IsFresh) -> None:
-        """Runs unconfined, so it uses nothing that the run could have written."""
+        """Runs unconfined, so it uses nothing that a run could have written."""
         assert job.sandbox is not None
         agent, policy = self._agent, job.sandbox.policy
         env = agent.environment(job.spec.path, child_environment(job.spec.path, places))
-        env["PATH"] = await asyncio.to_thread(untouched_path, env["PATH"], policy)
+        env["PATH"] = await asyncio.to_thread(untouched_path, env["PATH"], policy, self._home)
+
+        def suspects(program: str) -> list[str]:
+            folders = (os.path.join(places["HOME"], it) for it in places.values())
+            return touched([*agent.files(program, env["PATH"]), *folders], policy, self._home)
 
         async def renew(program: str) -> None:
             if await is_fresh():  # Another run has seen to it.
@@ -198,17 +207,25 @@ class AcpRuntime:
                     await link.prompt("Reply with OK, and use no tool.")
 
         program = await asyncio.to_thread(shutil.which, agent.command, path=env["PATH"])
-        if program and not is_writable(program, policy):
+        why = ""
+        if program is None:
+            why = f", since no folder on the PATH that is safe from runs has {agent.command}"
+        elif found := await asyncio.to_thread(suspects, program):
+            why = f", since a confined run can have changed {found[0]}"
+        else:
             with suppress(WakefulError, TimeoutError):  # What counts is whether it was renewed.
                 await self._renewals.run(renew(program))
-        how = "It was renewed." if await is_fresh() else f"It could not be renewed. {agent.log_in}"
+        failure = f"It could not be renewed{why}. {agent.log_in}"
+        how = "It was renewed." if await is_fresh() else failure
         job.record.log("note", f"The login of {agent.name} had expired. {how}")
 
     @asynccontextmanager
     async def _alone(self, program: str, env: Mapping[str, str]) -> AsyncIterator[tuple[Link, str]]:
         """The agent outside any run, in an empty folder, and refused whatever it asks."""
         link, scope = Link(self._worker, self._agent, _refuse), self._supervisor.scope()
-        with tempfile.TemporaryDirectory(prefix="wakeful-") as folder:
+        # Not in /tmp, which a task may be given: agents take settings from the folders above.
+        os.makedirs(parent := scratch_folder(self._home, ""), mode=0o700, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="agent-", dir=parent) as folder:
             try:
                 async with link.connected(scope, program, env, folder):
                     yield link, folder

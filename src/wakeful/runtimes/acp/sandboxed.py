@@ -2,18 +2,20 @@
 
 import asyncio
 import os
-import shutil
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from wakeful.config.home import Home
 from wakeful.runtimes.acp.agents import Agent
 from wakeful.runtimes.acp.history import History
 from wakeful.runtimes.acp.home import AgentHome
 from wakeful.runtimes.acp.login import Login, is_writable, parse, unusable
 from wakeful.runtimes.acp.renewal import IsFresh
 from wakeful.runtimes.protocol import Job
-from wakeful.sandbox.policy import Policy, allows
+from wakeful.sandbox.changes.journal import Journal
+from wakeful.sandbox.changes.named import with_links
+from wakeful.sandbox.policy import Policy, allows, entries
 from wakeful.sandbox.run import Needs, Sandbox
 from wakeful.sandbox.toolchains import installation
 
@@ -28,8 +30,9 @@ async def enter_sandbox(
     assert job.sandbox is not None
     sandbox = job.sandbox
     # Beside the output of the session's own turns, so that it is removed with the session.
-    folder = job.folder.parents[1] / (job.run.session_id or job.run.id) / "home"
-    home = AgentHome(await asyncio.to_thread(folder.resolve), agent.conversations)
+    folder = job.folder.parents[1] / (job.run.session_id or job.run.id)
+    # The home itself is not resolved: on macOS, a run can leave a link in its place.
+    home = AgentHome(await asyncio.to_thread(folder.resolve) / "home", agent.conversations)
 
     def prepare() -> tuple[str, dict[str, str]]:
         login = _login(job, agent, sandbox)
@@ -70,10 +73,22 @@ async def enter_sandbox(
     return await asyncio.to_thread(prepare)
 
 
-def untouched_path(path: str, policy: Policy) -> str:
-    """The PATH without the folders in which the run could leave a program."""
-    folders = filter(os.path.isabs, path.split(os.pathsep))
-    return os.pathsep.join(it for it in folders if not is_writable(it, policy))
+def touched(paths: Sequence[str], policy: Policy, home: Home) -> list[str]:
+    """Those that this run can write, and the files that any confined run may have changed last."""
+    if writable := [it for it in paths if is_writable(it, policy)]:
+        return writable
+    return [*Journal(home).unapproved({real for it in paths for real in with_links(it)})]
+
+
+def untouched_path(path: str, policy: Policy, home: Home) -> str:
+    """The PATH without the folders in which a run could have left a program."""
+
+    def is_untouched(folder: str) -> bool:
+        # Its links are not followed: one to the owner's own project is no reason to lose the rest.
+        programs = [it.path for it in entries(os.path.realpath(folder))]
+        return not (touched([folder], policy, home) or Journal(home).unapproved(programs))
+
+    return os.pathsep.join(filter(is_untouched, filter(os.path.isabs, path.split(os.pathsep))))
 
 
 def _login(job: Job, agent: Agent, sandbox: Sandbox) -> Login:
@@ -95,9 +110,8 @@ def _login(job: Job, agent: Agent, sandbox: Sandbox) -> Login:
 
 
 def _program_files(agent: Agent, program: str, path: str, policy: Policy) -> Iterator[str]:
-    """The program, the files that its arguments name, Node, and the packages around them."""
-    named = [it for it in agent.args if os.path.isabs(it) and os.path.isfile(it)]
-    for file in filter(None, [program, *named, shutil.which("node", path=path)]):
+    """Those that it is started from, and the packages around them."""
+    for file in agent.files(program, path):
         if not is_writable(file, policy):  # Or a run could make it a link to anything.
             folders = (os.path.dirname(it) for it in (file, os.path.realpath(file)))
             needed = [file, *(it for folder in folders for it in installation(folder))]
