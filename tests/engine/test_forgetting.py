@@ -64,7 +64,7 @@ async def test_an_edited_memory_is_sent_only_as_it_is_now(agent_world, turn, edi
         assert sent.count(json.dumps(edited, ensure_ascii=False)[1:-1]) == times
 
 
-@pytest.mark.parametrize("operation", ["memory list", "memory add"])
+@pytest.mark.parametrize("operation", ["Memory List", "memory add"])
 async def test_so_is_one_that_the_agent_looked_up_or_added(agent_world, turn, operation):
     fact = 'Zoë\'s "PIN" ends in 4711.'
     memory = await remember(agent_world, fact)

@@ -88,7 +88,8 @@ def shown(messages: list[Message]) -> set[Shown]:
     asking: set[str] = set()
     for message in messages:
         if message["role"] == "model":
-            asking = {it["id"] for it in message["calls"] if "memory" in str(it["arguments"])}
+            calls = message["calls"]
+            asking = {it["id"] for it in calls if "memory" in str(it["arguments"]).lower()}
         elif message["role"] == "user":
             found |= memories_in(message["text"].partition("</context>")[0])
         elif message["call_id"] in asking and message["name"] in ("wakeful", "shell"):
