@@ -52,6 +52,31 @@ async def test_its_own_task_is_its_own_until_another_edits_it(callers):
     assert await token.code("task update", id=task, network=True) == "forbidden"
 
 
+@pytest.mark.long
+async def test_or_until_the_owner_applies_a_file_to_it(world, callers):
+    token, file = await callers.token("tasks"), world.workspace / "made.md"
+    task = (await token.add(prompt="Work", maxSteps=77))["id"]
+    text = (await world.call("task export", id=task))["items"][0]["text"]
+    file.write_text(text.replace("max-steps: 77", "max-steps: 3"))
+    await world.call("apply", path=str(file), adopt=True)
+    assert await token.code("task update", id=task, maxSteps=77) == "forbidden"
+
+
+@pytest.mark.long
+async def test_a_public_host_that_the_owner_allows_does_not_shut_it_out(world, callers):
+    token = await callers.token("tasks", "sessions")
+    task = (await token.add(prompt="Work"))["id"]
+    session = (await callers.chat()).live.started.run.session_id
+    assert await token.code("task update", id=task, allowHost=["a.org"]) == "forbidden"
+    for host, code in (("a.org", "done"), ("10.0.0.5:80", "forbidden")):
+        await world.call("task allow-host", id=task, host=host)
+        await world.call("session allow-host", id=session, host=host)
+        assert await token.code("task update", id=task, prompt="Other") == code
+        assert await token.code("task comment", id=task, body="Thanks") == code
+        assert await token.code("session send", id=session, prompt="Again") == code
+        assert await token.code("task update", id=task, allowHost=["a.org", "b.org"]) == "forbidden"
+
+
 async def test_a_session_or_an_agents_default_is_no_way_round(world, callers):
     token = await callers.token("tasks", "sessions")
     session = (await callers.chat()).live.started.run.session_id

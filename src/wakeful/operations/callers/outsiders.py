@@ -8,6 +8,7 @@ from typing import Any
 
 from wakeful.domain.flags import flag
 from wakeful.domain.grants import Grants
+from wakeful.domain.hosts import ANY_HOST, covers
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.rules import Caller
 from wakeful.domain.session import Session
@@ -71,12 +72,17 @@ def _mark_task(books: Books, task: Task) -> None:
         books.tasks.redefine(task)
 
 
-def require_plain(books: Books, call: Call, spec: TaskSpec) -> None:
+def require_plain(books: Books, call: Call, spec: TaskSpec, old: TaskSpec | None = None) -> None:
+    """`old` is what the token has just made it of."""
     if spec.review:
         raise _admins_alone("give or word a task that has a review's powers")
     if call.is_confined and spec.has_local_checks:
         raise unconfined_only()
     held = _held(books, call, spec)
+    if call.is_confined:  # It can name any public host, so one that the owner allowed may stay.
+        held.values["allow_host"] = [
+            it for it in (old or spec).allow_host if covers([ANY_HOST], it)
+        ]
     for name in Grants.of(in_effect(call, books, spec)).beyond(held):
         if (rule := held.rules[name]).free_for & Caller.UNCONFINED_TOKEN:
             raise unconfined_only()
@@ -117,7 +123,8 @@ def is_its_own(books: Books, call: Call, task: Task) -> bool:
     """Whether the token is making the task, or made it and nobody else has edited it."""
     if task.made_by is None and task.readable and not task.spec.action:
         return True
-    return {task.made_by, *books.changes.actors("task update", task.id)} == {call.actor}
+    editors = {task.made_by, *books.changes.actors("task update", task.id)}
+    return editors == {call.actor} and not books.sources.of_tasks([task.id])  # Nor by `apply`.
 
 
 def _admins_alone(doing: str) -> WakefulError:

@@ -83,7 +83,7 @@ def _require_allowed(
             raise WakefulError("forbidden", "That holds a secret's value. Grant it with --secret.")
         authority.require_giveable(call, books, spec, task.spec)
     if call.is_limited:
-        outsiders.require_plain(books, call, spec)
+        outsiders.require_plain(books, call, spec, task.spec)
         if task.spec.action:
             outsiders.require_no_looser(books, call, spec, task)
     if call.agents is not None and agent_id_of(spec.workspace) not in call.agents:
