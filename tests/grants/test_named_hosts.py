@@ -104,6 +104,8 @@ async def test_the_owners_words_and_remotes_are_recorded_as_they_are_saved(world
     git(world.workspace, "remote", "set-url", "origin", "https://moved.example/x")
     assert (await callers.run_of(task["id"])).hosts == task["namedHosts"]
     after = await owner.update(task["id"], prompt="Read d.org")
+    assert after["namedHosts"] == ["b.org", "d.org"]
+    after = await owner.update(task["id"], workspace=str(world.workspace))
     assert after["namedHosts"] == ["b.org", "d.org", "moved.example"]
 
 
@@ -117,6 +119,22 @@ async def test_a_remote_that_a_run_added_is_not_listed_by_a_later_save(world, ca
     assert reply["task"]["namedHosts"] == ["forge.example"]
     assert any("--allow-host evil.example" in it for it in reply["receipt"]["warnings"])
     assert (await callers.owner.add(prompt="Go"))["namedHosts"] == []
+
+
+@pytest.mark.long
+async def test_nor_once_the_owner_has_changed_something_else_in_gits_settings(world, callers):
+    repository(world.workspace)
+    await callers.owner.add("job", prompt="Go")
+    chat = await callers.chat()
+    await chat.live.sandbox.begin_writing()
+    git(world.workspace, "remote", "add", "backup", "https://evil.example/x")
+    await world.release()
+    git(world.workspace, "config", "user.name", "Ada")
+    reply = await world.call("task update", id="job", prompt="Go on")
+    assert reply["task"]["namedHosts"] == ["forge.example"]
+    assert any("--allow-host evil.example" in it for it in reply["receipt"]["warnings"])
+    turn = await callers.turn("session send", id=chat.live.started.run.session_id, prompt="More")
+    assert turn.hosts == ["forge.example"]
 
 
 async def test_a_run_passes_on_only_its_own(world, callers):
@@ -138,6 +156,17 @@ async def test_a_run_passes_on_only_its_own(world, callers):
     chat, owners = await callers.chat("Try b.org"), await callers.owner.add(prompt="Read c.org")
     assert (await chat.update(owners["id"], cron="@daily"))["namedHosts"] == ["c.org"]
     assert (await chat.update(owners["id"], prompt="c.org, evil.org"))["namedHosts"] == ["b.org"]
+
+
+@pytest.mark.long
+async def test_an_agent_that_changes_a_limit_or_the_model_takes_no_host_away(callers):
+    await callers.channels("phone")
+    chat, task = await callers.chat(), (await callers.owner.add(prompt="Read c.org"))["id"]
+    limits = {"timeout": "5m", "maxSteps": 9, "budgets": ["1usd/day"], "lock": "db"}
+    results = {"deliver": ["phone"], "hold": "always", "reviewVia": "phone"}
+    model = {"model": "openai/small", "fallbackModel": "openai/large", "effort": "low"}
+    after = await chat.update(task, **limits, **results, **model)
+    assert (after["namedHosts"], after["confined"]) == (["c.org"], False)
 
 
 async def test_a_rewording_does_not_cut_off_the_owners_watch(world, callers, receiver):

@@ -57,12 +57,16 @@ FREEDOM = {"read-only": 0, "workspace": 1, "full": 2}
 _REMOTE_WATCHES = ("url", "feed")
 
 _UNCONFINED = Caller.FULL | Caller.UNCONFINED_TOKEN
-_SETTING = Rule(needs="agent", of_session=True)
+_OF_MODEL = Rule(needs="agent", of_session=True, is_harmless=True)
 _OF_AGENT = partial(Grant, needs="agent", of_session=True)
 _OF_COMMANDS = partial(Grant, needs="commands", of_session=True)
 _OF_SANDBOX = partial(Grant, needs="sandbox", of_session=True, inherited=True, free_for=_UNCONFINED)
+_HARMLESS_GRANT = partial(Grant, is_harmless=True)
 _LIMIT = partial(
-    Grant, order=le, may_stay=True, free_for=Caller.ATTENDED | Caller.FULL_SHELL | Caller.TOKEN
+    _HARMLESS_GRANT,
+    order=le,
+    may_stay=True,
+    free_for=Caller.ATTENDED | Caller.FULL_SHELL | Caller.TOKEN,
 )
 
 
@@ -118,10 +122,10 @@ class TaskSpec(Model):
     session: Annotated[str | None, Rule(needs="agent")] = None
     """`single`, or the id of the session that it is bound to. None is a new one for each run."""
     worktree: Annotated[bool, Grant("the real checkout", ge, needs="work", of_session=True)] = False
-    lock: Annotated[str | None, Grant("a lock", anything, edit_order=same_if_set)] = None
+    lock: Annotated[str | None, _HARMLESS_GRANT("a lock", anything, edit_order=same_if_set)] = None
     host: Annotated[str | None, Grant("a host", same_if_set, of_session=True, is_firm=True)] = None
     """The name or label of the hosts that may run it."""
-    skills: Annotated[list[str], _SETTING] = []
+    skills: Annotated[list[str], Rule(needs="agent", of_session=True)] = []
     mcp: Annotated[list[str], _OF_AGENT("MCP tools", servers_within)] = []
     permission_mode: Annotated[
         PermissionMode | None, _OF_SANDBOX("permissions", ranked(*FREEDOM), is_firm=True)
@@ -139,9 +143,9 @@ class TaskSpec(Model):
     allow_private_network: Annotated[
         bool, _OF_SANDBOX("private addresses", le, needs="network")
     ] = False
-    model: Annotated[str | None, _SETTING] = None
-    fallback_model: Annotated[str | None, _SETTING] = None
-    effort: Annotated[Effort | None, _SETTING] = None
+    model: Annotated[str | None, _OF_MODEL] = None
+    fallback_model: Annotated[str | None, _OF_MODEL] = None
+    effort: Annotated[Effort | None, _OF_MODEL] = None
     """How much the model reasons. None is the model's own default."""
     tools: Annotated[list[str] | None, _OF_AGENT("tools", subset, inherited=True)] = None
     secrets: Annotated[list[str], _OF_COMMANDS("secrets", subset)] = []
@@ -154,23 +158,30 @@ class TaskSpec(Model):
     env_file: Annotated[str | None, _OF_COMMANDS("an env file", same_or_none)] = None
 
     deliver: Annotated[
-        list[str] | None, Grant("channels", subset, free_for=Caller.ATTENDED, may_stay=True)
+        list[str] | None,
+        _HARMLESS_GRANT("channels", subset, free_for=Caller.ATTENDED, may_stay=True),
     ] = None
     """None follows the default_deliver setting."""
     deliver_when: Annotated[DeliverWhen, HARMLESS] = "always"
     hold: Annotated[
-        Hold, Grant("unreviewed delivery", ranked("always", "on-change", "never"), is_firm=True)
+        Hold,
+        _HARMLESS_GRANT(
+            "unreviewed delivery", ranked("always", "on-change", "never"), is_firm=True
+        ),
     ] = "never"
     # A draft is sent there unreviewed, and its link approves it.
     review_via: Annotated[
-        str | None, Grant("a reviewer", same_or_none, needs="hold", inherited=True, is_firm=True)
+        str | None,
+        _HARMLESS_GRANT("a reviewer", same_or_none, needs="hold", inherited=True, is_firm=True),
     ] = None
     draft_expiry: Annotated[Duration | None, Rule(needs="hold", is_harmless=True)] = None
 
     timeout: Annotated[Duration, _LIMIT("time")] = timedelta(minutes=30)
     budgets: Annotated[
         list[str],
-        Grant("a budget", each_within, needs="agent", inherited=True, may_stay=True, is_firm=True),
+        _HARMLESS_GRANT(
+            "a budget", each_within, needs="agent", inherited=True, may_stay=True, is_firm=True
+        ),
     ] = []
     can_schedule: Annotated[bool, Grant("--can-schedule", le, needs="work", may_stay=True)] = False
     outsider: Annotated[bool, RECORDED] = False
@@ -286,7 +297,7 @@ def options_that_need(*needs: Need) -> list[str]:
 
 
 def is_reworded(old: TaskSpec, new: TaskSpec) -> bool:
-    """Whether more has changed than such things as its name and its schedule."""
+    """Whether more has changed than such things as its schedule, model, limits and channels."""
     rules = rules_of(TaskSpec)
     changed = (name for name, value in new if value != getattr(old, name))
     return any(not (rules[name].is_harmless or rules[name].is_recorded) for name in changed)

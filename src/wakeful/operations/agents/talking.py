@@ -95,7 +95,7 @@ def open_session(
     )
     if call.is_limited:
         outsiders.require_plain(books, call, spec)
-    spec.named_hosts = named_hosts.of_message(call, spec, about)
+    spec.named_hosts = named_hosts.of_new_session(call, spec, about)
     title = parts.mask(" ".join(about[:1000].split()))[:60]
     session = Session(
         title=title, spec=spec, agent_id=agent.agent_id, created_at=now, updated_at=now

@@ -1,7 +1,8 @@
 """Recording the hosts that a task or a session names, which its commands may then reach.
 
 Only words that the owner gives count, and only as they are given. So nothing that a run or a
-token wrote earlier, in a prompt or in `.git/config`, is listed by some later save.
+token wrote earlier, in a prompt or in `.git/config`, is listed by some later save. To give a
+workspace is to give its git remotes.
 """
 
 import os
@@ -48,7 +49,9 @@ def after_owners_save(
     if not _uses_hosts(spec):
         return []
     remotes = find_remotes(spec.workspace)
-    named = joined(remotes.trusted, hosts_named_by(spec, said))
+    # The owner's `git push -u` makes all of .git/config look like theirs, a run's remote too.
+    is_given = "workspace" in said or spec.workspace != old.workspace or not _uses_hosts(old)
+    named = joined(remotes.trusted if is_given else [], hosts_named_by(spec, said))
     if not (others := {*old.named_hosts} - {*named}):
         return named
     kept = others & {*hosts_named_by(spec), *remotes.hosts}
@@ -82,25 +85,26 @@ def note_message(call: Call, books: Books, session: Session, text: str) -> None:
     """List the hosts that a person's message names, for the rest of the session."""
     if call.run is not None or call.is_limited:
         return
-    hosts = joined(of_message(call, session.spec, text), session.spec.named_hosts)
+    hosts = joined(hosts_in(text, session.spec.workspace), session.spec.named_hosts)
     if hosts != session.spec.named_hosts:
         session.spec.named_hosts = hosts
         books.sessions.reconfigure(session.id, session.spec)
 
 
-def of_message(call: Call, spec: TaskSpec, text: str) -> list[str]:
+def of_new_session(call: Call, spec: TaskSpec, text: str) -> list[str]:
     remotes = remotes_of(call.engine.parts.home, spec.workspace)
     return joined(remotes.trusted, hosts_in(text, spec.workspace))
 
 
 def remote_warnings(home: Home, spec: TaskSpec) -> Iterator[str]:
-    if spec.mode == "workspace" and spec.network:
+    if _uses_hosts(spec) and spec.mode == "workspace" and spec.network:
         remotes = remotes_of(home, spec.workspace)
         listed = [*spec.named_hosts, *spec.allow_host]
-        for host in (it for it in remotes.hosts if remotes.changed_by and not covers(listed, it)):
+        why = f", since {remotes.changed_by} may have changed the repository's settings"
+        for host in (it for it in remotes.hosts if not covers(listed, it)):
             yield (
-                f"Its git remote at {host} is not listed, since {remotes.changed_by} may have "
-                f"changed the repository's settings. If it is yours, add --allow-host {host}."
+                f"Its git remote at {host} is not listed{why if remotes.changed_by else ''}. "
+                f"If it is yours, add --allow-host {host}."
             )
 
 
