@@ -160,6 +160,13 @@ def test_a_missing_file_is_blamed_on_the_sandbox_only_if_it_is_closed():
         assert policy.names_hidden(said, "/work") is is_hidden
 
 
+@pytest.mark.parametrize("address", ["127.0.0.1", "10.0.0.7", "93.184.216.7"])
+def test_wakeful_is_reached_at_whichever_address_it_listens_on(address):
+    reach = Reach(own=(f"{address}:7411",))
+    assert reach.permits(address, 7411, address)
+    assert not reach.permits(address, 22, address)
+
+
 def test_the_seatbelt_profile_opens_only_the_proxy_and_granted_ports():
     enclosure = seatbelt.Enclosure(Policy({"/usr": True}, {}), Reach(("localhost:5432", "a.com")))
     with enclosure.listener as listener:

@@ -45,9 +45,11 @@ class Reach(NamedTuple):
 
     def permits(self, name: str, port: int, address: str) -> bool:
         """Whether to connect to this address, which the name is or has resolved to."""
+        if join_host(address, port) in self.own:
+            return True
         if not is_private_at(name, address):
             return self.lists(name, port)
-        if self.private or join_host(address, port) in self.own:
+        if self.private:
             return True
         exact = [it for it in self.granted if it != ANY_HOST]
         return any(is_listed(it, port, exact) for it in spellings(address))
