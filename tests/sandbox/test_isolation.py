@@ -174,6 +174,7 @@ def test_everyday_uses_of_sockets_work(tmp_path, model, tier):
         "Client('s').send(1); listener.accept().recv()"
     )
     private = ["open('/tmp/mine', 'w')", "import multiprocessing; multiprocessing.Lock()"]
+    private += ["socket.getaddrinfo('::1', 1, flags=socket.AI_ADDRCONFIG)"] * has_ipv6()
     with a_host(tmp_path, model, tier) as host:
         steps = [free_port, retry, serve, twice, ends, threads, local]
         if tier == "namespaces":

@@ -165,6 +165,8 @@ def test_a_run_has_its_sockets_and_terminals_on_each_version(top, monkeypatch, t
             "near, far = os.openpty(); os.write(near, b'x\\n'); assert os.read(far, 1) == b'x'",
             "s = socket.create_server(('127.0.0.1', 0)); socket.create_connection(s.getsockname())",
             "open('../notes'); open('new', 'w'); os.chmod('new', 0o600)",
+            *["socket.getaddrinfo('localhost', 1, socket.AF_INET, flags=socket.AI_ADDRCONFIG)"]
+            * TIERS[tier].namespaces,
         ]
         refused = [
             *(f"connect({other!r})", f"connect({abstract!r})", "os.chmod('../notes', 0)"),

@@ -6,6 +6,7 @@ import socket
 import stat
 import struct
 import subprocess
+from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from wakeful.sandbox.kernel import landlock
@@ -18,7 +19,7 @@ from wakeful.sandbox.policy import Policy
 # Commands cannot listen below 1024, so none of their servers will want this port.
 _PROXY_PORT = 980
 _KINDS = {"user": 0x10000000, "net": 0x40000000, "ipc": 0x08000000, "mnt": 0x00020000}
-_SET_INTERFACE_FLAGS, _UP = 0x8914, 1
+_SET_INTERFACE_FLAGS, _SET_ADDRESS, _UP, _LOOPBACK_INDEX = 0x8914, 0x8916, 1, 1
 
 
 class Namespaces(NamedTuple):
@@ -80,9 +81,19 @@ def _set_up(view: View, abi: int) -> list[int]:
             os.write(os.open(f"/proc/self/{name}", os.O_WRONLY), text.encode())
     handles = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in kinds]
     door = socket.socket()
-    fcntl.ioctl(door, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+    _raise_loopback(door)
     door.bind((b"127.0.0.1", _PROXY_PORT))
     door.listen(socket.SOMAXCONN)
     diagnosis = open_diagnosis()
     view.build()
     return [door.detach(), diagnosis.detach(), landlock.make_ruleset(view.policy, abi), *handles]
+
+
+def _raise_loopback(ipv4: socket.socket) -> None:
+    """With a second address of each family, or glibc's AI_ADDRCONFIG would not find localhost."""
+    fcntl.ioctl(ipv4, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+    second = socket.inet_aton("127.0.0.2")
+    fcntl.ioctl(ipv4, _SET_ADDRESS, struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, second))
+    with suppress(OSError), socket.socket(socket.AF_INET6) as ipv6:  # It may be turned off.
+        second = socket.inet_pton(socket.AF_INET6, "fe80::1")
+        fcntl.ioctl(ipv6, _SET_ADDRESS, struct.pack("16sIi", second, 64, _LOOPBACK_INDEX))
