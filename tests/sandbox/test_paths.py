@@ -153,6 +153,12 @@ def test_every_link_on_the_way_is_found(tmp_path):
     assert set(links_to(f"{tmp_path}/loop")) == {f"{tmp_path}/loop"}
 
 
+@pytest.mark.skipif(os.path.islink("/tmp"), reason="Only Linux gives a run a /tmp")
+def test_a_file_tool_says_where_to_share_what_the_shell_left_in_its_tmp():
+    with pytest.raises(PermissionError, match="keep it in the workspace"):
+        Policy({}, {}).require("/tmp/made-up-build/report.txt")
+
+
 def test_a_missing_file_is_blamed_on_the_sandbox_only_if_it_is_closed():
     policy = Policy({"/work": True, "/usr": True, "/bin": True}, {})
     for path, is_hidden in {"/data/a": True, "../a": True, "/work/a": False, "a/b": False}.items():

@@ -30,9 +30,9 @@ class Policy(NamedTuple):
         real = os.path.realpath(path)
         if not allows(self.writes if write else self.reads, real):
             verb = "write" if write else "read"
-            shared = " To share a file with the shell, use $TMPDIR." * (
-                os.path.dirname(real) == "/tmp"
-            )
+            # The shell may have a /tmp of its own. Not $TMPDIR, which no file tool expands.
+            is_the_shells = is_within(real, "/tmp") and not os.path.exists(real)
+            shared = " To share a file with the shell, keep it in the workspace." * is_the_shells
             raise PermissionError(
                 f"The sandbox does not let this task {verb} {real}. "
                 f"The owner can open it with --allow-{verb}.{shared}"

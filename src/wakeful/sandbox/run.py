@@ -145,8 +145,8 @@ class Sandbox:
             flags = "--permission-mode workspace" if self._read_only else "--allow-write PATH"
             notes.append(
                 "The sandbox may have denied this. The owner can open more with --allow-read PATH "
-                f"or {flags}. Local sockets, and signals to another command, need "
-                "--permission-mode full."
+                f"or {flags}. Local sockets outside $TMPDIR, and signals to another command, "
+                "need --permission-mode full."
             )
         if note := explain_failed_login(self.secrets, output):
             notes.append(note)
