@@ -206,6 +206,14 @@ def test_a_runs_root_folder_keeps_closed_places_out(top, monkeypatch, given):
     assert json.loads(printed) == expected
 
 
+def test_a_command_that_cannot_start_in_a_closed_folder_names_the_flag(top):
+    if reason := why_not("namespaces"):
+        pytest.skip(reason)
+    spec = TaskSpec(name="", prompt="p", workspace=str(top / "user/work"))
+    with pytest.raises(PermissionError, match="--allow-read"):
+        asyncio.run(isolated(top, policy_for(Home(str(top / "user")), spec), ["true"]))
+
+
 async def isolated(top, policy, command):
     scope, printed = Scope(top, -1), bytearray()
     isolation = Isolation(scope, policy, Proxy(Reach(), [], str(top), lambda *_: None))

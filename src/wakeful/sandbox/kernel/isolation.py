@@ -38,7 +38,12 @@ class Isolation:
         if self._proxy and self._door:
             env |= await self._proxy.variables(self._door.endpoint[1], env)
         launch = await asyncio.to_thread(enclosure.prepare, command, how.get("cwd"))
-        return await start(self._scope, launch, env=env, **how)
+        try:
+            return await start(self._scope, launch, env=env, **how)
+        except OSError:
+            if folder := how.get("cwd"):  # With namespaces, a closed one is not there to start in.
+                await asyncio.to_thread(self._policy.require, folder)
+            raise
 
     async def close(self) -> None:
         """Call it once the run's processes have ended."""
