@@ -122,6 +122,22 @@ def test_a_pointer_that_a_run_wrote_opens_no_store(checkout, tmp_path):
     assert readable(tmp_path, ["project/.git/HEAD"]) == []
 
 
+def test_a_submodule_reads_its_own_store_and_no_other(checkout, tmp_path):
+    git(tmp_path, "init", "-q", "top")
+    git(tmp_path / "top", "-c", "protocol.file.allow=always", "submodule", "add", checkout, "lib")
+    names = ["top/.git/modules/lib/HEAD", "top/.git/HEAD", "top/.gitmodules"]
+    assert readable(tmp_path, names, workspace="top/lib") == names[:1]
+    make(tmp_path, "work/.git", text="gitdir: ../top/.git/modules/lib")
+    assert readable(tmp_path, names) == []
+
+
+def test_the_owner_is_told_of_a_store_that_is_kept_apart(tmp_path):
+    git(tmp_path, "init", "-q", "--separate-git-dir", tmp_path / "store", "work")
+    spec = TaskSpec(name="", prompt="p", workspace=str(tmp_path / "work"))
+    policy = paths.policy_for(Home(str(tmp_path / "home")), spec)
+    assert f"--allow-read {tmp_path}/store" in paths.repository_advice(policy, spec.workspace)
+
+
 def test_a_part_of_a_checkout_has_git_only_if_granted(host, act, checkout):
     part = {"workspace": str(checkout / "part")}
     receipt = host.call("task add", name="part", prompt="Work", **part)["receipt"]

@@ -20,7 +20,7 @@ from wakeful.sandbox.places import (
     user_homes,
 )
 from wakeful.sandbox.policy import Policy, Rules, allows, is_within, links_to, mixed_folders
-from wakeful.sandbox.repository import checkout_around, store_of_worktree
+from wakeful.sandbox.repository import checkout_around, is_store, linked_store, pointed_to
 from wakeful.sandbox.toolchains import toolchains
 
 _LOOK_AGAIN_AFTER = 30
@@ -63,7 +63,7 @@ def policy_for(
     top = checkout_around(spec.workspace)
     has_git = top is not None and allows(may_read, f"{top}/.git")
     checkouts = [top] if top and has_git else []
-    may_read |= dict.fromkeys(filter(None, map(store_of_worktree, checkouts)), True)
+    may_read |= dict.fromkeys(filter(None, map(linked_store, checkouts)), True)
     return Policy(
         reads=may_read,
         writes=may_write,
@@ -122,14 +122,20 @@ def _look_for_tools(home: str, path: str, hidden: tuple[str, ...], period: float
 
 
 def repository_advice(policy: Policy, workspace: str) -> str | None:
-    """A warning for a workspace that is a part of a checkout, where git does not work."""
-    top = checkout_around(workspace)
-    if top is None or allows(policy.reads, f"{top}/.git"):
+    """A warning for a workspace whose repository is closed, so that git does not work."""
+    if (top := checkout_around(workspace)) is None:
         return None
-    return (
-        f"The workspace is inside the repository {top}, whose other files and history the sandbox "
-        f"closes. If the agent needs git, add --allow-read {top}, or --worktree."
-    )
+    if not allows(policy.reads, f"{top}/.git"):
+        return (
+            f"The workspace is inside the repository {top}, whose other files and history the "
+            f"sandbox closes. If the agent needs git, add --allow-read {top}, or --worktree."
+        )
+    if (store := pointed_to(top)) and is_store(store) and not allows(policy.reads, store):
+        return (
+            f"The workspace's .git file leads to {store}, which the sandbox closes. If that is "
+            f"its repository and the agent needs git, add --allow-read {store}."
+        )
+    return None
 
 
 def fenced_in(policy: Policy, folder: str) -> list[str]:

@@ -1,27 +1,39 @@
 """What git needs outside a workspace."""
 
 import os
+import re
 from contextlib import suppress
 
 from wakeful.sandbox.policy import lineage
 
 _LONGEST_SETTINGS = 64 * 1024
+_WORKTREE = re.compile(r'^\s*worktree = "?([^"\n]+)', re.MULTILINE)
 
 
-def store_of_worktree(folder: str) -> str | None:
-    """The repository's store, if this folder is the top of a linked worktree.
+def linked_store(folder: str) -> str | None:
+    """The repository's store, if this folder is the top of a linked worktree or a submodule.
 
-    A run can write its workspace's .git file, so the store must name the worktree in turn.
+    A run can write its workspace's .git file, so the store must name the folder in turn.
     """
-    marker = os.path.join(folder, ".git")
-    if not (pointer := small_text(marker).removeprefix("gitdir:").strip()):
+    if (own := pointed_to(folder)) is None:
         return None
-    own = os.path.realpath(os.path.join(folder, pointer))
-    back = os.path.realpath(os.path.join(own, small_text(f"{own}/gitdir").strip()))
-    store = os.path.dirname(os.path.dirname(own))
-    is_store = os.path.isfile(f"{store}/HEAD") and os.path.isdir(f"{store}/objects")
-    is_listed = os.path.basename(os.path.dirname(own)) == "worktrees" and back == marker
-    return store if is_store and is_listed else None
+    if os.path.basename(os.path.dirname(own)) == "worktrees" and not is_store(own):
+        store = os.path.dirname(os.path.dirname(own))
+        named, expected = [small_text(f"{own}/gitdir").strip()], os.path.join(folder, ".git")
+    else:
+        store, named, expected = own, _WORKTREE.findall(small_text(f"{own}/config")), folder
+    is_named = any(os.path.realpath(os.path.join(own, it)) == expected for it in named)
+    return store if is_named and is_store(store) else None
+
+
+def pointed_to(folder: str) -> str | None:
+    """Where this folder's .git leads, if it is a file."""
+    pointer = small_text(os.path.join(folder, ".git")).removeprefix("gitdir:").strip()
+    return os.path.realpath(os.path.join(folder, pointer)) if pointer else None
+
+
+def is_store(folder: str) -> bool:
+    return os.path.isfile(f"{folder}/HEAD") and os.path.isdir(f"{folder}/objects")
 
 
 def checkout_around(folder: str) -> str | None:
