@@ -473,6 +473,25 @@ def test_a_wiped_repository_comes_back_and_a_new_one_goes_unless_it_was_used(rep
     assert tree(repository.work).keys() == before.keys()
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("is_new", [False, True])
+def test_a_bare_repository_of_any_name_stays_whole(repository, is_new):
+    make, push = "git clone -q --bare . origin", "git push -q ./origin main"
+    repository.sh("true" if is_new else make)
+    run = repository.run(f"{make if is_new else 'true'}; {COMMIT}; {push}")
+    repository.sh(f"git commit -q --allow-empty -m Later; {push}")
+    assert repository.undo(run)["origin"] == "git_moved_on"
+    assert repository.sh("cd origin; git fsck; git log --format=%s") == "Later\nRun\nFirst\n"
+
+
+def test_a_folder_that_a_run_dresses_as_a_repository_is_still_undone(bench):
+    bench.sh("mkdir -p site.git/logs; cd site.git; touch idle; echo mine > logs/f")
+    before = tree(bench.work)
+    run = bench.run("cd site.git; mkdir objects refs; touch HEAD; echo run > logs/f")
+    assert "site.git/logs/f" in bench.diff(run)
+    assert (bench.undo(run), tree(bench.work)) == ({}, before)
+
+
 @pytest.mark.parametrize("version", [2, 3, 4])
 @pytest.mark.parametrize("ids", ["sha1", "sha256"])
 def test_the_index_is_read_as_git_writes_it(bench, version, ids):

@@ -26,14 +26,14 @@ BOOKKEEPING = (
 
 
 def is_repository(folder: str, paths: Container[str]) -> bool:
-    named = folder.endswith(".git") or ".git/modules/" in folder
-    return named and f"{folder}/HEAD" in paths and f"{folder}/objects" in paths
+    """As git tells one, whatever its name: a bare repository may have any."""
+    return all(f"{folder}/{name}" in paths for name in ("HEAD", "objects", "refs"))
 
 
 def locate(path: str, repositories: Collection[str]) -> tuple[str, str] | None:
     """The innermost repository that the path is in, and the path within that."""
     folder = path
-    while ".git" in folder:
+    while repositories and folder != "/":
         if folder in repositories:
             return folder, path[len(folder) + 1 :]
         folder = os.path.dirname(folder)

@@ -132,9 +132,7 @@ def compare(before: Snapshot, after: Snapshot, touched: dict[str, Sides]) -> Rec
         ):
             record.sides[path] = old, new
     snapshots, folders = (before, after), _folders_above(record.sides)
-    record.repositories = sorted(
-        it for it in folders if any(git.is_repository(it, each.rows) for each in snapshots)
-    )
+    record.repositories = sorted(it for it in folders if _is_repository(it, before, after))
     # An undo changes the times and modes of folders on its way, and takes git's state as a whole.
     around = folders | {
         f"{it}/{name}" for it in record.repositories for name in git.SIGNS_OF_COMMITS
@@ -150,6 +148,12 @@ def compare(before: Snapshot, after: Snapshot, touched: dict[str, Sides]) -> Rec
         elif len(record.unprotected) < _MOST_SKIPPED:
             record.unprotected[path] = why
     return record
+
+
+def _is_repository(folder: str, before: Snapshot, after: Snapshot) -> bool:
+    """A run cannot have a folder of other files taken for one, which an undo would then spare."""
+    was_empty = not before.names.get(folder)
+    return git.is_repository(folder, after.rows if was_empty else before.rows)
 
 
 def _folders_above(paths: Iterable[str]) -> set[str]:
