@@ -390,6 +390,16 @@ def test_a_mark_for_a_file_with_an_odd_name_covers_no_other(bench):
     assert (marks.change([], [star]), marks.all()) == (True, [])
 
 
+def test_a_pattern_works_in_a_folder_with_an_odd_name(bench):
+    bench.sh("mkdir 'Reports [24]' 'Reports 2'; touch 'Reports [24]/a.png' 'Reports 2/a.png'")
+    marks, folder = DataMarks(bench.home, "task"), bench.work / "Reports [24]"
+    marks.change([f"{folder}/*.png"], [])
+    assert marks.among(map(str, bench.work.glob("*/*"))) == {f"{folder}/a.png"}
+    assert (marks.change([], [f"{folder}/*.png"]), marks.all()) == (True, [])
+    with pytest.raises(WakefulError, match="each level"):
+        marks.change([f"{folder}/**/*.png"], [])
+
+
 def test_a_damaged_copy_is_not_put_back(bench):
     bench.sh("echo mine > f")
     run = bench.run("echo run > f")

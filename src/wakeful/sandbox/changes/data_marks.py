@@ -10,6 +10,7 @@ from pathlib import PurePath
 
 from wakeful.config.home import Home, write_private
 from wakeful.errors import WakefulError
+from wakeful.sandbox.policy import lineage
 
 MOST_MARKS = 100
 
@@ -32,7 +33,7 @@ class DataMarks:
         """Whether anything changed."""
         marks, gone = self.all(), set[str]()
         for path in remove:
-            if not (named := {path, _real(path), glob.escape(_real(path))}.intersection(marks)):
+            if not (named := {path, _real(path), _pattern(_real(path))}.intersection(marks)):
                 known = f"Its marks are: {', '.join(marks)}." if marks else "It has no marks."
                 raise WakefulError("mark_not_found", f"{path} is not marked as data. {known}")
             gone |= named
@@ -81,5 +82,13 @@ def _checked(path: str) -> str:
     if _is_gits(real) or (os.path.lexists(real) and not can_be_data(real)):
         message = f"{path} cannot be data: only a plain file can, and no link or file of git's."
         raise WakefulError("path_invalid", message)
-    # A run may have named its file `*`, for the owner to mark.
-    return glob.escape(real) if os.path.lexists(real) else real
+    if "**" in real and not os.path.lexists(real):
+        message = f"{path} has **, which marks do not know. Give each level, as in '*/*.png'."
+        raise WakefulError("path_invalid", message)
+    return _pattern(real)
+
+
+def _pattern(real: str) -> str:
+    """What exists stands for itself: a folder `Reports [2024]`, or a file that a run named `*`."""
+    there = next(it for it in lineage(real) if os.path.lexists(it))
+    return glob.escape(there) + real[len(there) :]
