@@ -9,6 +9,7 @@ from tests.sandbox.test_changes import tree
 from tests.support.host import Host, Refused, eventually
 from tests.support.model_server import Hang, call
 from tests.support.visitor import Visitor
+from wakeful.sandbox.changes.store import key_of
 
 CHINESE = {"Accept-Language": "zh-CN"}
 
@@ -75,6 +76,17 @@ def test_runs_with_nothing_to_show_say_why(host, work):
     for run in (talk, work("ls")):
         assert changes(host, run) == {}
         assert refusal(host, "run undo", id=run).startswith("nothing_to_undo")
+
+
+@pytest.mark.long
+def test_a_run_of_an_earlier_version_is_not_said_to_have_changed_nothing(new_host, model):
+    new_host.configure(model.config())
+    host = new_host.start()
+    run = host.run_once(prompt="Hi")["id"]  # Like those, it is not stored as having acted.
+    (closed := host.home / "sandbox/closed").mkdir(parents=True)
+    (closed / key_of("*")).write_text(f"\n1 2 {run}")
+    for operation in ("run diff", "run undo"):
+        assert refusal(host, operation, id=run).startswith("not_recorded")
 
 
 def test_only_an_admin_sees_a_diff_or_undoes(host, work):

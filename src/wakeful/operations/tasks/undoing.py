@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.run import LIVE, Run
-from wakeful.domain.spec import TaskSpec
+from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_run
@@ -76,7 +76,7 @@ async def diff(call: Call, given: ReadDiff) -> Diff:
     subject, start = await _Subject.find(call, given.id), given.cursor or 0
     found = await subject.ask("diff", path=given.path, start=start, limit=given.limit)
     if found is None:
-        if subject.may_have_written():
+        if await asyncio.to_thread(subject.may_have_written):
             raise await asyncio.to_thread(subject.why_no_record)
         found = {"items": [], "total": 0, "state": "done", "not_kept": [], "left": []}
     end = start + len(found["items"])
@@ -123,7 +123,7 @@ async def _restore(call: Call, run_id: str, *, undoes: bool) -> Restored:
     async with _turns.setdefault(parts.home.folder, asyncio.Lock()):
         done = await _restore_in_span(call, subject, side=int(not undoes))
     if done is None:
-        if subject.may_have_written():
+        if await asyncio.to_thread(subject.may_have_written):
             raise await asyncio.to_thread(subject.why_no_record)
         raise WakefulError("nothing_to_undo", "The run ran no command and wrote no file.")
     unseen = [f"{it['path']} may not be as it was. {it['message']}" for it in done["not_kept"][:5]]
@@ -201,7 +201,15 @@ class _Subject:
         return await copies.ask(self._parts, method, run_id=self.run.id, hidden=hidden, **params)
 
     def may_have_written(self) -> bool:
-        return self.run.acted or (self.run.started_at is not None and self._is_unconfined)
+        """Wakeful 0.2.0 did not store `acted`, and its external agents were unconfined."""
+        run, can_write = self.run, self._spec is not None and self._spec.mode != "read-only"
+        if run.acted or run.started_at is None:
+            return run.acted
+        return (
+            self._is_unconfined
+            or (can_write and run.runtime not in (BUILTIN, *MODELLESS))
+            or Journal(self._parts.home).is_from_before_records(run.id)
+        )
 
     def why_no_record(self) -> WakefulError:
         parts, run, settings = self._parts, self.run, self._parts.settings.get()

@@ -116,6 +116,10 @@ class Journal:
         with self.locked(alone=False):
             yield Reading(self, without)
 
+    def is_from_before_records(self, run_id: str) -> bool:
+        """Whether it is a run of Wakeful 0.2.0's that could write."""
+        return any(it[2] == run_id for it in self.spans("closed", key_of(ANYWHERE)))
+
     def require_no_writer(self, roots: Collection[str], but: str) -> None:
         """A check is soon over, and may come each second, so it is waited for."""
         for _ in range(100):
