@@ -569,6 +569,21 @@ def test_an_edit_where_no_live_run_can_write_is_not_held(bench, tmp_path):
     assert bench.held() == {}
 
 
+def test_a_span_that_could_not_be_closed_is_not_lost_to_the_next_of_its_name(bench):
+    journal, folders = bench.journal, [str(bench.work)]
+    journal.begin("check_1", folders)
+    bench.sh("echo planted > f")
+    (in_the_way := Path(journal.path("closed"))).touch()
+    with pytest.raises(FileExistsError):
+        journal.end("check_1")
+    in_the_way.unlink()
+    next_tick(bench.work.parent)
+    bench.sh("echo mine > g")
+    next_tick(bench.work.parent)
+    journal.begin("check_1", folders)
+    assert bench.held() == {"f": "check_1"}
+
+
 def test_what_an_earlier_version_held_stays_held(bench):
     bench.sh("echo planted > f")
     changed, closed = (bench.work / "f").stat().st_ctime_ns, Path(bench.journal.path("closed"))

@@ -129,8 +129,23 @@ def test_a_run_whose_host_died_can_be_undone(new_host, model):
     host.start()
     (host.workspace / "later").touch()
     undone = host.call("run undo", id=run)
-    assert "cut off" in undone["warnings"][0]
+    assert "delayed the record" in undone["warnings"][0]
     assert sorted(os.listdir(host.workspace)) == ["f", "later"]
+
+
+@pytest.mark.long
+def test_a_run_whose_end_could_not_be_stored_can_be_undone_later(new_host, model):
+    new_host.configure(model.config())
+    host, hang = new_host.start(), Hang()
+    (host.workspace / "f").write_text("mine")
+    model.script(shell("rm f"), hang)
+    run = host.run_now(task := host.add(prompt="Work"), wait=False)["id"]
+    assert hang.arrived.wait(30)
+    (in_the_way := host.home / "sandbox/closed").touch()  # It fails as on a full disk.
+    hang.release()
+    host.settled(task)
+    in_the_way.unlink()
+    assert host.call("run undo", id=run)["restored"] == ["f"]
 
 
 @pytest.mark.long

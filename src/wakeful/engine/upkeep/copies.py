@@ -17,7 +17,7 @@ from wakeful.sandbox.changes.store import MEGABYTE, Store
 log = logging.getLogger(__name__)
 
 _IDS_AT_ONCE = 500
-_LONGEST_AT_START = 15  # Seconds. The host does nothing else meanwhile.
+_LONGEST_FINISH = 15  # Seconds. A host that starts does nothing else meanwhile.
 
 
 async def ask(parts: Parts, method: str, **params: object) -> Any:
@@ -25,14 +25,15 @@ async def ask(parts: Parts, method: str, **params: object) -> Any:
 
 
 async def finish_records(parts: Parts) -> None:
-    """Take the second snapshot of runs that ended without one, as when their host died."""
+    """Take the second snapshot of runs that ended without one, after a crash or a full disk."""
 
     def unfinished() -> set[str]:
+        Journal(parts.home).close_ended()
         return set(Store(parts.home).names("started")) - set(Journal(parts.home).names("open"))
 
     for run_id in await asyncio.to_thread(unfinished):
         try:
-            async with asyncio.timeout(_LONGEST_AT_START):
+            async with asyncio.timeout(_LONGEST_FINISH):
                 await ask(parts, "end", run_id=run_id, ended_at=None)
         except (WakefulError, TimeoutError) as error:  # `run diff` tries again.
             log.error("What %s changed could not be recorded: %r", run_id, error)

@@ -28,6 +28,8 @@ async def keep_pruning(parts: Parts) -> None:
                 await copies.expire(parts)
             if turn % _TURNS_TO_COMPACT == 1:
                 await copies.tidy_journal(parts, findings_too=turn % (24 * _TURNS_AN_HOUR) == 1)
+            if turn:  # The host has done it as it started.
+                await copies.finish_records(parts)
         except Exception as error:
             log.error("Retention failed: %s", error, exc_info=not isinstance(error, LedgerFault))
         await asyncio.sleep(_EVERY)

@@ -144,6 +144,7 @@ async def _restore_in_span(call: Call, subject: "_Subject", side: int) -> Any:
             raise busy(other_id)
     await parts.company.learn_of_writes()
     journal, span = Journal(parts.home), run_id + UNDO
+    await asyncio.to_thread(journal.close_ended)
     journal.begin(span, roots)
     try:
         await parts.company.tell_of_writing(span, roots)
@@ -158,7 +159,9 @@ def _warnings(found: dict[str, Any]) -> list[str]:
         names = ", ".join(dict.fromkeys(it.partition(".")[0] for it in others))
         warnings.append(f"{names} could write there at the same time. Those changes count too.")
     if found.get("is_late"):
-        warnings.append("The run was cut off. Changes until the host was back count as the run's.")
+        warnings.append(
+            "A crash or a full disk delayed the record. Changes until then count as the run's."
+        )
     if found.get("state") in ("undoing", "redoing"):
         warnings.append("An undo or a redo was cut off. Repeat it to finish it.")
     return warnings

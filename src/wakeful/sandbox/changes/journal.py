@@ -31,6 +31,8 @@ MOST_SPANS = 200
 """Of one folder, once they have been compacted."""
 _LARGEST = 3 * MOST_SPANS * 60  # Bytes, at about 60 to a span.
 _THIS_HOST = os.urandom(8).hex()
+_ended: dict[tuple[str, str], int] = {}
+"""When each span ended that is still open on disk, by its home and its name."""
 
 Span = tuple[int, int, str]
 """Its start and end in nanoseconds, and its run."""
@@ -61,6 +63,8 @@ class Journal:
         return lock(self.path("lock"), alone=alone)
 
     def begin(self, run_id: str, folders: list[str], start: int | None = None) -> None:
+        if (self._home.folder, run_id) in _ended:  # A check's name comes again.
+            self.close_ended()
         os.makedirs(self.path("open"), exist_ok=True)
         with open(self.path(run_id), "w") as draft:
             # From the clock that stamps files. Kept as content, since a file's times can be set.
@@ -69,10 +73,21 @@ class Journal:
         os.replace(self.path(run_id), self.path("open", run_id))
 
     def end(self, run_id: str, at: int | None = None) -> None:
-        with self.locked(), suppress(FileNotFoundError):
-            _, start, folders = self.open_span(run_id)
-            self._append((start, at or time.time_ns(), run_id), folders)
-            os.unlink(self.path("open", run_id))
+        _ended[self._home.folder, run_id] = at or time.time_ns()
+        self.close_ended()
+
+    def close_ended(self) -> None:
+        """A span that a full disk kept open is closed by a later call, as of when it ended."""
+        if not _ended:
+            return
+        with self.locked():
+            for (home, run_id), at in _ended.copy().items():
+                if home == self._home.folder:
+                    with suppress(FileNotFoundError):
+                        _, start, folders = self.open_span(run_id)
+                        self._append((start, at, run_id), folders)
+                        os.unlink(self.path("open", run_id))
+                    del _ended[home, run_id]
 
     def lease(self, host: str, folder: str, span: Span) -> None:
         """Tell a fleet's other hosts of a span ahead of time. This host knows better than that."""
