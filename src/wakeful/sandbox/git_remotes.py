@@ -12,8 +12,8 @@ from wakeful.sandbox.policy import is_within
 from wakeful.sandbox.repository import checkout_around, small_text
 
 _LINE = re.compile(
-    r"^[ \t]*(?:\[(?P<section>[^\s.\]]*+)[^\]\n]*\][ \t]*)?"
-    r'(?:(?:push)?url[ \t]*=[ \t]*"?(?P<url>[^\s"]+))?',
+    r"^\ufeff?[ \t]*(?:\[(?P<section>[^\s.\]]*+)[^\]\n]*\][ \t]*)?"
+    r'(?:(?:push)?url[ \t]*=[ \t]*(?P<quote>")?(?P<url>(?(quote)[^\s"]+|[^\s"#;]+)))?',
     re.IGNORECASE | re.MULTILINE,
 )
 _LIKE_SCP = re.compile(r"(?:[^/@]+@)?([^/:]+):")
