@@ -98,6 +98,8 @@ def test_a_package_adds_a_runtime(rig, tmp_path, monkeypatch):
         ('[runtimes.codex]\nhosts = ["no host"]', "is not a host"),
         ('[runtimes.codex]\nhosts = ["*"]', "name the hosts"),
         ('[runtimes.codex]\nlogin_files = ["~/../key"]', "in the home folder"),
+        ('[runtimes.codex]\nlogin_files = ["$HOME/.key"]', "in the home folder"),
+        ('[runtimes.codex]\nlogin_files = ["~me/.key"]', "in the home folder"),
         ('[runtimes.codex]\nallow_read = ["here"]', "absolute path"),
     ],
 )

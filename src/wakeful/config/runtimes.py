@@ -36,7 +36,7 @@ def _host(text: str) -> str:
 
 def _in_home(name: str) -> str:
     name = os.path.normpath(name.removeprefix("~/"))
-    if os.path.isabs(name) or name.split(os.sep)[0] in (os.curdir, os.pardir):
+    if os.path.isabs(name) or name.split(os.sep)[0] in (".", "..") or name[0] in "~$":
         raise ValueError("give a file in the home folder, such as ~/.mine/auth.json")
     return name
 
