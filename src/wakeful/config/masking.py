@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 MASK = "[secret]"
@@ -38,11 +38,7 @@ class Masker:
 
     def within(self, value: Any, *, keys: bool = True) -> Any:
         """JSON data with its text masked. Masking the JSON itself could break it."""
-        if isinstance(value, dict):
-            return {self(k) if keys else k: self.within(it, keys=keys) for k, it in value.items()}
-        if isinstance(value, list):
-            return [self.within(it, keys=keys) for it in value]
-        return self(value) if isinstance(value, str) else value
+        return each_text(value, self, keys=keys)
 
     def split(self, text: str) -> tuple[str, str]:
         """For text that is still arriving: the masked part, and an end that may begin a secret."""
@@ -57,6 +53,18 @@ class Masker:
 
     def _cut(self, text: str) -> int:
         return min((_start_of_partial(text, form) for form in self._forms), default=len(text))
+
+
+def each_text(value: Any, change: Callable[[str], str], *, keys: bool) -> Any:
+    """A copy of JSON data with every string changed."""
+    if isinstance(value, dict):
+        return {
+            change(key) if keys else key: each_text(it, change, keys=keys)
+            for key, it in value.items()
+        }
+    if isinstance(value, list):
+        return [each_text(it, change, keys=keys) for it in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _start_of_partial(text: str, secret: str) -> int:

@@ -1,7 +1,6 @@
 """JSON from outside, within what can be stored."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 from pydantic_core import from_json
@@ -12,18 +11,6 @@ DEEPEST = 64
 def json_size(value: object) -> int:
     """Bytes as compact UTF-8 JSON, the measure of every limit on an object."""
     return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
-
-
-def each_text(value: Any, change: Callable[[str], str], *, keys: bool) -> Any:
-    """A copy with every string changed."""
-    if isinstance(value, dict):
-        return {
-            change(key) if keys else key: each_text(it, change, keys=keys)
-            for key, it in value.items()
-        }
-    if isinstance(value, list):
-        return [each_text(it, change, keys=keys) for it in value]
-    return change(value) if isinstance(value, str) else value
 
 
 def json_object(text: str) -> Any:

@@ -11,8 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
-from wakeful.config.masking import Masker
-from wakeful.domain.json_data import each_text
+from wakeful.config.masking import Masker, each_text
 from wakeful.runtimes.builtin.wire import Message, ModelMessage, ToolCall, ToolMessage, UserMessage
 from wakeful.runtimes.forgetting import FORGOTTEN, Shown, eraser, is_quoted, memories_in, outdated
 
