@@ -127,6 +127,16 @@ def test_a_denial_names_the_flag_that_opens_the_path(host, model, act, tmp_path)
     assert len(list(other.iterdir())) == 2
 
 
+@pytest.mark.long
+def test_a_denial_says_where_to_write_and_names_sockets_only_if_they_fit(act, tmp_path):
+    (tmp_path / "given").mkdir()
+    calls = shell("echo Read-only file system"), shell("echo Permission denied")
+    read_only, denied = act(*calls)
+    assert "[You can write only in the workspace and $TMPDIR. " in read_only
+    assert ("sockets" in read_only, "sockets" in denied) == (False, True)
+    assert "the --allow-write paths" in act(*calls, allowWrite=[str(tmp_path / "given")])[0]
+
+
 def test_caches_last_and_scratch_does_not(host, model):
     task = host.add(prompt="Work")
     for _ in range(2):

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,7 +26,8 @@ from wakeful.sandbox.scratch import remove_scratch, scratch_folder
 if TYPE_CHECKING:
     from wakeful.sandbox.kernel.isolation import Isolation
 
-_DENIAL = re.compile("permission denied|not permitted|read-only file|EACCES|EPERM|EROFS", re.I)
+_FORBIDDEN = re.compile("permission denied|not permitted|EACCES|EPERM", re.I)
+_DENIAL = re.compile(f"{_FORBIDDEN.pattern}|read-only file|EROFS", re.I)
 
 
 @dataclass(frozen=True)
@@ -142,12 +143,7 @@ class Sandbox:
             notes.append(f"The sandbox refused a connection. The owner can allow it with {flags}.")
             self._refused.clear()
         elif _DENIAL.search(output) or self.policy.names_hidden(output, self._spec.workspace):
-            flags = "--permission-mode workspace" if self._read_only else "--allow-write PATH"
-            notes.append(
-                "The sandbox may have denied this. The owner can open more with --allow-read PATH "
-                f"or {flags}. Local sockets outside $TMPDIR, and signals to another command, "
-                "need --permission-mode full."
-            )
+            notes += self._remedies(output)
         if note := explain_failed_login(self.secrets, output):
             notes.append(note)
         if not self.policy.network and (failed or notes):
@@ -177,6 +173,20 @@ class Sandbox:
         if self.reach != Reach():
             proxy = Proxy(self.reach, self.secrets, str(self._output), self.note_connection)
         return Isolation(self._scope, self.policy, proxy)
+
+    def _remedies(self, output: str) -> Iterator[str]:
+        """First what the agent can do by itself, then what it can ask of the owner."""
+        if not self._read_only:
+            granted = ", and in the --allow-write paths" * bool(self._spec.allow_write)
+            yield f"You can write only in the workspace and $TMPDIR{granted}."
+        flags = "--permission-mode workspace" if self._read_only else "--allow-write PATH"
+        yield "The sandbox may have denied this."
+        yield f"The owner can open more with --allow-read PATH or {flags}."
+        if _FORBIDDEN.search(output):
+            yield (
+                "Local sockets outside $TMPDIR, and signals to another command, need "
+                "--permission-mode full."
+            )
 
     def _all_of(self, kind: str) -> list[Any]:
         return [it for needs in self._needs for it in getattr(needs, kind)]
