@@ -179,7 +179,9 @@ def test_everyday_uses_of_sockets_work(tmp_path, model, tier):
         steps = [free_port, retry, serve, twice, ends, threads, local]
         if tier == "namespaces":
             work(host, model, trying([*steps, *private]), "test -e /tmp/mine")
-            work(host, model, "test ! -e /tmp/mine")
+            work(host, model, "test ! -e /tmp/mine", "touch /tmp/mine")
+            first, second = model.requests[-1].tool_results
+            assert ("removed after the run" in first, second) == (True, "[Exit status 0]")
         else:
             work(host, model, trying(steps, ["socket.socket(type=socket.SOCK_DGRAM)"]))
         offline = trying(["open('a', 'w'); os.chmod('a', 0o600)"], ["socket.socket()"])

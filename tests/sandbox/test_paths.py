@@ -175,6 +175,13 @@ def test_a_file_tool_says_where_to_share_what_the_shell_left_in_its_tmp():
         Policy({}, {}).require("/tmp/made-up-build/report.txt")
 
 
+def test_only_what_is_not_shown_in_tmp_counts_as_the_runs_own():
+    policy = Policy({"/tmp/jobs/work": True}, {})
+    assert policy.names_own_tmp("make >/tmp/report.txt")
+    assert not policy.names_own_tmp("ls /tmp/jobs; cat /tmp/jobs/work/a ./tmp/a ~/tmp/a /var/tmp/a")
+    assert not Policy({"/tmp": True}, {}).names_own_tmp("cat /tmp/report.txt")
+
+
 def test_a_missing_file_is_blamed_on_the_sandbox_only_if_it_is_closed():
     policy = Policy({"/work": True, "/usr": True, "/bin": True}, {})
     for path, is_hidden in {"/data/a": True, "../a": True, "/work/a": False, "a/b": False}.items():

@@ -35,6 +35,11 @@ def network_lack() -> str | None:
     return None if _lack() or _tier().has_network else _tier().withheld[0]
 
 
+def has_namespaces() -> bool:
+    """Whether each run gets a root folder and a /tmp of its own. Blocks likewise."""
+    return not _lack() and _tier().namespaces
+
+
 def _tier() -> "Tier":
     from wakeful.sandbox.kernel.tier import find_tier
 

@@ -10,6 +10,7 @@ Rules = Mapping[str, bool]
 
 _MISSING = re.compile("no such file|can't cd|ENOENT", re.IGNORECASE)
 _PATH = re.compile(r"(?<![\w./:])(?:\.\.)?/[^\s'\"`:,]+")
+_IN_TMP = re.compile(r"(?<![\w./}~-])/tmp/[^\s/'\"`;&|)]+")
 _LOOKED_AT, _MOST_LINKS = 4000, 40
 
 
@@ -37,6 +38,11 @@ class Policy(NamedTuple):
                 f"The sandbox does not let this task {verb} {real}. "
                 f"The owner can open it with --allow-{verb}.{shared}"
             )
+
+    def names_own_tmp(self, command: str) -> bool:
+        """Whether it names a place that, with namespaces, is in the run's own /tmp."""
+        shown = {it for path, is_open in self.reads.items() if is_open for it in lineage(path)}
+        return not allows(self.reads, "/tmp") and not shown.issuperset(_IN_TMP.findall(command))
 
     def names_hidden(self, output: str, folder: str) -> bool:
         """Whether a command in this folder missed a file that the sandbox may be hiding."""

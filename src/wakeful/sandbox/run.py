@@ -14,7 +14,7 @@ from wakeful.config.home import Home
 from wakeful.domain.hosts import is_listed, split_host
 from wakeful.domain.spec import TaskSpec
 from wakeful.processes.scope import Child, Scope, Spawner
-from wakeful.sandbox import availability, network_lack, withheld
+from wakeful.sandbox import availability, has_namespaces, network_lack, withheld
 from wakeful.sandbox.changes.recording import Recording
 from wakeful.sandbox.kernel.confined import Confined
 from wakeful.sandbox.network.bound import BoundSecret, explain_failed_login, with_values
@@ -80,7 +80,7 @@ class Sandbox:
         self._needs: list[Needs] = []
         self._refused: list[str] = []
         self._withheld: list[str] | None = None
-        self._is_used = False
+        self._is_used = self._knows_of_tmp = False
         self.provide(needs)
 
     def provide(self, needs: Needs) -> None:
@@ -135,8 +135,8 @@ class Sandbox:
             self._refused.append(host)
         self._on_connection(host, allowed)
 
-    def explain(self, output: str, failed: bool) -> str:
-        """A note for a command that the sandbox may have stopped. Often empty."""
+    def explain(self, output: str, failed: bool, command: str = "") -> str:
+        """A note for a command that the sandbox may have stopped or misled. Often empty."""
         notes = []
         if refused := self._refused[:5]:
             flags = " ".join(f"--allow-host {host}" for host in refused)
@@ -144,6 +144,12 @@ class Sandbox:
             self._refused.clear()
         elif _DENIAL.search(output) or self.policy.names_hidden(output, self._spec.workspace):
             notes += self._remedies(output)
+        if not self._knows_of_tmp and self.policy.names_own_tmp(command) and has_namespaces():
+            self._knows_of_tmp = True  # Or it would report a file there as delivered.
+            notes.append(
+                "This /tmp is the run's own: the owner and the file tools do not see it, and it is "
+                "removed after the run. Put results in the workspace."
+            )
         if note := explain_failed_login(self.secrets, output):
             notes.append(note)
         if not self.policy.network and (failed or notes):

@@ -36,7 +36,7 @@ async def run_shell(job: Job, call: Shell, output: Capture) -> str:
             await asyncio.sleep(pause)
         ending = f"Stopped at its timeout of {call.timeout} s"
     text = output.close().rstrip()
-    if job.sandbox and (note := job.sandbox.explain(text, failed=status != 0)):
+    if job.sandbox and (note := job.sandbox.explain(text, status != 0, call.command)):
         text += f"\n[{note}]"
     return f"{text}\n[{ending}]".lstrip("\n")
 
