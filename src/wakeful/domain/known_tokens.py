@@ -44,7 +44,7 @@ SERVICES = (
         ("TWINE_REPOSITORY_URL", "UV_PUBLISH_URL"),
     ),
     Service(("crates.io",), ("CARGO_REGISTRY_TOKEN",)),
-    Service(("rubygems.org",), (), ("rubygems_",)),
+    Service(("rubygems.org",), (), ("rubygems_",), ("RUBYGEMS_HOST",)),
     Service(
         ("huggingface.co", "*.huggingface.co", "hf.co", "*.hf.co"),
         ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"),
@@ -72,18 +72,22 @@ SERVICES = (
     Service(
         ("slack.com", "www.slack.com", "api.slack.com", "files.slack.com"),
         ("SLACK_BOT_TOKEN", "SLACK_USER_TOKEN"),
-        ("xoxb-", "xoxp-"),
+        ("xoxb-", "xoxp-", "xoxe.xoxb-", "xoxe.xoxp-"),
     ),
 )
 _SHORTEST_TOKEN = 20
+# A word such as "test" only fills the variable. Bound, it would be scrubbed out of every reply.
+_SHORTEST_NAMED = 8
 
 
 def service_of(name: str, value: str) -> Service | None:
     """The value counts first, since OPENAI_API_KEY often holds another service's key."""
     value = value.strip()
-    if not fits_a_header(value):
+    if len(value) < _SHORTEST_NAMED or not fits_a_header(value):
         return None
-    is_token = len(value) >= _SHORTEST_TOKEN and any(map(str.isdigit, value)) and " " not in value
+    # Hugging Face's have only letters.
+    looks_random = any(it.isdigit() or it.isupper() for it in value) and " " not in value
+    is_token = len(value) >= _SHORTEST_TOKEN and looks_random
     by_value = (it for it in SERVICES if is_token and value.startswith(it.prefixes))
     by_name = (it for it in SERVICES if name.upper() in it.names)
     return next(by_value, None) or next(by_name, None)

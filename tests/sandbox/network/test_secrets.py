@@ -63,6 +63,9 @@ def test_known_tokens_are_bound_by_value_or_else_by_name(host):
         "GEMINI_API_KEY": "made-up-key",
         "MAPS_KEY": "AIza" + "0a" * 17,
         "MODEL": "hf_transformers_small_english",
+        "HUB": "hf_" + "oNlYlEtTeRs" * 3 + "x",
+        "ROTATED": "xoxe.xoxb-1-" + "0A" * 20,
+        "NPM_TOKEN": "test",
     }
     for name, value in stored.items():
         host.call("secret set", name=name, value=value)
@@ -72,6 +75,9 @@ def test_known_tokens_are_bound_by_value_or_else_by_name(host):
         "GEMINI_API_KEY": ["generativelanguage.googleapis.com"],
         "MAPS_KEY": [],
         "MODEL": [],
+        "HUB": ["huggingface.co"],
+        "ROTATED": ["slack.com"],
+        "NPM_TOKEN": [],
     }
 
 
