@@ -22,6 +22,7 @@ class Secrets:
     def __init__(self, home: Home, profile: str = DEFAULT_PROFILE) -> None:
         self._home = home
         self._root = self._folder = Path(home.path("secrets"))
+        self.profile = profile
         if profile != DEFAULT_PROFILE:
             # Kept out of the profile's folder, which people may share and runs may read from.
             self._folder = self._root / f"{_PROFILE_FOLDER}{profile}"
@@ -48,8 +49,9 @@ class Secrets:
         return self._read(name) or os.environ.get(name) or None
 
     def binding(self, name: str) -> Binding:
-        chosen = self.chosen_hosts(name)
-        return Binding.usual(name, self._read(name) or "") if chosen is None else Binding(chosen)
+        if (chosen := self.chosen_hosts(name)) is not None:
+            return Binding(chosen, profile=self.profile)
+        return Binding.usual(name, self._read(name) or "", self.profile)
 
     def chosen_hosts(self, name: str) -> tuple[str, ...] | None:
         """None if the owner made no choice."""
@@ -62,7 +64,7 @@ class Secrets:
 
     def require_usable_at(self, name: str, url: str, sender: str) -> None:
         """For an address that the owner gave, which counts for more than a token's usual hosts."""
-        Binding(self.chosen_hosts(name) or ()).require(name, url, sender)
+        Binding(self.chosen_hosts(name) or (), profile=self.profile).require(name, url, sender)
 
     def set(self, name: str, value: str, only_at: Sequence[str] | None = None) -> None:
         """With no `only_at` its hosts stay, and an empty one makes it readable.

@@ -13,6 +13,7 @@ from wakeful.domain.hosts import (
     split_host,
 )
 from wakeful.domain.known_tokens import service_of
+from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.errors import WakefulError
 
 _MOST_BOUND = 50
@@ -23,11 +24,13 @@ class Binding(NamedTuple):
     """Empty for a secret that commands can read."""
     by_default: bool = False
     """Whether they are a known token's usual hosts, and not the owner's choice."""
+    profile: str = DEFAULT_PROFILE
+    in_env_file: bool = False
 
     @classmethod
-    def usual(cls, name: str, value: str) -> "Binding":
+    def usual(cls, name: str, value: str, profile: str, *, in_env_file: bool = False) -> "Binding":
         service = service_of(name, value)
-        return cls(service.hosts, by_default=True) if service else cls()
+        return cls(service.hosts, True, profile, in_env_file) if service else cls()
 
     def require(self, secret: str, url: str, sender: str) -> None:
         """Refuse to let the secret go to this address, unless it is bound to it or to none."""
@@ -52,10 +55,15 @@ class Binding(NamedTuple):
 
     def advice(self, secret: str) -> str:
         more = f" and {len(self.hosts) - 2} more" if len(self.hosts) > 2 else ""
+        then = f", and then give the task --secret {secret}" * self.in_env_file
         return (
             f"{secret} works only at {', '.join(self.hosts[:2])}{more}. The owner can change that "
-            f"with `wakeful secret set {secret} --only-at HOST`, or --readable."
+            f"with `{set_command(secret, self.profile)} --only-at HOST`, or --readable{then}."
         )
+
+
+def set_command(secret: str, profile: str) -> str:
+    return f"wakeful secret set {secret}" + f" --profile {profile}" * (profile != DEFAULT_PROFILE)
 
 
 def clean_only_at(typed: Iterable[str]) -> tuple[str, ...]:

@@ -114,6 +114,19 @@ def test_a_known_token_in_an_env_file_is_bound_too(host, act, tmp_path):
     assert "GH_HOST names another server" in str(added["receipt"]["warnings"])
 
 
+@pytest.mark.long
+def test_advice_names_the_profile_and_says_how_a_token_leaves_its_env_file(host, act, tmp_path):
+    host.call("profile create", name="work")
+    host.call("secret set", name="KEY", value="a-value", profile="work", onlyAt=["a.test"])
+    (file := tmp_path / "task.env").write_text(f"DEPLOY={VALUE}\n")
+    choices = {"secrets": ["KEY"], "profile": "work"}
+    [said] = act(call("shell", command="echo 401 Unauthorized"), envFile=str(file), **choices)
+    assert "set KEY --profile work --only-at HOST`, or --readable." in said
+    assert "set DEPLOY --profile work --only-at HOST`, or --readable, and then give" in said
+    run = host.run_once("full", prompt="Go", permissionMode="full", **choices)
+    assert "set KEY --profile work --readable" in run["error"]["message"]
+
+
 def test_the_owners_own_programs_get_the_value(host):
     host.call("secret set", name="KEY", value=VALUE, onlyAt=["a.test"])
     assert host.run_once(script=SHOW % "KEY", secrets=["KEY"])["output"].strip() == SHOWN

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from wakeful.config.mcp import McpServer, secrets_named, with_secrets
 from wakeful.config.secrets import Secrets
-from wakeful.domain.binding import Binding
+from wakeful.domain.binding import Binding, set_command
 from wakeful.domain.hosts import clean_host, covers
 from wakeful.domain.known_tokens import service_of
 from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
@@ -19,7 +19,10 @@ def bound_secrets(
     secrets: Secrets, stored: Mapping[str, str], from_file: Mapping[str, str]
 ) -> list[BoundSecret]:
     """Those of the values that are bound. `from_file` are an env file's."""
-    found = [(name, value, Binding.usual(name, value)) for name, value in from_file.items()]
+    found = [
+        (name, value, Binding.usual(name, value, secrets.profile, in_env_file=True))
+        for name, value in from_file.items()
+    ]
     found += [(name, value, secrets.binding(name)) for name, value in stored.items()]
     return [_bind(name, value, binding) for name, value, binding in found if binding.hosts]
 
@@ -28,9 +31,10 @@ def problems(spec: TaskSpec, secrets: Secrets) -> Iterator[Problem]:
     """The uses in which a binding could not be kept."""
     if spec.mode == "full" and spec.runtime not in MODELLESS:
         for name in filter(secrets.chosen_hosts, spec.secrets):
+            unbind = f"{set_command(name, secrets.profile)} --readable"
             message = (
                 f"The secret {name} is bound to hosts, but an agent with --permission-mode full "
-                f"could read it. Use workspace, or run `wakeful secret set {name} --readable`."
+                f"could read it. Use workspace, or run `{unbind}`."
             )
             yield Problem(code="secret_bound", message=message)
     if watch := spec.watch:
@@ -48,8 +52,8 @@ def server_problems(
         if (server := servers.get(name)) and server.url:
             with suppress(WakefulError):  # The runtime tells of a missing secret.
                 url = with_secrets(name, server, secrets.all()).url or ""
-                for secret in secrets_named(server):
-                    binding = Binding(secrets.chosen_hosts(secret) or ())
+                for secret in filter(secrets.chosen_hosts, secrets_named(server)):
+                    binding = secrets.binding(secret)
                     yield from _if_refused(binding, secret, url, f"The MCP server {name}")
 
 
@@ -64,8 +68,7 @@ def warnings(
         for name in service.server_variables if service else ():
             with suppress(WakefulError):
                 if not covers(secret.hosts, clean_host(variables.get(name, ""))):
-                    advice = Binding(secret.hosts).advice(secret.name)
-                    yield f"{name} names another server. {advice}"
+                    yield f"{name} names another server. {secret.advice}"
 
 
 def _bind(name: str, value: str, binding: Binding) -> BoundSecret:
@@ -75,8 +78,8 @@ def _bind(name: str, value: str, binding: Binding) -> BoundSecret:
         git_hosts = (service.git_host,) if binding.by_default else binding.hosts
     elif name.upper().startswith(("GIT", "FORGEJO")):
         git_hosts = () if binding.by_default else binding.hosts
-    secret = bind(value, binding.hosts, name)
-    return replace(secret, by_default=binding.by_default, git_hosts=git_hosts)
+    secret, advice = bind(value, binding.hosts, name), binding.advice(name)
+    return replace(secret, by_default=binding.by_default, git_hosts=git_hosts, advice=advice)
 
 
 def _if_refused(binding: Binding, secret: str, url: str, sender: str) -> Iterator[Problem]:

@@ -11,7 +11,8 @@ from wakeful.agents.briefing import prepare
 from wakeful.agents.profiles import Profiles
 from wakeful.config.masking import Masker
 from wakeful.config.models import credentials
-from wakeful.domain.spec import BUILTIN, DEFAULT_PROFILE, TaskSpec
+from wakeful.domain.binding import set_command
+from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
 from wakeful.drafting.orders import orders
@@ -94,9 +95,8 @@ def provision(
     secrets = parts.secrets.of(spec.profile)
     stored = secrets.all()
     for_watch = spec.watch.secret_names if spec.watch else []
-    of_profile = f" --profile {spec.profile}" * (spec.profile != DEFAULT_PROFILE)
     for name in sorted({*spec.secrets, *for_watch} - stored.keys()):
-        message = f"The secret {name} is not set. Run `wakeful secret set {name}{of_profile}`."
+        message = f"The secret {name} is not set. Run `{set_command(name, spec.profile)}`."
         problems.append(Problem(code="secret_missing", message=message))
     env = child_environment(spec.path, from_file | spec.env)
     servers = parts.settings.get().mcp

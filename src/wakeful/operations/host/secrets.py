@@ -94,8 +94,8 @@ async def delete_secret(call: Call, given: NamedSecret) -> SecretReply:
 
 
 def _shown(secrets: Secrets, name: str) -> Secret:
-    hosts, by_default = secrets.binding(name)
-    return Secret(name=name, only_at=list(hosts), by_default=by_default)
+    binding = secrets.binding(name)
+    return Secret(name=name, only_at=list(binding.hosts), by_default=binding.by_default)
 
 
 async def _secrets(call: Call, given: InProfile) -> Secrets:

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from wakeful.delivery.refused_webhooks import refusal_warnings
 from wakeful.domain import lifecycle
+from wakeful.domain.binding import set_command
 from wakeful.domain.choices import Short
-from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.task import Task
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_task
@@ -67,9 +67,8 @@ async def _require_usable(call: Call, given: ShowWebhook, name: str) -> None:
     profile = (await call.engine.ledger.read(lambda it: find_task(it, given.id))).spec.profile
     if name not in await asyncio.to_thread(call.engine.parts.secrets.of(profile).names):
         # What was typed is not repeated, since it may be the secret itself.
-        of_profile = f" --profile {profile}" * (profile != DEFAULT_PROFILE)
         raise WakefulError(
             "secret_not_found",
             "--use-secret takes the name of a secret, and none has that name. Store the "
-            f"sender's with `wakeful secret set NAME{of_profile}` first.",
+            f"sender's with `{set_command('NAME', profile)}` first.",
         )

@@ -6,7 +6,6 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from wakeful.domain.binding import Binding
 from wakeful.domain.hosts import is_listed
 from wakeful.domain.known_tokens import public_prefix
 
@@ -33,6 +32,8 @@ class BoundSecret:
     """Whether its hosts are a known token's usual ones, and not the owner's choice."""
     git_hosts: tuple[str, ...] = ()
     """Those at which git logs in with it unasked."""
+    advice: str = ""
+    """Where it works, and how the owner can change that."""
 
     def is_for(self, names: Iterable[str], port: int) -> bool:
         return any(is_listed(name, port, self.hosts) for name in names)
@@ -59,6 +60,6 @@ def with_values(env: Mapping[str, str], secrets: Iterable[BoundSecret]) -> dict[
 
 def explain_failed_login(secrets: Iterable[BoundSecret], output: str) -> str:
     """A note for a command that may have sent a placeholder where it stays one. Often empty."""
-    named = [it for it in secrets if it.name] if _FAILED_LOGIN.search(output) else []
-    advice = " ".join(Binding(it.hosts).advice(it.name) for it in named[:_MOST_EXPLAINED])
+    each = [it.advice for it in secrets if it.advice] if _FAILED_LOGIN.search(output) else []
+    advice = " ".join(each[:_MOST_EXPLAINED])
     return advice and f"A bound secret is put in only in HTTP headers. {advice}"
