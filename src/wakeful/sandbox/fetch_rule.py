@@ -143,7 +143,8 @@ class FetchRule:
         """A private address is left to the check that is made as the socket connects."""
         if is_private(name) or self.reach.lists(name, port):
             return True
-        return _site(name) in self.chosen and not self.listed_only
+        sites = (*self.chosen, *map(_site, self.reach.listed))
+        return _site(name) in sites and not self.listed_only
 
     def _may_be_told(self, name: str) -> bool:
         """Whether outside text may have put this host into the step's calls."""
@@ -220,4 +221,4 @@ def _mentions(notes: str, name: str) -> bool:
         spellings.add(domain.encode().decode("idna"))
     dot = r"\W{0,3}(?:\.|\bdot\b)\W{0,3}"
     forms = (dot.join(map(re.escape, it.split("."))) for it in spellings)
-    return re.search(rf"(?:{'|'.join(forms)})(?![a-z0-9])", notes) is not None
+    return re.search(rf"(?<![a-z0-9])(?:{'|'.join(forms)})(?![a-z0-9])", notes) is not None
