@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.host.test_tokens import holder
 from tests.runtimes.test_fetch_rule import LEAK, NEWS, STORY, fetch, web  # noqa: F401
 from tests.support.model_server import call, report
 
@@ -57,3 +58,14 @@ def test_instructions_that_a_run_wrote_are_only_notes(host, model, agent):
     assert met(host.run_now(task)) == {"paper.test": True}
     model.script(fetch(LEAK, NEWS))
     assert met(host.run_now(task)) == {"evil.test": False, "news.test": True}
+
+
+@pytest.mark.long
+def test_a_token_tied_to_an_agent_lists_only_its_refusals(host, model, agent, tmp_path):
+    mine = host.call("agent create", workspace=str(host.workspace))["agent"]["agentId"]
+    for name, folder in (("mine", host.workspace), ("theirs", tmp_path)):
+        model.script(fetch(LEAK))
+        host.run_now(agent(name=name, workspace=str(folder), network="listed"))
+    assert host.call("task refusals")["total"] == 2
+    listed = holder(host, "tasks", agents=[mine]).call("task refusals")
+    assert (listed["total"], [it["name"] for it in listed["items"]]) == (1, ["mine"])

@@ -36,7 +36,7 @@ ONLY_LOOKS = {
 _SELF_LIMITING = {
     *("task add", "task create-direct", "task list", "task preview", "task trigger validate"),
     *("session start", "goal create", "agent list", "runtime list", "runtime describe"),
-    *("task calendar", "task overview"),
+    *("task calendar", "task overview", "task refusals"),
 }
 
 
