@@ -1,5 +1,6 @@
 """A refused host shows under Needs attention, where one click allows it."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.model_server import call, report
@@ -36,3 +37,18 @@ def test_one_click_allows_a_refused_host(host, model, page, browse):
     page.goto(f"/tasks/{task}")
     page.locator("#refusals").get_by_role("button", name="Dismiss").click()
     expect(page.locator("#refusals")).to_have_count(0)
+
+
+@pytest.mark.long
+def test_allowing_warns_that_a_task_file_will_undo_it(host, model, browse):
+    host.configure(model.config())
+    file = host.workspace / "brief.md"
+    file.write_text("---\nnetwork: listed\n---\nRead")
+    host.cli("apply", str(file))
+    model.script(call("fetch", url="http://news.test/"), report())
+    host.run_now("brief")
+    page = browse(host, phone=True, locale="zh-CN")
+    page.goto("/refusals")
+    page.get_by_role("button", name="允许 news.test").click()
+    expect(page.locator(".toast")).to_contain_text(f"该任务来自 {file}")
+    assert host.task("brief")["allowHost"] == ["news.test"]

@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 from starlette.responses import Response
 
 from wakeful.errors import WakefulError
+from wakeful.web.host_words import translated
 from wakeful.web.page import done, page
 from wakeful.web.visit import BY_NAME, Visit, _
 
@@ -45,13 +46,19 @@ def field_at_fault(error: WakefulError) -> str | None:
 
 @page("/do/{operation:path}", method="POST")
 async def do(visit: Visit) -> Response:
-    """With `_each` fields it is done once for each, as the `id`, and a refusal stops no other."""
+    """With `_each` fields it is done once for each, as the `id`, and a refusal stops no other.
+
+    With `_warn`, the reply's warnings are shown in place of the form's own message.
+    """
     name = visit.path["operation"].replace("/", " ")
     if name not in BY_NAME or name == "open":  # A link would let a sign-in outlive its term.
         raise WakefulError("route_not_found", f"No form can ask for {name!r}.")
     fields, ids = fields_of(visit, name), visit.form.getlist("_each")
     if not ids:
-        return done(data=(await visit.ask(name, **fields)).model_dump(mode="json"))
+        data = (await visit.ask(name, **fields)).model_dump(mode="json")
+        if visit.text("_warn") and (warnings := data.get("warnings")):
+            return done(" ".join(map(translated, warnings)), tone="warn", data=data)
+        return done(data=data)
     if len(ids) > _MOST_AT_ONCE:
         raise WakefulError("input_invalid", f"Choose {_MOST_AT_ONCE} at most.")
     refusals = []

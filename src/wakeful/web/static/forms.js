@@ -70,7 +70,7 @@ async function send(form, button, automatic = false) {
   const fill = (_, path) => encodeURIComponent(path.split(".").reduce((it, key) => it?.[key], reply.data));
   const next = reply.go ?? option("go")?.replace(/{([\w.]+)}/g, fill);
   if (next) return go(next, message);
-  if (message) toast(message);
+  if (message) toast(message, reply.tone);
   form.closest("dialog")?.close();
   HTMLFormElement.prototype.reset.call(form); // A field may be named "reset".
   await refresh();
