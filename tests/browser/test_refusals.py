@@ -24,6 +24,10 @@ def test_one_click_allows_a_refused_host(host, model, page, browse):
         phone = browse(host, phone=True, locale="zh-CN")
         phone.goto("/refusals")
         expect(phone.get_by_role("button", name=f"允许 {address}")).to_be_visible()
+        phone.goto("/")
+        name = phone.locator("#attention code", has_text="ads.test").bounding_box()
+        button = phone.get_by_role("button", name="允许 ads.test").bounding_box()
+        assert button["y"] < name["y"] < button["y"] + button["height"]
         row.get_by_role("button", name=f"Allow {address}").click()
         expect(row).not_to_contain_text(address)
         assert host.task(task)["allowHost"] == [address, "old.test"]
