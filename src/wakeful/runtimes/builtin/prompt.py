@@ -83,8 +83,12 @@ def _about_the_network(job: Job) -> str:
     named += ["private addresses"] * spec.allow_private_network
     places = [", ".join(named)] * bool(named)
     if Fetch.name in tools and not spec.listed_only:
-        places.append("by fetch, links you are shown and sites in your first step")
-    return f"You can reach only: {'; '.join(places) or 'nothing'}. A refusal is final: report it."
+        places.append(
+            "by fetch, also exact links you are shown, and any site you fetch before reading "
+            "anything"
+        )
+    reach = "; ".join(places) or "nothing"
+    return f"You can reach only: {reach}. Report a refused host; do not retry it."
 
 
 def _say_start(run: Run, zone: str) -> str:
