@@ -104,6 +104,12 @@ async def test_allowing_adds_to_the_list_and_any_grant_ends_the_wait(world):
     assert await waiting(world) == {}
 
 
+async def test_a_pasted_private_url_opens_only_its_port(world):
+    task = await add_agent(world, allowHost=["http://localhost/app", "https://a.test/"])
+    allowed = await world.call("task allow-host", id=task, host="https://10.0.0.5/8")
+    assert allowed["allowHost"] == ["10.0.0.5:443", "a.test", "localhost:80"]
+
+
 async def test_only_one_well_formed_host_is_offered_as_a_grant(world):
     task = await add_agent(world)
     odd = ["*", "*.test", "-x.test", "a.test,b.test", "a.test/<b>", "[", "hunter2secret.test"]
@@ -118,6 +124,8 @@ async def test_only_one_well_formed_host_is_offered_as_a_grant(world):
     ("choices", "host", "code"),
     [
         ({}, "a b", "host_invalid"),
+        ({}, " ", "host_invalid"),
+        ({}, "10.0.0.0/8", "host_invalid"),
         ({"allowHost": [f"h{n}.test" for n in range(200)]}, "a.test", "host_invalid"),
         ({"network": False}, "a.test", "permission_mode_conflict"),
         ({"script": "true", "prompt": None}, "a.test", "option_conflict"),

@@ -13,21 +13,29 @@ from wakeful.errors import WakefulError
 
 ANY_HOST = "*"
 MOST_HOSTS = 200
+WEB_PORTS = {"http": 80, "https": 443}
 _NAME = re.compile(r"(\*\.)?([a-z0-9_-]{1,63}\.)*[a-z_][a-z0-9_-]{0,62}")
 _DOMAIN = re.compile(r"(?<![^.])[^.]+\.(?:(?:com?|org|net|gov|ac|edu)\.[a-z]{2}|[^.]+)$")
 _HOLDS_IPV4 = [IPv6Network(it) for it in ("::ffff:0:0/96", "64:ff9b::/96")]
 
 
 def clean_host(text: str) -> str:
-    """The one spelling of HOST[:PORT]. A pasted URL gives its host."""
+    """The one spelling of HOST[:PORT]. A pasted URL gives its host, and a private one's port."""
     typed = text.strip()
     if typed == ANY_HOST:
         return typed
+    if is_address(typed.partition("/")[0]) and typed.partition("/")[2].isdigit():
+        raise WakefulError(
+            "host_invalid",
+            f"{typed[:100]!r} is a range. Give each ADDRESS:PORT, or give the task "
+            "--allow-private-network.",
+        )
     with suppress(ValueError):
         parts = urlsplit(typed if "://" in typed else f"//{_bracketed(typed)}")
         name = plain_name(parts.hostname or "")
         if (is_address(name) or _NAME.fullmatch(name)) and parts.port != 0:
-            return join_host(name, parts.port)
+            usual = WEB_PORTS.get(parts.scheme) if is_private(name) else None
+            return join_host(name, parts.port or usual)
     raise WakefulError(
         "host_invalid",
         f"{text[:100]!r} is not a host. Give one such as api.example.com, *.example.com or "
@@ -62,7 +70,7 @@ def join_host(name: str, port: int | None) -> str:
 
 def host_to_grant(name: str, port: int | None) -> str:
     """What --allow-host needs for it. Web ports are left out, unless the address is private."""
-    return join_host(name, port if port not in (80, 443) or is_private(name) else None)
+    return join_host(name, port if port not in WEB_PORTS.values() or is_private(name) else None)
 
 
 def split_host(pattern: str) -> tuple[str, int | None]:

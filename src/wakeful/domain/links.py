@@ -9,12 +9,11 @@ import unicodedata
 from collections.abc import Iterator
 from urllib.parse import unquote, urlsplit
 
-from wakeful.domain.hosts import plain_name
+from wakeful.domain.hosts import WEB_PORTS, plain_name
 
 LONGEST_LINK = 4096
 MOST_LINKS = 10_000
 """How many are taken from one page or other text."""
-_PORTS = {"http": 80, "https": 443}
 _LINK = re.compile(
     rf"https?://(?:(?!\]\(|[,;]https?://)[^\s<>\"`\\]){{1,{LONGEST_LINK}}}", re.IGNORECASE
 )
@@ -52,11 +51,11 @@ def decoded(text: str) -> str:
 def server_of(url: str) -> tuple[str, int]:
     """Its host's name and port. Raises ValueError, with the reason, if it cannot be fetched."""
     parts = urlsplit(url)
-    if parts.scheme not in _PORTS:
+    if parts.scheme not in WEB_PORTS:
         raise ValueError(f"Only http:// and https:// can be fetched, not {url}")
     if not parts.hostname or "*" in parts.hostname:
         raise ValueError(f"{url} names no host.")
-    return plain_name(parts.hostname), parts.port or _PORTS[parts.scheme]
+    return plain_name(parts.hostname), parts.port or WEB_PORTS[parts.scheme]
 
 
 def link_key(url: str) -> int:

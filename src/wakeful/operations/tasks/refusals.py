@@ -7,7 +7,14 @@ from wakeful.domain.agent import with_defaults
 from wakeful.domain.choices import Short
 from wakeful.domain.compose import check_action
 from wakeful.domain.granted_hosts import awaits_grant
-from wakeful.domain.hosts import MOST_HOSTS, clean_hosts, is_one_host, is_private, split_host
+from wakeful.domain.hosts import (
+    MOST_HOSTS,
+    clean_host,
+    clean_hosts,
+    is_one_host,
+    is_private,
+    split_host,
+)
 from wakeful.domain.session import Session
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
@@ -177,7 +184,7 @@ async def _allow_task(call: Call, task: Task, host: str) -> Allowed:
 
 
 def _with_host(spec: TaskSpec, host: str) -> TaskSpec:
-    hosts = sorted({*spec.allow_host, *clean_hosts([host])})
+    hosts = sorted({*spec.allow_host, *(clean_hosts([host]) or [clean_host(host)])})
     if len(hosts) > MOST_HOSTS:
         message = f"--allow-host takes {MOST_HOSTS} hosts at most. Use one such as *.example.com."
         raise WakefulError("host_invalid", message)
