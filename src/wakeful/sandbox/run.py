@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _FORBIDDEN = re.compile("permission denied|not permitted|EACCES|EPERM", re.I)
 _DENIAL = re.compile(f"{_FORBIDDEN.pattern}|read-only file|EROFS", re.I)
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -131,15 +132,15 @@ class Sandbox:
     def note_connection(self, host: str, allowed: bool) -> None:
         if not allowed and is_listed(*split_host(host), self._all_of("quiet")):
             return
-        if not allowed and host not in self._refused:
+        if not allowed and host not in self._refused and len(self._refused) < _MOST_NAMED:
             self._refused.append(host)
         self._on_connection(host, allowed)
 
     def explain(self, output: str, failed: bool, command: str = "") -> str:
         """A note for a command that the sandbox may have stopped or misled. Often empty."""
         notes = []
-        if refused := self._refused[:5]:
-            flags = " ".join(f"--allow-host {host}" for host in refused)
+        if self._refused:
+            flags = " ".join(f"--allow-host {host}" for host in self._refused)
             notes.append(f"The sandbox refused a connection. The owner can allow it with {flags}.")
             self._refused.clear()
         elif _DENIAL.search(output) or self.policy.names_hidden(output, self._spec.workspace):
@@ -162,12 +163,11 @@ class Sandbox:
         """Call it once the run's processes have ended."""
         if not self._is_used:
             return
-        if "_isolation" in vars(self):
-            await self._isolation.close()
-        try:
-            await self._recording.end()
-        finally:
-            await asyncio.to_thread(self._remove_folders)
+        async with AsyncExitStack() as rest:  # Each is done even if the one before fails.
+            rest.push_async_callback(asyncio.to_thread, self._remove_folders)
+            rest.push_async_callback(self._recording.end)
+            if "_isolation" in vars(self):
+                await self._isolation.close()
 
     @cached_property
     def _isolation(self) -> "Isolation":

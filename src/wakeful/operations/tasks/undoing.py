@@ -204,7 +204,7 @@ class _Subject:
         return await copies.ask(self._parts, method, run_id=self.run.id, hidden=hidden, **params)
 
     def may_have_written(self) -> bool:
-        """Wakeful 0.2.0 did not store `acted`, and its external agents were unconfined."""
+        """Wakeful 0.1.0 did not store `acted`, and its external agents were unconfined."""
         run, can_write = self.run, self._spec is not None and self._spec.mode != "read-only"
         if run.acted or run.started_at is None:
             return run.acted

@@ -23,7 +23,7 @@ from wakeful.sandbox.changes.store import key_of, lock
 from wakeful.sandbox.policy import is_within, lineage
 
 ANYWHERE = "*"
-"""Has the spans of Wakeful 0.2.0, whose runs could move the change time of any file."""
+"""Has the spans of Wakeful 0.1.0, whose runs could move the change time of any file."""
 CHECK, UNDO = "check_", ".undo"
 """How the name of a confined check's span begins, and how that of an undo's ends."""
 STILL_OPEN = 2**63
@@ -132,7 +132,7 @@ class Journal:
             yield Reading(self, without)
 
     def is_from_before_records(self, run_id: str) -> bool:
-        """Whether it is a run of Wakeful 0.2.0's that could write."""
+        """Whether it is a run of Wakeful 0.1.0's that could write."""
         return any(it[2] == run_id for it in self.spans("closed", key_of(ANYWHERE)))
 
     def require_no_writer(self, roots: Collection[str], but: str) -> None:
@@ -188,7 +188,7 @@ class Journal:
                 about = json.load(file)
             except ValueError:  # The power failed before it reached the disk.
                 return "", os.fstat(file.fileno()).st_mtime_ns, ["/"]
-        # Wakeful 0.2.0 wrote `folders`.
+        # Wakeful 0.1.0 wrote `folders`.
         folders = about["places"] if "places" in about else [*about["folders"], ANYWHERE]
         return about["host"], about["start"], folders
 
