@@ -31,6 +31,7 @@ SHORTEST_INTERVAL = timedelta(seconds=1)
 _SCHEDULES = ("at", "in_", "once", "every", "cron")
 _SCHEDULE_DETAILS = ("start_at", "missed", "grace", "jitter", "active_hours")
 _ACTIONS = ("prompt", "script", "message")
+_IN_EVERY_TASK = ("runtime", "workspace")
 _UNCLEARABLE = {"in_", "origin", "prompt", "script", "message", "tz"}
 _CLEARABLE = {
     **{name: (name,) for name in TaskChoices.model_fields if name not in _UNCLEARABLE},
@@ -87,10 +88,7 @@ def check_action(spec: TaskSpec) -> None:
     }
     for need in (need for need in lacks if not spec.has(need)):
         for name in options_that_need(*(SANDBOX_NEEDS if need == "sandbox" else [need])):
-            if not spec.is_default(name) and name not in (
-                "runtime",
-                "workspace",
-            ):  # All have these.
+            if name not in _IN_EVERY_TASK and not spec.is_default(name):
                 raise unusable(name, lacks[need])
     if not spec.timeout:
         raise WakefulError("duration_invalid", "--timeout must be longer than 0s.")

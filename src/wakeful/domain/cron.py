@@ -216,13 +216,13 @@ def _two_ranges(*ends: str) -> str:
 
 def refuse_idle_steps(expression: str) -> None:
     """Cron starts a step again with each hour, day or month, so `*/90` fires hourly."""
-    words = Cron(expression).describe()
+    cron = Cron(expression)
     for step in _steps(expression):
         if step.is_idle:
             raise WakefulError(
                 "cron_invalid",
                 f"The step in {step} is longer than its range, so it is never taken, and "
-                f"{expression!r} means: {words}. For that, write "
+                f"{expression!r} means: {cron.describe()}. For that, write "
                 f"{without_idle_steps(expression)!r}. {step.instead}.",
             )
 

@@ -1,7 +1,7 @@
 """What a task's owner chose, with every time resolved and every default filled in."""
 
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 from operator import eq, ge, le
 from typing import Annotated, Literal, Self
 
@@ -203,7 +203,7 @@ class TaskSpec(Model):
         return self
 
     def is_default(self, name: str) -> bool:
-        return bool(getattr(self, name) == type(self).model_fields[name].default)
+        return bool(getattr(self, name) == _defaults(type(self))[name])
 
     def has(self, need: Need | None) -> bool:
         match need:
@@ -292,8 +292,14 @@ class TaskSpec(Model):
         return self.trigger or self.watch
 
 
-def options_that_need(*needs: Need) -> list[str]:
-    return [name for name, rule in rules_of(TaskSpec).items() if rule.needs in needs]
+@cache
+def _defaults(model: type[TaskSpec]) -> dict[str, object]:
+    return {name: field.default for name, field in model.model_fields.items()}
+
+
+@cache
+def options_that_need(*needs: Need) -> tuple[str, ...]:
+    return tuple(name for name, rule in rules_of(TaskSpec).items() if rule.needs in needs)
 
 
 def is_reworded(old: TaskSpec, new: TaskSpec) -> bool:

@@ -106,11 +106,13 @@ class Sandbox:
             )
 
     async def spawn(self, command: Sequence[str], *, env: Mapping[str, str], **how: Any) -> Child:
-        await self.begin_writing()
+        await self._make_folders()
         if self._withheld is None:
             self._withheld = await asyncio.to_thread(withheld)
             for note in self._withheld:
                 self._on_note(note)
+        self._isolation.set_up()  # While the workspace is being copied.
+        await self.begin_writing()
         env = {**env, **({} if self._read_only else self._variables)}
         return await self._isolation.spawn(command, env=env, **how)
 

@@ -29,10 +29,14 @@ class Isolation:
         self._enclosure: Enclosure | None = None
         self._door: Door | None = None
 
-    async def spawn(self, command: Sequence[str], *, env: Mapping[str, str], **how: Any) -> Child:
+    def set_up(self) -> asyncio.Task[Enclosure]:
+        """Begin, if that has not been done. The caller need not wait for it."""
         require_sandbox()
         self._setting_up = self._setting_up or asyncio.create_task(self._set_up())
-        enclosure = await asyncio.shield(self._setting_up)
+        return self._setting_up
+
+    async def spawn(self, command: Sequence[str], *, env: Mapping[str, str], **how: Any) -> Child:
+        enclosure = await asyncio.shield(self.set_up())
         # The owner's own proxy is of no use in here, and its address may hold a password.
         env = {name: it for name, it in env.items() if name.upper() not in _PROXIES}
         if self._proxy and self._door:
