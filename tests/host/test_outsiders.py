@@ -90,7 +90,8 @@ def test_its_script_is_confined_unless_the_token_says_otherwise(host, tmp_path):
     run = holder(host, "tasks").run_once("confined", **work)
     assert (run["result"]["status"], outside.exists()) == ("failure", False)
     assert (host.workspace / "inside").exists()
-    assert f"cat: {host.home}/token: " in str(host.log(run))  # Hidden, or else denied.
+    complaints = "".join(it["text"] for it in host.log(run) if it["role"] == "stderr")
+    assert f"cat: {host.home}/token: " in complaints  # Hidden, or else denied.
     host.call("task update", id="confined", allowWrite=[str(tmp_path)])
     assert (host.run_now("confined")["result"]["status"], outside.exists()) == ("success", True)
     outside.unlink()

@@ -93,7 +93,7 @@ def test_only_an_admin_sees_a_diff_or_undoes(host, work):
     run = work("wakeful run diff $WAKEFUL_RUN_ID 2>said")
     assert "may not use" in (host.workspace / "said").read_text()
     scopes = ["read", "tasks", "sessions"]
-    token = host.call("token create", name="limited", scopes=scopes)["token"]
+    token = host.call("token create", scopes=scopes)["token"]
     headers = {"Authorization": f"Bearer {token}"}
     assert host.http("GET", f"/api/v1/run/diff?id={run}", headers=headers)[0] == 403
     for verb in ("undo", "redo"):
