@@ -43,7 +43,6 @@ def test_one_click_allows_a_refused_host(host, model, page, browse):
     expect(page.locator("#refusals")).to_have_count(0)
 
 
-@pytest.mark.long
 def test_allowing_warns_that_a_task_file_will_undo_it(host, model, browse):
     host.configure(model.config())
     file = host.workspace / "brief.md"

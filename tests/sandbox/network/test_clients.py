@@ -74,7 +74,7 @@ async def test_git_takes_an_ssh_remote_over_https(net, served):
     "install",
     [
         f"{sys.executable} -m pip install --isolated --disable-pip-version-check",
-        pytest.param(f"uv pip install --python {sys.executable}", marks=needs("uv")),
+        f"{sys.executable} -m uv pip install",
     ],
     ids=["pip", "uv"],
 )

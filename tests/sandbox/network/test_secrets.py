@@ -125,6 +125,9 @@ def test_advice_names_the_profile_and_says_how_a_token_leaves_its_env_file(host,
     assert "set DEPLOY --profile work --only-at HOST`, or --readable, and then give" in said
     run = host.run_once("full", prompt="Go", permissionMode="full", **choices)
     assert "set KEY --profile work --readable" in run["error"]["message"]
+    for task in host.call("task list", all=True)["items"]:  # Other tests share this host.
+        host.call("task delete", id=task["id"])
+    host.call("profile delete", name="work")
 
 
 def test_the_owners_own_programs_get_the_value(host):
