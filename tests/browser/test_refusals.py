@@ -1,6 +1,5 @@
 """A refused host shows under Needs attention, where one click allows it."""
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.support.model_server import call, report
