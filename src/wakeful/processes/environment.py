@@ -13,11 +13,12 @@ from wakeful.config.masking import SHORTEST_SECRET
 from wakeful.errors import WakefulError
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
 _INHERITED = (
     *("HOME", "USER", "LOGNAME", "USERPROFILE", "USERNAME", "TMPDIR", "TEMP", "TMP"),
     *("SystemRoot", "SYSTEMROOT", "WINDIR", "ComSpec", "COMSPEC", "PATHEXT"),
     *("APPDATA", "LOCALAPPDATA", "PROGRAMDATA"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
+    *CERTIFICATES,
     *_PROXIES,
     *(name.lower() for name in _PROXIES),
 )

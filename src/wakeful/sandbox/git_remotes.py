@@ -9,7 +9,7 @@ from wakeful.domain.host_names import MOST_NAMED, public_host
 from wakeful.sandbox.changes.journal import Journal
 from wakeful.sandbox.changes.named import with_links
 from wakeful.sandbox.policy import is_within
-from wakeful.sandbox.repository import checkout_around, small_text
+from wakeful.sandbox.repository import checkout_around, git_folder, small_text
 
 _LINE = re.compile(
     r"^\ufeff?[ \t]*(?:\[(?P<section>[^\s.\]]*+)[^\]\n]*\][ \t]*)?"
@@ -38,15 +38,13 @@ def remotes_of(home: Home, folder: str) -> Remotes:
         return Remotes()
     if (top := checkout_around(folder)) is None:
         return Remotes()
-    marker = os.path.join(top, ".git")
     # In a worktree or a submodule, files point on to the repository.
-    pointer = small_text(marker).removeprefix("gitdir:").strip()
-    own = os.path.join(top, pointer) if pointer else marker
+    marker, own = os.path.join(top, ".git"), git_folder(top)
     config = os.path.join(own, small_text(f"{own}/commondir").strip(), "config")
     if not (hosts := _hosts_in(small_text(config))):
         return Remotes()
     # Asked after the reading, so that a change between the two is not missed.
-    files = {real for it in (marker, f"{own}/commondir", config) for real in with_links(it)}
+    files = with_links([marker, f"{own}/commondir", config])
     journal = Journal(home)
     changed = {} if journal.is_empty else journal.unapproved(sorted(files))
     return Remotes(hosts, next(iter(changed.values()), None))

@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
-from urllib.request import getproxies, proxy_bypass
 
 from wakeful.domain.hosts import host_to_grant, is_private, split_host
 from wakeful.sandbox.network.reach import Reach
@@ -51,15 +50,6 @@ def guarded(reach: Reach, name: str, port: int) -> Iterator[None]:
         raise
     finally:
         _check.reset(token)
-
-
-def owners_proxy(scheme: str, host: str) -> str | None:
-    """The one that the environment names for this request. It may itself be private."""
-    proxies = getproxies()
-    proxy = proxies.get(scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(host):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def require_permitted(reach: Reach, name: str, port: int) -> None:

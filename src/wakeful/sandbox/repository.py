@@ -28,8 +28,14 @@ def linked_store(folder: str) -> str | None:
 
 def pointed_to(folder: str) -> str | None:
     """Where this folder's .git leads, if it is a file."""
+    own = git_folder(folder)
+    return None if own == os.path.join(folder, ".git") else os.path.realpath(own)
+
+
+def git_folder(folder: str) -> str:
+    """Its .git, or the folder that this names if it is a file. No link is resolved."""
     pointer = small_text(os.path.join(folder, ".git")).removeprefix("gitdir:").strip()
-    return os.path.realpath(os.path.join(folder, pointer)) if pointer else None
+    return os.path.join(folder, pointer or ".git")
 
 
 def is_store(folder: str) -> bool:

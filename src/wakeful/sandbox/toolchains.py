@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from wakeful.processes.environment import CERTIFICATES
 from wakeful.sandbox.places import SYSTEM, own_code, user_homes
 from wakeful.sandbox.policy import entries, is_within, lineage
 from wakeful.sandbox.repository import small_text
@@ -25,7 +26,6 @@ _NAMED_BY_GIT = re.compile(
     r'^\s*(?:path|excludesfile|attributesfile)\s*=\s*"?([^"#;\n]*[^"#;\s])', re.I | re.M
 )
 _CARGO_SETTINGS = (".cargo/config.toml", ".cargo/config")
-_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
 _PROGRAM_FOLDERS = ("bin", "sbin", "condabin", "shims", ".bin")
 _BESIDE_BIN = ("bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
 # A folder that has one of these is all toolchain: conda, Homebrew, a JDK, Go, a version manager.
@@ -44,7 +44,7 @@ def toolchains(path: str) -> Iterator[Found]:
     for home in user_homes():
         yield from (Found(os.path.join(home, name)) for name in _IN_HOME)
         yield from map(Found, _settings(home))
-    yield from map(Found, filter(None, map(os.environ.get, _CERTIFICATES)))
+    yield from map(Found, filter(None, map(os.environ.get, CERTIFICATES)))
     yield from map(Found, (*own_code(), sys.executable))
     for python in (sys.executable, os.path.realpath(sys.executable)):
         yield from map(Found, installation(os.path.dirname(python)))

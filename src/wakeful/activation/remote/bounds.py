@@ -9,8 +9,9 @@ from wakeful.activation.remote.client import client_through
 from wakeful.domain.hosts import join_host, plain_name
 from wakeful.domain.trigger import CheckFailed
 from wakeful.sandbox.fetch_rule import FetchRule, Permit, domains_within
-from wakeful.sandbox.guard import Refused, guarded, owners_proxy, require_permitted
+from wakeful.sandbox.guard import Refused, guarded, require_permitted
 from wakeful.sandbox.network.bound import BoundSecret
+from wakeful.sandbox.network.owners_proxy import owners_proxy
 from wakeful.sandbox.network.reach import Reach
 from wakeful.sandbox.network.scrubbing import Scrubber
 from wakeful.sandbox.network.swapping import swap

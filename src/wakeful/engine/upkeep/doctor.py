@@ -157,7 +157,7 @@ async def _model(parts: Parts, name: str, paid: bool) -> Finding:
 
 
 async def _connect(endpoint: Endpoint) -> Problem | None:
-    from wakeful.sandbox.guard import owners_proxy  # With urllib.request, which is heavy.
+    from wakeful.sandbox.network.owners_proxy import owners_proxy  # urllib.request is heavy.
 
     address = urlsplit(endpoint.base_url)
     if proxy := owners_proxy(address.scheme, address.hostname or ""):

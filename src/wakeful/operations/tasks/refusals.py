@@ -163,8 +163,7 @@ async def dismiss_for_session(call: Call, given: OfSession) -> Noted:
 
 async def _allow_task(call: Call, task: Task, host: str) -> Allowed:
     engine = call.engine
-    if not task.readable:
-        raise WakefulError("task_unreadable", task.reason or "")
+    lifecycle.require_readable(task)
     wanted = _with_host(task.spec, host)
     check_action(wanted)
     await vet(call, task.spec, wanted)

@@ -77,7 +77,7 @@ def touched(paths: Sequence[str], policy: Policy, home: Home) -> list[str]:
     """Those that this run can write, and the files that any confined run may have changed last."""
     if writable := [it for it in paths if is_writable(it, policy)]:
         return writable
-    return [*Journal(home).unapproved({real for it in paths for real in with_links(it)})]
+    return [*Journal(home).unapproved(with_links(paths))]
 
 
 def untouched_path(path: str, policy: Policy, home: Home) -> str:

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from wakeful.config.home import Home
@@ -33,14 +33,10 @@ def held_files(
     journal = Journal(home)
     if journal.is_empty:
         return {}
-    named, settings = _real(_named(spec, env, servers)), _real(_settings(spec))
+    named, settings = with_links(_named(spec, env, servers)), with_links(_settings(spec))
     held = journal.unapproved(sorted(named | settings)) if named or settings else {}
     data = DataMarks(home, task_id).among(held.keys() - settings) if held and task_id else ()
     return {path: run_id for path, run_id in held.items() if path not in data}
-
-
-def _real(paths: Iterable[str]) -> set[str]:
-    return {real for path in set(paths) for real in with_links(path)}
 
 
 def _named(

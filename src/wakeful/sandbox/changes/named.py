@@ -10,7 +10,7 @@ from itertools import islice
 from string import Template
 
 from wakeful.sandbox.policy import lineage, links_to
-from wakeful.sandbox.repository import small_text
+from wakeful.sandbox.repository import git_folder, small_text
 
 _OUTPUT = re.compile(r"(>+\s*|\btee\s+(-a\s+)?)[\w./~$-]+")
 _WORD = re.compile(r"""[^\s'"`;&|<>()=,:]+""")
@@ -57,10 +57,9 @@ def named_files(words: Iterable[str], cwd: str, env: Mapping[str, str]) -> Itera
 def git_files(folder: str) -> Iterator[str]:
     """The hooks and settings of each repository that the folder is in."""
     for top in lineage(os.path.realpath(folder)):
-        yield (marker := os.path.join(top, ".git"))
+        yield os.path.join(top, ".git")
         is_bare = os.path.isfile(f"{top}/HEAD") and os.path.isdir(f"{top}/refs")
-        pointer = small_text(marker).removeprefix("gitdir:").strip()
-        own = os.path.join(top, pointer) if pointer else marker
+        own = git_folder(top)
         for store in filter(os.path.isdir, [own, top] if is_bare else [own]):
             yield f"{store}/commondir"
             common = os.path.join(store, small_text(f"{store}/commondir").strip())
@@ -81,8 +80,12 @@ def _orders(store: str, top: str) -> Iterator[str]:
             yield from (f"{path}/{it}" for it in os.listdir(path) if not it.endswith(".sample"))
 
 
-def with_links(path: str) -> Iterator[str]:
-    """The real file, if there is one, and each link that leads to it."""
+def with_links(paths: Iterable[str]) -> set[str]:
+    """The real files that there are, and each link that leads to one."""
+    return {real for path in set(paths) for real in _links_and_file(path)}
+
+
+def _links_and_file(path: str) -> Iterator[str]:
     if not os.path.exists(path):
         return
     yield from links_to(path)

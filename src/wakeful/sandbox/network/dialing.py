@@ -9,12 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import SplitResult, unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import h11
 from anyio.abc import ByteStream
 
 from wakeful.domain.hosts import host_to_grant, is_address, join_host
+from wakeful.sandbox.network.owners_proxy import owners_proxy
 from wakeful.sandbox.network.reach import Reach, is_private_at, spellings
 from wakeful.sandbox.network.wire import BROKEN, Wire, read, start_tls
 
@@ -158,9 +158,7 @@ def _trusting(file: str, folder: str | None) -> ssl.SSLContext:
 
 def _look_up(name: str, scheme: str) -> tuple[list[str], str | None]:
     """The name's addresses, and the owner's proxy if it is to be used."""
-    proxies = getproxies()
-    proxy = proxies.get(scheme) or proxies.get("all")
-    return _resolve(name), proxy if proxy and not proxy_bypass(name) else None
+    return _resolve(name), owners_proxy(scheme, name)
 
 
 def _resolve(name: str) -> list[str]:
@@ -201,7 +199,7 @@ async def _open(address: str, port: int) -> Wire:
 
 async def _through(proxy: str, name: str, port: int, plain: bool) -> Upstream:
     try:
-        url = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+        url = urlsplit(proxy)
         at = url.port or {"http": 80, "https": 443}.get(url.scheme)
     except ValueError:
         at = None

@@ -104,7 +104,7 @@ class Plan:
             return {}
         files = (it.match.file for it in self.steps if it.changes)
         paths = (path for file in files for path in (file.path, *file.included))
-        return journal.unapproved({real for path in paths for real in with_links(path)})
+        return journal.unapproved(with_links(paths))
 
     async def store(self, *, prune: bool) -> None:
         new, provenances = await asyncio.to_thread(self._rows)

@@ -16,7 +16,8 @@ from wakeful.domain.hosts import plain_name
 from wakeful.domain.links import LONGEST_LINK, MOST_LINKS, find_links, server_of, unescaped
 from wakeful.runtimes.builtin.tool_child.files import SNIFF
 from wakeful.runtimes.builtin.tool_child.http import client_through, naming_faults, say_fault
-from wakeful.sandbox.guard import Refused, guarded, owners_proxy, require_permitted
+from wakeful.sandbox.guard import Refused, guarded, require_permitted
+from wakeful.sandbox.network.owners_proxy import owners_proxy
 from wakeful.sandbox.network.reach import Reach
 
 LARGEST_BODY = 5 * 1024 * 1024
