@@ -18,7 +18,7 @@ from wakeful.activation.texts import clean
 from wakeful.activation.watcher import Look, Unchanged, vet
 from wakeful.domain.trigger import CheckFailed, CommandDetector, Trigger, Watch
 from wakeful.domain.verdict import LONGEST_SUMMARY, Verdict
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.processes.scope import Supervisor
 from wakeful.sandbox.policy import Policy
 
@@ -94,7 +94,11 @@ class Checker:
         except OSError as error:
             raise CheckFailed(
                 "watch_storage_failed",
-                f"The watch cannot use {check.folder}: {error}. Check its space and permissions.",
+                msg(
+                    "The watch cannot use {folder}: {error}. Check its space and permissions.",
+                    folder=check.folder,
+                    error=error,
+                ),
             ) from None
 
 

@@ -9,6 +9,7 @@ from wakeful.activation.watcher import Look
 from wakeful.domain.hosts import host_to_grant
 from wakeful.domain.links import server_of
 from wakeful.domain.trigger import CheckFailed, Watch
+from wakeful.errors import msg
 from wakeful.processes.scope import Scope
 from wakeful.sandbox.policy import Policy
 from wakeful.sandbox.run import Sandbox
@@ -27,7 +28,9 @@ class Confinement:
         """Have the watch process read a page or feed within the sandbox's reach."""
         sandbox, refused = self.sandbox, None
         if not sandbox.policy.network:
-            message = "The task has --network false. The owner can change it with --network true."
+            message = msg(
+                "The task has {--network} false. The owner can change it with {--network} true."
+            )
             raise CheckFailed("sandbox_denied", message)
         bounds = {
             "reach": sandbox.reach,

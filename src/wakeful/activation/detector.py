@@ -27,12 +27,14 @@ def validate_detector(detector: CommandDetector, policy: Policy | None) -> None:
     if "/" in command.executable and not os.path.isfile(command.executable):
         raise WakefulError(
             "detector_executable_not_found",
-            f"There is no file {command.executable}. Correct detector.command.executable.",
+            "There is no file {executable}. Correct detector.command.executable.",
+            executable=command.executable,
         )
     if command.cwd and not os.path.isdir(command.cwd):
         raise WakefulError(
             "detector_cwd_invalid",
-            f"There is no folder {command.cwd}. Create it, or correct detector.command.cwd.",
+            "There is no folder {cwd}. Create it, or correct detector.command.cwd.",
+            cwd=command.cwd,
         )
 
 

@@ -18,6 +18,7 @@ from typing import Self
 from wcmatch import glob
 
 from wakeful.domain.trigger import CheckFailed
+from wakeful.errors import msg
 from wakeful.sandbox.policy import Policy, allows
 
 MOST_FILES = 100_000
@@ -100,7 +101,11 @@ def snapshot(
             if error.errno in _NOT_THERE:
                 continue
             # Left out, it would be told as removed now, and as added later.
-            message = f"{path} cannot be read: {error.strerror}. The watch will try again."
+            message = msg(
+                "{path} cannot be read: {strerror}. The watch will try again.",
+                path=path,
+                strerror=error.strerror,
+            )
             raise CheckFailed("watch_unreadable", message, passing=True) from None
         # What /proc and /sys hold takes no space, and changes with no new size or time.
         virtual = info.st_blocks == 0 and info.st_size <= _LARGEST_VIRTUAL
@@ -108,7 +113,10 @@ def snapshot(
             settled[stamp] = digests[path]
         if len(digests) > MOST_FILES:
             raise CheckFailed(
-                "watch_too_large", f"More than {MOST_FILES:,} files match. Narrow the glob."
+                "watch_too_large",
+                msg(
+                    "More than {most_files:,} files match. Narrow the glob.", most_files=MOST_FILES
+                ),
             )
     return digests, settled
 
@@ -130,7 +138,10 @@ def compare_files(before: Mapping[str, str], after: Mapping[str, str]) -> dict[s
 
 def folder_missing(folder: str, why: str | None) -> CheckFailed:
     return CheckFailed(
-        "watch_folder_missing", f"The folder {folder} cannot be read: {why}. Create or mount it."
+        "watch_folder_missing",
+        msg(
+            "The folder {folder} cannot be read: {why}. Create or mount it.", folder=folder, why=why
+        ),
     )
 
 

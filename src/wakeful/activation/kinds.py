@@ -27,8 +27,9 @@ def require_confinable(entry: EntryPoint) -> None:
     if not _is_built_in(entry):
         raise WakefulError(
             "watch_unconfinable",
-            f"A {entry.name} watch comes from a package, and cannot be confined. Write a detector "
+            "A {name} watch comes from a package, and cannot be confined. Write a detector "
             "instead, or have the owner make the task.",
+            name=entry.name,
         )
 
 

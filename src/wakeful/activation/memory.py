@@ -15,6 +15,7 @@ from typing import Any
 from wakeful.activation.check import Check
 from wakeful.config.home import write_private
 from wakeful.domain.trigger import CheckFailed, Watch
+from wakeful.errors import msg
 
 _LARGEST_INLINE = 2048
 _FORM = 2  # Of readings and states. A checkpoint of the first form does not name it.
@@ -46,8 +47,12 @@ class Memory:
         except (FileNotFoundError, ValueError):
             raise CheckFailed(
                 "watch_baseline_lost",
-                f"The baseline {file} is missing or damaged, so what changed cannot be told. "
-                f"Restore it, or start afresh: wakeful task reset-checkpoint {self._check.task_id}",
+                msg(
+                    "The baseline {file} is missing or damaged, so what changed cannot be told. "
+                    "Restore it, or start afresh: wakeful task reset-checkpoint {task_id}",
+                    file=file,
+                    task_id=self._check.task_id,
+                ),
             ) from None
 
     def keep(self, state: object, *, private: bool = False) -> dict[str, Any] | None:

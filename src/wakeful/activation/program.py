@@ -15,6 +15,7 @@ from wakeful.activation.check import Check
 from wakeful.activation.confinement import require_readable
 from wakeful.config.masking import Masker
 from wakeful.domain.trigger import CheckFailed, Watch
+from wakeful.errors import msg
 from wakeful.processes.scope import Spawner, Supervisor, say_exit
 
 STDERR_KEPT = 64 * 1024
@@ -60,7 +61,7 @@ async def run_program(
     require_readable(check.policy, cwd)
     if not os.path.isdir(cwd):
         raise CheckFailed(
-            f"{family}_cwd_invalid", f"There is no folder {cwd} to run in. Create it."
+            f"{family}_cwd_invalid", msg("There is no folder {cwd} to run in. Create it.", cwd=cwd)
         )
 
     stdout, stderr = bytearray(), _Tail(check.mask)
@@ -99,16 +100,29 @@ async def run_program(
 
     tail = stderr.text()
     if len(stdout) > largest_stdout:
-        message = f"{program} printed more than {largest_stdout >> 10} KiB. Make it print less."
+        message = msg(
+            "{program} printed more than {largest_stdout} KiB. Make it print less.",
+            program=program,
+            largest_stdout=largest_stdout >> 10,
+        )
         raise CheckFailed(f"{family}_stdout_overflow", message, stderr_tail=tail)
     if status is None:
-        message = f"{program} was ended after {seconds:g} s. Find out what it waits for."
+        message = msg(
+            "{program} was ended after {seconds:g} s. Find out what it waits for.",
+            program=program,
+            seconds=seconds,
+        )
         raise CheckFailed(f"{family}_timeout", message, timed_out=True, stderr_tail=tail)
     if status != 0:
         last_words = tail.strip().rpartition("\n")[2][:300] or "nothing on stderr"
         raise CheckFailed(
             f"{family}_nonzero_exit",
-            f"{program} must exit with status 0. {say_exit(status)}: {last_words}",
+            msg(
+                "{program} must exit with status 0. {status}: {last_words}",
+                program=program,
+                status=say_exit(status),
+                last_words=last_words,
+            ),
             exit_code=status if status > 0 else None,
             signal=_SIGNAL_NAMES.get(-status, str(-status)) if status < 0 else None,
             stderr_tail=tail,
@@ -127,15 +141,27 @@ async def despite_cancellation(work: Coroutine[Any, Any, None]) -> None:
 
 def _not_started(family: str, program: str, check: Check, error: OSError) -> CheckFailed:
     if error.errno in _SHORTAGES:  # The machine's fault, for which no task should be blocked.
-        message = f"{program} could not start: {error.strerror}. It will be tried again."
+        message = msg(
+            "{program} could not start: {strerror}. It will be tried again.",
+            program=program,
+            strerror=error.strerror,
+        )
         return CheckFailed(f"{family}_spawn_failed", message, passing=True)
     # A script whose #! line names a missing interpreter gives the same error as a missing script.
     if isinstance(error, FileNotFoundError) and not shutil.which(program, path=check.env["PATH"]):
         return CheckFailed(
             f"{family}_executable_not_found",
-            f"{program} was not found. Install it on the task's PATH, or give its absolute path.",
+            msg(
+                "{program} was not found. Install it on the task's PATH, or give its absolute "
+                "path.",
+                program=program,
+            ),
         )
     return CheckFailed(
         f"{family}_spawn_failed",
-        f"{program} could not start: {error.strerror}. Check its permissions and its #! line.",
+        msg(
+            "{program} could not start: {strerror}. Check its permissions and its #! line.",
+            program=program,
+            strerror=error.strerror,
+        ),
     )

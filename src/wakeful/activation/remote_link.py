@@ -6,6 +6,7 @@ from typing import Any
 
 from wakeful.activation.watcher import SECONDS_TO_LOOK, Entries, Entry, Feed, Look, Text, Unchanged
 from wakeful.domain.trigger import CheckFailed, Watch
+from wakeful.errors import msg
 from wakeful.processes.peer import PeerGone
 from wakeful.processes.resident import Resident
 from wakeful.processes.scope import Supervisor
@@ -33,16 +34,22 @@ class RemoteLink(Resident):
         except TimeoutError:
             raise CheckFailed(
                 "watch_timeout",
-                f"No whole answer came and was read in {SECONDS_TO_LOOK:g} s. The watch will try "
-                "again. If this repeats, watch a smaller page, or simplify --select.",
+                msg(
+                    "No whole answer came and was read in {seconds_to_look:g} s. The watch will "
+                    "try again. If this repeats, watch a smaller page, or simplify {--select}.",
+                    seconds_to_look=SECONDS_TO_LOOK,
+                ),
                 timed_out=True,
                 passing=True,
             ) from None
         except PeerGone as error:
             raise CheckFailed(
                 "watch_crashed",
-                "The process that serves watches ended. The next check starts a new one; if this "
-                f"repeats, check free memory and any package that adds a watch. {error}",
+                msg(
+                    "The process that serves watches ended. The next check starts a new one; if "
+                    "this repeats, check free memory and any package that adds a watch. {error}",
+                    error=error,
+                ),
             ) from None
         if "failure" in answer:
             raise CheckFailed(**answer["failure"])

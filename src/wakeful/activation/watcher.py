@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from wakeful.domain.trigger import CheckFailed, Watch
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 
 __all__ = ["CheckFailed", "Entries", "Look", "Text", "Unchanged", "Watch", "Watcher", "invalid"]
 
@@ -120,9 +120,15 @@ def failure_fields(error: WakefulError) -> dict[str, Any]:
 
 def vet(kind: Kind, watch: Watch) -> None:
     if not watch.target.strip() or "\0" in watch.target:
-        raise invalid(f"The {watch.kind} watch needs a target, with no NUL character in it.")
+        raise invalid(
+            msg("The {kind} watch needs a target, with no NUL character in it.", kind=watch.kind)
+        )
     if watch.select is not None and "select" not in kind.takes:
-        raise invalid(f"A {watch.kind} watch has no use for --select. Leave it out.")
+        raise invalid(
+            msg("A {kind} watch has no use for {--select}. Leave it out.", kind=watch.kind)
+        )
     if watch.headers and "headers" not in kind.takes:
-        raise invalid(f"A {watch.kind} watch has no use for --watch-header. Leave it out.")
+        raise invalid(
+            msg("A {kind} watch has no use for {--watch-header}. Leave it out.", kind=watch.kind)
+        )
     kind.validate(watch)

@@ -24,12 +24,18 @@ class AudioFiles:
     def keep(self, source: str, record_id: str) -> str:
         """Copy the file in, and give the copy's name."""
         if os.path.exists(source) and not os.path.isfile(source):  # A pipe would never open.
-            raise WakefulError("audio_invalid", f"{source} is not audio. {_FORMATS}")
+            raise WakefulError(
+                "audio_invalid", "{source} is not audio. {formats}", source=source, formats=_FORMATS
+            )
         try:
             original = open(source, "rb")  # noqa: SIM115
         except OSError as error:
-            message = f"Cannot read {source}: {error.strerror}."
-            raise WakefulError("audio_unreadable", message) from None
+            raise WakefulError(
+                "audio_unreadable",
+                "Cannot read {source}: {strerror}.",
+                source=source,
+                strerror=error.strerror,
+            ) from None
         with original:
             return self.keep_open(original, source, record_id)
 
@@ -62,6 +68,10 @@ def _format_of(file: BinaryIO, path: str) -> str:
         found = f"is {kind.mime}, not audio" if kind else "is not audio" if size else "is empty"
         raise WakefulError("audio_invalid", f"{path} {found}. {_FORMATS}")
     if size > LARGEST_AUDIO:
-        message = f"{path} is over {LARGEST_AUDIO >> 20} MiB. Compress it, or cut it into parts."
-        raise WakefulError("audio_too_large", message)
+        raise WakefulError(
+            "audio_too_large",
+            "{path} is over {largest_audio} MiB. Compress it, or cut it into parts.",
+            path=path,
+            largest_audio=LARGEST_AUDIO >> 20,
+        )
     return str(kind.extension)

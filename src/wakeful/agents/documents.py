@@ -14,15 +14,22 @@ def read_document(path: str, code: str) -> str:
     try:
         if os.path.getsize(path) > LARGEST_DOCUMENT:
             limit = f"{LARGEST_DOCUMENT // 1024} KiB"
-            raise WakefulError(code, f"{path} is over {limit}. Move the bulk to other files.")
+            raise WakefulError(
+                code,
+                "{path} is over {limit}. Move the bulk to other files.",
+                path=path,
+                limit=limit,
+            )
         with open(path, encoding="utf-8-sig") as file:
             if "\0" not in (text := file.read()):
                 return text.strip()
     except OSError as error:
-        raise WakefulError(code, f"Cannot read {path}: {error.strerror}.") from None
+        raise WakefulError(
+            code, "Cannot read {path}: {strerror}.", path=path, strerror=error.strerror
+        ) from None
     except UnicodeError:
         pass
-    raise WakefulError(code, f"{path} is not UTF-8 text. Save it as UTF-8.")
+    raise WakefulError(code, "{path} is not UTF-8 text. Save it as UTF-8.", path=path)
 
 
 def refuse_stray_link(path: str, workspace: str, home: str, code: str) -> None:
@@ -37,7 +44,10 @@ def refuse_stray_link(path: str, workspace: str, home: str, code: str) -> None:
         fair = _is_in(target, workspace) or target.lower().endswith(".md")
     if not fair:
         raise WakefulError(
-            code, f"{path} links to {target}, which a run may not be given. Copy the text instead."
+            code,
+            "{path} links to {target}, which a run may not be given. Copy the text instead.",
+            path=path,
+            target=target,
         )
 
 

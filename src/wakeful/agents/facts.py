@@ -13,8 +13,11 @@ def clean_fact(given: str) -> str:
     if not (text := " ".join(given.split())):
         raise WakefulError("memory_empty", "The text is empty. Say what to remember.")
     if len(text) > LONGEST_MEMORY:
-        message = f"A memory holds {LONGEST_MEMORY:,} characters. Shorten it, or split it up."
-        raise WakefulError("memory_too_large", message)
+        raise WakefulError(
+            "memory_too_large",
+            "A memory holds {longest_memory:,} characters. Shorten it, or split it up.",
+            longest_memory=LONGEST_MEMORY,
+        )
     return text
 
 
@@ -23,12 +26,18 @@ def find_memory(books: Books, profile: str, memory_id: str) -> Memory:
         return memory
     raise WakefulError(
         "memory_not_found",
-        f"The profile {profile} has no memory {memory_id!r}. See `wakeful memory list`.",
+        "The profile {profile} has no memory {memory_id!r}. See `wakeful memory list`.",
+        profile=profile,
+        memory_id=memory_id,
     )
 
 
 def reword(books: Books, memory: Memory, text: str, now: datetime) -> Memory:
     if (twin := books.memories.saying(memory.profile, text)) and twin.id != memory.id:
-        message = f"{twin.id} already says that. Delete {memory.id} instead."
-        raise WakefulError("memory_exists", message)
+        raise WakefulError(
+            "memory_exists",
+            "{id} already says that. Delete {memory_id} instead.",
+            id=twin.id,
+            memory_id=memory.id,
+        )
     return books.memories.reword(memory, text, now)

@@ -10,7 +10,7 @@ from wakeful.agents.documents import read_document
 from wakeful.config.home import Home, write_private
 from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.types import model_name
-from wakeful.errors import WakefulError, did_you_mean
+from wakeful.errors import WakefulError, did_you_mean, msg
 
 _NAME = re.compile(r"\w[\w-]{0,49}")
 _PERSONA, _USER_NOTES, _SETTINGS = "persona.md", "user.md", "profile.toml"
@@ -50,8 +50,9 @@ class Profile:
         except ValueError as error:
             raise WakefulError(
                 "profile_invalid",
-                f"{os.path.join(self.folder, _SETTINGS)}: {str(error).rstrip('.')}. "
-                'It may hold one line: model = "provider:model".',
+                '{folder}: {value}. It may hold one line: model = "provider:model".',
+                folder=os.path.join(self.folder, _SETTINGS),
+                value=str(error).rstrip("."),
             ) from None
 
     def change(
@@ -83,16 +84,21 @@ class Profiles:
         if self._exists(name):
             return self._profile(name)
         hint = did_you_mean(name, self.names()) or " Make it with `wakeful profile create NAME`."
-        raise WakefulError("profile_not_found", f"No profile is named {name!r}.{hint}")
+        raise WakefulError(
+            "profile_not_found", "No profile is named {name!r}.{hint}", name=name, hint=hint
+        )
 
     def create(self, name: str) -> Profile:
         name = name.strip().lower()
         if not _NAME.fullmatch(name):
-            message = "A profile's name is up to 50 letters, digits, _ and -."
+            message = msg("A profile's name is up to 50 letters, digits, _ and -.")
             raise WakefulError("profile_invalid", message)
         if self._exists(name):
-            message = f"The profile {name} exists. Change it with `wakeful profile update {name}`."
-            raise WakefulError("profile_exists", message)
+            raise WakefulError(
+                "profile_exists",
+                "The profile {name} exists. Change it with `wakeful profile update {name}`.",
+                name=name,
+            )
         profile = self._profile(name)
         os.makedirs(profile.skills_folder, mode=0o700)
         return profile

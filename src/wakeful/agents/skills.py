@@ -72,12 +72,19 @@ class Skills:
         folder = os.path.normpath(folder).removesuffix(os.sep + SKILL_FILE)
         names = (read_skill(folder).name, os.path.basename(folder))
         if not (name := next(filter(_NAME.fullmatch, names), None)):
-            message = f"The name in {folder}/{SKILL_FILE} must be up to 64 letters, digits and -."
-            raise WakefulError("skill_invalid", message)
+            raise WakefulError(
+                "skill_invalid",
+                "The name in {folder}/{skill_file} must be up to 64 letters, digits and -.",
+                folder=folder,
+                skill_file=SKILL_FILE,
+            )
         target = os.path.join(self._profile.skills_folder, name)
         if os.path.lexists(target) and not replace:
-            message = f"The profile has a skill named {name}. Add --replace to overwrite it."
-            raise WakefulError("skill_exists", message)
+            raise WakefulError(
+                "skill_exists",
+                "The profile has a skill named {name}. Add --replace to overwrite it.",
+                name=name,
+            )
         files = files_of(folder)
         os.makedirs(self._profile.skills_folder, mode=0o700, exist_ok=True)
         with TemporaryDirectory(dir=self._profile.skills_folder, prefix=".draft-") as scratch:
@@ -123,4 +130,9 @@ def _copy(source: str, target: str) -> None:
     try:
         shutil.copy(source, target)
     except PermissionError as error:
-        raise WakefulError("skill_invalid", f"Cannot read {source}: {error.strerror}.") from None
+        raise WakefulError(
+            "skill_invalid",
+            "Cannot read {source}: {strerror}.",
+            source=source,
+            strerror=error.strerror,
+        ) from None

@@ -19,7 +19,11 @@ def find_thing(books: Books, profile: str, reference: str) -> Thing:
         return thing
     hint = did_you_mean(key, sorted(books.things.keys(profile))) or " See `wakeful thing list`."
     raise WakefulError(
-        "thing_not_found", f"The profile {profile} has no Thing {reference!r}.{hint}"
+        "thing_not_found",
+        "The profile {profile} has no Thing {reference!r}.{hint}",
+        profile=profile,
+        reference=reference,
+        hint=hint,
     )
 
 
@@ -29,8 +33,11 @@ def start_thing(books: Books, profile: str, name: str, summary: str, now: dateti
     )
     require_free_name(books, thing)
     if books.things.count(profile) >= MOST_THINGS:
-        message = f"A profile holds {MOST_THINGS:,} Things. Merge or delete some."
-        raise WakefulError("too_many_things", message)
+        raise WakefulError(
+            "too_many_things",
+            "A profile holds {most_things:,} Things. Merge or delete some.",
+            most_things=MOST_THINGS,
+        )
     books.things.add(thing)
     return thing
 
@@ -39,8 +46,9 @@ def require_free_name(books: Books, thing: Thing) -> None:
     if (twin := books.things.get(thing.profile, key=thing.key)) and twin.id != thing.id:
         raise WakefulError(
             "thing_exists",
-            f"There is a Thing named {twin.name!r}. Choose another name, or use "
-            "`wakeful thing update` or `wakeful thing merge`.",
+            "There is a Thing named {name!r}. Choose another name, or use `wakeful thing update` "
+            "or `wakeful thing merge`.",
+            name=twin.name,
         )
 
 
@@ -52,8 +60,12 @@ def kind_of_target(books: Books, profile: str, target: str) -> LinkKind:
     session = books.sessions.get(run.session_id or "" if run else target)
     owner = session or (books.tasks.get(run.task_id or "") if run else None)
     if owner is None or owner.spec.profile != profile:
-        message = f"{target!r} is not the id of a record, or of a session or run of {profile}."
-        raise WakefulError("link_target_not_found", message)
+        raise WakefulError(
+            "link_target_not_found",
+            "{target!r} is not the id of a record, or of a session or run of {profile}.",
+            target=target,
+            profile=profile,
+        )
     return "run" if run else "session"
 
 

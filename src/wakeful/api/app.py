@@ -173,7 +173,9 @@ async def _input(request: Request, operation: Operation) -> bytes | dict[str, st
         return dict(query)
     if query:
         where = "once each, in the query" if operation.reads else "as a JSON body, not in the query"
-        raise WakefulError("input_invalid", f"{operation.path} takes its fields {where}.")
+        raise WakefulError(
+            "input_invalid", "{path} takes its fields {where}.", path=operation.path, where=where
+        )
     return await _body(request, LARGEST_REQUEST)
 
 
@@ -184,7 +186,8 @@ async def _body(request: Request, limit: int) -> bytes:
         if len(body) > limit:
             raise WakefulError(
                 "request_too_large",
-                f"A request may be {limit >> 20} MiB at most. Put the bulk in a file.",
+                "A request may be {limit} MiB at most. Put the bulk in a file.",
+                limit=limit >> 20,
             )
     return bytes(body)
 

@@ -132,7 +132,11 @@ class Hooks:
         while arrivals and arrivals[0] < now - 60:
             arrivals.popleft()
         if len(arrivals) >= MOST_A_MINUTE:
-            raise WakefulError("rate_limited", f"A task takes {MOST_A_MINUTE} webhooks a minute.")
+            raise WakefulError(
+                "rate_limited",
+                "A task takes {most_a_minute} webhooks a minute.",
+                most_a_minute=MOST_A_MINUTE,
+            )
         arrivals.append(now)
 
     async def _note(self, task_id: str, why: Refusal) -> None:
@@ -160,7 +164,11 @@ def _store(books: Books, task_id: str, event: _Event) -> str:
     if task is None or task.status is not TaskStatus.RUNNING:
         raise WakefulError("task_state_invalid", "The task is not enabled, so it will not run.")
     if len(books.events.waiting(task_id)) >= MOST_WAITING:
-        raise WakefulError("rate_limited", f"{MOST_WAITING} events are waiting. Send it later.")
+        raise WakefulError(
+            "rate_limited",
+            "{most_waiting} events are waiting. Send it later.",
+            most_waiting=MOST_WAITING,
+        )
     books.events.add(task_id, Cause.WEBHOOK, event.evidence, key=event.key)
     wake(books, task, event.evidence.detected_at)
     return "accepted"

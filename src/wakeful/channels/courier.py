@@ -19,7 +19,7 @@ from wakeful.channels.services import Services
 from wakeful.channels.url_secrets import secret_values
 from wakeful.channels.webhook import Webhooks, new_signing_secret
 from wakeful.config.masking import Masker
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.processes.scope import Supervisor
 
 __all__ = ["Courier", "has_desktop", "new_signing_secret"]
@@ -83,7 +83,9 @@ class Courier:
         scheme = _SCHEME.match(url)
         if not scheme or len(url) > _LONGEST_URL or not url.isprintable():
             raise invalid(
-                "This is not a channel's URL. Give one line, such as tgram://TOKEN/CHAT, "
-                "webhook+https://example.com/hook, file:///folder or desktop://."
+                msg(
+                    "This is not a channel's URL. Give one line, such as tgram://TOKEN/CHAT, "
+                    "webhook+https://example.com/hook, file:///folder or desktop://."
+                )
             )
         return self._own_kinds.get(scheme[1].lower().partition("+")[0], self._services)

@@ -16,6 +16,7 @@ from wakeful.channels.protocol import (
 )
 from wakeful.channels.splitting import first_piece, shorten
 from wakeful.channels.verdicts import CHECK_ARRIVAL, failure
+from wakeful.errors import msg
 from wakeful.processes.environment import child_environment
 from wakeful.processes.scope import Supervisor, say_exit
 
@@ -78,10 +79,12 @@ def _program() -> str | None:
 
 def _program_for(url: str) -> str:
     if url.lower() != "desktop://":
-        raise invalid("The desktop's URL takes no path or options. Write desktop://.")
+        raise invalid(msg("The desktop's URL takes no path or options. Write desktop://."))
     if program := _program():
         return program
-    raise invalid("Desktop notifications need notify-send. Install libnotify-bin or libnotify.")
+    raise invalid(
+        msg("Desktop notifications need notify-send. Install libnotify-bin or libnotify.")
+    )
 
 
 def _arguments(message: Message) -> list[str]:

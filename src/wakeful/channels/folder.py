@@ -20,6 +20,7 @@ from wakeful.channels.protocol import (
 from wakeful.channels.threads import on_own_thread
 from wakeful.channels.verdicts import CHECK_ARRIVAL, failure
 from wakeful.config.home import write_private
+from wakeful.errors import msg
 
 _LASTING = (
     *(errno.EACCES, errno.EPERM, errno.EROFS),
@@ -49,8 +50,10 @@ def _folder(url: str) -> Path:
     written = re.fullmatch(r"file://(/[^?#]*)", url, re.IGNORECASE)
     if not written or "%00" in url:
         raise invalid(
-            "A folder's URL is file:// and an absolute path, as in file:///home/me/briefs. "
-            "It takes no options: write ? as %3F and # as %23."
+            msg(
+                "A folder's URL is file:// and an absolute path, as in file:///home/me/briefs. It "
+                "takes no options: write ? as %3F and # as %23."
+            )
         )
     return Path(unquote(written[1]))
 

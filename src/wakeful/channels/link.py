@@ -28,8 +28,12 @@ class Link(Resident):
         try:
             return await self._call_within(_PATIENCE, method, params)
         except PeerGone as error:
-            why = f"The process that sends messages is not available. {error}. {_MEND}"
-            raise WakefulError("channel_unavailable", why) from None
+            raise WakefulError(
+                "channel_unavailable",
+                "The process that sends messages is not available. {error}. {mend}",
+                error=error,
+                mend=_MEND,
+            ) from None
 
     async def attempt(self, method: str, params: Mapping[str, object]) -> Attempt:
         try:

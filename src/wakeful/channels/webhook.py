@@ -17,6 +17,7 @@ from wakeful.channels.protocol import (
 from wakeful.channels.url_secrets import secret_values
 from wakeful.channels.verdicts import CHECK_ARRIVAL
 from wakeful.domain.times import format_time
+from wakeful.errors import msg
 from wakeful.processes.scope import Supervisor
 
 _PREFIX = "webhook+"
@@ -41,7 +42,7 @@ class Webhooks(Link, Channel):
     async def send(self, target: Target, message: Message, part: int) -> Attempt:
         url = _address(target.url, _PREFIX).geturl()
         if not target.signing_secret:
-            raise invalid("The webhook has no signing secret. Add the channel again.")
+            raise invalid(msg("The webhook has no signing secret. Add the channel again."))
         request = {"url": url, "id": message.id, "body": _body(message)}
         return await self.attempt("post", {**request, "secret": target.signing_secret})
 
@@ -75,7 +76,11 @@ def _address(url: str, prefix: str) -> SplitResult:
     except ValueError:
         sound = False
     if not sound:
-        raise invalid(f"The URL is malformed. Write it as {prefix}https://example.com/path.")
+        raise invalid(
+            msg(
+                "The URL is malformed. Write it as {prefix}https://example.com/path.", prefix=prefix
+            )
+        )
     if address.fragment:
-        raise invalid("What follows # in a URL is never sent. Remove it, or write # as %23.")
+        raise invalid(msg("What follows # in a URL is never sent. Remove it, or write # as %23."))
     return address

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from wakeful.config.home import Home, write_private
 from wakeful.domain.types import Instant, Model
-from wakeful.errors import WakefulError, did_you_mean
+from wakeful.errors import WakefulError, did_you_mean, msg
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 DESKTOP = "desktop"
@@ -44,7 +44,9 @@ class Channels:
                 known[file.stem] = Channel.model_validate_json(file.read_bytes())
             except ValueError:
                 raise WakefulError(
-                    "config_invalid", f"{file} is damaged. Delete it, and add the channel again."
+                    "config_invalid",
+                    "{file} is damaged. Delete it, and add the channel again.",
+                    file=file,
                 ) from None
         self._known = known
 
@@ -63,13 +65,16 @@ class Channels:
         shown = (
             repr(name) if _NAME.fullmatch(name) else "that"
         )  # It may be a URL, with a key in it.
-        raise WakefulError("channel_not_found", f"No channel is named {shown}.{hint}")
+        raise WakefulError(
+            "channel_not_found", "No channel is named {shown}.{hint}", shown=shown, hint=hint
+        )
 
     def save(self, channel: Channel) -> None:
         if not _NAME.fullmatch(channel.name) or channel.name == NOWHERE:
             raise WakefulError(
                 "channel_invalid",
-                f"A channel's name is up to 64 letters, digits, _ . and -, other than {NOWHERE}.",
+                "A channel's name is up to 64 letters, digits, _ . and -, other than {nowhere}.",
+                nowhere=NOWHERE,
             )
         self._folder.mkdir(mode=0o700, exist_ok=True)
         write_private(self._file(channel), channel.model_dump_json())
@@ -77,7 +82,9 @@ class Channels:
 
     def delete(self, channel: Channel) -> None:
         if channel is _BUILT_IN:
-            message = "The desktop is built in. Set default_deliver = [] to send nothing to it."
+            message = msg(
+                "The desktop is built in. Set default_deliver = [] to send nothing to it."
+            )
             raise WakefulError("channel_in_use", message)
         os.unlink(self._file(channel))
         self._known = {name: it for name, it in self._known.items() if name != channel.name}

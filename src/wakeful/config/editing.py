@@ -44,7 +44,7 @@ async def adopt_model(home: Home, model: str, how: Connection, trial: Trial | No
     provider = model.partition(":")[0]
     endpoint = await asyncio.to_thread(_rehearse, home, provider, how, model)
     if trial and (problem := await trial.try_model(endpoint)):
-        raise WakefulError(problem.code, f"{problem.message} Nothing was saved.")
+        raise WakefulError(problem.code, "{message} Nothing was saved.", message=problem.message)
     await asyncio.to_thread(save_provider, home, provider, how, model=model)
     if trial is None:
         return overrides({"model": model}) + window_warnings(endpoint, endpoint.context_window)

@@ -38,7 +38,7 @@ def read_header_lines(texts: Iterable[str]) -> dict[str, str]:
             raise ValueError("write each once, as 'Name: value'")
         return check_headers(headers)
     except ValueError as error:
-        raise WakefulError("input_invalid", f"Bad headers: {error}.") from None
+        raise WakefulError("input_invalid", "Bad headers: {error}.", error=error) from None
 
 
 def secret_names(headers: Mapping[str, str]) -> set[str]:

@@ -58,8 +58,10 @@ def find_server(name: str, known: Mapping[str, McpServer]) -> McpServer:
     if name not in known:
         raise WakefulError(
             "mcp_not_configured",
-            f"No MCP server is named {name!r}. Add an [mcp.{name}] block to config.toml, or "
-            f"change --mcp.{did_you_mean(name, list(known))}",
+            "No MCP server is named {name!r}. Add an [mcp.{name}] block to config.toml, or change "
+            "{--mcp}.{hint}",
+            name=name,
+            hint=did_you_mean(name, list(known)),
         )
     return known[name]
 
@@ -74,8 +76,10 @@ def with_program(name: str, server: McpServer, path: str, workspace: str) -> Mcp
     if (program := shutil.which(command, path=server.env.get("PATH", path))) is None:
         raise WakefulError(
             "mcp_program_missing",
-            f"The MCP server {name} needs the program {command}, which the task cannot find or "
-            f"run. Install it, or give its full path as command under [mcp.{name}] in config.toml.",
+            "The MCP server {name} needs the program {command}, which the task cannot find or "
+            "run. Install it, or give its full path as command under [mcp.{name}] in config.toml.",
+            name=name,
+            command=command,
         )
     return server.model_copy(update={"command": program})
 
@@ -95,8 +99,10 @@ def with_secrets(name: str, server: McpServer, secrets: Mapping[str, str]) -> Mc
         if secret not in secrets:
             raise WakefulError(
                 "secret_missing",
-                f"The MCP server {name} needs the secret {secret}, which the task's profile does "
-                f"not have. Run `wakeful secret set {secret}`.",
+                "The MCP server {name} needs the secret {secret}, which the task's profile does "
+                "not have. Run `wakeful secret set {secret}`.",
+                name=name,
+                secret=secret,
             )
         return secrets[secret]
 

@@ -9,7 +9,7 @@ from wakeful.config.masking import Masker
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import Api, Provider, Settings
 from wakeful.domain.spec import Effort
-from wakeful.errors import WakefulError, did_you_mean
+from wakeful.errors import WakefulError, did_you_mean, msg
 
 BUILT_IN_PROVIDERS = {
     "anthropic": Provider(
@@ -111,7 +111,7 @@ def find_endpoint(name: str | None, settings: Settings, secrets: Secrets) -> End
     if name is None:
         raise WakefulError(
             "model_not_configured",
-            "No model is configured. Run `wakeful init`, or give the task one with --model.",
+            msg("No model is configured. Run `wakeful init`, or give the task one with {--model}."),
         )
     provider_name, _, model = name.partition(":")
     known = providers(settings)
@@ -119,22 +119,29 @@ def find_endpoint(name: str | None, settings: Settings, secrets: Secrets) -> End
     if provider is None or provider.api is None or provider.base_url is None:
         raise WakefulError(
             "model_not_configured",
-            f"{name} needs a [providers.{provider_name}] block with a base_url in config.toml."
-            f"{'' if provider else did_you_mean(provider_name, list(known))}",
+            "{name} needs a [providers.{provider_name}] block with a base_url in "
+            "config.toml.{value}",
+            name=name,
+            provider_name=provider_name,
+            value="" if provider else did_you_mean(provider_name, list(known)),
         )
     key = secrets.credential(provider.api_key_env) if provider.api_key_env else None
     if provider.api_key_env and key is None:
         raise WakefulError(
             "credential_missing",
-            f"{name} needs an API key. Run `wakeful secret set {provider.api_key_env}`.",
+            "{name} needs an API key. Run `wakeful secret set {api_key_env}`.",
+            name=name,
+            api_key_env=provider.api_key_env,
         )
     held = _header_secrets(provider, secrets)
     for secret in sorted(secret_names(provider.headers or {})):
         if not (held.get(secret) and is_sendable(held[secret])):
             raise WakefulError(
                 "credential_missing",
-                f"A header of {name} needs the secret {secret}, as one line of ASCII text. "
-                f"Run `wakeful secret set {secret}`.",
+                "A header of {name} needs the secret {secret}, as one line of ASCII text. Run "
+                "`wakeful secret set {secret}`.",
+                name=name,
+                secret=secret,
             )
     for secret in filter(None, (provider.api_key_env, *held)):
         secrets.require_usable_at(secret, provider.base_url, f"The provider {provider_name}")

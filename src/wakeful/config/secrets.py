@@ -72,7 +72,9 @@ class Secrets:
         With `only_at`, an empty value leaves the stored one.
         """
         if not value and only_at is not None and not (value := self._read(name) or ""):
-            raise WakefulError("secret_invalid", f"{name!r} is not set yet, so give its value too.")
+            raise WakefulError(
+                "secret_invalid", "{name!r} is not set yet, so give its value too.", name=name
+            )
         if not VARIABLE_NAME.fullmatch(name):
             raise WakefulError(
                 "secret_invalid",
@@ -81,8 +83,10 @@ class Secrets:
         if "\0" in value or not SHORTEST_SECRET <= len(value.encode()) <= LONGEST_SECRET:
             raise WakefulError(
                 "secret_invalid",
-                f"A secret is text of {SHORTEST_SECRET} to {LONGEST_SECRET} bytes. A shorter one "
-                "cannot be masked in output; give such a value with --env.",
+                "A secret is text of {shortest_secret} to {longest_secret} bytes. A shorter one "
+                "cannot be masked in output; give such a value with {--env}.",
+                shortest_secret=SHORTEST_SECRET,
+                longest_secret=LONGEST_SECRET,
             )
         if (self.chosen_hosts(name) if only_at is None else only_at) and not fits_a_header(value):
             raise WakefulError(
@@ -99,7 +103,9 @@ class Secrets:
     def delete(self, name: str) -> None:
         if name not in (names := self.names()):
             hint = did_you_mean(name, names) or " See `wakeful secret list`."
-            raise WakefulError("secret_not_found", f"No secret is named {name!r}.{hint}")
+            raise WakefulError(
+                "secret_not_found", "No secret is named {name!r}.{hint}", name=name, hint=hint
+            )
         (self._folder / name).unlink()
         self._hosts_file(name).unlink(missing_ok=True)
 

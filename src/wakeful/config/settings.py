@@ -18,7 +18,7 @@ from wakeful.config.mcp import McpServer, ServerName
 from wakeful.config.runtimes import AcpAgents
 from wakeful.domain.budget import clean_budgets
 from wakeful.domain.types import VARIABLE_NAME, Duration, ModelName
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 
 READ_AT_START = ("database_url", "fleet_takeover", "fleet_key")
 
@@ -41,7 +41,7 @@ ChannelName = Annotated[str, AfterValidator(str.lower), Field(pattern=r"^\w[\w.-
 def _origin(url: AnyHttpUrl) -> str:
     """As a browser spells it in Origin: in lower case, with no default port and no slash."""
     if url.path not in (None, "/") or url.query or url.fragment or url.username or url.password:
-        message = "Give an address with no path, as in https://wakeful.example.com."
+        message = msg("Give an address with no path, as in https://wakeful.example.com.")
         raise WakefulError("input_invalid", message)
     return str(url).rstrip("/")
 

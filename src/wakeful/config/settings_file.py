@@ -22,7 +22,9 @@ def read_config(path: str) -> str:
     except FileNotFoundError:
         return ""
     except (OSError, UnicodeError) as error:
-        raise WakefulError("config_invalid", f"{path} cannot be read as UTF-8: {error}") from None
+        raise WakefulError(
+            "config_invalid", "{path} cannot be read as UTF-8: {error}", path=path, error=error
+        ) from None
 
 
 def parse_settings(text: str, path: str) -> Settings:
@@ -38,8 +40,10 @@ def parse_settings(text: str, path: str) -> Settings:
         cause = str(error)
     raise WakefulError(
         "config_invalid",
-        f"Bad setting in {path} or a WAKEFUL_ variable: {cause.rstrip('.')}"
-        f"{'' if cause.endswith('?') else '.'}",
+        "Bad setting in {path} or a WAKEFUL_ variable: {value}{value2}",
+        path=path,
+        value=cause.rstrip("."),
+        value2="" if cause.endswith("?") else ".",
     )
 
 

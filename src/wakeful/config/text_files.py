@@ -9,6 +9,10 @@ def read_start(source: str | int, name: str, most: int) -> str:
         with open(source, encoding="utf-8-sig", closefd=isinstance(source, str)) as file:
             return file.read(most)
     except OSError as error:
-        raise WakefulError("file_unreadable", f"Cannot read {name}: {error.strerror}.") from None
+        raise WakefulError(
+            "file_unreadable", "Cannot read {name}: {strerror}.", name=name, strerror=error.strerror
+        ) from None
     except UnicodeError:
-        raise WakefulError("file_unreadable", f"{name} is not UTF-8. Save it as UTF-8.") from None
+        raise WakefulError(
+            "file_unreadable", "{name} is not UTF-8. Save it as UTF-8.", name=name
+        ) from None

@@ -16,7 +16,7 @@ from wakeful.domain.run_view import run_view
 from wakeful.domain.task import Task
 from wakeful.domain.times import say_duration
 from wakeful.domain.types import Problem
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Ledger
@@ -195,7 +195,7 @@ def recover(books: Books, routes: Routes, now: datetime, under_way: Container[st
 
 
 def expire_drafts(books: Books, now: datetime) -> list[Delivery]:
-    why = Problem(code="expired", message="Nobody approved it before its --draft-expiry.")
+    why = Problem(code="expired", message=msg("Nobody approved it before its {--draft-expiry}."))
     expired = [
         draft
         for channel in books.deliveries.soonest(DeliveryStatus.HELD)

@@ -20,6 +20,7 @@ from wakeful.domain.silence import is_silent
 from wakeful.domain.task import Task
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Problem
+from wakeful.errors import msg
 from wakeful.ledger.books import Books
 
 
@@ -76,7 +77,7 @@ def post_result(
             drafts = [Delivery.queued(FOLLOWERS, "result", title, text, now)]
             posted = [*posted, *drafts]
         else:
-            why = f"{run.id} had no draft to approve. {silence.message}"
+            why = msg("{id} had no draft to approve. {message}", id=run.id, message=silence.message)
             kept_back = Problem(code="not_approved", message=why)
     for draft in drafts:
         draft.end(DeliveryStatus.HELD, hold, now)

@@ -39,8 +39,9 @@ def split(address: str, port: int | None = None) -> tuple[str, int]:
         pass
     raise WakefulError(
         "address_invalid",
-        f"{typed!r} is not an address. Give a name or an IP address, with or without a port, as "
-        "in server.lan or 192.168.1.20:7412.",
+        "{typed!r} is not an address. Give a name or an IP address, with or without a port, as in "
+        "server.lan or 192.168.1.20:7412.",
+        typed=typed,
     )
 
 

@@ -19,7 +19,7 @@ from wakeful.devices.wire import (
     require_protocol,
 )
 from wakeful.domain.types import Problem
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 
 CONNECT_SECONDS = 2
 REPLY_SECONDS = 30
@@ -61,7 +61,7 @@ async def dial(callee: Callee, request: Request, *, changes: bool, waits: bool =
                 line.send(request)
                 reply = await line.receive(Reply, LARGEST_REPLY)
         except OSError:
-            why = f"The link to {callee.name} was lost before it answered."
+            why = msg("The link to {name} was lost before it answered.", name=callee.name)
             raise unconfirmed(why) if changes else WakefulError("device_offline", why) from None
         except ValueError:
             raise unreadable(callee.name, changes=changes) from None
@@ -73,21 +73,25 @@ async def dial(callee: Callee, request: Request, *, changes: bool, waits: bool =
 def unconfirmed(why: str) -> WakefulError:
     return WakefulError(
         "device_unconfirmed",
-        f"{why} The request was sent, and may or may not have taken effect. It is not sent "
-        "again: look before you repeat it.",
+        "{why} The request was sent, and may or may not have taken effect. It is not sent again: "
+        "look before you repeat it.",
+        why=why,
     )
 
 
 def unreadable(name: str, *, changes: bool) -> WakefulError:
-    why = f"{name} gave an answer that this host cannot read. Upgrade Wakeful on both."
+    why = msg(
+        "{name} gave an answer that this host cannot read. Upgrade Wakeful on both.", name=name
+    )
     return unconfirmed(why) if changes else WakefulError("device_failed", why)
 
 
 def unpaired(name: str) -> WakefulError:
     return WakefulError(
         "device_unpaired",
-        f"{name} has removed this host, or no longer knows its certificate. Nothing was sent. "
-        "Pair again with `wakeful device invite`.",
+        "{name} has removed this host, or no longer knows its certificate. Nothing was sent. Pair "
+        "again with `wakeful device invite`.",
+        name=name,
     )
 
 
@@ -121,9 +125,11 @@ async def _connect(callee: Callee, connecting: asyncio.Timeout) -> Line:
     if stranger:
         raise WakefulError(
             "device_certificate_changed",
-            f"The host at {stranger} does not have the certificate of {callee.name}, so nothing "
-            "was sent. If Wakeful was set up anew there, pair again. Otherwise another machine "
-            "has that address.",
+            "The host at {stranger} does not have the certificate of {name}, so nothing was sent. "
+            "If Wakeful was set up anew there, pair again. Otherwise another machine has that "
+            "address.",
+            stranger=stranger,
+            name=callee.name,
         )
     raise _offline(callee, why)
 
@@ -156,13 +162,20 @@ async def _be_greeted(callee: Callee, line: Line) -> None:
 def _offline(callee: Callee, why: str) -> WakefulError:
     return WakefulError(
         "device_offline",
-        f"{callee.name} is offline ({', '.join(callee.addresses)}: {why}). Nothing was sent or "
-        "queued. See that its host runs and its firewall lets the port through.",
+        "{name} is offline ({addresses}: {why}). Nothing was sent or queued. See that its host "
+        "runs and its firewall lets the port through.",
+        name=callee.name,
+        addresses=", ".join(callee.addresses),
+        why=why,
     )
 
 
 def _refusal(callee: Callee, refusal: Problem, *, changes: bool) -> WakefulError:
-    said = f"{callee.name} says: {''.join(filter(str.isprintable, refusal.message[:500]))}"
+    said = msg(
+        "{name} says: {isprintable}",
+        name=callee.name,
+        isprintable="".join(filter(str.isprintable, refusal.message[:500])),
+    )
     if refusal.code in _REFUSALS:
         return WakefulError(refusal.code, said)
     return unconfirmed(said) if changes else WakefulError("device_failed", said)

@@ -35,8 +35,9 @@ class Identity:
         except (OSError, ValueError):
             raise WakefulError(
                 "devices_damaged",
-                f"{path} does not hold a key and its certificate. Put it back, or delete it and "
+                "{path} does not hold a key and its certificate. Put it back, or delete it and "
                 "pair again.",
+                path=path,
             ) from None
         self.pin = pin_of(self.certificate)
 

@@ -49,9 +49,10 @@ class Invitation:
             pass
         raise WakefulError(
             "invitation_invalid",
-            f"That is not a whole invitation. Copy the long word that starts with {_PREFIX} from "
+            "That is not a whole invitation. Copy the long word that starts with {prefix} from "
             "`wakeful device invite`, and nothing after it. If it has become several lines, put "
             "quotes round it.",
+            prefix=_PREFIX,
         )
 
 

@@ -23,7 +23,7 @@ from wakeful.devices.wire import (
     Request,
 )
 from wakeful.domain.types import Problem
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import LedgerFault
 
 log = logging.getLogger(__name__)
@@ -32,10 +32,13 @@ DEFAULT_PORT = 7412
 MOST_CONNECTIONS = 96
 MOST_FROM_ONE_ADDRESS = 32
 _UPLOAD_SECONDS = 30
-_FAILED = Problem(code="device_failed", message="It failed. See `wakeful host logs` there.")
+_FAILED = Problem(code="device_failed", message=msg("It failed. See `wakeful host logs` there."))
 _TOO_LARGE = Problem(
     code="reply_too_large",
-    message=f"The answer is over {LARGEST_REPLY >> 20} MiB. Ask for less with --limit.",
+    message=msg(
+        "The answer is over {largest_reply} MiB. Ask for less with --limit.",
+        largest_reply=LARGEST_REPLY >> 20,
+    ),
 )
 
 
@@ -57,8 +60,9 @@ def bound(bind: str | None, port: int | None) -> socket.socket:
             return bound(bind, 0)
         raise WakefulError(
             "address_unavailable",
-            f"Cannot listen for devices: {error.strerror}. Free the port, or choose another with "
+            "Cannot listen for devices: {strerror}. Free the port, or choose another with "
             "`wakeful device invite --port N --bind ADDRESS`.",
+            strerror=error.strerror,
         ) from None
 
 

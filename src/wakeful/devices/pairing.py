@@ -15,7 +15,7 @@ from wakeful.devices.invitation import SECRET_BYTES, Invitation
 from wakeful.devices.roster import Device, Roster, invitation_expired
 from wakeful.devices.station import Station
 from wakeful.devices.wire import Application, Data, Introduction, Line, Request
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,9 @@ async def invite(station: Station, lasts: timedelta, terms: Terms) -> Invitation
 async def accept(station: Station, invitation: Invitation, terms: Terms) -> Device:
     own, now = station.identity, station.engine.clock.now()
     if invitation.pin == own.pin:
-        message = "This host made that invitation. Run `wakeful device add` on the other machine."
+        message = msg(
+            "This host made that invitation. Run `wakeful device add` on the other machine."
+        )
         raise WakefulError("invitation_invalid", message)
     async with station.editing() as roster:
         roster.require_room_for(invitation.pin)
@@ -87,7 +89,7 @@ async def admit(station: Station, line: Line, request: Request) -> Data:
             )
             log.info("Paired with %s (%s) at %s", device.name, device.id, line.host)
             return Introduction(name=station.engine.parts.name).model_dump()
-    message = "It made no such invitation. Make one there with `wakeful device invite`."
+    message = msg("It made no such invitation. Make one there with `wakeful device invite`.")
     raise WakefulError("invitation_invalid", message)
 
 

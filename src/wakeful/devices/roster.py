@@ -11,7 +11,7 @@ from wakeful.devices.addresses import Addresses, cleaned
 from wakeful.devices.identity import pin_of
 from wakeful.devices.wire import Frame
 from wakeful.domain.types import Instant
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 
 MOST_DEVICES = 32
 MOST_GUESSES = 10
@@ -78,8 +78,11 @@ class Roster(Frame):
         except FileNotFoundError:
             return cls()
         except (OSError, UnicodeError, ValidationError):
-            message = f"{path} cannot be read. Put it back, or delete it and pair again."
-            raise WakefulError("devices_damaged", message) from None
+            raise WakefulError(
+                "devices_damaged",
+                "{path} cannot be read. Put it back, or delete it and pair again.",
+                path=path,
+            ) from None
 
     @property
     def paired(self) -> list[Device]:
@@ -90,8 +93,11 @@ class Roster(Frame):
         found = [it for it in self.devices if typed == it.id]  # A device chooses its own name.
         found += [it for it in self.devices if typed == it.name.casefold()]
         if not found:
-            message = f"No device has the id or name {reference!r}. See `wakeful device list`."
-            raise WakefulError("device_not_found", message)
+            raise WakefulError(
+                "device_not_found",
+                "No device has the id or name {reference!r}. See `wakeful device list`.",
+                reference=reference,
+            )
         return found[0]
 
     def holder_of(self, certificate: bytes) -> Device | None:
@@ -99,8 +105,11 @@ class Roster(Frame):
 
     def require_room_for(self, pin: bytes) -> None:
         if sum(pin_of(it.certificate) != pin for it in self.devices) >= MOST_DEVICES:
-            message = f"A host pairs with {MOST_DEVICES} at most. Use `wakeful device remove`."
-            raise WakefulError("too_many_devices", message)
+            raise WakefulError(
+                "too_many_devices",
+                "A host pairs with {most_devices} at most. Use `wakeful device remove`.",
+                most_devices=MOST_DEVICES,
+            )
 
     def add(self, device: Device) -> None:
         self.require_room_for(pin_of(device.certificate))
@@ -137,13 +146,17 @@ class Roster(Frame):
                 other.guesses += other.is_open(now)
             return None
         if invited.is_used:
-            message = (
+            raise WakefulError(
+                "invitation_used",
                 "The invitation has been used, and works only once. If that was not you, look at "
-                f"`wakeful device list` there. {_INVITE_AGAIN}"
+                "`wakeful device list` there. {invite_again}",
+                invite_again=_INVITE_AGAIN,
             )
-            raise WakefulError("invitation_used", message)
         if invited.guesses >= MOST_GUESSES:
-            message = f"It was withdrawn after {MOST_GUESSES} wrong ones were tried."
+            message = msg(
+                "It was withdrawn after {most_guesses} wrong ones were tried.",
+                most_guesses=MOST_GUESSES,
+            )
             raise WakefulError("invitation_withdrawn", f"{message} {_INVITE_AGAIN}")
         if now >= invited.expires_at:
             raise invitation_expired()
@@ -152,7 +165,11 @@ class Roster(Frame):
 
 
 def invitation_expired() -> WakefulError:
-    return WakefulError("invitation_expired", f"The invitation has expired. {_INVITE_AGAIN}")
+    return WakefulError(
+        "invitation_expired",
+        "The invitation has expired. {invite_again}",
+        invite_again=_INVITE_AGAIN,
+    )
 
 
 def _digest(secret: bytes) -> bytes:

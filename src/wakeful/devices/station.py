@@ -86,7 +86,9 @@ class Station:
             async with asyncio.timeout(GLANCE_SECONDS):
                 return await self.ask(device, call, {})
         except TimeoutError:
-            return WakefulError("device_offline", f"{device.name} is offline, or slow to answer.")
+            return WakefulError(
+                "device_offline", "{name} is offline, or slow to answer.", name=device.name
+            )
         except WakefulError as error:
             return error
 

@@ -67,9 +67,13 @@ def require_protocol(theirs: int, who: str) -> None:
     if theirs != PROTOCOL:
         raise WakefulError(
             "device_incompatible",
-            f"{who} speaks version {theirs} of the device protocol, and this one (Wakeful "
-            f"{__version__}) speaks {PROTOCOL}. Upgrade Wakeful "
-            f"{'here' if theirs > PROTOCOL else 'there'}.",
+            "{who} speaks version {theirs} of the device protocol, and this one (Wakeful "
+            "{version}) speaks {protocol}. Upgrade Wakeful {value}.",
+            who=who,
+            theirs=theirs,
+            version=__version__,
+            protocol=PROTOCOL,
+            value="here" if theirs > PROTOCOL else "there",
         )
 
 

@@ -32,7 +32,10 @@ class ActiveHours:
         except Unclear as error:
             how = str(error) or "Write it like 08:00-18:00 or 22:00-06:00."
             raise WakefulError(
-                "active_hours_invalid", f"{text!r} is not one part of the day. {how}"
+                "active_hours_invalid",
+                "{text!r} is not one part of the day. {how}",
+                text=text,
+                how=how,
             ) from None
         self._zone = zone
 

@@ -40,17 +40,28 @@ class Binding(NamedTuple):
             name, port = split_host(clean_host(url))
         except WakefulError:  # Its message repeats the address, which may hold the secret.
             raise WakefulError(
-                "secret_bound", f"{sender} has no valid host for {secret}."
+                "secret_bound",
+                "{sender} has no valid host for {secret}.",
+                sender=sender,
+                secret=secret,
             ) from None
         is_plain = url.strip().lower().startswith("http:")
         if not is_listed(name, port or (80 if is_plain else 443), self.hosts):
             raise WakefulError(
                 "secret_bound",
-                f"{sender} would send {secret} to {join_host(name, port)}. {self.advice(secret)}",
+                "{sender} would send {secret} to {name}. {secret2}",
+                sender=sender,
+                secret=secret,
+                name=join_host(name, port),
+                secret2=self.advice(secret),
             )
         if is_plain and not is_private(name):
             raise WakefulError(
-                "secret_bound", f"{sender} would send {secret} to {name} unencrypted. Use https://."
+                "secret_bound",
+                "{sender} would send {secret} to {name} unencrypted. Use https://.",
+                sender=sender,
+                secret=secret,
+                name=name,
             )
 
     def advice(self, secret: str) -> str:
@@ -71,7 +82,8 @@ def clean_only_at(typed: Iterable[str]) -> tuple[str, ...]:
     if ANY_HOST in hosts or not 0 < len(hosts) <= _MOST_BOUND:
         raise WakefulError(
             "host_invalid",
-            f"Give --only-at 1 to {_MOST_BOUND} hosts. A secret that may go to any host can be "
+            "Give --only-at 1 to {most_bound} hosts. A secret that may go to any host can be "
             "read, so give --readable for that.",
+            most_bound=_MOST_BOUND,
         )
     return hosts

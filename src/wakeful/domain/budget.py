@@ -50,7 +50,8 @@ class Budget:
         if found is None or bool(found[1]) == bool(found[4]) or not float(found[2]):
             raise WakefulError(
                 "budget_invalid",
-                f"{text[:100]!r} is not a budget. Write it like 2usd/run or 500000tokens/day.",
+                "{text!r} is not a budget. Write it like 2usd/run or 500000tokens/day.",
+                text=text[:100],
             )
         unit = "usd" if found[1] or found[4] == "usd" else "tokens"
         return cls(float(found[2]) * _SCALE[found[3]], unit, found[5])

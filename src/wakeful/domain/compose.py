@@ -22,7 +22,7 @@ from wakeful.domain.schedule import FIRST_SLOT_DELAY, Schedule
 from wakeful.domain.spec import TOOLS, TaskSpec, options_that_need
 from wakeful.domain.times import canonical_zone, format_duration, parse_time, say_time
 from wakeful.domain.types import VARIABLE_NAME
-from wakeful.errors import WakefulError, did_you_mean
+from wakeful.errors import WakefulError, did_you_mean, msg
 
 LONGEST_PROMPT = 256 * 1024
 LONGEST_COMMAND = 64 * 1024  # Linux refuses one argument of 128 KiB.
@@ -56,7 +56,9 @@ def compose(
     given = {name: value for name, value in choices if name in known and value is not None}
     cleared = {field for name in clear for field in _clearable(name)}
     if both := sorted(cleared & given.keys()):
-        raise WakefulError("option_conflict", f"{flag(both[0])} is both set and cleared.")
+        raise WakefulError(
+            "option_conflict", "{option} is both set and cleared.", option=flag(both[0])
+        )
     if only_one(_SCHEDULES, given, "schedule_conflict", "schedule"):
         cleared |= {"at", "once", "every", "cron", *(() if "every" in given else ("start_at",))}
     if only_one(_ACTIONS, given, "action_conflict", "action"):
@@ -66,7 +68,7 @@ def compose(
     spec = TaskSpec(**kept | _resolve(given, base.tz, now))
     if given.get("runtime", spec.runtime) != spec.runtime:
         raise WakefulError(
-            "option_conflict", f"--runtime {given['runtime']} cannot do that action."
+            "option_conflict", "{--runtime} {given} cannot do that action.", given=given["runtime"]
         )
     _check_schedule(spec, base, now)
     check_waking(spec)
@@ -77,7 +79,9 @@ def check_action(spec: TaskSpec) -> None:
     if not spec.action:
         raise WakefulError(
             "action_missing",
-            "Say what the task does, with --prompt, --prompt-file, --script or --message.",
+            msg(
+                "Say what the task does, with {--prompt}, --prompt-file, {--script} or {--message}."
+            ),
         )
     lacks: dict[Need, str] = {
         "agent": f"A {spec.runtime} needs no model",
@@ -91,9 +95,11 @@ def check_action(spec: TaskSpec) -> None:
             if name not in _IN_EVERY_TASK and not spec.is_default(name):
                 raise unusable(name, lacks[need])
     if not spec.timeout:
-        raise WakefulError("duration_invalid", "--timeout must be longer than 0s.")
+        raise WakefulError("duration_invalid", msg("{--timeout} must be longer than 0s."))
     if both := sorted(spec.env.keys() & set(spec.secrets)):
-        raise WakefulError("option_conflict", f"{both[0]} is given by both --env and --secret.")
+        raise WakefulError(
+            "option_conflict", "{both} is given by both {--env} and {--secret}.", both=both[0]
+        )
 
 
 def check_interval(spec: TaskSpec, min_interval: timedelta) -> None:
@@ -101,8 +107,9 @@ def check_interval(spec: TaskSpec, min_interval: timedelta) -> None:
     if always_wakes and spec.every is not None and spec.every < min_interval:
         raise WakefulError(
             "interval_too_short",
-            f"A model may be woken every {format_duration(min_interval)} at most. "
-            "Lengthen --every, add a watch, or lower min_interval in config.toml.",
+            "A model may be woken every {duration} at most. Lengthen {--every}, add a watch, or "
+            "lower min_interval in config.toml.",
+            duration=format_duration(min_interval),
         )
 
 
@@ -110,7 +117,7 @@ def clean_label(text: str, what: str) -> str:
     """A name or a tag: one line, with no stray spaces."""
     label = unicodedata.normalize("NFC", " ".join(text.split()))
     if not label or any(unicodedata.category(letter) == "Cc" for letter in label):
-        raise WakefulError(f"{what}_invalid", f"A {what} must be some printable text.")
+        raise WakefulError(f"{what}_invalid", "A {what} must be some printable text.", what=what)
     return label
 
 
@@ -123,7 +130,9 @@ def _clearable(name: str) -> tuple[str, ...]:
     if key not in _CLEARABLE:
         names = sorted({flag(field)[2:] for field in _CLEARABLE})
         hint = did_you_mean(name, names) or f" These can: {', '.join(names)}."
-        raise WakefulError("field_unknown", f"{name!r} cannot be cleared.{hint}")
+        raise WakefulError(
+            "field_unknown", "{name!r} cannot be cleared.{hint}", name=name, hint=hint
+        )
     return _CLEARABLE[key]
 
 
@@ -150,21 +159,32 @@ def _resolve(given: dict[str, Any], zone: str, now: datetime) -> dict[str, Any]:
 def clean_text(name: str, text: str) -> str:
     limit = LONGEST_PROMPT if name == "prompt" else LONGEST_COMMAND
     if not text.strip():
-        raise WakefulError(f"{name}_empty", f"The {name} is empty. Say what is to be done.")
+        raise WakefulError(
+            f"{name}_empty", "The {name} is empty. Say what is to be done.", name=name
+        )
     if len(text.encode()) > limit:
         raise WakefulError(
             f"{name}_too_large",
-            f"The {name} is over the limit of {limit // 1024} KiB. "
-            "Put the bulk in a file in the workspace, and name that file.",
+            "The {name} is over the limit of {limit} KiB. Put the bulk in a file in the "
+            "workspace, and name that file.",
+            name=name,
+            limit=limit // 1024,
         )
     if "\0" in text:
-        raise WakefulError(f"{name}_invalid", f"The {name} holds a NUL byte. Is it UTF-8 text?")
+        raise WakefulError(
+            f"{name}_invalid", "The {name} holds a NUL byte. Is it UTF-8 text?", name=name
+        )
     return text.strip()
 
 
 def _absolute(name: str, path: str) -> str:
     if not os.path.isabs(path) or "\0" in path:
-        raise WakefulError("path_invalid", f"{flag(name)} must be an absolute path, not {path!r}.")
+        raise WakefulError(
+            "path_invalid",
+            "{option} must be an absolute path, not {path!r}.",
+            option=flag(name),
+            path=path,
+        )
     return os.path.normpath(path)
 
 
@@ -173,7 +193,7 @@ def _tools(names: list[str]) -> list[str]:
     chosen = [name.strip().lower() for name in names if "__" not in name]
     for name in set(chosen) - set(TOOLS) if chosen != ["none"] else ():
         hint = did_you_mean(name, list(TOOLS)) or f" The tools are {', '.join(TOOLS)}, or none."
-        raise WakefulError("tool_unknown", f"There is no tool {name!r}.{hint}")
+        raise WakefulError("tool_unknown", "There is no tool {name!r}.{hint}", name=name, hint=hint)
     return [name for name in TOOLS if name in chosen] + of_servers
 
 
@@ -199,7 +219,9 @@ def _variable_names(names: Iterable[str]) -> list[str]:
 def _variables(env: dict[str, str]) -> dict[str, str]:
     text = "".join([*_variable_names(env), *env.values()])
     if "\0" in text or len(text.encode()) > LONGEST_COMMAND:
-        raise WakefulError("env_invalid", "--env takes 64 KiB of text in all, with no NUL byte.")
+        raise WakefulError(
+            "env_invalid", msg("{--env} takes 64 KiB of text in all, with no NUL byte.")
+        )
     return env
 
 
@@ -231,11 +253,13 @@ def _check_schedule(spec: TaskSpec, base: TaskSpec, now: datetime) -> None:
         if moment is not None and moment != getattr(base, name) and moment <= now:
             raise WakefulError(
                 "time_in_past",
-                f"{flag(name)} {say_time(moment, spec.tz)} has passed. It is now "
-                f"{say_time(now, spec.tz)}; give a later time.",
+                "{option} {time} has passed. It is now {time2}; give a later time.",
+                option=flag(name),
+                time=say_time(moment, spec.tz),
+                time2=say_time(now, spec.tz),
             )
     if spec.every is not None and spec.every < SHORTEST_INTERVAL:
-        raise WakefulError("interval_too_short", "--every must be at least 1s.")
+        raise WakefulError("interval_too_short", msg("{--every} must be at least 1s."))
     if spec.start_at is not None and spec.every is None:
         raise unusable("start_at", "The task has no interval")
     if spec.is_one_off and not spec.has_events and (spec.max_executions or 1) > 1:
@@ -246,7 +270,9 @@ def _check_schedule(spec: TaskSpec, base: TaskSpec, now: datetime) -> None:
         if not (spec.is_default(name) or spec.is_scheduled):
             raise unusable(name, "The task has no schedule")
     if spec.at is not None and spec.deadline is not None and spec.deadline <= spec.at:
-        raise WakefulError("schedule_never_fires", "The --deadline must come after the one slot.")
+        raise WakefulError(
+            "schedule_never_fires", msg("The {--deadline} must come after the one slot.")
+        )
     if spec.cron is not None and spec.cron != base.cron:
         refuse_idle_steps(spec.cron)
     if spec.repeats:
@@ -261,13 +287,15 @@ def _check_slots(spec: TaskSpec, base: TaskSpec, now: datetime) -> None:
     if first is None and not (base.repeats and ending.deadline):
         raise WakefulError(
             "schedule_never_fires" if spec.active_hours or ending.deadline else "cron_invalid",
-            f"This schedule never has a slot: {schedule.describe()}. "
-            "Change its times, its active hours or its deadline.",
+            "This schedule never has a slot: {schedule}. Change its times, its active hours or "
+            "its deadline.",
+            schedule=schedule.describe(),
         )
     if spec.jitter:
         gaps = [b - a for a, b in pairwise(islice(schedule.starting(first), 100))]
         if gaps and spec.jitter >= min(gaps):
             raise WakefulError(
                 "jitter_too_long",
-                f"--jitter must be less than the {format_duration(min(gaps))} between two slots.",
+                "{--jitter} must be less than the {duration} between two slots.",
+                duration=format_duration(min(gaps)),
             )

@@ -20,7 +20,9 @@ def resolve_source(given: dict[str, Any], base: TaskSpec, cleared: set[str]) -> 
         watch, given["trigger"] = None, None if given["trigger"].is_always else given["trigger"]
     for name in given.keys() & WATCH_FIELDS:
         if "watch" in cleared:
-            raise WakefulError("option_conflict", f"{flag(name)} is both set and cleared.")
+            raise WakefulError(
+                "option_conflict", "{option} is both set and cleared.", option=flag(name)
+            )
         kind, target = name.removeprefix("watch_"), given.pop(name).strip()
         if name == "watch":
             kind, _, target = target.partition(":")

@@ -45,9 +45,12 @@ class Cron:
         except CronSimError as error:
             raise WakefulError(
                 "cron_invalid",
-                f"{expression!r} is not a cron expression that can match. {error}. Write "
-                "'minute hour day-of-month month day-of-week', as in '0 8 * * mon-fri', "
-                f"or one of {', '.join(ALIASES)}.",
+                "{expression!r} is not a cron expression that can match. {error}. Write 'minute "
+                "hour day-of-month month day-of-week', as in '0 8 * * mon-fri', or one of "
+                "{aliases}.",
+                expression=expression,
+                error=error,
+                aliases=", ".join(ALIASES),
             ) from None
 
     def after(self, moment: datetime) -> datetime | None:
@@ -197,8 +200,12 @@ def _unwrapped(term: str, place: int) -> str:
         if 0 < int(last) < int(first) <= 12 and last[0] != "0":
             raise WakefulError(
                 "cron_invalid",
-                f"The hours {term} are ambiguous, as cron has a 24-hour clock. Write "
-                f"{first}-{int(last) + 12}, or {first}-23,0-{last} to go through midnight.",
+                "The hours {term} are ambiguous, as cron has a 24-hour clock. Write "
+                "{first}-{last}, or {first}-23,0-{last2} to go through midnight.",
+                term=term,
+                first=first,
+                last=int(last) + 12,
+                last2=last,
             )
         return _two_ranges(first, "23", "0", last) if int(last) < int(first) else term
     if place == _WEEKDAY and last in ("sun", "0") and first not in ("sun", "0"):
@@ -221,9 +228,13 @@ def refuse_idle_steps(expression: str) -> None:
         if step.is_idle:
             raise WakefulError(
                 "cron_invalid",
-                f"The step in {step} is longer than its range, so it is never taken, and "
-                f"{expression!r} means: {cron.describe()}. For that, write "
-                f"{without_idle_steps(expression)!r}. {step.instead}.",
+                "The step in {step} is longer than its range, so it is never taken, and "
+                "{expression!r} means: {cron}. For that, write {expression2!r}. {instead}.",
+                step=step,
+                expression=expression,
+                cron=cron.describe(),
+                expression2=without_idle_steps(expression),
+                instead=step.instead,
             )
 
 

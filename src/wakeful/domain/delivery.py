@@ -11,6 +11,7 @@ from wakeful.domain.silence import is_silent, without_markers
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Problem, new_id
+from wakeful.errors import msg
 
 Kind = Literal["result", "alert", "draft", "test"]
 FOLLOWERS = "(followers)"
@@ -133,10 +134,10 @@ def differences(before: dict[str, str], after: dict[str, str]) -> list[str]:
 
 def why_held(spec: TaskSpec, run: Run, approved: dict[str, str] | None) -> Problem | None:
     if spec.hold == "always":
-        return Problem(code="hold_always", message="The task holds every result for approval.")
+        return Problem(code="hold_always", message=msg("The task holds every result for approval."))
     if spec.hold == "on-change" and approved is None:
-        return Problem(code="hold_first", message="No run of this task has been approved yet.")
+        return Problem(code="hold_first", message=msg("No run of this task has been approved yet."))
     if spec.hold == "on-change" and (changes := differences(approved or {}, run.made_with)):
-        message = f"Since the last approved run, {' and '.join(changes)}."
+        message = msg("Since the last approved run, {changes}.", changes=" and ".join(changes))
         return Problem(code="hold_changed", message=message)
     return None

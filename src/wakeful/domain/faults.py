@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from wakeful.domain import lifecycle
 from wakeful.domain.run import Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus
+from wakeful.errors import msg
 
 IN_A_ROW = 3
 _LONGEST_BACKOFF = timedelta(hours=1)
@@ -21,8 +22,10 @@ def react(task: Task, run: Run, now: datetime, *, lasting: bool) -> None:
     elif lasting:
         task.lasting_faults += 1
         if task.lasting_faults >= IN_A_ROW and task.status is TaskStatus.RUNNING:
-            reason = (
-                f"{IN_A_ROW} runs in a row met an error that will not pass: {run.error.message}"
+            reason = msg(
+                "{in_a_row} runs in a row met an error that will not pass: {message}",
+                in_a_row=IN_A_ROW,
+                message=run.error.message,
             )
             lifecycle.finish(task, TaskStatus.BLOCKED, reason)
     else:

@@ -16,8 +16,11 @@ def flag(name: str) -> str:
 def unusable(name: str, why: str) -> WakefulError:
     return WakefulError(
         "option_conflict",
-        f"{why}, so {flag(name)} would have no effect. "
-        f"Leave it out, or remove it with --clear {flag(name)[2:]}.",
+        "{why}, so {option} would have no effect. Leave it out, or remove it with --clear "
+        "{option2}.",
+        why=why,
+        option=flag(name),
+        option2=flag(name)[2:],
     )
 
 
@@ -25,5 +28,10 @@ def only_one(names: Iterable[str], given: dict[str, Any], code: str, what: str) 
     """Whether one of the fields was given. Refuses more."""
     chosen = [flag(name) for name in names if given.get(name, False) is not False]
     if len(chosen) > 1:
-        raise WakefulError(code, f"A task has one {what}. Keep one of {' and '.join(chosen)}.")
+        raise WakefulError(
+            code,
+            "A task has one {what}. Keep one of {chosen}.",
+            what=what,
+            chosen=" and ".join(chosen),
+        )
     return bool(chosen)

@@ -27,8 +27,9 @@ def clean_host(text: str) -> str:
     if is_address(typed.partition("/")[0]) and typed.partition("/")[2].isdigit():
         raise WakefulError(
             "host_invalid",
-            f"{typed[:100]!r} is a range. Give each ADDRESS:PORT, or give the task "
-            "--allow-private-network.",
+            "{typed!r} is a range. Give each ADDRESS:PORT, or give the task "
+            "{--allow-private-network}.",
+            typed=typed[:100],
         )
     with suppress(ValueError):
         parts = urlsplit(typed if "://" in typed else f"//{_bracketed(typed)}")
@@ -38,8 +39,9 @@ def clean_host(text: str) -> str:
             return join_host(name, parts.port or usual)
     raise WakefulError(
         "host_invalid",
-        f"{text[:100]!r} is not a host. Give one such as api.example.com, *.example.com or "
+        "{text!r} is not a host. Give one such as api.example.com, *.example.com or "
         "192.168.1.5:8080.",
+        text=text[:100],
     )
 
 

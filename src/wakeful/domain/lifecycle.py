@@ -13,7 +13,7 @@ from wakeful.domain.task import DORMANT, Task, TaskStatus
 from wakeful.domain.times import MILLISECOND, say_time
 from wakeful.domain.trigger_state import TriggerState
 from wakeful.domain.types import new_id
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 
 _IDENTITY = (
     "session",
@@ -46,14 +46,17 @@ def enable(task: Task, now: datetime) -> None:
     if task.status not in DORMANT:
         raise WakefulError(
             "task_state_invalid",
-            f"The task is {task.status}. Re-arm it with `wakeful task rerun {task.id}`.",
+            "The task is {status}. Re-arm it with `wakeful task rerun {id}`.",
+            status=task.status,
+            id=task.id,
         )
     spec = task.spec
     if (spec.at is not None and spec.at <= now) or (spec.once and task.last_slot is not None):
         raise WakefulError(
             "time_in_past",
-            f"The task's one slot has passed. Fire it now with `wakeful task rerun {task.id}`, "
-            f"or move it with `wakeful task update {task.id} --at TIME`.",
+            "The task's one slot has passed. Fire it now with `wakeful task rerun {id}`, or move "
+            "it with `wakeful task update {id} --at TIME`.",
+            id=task.id,
         )
     if task.status is TaskStatus.TODO:
         task.anchor = now + FIRST_SLOT_DELAY
@@ -98,8 +101,11 @@ def refuse_if_pending(task: Task) -> None:
     if pending := task.state.pending_activation:
         raise WakefulError(
             "activation_pending",
-            f"The event {pending.event_id!r} has not been handled yet. Wait for its run, use "
-            f"`wakeful run retry {pending.run_id}`, or drop it with `wakeful task stop {task.id}`.",
+            "The event {event_id!r} has not been handled yet. Wait for its run, use `wakeful run "
+            "retry {run_id}`, or drop it with `wakeful task stop {id}`.",
+            event_id=pending.event_id,
+            run_id=pending.run_id,
+            id=task.id,
         )
 
 
@@ -107,11 +113,12 @@ def exit_from_run(task: Task, reason: str) -> None:
     if not task.spec.ai_can_exit:
         raise WakefulError(
             "exit_not_allowed",
-            "This task does not let its runs end it. Its owner can allow that with "
-            f"`wakeful task update {task.id} --ai-can-exit true`.",
+            "This task does not let its runs end it. Its owner can allow that with `wakeful task "
+            "update {id} --ai-can-exit true`.",
+            id=task.id,
         )
     if task.status is not TaskStatus.ARCHIVED:
-        finish(task, TaskStatus.DONE, f"A run ended it: {reason[:2000]}")
+        finish(task, TaskStatus.DONE, msg("A run ended it: {reason}", reason=reason[:2000]))
 
 
 def finish(task: Task, status: TaskStatus, reason: str | None) -> None:
@@ -222,7 +229,10 @@ def _arm(task: Task, now: datetime) -> None:
     require_readable(task)
     if reason := _end_reached(task, now):
         raise WakefulError(
-            "task_ended", f"{reason} Change or --clear that with `wakeful task update {task.id}`."
+            "task_ended",
+            "{reason} Change or --clear that with `wakeful task update {id}`.",
+            reason=reason,
+            id=task.id,
         )
     forget_faults(task)
     resume(task, now)

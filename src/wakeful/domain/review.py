@@ -138,15 +138,20 @@ def refuse_redefining(old: TaskSpec, new: TaskSpec) -> None:
         if name not in _OWNERS:
             raise WakefulError(
                 "task_built_in",
-                f"{old.name} is built in, and its {flag(name)} is fixed. You can change its "
-                "repeating schedule, model, budgets and limits.",
+                "{name} is built in, and its {option} is fixed. You can change its repeating "
+                "schedule, model, budgets and limits.",
+                name=old.name,
+                option=flag(name),
             )
 
 
 def refuse_exporting(spec: TaskSpec) -> None:
     if spec.review is not None:
-        message = f"{spec.name} is built in, and has no file. `wakeful review start` makes it."
-        raise WakefulError("task_built_in", message)
+        raise WakefulError(
+            "task_built_in",
+            "{name} is built in, and has no file. `wakeful review start` makes it.",
+            name=spec.name,
+        )
 
 
 def refuse_removing(spec: TaskSpec) -> None:
@@ -154,6 +159,9 @@ def refuse_removing(spec: TaskSpec) -> None:
         of_profile = f" --profile {spec.profile}" * (spec.profile != DEFAULT_PROFILE)
         raise WakefulError(
             "task_built_in",
-            f"{spec.name} is built in, and cannot be archived or deleted. Turn it off with "
-            f"`wakeful review stop {spec.review}{of_profile}`.",
+            "{name} is built in, and cannot be archived or deleted. Turn it off with `wakeful "
+            "review stop {review}{of_profile}`.",
+            name=spec.name,
+            review=spec.review,
+            of_profile=of_profile,
         )

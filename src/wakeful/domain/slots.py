@@ -9,25 +9,30 @@ from wakeful.domain.run import Cause, Run, RunStatus
 from wakeful.domain.task import Pause, Task, TaskStatus, pause_at, with_backoff
 from wakeful.domain.times import MILLISECOND, say_duration
 from wakeful.domain.types import Problem
+from wakeful.errors import msg
 
 MOST_CATCH_UPS = 25
 ONE_OFF_GRACE = timedelta(hours=24)
 _ON_TIME = timedelta(minutes=1)
 
-PAUSED = Problem(code="paused", message="The task was paused. Paused time is not caught up.")
+PAUSED = Problem(code="paused", message=msg("The task was paused. Paused time is not caught up."))
 _BACKOFF = Problem(
     code="backoff",
-    message="The model had failed several times in a row, so some slots were left out.",
+    message=msg("The model had failed several times in a row, so some slots were left out."),
 )
 OVERLAP = Problem(
     code="overlap",
-    message="The run or check before had not finished, and a task never overlaps itself. "
-    "Schedule it less often, or shorten its --timeout.",
+    message=msg(
+        "The run or check before had not finished, and a task never overlaps itself. Schedule it "
+        "less often, or shorten its {--timeout}."
+    ),
 )
 _STILL_QUEUED = Problem(
     code="overlap",
-    message="The run before was still waiting to start, for a place or for its model, and stands "
-    "for this slot too. If that is common, raise max_concurrent_runs.",
+    message=msg(
+        "The run before was still waiting to start, for a place or for its model, and stands for "
+        "this slot too. If that is common, raise max_concurrent_runs."
+    ),
 )
 
 
@@ -50,7 +55,7 @@ def account(task: Task, given: Circumstances) -> list[Run]:
 def abandon(task: Task, slot: datetime, now: datetime) -> Run:
     """The row for a slot that was still waiting out its jitter when the task was changed."""
     task.last_slot = slot
-    message = "The task was stopped or rescheduled before this slot's jitter had passed."
+    message = msg("The task was stopped or rescheduled before this slot's jitter had passed.")
     return _span(
         task, slot, slot, RunStatus.SKIPPED, Problem(code="task_changed", message=message), now
     )
@@ -170,7 +175,9 @@ class _Accountant:
         if self._due(first) >= self._given.awake_since:
             cause = "The host was up but stalled, as by a full disk (see `wakeful host logs`)"
             return Problem(code="host_stalled", message=f"{cause}; {policy}.")
-        return Problem(code="host_down", message=f"The host was down or asleep; {policy}.")
+        return Problem(
+            code="host_down", message=msg("The host was down or asleep; {policy}.", policy=policy)
+        )
 
     def _due(self, slot: datetime) -> datetime:
         return self._schedule.due(slot, self._task.id)

@@ -66,16 +66,20 @@ def clean_name(given: str) -> str:
     if not (well_made and has_letter and len(name) <= LONGEST_NAME):
         raise WakefulError(
             "thing_name_invalid",
-            f"A Thing's name has up to {LONGEST_NAME} letters, digits, spaces, dots and dashes, "
+            "A Thing's name has up to {longest_name} letters, digits, spaces, dots and dashes, "
             "with at least one letter and no dot at either end.",
+            longest_name=LONGEST_NAME,
         )
     return name
 
 
 def clean_summary(given: str) -> str:
     if len(summary := given.strip()) > LONGEST_SUMMARY:
-        message = f"A summary holds {LONGEST_SUMMARY:,} characters. Shorten it, and link the rest."
-        raise WakefulError("summary_too_large", message)
+        raise WakefulError(
+            "summary_too_large",
+            "A summary holds {longest_summary:,} characters. Shorten it, and link the rest.",
+            longest_summary=LONGEST_SUMMARY,
+        )
     return summary
 
 

@@ -57,11 +57,14 @@ def parse_duration(text: str) -> timedelta:
     if not amounts or _AMOUNT.sub("", typed) or any(u not in _SPELLINGS for _, u in amounts):
         raise WakefulError(
             "duration_invalid",
-            f"{text[:100]!r} is not a duration. Give a number and a unit: 90s, 5m, 1h30m or 1d.",
+            "{text!r} is not a duration. Give a number and a unit: 90s, 5m, 1h30m or 1d.",
+            text=text[:100],
         )
     seconds = sum(float(amount) * _SPELLINGS[unit] for amount, unit in amounts)
     if seconds > LONGEST_DURATION.total_seconds():
-        raise WakefulError("duration_invalid", f"{text!r} is too long. The limit is 3650d.")
+        raise WakefulError(
+            "duration_invalid", "{text!r} is too long. The limit is 3650d.", text=text
+        )
     return timedelta(milliseconds=round(seconds * 1000))
 
 
@@ -94,8 +97,9 @@ def canonical_zone(name: str) -> str:
         return names[typed]
     raise WakefulError(
         "zone_unknown",
-        f"{name[:100]!r} is not a time zone. Use an IANA name such as Europe/Berlin."
-        f"{suggest_zones(name[:100])}",
+        "{name!r} is not a time zone. Use an IANA name such as Europe/Berlin.{name2}",
+        name=name[:100],
+        name2=suggest_zones(name[:100]),
     )
 
 
@@ -117,7 +121,9 @@ def parse_time(text: str, zone: str, now: datetime, *, past: bool = False) -> da
     except Unclear as error:
         raise WakefulError(
             "time_invalid",
-            f"{text[:100]!r} is not a time with one meaning. {str(error) or _HOW_TO_WRITE}",
+            "{text!r} is not a time with one meaning. {error}",
+            text=text[:100],
+            error=str(error) or _HOW_TO_WRITE,
         ) from None
 
 
@@ -203,15 +209,21 @@ def _to_instant(local: datetime, abbreviation: str | None, text: str) -> datetim
     if passes[0].astimezone(UTC) > passes[1].astimezone(UTC):
         raise WakefulError(
             "time_nonexistent",
-            f"{text!r} does not exist in {local.tzinfo}: the clocks jump over it. "
-            "Choose a time before or after the change.",
+            "{text!r} does not exist in {tzinfo}: the clocks jump over it. Choose a time before "
+            "or after the change.",
+            text=text,
+            tzinfo=local.tzinfo,
         )
     instants = {it.astimezone(UTC) for it in passes if abbreviation in (None, f"{it:%Z}".lower())}
     if len(instants) > 1:
         raise WakefulError(
             "time_ambiguous",
-            f"{text!r} happens twice in {local.tzinfo}, as the clocks go back. Add the offset: "
-            f"{passes[0].isoformat()} or {passes[1].isoformat()}.",
+            "{text!r} happens twice in {tzinfo}, as the clocks go back. Add the offset: {passes} "
+            "or {passes2}.",
+            text=text,
+            tzinfo=local.tzinfo,
+            passes=passes[0].isoformat(),
+            passes2=passes[1].isoformat(),
         )
     if not instants:
         meanings = say_abbreviation(abbreviation or "")

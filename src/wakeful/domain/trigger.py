@@ -131,7 +131,9 @@ def parse_trigger(text: str) -> Trigger:
             raise ValueError("give the JSON that it holds, not its path")
         return validate_exactly(Trigger, json_object(text.removeprefix("\ufeff")))
     except ValueError as error:
-        raise WakefulError("trigger_invalid", f"Correct the trigger file: {error}.") from None
+        raise WakefulError(
+            "trigger_invalid", "Correct the trigger file: {error}.", error=error
+        ) from None
 
 
 def parse_checkpoint(given: object) -> dict[str, Any] | None:
@@ -142,7 +144,9 @@ def parse_checkpoint(given: object) -> dict[str, Any] | None:
         if json_size(value) > LARGEST_CHECKPOINT:
             raise ValueError("it is over the limit of 64 KiB")
     except ValueError as error:
-        raise WakefulError("checkpoint_invalid", f"Correct the checkpoint: {error}.") from None
+        raise WakefulError(
+            "checkpoint_invalid", "Correct the checkpoint: {error}.", error=error
+        ) from None
     return value
 
 

@@ -115,7 +115,9 @@ def new_id(kind: str) -> str:
 def model_name(name: str) -> str:
     provider, _, model = name.strip().partition(":")
     if not provider or not model:
-        raise WakefulError("model_invalid", f"{name!r} is not provider:model, as in ollama:qwen3.")
+        raise WakefulError(
+            "model_invalid", "{name!r} is not provider:model, as in ollama:qwen3.", name=name
+        )
     return f"{provider}:{model}"
 
 

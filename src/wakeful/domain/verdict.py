@@ -10,6 +10,7 @@ from pydantic import model_validator
 from wakeful.domain.json_data import json_object, json_size
 from wakeful.domain.trigger import LARGEST_CHECKPOINT, CheckFailed, validate_exactly
 from wakeful.domain.types import Model
+from wakeful.errors import msg
 
 PROTOCOL_VERSION = 1
 LARGEST_TEXT = 32 * 1024
@@ -142,4 +143,4 @@ def _enforce_handoff(handoff: Handoff) -> None:
 
 
 def _bad_reply(code: str, why: str) -> CheckFailed:
-    return CheckFailed(f"detector_{code}", f"Correct the detector's reply: {why}.")
+    return CheckFailed(f"detector_{code}", msg("Correct the detector's reply: {why}.", why=why))

@@ -19,6 +19,7 @@ from wakeful.engine.parts import Parts
 from wakeful.engine.preparing.job import Toolkit
 from wakeful.engine.running.runner import Runner
 from wakeful.engine.running.start import Started, start_waiting
+from wakeful.errors import msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
 
@@ -64,13 +65,21 @@ class Dispatcher:
     def trouble(self) -> Problem | None:
         """Why nothing will fire. Judged by the loop's last turn, not by the process being there."""
         if self.stopping:
-            message = "The host is stopping. Unless it is restarting, run `wakeful host start`."
+            message = msg(
+                "The host is stopping. Unless it is restarting, run `wakeful host start`."
+            )
             return Problem(code="host_stopping", message=message)
         if self._parts.company.cut_off:
-            message = "The host is cut off from its fleet's database, and keeps trying to rejoin."
+            message = msg(
+                "The host is cut off from its fleet's database, and keeps trying to rejoin."
+            )
             return self._fault or Problem(code="ledger_unavailable", message=message)
         if self._fault is None and (silent := time.monotonic() - self._looked) > _STUCK_AFTER:
-            message = f"The dispatcher has been stuck for {silent:.0f} s. {_RESTART}"
+            message = msg(
+                "The dispatcher has been stuck for {silent:.0f} s. {restart}",
+                silent=silent,
+                restart=_RESTART,
+            )
             return Problem(code="dispatcher_stuck", message=message)
         return self._fault
 
@@ -149,7 +158,10 @@ class Dispatcher:
         if isinstance(error, LedgerFault):
             fault = Problem(code=error.code, message=error.message)
         else:
-            message = f"The dispatcher failed ({type(error).__name__}). See `wakeful host logs`."
+            message = msg(
+                "The dispatcher failed ({name}). See `wakeful host logs`.",
+                name=type(error).__name__,
+            )
             fault = Problem(code="internal_error", message=message)
         if fault != self._fault:
             log.error(fault.message, exc_info=not isinstance(error, LedgerFault))

@@ -242,8 +242,11 @@ class Engine:
         def again(books: Books) -> Run:
             earlier = find_run(books, run_id)
             if earlier.task_id is None:
-                message = f"That was a turn. Say it again with `session send {earlier.session_id}`."
-                raise WakefulError("run_not_found", message)
+                raise WakefulError(
+                    "run_not_found",
+                    "That was a turn. Say it again with `session send {session_id}`.",
+                    session_id=earlier.session_id,
+                )
             task = find_task(books, earlier.task_id)
             run = _by_hand(books, task, Cause.RETRY, earlier.scheduled_at)
             run.covers_from, run.retry_of = earlier.covers_from, earlier.id
@@ -296,12 +299,15 @@ def _by_hand(books: Books, task: Task, cause: Cause, at: datetime) -> Run:
     if task.status is TaskStatus.ARCHIVED:
         raise WakefulError(
             "task_state_invalid",
-            f"The task is archived. Bring it back with `wakeful task rerun {task.id}`.",
+            "The task is archived. Bring it back with `wakeful task rerun {id}`.",
+            id=task.id,
         )
     if live := books.runs.live(task.id):
         raise WakefulError(
             "overlap",
-            f"The task's run {live[0].id} is still {live[0].status}, and a task never "
-            f"overlaps itself. Wait, or use `wakeful run cancel {live[0].id}`.",
+            "The task's run {id} is still {status}, and a task never overlaps itself. Wait, or "
+            "use `wakeful run cancel {id}`.",
+            id=live[0].id,
+            status=live[0].status,
         )
     return task.new_run(cause, at, by_hand=True)

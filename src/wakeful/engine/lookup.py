@@ -32,26 +32,39 @@ def find_task(
     if named:
         ids = ", ".join(f"{task.id} ({task.status})" for task in named[:5])
         raise WakefulError(
-            "task_ambiguous", f"Several tasks are named {reference!r}. Use an id: {ids}."
+            "task_ambiguous",
+            "Several tasks are named {reference!r}. Use an id: {ids}.",
+            reference=reference,
+            ids=ids,
         )
     similar = Filter(text=reference, profile=profile, agents=agents, archived=True)
     alike = books.tasks.page(1, None, similar).items if reference else []
     hint = f"Did you mean {alike[0].spec.name!r}?" if alike else "See `wakeful task list --all`."
-    raise WakefulError("task_not_found", f"No task has the id or name {reference!r}. {hint}")
+    raise WakefulError(
+        "task_not_found",
+        "No task has the id or name {reference!r}. {hint}",
+        reference=reference,
+        hint=hint,
+    )
 
 
 def find_run(books: Books, run_id: str) -> Run:
     if run := books.runs.get(run_id.strip()):
         return run
-    raise WakefulError("run_not_found", f"No run has the id {run_id!r}. See `wakeful task runs`.")
+    raise WakefulError(
+        "run_not_found", "No run has the id {run_id!r}. See `wakeful task runs`.", run_id=run_id
+    )
 
 
 def find_session(books: Books, session_id: str, *, profile: str | None = None) -> Session:
     session = books.sessions.get(session_id)
     if session is not None and profile in (None, session.spec.profile):
         return session
-    message = f"No session has the id {session_id!r}. See `wakeful session list`."
-    raise WakefulError("session_not_found", message)
+    raise WakefulError(
+        "session_not_found",
+        "No session has the id {session_id!r}. See `wakeful session list`.",
+        session_id=session_id,
+    )
 
 
 def find_agent(books: Books, reference: str) -> Agent:
@@ -63,6 +76,11 @@ def find_agent(books: Books, reference: str) -> Agent:
         return named[0]
     if named:
         ids = ", ".join(f"{agent.agent_id} ({agent.workspace})" for agent in named)
-        raise WakefulError("agent_ambiguous", f"Several agents are named so. Use an id: {ids}.")
-    message = f"No agent has the id or name {reference!r}. See `wakeful agent list`."
-    raise WakefulError("agent_not_found", message)
+        raise WakefulError(
+            "agent_ambiguous", "Several agents are named so. Use an id: {ids}.", ids=ids
+        )
+    raise WakefulError(
+        "agent_not_found",
+        "No agent has the id or name {reference!r}. See `wakeful agent list`.",
+        reference=reference,
+    )

@@ -8,6 +8,7 @@ from wakeful.domain.host import Host, Need
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem
 from wakeful.engine.parts import Parts
+from wakeful.errors import msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.placement import Answers
@@ -72,8 +73,10 @@ def why_stranded(answers: Answers, hosts: dict[str, Host], now: datetime) -> Pro
         for name, host in hosts.items()
     ]
     more = f"; and {len(reasons) - _MOST_NAMED} more" if len(reasons) > _MOST_NAMED else ""
-    message = (
-        f"No host can take it: {'; '.join(reasons[:_MOST_NAMED])}{more}. Start or resume a host "
-        "that can, or change the task. See `wakeful fleet status`."
+    message = msg(
+        "No host can take it: {reasons}{more}. Start or resume a host that can, or change the "
+        "task. See `wakeful fleet status`.",
+        reasons="; ".join(reasons[:_MOST_NAMED]),
+        more=more,
     )
     return Problem(code=NO_HOST, message=message)

@@ -32,8 +32,9 @@ async def ask(parts: Parts, host: str, request: str) -> str:
         if reply is None and not there:
             raise WakefulError(
                 "host_unreachable",
-                f"Only the host {host} can do that, and it does not answer. It may have begun. "
-                "See `wakeful fleet status`.",
+                "Only the host {host} can do that, and it does not answer. It may have begun. See "
+                "`wakeful fleet status`.",
+                host=host,
             )
         return reply
 

@@ -117,8 +117,11 @@ def _read_or_make(file: Path) -> Key:
     try:
         return Key(bytes.fromhex(file.read_text(encoding="utf-8-sig")))
     except ValueError:
-        message = f"{file} is damaged. Delete it, and start this host while another one runs."
-        raise WakefulError("fleet_key_wrong", message) from None
+        raise WakefulError(
+            "fleet_key_wrong",
+            "{file} is damaged. Delete it, and start this host while another one runs.",
+            file=file,
+        ) from None
 
 
 def _no_key(file: Path, *, chosen: bool) -> WakefulError:
@@ -131,5 +134,7 @@ def _no_key(file: Path, *, chosen: bool) -> WakefulError:
     return WakefulError(
         "fleet_key_missing",
         "This host lacks the key to the fleet's secrets, and no running host can hand it over. "
-        f"Start one that has it first, or copy its {file.name} to {file}.",
+        "Start one that has it first, or copy its {name} to {file}.",
+        name=file.name,
+        file=file,
     )

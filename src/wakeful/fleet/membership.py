@@ -58,9 +58,11 @@ class Membership:
             elif namesake.seen_at > first.seen_at:
                 raise WakefulError(
                     "host_name_taken",
-                    f"Another host of the fleet, at {namesake.card.url}, is named {self._name}. If "
-                    f"this home is a copy, delete {self._engine.parts.home.path('host-name')}, or "
-                    "write another name in it.",
+                    "Another host of the fleet, at {url}, is named {name}. If this home is a "
+                    "copy, delete {value}, or write another name in it.",
+                    url=namesake.card.url,
+                    name=self._name,
+                    value=self._engine.parts.home.path("host-name"),
                 )
             first = first or namesake
             await asyncio.sleep(self._timing.beat)
@@ -195,7 +197,10 @@ def _refuse_other_version(other: Host, card: Card) -> None:
     if other.card.version.split(".")[:2] != card.version.split(".")[:2]:
         raise WakefulError(
             "fleet_incompatible",
-            f"This is Wakeful {card.version}, and the host {other.name} runs {other.card.version}. "
-            "Only the last number may differ in a fleet. Install that version here, or stop all "
-            "hosts and upgrade them together.",
+            "This is Wakeful {version}, and the host {name} runs {card_version}. Only the last "
+            "number may differ in a fleet. Install that version here, or stop all hosts and "
+            "upgrade them together.",
+            version=card.version,
+            name=other.name,
+            card_version=other.card.version,
         )

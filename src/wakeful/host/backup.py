@@ -44,8 +44,11 @@ def kept_in(folder: Path, patterns: tuple[str, ...] = KEPT) -> list[Path]:
 
 def back_up(home: Home, url: str | None, target: Path) -> dict[str, Any]:
     if (revision := copies.revision(home.database, url)) is None:
-        message = f"{home.folder} has no ledger yet. Check WAKEFUL_HOME, or start a host first."
-        raise WakefulError("ledger_missing", message)
+        raise WakefulError(
+            "ledger_missing",
+            "{folder} has no ledger yet. Check WAKEFUL_HOME, or start a host first.",
+            folder=home.folder,
+        )
     ledger, taken_at = DUMP if url else SQLITE, format_time(datetime.now(UTC))
     about = {"version": __version__, "revision": revision, "takenAt": taken_at, "ledger": ledger}
     warnings: list[str] = []

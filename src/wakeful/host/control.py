@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from wakeful.config.home import Home
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 
 RESTART, DRAIN = signal.SIGUSR1, signal.SIGUSR2
 """Both restart the host. The first gives live runs shutdown_grace, the second all they need."""
@@ -84,5 +84,5 @@ def _wait_while(waiting: Callable[[], bool]) -> None:
 
 
 def _failed(home: Home) -> WakefulError:
-    message = f"The host did not come up. See `wakeful doctor` and {home.log}."
+    message = msg("The host did not come up. See `wakeful doctor` and {log}.", log=home.log)
     return WakefulError("host_failed", message)

@@ -35,7 +35,9 @@ def listen(bind: str, port: int | None) -> tuple[socket.socket, str]:
             return listen(bind, 0)
         raise WakefulError(
             "address_unavailable",
-            f"Cannot listen on {bind}: {error}. Choose another --bind or --port (0 is any).",
+            "Cannot listen on {bind}: {error}. Choose another --bind or --port (0 is any).",
+            bind=bind,
+            error=error,
         ) from None
     # Without this, a reply's second packet waits 40 ms for the first to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

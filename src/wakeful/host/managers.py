@@ -25,8 +25,10 @@ def _run(*command: str, required: bool = True) -> str | None:
     if required:
         raise WakefulError(
             "service_unavailable",
-            f"`{' '.join(command)}` failed: {cause.rstrip('.')}. Use a real login, not su or sudo. "
-            "With no service manager, as in a container, have `wakeful serve` run at its start.",
+            "`{command}` failed: {value}. Use a real login, not su or sudo. With no service "
+            "manager, as in a container, have `wakeful serve` run at its start.",
+            command=" ".join(command),
+            value=cause.rstrip("."),
         )
     return None
 

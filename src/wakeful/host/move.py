@@ -25,12 +25,16 @@ def move(home: Home) -> dict[str, Any]:
     if (url := LiveSettings(home.config).get().database_url) is None:
         raise WakefulError(
             "database_url_missing",
-            f"Name an empty PostgreSQL database first: set database_url in {home.config}, or "
+            "Name an empty PostgreSQL database first: set database_url in {config}, or "
             "WAKEFUL_DATABASE_URL.",
+            config=home.config,
         )
     if (revision := copies.revision(home.database, None)) is None:
-        message = f"{home.folder} has no SQLite ledger to move. Check WAKEFUL_HOME."
-        raise WakefulError("ledger_missing", message)
+        raise WakefulError(
+            "ledger_missing",
+            "{folder} has no SQLite ledger to move. Check WAKEFUL_HOME.",
+            folder=home.folder,
+        )
     with tenancy.hold(home), TemporaryDirectory(dir=home.folder, prefix=".move-") as folder:
         tenancy.refuse_second_move(home)
         scratch = Home(folder)

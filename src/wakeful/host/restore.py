@@ -18,7 +18,7 @@ from wakeful.config.home import Home, write_private
 from wakeful.config.settings_file import parse_settings, read_config
 from wakeful.domain.times import to_milliseconds
 from wakeful.engine.handover import doubt_restored
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.host import tenancy
 from wakeful.host.backup import ARCHIVED, DUMP, MANIFEST, SQLITE, kept_in
 from wakeful.ledger import connect, copies
@@ -73,11 +73,17 @@ def _unpack(archive: Path, folder: Path) -> dict[str, str]:
     ) as error:
         raise WakefulError(
             "backup_invalid",
-            f"{archive} is not a whole Wakeful backup ({error}). Nothing was changed. Use another.",
+            "{archive} is not a whole Wakeful backup ({error}). Nothing was changed. Use another.",
+            archive=archive,
+            error=error,
         ) from None
     if about["revision"] > REVISION:
-        message = f"{archive} is from Wakeful {about['version']}. Upgrade, then restore it."
-        raise WakefulError("ledger_too_new", message)
+        raise WakefulError(
+            "ledger_too_new",
+            "{archive} is from Wakeful {about}. Upgrade, then restore it.",
+            archive=archive,
+            about=about["version"],
+        )
     return about
 
 
@@ -98,13 +104,13 @@ def _prepare_ledger(home: Home, staged: Home, ledger: str) -> str | None:
     named = parse_settings(config, "the backup's config.toml").database_url
     if ledger == SQLITE:
         if named is not None:
-            message = "The backup is of SQLite. Unset WAKEFUL_DATABASE_URL to restore it."
+            message = msg("The backup is of SQLite. Unset WAKEFUL_DATABASE_URL to restore it.")
             raise WakefulError("config_invalid", message)
         copies.verify(staged.database)
         return None
     url = parse_settings(read_config(home.config), home.config).database_url or named
     if url is None:
-        message = "The backup is of PostgreSQL. Put an empty database in database_url first."
+        message = msg("The backup is of PostgreSQL. Put an empty database in database_url first.")
         raise WakefulError("config_invalid", message)
     copies.load_dump(staged.path(DUMP), url)
     if url != named:

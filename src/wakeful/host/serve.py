@@ -186,8 +186,9 @@ async def _refuse_wrong_ledger(parts: Parts) -> None:
     if alone and await parts.ledger.read(lambda books: has_had_fleet(books.connection)):
         raise WakefulError(
             "fleet_extra_missing",
-            f"{parts.ledger.where} is a fleet's ledger, and this host lacks the fleet extra. "
-            "Install Wakeful again with '.[fleet]'.",
+            "{where} is a fleet's ledger, and this host lacks the fleet extra. Install Wakeful "
+            "again with '.[fleet]'.",
+            where=parts.ledger.where,
         )
 
 

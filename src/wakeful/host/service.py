@@ -7,7 +7,7 @@ from typing import Any
 
 from wakeful.config.home import Home, write_private
 from wakeful.engine.upkeep.persistence import MARK, Installation, installation, outlook, record_path
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.host import control
 from wakeful.host.managers import Launchd, Systemd, manager_for
 
@@ -83,7 +83,9 @@ def start(home: Home, *, moved: bool) -> dict[str, Any] | None:
     if installation(home) is None or home.host_pid() is not None:
         return None
     if moved:
-        message = "The service decides the address. Give --bind or --port to `service install`."
+        message = msg(
+            "The service decides the address. Give --bind or --port to `service install`."
+        )
         raise WakefulError("service_installed", message)
     _vet_settings(home)
     _manager(home).start()
@@ -119,8 +121,12 @@ def _vet_settings(home: Home) -> tuple[float, list[str]]:
 
     for name in Settings.model_fields:
         if os.environ.get(variable := f"WAKEFUL_{name.upper()}"):
-            message = f"The service would not see {variable}. Unset it, and use {home.config}."
-            raise WakefulError("config_invalid", message)
+            raise WakefulError(
+                "config_invalid",
+                "The service would not see {variable}. Unset it, and use {config}.",
+                variable=variable,
+                config=home.config,
+            )
     settings = LiveSettings(home.config).get()
     keys = {provider.api_key_env for provider in providers(settings).values()}
     keys.add(settings.search.key_name if settings.search else None)

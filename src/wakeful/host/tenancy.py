@@ -27,8 +27,10 @@ def hold(home: Home) -> Iterator[None]:
         os.close(lock)
         raise WakefulError(
             "host_already_running",
-            f"A host is already running on {home.folder} (pid {home.host_pid()}). "
-            "Use that one, or stop it with `wakeful host stop`.",
+            "A host is already running on {folder} (pid {home}). Use that one, or stop it with "
+            "`wakeful host stop`.",
+            folder=home.folder,
+            home=home.host_pid(),
         ) from None
     try:
         Path(home.address).unlink(missing_ok=True)
@@ -64,15 +66,18 @@ def refuse_fallback(home: Home, database_url: str | None) -> None:
     if database_url is None and note.exists():
         raise WakefulError(
             "database_url_missing",
-            f"This home's ledger is {note.read_text()}, but database_url is not set. Set it in "
-            f"config.toml or as WAKEFUL_DATABASE_URL. For a local ledger instead, delete {note}.",
+            "This home's ledger is {note}, but database_url is not set. Set it in config.toml or "
+            "as WAKEFUL_DATABASE_URL. For a local ledger instead, delete {note2}.",
+            note=note.read_text(),
+            note2=note,
         )
     # A fleet's host would also remove the output and baselines of tasks that it does not know.
     if database_url is not None and not note.exists() and os.path.exists(home.database):
         raise WakefulError(
             "ledger_not_moved",
-            f"database_url is set, but this home's tasks are in {home.database}. Take them along "
-            "with `wakeful fleet move`. To go without them, use a new home, or rename that file.",
+            "database_url is set, but this home's tasks are in {database}. Take them along with "
+            "`wakeful fleet move`. To go without them, use a new home, or rename that file.",
+            database=home.database,
         )
 
 
@@ -81,8 +86,10 @@ def refuse_second_move(home: Home) -> None:
     if (note := Path(home.path(_ELSEWHERE))).exists():
         raise WakefulError(
             "ledger_moved",
-            f"This home's ledger is already {note.read_text()}. To change servers, use `wakeful "
-            f"backup` and `restore`. If no host has ever run there, delete {note} and move again.",
+            "This home's ledger is already {note}. To change servers, use `wakeful backup` and "
+            "`restore`. If no host has ever run there, delete {note2} and move again.",
+            note=note.read_text(),
+            note2=note,
         )
 
 

@@ -76,7 +76,7 @@ def postgres_engine(
         fix = "needs the fleet extra: install Wakeful again with '.[fleet]'"
     except ValueError:
         fix = "is not like postgresql://user:password@host:5432/database"
-    raise WakefulError("config_invalid", f"database_url {fix}.")
+    raise WakefulError("config_invalid", "database_url {fix}.", fix=fix)
 
 
 def claim_postgres(engine: Engine) -> Connection:
@@ -135,12 +135,15 @@ def stored_revision(connection: Connection, where: str) -> str | None:
     stored = connection.execute(ask).scalar() if "alembic_version" in tables else None
     if stored is None:
         raise WakefulError(
-            "ledger_foreign", f"{where} holds another program's tables. Use an empty database."
+            "ledger_foreign",
+            "{where} holds another program's tables. Use an empty database.",
+            where=where,
         )
     if stored > REVISION:
         raise WakefulError(
             "ledger_too_new",
-            f"The ledger {where} was written by a newer Wakeful, and is untouched. Upgrade.",
+            "The ledger {where} was written by a newer Wakeful, and is untouched. Upgrade.",
+            where=where,
         )
     return str(stored)
 
@@ -163,7 +166,13 @@ def _refuse_other_encoding(connection: Connection, where: str) -> None:
         encoding = connection.scalar(text("SHOW server_encoding"))
         if encoding != "UTF8":
             fix = "Make a database with `createdb --encoding UTF8 --template template0`."
-            raise WakefulError("config_invalid", f"{where} is encoded in {encoding}. {fix}")
+            raise WakefulError(
+                "config_invalid",
+                "{where} is encoded in {encoding}. {fix}",
+                where=where,
+                encoding=encoding,
+                fix=fix,
+            )
 
 
 def migrate(connection: Connection, stored: str | None, where: str) -> None:

@@ -80,10 +80,12 @@ def snapshot(path: str, url: str | None, target: str) -> None:
             source.backup(copy)  # In one step, which holds up no writer of a WAL.
             copy.execute("PRAGMA journal_mode=DELETE")  # One file, even while it is read.
     except sqlite3.Error as error:
-        message = (
-            f"{path} could not be copied: {error}. Check the free space, and `wakeful doctor`."
-        )
-        raise WakefulError("backup_failed", message) from None
+        raise WakefulError(
+            "backup_failed",
+            "{path} could not be copied: {error}. Check the free space, and `wakeful doctor`.",
+            path=path,
+            error=error,
+        ) from None
     verify(target)
 
 
@@ -114,8 +116,9 @@ def _run_postgres_program(name: str, url: str, *arguments: str) -> None:
     if (program := shutil.which(name)) is None:
         raise WakefulError(
             "postgres_client_missing",
-            f"A PostgreSQL ledger needs {name} for its backups. Install the client programs of "
-            "the server's version, such as the package postgresql-client.",
+            "A PostgreSQL ledger needs {name} for its backups. Install the client programs of the "
+            "server's version, such as the package postgresql-client.",
+            name=name,
         )
     whole = make_url(url)
     # Anyone on the machine can read a command line, so the password goes by the environment.
@@ -131,6 +134,8 @@ def _run_postgres_program(name: str, url: str, *arguments: str) -> None:
     if done.returncode:
         raise WakefulError(
             "postgres_client_failed",
-            f"{name} failed: {' '.join(done.stderr.split())[:500]} Check database_url, and that "
-            f"{name} is no older than the server.",
+            "{name} failed: {stderr} Check database_url, and that {name} is no older than the "
+            "server.",
+            name=name,
+            stderr=" ".join(done.stderr.split())[:500],
         )

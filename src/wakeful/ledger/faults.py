@@ -17,16 +17,20 @@ class LedgerFault(WakefulError):
 def damaged(where: str, cause: object) -> LedgerFault:
     return LedgerFault(
         "ledger_damaged",
-        f"The ledger {where} is damaged: {cause}. It has been left as it is, and no work will "
+        "The ledger {where} is damaged: {cause}. It has been left as it is, and no work will "
         "start. Restore it from a copy, then start the host again.",
+        where=where,
+        cause=cause,
     )
 
 
 def unavailable(where: str, cause: object) -> LedgerFault:
     return LedgerFault(
         "ledger_unavailable",
-        f"The ledger {where} cannot be used: {' '.join(str(cause).split())}. No work starts until "
-        "it can. Check its disk, its permissions or its server.",
+        "The ledger {where} cannot be used: {cause}. No work starts until it can. Check its disk, "
+        "its permissions or its server.",
+        where=where,
+        cause=" ".join(str(cause).split()),
     )
 
 
@@ -41,8 +45,9 @@ def as_fault(error: BaseException, where: str) -> LedgerFault | None:
     if code in _FULL:
         return LedgerFault(
             "disk_full",
-            f"The disk that holds the ledger {where} is full, so no work can start. "
-            "Free some space; the host then goes on by itself.",
+            "The disk that holds the ledger {where} is full, so no work can start. Free some "
+            "space; the host then goes on by itself.",
+            where=where,
         )
     if isinstance(error, OperationalError | InterfaceError) or error.connection_invalidated:
         return unavailable(where, cause)

@@ -80,9 +80,11 @@ class Arriving(Ledger):
     def _failure(self, table: Table, cause: str) -> WakefulError:
         return WakefulError(
             "move_failed",
-            f"The table {table.name} could not be copied to {self.where}: "
-            f"{' '.join(cause.split())}. Nothing was moved. Check the server's log and its free "
-            "space, and the SQLite ledger with `wakeful doctor`.",
+            "The table {name} could not be copied to {where}: {cause}. Nothing was moved. Check "
+            "the server's log and its free space, and the SQLite ledger with `wakeful doctor`.",
+            name=table.name,
+            where=self.where,
+            cause=" ".join(cause.split()),
         )
 
 
@@ -96,8 +98,11 @@ def arriving(url: str) -> Iterator[Arriving]:
         with connection.begin():
             _refuse_unless_empty(connection, where)
             if not connection.scalar(text("SELECT has_schema_privilege(current_schema, 'CREATE')")):
-                message = f"That user may not make tables in {where}. Make it the database's owner."
-                raise WakefulError("move_failed", message)
+                raise WakefulError(
+                    "move_failed",
+                    "That user may not make tables in {where}. Make it the database's owner.",
+                    where=where,
+                )
             connect.prepare(connection, where)
             jobs.install(connection)
             yield Arriving(connection, where)
@@ -107,13 +112,18 @@ def _refuse_unless_empty(connection: Connection, where: str) -> None:
     if inspect(connection).get_table_names():
         raise WakefulError(
             "database_not_empty",
-            f"{where} already has tables, which are never overwritten. Make an empty database "
-            "with `createdb`, put it in database_url, and move before any host starts on it.",
+            "{where} already has tables, which are never overwritten. Make an empty database with "
+            "`createdb`, put it in database_url, and move before any host starts on it.",
+            where=where,
         )
 
 
 def _refuse_unknown_tables(source: Connection, path: str) -> None:
     for name in inspect(source).get_table_names():
         if name not in (*metadata.tables, "alembic_version") and not name.startswith(_DERIVED):
-            message = f"{path} has a table that is not Wakeful's, {name}. Save it and drop it."
-            raise WakefulError("ledger_foreign", message)
+            raise WakefulError(
+                "ledger_foreign",
+                "{path} has a table that is not Wakeful's, {name}. Save it and drop it.",
+                path=path,
+                name=name,
+            )

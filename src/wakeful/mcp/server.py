@@ -76,7 +76,9 @@ async def _use(caller: Caller, tool: str, arguments: dict[str, Any]) -> str:
         operation, fields = FIRST_CLASS[tool], json.dumps(arguments).encode()
     elif tool != GENERAL:
         hint = did_you_mean(tool, list(FIRST_CLASS)) or f" Use the tool {GENERAL}."
-        raise WakefulError("unknown_command", f"There is no tool {tool!r}.{hint}")
+        raise WakefulError(
+            "unknown_command", "There is no tool {tool!r}.{hint}", tool=tool, hint=hint
+        )
     elif (name := agent_tool.name_in(arguments)) in ("readme", "task readme"):
         return skill.instructions()
     elif agent_tool.asks_for_help(name):

@@ -60,7 +60,9 @@ class Call:
         if self.run is None:
             return chosen or DEFAULT_PROFILE
         if chosen not in (None, own := self.run.started.spec.profile):
-            raise WakefulError("forbidden", f"This run belongs to the profile {own}, and no other.")
+            raise WakefulError(
+                "forbidden", "This run belongs to the profile {own}, and no other.", own=own
+            )
         return own
 
     def masked(self, text: str) -> str:
@@ -147,14 +149,24 @@ class Operation:
             return self.input.model_validate(given)
         except ValidationError as error:
             if too_many := say_if_too_many(error):
-                raise WakefulError("input_invalid", f"Bad request: {too_many}.") from None
+                raise WakefulError(
+                    "input_invalid", "Bad request: {too_many}.", too_many=too_many
+                ) from None
             fault = error.errors(include_input=False)[0]
         where = ".".join(map(str, fault["loc"]))[:100] or "the request"
         if isinstance(cause := fault.get("ctx", {}).get("error"), WakefulError):
-            raise WakefulError(cause.code, f"Bad {where}: {cause.message}")
+            raise WakefulError(
+                cause.code, "Bad {where}: {message}", where=where, message=cause.message
+            )
         known = [field.alias or name for name, field in self.input.model_fields.items()]
         hint = did_you_mean(where, known) if fault["type"] == "extra_forbidden" else ""
-        raise WakefulError("input_invalid", f"Bad {where}: {fault['msg']}.{hint}")
+        raise WakefulError(
+            "input_invalid",
+            "Bad {where}: {fault}.{hint}",
+            where=where,
+            fault=fault["msg"],
+            hint=hint,
+        )
 
 
 DECLARED: list[Operation] = []

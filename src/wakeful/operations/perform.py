@@ -13,7 +13,7 @@ from wakeful.domain.ids import digest
 from wakeful.domain.token import Change
 from wakeful.domain.types import Model
 from wakeful.engine.running.live import LiveRun
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
 from wakeful.operations.callers import access, outsiders
@@ -57,7 +57,9 @@ async def perform(
         await call.engine.ledger.write(lambda books: outsiders.admit(books, call, name, fields))
     if (key := getattr(fields, "idempotency_key", None) or key) and not operation.reads:
         if "idempotency_key" not in operation.input.model_fields:
-            raise WakefulError("input_invalid", f"`{operation.name}` takes no idempotency key.")
+            raise WakefulError(
+                "input_invalid", "`{name}` takes no idempotency key.", name=operation.name
+            )
         return await _once(call, operation, fields, f"{call.actor} {key[:200]}")
     return await _do(call, operation, fields)
 
@@ -72,8 +74,11 @@ async def _admit_run(run: LiveRun, operation: Operation, fields: Any) -> None:
     elif suits_trial(operation):
         run.recorder.log("note", f"This is a trial, so `{operation.name}` stores nothing.")
     else:
-        message = f"This run is a trial, which stores nothing. Go on without `{operation.name}`."
-        raise WakefulError("forbidden", message)
+        raise WakefulError(
+            "forbidden",
+            "This run is a trial, which stores nothing. Go on without `{name}`.",
+            name=operation.name,
+        )
 
 
 def _authorise(books: Books, call: Call, operation: Operation, fields: Any) -> None:
@@ -139,7 +144,7 @@ async def _once(call: Call, operation: Operation, fields: Any, key: str) -> Mode
 
 def _replay(asked: str, first_asked: str, reply: str | None) -> Model:
     if asked != first_asked:
-        message = "That idempotency key was used for a different request. Use a new one."
+        message = msg("That idempotency key was used for a different request. Use a new one.")
         raise WakefulError("idempotency_conflict", message)
     if reply is None:
         raise WakefulError(

@@ -55,20 +55,28 @@ def read_env_file(path: str) -> dict[str, str]:
     try:
         if not file.is_file():
             raise WakefulError(
-                "env_file_missing", f"There is no file {path}. Create it, or change --env-file."
+                "env_file_missing",
+                "There is no file {path}. Create it, or change {--env-file}.",
+                path=path,
             )
         if file.stat().st_size > _LARGEST_ENV_FILE:
-            raise WakefulError("env_file_invalid", f"{path} is over the limit of 128 KiB.")
+            raise WakefulError(
+                "env_file_invalid", "{path} is over the limit of 128 KiB.", path=path
+            )
         text = file.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
-        raise WakefulError("env_file_invalid", f"{path} cannot be read as UTF-8: {error}") from None
+        raise WakefulError(
+            "env_file_invalid", "{path} cannot be read as UTF-8: {error}", path=path, error=error
+        ) from None
     variables = {}
     for entry in parse_stream(io.StringIO(text)):
         written = entry.original.string
         if entry.error or "\0" in written or (entry.key and entry.value is None):
             # The line itself is not quoted, since it may hold a secret.
             line = entry.original.line + written[: -len(written.lstrip())].count("\n")
-            raise WakefulError("env_file_invalid", f"Line {line} of {path} is not NAME=value.")
+            raise WakefulError(
+                "env_file_invalid", "Line {line} of {path} is not NAME=value.", line=line, path=path
+            )
         if entry.key and entry.value is not None:
             variables[entry.key] = entry.value
     return variables

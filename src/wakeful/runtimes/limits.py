@@ -30,6 +30,8 @@ def refuse_sandbox_choices(spec: TaskSpec) -> None:
         if not spec.is_default(name) and name != "permission_mode":
             raise WakefulError(
                 "runtime_unsupported",
-                f"The runtime {spec.runtime} cannot honour {flag(name)}: it does not run in "
-                "Wakeful's sandbox. Leave that out, or choose --runtime builtin.",
+                "The runtime {runtime} cannot honour {option}: it does not run in Wakeful's "
+                "sandbox. Leave that out, or choose {--runtime} builtin.",
+                runtime=spec.runtime,
+                option=flag(name),
             )

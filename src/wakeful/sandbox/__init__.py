@@ -5,6 +5,8 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from wakeful.errors import msg
+
 if TYPE_CHECKING:  # The tool child imports this package, and must stay quick to load.
     from wakeful.domain.types import Problem
     from wakeful.sandbox.kernel.tier import Tier
@@ -17,7 +19,9 @@ def availability() -> "Problem | None":
     if (lack := _lack()) is None:
         return None
     message = f"{lack}, or choose --permission-mode full to work without a sandbox."
-    return Problem(code="sandbox_unavailable", message=f"There is no sandbox: {message}")
+    return Problem(
+        code="sandbox_unavailable", message=msg("There is no sandbox: {message}", message=message)
+    )
 
 
 def describe() -> str:

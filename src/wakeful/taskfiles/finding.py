@@ -15,7 +15,7 @@ _PART = 256 * 1024  # In characters, of which JSON makes six bytes at worst.
 def place_of(path: str, *, may_be_gone: bool = False) -> str:
     """One name for a file or folder, however it is reached. A linked file keeps its own name."""
     if not (may_be_gone or os.path.lexists(path)):
-        raise WakefulError("file_unreadable", f"There is no file or folder {path}.")
+        raise WakefulError("file_unreadable", "There is no file or folder {path}.", path=path)
     if os.path.isdir(path) or not os.path.lexists(path):
         return os.path.realpath(path)
     folder, name = os.path.split(path)
@@ -56,7 +56,7 @@ def covers(place: str, path: str) -> bool:
 
 def read_file(path: str) -> str:
     if not os.path.isfile(path):  # Opening a pipe would wait for ever.
-        raise WakefulError("file_unreadable", f"{path} is missing, or is not a file.")
+        raise WakefulError("file_unreadable", "{path} is missing, or is not a file.", path=path)
     text = read_start(path, path, LARGEST_FILE + 1)
     require_small(path, text)
     return text
@@ -80,15 +80,19 @@ def require_small(path: str, text: str) -> None:
     if len(text.encode(errors="replace")) > LARGEST_FILE:
         raise WakefulError(
             "task_file_too_large",
-            f"{path}:1: It is over the limit of {LARGEST_FILE // 1024} KiB. "
-            "Keep the bulk in another file, outside the folder or not named *.md.",
+            "{path}:1: It is over the limit of {largest_file} KiB. Keep the bulk in another file, "
+            "outside the folder or not named *.md.",
+            path=path,
+            largest_file=LARGEST_FILE // 1024,
         )
 
 
 def too_many(place: str) -> WakefulError:
     return WakefulError(
         "too_many_files",
-        f"{place} is over the limit of {MOST_FILES:,} files or 256 MiB. Apply it in parts.",
+        "{place} is over the limit of {most_files:,} files or 256 MiB. Apply it in parts.",
+        place=place,
+        most_files=MOST_FILES,
     )
 
 
@@ -108,4 +112,9 @@ def _is_read(name: str) -> bool:
 
 
 def _refuse(error: OSError) -> NoReturn:
-    raise WakefulError("file_unreadable", f"Cannot read {error.filename}: {error.strerror}.")
+    raise WakefulError(
+        "file_unreadable",
+        "Cannot read {filename}: {strerror}.",
+        filename=error.filename,
+        strerror=error.strerror,
+    )

@@ -129,7 +129,9 @@ def task_file_of(
                 raise _invalid(f"The body is the prompt already. Remove it, or {setting.key}.")
             if name in ("script", "message") and body.strip():
                 why = f"The body is a prompt, so there can be no {name}. Keep one of the two."
-                raise WakefulError("action_conflict", f"{why} Notes go above it, after `# `.")
+                raise WakefulError(
+                    "action_conflict", "{why} Notes go above it, after `# `.", why=why
+                )
             lines[name] = setting.line
             if key in _INCLUDES:
                 if include is None:

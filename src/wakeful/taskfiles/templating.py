@@ -45,18 +45,31 @@ class Template:
         for name in given.keys() - self.parameters.keys():
             known = list(self.parameters)
             hint = did_you_mean(name, known) or f" It has {', '.join(known)}."
-            message = f"The template {self.name} has no parameter {name[:100]!r}.{hint}"
-            raise WakefulError("parameter_unknown", message)
+            raise WakefulError(
+                "parameter_unknown",
+                "The template {name} has no parameter {name2!r}.{hint}",
+                name=self.name,
+                name2=name[:100],
+                hint=hint,
+            )
         for name in given.keys() - self.used:
-            message = f"Another flag replaces all that {name} fills in. Leave out one of the two."
-            raise WakefulError("option_conflict", message)
+            raise WakefulError(
+                "option_conflict",
+                "Another flag replaces all that {name} fills in. Leave out one of the two.",
+                name=name,
+            )
         values = {name: it["default"] for name, it in self.parameters.items() if "default" in it}
         values |= {name: value.strip() for name, value in given.items() if value.strip()}
         for name, value in values.items():
             about = self.parameters[name]
             if "pattern" in about and not re.fullmatch(about["pattern"], value):
-                message = f"{value[:100]!r} will not do as {name}. {about['help']}"
-                raise WakefulError("parameter_invalid", message)
+                raise WakefulError(
+                    "parameter_invalid",
+                    "{value!r} will not do as {name}. {about}",
+                    value=value[:100],
+                    name=name,
+                    about=about["help"],
+                )
 
         def fill(text: str, *, is_url: bool = False) -> str:
             def value(found: re.Match[str]) -> str:
@@ -93,4 +106,6 @@ def find_template(name: str) -> Template:
     if template := known.get(typed := "-".join(name.lower().split())):
         return template
     hint = did_you_mean(typed, list(known)) or f" There are {', '.join(known)}."
-    raise WakefulError("template_not_found", f"There is no template {name!r}.{hint}")
+    raise WakefulError(
+        "template_not_found", "There is no template {name!r}.{hint}", name=name, hint=hint
+    )

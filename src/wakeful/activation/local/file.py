@@ -15,16 +15,23 @@ from wakeful.activation.texts import clean
 from wakeful.activation.watcher import invalid
 from wakeful.config.masking import MASK, Masker
 from wakeful.domain.trigger import Watch
+from wakeful.errors import msg
 
 
 class FileWatcher(LocalWatcher):
     def validate(self, watch: Watch) -> None:
         if not os.path.isabs(watch.target):
-            raise invalid(f"Give {watch.target} as an absolute path or glob.")
+            raise invalid(msg("Give {target} as an absolute path or glob.", target=watch.target))
         try:
             Glob.parse(watch.target).matches(watch.target)
         except Exception as error:  # The library keeps its own error types private.
-            raise invalid(f"{watch.target} cannot be used: {error}. Simplify the glob.") from None
+            raise invalid(
+                msg(
+                    "{target} cannot be used: {error}. Simplify the glob.",
+                    target=watch.target,
+                    error=error,
+                )
+            ) from None
 
     async def look(self, watch: Watch, check: Check, memory: Memory) -> Finding:
         return await asyncio.to_thread(_look, watch.target, check, memory)

@@ -16,6 +16,7 @@ from wakeful.activation.program import run_program
 from wakeful.activation.texts import clean
 from wakeful.activation.watcher import LARGEST_READING, invalid
 from wakeful.domain.trigger import CheckFailed, Watch
+from wakeful.errors import msg
 from wakeful.sandbox.run import Needs
 
 MOST_COMMITS = 5000
@@ -42,9 +43,13 @@ class GitWatcher(LocalWatcher):
     def validate(self, watch: Watch) -> None:
         repository, branch = _split(watch.target)
         if not repository or re.match(r"-|\w+::|(?!(file|git|https?|ssh):)\w+://", repository):
-            raise invalid("Give --watch-git a folder, or an https, ssh, git or file address.")
+            raise invalid(
+                msg("Give {--watch-git} a folder, or an https, ssh, git or file address.")
+            )
         if branch is not None and _NOT_A_BRANCH.search(branch):
-            raise invalid(f"{branch!r} is not a branch's name. Write REPOSITORY#BRANCH.")
+            raise invalid(
+                msg("{branch!r} is not a branch's name. Write REPOSITORY#BRANCH.", branch=branch)
+            )
 
     async def look(self, watch: Watch, check: Check, memory: Memory) -> Finding:
         check = replace(check, env={**check.env, **_UNATTENDED})
@@ -56,7 +61,8 @@ class GitWatcher(LocalWatcher):
         tip = next((line.split()[0] for line in listed if line.endswith(f"\t{ref}")), None)
         if tip is None and (branch or old):
             raise CheckFailed(
-                "watch_no_match", f"The repository has no {ref}. Name a branch that it has."
+                "watch_no_match",
+                msg("The repository has no {ref}. Name a branch that it has.", ref=ref),
             )
         if tip is None:
             return Finding({"tip": None}, reading="No commits")

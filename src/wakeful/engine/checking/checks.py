@@ -18,7 +18,7 @@ from wakeful.engine.checking.confining import check_confined
 from wakeful.engine.checking.reviews import check_for_news
 from wakeful.engine.parts import Parts
 from wakeful.engine.preparing.preflight import provision
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.processes.environment import child_environment
 
@@ -156,7 +156,10 @@ class Checks:
             return failure
         except Exception as error:
             log.exception("The check of %s broke", task.id)
-            message = f"Wakeful itself failed ({type(error).__name__}). See `wakeful host logs`."
+            message = msg(
+                "Wakeful itself failed ({name}). See `wakeful host logs`.",
+                name=type(error).__name__,
+            )
             return CheckFailed("internal_error", message)
 
     def _store(

@@ -16,7 +16,7 @@ from wakeful.engine.checking.checks import Checks
 from wakeful.engine.checking.verdicts import note_refusals
 from wakeful.engine.parts import Parts
 from wakeful.engine.running.start import Started
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 
 SECONDS_FOR_FIRST_READING = 10
@@ -36,7 +36,10 @@ async def read_first(parts: Parts, checks: Checks, task: Task) -> None:
         async with asyncio.timeout(SECONDS_FOR_FIRST_READING):
             text = (await checks.rehearse(task.id)).reading
     except TimeoutError:
-        message = f"No answer came in {SECONDS_FOR_FIRST_READING} s. A check waits longer."
+        message = msg(
+            "No answer came in {seconds_for_first_reading} s. A check waits longer.",
+            seconds_for_first_reading=SECONDS_FOR_FIRST_READING,
+        )
         error = Problem(code="watch_timeout", message=message)
     except WakefulError as failure:
         if parts.company.is_fleet and failure.code in _NOT_THIS_HOST:

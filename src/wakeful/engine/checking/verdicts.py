@@ -15,6 +15,7 @@ from wakeful.domain.verdict import Verdict
 from wakeful.engine.checking import ticks
 from wakeful.engine.claiming.claim import editing
 from wakeful.engine.parts import Parts
+from wakeful.errors import msg
 from wakeful.ledger.books import Books
 
 _ALERT_AFTER = timedelta(days=1)  # Sooner, and a laptop's day offline would alert for each watch.
@@ -77,7 +78,7 @@ def block(books: Books, parts: Parts, task_id: str) -> None:
     """For a check whose answer cannot be stored: asking again could repeat or lose its news."""
     if task := books.tasks.get(task_id):
         with editing(books, task, parts) as now:
-            reason = "Its check's answer could not be stored. See `wakeful host logs`."
+            reason = msg("Its check's answer could not be stored. See `wakeful host logs`.")
             ticks.abandon(books, task)
             lifecycle.finish(task, TaskStatus.BLOCKED, reason)
             Alerts(books, parts.routes, now).about_block(task, reason)
@@ -101,7 +102,7 @@ def _after_success(task: Task, verdict: Verdict, now: datetime, *, woke: bool) -
     if task.status is TaskStatus.BLOCKED:
         lifecycle.resume(task, now)
     elif task.spec.is_one_off and task.next_slot is None and not woke:
-        reason = f"Its one check found nothing to do: {verdict.reason.message}"
+        reason = msg("Its one check found nothing to do: {message}", message=verdict.reason.message)
         lifecycle.finish(task, TaskStatus.DONE, reason)
 
 
@@ -110,13 +111,19 @@ def _after_failure(task: Task, failure: CheckFailed, now: datetime) -> None:
     if task.status is TaskStatus.BLOCKED or (
         task.spec.repeats and not failure.passing and state.lasting_failures >= FAILURES_TO_BLOCK
     ):
-        reason = (
-            f"Its check failed {state.consecutive_failures} times in a row: {failure.message} "
-            "It is checked hourly, and resumes by itself when a check succeeds."
+        reason = msg(
+            "Its check failed {consecutive_failures} times in a row: {message} It is checked "
+            "hourly, and resumes by itself when a check succeeds.",
+            consecutive_failures=state.consecutive_failures,
+            message=failure.message,
         )
         lifecycle.finish(task, TaskStatus.BLOCKED, reason)
         task.recheck_at = now + RECHECK
     elif task.spec.is_one_off and failure.passing:
         task.next_slot = task.next_slot or state.backoff_until
     elif task.spec.is_one_off and task.next_slot is None:
-        lifecycle.finish(task, TaskStatus.BLOCKED, f"Its one check failed: {failure.message}")
+        lifecycle.finish(
+            task,
+            TaskStatus.BLOCKED,
+            msg("Its one check failed: {message}", message=failure.message),
+        )

@@ -14,7 +14,7 @@ from wakeful.domain import lifecycle
 from wakeful.domain.batches import in_batches
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.engine import Engine, Rule
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.task_batches import Seen, TaskRows, spec_digest
 
@@ -86,7 +86,7 @@ async def commit_batch(
 
 
 def changed_meanwhile() -> WakefulError:
-    message = "Someone else changed these tasks meanwhile, so nothing was stored. Try again."
+    message = msg("Someone else changed these tasks meanwhile, so nothing was stored. Try again.")
     return WakefulError("changed_meanwhile", message)
 
 

@@ -17,6 +17,7 @@ from wakeful.domain.types import Problem
 from wakeful.engine.checking import ticks
 from wakeful.engine.claiming import events
 from wakeful.engine.parts import Parts
+from wakeful.errors import msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.faults import as_fault
 
@@ -65,7 +66,10 @@ def claim_due(books: Books, parts: Parts, limit: int) -> None:
             if as_fault(error, ""):
                 raise
             log.exception("Task %s cannot be scheduled, and is now blocked", task.id)
-            reason = f"Its slots cannot be claimed ({type(error).__name__}). See the host's log."
+            reason = msg(
+                "Its slots cannot be claimed ({name}). See the host's log.",
+                name=type(error).__name__,
+            )
             lifecycle.finish(untouched, TaskStatus.BLOCKED, reason)
             books.tasks.save(untouched)
             books.tasks.note_change(untouched, parts.clock.now())
@@ -138,5 +142,7 @@ def _withdraw_waiting_runs(books: Books, parts: Parts, task: Task, now: datetime
 
 def say_withdrawn(task: Task) -> Problem:
     if task.status is TaskStatus.DONE:
-        return Problem(code="task_ended", message=f"The task ended first. {task.reason}")
-    return Problem(code="task_stopped", message=f"The task was {task.status}.")
+        return Problem(
+            code="task_ended", message=msg("The task ended first. {reason}", reason=task.reason)
+        )
+    return Problem(code="task_stopped", message=msg("The task was {status}.", status=task.status))

@@ -11,7 +11,7 @@ from wakeful.domain.times import format_time
 from wakeful.domain.types import Problem
 from wakeful.domain.verdict import Handoff
 from wakeful.engine.claiming.events import wake
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 
 _LONGEST_CHAIN = 100
@@ -36,7 +36,9 @@ def tell(books: Books, followers: list[Task], task: Task, run: Run, now: datetim
     for follower in followers:
         if follower.spec.when in (None, "success") and run.result is None:
             # The end of a turn is not success.
-            message = f"{run.id} did not report a result. To follow such runs, use --when always."
+            message = msg(
+                "{id} did not report a result. To follow such runs, use {--when} always.", id=run.id
+            )
             skip(books, [follower], Problem(code="not_reported", message=message), now)
         else:
             books.events.add(follower.id, Cause.TASK, _as_evidence(task, run, now))
@@ -63,7 +65,7 @@ def after_decision(books: Books, run_id: str | None, now: datetime) -> None:
     books.runs.save(replace(run, holds_followers=False), was=run.status)
     followers = followers_of(books, task, run)
     if approved is None:
-        message = f"The draft of {run.id} was rejected, or expired."
+        message = msg("The draft of {id} was rejected, or expired.", id=run.id)
         skip(books, followers, Problem(code="not_approved", message=message), now)
         return
     draft = books.deliveries.get(approved.id) if approved.edited else None
@@ -98,6 +100,10 @@ def refuse_cycle(
             return
         chain.append(found)
     if chain[-1].id != task_id:
-        raise WakefulError("task_cycle", f"A chain has {_LONGEST_CHAIN} tasks at most.")
+        raise WakefulError(
+            "task_cycle", "A chain has {longest_chain} tasks at most.", longest_chain=_LONGEST_CHAIN
+        )
     names = " after ".join(repr(task.spec.name) for task in (chain[-1], *chain))
-    raise WakefulError("task_cycle", f"That would run for ever: {names}. Break the chain first.")
+    raise WakefulError(
+        "task_cycle", "That would run for ever: {names}. Break the chain first.", names=names
+    )

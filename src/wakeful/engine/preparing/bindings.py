@@ -11,7 +11,7 @@ from wakeful.domain.hosts import clean_host, covers
 from wakeful.domain.known_tokens import service_of
 from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.types import Problem
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.sandbox.network.bound import BoundSecret, bind
 
 
@@ -32,9 +32,11 @@ def problems(spec: TaskSpec, secrets: Secrets) -> Iterator[Problem]:
     if spec.mode == "full" and spec.runtime not in MODELLESS:
         for name in filter(secrets.chosen_hosts, spec.secrets):
             unbind = f"{set_command(name, secrets.profile)} --readable"
-            message = (
-                f"The secret {name} is bound to hosts, but an agent with --permission-mode full "
-                f"could read it. Use workspace, or run `{unbind}`."
+            message = msg(
+                "The secret {name} is bound to hosts, but an agent with {--permission-mode} full "
+                "could read it. Use workspace, or run `{unbind}`.",
+                name=name,
+                unbind=unbind,
             )
             yield Problem(code="secret_bound", message=message)
     if watch := spec.watch:

@@ -8,7 +8,7 @@ from wakeful.config.home import Home
 from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.runtimes.limits import refuse_contradictions, refuse_sandbox_choices
 from wakeful.sandbox import availability, withheld
 from wakeful.sandbox.paths import fenced_in, policy_for, repository_advice
@@ -26,11 +26,18 @@ def problems(spec: TaskSpec) -> Iterator[Problem]:
     if spec.mode == "full":
         return
     if spec.verify and (lack := availability()):
-        yield Problem(code=lack.code, message=f"Its --verify must be confined. {lack.message}")
+        yield Problem(
+            code=lack.code,
+            message=msg("Its {--verify} must be confined. {message}", message=lack.message),
+        )
     # They were resolved when the task was made. A run may have put a link there since.
     for path in filter(None, (spec.workspace, *spec.allow_read, *spec.allow_write)):
         if (real := os.path.realpath(path)) != path:
-            message = f"{path} now leads to {real}. If that is right, give the task the new path."
+            message = msg(
+                "{path} now leads to {real}. If that is right, give the task the new path.",
+                path=path,
+                real=real,
+            )
             yield Problem(code="sandbox_path_moved", message=message)
 
 
@@ -64,8 +71,12 @@ def say_held(held: dict[str, str], task: Task | None) -> Problem:
     approve = f"wakeful task approve {task.id}" if task else "wakeful task approve ID"
     return Problem(
         code="approval_needed",
-        message="A confined run may have changed files that this would use unconfined: "
-        f"{', '.join(files[:_MOST_NAMED])}{more}. "
-        f"Read them (`wakeful run diff RUN`), then run `{approve}`, or restore them. "
-        "If one is only data, add `--data PATH`, and it will not be held again.",
+        message=msg(
+            "A confined run may have changed files that this would use unconfined: {files}{more}. "
+            "Read them (`wakeful run diff RUN`), then run `{approve}`, or restore them. If one "
+            "is only data, add `--data PATH`, and it will not be held again.",
+            files=", ".join(files[:_MOST_NAMED]),
+            more=more,
+            approve=approve,
+        ),
     )

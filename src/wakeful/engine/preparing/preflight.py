@@ -18,7 +18,7 @@ from wakeful.domain.types import Problem
 from wakeful.drafting.orders import orders
 from wakeful.engine.parts import Parts
 from wakeful.engine.preparing import bindings, confinement
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.processes.environment import child_environment, read_env_file, secret_values
 from wakeful.sandbox.changes.held import held_files
 from wakeful.sandbox.network.bound import BoundSecret
@@ -81,11 +81,18 @@ def provision(
         return Provision(spec, [Problem(code="task_unreadable", message=task.reason or "")])
     problems = []
     if spec.host is not None and spec.host not in parts.labels:
-        message = f"This host lacks the label {spec.host}. Add it to host_labels, or change --host."
+        message = msg(
+            "This host lacks the label {host}. Add it to host_labels, or change {--host}.",
+            host=spec.host,
+        )
         problems.append(Problem(code="no_host", message=message))
     if spec.needs_workspace and not os.path.isdir(spec.workspace):
         move = f", or run `wakeful task update {task.id} --workspace DIR`" if task else ""
-        message = f"The workspace {spec.workspace} is not a folder. Create it{move}."
+        message = msg(
+            "The workspace {workspace} is not a folder. Create it{move}.",
+            workspace=spec.workspace,
+            move=move,
+        )
         problems.append(Problem(code="workspace_missing", message=message))
     try:
         from_file = read_env_file(spec.env_file) if spec.env_file else {}
@@ -96,7 +103,11 @@ def provision(
     stored = secrets.all()
     for_watch = spec.watch.secret_names if spec.watch else []
     for name in sorted({*spec.secrets, *for_watch} - stored.keys()):
-        message = f"The secret {name} is not set. Run `{set_command(name, spec.profile)}`."
+        message = msg(
+            "The secret {name} is not set. Run `{command}`.",
+            name=name,
+            command=set_command(name, spec.profile),
+        )
         problems.append(Problem(code="secret_missing", message=message))
     env = child_environment(spec.path, from_file | spec.env)
     servers = parts.settings.get().mcp

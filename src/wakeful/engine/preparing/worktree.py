@@ -99,5 +99,6 @@ class Worktree:
             cause = str(error)
         raise WakefulError(
             "worktree_failed",
-            f"--worktree needs git, and a workspace in a repository that has a commit. {cause}",
+            "{--worktree} needs git, and a workspace in a repository that has a commit. {cause}",
+            cause=cause,
         )

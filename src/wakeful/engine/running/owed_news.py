@@ -7,6 +7,7 @@ from wakeful.domain.owed import MOST_OFFERS, TRY_AGAIN, Owed, next_offer
 from wakeful.domain.run import WORKLESS, Cause, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Problem
+from wakeful.errors import msg
 from wakeful.ledger.books import Books
 
 _FOR_OWNER = MOST_OFFERS + 1
@@ -72,7 +73,7 @@ def _cancel_empty_offer(books: Books, task: Task, now: datetime) -> None:
         is_offer = run.slot is None and run.cause not in (Cause.MANUAL, Cause.RETRY)
         if run.status is RunStatus.QUEUED and is_offer and not books.events.of_run(run.id):
             run.status, run.finished_at, run.session_id = RunStatus.CANCELLED, now, None
-            run.error = Problem(code="cancelled", message="Its news was dismissed.")
+            run.error = Problem(code="cancelled", message=msg("Its news was dismissed."))
             books.runs.save(run, was=RunStatus.QUEUED)
 
 

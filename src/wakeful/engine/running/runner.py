@@ -21,7 +21,7 @@ from wakeful.engine.running.live import LiveRun
 from wakeful.engine.running.recorder import RunRecorder
 from wakeful.engine.running.settle import INTERRUPTED, settle, wait_for_model
 from wakeful.engine.running.start import Started
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
 from wakeful.processes.capture import Capture
@@ -82,7 +82,10 @@ class Runner:
         for live in ending:
             await live.stored.wait()
             if live.fault is not None and not live.settled.done():
-                message = f"{live.fault.message} The run has ended, and will be recorded then."
+                message = msg(
+                    "{message} The run has ended, and will be recorded then.",
+                    message=live.fault.message,
+                )
                 raise LedgerFault(live.fault.code, message)
 
     async def finished(self) -> None:
@@ -100,8 +103,11 @@ class Runner:
         too_long = Outcome.of(
             RunStatus.FAILED,
             "timeout",
-            f"The run was ended after its --timeout of {format_duration(timeout)}. "
-            "Raise that, or read `wakeful run logs` to see where it hung.",
+            msg(
+                "The run was ended after its {--timeout} of {duration}. Raise that, or read "
+                "`wakeful run logs` to see where it hung.",
+                duration=format_duration(timeout),
+            ),
         )
         try:
             await asyncio.wait([live.work], timeout=timeout.total_seconds())
@@ -184,15 +190,21 @@ def _outcome(live: LiveRun) -> Outcome:
         halted = live.halted or INTERRUPTED
         if live.unverified is None or halted.error is None:
             return halted
-        message = f"Its work was done, but not its --verify. {halted.error.message}"
+        message = msg(
+            "Its work was done, but not its {--verify}. {message}", message=halted.error.message
+        )
         error = Problem(code=halted.error.code, message=message)
         return Outcome(halted.status, output=live.unverified.output, error=error)
     if (raised := live.work.exception()) is None:
         return live.work.result()
     if isinstance(raised, OSError):
-        return Outcome.of(RunStatus.FAILED, "system_error", f"The system refused: {raised}.")
+        return Outcome.of(
+            RunStatus.FAILED, "system_error", msg("The system refused: {raised}.", raised=raised)
+        )
     log.error("Run %s broke", live.started.run.id, exc_info=raised)
-    message = f"Wakeful itself failed ({type(raised).__name__}). See `wakeful host logs`."
+    message = msg(
+        "Wakeful itself failed ({name}). See `wakeful host logs`.", name=type(raised).__name__
+    )
     return Outcome.of(RunStatus.FAILED, "internal_error", message)
 
 

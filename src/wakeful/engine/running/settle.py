@@ -16,6 +16,7 @@ from wakeful.engine.claiming import events, followers
 from wakeful.engine.claiming.claim import editing
 from wakeful.engine.parts import Parts
 from wakeful.engine.running import owed_news, turns
+from wakeful.errors import msg
 from wakeful.ledger.books import Books
 
 INTERRUPTED = Outcome.of(
@@ -156,11 +157,19 @@ def wait_for_model(books: Books, parts: Parts, run: Run, why: Problem, wait: tim
     since = max(run.offline_since or now, parts.clock.awake_since)
     run = replace(run, offline_since=since, model=None, usage=None, acted=False)
     if now >= since + wait:
-        message = f"{why.message} It was tried for {say_duration(wait)} (offline_wait)."
+        message = msg(
+            "{message} It was tried for {duration} (offline_wait).",
+            message=why.message,
+            duration=say_duration(wait),
+        )
         settle(books, parts, run, Outcome.of(RunStatus.SKIPPED, why.code, message))
         return
     pause = min(max((now - since) // 4, _SOONEST_RETRY), _LATEST_RETRY)
-    message = f"{why.message} Trying again until {say_time(since + wait, 'UTC')}."
+    message = msg(
+        "{message} Trying again until {time}.",
+        message=why.message,
+        time=say_time(since + wait, "UTC"),
+    )
     run.status, run.started_at = RunStatus.QUEUED, None
     run.ready_at, run.error = (
         min(now + pause, since + wait),

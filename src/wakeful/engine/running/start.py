@@ -20,12 +20,15 @@ from wakeful.engine.claiming.claim import say_withdrawn
 from wakeful.engine.parts import Parts
 from wakeful.engine.running import turns
 from wakeful.engine.running.settle import settle
+from wakeful.errors import msg
 from wakeful.ledger.books import Books
 
 log = logging.getLogger(__name__)
 
 _LOOK_AGAIN = timedelta(minutes=1)
-_UNREADABLE = Problem(code="internal_error", message="It cannot be read. See `wakeful host logs`.")
+_UNREADABLE = Problem(
+    code="internal_error", message=msg("It cannot be read. See `wakeful host logs`.")
+)
 # A turn delivers nothing itself, but what the tasks that it makes may deliver follows these.
 _LIMITS_OF_TASK = ("outsider", "budgets", "deliver", "hold", "review_via")
 
@@ -178,8 +181,10 @@ def _configured_as(spec: TaskSpec, other: TaskSpec) -> TaskSpec:
 def missing_session(task: Task, session: Session | None) -> list[Problem]:
     if session is not None or not task.spec.is_bound:
         return []
-    message = (
-        f"Its session {task.spec.session} is gone. Run `wakeful task update {task.id} "
-        "--session single`, or name another."
+    message = msg(
+        "Its session {session} is gone. Run `wakeful task update {id} --session single`, or name "
+        "another.",
+        session=task.spec.session,
+        id=task.id,
     )
     return [Problem(code="session_missing", message=message)]

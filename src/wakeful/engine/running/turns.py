@@ -15,8 +15,11 @@ def send(books: Books, session: Session, turn: Run) -> None:
     """Queue a message. It goes ahead of a goal's next turn, which would otherwise hold it up."""
     _withdraw_goal_turn(books, session.id)
     if len(books.runs.live_in(session.id)) >= MOST_QUEUED:
-        message = f"{MOST_QUEUED} messages are waiting. Let it catch up, or use `session cancel`."
-        raise WakefulError("rate_limited", message)
+        raise WakefulError(
+            "rate_limited",
+            "{most_queued} messages are waiting. Let it catch up, or use `session cancel`.",
+            most_queued=MOST_QUEUED,
+        )
     books.runs.add(turn)
     books.sessions.touch(session.id, turn.scheduled_at, archived=False)
 

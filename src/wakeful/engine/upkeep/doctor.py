@@ -23,7 +23,7 @@ from wakeful.engine.preparing.preflight import preflight
 from wakeful.engine.running.budgets import Budgets
 from wakeful.engine.running.start import missing_session
 from wakeful.engine.upkeep.needed_grants import needed_grants
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger import copies
 from wakeful.ledger.books import Books
 from wakeful.ledger.schema import REVISION
@@ -127,7 +127,10 @@ def _settings(parts: Parts) -> list[Finding]:
 def _missing_channels(parts: Parts, names: list[str]) -> Iterator[Problem]:
     for name in dict.fromkeys(names):
         if not parts.routes.channels.get(name):
-            message = f"The channel {name} does not exist. Run `wakeful channel add {name} URL`."
+            message = msg(
+                "The channel {name} does not exist. Run `wakeful channel add {name} URL`.",
+                name=name,
+            )
             yield Problem(code="channel_not_found", message=message)
 
 
@@ -169,8 +172,13 @@ async def _connect(endpoint: Endpoint) -> Problem | None:
     except (OSError, ValueError) as error:
         return Problem(
             code="offline",
-            message=f"Nothing answers at {address.hostname} ({str(error) or 'timed out'}). Start "
-            f"its server, or check the network and [providers.{endpoint.provider}].",
+            message=msg(
+                "Nothing answers at {hostname} ({error}). Start its server, or check the network "
+                "and [providers.{provider}].",
+                hostname=address.hostname,
+                error=str(error) or "timed out",
+                provider=endpoint.provider,
+            ),
         )
     connection.close()
     return None
@@ -252,9 +260,17 @@ async def _task(
     problems += missing_session(task, session)
     problems += _missing_channels(parts, list(task.spec.channels))
     if task.status is TaskStatus.BLOCKED and task.readable:
-        problems.append(Problem(code="task_blocked", message=f"{task.reason} Then run {rerun}."))
+        problems.append(
+            Problem(
+                code="task_blocked",
+                message=msg("{reason} Then run {rerun}.", reason=task.reason, rerun=rerun),
+            )
+        )
     if task.is_ahead_of(parts.clock.now()):
-        message = f"Its slots are on record ahead of the clock. If the clock is right, run {rerun}."
+        message = msg(
+            "Its slots are on record ahead of the clock. If the clock is right, run {rerun}.",
+            rerun=rerun,
+        )
         problems.append(Problem(code="clock_behind", message=message))
     if task.spec.prompt is not None:
         pressing = budgets.pressing(task.id, task.spec, Spend(), parts.clock.now())
@@ -270,20 +286,26 @@ async def _task(
     if paused and task.status is TaskStatus.RUNNING:
         found.append(warning("task", "paused", "It is paused. `wakeful resume` ends that.", name))
     if error := task.state.last_error:
-        message = f"Its last check failed: {error.message} Try `wakeful task check-now {task.id}`."
+        message = msg(
+            "Its last check failed: {message} Try `wakeful task check-now {id}`.",
+            message=error.message,
+            id=task.id,
+        )
         found.append(warning("task", error.code, message, name))
     if last and (
         last.status is RunStatus.FAILED or (last.result and last.result.status != "success")
     ):
-        message = f"Its last run failed. See `wakeful run get {last.id}`."
+        message = msg("Its last run failed. See `wakeful run get {id}`.", id=last.id)
         found.append(warning("task", "last_run_failed", message, name))
     if task.readable and (advice := await needed_grants(parts, task, given)):
         found.append(warning("task", "grants_needed", advice, name))
     refused = [host for it in refusals for host in it.hosts if awaits_grant(given.spec, host)]
     if refused:
-        message = (
-            f"It was refused {', '.join(refused[:5])}, which --allow-host would open. "
-            f"See `wakeful task refusals {task.id}`."
+        message = msg(
+            "It was refused {refused}, which {--allow-host} would open. See `wakeful task "
+            "refusals {id}`.",
+            refused=", ".join(refused[:5]),
+            id=task.id,
         )
         found.append(warning("task", "host_refused", message, name))
     return given.spec, found or [ok("task", "It is ready.", name)]

@@ -82,8 +82,9 @@ def install(connection: Connection) -> None:
     if missing := set(re.findall(r"CREATE FUNCTION (\w+)", schema)) - set(known):
         raise WakefulError(
             "fleet_incompatible",
-            f"The database has another version of Procrastinate's tables, without {min(missing)}. "
+            "The database has another version of Procrastinate's tables, without {missing}. "
             "Install Wakeful again with '.[fleet]', which brings the version that it needs.",
+            missing=min(missing),
         )
 
 

@@ -17,7 +17,7 @@ from procrastinate import sql
 from sqlalchemy import Connection, Engine, text
 
 from wakeful.domain.host import Timing
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger import connect
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.spending import Charge
@@ -84,8 +84,9 @@ class SharedLedger(Ledger):
             if not _locks(connection, "pg_try_advisory_xact_lock_shared"):
                 raise WakefulError(
                     "fleet_incompatible",
-                    f"A host without the fleet extra, or a restore, is using {self.where}. "
-                    "Stop it, or install it again with '.[fleet]'.",
+                    "A host without the fleet extra, or a restore, is using {where}. Stop it, or "
+                    "install it again with '.[fleet]'.",
+                    where=self.where,
                 )
             stored = connect.stored_revision(connection, self.where)
             if stored not in (None, REVISION) and not _locks(
@@ -93,8 +94,9 @@ class SharedLedger(Ledger):
             ):
                 raise WakefulError(
                     "fleet_incompatible",
-                    f"Hosts of an older Wakeful are using {self.where}, and this one would have "
-                    "to migrate it. Stop them all, upgrade them, and start them again.",
+                    "Hosts of an older Wakeful are using {where}, and this one would have to "
+                    "migrate it. Stop them all, upgrade them, and start them again.",
+                    where=self.where,
                 )
             connect.prepare(connection, self.where)
             jobs.install(connection)
@@ -104,7 +106,9 @@ class SharedLedger(Ledger):
         connection.execute(_TAKE_TURN, self._patience)
         now, revision, since, seen_at = connection.execute(_LOOK_AROUND).one()
         if revision != REVISION:
-            message = f"A newer Wakeful has migrated {self.where}. Upgrade this host."
+            message = msg(
+                "A newer Wakeful has migrated {where}. Upgrade this host.", where=self.where
+            )
             raise LedgerFault("ledger_too_new", message)
         self._on_turn(now, since and (since, seen_at))
         results = super()._perform(books, works)

@@ -12,7 +12,7 @@ from wakeful.domain.types import Model, option
 from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_session
 from wakeful.engine.running import turns
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.operations.agents.talking import open_session
 from wakeful.operations.callers.authority import forbidden, is_attended
@@ -86,7 +86,7 @@ async def create(call: Call, given: CreateGoal) -> GoalReply:
         else:
             session = open_session(call, books, given.agent, given.origin, f"Goal: {objective}")
         if not session.spec.may_use("wakeful"):
-            message = "That session lacks the wakeful tool, so it could never end the goal."
+            message = msg("That session lacks the wakeful tool, so it could never end the goal.")
             raise WakefulError("option_conflict", message)
         _require_no_other(books, session.id)
         named_hosts.note_message(call, books, session, objective)
@@ -176,7 +176,7 @@ async def resume(call: Call, given: NamedGoal) -> GoalReply:
             _require_no_other(books, goal.session_id)
         if limit := goal.limit_reached(now):
             raise WakefulError(
-                "goal_state_invalid", f"{limit} Raise it with `wakeful goal update`."
+                "goal_state_invalid", "{limit} Raise it with `wakeful goal update`.", limit=limit
             )
         goal.set(GoalStatus.ACTIVE, None, now)
         goal.failures = 0
@@ -225,16 +225,20 @@ def _limit(goal: Goal, given: Limits, now: datetime) -> None:
     if given.deadline is not None:
         goal.deadline = parse_time(given.deadline, default_zone(given.origin), now)
         if goal.deadline <= now:
-            raise WakefulError("time_in_past", f"--deadline {given.deadline} has passed.")
+            raise WakefulError(
+                "time_in_past", "{--deadline} {deadline} has passed.", deadline=given.deadline
+            )
 
 
 def _require(goal: Goal, *allowed: GoalStatus) -> None:
     if goal.status not in allowed:
-        raise WakefulError("goal_state_invalid", f"The goal is {goal.status}. Create a new one.")
+        raise WakefulError(
+            "goal_state_invalid", "The goal is {status}. Create a new one.", status=goal.status
+        )
 
 
 def _require_no_other(books: Books, session_id: str) -> None:
     if other := books.goals.open_in(session_id):
         raise WakefulError(
-            "goal_exists", f"The session has the open goal {other.id}. End that first."
+            "goal_exists", "The session has the open goal {id}. End that first.", id=other.id
         )

@@ -181,8 +181,10 @@ async def set_notebook(call: Call, given: SetNotebook) -> NotebookReply:
     if len(text) > LONGEST_NOTEBOOK:
         raise WakefulError(
             "notebook_too_large",
-            f"A notebook holds {LONGEST_NOTEBOOK:,} characters, and this is {len(text):,}. "
-            "Drop what is old, or keep the bulk in a file in the workspace.",
+            "A notebook holds {longest_notebook:,} characters, and this is {count:,}. Drop what "
+            "is old, or keep the bulk in a file in the workspace.",
+            longest_notebook=LONGEST_NOTEBOOK,
+            count=len(text),
         )
     return await _write_notebook(call, given, text)
 

@@ -104,7 +104,7 @@ async def update(call: Call, given: UpdateProfile) -> ProfileReply:
     changes = given.model_dump(exclude={"name", "clear"}, exclude_none=True, by_alias=False)
     for flag in set(given.clear or ()):
         if (field := flag.replace("-", "_")) in changes:
-            raise WakefulError("option_conflict", f"--{flag} is both set and cleared.")
+            raise WakefulError("option_conflict", "--{flag} is both set and cleared.", flag=flag)
         changes[field] = ""
     if not changes:
         raise WakefulError("input_invalid", "Nothing to change. Give a flag, or --clear FIELD.")
@@ -161,8 +161,12 @@ def _require_unused(books: Books, profile: str) -> None:
         *(f"the session {it}" for it in books.reviews.other_sessions(profile, _MOST_NAMED)),
     ]
     if users:
-        message = f"{profile} is used by {', '.join(users[:_MOST_NAMED])}. Change that first."
-        raise WakefulError("profile_in_use", message)
+        raise WakefulError(
+            "profile_in_use",
+            "{profile} is used by {users}. Change that first.",
+            profile=profile,
+            users=", ".join(users[:_MOST_NAMED]),
+        )
 
 
 def _profiles(call: Call) -> Profiles:

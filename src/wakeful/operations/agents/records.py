@@ -14,7 +14,7 @@ from wakeful.agents.audio import AudioFiles
 from wakeful.domain.choices import FilePath, Origin, Short, TaskChoices
 from wakeful.domain.compose import clean_tag
 from wakeful.domain.types import Model, Problem, new_id, option
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.records import Record
 from wakeful.operations.callers.local_files import local_path
@@ -28,8 +28,10 @@ _LONGEST_NAME = 60
 _TAG = re.compile(r"(?<![A-Za-z0-9_/&#])[#\uff03](?!\d+\b)(\w[\w/-]{0,99})")
 _NO_MODEL = Problem(
     code="transcription_not_configured",
-    message="No transcription model is configured. Set one in config.toml, and then run "
-    "`wakeful record transcribe ID`.",
+    message=msg(
+        "No transcription model is configured. Set one in config.toml, and then run `wakeful "
+        "record transcribe ID`."
+    ),
 )
 _being_transcribed: Counter[str] = Counter()
 
@@ -161,7 +163,7 @@ async def transcribe(call: Call, given: NamedRecord) -> RecordReply:
     """Transcribe a record's audio again. If that fails, an earlier transcript is kept."""
     record = await call.engine.ledger.read(lambda books: find_record(books, given.id))
     if record.audio is None:
-        raise WakefulError("record_has_no_audio", f"{record.id} is a note, with no audio.")
+        raise WakefulError("record_has_no_audio", "{id} is a note, with no audio.", id=record.id)
     reply = _reply(call, await _transcribed(call, record))
     if why := reply.record.transcription_error:
         raise WakefulError(why.code, why.message, reply.model_dump(mode="json"))
@@ -186,8 +188,8 @@ async def to_task(call: Call, given: RecordToTask) -> TaskReply:
         if not record.words:
             raise WakefulError(
                 "record_has_no_text",
-                f"There is no transcript. Run `wakeful record transcribe {record.id}`, "
-                "or give --prompt.",
+                "There is no transcript. Run `wakeful record transcribe {id}`, or give {--prompt}.",
+                id=record.id,
             )
         choices["prompt"] = record.words
     task = _TaskOfRecord.model_construct(None, record_id=record.id, **choices)
@@ -243,8 +245,11 @@ async def _transcribed(call: Call, record: Record) -> Record:
 def find_record(books: Books, record_id: str) -> Record:
     if record := books.records.get(record_id.strip()):
         return record
-    message = f"No record has the id {record_id!r}. See `wakeful record list`."
-    raise WakefulError("record_not_found", message)
+    raise WakefulError(
+        "record_not_found",
+        "No record has the id {record_id!r}. See `wakeful record list`.",
+        record_id=record_id,
+    )
 
 
 def _tag(text: str) -> str:

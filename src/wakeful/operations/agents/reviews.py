@@ -13,7 +13,7 @@ from wakeful.domain.review import REVIEWS, ReviewChange, ReviewKind, review_spec
 from wakeful.domain.task import DORMANT, Task, TaskStatus
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Engine
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.operations.agents.profiles import InProfile, profile_of
 from wakeful.operations.callers import origin
@@ -130,7 +130,7 @@ async def undo_change(call: Call, given: NamedChange) -> ReviewChangeReply:
     engine = call.engine
     change = await engine.ledger.read(lambda books: books.reviews.change(given.id.strip()))
     if change is None:
-        message = f"No change has the id {given.id!r}. See `wakeful review changes`."
+        message = msg("No change has the id {id!r}. See `wakeful review changes`.", id=given.id)
         raise WakefulError("change_not_found", message)
     if change.undone_at is not None:
         return ReviewChangeReply(change=change, changed=False)

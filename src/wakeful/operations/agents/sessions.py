@@ -184,7 +184,9 @@ async def answer(call: Call, given: Answer) -> SessionState:
     if turn is None or (question := turn.recorder.question) is None or question.answer.done():
         raise WakefulError("nothing_asked", "The session is not waiting for an answer.")
     if given.option > len(question.options):
-        raise WakefulError("input_invalid", f"--option is from 1 to {len(question.options)}.")
+        raise WakefulError(
+            "input_invalid", "--option is from 1 to {count}.", count=len(question.options)
+        )
     question.answer.set_result(given.option - 1)
     return await state(call, given)
 

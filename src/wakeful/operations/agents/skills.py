@@ -128,7 +128,9 @@ async def _in_reach(call: Call, given: InWorkspace) -> Skills:
     elif workspace is None:
         workspace = given.origin.folder if given.origin and is_local(call, given.origin) else None
     elif not await asyncio.to_thread(os.path.isdir, absolute_path(workspace)):
-        raise WakefulError("workspace_missing", f"{workspace} is not a folder on the host.")
+        raise WakefulError(
+            "workspace_missing", "{workspace} is not a folder on the host.", workspace=workspace
+        )
     profile = await profile_of(call, given)
     return Skills(call.engine.parts.home, profile, workspace and absolute_path(workspace))
 

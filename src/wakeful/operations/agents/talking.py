@@ -10,7 +10,7 @@ from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_agent, find_run, find_session
 from wakeful.engine.running import turns
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.operations.agents.sessions import NO_SESSION, NamedSession, SessionView, session_view
 from wakeful.operations.agents.workspaces import require_unarchived
@@ -72,7 +72,7 @@ def open_session(
         else origin.current_workspace(call, books, caller)[1]
     )
     if agent is None:
-        message = (
+        message = msg(
             "This folder is no agent. Give --agent, or run `wakeful agent create --workspace .`."
         )
         raise WakefulError("agent_not_found", message)

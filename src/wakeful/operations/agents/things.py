@@ -15,7 +15,7 @@ from wakeful.domain.thing import (
     clean_summary,
 )
 from wakeful.domain.types import Instant, Model, option
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.operations.agents.profiles import InProfile, profile_of
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
@@ -194,10 +194,14 @@ async def merge(call: Call, given: MergeThing) -> ThingReply:
     def rule(books: Books, kept: Thing, now: datetime) -> bool:
         folded = find_thing(books, kept.profile, given.name)
         if folded.id == kept.id:
-            raise WakefulError("option_conflict", f"Both names mean {kept.name!r}. Name another.")
+            raise WakefulError(
+                "option_conflict", "Both names mean {name!r}. Name another.", name=kept.name
+            )
         both = "\n\n".join(dict.fromkeys(filter(None, (kept.summary, folded.summary))))
         if given.summary is None and len(both) > LONGEST_SUMMARY:
-            message = "Their summaries are too long to join. Give a shorter one with --summary."
+            message = msg(
+                "Their summaries are too long to join. Give a shorter one with --summary."
+            )
             raise WakefulError("summary_too_large", message)
         kept.summary = both if given.summary is None else _summary(call, given.summary)
         kept.news_at = max(kept.news_at, folded.news_at)

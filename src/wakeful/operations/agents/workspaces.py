@@ -105,10 +105,14 @@ async def create(call: Call, given: CreateAgent) -> AgentReply:
     The same folder, however it is spelt, is the same agent. This also brings back an archived one.
     """
     if not os.path.isabs(given.workspace) or "\0" in given.workspace:
-        raise WakefulError("path_invalid", f"{given.workspace!r} must be an absolute path.")
+        raise WakefulError(
+            "path_invalid", "{workspace!r} must be an absolute path.", workspace=given.workspace
+        )
     if not os.path.isdir(folder := os.path.realpath(given.workspace)):
         raise WakefulError(
-            "workspace_missing", f"{given.workspace} is not a folder. Create it first."
+            "workspace_missing",
+            "{workspace} is not a folder. Create it first.",
+            workspace=given.workspace,
         )
 
     def write(books: Books) -> AgentReply:
@@ -177,7 +181,7 @@ async def update(call: Call, given: UpdateAgent) -> AgentReply:
     """
     names = [name.replace("-", "_") for name in given.clear or ()]
     if both := [name for name in names if getattr(given, name)]:
-        raise WakefulError("option_conflict", f"{both[0]} is both set and cleared.")
+        raise WakefulError("option_conflict", "{both} is both set and cleared.", both=both[0])
     cleared = {name: Agent.model_fields[name].default for name in names}
 
     def write(books: Books) -> AgentReply:
@@ -223,8 +227,9 @@ async def open_to_devices(call: Call, given: OpenAgent) -> AgentReply:
     if not (given.unconfined or is_sandboxed(agent.runtime, agent.permission_mode)):
         raise WakefulError(
             "agent_unconfined",
-            f"{agent.name} is in the mode full, or is an external agent with your login, so a "
-            "device could act as you. Use `agent update`, or add --unconfined.",
+            "{name} is in the mode full, or is an external agent with your login, so a device "
+            "could act as you. Use `agent update`, or add --unconfined.",
+            name=agent.name,
         )
     async with (await paired.station_of(call.engine)).editing() as roster:
         devices = given.devices and sorted({roster.find(it).id for it in given.devices})
@@ -281,7 +286,9 @@ def _revised(call: Call, agent: Agent, given: Defaults, **more: object) -> Agent
         permission_mode=agent.permission_mode,
     )
     if agent.runtime in MODELLESS:
-        raise WakefulError("option_conflict", f"The runtime {agent.runtime} runs no agent.")
+        raise WakefulError(
+            "option_conflict", "The runtime {runtime} runs no agent.", runtime=agent.runtime
+        )
     parts.runtimes[spec.runtime].vet(spec)
     return agent
 
@@ -303,4 +310,4 @@ def agent_view(call: Call, agent: Agent) -> AgentView:
 def require_unarchived(agent: Agent) -> None:
     if agent.archived_at is not None:
         fix = f"Bring it back with `wakeful agent create --workspace {agent.workspace}`."
-        raise WakefulError("agent_archived", f"{agent.name} is archived. {fix}")
+        raise WakefulError("agent_archived", "{name} is archived. {fix}", name=agent.name, fix=fix)

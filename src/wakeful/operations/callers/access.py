@@ -6,7 +6,7 @@ from typing import Any, get_args
 from wakeful.domain.token import Scope, fingerprint
 from wakeful.engine.engine import Engine
 from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.operations.callers.outsiders import OWN_BUSINESS
 from wakeful.operations.declare import Call, Operation
@@ -108,15 +108,22 @@ def require_callable(call: Call, operation: Operation) -> None:
     if may_call(call, operation):
         return
     if call.run is not None and call.run.started.drafting:
-        why = "A discussion changes nothing. Call propose_task, and the person can confirm it."
+        why = msg("A discussion changes nothing. Call propose_task, and the person can confirm it.")
     elif call.run is not None:
         who = "A run that an outside caller worded" if operation.for_runs else "A run"
-        why = f"{who} may not use `{operation.name}`. Say in its result what the owner should do."
+        why = msg(
+            "{who} may not use `{name}`. Say in its result what the owner should do.",
+            who=who,
+            name=operation.name,
+        )
     else:
         held = ", ".join(f"`{it}`" for it in call.token.scopes) if call.token else ""
-        why = (
-            f"`{operation.name}` needs the scope {say_scopes(operation)}, and this token has "
-            f"{held}. Ask its owner for another, from `wakeful token create --scope`."
+        why = msg(
+            "`{name}` needs the scope {operation}, and this token has {held}. Ask its owner for "
+            "another, from `wakeful token create --scope`.",
+            name=operation.name,
+            operation=say_scopes(operation),
+            held=held,
         )
     raise WakefulError("forbidden", why)
 
@@ -132,13 +139,20 @@ def require_in_reach(books: Books, call: Call, operation: Operation, given: Any)
     if group == "goal":
         named["session"] = getattr(given, "session", None)
     if not any(named.values()) and operation.name not in _SELF_LIMITING:
-        message = "This token is tied to agents, and may ask only about their tasks and sessions."
+        message = msg(
+            "This token is tied to agents, and may ask only about their tasks and sessions."
+        )
         raise WakefulError("forbidden", message)
     for kind, reference in named.items():
         if reference is not None and _agent_of(books, call, kind, reference, given) not in (
             agents or ()
         ):
-            raise WakefulError(f"{kind}_not_found", f"No {kind} has the id or name {reference!r}.")
+            raise WakefulError(
+                f"{kind}_not_found",
+                "No {kind} has the id or name {reference!r}.",
+                kind=kind,
+                reference=reference,
+            )
 
 
 def require_sight_of_turn(books: Books, call: Call, operation: Operation, given: Any) -> None:
@@ -147,7 +161,7 @@ def require_sight_of_turn(books: Books, call: Call, operation: Operation, given:
         may_read = operation.reads and "read" in call.token.scopes
         task_id = None if may_read else find_run(books, given.id).task_id
         if not may_read and (not task_id or task_id in books.reviews.task_ids()):
-            message = "That run holds a session's words. This token needs `sessions` for it."
+            message = msg("That run holds a session's words. This token needs `sessions` for it.")
             raise WakefulError("forbidden", message)
 
 

@@ -141,4 +141,4 @@ def _refuse(held: Grants, options: list[str]) -> None:
 
 
 def forbidden(why: str) -> WakefulError:
-    return WakefulError("forbidden", f"{why}. Say in your result what the owner should do.")
+    return WakefulError("forbidden", "{why}. Say in your result what the owner should do.", why=why)

@@ -25,5 +25,7 @@ def local_path(call: Call, origin: Origin | None, path: str) -> str:
 
 def absolute_path(path: str) -> str:
     if not os.path.isabs(path) or "\0" in path:
-        raise WakefulError("path_invalid", f"{path!r} is not an absolute path. Give it in full.")
+        raise WakefulError(
+            "path_invalid", "{path!r} is not an absolute path. Give it in full.", path=path
+        )
     return path

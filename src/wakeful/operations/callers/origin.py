@@ -12,7 +12,7 @@ from wakeful.domain.agent import Agent
 from wakeful.domain.choices import Origin
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.times import canonical_zone
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.operations.declare import Call
 
@@ -21,7 +21,9 @@ def default_zone(origin: Origin | None, chosen: str | None = None) -> str:
     try:
         zone = chosen or (origin and origin.zone) or tzlocal.get_localzone_name()
     except ZoneInfoNotFoundError:
-        raise WakefulError("zone_unknown", "The local time zone is unclear. Give --tz.") from None
+        raise WakefulError(
+            "zone_unknown", msg("The local time zone is unclear. Give {--tz}.")
+        ) from None
     return canonical_zone(zone or "UTC")
 
 

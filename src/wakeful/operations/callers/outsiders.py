@@ -128,4 +128,6 @@ def is_its_own(books: Books, call: Call, task: Task) -> bool:
 
 
 def _admins_alone(doing: str) -> WakefulError:
-    return WakefulError("forbidden", f"Only the scope `admin` may {doing}. Ask the owner.")
+    return WakefulError(
+        "forbidden", "Only the scope `admin` may {doing}. Ask the owner.", doing=doing
+    )

@@ -6,7 +6,7 @@ from datetime import timedelta
 from wakeful.domain.token import Change, Token, fingerprint
 from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.engine import Engine
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.sign_ins import Kind
 from wakeful.operations.callers.access import authenticate
@@ -52,7 +52,7 @@ async def sign_in_by_link(engine: Engine, secret: str) -> str:
     def spend(books: Books) -> str:
         call = _caller(books, engine, secret, "link", same_machine=False)
         if call is None or not books.sign_ins.end(fingerprint(secret)):
-            message = "That link is used or expired. Run `wakeful open` for a new one."
+            message = msg("That link is used or expired. Run `wakeful open` for a new one.")
             raise WakefulError("unauthorized", message)
         return _admit(books, call)
 

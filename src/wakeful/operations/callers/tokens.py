@@ -82,8 +82,11 @@ async def create(call: Call, given: CreateToken) -> CreatedToken:
     admin     Everything, including secrets, channels, tokens, devices and deleting tasks.
     """
     for scope in {"admin", "records"}.intersection(given.scopes if given.agents else ()):
-        message = f"The scope {scope} reaches what belongs to no agent, so --agent would not hold."
-        raise WakefulError("option_conflict", message)
+        raise WakefulError(
+            "option_conflict",
+            "The scope {scope} reaches what belongs to no agent, so --agent would not hold.",
+            scope=scope,
+        )
     secret, now = f"wk_{secrets.token_urlsafe(32)}", call.engine.clock.now()
     lasts = None if given.expires_in.lower() == "never" else parse_duration(given.expires_in)
 
@@ -101,7 +104,7 @@ async def create(call: Call, given: CreateToken) -> CreatedToken:
         )
         if any(it.name == token.name and it.is_valid(now) for it in books.tokens.all()):
             raise WakefulError(
-                "token_exists", f"{token.name} exists. Revoke it, or choose another."
+                "token_exists", "{name} exists. Revoke it, or choose another.", name=token.name
             )
         books.tokens.add(token, fingerprint(secret))
         return token

@@ -67,7 +67,9 @@ async def add(call: Call, given: AddChannel) -> ChannelReply:
     channels, url = call.engine.parts.routes.channels, given.url.strip()
     found = await call.engine.parts.courier.inspect(url)
     if (old := channels.get(given.name)) and not given.replace:
-        raise WakefulError("channel_exists", f"{old.name} exists. Add --replace to change its URL.")
+        raise WakefulError(
+            "channel_exists", "{name} exists. Add --replace to change its URL.", name=old.name
+        )
     secret = (old and old.signing_secret) or new_signing_secret()
     channel = Channel(
         name=given.name.strip().lower(),
@@ -138,8 +140,12 @@ async def delete(call: Call, given: NamedChannel) -> ChannelReply:
         ]
 
     if using := await call.engine.ledger.read(users):
-        message = f"{channel.name} is used by {', '.join(using)}. Change that first."
-        raise WakefulError("channel_in_use", message)
+        raise WakefulError(
+            "channel_in_use",
+            "{name} is used by {using}. Change that first.",
+            name=channel.name,
+            using=", ".join(using),
+        )
     routes.channels.delete(channel)
     await call.engine.ledger.write(lambda books: books.streaks.end(f"channel {channel.name}"))
     return ChannelReply(channel=_view(channel))

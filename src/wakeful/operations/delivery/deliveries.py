@@ -11,7 +11,7 @@ from wakeful.domain.delivery import FOLLOWERS, Delivery, DeliveryStatus, Kind
 from wakeful.domain.types import Instant, Model, Problem, option
 from wakeful.engine.claiming import followers
 from wakeful.engine.lookup import find_task
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 
@@ -132,7 +132,7 @@ async def resend(call: Call, given: NamedDelivery) -> DeliveryReply:
 async def resolve(call: Call, given: Resolve) -> DeliveryReply:
     """Say what became of an unknown delivery. Nothing is sent."""
     status = DeliveryStatus(given.status)
-    why = Problem(code="resolved", message=f"It was marked {status} by hand.")
+    why = Problem(code="resolved", message=msg("It was marked {status} by hand.", status=status))
     return await _decide(
         call, given.id, _IN_DOUBT, lambda _books, it, now: it.end(status, why, now)
     )
@@ -155,7 +155,7 @@ def release(books: Books, draft: Delivery, now: datetime, body: str | None = Non
 
 
 def drop(books: Books, draft: Delivery, now: datetime) -> None:
-    why = Problem(code="rejected", message="It was rejected by hand.")
+    why = Problem(code="rejected", message=msg("It was rejected by hand."))
     draft.end(DeliveryStatus.REJECTED, why, now)
     reset_last_said(books, draft)
 
@@ -171,7 +171,9 @@ async def _decide(
         if not (fitting := [delivery for delivery in named if delivery.status in allowed]):
             raise WakefulError(
                 "delivery_state_invalid",
-                f"The delivery is {named[0].status}, not {' or '.join(allowed)}.",
+                "The delivery is {status}, not {allowed}.",
+                status=named[0].status,
+                allowed=" or ".join(allowed),
             )
         for delivery in fitting:
             was = delivery.status
@@ -192,5 +194,8 @@ def _find(books: Books, reference: str) -> list[Delivery]:
     delivery = books.deliveries.get(reference)
     if found := [delivery] if delivery else books.deliveries.of_runs([reference]).get(reference):
         return found
-    message = f"No delivery has the id {reference!r}. See `wakeful delivery list`."
-    raise WakefulError("delivery_not_found", message)
+    raise WakefulError(
+        "delivery_not_found",
+        "No delivery has the id {reference!r}. See `wakeful delivery list`.",
+        reference=reference,
+    )

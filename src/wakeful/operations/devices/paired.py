@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from wakeful.domain.types import Model
 from wakeful.engine.engine import Engine
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.operations.declare import Call, Operation
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ async def station_of(engine: Engine) -> "Station":
 async def existing_station(engine: Engine) -> "Station":
     """For a call that names a device, which is no reason to make a key."""
     if not os.path.isdir(_folder(engine)):
-        message = "This host has not paired with any device. See `wakeful device invite`."
+        message = msg("This host has not paired with any device. See `wakeful device invite`.")
         raise WakefulError("device_not_found", message)
     return await station_of(engine)
 
@@ -107,14 +107,15 @@ def relay_for(
 ) -> Callable[[Call, Any], Awaitable[Model]]:
     """The handler that has a device perform the operation."""
     if not may_reach(call):
-        message = "That is on a paired device, which only the owner or an admin may reach."
+        message = msg("That is on a paired device, which only the owner or an admin may reach.")
         message += " A token needs the scope `admin`." * call.is_limited
         raise WakefulError("forbidden", message)
     if operation.name not in RELAYED:
         raise WakefulError(
             "remote_unsupported",
             "That is on a paired device, where only `agent show` and `session list`, `start`, "
-            f"`send`, `get` and `state` reach. Use `{operation.name}` on the device itself.",
+            "`send`, `get` and `state` reach. Use `{name}` on the device itself.",
+            name=operation.name,
         )
     from wakeful.operations.devices.remote.calling import relay
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from wakeful.domain.choices import Short
 from wakeful.domain.compose import clean_label
 from wakeful.domain.types import Duration, Instant, Model, Problem, option
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.operations.declare import Call, Paged, operation, page_of
 from wakeful.operations.devices import paired
 
@@ -186,7 +186,7 @@ def _terms(given: Meeting) -> "Terms":
     try:
         bind = given.bind and str(ip_address(given.bind.strip().strip("[]")))
     except ValueError:
-        message = f"--bind takes an IP address of this machine, not {given.bind!r}."
+        message = msg("--bind takes an IP address of this machine, not {bind!r}.", bind=given.bind)
         raise WakefulError("address_invalid", message) from None
     name = given.name and clean_label(given.name, "name")
     return Terms(name, bind, given.port, given.addresses)

@@ -17,7 +17,7 @@ from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Instant, Model
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.logs import StoredEntry
 from wakeful.operations.callers import origin
@@ -76,7 +76,7 @@ def find_text(books: Books, id: str) -> tuple[str, str]:
     log = books.logs.after(id.replace("cand_", "run_").rpartition("_")[0], 0, MOST_ENTRIES)
     if text := texts_in(log).get(id):
         return text, log[0].session_id or ""
-    message = f"No candidate has the id {id!r}. `wakeful session get` shows a session's."
+    message = msg("No candidate has the id {id!r}. `wakeful session get` shows a session's.", id=id)
     raise WakefulError("candidate_not_found", message)
 
 
@@ -157,7 +157,9 @@ def _parse(text: str, caller: Origin | None) -> "TaskFile":
     except WakefulError as error:
         raise WakefulError(error.code, error.message.replace(path, "draft", 1)) from None
     if file.choices.outsider or file.choices.confined:
-        message = "A draft is your own, so leave out outsider and confined, or use `wakeful apply`."
+        message = msg(
+            "A draft is your own, so leave out outsider and confined, or use `wakeful apply`."
+        )
         raise WakefulError("option_conflict", message)
     return replace(file, path="draft")
 

@@ -9,7 +9,7 @@ from wakeful.domain.choices import Origin, Short
 from wakeful.domain.compose import LONGEST_PROMPT
 from wakeful.domain.types import Model, option
 from wakeful.drafting.orders import OR_ASK, QUESTION, RETRY, WHEN
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books.logs import StoredEntry
 from wakeful.operations.declare import Call, Repeatable, operation
 from wakeful.operations.drafts import candidates
@@ -84,8 +84,12 @@ async def draft(call: Call, given: Draft) -> Drafted:
     if drafted.candidate is None:
         raise WakefulError(
             "draft_incomplete",
-            f"Nothing was created, because a question is open: {' '.join(drafted.questions)} "
-            f'Answer with `wakeful task draft --session {drafted.session_id} "ANSWER" --yes`.',
+            msg(
+                "Nothing was created, because a question is open: {questions} Answer with `wakeful "
+                'task draft --session {session_id} "ANSWER" --yes`.',
+                questions=" ".join(drafted.questions),
+                session_id=drafted.session_id,
+            ),
             drafted.model_dump(mode="json"),
         )
     if drafted.candidate.id:
@@ -112,7 +116,12 @@ async def discuss(call: Call, given: Talk) -> Discussed:
         given.words = _OPENER
     run, log = await take_turn(call, given, "discussion")
     if run.error:
-        raise WakefulError(run.error.code, f"{run.error.message} The session is {run.session_id}.")
+        raise WakefulError(
+            run.error.code,
+            "{message} The session is {session_id}.",
+            message=run.error.message,
+            session_id=run.session_id,
+        )
     shown = await _present_all(call, log, given)
     return Discussed(session_id=run.session_id, reply=run.output or "", candidates=shown)
 
@@ -144,7 +153,9 @@ async def _from_words(call: Call, given: Draft) -> Drafted:
     if questions := [it.removeprefix(QUESTION) for it in notes if it.startswith(QUESTION)]:
         return Drafted(session_id=run.session_id, questions=questions)
     if run.error and run.error.code != "max_steps":
-        raise WakefulError(run.error.code, f"Nothing was created. {run.error.message}")
+        raise WakefulError(
+            run.error.code, "Nothing was created. {message}", message=run.error.message
+        )
     shown = await _present_all(call, log, given)
     if len(shown) == 1:
         return Drafted(session_id=run.session_id, candidate=shown[0])
@@ -163,8 +174,11 @@ async def _from_words(call: Call, given: Draft) -> Drafted:
     why = f"Its last try was refused: {refusals[-1]}" if refusals else f"It said: {run.output}"
     raise WakefulError(
         "draft_invalid",
-        f"Nothing was created: {run.model} gave no valid task. {why[:500]}\nSay it another way, "
-        f"try another --model, or use `wakeful task add`. `wakeful run logs {run.id}` has it all.",
+        "Nothing was created: {model} gave no valid task. {why}\nSay it another way, try another "
+        "{--model}, or use `wakeful task add`. `wakeful run logs {id}` has it all.",
+        model=run.model,
+        why=why[:500],
+        id=run.id,
     )
 
 

@@ -17,7 +17,7 @@ from wakeful.domain.types import Model, ModelName, option
 from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_agent, find_run, find_session
 from wakeful.engine.running import turns
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.logs import StoredEntry
 from wakeful.operations.agents.records import find_record
@@ -57,16 +57,22 @@ async def take_turn(call: Call, given: Talk, kind: Drafting) -> tuple[Run, list[
         if given.session is None:
             return _new_session(call, books, given, kind, nowhere, words), words
         if (session := find_session(books, given.session)).spec.drafting != kind:
-            message = f"{session.id} is not a {kind}. Leave out --session to start one."
-            raise WakefulError("session_not_found", message)
+            raise WakefulError(
+                "session_not_found",
+                "{id} is not a {kind}. Leave out {--session} to start one.",
+                id=session.id,
+                kind=kind,
+            )
         if kind == "draft" and session.spec.outsider:  # Its words would pass for the person's.
-            message = f"An outside caller has spoken in {session.id}. Start a new draft."
+            message = msg("An outside caller has spoken in {id}. Start a new draft.", id=session.id)
             raise WakefulError("forbidden", message)
         return session, words
 
     session, words = await engine.ledger.read(prepare)
     if not await asyncio.to_thread(os.path.isdir, folder := session.spec.workspace):
-        raise WakefulError("workspace_missing", f"{folder} is not a folder. Give --workspace.")
+        raise WakefulError(
+            "workspace_missing", "{folder} is not a folder. Give {--workspace}.", folder=folder
+        )
     turn = session.new_turn(Cause.MESSAGE, words, engine.clock.now())
 
     def send(books: Books) -> None:
@@ -91,8 +97,11 @@ def _words(books: Books, given: Talk) -> str:
     said = [given.words or ""]
     if given.record:
         if not (record := find_record(books, given.record)).words:
-            message = f"There is no transcript. Run `wakeful record transcribe {record.id}`."
-            raise WakefulError("record_has_no_text", message)
+            raise WakefulError(
+                "record_has_no_text",
+                "There is no transcript. Run `wakeful record transcribe {id}`.",
+                id=record.id,
+            )
         said.insert(0, record.words)
     if not "".join(said).strip():
         raise WakefulError("input_invalid", "Say what you want, in quotes: what to do, and when.")
@@ -133,4 +142,9 @@ def refuse_beside(flag: str, given: Talk, *names: str) -> None:
     for name in names:
         if getattr(given, name) is not None:
             other = "WORDS" if name == "words" else f"--{name}"
-            raise WakefulError("option_conflict", f"{other} has no effect with {flag}. Drop one.")
+            raise WakefulError(
+                "option_conflict",
+                "{other} has no effect with {flag}. Drop one.",
+                other=other,
+                flag=flag,
+            )

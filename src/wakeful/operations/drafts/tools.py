@@ -82,7 +82,9 @@ class DraftingTools:
         checked = await asyncio.to_thread(preflight, task.spec, task, self._call.engine.parts)
         for problem in checked.problems:
             if problem.code == "skill_missing":
-                raise WakefulError(problem.code, f"{problem.message} Or leave it out.")
+                raise WakefulError(
+                    problem.code, "{message} Or leave it out.", message=problem.message
+                )
 
     async def _require_said(self, proposal: Proposal, task: Task) -> None:
         run = self._run.started.run

@@ -128,7 +128,9 @@ def _find(views: list[HostView], name: str) -> HostView:
         if view.name.lower() == name.strip().lower():
             return view
     hint = did_you_mean(name, [view.name for view in views]) or " See `wakeful fleet status`."
-    raise WakefulError("host_not_found", f"No host of the fleet is named {name!r}.{hint}")
+    raise WakefulError(
+        "host_not_found", "No host of the fleet is named {name!r}.{hint}", name=name, hint=hint
+    )
 
 
 def _views(call: Call, books: Books) -> list[HostView]:

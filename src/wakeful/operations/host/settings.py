@@ -123,7 +123,7 @@ async def update(call: Call, given: UpdateSettings) -> SettingsReply:
         changes["alert_channel"] = parts.routes.channels.find(given.alert_channel).name
     for name in given.clear or ():
         if changes.setdefault(name.replace("-", "_"), None) is not None:
-            raise WakefulError("option_conflict", f"--{name} is both set and cleared.")
+            raise WakefulError("option_conflict", "--{name} is both set and cleared.", name=name)
     if not changes:
         raise WakefulError("input_invalid", "Nothing to change. Give a flag, or --clear SETTING.")
     return _reply(call, await asyncio.to_thread(editing.save_settings, parts.home, changes))
@@ -162,7 +162,9 @@ async def set_provider(call: Call, given: SetProvider) -> SettingsReply:
     """Add a provider, or change its address, API, key or headers."""
     parts = call.engine.parts
     if given.base_url is None and given.name not in providers(parts.settings.get()):
-        raise WakefulError("input_invalid", f"{given.name} is new, so it needs a --base-url.")
+        raise WakefulError(
+            "input_invalid", "{name} is new, so it needs a --base-url.", name=given.name
+        )
     how = _connection(call, given.name, given)
     await asyncio.to_thread(editing.save_provider, parts.home, given.name, how)
     return _reply(call, editing.overrides({"providers": None}))
@@ -178,10 +180,14 @@ async def delete_provider(call: Call, given: NamedProvider) -> SettingsReply:
     """Remove a provider's block from config.toml. Its key stays among the secrets."""
     parts, settings = call.engine.parts, call.engine.parts.settings.get()
     if given.name not in settings.providers:
-        raise WakefulError("provider_not_found", f"config.toml has no [providers.{given.name}].")
+        raise WakefulError(
+            "provider_not_found", "config.toml has no [providers.{name}].", name=given.name
+        )
     for model in filter(None, [settings.model, settings.transcription_model]):
         if model.partition(":")[0] == given.name and given.name not in BUILT_IN_PROVIDERS:
-            raise WakefulError("provider_in_use", f"{model} is in use. Choose another model first.")
+            raise WakefulError(
+                "provider_in_use", "{model} is in use. Choose another model first.", model=model
+            )
     await asyncio.to_thread(editing.remove_provider, parts.home, given.name)
     return _reply(call, editing.overrides({"providers": None}))
 
@@ -192,15 +198,19 @@ def _connection(call: Call, name: str, given: Reach) -> editing.Connection:
     address = None if known and given.base_url == known.base_url else given.base_url
     api = None if known and given.api == known.api else given.api
     if known and address and known.has_key and not given.key:
-        message = f"The stored key of {name} is not sent to a new address. Give the key again."
-        raise WakefulError("key_required", message)
+        raise WakefulError(
+            "key_required",
+            "The stored key of {name} is not sent to a new address. Give the key again.",
+            name=name,
+        )
     headers = read_header_lines(given.headers or ())
     for header in known.headers if known and address else ():
         if header.lower() not in map(str.lower, headers):
             raise WakefulError(
                 "key_required",
-                f"The stored header {header} is not sent to a new address. Give it again, or "
-                "with no value to remove it.",
+                "The stored header {header} is not sent to a new address. Give it again, or with "
+                "no value to remove it.",
+                header=header,
             )
     return editing.Connection(address, api, given.key, headers)
 

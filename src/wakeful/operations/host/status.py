@@ -166,7 +166,7 @@ async def pause(call: Call, given: PauseTasks) -> Pauses:
     def write(books: Books) -> Pauses:
         now = clock.now()
         if until is not None and until <= now:
-            raise WakefulError("time_in_past", f"{say_time(until, zone)} has passed.")
+            raise WakefulError("time_in_past", "{time} has passed.", time=say_time(until, zone))
         earlier = [pause for pause in books.pauses.since(now) if pause.tag == tag]
         books.pauses.end(tag, now)
         books.pauses.add(Pause(tag, now, until))

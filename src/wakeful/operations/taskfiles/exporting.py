@@ -13,7 +13,7 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_task
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.task_filter import Filter
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
@@ -52,7 +52,7 @@ async def export(call: Call, given: Export) -> Exported:
     One task is printed, and --to writes one or all into a folder. Secrets appear only by name.
     """
     if given.id and given.tag:
-        raise WakefulError("option_conflict", "Give a task or --tag, not both.")
+        raise WakefulError("option_conflict", msg("Give a task or {--tag}, not both."))
     mask = call.engine.parts.mask
 
     def look(books: Books) -> Exported:

@@ -105,7 +105,9 @@ def _worded(job: ForeignJob, defaults: dict[str, Any]) -> Model | WakefulError:
 
 def _in_its_terms(job: ForeignJob, refusal: WakefulError) -> WakefulError:
     if refusal.code == "time_in_past" and "at" in job.choices:
-        return WakefulError(refusal.code, f"Its one time, {job.choices['at']}, has passed.")
+        return WakefulError(
+            refusal.code, "Its one time, {choices}, has passed.", choices=job.choices["at"]
+        )
     return refusal
 
 

@@ -55,8 +55,11 @@ async def comment(call: Call, given: AddComment) -> CommentReply:
         task, now = task_in_reach(books, call.run, given.id), call.engine.clock.now()
         parent = books.comments.get(given.reply_to) if given.reply_to else None
         if given.reply_to and (parent is None or parent.task_id != task.id):
-            message = f"The task has no comment {given.reply_to}. See `wakeful task comments`."
-            raise WakefulError("comment_not_found", message)
+            raise WakefulError(
+                "comment_not_found",
+                "The task has no comment {reply_to}. See `wakeful task comments`.",
+                reply_to=given.reply_to,
+            )
         added = Comment(
             task_id=task.id,
             author="agent" if call.run else "person",

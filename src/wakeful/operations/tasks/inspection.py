@@ -16,7 +16,7 @@ from wakeful.domain.times import canonical_zone, parse_time
 from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.lookup import find_task
 from wakeful.engine.upkeep import explain as explaining
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.task_filter import Filter
 from wakeful.operations.callers.origin import current_workspace, default_zone
@@ -170,7 +170,9 @@ async def preview(call: Call, given: Preview) -> Times:
         after = parse_time(given.after, zone, now) if given.after else now
         _rehearse(task, compose(task.spec, given, min(now, after)), now, after)
         if given.id is None and not task.spec.is_scheduled:
-            raise WakefulError("input_invalid", "Name a task, or give --cron, --every or --at.")
+            raise WakefulError(
+                "input_invalid", msg("Name a task, or give {--cron}, {--every} or {--at}.")
+            )
         times = upcoming(task, books.pauses.since(after) if given.id else [], given.count)
         words = task.schedule.describe()
         return Times(description=words, tz=task.spec.tz, next=times, enabled=enabled)

@@ -77,7 +77,8 @@ def require_still_watchable(old: TaskSpec, spec: TaskSpec) -> None:
     if can_read(old) and not can_read(spec):
         raise WakefulError(
             "forbidden",
-            f"After that edit its watch could not reach {host}. Ask the owner to make it.",
+            "After that edit its watch could not reach {host}. Ask the owner to make it.",
+            host=host,
         )
 
 

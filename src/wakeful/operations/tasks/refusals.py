@@ -185,8 +185,11 @@ async def _allow_task(call: Call, task: Task, host: str) -> Allowed:
 def _with_host(spec: TaskSpec, host: str) -> TaskSpec:
     hosts = sorted({*spec.allow_host, *(clean_hosts([host]) or [clean_host(host)])})
     if len(hosts) > MOST_HOSTS:
-        message = f"--allow-host takes {MOST_HOSTS} hosts at most. Use one such as *.example.com."
-        raise WakefulError("host_invalid", message)
+        raise WakefulError(
+            "host_invalid",
+            "{--allow-host} takes {most_hosts} hosts at most. Use one such as *.example.com.",
+            most_hosts=MOST_HOSTS,
+        )
     return spec.model_copy(update={"allow_host": hosts})
 
 

@@ -160,7 +160,9 @@ async def cancel(call: Call, given: NamedRun) -> RunReply:
     """
     run = await call.engine.ledger.read(lambda books: find_run(books, given.id))
     if run.status not in LIVE:
-        raise WakefulError("run_not_live", f"The run is already over: it is {run.status}.")
+        raise WakefulError(
+            "run_not_live", "The run is already over: it is {status}.", status=run.status
+        )
     await call.engine.end_runs([run.id], CANCELLED)
     return await _reply(call, run.id)
 

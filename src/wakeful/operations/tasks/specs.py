@@ -16,7 +16,7 @@ from wakeful.engine.checking.confining import policy_of_checks
 from wakeful.engine.claiming.followers import refuse_cycle
 from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.engine.running.start import session_spec
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.operations.callers import authority, origin, outsiders
 from wakeful.operations.declare import Call
@@ -80,7 +80,9 @@ def _require_allowed(
     if call.run is not None:
         said = given.model_dump_json(exclude={"origin", "workspace"})
         if call.run.recorder.mask(said) != said:
-            raise WakefulError("forbidden", "That holds a secret's value. Grant it with --secret.")
+            raise WakefulError(
+                "forbidden", msg("That holds a secret's value. Grant it with {--secret}.")
+            )
         authority.require_giveable(call, books, spec, task.spec)
     if call.is_limited:
         outsiders.require_plain(books, call, spec, task.spec)
@@ -88,7 +90,7 @@ def _require_allowed(
             outsiders.require_no_looser(books, call, spec, task)
     if call.agents is not None and agent_id_of(spec.workspace) not in call.agents:
         raise WakefulError(
-            "forbidden", "This token is tied to agents. Give one's id as --workspace."
+            "forbidden", msg("This token is tied to agents. Give one's id as {--workspace}.")
         )
 
 
@@ -98,8 +100,11 @@ async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
     parts.runtimes[spec.runtime].vet(spec)
     refuse_contradictions(spec)
     if spec.runtime != BUILTIN and any(budget.endswith("/run") for budget in spec.budgets):
-        message = f"{spec.runtime} tells its usage only at the end. Use a budget for the day."
-        raise WakefulError("runtime_unsupported", message)
+        raise WakefulError(
+            "runtime_unsupported",
+            "{runtime} tells its usage only at the end. Use a budget for the day.",
+            runtime=spec.runtime,
+        )
     if spec.profile != old.profile:
         Profiles(parts.home).find(spec.profile)
     for name in sorted({*spec.channels} - {*old.channels}):
@@ -130,7 +135,9 @@ def _bind(call: Call, books: Books, spec: TaskSpec, base: TaskSpec, given: TaskC
     if spec.session == "current":
         spec.session = call.run.recorder.run.session_id if call.run else None
     if spec.session is None:
-        message = "--session current is for an agent to use in its turn. Give a session's id."
+        message = msg(
+            "{--session} current is for an agent to use in its turn. Give a session's id."
+        )
         raise WakefulError("session_not_found", message)
     if spec.session == base.session and books.sessions.get(spec.session) is None:
         return  # Its receipt says that the session is gone.
@@ -152,7 +159,8 @@ def _bind(call: Call, books: Books, spec: TaskSpec, base: TaskSpec, given: TaskC
         if (getattr(given, name) is not None or cleared) and getattr(spec, name) != theirs:
             raise WakefulError(
                 "option_conflict",
-                f"A session keeps its configuration, so {flag(name)} cannot differ from it. "
-                "Leave that out, or use --session single.",
+                "A session keeps its configuration, so {option} cannot differ from it. Leave that "
+                "out, or use {--session} single.",
+                option=flag(name),
             )
         setattr(spec, name, theirs)

@@ -20,7 +20,7 @@ from wakeful.domain.verdict import Decision, Verdict
 from wakeful.engine.checking import ticks
 from wakeful.engine.lookup import find_task
 from wakeful.engine.running.live import LiveRun
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.operations.callers import origin
 from wakeful.operations.callers.authority import require_within
@@ -118,7 +118,9 @@ async def test(call: Call, given: Test) -> Tested:
     If it cannot tell, it must exit with an error. `task get` shows a task's checks.
     """
     if (given.id is None) == (given.spec is None) or (given.id and given.workspace):
-        raise WakefulError("input_invalid", "Give either a task, or --spec-file and --workspace.")
+        raise WakefulError(
+            "input_invalid", msg("Give either a task, or --spec-file and {--workspace}.")
+        )
     engine = call.engine
 
     async def check() -> Tested:
@@ -137,7 +139,12 @@ async def test(call: Call, given: Test) -> Tested:
         raise
     _note_connections(call, tested.connections)
     if given.expect not in (None, tested.decision):
-        message = f"The decision was {tested.decision}, not {given.expect}: {tested.reason.message}"
+        message = msg(
+            "The decision was {decision}, not {expect}: {message}",
+            decision=tested.decision,
+            expect=given.expect,
+            message=tested.reason.message,
+        )
         raise WakefulError("expectation_unmet", message, tested.model_dump(mode="json"))
     return tested
 
@@ -154,7 +161,7 @@ async def _unsaved_task(call: Call, given: Test) -> Task:
     own_folder = run and (run.worktree.workspace if run.worktree else call.workspace)
     workspace = given.workspace or (given.origin and given.origin.folder) or own_folder
     if not workspace or not workspace.startswith("/"):
-        raise WakefulError("path_invalid", "Give --workspace, as an absolute path.")
+        raise WakefulError("path_invalid", msg("Give {--workspace}, as an absolute path."))
     trigger = given.spec if given.spec and not given.spec.is_always else None
     path = origin.default_path(call, given.origin)
     spec = TaskSpec(name="test", trigger=trigger, workspace=workspace, path=path)
@@ -197,7 +204,9 @@ async def check_now(call: Call, given: NamedTask) -> CheckedNow:
         if task.status not in (TaskStatus.RUNNING, TaskStatus.STOPPED, TaskStatus.BLOCKED):
             raise WakefulError(
                 "task_state_invalid",
-                f"The task is {task.status}. Use `wakeful task trigger test {task.id}` instead.",
+                "The task is {status}. Use `wakeful task trigger test {id}` instead.",
+                status=task.status,
+                id=task.id,
             )
         if task.state.pending_activation is None:
             return task
@@ -217,7 +226,9 @@ async def check_now(call: Call, given: NamedTask) -> CheckedNow:
 
     checked = await engine.checks.alone(task_id, check)
     if checked.outcome == "error" and (error := checked.state.last_error):
-        message = f"The check failed with {error.code}: {error.message}"
+        message = msg(
+            "The check failed with {code}: {message}", code=error.code, message=error.message
+        )
         raise WakefulError("detector_check_failed", message, checked.model_dump(mode="json"))
     return checked
 

@@ -188,8 +188,12 @@ class _Subject:
 
         subject = await parts.ledger.read(read)
         if (run := subject.run).status in LIVE:
-            message = f"The run is {run.status}. Wait, or end it: `wakeful run cancel {run.id}`."
-            raise WakefulError("run_live", message)
+            raise WakefulError(
+                "run_live",
+                "The run is {status}. Wait, or end it: `wakeful run cancel {id}`.",
+                status=run.status,
+                id=run.id,
+            )
         store = Store(parts.home)
         if await asyncio.to_thread(store.has, "started", run.id):  # As after a full disk.
             await copies.ask(parts, "end", run_id=run.id, ended_at=None)
@@ -235,7 +239,7 @@ class _Subject:
                 "It ran no confined command and wrote no file, or it is from before an upgrade or "
                 "a restore."
             )
-        return WakefulError("not_recorded", f"This run's changes are not recorded. {why}")
+        return WakefulError("not_recorded", "This run's changes are not recorded. {why}", why=why)
 
     @property
     def _is_unconfined(self) -> bool:

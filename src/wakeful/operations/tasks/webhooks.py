@@ -54,7 +54,7 @@ async def webhook(call: Call, given: ShowWebhook) -> WebhookReply:
     task = (await engine.edit(given.id, replace_secret)).task
     if (shown := webhook_of(engine, task)) is None:
         fix = f"Give it one with `wakeful task update {task.id} --on-webhook`."
-        raise WakefulError("webhook_missing", f"The task has no webhook. {fix}")
+        raise WakefulError("webhook_missing", "The task has no webhook. {fix}", fix=fix)
     warnings = await engine.ledger.read(lambda it: refusal_warnings(it, task, engine.clock.now()))
     return WebhookReply(webhook=shown, warnings=warnings)
 
@@ -69,6 +69,7 @@ async def _require_usable(call: Call, given: ShowWebhook, name: str) -> None:
         # What was typed is not repeated, since it may be the secret itself.
         raise WakefulError(
             "secret_not_found",
-            "--use-secret takes the name of a secret, and none has that name. Store the "
-            f"sender's with `{set_command('NAME', profile)}` first.",
+            "--use-secret takes the name of a secret, and none has that name. Store the sender's "
+            "with `{command}` first.",
+            command=set_command("NAME", profile),
         )

@@ -65,8 +65,11 @@ class Agent:
         fix = f"Install it with `{self.install}`, or" if self.install else "Install it, or"
         raise WakefulError(
             "runtime_missing",
-            f"The runtime {self.name} needs the program {self.command}, which was not found. "
-            f"{fix} give its path as `command` under [runtimes.{self.name}] in config.toml.",
+            "The runtime {name} needs the program {command}, which was not found. {fix} give its "
+            "path as `command` under [runtimes.{name}] in config.toml.",
+            name=self.name,
+            command=self.command,
+            fix=fix,
         )
 
 

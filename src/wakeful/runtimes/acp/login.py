@@ -185,8 +185,10 @@ def parse(content: bytes, source: Path | str) -> Json:
 def unusable(source: Path | str, why: str) -> WakefulError:
     return WakefulError(
         UNUSABLE,
-        f"The agent's login cannot be taken from {source}: {why}. Mend that, or choose "
-        "--permission-mode full to run the agent with its own files and no sandbox.",
+        "The agent's login cannot be taken from {source}: {why}. Mend that, or choose "
+        "{--permission-mode} full to run the agent with its own files and no sandbox.",
+        source=source,
+        why=why,
     )
 
 

@@ -17,7 +17,7 @@ from wakeful.config.settings_file import LiveSettings
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.processes.environment import child_environment
 from wakeful.processes.resident import Resident
 from wakeful.processes.scope import Supervisor
@@ -86,14 +86,18 @@ class AcpRuntime:
             if chosen is not None:
                 raise WakefulError(
                     "runtime_unsupported",
-                    f"The runtime {self._agent.name} cannot honour {flag}: {why}, or choose "
-                    "--runtime builtin.",
+                    "The runtime {name} cannot honour {flag}: {why}, or choose {--runtime} "
+                    "builtin.",
+                    name=self._agent.name,
+                    flag=flag,
+                    why=why,
                 )
         refuse_contradictions(spec)
         if TOOL_SERVER in spec.mcp:
             raise WakefulError(
                 "runtime_unsupported",
-                f"{TOOL_SERVER} is Wakeful's own MCP server. Rename [mcp.{TOOL_SERVER}].",
+                "{tool_server} is Wakeful's own MCP server. Rename [mcp.{tool_server}].",
+                tool_server=TOOL_SERVER,
             )
 
     def warm(self, spec: TaskSpec) -> None:
@@ -180,10 +184,18 @@ class AcpRuntime:
     def _sandbox_problem(self) -> Problem | None:
         name = self._agent.name
         if lack := availability():
-            return Problem(code=lack.code, message=f"{name} must be confined. {lack.message}")
+            return Problem(
+                code=lack.code,
+                message=msg("{name} must be confined. {message}", name=name, message=lack.message),
+            )
         if why := network_lack():
             fix = "Or choose --permission-mode full to work without a sandbox."
-            message = f"{name} could not reach its model from the sandbox. {why} {fix}"
+            message = msg(
+                "{name} could not reach its model from the sandbox. {why} {fix}",
+                name=name,
+                why=why,
+                fix=fix,
+            )
             return Problem(code="sandbox_unavailable", message=message)
         return None
 

@@ -287,8 +287,9 @@ def _is_report(text_call: str) -> bool:
 def _text_call_error(who: str) -> WakefulError:
     return WakefulError(
         "tool_call_as_text",
-        f"{who} wrote its tool calls as text, so they did not run. Choose another model, or turn "
+        "{who} wrote its tool calls as text, so they did not run. Choose another model, or turn "
         "on tool calling in its server.",
+        who=who,
     )
 
 

@@ -13,7 +13,7 @@ from wakeful.config.settings_file import LiveSettings
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem, model_name
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.builtin.agent import Agent
 from wakeful.runtimes.builtin.conversation import Conversation
@@ -86,11 +86,15 @@ class BuiltinRuntime:
         if not endpoint.api.startswith("openai"):
             raise WakefulError(
                 "transcription_unsupported",
-                f"{endpoint.name} is on the {endpoint.api} API, which has no /audio/transcriptions."
-                " Set transcription_model in config.toml to one such as openai:whisper-1.",
+                "{name} is on the {api} API, which has no /audio/transcriptions. Set "
+                "transcription_model in config.toml to one such as openai:whisper-1.",
+                name=endpoint.name,
+                api=endpoint.api,
             )
         if not path.is_file():  # Opening a pipe would stall the worker.
-            raise WakefulError("audio_unreadable", f"{path} is not a file. Give an audio file.")
+            raise WakefulError(
+                "audio_unreadable", "{path} is not a file. Give an audio file.", path=path
+            )
         return await self._worker.transcribe(endpoint, path)
 
     async def try_model(self, endpoint: Endpoint) -> Problem | None:
@@ -101,8 +105,12 @@ class BuiltinRuntime:
         except TimeoutError:
             return Problem(
                 code="model_error",
-                message=f"{endpoint.name} did not answer in {TRIAL_SECONDS:g} seconds. "
-                "If it is still loading, try again.",
+                message=msg(
+                    "{name} did not answer in {trial_seconds:g} seconds. If it is still loading, "
+                    "try again.",
+                    name=endpoint.name,
+                    trial_seconds=TRIAL_SECONDS,
+                ),
             )
         except WakefulError as error:
             return Problem(code=error.code, message=error.message)

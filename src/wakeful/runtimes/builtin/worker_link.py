@@ -70,6 +70,7 @@ class WorkerLink(Resident):
         except PeerGone as error:
             raise WakefulError(
                 "worker_crashed",
-                "The worker that talks to models ended during a request. The next run starts a new "
-                f"one; if this repeats, check the machine's free memory. {error}",
+                "The worker that talks to models ended during a request. The next run starts a "
+                "new one; if this repeats, check the machine's free memory. {error}",
+                error=error,
             ) from None

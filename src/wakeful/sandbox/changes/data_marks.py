@@ -35,12 +35,20 @@ class DataMarks:
         for path in remove:
             if not (named := {path, _real(path), _pattern(_real(path))}.intersection(marks)):
                 known = f"Its marks are: {', '.join(marks)}." if marks else "It has no marks."
-                raise WakefulError("mark_not_found", f"{path} is not marked as data. {known}")
+                raise WakefulError(
+                    "mark_not_found",
+                    "{path} is not marked as data. {known}",
+                    path=path,
+                    known=known,
+                )
             gone |= named
         new = sorted({*marks, *map(_checked, add)} - gone)
         if len(new) > MOST_MARKS:
-            message = f"A task can have {MOST_MARKS} marks. Use a pattern, as in 'charts/*.png'."
-            raise WakefulError("input_invalid", message)
+            raise WakefulError(
+                "input_invalid",
+                "A task can have {most_marks} marks. Use a pattern, as in 'charts/*.png'.",
+                most_marks=MOST_MARKS,
+            )
         if not new:
             self.forget()
         elif new != marks:
@@ -77,14 +85,23 @@ def _real(path: str) -> str:
 
 def _checked(path: str) -> str:
     if os.path.isdir(real := _real(path)):
-        message = f"{path} is a folder. Name a file, or a pattern such as '{path}/*.png'."
-        raise WakefulError("path_invalid", message)
+        raise WakefulError(
+            "path_invalid",
+            "{path} is a folder. Name a file, or a pattern such as '{path}/*.png'.",
+            path=path,
+        )
     if _is_gits(real) or (os.path.lexists(real) and not can_be_data(real)):
-        message = f"{path} cannot be data: only a plain file can, and no link or file of git's."
-        raise WakefulError("path_invalid", message)
+        raise WakefulError(
+            "path_invalid",
+            "{path} cannot be data: only a plain file can, and no link or file of git's.",
+            path=path,
+        )
     if "**" in real and not os.path.lexists(real):
-        message = f"{path} has **, which marks do not know. Give each level, as in '*/*.png'."
-        raise WakefulError("path_invalid", message)
+        raise WakefulError(
+            "path_invalid",
+            "{path} has **, which marks do not know. Give each level, as in '*/*.png'.",
+            path=path,
+        )
     return _pattern(real)
 
 

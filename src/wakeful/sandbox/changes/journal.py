@@ -297,8 +297,12 @@ def busy(writer: str) -> WakefulError:
     run_id = writer.partition(".")[0]
     is_run = not (writer.startswith(CHECK) or writer.endswith(UNDO))
     cancel = f", or end it with `wakeful run cancel {run_id}`" * is_run
-    message = f"{run_id} is working in that folder now. Wait until it is over{cancel}."
-    return WakefulError("workspace_busy", message)
+    return WakefulError(
+        "workspace_busy",
+        "{run_id} is working in that folder now. Wait until it is over{cancel}.",
+        run_id=run_id,
+        cancel=cancel,
+    )
 
 
 def overlap(some: Collection[str], others: Collection[str]) -> bool:

@@ -28,7 +28,9 @@ class Keeper:
                 self._store.write("started", run_id, before.dump())
                 return
         self.collect([], [])  # Half of the copies would only keep the disk full.
-        raise WakefulError("disk_full", f"The disk that holds {self._home.folder} is too full")
+        raise WakefulError(
+            "disk_full", "The disk that holds {folder} is too full", folder=self._home.folder
+        )
 
     def end(self, run_id: str, ended_at: int | None) -> Reply | None:
         """Without `ended_at`, the run has been over for some time."""

@@ -136,7 +136,7 @@ async def ask_keeper(home: Home, settings: Settings, method: str, **params: obje
             start_new_session=True,
         )
     except OSError as error:
-        raise WakefulError("system_error", f"The system refused: {error}") from None
+        raise WakefulError("system_error", "The system refused: {error}", error=error) from None
     assert child.stdin is not None
     assert child.stdout is not None
     try:
@@ -151,7 +151,9 @@ async def ask_keeper(home: Home, settings: Settings, method: str, **params: obje
         child.stdin.close()
     if status != 0:
         log.error("The keeper of copies failed: %s", said[-4000:].decode(errors="replace"))
-        raise WakefulError("internal_error", f"Its process failed: {say_exit(status)}")
+        raise WakefulError(
+            "internal_error", "Its process failed: {status}", status=say_exit(status)
+        )
     reply = json.loads(said.splitlines()[-1])
     if "refusal" in reply:
         raise WakefulError(*reply["refusal"])

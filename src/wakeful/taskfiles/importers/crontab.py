@@ -7,7 +7,7 @@ import shutil
 from collections import Counter
 from functools import cache
 
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.taskfiles.importers.cron_dialects import end_week_on_seven
 from wakeful.taskfiles.importers.job import (
     NO_TIME_LIMIT,
@@ -59,8 +59,12 @@ def read(text: str, place: Place) -> list[Job]:
         if setting := _SETTING.fullmatch(line):
             variables[setting[2]] = _unquoted(setting[3].strip())
             if len(variables) > MOST_VARIABLES:
-                message = f"Line {number} is past the limit of {MOST_VARIABLES} variables."
-                raise WakefulError("import_too_large", message)
+                raise WakefulError(
+                    "import_too_large",
+                    "Line {number} is past the limit of {most_variables} variables.",
+                    number=number,
+                    most_variables=MOST_VARIABLES,
+                )
         elif line:
             # A job is known by what it says, since lines move. Cron runs each of two twins.
             seen[said := " ".join(line.split())] += 1
@@ -85,12 +89,12 @@ def _read_entry(
     job.call(comment)
     if not (entry := _ENTRY.fullmatch(line)):
         # The line is not quoted, since it may be a secret's setting gone wrong.
-        message = "It is neither NAME=value nor five time fields and a command. Correct it."
+        message = msg("It is neither NAME=value nor five time fields and a command. Correct it.")
         raise WakefulError("job_invalid", message)
     command, home = entry[2], place.home
     user, *rest = command.split(maxsplit=1)
     if _TIME_FIELD.fullmatch(user):
-        message = "It has more than five time fields. A crontab has no seconds or years."
+        message = msg("It has more than five time fields. A crontab has no seconds or years.")
         raise WakefulError("job_invalid", message)
     account = _account(user)
     if system:
@@ -100,8 +104,9 @@ def _read_entry(
     elif rest and account and not shutil.which(user, path=variables.get("PATH")):
         raise WakefulError(
             "job_invalid",
-            f"{user} is a user, not a command. Import it as a `system-crontab`, or give the "
+            "{user} is a user, not a command. Import it as a `system-crontab`, or give the "
             "command's full path.",
+            user=user,
         )
     command = _read_flags(job, command)
     # A name goes into messages, so it leaves out the likes of PGPASSWORD=... at the start.

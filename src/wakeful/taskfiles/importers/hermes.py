@@ -168,8 +168,11 @@ def _config(path: str) -> dict[str, Any]:
         # The error's own text would quote the line, which may hold a key.
         mark = getattr(error, "problem_mark", None)
         where = f"Line {mark.line + 1} of {path}" if mark else path
-        message = f"{where} is not YAML, and the jobs' time zone is in that file. Correct it."
-        raise WakefulError("import_invalid", message) from None
+        raise WakefulError(
+            "import_invalid",
+            "{where} is not YAML, and the jobs' time zone is in that file. Correct it.",
+            where=where,
+        ) from None
     return config if isinstance(config, dict) else {}
 
 
@@ -240,8 +243,12 @@ def _offset(moment: datetime, zone: str) -> object:
 def _script(job: Job, name: str, folder: str) -> str:
     path = os.path.normpath(os.path.join(folder, os.path.expanduser(name.replace("\0", ""))))
     if not path.startswith(folder + os.sep):
-        message = f"Its script {name} is outside {folder}, so Hermes would not run it. Move it."
-        raise WakefulError("job_invalid", message)
+        raise WakefulError(
+            "job_invalid",
+            "Its script {name} is outside {folder}, so Hermes would not run it. Move it.",
+            name=name,
+            folder=folder,
+        )
     if not os.path.isfile(path):
         job.doubts.append(f"Its script {path} is missing. Put it there.")
     return path

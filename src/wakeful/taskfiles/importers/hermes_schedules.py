@@ -65,6 +65,8 @@ def _days_as_cron(typed: str) -> str | None:
 def _unreadable(typed: str, why: str) -> WakefulError:
     return WakefulError(
         "job_invalid",
-        f"Its schedule {typed[:_LONGEST]!r} {why}. Write it like 'every 30m', '0 9 * * *', "
-        "'every monday 9am' or '2027-03-01T09:00'.",
+        "Its schedule {typed!r} {why}. Write it like 'every 30m', '0 9 * * *', 'every monday 9am' "
+        "or '2027-03-01T09:00'.",
+        typed=typed[:_LONGEST],
+        why=why,
     )

@@ -157,8 +157,11 @@ def shell_line(argv: list[str], stdin: str | None = None) -> str:
 
 def require_few(jobs: int) -> None:
     if jobs > MOST_JOBS:
-        message = f"The file is over the limit of {MOST_JOBS:,} jobs. Import it in parts."
-        raise WakefulError("import_too_large", message)
+        raise WakefulError(
+            "import_too_large",
+            "The file is over the limit of {most_jobs:,} jobs. Import it in parts.",
+            most_jobs=MOST_JOBS,
+        )
 
 
 def unsupported(why: str) -> WakefulError:

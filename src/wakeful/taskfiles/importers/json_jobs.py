@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.taskfiles.importers.job import Job, fingerprint, name_channels, require_few
 
 _LONGEST_ID = 100
@@ -35,8 +35,12 @@ def load(text: str, source: str, how_to_get_one: str) -> JobFile:
         # Not strict, since Hermes too reads a line break that was typed into a prompt.
         document = json.loads(text, object_hook=_without_nulls, strict=False)
     except (ValueError, RecursionError) as error:
-        message = f"The file is not JSON: {error}. {how_to_get_one}"
-        raise WakefulError("import_invalid", message) from None
+        raise WakefulError(
+            "import_invalid",
+            "The file is not JSON: {error}. {how_to_get_one}",
+            error=error,
+            how_to_get_one=how_to_get_one,
+        ) from None
     entries, beside = document, {}
     if isinstance(document, dict):
         if key := next((it for it in ("jobs", "schedules") if it in document), None):
@@ -44,13 +48,21 @@ def load(text: str, source: str, how_to_get_one: str) -> JobFile:
         elif not {"schedule", "prompt"}.isdisjoint(document):
             entries = [document]
     if not isinstance(entries, list):
-        raise WakefulError("import_invalid", f"The file has no list of jobs. {how_to_get_one}")
+        raise WakefulError(
+            "import_invalid",
+            "The file has no list of jobs. {how_to_get_one}",
+            how_to_get_one=how_to_get_one,
+        )
     require_few(len(entries))
     objects = [it for it in entries if isinstance(it, dict)]
     writers = [name for name, keys in _TELLTALES if any(keys <= it.keys() for it in objects)]
     if writers and source not in writers:
-        message = f"These are not {source}'s jobs. Use `wakeful import {writers[0]}`."
-        raise WakefulError("import_invalid", message)
+        raise WakefulError(
+            "import_invalid",
+            "These are not {source}'s jobs. Use `wakeful import {writers}`.",
+            source=source,
+            writers=writers[0],
+        )
     return JobFile(entries, beside)
 
 
@@ -76,7 +88,9 @@ def read_each(
             if not isinstance(entry, dict):
                 raise WakefulError("job_invalid", "It is not a JSON object.")
             if seen[job.key] > 1:
-                message = "An earlier job in the file is the same. Give this one an id of its own."
+                message = msg(
+                    "An earlier job in the file is the same. Give this one an id of its own."
+                )
                 raise WakefulError("job_repeated", message)
             read(job, entry)
             job.lose_keys(unknown, "The file's")

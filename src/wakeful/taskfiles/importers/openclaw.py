@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field
 
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.taskfiles.importers.cron_dialects import read_cron
 from wakeful.taskfiles.importers.job import (
     NO_TIME_LIMIT,
@@ -195,7 +195,9 @@ def read(text: str, place: Place) -> list[Job]:
     sessions = Counter(str(it.get("sessionTarget")) for it in file.entries if isinstance(it, dict))
     jobs = read_each(file, partial(_read_job, place, sessions), ignored=_OF_THE_LIST)
     if file.beside.get("hasMore"):
-        why = "The file is one page of a longer list. Export the other pages, and import them too."
+        why = msg(
+            "The file is one page of a longer list. Export the other pages, and import them too."
+        )
         jobs.append(Job("", "the rest", refusal=WakefulError("jobs_missing", why)))
     return jobs
 

@@ -36,7 +36,7 @@ class Shape(BaseModel):
             return shape
         where = ".".join(map(str, fault["loc"]))[:100]
         why = _PLAINLY.get(fault["type"], fault["msg"][:200])
-        raise WakefulError("job_invalid", f"Correct its {where}: {why}.")
+        raise WakefulError("job_invalid", "Correct its {where}: {why}.", where=where, why=why)
 
     def unknown_keys(self) -> Iterator[str]:
         """Each as a dotted path, from this object and from all within it."""

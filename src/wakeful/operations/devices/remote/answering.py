@@ -21,7 +21,7 @@ from wakeful.domain.token import Token
 from wakeful.domain.types import Model
 from wakeful.engine.lookup import find_agent, find_run
 from wakeful.engine.running.turns import MOST_QUEUED
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.logs import SPOKEN
 from wakeful.operations.agents import sessions, talking
@@ -114,8 +114,9 @@ def _visit(books: Books, station: Station, device: Device, request: Request) -> 
         return _Visit(station, device, find_agent(books, named), session)
     raise WakefulError(
         "agent_not_found" if is_agent else "session_not_found",
-        f"No such {'agent' if is_agent else 'session'} is open to this host. Its owner may have "
-        "closed the agent, and can open it there with `wakeful agent open`.",
+        "No such {value} is open to this host. Its owner may have closed the agent, and can open "
+        "it there with `wakeful agent open`.",
+        value="agent" if is_agent else "session",
     )
 
 
@@ -128,7 +129,7 @@ async def _serve(visit: _Visit, request: Request) -> Model:
     given: Any = operation.validate(request.fields)
     for name in ("tools", "task", "origin", "wait"):
         if getattr(given, name, None):
-            raise WakefulError("forbidden", f"--{name} is not open to a paired device.")
+            raise WakefulError("forbidden", "--{name} is not open to a paired device.", name=name)
     if operation.name == "session list":
         page = await ledger.read(
             lambda books: books.sessions.conversations(
@@ -156,8 +157,11 @@ async def _say(visit: _Visit, request: Request) -> Model:
         _require_agents_own_configuration(visit)
         roster.turns = await visit.station.engine.ledger.read(still_live)
         if sum(it.device_id == visit.device.id for it in roster.turns) >= MOST_QUEUED:
-            message = f"{MOST_QUEUED} messages from this host are waiting. Let it catch up."
-            raise WakefulError("rate_limited", message)
+            raise WakefulError(
+                "rate_limited",
+                "{most_queued} messages from this host are waiting. Let it catch up.",
+                most_queued=MOST_QUEUED,
+            )
         reply = await perform(visit.call, _OPERATIONS[request.call], request.fields)
         run_id = reply.model_dump()["run"]["id"]  # A replayed reply has no typed fields.
         turn = Turn(run_id=run_id, device_id=visit.device.id, agent_id=visit.agent.agent_id)
@@ -170,10 +174,12 @@ def _require_agents_own_configuration(visit: _Visit) -> None:
     agent, mode = visit.agent, visit.agent.permission_mode or "workspace"
     spec = visit.session and visit.session.spec
     if not (visit.opening().unconfined or is_sandboxed((spec or agent).runtime, mode)):
-        message = "The mode full, or an external agent, needs `agent open --unconfined` there."
+        message = msg("The mode full, or an external agent, needs `agent open --unconfined` there.")
         raise WakefulError("forbidden", message)
     if spec and (FREEDOM[spec.mode] > FREEDOM[mode] or spec.profile != agent.profile):
-        message = "That session has permissions or a profile that its agent has lost. Start anew."
+        message = msg(
+            "That session has permissions or a profile that its agent has lost. Start anew."
+        )
         raise WakefulError("forbidden", message)
 
 

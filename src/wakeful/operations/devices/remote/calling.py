@@ -57,8 +57,9 @@ async def _follow(
             raise
     raise WakefulError(
         "device_unconfirmed",
-        f"{device.name} has the message, but the link was lost before the answer came. Do not send "
-        "it again. Read the answer with `wakeful session get` when the device is back.",
+        "{name} has the message, but the link was lost before the answer came. Do not send it "
+        "again. Read the answer with `wakeful session get` when the device is back.",
+        name=device.name,
     )
 
 

@@ -33,8 +33,12 @@ class Gathered:
             raise finding.too_many(self.place)
         for path, text in texts.items():
             if "\0" in path or path in self.digests or not finding.covers(self.place, path):
-                message = f"{path[:200]!r} is sent twice, or is not a task file of {self.place}."
-                raise WakefulError("path_invalid", message)
+                raise WakefulError(
+                    "path_invalid",
+                    "{path!r} is sent twice, or is not a task file of {place}.",
+                    path=path[:200],
+                    place=self.place,
+                )
             self.digests[path] = digest(text)
             if settled := self._settled(path):
                 self.settled.append(settled)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from wakeful.domain.task import TaskStatus
 from wakeful.domain.types import new_id
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.sources import Provenance
 from wakeful.operations.taskfiles.apply.gathering import Gathered, refuse_if_any
@@ -76,7 +76,12 @@ def left_behind(books: Books, gathered: Gathered, matches: list[Match]) -> list[
 
 
 def name_taken(match: Match, by: str, fix: str) -> WakefulError:
-    message = f"The name {match.name!r} is taken by {by}. Give this file another name, or {fix}."
+    message = msg(
+        "The name {name!r} is taken by {by}. Give this file another name, or {fix}.",
+        name=match.name,
+        by=by,
+        fix=fix,
+    )
     return match.file.located(WakefulError("name_taken", message))
 
 
@@ -84,7 +89,11 @@ def _duplicates(gathered: Gathered) -> Iterator[WakefulError]:
     paths = {it.key: it.source for it in gathered.settled}
     for file in gathered.files:
         if (first := paths.setdefault(file.choices.name, file.path)) != file.path:
-            message = f"{first} has the name {file.choices.name!r} too. Rename one of them."
+            message = msg(
+                "{first} has the name {name!r} too. Rename one of them.",
+                first=first,
+                name=file.choices.name,
+            )
             yield file.located(WakefulError("name_duplicate", message))
 
 

@@ -16,7 +16,7 @@ from wakeful.domain.task import DORMANT, Task, TaskStatus
 from wakeful.engine.claiming.batch_edit import Edit, changed_meanwhile, commit_batch
 from wakeful.engine.claiming.followers import refuse_cycle
 from wakeful.engine.lookup import find_task
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.books import Books
 from wakeful.ledger.books.sources import Provenance
 from wakeful.ledger.books.task_batches import Seen, TaskRows, spec_digest
@@ -163,7 +163,10 @@ class Plan:
                 yield name_taken(match, by, "take that task over with --adopt")
             elif step.task.spec.after_task in self.prunings:
                 name = match.file.choices.after_task
-                why = f"It follows {name!r}, which would be pruned. Change or remove --after-task."
+                why = msg(
+                    "It follows {name!r}, which would be pruned. Change or remove {--after-task}.",
+                    name=name,
+                )
                 yield match.file.located(WakefulError("task_not_found", why))
 
     def _cycles(self, books: Books) -> Iterator[WakefulError]:
@@ -189,7 +192,7 @@ class Plan:
                 try:
                     new.append((task, ready(self._call, task, now, enable=file.choices.enabled)))
                 except WakefulError:
-                    why = "Its time passed while the files were checked. Give a later one."
+                    why = msg("Its time passed while the files were checked. Give a later one.")
                     raise file.located(WakefulError("time_in_past", why)) from None
                 step.schedule = new[-1][1].change["schedule"]
             elif step.edit:

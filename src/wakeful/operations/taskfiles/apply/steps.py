@@ -33,8 +33,9 @@ async def apply_files(call: Call, given: Apply) -> Applied:
     if not (gathered.files or gathered.settled or gathered.faults or given.allow_empty):
         raise WakefulError(
             "no_task_files",
-            f"{gathered.place} has no task file: a *.md that starts with front matter. Check the "
-            "path. To prune all that came from there, add --prune --allow-empty.",
+            "{place} has no task file: a *.md that starts with front matter. Check the path. To "
+            "prune all that came from there, add --prune --allow-empty.",
+            place=gathered.place,
         )
     await plan.conclude(prune=given.prune, adopt=given.adopt)
     doubts = [] if given.approve else await asyncio.to_thread(_doubts, plan)
@@ -85,8 +86,10 @@ def _doubts(plan: Plan) -> list[WakefulError]:
     return [
         WakefulError(
             "file_unapproved",
-            f"{path}: The sandboxed run {run_id} may have written it. "
-            "Read the difference with --dry-run, and then add --approve.",
+            "{path}: The sandboxed run {run_id} may have written it. Read the difference with "
+            "--dry-run, and then add --approve.",
+            path=path,
+            run_id=run_id,
         )
         for path, run_id in plan.unapproved().items()
     ]

@@ -3,7 +3,7 @@
 import asyncio
 
 from wakeful.domain.types import new_id
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.operations.taskfiles.apply.planning import Plan
 
 _PATIENCE = 120  # Seconds between two requests.
@@ -23,7 +23,7 @@ def put_aside(plan: Plan) -> str:
 def take_up(upload: str, place: str, actor: str) -> Plan:
     plan = _waiting[upload][0] if upload in _waiting else None
     if plan is None or (place, actor) != (plan.gathered.place, plan.gathered.actor):
-        message = "The host no longer has the earlier files, and stored nothing. Apply again."
+        message = msg("The host no longer has the earlier files, and stored nothing. Apply again.")
         raise WakefulError("upload_not_found", message)
     _waiting.pop(upload)[1].cancel()
     return plan
