@@ -8,7 +8,7 @@ from wakeful.domain.ids import agent_id_of
 _TASK_ID = "printf('task_%012x', {})"
 _DAY = 86_400_000
 _TOPICS = ("invoices", "releases", "certificates", "support", "backups", "pricing", "hiring")
-_SEARCHED = ("entries", "memories", "records")  # In the order of ledger.books.search.Kind.
+_SEARCHED = ("entries", "memories", "records")  # In the order of ledger.tables.search.Kind.
 
 
 def multiply(database, task, tasks, runs):

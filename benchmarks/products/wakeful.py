@@ -52,7 +52,7 @@ class Wakeful(Host):
         return self.start()
 
     def stock(self, work):
-        """Stop the host, and do `work` on its books: far quicker than having it all happen."""
+        """Stop the host, and do `work` on its ledger: far quicker than having it all happen."""
 
         async def write():
             ledger = Ledger(str(self.home / "wakeful.db"))

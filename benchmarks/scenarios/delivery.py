@@ -37,13 +37,13 @@ def _settled_to_sent(wakeful, task, hook):
 
 
 def _drain(wakeful, task, channel, hook):
-    def queue(books):
+    def queue(tx):
         """Each has its own run, as a result does."""
-        now, run, ids = datetime.now(UTC), books.runs.last_executed(task), []
+        now, run, ids = datetime.now(UTC), tx.runs.last_executed(task), []
         for _ in range(QUEUED):
-            books.runs.add(copy := replace(run, id=new_id("run"), output=TEXT))
+            tx.runs.add(copy := replace(run, id=new_id("run"), output=TEXT))
             delivery = Delivery.queued(channel, "result", "Build", TEXT, now)
-            books.deliveries.add(replace(delivery, task_id=task, run_id=copy.id))
+            tx.deliveries.add(replace(delivery, task_id=task, run_id=copy.id))
             ids.append(delivery.id)
         return ids
 

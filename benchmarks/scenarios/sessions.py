@@ -25,7 +25,7 @@ def measure(lab):
     facts = [prose.fact() for _ in range(MEMORIES)]
     with lab.wakeful() as wakeful:
         run = wakeful.start().run_once(prompt=prose.message())
-        sessions = wakeful.stock(lambda books: _fill(books, run["id"], messages, facts, prose))
+        sessions = wakeful.stock(lambda tx: _fill(tx, run["id"], messages, facts, prose))
         wakeful.start()
         chosen = [sessions[0], *prose.sample(sessions[1:], SAMPLES - 1)]
         gets = [_get(wakeful, session) for session in chosen]
@@ -42,21 +42,21 @@ def measure(lab):
     ]
 
 
-def _fill(books, run_id, messages, facts, prose):
+def _fill(tx, run_id, messages, facts, prose):
     """Copies of a real run and its session. The first session has a tenth of all the messages."""
-    run = books.runs.get(run_id)
-    session, now = books.sessions.get(run.session_id), run.finished_at
+    run = tx.runs.get(run_id)
+    session, now = tx.sessions.get(run.session_id), run.finished_at
     profile, ids = session.spec.profile, [new_id("ses") for _ in range(SESSIONS)]
     for session_id in ids:
-        books.sessions.add(replace(session, id=session_id, title=prose.name()))
+        tx.sessions.add(replace(session, id=session_id, title=prose.name()))
     for number, first in enumerate(range(0, MESSAGES, MESSAGES_A_RUN)):
         session_id = ids[0] if number % 10 == 0 else ids[1 + number % (SESSIONS - 1)]
-        books.runs.add(turn := replace(run, id=new_id("run"), session_id=session_id))
+        tx.runs.add(turn := replace(run, id=new_id("run"), session_id=session_id))
         said = enumerate(messages[first : first + MESSAGES_A_RUN])
         entries = [Entry(at=now, role=("user", "assistant")[n % 2], text=it) for n, it in said]
-        books.logs.append(turn, profile, entries)
+        tx.logs.append(turn, profile, entries)
     for fact in facts:
-        books.memories.add(profile, fact, None, now)
+        tx.memories.add(profile, fact, None, now)
     return ids
 
 

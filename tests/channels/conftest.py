@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.receivers import ChatServices, MailReceiver, WebhookReceiver
-from wakeful.channels.courier import Courier
+from wakeful.channels.router import ChannelRouter
 from wakeful.processes.scope import Supervisor
 
 
@@ -23,17 +23,17 @@ def supervisor(tmp_path_factory, stand_ins):
 
 
 @pytest.fixture(scope="module")
-async def courier(supervisor):
-    courier = Courier(supervisor)
-    yield courier
-    await courier.close()
+async def router(supervisor):
+    router = ChannelRouter(supervisor)
+    yield router
+    await router.close()
 
 
 @pytest.fixture(scope="module")
-async def hasty_courier(supervisor):
-    courier = Courier(supervisor, time_limit=1.0)
-    yield courier
-    await courier.close()
+async def hasty_router(supervisor):
+    router = ChannelRouter(supervisor, time_limit=1.0)
+    yield router
+    await router.close()
 
 
 @pytest.fixture

@@ -49,14 +49,14 @@ def long_text(lines, words="naïve 日本語 😀 a<b & c"):
     return "".join(f"Line {number}: {words}\n" for number in range(lines))
 
 
-async def attempt(courier, url, letter=None, part=0, secret=None):
-    return await courier.send(Target(url, secret), letter or message(), part)
+async def attempt(router, url, letter=None, part=0, secret=None):
+    return await router.send(Target(url, secret), letter or message(), part)
 
 
-async def deliver(courier, url, letter):
+async def deliver(router, url, letter):
     """Send every part, and give how many there were."""
-    parts = await courier.plan(url, letter)
+    parts = await router.plan(url, letter)
     for part in range(parts):
-        outcome = await attempt(courier, url, letter, part)
+        outcome = await attempt(router, url, letter, part)
         assert outcome.verdict == "sent", outcome.detail
     return parts

@@ -6,42 +6,42 @@ import sys
 import pytest
 
 from tests.channels.letters import attempt, deliver, long_text, message
-from wakeful.channels.courier import has_desktop
+from wakeful.channels.router import has_desktop
 from wakeful.errors import WakefulError
 
 pytestmark = pytest.mark.anyio
 
 
-async def test_a_file_is_dated_in_the_tasks_zone_and_written_once(courier, tmp_path):
+async def test_a_file_is_dated_in_the_tasks_zone_and_written_once(router, tmp_path):
     folder = tmp_path / "my briefs" / "new"
     for _ in range(2):
-        assert await deliver(courier, folder.as_uri(), message()) == 1
+        assert await deliver(router, folder.as_uri(), message()) == 1
     [file] = folder.iterdir()
     assert file.name == "2027-03-01-0800-morning-brief-delivery_0a1b2c.md"
     assert file.read_text() == "# Morning brief\n\nAll is well.\n"
 
 
-async def test_a_file_keeps_the_markdown_and_not_the_colours(courier, tmp_path):
-    await deliver(courier, tmp_path.as_uri(), message("**\x1b[1mUp\x1b[m**", title="\x1b[1mA"))
+async def test_a_file_keeps_the_markdown_and_not_the_colours(router, tmp_path):
+    await deliver(router, tmp_path.as_uri(), message("**\x1b[1mUp\x1b[m**", title="\x1b[1mA"))
     assert [file.read_text() for file in tmp_path.iterdir()] == ["# A\n\n**Up**\n"]
 
 
-async def test_no_file_is_overwritten(courier, tmp_path):
+async def test_no_file_is_overwritten(router, tmp_path):
     for letter in (message("a"), message("b", id="delivery_2"), message("c"), message("c")):
-        await deliver(courier, tmp_path.as_uri(), letter)
+        await deliver(router, tmp_path.as_uri(), letter)
     assert sorted(file.read_text().split()[-1] for file in tmp_path.iterdir()) == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("name", ["../../up", "/etc/x", "..", "a\0\n\\b", "日" * 300])
-async def test_no_name_leaves_the_folder(courier, tmp_path, name):
+async def test_no_name_leaves_the_folder(router, tmp_path, name):
     folder = tmp_path / "a" / "b"
-    await deliver(courier, folder.as_uri(), message(task_name=name, id=name))
+    await deliver(router, folder.as_uri(), message(task_name=name, id=name))
     assert [file.parent for file in tmp_path.rglob("*") if file.is_file()] == [folder]
 
 
-async def test_a_file_in_the_folders_place_is_refused(courier, tmp_path):
+async def test_a_file_in_the_folders_place_is_refused(router, tmp_path):
     (tmp_path / "taken").touch()
-    outcome = await attempt(courier, (tmp_path / "taken").as_uri())
+    outcome = await attempt(router, (tmp_path / "taken").as_uri())
     assert (outcome.verdict, str(tmp_path) in outcome.detail) == ("refused", True)
 
 
@@ -61,31 +61,31 @@ def notifier(tmp_path, monkeypatch):
     return install
 
 
-async def test_a_notification_is_given_as_data(courier, notifier):
+async def test_a_notification_is_given_as_data(router, notifier):
     said = notifier()
-    await deliver(courier, "desktop://", message(r"<b>$(id)</b> & C:\new", title="--help"))
+    await deliver(router, "desktop://", message(r"<b>$(id)</b> & C:\new", title="--help"))
     assert said()[0] == ":7"
     assert said()[-3:] == ["--", "--help", r"&lt;b&gt;$(id)&lt;/b&gt; &amp; C:\\new"]
 
 
-async def test_applescript_gets_the_text_as_an_argument(courier, notifier, monkeypatch):
+async def test_applescript_gets_the_text_as_an_argument(router, notifier, monkeypatch):
     said = notifier("osascript")
     monkeypatch.setattr(sys, "platform", "darwin")
-    await deliver(courier, "desktop://", message('" & beep & "'))
+    await deliver(router, "desktop://", message('" & beep & "'))
     assert said()[-3:] == ["--", "Morning brief", '" & beep & "']
     assert "beep" not in "".join(said()[:-1])
 
 
-async def test_a_notification_is_plain_text(courier, notifier):
+async def test_a_notification_is_plain_text(router, notifier):
     said = notifier()
     text = "## Disk\n**\x1b[31mFull\x1b[0m**: [see](https://a.example) __init__.py\n- one"
-    await deliver(courier, "desktop://", message(text))
+    await deliver(router, "desktop://", message(text))
     assert said()[-1] == "Disk\nFull: see (https://a.example) __init__.py\n• one"
 
 
-async def test_a_long_notification_says_where_the_rest_is(courier, notifier):
+async def test_a_long_notification_says_where_the_rest_is(router, notifier):
     said = notifier()
-    await deliver(courier, "desktop://", message(long_text(30_000)))
+    await deliver(router, "desktop://", message(long_text(30_000)))
     assert said()[-1].startswith("Line 0")
     assert said()[-1].endswith("…\nAll of it: wakeful run get run_3d4e5f")
 
@@ -98,16 +98,16 @@ async def test_a_long_notification_says_where_the_rest_is(courier, notifier):
         ("import signal; signal.pause()", "unknown"),
     ],
 )
-async def test_a_notifier_that_fails(courier, hasty_courier, notifier, then, verdict):
+async def test_a_notifier_that_fails(router, hasty_router, notifier, then, verdict):
     notifier(then=then)
-    chosen = hasty_courier if "pause" in then else courier
+    chosen = hasty_router if "pause" in then else router
     assert (await attempt(chosen, "desktop://")).verdict == verdict
 
 
-async def test_a_desktop_needs_a_screen_and_a_program(courier, notifier, monkeypatch):
+async def test_a_desktop_needs_a_screen_and_a_program(router, notifier, monkeypatch):
     assert not has_desktop()
     with pytest.raises(WakefulError, match="Install libnotify"):
-        await courier.inspect("desktop://")
+        await router.inspect("desktop://")
     notifier()
     assert has_desktop()
     monkeypatch.delenv("DISPLAY")

@@ -19,8 +19,8 @@ def ntfy(tmp_path_factory):
         yield server
 
 
-async def test_each_topic_gets_the_message_once(ntfy, courier):
-    assert await deliver(courier, ntfy.url("one", "two"), message(title="早报\nX-Tags: a")) == 2
+async def test_each_topic_gets_the_message_once(ntfy, router):
+    assert await deliver(router, ntfy.url("one", "two"), message(title="早报\nX-Tags: a")) == 2
     for topic in ("one", "two"):
         arrived = [(each["title"], each["message"]) for each in ntfy.messages(topic)]
         assert arrived == [("早报 X-Tags: a", "All is well.")]
@@ -29,17 +29,17 @@ async def test_each_topic_gets_the_message_once(ntfy, courier):
 @pytest.mark.parametrize(
     ("topic", "text"), [("wide", long_text(500)), ("quotes", '"\\' * 5000)], ids=["wide", "quotes"]
 )
-async def test_a_long_text_arrives_whole(ntfy, courier, topic, text):
-    parts = await deliver(courier, ntfy.url(topic), message(text))
+async def test_a_long_text_arrives_whole(ntfy, router, topic, text):
+    parts = await deliver(router, ntfy.url(topic), message(text))
     arrived = ntfy.messages(topic)
     assert len(arrived) == parts > 1
     assert "".join("".join(each["message"] for each in arrived).split()) == "".join(text.split())
 
 
-async def test_only_a_text_with_formatting_is_sent_as_markdown(ntfy, courier):
-    await deliver(courier, ntfy.url("styled"), message(f"{REPORT}\n![cat](https://a.example/c)"))
-    await deliver(courier, ntfy.url("styled"), message("2*3*4 <b>"))
-    await deliver(courier, f"{ntfy.url('styled')}?format=text", message("**Up**"))
+async def test_only_a_text_with_formatting_is_sent_as_markdown(ntfy, router):
+    await deliver(router, ntfy.url("styled"), message(f"{REPORT}\n![cat](https://a.example/c)"))
+    await deliver(router, ntfy.url("styled"), message("2*3*4 <b>"))
+    await deliver(router, f"{ntfy.url('styled')}?format=text", message("**Up**"))
     marked, *plain = ntfy.messages("styled")
     tree = readers.from_markdown(marked["message"])
     assert marked["content_type"] == "text/markdown"
@@ -50,14 +50,14 @@ async def test_only_a_text_with_formatting_is_sent_as_markdown(ntfy, courier):
     assert arrived == [(None, "2*3*4 <b>"), (None, "Up")]
 
 
-async def test_a_long_text_can_be_a_file(ntfy, courier):
+async def test_a_long_text_can_be_a_file(ntfy, router):
     letter = message(long_text(500))
-    assert await deliver(courier, f"{ntfy.url('whole')}?overflow=attach", letter) == 1
+    assert await deliver(router, f"{ntfy.url('whole')}?overflow=attach", letter) == 1
     [arrived] = ntfy.messages("whole")
     assert ntfy.get(urlsplit(arrived["attachment"]["url"]).path).decode() == letter.text
 
 
-async def test_a_refusal_carries_the_servers_reason(ntfy, courier):
-    outcome = await attempt(courier, f"{ntfy.url('late')}?delay=never")
+async def test_a_refusal_carries_the_servers_reason(ntfy, router):
+    outcome = await attempt(router, f"{ntfy.url('late')}?delay=never")
     assert (outcome.verdict, "invalid delay" in outcome.detail) == ("refused", True)
     assert ntfy.messages("late") == []

@@ -10,8 +10,8 @@ import pytest
 
 from tests.channels.letters import attempt
 from tests.support.receivers import Stall, Trickle
-from wakeful.channels.courier import Courier
 from wakeful.channels.flight import Flight
+from wakeful.channels.router import ChannelRouter
 from wakeful.channels.verdicts import judge_no_connection
 
 pytestmark = pytest.mark.anyio
@@ -21,10 +21,10 @@ pytestmark = pytest.mark.anyio
 def post(request, hook):
     """Sends to `hook` through each of the two children."""
     url = f"{request.param}://127.0.0.1:{hook.port}/hook"
-    return lambda courier: attempt(courier, url, secret=hook.secret)
+    return lambda router: attempt(router, url, secret=hook.secret)
 
 
-async def test_time_runs_out_as_unknown_only_after_the_message_left(hasty_courier, hook, mail):
+async def test_time_runs_out_as_unknown_only_after_the_message_left(hasty_router, hook, mail):
     hook.default = mail.default = Stall()
     with socket.create_server(("127.0.0.1", 0)) as mute:
         silent = f"127.0.0.1:{mute.getsockname()[1]}"
@@ -36,39 +36,39 @@ async def test_time_runs_out_as_unknown_only_after_the_message_left(hasty_courie
             f"jsons://{silent}": "not_sent",
             f"mailto://{silent}?from=me@example.com": "not_sent",
         }
-        sends = (attempt(hasty_courier, url, secret=hook.secret) for url in expected)
+        sends = (attempt(hasty_router, url, secret=hook.secret) for url in expected)
         outcomes = await asyncio.gather(*sends)
     assert [outcome.verdict for outcome in outcomes] == list(expected.values())
 
 
-async def test_an_endless_answer_is_cut_off(hasty_courier, hook, post):
+async def test_an_endless_answer_is_cut_off(hasty_router, hook, post):
     hook.script(trickle := Trickle())
-    assert (await post(hasty_courier)).verdict == "unknown"
+    assert (await post(hasty_router)).verdict == "unknown"
     assert trickle.abandoned.wait(10)
 
 
-async def test_many_stalled_sends_delay_no_other(courier, hook, post):
+async def test_many_stalled_sends_delay_no_other(router, hook, post):
     stall = Stall()
     hook.script(*[stall] * 60)
-    stalled = asyncio.gather(*(post(courier) for _ in range(60)))
+    stalled = asyncio.gather(*(post(router) for _ in range(60)))
     await asyncio.to_thread(hook.wait_for, 60)
-    assert (await post(courier)).verdict == "sent"
+    assert (await post(router)).verdict == "sent"
     assert not stalled.done()
     stall.release()
     assert {outcome.verdict for outcome in await stalled} == {"sent"}
 
 
 async def test_a_child_killed_in_mid_send_is_unknown_and_replaced(supervisor, hook):
-    courier, before = Courier(supervisor), psutil.Process().children()
+    router, before = ChannelRouter(supervisor), psutil.Process().children()
     hook.script(stall := Stall())
-    sending = asyncio.create_task(attempt(courier, hook.url, secret=hook.secret))
+    sending = asyncio.create_task(attempt(router, hook.url, secret=hook.secret))
     await asyncio.to_thread(stall.arrived.wait)
     [child] = set(psutil.Process().children()) - set(before)
     child.kill()
     assert (await sending).verdict == "unknown"
-    assert (await attempt(courier, hook.url, secret=hook.secret)).verdict == "sent"
-    await courier.close()
-    assert (await attempt(courier, hook.url, secret=hook.secret)).verdict == "not_sent"
+    assert (await attempt(router, hook.url, secret=hook.secret)).verdict == "sent"
+    await router.close()
+    assert (await attempt(router, hook.url, secret=hook.secret)).verdict == "not_sent"
     assert len(hook.requests) == 2
     assert psutil.Process().children() == before
 
@@ -90,7 +90,7 @@ def test_a_name_that_is_not_found_may_pass():
     assert (outcome.verdict, "name was not found" in outcome.detail) == ("not_sent", True)
 
 
-@pytest.mark.parametrize("module", ["courier", "webhook_child.exchange"])
+@pytest.mark.parametrize("module", ["router", "webhook_child.exchange"])
 def test_neither_the_host_nor_a_webhook_loads_the_heavy_libraries(module):
     code = f"import sys, wakeful.channels.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -36,8 +36,8 @@ TELEGRAM = f"tgram://123456789:{SECRET}"
         (f"webhook+http://{SECRET}@example.com:81", "Webhook", "webhook+http://example.com:81/…"),
     ],
 )
-async def test_a_url_is_named_and_masked_with_no_request(courier, chat, url, service, masked):
-    info = await courier.inspect(url)
+async def test_a_url_is_named_and_masked_with_no_request(router, chat, url, service, masked):
+    info = await router.inspect(url)
     assert (info.service, info.masked, info.signed) == (service, masked, service == "Webhook")
     words = "alerts for me at example.com: yes"
     assert Masker(info.secret_values)(f"{SECRET} {words}") == f"[secret] {words}"
@@ -73,11 +73,11 @@ async def test_a_url_is_named_and_masked_with_no_request(courier, chat, url, ser
         ("desktop://?sound=yes", "no path or options"),
     ],
 )
-async def test_a_bad_url_is_refused_without_repeating_its_secret(courier, chat, url, reason):
+async def test_a_bad_url_is_refused_without_repeating_its_secret(router, chat, url, reason):
     with pytest.raises(WakefulError) as refusal:
-        await courier.inspect(url)
+        await router.inspect(url)
     assert refusal.value.code == "channel_invalid"
     assert reason in refusal.value.message
     assert SECRET.lower() not in refusal.value.message.lower()
-    courier.warm(url)
-    assert ((await attempt(courier, url)).verdict, chat.requests) == ("refused", [])
+    router.warm(url)
+    assert ((await attempt(router, url)).verdict, chat.requests) == ("refused", [])

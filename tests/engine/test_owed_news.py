@@ -12,8 +12,8 @@ from tests.support.web_server import WebServer
 from tests.support.world import SUCCESS
 from wakeful.domain.run import Outcome, Result, RunStatus
 from wakeful.engine.upkeep.retention import prune
-from wakeful.ledger.books.runs import Runs
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.tables.runs import Runs
 
 pytestmark = pytest.mark.anyio
 

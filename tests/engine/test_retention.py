@@ -23,16 +23,16 @@ async def test_fifty_of_a_thousand_runs_remain_with_whatever_is_unfinished(world
     monkeypatch.setattr(retention, "_BATCH", 200)  # Fewer commits, for the test's speed.
     task, parts = await world.add(), world.engine.parts
 
-    def fill(books):
-        runs = [books.tasks.get(task).new_run(Cause.MANUAL, world.now)]
+    def fill(tx):
+        runs = [tx.tasks.get(task).new_run(Cause.MANUAL, world.now)]
         runs += [type(runs[0])(**vars(runs[0]) | {"id": f"run_{n}"}) for n in range(999)]
         runs[0].worktree = "/kept"
         for run in runs:
             run.status, run.finished_at = RunStatus.COMPLETED, world.now
-            books.runs.add(run)
+            tx.runs.add(run)
         for run, status in zip(runs[1:], DeliveryStatus, strict=False):
             times = {"created_at": world.now, "updated_at": world.now}
-            books.deliveries.add(
+            tx.deliveries.add(
                 Delivery(
                     channel="c",
                     kind="result",
@@ -44,8 +44,8 @@ async def test_fifty_of_a_thousand_runs_remain_with_whatever_is_unfinished(world
                 )
             )
         event = Evidence.model_construct(event_id="e")
-        books.events.add(task, Cause.WEBHOOK, event, key="seen", run_id=runs[20].id)
-        books.events.add(task, Cause.WEBHOOK, event, key="waiting", wakes=False)
+        tx.events.add(task, Cause.WEBHOOK, event, key="seen", run_id=runs[20].id)
+        tx.events.add(task, Cause.WEBHOOK, event, key="waiting", wakes=False)
         return [run.id for run in runs]
 
     made = await world.engine.ledger.write(fill)
@@ -57,11 +57,11 @@ async def test_fifty_of_a_thousand_runs_remain_with_whatever_is_unfinished(world
     await prune(parts)
 
     left = await world.engine.ledger.read(
-        lambda books: (
-            [run.id for run in books.runs.page(task, 1000, None, False).items][::-1],
-            set(books.deliveries.counts(*DeliveryStatus)),
-            books.events.knows(task, "seen"),
-            len(books.events.waiting(task)),
+        lambda tx: (
+            [run.id for run in tx.runs.page(task, 1000, None, False).items][::-1],
+            set(tx.deliveries.counts(*DeliveryStatus)),
+            tx.events.knows(task, "seen"),
+            len(tx.events.waiting(task)),
         )
     )
     unfinished = {"held", "queued", "sending", "failed", "unknown"}
@@ -77,10 +77,10 @@ async def test_old_sessions_go_unless_a_person_spoke_in_them(world):
     await world.live_for("4h")
     first, spoken, *_, last = await world.runs(task)
 
-    def say(books):
+    def say(tx):
         said = [Entry(at=world.now, role="assistant", text="aardvark")]
         for run in (first, spoken):
-            books.logs.append(books.runs.get(run["id"]), "default", said)
+            tx.logs.append(tx.runs.get(run["id"]), "default", said)
 
     await world.engine.ledger.write(say)
     await world.call("session send", id=spoken["sessionId"], prompt="Thanks")
@@ -97,7 +97,7 @@ async def test_old_sessions_go_unless_a_person_spoke_in_them(world):
     assert first["sessionId"] not in sessions
     assert spoken["sessionId"] in sessions
     indexed = await world.engine.ledger.read(
-        lambda books: books.search.find("message", None, "aardvark", 10, None)
+        lambda tx: tx.search.find("message", None, "aardvark", 10, None)
     )
     assert len(indexed) == 1
 

@@ -22,10 +22,10 @@ async def apply(world, **keys):
 
 
 async def store_cron(world, name, cron):
-    def write(books):
-        [task] = books.tasks.named(name, 1, None, None)
+    def write(tx):
+        [task] = tx.tasks.named(name, 1, None, None)
         task.spec.cron = cron
-        books.tasks.redefine(task)
+        tx.tasks.redefine(task)
 
     await world.engine.ledger.write(write)
 

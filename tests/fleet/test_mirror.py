@@ -12,7 +12,7 @@ from wakeful.engine.clock import Clock
 from wakeful.errors import WakefulError
 from wakeful.fleet.key import PROOF, Key
 from wakeful.fleet.mirror import Mirror
-from wakeful.ledger.fleet.books import FleetBooks
+from wakeful.ledger.fleet.transaction import FleetTransaction
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.schema.fleet import shared_files
 
@@ -51,12 +51,12 @@ async def sync(*places):
 
 
 async def fill(ledger, rows=()):
-    def write(books):
-        books.connection.execute(shared_files.delete())
+    def write(tx):
+        tx.connection.execute(shared_files.delete())
         for row in rows:
-            books.connection.execute(shared_files.insert(), row._asdict())
+            tx.connection.execute(shared_files.insert(), row._asdict())
         if not rows:
-            FleetBooks(books).files.put(PROOF, KEY.seal(PROOF, b""), Clock().now())
+            FleetTransaction(tx).files.put(PROOF, KEY.seal(PROOF, b""), Clock().now())
 
     await ledger.write(write)
 

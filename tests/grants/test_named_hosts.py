@@ -211,12 +211,12 @@ async def test_older_tasks_get_what_their_owner_named(world, callers, monkeypatc
     await callers.owner.add("reworded", prompt="Read c.org")
     await token.update("reworded", prompt="Read evil.org")
 
-    def make_older(books):
-        for row in books.connection.execute(select(tasks.c.id, tasks.c.spec)).all():
+    def make_older(tx):
+        for row in tx.connection.execute(select(tasks.c.id, tasks.c.spec)).all():
             spec = json.loads(row.spec)
             del spec["namedHosts"], spec["runWorded"]
             older = update(tasks).where(tasks.c.id == row.id).values(spec=json.dumps(spec))
-            books.connection.execute(older)
+            tx.connection.execute(older)
 
     await world.engine.ledger.write(make_older)
     await named_hosts.record_for_older_tasks(world.engine)

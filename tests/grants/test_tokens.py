@@ -83,8 +83,8 @@ async def test_a_session_or_an_agents_default_is_no_way_round(world, callers):
     task = (await callers.owner.add(prompt="Work", network=False))["id"]
     assert await token.code("task update", id=task, session=session) == "forbidden"
 
-    def is_marked(books):
-        return books.sessions.get(session).spec.outsider
+    def is_marked(tx):
+        return tx.sessions.get(session).spec.outsider
 
     assert not await world.engine.ledger.read(is_marked)
     own = await token.add(prompt="Work", session=session)

@@ -71,7 +71,7 @@ async def test_nothing_that_may_have_happened_since_a_backup_happens_again(
         for task in (hourly, other):
             await world.call("task run-now", id=task)
         unsent = Delivery.queued("phone", "result", "Title", "Text", world.now)
-        await world.engine.ledger.write(lambda books: books.deliveries.add(unsent))
+        await world.engine.ledger.write(lambda tx: tx.deliveries.add(unsent))
         home = world.engine.parts.home
         back_up(home, database_url, file)
     url = None

@@ -23,10 +23,10 @@ async def ran(world, task, *calls, long_ago=True):
     run = world.runtime.jobs[-1].run
     entries = [Entry(at=world.now, role=role, text=text) for it in calls for role, text in it]
 
-    def write(books):
-        books.logs.append(run, "default", entries)
+    def write(tx):
+        tx.logs.append(run, "default", entries)
         if long_ago:
-            books.connection.execute(
+            tx.connection.execute(
                 update(runs).where(runs.c.id == run.id).values(connections=null())
             )
 
@@ -37,7 +37,7 @@ async def ran(world, task, *calls, long_ago=True):
 def advice(world):
     async def advice(task):
         parts = world.engine.parts
-        stored = await parts.ledger.read(lambda books: books.tasks.get(task))
+        stored = await parts.ledger.read(lambda tx: tx.tasks.get(task))
         return await needed_grants(parts, stored, provision(stored.spec, stored, parts)) or ""
 
     return advice

@@ -17,11 +17,11 @@ from wakeful.domain.task import Pause, TaskStatus
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.ledger import connect
-from wakeful.ledger.books.task_filter import Filter
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.schema import REVISION, metadata
 from wakeful.ledger.schema.memory import TEXT_INDEX
 from wakeful.ledger.schema.shortcuts import SHORTCUTS
+from wakeful.ledger.tables.task_filter import Filter
 
 pytestmark = pytest.mark.anyio
 NOW = datetime(2027, 3, 1, 8, 0, 0, 123000, tzinfo=UTC)
@@ -51,14 +51,14 @@ def sql(place):
 async def add_task(ledger, name="t", **spec):
     task = lifecycle.create(TaskSpec(name=name, **{"script": "true"} | spec), NOW)
     lifecycle.enable(task, NOW)
-    await ledger.write(lambda books: books.tasks.add(task))
+    await ledger.write(lambda tx: tx.tasks.add(task))
     return task
 
 
 async def add_run(ledger, task, at=NOW, status=RunStatus.QUEUED, cause=Cause.SCHEDULE, **more):
     run = task.new_run(cause, at, slot=None if cause is Cause.MANUAL else at)
     run = replace(run, status=status, **more)
-    await ledger.write(lambda books: books.runs.add(run))
+    await ledger.write(lambda tx: tx.runs.add(run))
     return run
 
 
@@ -98,8 +98,8 @@ async def test_only_one_of_many_claimants_moves_a_run(ledger):
 
 
 async def test_a_failing_write_is_undone_and_spares_those_that_share_its_commit(ledger):
-    def refuse(books):
-        books.tasks.add(lifecycle.create(TaskSpec(name="undone"), NOW))
+    def refuse(tx):
+        tx.tasks.add(lifecycle.create(TaskSpec(name="undone"), NOW))
         raise WakefulError("no", "No.")
 
     async def refused():
@@ -109,7 +109,7 @@ async def test_a_failing_write_is_undone_and_spares_those_that_share_its_commit(
         add_task(ledger, "a"), refused(), add_task(ledger, "b"), return_exceptions=True
     )
     assert done[1].code == "no"
-    page = await ledger.read(lambda books: books.tasks.page(10))
+    page = await ledger.read(lambda tx: tx.tasks.page(10))
     assert [task.spec.name for task in page.items] == ["b", "a"]
 
 
@@ -121,15 +121,15 @@ async def test_waiting_runs_start_oldest_first_and_one_to_a_task(ledger):
     await add_run(ledger, backlog, NOW + HOUR)
     await add_run(ledger, offline, ready_at=NOW + HOUR)
     last = await add_run(ledger, plain)
-    assert await ledger.read(lambda books: books.runs.startable(NOW, 10)) == [first, last]
-    assert await ledger.read(lambda books: books.runs.next_retry(NOW)) == NOW + HOUR
+    assert await ledger.read(lambda tx: tx.runs.startable(NOW, 10)) == [first, last]
+    assert await ledger.read(lambda tx: tx.runs.next_retry(NOW)) == NOW + HOUR
 
 
 async def test_due_tasks_come_soonest_first_and_unscheduled_ones_never(ledger):
     await add_task(ledger)
     late, soon = await add_task(ledger, at=NOW + 2 * HOUR), await add_task(ledger, at=NOW + HOUR)
-    assert await ledger.read(lambda books: books.tasks.due(NOW + 3 * HOUR, 9)) == [soon, late]
-    assert await ledger.read(lambda books: books.tasks.soonest()) == [(NOW + HOUR, soon)]
+    assert await ledger.read(lambda tx: tx.tasks.due(NOW + 3 * HOUR, 9)) == [soon, late]
+    assert await ledger.read(lambda tx: tx.tasks.soonest()) == [(NOW + HOUR, soon)]
 
 
 async def test_search_ignores_case_beyond_ascii_and_takes_wildcards_as_text(ledger):
@@ -145,7 +145,7 @@ async def test_pages_neither_skip_nor_repeat_while_rows_are_added(ledger):
     tasks = [await add_task(ledger, tags=["x"]) for _ in range(5)]
     seen, cursor = [], None
     for _ in range(3):
-        page = await ledger.read(lambda books, c=cursor: books.tasks.page(2, c, Filter(tag="x")))
+        page = await ledger.read(lambda tx, c=cursor: tx.tasks.page(2, c, Filter(tag="x")))
         seen, cursor = seen + page.items, page.next_cursor
         await add_task(ledger, tags=["x"])
     assert (seen, cursor) == (tasks[::-1], None)
@@ -154,8 +154,8 @@ async def test_pages_neither_skip_nor_repeat_while_rows_are_added(ledger):
 async def test_any_text_can_be_stored(ledger):
     run = await add_run(ledger, await add_task(ledger), output="a\0b\ud800")
     entry = Entry(at=NOW, role="stdout", text="\0")
-    await ledger.write(lambda books: books.logs.append(run, "default", [entry]))
-    assert (await ledger.read(lambda books: books.runs.get(run.id))).output == "a\ufffdb?"
+    await ledger.write(lambda tx: tx.logs.append(run, "default", [entry]))
+    assert (await ledger.read(lambda tx: tx.runs.get(run.id))).output == "a\ufffdb?"
     assert (await ledger.read(lambda b: b.logs.after(run.id, 0, 9)))[0].text == "\ufffd"
 
 
@@ -165,17 +165,17 @@ async def test_deleting_a_task_leaves_no_row_of_it(ledger, sql):
     await ledger.write(
         lambda b: b.logs.append(run, "default", [Entry(at=NOW, role="note", text="x")])
     )
-    await ledger.write(lambda books: books.tasks.note_change(task, NOW))
-    await ledger.write(lambda books: books.logs.forget_task(task.id))
-    await ledger.write(lambda books: books.tasks.delete(task.id))
+    await ledger.write(lambda tx: tx.tasks.note_change(task, NOW))
+    await ledger.write(lambda tx: tx.logs.forget_task(task.id))
+    await ledger.write(lambda tx: tx.tasks.delete(task.id))
     with sql.begin() as connection:
         assert not any(connection.execute(t.select()).first() for t in metadata.tables.values())
 
 
 async def test_ending_one_pause_leaves_the_others(ledger):
     for tag in (None, "work"):
-        await ledger.write(lambda books, t=tag: books.pauses.add(Pause(t, NOW, None)))
-    await ledger.write(lambda books: books.pauses.end(None, NOW + HOUR))
+        await ledger.write(lambda tx, t=tag: tx.pauses.add(Pause(t, NOW, None)))
+    await ledger.write(lambda tx: tx.pauses.end(None, NOW + HOUR))
     assert await ledger.read(lambda b: b.pauses.since(NOW + HOUR)) == [Pause("work", NOW, None)]
 
 
@@ -186,7 +186,7 @@ async def test_a_damaged_task_is_shown_as_blocked(ledger, sql, spec):
     task = await add_task(ledger, "kept")
     with sql.begin() as connection:
         connection.execute(text("UPDATE tasks SET spec = :spec"), {"spec": spec})
-    shown = await ledger.read(lambda books: books.tasks.get(task.id))
+    shown = await ledger.read(lambda tx: tx.tasks.get(task.id))
     assert (shown.spec.name, shown.status, shown.readable) == ("kept", TaskStatus.BLOCKED, False)
 
 

@@ -13,12 +13,12 @@ from wakeful.domain import lifecycle
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import TaskStatus
 from wakeful.ledger import connect
-from wakeful.ledger.books import task_filter
-from wakeful.ledger.books.records import Record
-from wakeful.ledger.books.task_batches import TaskRows
-from wakeful.ledger.books.task_filter import Filter
-from wakeful.ledger.books.tasks import definition_columns, state_columns
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.tables.records import Record
+from wakeful.ledger.tables.task_batches import TaskRows
+from wakeful.ledger.tables.task_filter import Filter
+from wakeful.ledger.tables.tasks import definition_columns, state_columns
+from wakeful.ledger.transaction import task_filter
 
 pytestmark = pytest.mark.anyio
 NOW = datetime(2027, 3, 1, 8, tzinfo=UTC)
@@ -31,22 +31,22 @@ def any_spec(dice):
     return TaskSpec(name=dice.choice(WORDS), script=script, workspace=dice.choice(FOLDERS))
 
 
-def churn(books, dice):
+def churn(tx, dice):
     kept = [lifecycle.create(any_spec(dice), NOW) for _ in range(40)]
     for task in kept[:20]:
-        books.tasks.add(task)
-    books.task_batches.add(TaskRows.of(task, NOW) for task in kept[20:])
+        tx.tasks.add(task)
+    tx.task_batches.add(TaskRows.of(task, NOW) for task in kept[20:])
     for task in dice.choices(kept, k=40):
         task.status = dice.choice([TaskStatus.RUNNING, TaskStatus.ARCHIVED])
-        books.tasks.save(task)
+        tx.tasks.save(task)
     for task in dice.sample(kept, 15):
         task.spec = any_spec(dice)
-        books.tasks.redefine(task)
+        tx.tasks.redefine(task)
     for task in (reworded := dice.sample(kept, 15)):
         task.spec = any_spec(dice)
-    books.task_batches.replace(TaskRows.of(task, NOW) for task in reworded)
+    tx.task_batches.replace(TaskRows.of(task, NOW) for task in reworded)
     for _ in range(10):
-        books.tasks.delete(kept.pop(dice.randrange(len(kept))).id)
+        tx.tasks.delete(kept.pop(dice.randrange(len(kept))).id)
     return kept[::-1]
 
 
@@ -59,17 +59,17 @@ def matches(task, status, text):
 async def test_lists_and_counts_keep_up_with_changes(tmp_path, database_url, monkeypatch):
     monkeypatch.setattr(task_filter, "_COMMON", 12)  # Some of the words are commoner, some rarer.
     ledger, dice = Ledger(str(tmp_path / "wakeful.db"), database_url), random.Random(3)
-    tasks = await ledger.write(lambda books: churn(books, dice))
+    tasks = await ledger.write(lambda tx: churn(tx, dice))
 
-    def compare(books):
-        assert books.tasks.counts() == Counter(task.status for task in tasks)
+    def compare(tx):
+        assert tx.tasks.counts() == Counter(task.status for task in tasks)
         for text in (None, *WORDS, "STRASSE", "早报", '"', "ief\0", "nowhere", tasks[0].id):
             for status in (None, TaskStatus.RUNNING, TaskStatus.ARCHIVED):
                 found = [task for task in tasks if matches(task, status, text)]
                 here = [task.id for task in found if task.spec.workspace in ("/a", "/a/b")]
                 which = Filter(status, text=text, within="/a")
-                assert [task.id for task in books.tasks.page(50, None, which).items] == here
-                assert books.tasks.count_elsewhere(which) == len(found) - len(here)
+                assert [task.id for task in tx.tasks.page(50, None, which).items] == here
+                assert tx.tasks.count_elsewhere(which) == len(found) - len(here)
 
     await ledger.read(compare)
     await ledger.close()
@@ -92,12 +92,12 @@ async def test_the_tasks_of_an_older_ledger_are_found_too(tmp_path, database_url
         connection.execute(Table("tasks", MetaData(), autoload_with=connection).insert(), row)
     engine.dispose()
 
-    def look(books):
-        books.records.add(Record(id="rec_1", text="A note", tags=[], created_at=NOW))
-        assert books.records.get("rec_1").task_ids == [task.id]
-        assert books.tasks.counts() == {"running": 1}
+    def look(tx):
+        tx.records.add(Record(id="rec_1", text="A note", tags=[], created_at=NOW))
+        assert tx.records.get("rec_1").task_ids == [task.id]
+        assert tx.tasks.counts() == {"running": 1}
         for which in (Filter(text="prici"), Filter(within="/a"), Filter(failing=True)):
-            assert books.tasks.count(which) == 1
+            assert tx.tasks.count(which) == 1
 
     ledger = Ledger(path, database_url)
     await ledger.write(look)

@@ -10,8 +10,8 @@ from sqlalchemy import MetaData
 from wakeful.domain import lifecycle
 from wakeful.domain.spec import TaskSpec
 from wakeful.ledger import connect
-from wakeful.ledger.books.tasks import definition_columns, state_columns
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.tables.tasks import definition_columns, state_columns
 
 pytestmark = pytest.mark.anyio
 
@@ -62,13 +62,13 @@ async def test_what_was_told_and_what_is_owed_are_worked_out(tmp_path, database_
             connection.execute(table.insert(), row)
     engine.dispose()
 
-    def look(books):
-        assert books.told.last_success(task.id).id == "quiet"
-        assert [it.run_id for it in books.told.results(task.id, 10, 100)] == ["told"]
-        assert [name for name in RUNS if books.runs.get(name).acted] == ["cut_off"]
-        assert books.runs.get("failure").chosen_hosts == ["news.test"]
-        books.events.hand_over(task.id, "next", 99)
-        owed = [list(books.events.failures_of(it).values()) for it in ("told", "cut_off", "next")]
+    def look(tx):
+        assert tx.told.last_success(task.id).id == "quiet"
+        assert [it.run_id for it in tx.told.results(task.id, 10, 100)] == ["told"]
+        assert [name for name in RUNS if tx.runs.get(name).acted] == ["cut_off"]
+        assert tx.runs.get("failure").chosen_hosts == ["news.test"]
+        tx.events.hand_over(task.id, "next", 99)
+        owed = [list(tx.events.failures_of(it).values()) for it in ("told", "cut_off", "next")]
         assert owed == [[], [0], [0]]
 
     ledger = Ledger(path, database_url)

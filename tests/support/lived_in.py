@@ -18,8 +18,8 @@ from wakeful.domain.trigger_state import CheckSpan
 from wakeful.domain.types import Problem
 from wakeful.domain.verdict import Reason
 from wakeful.engine.running.budgets import day_of
-from wakeful.ledger.books.spending import Charge
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.tables.spending import Charge
 
 HOUR, DAY, SECOND = timedelta(hours=1), timedelta(days=1), timedelta(seconds=1)
 MODEL = "anthropic:claude-sonnet-4-5"
@@ -79,7 +79,7 @@ def live_in(host):
 
     async def write():
         ledger = Ledger(str(host.home / "wakeful.db"))
-        await ledger.write(lambda books: _Past(books, ids).tell())
+        await ledger.write(lambda tx: _Past(tx, ids).tell())
         await ledger.close()
 
     with ThreadPoolExecutor(1) as thread:  # Playwright has a loop of its own in this one.
@@ -89,15 +89,15 @@ def live_in(host):
 
 
 class _Past:
-    def __init__(self, books, ids):
-        self.books, self.dice = books, random.Random(7)
-        self.tasks = {name: books.tasks.get(id) for name, id in ids.items()}
+    def __init__(self, tx, ids):
+        self.tx, self.dice = tx, random.Random(7)
+        self.tasks = {name: tx.tasks.get(id) for name, id in ids.items()}
         self.now = to_milliseconds(datetime.now(UTC))
         self.down, self.back = self.now - 5.4 * DAY, self.now - 3.9 * DAY
 
     def tell(self):
-        self.books.uptime.mark(self.now - 60 * DAY, self.down)
-        self.books.uptime.mark(self.back, self.now)
+        self.tx.uptime.mark(self.now - 60 * DAY, self.down)
+        self.tx.uptime.mark(self.back, self.now)
         self.briefs()
         self.backups()
         self.watch()
@@ -124,7 +124,7 @@ class _Past:
             )
         self.end("Invoice reminders", TaskStatus.BLOCKED, why)
         spent = Charge(day_of(self.now), "task", MODEL, "Morning brief", 171_000, 13_400, 0.71, 0)
-        self.books.spending.add(spent)
+        self.tx.spending.add(spent)
 
     def run(self, name, at, summary=None, output=None, cause=Cause.SCHEDULE):
         task = self.tasks[name]
@@ -136,13 +136,13 @@ class _Past:
             tokens = self.dice.randrange(9_000, 22_000)
             run.model = MODEL
             run.usage = Usage(input_tokens=tokens, output_tokens=700, cost_usd=tokens * 4e-6)
-        self.books.runs.add(run)
+        self.tx.runs.add(run)
         return run
 
     def fail(self, run, code, message):
         run.status, run.error = RunStatus.FAILED, Problem(code=code, message=message)
         run.result = run.output = None
-        self.books.runs.save(run, was=RunStatus.COMPLETED)
+        self.tx.runs.save(run, was=RunStatus.COMPLETED)
 
     def slots(self, name, every, count):
         """Oldest first. Those that fell while the host was down are recorded as one span."""
@@ -157,26 +157,26 @@ class _Past:
                 span = task.new_run(Cause.SCHEDULE, at, slot=at)
                 span.status, span.count, span.through = RunStatus.MISSED, len(lost), lost[-1]
                 span.error = Problem(code="host_down", message="The host was down or asleep.")
-                self.books.runs.add(span)
+                self.tx.runs.add(span)
 
     def repeat(self, name, every, count, summary, output, *, unread=True):
         runs = [self.run(name, at, summary, output) for at in self.slots(name, every, count)]
         if output:
-            self.books.news.add("result", runs[-1], runs[-1].finished_at)
+            self.tx.news.add("result", runs[-1], runs[-1].finished_at)
         if not unread:
-            self.books.news.mark_read(runs[-1].task_id)
+            self.tx.news.mark_read(runs[-1].task_id)
         return runs
 
     def deliver(self, run, channel, status, reason=None):
-        name = self.books.tasks.get(run.task_id).spec.name
+        name = self.tx.tasks.get(run.task_id).spec.name
         delivery = Delivery.queued(channel, "result", name, run.output, run.finished_at)
         delivery.task_id, delivery.run_id = run.task_id, run.id
         delivery.end(status, reason, run.finished_at)
-        self.books.deliveries.add(delivery)
+        self.tx.deliveries.add(delivery)
 
     def end(self, name, status, reason):
         lifecycle.finish(self.tasks[name], status, reason)
-        self.books.tasks.save(self.tasks[name])
+        self.tx.tasks.save(self.tasks[name])
 
     def briefs(self):
         summary, task = "Three things need attention today.", self.tasks["Morning brief"]
@@ -195,15 +195,15 @@ class _Past:
             ("assistant", "Errors are down, but the release is held up. I have written the brief."),
         ]
         entries = [Entry(at=last.started_at, role=role, text=text) for role, text in said]
-        self.books.logs.append(last, "default", entries)
+        self.tx.logs.append(last, "default", entries)
         self.deliver(last, "team", DeliveryStatus.SENT)
-        self.books.news.add("result", last, last.finished_at)
+        self.tx.news.add("result", last, last.finished_at)
         for author, body in [
             ("person", "Leave out the weather from now on."),
             ("agent", "Done. I have noted that, and will keep to the three things."),
         ]:
             at = runs[-3].finished_at
-            self.books.comments.add(
+            self.tx.comments.add(
                 Comment(task_id=task.id, author=author, body=body, run_id=last.id, created_at=at)
             )
 
@@ -211,8 +211,8 @@ class _Past:
         for run in self.repeat("Nightly backup", DAY, 20, "Exit status 0.", "")[-2:]:
             why = "Exit status 1: the backup volume is not mounted."
             run.result = Result(status="failure", summary=why)
-            self.books.runs.save(run, was=RunStatus.COMPLETED)
-            self.books.news.add("trouble", run, run.finished_at)
+            self.tx.runs.save(run, was=RunStatus.COMPLETED)
+            self.tx.news.add("trouble", run, run.finished_at)
 
     def watch(self):
         task, news = self.tasks["Release watch"], "**Version 18.2 is out.** It fixes a crash in "
@@ -227,14 +227,12 @@ class _Past:
         stretches += [(60, 58, "error"), (57, 31, "quiet"), (29, 4, "quiet"), (2, 0, "quiet")]
         for first, last, outcome in stretches:
             times = (hour - first * HOUR, hour - last * HOUR, first - last + 1)
-            self.books.checks.add(
-                CheckSpan(task.id, *times, outcome, "unchanged", "No new release.")
-            )
+            self.tx.checks.add(CheckSpan(task.id, *times, outcome, "unchanged", "No new release."))
         for ago in (200, 30, 3):
             run = self.run(
                 "Release watch", hour - ago * HOUR, "Safe to upgrade.", news, Cause.DETECTOR
             )
-        self.books.news.add("result", run, run.finished_at)
+        self.tx.news.add("result", run, run.finished_at)
         lost = Problem(code="no_answer", message="The server took the message, and never answered.")
         self.deliver(run, "team", DeliveryStatus.UNKNOWN, lost)
         state = task.state
@@ -242,7 +240,7 @@ class _Past:
         state.last_checked_at, state.last_activated_at = hour, run.scheduled_at
         state.last_reason = Reason(code="unchanged", message="No new release.")
         state.move_checkpoint({"latest": "18.2"}, hour)
-        self.books.tasks.save(task)
+        self.tx.tasks.save(task)
 
     def drafts(self):
         text = "This week: exports are twice as fast, and searches can be shared."

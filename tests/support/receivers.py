@@ -31,7 +31,7 @@ import trustme
 from aiosmtpd.smtp import SMTP, AuthResult
 from standardwebhooks import Webhook
 
-from wakeful.channels.courier import new_signing_secret
+from wakeful.channels.router import new_signing_secret
 
 
 @dataclass(frozen=True)

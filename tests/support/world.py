@@ -142,9 +142,9 @@ class World:
             handoff=Handoff(summary=text),
         )
 
-        def store(books):
-            books.events.add(task, cause, evidence, key=text)
-            wake(books, books.tasks.get(task), self.now)
+        def store(tx):
+            tx.events.add(task, cause, evidence, key=text)
+            wake(tx, tx.tasks.get(task), self.now)
 
         await self.engine.write(store)
         await self.rest()

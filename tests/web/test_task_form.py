@@ -30,7 +30,7 @@ def database_url():
 
 
 async def stored(world, task):
-    return await world.engine.ledger.read(lambda books: books.tasks.get(task))
+    return await world.engine.ledger.read(lambda tx: tx.tasks.get(task))
 
 
 async def form_of(world, task):

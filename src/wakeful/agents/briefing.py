@@ -14,7 +14,7 @@ from wakeful.domain.ids import digest
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 
 MOST_RECALLED = 5
 LONGEST_RECALL = 2000
@@ -65,13 +65,13 @@ def files_that_instruct(home: Home, spec: TaskSpec) -> list[str]:
     return [*files, *map(os.path.realpath, files)]
 
 
-def recall(books: Books, spec: TaskSpec, task_id: str | None, message: str) -> str:
+def recall(tx: Reader, spec: TaskSpec, task_id: str | None, message: str) -> str:
     """The memories that bear on the message, and the task's notebook."""
-    memories = books.memories.relevant(spec.profile, message, MOST_RECALLED)
+    memories = tx.memories.relevant(spec.profile, message, MOST_RECALLED)
     lines = [f"- {it.text} ({it.id}, {it.updated_at:%Y-%m-%d})" for it in memories]
     notes = {
         "memories": "\n".join(_fitting(lines, LONGEST_RECALL)),
-        "notebook": books.notebooks.get(task_id) if task_id else "",
+        "notebook": tx.notebooks.get(task_id) if task_id else "",
     }
     return quoted_notes(notes)
 

@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.memories import Memory
+from wakeful.ledger.tables.memories import Memory
+from wakeful.ledger.transaction import Reader, Transaction
 
 LONGEST_MEMORY = 1000
 
@@ -21,8 +21,8 @@ def clean_fact(given: str) -> str:
     return text
 
 
-def find_memory(books: Books, profile: str, memory_id: str) -> Memory:
-    if memory := books.memories.get(profile, memory_id.strip()):
+def find_memory(tx: Reader, profile: str, memory_id: str) -> Memory:
+    if memory := tx.memories.get(profile, memory_id.strip()):
         return memory
     raise WakefulError(
         "memory_not_found",
@@ -32,12 +32,12 @@ def find_memory(books: Books, profile: str, memory_id: str) -> Memory:
     )
 
 
-def reword(books: Books, memory: Memory, text: str, now: datetime) -> Memory:
-    if (twin := books.memories.saying(memory.profile, text)) and twin.id != memory.id:
+def reword(tx: Transaction, memory: Memory, text: str, now: datetime) -> Memory:
+    if (twin := tx.memories.saying(memory.profile, text)) and twin.id != memory.id:
         raise WakefulError(
             "memory_exists",
             "{id} already says that. Delete {memory_id} instead.",
             id=twin.id,
             memory_id=memory.id,
         )
-    return books.memories.reword(memory, text, now)
+    return tx.memories.reword(memory, text, now)

@@ -4,20 +4,20 @@ from datetime import datetime
 
 from wakeful.domain.thing import LinkKind, Thing, clean_name, key_of, mentioned
 from wakeful.errors import WakefulError, did_you_mean
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 
 MOST_THINGS = 10_000
 MOST_BROUGHT_IN = 5
 _LINKS_SHOWN = 8
 
 
-def find_thing(books: Books, profile: str, reference: str) -> Thing:
+def find_thing(tx: Reader, profile: str, reference: str) -> Thing:
     """By id, or by any spelling of its name."""
     key = key_of(reference)
-    thing = books.things.get(profile, id=reference.strip()) or books.things.get(profile, key=key)
+    thing = tx.things.get(profile, id=reference.strip()) or tx.things.get(profile, key=key)
     if thing is not None:
         return thing
-    hint = did_you_mean(key, sorted(books.things.keys(profile))) or " See `wakeful thing list`."
+    hint = did_you_mean(key, sorted(tx.things.keys(profile))) or " See `wakeful thing list`."
     raise WakefulError(
         "thing_not_found",
         "The profile {profile} has no Thing {reference!r}.{hint}",
@@ -27,23 +27,23 @@ def find_thing(books: Books, profile: str, reference: str) -> Thing:
     )
 
 
-def start_thing(books: Books, profile: str, name: str, summary: str, now: datetime) -> Thing:
+def start_thing(tx: Transaction, profile: str, name: str, summary: str, now: datetime) -> Thing:
     thing = Thing(
         profile=profile, name=clean_name(name), summary=summary, created_at=now, news_at=now
     )
-    require_free_name(books, thing)
-    if books.things.count(profile) >= MOST_THINGS:
+    require_free_name(tx, thing)
+    if tx.things.count(profile) >= MOST_THINGS:
         raise WakefulError(
             "too_many_things",
             "A profile holds {most_things:,} Things. Merge or delete some.",
             most_things=MOST_THINGS,
         )
-    books.things.add(thing)
+    tx.things.add(thing)
     return thing
 
 
-def require_free_name(books: Books, thing: Thing) -> None:
-    if (twin := books.things.get(thing.profile, key=thing.key)) and twin.id != thing.id:
+def require_free_name(tx: Reader, thing: Thing) -> None:
+    if (twin := tx.things.get(thing.profile, key=thing.key)) and twin.id != thing.id:
         raise WakefulError(
             "thing_exists",
             "There is a Thing named {name!r}. Choose another name, or use `wakeful thing update` "
@@ -52,13 +52,13 @@ def require_free_name(books: Books, thing: Thing) -> None:
         )
 
 
-def kind_of_target(books: Books, profile: str, target: str) -> LinkKind:
+def kind_of_target(tx: Reader, profile: str, target: str) -> LinkKind:
     """Another profile's sessions and runs do not exist. Records belong to no profile."""
-    if books.records.get(target):
+    if tx.records.get(target):
         return "record"
-    run = books.runs.get(target)
-    session = books.sessions.get(run.session_id or "" if run else target)
-    owner = session or (books.tasks.get(run.task_id or "") if run else None)
+    run = tx.runs.get(target)
+    session = tx.sessions.get(run.session_id or "" if run else target)
+    owner = session or (tx.tasks.get(run.task_id or "") if run else None)
     if owner is None or owner.spec.profile != profile:
         raise WakefulError(
             "link_target_not_found",
@@ -69,12 +69,12 @@ def kind_of_target(books: Books, profile: str, target: str) -> LinkKind:
     return "run" if run else "session"
 
 
-def things_in(books: Books, profile: str, prompt: str) -> list[Thing]:
-    keys = mentioned(prompt, books.things.keys(profile))
-    return list(filter(None, (books.things.get(profile, key=key) for key in keys)))
+def things_in(tx: Reader, profile: str, prompt: str) -> list[Thing]:
+    keys = mentioned(prompt, tx.things.keys(profile))
+    return list(filter(None, (tx.things.get(profile, key=key) for key in keys)))
 
 
-def describe(books: Books, things: list[Thing], now: datetime) -> str:
+def describe(tx: Reader, things: list[Thing], now: datetime) -> str:
     lines = []
     for thing in things[:MOST_BROUGHT_IN]:
         lines += [
@@ -82,7 +82,7 @@ def describe(books: Books, things: list[Thing], now: datetime) -> str:
             thing.summary or "It has no summary yet.",
             *(
                 f"- {it.linked_at:%Y-%m-%d} {it.kind} {it.id}: {it.note or it.title}"
-                for it in books.things.links(thing, _LINKS_SHOWN).items
+                for it in tx.things.links(thing, _LINKS_SHOWN).items
             ),
         ]
     if others := len(things[MOST_BROUGHT_IN:]):

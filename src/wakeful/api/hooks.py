@@ -30,8 +30,8 @@ from wakeful.domain.verdict import LONGEST_SUMMARY, Handoff
 from wakeful.engine.claiming.events import wake
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.transaction import Transaction
 
 log = logging.getLogger(__name__)
 
@@ -101,13 +101,13 @@ class Hooks:
             return json.dumps({"status": "ignored"})
         if kind == "slack.url_verification":
             return JSONResponse({"challenge": data.get("challenge")})
-        status = await engine.write(lambda books: _store(books, task_id, event))
+        status = await engine.write(lambda tx: _store(tx, task_id, event))
         if sender.name == "Slack":  # It would take a body for the answer to a command or a form.
             return Response()
         return json.dumps({"status": status, "eventId": event.evidence.event_id})
 
     async def _task(self, task_id: str) -> Task | None:
-        task = await self._engine.ledger.read(lambda books: books.tasks.get(task_id))
+        task = await self._engine.ledger.read(lambda tx: tx.tasks.get(task_id))
         return task if task and task.webhook_secret else None
 
     def _prove(self, task: Task, post: Post, now: datetime) -> tuple[str, Sender]:
@@ -150,27 +150,27 @@ class Hooks:
         self._noted[task_id, why] = occasion
         log.warning("Refused a webhook for %s. %s", task_id, why)
 
-        def note(books: Books) -> None:
-            if current := books.tasks.get(task_id):
-                note_refusal(books, engine.parts.routes, current, why, now)
+        def note(tx: Transaction) -> None:
+            if current := tx.tasks.get(task_id):
+                note_refusal(tx, engine.parts.routes, current, why, now)
 
         await engine.ledger.write(note)
 
 
-def _store(books: Books, task_id: str, event: _Event) -> str:
-    if event.key is not None and books.events.knows(task_id, event.key):
+def _store(tx: Transaction, task_id: str, event: _Event) -> str:
+    if event.key is not None and tx.events.knows(task_id, event.key):
         return "duplicate"
-    task = books.tasks.get(task_id)
+    task = tx.tasks.get(task_id)
     if task is None or task.status is not TaskStatus.RUNNING:
         raise WakefulError("task_state_invalid", "The task is not enabled, so it will not run.")
-    if len(books.events.waiting(task_id)) >= MOST_WAITING:
+    if len(tx.events.waiting(task_id)) >= MOST_WAITING:
         raise WakefulError(
             "rate_limited",
             "{most_waiting} events are waiting. Send it later.",
             most_waiting=MOST_WAITING,
         )
-    books.events.add(task_id, Cause.WEBHOOK, event.evidence, key=event.key)
-    wake(books, task, event.evidence.detected_at)
+    tx.events.add(task_id, Cause.WEBHOOK, event.evidence, key=event.key)
+    wake(tx, task, event.evidence.detected_at)
     return "accepted"
 
 

@@ -11,8 +11,8 @@ from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.run import LIVE, Cause, RunStatus
 from wakeful.domain.task import TaskStatus
 from wakeful.engine.engine import Engine
-from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.transaction import Reader
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 _LATENESS = (0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300, 3600)
@@ -55,28 +55,28 @@ class Meters:
                 self._alive.set(0)
             return generate_latest(self._registry)
 
-    def _update(self, books: Books) -> None:
-        self._count_new_runs(books)
+    def _update(self, tx: Reader) -> None:
+        self._count_new_runs(tx)
         for gauge, statuses, counts in (
-            (self._tasks, TaskStatus, books.tasks.counts()),
-            (self._queue, LIVE, books.runs.live_counts()),
-            (self._deliveries, DeliveryStatus, books.deliveries.counts(*DeliveryStatus)),
+            (self._tasks, TaskStatus, tx.tasks.counts()),
+            (self._queue, LIVE, tx.runs.live_counts()),
+            (self._deliveries, DeliveryStatus, tx.deliveries.counts(*DeliveryStatus)),
         ):
             for status in statuses:
                 gauge.labels(status).set(counts.get(status, 0))
         now = self._engine.clock.now()
-        self._wait.set(max(0, (now - (books.figures.queued_since() or now)).total_seconds()))
+        self._wait.set(max(0, (now - (tx.figures.queued_since() or now)).total_seconds()))
 
-    def _count_new_runs(self, books: Books) -> None:
-        rows = books.figures.runs_among([*self._live, *(it for it, _ in self._spans.values())])
+    def _count_new_runs(self, tx: Reader) -> None:
+        rows = tx.figures.runs_among([*self._live, *(it for it, _ in self._spans.values())])
         self._live = set()
         for row in rows:
             self._count(row)
-        while rows := books.figures.runs_after(self._seq, self._engine.started_at, _PAGE):
+        while rows := tx.figures.runs_after(self._seq, self._engine.started_at, _PAGE):
             for row in rows:
                 self._count(row)
             self._seq = rows[-1].seq
-        self._seq = books.figures.newest_run()  # Lower, if the newest were deleted.
+        self._seq = tx.figures.newest_run()  # Lower, if the newest were deleted.
 
     def _count(self, run: Any) -> None:
         if run.status in LIVE:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call
 
 _KEEP_ALIVE = 15.0
@@ -33,32 +33,28 @@ async def changes(call: Call, check_token: Callable[[], Awaitable[Call]]) -> Asy
             yield "".join(events) or ": still here\n\n"
 
 
-def _describe(books: Books, call: Call, keys: list[str]) -> list[str]:
+def _describe(tx: Reader, call: Call, keys: list[str]) -> list[str]:
     scopes = {"read"} if call.token is None else set(call.token.scopes)
     events = []
-    for kind, agent_id, data in filter(None, (_standing(books, key) for key in keys)):
+    for kind, agent_id, data in filter(None, (_standing(tx, key) for key in keys)):
         in_scope = not scopes.isdisjoint({"read", "admin", _NEEDS[kind]})
         if in_scope and (call.agents is None or agent_id in call.agents):
             events.append(f"event: {kind}\ndata: {json.dumps(data)}\n\n")
     return events
 
 
-def _standing(books: Books, key: str) -> tuple[str, str | None, dict[str, object]] | None:
+def _standing(tx: Reader, key: str) -> tuple[str, str | None, dict[str, object]] | None:
     if key.startswith("task_"):
-        task = books.tasks.get(key)
+        task = tx.tasks.get(key)
         return (
             "task",
             task.agent_id if task else None,
             {"id": key, "status": task.status if task else "deleted"},
         )
-    if key.startswith("run_") and (run := books.runs.get(key)):
-        owner = (
-            books.tasks.get(run.task_id)
-            if run.task_id
-            else books.sessions.get(run.session_id or "")
-        )
+    if key.startswith("run_") and (run := tx.runs.get(key)):
+        owner = tx.tasks.get(run.task_id) if run.task_id else tx.sessions.get(run.session_id or "")
         data = {"id": key, "status": run.status, "taskId": run.task_id, "sessionId": run.session_id}
         return "run" if run.task_id else "turn", owner.agent_id if owner else None, {**data}
-    if key.startswith("dlv_") and (delivery := books.deliveries.get(key)):
+    if key.startswith("dlv_") and (delivery := tx.deliveries.get(key)):
         return "delivery", None, {"id": key, "status": delivery.status, "runId": delivery.run_id}
     return None

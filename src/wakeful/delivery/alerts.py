@@ -11,7 +11,7 @@ from wakeful.domain.owed import Owed
 from wakeful.domain.run import Run, RunStatus
 from wakeful.domain.task import Task
 from wakeful.domain.times import say_time
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Transaction
 
 _TROUBLED = (RunStatus.FAILED, RunStatus.BLOCKED, RunStatus.MISSED)
 _FATES = {
@@ -29,7 +29,7 @@ _ONCE = "You will not be told again until it recovers or fails in another way."
 class Alerts:
     """An alert carries no run output, which may be private or hostile; it says where to look."""
 
-    books: Books
+    tx: Transaction
     routes: Routes
     now: datetime
 
@@ -46,10 +46,10 @@ class Alerts:
         if (trouble := _trouble_of(run, owed)) is None:
             return
         code, what = trouble
-        self.books.news.add("trouble", run, self.now)
-        is_new = self.books.streaks.note(f"runs {task.id}", code, task.id)
+        self.tx.news.add("trouble", run, self.now)
+        is_new = self.tx.streaks.note(f"runs {task.id}", code, task.id)
         if owed.for_owner:  # Whatever the streak, the owner must hear that it is now up to them.
-            is_new |= self.books.streaks.note(f"owed {task.id}", "owed", task.id)
+            is_new |= self.tx.streaks.note(f"owed {task.id}", "owed", task.id)
         if is_new:
             title = f"{task.spec.name}: {'failure' if run.error is None else run.status}"
             more = f"See `wakeful task runs {task.id} --full`. {_ONCE}"
@@ -60,25 +60,25 @@ class Alerts:
 
     def _about_success(self, task: Task, run: Run, when: str) -> None:
         # The streak ends even while news is owed, or no later failure would be told.
-        was_failing = self.books.streaks.end(f"runs {task.id}")
-        if owed := self.books.events.owed([task.id]).get(task.id):
+        was_failing = self.tx.streaks.end(f"runs {task.id}")
+        if owed := self.tx.events.owed([task.id]).get(task.id):
             if was_failing:
-                self.books.streaks.renew(f"owed {task.id}", "not_recovered", task.id)
+                self.tx.streaks.renew(f"owed {task.id}", "not_recovered", task.id)
             if owed.run_id is not None:
-                self.books.news.point_trouble_at(task.id, owed.run_id)
+                self.tx.news.point_trouble_at(task.id, owed.run_id)
             return
-        self.books.news.end_trouble(task.id)
-        if self.books.streaks.end(f"owed {task.id}") or was_failing:
+        self.tx.news.end_trouble(task.id)
+        if self.tx.streaks.end(f"owed {task.id}") or was_failing:
             text = f"Its run of {when} completed."
             self._post(task, f"{task.spec.name}: recovered", text, run=run)
 
     def about_block(self, task: Task, why: str, state: str = "blocked") -> None:
-        if self.books.streaks.note(f"block {task.id}", state, task.id):
+        if self.tx.streaks.note(f"block {task.id}", state, task.id):
             text = f"{why}\nSee `wakeful task get {task.id}`."
             self._post(task, f"{task.spec.name}: {state}", text, bad_news=True)
 
     def about_budget(self, task: Task | None, budget: str, day: str, warning: str) -> None:
-        if self.books.streaks.renew(f"budget {budget}", day, None):
+        if self.tx.streaks.renew(f"budget {budget}", day, None):
             self._post(task, f"{task.spec.name if task else 'Wakeful'}: nearing a budget", warning)
 
     def about_refused_webhook(self, task: Task, why: str) -> None:
@@ -86,8 +86,8 @@ class Alerts:
         self._post(task, f"{task.spec.name}: a webhook was refused", text, bad_news=True)
 
     def about_unblock(self, task: Task, *, announce: bool) -> None:
-        if self.books.streaks.end(f"block {task.id}") and announce:
-            if self.books.events.owed([task.id]):
+        if self.tx.streaks.end(f"block {task.id}") and announce:
+            if self.tx.events.owed([task.id]):
                 text = "Its check works again, but earlier news is still owed."
                 self._post(task, f"{task.spec.name}: checking again", text)
             else:
@@ -98,11 +98,11 @@ class Alerts:
         if delivery.kind == "alert":  # An alert that fails raises no other.
             return
         if delivery.status is DeliveryStatus.SENT:
-            if self.books.streaks.end(subject) and delivery.kind != "test":
-                task = self.books.tasks.get(delivery.task_id or "")
+            if self.tx.streaks.end(subject) and delivery.kind != "test":
+                task = self.tx.tasks.get(delivery.task_id or "")
                 self._post(task, f"Channel {channel}: recovered", "A message to it has arrived.")
-        elif delivery.kind != "test" and self.books.streaks.note(subject, delivery.status, None):
-            task = self.books.tasks.get(delivery.task_id or "")
+        elif delivery.kind != "test" and self.tx.streaks.note(subject, delivery.status, None):
+            task = self.tx.tasks.get(delivery.task_id or "")
             fate, why = _FATES[delivery.status], delivery.reason.message if delivery.reason else ""
             text = (
                 f"The delivery of {delivery.title!r} to {channel} {fate}. {why}\n"
@@ -129,7 +129,7 @@ class Alerts:
                 alert = Delivery.queued(channel, "alert", title, text, self.now)
                 alert.task_id, alert.run_id = task.id if task else None, run.id if run else None
                 alert.bad_news = bad_news
-                self.books.deliveries.add(alert)
+                self.tx.deliveries.add(alert)
 
 
 def _trouble_of(run: Run, owed: Owed) -> tuple[str, str] | None:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from wakeful.channels.courier import Courier
 from wakeful.channels.protocol import Attempt, Message, Target
+from wakeful.channels.router import ChannelRouter
 from wakeful.delivery.alerts import Alerts
 from wakeful.delivery.review_links import ReviewLinks, with_link, without_link
 from wakeful.delivery.routes import Routes
@@ -17,9 +17,9 @@ from wakeful.domain.task import Task
 from wakeful.domain.times import say_duration
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.transaction import Reader, Transaction
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +37,9 @@ class Parcel:
     """Whether the delivery's text has gained a word of its lateness, which is not stored yet."""
 
 
-def pack(books: Books, delivery: Delivery, links: ReviewLinks, now: datetime) -> Parcel:
-    task = books.tasks.get(delivery.task_id) if delivery.task_id else None
-    run = books.runs.get(delivery.run_id) if delivery.run_id else None
+def pack(tx: Reader, delivery: Delivery, links: ReviewLinks, now: datetime) -> Parcel:
+    task = tx.tasks.get(delivery.task_id) if delivery.task_id else None
+    run = tx.runs.get(delivery.run_id) if delivery.run_id else None
     name = task.spec.name if task else "Wakeful"
     stored = delivery.text
     delivery.text = _text_to_send(delivery, task, run, now)
@@ -61,15 +61,15 @@ def pack(books: Books, delivery: Delivery, links: ReviewLinks, now: datetime) ->
         failed=delivery.bad_news,
         data=data,
     )
-    link = links.url_for(books, delivery)
+    link = links.url_for(tx, delivery)
     return Parcel(delivery, with_link(message, link) if link else message, delivery.text != stored)
 
 
-def queue_again(books: Books, delivery: Delivery, now: datetime) -> None:
+def queue_again(tx: Transaction, delivery: Delivery, now: datetime) -> None:
     """For a resend by hand. The wait so far still makes it late."""
-    task, run = books.tasks.get(delivery.task_id or ""), books.runs.get(delivery.run_id or "")
-    if whole := books.deliveries.get(delivery.id):
-        books.deliveries.reword(delivery.id, _text_to_send(whole, task, run, now))
+    task, run = tx.tasks.get(delivery.task_id or ""), tx.runs.get(delivery.run_id or "")
+    if whole := tx.deliveries.get(delivery.id):
+        tx.deliveries.reword(delivery.id, _text_to_send(whole, task, run, now))
     delivery.queue(now)
 
 
@@ -84,10 +84,10 @@ def _text_to_send(delivery: Delivery, task: Task | None, run: Run | None, now: d
 @dataclass(frozen=True)
 class Sender:
     ledger: Ledger
-    courier: Courier
+    router: ChannelRouter
     routes: Routes
     now: Callable[[], datetime]
-    is_ours: Callable[[Books], bool]
+    is_ours: Callable[[Transaction], bool]
     """Whether this host is the one that sends. In a fleet, that can change at any time."""
 
     async def send(self, parcel: Parcel) -> None:
@@ -108,18 +108,18 @@ class Sender:
                 "refused" if sure else "unknown", "Wakeful itself failed. See its log."
             )
 
-        def store(books: Books) -> None:
-            if attempt is not None and self.is_ours(books):
-                conclude(books, self.routes, delivery, attempt, self.now())
+        def store(tx: Transaction) -> None:
+            if attempt is not None and self.is_ours(tx):
+                conclude(tx, self.routes, delivery, attempt, self.now())
 
         if attempt is not None:
-            await self.ledger.insist(store)
+            await self.ledger.write_with_retry(store)
 
     async def _attempt(self, delivery: Delivery, message: Message) -> Attempt | None:
         channel = self.routes.channels.find(delivery.channel)
         # Planning comes first: it starts the sending child, while a crash still costs nothing.
-        parts = await self.courier.plan(channel.url, message)
-        cuts = await self.courier.parts_digest(channel.url, message) if parts > 1 else None
+        parts = await self.router.plan(channel.url, message)
+        cuts = await self.router.parts_digest(channel.url, message) if parts > 1 else None
         # A new URL or a new version may cut the text elsewhere. Better twice than never.
         if (parts, cuts) != (delivery.parts, delivery.parts_digest):
             delivery.parts, delivery.parts_digest, delivery.parts_sent = parts, cuts, 0
@@ -128,7 +128,7 @@ class Sender:
         while delivery.parts_sent < parts and attempt.verdict == "sent":
             if not await self._mark_sending(delivery):
                 return None
-            attempt = await self.courier.send(target, message, delivery.parts_sent)
+            attempt = await self.router.send(target, message, delivery.parts_sent)
             delivery.parts_sent += attempt.verdict == "sent"
         return attempt
 
@@ -139,14 +139,14 @@ class Sender:
         )
         was = delivery.status
         if ours := await self.ledger.write(
-            lambda books: self.is_ours(books) and books.deliveries.save(marked, was=was)
+            lambda tx: self.is_ours(tx) and tx.deliveries.save(marked, was=was)
         ):
             delivery.status = DeliveryStatus.SENDING
         return ours
 
 
 def conclude(
-    books: Books, routes: Routes, tried: Delivery, attempt: Attempt, now: datetime
+    tx: Transaction, routes: Routes, tried: Delivery, attempt: Attempt, now: datetime
 ) -> None:
     delivery = replace(tried, attempts=tried.attempts + 1)
     channel = routes.channels.get(delivery.channel)
@@ -159,20 +159,20 @@ def conclude(
     else:
         unknown = attempt.verdict == "unknown"
         delivery.end(DeliveryStatus.UNKNOWN if unknown else DeliveryStatus.FAILED, why, now)
-    if not books.deliveries.save(delivery, was=tried.status):
+    if not tx.deliveries.save(delivery, was=tried.status):
         return
     stuck = delivery.attempts > 1 and now - (delivery.trying_since or now) > _ALERT_AFTER
     if delivery.due_at is None or stuck:
-        Alerts(books, routes, now).about_delivery(delivery)
+        Alerts(tx, routes, now).about_delivery(delivery)
     if delivery.status is DeliveryStatus.FAILED:
-        reset_last_said(books, delivery)
+        reset_last_said(tx, delivery)
 
 
-def reset_last_said(books: Books, delivery: Delivery) -> None:
+def reset_last_said(tx: Transaction, delivery: Delivery) -> None:
     """A result that nobody got must not make the next one count as unchanged."""
-    if delivery.kind == "result" and (task := books.tasks.get(delivery.task_id or "")):
+    if delivery.kind == "result" and (task := tx.tasks.get(delivery.task_id or "")):
         task.last_said = None
-        books.tasks.save(task)
+        tx.tasks.save(task)
 
 
 def _retry(delivery: Delivery, attempt: Attempt, why: Problem, now: datetime) -> None:
@@ -188,21 +188,21 @@ def _retry(delivery: Delivery, attempt: Attempt, why: Problem, now: datetime) ->
     delivery.due_at = now + timedelta(seconds=round(seconds))
 
 
-def recover(books: Books, routes: Routes, now: datetime, under_way: Container[str]) -> None:
-    for delivery in books.deliveries.having(DeliveryStatus.SENDING):
+def recover(tx: Transaction, routes: Routes, now: datetime, under_way: Container[str]) -> None:
+    for delivery in tx.deliveries.having(DeliveryStatus.SENDING):
         if delivery.id not in under_way:
-            conclude(books, routes, delivery, _CUT_OFF, now)
+            conclude(tx, routes, delivery, _CUT_OFF, now)
 
 
-def expire_drafts(books: Books, now: datetime) -> list[Delivery]:
+def expire_drafts(tx: Transaction, now: datetime) -> list[Delivery]:
     why = Problem(code="expired", message=msg("Nobody approved it before its {--draft-expiry}."))
     expired = [
         draft
-        for channel in books.deliveries.soonest(DeliveryStatus.HELD)
-        for draft in books.deliveries.due(DeliveryStatus.HELD, channel, now, 100)
+        for channel in tx.deliveries.soonest(DeliveryStatus.HELD)
+        for draft in tx.deliveries.due(DeliveryStatus.HELD, channel, now, 100)
     ]
     for draft in expired:
         draft.end(DeliveryStatus.REJECTED, why, now)
-        books.deliveries.save(draft, was=DeliveryStatus.HELD)
-        reset_last_said(books, draft)
+        tx.deliveries.save(draft, was=DeliveryStatus.HELD)
+        reset_last_said(tx, draft)
     return expired

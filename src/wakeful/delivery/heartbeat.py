@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from wakeful.channels.courier import Courier
+from wakeful.channels.router import ChannelRouter
 from wakeful.config.settings_file import LiveSettings
 
 log = logging.getLogger(__name__)
@@ -15,10 +15,10 @@ _LOOK_EVERY = 5.0
 
 class Heartbeat:
     def __init__(
-        self, settings: LiveSettings, courier: Courier, healthy: Callable[[], bool]
+        self, settings: LiveSettings, router: ChannelRouter, healthy: Callable[[], bool]
     ) -> None:
         self._settings = settings
-        self._courier = courier
+        self._router = router
         self._healthy = healthy
         self.trouble: str | None = None
 
@@ -31,7 +31,7 @@ class Heartbeat:
                 self.trouble = None
             elif time.monotonic() - pinged >= interval and self._healthy():
                 pinged = time.monotonic()
-                trouble = await self._courier.ping(settings.heartbeat_url)
+                trouble = await self._router.ping(settings.heartbeat_url)
                 if trouble and trouble != self.trouble:
                     log.warning("The heartbeat failed: %s", trouble)
                 self.trouble = trouble

@@ -9,15 +9,15 @@ from datetime import datetime
 from functools import partial
 from typing import Protocol
 
-from wakeful.channels.courier import Courier
+from wakeful.channels.router import ChannelRouter
 from wakeful.delivery import attempts
 from wakeful.delivery.attempts import Parcel, Sender
 from wakeful.delivery.review_links import ReviewLinks
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import Delivery, DeliveryStatus
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.deliveries import OUTBOX
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.tables.deliveries import OUTBOX
+from wakeful.ledger.transaction import Reader, Transaction
 
 log = logging.getLogger(__name__)
 
@@ -30,28 +30,28 @@ _LAST_SENDS = 5.0
 class Company(Protocol):
     """What the outbox asks about other hosts."""
 
-    def sends(self, books: Books) -> bool: ...
+    def sends(self, tx: Reader) -> bool: ...
 
-    def is_current(self, books: Books) -> bool: ...
+    def is_current(self, tx: Reader) -> bool: ...
 
 
 class Outbox:
     def __init__(
         self,
         ledger: Ledger,
-        courier: Courier,
+        router: ChannelRouter,
         routes: Routes,
         now: Callable[[], datetime],
         company: Company,
         link_key: Callable[[], str],
-        on_expiry: Callable[[Books, Delivery], None],
+        on_expiry: Callable[[Transaction, Delivery], None],
     ) -> None:
         self._on_expiry = on_expiry
         self._link_key = link_key
         self._ledger = ledger
         self._routes = routes
         self._now = now
-        self._sender = Sender(ledger, courier, routes, now, company.sends)
+        self._sender = Sender(ledger, router, routes, now, company.sends)
         self._company = company
         self._changed = asyncio.Event()
         self._loop: asyncio.Task[None] | None = None
@@ -64,9 +64,9 @@ class Outbox:
     async def recover(self) -> None:
         """Conclude whatever is marked as being sent, and is not."""
 
-        def conclude(books: Books) -> None:
-            if self._company.sends(books):
-                attempts.recover(books, self._routes, self._now(), self.sending)
+        def conclude(tx: Transaction) -> None:
+            if self._company.sends(tx):
+                attempts.recover(tx, self._routes, self._now(), self.sending)
 
         await self._ledger.write(conclude)
 
@@ -114,25 +114,23 @@ class Outbox:
                     async with asyncio.timeout(wait):
                         await self._changed.wait()
 
-    def _expire_drafts(self, books: Books) -> None:
-        for draft in attempts.expire_drafts(books, self._now()):
-            self._on_expiry(books, draft)
+    def _expire_drafts(self, tx: Transaction) -> None:
+        for draft in attempts.expire_drafts(tx, self._now()):
+            self._on_expiry(tx, draft)
 
-    def _look(
-        self, books: Books, busy: dict[str, str]
-    ) -> tuple[list[Parcel], bool, datetime | None]:
-        if not (self._company.sends(books) and self._company.is_current(books)):
+    def _look(self, tx: Reader, busy: dict[str, str]) -> tuple[list[Parcel], bool, datetime | None]:
+        if not (self._company.sends(tx) and self._company.is_current(tx)):
             return [], False, None
         now, taken, parcels = self._now(), Counter(busy.values()), []
-        expiries = list(books.deliveries.soonest(DeliveryStatus.HELD).values())
+        expiries = list(tx.deliveries.soonest(DeliveryStatus.HELD).values())
         later = list(expiries)
-        for name, due_at in books.deliveries.soonest(DeliveryStatus.QUEUED, busy).items():
+        for name, due_at in tx.deliveries.soonest(DeliveryStatus.QUEUED, busy).items():
             room = self._room(name) - taken[name]
             if room > 0:
                 later.append(due_at)
             if room > 0 and due_at <= now:
-                due = books.deliveries.due(DeliveryStatus.QUEUED, name, now, room, busy)
-                parcels += [attempts.pack(books, delivery, self.links, now) for delivery in due]
+                due = tx.deliveries.due(DeliveryStatus.QUEUED, name, now, room, busy)
+                parcels += [attempts.pack(tx, delivery, self.links, now) for delivery in due]
         return parcels, any(at <= now for at in expiries), min(later, default=None)
 
     def _room(self, name: str) -> int:

@@ -7,7 +7,7 @@ from wakeful.delivery.alerts import Alerts
 from wakeful.delivery.routes import Routes
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import say_time
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 
 REMEMBERED = timedelta(days=3)
 
@@ -27,18 +27,18 @@ class Refusal(StrEnum):
     NOT_ENABLED = "The task was not enabled."
 
 
-def note_refusal(books: Books, routes: Routes, task: Task, why: Refusal, now: datetime) -> None:
+def note_refusal(tx: Transaction, routes: Routes, task: Task, why: Refusal, now: datetime) -> None:
     """A reason is alerted again only once it has not come up for as long as it is remembered."""
-    is_new = why.name not in books.refused_webhooks.since(task.id, now - REMEMBERED)
-    books.refused_webhooks.note(task.id, why.name, now)
+    is_new = why.name not in tx.refused_webhooks.since(task.id, now - REMEMBERED)
+    tx.refused_webhooks.note(task.id, why.name, now)
     if is_new and task.status is TaskStatus.RUNNING:
-        Alerts(books, routes, now).about_refused_webhook(task, why)
+        Alerts(tx, routes, now).about_refused_webhook(task, why)
 
 
-def refusal_warnings(books: Books, task: Task, now: datetime) -> list[str]:
+def refusal_warnings(tx: Reader, task: Task, now: datetime) -> list[str]:
     if not task.spec.on_webhook:
         return []
-    latest = books.refused_webhooks.since(task.id, now - REMEMBERED)
+    latest = tx.refused_webhooks.since(task.id, now - REMEMBERED)
     return [
         f"A webhook was refused at {say_time(latest[why.name], task.spec.tz)}: {why}"
         for why in Refusal

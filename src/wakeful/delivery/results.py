@@ -21,7 +21,7 @@ from wakeful.domain.task import Task
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Problem
 from wakeful.errors import msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Transaction
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Posted:
 
 
 def post_result(
-    books: Books,
+    tx: Transaction,
     routes: Routes,
     task: Task,
     run: Run,
@@ -59,7 +59,7 @@ def post_result(
     elif silence.code not in ("no_deliver", "unchanged", "repeated_failure"):
         task.last_said = None  # After a quiet spell, the same words are news again.
     if silence is None and run.succeeded:
-        books.news.add("result", run, now)
+        tx.news.add("result", run, now)
     unreported = "" if run.result else " (result not reported)"
     title = spec.name + (unreported if run.succeeded else ": failure")
     message = said_late(text, late_for, spec.tz) if late_for else text
@@ -86,7 +86,7 @@ def post_result(
         posted = [*posted, _for_review(spec.review_via, drafts, hold, run, spec.tz)]
     for delivery in posted:
         delivery.task_id, delivery.run_id, delivery.bad_news = task.id, run.id, not run.succeeded
-        books.deliveries.add(delivery)
+        tx.deliveries.add(delivery)
     return Posted(posted, kept_back)
 
 

@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from wakeful.channels.protocol import Message
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import Delivery, DeliveryStatus
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 
 LONGEST_LIFE = timedelta(days=7)
 _TICKET = re.compile(r"([0-9a-f]{12})[0-9a-f]{32}")  # Hex, which no chat's markup will mangle.
@@ -27,9 +27,9 @@ class Review:
     """One for each channel that the result is meant for."""
 
     @classmethod
-    def of(cls, books: Books, request: Delivery) -> "Review":
+    def of(cls, tx: Reader, request: Delivery) -> "Review":
         run_id = request.run_id or ""
-        return cls(request, books.deliveries.of_runs([run_id])[run_id])
+        return cls(request, tx.deliveries.of_runs([run_id])[run_id])
 
     @property
     def held(self) -> list[Delivery]:
@@ -46,24 +46,24 @@ class ReviewLinks:
     routes: Routes
     key: str = field(repr=False)
 
-    def url_for(self, books: Books, delivery: Delivery) -> str | None:
+    def url_for(self, tx: Reader, delivery: Delivery) -> str | None:
         """The link that this message should carry, if any."""
         address = self.routes.settings.get().public_url
         if delivery.kind != "draft" or address is None:
             return None
         reviewer = self._url_of(delivery)
-        audience = map(self._url_of, Review.of(books, delivery).drafts)
+        audience = map(self._url_of, Review.of(tx, delivery).drafts)
         if reviewer.lower().startswith(_ON_THIS_MACHINE) or reviewer in audience:
             return None
         return f"{address}/review/{self._ticket(delivery.id)}"
 
-    def open(self, books: Books, ticket: str, now: datetime) -> Review | None:
+    def open(self, tx: Reader, ticket: str, now: datetime) -> Review | None:
         """None for a ticket that is false or has expired."""
         found = _TICKET.fullmatch(ticket)
         if not found or not hmac.compare_digest(ticket, self._ticket(f"dlv_{found[1]}")):
             return None
-        request = books.deliveries.get(f"dlv_{found[1]}")
-        review = Review.of(books, request) if request else None
+        request = tx.deliveries.get(f"dlv_{found[1]}")
+        review = Review.of(tx, request) if request else None
         return review if review and now < review.expires_at else None
 
     def _ticket(self, request_id: str) -> str:

@@ -10,7 +10,7 @@ from wakeful.domain.run import OpenQuestion, Outcome
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 
 if TYPE_CHECKING:
     from wakeful.engine.engine import Engine
@@ -47,7 +47,7 @@ class Company:
     def signing_key(self) -> str | None:
         return None
 
-    def owners(self, books: Books) -> list[str]:
+    def owners(self, tx: Reader) -> list[str]:
         """The fingerprints of the other hosts' owner tokens."""
         return []
 
@@ -56,19 +56,19 @@ class Company:
         """Around the whole life of the engine."""
         yield
 
-    def share(self, books: Books, hands: Hands) -> Share | None:
+    def share(self, tx: Transaction, hands: Hands) -> Share | None:
         """None if all of the work is this host's."""
         return None
 
-    def keeps(self, books: Books, task_id: str) -> bool:
+    def keeps(self, tx: Reader, task_id: str) -> bool:
         """Whether the task's checks and file events are this host's to store."""
         return True
 
-    def sends(self, books: Books) -> bool:
+    def sends(self, tx: Reader) -> bool:
         """Whether the outbox is this host's."""
         return True
 
-    def is_current(self, books: Books) -> bool:
+    def is_current(self, tx: Reader) -> bool:
         """Whether this home has the latest secrets, channels and profiles."""
         return True
 
@@ -89,7 +89,7 @@ class Company:
         """From what would block a run here: what will block it, and warnings about its place."""
         return list(here), []
 
-    def questions(self, books: Books) -> list[OpenQuestion]:
+    def questions(self, tx: Reader) -> list[OpenQuestion]:
         """What the runs of other hosts are asking a person."""
         return []
 

@@ -20,8 +20,8 @@ from wakeful.engine.preparing.job import Toolkit
 from wakeful.engine.running.runner import Runner
 from wakeful.engine.running.start import Started, start_waiting
 from wakeful.errors import msg
-from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.transaction import Transaction
 
 log = logging.getLogger(__name__)
 
@@ -109,32 +109,32 @@ class Dispatcher:
         self._fault, self._seen_at, self.last_pass_at = None, done.at, done.at
         return done
 
-    def _pass(self, books: Books, hands: Hands) -> _Pass:
-        claim_due(books, self._parts, _CLAIMS_PER_PASS)
-        now = self.mark_awake(books)
-        share = self._parts.company.share(books, hands) or self._everything(books, hands)
-        soonest, pauses = books.tasks.soonest(), books.pauses.since(now)
-        wakes = [now + _HEARTBEAT, books.runs.next_retry(now), *(due for due, _ in soonest)]
+    def _pass(self, tx: Transaction, hands: Hands) -> _Pass:
+        claim_due(tx, self._parts, _CLAIMS_PER_PASS)
+        now = self.mark_awake(tx)
+        share = self._parts.company.share(tx, hands) or self._everything(tx, hands)
+        soonest, pauses = tx.tasks.soonest(), tx.pauses.since(now)
+        wakes = [now + _HEARTBEAT, tx.runs.next_retry(now), *(due for due, _ in soonest)]
         wakes.append(share.look_again_at)
         # Most checks are quiet, and a worker kept warm for them would never leave.
         sure = [(due, task) for due, task in soonest if task.spec.source is None]
         coming = [(due, task) for due, task in sure if not pause_at(due, task, pauses)]
         return _Pass(now, share.started, share.to_check, min(filter(None, wakes)), coming)
 
-    def _everything(self, books: Books, hands: Hands) -> Share:
-        started = start_waiting(books, self._parts, hands.room)
+    def _everything(self, tx: Transaction, hands: Hands) -> Share:
+        started = start_waiting(tx, self._parts, hands.room)
         unchecked = (
-            books.tasks.get(it) for it in books.tasks.awaiting_check() if it not in hands.checking
+            tx.tasks.get(it) for it in tx.tasks.awaiting_check() if it not in hands.checking
         )
         return Share(started, [task for task in unchecked if task and task.check_slot])
 
-    def mark_awake(self, books: Books) -> datetime:
+    def mark_awake(self, tx: Transaction) -> datetime:
         now, since = self._parts.clock.now(), self._parts.clock.awake_since
         if since != self._awake_since and not self._parts.company.is_fleet:
             # The stretch before ended at the last look, not pass.
-            books.uptime.mark(self._awake_since, self._seen_at)
+            tx.uptime.mark(self._awake_since, self._seen_at)
         self._awake_since = since
-        books.uptime.mark(since, now)
+        tx.uptime.mark(since, now)
         return now
 
     async def _sleep(self, done: _Pass) -> None:

@@ -29,8 +29,8 @@ from wakeful.engine.running.live import LiveRun
 from wakeful.engine.running.settle import recover, settle
 from wakeful.engine.upkeep import copies
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.processes.upgrade import installed_version, say_upgrade
 from wakeful.runtimes.protocol import HostTool
 
@@ -63,7 +63,7 @@ class Engine:
         self.files = self.dispatcher.files
         self.outbox = Outbox(
             parts.ledger,
-            parts.courier,
+            parts.router,
             parts.routes,
             parts.clock.now,
             parts.company,
@@ -71,13 +71,13 @@ class Engine:
             on_expiry=self._after_expiry,
         )
         self._heartbeat = Heartbeat(
-            parts.settings, parts.courier, lambda: not self.dispatcher.trouble
+            parts.settings, parts.router, lambda: not self.dispatcher.trouble
         )
         self._beating: asyncio.Task[None] | None = None
         self._dispatching: asyncio.Task[None] | None = None
 
-    def _after_expiry(self, books: Books, draft: Delivery) -> None:
-        followers.after_decision(books, draft.run_id, self.clock.now())
+    def _after_expiry(self, tx: Transaction, draft: Delivery) -> None:
+        followers.after_decision(tx, draft.run_id, self.clock.now())
 
     def warnings(self) -> list[str]:
         """Whatever the settings ask for that is not happening."""
@@ -96,9 +96,9 @@ class Engine:
         ]
 
     async def recover(self) -> None:
-        await self.ledger.read(lambda books: self.parts.budgets.load(books, self.clock.now()))
+        await self.ledger.read(lambda tx: self.parts.budgets.load(tx, self.clock.now()))
         await self.outbox.recover()
-        if count := await self.ledger.write(lambda books: recover(books, self.parts)):
+        if count := await self.ledger.write(lambda tx: recover(tx, self.parts)):
             log.warning("Marked %d run(s) of the last host as interrupted", count)
 
     async def start(self) -> None:
@@ -133,7 +133,7 @@ class Engine:
         with suppress(LedgerFault):
             await self.ledger.write(self.dispatcher.mark_awake)
 
-    async def write(self, work: Callable[[Books], T]) -> T:
+    async def write(self, work: Callable[[Transaction], T]) -> T:
         """A write that may give the dispatcher something to do."""
         try:
             return await self.ledger.write(work)
@@ -141,13 +141,13 @@ class Engine:
             self.dispatcher.wake()
 
     async def create(self, task: Task, *, enable: bool) -> Task:
-        def add(books: Books) -> Task:
+        def add(tx: Transaction) -> Task:
             added = copy(task)
             lifecycle.equip(added)
             if enable:
                 lifecycle.enable(added, added.created_at)
-            books.tasks.add(added)
-            books.tasks.note_change(added, added.created_at)
+            tx.tasks.add(added)
+            tx.tasks.note_change(added, added.created_at)
             return added
 
         created = await self.write(add)
@@ -155,23 +155,25 @@ class Engine:
         return created
 
     async def change(self, reference: str, rule: Rule) -> Changed:
-        return await self.edit(reference, lambda _books, task, now: rule(task, now))
+        return await self.edit(reference, lambda _tx, task, now: rule(task, now))
 
-    async def edit(self, reference: str, rule: Callable[[Books, Task, datetime], None]) -> Changed:
+    async def edit(
+        self, reference: str, rule: Callable[[Transaction, Task, datetime], None]
+    ) -> Changed:
         """Like `change`, for a rule that must look at more than the task."""
 
-        def apply(books: Books) -> tuple[Task, Task]:
-            task = find_task(books, reference)
-            return self.edit_within(books, task, partial(rule, books)), task
+        def apply(tx: Transaction) -> tuple[Task, Task]:
+            task = find_task(tx, reference)
+            return self.edit_within(tx, task, partial(rule, tx)), task
 
         return await self.follow_edit(*await self.write(apply))
 
-    def edit_within(self, books: Books, task: Task, rule: Rule) -> Task:
+    def edit_within(self, tx: Transaction, task: Task, rule: Rule) -> Task:
         """An edit's part in a transaction. Gives the task as it was, for `follow_edit`."""
-        with editing(books, task, self.parts) as now:
+        with editing(tx, task, self.parts) as now:
             before = copy(task)
             rule(task, now)
-        forget_baseline(books, before, task)
+        forget_baseline(tx, before, task)
         return before
 
     async def follow_edit(self, before: Task, task: Task) -> Changed:
@@ -189,15 +191,15 @@ class Engine:
         """Change a task, and end its check and its live runs."""
         live: list[Run] = []
 
-        def apply(books: Books, task: Task, now: datetime) -> None:
+        def apply(tx: Reader, task: Task, now: datetime) -> None:
             rule(task, now)
-            live[:] = books.runs.live(task.id)
+            live[:] = tx.runs.live(task.id)
 
         try:
             done = await self.edit(reference, apply)
         except LedgerFault:
             # The run may be the very thing that is filling the disk.
-            task_id = (await self.ledger.read(lambda books: find_task(books, reference))).id
+            task_id = (await self.ledger.read(lambda tx: find_task(tx, reference))).id
             theirs = [
                 it for it, run in self.runner.live.items() if run.started.run.task_id == task_id
             ]
@@ -209,13 +211,13 @@ class Engine:
 
     async def delete(self, reference: str) -> Task:
         task = (await self.halt(reference, lifecycle.archive)).task
-        talking = await self.ledger.read(lambda books: books.runs.running_in_sessions_of(task.id))
+        talking = await self.ledger.read(lambda tx: tx.runs.running_in_sessions_of(task.id))
         await self.end_runs(talking, _STOPPED)
 
-        def forget(books: Books) -> list[str]:
-            books.logs.forget_task(task.id)
-            sessions = books.sessions.delete(task_id=task.id)
-            books.tasks.delete(task.id)
+        def forget(tx: Transaction) -> list[str]:
+            tx.logs.forget_task(task.id)
+            sessions = tx.sessions.delete(task_id=task.id)
+            tx.tasks.delete(task.id)
             return sessions
 
         def remove_output(owners: list[str]) -> None:
@@ -227,48 +229,48 @@ class Engine:
         return task
 
     async def run_now(self, reference: str, *, delivers: bool) -> Run:
-        def queue(books: Books) -> Run:
-            task = find_task(books, reference)
+        def queue(tx: Transaction) -> Run:
+            task = find_task(tx, reference)
             lifecycle.refuse_if_pending(task)
-            run = _by_hand(books, task, Cause.MANUAL, self.clock.now())
+            run = _by_hand(tx, task, Cause.MANUAL, self.clock.now())
             if not delivers:
                 _make_trial(task, run)
-            books.runs.add(run)
+            tx.runs.add(run)
             return run
 
         return await self.write(queue)
 
     async def retry(self, run_id: str) -> Run:
-        def again(books: Books) -> Run:
-            earlier = find_run(books, run_id)
+        def again(tx: Transaction) -> Run:
+            earlier = find_run(tx, run_id)
             if earlier.task_id is None:
                 raise WakefulError(
                     "run_not_found",
                     "That was a turn. Say it again with `session send {session_id}`.",
                     session_id=earlier.session_id,
                 )
-            task = find_task(books, earlier.task_id)
-            run = _by_hand(books, task, Cause.RETRY, earlier.scheduled_at)
+            task = find_task(tx, earlier.task_id)
+            run = _by_hand(tx, task, Cause.RETRY, earlier.scheduled_at)
             run.covers_from, run.retry_of = earlier.covers_from, earlier.id
             if not earlier.delivers:
                 _make_trial(task, run)
-            books.runs.add(run)
+            tx.runs.add(run)
             if run.delivers:
-                owed_news.hand_to_retry(books, earlier, run)
+                owed_news.hand_to_retry(tx, earlier, run)
             pending = task.state.pending_activation
-            if pending and pending.event_id in (it.event_id for it in books.events.of_run(run.id)):
+            if pending and pending.event_id in (it.event_id for it in tx.events.of_run(run.id)):
                 pending.run_id = run.id
-                books.tasks.save(task)
+                tx.tasks.save(task)
             return run
 
         return await self.write(again)
 
     async def end_runs(self, run_ids: list[str], outcome: Outcome) -> None:
-        def cancel_queued(books: Books) -> list[str]:
-            runs = [run for run in map(books.runs.get, run_ids) if run and run.status in LIVE]
+        def cancel_queued(tx: Transaction) -> list[str]:
+            runs = [run for run in map(tx.runs.get, run_ids) if run and run.status in LIVE]
             for run in runs:
                 if run.status is RunStatus.QUEUED:
-                    settle(books, self.parts, run, outcome)
+                    settle(tx, self.parts, run, outcome)
             return [run.id for run in runs if run.status is RunStatus.RUNNING]
 
         # Those that wait go first, or one would take the place that the halting frees. And again,
@@ -294,7 +296,7 @@ def _make_trial(task: Task, run: Run) -> None:
     run.delivers, run.session_id = False, None
 
 
-def _by_hand(books: Books, task: Task, cause: Cause, at: datetime) -> Run:
+def _by_hand(tx: Reader, task: Task, cause: Cause, at: datetime) -> Run:
     lifecycle.require_readable(task)
     if task.status is TaskStatus.ARCHIVED:
         raise WakefulError(
@@ -302,7 +304,7 @@ def _by_hand(books: Books, task: Task, cause: Cause, at: datetime) -> Run:
             "The task is archived. Bring it back with `wakeful task rerun {id}`.",
             id=task.id,
         )
-    if live := books.runs.live(task.id):
+    if live := tx.runs.live(task.id):
         raise WakefulError(
             "overlap",
             "The task's run {id} is still {status}, and a task never overlaps itself. Wait, or "

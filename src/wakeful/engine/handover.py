@@ -13,8 +13,8 @@ from wakeful.engine.claiming.claim import claim_due
 from wakeful.engine.clock import NAP
 from wakeful.engine.engine import Engine
 from wakeful.engine.running import turns
-from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.transaction import Transaction
 
 _CLAIMS_PER_NAP = 200
 
@@ -22,9 +22,9 @@ _CLAIMS_PER_NAP = 200
 async def queue_for_next_host(engine: Engine) -> None:
     """While a restart waits for live runs, slots are still claimed, so that none is missed."""
 
-    def claim(books: Books) -> None:
-        claim_due(books, engine.parts, _CLAIMS_PER_NAP)
-        engine.dispatcher.mark_awake(books)
+    def claim(tx: Transaction) -> None:
+        claim_due(tx, engine.parts, _CLAIMS_PER_NAP)
+        engine.dispatcher.mark_awake(tx)
 
     while True:
         with suppress(LedgerFault):
@@ -32,28 +32,28 @@ async def queue_for_next_host(engine: Engine) -> None:
         await asyncio.sleep(NAP)
 
 
-def doubt_restored(books: Books, now: datetime) -> dict[str, int]:
+def doubt_restored(tx: Transaction, now: datetime) -> dict[str, int]:
     """Whatever a backup shows as still to do may have been done since. Gives how much that is.
 
     It is marked as begun, so the next host treats it as it does a dead host's work: runs become
     `interrupted` and messages `unknown`, and neither is repeated unasked.
     """
-    goals = books.figures.sessions_with_active_goals()
+    goals = tx.figures.sessions_with_active_goals()
     for session_id in goals:
-        turns.pause_goal(books, session_id, now)
-    for task in filter(None, map(books.tasks.get, books.tasks.awaiting_check())):
-        ticks.abandon(books, task)
-        books.tasks.save(task)
-    for run in filter(None, map(books.runs.get, books.figures.queued_runs())):
-        books.runs.save(replace(run, status=RunStatus.RUNNING, started_at=now), was=run.status)
-    for it in books.deliveries.having(DeliveryStatus.QUEUED):
-        books.deliveries.save(replace(it, status=DeliveryStatus.SENDING), was=it.status)
+        turns.pause_goal(tx, session_id, now)
+    for task in filter(None, map(tx.tasks.get, tx.tasks.awaiting_check())):
+        ticks.abandon(tx, task)
+        tx.tasks.save(task)
+    for run in filter(None, map(tx.runs.get, tx.figures.queued_runs())):
+        tx.runs.save(replace(run, status=RunStatus.RUNNING, started_at=now), was=run.status)
+    for it in tx.deliveries.having(DeliveryStatus.QUEUED):
+        tx.deliveries.save(replace(it, status=DeliveryStatus.SENDING), was=it.status)
     # From the first slot that the backup has not seen, so that none of them is caught up.
-    books.pauses.end(None, now)
-    books.pauses.add(Pause(None, min(now, books.figures.first_unclaimed_slot() or now), None))
-    messages = books.deliveries.counts(DeliveryStatus.SENDING, DeliveryStatus.HELD)
+    tx.pauses.end(None, now)
+    tx.pauses.add(Pause(None, min(now, tx.figures.first_unclaimed_slot() or now), None))
+    messages = tx.deliveries.counts(DeliveryStatus.SENDING, DeliveryStatus.HELD)
     return {
-        "runs": len(books.runs.running()),
+        "runs": len(tx.runs.running()),
         "messages": messages.get(DeliveryStatus.SENDING, 0),
         "drafts": messages.get(DeliveryStatus.HELD, 0),
         "goals": len(goals),

@@ -8,12 +8,12 @@ from wakeful.domain.run import Run
 from wakeful.domain.session import Session
 from wakeful.domain.task import Task
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.task_filter import Filter
+from wakeful.ledger.tables.task_filter import Filter
+from wakeful.ledger.transaction import Reader
 
 
 def find_task(
-    books: Books,
+    tx: Reader,
     reference: str,
     *,
     profile: str | None = None,
@@ -21,7 +21,7 @@ def find_task(
 ) -> Task:
     """By id, or by a name that only one task has. Outside the profile or agents, none exists."""
     reference = unicodedata.normalize("NFC", " ".join(reference.split()))
-    found = [task] if (task := books.tasks.get(reference)) else books.tasks.named(reference)
+    found = [task] if (task := tx.tasks.get(reference)) else tx.tasks.named(reference)
     named = [
         task
         for task in found
@@ -38,7 +38,7 @@ def find_task(
             ids=ids,
         )
     similar = Filter(text=reference, profile=profile, agents=agents, archived=True)
-    alike = books.tasks.page(1, None, similar).items if reference else []
+    alike = tx.tasks.page(1, None, similar).items if reference else []
     hint = f"Did you mean {alike[0].spec.name!r}?" if alike else "See `wakeful task list --all`."
     raise WakefulError(
         "task_not_found",
@@ -48,16 +48,16 @@ def find_task(
     )
 
 
-def find_run(books: Books, run_id: str) -> Run:
-    if run := books.runs.get(run_id.strip()):
+def find_run(tx: Reader, run_id: str) -> Run:
+    if run := tx.runs.get(run_id.strip()):
         return run
     raise WakefulError(
         "run_not_found", "No run has the id {run_id!r}. See `wakeful task runs`.", run_id=run_id
     )
 
 
-def find_session(books: Books, session_id: str, *, profile: str | None = None) -> Session:
-    session = books.sessions.get(session_id)
+def find_session(tx: Reader, session_id: str, *, profile: str | None = None) -> Session:
+    session = tx.sessions.get(session_id)
     if session is not None and profile in (None, session.spec.profile):
         return session
     raise WakefulError(
@@ -67,11 +67,11 @@ def find_session(books: Books, session_id: str, *, profile: str | None = None) -
     )
 
 
-def find_agent(books: Books, reference: str) -> Agent:
+def find_agent(tx: Reader, reference: str) -> Agent:
     """By id, or by a name or folder that only one agent has."""
-    if agent := books.agents.get(reference):
+    if agent := tx.agents.get(reference):
         return agent
-    named = [it for it in books.agents.all() if reference in (it.name, it.workspace)]
+    named = [it for it in tx.agents.all() if reference in (it.name, it.workspace)]
     if len(named) == 1:
         return named[0]
     if named:

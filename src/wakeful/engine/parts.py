@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from wakeful.activation.checker import Checker
-from wakeful.channels.courier import Courier
+from wakeful.channels.router import ChannelRouter
 from wakeful.config.home import Home
 from wakeful.config.masking import Masker
 from wakeful.config.secrets import Secrets
@@ -31,7 +31,7 @@ class Parts:
     supervisor: Supervisor
     budgets: Budgets
     checker: Checker
-    courier: Courier
+    router: ChannelRouter
     routes: Routes
     runtimes: Runtimes
     company: Company
@@ -59,4 +59,4 @@ class Parts:
         """Get ready to send a result that is sure to come soon."""
         for name in self.routes.for_results(spec) if spec.deliver_when != "failure" else ():
             if channel := self.routes.channels.get(name):
-                self.courier.warm(channel.url)
+                self.router.warm(channel.url)

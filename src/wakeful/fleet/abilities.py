@@ -9,9 +9,9 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem
 from wakeful.engine.parts import Parts
 from wakeful.errors import msg
-from wakeful.ledger.books import Books
-from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.placement import Answers
+from wakeful.ledger.fleet.transaction import FleetTransaction
+from wakeful.ledger.transaction import Reader
 
 NO_HOST = "no_host"
 LACKS = (NO_HOST, "workspace_missing", "runtime_missing", "runtime_unknown")
@@ -25,7 +25,7 @@ _MOST_NAMED = 5
 async def survey(parts: Parts, *, again: bool) -> None:
     """Answer new needs. With `again`, also see whether recent answers still hold."""
     asked = await parts.ledger.read(
-        lambda books: FleetBooks(books).needs.to_survey(parts.name, _SURVEYED_AT_ONCE, again=again)
+        lambda tx: FleetTransaction(tx).needs.to_survey(parts.name, _SURVEYED_AT_ONCE, again=again)
     )
 
     def look() -> dict[str, str | None]:  # Outside any transaction: a mount may hang.
@@ -33,11 +33,11 @@ async def survey(parts: Parts, *, again: bool) -> None:
         return {key: lack for key, lack, before in lacks if before != {parts.name: lack}}
 
     if asked and (news := await asyncio.to_thread(look)):
-        await parts.ledger.write(lambda books: FleetBooks(books).needs.answer(parts.name, news))
+        await parts.ledger.write(lambda tx: FleetTransaction(tx).needs.answer(parts.name, news))
 
 
-def forget_old_needs(books: Books, now: datetime) -> None:
-    fleet = FleetBooks(books)
+def forget_old_needs(tx: Reader, now: datetime) -> None:
+    fleet = FleetTransaction(tx)
     fleet.needs.forget(now - _NEEDS_KEPT, but=fleet.jobs.queues().keys())
 
 

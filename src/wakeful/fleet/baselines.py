@@ -9,9 +9,9 @@ from wakeful.activation.checker import Checker
 from wakeful.activation.memory import state_file
 from wakeful.config.home import write_private
 from wakeful.domain.trigger import Watch
-from wakeful.ledger.books import Books
-from wakeful.ledger.fleet.books import FleetBooks
+from wakeful.ledger.fleet.transaction import FleetTransaction
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.transaction import Reader
 from wakeful.processes.scope import Supervisor
 
 
@@ -26,7 +26,7 @@ class SharedChecker(Checker):
         whose = request.task_id, request.folder.name
         if (before := _file_of(request, request.checkpoint.value)) and not before.exists():
             state = await self._ledger.read(
-                lambda books: FleetBooks(books).baselines.get(*whose, before.stem)
+                lambda tx: FleetTransaction(tx).baselines.get(*whose, before.stem)
             )
             if state is not None:
                 before.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -37,13 +37,13 @@ class SharedChecker(Checker):
         ):
             text = await asyncio.to_thread(after.read_text)
 
-            def keep(books: Books) -> None:
-                if books.tasks.get(request.task_id):
-                    baselines = FleetBooks(books).baselines
+            def keep(tx: Reader) -> None:
+                if tx.tasks.get(request.task_id):
+                    baselines = FleetTransaction(tx).baselines
                     baselines.put(*whose, after.stem, text)
                     baselines.keep_only(*whose, [it.stem for it in (before, after) if it])
 
-            await self._ledger.insist(keep)
+            await self._ledger.write_with_retry(keep)
         return checked
 
 

@@ -14,10 +14,10 @@ from wakeful.engine.checking.verdicts import still_wanted
 from wakeful.engine.engine import Engine
 from wakeful.engine.parts import Parts
 from wakeful.fleet.abilities import forget_old_needs
-from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.fleet.books import FleetBooks
+from wakeful.ledger.fleet.transaction import FleetTransaction
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.transaction import Reader
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +60,8 @@ async def hand_back(engine: Engine, *, just_told: bool) -> None:
     """A stopping host may wait long for its last runs. Other work should not wait with it."""
     checking = set(engine.checks.live)
 
-    def release(books: Books) -> None:
-        fleet = FleetBooks(books)
+    def release(tx: Reader) -> None:
+        fleet = FleetTransaction(tx)
         fleet.keepers.release_all(engine.parts.name, but=checking)
         if just_told:
             fleet.jobs.withdraw()
@@ -73,12 +73,12 @@ async def end_unwanted(engine: Engine, worker: int) -> None:
     """End the runs and checks that were cancelled through another host."""
     checking = dict(engine.checks.of_slots)
 
-    def look(books: Books) -> tuple[dict[str, Outcome], list[str]]:
-        aborted = FleetBooks(books).jobs.aborted(worker).items()
+    def look(tx: Reader) -> tuple[dict[str, Outcome], list[str]]:
+        aborted = FleetTransaction(tx).jobs.aborted(worker).items()
         overtaken = [
             task_id
             for task_id, checked in checking.items()
-            if not (task := books.tasks.get(task_id))
+            if not (task := tx.tasks.get(task_id))
             or not still_wanted(task, checked, checked.check_slot)
         ]
         return {it: Outcome(RunStatus.CANCELLED, error=why) for it, why in aborted}, overtaken
@@ -110,12 +110,12 @@ async def tidy(parts: Parts, discard: Callable[[Path], None] = _delete) -> None:
             if folder.exists():  # Or it went with its task's.
                 await asyncio.to_thread(discard, folder)
 
-    def forget(books: Books) -> None:
-        forget_old_needs(books, parts.clock.now())
-        FleetBooks(books).errands.forget(parts.clock.now() - _ERRANDS_KEPT)
+    def forget(tx: Reader) -> None:
+        forget_old_needs(tx, parts.clock.now())
+        FleetTransaction(tx).errands.forget(parts.clock.now() - _ERRANDS_KEPT)
 
     await parts.ledger.write(forget)
 
 
-def _owned(ids: set[str], books: Books) -> set[str]:
-    return FleetBooks(books).files.owners_among(ids)
+def _owned(ids: set[str], tx: Reader) -> set[str]:
+    return FleetTransaction(tx).files.owners_among(ids)

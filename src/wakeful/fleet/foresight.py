@@ -9,9 +9,9 @@ from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
 from wakeful.engine.parts import Parts
 from wakeful.fleet.abilities import LACKS, can, may, why_stranded
-from wakeful.ledger.books import Books
-from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.placement import OFFERS, Answers
+from wakeful.ledger.fleet.transaction import FleetTransaction
+from wakeful.ledger.transaction import Reader
 
 _ANSWER_WAIT = 2.0
 _SAME_EVERYWHERE = ("secret_missing", "task_unreadable")
@@ -35,7 +35,7 @@ async def foresee(
 
 async def host_to_check(parts: Parts, task: Task) -> str | None:
     """The task's keeper, or else a host that could be, and this one if it could."""
-    keeper = await parts.ledger.read(lambda books: FleetBooks(books).keepers.of(task.id))
+    keeper = await parts.ledger.read(lambda tx: FleetTransaction(tx).keepers.of(task.id))
     answers, hosts = await _poll(parts, Need.of_work(task.spec))
     others = (name for name, host in hosts.items() if host.answers(parts.clock.now()))
     return next((it for it in (keeper or "", parts.name, *others) if can(answers, it)), None)
@@ -45,18 +45,18 @@ async def _poll(parts: Parts, need: Need) -> tuple[Answers, dict[str, Host]]:
     """Each host's answer, as far as they come within a moment."""
     ledger, now = parts.ledger, parts.clock.now()
 
-    def look(books: Books) -> tuple[Answers, dict[str, Host]]:
-        fleet = FleetBooks(books)
+    def look(tx: Reader) -> tuple[Answers, dict[str, Host]]:
+        fleet = FleetTransaction(tx)
         return fleet.needs.answers([need.key])[need.key], fleet.hosts.all()
 
-    def when_all_answered(books: Books) -> tuple[Answers, dict[str, Host]] | None:
-        answers, hosts = look(books)
+    def when_all_answered(tx: Reader) -> tuple[Answers, dict[str, Host]] | None:
+        answers, hosts = look(tx)
         awaited = {name for name, host in hosts.items() if host.answers(now)} - answers.keys()
         return None if awaited else (answers, hosts)
 
     if found := await ledger.read(when_all_answered):
         return found
-    await ledger.write(lambda books: FleetBooks(books).needs.ask(need, now))
+    await ledger.write(lambda tx: FleetTransaction(tx).needs.ask(need, now))
     with suppress(TimeoutError):
         async with asyncio.timeout(_ANSWER_WAIT):
             return await ledger.until(OFFERS, when_all_answered)

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from wakeful.config.home import write_private
 from wakeful.engine.parts import Parts
-from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.spans import Span
+from wakeful.ledger.fleet.transaction import FleetTransaction
+from wakeful.ledger.transaction import Reader
 from wakeful.sandbox.changes.journal import CHECK, UNDO, Journal
 from wakeful.sandbox.changes.store import key_of
 
@@ -41,8 +41,10 @@ class Journals:
         if run_id.startswith(CHECK) or run_id.endswith(UNDO):
             await self._lease(run_id, folders)
             return
-        await parts.ledger.insist(
-            lambda it: FleetBooks(it).spans.add(run_id, parts.name, folders, parts.clock.now())
+        await parts.ledger.write_with_retry(
+            lambda it: FleetTransaction(it).spans.add(
+                run_id, parts.name, folders, parts.clock.now()
+            )
         )
 
     async def _lease(self, name: str, folders: list[str]) -> None:
@@ -70,8 +72,8 @@ class Journals:
                 if len(spans) < _AT_ONCE:
                     return
 
-    def _news(self, books: Books) -> list[Span]:
-        spans = FleetBooks(books).spans
+    def _news(self, tx: Reader) -> list[Span]:
+        spans = FleetTransaction(tx).spans
         return spans.of_others(self._parts.name, self._last, list(self._open), _AT_ONCE)
 
     def _enter(self, spans: list[Span]) -> None:

@@ -22,9 +22,9 @@ from wakeful.config.home import write_private
 from wakeful.domain.host import Host
 from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
-from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.hosts import HOSTS
+from wakeful.ledger.fleet.transaction import FleetTransaction
+from wakeful.ledger.transaction import Reader
 
 PROOF = "key-proof"
 """The shared file that tells the right key from a wrong one."""
@@ -45,16 +45,16 @@ class Key:
     def open(self, path: str, sealed: bytes) -> bytes:
         return self._cipher.decrypt(sealed[:_NONCE], sealed[_NONCE:], path.encode())
 
-    def fits(self, books: Books) -> bool:
+    def fits(self, tx: Reader) -> bool:
         with suppress(InvalidTag):
-            if (proof := FleetBooks(books).files.get(PROOF)) and proof.sealed:
+            if (proof := FleetTransaction(tx).files.get(PROOF)) and proof.sealed:
                 return self.open(PROOF, proof.sealed) == b""
         return False
 
-    def hand_to(self, host: Host, books: Books) -> None:
+    def hand_to(self, host: Host, tx: Reader) -> None:
         public = serialization.load_pem_public_key((host.card.public_key or "").encode())
         assert isinstance(public, rsa.RSAPublicKey)
-        hosts = FleetBooks(books).hosts
+        hosts = FleetTransaction(tx).hosts
         if (still := hosts.all().get(host.name)) and still.worker == host.worker:
             hosts.hand_key(host.name, public.encrypt(self.secret, _OAEP))
 
@@ -65,10 +65,10 @@ async def obtain(parts: Parts, ask: Callable[[str | None], Awaitable[None]]) -> 
     had_one = file.exists()
     key = _from_setting(chosen) if chosen else _read_or_make(file)
 
-    def settle(books: Books) -> bool:
+    def settle(tx: Reader) -> bool:
         """True if ours is the fleet's key, which it becomes if no other is in use."""
-        fleet = FleetBooks(books)
-        if key.fits(books):
+        fleet = FleetTransaction(tx)
+        if key.fits(tx):
             return True
         others = [it for it in fleet.hosts.all().values() if it.name != parts.name]
         holders = [it for it in others if it.card.public_key is None]
@@ -82,8 +82,8 @@ async def obtain(parts: Parts, ask: Callable[[str | None], Awaitable[None]]) -> 
             raise _no_key(file, chosen=bool(chosen))
         return False
 
-    def handed(books: Books) -> bytes | None:
-        return FleetBooks(books).hosts.all()[parts.name].sealed_key
+    def handed(tx: Reader) -> bytes | None:
+        return FleetTransaction(tx).hosts.all()[parts.name].sealed_key
 
     if await parts.ledger.write(settle):
         return key

@@ -27,13 +27,13 @@ from wakeful.fleet.membership import CUT_OFF, Membership
 from wakeful.fleet.mirror import Mirror
 from wakeful.fleet.placing import Left, Placing
 from wakeful.fleet.watching import Watching
-from wakeful.ledger.books import Books
-from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.files import FILES
 from wakeful.ledger.fleet.hosts import HOSTS
 from wakeful.ledger.fleet.jobs import HALTS, JOBS
 from wakeful.ledger.fleet.placement import NEEDS, OFFERS
 from wakeful.ledger.fleet.shared import TASKS, SharedLedger
+from wakeful.ledger.fleet.transaction import FleetTransaction
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.processes.scope import Supervisor
 
 _SHARE_WAIT = 2.0
@@ -106,25 +106,25 @@ class Member(Company):
     def signing_key(self) -> str | None:
         return hmac.new(self._key.secret, b"signing", "sha256").hexdigest() if self._key else None
 
-    def owners(self, books: Books) -> list[str]:
-        return [host.card.owner for host in FleetBooks(books).hosts.all(gone=True).values()]
+    def owners(self, tx: Reader) -> list[str]:
+        return [host.card.owner for host in FleetTransaction(tx).hosts.all(gone=True).values()]
 
-    def share(self, books: Books, hands: Hands) -> Share:
-        placing = Placing(books, self._parts, self.timing, self._left)
-        ready = not self.cut_off and self.is_current(books)
+    def share(self, tx: Transaction, hands: Hands) -> Share:
+        placing = Placing(tx, self._parts, self.timing, self._left)
+        ready = not self.cut_off and self.is_current(tx)
         share = placing.share(self._membership.worker, hands, ready=ready)
         self._left = placing.left
         return share
 
-    def keeps(self, books: Books, task_id: str) -> bool:
-        return FleetBooks(books).keepers.of(task_id) == self._parts.name
+    def keeps(self, tx: Reader, task_id: str) -> bool:
+        return FleetTransaction(tx).keepers.of(task_id) == self._parts.name
 
-    def sends(self, books: Books) -> bool:
+    def sends(self, tx: Reader) -> bool:
         """One host sends everything, so that a channel's messages keep their order and rate."""
-        return FleetBooks(books).hosts.senior() == self._membership.worker
+        return FleetTransaction(tx).hosts.senior() == self._membership.worker
 
-    def is_current(self, books: Books) -> bool:
-        return bool(self._mirror and self._mirror.version >= FleetBooks(books).files.version())
+    def is_current(self, tx: Reader) -> bool:
+        return bool(self._mirror and self._mirror.version >= FleetTransaction(tx).files.version())
 
     async def tell_of_writing(self, run_id: str, folders: list[str]) -> None:
         await self._journals.tell(run_id, folders)
@@ -133,13 +133,13 @@ class Member(Company):
         await self._journals.catch_up()
 
     async def halt_elsewhere(self, run_ids: list[str], outcome: Outcome) -> bool:
-        def is_over(run_id: str, books: Books) -> bool | None:
-            run = books.runs.get(run_id)
+        def is_over(run_id: str, tx: Reader) -> bool | None:
+            run = tx.runs.get(run_id)
             return run is None or run.status is not RunStatus.RUNNING or None
 
         why = outcome.error
         assert why is not None
-        await self.ledger.write(lambda books: FleetBooks(books).jobs.abort(run_ids, why))
+        await self.ledger.write(lambda tx: FleetTransaction(tx).jobs.abort(run_ids, why))
         try:
             async with asyncio.timeout(_HALT_WAIT):
                 for run_id in run_ids:
@@ -158,8 +158,8 @@ class Member(Company):
     async def share_files(self) -> None:
         """Exchange files with the ledger, and give the other hosts a moment to have them too."""
 
-        def all_have(books: Books) -> bool | None:
-            hosts, now = FleetBooks(books).hosts.all().values(), self.clock.now()
+        def all_have(tx: Reader) -> bool | None:
+            hosts, now = FleetTransaction(tx).hosts.all().values(), self.clock.now()
             return all(it.card.files_version >= version for it in hosts if it.answers(now)) or None
 
         version = await self.sync_files()
@@ -170,9 +170,9 @@ class Member(Company):
     def warnings(self) -> list[str]:
         return list(card.warnings(self._hosts, self._parts.name))
 
-    def questions(self, books: Books) -> list[OpenQuestion]:
+    def questions(self, tx: Reader) -> list[OpenQuestion]:
         others = (
-            it for it in FleetBooks(books).hosts.all().values() if it.name != self._parts.name
+            it for it in FleetTransaction(tx).hosts.all().values() if it.name != self._parts.name
         )
         return [question for host in others for question in host.card.questions]
 
@@ -207,12 +207,14 @@ class Member(Company):
 
     async def _call_roll(self) -> None:
         async with self._roll_call:
-            hosts = self._hosts = await self.ledger.read(lambda it: FleetBooks(it).hosts.all())
+            hosts = self._hosts = await self.ledger.read(
+                lambda it: FleetTransaction(it).hosts.all()
+            )
             own, shown = hosts.get(self._parts.name), self._card()
             if own is None or own.worker != self._membership.worker:
                 return
             if own.card != shown:
-                await self.ledger.write(lambda books: FleetBooks(books).hosts.show(own, shown))
+                await self.ledger.write(lambda tx: FleetTransaction(tx).hosts.show(own, shown))
             if shown.stopping:
                 await chores.hand_back(self._engine, just_told=not own.card.stopping)
             for host in hosts.values():
@@ -234,8 +236,8 @@ class Member(Company):
         self._engine.outbox.wake()
 
     async def _mind_outbox(self) -> None:
-        def has_strays(books: Books) -> bool:
-            marked = books.deliveries.having(DeliveryStatus.SENDING) if self.sends(books) else []
+        def has_strays(tx: Reader) -> bool:
+            marked = tx.deliveries.having(DeliveryStatus.SENDING) if self.sends(tx) else []
             return any(it.id not in self._engine.outbox.sending for it in marked)
 
         if await self.ledger.read(has_strays):

@@ -14,10 +14,10 @@ from wakeful.engine.running.settle import INTERRUPTED, settle
 from wakeful.errors import WakefulError
 from wakeful.fleet import sentry
 from wakeful.fleet.clock import steady
-from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault, unavailable
-from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.shared import Line, SharedLedger
+from wakeful.ledger.fleet.transaction import FleetTransaction
+from wakeful.ledger.transaction import Reader, Transaction
 
 log = logging.getLogger(__name__)
 
@@ -68,9 +68,11 @@ class Membership:
             await asyncio.sleep(self._timing.beat)
 
     async def leave(self) -> None:
-        def leave(books: Books) -> None:
-            if (own := FleetBooks(books).hosts.all().get(self._name)) and own.worker == self.worker:
-                self._strike_off(books, own, lost=False)
+        def leave(tx: Transaction) -> None:
+            if (
+                own := FleetTransaction(tx).hosts.all().get(self._name)
+            ) and own.worker == self.worker:
+                self._strike_off(tx, own, lost=False)
 
         with suppress(LedgerFault):  # The others will notice.
             await self._ledger.write(leave)
@@ -114,13 +116,13 @@ class Membership:
         """Strike off the hosts that have been silent for too long."""
         takeover = max(host.card.takeover for host in hosts.values())
 
-        def bury(books: Books) -> list[str]:
-            fleet = FleetBooks(books)
+        def bury(tx: Transaction) -> list[str]:
+            fleet = FleetTransaction(tx)
             present = fleet.hosts.all().values()
             pruned = fleet.hosts.prune(max(it.card.takeover for it in present).total_seconds())
             dead = [host for host in present if host.worker in pruned or not host.registered]
             for host in dead:
-                self._strike_off(books, host, lost=True)
+                self._strike_off(tx, host, lost=True)
             return [host.name for host in dead]
 
         # After the database was away, everyone is silent. They get time to speak first.
@@ -150,8 +152,8 @@ class Membership:
         """Gives the host that has this one's name, if that may be alive."""
         card, sent_at = self._card(), steady()
 
-        def register(books: Books) -> Host | int:
-            hosts, now = FleetBooks(books).hosts, self._engine.clock.now()
+        def register(tx: Transaction) -> Host | int:
+            hosts, now = FleetTransaction(tx).hosts, self._engine.clock.now()
             for other in hosts.all().values():
                 alive = now - other.seen_at <= other.card.takeover
                 if other.name != self._name:
@@ -161,10 +163,10 @@ class Membership:
                 elif alive and other.card.place != card.place:
                     return other
                 else:
-                    self._strike_off(books, other, lost=True)
+                    self._strike_off(tx, other, lost=True)
             hosts.forget_gone(now - _GONE_SHOWN_FOR)
-            FleetBooks(books).jobs.withdraw()  # Some may say that no host can take them.
-            self._interrupt_orphans(books)  # As after a restore, or a host on its own.
+            FleetTransaction(tx).jobs.withdraw()  # Some may say that no host can take them.
+            self._interrupt_orphans(tx)  # As after a restore, or a host on its own.
             return hosts.register(self._name, card, now)
 
         if isinstance(found := await self._ledger.write(register), Host):
@@ -172,15 +174,15 @@ class Membership:
         self.worker, self._beaten_at = found, sent_at
         return None
 
-    def _strike_off(self, books: Books, host: Host, *, lost: bool) -> None:
-        fleet = FleetBooks(books)
+    def _strike_off(self, tx: Transaction, host: Host, *, lost: bool) -> None:
+        fleet = FleetTransaction(tx)
         fleet.hosts.unregister(host, lost=lost)
         fleet.jobs.withdraw()  # Some waited for that host.
-        self._interrupt_orphans(books)
+        self._interrupt_orphans(tx)
 
-    def _interrupt_orphans(self, books: Books) -> None:
-        for run in FleetBooks(books).jobs.orphans():
-            settle(books, self._engine.parts, run, INTERRUPTED)
+    def _interrupt_orphans(self, tx: Transaction) -> None:
+        for run in FleetTransaction(tx).jobs.orphans():
+            settle(tx, self._engine.parts, run, INTERRUPTED)
 
     def _end_work(self) -> None:
         for live in self._engine.runner.live.values():
@@ -189,8 +191,8 @@ class Membership:
             if not check.cancelling():
                 check.cancel()
 
-    def _load_spending(self, books: Books) -> None:
-        self._engine.parts.budgets.load(books, self._engine.clock.now())
+    def _load_spending(self, tx: Reader) -> None:
+        self._engine.parts.budgets.load(tx, self._engine.clock.now())
 
 
 def _refuse_other_version(other: Host, card: Card) -> None:

@@ -19,10 +19,10 @@ from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
 from wakeful.fleet.home_files import LARGEST_FILE, HomeFiles, Scan, Stamp, is_in, is_shared
 from wakeful.fleet.key import PROOF, Key
-from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.files import SharedFile
+from wakeful.ledger.fleet.transaction import FleetTransaction
+from wakeful.ledger.transaction import Reader
 
 _MOST_NAMED = 5
 _LACKING = (0, None)
@@ -103,8 +103,8 @@ class Mirror:
         self.version = latest
         return bool(ours)
 
-    def _news(self, books: Books) -> tuple[dict[str, int], set[str]]:
-        files = FleetBooks(books).files
+    def _news(self, tx: Reader) -> tuple[dict[str, int], set[str]]:
+        files = FleetTransaction(tx).files
         return files.versions_after(self.version), files.deleted_after(self.version)
 
     def _forget_other_ledger(self, versions: dict[str, int]) -> None:
@@ -145,8 +145,8 @@ class Mirror:
                     break
             return sealed
 
-        def put(books: Books) -> dict[str, int]:
-            files, now = FleetBooks(books).files, self._parts.clock.now()
+        def put(tx: Reader) -> dict[str, int]:
+            files, now = FleetTransaction(tx).files, self._parts.clock.now()
             overtaken = files.versions_after(seen)
             return {
                 path: files.put(path, it, now, bool(it and stamps[path][0] & stat.S_IXUSR))
@@ -165,7 +165,7 @@ class Mirror:
             self._agreed[file.path] = file.version, stamp
 
 
-def _get(path: str, books: Books) -> SharedFile:
-    file = FleetBooks(books).files.get(path)
+def _get(path: str, tx: Reader) -> SharedFile:
+    file = FleetTransaction(tx).files.get(path)
     assert file is not None
     return file

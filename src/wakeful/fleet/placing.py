@@ -14,10 +14,10 @@ from wakeful.engine.parts import Parts
 from wakeful.engine.running.settle import INTERRUPTED, settle
 from wakeful.engine.running.start import Started, session_spec, start
 from wakeful.fleet.abilities import NO_HOST, can, may, why_stranded
-from wakeful.ledger.books import Books
-from wakeful.ledger.fleet.books import FleetBooks
 from wakeful.ledger.fleet.jobs import JOBS, Queue
 from wakeful.ledger.fleet.placement import Answers
+from wakeful.ledger.fleet.transaction import FleetTransaction
+from wakeful.ledger.transaction import Transaction
 
 _AT_ONCE = 100
 _COURTESY = timedelta(milliseconds=250)
@@ -30,8 +30,8 @@ Left = dict[str | int, datetime]
 class Placing:
     """Lasts one pass."""
 
-    def __init__(self, books: Books, parts: Parts, timing: Timing, left_before: Left) -> None:
-        self._books, self._fleet = books, FleetBooks(books)
+    def __init__(self, tx: Transaction, parts: Parts, timing: Timing, left_before: Left) -> None:
+        self._tx, self._fleet = tx, FleetTransaction(tx)
         self._parts, self._name = parts, parts.name
         self._now = parts.clock.now()
         self._again_at = self._now + timedelta(seconds=timing.beat)
@@ -55,12 +55,12 @@ class Placing:
             self._say_if_stranded(queue, answers[queue])
         if own.draining or not ready:
             for task_id, keeper in self._fleet.keepers.of_checks().items():
-                if keeper is None and (task := self._books.tasks.get(task_id)):
+                if keeper is None and (task := self._tx.tasks.get(task_id)):
                     self._fail_if_stranded(task)
             return Share([], [], self._again_at)
         started = list(self._take(worker, hands.room, queues, answers))
         if len(started) == sum(queue.waiting for queue in queues.values()):
-            self._books.touched.discard(JOBS)  # Nothing is left to wake the others for.
+            self._tx.touched.discard(JOBS)  # Nothing is left to wake the others for.
         return Share(started, list(self._checks(hands)), self._again_at)
 
     def keeps(self, task: Task, keeper: str | None) -> bool:
@@ -71,7 +71,7 @@ class Placing:
         if keeper is not None:
             if not may(answers, keeper):
                 self._fleet.keepers.release(task.id)
-                self._books.touched.add(task.id)
+                self._tx.touched.add(task.id)
             return may(answers, keeper)
         if not can(answers, self._name):
             return False
@@ -86,15 +86,15 @@ class Placing:
         """A commit that went through, though its answer was lost, leaves runs that nobody has."""
         if own.worker and own.running > len(hands.running):
             for run_id in self._fleet.jobs.held_by(own.worker):
-                if run_id not in hands.running and (run := self._books.runs.get(run_id)):
-                    settle(self._books, self._parts, run, INTERRUPTED)
+                if run_id not in hands.running and (run := self._tx.runs.get(run_id)):
+                    settle(self._tx, self._parts, run, INTERRUPTED)
 
     def _defer(self) -> None:
         if waiting := self._fleet.jobs.undeferred(self._now, _AT_ONCE):
             self._fleet.jobs.defer({run.id: self._queue_for(run) for run in waiting})
         for run in waiting:
             if _clear_no_host(run):
-                self._books.runs.save(run, was=RunStatus.QUEUED)
+                self._tx.runs.save(run, was=RunStatus.QUEUED)
         if len(waiting) == _AT_ONCE:
             self._again_at = self._now
 
@@ -110,9 +110,9 @@ class Placing:
 
     def _need_of(self, run: Run) -> tuple[Need, str | None]:
         """And the host that has files which the run would otherwise do without."""
-        task = self._books.tasks.get(run.task_id) if run.task_id else None
-        session = self._books.sessions.get(run.session_id) if run.session_id else None
-        spec = task.spec if task else session_spec(self._books, session) if session else None
+        task = self._tx.tasks.get(run.task_id) if run.task_id else None
+        session = self._tx.sessions.get(run.session_id) if run.session_id else None
+        spec = task.spec if task else session_spec(self._tx, session) if session else None
         if spec is None:
             raise LookupError(run.id)
         near = None
@@ -133,7 +133,7 @@ class Placing:
     ) -> Iterator[Started]:
         ours = [name for name in queues if can(answers[name], self._name)]
         waiting = sum(queues[name].waiting for name in ours)
-        pauses = self._books.pauses.since(self._now) if ours and room > 0 else []
+        pauses = self._tx.pauses.since(self._now) if ours and room > 0 else []
         while room > 0 and waiting:
             # As many are left as would bring the roomier hosts level with this one.
             chosen = [
@@ -148,13 +148,13 @@ class Placing:
             run = next(iter(self._fleet.jobs.startable([fetched], self._now, 1)), None)
             if run:
                 _clear_no_host(run)
-            if run and (started := start(self._books, self._parts, run, pauses, self._now)):
+            if run and (started := start(self._tx, self._parts, run, pauses, self._now)):
                 room -= 1
                 yield started
             else:  # It may be deferred again, or have made way for another.
                 self._again_at = self._now
             if waiting:
-                self._books.touched.add(JOBS)
+                self._tx.touched.add(JOBS)
 
     def _roomier_by(self, answers: Answers, room: int) -> int:
         others = (it for name, it in self._up.items() if name != self._name and may(answers, name))
@@ -171,7 +171,7 @@ class Placing:
         for task_id, keeper in self._fleet.keepers.of_checks().items():
             if task_id in hands.checking or keeper not in (None, self._name):
                 continue
-            if (task := self._books.tasks.get(task_id)) and task.check_slot:
+            if (task := self._tx.tasks.get(task_id)) and task.check_slot:
                 if self.keeps(task, keeper):
                     yield task
                 else:
@@ -189,17 +189,17 @@ class Placing:
         limit = self._gives_up_before(answers)
         for run in self._fleet.jobs.stranded(queue, why, limit, _AT_ONCE):
             if run.error == why:
-                settle(self._books, self._parts, run, Outcome(RunStatus.BLOCKED, error=why))
+                settle(self._tx, self._parts, run, Outcome(RunStatus.BLOCKED, error=why))
             else:
                 run.error, run.offline_since = why, self._now
-                self._books.runs.save(run, was=RunStatus.QUEUED)
+                self._tx.runs.save(run, was=RunStatus.QUEUED)
 
     def _fail_if_stranded(self, task: Task) -> None:
         answers = self._ask(Need.of_work(task.spec))
         why, limit = why_stranded(answers, self._hosts, self._now), self._gives_up_before(answers)
         if why and limit and task.check_slot and task.check_slot <= limit:
             failure = CheckFailed(why.code, why.message)
-            verdicts.store(self._books, self._parts, task, task.check_slot, failure)
+            verdicts.store(self._tx, self._parts, task, task.check_slot, failure)
 
 
 def _clear_no_host(run: Run) -> bool:

@@ -5,8 +5,8 @@ from wakeful.domain.task import Task
 from wakeful.engine.engine import Engine
 from wakeful.fleet.abilities import can
 from wakeful.fleet.placing import Left, Placing
-from wakeful.ledger.books import Books
-from wakeful.ledger.fleet.books import FleetBooks
+from wakeful.ledger.fleet.transaction import FleetTransaction
+from wakeful.ledger.transaction import Reader, Transaction
 
 
 class Watching:
@@ -20,15 +20,15 @@ class Watching:
         engine = self._engine
         ours, loose, with_baseline = await engine.ledger.read(self._look)
         if loose:
-            ours += await engine.ledger.write(lambda books: self._take(books, loose))
+            ours += await engine.ledger.write(lambda tx: self._take(tx, loose))
         if not engine.dispatcher.stopping:
             engine.files.keep(ours, unseen={task.id for task in ours} - with_baseline)
 
-    def _look(self, books: Books) -> tuple[list[Task], list[str], set[str]]:
+    def _look(self, tx: Reader) -> tuple[list[Task], list[str], set[str]]:
         """The tasks that stay ours, those that may change hands, and all that have a baseline."""
-        if not (tasks := books.tasks.woken_by_files()):
+        if not (tasks := tx.tasks.woken_by_files()):
             return [], [], set()
-        fleet, name = FleetBooks(books), self._engine.parts.name
+        fleet, name = FleetTransaction(tx), self._engine.parts.name
         needs = {task.id: Need.of_work(task.spec).key for task in tasks}
         keepers, answers = fleet.keepers.among(needs), fleet.needs.answers({*needs.values()})
         ours, loose = [], []
@@ -37,12 +37,12 @@ class Watching:
                 ours.append(task)
             elif keepers.get(task.id) in (None, name):
                 loose.append(task.id)
-        return ours, loose, books.events.with_baseline()
+        return ours, loose, tx.events.with_baseline()
 
-    def _take(self, books: Books, task_ids: list[str]) -> list[Task]:
-        placing = Placing(books, self._engine.parts, self._timing, self._left)
-        keepers = FleetBooks(books).keepers.among(task_ids)
-        tasks = filter(None, map(books.tasks.get, task_ids))
+    def _take(self, tx: Transaction, task_ids: list[str]) -> list[Task]:
+        placing = Placing(tx, self._engine.parts, self._timing, self._left)
+        keepers = FleetTransaction(tx).keepers.among(task_ids)
+        tasks = filter(None, map(tx.tasks.get, task_ids))
         taken = [task for task in tasks if placing.keeps(task, keepers.get(task.id))]
         self._left = placing.left
         return taken

@@ -15,10 +15,10 @@ from wakeful.fleet.mirror import Mirror
 from wakeful.host import tenancy
 from wakeful.host.serve import assemble
 from wakeful.ledger import copies
-from wakeful.ledger.books import Books
-from wakeful.ledger.fleet.books import FleetBooks
+from wakeful.ledger.fleet.transaction import FleetTransaction
 from wakeful.ledger.moving import Arriving, arriving
 from wakeful.ledger.schema import REVISION
+from wakeful.ledger.transaction import Reader
 
 
 def move(home: Home) -> dict[str, Any]:
@@ -57,16 +57,16 @@ async def _share_files(home: Home, scratch: Home, ledger: Arriving) -> tuple[int
     async def ask_nobody(_: str | None) -> None:
         raise AssertionError("The key of a new ledger is its first home's")
 
-    def keep_baselines(books: Books) -> None:
+    def keep_baselines(tx: Reader) -> None:
         for file in Path(home.path("output")).glob("*/*/baselines/*.json"):
             task_id, folder = file.parts[-4:-2]
-            if books.tasks.get(task_id):
-                FleetBooks(books).baselines.put(task_id, folder, file.stem, file.read_text())
+            if tx.tasks.get(task_id):
+                FleetTransaction(tx).baselines.put(task_id, folder, file.stem, file.read_text())
 
     await ledger.write(keep_baselines)
     async with assemble(home, "", Clock(), scratch=scratch) as onlooking:
         parts = replace(onlooking, ledger=ledger)
         mirror = Mirror(parts, await key.obtain(parts, ask_nobody))
         await mirror.sync()
-    shared = await ledger.read(lambda books: FleetBooks(books).files.versions_after(0))
+    shared = await ledger.read(lambda tx: FleetTransaction(tx).files.versions_after(0))
     return len(shared.keys() - {key.PROOF}), mirror.troubles

@@ -123,7 +123,7 @@ def _prepare_ledger(home: Home, staged: Home, ledger: str) -> str | None:
 async def _doubt(staged: Home, url: str | None) -> dict[str, int]:
     ledger, now = Ledger(staged.database, url), to_milliseconds(datetime.now(UTC))
     try:
-        return await ledger.write(lambda books: doubt_restored(books, now))
+        return await ledger.write(lambda tx: doubt_restored(tx, now))
     finally:
         await ledger.close()
 

@@ -16,7 +16,7 @@ from typing import NoReturn
 from wakeful import __version__
 from wakeful.activation.checker import Checker
 from wakeful.api.app import create_app
-from wakeful.channels.courier import Courier, has_desktop
+from wakeful.channels.router import ChannelRouter, has_desktop
 from wakeful.config.channels import Channels
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
@@ -39,7 +39,7 @@ from wakeful.host.control import DRAIN, RESTART, serve_command
 from wakeful.host.http import HANDED_DOWN, listen, serving
 from wakeful.host.memory import keep_trimming
 from wakeful.ledger.connect import has_had_fleet
-from wakeful.ledger.copies import Onlooker
+from wakeful.ledger.copies import ReadOnlyLedger
 from wakeful.ledger.ledger import Ledger
 from wakeful.operations.agent_tool import toolkit
 from wakeful.operations.agents.reviews import prepare_reviews
@@ -111,14 +111,14 @@ async def assemble(
             company = member = Member(database_url, settings.get())
             ledger, clock, checker = member.ledger, member.clock, member.checker(supervisor)
         else:
-            ledger = (Onlooker if scratch else Ledger)(home.database, database_url)
+            ledger = (ReadOnlyLedger if scratch else Ledger)(home.database, database_url)
             company, checker = Company(), Checker(supervisor)
         stack.push_async_callback(ledger.close)
         if scratch is None:
             tenancy.note_ledger(home, ledger.where)
         stack.push_async_callback(checker.close)
-        courier = Courier(supervisor)
-        stack.push_async_callback(courier.close)
+        router = ChannelRouter(supervisor)
+        stack.push_async_callback(router.close)
         yield Parts(
             name=tenancy.host_name(own),
             url=url,
@@ -131,7 +131,7 @@ async def assemble(
             supervisor=supervisor,
             budgets=Budgets(settings),
             checker=checker,
-            courier=courier,
+            router=router,
             routes=Routes(settings, Channels(home, has_desktop=has_desktop())),
             runtimes=Runtimes(home, settings, secrets, supervisor),
             company=company,
@@ -183,7 +183,7 @@ async def _serve(
 
 async def _refuse_wrong_ledger(parts: Parts) -> None:
     alone = parts.ledger.where != parts.home.database and not parts.company.is_fleet
-    if alone and await parts.ledger.read(lambda books: has_had_fleet(books.connection)):
+    if alone and await parts.ledger.read(lambda tx: has_had_fleet(tx.connection)):
         raise WakefulError(
             "fleet_extra_missing",
             "{where} is a fleet's ledger, and this host lacks the fleet extra. Install Wakeful "

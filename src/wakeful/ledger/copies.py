@@ -36,7 +36,7 @@ def looking(path: str, url: str | None) -> Iterator[tuple[Connection, str]]:
         engine.dispose()
 
 
-class Onlooker(Ledger):
+class ReadOnlyLedger(Ledger):
     """A ledger that can only be read: it takes no lock, makes no tables and migrates nothing."""
 
     def __init__(self, sqlite_path: str, postgres_url: str | None = None) -> None:

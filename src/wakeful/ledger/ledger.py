@@ -12,8 +12,8 @@ from sqlalchemy.exc import DBAPIError
 
 from wakeful.errors import WakefulError
 from wakeful.ledger import connect
-from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault, as_fault
+from wakeful.ledger.transaction import Reader, Transaction
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class Listener:
         return keys
 
 
-_Work = Callable[[Books], Any]
+_Work = Callable[[Transaction], Any]
 
 
 class Ledger:
@@ -86,13 +86,13 @@ class Ledger:
             await self._writing
         self._opened.close()
 
-    async def read(self, work: Callable[[Books], T]) -> T:
+    async def read(self, work: Callable[[Reader], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, work)
 
-    def write(self, work: Callable[[Books], T]) -> asyncio.Future[T]:
+    def write(self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
         """Run `work` in a transaction, after all earlier writes; resolves once it is on disk.
 
-        `work` may be run again after a rollback, so it must change nothing but the books.
+        `work` may be run again after a rollback, so it must change nothing but the ledger.
         """
         done = asyncio.get_running_loop().create_future()
         self._waiting.append((work, done))
@@ -100,8 +100,10 @@ class Ledger:
             self._writing = asyncio.create_task(self._write_all())
         return done
 
-    async def insist(
-        self, work: Callable[[Books], T], on_fault: Callable[[LedgerFault], None] | None = None
+    async def write_with_retry(
+        self,
+        work: Callable[[Transaction], T],
+        on_fault: Callable[[LedgerFault], None] | None = None,
     ) -> T:
         """Write what has already happened, however long the ledger takes to come back."""
         while True:
@@ -112,7 +114,7 @@ class Ledger:
                     on_fault(fault)
                 await asyncio.sleep(1)
 
-    async def until(self, key: str, look: Callable[[Books], T | None]) -> T:
+    async def until(self, key: str, look: Callable[[Reader], T | None]) -> T:
         """Read again each time that the run or delivery changes, until `look` finds something."""
         with self.watching(key, asyncio.Event()) as changed:
             while (found := await self.read(look)) is None:
@@ -152,9 +154,9 @@ class Ledger:
             for changed in self._watchers.get(key, ()):
                 changed.set()
 
-    def _read(self, work: Callable[[Books], T]) -> T:
+    def _read(self, work: Callable[[Reader], T]) -> T:
         with self._transaction(self._read_only) as connection:
-            return work(Books(connection))
+            return work(Reader(connection))
 
     async def _write_all(self) -> None:
         while batch := self._waiting[:_LARGEST_BATCH]:
@@ -184,11 +186,11 @@ class Ledger:
         if self._damage:  # Writing on would spread it.
             raise LedgerFault(self._damage.code, self._damage.message)
         with self._transaction(self._engine) as connection:
-            books = Books(connection)
-            return self._perform(books, works), books.touched
+            tx = Transaction(connection)
+            return self._perform(tx, works), tx.touched
 
-    def _perform(self, books: Books, works: list[_Work]) -> list[Any]:
-        return [work(books) for work in works]
+    def _perform(self, tx: Transaction, works: list[_Work]) -> list[Any]:
+        return [work(tx) for work in works]
 
     @contextmanager
     def _transaction(self, engine: Engine) -> Iterator[Connection]:

@@ -10,12 +10,12 @@ from sqlalchemy import Connection, Table, func, inspect, select, text
 
 from wakeful.errors import WakefulError
 from wakeful.ledger import connect, copies
-from wakeful.ledger.books import Books
 from wakeful.ledger.fleet import jobs
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.schema import metadata
 from wakeful.ledger.schema.memory import TEXT_INDEX, search_terms
 from wakeful.ledger.schema.shortcuts import SHORTCUTS
+from wakeful.ledger.transaction import Transaction
 
 _DERIVED = (TEXT_INDEX, *SHORTCUTS)
 
@@ -30,10 +30,10 @@ class Arriving(Ledger):
     def __init__(self, connection: Connection, where: str) -> None:
         self._db, self.where = connection, where
 
-    async def read(self, work: Callable[[Books], T]) -> T:
-        return work(Books(self._db))
+    async def read(self, work: Callable[[Transaction], T]) -> T:
+        return work(Transaction(self._db))
 
-    def write(self, work: Callable[[Books], T]) -> asyncio.Future[T]:
+    def write(self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
         return asyncio.ensure_future(self.read(work))
 
     def fill_from(self, path: str) -> dict[str, int]:

@@ -13,7 +13,7 @@ from wakeful.domain.types import Model, option, say_if_too_many
 from wakeful.engine.engine import Engine
 from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, did_you_mean
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Transaction
 
 T = TypeVar("T")
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Model]])
@@ -78,12 +78,12 @@ class Call:
     def is_trial(self) -> bool:
         return self.run is not None and self.run.started.is_trial
 
-    async def keep(self, work: Callable[[Books], T]) -> T:
+    async def keep(self, work: Callable[[Transaction], T]) -> T:
         """Write what an agent remembers. A trial gets the same answer, but nothing is kept."""
 
-        def rehearse(books: Books) -> T:
-            with books.savepoint() as savepoint:
-                answer = work(books)
+        def rehearse(tx: Transaction) -> T:
+            with tx.savepoint() as savepoint:
+                answer = work(tx)
                 savepoint.rollback()
             return answer
 

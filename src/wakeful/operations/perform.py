@@ -14,8 +14,8 @@ from wakeful.domain.token import Change
 from wakeful.domain.types import Model
 from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers import access, outsiders
 from wakeful.operations.callers.authority import (
     changes_something,
@@ -52,9 +52,9 @@ async def perform(
         relay = paired.relay_for(call, operation, key)
         return await _do(call, replace(operation, handler=relay), fields)
     if call.run is not None or call.is_limited:
-        await call.engine.ledger.read(lambda books: _authorise(books, call, operation, fields))
+        await call.engine.ledger.read(lambda tx: _authorise(tx, call, operation, fields))
     if call.is_limited and (name := operation.name) in outsiders.WORDING:
-        await call.engine.ledger.write(lambda books: outsiders.admit(books, call, name, fields))
+        await call.engine.ledger.write(lambda tx: outsiders.admit(tx, call, name, fields))
     if (key := getattr(fields, "idempotency_key", None) or key) and not operation.reads:
         if "idempotency_key" not in operation.input.model_fields:
             raise WakefulError(
@@ -81,20 +81,20 @@ async def _admit_run(run: LiveRun, operation: Operation, fields: Any) -> None:
         )
 
 
-def _authorise(books: Books, call: Call, operation: Operation, fields: Any) -> None:
+def _authorise(tx: Reader, call: Call, operation: Operation, fields: Any) -> None:
     if call.agents is not None:
-        access.require_in_reach(books, call, operation, fields)
+        access.require_in_reach(tx, call, operation, fields)
     if operation.on_task and (fields.id or (call.run and operation.name == "task runs")):
-        task = task_in_reach(books, call.run, fields.id)
+        task = task_in_reach(tx, call.run, fields.id)
         fields.id = task.id
         if operation.on_task == "manages" and call.run is not None:
-            require_manageable(books, call.run, task, operation.name)
+            require_manageable(tx, call.run, task, operation.name)
     if call.is_limited:
-        access.require_sight_of_turn(books, call, operation, fields)
+        access.require_sight_of_turn(tx, call, operation, fields)
     if call.is_confined and operation.name == "task trigger test":
         raise outsiders.unconfined_only()
     if call.is_limited and operation.name in ("task update", "task webhook"):
-        outsiders.require_plain(books, call, task_in_reach(books, None, fields.id).spec)
+        outsiders.require_plain(tx, call, task_in_reach(tx, None, fields.id).spec)
 
 
 async def _do(call: Call, operation: Operation, fields: Any) -> Model:
@@ -107,7 +107,7 @@ async def _do(call: Call, operation: Operation, fields: Any) -> Model:
             operation=operation.name,
             subject=_subject(reply, fields),
         )
-        await call.engine.ledger.write(lambda books: books.changes.note(change))
+        await call.engine.ledger.write(lambda tx: tx.changes.note(change))
     return reply
 
 
@@ -124,9 +124,9 @@ async def _once(call: Call, operation: Operation, fields: Any, key: str) -> Mode
     chosen = fields.model_dump_json(exclude={"origin", "idempotency_key"})
     asked = digest(f"{operation.name} {folder} {chosen}")
 
-    def begin(books: Books) -> tuple[str, str | None] | None:
-        books.requests.forget_before(now - KEYS_KEPT)
-        return books.requests.begin(key, asked, now)
+    def begin(tx: Transaction) -> tuple[str, str | None] | None:
+        tx.requests.forget_before(now - KEYS_KEPT)
+        return tx.requests.begin(key, asked, now)
 
     async with _under_way.setdefault(key, asyncio.Lock()):
         if earlier := await ledger.write(begin):
@@ -136,9 +136,9 @@ async def _once(call: Call, operation: Operation, fields: Any, key: str) -> Mode
         except LedgerFault:  # It may have come after the thing was made.
             raise
         except WakefulError:
-            await ledger.write(lambda books: books.requests.forget(key))
+            await ledger.write(lambda tx: tx.requests.forget(key))
             raise
-        await ledger.write(lambda books: books.requests.finish(key, reply.model_dump_json()))
+        await ledger.write(lambda tx: tx.requests.finish(key, reply.model_dump_json()))
         return reply
 
 

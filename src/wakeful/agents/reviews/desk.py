@@ -12,8 +12,8 @@ from wakeful.config.masking import Masker
 from wakeful.domain.review import REVIEWS, ReviewChange
 from wakeful.domain.task import Task
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.runtimes.builtin.tools.catalog import Tool, ToolError, read_arguments, schema
 from wakeful.runtimes.protocol import HostTool
 
@@ -36,7 +36,7 @@ class Desk(ABC):
     def tools(self) -> list[HostTool]: ...
 
     @abstractmethod
-    def background(self, books: Books) -> str:
+    def background(self, tx: Reader) -> str:
         """What it should know of earlier work, so as not to repeat it."""
 
     @property
@@ -59,16 +59,16 @@ class Desk(ABC):
         shape = schema(tool)
         return HostTool(shape["name"], shape["description"], shape["parameters"], call)
 
-    def note(self, books: Books, **what: Any) -> ReviewChange:
+    def note(self, tx: Transaction, **what: Any) -> ReviewChange:
         """Past the limit it raises, which also rolls back the change's transaction."""
-        if books.reviews.changes_by(self.run_id) >= self.most_changes:
+        if tx.reviews.changes_by(self.run_id) >= self.most_changes:
             message = f"One review makes {self.most_changes} changes at most. Call report_result."
             raise WakefulError("review_limit", message)
         change = ReviewChange(profile=self.profile, run_id=self.run_id, at=self.now(), **what)
-        books.reviews.note(self.task.id, change)
+        tx.reviews.note(self.task.id, change)
         return change
 
-    def undone(self, books: Books) -> str:
-        recent = books.reviews.changes([self.task.id], 100).items
+    def undone(self, tx: Reader) -> str:
+        recent = tx.reviews.changes([self.task.id], 100).items
         lines = [f"- {it.name or it.target}: {it.after[:200]}" for it in recent if it.undone_at]
         return "\n".join(lines[:10])

@@ -10,7 +10,7 @@ from wakeful.agents.briefing import quoted_notes
 from wakeful.agents.reviews import passages
 from wakeful.agents.reviews.desk import Desk
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.runtimes.builtin.tools.catalog import Tool
 from wakeful.runtimes.protocol import HostTool
 
@@ -60,28 +60,28 @@ class Learning(Desk):
             self.offer(ChangeSkill, self._change_passage),
         ]
 
-    def background(self, books: Books) -> str:
+    def background(self, tx: Reader) -> str:
         memories = {
             memory.id: f"- {memory.text} ({memory.id})"
             for item in self.news
-            for memory in books.memories.relevant(self.profile, item.text, _MEMORIES_PER_SESSION)
+            for memory in tx.memories.relevant(self.profile, item.text, _MEMORIES_PER_SESSION)
         }
-        notes = {"memories": "\n".join(memories.values()), "undone-by-user": self.undone(books)}
+        notes = {"memories": "\n".join(memories.values()), "undone-by-user": self.undone(tx)}
         return quoted_notes(notes)
 
     async def _change_memory(self, given: ChangeMemory) -> str:
         text = facts.clean_fact(given.text)
 
-        def write(books: Books) -> str:
-            if known := books.memories.saying(self.profile, text):
+        def write(tx: Transaction) -> str:
+            if known := tx.memories.saying(self.profile, text):
                 return f"{known.id} already says that."
-            if old := facts.find_memory(books, self.profile, given.id) if given.id else None:
-                memory = facts.reword(books, old, text, self.now())
+            if old := facts.find_memory(tx, self.profile, given.id) if given.id else None:
+                memory = facts.reword(tx, old, text, self.now())
             else:
-                memory = books.memories.add(self.profile, text, self.task.id, self.now())
+                memory = tx.memories.add(self.profile, text, self.task.id, self.now())
             before = old.text if old else None
             what = {"subject": memory.id, "before": before, "after": memory.text}
-            self.note(books, target="memory", why=given.why, **what)
+            self.note(tx, target="memory", why=given.why, **what)
             return f"Saved as {memory.id}."
 
         return await self.ledger.write(write)
@@ -98,13 +98,11 @@ class Learning(Desk):
         what = {"subject": skill or self.profile, "before": old or None, "after": new}
         # Noted first, so that no crash can leave a change that is not listed.
         change = await self.ledger.write(
-            lambda books: self.note(
-                books, target="skill" if skill else "notes", why=given.why, **what
-            )
+            lambda tx: self.note(tx, target="skill" if skill else "notes", why=given.why, **what)
         )
         try:
             await asyncio.to_thread(passages.change, self.home, self.profile, skill, old, new)
         except WakefulError:
-            await self.ledger.write(lambda books: books.reviews.withdraw(change))
+            await self.ledger.write(lambda tx: tx.reviews.withdraw(change))
             raise
         return "Changed."

@@ -11,9 +11,9 @@ from wakeful.domain.task import Task
 from wakeful.domain.thing import LinkKind
 from wakeful.domain.times import format_time
 from wakeful.domain.verdict import Handoff
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.logs import SPOKEN, StoredEntry
-from wakeful.ledger.books.reviews import Unread
+from wakeful.ledger.tables.logs import SPOKEN, StoredEntry
+from wakeful.ledger.tables.reviews import Unread
+from wakeful.ledger.transaction import Reader
 
 _MOST_ENTRIES = 200
 _SHORTEST_ENTRY = 120
@@ -41,41 +41,41 @@ class Item:
         )
 
 
-def unread(books: Books, task: Task, now: datetime) -> tuple[list[str], list[Unread]]:
+def unread(tx: Reader, task: Task, now: datetime) -> tuple[list[str], list[Unread]]:
     """The records and the sessions that one run takes."""
     most = REVIEWS[task.spec.review or ""].most_items
     # Records belong to no profile, and feeding them to every one would join the profiles up.
     files_records = (task.spec.review, task.spec.profile) == ("things", DEFAULT_PROFILE)
-    records = books.reviews.unread_records(task, now, most // 2) if files_records else []
-    return records, books.reviews.unread_sessions(task, now, most - len(records))
+    records = tx.reviews.unread_records(task, now, most // 2) if files_records else []
+    return records, tx.reviews.unread_sessions(task, now, most - len(records))
 
 
-def read_news(books: Books, task: Task, now: datetime) -> list[Item]:
+def read_news(tx: Reader, task: Task, now: datetime) -> list[Item]:
     kind = task.spec.review or ""
-    room, (record_ids, sessions) = REVIEWS[kind].room, unread(books, task, now)
+    room, (record_ids, sessions) = REVIEWS[kind].room, unread(tx, task, now)
     items = [
         Item("record", it.id, " ".join(["Record", *it.tags]), _cut(it.words, room), it.created_at)
-        for it in filter(None, map(books.records.get, record_ids))
+        for it in filter(None, map(tx.records.get, record_ids))
     ]
-    titles = books.sessions.titles([it.id for it in sessions])
+    titles = tx.sessions.titles([it.id for it in sessions])
     for session in sessions:
-        [last] = books.logs.before(session.id, None, 1, None)
+        [last] = tx.logs.before(session.id, None, 1, None)
         entries = [
             it
-            for it in reversed(books.logs.before(session.id, None, _MOST_ENTRIES, _ROLES[kind]))
+            for it in reversed(tx.logs.before(session.id, None, _MOST_ENTRIES, _ROLES[kind]))
             if it.id > session.after and it.at >= now - RECENT
         ]
-        text = _transcript(books, entries, room)
+        text = _transcript(tx, entries, room)
         items.append(Item("session", session.id, titles[session.id], text, last.at, last.id))
     return items
 
 
-def _transcript(books: Books, entries: list[StoredEntry], room: int) -> str:
+def _transcript(tx: Reader, entries: list[StoredEntry], room: int) -> str:
     said: list[tuple[str, str]] = []
     for entry, following in zip(entries, [*entries[1:], None], strict=False):
         said.append((entry.role, entry.text))
         ends_run = following is None or following.run_id != entry.run_id
-        if ends_run and (run := books.runs.get(entry.run_id or "")):
+        if ends_run and (run := tx.runs.get(entry.run_id or "")):
             said.append(("ending", _ending(run)))
     # The longest entries give way first, so that a huge result hides no small failure.
     share = room

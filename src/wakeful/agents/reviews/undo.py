@@ -8,8 +8,8 @@ from wakeful.agents.reviews import passages
 from wakeful.config.home import Home
 from wakeful.domain.review import ReviewChange
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.transaction import Transaction
 
 
 async def undo(home: Home, ledger: Ledger, change: ReviewChange, now: datetime) -> ReviewChange:
@@ -21,40 +21,40 @@ async def undo(home: Home, ledger: Ledger, change: ReviewChange, now: datetime) 
             raise _edited_since(change)
     undone = change.model_copy(update={"undone_at": now})
 
-    def write(books: Books) -> None:
+    def write(tx: Transaction) -> None:
         if change.target == "memory":
-            _undo_memory(books, change, now)
+            _undo_memory(tx, change, now)
         elif change.target == "thing":
-            _undo_filing(books, change)
-        books.reviews.save(undone)
+            _undo_filing(tx, change)
+        tx.reviews.save(undone)
 
     await ledger.write(write)
     return undone
 
 
-def _undo_memory(books: Books, change: ReviewChange, now: datetime) -> None:
-    memory = books.memories.get(change.profile, change.subject)
+def _undo_memory(tx: Transaction, change: ReviewChange, now: datetime) -> None:
+    memory = tx.memories.get(change.profile, change.subject)
     if memory is None or memory.text != change.after:
         raise _edited_since(change)
     if change.before is None:
-        books.memories.delete(memory)
+        tx.memories.delete(memory)
     else:
-        facts.reword(books, memory, change.before, now)
+        facts.reword(tx, memory, change.before, now)
 
 
-def _undo_filing(books: Books, change: ReviewChange) -> None:
-    thing = books.things.get(change.profile, id=change.subject)
+def _undo_filing(tx: Transaction, change: ReviewChange) -> None:
+    thing = tx.things.get(change.profile, id=change.subject)
     rewrote = change.after != (change.before or "")
     if thing is None or (rewrote and thing.summary != change.after):
         raise _edited_since(change)
     for target in change.linked:
-        books.things.unlink(thing, target)
+        tx.things.unlink(thing, target)
     if rewrote:
         thing.summary = change.before or ""
-        books.things.save(thing)
-    taken_up = thing.summary or thing.name != change.name or books.things.links(thing, 1).items
+        tx.things.save(thing)
+    taken_up = thing.summary or thing.name != change.name or tx.things.links(thing, 1).items
     if change.before is None and not taken_up:
-        books.things.delete(thing)
+        tx.things.delete(thing)
 
 
 def _edited_since(change: ReviewChange) -> WakefulError:

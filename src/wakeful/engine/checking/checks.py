@@ -19,7 +19,7 @@ from wakeful.engine.checking.reviews import check_for_news
 from wakeful.engine.parts import Parts
 from wakeful.engine.preparing.preflight import provision
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Transaction
 from wakeful.processes.environment import child_environment
 
 log = logging.getLogger(__name__)
@@ -143,8 +143,8 @@ class Checks:
             await self._store(task, slot, found)
         except Exception:
             log.exception("The check of %s could not be stored", task.id)
-            await self._parts.ledger.insist(
-                lambda books: verdicts.block(books, self._parts, task.id)
+            await self._parts.ledger.write_with_retry(
+                lambda tx: verdicts.block(tx, self._parts, task.id)
             )
 
     async def _look(self, task: Task, slot: datetime | None) -> Checked | CheckFailed:
@@ -167,11 +167,11 @@ class Checks:
     ) -> Awaitable[verdicts.Stored | None]:
         parts = self._parts
 
-        def store(books: Books) -> verdicts.Stored | None:
-            ours = slot is None or parts.company.keeps(books, task.id)
-            return verdicts.store(books, parts, task, slot, found) if ours else None
+        def store(tx: Transaction) -> verdicts.Stored | None:
+            ours = slot is None or parts.company.keeps(tx, task.id)
+            return verdicts.store(tx, parts, task, slot, found) if ours else None
 
-        return parts.ledger.write(store) if slot is None else parts.ledger.insist(store)
+        return parts.ledger.write(store) if slot is None else parts.ledger.write_with_retry(store)
 
 
 def _overtaken() -> WakefulError:

@@ -17,7 +17,7 @@ from wakeful.engine.checking.verdicts import note_refusals
 from wakeful.engine.parts import Parts
 from wakeful.engine.running.start import Started
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Transaction
 
 SECONDS_FOR_FIRST_READING = 10
 _NOT_THIS_HOST = ("no_host", "workspace_missing")
@@ -52,11 +52,11 @@ async def read_first(parts: Parts, checks: Checks, task: Task) -> None:
         if error is not None:
             task.state.last_reading = Reading(text="", cut=False, read_at=now, error=error)
 
-    def store(books: Books) -> None:
-        if (stored := books.tasks.get(task.id)) and stored.spec.watch == task.spec.watch:
+    def store(tx: Transaction) -> None:
+        if (stored := tx.tasks.get(task.id)) and stored.spec.watch == task.spec.watch:
             note(stored)
-            books.tasks.save(stored)
-            note_refusals(books, stored, refusal.connections if refusal else [], now)
+            tx.tasks.save(stored)
+            note_refusals(tx, stored, refusal.connections if refusal else [], now)
 
     note(task)
     await parts.ledger.write(store)
@@ -80,10 +80,10 @@ async def trial_evidence(parts: Parts, checks: Checks, started: Started) -> list
     )
     evidence = [news, reading] if news else [reading]
 
-    def store(books: Books) -> None:
-        if not books.events.of_run(run.id):  # It is read again each time its model is tried.
+    def store(tx: Transaction) -> None:
+        if not tx.events.of_run(run.id):  # It is read again each time its model is tried.
             for item in evidence:
-                books.events.add(started.owner_id, Cause.DETECTOR, item, run_id=run.id, owed=False)
+                tx.events.add(started.owner_id, Cause.DETECTOR, item, run_id=run.id, owed=False)
 
     await parts.ledger.write(store)
     return evidence

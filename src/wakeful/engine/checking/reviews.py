@@ -21,7 +21,7 @@ _NOTHING_NEW = "Nothing new to review"
 async def check_for_news(parts: Parts, task: Task) -> Checked:
     # The id is new each time, so that what a failed run left unread is not taken for a repeat.
     check_id, now, began = new_id("review"), parts.clock.now(), time.monotonic()
-    records, sessions = await parts.ledger.read(lambda books: unread(books, task, now))
+    records, sessions = await parts.ledger.read(lambda tx: unread(tx, task, now))
     verdict = Verdict(decision="quiet", reason=Reason(code="unchanged", message=_NOTHING_NEW))
     if count := len(records) + len(sessions):
         verdict = Verdict(
@@ -39,7 +39,7 @@ async def review(parts: Parts, task: Task, job: Job) -> Outcome:
     from wakeful.agents.reviews.learning import Learning
 
     ledger, clock = parts.ledger, parts.clock
-    if not (news := await ledger.read(lambda books: read_news(books, task, job.now))):
+    if not (news := await ledger.read(lambda tx: read_news(tx, task, job.now))):
         return Outcome(RunStatus.COMPLETED, Result(status="success", summary=_NOTHING_NEW))
     kind = Learning if task.spec.review == "self" else Filing
     desk = kind(parts.home, ledger, clock.now, job.mask, task, job.run.id, news)
@@ -58,5 +58,5 @@ async def review(parts: Parts, task: Task, job: Job) -> Outcome:
         await parts.company.share_files()  # So that any host can undo what it changed.
     if outcome.result is not None and outcome.result.status == "success":
         through = {item.id: item.through for item in news}
-        await ledger.write(lambda books: books.reviews.mark_read(task.id, through, clock.now()))
+        await ledger.write(lambda tx: tx.reviews.mark_read(task.id, through, clock.now()))
     return outcome

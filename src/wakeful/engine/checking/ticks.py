@@ -6,16 +6,16 @@ from wakeful.domain import lifecycle
 from wakeful.domain.run import Cause, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.trigger_state import CheckSpan
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Transaction
 
 
-def take(books: Books, task: Task, row: Run, now: datetime) -> None:
+def take(tx: Transaction, task: Task, row: Run, now: datetime) -> None:
     """Deal with what would have been a row in `runs`, had the task no detector."""
     state, slot = task.state, row.scheduled_at
     if row.error is not None:
         through, why = row.through or slot, row.error
         note(
-            books,
+            tx,
             task,
             CheckSpan(task.id, slot, through, row.count, row.status, why.code, why.message),
         )
@@ -24,49 +24,49 @@ def take(books: Books, task: Task, row: Run, now: datetime) -> None:
         state.last_error and state.backoff_until and state.backoff_until > now and task.spec.repeats
     ):
         waiting = f"Checks were held back after a failure: {state.last_error.message}"
-        note_slot(books, task, slot, RunStatus.SKIPPED, "backoff", waiting)
+        note_slot(tx, task, slot, RunStatus.SKIPPED, "backoff", waiting)
     else:
-        check_or_resume(books, task, slot)
+        check_or_resume(tx, task, slot)
 
 
-def check_or_resume(books: Books, task: Task, slot: datetime) -> None:
+def check_or_resume(tx: Transaction, task: Task, slot: datetime) -> None:
     """No new check is made while an earlier one's news has not been handled."""
     if task.state.pending_activation is not None:
         by_hand = task.status is not TaskStatus.RUNNING  # Only `check-now` can have left it so.
-        queue_activation(
-            books, task, task.new_run(Cause.DETECTOR, slot, slot=slot, by_hand=by_hand)
-        )
+        queue_activation(tx, task, task.new_run(Cause.DETECTOR, slot, slot=slot, by_hand=by_hand))
     else:
         task.check_slot = slot
 
 
-def queue_activation(books: Books, task: Task, run: Run) -> None:
+def queue_activation(tx: Transaction, task: Task, run: Run) -> None:
     pending = task.state.pending_activation
     assert pending is not None
     pending.run_id = run.id
-    books.runs.add(run)
-    books.events.add(task.id, Cause.DETECTOR, pending, run_id=run.id)
+    tx.runs.add(run)
+    tx.events.add(task.id, Cause.DETECTOR, pending, run_id=run.id)
 
 
-def abandon(books: Books, task: Task) -> None:
+def abandon(tx: Transaction, task: Task) -> None:
     """Give up the slot that is being checked. The check's own answer then counts for nothing."""
     if task.check_slot is not None:
         message = "The task was stopped or changed during the check."
-        note_slot(books, task, task.check_slot, RunStatus.SKIPPED, "task_changed", message)
+        note_slot(tx, task, task.check_slot, RunStatus.SKIPPED, "task_changed", message)
         task.check_slot = None
 
 
-def note_slot(books: Books, task: Task, slot: datetime, outcome: str, code: str, why: str) -> None:
-    note(books, task, CheckSpan(task.id, slot, slot, 1, outcome, code, why))
+def note_slot(
+    tx: Transaction, task: Task, slot: datetime, outcome: str, code: str, why: str
+) -> None:
+    note(tx, task, CheckSpan(task.id, slot, slot, 1, outcome, code, why))
 
 
-def note(books: Books, task: Task, span: CheckSpan) -> None:
-    earlier = books.checks.up_to(task.id, span.first)
+def note(tx: Transaction, task: Task, span: CheckSpan) -> None:
+    earlier = tx.checks.up_to(task.id, span.first)
     if (
         earlier is not None
         and (earlier.outcome, earlier.code) == (span.outcome, span.code)
         and task.schedule.after(earlier.through) == span.first
     ):
-        books.checks.extend(earlier, span)
+        tx.checks.extend(earlier, span)
     else:
-        books.checks.add(span)
+        tx.checks.add(span)

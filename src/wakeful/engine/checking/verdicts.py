@@ -16,7 +16,7 @@ from wakeful.engine.checking import ticks
 from wakeful.engine.claiming.claim import editing
 from wakeful.engine.parts import Parts
 from wakeful.errors import msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 
 _ALERT_AFTER = timedelta(days=1)  # Sooner, and a laptop's day offline would alert for each watch.
 
@@ -29,32 +29,36 @@ class Stored:
 
 
 def store(
-    books: Books, parts: Parts, checked: Task, slot: datetime | None, answer: Checked | CheckFailed
+    tx: Transaction,
+    parts: Parts,
+    checked: Task,
+    slot: datetime | None,
+    answer: Checked | CheckFailed,
 ) -> Stored | None:
     """`slot` is None for a check by hand. Gives None if the task has moved on meanwhile."""
-    task = books.tasks.get(checked.id)
+    task = tx.tasks.get(checked.id)
     if task is None or not still_wanted(task, checked, slot):
         return None
     state, run = task.state, None
     found = answer.verdict if isinstance(answer, Checked) else answer
     if isinstance(answer, Checked):
         state.note_reading(answer.reading, parts.clock.now())
-    with editing(books, task, parts) as now:
-        note_refusals(books, task, answer.connections, now)
-        alerts, was_failing = Alerts(books, parts.routes, now), state.consecutive_failures > 0
+    with editing(tx, task, parts) as now:
+        note_refusals(tx, task, answer.connections, now)
+        alerts, was_failing = Alerts(tx, parts.routes, now), state.consecutive_failures > 0
         outcome = state.accept(found, now) if isinstance(found, Verdict) else state.fail(found, now)
         if outcome == "activate":
             run = task.new_run(Cause.DETECTOR, slot or now, slot=slot, by_hand=slot is None)
-            ticks.queue_activation(books, task, run)
-        elif slot is None and _owes_news(books, task):  # A slot's turn comes by `events_at`.
-            books.runs.add(run := task.new_run(Cause.DETECTOR, now, by_hand=True))
+            ticks.queue_activation(tx, task, run)
+        elif slot is None and _owes_news(tx, task):  # A slot's turn comes by `events_at`.
+            tx.runs.add(run := task.new_run(Cause.DETECTOR, now, by_hand=True))
         if was_failing and outcome != "error" and task.status is TaskStatus.RUNNING:
             alerts.about_unblock(task, announce=True)
         if slot is not None:
             task.check_slot = None
             if run is None:
                 why = found.reason if isinstance(found, Verdict) else found
-                ticks.note_slot(books, task, slot, outcome, why.code, why.message)
+                ticks.note_slot(tx, task, slot, outcome, why.code, why.message)
             if isinstance(found, CheckFailed):
                 _after_failure(task, found, now)
                 said = f"Its check is failing with {found.code}, so it cannot see any news."
@@ -68,20 +72,22 @@ def store(
     return Stored(task, outcome, run)
 
 
-def note_refusals(books: Books, task: Task, connections: list[Connection], now: datetime) -> None:
+def note_refusals(
+    tx: Transaction, task: Task, connections: list[Connection], now: datetime
+) -> None:
     """Show the owner the hosts that the latest check was refused."""
     if task.spec.confined:
-        books.refusals.note_check(task.id, [it.host for it in connections if not it.allowed], now)
+        tx.refusals.note_check(task.id, [it.host for it in connections if not it.allowed], now)
 
 
-def block(books: Books, parts: Parts, task_id: str) -> None:
+def block(tx: Transaction, parts: Parts, task_id: str) -> None:
     """For a check whose answer cannot be stored: asking again could repeat or lose its news."""
-    if task := books.tasks.get(task_id):
-        with editing(books, task, parts) as now:
+    if task := tx.tasks.get(task_id):
+        with editing(tx, task, parts) as now:
             reason = msg("Its check's answer could not be stored. See `wakeful host logs`.")
-            ticks.abandon(books, task)
+            ticks.abandon(tx, task)
             lifecycle.finish(task, TaskStatus.BLOCKED, reason)
-            Alerts(books, parts.routes, now).about_block(task, reason)
+            Alerts(tx, parts.routes, now).about_block(task, reason)
 
 
 def still_wanted(task: Task, checked: Task, slot: datetime | None) -> bool:
@@ -93,9 +99,9 @@ def still_wanted(task: Task, checked: Task, slot: datetime | None) -> bool:
     )
 
 
-def _owes_news(books: Books, task: Task) -> bool:
-    owed = books.events.owed([task.id]).get(task.id)
-    return owed is not None and owed.waiting > 0 and not books.runs.live(task.id)
+def _owes_news(tx: Reader, task: Task) -> bool:
+    owed = tx.events.owed([task.id]).get(task.id)
+    return owed is not None and owed.waiting > 0 and not tx.runs.live(task.id)
 
 
 def _after_success(task: Task, verdict: Verdict, now: datetime, *, woke: bool) -> None:

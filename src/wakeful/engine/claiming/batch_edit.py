@@ -15,8 +15,8 @@ from wakeful.domain.batches import in_batches
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.engine import Engine, Rule
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.task_batches import Seen, TaskRows, spec_digest
+from wakeful.ledger.tables.task_batches import Seen, TaskRows, spec_digest
+from wakeful.ledger.transaction import Transaction
 
 _HALTED = (TaskStatus.STOPPED, TaskStatus.ARCHIVED)
 
@@ -56,25 +56,25 @@ async def commit_batch(
     engine: Engine,
     new: Sequence[tuple[Task, TaskRows]],
     edits: Sequence[Edit],
-    first: Callable[[Books], None],
+    first: Callable[[Transaction], None],
 ) -> None:
     """`first` runs in the same transaction, and may refuse it."""
 
-    def store(books: Books) -> list[tuple[Task, Task]]:
-        first(books)
-        books.task_batches.add(rows for _, rows in new)
+    def store(tx: Transaction) -> list[tuple[Task, Task]]:
+        first(tx)
+        tx.task_batches.add(rows for _, rows in new)
         ids, now = [it.after.id for it in edits], engine.clock.now()
-        stamps = books.task_batches.stamps(ids)
-        live = {run.task_id for part in in_batches(ids) for run in books.runs.all_live(part)}
-        owing = {task_id for part in in_batches(ids) for task_id in books.events.owed(part)}
+        stamps = tx.task_batches.stamps(ids)
+        live = {run.task_id for part in in_batches(ids) for run in tx.runs.all_live(part)}
+        owing = {task_id for part in in_batches(ids) for task_id in tx.events.owed(part)}
         idle, busy = [], []
         for task_id, edit in zip(ids, edits, strict=True):
             has_work = task_id in live or task_id in owing or task_id in engine.checks.live
             if edit.still_holds(stamps.get(task_id), now) and not has_work:
                 idle.append(edit.rows)
             else:
-                busy.append(_edit_afresh(engine, books, edit))
-        books.task_batches.replace(idle)
+                busy.append(_edit_afresh(engine, tx, edit))
+        tx.task_batches.replace(idle)
         return busy
 
     for before, task in await engine.write(store):
@@ -90,8 +90,8 @@ def changed_meanwhile() -> WakefulError:
     return WakefulError("changed_meanwhile", message)
 
 
-def _edit_afresh(engine: Engine, books: Books, edit: Edit) -> tuple[Task, Task]:
-    task = books.tasks.get(edit.after.id)
+def _edit_afresh(engine: Engine, tx: Transaction, edit: Edit) -> tuple[Task, Task]:
+    task = tx.tasks.get(edit.after.id)
     if task is None or spec_digest(task.spec) != edit.old_spec:
         raise changed_meanwhile()
-    return engine.edit_within(books, task, edit.rule), task
+    return engine.edit_within(tx, task, edit.rule), task

@@ -6,35 +6,35 @@ from itertools import accumulate, islice
 from wakeful.domain.owed import TRY_AGAIN
 from wakeful.domain.run import Cause, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus, pause_at
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Transaction
 
 MOST_PER_RUN = 100
 _LARGEST_BATCH = 4 * 1024 * 1024
 
 
-def wake(books: Books, task: Task, now: datetime) -> None:
+def wake(tx: Transaction, task: Task, now: datetime) -> None:
     """Call this after storing an event."""
     before = task.events_at
-    queue_if_woken(books, task, now)
+    queue_if_woken(tx, task, now)
     if task.events_at != before:
-        books.tasks.save(task)
+        tx.tasks.save(task)
 
 
-def queue_if_woken(books: Books, task: Task, now: datetime) -> None:
+def queue_if_woken(tx: Transaction, task: Task, now: datetime) -> None:
     """See to it that waiting events have a run coming."""
     task.events_at = None
-    if task.status is not TaskStatus.RUNNING or not (cause := books.events.waking_cause(task.id)):
+    if task.status is not TaskStatus.RUNNING or not (cause := tx.events.waking_cause(task.id)):
         return
-    if pause := pause_at(now, task, books.pauses.since(now)):
+    if pause := pause_at(now, task, tx.pauses.since(now)):
         task.events_at = min(filter(None, [pause.until, now + TRY_AGAIN]))
     else:
-        queue_run(books, task, cause, now)
+        queue_run(tx, task, cause, now)
 
 
-def queue_run(books: Books, task: Task, cause: Cause, now: datetime) -> None:
+def queue_run(tx: Transaction, task: Task, cause: Cause, now: datetime) -> None:
     """One that is already queued will do."""
-    if not any(r.status is RunStatus.QUEUED and takes_events(r) for r in books.runs.live(task.id)):
-        books.runs.add(task.new_run(cause, now))
+    if not any(r.status is RunStatus.QUEUED and takes_events(r) for r in tx.runs.live(task.id)):
+        tx.runs.add(task.new_run(cause, now))
 
 
 def takes_events(run: Run) -> bool:
@@ -42,8 +42,8 @@ def takes_events(run: Run) -> bool:
     return run.cause is not Cause.MANUAL and run.delivers
 
 
-def hand_over(books: Books, run: Run, *, everything: bool = False) -> None:
-    if run.task_id and takes_events(run) and (waiting := books.events.waiting(run.task_id)):
+def hand_over(tx: Transaction, run: Run, *, everything: bool = False) -> None:
+    if run.task_id and takes_events(run) and (waiting := tx.events.waiting(run.task_id)):
         sizes = accumulate(size for _, size in islice(waiting, MOST_PER_RUN))
         fitting = len(waiting) if everything else sum(size <= _LARGEST_BATCH for size in sizes)
-        books.events.hand_over(run.task_id, run.id, waiting[max(fitting, 1) - 1][0])
+        tx.events.hand_over(run.task_id, run.id, waiting[max(fitting, 1) - 1][0])

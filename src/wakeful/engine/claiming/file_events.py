@@ -25,9 +25,9 @@ from wakeful.engine.claiming.events import wake
 from wakeful.engine.claiming.own_writes import added_unnamed, changed_while_waiting
 from wakeful.engine.parts import Parts
 from wakeful.engine.running.live import LiveRun
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.events import BASELINES
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.tables.events import BASELINES
+from wakeful.ledger.transaction import Transaction
 from wakeful.processes.activity import Activity
 from wakeful.sandbox.policy import Policy
 
@@ -56,7 +56,7 @@ class FileEvents:
 
     async def start(self) -> None:
         """The first look finds what changed while the host was down."""
-        self.keep(await self._parts.ledger.read(lambda books: books.tasks.woken_by_files()))
+        self.keep(await self._parts.ledger.read(lambda tx: tx.tasks.woken_by_files()))
 
     def keep(self, tasks: list[Task], unseen: Collection[str] = ()) -> None:
         """Listen for these tasks and no others. `unseen` are those that have no baseline."""
@@ -128,7 +128,7 @@ class FileEvents:
     async def _compare(self, task_id: str, watched: tuple[LiveRun, Activity] | None) -> None:
         parts = self._parts
         task, baseline = await parts.ledger.read(
-            lambda books: (books.tasks.get(task_id), books.events.baseline(task_id))
+            lambda tx: (tx.tasks.get(task_id), tx.events.baseline(task_id))
         )
         if task is None or (glob := _glob(task)) is None:
             self._listen(task_id, None)
@@ -154,15 +154,15 @@ class FileEvents:
         revision = baseline.revision + 1 if baseline else 1
         moved = Checkpoint(revision=revision, value=verdict.next_checkpoint, updated_at=now)
 
-        def store(books: Books) -> None:
-            current = books.tasks.get(task_id)
-            if not (current and _glob(current) == glob and parts.company.keeps(books, task_id)):
+        def store(tx: Transaction) -> None:
+            current = tx.tasks.get(task_id)
+            if not (current and _glob(current) == glob and parts.company.keeps(tx, task_id)):
                 return
-            if books.events.baseline(task_id) == baseline:
-                books.events.set_baseline(task_id, moved)
+            if tx.events.baseline(task_id) == baseline:
+                tx.events.set_baseline(task_id, moved)
                 if evidence is not None:
-                    books.events.add(task_id, Cause.FILE, evidence, wakes=wakes)
-                    wake(books, current, now)
+                    tx.events.add(task_id, Cause.FILE, evidence, wakes=wakes)
+                    wake(tx, current, now)
 
         await parts.ledger.write(store)
         self._on_event()
@@ -180,9 +180,7 @@ class FileEvents:
             return True
         if all(item.reason_code == _DOUBTFUL for item in started.evidence) and started.evidence:
             return False  # Guessing twice in a row could go on for ever.
-        log = await self._parts.ledger.read(
-            lambda books: books.logs.after(started.run.id, 0, 10_000)
-        )
+        log = await self._parts.ledger.read(lambda tx: tx.logs.after(started.run.id, 0, 10_000))
         handed = (
             name for it in started.evidence for name in (it.handoff.data or {}).get("added", ())
         )
@@ -228,11 +226,11 @@ class FileEvents:
         working.add_done_callback(self._chores.discard)
 
 
-def forget_baseline(books: Books, before: Task, task: Task) -> None:
+def forget_baseline(tx: Transaction, before: Task, task: Task) -> None:
     """For a task that was just edited. Stopped time is not caught up, but nobody chose a block."""
     unblocked = before.status is TaskStatus.BLOCKED and before.spec.on_file == _glob(task)
     if _glob(task) != _glob(before) and not unblocked:
-        books.events.set_baseline(task.id, None)
+        tx.events.set_baseline(task.id, None)
 
 
 def _glob(task: Task) -> str | None:

@@ -12,25 +12,25 @@ from wakeful.domain.types import Problem
 from wakeful.domain.verdict import Handoff
 from wakeful.engine.claiming.events import wake
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 
 _LONGEST_CHAIN = 100
 _UNAPPROVED = (DeliveryStatus.HELD, DeliveryStatus.REJECTED, DeliveryStatus.SUPPRESSED)
 
 
-def followers_of(books: Books, task: Task, run: Run) -> list[Task]:
+def followers_of(tx: Reader, task: Task, run: Run) -> list[Task]:
     """The enabled tasks that asked for a run that ended as this one did."""
     if run.status not in (RunStatus.COMPLETED, RunStatus.FAILED) or not run.delivers:
         return []
     wanted = ("always", "success" if run.succeeded else "failure")
     return [
         follower
-        for follower in books.tasks.following(task.id)
+        for follower in tx.tasks.following(task.id)
         if follower.status is TaskStatus.RUNNING and (follower.spec.when or "success") in wanted
     ]
 
 
-def tell(books: Books, followers: list[Task], task: Task, run: Run, now: datetime) -> None:
+def tell(tx: Transaction, followers: list[Task], task: Task, run: Run, now: datetime) -> None:
     if run.status is RunStatus.FAILED and why_held(task.spec, run, task.approved):
         run = replace(run, output=None)  # A failed run makes no draft, so nobody approved it.
     for follower in followers:
@@ -39,40 +39,40 @@ def tell(books: Books, followers: list[Task], task: Task, run: Run, now: datetim
             message = msg(
                 "{id} did not report a result. To follow such runs, use {--when} always.", id=run.id
             )
-            skip(books, [follower], Problem(code="not_reported", message=message), now)
+            skip(tx, [follower], Problem(code="not_reported", message=message), now)
         else:
-            books.events.add(follower.id, Cause.TASK, _as_evidence(task, run, now))
-            wake(books, follower, now)
+            tx.events.add(follower.id, Cause.TASK, _as_evidence(task, run, now))
+            wake(tx, follower, now)
 
 
-def skip(books: Books, followers: list[Task], why: Problem, now: datetime) -> None:
+def skip(tx: Transaction, followers: list[Task], why: Problem, now: datetime) -> None:
     for follower in followers:
         skipped = follower.new_run(Cause.TASK, now)
         skipped.status, skipped.finished_at, skipped.session_id = RunStatus.SKIPPED, now, None
         skipped.error = why
-        books.runs.add(skipped)
+        tx.runs.add(skipped)
 
 
-def after_decision(books: Books, run_id: str | None, now: datetime) -> None:
+def after_decision(tx: Transaction, run_id: str | None, now: datetime) -> None:
     """Followers go on at a draft's first approval, and are skipped when none can come."""
-    run = books.runs.get(run_id or "")
-    if not (run and run.holds_followers and (task := books.tasks.get(run.task_id or ""))):
+    run = tx.runs.get(run_id or "")
+    if not (run and run.holds_followers and (task := tx.tasks.get(run.task_id or ""))):
         return
-    drafts = books.deliveries.of_runs([run.id])[run.id]
+    drafts = tx.deliveries.of_runs([run.id])[run.id]
     approved = next((it for it in drafts if it.status not in _UNAPPROVED), None)
     if approved is None and any(it.status is DeliveryStatus.HELD for it in drafts):
         return
-    books.runs.save(replace(run, holds_followers=False), was=run.status)
-    followers = followers_of(books, task, run)
+    tx.runs.save(replace(run, holds_followers=False), was=run.status)
+    followers = followers_of(tx, task, run)
     if approved is None:
         message = msg("The draft of {id} was rejected, or expired.", id=run.id)
-        skip(books, followers, Problem(code="not_approved", message=message), now)
+        skip(tx, followers, Problem(code="not_approved", message=message), now)
         return
-    draft = books.deliveries.get(approved.id) if approved.edited else None
+    draft = tx.deliveries.get(approved.id) if approved.edited else None
     # The reviewer was not shown the summary, which may hold the very words that were edited out.
     result = run.result and run.result.model_copy(update={"summary": "Approved."})
     run = replace(run, result=result, output=draft.text if draft else run.output)
-    tell(books, followers, task, run, now)
+    tell(tx, followers, task, run, now)
 
 
 def _as_evidence(task: Task, run: Run, now: datetime) -> Evidence:
@@ -90,13 +90,13 @@ def _as_evidence(task: Task, run: Run, now: datetime) -> Evidence:
 
 
 def refuse_cycle(
-    books: Books, task_id: str, earlier: Task, planned: dict[str, Task] | None = None
+    tx: Reader, task_id: str, earlier: Task, planned: dict[str, Task] | None = None
 ) -> None:
     """`planned` are tasks that are not stored yet."""
     chain = [earlier]
     while chain[-1].id != task_id and len(chain) <= _LONGEST_CHAIN:
         before = chain[-1].spec.after_task
-        if before is None or not (found := (planned or {}).get(before) or books.tasks.get(before)):
+        if before is None or not (found := (planned or {}).get(before) or tx.tasks.get(before)):
             return
         chain.append(found)
     if chain[-1].id != task_id:

@@ -23,7 +23,7 @@ from wakeful.engine.preparing.worktree import Worktree
 from wakeful.engine.running.live import LiveRun
 from wakeful.engine.running.start import Started, missing_session
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.processes.environment import child_environment
 from wakeful.runtimes.forgetting import memory_ids
 from wakeful.runtimes.protocol import Briefing, HostTool, Job
@@ -52,7 +52,7 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
     if started.spec.prompt is None:
         given, past = await checking, _Past()
     else:
-        remembering = parts.ledger.read(lambda books: _remember(books, started))
+        remembering = parts.ledger.read(lambda tx: _remember(tx, started))
         given, past = await asyncio.gather(checking, remembering)
     record.mask, record.spec = given.masker(live.token), given.spec
     run.digests |= given.digests
@@ -75,7 +75,7 @@ async def make_job(parts: Parts, live: LiveRun, toolkit: Toolkit) -> Job:
         record.log("note", warning)
     sandbox = None if spec.mode == "full" else await _confine(parts, live, spec, given)
     if started.has_outsider and spec.prompt:  # No review may learn from its session.
-        await parts.ledger.write(lambda books: books.reviews.note_outsider(run.id))
+        await parts.ledger.write(lambda tx: tx.reviews.note_outsider(run.id))
     current = ""
     if spec.prompt is not None:
         lines = "\n".join(situation(started, parts.routes, past.followers, live.worktree))
@@ -151,19 +151,19 @@ def output_folder(parts: Parts, started: Started) -> Path:
     return Path(parts.home.path("output", started.owner_id, started.run.id))
 
 
-def _remember(books: Books, started: Started) -> _Past:
+def _remember(tx: Reader, started: Started) -> _Past:
     spec, task, session = started.spec, started.task, started.session
     # An external agent keeps its conversation itself, and would add a trial to it.
     continues = session is not None and (spec.runtime == BUILTIN or not started.is_trial)
-    history = books.sessions.history(session.id) if session and continues else None
+    history = tx.sessions.history(session.id) if session and continues else None
     notes = [
-        recall(books, spec, started.task_id, spec.prompt or ""),
-        sent_lately(books, task, history) if task and started.last_success else "",
+        recall(tx, spec, started.task_id, spec.prompt or ""),
+        sent_lately(tx, task, history) if task and started.last_success else "",
         *(comment.as_message for comment in started.comments),
     ]
-    following = books.tasks.following(task.id) if task else []
+    following = tx.tasks.following(task.id) if task else []
     enabled = [it for it in following if it.status is TaskStatus.RUNNING]
-    memories = books.memories.texts(spec.profile, memory_ids(history or ""))
+    memories = tx.memories.texts(spec.profile, memory_ids(history or ""))
     return _Past("\n\n".join(filter(None, notes)), history, memories, enabled)
 
 

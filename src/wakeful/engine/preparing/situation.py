@@ -10,7 +10,7 @@ from wakeful.domain.task import Task
 from wakeful.domain.times import say_time
 from wakeful.engine.preparing.worktree import Worktree
 from wakeful.engine.running.start import Started
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 
 MOST_RESULTS = 10
 LONGEST_RESULT = 32_000
@@ -72,11 +72,11 @@ def _destination(spec: TaskSpec, routes: Routes, followers: list[Task]) -> str:
     return said
 
 
-def sent_lately(books: Books, task: Task, history: str | None) -> str:
+def sent_lately(tx: Reader, task: Task, history: str | None) -> str:
     """The latest results that reached the owner, each whole."""
     blocks: list[str] = []
     room, shown = RESULTS_BUDGET, set()
-    for sent in books.told.results(task.id, MOST_RESULTS, LONGEST_RESULT + 1):
+    for sent in tx.told.results(task.id, MOST_RESULTS, LONGEST_RESULT + 1):
         text = sent.text.strip()
         if text in shown:
             continue

@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from wakeful.config.settings_file import LiveSettings
 from wakeful.domain.budget import HOST_DEFAULTS, TASK_DEFAULTS, Budget, Spend, in_force
 from wakeful.domain.spec import TaskSpec
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.spending import Charge
+from wakeful.ledger.tables.spending import Charge
+from wakeful.ledger.transaction import Reader
 
 NEARLY = 0.8
 HOST = "host"
@@ -52,9 +52,9 @@ class Budgets:
         self._settings = settings
         self._spent: defaultdict[tuple[str, str], Spend] = defaultdict(Spend)
 
-    def load(self, books: Books, now: datetime) -> None:
+    def load(self, tx: Reader, now: datetime) -> None:
         fresh = Budgets(self._settings)  # Runs may be asking meanwhile.
-        for charge in books.spending.since(day_of(now - timedelta(days=1))):
+        for charge in tx.spending.since(day_of(now - timedelta(days=1))):
             fresh.add(charge)
         self._spent = fresh._spent
 

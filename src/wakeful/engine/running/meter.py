@@ -9,10 +9,10 @@ from wakeful.engine.parts import Parts
 from wakeful.engine.running.budgets import Standing, day_of
 from wakeful.engine.running.start import Started
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.spending import Charge
+from wakeful.ledger.tables.spending import Charge
+from wakeful.ledger.transaction import Transaction
 
-Write = Callable[[Books], None]
+Write = Callable[[Transaction], None]
 
 
 class Meter:
@@ -54,10 +54,10 @@ class Meter:
         near = [it for it in self._pressing() if not it.is_spent and _key(it) not in self._warned]
         self._warned.update(map(_key, near))
 
-        def store(books: Books) -> None:
-            books.spending.add(charge)
+        def store(tx: Transaction) -> None:
+            tx.spending.add(charge)
             for standing in (it for it in near if it.budget.period == "day"):
-                alerts = Alerts(books, parts.routes, now)
+                alerts = Alerts(tx, parts.routes, now)
                 alerts.about_budget(started.task, _key(standing), charge.day, str(standing))
 
         return store, list(map(str, near))

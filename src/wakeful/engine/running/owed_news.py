@@ -8,31 +8,31 @@ from wakeful.domain.run import WORKLESS, Cause, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Problem
 from wakeful.errors import msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 
 _FOR_OWNER = MOST_OFFERS + 1
 
 
-def close(books: Books, task: Task, run: Run, given: dict[int, int]) -> Owed:
+def close(tx: Transaction, task: Task, run: Run, given: dict[int, int]) -> Owed:
     """Put back, clear or offer again a settled run's events.
 
     `given` has the failures so far of each owed event of the run's.
     """
     if run.status in WORKLESS:
         if given or task.spec.has_events:
-            books.events.put_back(run.id)
+            tx.events.put_back(run.id)
         return Owed()
     # Where only failures are delivered, a failure is how the news is told.
     is_told = run.succeeded or (run.result is not None and task.spec.deliver_when == "failure")
     # A review finds its unread news by itself.
     if is_told or run.status is RunStatus.CANCELLED or task.spec.review:
-        books.events.set_failures(dict.fromkeys(given))
+        tx.events.set_failures(dict.fromkeys(given))
         return Owed()
     may_repeat = not run.acted and task.status not in (TaskStatus.DONE, TaskStatus.ARCHIVED)
     failures = {seq: count + 1 if may_repeat else _FOR_OWNER for seq, count in given.items()}
-    books.events.set_failures(failures)
+    tx.events.set_failures(failures)
     again = [seq for seq, count in failures.items() if count <= MOST_OFFERS]
-    books.events.offer_again(again)
+    tx.events.offer_again(again)
     return Owed(again=len(again), for_owner=len(given) - len(again))
 
 
@@ -49,40 +49,40 @@ def plan_next_run(task: Task, run: Run, owed: Owed, now: datetime, *, was_owed: 
         task.events_at = now if run.succeeded else task.events_at or now
 
 
-def hand_to_retry(books: Books, earlier: Run, retry: Run) -> None:
+def hand_to_retry(tx: Transaction, earlier: Run, retry: Run) -> None:
     """It also gets the task's other news that only ran out of tries, as in one long outage."""
-    books.events.move_to_retry(earlier.id, retry.id, owed=not earlier.succeeded)
-    books.events.offer_again(books.events.given_up(earlier.task_id or "", MOST_OFFERS))
+    tx.events.move_to_retry(earlier.id, retry.id, owed=not earlier.succeeded)
+    tx.events.offer_again(tx.events.given_up(earlier.task_id or "", MOST_OFFERS))
 
 
-def dismiss(books: Books, task: Task, now: datetime) -> bool:
+def dismiss(tx: Transaction, task: Task, now: datetime) -> bool:
     """True if any news was owed."""
-    dropped = books.events.dismiss(task.id)
-    books.streaks.end(f"owed {task.id}")
+    dropped = tx.events.dismiss(task.id)
+    tx.streaks.end(f"owed {task.id}")
     if dropped:
-        _cancel_empty_offer(books, task, now)
-        end_spent_one_off(books, task, None)
+        _cancel_empty_offer(tx, task, now)
+        end_spent_one_off(tx, task, None)
     return dropped
 
 
-def _cancel_empty_offer(books: Books, task: Task, now: datetime) -> None:
+def _cancel_empty_offer(tx: Transaction, task: Task, now: datetime) -> None:
     """A run that was queued only for the dismissed news would start with nothing to do."""
-    if books.events.waking_cause(task.id):
+    if tx.events.waking_cause(task.id):
         return
-    for run in books.runs.live(task.id):
+    for run in tx.runs.live(task.id):
         is_offer = run.slot is None and run.cause not in (Cause.MANUAL, Cause.RETRY)
-        if run.status is RunStatus.QUEUED and is_offer and not books.events.of_run(run.id):
+        if run.status is RunStatus.QUEUED and is_offer and not tx.events.of_run(run.id):
             run.status, run.finished_at, run.session_id = RunStatus.CANCELLED, now, None
             run.error = Problem(code="cancelled", message=msg("Its news was dismissed."))
-            books.runs.save(run, was=RunStatus.QUEUED)
+            tx.runs.save(run, was=RunStatus.QUEUED)
 
 
-def end_spent_one_off(books: Books, task: Task, run: Run | None) -> None:
+def end_spent_one_off(tx: Reader, task: Task, run: Run | None) -> None:
     """A one-off outlives its slot only for as long as its news is offered again."""
     if (
         lifecycle.is_spent(task)
         and not (task.check_slot or task.state.pending_activation)
-        and not (books.runs.live(task.id) or books.events.waiting(task.id))
+        and not (tx.runs.live(task.id) or tx.events.waiting(task.id))
     ):
         reason = lifecycle.say_ending(run) if run else "Its one run failed, and was dismissed."
         lifecycle.finish(task, TaskStatus.DONE, reason)

@@ -17,8 +17,8 @@ from wakeful.engine.claiming.claim import editing
 from wakeful.engine.parts import Parts
 from wakeful.engine.running.meter import Meter, Write
 from wakeful.engine.running.start import Started
-from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.transaction import Transaction
 from wakeful.runtimes.answer.tracker import readable
 
 log = logging.getLogger(__name__)
@@ -132,10 +132,10 @@ class RunRecorder:
             self.log("note", "A real run would have ended the task here. A trial does not.")
             return
 
-        def end(books: Books) -> None:
-            task = books.tasks.get(self.run.task_id or "")
-            if task and books.runs.save_progress(self.run):
-                with editing(books, task, self._parts):
+        def end(tx: Transaction) -> None:
+            task = tx.tasks.get(self.run.task_id or "")
+            if task and tx.runs.save_progress(self.run):
+                with editing(tx, task, self._parts):
                     lifecycle.exit_from_run(task, self.mask(reason))
 
         await self._ledger.write(end)
@@ -152,7 +152,7 @@ class RunRecorder:
         finally:
             self.question = None
 
-    async def rest(self) -> Callable[[Books], bool]:
+    async def rest(self) -> Callable[[Transaction], bool]:
         """Whatever is not stored yet, as a write that says whether the run is still ours."""
         self._behind = False
         if self._flushing:
@@ -182,23 +182,23 @@ class RunRecorder:
             if history is self._history:
                 self._history = None
 
-    def _unstored(self) -> Callable[[Books], bool]:
+    def _unstored(self) -> Callable[[Transaction], bool]:
         run, session, entries = replace(self.run), self._session, _joined(self._entries)
         history = self._history
         continuing = self._started.session is not None and not self._started.is_trial
         charges = list(self._charges)
 
-        def store(books: Books) -> bool:
+        def store(tx: Transaction) -> bool:
             for charge in charges:
-                charge(books)
-            if ours := books.runs.save_progress(run):
+                charge(tx)
+            if ours := tx.runs.save_progress(run):
                 if session and continuing:
-                    books.sessions.reconfigure(session.id, session.spec)
+                    tx.sessions.reconfigure(session.id, session.spec)
                 elif session:
-                    books.sessions.add(session)
+                    tx.sessions.add(session)
                 if history and run.session_id:
-                    books.sessions.keep_history(run.session_id, history)
-                books.logs.append(run, self.spec.profile, entries)
+                    tx.sessions.keep_history(run.session_id, history)
+                tx.logs.append(run, self.spec.profile, entries)
             return ours
 
         return store

@@ -22,8 +22,8 @@ from wakeful.engine.running.recorder import RunRecorder
 from wakeful.engine.running.settle import INTERRUPTED, settle, wait_for_model
 from wakeful.engine.running.start import Started
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.transaction import Transaction
 from wakeful.processes.capture import Capture
 from wakeful.runtimes.protocol import LONGEST_OUTPUT, Job
 from wakeful.runtimes.script import run_command
@@ -156,16 +156,16 @@ class Runner:
         outcome = _fit_to_store(outcome, live.recorder.mask, output_folder(parts, live.started))
         wait = parts.settings.get().offline_wait
 
-        def finish(books: Books) -> None:
-            if not store_rest(books):
+        def finish(tx: Transaction) -> None:
+            if not store_rest(tx):
                 return
             if outcome.error is not None and outcome.error.code == "offline":
-                wait_for_model(books, parts, run, outcome.error, wait)
+                wait_for_model(tx, parts, run, outcome.error, wait)
             else:
-                settle(books, parts, run, outcome)
+                settle(tx, parts, run, outcome)
                 if live.started.comments and outcome.status not in WORKLESS:
                     given = [comment.id for comment in live.started.comments]
-                    books.comments.mark_given(given, run.id, run.session_id)
+                    tx.comments.mark_given(given, run.id, run.session_id)
 
         def delayed(fault: LedgerFault) -> None:
             live.fault = fault
@@ -174,7 +174,7 @@ class Runner:
                 raise fault
             self._on_room()  # The dispatcher then finds the fault too, and reports it.
 
-        await parts.ledger.insist(finish, delayed)
+        await parts.ledger.write_with_retry(finish, delayed)
         said = outcome.error.code if outcome.error else outcome.result and outcome.result.status
         log.info(
             "Run %s of %s: %s (%s)",

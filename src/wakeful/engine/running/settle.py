@@ -17,7 +17,7 @@ from wakeful.engine.claiming.claim import editing
 from wakeful.engine.parts import Parts
 from wakeful.engine.running import owed_news, turns
 from wakeful.errors import msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 
 INTERRUPTED = Outcome.of(
     RunStatus.FAILED,
@@ -30,7 +30,7 @@ _NOT_STORED = ("lasting", "harmless")
 _SOONEST_RETRY, _LATEST_RETRY = timedelta(seconds=1), timedelta(seconds=15)
 
 
-def settle(books: Books, parts: Parts, run: Run, outcome: Outcome) -> None:
+def settle(tx: Transaction, parts: Parts, run: Run, outcome: Outcome) -> None:
     """End a live run, and count it towards its task's end, in one transaction."""
     ending = {name: value for name, value in vars(outcome).items() if name not in _NOT_STORED}
     settled = replace(run, **ending, finished_at=parts.clock.now(), ready_at=None)
@@ -38,17 +38,17 @@ def settle(books: Books, parts: Parts, run: Run, outcome: Outcome) -> None:
         settled.started_at = None
     if outcome.status in WORKLESS or outcome.harmless:
         settled.acted = False
-    now, session = parts.clock.now(), books.sessions.get(run.session_id) if run.session_id else None
+    now, session = parts.clock.now(), tx.sessions.get(run.session_id) if run.session_id else None
     settled.session_id = session.id if session else None
-    if task := books.tasks.get(run.task_id) if run.task_id else None:
+    if task := tx.tasks.get(run.task_id) if run.task_id else None:
         settled.spoke = spoke(task.spec, settled, task.last_said)
-    if not books.runs.save(settled, was=run.status):
+    if not tx.runs.save(settled, was=run.status):
         return
     if task is None or task.spec.prompt or task.spec.mode != "full":  # Else it had no sandbox.
-        books.refusals.note_run(settled, now)
+        tx.refusals.note_run(settled, now)
     if task is not None:
         _settle_for_task(
-            books,
+            tx,
             parts,
             task,
             settled,
@@ -56,48 +56,48 @@ def settle(books: Books, parts: Parts, run: Run, outcome: Outcome) -> None:
             lasting=outcome.lasting,
         )
     if session is not None:
-        books.sessions.touch(session.id, now, archived=session.opened_by == run.id)
+        tx.sessions.touch(session.id, now, archived=session.opened_by == run.id)
         if session.opened_by != run.id:
-            turns.after_turn(books, settled, session, now)
+            turns.after_turn(tx, settled, session, now)
 
 
 def _settle_for_task(
-    books: Books, parts: Parts, task: Task, run: Run, *, queued: bool, lasting: bool
+    tx: Transaction, parts: Parts, task: Task, run: Run, *, queued: bool, lasting: bool
 ) -> None:
     # Before any slot is claimed, or one that is overdue would take the event up a second time.
     pending = task.state.pending_activation
     if pending is not None and pending.run_id == run.id and run.status not in WORKLESS:
         task.state.settle_pending(parts.clock.now())
     if queued and run.status not in WORKLESS:  # Cancelled: its events go with it, for `run retry`.
-        events.hand_over(books, run, everything=True)
-    given = books.events.failures_of(run.id)
+        events.hand_over(tx, run, everything=True)
+    given = tx.events.failures_of(run.id)
     was_owed = any(given.values())
-    with editing(books, task, parts) as now:
-        owed = owed_news.close(books, task, run, given)
+    with editing(tx, task, parts) as now:
+        owed = owed_news.close(tx, task, run, given)
         if not owed.again:  # Or a failure could end the task with its news untold.
             was_offered = any(0 < failures <= MOST_OFFERS for failures in given.values())
             lifecycle.count(task, run, replaces_uncounted=was_offered)
         if was_owed:
-            owed_news.end_spent_one_off(books, task, run)
+            owed_news.end_spent_one_off(tx, task, run)
         enabled = task.status is TaskStatus.RUNNING
         faults.react(task, run, now, lasting=lasting)
         owed_news.plan_next_run(task, run, owed, now, was_owed=was_owed)
-        following = followers.followers_of(books, task, run)
-        late_for = _late_for(books, task, run, was_owed=was_owed)
-        posted = _announce(books, parts, task, run, owed, late_for, followed=bool(following))
+        following = followers.followers_of(tx, task, run)
+        late_for = _late_for(tx, task, run, was_owed=was_owed)
+        posted = _announce(tx, parts, task, run, owed, late_for, followed=bool(following))
         if enabled and task.status is TaskStatus.BLOCKED:
             why = f"{task.reason} Mend that, then run `wakeful task rerun {task.id}`."
-            Alerts(books, parts.routes, now).about_block(task, why)
+            Alerts(tx, parts.routes, now).about_block(task, why)
     if posted.is_held:
-        books.runs.save(replace(run, holds_followers=True), was=run.status)
+        tx.runs.save(replace(run, holds_followers=True), was=run.status)
     elif posted.kept_back:
-        followers.skip(books, following, posted.kept_back, now)
+        followers.skip(tx, following, posted.kept_back, now)
     else:
-        followers.tell(books, following, task, run, now)
+        followers.tell(tx, following, task, run, now)
 
 
 def _announce(
-    books: Books,
+    tx: Transaction,
     parts: Parts,
     task: Task,
     run: Run,
@@ -111,7 +111,7 @@ def _announce(
         # A failure with no output says no more than its alert would, so one message does for both.
         is_alert = not (run.succeeded or has_output(run))
         posted = post_result(
-            books,
+            tx,
             parts.routes,
             task,
             run,
@@ -122,15 +122,15 @@ def _announce(
         )
         # A draft has no word of owed news, so there its alert is still needed.
         told = posted.channels if is_alert and not (posted.is_held and owed != Owed()) else []
-    Alerts(books, parts.routes, now).about_run(task, run, told, owed)
+    Alerts(tx, parts.routes, now).about_run(task, run, told, owed)
     return posted
 
 
-def _late_for(books: Books, task: Task, run: Run, *, was_owed: bool) -> datetime | None:
+def _late_for(tx: Reader, task: Task, run: Run, *, was_owed: bool) -> datetime | None:
     """When a completed run was due, if it is late. One for news was due when that came."""
     if run.status is not RunStatus.COMPLETED:
         return None
-    if (was_owed or run.cause in _FOR_NEWS) and (evidence := books.events.of_run(run.id)):
+    if (was_owed or run.cause in _FOR_NEWS) and (evidence := tx.events.of_run(run.id)):
         # An earlier file event may not have woken the task, and so have waited for days.
         due = evidence[-1 if run.cause is Cause.FILE and not was_owed else 0].detected_at
     elif run.by_hand:
@@ -144,14 +144,14 @@ def _late_for(books: Books, task: Task, run: Run, *, was_owed: bool) -> datetime
     return due if is_late else None
 
 
-def wait_for_model(books: Books, parts: Parts, run: Run, why: Problem, wait: timedelta) -> None:
+def wait_for_model(tx: Transaction, parts: Parts, run: Run, why: Problem, wait: timedelta) -> None:
     """Put back a run that reached no model, so that it holds no place while it waits."""
     now = parts.clock.now()
-    books.logs.forget_run(run.id)
-    session = books.sessions.get(run.session_id or "")
+    tx.logs.forget_run(run.id)
+    session = tx.sessions.get(run.session_id or "")
     if session is not None and session.opened_by == run.id:
-        if len(books.runs.live_in(session.id)) == 1 and not books.goals.open_in(session.id):
-            books.sessions.delete(id=session.id)  # Nobody has spoken in it since.
+        if len(tx.runs.live_in(session.id)) == 1 and not tx.goals.open_in(session.id):
+            tx.sessions.delete(id=session.id)  # Nobody has spoken in it since.
         run = replace(run, session_id=None)
     # Time asleep does not count: a laptop that has just woken gets the whole wait.
     since = max(run.offline_since or now, parts.clock.awake_since)
@@ -162,7 +162,7 @@ def wait_for_model(books: Books, parts: Parts, run: Run, why: Problem, wait: tim
             message=why.message,
             duration=say_duration(wait),
         )
-        settle(books, parts, run, Outcome.of(RunStatus.SKIPPED, why.code, message))
+        settle(tx, parts, run, Outcome.of(RunStatus.SKIPPED, why.code, message))
         return
     pause = min(max((now - since) // 4, _SOONEST_RETRY), _LATEST_RETRY)
     message = msg(
@@ -175,12 +175,12 @@ def wait_for_model(books: Books, parts: Parts, run: Run, why: Problem, wait: tim
         min(now + pause, since + wait),
         Problem(code=why.code, message=message),
     )
-    books.runs.save(run, was=RunStatus.RUNNING)
+    tx.runs.save(run, was=RunStatus.RUNNING)
 
 
-def recover(books: Books, parts: Parts) -> int:
+def recover(tx: Transaction, parts: Parts) -> int:
     """Settle the runs that an earlier host left running. Gives their number."""
-    orphans = books.runs.running()
+    orphans = tx.runs.running()
     for run in orphans:
-        settle(books, parts, run, INTERRUPTED)
+        settle(tx, parts, run, INTERRUPTED)
     return len(orphans)

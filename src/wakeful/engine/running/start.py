@@ -21,7 +21,7 @@ from wakeful.engine.parts import Parts
 from wakeful.engine.running import turns
 from wakeful.engine.running.settle import settle
 from wakeful.errors import msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 
 log = logging.getLogger(__name__)
 
@@ -70,30 +70,28 @@ class Started:
         return self.session.spec.drafting if self.session else None
 
 
-def start_waiting(books: Books, parts: Parts, room: int) -> list[Started]:
+def start_waiting(tx: Transaction, parts: Parts, room: int) -> list[Started]:
     """Start the runs that have waited longest."""
     started: list[Started] = []
     now = parts.clock.now()
-    while len(started) < room and (waiting := books.runs.startable(now, room - len(started))):
-        pauses = books.pauses.since(now)
-        started += filter(None, (start(books, parts, run, pauses, now) for run in waiting))
+    while len(started) < room and (waiting := tx.runs.startable(now, room - len(started))):
+        pauses = tx.pauses.since(now)
+        started += filter(None, (start(tx, parts, run, pauses, now) for run in waiting))
     return started
 
 
 def start(
-    books: Books, parts: Parts, run: Run, pauses: list[Pause], now: datetime
+    tx: Transaction, parts: Parts, run: Run, pauses: list[Pause], now: datetime
 ) -> Started | None:
     """None if it turns out that the run is not to start, or not yet."""
     try:
         ready = (
-            _task_run(books, parts, run, pauses, now)
-            if run.task_id
-            else _turn(books, run, pauses, now)
+            _task_run(tx, parts, run, pauses, now) if run.task_id else _turn(tx, run, pauses, now)
         )
     except (ValueError, LookupError):  # One run's damaged rows must not stop the others.
         log.exception("Run %s cannot be read", run.id)
         run.status, run.error, run.finished_at = RunStatus.BLOCKED, _UNREADABLE, now
-        books.runs.save(run, was=RunStatus.QUEUED)
+        tx.runs.save(run, was=RunStatus.QUEUED)
         return None
     if ready is None:
         return None
@@ -102,71 +100,71 @@ def start(
     # The built-in agent says when it is about to act. Of the others, Wakeful cannot know.
     run.acted = run.runtime not in (BUILTIN, "message")
     run.digests = {"prompt" if ready.spec.prompt else run.runtime: digest(ready.spec.action)}
-    return ready if books.runs.save(run, was=RunStatus.QUEUED) else None
+    return ready if tx.runs.save(run, was=RunStatus.QUEUED) else None
 
 
 def _task_run(
-    books: Books, parts: Parts, run: Run, pauses: list[Pause], now: datetime
+    tx: Transaction, parts: Parts, run: Run, pauses: list[Pause], now: datetime
 ) -> Started | None:
-    task = books.tasks.get(run.task_id or "")
+    task = tx.tasks.get(run.task_id or "")
     assert task is not None
     # A trial gets a session of its own, so that it leaves no turn in the task's.
     place = task.session_id if run.delivers else None, task.spec.lock
     if (run.session_id, run.lock) != place:
         # It was edited while it waited, and may now have others to wait for.
         run.session_id, run.lock = place
-        books.runs.save(run, was=RunStatus.QUEUED)
+        tx.runs.save(run, was=RunStatus.QUEUED)
         return None
-    session = books.sessions.get(task.session_id) if task.session_id else None
+    session = tx.sessions.get(task.session_id) if task.session_id else None
     if not run.by_hand and task.status is not TaskStatus.RUNNING:
-        settle(books, parts, run, Outcome(RunStatus.SKIPPED, error=say_withdrawn(task)))
+        settle(tx, parts, run, Outcome(RunStatus.SKIPPED, error=say_withdrawn(task)))
         return None
     if not run.by_hand and pause_at(now, task, pauses):
-        settle(books, parts, run, Outcome(RunStatus.SKIPPED, error=PAUSED))
+        settle(tx, parts, run, Outcome(RunStatus.SKIPPED, error=PAUSED))
         return None
-    events.hand_over(books, run)
+    events.hand_over(tx, run)
     prompted = task.spec.prompt is not None
-    spec = with_defaults(task.spec, books.agents.get(task.agent_id) if prompted else None)
+    spec = with_defaults(task.spec, tx.agents.get(task.agent_id) if prompted else None)
     if session is not None and spec.is_bound:
-        spec = _configured_as(spec, session_spec(books, session))
+        spec = _configured_as(spec, session_spec(tx, session))
     return Started(
         run,
         spec,
         task,
         session,
-        books.runs.last_executed(task.id),
-        books.told.last_success(task.id),
-        evidence=[] if run.cause is Cause.MANUAL else books.events.of_run(run.id),
-        comments=books.comments.waiting(task.id) if prompted and run.delivers else [],
+        tx.runs.last_executed(task.id),
+        tx.told.last_success(task.id),
+        evidence=[] if run.cause is Cause.MANUAL else tx.events.of_run(run.id),
+        comments=tx.comments.waiting(task.id) if prompted and run.delivers else [],
     )
 
 
-def _turn(books: Books, run: Run, pauses: list[Pause], now: datetime) -> Started | None:
-    session = books.sessions.get(run.session_id or "")
+def _turn(tx: Transaction, run: Run, pauses: list[Pause], now: datetime) -> Started | None:
+    session = tx.sessions.get(run.session_id or "")
     assert session is not None
-    spec = session_spec(books, session).model_copy(update={"prompt": run.message})
-    if run.goal_id and (goal := books.goals.get(run.goal_id)):
+    spec = session_spec(tx, session).model_copy(update={"prompt": run.message})
+    if run.goal_id and (goal := tx.goals.get(run.goal_id)):
         if goal.limit_reached(now):
-            turns.pursue(books, goal, now)
+            turns.pursue(tx, goal, now)
             return None
         if any(pause.tag is None and pause.covers(now) for pause in pauses):
             run.ready_at = now + _LOOK_AGAIN
-            books.runs.save(run, was=RunStatus.QUEUED)
+            tx.runs.save(run, was=RunStatus.QUEUED)
             return None
         spec.timeout = min(spec.timeout, goal.deadline - now) if goal.deadline else spec.timeout
-    if (about := books.tasks.get(run.about or "")) and about.spec.profile != spec.profile:
+    if (about := tx.tasks.get(run.about or "")) and about.spec.profile != spec.profile:
         run.about = None
     spec.outsider = spec.outsider or bool(about and about.spec.outsider)
-    kept = books.runs.last_worktree(session.id) if spec.worktree else None
+    kept = tx.runs.last_worktree(session.id) if spec.worktree else None
     return Started(run, spec, session=session, worktree=kept)
 
 
-def session_spec(books: Books, session: Session) -> TaskSpec:
+def session_spec(tx: Reader, session: Session) -> TaskSpec:
     """A task's own session has what the task has now, and nothing that it has lost."""
-    task = books.tasks.get(session.task_id) if session.task_id else None
+    task = tx.tasks.get(session.task_id) if session.task_id else None
     if task is None or not session.suits(task.spec):
         return session.spec
-    current = with_defaults(task.spec, books.agents.get(task.agent_id))
+    current = with_defaults(task.spec, tx.agents.get(task.agent_id))
     spec = _configured_as(session.spec, current)
     model = current.model or session.spec.model
     limits = {name: getattr(current, name) for name in _LIMITS_OF_TASK}

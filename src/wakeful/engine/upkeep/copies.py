@@ -8,7 +8,7 @@ from typing import Any
 
 from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.sandbox.changes.data_marks import DataMarks
 from wakeful.sandbox.changes.journal import Journal
 from wakeful.sandbox.changes.recording import ask_keeper
@@ -80,5 +80,5 @@ async def tidy_journal(parts: Parts, *, findings_too: bool) -> None:
         await ask(parts, "tidy_journal", findings_too=findings_too)
 
 
-def _existing(run_ids: list[str], books: Books) -> list[str]:
-    return books.retention.existing(run_ids)
+def _existing(run_ids: list[str], tx: Reader) -> list[str]:
+    return tx.retention.existing(run_ids)

@@ -25,8 +25,8 @@ from wakeful.engine.running.start import missing_session
 from wakeful.engine.upkeep.needed_grants import needed_grants
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger import copies
-from wakeful.ledger.books import Books
 from wakeful.ledger.schema import REVISION
+from wakeful.ledger.transaction import Reader
 from wakeful.sandbox import availability, describe, withheld
 
 _LOW_DISK = 200 << 20
@@ -64,8 +64,8 @@ async def examine(parts: Parts, *, try_models: bool) -> list[Finding]:
     of_ledger: list[Finding] = []
     if readable:
         try:
-            of_ledger = await parts.ledger.read(lambda books: _failed_sends(books, parts))
-            found.append(await parts.ledger.read(lambda books: _clock(books, parts)))
+            of_ledger = await parts.ledger.read(lambda tx: _failed_sends(tx, parts))
+            found.append(await parts.ledger.read(lambda tx: _clock(tx, parts)))
             of_ledger += [it async for it in _tasks(parts, specs)]
         except WakefulError as error:
             found.append(fault("database", error))
@@ -106,8 +106,8 @@ def _database(parts: Parts) -> tuple[list[Finding], bool]:
     return [*found, ok("database", f"{where} {verdict}.")], True
 
 
-def _clock(books: Books, parts: Parts) -> Finding:
-    now, seen = parts.clock.now(), books.figures.last_awake()
+def _clock(tx: Reader, parts: Parts) -> Finding:
+    now, seen = parts.clock.now(), tx.figures.last_awake()
     if seen is None or seen <= now + _CLOCK_SLACK:
         return ok("clock", f"It is {say_time(now, 'UTC')}, and nothing on record is later.")
     message = (
@@ -203,16 +203,16 @@ async def _channels(parts: Parts) -> list[Finding]:
     found = []
     for channel in parts.routes.channels.all():
         try:
-            await parts.courier.inspect(channel.url)
+            await parts.router.inspect(channel.url)
             found.append(ok("channel", "Its URL is valid. Nothing was sent.", channel.name))
         except WakefulError as error:
             found.append(fault("channel", error, channel.name))
     return found
 
 
-def _failed_sends(books: Books, parts: Parts) -> list[Finding]:
+def _failed_sends(tx: Reader, parts: Parts) -> list[Finding]:
     since = parts.clock.now() - _RECENT
-    troubled = books.deliveries.having(
+    troubled = tx.deliveries.having(
         DeliveryStatus.FAILED, DeliveryStatus.UNKNOWN, DeliveryStatus.QUEUED
     )
     latest = {it.channel: (it.id, it.reason) for it in troubled if it.updated_at > since}
@@ -233,8 +233,8 @@ async def _tasks(parts: Parts, specs: list[TaskSpec]) -> AsyncIterator[Finding]:
     """Adds to `specs` those of the tasks that can still run."""
     tasks = await parts.ledger.read(lambda it: it.tasks.page(sum(it.tasks.counts().values()) + 1))
     now, budgets = parts.clock.now(), Budgets(parts.settings)  # With no host, none is loaded.
-    await parts.ledger.read(lambda books: budgets.load(books, now))
-    pauses = await parts.ledger.read(lambda books: books.pauses.since(now))
+    await parts.ledger.read(lambda tx: budgets.load(tx, now))
+    pauses = await parts.ledger.read(lambda tx: tx.pauses.since(now))
     for task in tasks.items:
         if task.status is not TaskStatus.DONE:
             spec, found = await _task(parts, task, budgets, pause_at(now, task, pauses) is not None)
@@ -247,11 +247,11 @@ async def _task(
     parts: Parts, task: Task, budgets: Budgets, paused: bool
 ) -> tuple[TaskSpec, list[Finding]]:
     agent, session, last, refusals = await parts.ledger.read(
-        lambda books: (
-            books.agents.get(task.agent_id),
-            books.sessions.get(task.session_id or ""),
-            books.runs.last_executed(task.id),
-            books.refusals.of_task(task.id),
+        lambda tx: (
+            tx.agents.get(task.agent_id),
+            tx.sessions.get(task.session_id or ""),
+            tx.runs.last_executed(task.id),
+            tx.refusals.of_task(task.id),
         )
     )
     name, rerun = task.spec.name, f"`wakeful task rerun {task.id}`"

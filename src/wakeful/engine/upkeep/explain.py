@@ -7,7 +7,7 @@ from wakeful.domain.run import Cause, Run, RunStatus
 from wakeful.domain.slots import upcoming
 from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import MILLISECOND, say_duration, say_time
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 
 _NOT_ENABLED = {
     TaskStatus.TODO: "had not been enabled with `wakeful task run`",
@@ -32,9 +32,9 @@ class Explanation:
     run: Run | None = None
 
 
-def explain(books: Books, task: Task, at: datetime | None, now: datetime) -> Explanation:
+def explain(tx: Reader, task: Task, at: datetime | None, now: datetime) -> Explanation:
     """With no time given, explains the latest slot and says what comes next."""
-    witness = _Witness(books, task, now)
+    witness = _Witness(tx, task, now)
     if at is not None:
         return witness.at(at)
     latest = witness.at(task.last_slot or now, exactly=True)
@@ -42,8 +42,8 @@ def explain(books: Books, task: Task, at: datetime | None, now: datetime) -> Exp
 
 
 class _Witness:
-    def __init__(self, books: Books, task: Task, now: datetime) -> None:
-        self._books = books
+    def __init__(self, tx: Reader, task: Task, now: datetime) -> None:
+        self._tx = tx
         self._task = task
         self._now = now
 
@@ -51,7 +51,7 @@ class _Witness:
         # "08:00" means that whole minute, since an interval's slots fall between the seconds.
         precision = timedelta(seconds=1 if moment.second else 60)
         end = moment + (MILLISECOND if exactly or moment.microsecond else precision)
-        runs, task_id = self._books.runs, self._task.id
+        runs, task_id = self._tx.runs, self._task.id
         before, after = runs.slot_up_to(task_id, moment), runs.slot_after(task_id, moment)
         if checked := self._checked(moment, end):
             return checked
@@ -65,7 +65,7 @@ class _Witness:
         return Explanation(moment, verdict, text)
 
     def _checked(self, moment: datetime, end: datetime) -> Explanation | None:
-        task, checks = self._task, self._books.checks
+        task, checks = self._task, self._tx.checks
         if task.check_slot is not None and moment <= task.check_slot < end:
             said = f"The slot of {self._say(task.check_slot)} is being checked."
             return Explanation(moment, "checking", said)
@@ -73,7 +73,7 @@ class _Witness:
         if span is None or span.through < moment:
             span, run = (
                 checks.after(task.id, moment),
-                self._books.runs.slot_after(task.id, moment - MILLISECOND),
+                self._tx.runs.slot_after(task.id, moment - MILLISECOND),
             )
             if span is None or span.first >= end or (run and run.scheduled_at < end):
                 return None
@@ -90,7 +90,7 @@ class _Witness:
         task = self._task
         if task.status is not TaskStatus.RUNNING:
             return f"The task's status is now {task.status}. {task.reason or ''}".strip()
-        times = upcoming(task, self._books.pauses.since(self._now), 1)
+        times = upcoming(task, self._tx.pauses.since(self._now), 1)
         if times:
             return f"The next {'check' if task.spec.source else 'run'} is on {self._say(times[0])}."
         return "It is paused until `wakeful resume`." if task.next_slot else "No slot is to come."
@@ -100,7 +100,7 @@ class _Witness:
         if run.status is RunStatus.MISSED or run.cause is Cause.CATCH_UP:
             said.append(self._say_downtime(max(moment, run.scheduled_at)))
         if run.status is RunStatus.MISSED:
-            following = self._books.runs.slot_after(self._task.id, run.through or run.scheduled_at)
+            following = self._tx.runs.slot_after(self._task.id, run.through or run.scheduled_at)
             if following and following.cause is Cause.CATCH_UP:
                 said.append(f"The catch-up run is {following.id} ({following.status}).")
         return Explanation(moment, run.status, " ".join(filter(None, said)), run)
@@ -138,7 +138,7 @@ class _Witness:
         )
         if slot is None or slot >= end:
             return None
-        if pause := pause_at(slot, task, self._books.pauses.since(slot)):
+        if pause := pause_at(slot, task, self._tx.pauses.since(slot)):
             until = self._say(pause.until) if pause.until else "`wakeful resume`"
             return "paused", f"It will not fire at {self._say(slot)}: it is paused until {until}."
         ending = " and the task has runs left" if task.spec.max_executions else ""
@@ -147,7 +147,7 @@ class _Witness:
 
     def _no_slot(self, moment: datetime, end: datetime, before: Run | None) -> tuple[str, str]:
         task, when = self._task, self._say(moment)
-        stood = self._books.tasks.standing_at(task.id, moment)
+        stood = self._tx.tasks.standing_at(task.id, moment)
         if stood is None:
             created = self._say(task.created_at)
             return "not_created", f"At {when} the task did not exist. It was created {created}."
@@ -173,7 +173,7 @@ class _Witness:
         return "no_slot", " ".join(filter(None, sentences))
 
     def _say_downtime(self, moment: datetime) -> str | None:
-        down = self._books.uptime.downtime_at(moment)
+        down = self._tx.uptime.downtime_at(moment)
         if down is None:
             return None
         return f"The host was down from {self._say(down.last_seen)} to {self._say(down.back_at)}."

@@ -21,7 +21,7 @@ from wakeful.domain.task import Task
 from wakeful.engine.parts import Parts
 from wakeful.engine.preparing.preflight import Provision
 from wakeful.engine.upkeep.past_use import PastUse
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.sandbox.network.reach import REGISTRIES, Reach
 from wakeful.sandbox.paths import policy_for
 from wakeful.sandbox.places import credential_stores, trusted_code, user_homes
@@ -37,7 +37,7 @@ async def needed_grants(parts: Parts, task: Task, given: Provision) -> str | Non
     spec, ledger = given.spec, parts.ledger
     if spec.mode == "full" or spec.review:
         return None
-    successes = await ledger.read(lambda books: books.told.successes(task.id, MOST_RUNS))
+    successes = await ledger.read(lambda tx: tx.told.successes(task.id, MOST_RUNS))
     older = [run_id for run_id, is_older in successes if is_older]
     of_secrets = [host for secret in given.bound for host in secret.hosts]
     reach = Reach((*spec.allow_host, *of_secrets), (*REGISTRIES, *spec.named_hosts))
@@ -52,8 +52,8 @@ async def needed_grants(parts: Parts, task: Task, given: Provision) -> str | Non
     return await asyncio.to_thread(_advice, parts, task, spec, reach, use)
 
 
-def _transcript(run_id: str, books: Books) -> Sequence[Entry]:
-    return books.logs.after(run_id, 0, MOST_ENTRIES)
+def _transcript(run_id: str, tx: Reader) -> Sequence[Entry]:
+    return tx.logs.after(run_id, 0, MOST_ENTRIES)
 
 
 def _advice(parts: Parts, task: Task, spec: TaskSpec, reach: Reach, use: PastUse) -> str | None:

@@ -8,9 +8,9 @@ from itertools import count
 
 from wakeful.engine.parts import Parts
 from wakeful.engine.upkeep import copies
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.retention import Limits
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.tables.retention import Limits
+from wakeful.ledger.transaction import Reader, Transaction
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ async def prune(parts: Parts) -> int:
     if (limits := _limits(parts)) is None:
         return 0
     removed = 0
-    for task_id in await parts.ledger.read(lambda books: books.retention.tasks_over(limits)):
+    for task_id in await parts.ledger.read(lambda tx: tx.retention.tasks_over(limits)):
         # The search is a read, so that only the deleting holds up other writes.
         while found := await parts.ledger.read(partial(_expired, parts, task_id, None)):
             gone, sessions = await parts.ledger.write(partial(_forget, parts, task_id, found))
@@ -57,19 +57,19 @@ def _limits(parts: Parts) -> Limits | None:
     return Limits(most, None if age is None else now - age, now)
 
 
-def _expired(parts: Parts, task_id: str, among: list[str] | None, books: Books) -> list[str]:
-    task, limits = books.tasks.get(task_id), _limits(parts)
+def _expired(parts: Parts, task_id: str, among: list[str] | None, tx: Reader) -> list[str]:
+    task, limits = tx.tasks.get(task_id), _limits(parts)
     if task is None or limits is None or not task.readable:
         return []
-    return books.retention.expired(task, limits, _BATCH, among)
+    return tx.retention.expired(task, limits, _BATCH, among)
 
 
 def _forget(
-    parts: Parts, task_id: str, found: list[str], books: Books
+    parts: Parts, task_id: str, found: list[str], tx: Transaction
 ) -> tuple[list[str], list[str]]:
     """Gives the runs and the sessions that are gone."""
-    still = _expired(parts, task_id, found, books)  # Someone may have spoken or resent since.
-    return still, books.retention.forget(still)
+    still = _expired(parts, task_id, found, tx)  # Someone may have spoken or resent since.
+    return still, tx.retention.forget(still)
 
 
 def _remove_output(parts: Parts, task_id: str, run_ids: list[str], sessions: list[str]) -> None:

@@ -36,9 +36,9 @@ from sqlalchemy.exc import OperationalError
 from wakeful.domain.run import Run, RunStatus
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
-from wakeful.ledger.books.runs import STARTABLE, load_run
 from wakeful.ledger.schema.fleet import halts
 from wakeful.ledger.schema.runs import runs
+from wakeful.ledger.tables.runs import STARTABLE, load_run
 
 JOBS, HALTS = "jobs", "halts"
 """What to watch in order to hear of work to take, and of runs to end."""

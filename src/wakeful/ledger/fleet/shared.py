@@ -19,13 +19,13 @@ from sqlalchemy import Connection, Engine, text
 from wakeful.domain.host import Timing
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger import connect
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.spending import Charge
 from wakeful.ledger.columns import Moment
 from wakeful.ledger.faults import LedgerFault, unavailable
 from wakeful.ledger.fleet import jobs
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.schema import REVISION
+from wakeful.ledger.tables.spending import Charge
+from wakeful.ledger.transaction import Transaction
 
 TASKS = "tasks"
 """What to watch in order to hear of a change to any task."""
@@ -101,8 +101,8 @@ class SharedLedger(Ledger):
             connect.prepare(connection, self.where)
             jobs.install(connection)
 
-    def _perform(self, books: Books, works: list[Callable[[Books], Any]]) -> list[Any]:
-        connection = books.connection
+    def _perform(self, tx: Transaction, works: list[Callable[[Transaction], Any]]) -> list[Any]:
+        connection = tx.connection
         connection.execute(_TAKE_TURN, self._patience)
         now, revision, since, seen_at = connection.execute(_LOOK_AROUND).one()
         if revision != REVISION:
@@ -111,22 +111,22 @@ class SharedLedger(Ledger):
             )
             raise LedgerFault("ledger_too_new", message)
         self._on_turn(now, since and (since, seen_at))
-        results = super()._perform(books, works)
-        self._keep_jobs_in_step(books)
-        charges = [vars(replace(it, name="")) for it in books.spending.added]
+        results = super()._perform(tx, works)
+        self._keep_jobs_in_step(tx)
+        charges = [vars(replace(it, name="")) for it in tx.spending.added]
         # Numbered, as PostgreSQL would drop the second of two equal charges.
-        news = [json.dumps([self._speaker, *it]) for it in enumerate([*books.touched, *charges])]
+        news = [json.dumps([self._speaker, *it]) for it in enumerate([*tx.touched, *charges])]
         if news:
             connection.execute(_TELL, {"news": news})
         return results
 
-    def _keep_jobs_in_step(self, books: Books) -> None:
-        queue = jobs.Jobs(books.connection, books.touched)
-        if moved := [key for key in books.touched if key.startswith("run_")]:
+    def _keep_jobs_in_step(self, tx: Transaction) -> None:
+        queue = jobs.Jobs(tx.connection, tx.touched)
+        if moved := [key for key in tx.touched if key.startswith("run_")]:
             queue.follow(moved)
-        if edited := [key for key in books.touched if key.startswith("task_")]:
+        if edited := [key for key in tx.touched if key.startswith("task_")]:
             queue.withdraw(edited)  # They may need another host now.
-            books.touched.add(TASKS)
+            tx.touched.add(TASKS)
 
     @asynccontextmanager
     async def line(self, on_charge: Callable[[Charge], None]) -> AsyncIterator["Line"]:

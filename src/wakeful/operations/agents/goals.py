@@ -13,7 +13,7 @@ from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_session
 from wakeful.engine.running import turns
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.talking import open_session
 from wakeful.operations.callers.authority import forbidden, is_attended
 from wakeful.operations.callers.origin import default_zone
@@ -79,21 +79,21 @@ async def create(call: Call, given: CreateGoal) -> GoalReply:
     if given.session and given.agent:
         raise WakefulError("option_conflict", "A session has its agent. Give one of the two.")
 
-    def write(books: Books) -> GoalReply:
+    def write(tx: Transaction) -> GoalReply:
         now = call.engine.clock.now()
         if session_id:
-            session = find_session(books, session_id)
+            session = find_session(tx, session_id)
         else:
-            session = open_session(call, books, given.agent, given.origin, f"Goal: {objective}")
+            session = open_session(call, tx, given.agent, given.origin, f"Goal: {objective}")
         if not session.spec.may_use("wakeful"):
             message = msg("That session lacks the wakeful tool, so it could never end the goal.")
             raise WakefulError("option_conflict", message)
-        _require_no_other(books, session.id)
-        named_hosts.note_message(call, books, session, objective)
+        _require_no_other(tx, session.id)
+        named_hosts.note_message(call, tx, session, objective)
         masked = call.engine.parts.mask(objective)
         goal = Goal(session_id=session.id, objective=masked, created_at=now, updated_at=now)
         _limit(goal, given, now)
-        turns.pursue(books, goal, now)
+        turns.pursue(tx, goal, now)
         return GoalReply(goal=goal)
 
     return await call.engine.write(write)
@@ -104,14 +104,14 @@ async def create(call: Call, given: CreateGoal) -> GoalReply:
 )
 async def get(call: Call, given: NamedGoal) -> GoalReply:
     """Show a goal, and how far it has come."""
-    return GoalReply(goal=await call.engine.ledger.read(lambda books: _find(call, books, given.id)))
+    return GoalReply(goal=await call.engine.ledger.read(lambda tx: _find(call, tx, given.id)))
 
 
 @operation("goal list", "wakeful goal list --status active", reads=True)
 async def list_goals(call: Call, given: ListGoals) -> GoalList:
     """List goals, newest first."""
     page = await call.engine.ledger.read(
-        lambda books: books.goals.page(
+        lambda tx: tx.goals.page(
             given.limit, given.cursor, status=given.status, session_id=given.session
         )
     )
@@ -140,12 +140,12 @@ async def update(call: Call, given: UpdateGoal) -> GoalReply:
         )
     mask = call.run.recorder.mask if call.run else call.engine.parts.mask
 
-    def revise(books: Books, goal: Goal, now: datetime) -> None:
+    def revise(tx: Transaction, goal: Goal, now: datetime) -> None:
         _limit(goal, given, now)
         if given.objective is not None:
             goal.objective = mask(clean_text("prompt", given.objective))
-            session = find_session(books, goal.session_id)
-            named_hosts.note_message(call, books, session, goal.objective)
+            session = find_session(tx, goal.session_id)
+            named_hosts.note_message(call, tx, session, goal.objective)
         if given.status is not None:
             _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.EXPIRED)
             goal.set(GoalStatus(given.status), given.reason and mask(given.reason), now)
@@ -157,7 +157,7 @@ async def update(call: Call, given: UpdateGoal) -> GoalReply:
 async def pause(call: Call, given: NamedGoal) -> GoalReply:
     """Start no more of a goal's turns. One that is running finishes."""
 
-    def hold(books: Books, goal: Goal, now: datetime) -> None:
+    def hold(tx: Reader, goal: Goal, now: datetime) -> None:
         _require(goal, *OPEN)
         goal.set(GoalStatus.PAUSED, None, now)
 
@@ -170,10 +170,10 @@ async def pause(call: Call, given: NamedGoal) -> GoalReply:
 async def resume(call: Call, given: NamedGoal) -> GoalReply:
     """Go on with a paused or blocked goal, or an expired one whose limit was raised."""
 
-    def go_on(books: Books, goal: Goal, now: datetime) -> None:
+    def go_on(tx: Reader, goal: Goal, now: datetime) -> None:
         _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.EXPIRED)
         if goal.status not in OPEN:
-            _require_no_other(books, goal.session_id)
+            _require_no_other(tx, goal.session_id)
         if limit := goal.limit_reached(now):
             raise WakefulError(
                 "goal_state_invalid", "{limit} Raise it with `wakeful goal update`.", limit=limit
@@ -188,33 +188,33 @@ async def resume(call: Call, given: NamedGoal) -> GoalReply:
 async def cancel(call: Call, given: NamedGoal) -> GoalReply:
     """End a goal for good, with its running turn."""
 
-    def end(books: Books, goal: Goal, now: datetime) -> None:
+    def end(tx: Reader, goal: Goal, now: datetime) -> None:
         _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.CANCELLED)
         goal.set(GoalStatus.CANCELLED, None, now)
 
     reply = await _change(call, given.id, end)
-    live = await call.engine.ledger.read(lambda books: books.runs.live_in(reply.goal.session_id))
+    live = await call.engine.ledger.read(lambda tx: tx.runs.live_in(reply.goal.session_id))
     its = [turn.id for turn in live if turn.goal_id == reply.goal.id]
     await call.engine.end_runs(its, CANCELLED)
     return reply
 
 
 async def _change(
-    call: Call, goal_id: str | None, rule: Callable[[Books, Goal, datetime], None]
+    call: Call, goal_id: str | None, rule: Callable[[Transaction, Goal, datetime], None]
 ) -> GoalReply:
-    def write(books: Books) -> GoalReply:
-        goal, now = _find(call, books, goal_id), call.engine.clock.now()
-        rule(books, goal, now)
-        books.goals.save(goal)
-        turns.pursue(books, books.goals.open_in(goal.session_id) or goal, now)
-        return GoalReply(goal=_find(call, books, goal.id))
+    def write(tx: Transaction) -> GoalReply:
+        goal, now = _find(call, tx, goal_id), call.engine.clock.now()
+        rule(tx, goal, now)
+        tx.goals.save(goal)
+        turns.pursue(tx, tx.goals.open_in(goal.session_id) or goal, now)
+        return GoalReply(goal=_find(call, tx, goal.id))
 
     return await call.engine.write(write)
 
 
-def _find(call: Call, books: Books, goal_id: str | None) -> Goal:
+def _find(call: Call, tx: Reader, goal_id: str | None) -> Goal:
     own = call.run.recorder.run.session_id if call.run else None
-    goal = books.goals.get(goal_id) if goal_id else books.goals.open_in(own or "")
+    goal = tx.goals.get(goal_id) if goal_id else tx.goals.open_in(own or "")
     if goal is None or (call.run and goal.session_id != own):
         raise WakefulError("goal_not_found", "There is no such goal. See `wakeful goal list`.")
     return goal
@@ -237,8 +237,8 @@ def _require(goal: Goal, *allowed: GoalStatus) -> None:
         )
 
 
-def _require_no_other(books: Books, session_id: str) -> None:
-    if other := books.goals.open_in(session_id):
+def _require_no_other(tx: Reader, session_id: str) -> None:
+    if other := tx.goals.open_in(session_id):
         raise WakefulError(
             "goal_exists", "The session has the open goal {id}. End that first.", id=other.id
         )

@@ -5,8 +5,8 @@ from wakeful.domain.choices import Short
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.memories import Memory
+from wakeful.ledger.tables.memories import Memory
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.profiles import InProfile, profile_of
 from wakeful.operations.declare import Call, Paged, cursor_text, operation, page_of
 
@@ -59,11 +59,11 @@ async def add(call: Call, given: Fact) -> MemoryReply:
     """
     profile, text = (await profile_of(call, given)).name, clean_fact(call.masked(given.text))
 
-    def write(books: Books) -> MemoryReply:
-        if known := books.memories.saying(profile, text):
+    def write(tx: Transaction) -> MemoryReply:
+        if known := tx.memories.saying(profile, text):
             return MemoryReply(memory=known, changed=False)
         now = call.engine.clock.now()
-        return MemoryReply(memory=books.memories.add(profile, text, call.task_id, now))
+        return MemoryReply(memory=tx.memories.add(profile, text, call.task_id, now))
 
     return await call.keep(write)
 
@@ -75,7 +75,7 @@ async def list_memories(call: Call, given: ListMemories) -> MemoryList:
     """List the profile's memories, newest first."""
     profile = (await profile_of(call, given)).name
     page = await call.engine.ledger.read(
-        lambda books: books.memories.page(profile, given.limit, given.cursor)
+        lambda tx: tx.memories.page(profile, given.limit, given.cursor)
     )
     return MemoryList(items=page.items, next_cursor=cursor_text(page.next_cursor))
 
@@ -91,7 +91,7 @@ async def search(call: Call, given: SearchMemories) -> MemoryList:
     """Find memories that have any of the words: the best 200, best first."""
     profile = (await profile_of(call, given)).name
     found = await call.engine.ledger.read(
-        lambda books: books.memories.relevant(profile, given.query, _MOST_FOUND)
+        lambda tx: tx.memories.relevant(profile, given.query, _MOST_FOUND)
     )
     return MemoryList(**page_of(found, given))
 
@@ -106,9 +106,9 @@ async def update(call: Call, given: UpdateMemory) -> MemoryReply:
     """Replace a memory that is wrong or out of date."""
     profile, text = (await profile_of(call, given)).name, clean_fact(call.masked(given.text))
 
-    def write(books: Books) -> MemoryReply:
-        memory = find_memory(books, profile, given.id)
-        reworded = reword(books, memory, text, call.engine.clock.now())
+    def write(tx: Transaction) -> MemoryReply:
+        memory = find_memory(tx, profile, given.id)
+        reworded = reword(tx, memory, text, call.engine.clock.now())
         return MemoryReply(memory=reworded, changed=text != memory.text)
 
     return await call.keep(write)
@@ -125,9 +125,9 @@ async def delete(call: Call, given: NamedMemory) -> MemoryReply:
     """Forget a memory."""
     profile = (await profile_of(call, given)).name
 
-    def write(books: Books) -> MemoryReply:
-        memory = find_memory(books, profile, given.id)
-        books.memories.delete(memory)
+    def write(tx: Transaction) -> MemoryReply:
+        memory = find_memory(tx, profile, given.id)
+        tx.memories.delete(memory)
         return MemoryReply(memory=memory)
 
     return await call.keep(write)
@@ -158,9 +158,9 @@ class NotebookReply(Model):
 async def get_notebook(call: Call, given: NamedNotebook) -> NotebookReply:
     """Read a task's notebook."""
 
-    def read(books: Books) -> Notebook:
-        task_id = _task_id(books, call, given)
-        return Notebook(task_id=task_id, text=books.notebooks.get(task_id))
+    def read(tx: Reader) -> Notebook:
+        task_id = _task_id(tx, call, given)
+        return Notebook(task_id=task_id, text=tx.notebooks.get(task_id))
 
     return NotebookReply(notebook=await call.engine.ledger.read(read))
 
@@ -202,20 +202,20 @@ async def clear_notebook(call: Call, given: NamedNotebook) -> NotebookReply:
 
 
 async def _write_notebook(call: Call, given: NamedNotebook, text: str) -> NotebookReply:
-    def write(books: Books) -> Notebook:
-        task_id = _task_id(books, call, given)
-        books.notebooks.set(task_id, text)
+    def write(tx: Transaction) -> Notebook:
+        task_id = _task_id(tx, call, given)
+        tx.notebooks.set(task_id, text)
         return Notebook(task_id=task_id, text=text)
 
     return NotebookReply(notebook=await call.keep(write))
 
 
-def _task_id(books: Books, call: Call, given: NamedNotebook) -> str:
+def _task_id(tx: Reader, call: Call, given: NamedNotebook) -> str:
     if call.run is None:
         if given.id is None:
             raise WakefulError("input_invalid", "Name the task. Only its own run may leave it out.")
-        return find_task(books, given.id).id
-    own = books.tasks.get(call.task_id) if call.task_id else None
+        return find_task(tx, given.id).id
+    own = tx.tasks.get(call.task_id) if call.task_id else None
     if own is None or given.id not in (None, own.id, own.spec.name):
         raise WakefulError("forbidden", "A run may use only the notebook of its own task.")
     return own.id

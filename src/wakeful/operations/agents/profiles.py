@@ -11,8 +11,8 @@ from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.task import Task
 from wakeful.domain.types import Model, ModelName, Problem, option
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.task_filter import Filter
+from wakeful.ledger.tables.task_filter import Filter
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, Paged, operation, page_of
 
 _LONGEST_TEXT = 32_000
@@ -125,10 +125,10 @@ async def delete(call: Call, given: NamedProfile) -> ProfileReply:
     if profile.name == DEFAULT_PROFILE:
         raise WakefulError("profile_in_use", "The default profile is built in, and has to stay.")
 
-    def forget(books: Books) -> None:
-        _require_unused(books, profile.name)
-        books.memories.delete_all(profile.name)
-        books.things.delete_all(profile.name)
+    def forget(tx: Transaction) -> None:
+        _require_unused(tx, profile.name)
+        tx.memories.delete_all(profile.name)
+        tx.things.delete_all(profile.name)
 
     reply = await _reply(profile)
     await _delete_reviews(call, profile.name)
@@ -140,9 +140,9 @@ async def delete(call: Call, given: NamedProfile) -> ProfileReply:
 
 
 async def _delete_reviews(call: Call, profile: str) -> None:
-    def read(books: Books) -> dict[str, str]:
-        _require_unused(books, profile)
-        return books.reviews.of_profile(profile)
+    def read(tx: Reader) -> dict[str, str]:
+        _require_unused(tx, profile)
+        return tx.reviews.of_profile(profile)
 
     def make_ordinary(task: Task, now: datetime) -> None:
         lifecycle.stop(task, now)
@@ -153,12 +153,12 @@ async def _delete_reviews(call: Call, profile: str) -> None:
         await call.engine.delete(task_id)
 
 
-def _require_unused(books: Books, profile: str) -> None:
-    tasks = books.tasks.page(_MOST_NAMED, None, Filter(profile=profile, archived=True)).items
+def _require_unused(tx: Reader, profile: str) -> None:
+    tasks = tx.tasks.page(_MOST_NAMED, None, Filter(profile=profile, archived=True)).items
     users = [
         *(f"the task {task.spec.name!r} ({task.id})" for task in tasks if not task.spec.review),
-        *(f"the agent {agent.name!r}" for agent in books.agents.all() if agent.profile == profile),
-        *(f"the session {it}" for it in books.reviews.other_sessions(profile, _MOST_NAMED)),
+        *(f"the agent {agent.name!r}" for agent in tx.agents.all() if agent.profile == profile),
+        *(f"the session {it}" for it in tx.reviews.other_sessions(profile, _MOST_NAMED)),
     ]
     if users:
         raise WakefulError(

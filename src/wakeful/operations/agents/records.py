@@ -15,8 +15,8 @@ from wakeful.domain.choices import FilePath, Origin, Short, TaskChoices
 from wakeful.domain.compose import clean_tag
 from wakeful.domain.types import Model, Problem, new_id, option
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.records import Record
+from wakeful.ledger.tables.records import Record
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.local_files import local_path
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.tasks.authoring import BAD_CHOICES, CreateTask, create_task
@@ -128,7 +128,7 @@ async def create(call: Call, given: CreateRecord) -> RecordReply:
     elif given.audio is not None:
         source = local_path(call, given.origin, given.audio)
         record.audio = await asyncio.to_thread(_files(call).keep, source, record.id)
-    await call.engine.ledger.write(lambda books: books.records.add(record))
+    await call.engine.ledger.write(lambda tx: tx.records.add(record))
     if record.audio and not given.no_transcribe:
         record = await _transcribed(call, record)
     return _reply(call, record)
@@ -139,7 +139,7 @@ async def list_records(call: Call, given: ListRecords) -> RecordList:
     """List or search the records, newest first."""
     tag = None if given.tag is None else _tag(given.tag)
     page = await call.engine.ledger.read(
-        lambda books: books.records.page(given.limit, given.cursor, tag=tag, text=given.query)
+        lambda tx: tx.records.page(given.limit, given.cursor, tag=tag, text=given.query)
     )
     items = [_shown(call, record) for record in page.items]
     return RecordList(items=items, next_cursor=cursor_text(page.next_cursor))
@@ -150,7 +150,7 @@ async def list_records(call: Call, given: ListRecords) -> RecordList:
 )
 async def get(call: Call, given: NamedRecord) -> RecordReply:
     """Show a record, its transcript, and the tasks made from it."""
-    return _reply(call, await call.engine.ledger.read(lambda books: find_record(books, given.id)))
+    return _reply(call, await call.engine.ledger.read(lambda tx: find_record(tx, given.id)))
 
 
 @operation(
@@ -161,7 +161,7 @@ async def get(call: Call, given: NamedRecord) -> RecordReply:
 )
 async def transcribe(call: Call, given: NamedRecord) -> RecordReply:
     """Transcribe a record's audio again. If that fails, an earlier transcript is kept."""
-    record = await call.engine.ledger.read(lambda books: find_record(books, given.id))
+    record = await call.engine.ledger.read(lambda tx: find_record(tx, given.id))
     if record.audio is None:
         raise WakefulError("record_has_no_audio", "{id} is a note, with no audio.", id=record.id)
     reply = _reply(call, await _transcribed(call, record))
@@ -180,7 +180,7 @@ async def to_task(call: Call, given: RecordToTask) -> TaskReply:
 
     The record's words are the prompt and its tags are the task's, unless flags say otherwise.
     """
-    record = await call.engine.ledger.read(lambda books: find_record(books, given.id))
+    record = await call.engine.ledger.read(lambda tx: find_record(tx, given.id))
     first_words = " ".join(record.words[: 4 * _LONGEST_NAME].split())[:_LONGEST_NAME].strip()
     choices: dict[str, Any] = {"name": first_words or record.id, "tags": record.tags or None}
     choices |= {name: value for name, value in given if value is not None and name != "id"}
@@ -205,9 +205,9 @@ async def to_task(call: Call, given: RecordToTask) -> TaskReply:
 async def delete(call: Call, given: NamedRecord) -> RecordReply:
     """Delete a record and its audio. Tasks that were made from it stay."""
 
-    def write(books: Books) -> Record:
-        record = find_record(books, given.id)
-        books.records.delete(record.id)
+    def write(tx: Transaction) -> Record:
+        record = find_record(tx, given.id)
+        tx.records.delete(record.id)
         return record
 
     record = await call.engine.ledger.write(write)
@@ -230,20 +230,20 @@ async def _transcribed(call: Call, record: Record) -> Record:
         if not _being_transcribed[record.id]:
             del _being_transcribed[record.id]
 
-    def write(books: Books) -> Record:
-        latest = find_record(books, record.id)
+    def write(tx: Transaction) -> Record:
+        latest = find_record(tx, record.id)
         latest.transcription_error = problem
         if transcript is not None:
             latest.transcript = transcript.strip()
-        books.records.save(latest)
-        books.touched.add(latest.id)  # A failure is no change, but is news to an open page.
+        tx.records.save(latest)
+        tx.touched.add(latest.id)  # A failure is no change, but is news to an open page.
         return latest
 
     return await call.engine.ledger.write(write)
 
 
-def find_record(books: Books, record_id: str) -> Record:
-    if record := books.records.get(record_id.strip()):
+def find_record(tx: Reader, record_id: str) -> Record:
+    if record := tx.records.get(record_id.strip()):
         return record
     raise WakefulError(
         "record_not_found",

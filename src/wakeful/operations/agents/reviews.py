@@ -14,7 +14,7 @@ from wakeful.domain.task import DORMANT, Task, TaskStatus
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Transaction
 from wakeful.operations.agents.profiles import InProfile, profile_of
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
@@ -96,7 +96,7 @@ async def list_reviews(call: Call, given: WhichReviews) -> ReviewList:
     """Say whether a profile's reviews are on, and when they next look."""
     engine, task_ids = call.engine, await _task_ids(call, given)
     tasks = await engine.ledger.read(
-        lambda books: {kind: books.tasks.get(task_ids.get(kind, "")) for kind in given.kinds}
+        lambda tx: {kind: tx.tasks.get(task_ids.get(kind, "")) for kind in given.kinds}
     )
     items, warnings = [], []
     for kind, task in tasks.items():
@@ -113,7 +113,7 @@ async def list_changes(call: Call, given: ListChanges) -> ReviewChangeList:
     """List what a profile's reviews changed, with the text before and after, newest first."""
     task_ids = list((await _task_ids(call, given)).values())
     page = await call.engine.ledger.read(
-        lambda books: books.reviews.changes(task_ids, given.limit, given.cursor)
+        lambda tx: tx.reviews.changes(task_ids, given.limit, given.cursor)
     )
     return ReviewChangeList(items=page.items, next_cursor=cursor_text(page.next_cursor))
 
@@ -128,7 +128,7 @@ async def undo_change(call: Call, given: NamedChange) -> ReviewChangeReply:
     from wakeful.agents.reviews.undo import undo
 
     engine = call.engine
-    change = await engine.ledger.read(lambda books: books.reviews.change(given.id.strip()))
+    change = await engine.ledger.read(lambda tx: tx.reviews.change(given.id.strip()))
     if change is None:
         message = msg("No change has the id {id!r}. See `wakeful review changes`.", id=given.id)
         raise WakefulError("change_not_found", message)
@@ -141,14 +141,14 @@ async def undo_change(call: Call, given: NamedChange) -> ReviewChangeReply:
 async def prepare_reviews(engine: Engine) -> None:
     """As a host starts: take up this version's prompts, and what `init` chose with no host."""
 
-    def refresh(books: Books, task_ids: list[str]) -> None:
-        for task in filter(None, map(books.tasks.get, task_ids)):
+    def refresh(tx: Transaction, task_ids: list[str]) -> None:
+        for task in filter(None, map(tx.tasks.get, task_ids)):
             if task.spec.review in REVIEWS and (spec := up_to_date(task.spec)) != task.spec:
                 task.spec = spec
-                books.tasks.redefine(task)
+                tx.tasks.redefine(task)
 
-    if task_ids := await engine.ledger.read(lambda books: books.reviews.task_ids()):
-        await engine.ledger.write(lambda books: refresh(books, task_ids))
+    if task_ids := await engine.ledger.read(lambda tx: tx.reviews.task_ids()):
+        await engine.ledger.write(lambda tx: refresh(tx, task_ids))
     if choice := read_choice(engine.parts.home):
         call = Call(engine, None, True)
         try:
@@ -173,7 +173,7 @@ def _turn_off(task: Task, now: datetime) -> None:
 
 async def _task_ids(call: Call, given: WhichReviews) -> dict[str, str]:
     profile = (await profile_of(call, given)).name
-    found = await call.engine.ledger.read(lambda books: books.reviews.of_profile(profile))
+    found = await call.engine.ledger.read(lambda tx: tx.reviews.of_profile(profile))
     return {kind: found[kind] for kind in given.kinds if kind in found}
 
 
@@ -182,13 +182,13 @@ async def _task_of(call: Call, kind: str, profile: str, zone: str) -> str:
     now, workspace = call.engine.clock.now(), origin.managed_workspace(call, "reviews")
     await asyncio.to_thread(os.makedirs, workspace, exist_ok=True)
 
-    def write(books: Books) -> str:
-        if task_id := books.reviews.of_profile(profile).get(kind):
+    def write(tx: Transaction) -> str:
+        if task_id := tx.reviews.of_profile(profile).get(kind):
             return task_id
         task = lifecycle.create(review_spec(kind, profile, workspace, zone), now)
         task.agent_id, task.made_by = agent_id_of(workspace), "wakeful"
-        books.tasks.add(task)
-        books.reviews.add(task)
+        tx.tasks.add(task)
+        tx.reviews.add(task)
         return task.id
 
     return await call.engine.ledger.write(write)

@@ -14,9 +14,9 @@ from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.engine.running import turns
 from wakeful.engine.upkeep import copies
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.logs import SPOKEN
-from wakeful.ledger.books.search import snippet
+from wakeful.ledger.tables.logs import SPOKEN
+from wakeful.ledger.tables.words import snippet
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 from wakeful.operations.devices.paired import REMOTE_FAILS
 
@@ -124,14 +124,14 @@ async def get(call: Call, given: Read) -> Transcript:
     Give nextCursor as --before to read further back.
     """
 
-    def read(books: Books) -> Transcript:
-        session = find_session(books, given.id, profile=call.own_profile)
+    def read(tx: Reader) -> Transcript:
+        session = find_session(tx, given.id, profile=call.own_profile)
         roles = None if given.tools else (*SPOKEN, "note")
-        older = books.logs.before(session.id, given.before, given.limit + 1, roles)
+        older = tx.logs.before(session.id, given.before, given.limit + 1, roles)
         items = [Message.of(entry) for entry in reversed(older[: given.limit])]
         cursor = cursor_text(items[0].id) if len(older) > given.limit else None
-        for turn in books.runs.live_in(session.id) if given.before is None else ():
-            if turn.message and not books.logs.has_any(turn.id):
+        for turn in tx.runs.live_in(session.id) if given.before is None else ():
+            if turn.message and not tx.logs.has_any(turn.id):
                 items.append(
                     Message(
                         id=None,
@@ -155,8 +155,8 @@ async def get(call: Call, given: Read) -> Transcript:
 async def state(call: Call, given: NamedSession) -> SessionState:
     """Say whether a session is idle, running or waiting for a person."""
 
-    def read(books: Books) -> SessionState:
-        session, live = find_session(books, given.id), books.runs.live_in(given.id)
+    def read(tx: Reader) -> SessionState:
+        session, live = find_session(tx, given.id), tx.runs.live_in(given.id)
         running = next((turn.id for turn in live if turn.status is RunStatus.RUNNING), None)
         turn = call.engine.runner.live.get(running or "")
         question = turn.recorder.question if turn else None
@@ -167,7 +167,7 @@ async def state(call: Call, given: NamedSession) -> SessionState:
             queued=len(live) - bool(running),
             run_id=running,
             arriving=turn.recorder.arriving if turn else "",
-            error=None if running else books.runs.last_error_in(session.id),
+            error=None if running else tx.runs.last_error_in(session.id),
         )
 
     return await call.engine.ledger.read(read)
@@ -200,13 +200,13 @@ async def answer(call: Call, given: Answer) -> SessionState:
 async def list_sessions(call: Call, given: ListSessions) -> SessionList:
     """List sessions, newest first, with those of tasks' runs."""
 
-    def read(books: Books) -> SessionList:
-        page = books.sessions.page(
+    def read(tx: Reader) -> SessionList:
+        page = tx.sessions.page(
             given.limit,
             given.cursor,
             no_tasks=given.no_tasks,
-            agent_id=given.agent and find_agent(books, given.agent).agent_id,
-            task_id=given.task and find_task(books, given.task).id,
+            agent_id=given.agent and find_agent(tx, given.agent).agent_id,
+            task_id=given.task and find_task(tx, given.task).id,
         )
         return SessionList(
             items=list(map(session_view, page.items)), next_cursor=cursor_text(page.next_cursor)
@@ -219,10 +219,10 @@ async def list_sessions(call: Call, given: ListSessions) -> SessionList:
 async def cancel(call: Call, given: NamedSession) -> SessionState:
     """End a session's turn, drop the messages that wait, and pause its goal."""
 
-    def write(books: Books) -> list[str]:
-        session = find_session(books, given.id)
-        turns.pause_goal(books, session.id, call.engine.clock.now())
-        return [turn.id for turn in books.runs.live_in(session.id)]
+    def write(tx: Transaction) -> list[str]:
+        session = find_session(tx, given.id)
+        turns.pause_goal(tx, session.id, call.engine.clock.now())
+        return [turn.id for turn in tx.runs.live_in(session.id)]
 
     await call.engine.end_runs(await call.engine.write(write), CANCELLED)
     return await state(call, given)
@@ -238,11 +238,11 @@ async def delete(call: Call, given: NamedSession) -> SessionState:
     """Delete a session, with its transcript and goals. Tasks bound to it are then blocked."""
     idle = await cancel(call, given)
 
-    def write(books: Books) -> None:
-        if books.runs.live_in(given.id):
+    def write(tx: Transaction) -> None:
+        if tx.runs.live_in(given.id):
             raise WakefulError("session_busy", "A new turn has just come. Stop its task first.")
-        books.logs.forget_session(given.id)
-        books.sessions.delete(id=given.id)
+        tx.logs.forget_session(given.id)
+        tx.sessions.delete(id=given.id)
 
     await call.engine.write(write)
     output = call.engine.parts.home.path("output", idle.session.session_id)
@@ -256,9 +256,9 @@ async def search(call: Call, given: Find) -> Hits:
     """Find messages in all sessions, newest first."""
     profile = call.profile(given.profile) if given.profile or call.run else None
 
-    def read(books: Books) -> Hits:
-        found = books.logs.find(profile, given.query, given.limit + 1, given.cursor)
-        titles = books.sessions.titles({entry.session_id or "" for entry in found})
+    def read(tx: Reader) -> Hits:
+        found = tx.logs.find(profile, given.query, given.limit + 1, given.cursor)
+        titles = tx.sessions.titles({entry.session_id or "" for entry in found})
         hits = [
             Hit.of(it, text=snippet(it.text, given.query), title=titles[it.session_id or ""])
             for it in found[: given.limit]

@@ -11,7 +11,7 @@ from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_agent, find_run, find_session
 from wakeful.engine.running import turns
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.sessions import NO_SESSION, NamedSession, SessionView, session_view
 from wakeful.operations.agents.workspaces import require_unarchived
 from wakeful.operations.callers import origin, outsiders
@@ -55,21 +55,19 @@ async def start(call: Call, given: Start) -> TurnReply:
     """
     prompt = clean_text("prompt", given.prompt)
 
-    def write(books: Books) -> Run:
-        session = open_session(call, books, given.agent, given.origin, prompt)
-        return _send(call, books, session, prompt)
+    def write(tx: Transaction) -> Run:
+        session = open_session(call, tx, given.agent, given.origin, prompt)
+        return _send(call, tx, session, prompt)
 
     return await turn_reply(call, await call.engine.write(write), wait=given.wait)
 
 
 def open_session(
-    call: Call, books: Books, agent_name: str | None, caller: Origin | None, about: str
+    call: Call, tx: Transaction, agent_name: str | None, caller: Origin | None, about: str
 ) -> Session:
     parts, now = call.engine.parts, call.engine.clock.now()
     agent = (
-        find_agent(books, agent_name)
-        if agent_name
-        else origin.current_workspace(call, books, caller)[1]
+        find_agent(tx, agent_name) if agent_name else origin.current_workspace(call, tx, caller)[1]
     )
     if agent is None:
         message = msg(
@@ -94,13 +92,13 @@ def open_session(
         outsider=call.is_limited,
     )
     if call.is_limited:
-        outsiders.require_plain(books, call, spec)
+        outsiders.require_plain(tx, call, spec)
     spec.named_hosts = named_hosts.of_new_session(call, spec, about)
     title = parts.mask(" ".join(about[:1000].split()))[:60]
     session = Session(
         title=title, spec=spec, agent_id=agent.agent_id, created_at=now, updated_at=now
     )
-    books.sessions.add(session)
+    tx.sessions.add(session)
     return session
 
 
@@ -115,25 +113,23 @@ async def send(call: Call, given: Send) -> TurnReply:
     It returns once the message is stored. Messages to a busy session wait, in order.
     """
     prompt = clean_text("prompt", given.prompt)
-    turn = await call.engine.write(
-        lambda books: _send(call, books, find_session(books, given.id), prompt)
-    )
+    turn = await call.engine.write(lambda tx: _send(call, tx, find_session(tx, given.id), prompt))
     return await turn_reply(call, turn, wait=given.wait)
 
 
-def _send(call: Call, books: Books, session: Session, prompt: str) -> Run:
-    named_hosts.note_message(call, books, session, prompt)
+def _send(call: Call, tx: Transaction, session: Session, prompt: str) -> Run:
+    named_hosts.note_message(call, tx, session, prompt)
     turn = session.new_turn(Cause.MESSAGE, call.engine.parts.mask(prompt), call.engine.clock.now())
-    turns.send(books, session, turn)
+    turns.send(tx, session, turn)
     return turn
 
 
 async def turn_reply(call: Call, turn: Run, *, wait: bool) -> TurnReply:
-    def read(books: Books) -> TurnReply | None:
-        run = find_run(books, turn.id)
+    def read(tx: Reader) -> TurnReply | None:
+        run = find_run(tx, turn.id)
         if wait and run.status in LIVE:
             return None
-        session = find_session(books, turn.session_id or "")
-        return TurnReply(session=session_view(session), run=view_of(books, run))
+        session = find_session(tx, turn.session_id or "")
+        return TurnReply(session=session_view(session), run=view_of(tx, run))
 
     return await call.engine.ledger.until(turn.id, read)

@@ -16,7 +16,7 @@ from wakeful.domain.thing import (
 )
 from wakeful.domain.types import Instant, Model, option
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.profiles import InProfile, profile_of
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 
@@ -104,10 +104,10 @@ async def create(call: Call, given: CreateThing) -> ThingReply:
     """Start a Thing: a topic that `#its-name` brings into any prompt."""
     profile, summary = (await profile_of(call, given)).name, _summary(call, given.summary or "")
 
-    def write(books: Books) -> ThingReply:
+    def write(tx: Transaction) -> ThingReply:
         now = call.engine.clock.now()
-        thing = start_thing(books, profile, call.masked(given.name), summary, now)
-        return ThingReply(thing=_views(call, books, [thing])[0])
+        thing = start_thing(tx, profile, call.masked(given.name), summary, now)
+        return ThingReply(thing=_views(call, tx, [thing])[0])
 
     return await call.keep(write)
 
@@ -124,9 +124,9 @@ async def list_things(call: Call, given: ListThings) -> ThingList:
     profile = (await profile_of(call, given)).name
     standing = (given.status, call.engine.clock.now()) if given.status else None
 
-    def read(books: Books) -> ThingList:
-        page = books.things.page(profile, given.limit, given.cursor or 0, standing)
-        views = _views(call, books, page.items)
+    def read(tx: Reader) -> ThingList:
+        page = tx.things.page(profile, given.limit, given.cursor or 0, standing)
+        views = _views(call, tx, page.items)
         return ThingList(items=views, next_cursor=cursor_text(page.next_cursor))
 
     return await call.engine.ledger.read(read)
@@ -139,10 +139,10 @@ async def get(call: Call, given: GetThing) -> ThingWithLinks:
     """Show a Thing's summary, and its links, newest first."""
     profile = (await profile_of(call, given)).name
 
-    def read(books: Books) -> ThingWithLinks:
-        thing = find_thing(books, profile, given.name)
-        page = books.things.links(thing, given.limit, given.cursor)
-        [view] = _views(call, books, [thing])
+    def read(tx: Reader) -> ThingWithLinks:
+        thing = find_thing(tx, profile, given.name)
+        page = tx.things.links(thing, given.limit, given.cursor)
+        [view] = _views(call, tx, [thing])
         cursor = cursor_text(page.next_cursor)
         return ThingWithLinks(thing=view, items=page.items, next_cursor=cursor)
 
@@ -159,10 +159,10 @@ async def update(call: Call, given: UpdateThing) -> ThingReply:
     """Replace a Thing's summary."""
     summary = _summary(call, given.summary)
 
-    def rule(books: Books, thing: Thing, now: datetime) -> bool:
+    def rule(tx: Transaction, thing: Thing, now: datetime) -> bool:
         if changed := summary != thing.summary:
             thing.summary, thing.news_at = summary, now
-            books.things.save(thing)
+            tx.things.save(thing)
         return changed
 
     return await _edit(call, given, rule)
@@ -174,10 +174,10 @@ async def update(call: Call, given: UpdateThing) -> ThingReply:
 async def rename(call: Call, given: RenameThing) -> ThingReply:
     """Rename a Thing. A prompt that has the old name no longer brings it in."""
 
-    def rule(books: Books, thing: Thing, now: datetime) -> bool:
+    def rule(tx: Transaction, thing: Thing, now: datetime) -> bool:
         old, thing.name = thing.name, clean_name(given.new_name)
-        require_free_name(books, thing)
-        books.things.save(thing)
+        require_free_name(tx, thing)
+        tx.things.save(thing)
         return thing.name != old
 
     return await _edit(call, given, rule)
@@ -191,8 +191,8 @@ async def rename(call: Call, given: RenameThing) -> ThingReply:
 async def merge(call: Call, given: MergeThing) -> ThingReply:
     """Fold one Thing into another, which gets its links and its summary."""
 
-    def rule(books: Books, kept: Thing, now: datetime) -> bool:
-        folded = find_thing(books, kept.profile, given.name)
+    def rule(tx: Transaction, kept: Thing, now: datetime) -> bool:
+        folded = find_thing(tx, kept.profile, given.name)
         if folded.id == kept.id:
             raise WakefulError(
                 "option_conflict", "Both names mean {name!r}. Name another.", name=kept.name
@@ -205,9 +205,9 @@ async def merge(call: Call, given: MergeThing) -> ThingReply:
             raise WakefulError("summary_too_large", message)
         kept.summary = both if given.summary is None else _summary(call, given.summary)
         kept.news_at = max(kept.news_at, folded.news_at)
-        books.things.save(kept)
-        books.things.move_links(folded, kept)
-        books.things.delete(folded)
+        tx.things.save(kept)
+        tx.things.move_links(folded, kept)
+        tx.things.delete(folded)
         return True
 
     return await _edit(call, NamedThing(name=given.into, profile=given.profile), rule)
@@ -223,11 +223,11 @@ async def link(call: Call, given: LinkThing) -> ThingReply:
     """Link a session, record or run to a Thing. A link that is there stays as it is."""
     target, note = given.target.strip(), " ".join(call.masked(given.note or "").split())
 
-    def rule(books: Books, thing: Thing, now: datetime) -> bool:
-        kind = kind_of_target(books, thing.profile, target)
+    def rule(tx: Transaction, thing: Thing, now: datetime) -> bool:
+        kind = kind_of_target(tx, thing.profile, target)
         if kind == "record" and call.run is not None:  # The link would show it the first words.
             raise WakefulError("forbidden", "A run may not read records, and so may not link one.")
-        return books.things.link(thing, kind, target, note, now)
+        return tx.things.link(thing, kind, target, note, now)
 
     return await _edit(call, given, rule)
 
@@ -236,7 +236,7 @@ async def link(call: Call, given: LinkThing) -> ThingReply:
 async def unlink(call: Call, given: UnlinkThing) -> ThingReply:
     """Take a link off a Thing. What it led to is untouched."""
     target = given.target.strip()
-    return await _edit(call, given, lambda books, thing, _now: books.things.unlink(thing, target))
+    return await _edit(call, given, lambda tx, thing, _now: tx.things.unlink(thing, target))
 
 
 @operation(
@@ -248,23 +248,23 @@ async def unlink(call: Call, given: UnlinkThing) -> ThingReply:
 async def delete(call: Call, given: NamedThing) -> ThingReply:
     """Delete a Thing and its links. What they led to is untouched."""
 
-    def rule(books: Books, thing: Thing, now: datetime) -> bool:
-        books.things.delete(thing)
+    def rule(tx: Transaction, thing: Thing, now: datetime) -> bool:
+        tx.things.delete(thing)
         return True
 
     return await _edit(call, given, rule)
 
 
 async def _edit(
-    call: Call, given: NamedThing, rule: Callable[[Books, Thing, datetime], bool]
+    call: Call, given: NamedThing, rule: Callable[[Transaction, Thing, datetime], bool]
 ) -> ThingReply:
     """`rule` says whether it changed anything."""
     profile = (await profile_of(call, given)).name
 
-    def write(books: Books) -> ThingReply:
-        thing = find_thing(books, profile, given.name)
-        changed = rule(books, thing, call.engine.clock.now())
-        return ThingReply(thing=_views(call, books, [thing])[0], changed=changed)
+    def write(tx: Transaction) -> ThingReply:
+        thing = find_thing(tx, profile, given.name)
+        changed = rule(tx, thing, call.engine.clock.now())
+        return ThingReply(thing=_views(call, tx, [thing])[0], changed=changed)
 
     return await call.keep(write)
 
@@ -273,8 +273,8 @@ def _summary(call: Call, text: str) -> str:
     return clean_summary(call.masked(text))
 
 
-def _views(call: Call, books: Books, things: list[Thing]) -> list[ThingView]:
-    now, counts = call.engine.clock.now(), books.things.link_counts([it.id for it in things])
+def _views(call: Call, tx: Reader, things: list[Thing]) -> list[ThingView]:
+    now, counts = call.engine.clock.now(), tx.things.link_counts([it.id for it in things])
     return [
         ThingView.of(
             it, mention=f"#{it.key}", status=it.status(now), link_count=counts.get(it.id, 0)

@@ -12,7 +12,7 @@ from wakeful.domain.spec import MODELLESS, PermissionMode, TaskSpec
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_agent
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Transaction
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 from wakeful.operations.devices import paired
@@ -115,9 +115,9 @@ async def create(call: Call, given: CreateAgent) -> AgentReply:
             workspace=given.workspace,
         )
 
-    def write(books: Books) -> AgentReply:
+    def write(tx: Transaction) -> AgentReply:
         # On a file system that ignores letter case, even resolved paths can differ.
-        same = (it for it in books.agents.all() if it.workspace.lower() == folder.lower())
+        same = (it for it in tx.agents.all() if it.workspace.lower() == folder.lower())
         old = next(
             (
                 it
@@ -132,7 +132,7 @@ async def create(call: Call, given: CreateAgent) -> AgentReply:
             workspace=folder,
             created_at=call.engine.clock.now(),
         )
-        return _store(call, books, old, _revised(call, agent, given, archived_at=None))
+        return _store(call, tx, old, _revised(call, agent, given, archived_at=None))
 
     return await call.engine.ledger.write(write)
 
@@ -151,7 +151,7 @@ async def list_agents(call: Call, given: ListAgents) -> AgentList:
         if merged := await merged_agents(call, given):
             return merged
     page = await call.engine.ledger.read(
-        lambda books: books.agents.page(
+        lambda tx: tx.agents.page(
             given.limit, given.cursor, archived=given.archived, among=call.agents
         )
     )
@@ -168,7 +168,7 @@ async def list_agents(call: Call, given: ListAgents) -> AgentList:
 )
 async def show(call: Call, given: NamedAgent) -> AgentReply:
     """Show an agent and its defaults."""
-    agent = await call.engine.ledger.read(lambda books: find_agent(books, given.id))
+    agent = await call.engine.ledger.read(lambda tx: find_agent(tx, given.id))
     return AgentReply(agent=agent_view(call, agent))
 
 
@@ -184,9 +184,9 @@ async def update(call: Call, given: UpdateAgent) -> AgentReply:
         raise WakefulError("option_conflict", "{both} is both set and cleared.", both=both[0])
     cleared = {name: Agent.model_fields[name].default for name in names}
 
-    def write(books: Books) -> AgentReply:
-        old = find_agent(books, given.id)
-        return _store(call, books, old, _revised(call, old, given, **cleared))
+    def write(tx: Transaction) -> AgentReply:
+        old = find_agent(tx, given.id)
+        return _store(call, tx, old, _revised(call, old, given, **cleared))
 
     return await call.engine.ledger.write(write)
 
@@ -201,10 +201,10 @@ async def archive(call: Call, given: NamedAgent) -> AgentReply:
 
     await close(call, given)
 
-    def write(books: Books) -> AgentReply:
-        old = find_agent(books, given.id)
+    def write(tx: Transaction) -> AgentReply:
+        old = find_agent(tx, given.id)
         since = old.archived_at or call.engine.clock.now()
-        return _store(call, books, old, old.model_copy(update={"archived_at": since}))
+        return _store(call, tx, old, old.model_copy(update={"archived_at": since}))
 
     return await call.engine.ledger.write(write)
 
@@ -222,7 +222,7 @@ async def open_to_devices(call: Call, given: OpenAgent) -> AgentReply:
     """
     from wakeful.devices.roster import Opening
 
-    agent = await call.engine.ledger.read(lambda books: find_agent(books, given.id))
+    agent = await call.engine.ledger.read(lambda tx: find_agent(tx, given.id))
     require_unarchived(agent)
     if not (given.unconfined or is_sandboxed(agent.runtime, agent.permission_mode)):
         raise WakefulError(
@@ -242,7 +242,7 @@ async def open_to_devices(call: Call, given: OpenAgent) -> AgentReply:
 @operation("agent close", "wakeful agent close api", fails=_NOT_FOUND)
 async def close(call: Call, given: NamedAgent) -> AgentReply:
     """Close an agent to paired devices, at once. Turns that they have sent it are cancelled."""
-    agent = await call.engine.ledger.read(lambda books: find_agent(books, given.id))
+    agent = await call.engine.ledger.read(lambda tx: find_agent(tx, given.id))
     was_open = False
     if paired.has_station(call.engine):
         async with (await paired.station_of(call.engine)).editing() as roster:
@@ -254,7 +254,7 @@ async def close(call: Call, given: NamedAgent) -> AgentReply:
 async def current(call: Call, given: Locate) -> Current:
     """Say who the caller is, and in which workspace, task and session."""
     workspace, agent = await call.engine.ledger.read(
-        lambda books: origin.current_workspace(call, books, given.origin)
+        lambda tx: origin.current_workspace(call, tx, given.origin)
     )
     run = call.run.recorder.run if call.run else None
     return Current(
@@ -293,8 +293,8 @@ def _revised(call: Call, agent: Agent, given: Defaults, **more: object) -> Agent
     return agent
 
 
-def _store(call: Call, books: Books, old: Agent | None, agent: Agent) -> AgentReply:
-    books.agents.save(agent)
+def _store(call: Call, tx: Transaction, old: Agent | None, agent: Agent) -> AgentReply:
+    tx.agents.save(agent)
     return AgentReply(agent=agent_view(call, agent), changed=agent != old)
 
 

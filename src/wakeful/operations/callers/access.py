@@ -7,7 +7,7 @@ from wakeful.domain.token import Scope, fingerprint
 from wakeful.engine.engine import Engine
 from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers.outsiders import OWN_BUSINESS
 from wakeful.operations.declare import Call, Operation
 
@@ -45,7 +45,7 @@ async def authenticate(engine: Engine, shown: str, *, same_machine: bool) -> Cal
         return Call(engine, None, same_machine)
     if run := engine.runner.holder_of(shown):
         return Call(engine, run, same_machine)
-    token = await engine.ledger.read(lambda books: books.tokens.shown(fingerprint(shown)))
+    token = await engine.ledger.read(lambda tx: tx.tokens.shown(fingerprint(shown)))
     if token and token.is_valid(engine.clock.now()):
         return Call(engine, None, same_machine, token)
     # One answer for all, so that a wrong guess learns nothing.
@@ -128,7 +128,7 @@ def require_callable(call: Call, operation: Operation) -> None:
     raise WakefulError("forbidden", why)
 
 
-def require_in_reach(books: Books, call: Call, operation: Operation, given: Any) -> None:
+def require_in_reach(tx: Reader, call: Call, operation: Operation, given: Any) -> None:
     """For a token that is tied to agents, whatever belongs to another does not exist."""
     group, agents = operation.name.partition(" ")[0], call.agents
     named = {kind: getattr(given, kind, None) for kind in ("agent", "task")}
@@ -144,7 +144,7 @@ def require_in_reach(books: Books, call: Call, operation: Operation, given: Any)
         )
         raise WakefulError("forbidden", message)
     for kind, reference in named.items():
-        if reference is not None and _agent_of(books, call, kind, reference, given) not in (
+        if reference is not None and _agent_of(tx, call, kind, reference, given) not in (
             agents or ()
         ):
             raise WakefulError(
@@ -155,31 +155,31 @@ def require_in_reach(books: Books, call: Call, operation: Operation, given: Any)
             )
 
 
-def require_sight_of_turn(books: Books, call: Call, operation: Operation, given: Any) -> None:
+def require_sight_of_turn(tx: Reader, call: Call, operation: Operation, given: Any) -> None:
     """A turn belongs to its session and a review quotes sessions, so both need that scope."""
     if call.token and operation.name.startswith("run ") and "sessions" not in call.token.scopes:
         may_read = operation.reads and "read" in call.token.scopes
-        task_id = None if may_read else find_run(books, given.id).task_id
-        if not may_read and (not task_id or task_id in books.reviews.task_ids()):
+        task_id = None if may_read else find_run(tx, given.id).task_id
+        if not may_read and (not task_id or task_id in tx.reviews.task_ids()):
             message = msg("That run holds a session's words. This token needs `sessions` for it.")
             raise WakefulError("forbidden", message)
 
 
-def _agent_of(books: Books, call: Call, kind: str, reference: str, given: Any) -> str | None:
+def _agent_of(tx: Reader, call: Call, kind: str, reference: str, given: Any) -> str | None:
     try:
         if kind == "task":
-            task = find_task(books, reference, agents=call.agents)
+            task = find_task(tx, reference, agents=call.agents)
             if getattr(given, "id", None) == reference:
                 given.id = task.id  # Its name may be unique only among the token's own.
             return task.agent_id
         if kind == "agent":
-            return find_agent(books, reference).agent_id
-        if kind == "run" and (run := find_run(books, reference)).task_id:
-            return find_task(books, run.task_id).agent_id
+            return find_agent(tx, reference).agent_id
+        if kind == "run" and (run := find_run(tx, reference)).task_id:
+            return find_task(tx, run.task_id).agent_id
         if kind == "run":
             reference = run.session_id or ""
         elif kind == "goal":
-            reference = goal.session_id if (goal := books.goals.get(reference)) else ""
-        return find_session(books, reference).agent_id
+            reference = goal.session_id if (goal := tx.goals.get(reference)) else ""
+        return find_session(tx, reference).agent_id
     except WakefulError:
         return None

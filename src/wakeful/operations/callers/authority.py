@@ -17,8 +17,8 @@ from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.lookup import find_task
 from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.task_filter import Filter
+from wakeful.ledger.tables.task_filter import Filter
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers.access import ONLY_LOOKS
 from wakeful.operations.callers.defaults import in_effect, with_settings
 from wakeful.operations.declare import Call, Operation
@@ -68,20 +68,20 @@ def is_of_use(run: LiveRun, operation: Operation) -> bool:
     return may_enable(run) or name not in _ENABLING
 
 
-def task_in_reach(books: Books, run: LiveRun | None, reference: str | None) -> Task:
+def task_in_reach(tx: Reader, run: LiveRun | None, reference: str | None) -> Task:
     """The task that a caller means. A run's own is implied."""
     if not (reference := reference or (run.started.task_id if run else None)):
         raise WakefulError("input_invalid", "Name a task. It is implied only inside its own runs.")
-    task = find_task(books, reference, profile=run.started.spec.profile if run else None)
+    task = find_task(tx, reference, profile=run.started.spec.profile if run else None)
     if run and run.started.has_outsider and task.id != run.started.task_id:
         raise forbidden("A run that an outside caller worded may reach no other task")
     return task
 
 
-def require_manageable(books: Books, run: LiveRun, task: Task, operation: str) -> None:
+def require_manageable(tx: Reader, run: LiveRun, task: Task, operation: str) -> None:
     # A test's caller chooses the check's input, and gets all of its output.
     if is_attended(run) or operation == TRIGGER_TEST:
-        require_within(run, with_defaults(task.spec, books.agents.get(task.agent_id)))
+        require_within(run, with_defaults(task.spec, tx.agents.get(task.agent_id)))
     if is_attended(run):
         return
     draft = operation == "task update" and task.status is TaskStatus.TODO
@@ -93,8 +93,8 @@ def require_manageable(books: Books, run: LiveRun, task: Task, operation: str) -
         )
 
 
-def require_room(books: Books, run: LiveRun) -> None:
-    made = books.tasks.page(MOST_TASKS_MADE, None, Filter(made_by=run.started.owner_id)).items
+def require_room(tx: Reader, run: LiveRun) -> None:
+    made = tx.tasks.page(MOST_TASKS_MADE, None, Filter(made_by=run.started.owner_id)).items
     if len(made) == MOST_TASKS_MADE:
         raise forbidden(
             f"One task or session may have made {MOST_TASKS_MADE} unarchived tasks at most"
@@ -107,20 +107,20 @@ def require_within(run: LiveRun, spec: TaskSpec) -> None:
     _refuse(held, [it for it in Grants.of(spec).beyond(held) if not held.rules[it].may_stay])
 
 
-def require_giveable(call: Call, books: Books, spec: TaskSpec, base: TaskSpec) -> None:
+def require_giveable(call: Call, tx: Reader, spec: TaskSpec, base: TaskSpec) -> None:
     """For what a run has just made of `base`."""
     assert call.run is not None
     held = _held(call.run, spec, with_settings(call, call.run.started.spec))
-    wanted = Grants.of(in_effect(call, books, spec))
-    added = wanted.beyond(Grants.of(in_effect(call, books, base))) if base.action else wanted.values
+    wanted = Grants.of(in_effect(call, tx, spec))
+    added = wanted.beyond(Grants.of(in_effect(call, tx, base))) if base.action else wanted.values
     _refuse(held, [it for it in wanted.beyond(held) if it in added or not held.rules[it].may_stay])
 
 
-def inherit(call: Call, books: Books, spec: TaskSpec, chosen: Collection[str]) -> TaskSpec:
+def inherit(call: Call, tx: Reader, spec: TaskSpec, chosen: Collection[str]) -> TaskSpec:
     assert call.run is not None
     maker = call.run.started.spec
     held = _held(call.run, spec, with_settings(call, maker))
-    return held.inherit(maker, spec, chosen, partial(in_effect, call, books))
+    return held.inherit(maker, spec, chosen, partial(in_effect, call, tx))
 
 
 def _held(run: LiveRun, spec: TaskSpec, own: TaskSpec) -> Grants:

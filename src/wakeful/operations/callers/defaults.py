@@ -3,7 +3,7 @@
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.spec import TaskSpec
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call
 
 
@@ -13,8 +13,8 @@ def with_settings(call: Call, spec: TaskSpec) -> TaskSpec:
     return spec.model_copy(update={"deliver": parts.routes.for_results(spec), "budgets": budgets})
 
 
-def in_effect(call: Call, books: Books, spec: TaskSpec) -> TaskSpec:
+def in_effect(call: Call, tx: Reader, spec: TaskSpec) -> TaskSpec:
     """An agent's `full` counts even for a confined task, so that its maker is told."""
-    agent = books.agents.get(agent_id_of(spec.workspace))
+    agent = tx.agents.get(agent_id_of(spec.workspace))
     mode = with_defaults(spec.model_copy(update={"confined": False}), agent).permission_mode
     return with_settings(call, spec.model_copy(update={"permission_mode": mode}))

@@ -13,7 +13,7 @@ from wakeful.domain.choices import Origin
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.times import canonical_zone
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call
 
 
@@ -35,11 +35,11 @@ def default_path(call: Call, origin: Origin | None) -> str:
 
 
 def current_workspace(
-    call: Call, books: Books, origin: Origin | None
+    call: Call, tx: Reader, origin: Origin | None
 ) -> tuple[str | None, Agent | None]:
     """The nearest agent's folder at or above the caller's, or else the caller's own."""
     if call.agents is not None:  # Wherever such a caller is, its workspace is its agent's.
-        only = books.agents.get(call.agents[0]) if len(call.agents) == 1 else None
+        only = tx.agents.get(call.agents[0]) if len(call.agents) == 1 else None
         return only.workspace if only else None, only
     here = _on_this_machine(call, origin)
     folder = call.workspace or (here and here.folder)
@@ -53,7 +53,7 @@ def current_workspace(
         for it in (real, *real.parents)
         if it == real or str(it) not in too_wide
     ]
-    agents = [agent for agent in books.agents.all(nearest_first) if agent.archived_at is None]
+    agents = [agent for agent in tx.agents.all(nearest_first) if agent.archived_at is None]
     if agent := min(agents, key=lambda it: nearest_first.index(it.agent_id), default=None):
         return agent.workspace, agent
     return None if str(real) in too_wide and not call.run else str(real), None

@@ -7,8 +7,8 @@ from wakeful.domain.token import Change, Token, fingerprint
 from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.sign_ins import Kind
+from wakeful.ledger.tables.sign_ins import Kind
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.access import authenticate
 from wakeful.operations.declare import Call, operation
 
@@ -37,7 +37,7 @@ async def open_task_center(call: Call, given: Open) -> SignInLink:
     if address is None:
         raise WakefulError("public_url_missing", "Set public_url in config.toml first.")
     expires_at = engine.clock.now() + LIFETIME["link"]
-    secret = await engine.ledger.write(lambda books: _issue(books, call, "link"))
+    secret = await engine.ledger.write(lambda tx: _issue(tx, call, "link"))
     # A fragment is in no request, so no log, Referer or link preview ever has it.
     return SignInLink(url=f"{address}/sign-in#{secret}", expires_at=expires_at)
 
@@ -49,12 +49,12 @@ def public_url(engine: Engine) -> str | None:
 async def sign_in_by_link(engine: Engine, secret: str) -> str:
     """Spend the link, and give the cookie."""
 
-    def spend(books: Books) -> str:
-        call = _caller(books, engine, secret, "link", same_machine=False)
-        if call is None or not books.sign_ins.end(fingerprint(secret)):
+    def spend(tx: Transaction) -> str:
+        call = _caller(tx, engine, secret, "link", same_machine=False)
+        if call is None or not tx.sign_ins.end(fingerprint(secret)):
             message = msg("That link is used or expired. Run `wakeful open` for a new one.")
             raise WakefulError("unauthorized", message)
-        return _admit(books, call)
+        return _admit(tx, call)
 
     return await engine.ledger.write(spend)
 
@@ -63,41 +63,41 @@ async def sign_in_by_token(engine: Engine, token: str) -> str:
     call = await authenticate(engine, token, same_machine=False)
     if call.run is not None:
         raise WakefulError("forbidden", "A run's token cannot sign in.")
-    return await engine.ledger.write(lambda books: _admit(books, call))
+    return await engine.ledger.write(lambda tx: _admit(tx, call))
 
 
 async def signed_in(engine: Engine, cookie: str, *, same_machine: bool) -> Call | None:
     return await engine.ledger.read(
-        lambda books: _caller(books, engine, cookie, "cookie", same_machine=same_machine)
+        lambda tx: _caller(tx, engine, cookie, "cookie", same_machine=same_machine)
     )
 
 
 async def sign_out(engine: Engine, cookie: str) -> None:
-    await engine.ledger.write(lambda books: books.sign_ins.end(fingerprint(cookie)))
+    await engine.ledger.write(lambda tx: tx.sign_ins.end(fingerprint(cookie)))
 
 
-def _admit(books: Books, call: Call) -> str:
+def _admit(tx: Transaction, call: Call) -> str:
     now = call.engine.clock.now()
-    books.changes.note(Change(at=now, actor=call.actor, operation="sign-in", subject=None))
-    return _issue(books, call, "cookie")
+    tx.changes.note(Change(at=now, actor=call.actor, operation="sign-in", subject=None))
+    return _issue(tx, call, "cookie")
 
 
-def _issue(books: Books, call: Call, kind: Kind) -> str:
+def _issue(tx: Transaction, call: Call, kind: Kind) -> str:
     secret, now = secrets.token_urlsafe(32), call.engine.clock.now()
     holder = call.token.id if call.token else _owner(call.engine)
-    books.sign_ins.forget_expired(now)
-    books.sign_ins.add(fingerprint(secret), kind, holder, now + LIFETIME[kind])
+    tx.sign_ins.forget_expired(now)
+    tx.sign_ins.add(fingerprint(secret), kind, holder, now + LIFETIME[kind])
     return secret
 
 
 def _caller(
-    books: Books, engine: Engine, secret: str, kind: Kind, *, same_machine: bool
+    tx: Reader, engine: Engine, secret: str, kind: Kind, *, same_machine: bool
 ) -> Call | None:
     now = engine.clock.now()
-    holder = books.sign_ins.holder(fingerprint(secret), kind, now)
+    holder = tx.sign_ins.holder(fingerprint(secret), kind, now)
     if isinstance(holder, Token):
         return Call(engine, None, same_machine, holder) if holder.is_valid(now) else None
-    owners = (_owner(engine), *engine.parts.company.owners(books))
+    owners = (_owner(engine), *engine.parts.company.owners(tx))
     return Call(engine, None, same_machine) if holder in owners else None
 
 

@@ -12,7 +12,7 @@ from wakeful.domain.token import Change, Scope, Token, fingerprint
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_agent
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Transaction
 from wakeful.operations.declare import Call, Paged, cursor_text, operation, page_of
 
 
@@ -90,11 +90,11 @@ async def create(call: Call, given: CreateToken) -> CreatedToken:
     secret, now = f"wk_{secrets.token_urlsafe(32)}", call.engine.clock.now()
     lasts = None if given.expires_in.lower() == "never" else parse_duration(given.expires_in)
 
-    def write(books: Books) -> Token:
+    def write(tx: Transaction) -> Token:
         token = Token(
             name=clean_label(given.name or f"token-{secrets.token_hex(2)}", "name"),
             scopes=sorted(set(given.scopes)),
-            agents=given.agents and [find_agent(books, it).agent_id for it in given.agents],
+            agents=given.agents and [find_agent(tx, it).agent_id for it in given.agents],
             channels=[
                 call.engine.parts.routes.channels.find(it).name for it in given.channels or ()
             ],
@@ -102,11 +102,11 @@ async def create(call: Call, given: CreateToken) -> CreatedToken:
             created_at=now,
             expires_at=None if lasts is None else now + lasts,
         )
-        if any(it.name == token.name and it.is_valid(now) for it in books.tokens.all()):
+        if any(it.name == token.name and it.is_valid(now) for it in tx.tokens.all()):
             raise WakefulError(
                 "token_exists", "{name} exists. Revoke it, or choose another.", name=token.name
             )
-        books.tokens.add(token, fingerprint(secret))
+        tx.tokens.add(token, fingerprint(secret))
         return token
 
     token = await call.engine.ledger.write(write)
@@ -130,23 +130,21 @@ def _handover(call: Call, token: Token, secret: str) -> str:
 @operation("token list", "wakeful token list", reads=True)
 async def list_tokens(call: Call, given: Paged) -> TokenList:
     """List tokens, with those that have expired or been revoked."""
-    return TokenList(
-        **page_of(await call.engine.ledger.read(lambda books: books.tokens.all()), given)
-    )
+    return TokenList(**page_of(await call.engine.ledger.read(lambda tx: tx.tokens.all()), given))
 
 
 @operation("token revoke", "wakeful token revoke claude", fails=("token_not_found",))
 async def revoke(call: Call, given: NamedToken) -> RevokedToken:
     """End a token at once. The tasks that it made go on."""
 
-    def write(books: Books) -> RevokedToken:
-        token = next((it for it in books.tokens.all() if given.id in (it.id, it.name)), None)
+    def write(tx: Transaction) -> RevokedToken:
+        token = next((it for it in tx.tokens.all() if given.id in (it.id, it.name)), None)
         if token is None:
             raise WakefulError(
                 "token_not_found", "There is no such token. See `wakeful token list`."
             )
         token.revoked_at = token.revoked_at or call.engine.clock.now()
-        books.tokens.save(token)
+        tx.tokens.save(token)
         return RevokedToken(info=token)
 
     return await call.engine.ledger.write(write)
@@ -156,6 +154,6 @@ async def revoke(call: Call, given: NamedToken) -> RevokedToken:
 async def audit(call: Call, given: ListChanges) -> ChangeList:
     """List who changed what, newest first."""
     page = await call.engine.ledger.read(
-        lambda books: books.changes.page(given.limit, given.cursor, given.subject)
+        lambda tx: tx.changes.page(given.limit, given.cursor, given.subject)
     )
     return ChangeList(items=page.items, next_cursor=cursor_text(page.next_cursor))

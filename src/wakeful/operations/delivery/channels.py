@@ -2,13 +2,13 @@
 
 import asyncio
 
-from wakeful.channels.courier import new_signing_secret
+from wakeful.channels.router import new_signing_secret
 from wakeful.config.channels import Channel
 from wakeful.domain.choices import Short
 from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.types import Instant, Model, option
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, Paged, operation, page_of
 from wakeful.operations.delivery.deliveries import DeliveryReply, reply_for
 
@@ -65,7 +65,7 @@ async def add(call: Call, given: AddChannel) -> ChannelReply:
     The URL is a secret, and is never shown again. For a webhook, the reply has the signing secret.
     """
     channels, url = call.engine.parts.routes.channels, given.url.strip()
-    found = await call.engine.parts.courier.inspect(url)
+    found = await call.engine.parts.router.inspect(url)
     if (old := channels.get(given.name)) and not given.replace:
         raise WakefulError(
             "channel_exists", "{name} exists. Add --replace to change its URL.", name=old.name
@@ -106,10 +106,10 @@ async def test(call: Call, given: NamedChannel) -> DeliveryReply:
     channel = engine.parts.routes.channels.find(given.name)
     text = f"If you can read this, the channel {channel.name} works."
     test = Delivery.queued(channel.name, "test", "A test from Wakeful", text, engine.clock.now())
-    await engine.ledger.write(lambda books: books.deliveries.add(test))
+    await engine.ledger.write(lambda tx: tx.deliveries.add(test))
 
-    def concluded(books: Books) -> DeliveryReply | None:
-        reply = reply_for(books, test.id)
+    def concluded(tx: Reader) -> DeliveryReply | None:
+        reply = reply_for(tx, test.id)
         return None if reply.delivery.status in _UNSENT else reply
 
     reply = await engine.ledger.until(test.id, concluded)
@@ -130,9 +130,9 @@ async def delete(call: Call, given: NamedChannel) -> ChannelReply:
     routes = call.engine.parts.routes
     channel = routes.channels.find(given.name)
 
-    def users(books: Books) -> list[str]:
-        tasks = books.tasks.using_channel(channel.name)
-        unsent = len(books.deliveries.having(*_UNSENT, channel=channel.name))
+    def users(tx: Reader) -> list[str]:
+        tasks = tx.tasks.using_channel(channel.name)
+        unsent = len(tx.deliveries.having(*_UNSENT, channel=channel.name))
         return [
             *(f"the task {task.spec.name!r} ({task.id})" for task in tasks),
             *(["config.toml"] if channel.name in routes.named_in_settings() else []),
@@ -147,7 +147,7 @@ async def delete(call: Call, given: NamedChannel) -> ChannelReply:
             using=", ".join(using),
         )
     routes.channels.delete(channel)
-    await call.engine.ledger.write(lambda books: books.streaks.end(f"channel {channel.name}"))
+    await call.engine.ledger.write(lambda tx: tx.streaks.end(f"channel {channel.name}"))
     return ChannelReply(channel=_view(channel))
 
 

@@ -12,7 +12,7 @@ from wakeful.domain.types import Instant, Model, Problem, option
 from wakeful.engine.claiming import followers
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 
 _REFUSALS = ("delivery_not_found", "delivery_state_invalid")
@@ -80,10 +80,10 @@ class Resolve(NamedDelivery):
 async def list_deliveries(call: Call, given: ListDeliveries) -> DeliveryList:
     """List results, drafts and alerts, newest first, with what became of each."""
 
-    def read(books: Books) -> DeliveryList:
-        task_id = find_task(books, given.task).id if given.task else None
+    def read(tx: Reader) -> DeliveryList:
+        task_id = find_task(tx, given.task).id if given.task else None
         channel = given.channel and given.channel.lower()
-        page = books.deliveries.page(
+        page = tx.deliveries.page(
             given.limit, given.cursor, status=given.status, task_id=task_id, channel=channel
         )
         views = [DeliveryView.of(delivery) for delivery in page.items]
@@ -95,7 +95,7 @@ async def list_deliveries(call: Call, given: ListDeliveries) -> DeliveryList:
 @operation("delivery get", "wakeful delivery get dlv_7b01c9e4a2f6", reads=True, fails=_REFUSALS[:1])
 async def get(call: Call, given: NamedDelivery) -> DeliveryReply:
     """Show a delivery, with its text."""
-    return await call.engine.ledger.read(lambda books: reply_for(books, given.id))
+    return await call.engine.ledger.read(lambda tx: reply_for(tx, given.id))
 
 
 @operation(
@@ -133,12 +133,10 @@ async def resolve(call: Call, given: Resolve) -> DeliveryReply:
     """Say what became of an unknown delivery. Nothing is sent."""
     status = DeliveryStatus(given.status)
     why = Problem(code="resolved", message=msg("It was marked {status} by hand.", status=status))
-    return await _decide(
-        call, given.id, _IN_DOUBT, lambda _books, it, now: it.end(status, why, now)
-    )
+    return await _decide(call, given.id, _IN_DOUBT, lambda _tx, it, now: it.end(status, why, now))
 
 
-def release(books: Books, draft: Delivery, now: datetime, body: str | None = None) -> None:
+def release(tx: Transaction, draft: Delivery, now: datetime, body: str | None = None) -> None:
     if draft.due_at is not None and draft.due_at <= now:
         raise WakefulError("delivery_state_invalid", "The draft has expired.")
     if draft.channel == FOLLOWERS:
@@ -147,27 +145,27 @@ def release(books: Books, draft: Delivery, now: datetime, body: str | None = Non
         draft.queue(now)
     if body is not None:
         draft.edited = True
-        books.deliveries.reword(draft.id, body)
-    task, run = books.tasks.get(draft.task_id or ""), books.runs.get(draft.run_id or "")
+        tx.deliveries.reword(draft.id, body)
+    task, run = tx.tasks.get(draft.task_id or ""), tx.runs.get(draft.run_id or "")
     if task and run:
         task.approved = run.made_with
-        books.tasks.save(task)
+        tx.tasks.save(task)
 
 
-def drop(books: Books, draft: Delivery, now: datetime) -> None:
+def drop(tx: Transaction, draft: Delivery, now: datetime) -> None:
     why = Problem(code="rejected", message=msg("It was rejected by hand."))
     draft.end(DeliveryStatus.REJECTED, why, now)
-    reset_last_said(books, draft)
+    reset_last_said(tx, draft)
 
 
 async def _decide(
     call: Call,
     reference: str,
     allowed: tuple[DeliveryStatus, ...],
-    change: Callable[[Books, Delivery, datetime], None],
+    change: Callable[[Transaction, Delivery, datetime], None],
 ) -> DeliveryReply:
-    def write(books: Books) -> DeliveryReply:
-        named = _find(books, reference)
+    def write(tx: Transaction) -> DeliveryReply:
+        named = _find(tx, reference)
         if not (fitting := [delivery for delivery in named if delivery.status in allowed]):
             raise WakefulError(
                 "delivery_state_invalid",
@@ -177,22 +175,22 @@ async def _decide(
             )
         for delivery in fitting:
             was = delivery.status
-            change(books, delivery, call.engine.clock.now())
-            books.deliveries.save(delivery, was=was)
-        followers.after_decision(books, fitting[0].run_id, call.engine.clock.now())
-        return reply_for(books, fitting[0].id)
+            change(tx, delivery, call.engine.clock.now())
+            tx.deliveries.save(delivery, was=was)
+        followers.after_decision(tx, fitting[0].run_id, call.engine.clock.now())
+        return reply_for(tx, fitting[0].id)
 
     return await call.engine.write(write)
 
 
-def reply_for(books: Books, reference: str) -> DeliveryReply:
-    delivery = books.deliveries.get(_find(books, reference)[0].id)
+def reply_for(tx: Reader, reference: str) -> DeliveryReply:
+    delivery = tx.deliveries.get(_find(tx, reference)[0].id)
     return DeliveryReply(delivery=FullDeliveryView.of(delivery))
 
 
-def _find(books: Books, reference: str) -> list[Delivery]:
-    delivery = books.deliveries.get(reference)
-    if found := [delivery] if delivery else books.deliveries.of_runs([reference]).get(reference):
+def _find(tx: Reader, reference: str) -> list[Delivery]:
+    delivery = tx.deliveries.get(reference)
+    if found := [delivery] if delivery else tx.deliveries.of_runs([reference]).get(reference):
         return found
     raise WakefulError(
         "delivery_not_found",

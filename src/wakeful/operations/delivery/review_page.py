@@ -10,7 +10,7 @@ from wakeful.domain.types import Instant, Model
 from wakeful.engine.claiming import followers
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.delivery.deliveries import drop, release
 
 Verdict = Literal["approve", "reject"]
@@ -34,39 +34,39 @@ class ReviewState(Model):
 
 
 async def look(engine: Engine, ticket: str) -> ReviewState:
-    return await engine.ledger.read(lambda books: _state(books, _open(engine, books, ticket)))
+    return await engine.ledger.read(lambda tx: _state(tx, _open(engine, tx, ticket)))
 
 
 async def decide(engine: Engine, ticket: str, verdict: Verdict, version: str) -> ReviewState:
     """A draft that is already decided stays as it is."""
 
-    def write(books: Books) -> ReviewState:
-        review, now = _open(engine, books, ticket), engine.clock.now()
-        if (shown := _state(books, review).draft) and shown.version != version:
+    def write(tx: Transaction) -> ReviewState:
+        review, now = _open(engine, tx, ticket), engine.clock.now()
+        if (shown := _state(tx, review).draft) and shown.version != version:
             raise WakefulError("draft_changed", "The draft has changed. Read it again.")
         for draft in review.held:
-            (release if verdict == "approve" else drop)(books, draft, now)
-            books.deliveries.save(draft, was=DeliveryStatus.HELD)
+            (release if verdict == "approve" else drop)(tx, draft, now)
+            tx.deliveries.save(draft, was=DeliveryStatus.HELD)
             actor = f"review link ({review.request.channel})"
-            books.changes.note(
+            tx.changes.note(
                 Change(at=now, actor=actor, operation=f"delivery {verdict}", subject=draft.id)
             )
-        followers.after_decision(books, review.request.run_id, now)
-        return _state(books, review)
+        followers.after_decision(tx, review.request.run_id, now)
+        return _state(tx, review)
 
     await look(engine, ticket)  # A false ticket must not cost a write.
     return await engine.write(write)
 
 
-def _open(engine: Engine, books: Books, ticket: str) -> Review:
-    if review := engine.outbox.links.open(books, ticket, engine.clock.now()):
+def _open(engine: Engine, tx: Reader, ticket: str) -> Review:
+    if review := engine.outbox.links.open(tx, ticket, engine.clock.now()):
         return review
     raise WakefulError("review_not_found", "This link has expired, or is not complete.")
 
 
-def _state(books: Books, review: Review) -> ReviewState:
+def _state(tx: Reader, review: Review) -> ReviewState:
     if held := review.held:
-        first = books.deliveries.get(held[0].id) or held[0]
+        first = tx.deliveries.get(held[0].id) or held[0]
         channels = [draft.channel for draft in held]
         shown = DraftForReview(
             title=first.title,

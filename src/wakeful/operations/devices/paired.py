@@ -107,9 +107,11 @@ def relay_for(
 ) -> Callable[[Call, Any], Awaitable[Model]]:
     """The handler that has a device perform the operation."""
     if not may_reach(call):
-        message = msg("That is on a paired device, which only the owner or an admin may reach.")
-        message += " A token needs the scope `admin`." * call.is_limited
-        raise WakefulError("forbidden", message)
+        raise WakefulError(
+            "forbidden",
+            "That is on a paired device, which only the owner or an admin may reach.{fix}",
+            fix=msg(" A token needs the scope `admin`.") if call.is_limited else "",
+        )
     if operation.name not in RELAYED:
         raise WakefulError(
             "remote_unsupported",

@@ -18,8 +18,8 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Instant, Model
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.logs import StoredEntry
+from wakeful.ledger.tables.logs import StoredEntry
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import DECLARED, Call
 from wakeful.operations.tasks.authoring import AddTask, new_task
@@ -71,9 +71,9 @@ def texts_in(log: list[StoredEntry]) -> dict[str, str]:
     return {candidate_id(run_id, note[2]): note[2] for run_id, note in notes if note}
 
 
-def find_text(books: Books, id: str) -> tuple[str, str]:
+def find_text(tx: Reader, id: str) -> tuple[str, str]:
     """The candidate's text, and its session's id."""
-    log = books.logs.after(id.replace("cand_", "run_").rpartition("_")[0], 0, MOST_ENTRIES)
+    log = tx.logs.after(id.replace("cand_", "run_").rpartition("_")[0], 0, MOST_ENTRIES)
     if text := texts_in(log).get(id):
         return text, log[0].session_id or ""
     message = msg("No candidate has the id {id!r}. `wakeful session get` shows a session's.", id=id)
@@ -106,7 +106,7 @@ async def spell_out(call: Call, text: str, caller: Origin | None) -> str:
 async def rehearse(call: Call, given: AddTask) -> Task:
     """The task that `task add` would make. Nothing is stored."""
     now = call.engine.clock.now().replace(microsecond=0)  # Its times are for people to read.
-    task = await call.engine.ledger.read(lambda books: new_task(call, books, given, now))
+    task = await call.engine.ledger.read(lambda tx: new_task(call, tx, given, now))
     await vet(call, TaskSpec(name=given.name), task.spec)
     return task
 
@@ -124,10 +124,10 @@ async def present(call: Call, text: str, caller: Origin | None, id: str | None) 
     given.prompt = task.spec.prompt  # Without the blank lines round a file's body.
     lifecycle.enable(task, now := task.created_at)
     around, twins, agent = await engine.ledger.read(
-        lambda books: (
-            Surroundings.read(books, [task], now),
-            books.tasks.named(task.spec.name),
-            books.agents.get(task.agent_id),
+        lambda tx: (
+            Surroundings.read(tx, [task], now),
+            tx.tasks.named(task.spec.name),
+            tx.agents.get(task.agent_id),
         )
     )
     if _has_own_folder(call, task):  # That is made only with the task.

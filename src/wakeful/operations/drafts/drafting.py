@@ -10,7 +10,7 @@ from wakeful.domain.compose import LONGEST_PROMPT
 from wakeful.domain.types import Model, option
 from wakeful.drafting.orders import OR_ASK, QUESTION, RETRY, WHEN
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books.logs import StoredEntry
+from wakeful.ledger.tables.logs import StoredEntry
 from wakeful.operations.declare import Call, Repeatable, operation
 from wakeful.operations.drafts import candidates
 from wakeful.operations.drafts.candidates import Candidate
@@ -139,11 +139,11 @@ async def confirm(call: Call, given: Confirm) -> TaskReply:
     engine, id = call.engine, given.id.strip()
     task_id = candidates.task_id_of(id)
     async with _confirming.setdefault(id, asyncio.Lock()):
-        if task := await engine.ledger.read(lambda books: books.tasks.get(task_id)):
+        if task := await engine.ledger.read(lambda tx: tx.tasks.get(task_id)):
             reply = await task_reply(engine, "add", task, changed=False)
             reply.webhook = webhook_of(engine, task) if task.spec.on_webhook else None
             return reply
-        text, session_id = await engine.ledger.read(lambda books: candidates.find_text(books, id))
+        text, session_id = await engine.ledger.read(lambda tx: candidates.find_text(tx, id))
         return await _create(call, text, session_id, given.origin, task_id)
 
 
@@ -191,7 +191,7 @@ async def _create(
     call: Call, text: str, session_id: str | None, caller: Origin | None, id: str | None = None
 ) -> TaskReply:
     given, enable = candidates.read_text(text, _placeless(caller))
-    session = await call.engine.ledger.read(lambda books: books.sessions.get(session_id or ""))
+    session = await call.engine.ledger.read(lambda tx: tx.sessions.get(session_id or ""))
     record_id = session.spec.record_id if session else None
     linked = _TaskOfRecord.model_construct(None, record_id=record_id, **dict(given))
     name = "add" if enable else "create-direct"

@@ -18,8 +18,8 @@ from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_agent, find_run, find_session
 from wakeful.engine.running import turns
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.logs import StoredEntry
+from wakeful.ledger.tables.logs import StoredEntry
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.records import find_record
 from wakeful.operations.callers import origin
 from wakeful.operations.callers.local_files import absolute_path
@@ -52,11 +52,11 @@ async def take_turn(call: Call, given: Talk, kind: Drafting) -> tuple[Run, list[
     if given.session:
         refuse_beside("--session", given, "record", "workspace", "tz", "model")
 
-    def prepare(books: Books) -> tuple[Session, str]:
-        words = engine.parts.mask(_words(books, given))
+    def prepare(tx: Reader) -> tuple[Session, str]:
+        words = engine.parts.mask(_words(tx, given))
         if given.session is None:
-            return _new_session(call, books, given, kind, nowhere, words), words
-        if (session := find_session(books, given.session)).spec.drafting != kind:
+            return _new_session(call, tx, given, kind, nowhere, words), words
+        if (session := find_session(tx, given.session)).spec.drafting != kind:
             raise WakefulError(
                 "session_not_found",
                 "{id} is not a {kind}. Leave out {--session} to start one.",
@@ -75,15 +75,15 @@ async def take_turn(call: Call, given: Talk, kind: Drafting) -> tuple[Run, list[
         )
     turn = session.new_turn(Cause.MESSAGE, words, engine.clock.now())
 
-    def send(books: Books) -> None:
+    def send(tx: Transaction) -> None:
         if given.session is None:
-            books.sessions.add(session)
-        turns.send(books, find_session(books, session.id), turn)
+            tx.sessions.add(session)
+        turns.send(tx, find_session(tx, session.id), turn)
 
-    def ended(books: Books) -> tuple[Run, list[StoredEntry]] | None:
-        if (run := find_run(books, turn.id)).status in LIVE and not run.offline_since:
+    def ended(tx: Reader) -> tuple[Run, list[StoredEntry]] | None:
+        if (run := find_run(tx, turn.id)).status in LIVE and not run.offline_since:
             return None
-        return run, books.logs.after(run.id, 0, candidates.MOST_ENTRIES)
+        return run, tx.logs.after(run.id, 0, candidates.MOST_ENTRIES)
 
     await engine.write(send)
     run, log = await engine.ledger.until(turn.id, ended)
@@ -93,10 +93,10 @@ async def take_turn(call: Call, given: Talk, kind: Drafting) -> tuple[Run, list[
     return run, log
 
 
-def _words(books: Books, given: Talk) -> str:
+def _words(tx: Reader, given: Talk) -> str:
     said = [given.words or ""]
     if given.record:
-        if not (record := find_record(books, given.record)).words:
+        if not (record := find_record(tx, given.record)).words:
             raise WakefulError(
                 "record_has_no_text",
                 "There is no transcript. Run `wakeful record transcribe {id}`.",
@@ -109,12 +109,12 @@ def _words(books: Books, given: Talk) -> str:
 
 
 def _new_session(
-    call: Call, books: Books, given: Talk, kind: Drafting, nowhere: str, words: str
+    call: Call, tx: Reader, given: Talk, kind: Drafting, nowhere: str, words: str
 ) -> Session:
     if given.workspace is None:
-        folder = origin.current_workspace(call, books, given.origin)[0] or nowhere
+        folder = origin.current_workspace(call, tx, given.origin)[0] or nowhere
     elif given.workspace.startswith("agent_"):
-        folder = find_agent(books, given.workspace).workspace
+        folder = find_agent(tx, given.workspace).workspace
     else:
         folder = os.path.realpath(absolute_path(given.workspace))
     # Built in and read-only, whatever the agent's defaults: with a shell, or as an external agent
@@ -131,7 +131,7 @@ def _new_session(
     )
     if kind == "draft":
         spec.tools, spec.max_steps = ["wakeful"], _ATTEMPTS
-    if agent := books.agents.get(agent_id := agent_id_of(folder)):
+    if agent := tx.agents.get(agent_id := agent_id_of(folder)):
         spec.profile = agent.profile
         spec.model = spec.model or (agent.model if agent.runtime == BUILTIN else None)
     title, now = f"{kind.title()}: {' '.join(words[:1000].split())}"[:60], call.engine.clock.now()

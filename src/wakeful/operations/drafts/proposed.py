@@ -3,7 +3,7 @@
 from wakeful.domain.choices import Origin, Short
 from wakeful.domain.task import Task
 from wakeful.domain.types import Model, option
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.drafts import candidates
 from wakeful.operations.drafts.candidates import Candidate
@@ -30,9 +30,9 @@ class CandidateReply(Model):
 async def get(call: Call, given: NamedCandidate) -> CandidateReply:
     """Show what `task confirm` would create, or the task that it did create."""
 
-    def read(books: Books) -> tuple[str, Task | None]:
-        confirmed = books.tasks.get(candidates.task_id_of(given.id))
-        return candidates.find_text(books, given.id)[0], confirmed
+    def read(tx: Reader) -> tuple[str, Task | None]:
+        confirmed = tx.tasks.get(candidates.task_id_of(given.id))
+        return candidates.find_text(tx, given.id)[0], confirmed
 
     text, confirmed = await call.engine.ledger.read(read)
     if confirmed:

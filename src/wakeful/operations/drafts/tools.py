@@ -89,7 +89,7 @@ class DraftingTools:
     async def _require_said(self, proposal: Proposal, task: Task) -> None:
         run = self._run.started.run
         earlier = await self._call.engine.ledger.read(
-            lambda books: books.logs.before(run.session_id or "", None, _MOST_MESSAGES, ("user",))
+            lambda tx: tx.logs.before(run.session_id or "", None, _MOST_MESSAGES, ("user",))
         )
         words = "\n".join([run.message or "", *(entry.text for entry in earlier)])
         now = task.created_at.astimezone(ZoneInfo(self._spec.tz))

@@ -8,7 +8,7 @@ from wakeful.domain.choices import Short
 from wakeful.domain.host import HostState
 from wakeful.domain.types import Duration, Instant, Model, option
 from wakeful.errors import WakefulError, did_you_mean
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, Nothing, operation
 
 _REFUSALS = ("fleet_not_configured", "host_not_found")
@@ -63,16 +63,16 @@ async def status(call: Call, given: Nothing) -> FleetStatus:
     """List the hosts that share this ledger, with their state and their load."""
     parts = call.engine.parts
 
-    def read(books: Books) -> FleetStatus:
+    def read(tx: Reader) -> FleetStatus:
         now, is_fleet = parts.clock.now(), parts.company.is_fleet
-        live = books.runs.live_counts()
+        live = tx.runs.live_counts()
         return FleetStatus(
             is_fleet=is_fleet,
             ledger=parts.ledger.where,
             now=now,
             takeover=parts.settings.get().fleet_takeover if is_fleet else None,
             queued=live.get("queued", 0),
-            items=_views(call, books) if is_fleet else [_alone(call, live.get("running", 0), now)],
+            items=_views(call, tx) if is_fleet else [_alone(call, live.get("running", 0), now)],
             warnings=parts.company.warnings(),
         )
 
@@ -89,7 +89,7 @@ async def drain(call: Call, given: Drain) -> HostReply:
     while given.wait and reply.host.running:
         await asyncio.sleep(_LOOK_AGAIN)
         reply.host = await call.engine.ledger.read(
-            lambda books: _find(_views(call, books), reply.host.name)
+            lambda tx: _find(_views(call, tx), reply.host.name)
         )
     return reply
 
@@ -108,14 +108,14 @@ async def _set_draining(call: Call, given: NamedHost, draining: bool) -> HostRep
             "This host is on its own, so no other could take its work. Use `wakeful pause`, or "
             "`wakeful host restart --drain`. A fleet needs database_url and the fleet extra.",
         )
-    from wakeful.ledger.fleet.books import FleetBooks
+    from wakeful.ledger.fleet.transaction import FleetTransaction
 
-    def write(books: Books) -> HostReply:
-        fleet, name = FleetBooks(books), _find(_views(call, books), given.name or parts.name).name
+    def write(tx: Reader) -> HostReply:
+        fleet, name = FleetTransaction(tx), _find(_views(call, tx), given.name or parts.name).name
         changed = fleet.hosts.all(gone=True)[name].draining != draining
         fleet.hosts.set_draining(name, draining)
         fleet.jobs.withdraw()  # Some may be waiting for that very host.
-        views = _views(call, books)
+        views = _views(call, tx)
         idle = "No host takes work now. Runs wait in the queue until `wakeful fleet resume`."
         warnings = [] if any(view.state == "up" for view in views) else [idle]
         return HostReply(host=_find(views, name), changed=changed, warnings=warnings)
@@ -133,10 +133,10 @@ def _find(views: list[HostView], name: str) -> HostView:
     )
 
 
-def _views(call: Call, books: Books) -> list[HostView]:
-    from wakeful.ledger.fleet.books import FleetBooks
+def _views(call: Call, tx: Reader) -> list[HostView]:
+    from wakeful.ledger.fleet.transaction import FleetTransaction
 
-    fleet, parts = FleetBooks(books), call.engine.parts
+    fleet, parts = FleetTransaction(tx), call.engine.parts
     watches, senior = fleet.keepers.counts(), fleet.hosts.senior()
     return [
         HostView.of(

@@ -15,7 +15,7 @@ from wakeful.domain.types import Model
 from wakeful.engine.engine import Engine
 from wakeful.engine.lookup import find_run, find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers.access import ONLY_LOOKS
 from wakeful.operations.declare import Call, Operation
 from wakeful.operations.finding import every_operation
@@ -83,22 +83,22 @@ async def answering_errands(engine: Engine) -> AsyncIterator[None]:
 
 
 async def _host_for(call: Call, name: str, fields: Any) -> str | None:
-    def asking(books: Books) -> str | None:
+    def asking(tx: Reader) -> str | None:
         """Only external agents put questions to a person."""
-        turns = books.runs.live_in(fields.id)
+        turns = tx.runs.live_in(fields.id)
         running = (it for it in turns if it.status is RunStatus.RUNNING and it.runtime != BUILTIN)
         return next((turn.host for turn in running), None)
 
-    def last_tried(books: Books) -> str | None:
+    def last_tried(tx: Reader) -> str | None:
         """The files that wait for approval may be on that host alone."""
-        task_id = find_task(books, fields.id).id
-        run = books.runs.latest([task_id]).get(task_id)
+        task_id = find_task(tx, fields.id).id
+        run = tx.runs.latest([task_id]).get(task_id)
         return run.host if run and run.error and run.error.code == "approval_needed" else None
 
-    def with_audio(books: Books) -> str | None:
-        from wakeful.ledger.fleet.books import FleetBooks
+    def with_audio(tx: Reader) -> str | None:
+        from wakeful.ledger.fleet.transaction import FleetTransaction
 
-        hosts = FleetBooks(books).hosts.all().values()
+        hosts = FleetTransaction(tx).hosts.all().values()
         return next((it.name for it in hosts if fields.id.strip() in it.card.own_records), None)
 
     read = call.engine.ledger.read
@@ -107,13 +107,13 @@ async def _host_for(call: Call, name: str, fields: Any) -> str | None:
     if name in _ON_A_TURN:
         return await read(asking)
     if name in _ON_COPIES:
-        return await read(lambda books: find_run(books, fields.id).host)
+        return await read(lambda tx: find_run(tx, fields.id).host)
     if name in ("task approve", "task approvals"):
         return await read(last_tried)
     if name in _ON_A_CHECK and fields.id is not None:
         from wakeful.fleet.foresight import host_to_check
 
-        task = await read(lambda books: find_task(books, fields.id))
+        task = await read(lambda tx: find_task(tx, fields.id))
         return await host_to_check(call.engine.parts, task)
     return None
 

@@ -1,7 +1,7 @@
 """The questions that live runs are waiting to have answered."""
 
 from wakeful.domain.run import OpenQuestion
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call
 
 
@@ -11,7 +11,7 @@ def sees_host(call: Call) -> bool:
     return may_read and call.agents is None
 
 
-def open_questions(call: Call, books: Books) -> list[OpenQuestion]:
+def open_questions(call: Call, tx: Reader) -> list[OpenQuestion]:
     engine = call.engine
-    asked = [*engine.runner.questions(), *engine.parts.company.questions(books)]
+    asked = [*engine.runner.questions(), *engine.parts.company.questions(tx)]
     return asked if sees_host(call) else []

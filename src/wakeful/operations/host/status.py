@@ -14,9 +14,9 @@ from wakeful.domain.task import Pause
 from wakeful.domain.times import parse_time, say_time
 from wakeful.domain.types import Instant, Model, Problem, option
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.task_filter import Filter
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.tables.task_filter import Filter
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.origin import default_zone
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.host.persistence import Persistence, persistence
@@ -104,7 +104,7 @@ async def status(call: Call, given: Nothing) -> Status:
     engine, parts = call.engine, call.engine.parts
     trouble = engine.dispatcher.trouble
     try:
-        counted = await engine.ledger.read(lambda books: _count(call, books))
+        counted = await engine.ledger.read(lambda tx: _count(call, tx))
     except LedgerFault as fault:
         counted, trouble = {}, Problem(code=fault.code, message=fault.message)
     return Status(
@@ -125,31 +125,31 @@ async def status(call: Call, given: Nothing) -> Status:
     )
 
 
-def _count(call: Call, books: Books) -> dict[str, object]:
+def _count(call: Call, tx: Reader) -> dict[str, object]:
     now = call.engine.clock.now()
-    pauses = books.pauses.since(now)
+    pauses = tx.pauses.since(now)
     coming = [
         NextRun(task_id=task.id, name=task.spec.name, at=at)
         # With a pause, the soonest slots may not be the soonest runs.
-        for task in books.tasks.coming(200 if pauses else 2 * _NEXT_SHOWN)
+        for task in tx.tasks.coming(200 if pauses else 2 * _NEXT_SHOWN)
         for at in upcoming(task, pauses, 1)
     ]
-    down = books.history.downtimes(now - _LATELY, now, 1)
+    down = tx.history.downtimes(now - _LATELY, now, 1)
     return {
         "last_downtime": Downtime(since=down[0].at, until=down[0].through) if down else None,
-        "questions": open_questions(call, books),
-        "tasks": books.tasks.counts(),
-        "failing": count_failing(books, None),
-        "runs": books.runs.live_counts(),
-        "deliveries": books.deliveries.counts(*_UNFINISHED),
+        "questions": open_questions(call, tx),
+        "tasks": tx.tasks.counts(),
+        "failing": count_failing(tx, None),
+        "runs": tx.runs.live_counts(),
+        "deliveries": tx.deliveries.counts(*_UNFINISHED),
         "next": sorted(coming, key=lambda run: run.at)[:_NEXT_SHOWN],
         "pauses": _views(pauses),
     }
 
 
-def count_failing(books: Books, agents: Collection[str] | None) -> int:
-    unseeing = books.tasks.count(Filter(agents=agents, only_check_fails=True))
-    return unseeing + books.news.count_unseen("trouble", agents)
+def count_failing(tx: Reader, agents: Collection[str] | None) -> int:
+    unseeing = tx.tasks.count(Filter(agents=agents, only_check_fails=True))
+    return unseeing + tx.news.count_unseen("trouble", agents)
 
 
 @operation("pause", 'wakeful pause --tag work --until "2027-08-16 07:00"', fails=("time_in_past",))
@@ -163,17 +163,17 @@ async def pause(call: Call, given: PauseTasks) -> Pauses:
     tag = None if given.tag is None else clean_tag(given.tag)
     until = None if given.until is None else parse_time(given.until, zone, clock.now())
 
-    def write(books: Books) -> Pauses:
+    def write(tx: Transaction) -> Pauses:
         now = clock.now()
         if until is not None and until <= now:
             raise WakefulError("time_in_past", "{time} has passed.", time=say_time(until, zone))
-        earlier = [pause for pause in books.pauses.since(now) if pause.tag == tag]
-        books.pauses.end(tag, now)
-        books.pauses.add(Pause(tag, now, until))
-        unused = tag is not None and not books.tasks.page(1, None, Filter(tag=tag)).items
+        earlier = [pause for pause in tx.pauses.since(now) if pause.tag == tag]
+        tx.pauses.end(tag, now)
+        tx.pauses.add(Pause(tag, now, until))
+        unused = tag is not None and not tx.tasks.page(1, None, Filter(tag=tag)).items
         return Pauses(
             changed=[pause.until for pause in earlier] != [until],
-            pauses=_views(books.pauses.since(now)),
+            pauses=_views(tx.pauses.since(now)),
             warnings=[f"No task has the tag {tag!r}."] if unused else [],
         )
 
@@ -185,13 +185,13 @@ async def resume(call: Call, given: ResumeTasks) -> Pauses:
     """End a pause. Tasks go on from their next slot."""
     tag = None if given.tag is None else clean_tag(given.tag)
 
-    def write(books: Books) -> Pauses:
+    def write(tx: Transaction) -> Pauses:
         now = call.engine.clock.now()
-        ending = [pause for pause in books.pauses.since(now) if tag in (None, pause.tag)]
+        ending = [pause for pause in tx.pauses.since(now) if tag in (None, pause.tag)]
         for pause in ending:
-            books.pauses.end(pause.tag, now)
-        books.tasks.hurry_events(now)
-        return Pauses(changed=bool(ending), pauses=_views(books.pauses.since(now)))
+            tx.pauses.end(pause.tag, now)
+        tx.tasks.hurry_events(now)
+        return Pauses(changed=bool(ending), pauses=_views(tx.pauses.since(now)))
 
     return await call.engine.write(write)
 

@@ -8,8 +8,8 @@ from datetime import date, datetime, timedelta
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Engine
 from wakeful.engine.running.budgets import day_of
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.spending import Charge
+from wakeful.ledger.tables.spending import Charge
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, operation
 
 _DAYS_OF_TREND = 7
@@ -66,10 +66,10 @@ async def usage(call: Call, given: Period) -> Spent:
     first = str(today - timedelta(days=given.days - 1))
     earliest = min(first, str(today - timedelta(days=31)))
 
-    def read(books: Books) -> Spent:
-        known = books.spending.by_day_and_model(earliest)
+    def read(tx: Reader) -> Spent:
+        known = tx.spending.by_day_and_model(earliest)
         charges = [charge for charge in known if charge.day >= first]
-        spenders = books.spending.by_spender(first, given.top)
+        spenders = tx.spending.by_spender(first, given.top)
         return Spent(
             today=str(today),
             total=_sum("total", "total", charges),

@@ -16,9 +16,9 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.engine.claiming.batch_edit import changed_meanwhile, commit_batch
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.sources import Provenance
-from wakeful.ledger.books.task_batches import TaskRows
+from wakeful.ledger.tables.sources import Provenance
+from wakeful.ledger.tables.task_batches import TaskRows
+from wakeful.ledger.transaction import Transaction
 from wakeful.operations.declare import Call
 from wakeful.operations.tasks.authoring import AddTask, CreateTask, make_managed_workspace, new_task
 from wakeful.operations.tasks.specs import vet
@@ -42,7 +42,7 @@ async def check_all(call: Call, wanted: Sequence[Wanted]) -> list[Task | Wakeful
     if call.run is not None:
         raise WakefulError("forbidden", "A run makes tasks one at a time, with `task add`.")
     now = call.engine.clock.now()
-    checked = await each(call, wanted, lambda books, it: new_task(call, books, it.given, now))
+    checked = await each(call, wanted, lambda tx, it: new_task(call, tx, it.given, now))
     blank = TaskSpec(name="")
     return [
         (await refusal_of(call, blank, it.spec) or it) if isinstance(it, Task) else it
@@ -57,25 +57,25 @@ async def store_all(call: Call, source: str, checked: Sequence[tuple[Wanted, Tas
     )
     provenances = [Provenance(source, it.key, task.id, it.memo) for it, task in checked]
 
-    def record(books: Books) -> None:
-        if books.sources.of(source, (it.key for it in provenances)):
+    def record(tx: Transaction) -> None:
+        if tx.sources.of(source, (it.key for it in provenances)):
             raise changed_meanwhile()
-        books.sources.add(provenances)
+        tx.sources.add(provenances)
 
     await commit_batch(call.engine, new, [], record)
     return [task for _, task in checked]
 
 
 async def each(
-    call: Call, items: Iterable[T], work: Callable[[Books, T], R]
+    call: Call, items: Iterable[T], work: Callable[[Transaction, T], R]
 ) -> list[R | WakefulError]:
     """What `work` makes of each item, or its refusal, worked out off the event loop."""
 
-    def some(part: list[T], books: Books) -> list[R | WakefulError]:
+    def some(part: list[T], tx: Transaction) -> list[R | WakefulError]:
         results: list[R | WakefulError] = []
         for item in part:
             try:
-                results.append(work(books, item))
+                results.append(work(tx, item))
             except WakefulError as error:
                 results.append(WakefulError(error.code, error.message))  # Without its frames.
         return results

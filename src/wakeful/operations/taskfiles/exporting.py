@@ -14,8 +14,8 @@ from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.task_filter import Filter
+from wakeful.ledger.tables.task_filter import Filter
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 
 _CREDENTIAL = re.compile(r"authorization|cookie|token|secret|password|api[-_]?key", re.IGNORECASE)
@@ -55,20 +55,20 @@ async def export(call: Call, given: Export) -> Exported:
         raise WakefulError("option_conflict", msg("Give a task or {--tag}, not both."))
     mask = call.engine.parts.mask
 
-    def look(books: Books) -> Exported:
+    def look(tx: Reader) -> Exported:
         reply = Exported(items=[], warnings=[])
         if given.id:
-            tasks = [find_task(books, given.id, agents=call.agents)]
+            tasks = [find_task(tx, given.id, agents=call.agents)]
             require_readable(tasks[0])
             refuse_exporting(tasks[0].spec)
         else:
             which = Filter(tag=given.tag and clean_tag(given.tag), agents=call.agents)
-            page = books.tasks.page(given.limit, given.cursor, which)
+            page = tx.tasks.page(given.limit, given.cursor, which)
             tasks = [task for task in page.items if not task.spec.review]
             reply.next_cursor = cursor_text(page.next_cursor)
         for task in tasks:
             if task.readable:
-                _add(reply, task, _keys(books, call, task), mask)
+                _add(reply, task, _keys(tx, call, task), mask)
             else:
                 reply.warnings.append(f"{task.id} is left out. {task.reason}")
         return reply
@@ -76,24 +76,24 @@ async def export(call: Call, given: Export) -> Exported:
     return await call.engine.ledger.read(look)
 
 
-def _keys(books: Books, call: Call, task: Task) -> dict[str, Any]:
+def _keys(tx: Reader, call: Call, task: Task) -> dict[str, Any]:
     from wakeful.taskfiles.writing import keys_of
 
     spec = task.spec
-    keys = keys_of(spec, _name_of(books, call, spec.after_task))
-    if agent := books.agents.get(task.agent_id):  # Left out, these would be taken from the agent.
+    keys = keys_of(spec, _name_of(tx, call, spec.after_task))
+    if agent := tx.agents.get(task.agent_id):  # Left out, these would be taken from the agent.
         keys |= {"profile": spec.profile} if spec.profile != agent.profile else {}
         keys |= {"runtime": spec.runtime} if spec.prompt and spec.runtime != agent.runtime else {}
     is_enabled = task.status in (TaskStatus.RUNNING, TaskStatus.BLOCKED)
     return keys | ({} if is_enabled else {"enabled": False})
 
 
-def _name_of(books: Books, call: Call, task_id: str | None) -> str | None:
+def _name_of(tx: Reader, call: Call, task_id: str | None) -> str | None:
     """A name suits another host too, where an id would not. But it must name this task alone."""
-    task = books.tasks.get(task_id) if task_id else None
+    task = tx.tasks.get(task_id) if task_id else None
     if task is None or (call.agents is not None and task.agent_id not in call.agents):
         return None
-    return task.spec.name if len(books.tasks.named(task.spec.name)) == 1 else None
+    return task.spec.name if len(tx.tasks.named(task.spec.name)) == 1 else None
 
 
 def _add(reply: Exported, task: Task, keys: dict[str, Any], mask: Masker) -> None:

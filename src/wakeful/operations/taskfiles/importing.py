@@ -14,7 +14,7 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Model, option
 from wakeful.errors import WakefulError
-from wakeful.ledger.books.sources import Provenance
+from wakeful.ledger.tables.sources import Provenance
 from wakeful.operations.callers.origin import current_workspace
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.taskfiles.batches import Wanted, store_all
@@ -124,7 +124,7 @@ async def import_jobs(call: Call, given: Import) -> Imported:
     jobs = {job.key: job for job in given.jobs}
     if len(jobs) < len(given.jobs):
         raise WakefulError("input_invalid", "Two jobs have the same key. Give each its own.")
-    known = await call.engine.ledger.read(lambda books: books.sources.of(given.place, jobs))
+    known = await call.engine.ledger.read(lambda tx: tx.sources.of(given.place, jobs))
     new, refused = await _new(call, given, [it for it in given.jobs if it.key not in known])
     waiting = await _waiting(call, jobs, known) if given.enable else []
     arrivals = await _with_needs(call, new + waiting)
@@ -166,7 +166,7 @@ async def _waiting(
 ) -> list[_Arrival]:
     """The tasks of earlier imports that nobody has enabled yet."""
     todo = {it.task_id: it for it in known.values() if it.status is TaskStatus.TODO}
-    seen = await call.engine.ledger.read(lambda books: books.task_batches.get(todo))
+    seen = await call.engine.ledger.read(lambda tx: tx.task_batches.get(todo))
 
     def arrival(task: Task, earlier: Provenance) -> _Arrival:
         job = jobs[earlier.key]

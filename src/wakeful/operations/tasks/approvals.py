@@ -55,7 +55,7 @@ class Approvals(Model):
 async def approve(call: Call, given: Approve) -> TaskReply:
     """Let a task's unconfined commands use the files that a confined run changed."""
     engine, home = call.engine, call.engine.parts.home
-    task = await engine.ledger.read(lambda books: find_task(books, given.id))
+    task = await engine.ledger.read(lambda tx: find_task(tx, given.id))
     if given.data or given.not_data:
         add, remove = (
             [os.path.join(task.spec.workspace, it) for it in paths]
@@ -73,7 +73,7 @@ async def approve(call: Call, given: Approve) -> TaskReply:
 )
 async def approvals(call: Call, given: NamedTask) -> Approvals:
     """List the files that wait for `task approve`, and those that are marked as data."""
-    task = await call.engine.ledger.read(lambda books: find_task(books, given.id))
+    task = await call.engine.ledger.read(lambda tx: find_task(tx, given.id))
     held = await _held(call, task)
 
     def describe() -> Approvals:
@@ -92,6 +92,6 @@ async def approvals(call: Call, given: NamedTask) -> Approvals:
 
 
 async def _held(call: Call, task: Task) -> dict[str, str]:
-    agent = await call.engine.ledger.read(lambda books: books.agents.get(task.agent_id))
+    agent = await call.engine.ledger.read(lambda tx: tx.agents.get(task.agent_id))
     spec = with_defaults(task.spec, agent)
     return (await asyncio.to_thread(provision, spec, task, call.engine.parts)).held

@@ -12,7 +12,7 @@ from wakeful.domain.types import option
 from wakeful.engine.checking.readings import is_readable, read_first
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers import origin, outsiders
 from wakeful.operations.callers.authority import may_enable
 from wakeful.operations.declare import Call, Repeatable, operation
@@ -92,16 +92,16 @@ async def update(call: Call, given: UpdateTask) -> TaskReply:
 
     engine = call.engine
 
-    def draft(books: Books) -> tuple[Task, TaskSpec]:
-        task = find_task(books, given.id)
-        return task, build_spec(call, books, task, given, engine.clock.now())
+    def draft(tx: Reader) -> tuple[Task, TaskSpec]:
+        task = find_task(tx, given.id)
+        return task, build_spec(call, tx, task, given, engine.clock.now())
 
     old, spec = await engine.ledger.read(draft)
     await vet(call, old.spec, spec)
     await _mark_session(call, spec)
 
-    def revise(books: Books, task: Task, now: datetime) -> None:
-        if (spec := build_spec(call, books, task, given, now)) != task.spec:
+    def revise(tx: Reader, task: Task, now: datetime) -> None:
+        if (spec := build_spec(call, tx, task, given, now)) != task.spec:
             task.agent_id = agent_id_of(spec.workspace)
             lifecycle.revise(task, spec, now)
 
@@ -114,7 +114,7 @@ async def create_task(
     call: Call, given: AddTask | CreateTask, operation: str, *, enable: bool, id: str | None = None
 ) -> TaskReply:
     engine, now = call.engine, call.engine.clock.now()
-    task = await engine.ledger.read(lambda books: new_task(call, books, given, now, id))
+    task = await engine.ledger.read(lambda tx: new_task(call, tx, given, now, id))
     await vet(call, TaskSpec(name=given.name), task.spec)
     await _mark_session(call, task.spec)
     withheld = enable and call.run is not None and not may_enable(call.run)
@@ -130,13 +130,13 @@ async def create_task(
 
 
 def new_task(
-    call: Call, books: Books, given: AddTask | CreateTask, now: datetime, id: str | None = None
+    call: Call, tx: Reader, given: AddTask | CreateTask, now: datetime, id: str | None = None
 ) -> Task:
     """The task that the choices make. It is not vetted, armed or stored yet."""
     zone = call.run.started.spec.tz if call.run else origin.default_zone(given.origin, given.tz)
     task = lifecycle.create(TaskSpec(name=given.name, tz=zone), now)
     task.id = id or task.id
-    task.spec = build_spec(call, books, task, given, now)
+    task.spec = build_spec(call, tx, task, given, now)
     task.agent_id = agent_id_of(task.spec.workspace)
     task.made_by = call.run.started.owner_id if call.run else call.actor
     task.depth = maker.depth + 1 if call.run and (maker := call.run.started.task) else 0
@@ -146,9 +146,9 @@ def new_task(
 async def _mark_session(call: Call, spec: TaskSpec) -> None:
     """Before a task that a token has worded can speak in it."""
 
-    def mark(books: Books) -> None:
-        if session := books.sessions.get(spec.session or ""):
-            outsiders.admit_to_session(books, call, session.id)
+    def mark(tx: Transaction) -> None:
+        if session := tx.sessions.get(spec.session or ""):
+            outsiders.admit_to_session(tx, call, session.id)
 
     if call.is_limited and spec.is_bound:
         await call.engine.ledger.write(mark)
@@ -170,7 +170,7 @@ async def _reply(
 async def _namesake_warnings(call: Call, task: Task) -> list[str]:
     """Mending a mistake by typing `task add` again leaves both tasks running."""
     named = await call.engine.ledger.read(
-        lambda books: books.tasks.named(task.spec.name, 2, call.own_profile, call.agents)
+        lambda tx: tx.tasks.named(task.spec.name, 2, call.own_profile, call.agents)
     )
     return [
         f"{other.id} ({other.status}) has this name too, so commands now need an id. "

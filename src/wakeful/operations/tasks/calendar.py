@@ -12,8 +12,8 @@ from wakeful.domain.task import Pause, Task, TaskStatus
 from wakeful.domain.times import MILLISECOND, parse_time
 from wakeful.domain.types import Duration, Instant, Model, option
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.task_filter import Filter
+from wakeful.ledger.tables.task_filter import Filter
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers.origin import default_zone
 from wakeful.operations.declare import Call, operation
 
@@ -87,15 +87,15 @@ async def calendar(call: Call, given: AskCalendar) -> Calendar:
     tag = clean_tag(given.tag) if given.tag else None
     which = Filter(tag=tag, text=given.query, agents=call.agents, slots_within=(start, end))
 
-    def read(books: Books) -> Calendar:
-        page, pauses = books.tasks.page(MOST_TASKS, None, which), books.pauses.since(now)
+    def read(tx: Reader) -> Calendar:
+        page, pauses = tx.tasks.page(MOST_TASKS, None, which), tx.pauses.since(now)
         slots: list[Slot] = []
         frequent, complete = [], page.next_cursor is None
         for task in page.items:
             if len(slots) >= MOST_SLOTS:
                 complete = False
                 break
-            if (own := _slots(books, task, pauses, start, end)) is None:
+            if (own := _slots(tx, task, pauses, start, end)) is None:
                 named = task.spec.model_dump(include=set(FrequentTask.model_fields))
                 words = task.schedule.describe()
                 frequent.append(FrequentTask(task_id=task.id, schedule=words, **named))
@@ -110,7 +110,7 @@ async def calendar(call: Call, given: AskCalendar) -> Calendar:
 
 
 def _slots(
-    books: Books, task: Task, pauses: list[Pause], start: datetime, end: datetime
+    tx: Reader, task: Task, pauses: list[Pause], start: datetime, end: datetime
 ) -> list[Slot] | None:
     """None if the task is frequent."""
     schedule, name = task.schedule, task.spec.name
@@ -129,7 +129,7 @@ def _slots(
             run_id=run.id,
             count=run.count,
         )
-        for run in books.runs.of_slots(task.id, start, end, most + 1)
+        for run in tx.runs.of_slots(task.id, start, end, most + 1)
     ]
     coming = upcoming(_as_at(task, start), pauses, most + 1, before=end)
     slots += [Slot(at=at, task_id=task.id, name=name) for at in coming]

@@ -6,7 +6,7 @@ from wakeful.domain.run import Cause
 from wakeful.domain.types import Model, option
 from wakeful.engine.running import turns
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.authority import task_in_reach
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.tasks import named_hosts
@@ -51,9 +51,9 @@ async def comment(call: Call, given: AddComment) -> CommentReply:
     if not (body := mask(given.body.strip())):
         raise WakefulError("body_empty", "The comment is empty.")
 
-    def write(books: Books) -> CommentReply:
-        task, now = task_in_reach(books, call.run, given.id), call.engine.clock.now()
-        parent = books.comments.get(given.reply_to) if given.reply_to else None
+    def write(tx: Transaction) -> CommentReply:
+        task, now = task_in_reach(tx, call.run, given.id), call.engine.clock.now()
+        parent = tx.comments.get(given.reply_to) if given.reply_to else None
         if given.reply_to and (parent is None or parent.task_id != task.id):
             raise WakefulError(
                 "comment_not_found",
@@ -67,21 +67,21 @@ async def comment(call: Call, given: AddComment) -> CommentReply:
             reply_to=given.reply_to,
             created_at=now,
         )
-        session = books.sessions.get(parent.session_id or "") if parent else None
+        session = tx.sessions.get(parent.session_id or "") if parent else None
         # The latest may be a trial's, which the task's continuing session would never hear.
-        own = books.sessions.get(task.session_id or "")
-        session = session or own or books.sessions.latest_of(task.id)
+        own = tx.sessions.get(task.session_id or "")
+        session = session or own or tx.sessions.latest_of(task.id)
         if call.run is not None:
             added.run_id, added.session_id = (
                 call.run.recorder.run.id,
                 call.run.recorder.run.session_id,
             )
         elif session and session.suits(task.spec):
-            named_hosts.note_message(call, books, session, body)
+            named_hosts.note_message(call, tx, session, body)
             turn = session.new_turn(Cause.COMMENT, added.as_message, now)
             turn.about, added.run_id, added.session_id = task.id, turn.id, session.id
-            turns.send(books, session, turn)
-        books.comments.add(added)
+            turns.send(tx, session, turn)
+        tx.comments.add(added)
         return CommentReply(comment=added, has_agent=task.spec.prompt is not None)
 
     return await call.keep(write)
@@ -97,10 +97,8 @@ async def comment(call: Call, given: AddComment) -> CommentReply:
 async def comments(call: Call, given: ListComments) -> CommentList:
     """List a task's comments, newest first."""
 
-    def read(books: Books) -> CommentList:
-        page = books.comments.page(
-            task_in_reach(books, call.run, given.id).id, given.limit, given.cursor
-        )
+    def read(tx: Reader) -> CommentList:
+        page = tx.comments.page(task_in_reach(tx, call.run, given.id).id, given.limit, given.cursor)
         return CommentList(items=page.items, next_cursor=cursor_text(page.next_cursor))
 
     return await call.engine.ledger.read(read)

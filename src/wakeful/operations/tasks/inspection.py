@@ -17,8 +17,8 @@ from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.lookup import find_task
 from wakeful.engine.upkeep import explain as explaining
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.task_filter import Filter
+from wakeful.ledger.tables.task_filter import Filter
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers.origin import current_workspace, default_zone
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 from wakeful.operations.host.status import count_failing
@@ -96,8 +96,8 @@ async def list_tasks(call: Call, given: ListTasks) -> TaskList:
     if given.summary and call.run is not None:
         raise WakefulError("forbidden", "A summary counts every profile's tasks. Leave it out.")
 
-    def read(books: Books) -> TaskList:
-        here = None if given.all else current_workspace(call, books, given.origin)[0]
+    def read(tx: Reader) -> TaskList:
+        here = None if given.all else current_workspace(call, tx, given.origin)[0]
         which = Filter(
             given.status,
             tag,
@@ -108,26 +108,26 @@ async def list_tasks(call: Call, given: ListTasks) -> TaskList:
             call.agents,
             failing=given.failing,
         )
-        page = books.tasks.page(given.limit, given.cursor, which)
-        around = Surroundings.read(books, page.items, call.engine.clock.now())
+        page = tx.tasks.page(given.limit, given.cursor, which)
+        around = Surroundings.read(tx, page.items, call.engine.clock.now())
         views = [task_view(call.engine, task, around) for task in page.items]
         return TaskList(
             items=views,
             next_cursor=cursor_text(page.next_cursor),
             workspace=here,
             filtered=any((given.status, tag, given.query, given.failing)),
-            elsewhere=books.tasks.count_elsewhere(which) if here else 0,
-            summary=_summary(call, books, page.items) if given.summary else None,
+            elsewhere=tx.tasks.count_elsewhere(which) if here else 0,
+            summary=_summary(call, tx, page.items) if given.summary else None,
         )
 
     return await call.engine.ledger.read(read)
 
 
-def _summary(call: Call, books: Books, tasks: list[Task]) -> ListSummary:
+def _summary(call: Call, tx: Reader, tasks: list[Task]) -> ListSummary:
     return ListSummary(
-        recent=books.history.recent([task.id for task in tasks]),
-        counts=books.tasks.counts(call.agents) | {"failing": count_failing(books, call.agents)},
-        tags=books.outlook.tags(call.agents),
+        recent=tx.history.recent([task.id for task in tasks]),
+        counts=tx.tasks.counts(call.agents) | {"failing": count_failing(tx, call.agents)},
+        tags=tx.outlook.tags(call.agents),
     )
 
 
@@ -140,7 +140,7 @@ def _summary(call: Call, books: Books, tasks: list[Task]) -> ListSummary:
 )
 async def get(call: Call, given: NamedTask) -> TaskReply:
     """Show a task, when it runs next, and anything that would block it."""
-    task = await call.engine.ledger.read(lambda books: find_task(books, given.id))
+    task = await call.engine.ledger.read(lambda tx: find_task(tx, given.id))
     return await task_reply(call.engine, "get", task, changed=False)
 
 
@@ -158,13 +158,13 @@ async def preview(call: Call, given: Preview) -> Times:
     """
     now = call.engine.clock.now()
 
-    def read(books: Books) -> Times:
+    def read(tx: Reader) -> Times:
         if given.id is None:
             task = lifecycle.create(
                 TaskSpec(name="preview", tz=default_zone(given.origin, given.tz)), now
             )
         else:
-            task = find_task(books, given.id)
+            task = find_task(tx, given.id)
         enabled = task.status is TaskStatus.RUNNING
         zone = canonical_zone(given.tz or task.spec.tz)
         after = parse_time(given.after, zone, now) if given.after else now
@@ -173,7 +173,7 @@ async def preview(call: Call, given: Preview) -> Times:
             raise WakefulError(
                 "input_invalid", msg("Name a task, or give {--cron}, {--every} or {--at}.")
             )
-        times = upcoming(task, books.pauses.since(after) if given.id else [], given.count)
+        times = upcoming(task, tx.pauses.since(after) if given.id else [], given.count)
         words = task.schedule.describe()
         return Times(description=words, tz=task.spec.tz, next=times, enabled=enabled)
 
@@ -204,11 +204,11 @@ async def explain(call: Call, given: Explain) -> Explained:
     """
     now = call.engine.clock.now()
 
-    def read(books: Books) -> Explained:
-        task = find_task(books, given.id)
+    def read(tx: Reader) -> Explained:
+        task = find_task(tx, given.id)
         at = parse_time(given.at, task.spec.tz, now, past=True) if given.at else None
-        said = explaining.explain(books, task, at, now)
-        run = view_of(books, said.run, full=False) if said.run else None
+        said = explaining.explain(tx, task, at, now)
+        run = view_of(tx, said.run, full=False) if said.run else None
         return Explained(
             task_id=task.id, at=said.at, verdict=said.verdict, explanation=said.text, run=run
         )

@@ -8,7 +8,7 @@ from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Model, option
 from wakeful.engine.engine import Changed
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Transaction
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.tasks.receipt import TaskReply, task_reply
 from wakeful.operations.tasks.views import NamedTask
@@ -56,11 +56,11 @@ async def rerun(call: Call, given: NamedTask) -> TaskReply:
     Its count of executions starts again, and a one-off whose time has passed fires now.
     """
 
-    def rearm(books: Books, task: Task, now: datetime) -> None:
+    def rearm(tx: Transaction, task: Task, now: datetime) -> None:
         # Only a person can say which of two clock readings was the wrong one.
         if task.is_ahead_of(now):
-            books.runs.free_slots(task.id, now)
-            books.checks.forget(task.id, now)
+            tx.runs.free_slots(task.id, now)
+            tx.checks.forget(task.id, now)
             task.last_slot, task.status = None, TaskStatus.STOPPED
             task.anchor = min(task.anchor, now)
         lifecycle.rerun(task, now)

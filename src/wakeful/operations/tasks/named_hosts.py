@@ -19,7 +19,7 @@ from wakeful.domain.spec import TaskSpec, is_reworded
 from wakeful.domain.task import Task
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.outsiders import is_its_own
 from wakeful.operations.declare import Call
 from wakeful.sandbox.git_remotes import Remotes, remotes_of
@@ -28,15 +28,13 @@ from wakeful.sandbox.network.reach import REGISTRIES
 _KEY, _AT_A_TIME = "namedHosts", 1000
 
 
-def after_save(
-    call: Call, books: Books, task: Task, spec: TaskSpec, given: TaskChoices
-) -> list[str]:
+def after_save(call: Call, tx: Reader, task: Task, spec: TaskSpec, given: TaskChoices) -> list[str]:
     """The named hosts of a task that is being given this spec."""
     old = task.spec
     if call.run is not None and (maker := call.run.started.spec).mode != "full":
         is_kept = not is_reworded(old, spec)
         return old.named_hosts if is_kept else maker.named_hosts if _uses_hosts(spec) else []
-    if call.is_limited and not is_its_own(books, call, task):
+    if call.is_limited and not is_its_own(tx, call, task):
         return old.named_hosts
     said = {"watch" if name in WATCH_FIELDS else name for name, it in given if it is not None}
     return after_owners_save(partial(remotes_of, call.engine.parts.home), old, spec, said)
@@ -82,14 +80,14 @@ def require_still_watchable(old: TaskSpec, spec: TaskSpec) -> None:
         )
 
 
-def note_message(call: Call, books: Books, session: Session, text: str) -> None:
+def note_message(call: Call, tx: Transaction, session: Session, text: str) -> None:
     """List the hosts that a person's message names, for the rest of the session."""
     if call.run is not None or call.is_limited:
         return
     hosts = joined(hosts_in(text, session.spec.workspace), session.spec.named_hosts)
     if hosts != session.spec.named_hosts:
         session.spec.named_hosts = hosts
-        books.sessions.reconfigure(session.id, session.spec)
+        tx.sessions.reconfigure(session.id, session.spec)
 
 
 def of_new_session(call: Call, spec: TaskSpec, text: str) -> list[str]:
@@ -113,16 +111,16 @@ async def record_for_older_tasks(engine: Engine) -> None:
     """Once, for those stored before hosts were recorded. The oldest is done last, and so tells."""
     remotes = cache(partial(remotes_of, engine.parts.home))
 
-    def record(cursor: int | None, books: Books) -> int | None:
-        page = books.task_batches.lacking(_KEY, _AT_A_TIME, cursor)
+    def record(cursor: int | None, tx: Transaction) -> int | None:
+        page = tx.task_batches.lacking(_KEY, _AT_A_TIME, cursor)
         for task in (it for it in page.items if _uses_hosts(it.spec)):
             task.spec.run_worded = task.is_made_by_run and task.spec.prompt is not None
             named = hosts_named_by(task.spec, _owners_words(task))
             task.spec.named_hosts = joined(remotes(task.spec.workspace).trusted, named)
-        books.task_batches.restate(it for it in page.items if it.readable)
+        tx.task_batches.restate(it for it in page.items if it.readable)
         return page.next_cursor
 
-    if await engine.ledger.read(lambda books: books.task_batches.oldest_lacks(_KEY)):
+    if await engine.ledger.read(lambda tx: tx.task_batches.oldest_lacks(_KEY)):
         cursor = None
         while cursor := await engine.ledger.write(partial(record, cursor)):
             continue

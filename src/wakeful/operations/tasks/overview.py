@@ -9,8 +9,8 @@ from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.lookup import find_task
 from wakeful.engine.running import owed_news
 from wakeful.engine.running.budgets import day_of
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.task_filter import Filter
+from wakeful.ledger.tables.task_filter import Filter
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.delivery.deliveries import FullDeliveryView
 from wakeful.operations.host.questions import open_questions, sees_host
@@ -83,31 +83,31 @@ async def overview(call: Call, given: Nothing) -> Overview:
     trouble = [engine.dispatcher.trouble.message] if engine.dispatcher.trouble else []
     warnings = [*trouble, *engine.warnings()] if whole else []
 
-    def read(books: Books) -> Overview:
-        statuses = books.tasks.counts(agents)
+    def read(tx: Reader) -> Overview:
+        statuses = tx.tasks.counts(agents)
         counts = {
             "tasks": sum(statuses.values()),
             "blocked": statuses.get(TaskStatus.BLOCKED, 0),
-            "failing": count_failing(books, agents),
-            "unread": books.news.count_unseen("result", agents),
+            "failing": count_failing(tx, agents),
+            "unread": tx.news.count_unseen("result", agents),
         }
-        undecided, counts["deliveries"] = books.outlook.undecided(SHOWN) if whole else ([], 0)
-        blocked, failing_checks, coming = _tasks(call, books, now, counts)
-        tokens, usd = books.outlook.spent_on(day_of(now))
-        refusals = waiting_refusals(call, books, SHOWN)
+        undecided, counts["deliveries"] = tx.outlook.undecided(SHOWN) if whole else ([], 0)
+        blocked, failing_checks, coming = _tasks(call, tx, now, counts)
+        tokens, usd = tx.outlook.spent_on(day_of(now))
+        refusals = waiting_refusals(call, tx, SHOWN)
         counts["refusals"] = refusals.total
         return Overview(
             refusals=refusals.items,
-            questions=open_questions(call, books),
+            questions=open_questions(call, tx),
             blocked=blocked,
             failing_checks=failing_checks,
-            failing=_failing(books, agents),
-            deliveries=[FullDeliveryView.of(books.deliveries.get(it)) for it in undecided],
-            results=[NewsItem.of(it) for it in books.news.latest("result", SHOWN, agents)],
-            busy=_busy(call, books, counts),
+            failing=_failing(tx, agents),
+            deliveries=[FullDeliveryView.of(tx.deliveries.get(it)) for it in undecided],
+            results=[NewsItem.of(it) for it in tx.news.latest("result", SHOWN, agents)],
+            busy=_busy(call, tx, counts),
             coming=coming,
             counts=counts,
-            pauses=[PauseView.of(pause) for pause in books.pauses.since(now)],
+            pauses=[PauseView.of(pause) for pause in tx.pauses.since(now)],
             today=Today(tokens=tokens, cost_usd=usd, budgets=budgets) if whole else None,
             warnings=warnings,
         )
@@ -115,9 +115,9 @@ async def overview(call: Call, given: Nothing) -> Overview:
     return await engine.ledger.read(read)
 
 
-def _failing(books: Books, agents: list[str] | None) -> list[NewsItem]:
-    items = [NewsItem.of(it) for it in books.news.latest("trouble", SHOWN, agents)]
-    owing = books.events.owed([it.task_id for it in items])
+def _failing(tx: Reader, agents: list[str] | None) -> list[NewsItem]:
+    items = [NewsItem.of(it) for it in tx.news.latest("trouble", SHOWN, agents)]
+    owing = tx.events.owed([it.task_id for it in items])
     for item in items:
         if owed := owing.get(item.task_id):
             item.owed_events, item.offered_again = owed.count, owed.waiting == owed.count
@@ -125,16 +125,16 @@ def _failing(books: Books, agents: list[str] | None) -> list[NewsItem]:
 
 
 def _tasks(
-    call: Call, books: Books, now: datetime, counts: dict[str, int]
+    call: Call, tx: Reader, now: datetime, counts: dict[str, int]
 ) -> tuple[list[TaskView], list[TaskView], list[TaskView]]:
     """Those that are blocked, those whose checks fail, and those that are coming."""
-    blind = books.tasks.page(SHOWN, None, Filter(agents=call.agents, only_check_fails=True)).items
-    blocked = books.tasks.page(SHOWN, None, Filter(TaskStatus.BLOCKED, agents=call.agents)).items
+    blind = tx.tasks.page(SHOWN, None, Filter(agents=call.agents, only_check_fails=True)).items
+    blocked = tx.tasks.page(SHOWN, None, Filter(TaskStatus.BLOCKED, agents=call.agents)).items
     # With a pause, the soonest slots may not be the soonest runs.
-    end, most = now + timedelta(days=1), 5 * SHOWN if books.pauses.since(now) else SHOWN
-    ids, all_due = books.outlook.due_by(end, most, call.agents)
-    due = [task for task in map(books.tasks.get, ids) if task]
-    around = Surroundings.read(books, blocked + blind + due, now)
+    end, most = now + timedelta(days=1), 5 * SHOWN if tx.pauses.since(now) else SHOWN
+    ids, all_due = tx.outlook.due_by(end, most, call.agents)
+    due = [task for task in map(tx.tasks.get, ids) if task]
+    around = Surroundings.read(tx, blocked + blind + due, now)
 
     def views(tasks: list[Task]) -> list[TaskView]:
         return [task_view(call.engine, task, around) for task in tasks]
@@ -145,13 +145,13 @@ def _tasks(
     return views(blocked), views(blind), coming[:SHOWN]
 
 
-def _busy(call: Call, books: Books, counts: dict[str, int]) -> list[RunView]:
+def _busy(call: Call, tx: Reader, counts: dict[str, int]) -> list[RunView]:
     ids = []
     for status in (RunStatus.RUNNING, RunStatus.QUEUED):
-        found, counts[status] = books.outlook.runs_with(status, SHOWN, call.agents)
+        found, counts[status] = tx.outlook.runs_with(status, SHOWN, call.agents)
         ids += found
-    runs = [run for run in map(books.runs.get, ids[:SHOWN]) if run]
-    names = books.tasks.names([run.task_id for run in runs])
+    runs = [run for run in map(tx.runs.get, ids[:SHOWN]) if run]
+    names = tx.tasks.names([run.task_id for run in runs])
     return [run_view(run, names.get(run.task_id), [], full=False) for run in runs]
 
 
@@ -159,9 +159,9 @@ def _busy(call: Call, books: Books, counts: dict[str, int]) -> list[RunView]:
 async def mark_read(call: Call, given: MarkRead) -> Noted:
     """Mark a task's results as read, or those of all tasks."""
 
-    def write(books: Books) -> Noted:
-        task_id = find_task(books, given.id).id if given.id else None
-        return Noted(changed=books.news.mark_read(task_id))
+    def write(tx: Transaction) -> Noted:
+        task_id = find_task(tx, given.id).id if given.id else None
+        return Noted(changed=tx.news.mark_read(task_id))
 
     return await call.engine.ledger.write(write)
 
@@ -174,12 +174,12 @@ async def dismiss(call: Call, given: Dismiss) -> Noted:
     """
     changed = False
 
-    def drop(books: Books, task: Task, now: datetime) -> None:
+    def drop(tx: Transaction, task: Task, now: datetime) -> None:
         nonlocal changed
         if given.refusals:
-            changed = books.refusals.close(task.id, None, dismiss=True)
+            changed = tx.refusals.close(task.id, None, dismiss=True)
         else:
-            changed = owed_news.dismiss(books, task, now) | books.news.end_trouble(task.id)
+            changed = owed_news.dismiss(tx, task, now) | tx.news.end_trouble(task.id)
 
     await call.engine.edit(given.id, drop)
     return Noted(changed=changed)

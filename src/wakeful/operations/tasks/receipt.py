@@ -18,8 +18,8 @@ from wakeful.engine.engine import Engine
 from wakeful.engine.preparing import confinement
 from wakeful.engine.preparing.preflight import preflight
 from wakeful.engine.running.start import missing_session
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.events import OwedEvents
+from wakeful.ledger.tables.events import OwedEvents
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.host.persistence import Persistence, persistence
 from wakeful.operations.tasks.deployment import (
     Deployment,
@@ -109,11 +109,11 @@ class TaskReply(Model):
 async def task_reply(engine: Engine, operation: str, task: Task, *, changed: bool) -> TaskReply:
     now = engine.clock.now()
     around, savings, waking, agent = await engine.ledger.read(
-        lambda books: (
-            Surroundings.read(books, [task], now),
-            _savings(books, task),
-            list(_waking_warnings(engine, books, task)),
-            books.agents.get(task.agent_id),
+        lambda tx: (
+            Surroundings.read(tx, [task], now),
+            _savings(tx, task),
+            list(_waking_warnings(engine, tx, task)),
+            tx.agents.get(task.agent_id),
         )
     )
     view = task_view(engine, task, around)
@@ -150,11 +150,11 @@ def webhook_of(engine: Engine, task: Task) -> Webhook | None:
     return Webhook(url=webhook_url(engine, task), secret=secret) if secret else None
 
 
-def _savings(books: Books, task: Task) -> Savings | None:
+def _savings(tx: Reader, task: Task) -> Savings | None:
     if task.spec.source is None:
         return None
     avoided = task.state.quiet_count if task.spec.prompt else 0
-    tokens, dollars = books.runs.usual_usage(task.id)
+    tokens, dollars = tx.runs.usual_usage(task.id)
     return Savings(
         checks_made=task.state.check_count,
         model_calls_avoided=avoided,
@@ -163,18 +163,18 @@ def _savings(books: Books, task: Task) -> Savings | None:
     )
 
 
-def _waking_warnings(engine: Engine, books: Books, task: Task) -> Iterator[str]:
+def _waking_warnings(engine: Engine, tx: Reader, task: Task) -> Iterator[str]:
     spec, state = task.spec, task.state
     if spec.source is not None and not spec.is_scheduled:
         yield "It has no schedule, so it checks only on `wakeful task check-now`. Add --every."
     if state.last_error and state.backoff_until and task.status is TaskStatus.RUNNING:
         until = say_time(state.backoff_until, spec.tz)
         yield f"Its last check failed, so the next waits until {until}: {state.last_error.message}"
-    if spec.after_task is not None and books.tasks.get(spec.after_task) is None:
+    if spec.after_task is not None and tx.tasks.get(spec.after_task) is None:
         yield f"The task that it follows, {spec.after_task}, is deleted. Change --after-task."
     if trouble := engine.files.troubles.get(task.id):
         yield f"Its --on-file sees nothing: {trouble}"
-    yield from refusal_warnings(books, task, engine.clock.now())
+    yield from refusal_warnings(tx, task, engine.clock.now())
 
 
 def _reading_warnings(task: Task, others: list[str]) -> Iterator[str]:
@@ -213,7 +213,7 @@ async def warnings_about(
         return []
     parts = engine.parts
     agent, session = await engine.ledger.read(
-        lambda books: (books.agents.get(task.agent_id), books.sessions.get(task.session_id or ""))
+        lambda tx: (tx.agents.get(task.agent_id), tx.sessions.get(task.session_id or ""))
     )
     checked = await asyncio.to_thread(preflight, with_defaults(task.spec, agent), task, parts)
     problems, placement = await parts.company.foresee(checked.spec, checked.problems)

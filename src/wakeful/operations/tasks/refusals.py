@@ -22,8 +22,8 @@ from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.lookup import find_session, find_task
 from wakeful.engine.running.start import session_spec
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.refusals import Refusal
+from wakeful.ledger.tables.refusals import Refusal
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.host.questions import sees_host
 from wakeful.operations.tasks.specs import vet
@@ -93,11 +93,11 @@ async def list_refusals(call: Call, given: ListRefusals) -> Refusals:
     of its task succeeds without it, or a week after its session was last refused any.
     """
 
-    def read(books: Books) -> Refusals:
+    def read(tx: Reader) -> Refusals:
         if given.id is None:
-            return waiting_refusals(call, books, MOST_LISTED)
-        found = books.refusals.of_task(find_task(books, given.id).id)
-        return _listed(books, found, len(found), MOST_LISTED)
+            return waiting_refusals(call, tx, MOST_LISTED)
+        found = tx.refusals.of_task(find_task(tx, given.id).id)
+        return _listed(tx, found, len(found), MOST_LISTED)
 
     return await call.engine.ledger.read(read)
 
@@ -112,7 +112,7 @@ async def allow_for_task(call: Call, given: AllowForTask) -> Allowed:
 
     A task that speaks in an existing session has that session's hosts, so the session gets it too.
     """
-    task = await call.engine.ledger.read(lambda books: find_task(books, given.id))
+    task = await call.engine.ledger.read(lambda tx: find_task(tx, given.id))
     if task.spec.is_bound and task.spec.session:
         await allow_for_session(call, AllowForSession(id=task.spec.session, host=given.host))
     return await _allow_task(call, task, given.host)
@@ -130,16 +130,16 @@ async def allow_for_session(call: Call, given: AllowForSession) -> Allowed:
     """
     engine = call.engine
 
-    def read(books: Books) -> tuple[Session, Task | None]:
-        session = find_session(books, given.id)
-        task = books.tasks.get(session.task_id or "")
+    def read(tx: Reader) -> tuple[Session, Task | None]:
+        session = find_session(tx, given.id)
+        task = tx.tasks.get(session.task_id or "")
         return session, task if task and session.suits(task.spec) else None
 
-    def write(books: Books) -> Allowed:
-        old = find_session(books, given.id).spec
+    def write(tx: Transaction) -> Allowed:
+        old = find_session(tx, given.id).spec
         spec = _with_host(old, given.host)
-        books.sessions.reconfigure(given.id, spec)
-        books.refusals.close(given.id, spec.allow_host, dismiss=False)
+        tx.sessions.reconfigure(given.id, spec)
+        tx.refusals.close(given.id, spec.allow_host, dismiss=False)
         return Allowed(allow_host=spec.allow_host, changed=spec != old, warnings=[])
 
     session, task = await engine.ledger.read(read)
@@ -155,8 +155,8 @@ async def allow_for_session(call: Call, given: AllowForSession) -> Allowed:
 async def dismiss_for_session(call: Call, given: OfSession) -> Noted:
     """Take the hosts that a session was refused off the overview, for good."""
 
-    def write(books: Books) -> bool:
-        return books.refusals.close(find_session(books, given.id).id, None, dismiss=True)
+    def write(tx: Transaction) -> bool:
+        return tx.refusals.close(find_session(tx, given.id).id, None, dismiss=True)
 
     return Noted(changed=await call.engine.write(write))
 
@@ -168,12 +168,12 @@ async def _allow_task(call: Call, task: Task, host: str) -> Allowed:
     check_action(wanted)
     await vet(call, task.spec, wanted)
 
-    def add(books: Books, task: Task, now: datetime) -> None:
+    def add(tx: Transaction, task: Task, now: datetime) -> None:
         lifecycle.revise(task, _with_host(task.spec, host), now)
-        books.refusals.close(task.id, task.spec.allow_host, dismiss=False)
+        tx.refusals.close(task.id, task.spec.allow_host, dismiss=False)
 
     done = await engine.edit(task.id, add)
-    sources = await engine.ledger.read(lambda books: books.sources.of_tasks([task.id]))
+    sources = await engine.ledger.read(lambda tx: tx.sources.of_tasks([task.id]))
     warnings = [
         f"It comes from {it.source}. Add the host to allow-host there, or `apply` will drop it."
         for it in sources
@@ -193,17 +193,17 @@ def _with_host(spec: TaskSpec, host: str) -> TaskSpec:
     return spec.model_copy(update={"allow_host": hosts})
 
 
-def waiting_refusals(call: Call, books: Books, limit: int) -> Refusals:
+def waiting_refusals(call: Call, tx: Reader, limit: int) -> Refusals:
     """Those that were granted in some other way are passed over, so more than `limit` are read."""
     now, most = call.engine.clock.now(), min(5 * limit, MOST_LISTED)
-    found, total = books.refusals.waiting(most, now, call.agents, with_sessions=sees_host(call))
-    return _listed(books, found, total, limit)
+    found, total = tx.refusals.waiting(most, now, call.agents, with_sessions=sees_host(call))
+    return _listed(tx, found, total, limit)
 
 
-def _listed(books: Books, found: list[Refusal], total: int, limit: int) -> Refusals:
+def _listed(tx: Reader, found: list[Refusal], total: int, limit: int) -> Refusals:
     items: list[RefusalView] = []
     for refusal in found:
-        name, spec = _whose(books, refusal)
+        name, spec = _whose(tx, refusal)
         if not any(awaits_grant(spec, it) for it in refusal.hosts):
             total -= 1
         elif len(items) < limit:
@@ -212,15 +212,15 @@ def _listed(books: Books, found: list[Refusal], total: int, limit: int) -> Refus
     return Refusals(items=items, total=total)
 
 
-def _whose(books: Books, refusal: Refusal) -> tuple[str, TaskSpec]:
+def _whose(tx: Reader, refusal: Refusal) -> tuple[str, TaskSpec]:
     """Its name, and what its next run would be granted."""
     if refusal.task_id is None:
-        own = find_session(books, refusal.session_id or "")
-        return own.title, session_spec(books, own)
-    task = find_task(books, refusal.task_id)
-    if task.spec.is_bound and (session := books.sessions.get(task.spec.session or "")):
-        return task.spec.name, session_spec(books, session)
-    return task.spec.name, with_defaults(task.spec, books.agents.get(task.agent_id))
+        own = find_session(tx, refusal.session_id or "")
+        return own.title, session_spec(tx, own)
+    task = find_task(tx, refusal.task_id)
+    if task.spec.is_bound and (session := tx.sessions.get(task.spec.session or "")):
+        return task.spec.name, session_spec(tx, session)
+    return task.spec.name, with_defaults(task.spec, tx.agents.get(task.agent_id))
 
 
 def _describe(host: str) -> RefusedHost:

@@ -10,7 +10,7 @@ from wakeful.domain.types import Model, option
 from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_run, find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.tasks.views import NamedTask, Reference
 
@@ -104,11 +104,11 @@ async def run_now(call: Call, given: RunNow) -> RunReply:
 async def list_runs(call: Call, given: ListRuns) -> RunList:
     """List runs, newest first, with the slots that were skipped or missed."""
 
-    def read(books: Books) -> RunList:
-        task_id = None if given.id is None else find_task(books, given.id).id
-        page = books.runs.page(task_id, given.limit, given.cursor, given.full)
-        names = books.tasks.names([run.task_id for run in page.items])
-        sent = books.deliveries.of_runs([run.id for run in page.items])
+    def read(tx: Reader) -> RunList:
+        task_id = None if given.id is None else find_task(tx, given.id).id
+        page = tx.runs.page(task_id, given.limit, given.cursor, given.full)
+        names = tx.tasks.names([run.task_id for run in page.items])
+        sent = tx.deliveries.of_runs([run.id for run in page.items])
         views = [
             run_view(run, names.get(run.task_id), sent[run.id], full=given.full)
             for run in page.items
@@ -133,16 +133,16 @@ async def logs(call: Call, given: ReadLog) -> Log:
     nextCursor is null only when the run is over and nothing is left to read.
     """
 
-    def read(books: Books) -> Log | None:
-        run = find_run(books, given.id)
-        start = given.cursor or (books.history.log_cursor(run.id, given.last) if given.last else 0)
-        numbered = books.logs.after(run.id, start, given.limit + 1)
+    def read(tx: Reader) -> Log | None:
+        run = find_run(tx, given.id)
+        start = given.cursor or (tx.history.log_cursor(run.id, given.last) if given.last else 0)
+        numbered = tx.logs.after(run.id, start, given.limit + 1)
         more = run.status in LIVE or len(numbered) > given.limit
         if given.follow and more and not numbered:
             return None
         page = numbered[: given.limit]
         return Log(
-            run=view_of(books, run, full=False),
+            run=view_of(tx, run, full=False),
             items=[Entry.of(entry) for entry in page],
             next_cursor=str(page[-1].id if page else start) if more else None,
         )
@@ -158,7 +158,7 @@ async def cancel(call: Call, given: NamedRun) -> RunReply:
 
     The task's schedule goes on.
     """
-    run = await call.engine.ledger.read(lambda books: find_run(books, given.id))
+    run = await call.engine.ledger.read(lambda tx: find_run(tx, given.id))
     if run.status not in LIVE:
         raise WakefulError(
             "run_not_live", "The run is already over: it is {status}.", status=run.status
@@ -182,18 +182,18 @@ async def retry(call: Call, given: Retry) -> RunReply:
 
 
 async def _reply(call: Call, run_id: str, *, wait: bool = False) -> RunReply:
-    def read(books: Books) -> RunReply | None:
-        run = find_run(books, run_id)
+    def read(tx: Reader) -> RunReply | None:
+        run = find_run(tx, run_id)
         if wait and run.status in LIVE:
             return None
-        before = books.runs.executed_before(run) if run.started_at and run.finished_at else None
+        before = tx.runs.executed_before(run) if run.started_at and run.finished_at else None
         changes = _changes(before, run) if before else []
         return RunReply(
-            run=view_of(books, run),
-            evidence=books.events.of_run(run.id),
+            run=view_of(tx, run),
+            evidence=tx.events.of_run(run.id),
             changes=changes,
             previous_run_id=before.id if before else None,
-            unread=books.news.is_unread(run.id),
+            unread=tx.news.is_unread(run.id),
         )
 
     return await call.engine.ledger.until(run_id, read)
@@ -205,6 +205,6 @@ def _changes(before: Run, run: Run) -> list[str]:
     return differences(before.made_with | same, run.made_with | same)
 
 
-def view_of(books: Books, run: Run, *, full: bool = True) -> RunView:
-    name = books.tasks.names([run.task_id]).get(run.task_id)
-    return run_view(run, name, books.deliveries.of_runs([run.id])[run.id], full=full)
+def view_of(tx: Reader, run: Run, *, full: bool = True) -> RunView:
+    name = tx.tasks.names([run.task_id]).get(run.task_id)
+    return run_view(run, name, tx.deliveries.of_runs([run.id])[run.id], full=full)

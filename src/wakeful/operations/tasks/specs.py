@@ -17,32 +17,32 @@ from wakeful.engine.claiming.followers import refuse_cycle
 from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.engine.running.start import session_spec
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers import authority, origin, outsiders
 from wakeful.operations.declare import Call
 from wakeful.operations.tasks import named_hosts
 from wakeful.runtimes.limits import refuse_contradictions
 
 
-def build_spec(call: Call, books: Books, task: Task, given: TaskChoices, now: datetime) -> TaskSpec:
-    spec = settle_choices(call, books, task, given, now)
-    spec.named_hosts = named_hosts.after_save(call, books, task, spec, given)
+def build_spec(call: Call, tx: Reader, task: Task, given: TaskChoices, now: datetime) -> TaskSpec:
+    spec = settle_choices(call, tx, task, given, now)
+    spec.named_hosts = named_hosts.after_save(call, tx, task, spec, given)
     if call.confines and spec.watch is not None and spec.watch == task.spec.watch:
         named_hosts.require_still_watchable(task.spec, spec)
     return spec
 
 
 def settle_choices(
-    call: Call, books: Books, task: Task, given: TaskChoices, now: datetime
+    call: Call, tx: Reader, task: Task, given: TaskChoices, now: datetime
 ) -> TaskSpec:
     """All of the spec but its named hosts, checked against what the caller may give."""
     base, is_new = task.spec, not task.spec.action
     if given.workspace is not None and given.workspace.startswith("agent_"):
-        folder = find_agent(books, given.workspace).workspace
+        folder = find_agent(tx, given.workspace).workspace
         given = given.model_copy(update={"workspace": folder})
     spec = compose(base, given, now, getattr(given, "clear", None) or ())
     if spec.workspace != base.workspace or is_new:
-        here = spec.workspace or origin.current_workspace(call, books, given.origin)[0]
+        here = spec.workspace or origin.current_workspace(call, tx, given.origin)[0]
         spec.workspace = os.path.realpath(here or origin.managed_workspace(call, task.id))
     for name in ("allow_read", "allow_write"):
         if getattr(given, name) is not None:
@@ -53,18 +53,18 @@ def settle_choices(
     if call.confines and is_reworded(base, spec):
         spec.confined = True
     if is_new:
-        spec = _inherit(call, books, spec, given)
+        spec = _inherit(call, tx, spec, given)
     if spec.is_bound:
-        _bind(call, books, spec, base, given)
+        _bind(call, tx, spec, base, given)
     if given.after_task is not None:  # Named by its id, which outlasts a renaming.
-        earlier = find_task(books, given.after_task, profile=call.own_profile, agents=call.agents)
-        refuse_cycle(books, task.id, earlier)
+        earlier = find_task(tx, given.after_task, profile=call.own_profile, agents=call.agents)
+        refuse_cycle(tx, task.id, earlier)
         spec.after_task = earlier.id
 
     check_action(spec)
     if (spec.every, spec.runtime, spec.source) != (base.every, base.runtime, base.source):
         check_interval(spec, call.engine.parts.settings.get().min_interval)
-    _require_allowed(call, books, task, spec, given)
+    _require_allowed(call, tx, task, spec, given)
     if call.is_limited:
         spec.outsider = True
     elif call.run is None and given.prompt:
@@ -75,7 +75,7 @@ def settle_choices(
 
 
 def _require_allowed(
-    call: Call, books: Books, task: Task, spec: TaskSpec, given: TaskChoices
+    call: Call, tx: Reader, task: Task, spec: TaskSpec, given: TaskChoices
 ) -> None:
     if call.run is not None:
         said = given.model_dump_json(exclude={"origin", "workspace"})
@@ -83,11 +83,11 @@ def _require_allowed(
             raise WakefulError(
                 "forbidden", msg("That holds a secret's value. Grant it with {--secret}.")
             )
-        authority.require_giveable(call, books, spec, task.spec)
+        authority.require_giveable(call, tx, spec, task.spec)
     if call.is_limited:
-        outsiders.require_plain(books, call, spec, task.spec)
+        outsiders.require_plain(tx, call, spec, task.spec)
         if task.spec.action:
-            outsiders.require_no_looser(books, call, spec, task)
+            outsiders.require_no_looser(tx, call, spec, task)
     if call.agents is not None and agent_id_of(spec.workspace) not in call.agents:
         raise WakefulError(
             "forbidden", msg("This token is tied to agents. Give one's id as {--workspace}.")
@@ -119,18 +119,18 @@ async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
         raise WakefulError(error.code, error.message) from None
 
 
-def _inherit(call: Call, books: Books, spec: TaskSpec, given: TaskChoices) -> TaskSpec:
+def _inherit(call: Call, tx: Reader, spec: TaskSpec, given: TaskChoices) -> TaskSpec:
     """A new task takes after the run that makes it, or else after its agent."""
     if call.run is not None:
-        authority.require_room(books, call.run)
-        return authority.inherit(call, books, spec, [name for name, it in given if it is not None])
-    if agent := books.agents.get(agent_id_of(spec.workspace)):
+        authority.require_room(tx, call.run)
+        return authority.inherit(call, tx, spec, [name for name, it in given if it is not None])
+    if agent := tx.agents.get(agent_id_of(spec.workspace)):
         spec.profile = spec.profile if given.profile else agent.profile
         spec.runtime = agent.runtime if spec.prompt and not given.runtime else spec.runtime
     return spec
 
 
-def _bind(call: Call, books: Books, spec: TaskSpec, base: TaskSpec, given: TaskChoices) -> None:
+def _bind(call: Call, tx: Reader, spec: TaskSpec, base: TaskSpec, given: TaskChoices) -> None:
     """A task that speaks in an existing session takes that session's configuration."""
     if spec.session == "current":
         spec.session = call.run.recorder.run.session_id if call.run else None
@@ -139,20 +139,20 @@ def _bind(call: Call, books: Books, spec: TaskSpec, base: TaskSpec, given: TaskC
             "{--session} current is for an agent to use in its turn. Give a session's id."
         )
         raise WakefulError("session_not_found", message)
-    if spec.session == base.session and books.sessions.get(spec.session) is None:
+    if spec.session == base.session and tx.sessions.get(spec.session) is None:
         return  # Its receipt says that the session is gone.
-    session = find_session(books, spec.session, profile=call.own_profile)
+    session = find_session(tx, spec.session, profile=call.own_profile)
     if call.is_limited and not (call.token and "sessions" in call.token.scopes):
         raise WakefulError(
             "forbidden", "To speak in an existing session, a token needs `sessions`."
         )
     if call.is_limited:
-        outsiders.require_plain_session(books, call, session)
+        outsiders.require_plain_session(tx, call, session)
     if call.run is not None and session.task_id not in (None, call.task_id):
         # What is said there steers that task, and it gets whatever that task is given later.
-        owner = find_task(books, session.task_id or "")
-        authority.require_manageable(books, call.run, owner, "task update")
-    configured = session_spec(books, session)
+        owner = find_task(tx, session.task_id or "")
+        authority.require_manageable(tx, call.run, owner, "task update")
+    configured = session_spec(tx, session)
     for name in CONFIGURATION:
         cleared = spec.session == base.session and getattr(spec, name) != getattr(base, name)
         theirs = getattr(configured, name)

@@ -3,7 +3,7 @@
 from wakeful.domain.mark import Mark
 from wakeful.domain.types import Instant, Model
 from wakeful.engine.lookup import find_task
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 from wakeful.operations.tasks.views import NamedTask
 
@@ -33,12 +33,12 @@ async def timeline(call: Call, given: AskTimeline) -> Timeline:
     """
     now, most_others = call.engine.clock.now(), 2 * given.limit
 
-    def read(books: Books) -> Timeline:
-        task = find_task(books, given.id)
-        page = books.history.runs(task.id, given.limit, given.cursor)
+    def read(tx: Reader) -> Timeline:
+        task = find_task(tx, given.id)
+        page = tx.history.runs(task.id, given.limit, given.cursor)
         ends = [it.through or it.at for it in page.items]
         until = max(ends) if ends and given.cursor else max([now, *ends])
-        checks = books.history.checks(task.id, until, most_others)
+        checks = tx.history.checks(task.id, until, most_others)
         since = min([it.at for it in (*page.items, *checks)], default=task.created_at)
         # It starts where both kinds are whole, since a gap would say that nothing happened.
         if page.next_cursor:
@@ -46,7 +46,7 @@ async def timeline(call: Call, given: AskTimeline) -> Timeline:
         if len(checks) == most_others:
             since = max(since, checks[-1].at)
         checks = [it for it in checks if (it.through or it.at) >= since]
-        marks = [*page.items, *checks, *books.history.downtimes(since, until, most_others)]
+        marks = [*page.items, *checks, *tx.history.downtimes(since, until, most_others)]
         return Timeline(
             since=since,
             until=until,

@@ -21,7 +21,7 @@ from wakeful.engine.checking import ticks
 from wakeful.engine.lookup import find_task
 from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers import origin
 from wakeful.operations.callers.authority import require_within
 from wakeful.operations.declare import Call, operation
@@ -199,8 +199,8 @@ async def check_now(call: Call, given: NamedTask) -> CheckedNow:
     """
     engine, task_id = call.engine, (await _checkable(call, given.id)).id
 
-    def prepare(books: Books) -> Task | CheckedNow:
-        task = _with_source(find_task(books, task_id))
+    def prepare(tx: Transaction) -> Task | CheckedNow:
+        task = _with_source(find_task(tx, task_id))
         if task.status not in (TaskStatus.RUNNING, TaskStatus.STOPPED, TaskStatus.BLOCKED):
             raise WakefulError(
                 "task_state_invalid",
@@ -210,11 +210,11 @@ async def check_now(call: Call, given: NamedTask) -> CheckedNow:
             )
         if task.state.pending_activation is None:
             return task
-        if books.runs.live(task.id):
+        if tx.runs.live(task.id):
             lifecycle.refuse_if_pending(task)
         run = task.new_run(Cause.DETECTOR, engine.clock.now(), by_hand=True)
-        ticks.queue_activation(books, task, run)
-        books.tasks.save(task)
+        ticks.queue_activation(tx, task, run)
+        tx.tasks.save(task)
         return CheckedNow(task_id=task.id, outcome="activate", state=task.state, run_id=run.id)
 
     async def check() -> CheckedNow:
@@ -246,9 +246,9 @@ async def reset_checkpoint(call: Call, given: NamedTask) -> TaskReply:
     """
     engine = call.engine
 
-    def reset(books: Books, task: Task, now: datetime) -> None:
+    def reset(tx: Reader, task: Task, now: datetime) -> None:
         lifecycle.refuse_if_pending(_with_source(task))
-        if task.id in engine.checks.live or books.runs.live(task.id):
+        if task.id in engine.checks.live or tx.runs.live(task.id):
             raise WakefulError("task_busy", "A check or run is under way. Wait, or stop the task.")
         task.state.move_checkpoint(None, now)
 
@@ -257,7 +257,7 @@ async def reset_checkpoint(call: Call, given: NamedTask) -> TaskReply:
 
 
 async def _checkable(call: Call, reference: str) -> Task:
-    return _with_source(await call.engine.ledger.read(lambda books: find_task(books, reference)))
+    return _with_source(await call.engine.ledger.read(lambda tx: find_task(tx, reference)))
 
 
 def _with_source(task: Task) -> Task:

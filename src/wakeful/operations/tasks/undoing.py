@@ -15,7 +15,7 @@ from wakeful.engine.preparing.preflight import provision
 from wakeful.engine.running.start import session_spec
 from wakeful.engine.upkeep import copies
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, Paged, operation
 from wakeful.operations.tasks.runs import NamedRun
 from wakeful.sandbox.changes.journal import UNDO, Journal, busy
@@ -178,13 +178,13 @@ class _Subject:
     async def find(cls, call: Call, run_id: str) -> "_Subject":
         parts = call.engine.parts
 
-        def read(books: Books) -> _Subject:
-            run = find_run(books, run_id)
-            if task := books.tasks.get(run.task_id or ""):
-                agent = books.agents.get(task.agent_id) if task.spec.prompt else None
+        def read(tx: Reader) -> _Subject:
+            run = find_run(tx, run_id)
+            if task := tx.tasks.get(run.task_id or ""):
+                agent = tx.agents.get(task.agent_id) if task.spec.prompt else None
                 return cls(parts, run, with_defaults(task.spec, agent), task)
-            session = books.sessions.get(run.session_id or "")
-            return cls(parts, run, session_spec(books, session) if session else None, None)
+            session = tx.sessions.get(run.session_id or "")
+            return cls(parts, run, session_spec(tx, session) if session else None, None)
 
         subject = await parts.ledger.read(read)
         if (run := subject.run).status in LIVE:

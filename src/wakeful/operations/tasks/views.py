@@ -15,8 +15,8 @@ from wakeful.domain.task import Pause, Task, TaskStatus
 from wakeful.domain.trigger_state import TriggerState
 from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.engine import Engine
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.events import OwedEvents
+from wakeful.ledger.tables.events import OwedEvents
+from wakeful.ledger.transaction import Reader
 
 ExecutionState = Literal["idle", "checking", "queued", "running", "stopping"]
 Reference = Annotated[str, Field(max_length=200)]
@@ -60,15 +60,15 @@ class Surroundings:
     owed: dict[str, OwedEvents]
 
     @classmethod
-    def read(cls, books: Books, tasks: list[Task], now: datetime) -> "Surroundings":
+    def read(cls, tx: Reader, tasks: list[Task], now: datetime) -> "Surroundings":
         ids = [task.id for task in tasks]
-        live = sorted(books.runs.all_live(ids), key=lambda run: run.status is RunStatus.RUNNING)
+        live = sorted(tx.runs.all_live(ids), key=lambda run: run.status is RunStatus.RUNNING)
         by_task = {run.task_id: run for run in live}
-        waiting = books.events.waiting_counts(ids) if any(t.spec.has_events for t in tasks) else {}
-        latest = books.runs.latest(ids)
-        deliveries = books.deliveries.of_runs([run.id for run in latest.values()])
-        owed = books.events.owed([task.id for task in tasks if task.id in latest])
-        return cls(now, books.pauses.since(now), by_task, latest, waiting, deliveries, owed)
+        waiting = tx.events.waiting_counts(ids) if any(t.spec.has_events for t in tasks) else {}
+        latest = tx.runs.latest(ids)
+        deliveries = tx.deliveries.of_runs([run.id for run in latest.values()])
+        owed = tx.events.owed([task.id for task in tasks if task.id in latest])
+        return cls(now, tx.pauses.since(now), by_task, latest, waiting, deliveries, owed)
 
 
 def task_view(engine: Engine, task: Task, around: Surroundings) -> TaskView:

@@ -11,7 +11,7 @@ from wakeful.domain.task import Task
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Transaction
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.tasks.receipt import Webhook, webhook_of
 from wakeful.operations.tasks.views import NamedTask
@@ -45,11 +45,11 @@ async def webhook(call: Call, given: ShowWebhook) -> WebhookReply:
     if name is not None:
         await _require_usable(call, given, name)
 
-    def replace_secret(books: Books, task: Task, now: datetime) -> None:
+    def replace_secret(tx: Transaction, task: Task, now: datetime) -> None:
         if task.spec.on_webhook and (given.rotate or name):
             task.webhook_secret = f"${{{name}}}" if name else None
             lifecycle.equip(task)
-            books.refused_webhooks.forget(task.id)
+            tx.refused_webhooks.forget(task.id)
 
     task = (await engine.edit(given.id, replace_secret)).task
     if (shown := webhook_of(engine, task)) is None:

@@ -22,8 +22,8 @@ from wakeful.domain.types import Model
 from wakeful.engine.lookup import find_agent, find_run
 from wakeful.engine.running.turns import MOST_QUEUED
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.logs import SPOKEN
+from wakeful.ledger.tables.logs import SPOKEN
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.agents import sessions, talking
 from wakeful.operations.agents import workspaces as agents
 from wakeful.operations.catalog import OPERATIONS
@@ -52,7 +52,7 @@ async def answer(station: Station, line: Line, request: Request) -> Data:
         return (await _open_agents(station, device)).model_dump(mode="json")
     if request.call not in (*RELAYED, AWAIT_TURN):
         raise WakefulError("forbidden", "A paired device may only talk to open agents.")
-    visit = await station.engine.ledger.read(lambda books: _visit(books, station, device, request))
+    visit = await station.engine.ledger.read(lambda tx: _visit(tx, station, device, request))
     return (await visit.while_welcome(_serve(visit, request))).model_dump(mode="json")
 
 
@@ -99,19 +99,19 @@ class _Visit:
             working.cancel()
 
 
-def _visit(books: Books, station: Station, device: Device, request: Request) -> _Visit:
+def _visit(tx: Reader, station: Station, device: Device, request: Request) -> _Visit:
     """What is closed is answered like what does not exist."""
     key = RELAYED.get(request.call, "id")
     named, session = str(request.fields.get(key))[:200], None
     is_agent = key == "agent" or request.call == "agent show"
     if request.call in ("run logs", AWAIT_TURN):
-        named = ((run := books.runs.get(named)) and run.session_id) or ""
+        named = ((run := tx.runs.get(named)) and run.session_id) or ""
     if not is_agent:
-        found = books.sessions.conversations(1, None, id=named).items if named else []
+        found = tx.sessions.conversations(1, None, id=named).items if named else []
         session = found[0] if found else None
         named = session.agent_id if session else ""
     if named in station.roster.open_to(device.id):
-        return _Visit(station, device, find_agent(books, named), session)
+        return _Visit(station, device, find_agent(tx, named), session)
     raise WakefulError(
         "agent_not_found" if is_agent else "session_not_found",
         "No such {value} is open to this host. Its owner may have closed the agent, and can open "
@@ -123,7 +123,7 @@ def _visit(books: Books, station: Station, device: Device, request: Request) -> 
 async def _serve(visit: _Visit, request: Request) -> Model:
     call, ledger = visit.call, visit.station.engine.ledger
     if request.call == AWAIT_TURN:
-        turn = await ledger.read(lambda books: find_run(books, request.fields["id"]))
+        turn = await ledger.read(lambda tx: find_run(tx, request.fields["id"]))
         return await talking.turn_reply(call, turn, wait=True)
     operation = _OPERATIONS[request.call]
     given: Any = operation.validate(request.fields)
@@ -132,7 +132,7 @@ async def _serve(visit: _Visit, request: Request) -> Model:
             raise WakefulError("forbidden", "--{name} is not open to a paired device.", name=name)
     if operation.name == "session list":
         page = await ledger.read(
-            lambda books: books.sessions.conversations(
+            lambda tx: tx.sessions.conversations(
                 given.limit, given.cursor, agent_id=visit.agent.agent_id
             )
         )
@@ -149,8 +149,8 @@ async def _serve(visit: _Visit, request: Request) -> Model:
 async def _say(visit: _Visit, request: Request) -> Model:
     """Under the roster's lock, so that access ends either before a turn or with it."""
 
-    def still_live(books: Books) -> list[Turn]:
-        found = ((it, books.runs.get(it.run_id)) for it in roster.turns)
+    def still_live(tx: Reader) -> list[Turn]:
+        found = ((it, tx.runs.get(it.run_id)) for it in roster.turns)
         return [turn for turn, run in found if run and run.status in LIVE]
 
     async with visit.station.editing() as roster:
@@ -185,7 +185,7 @@ def _require_agents_own_configuration(visit: _Visit) -> None:
 
 async def _open_agents(station: Station, device: Device) -> Model:
     found = await station.engine.ledger.read(
-        lambda books: books.agents.all(list(station.roster.open_to(device.id)))
+        lambda tx: tx.agents.all(list(station.roster.open_to(device.id)))
     )
     call, still_open = Call(station.engine, None, False), station.roster.open_to(device.id)
     views = [agents.agent_view(call, it) for it in found if it.agent_id in still_open]

@@ -73,7 +73,7 @@ async def merged_agents(call: Call, given: ListAgents) -> AgentList | None:
     if not theirs:
         return None
     own = await call.engine.ledger.read(
-        lambda books: [agent_view(call, it) for it in books.agents.all() if not it.archived_at]
+        lambda tx: [agent_view(call, it) for it in tx.agents.all() if not it.archived_at]
     )
     missing = [it.message for it in theirs if isinstance(it, WakefulError)]
     heard = [it for it in theirs if isinstance(it, list)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from wakeful.domain.ids import digest
 from wakeful.errors import WakefulError
-from wakeful.ledger.books.sources import Provenance
+from wakeful.ledger.tables.sources import Provenance
 from wakeful.taskfiles import finding
 from wakeful.taskfiles.reading import TaskFile, read_task_file
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from wakeful.domain.task import TaskStatus
 from wakeful.domain.types import new_id
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.sources import Provenance
+from wakeful.ledger.tables.sources import Provenance
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.taskfiles.apply.gathering import Gathered, refuse_if_any
 from wakeful.taskfiles.finding import covers
 from wakeful.taskfiles.reading import TaskFile
@@ -31,7 +31,7 @@ class Match:
         return self.file.choices.name
 
 
-def match_files(books: Books, gathered: Gathered) -> tuple[list[Match], list[Provenance]]:
+def match_files(tx: Reader, gathered: Gathered) -> tuple[list[Match], list[Provenance]]:
     """Also gives what the place gave before and gives no more."""
     refuse_if_any([*gathered.faults, *_duplicates(gathered)])
     matches = [Match(file) for file in gathered.files]
@@ -48,13 +48,13 @@ def match_files(books: Books, gathered: Gathered) -> tuple[list[Match], list[Pro
     pair(lambda it: it.name, lambda it: it.key)
     pair(lambda it: gathered.digests[it.file.path], lambda it: it.memo["text"])
     pair(lambda it: it.file.path, lambda it: None if "pruned" in it.memo else it.source)
-    refuse_if_any(list(_find_namesakes(books, gathered, matches)))
+    refuse_if_any(list(_find_namesakes(tx, gathered, matches)))
     for match in matches:
         left.pop(match.task_id, None)
     return matches, list(left.values())
 
 
-def left_behind(books: Books, gathered: Gathered, matches: list[Match]) -> list[str]:
+def left_behind(tx: Reader, gathered: Gathered, matches: list[Match]) -> list[str]:
     """Warnings of the tasks whose files were lost when a folder moved. No apply would say so."""
     place, earlier = gathered.place, set()
     for match in matches:
@@ -65,7 +65,7 @@ def left_behind(books: Books, gathered: Gathered, matches: list[Match]) -> list[
     ours = {it.task_id for it in matches}
     warnings = []
     for folder in sorted(it for it in earlier if gathered.is_local and not os.path.lexists(it)):
-        standing = (it for it in books.sources.below(folder) if it.status not in _GONE)
+        standing = (it for it in tx.sources.below(folder) if it.status not in _GONE)
         if names := sorted(it.key for it in standing if it.task_id not in ours):
             warnings.append(
                 f"{folder} is gone, and {len(names):,} of its tasks did not move here: "
@@ -97,14 +97,12 @@ def _duplicates(gathered: Gathered) -> Iterator[WakefulError]:
             yield file.located(WakefulError("name_duplicate", message))
 
 
-def _find_namesakes(
-    books: Books, gathered: Gathered, matches: list[Match]
-) -> Iterator[WakefulError]:
+def _find_namesakes(tx: Reader, gathered: Gathered, matches: list[Match]) -> Iterator[WakefulError]:
     ours = {it.task_id for it in matches} | {it.task_id for it in gathered.settled}
     renamed = [it for it in matches if it.known is None or it.known.key != it.name]
-    holders = books.task_batches.ids_named(it.name for it in renamed)
+    holders = tx.task_batches.ids_named(it.name for it in renamed)
     others = {name: [it for it in ids if it not in ours] for name, ids in holders.items()}
-    sources = books.sources.of_tasks(it for ids in others.values() for it in ids)
+    sources = tx.sources.of_tasks(it for ids in others.values() for it in ids)
     files = {it.task_id: it for it in sources if it.source.startswith("/")}
     for match in renamed:
         if not (ids := others.get(match.name)):

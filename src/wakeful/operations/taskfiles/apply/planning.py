@@ -17,9 +17,9 @@ from wakeful.engine.claiming.batch_edit import Edit, changed_meanwhile, commit_b
 from wakeful.engine.claiming.followers import refuse_cycle
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.books import Books
-from wakeful.ledger.books.sources import Provenance
-from wakeful.ledger.books.task_batches import Seen, TaskRows, spec_digest
+from wakeful.ledger.tables.sources import Provenance
+from wakeful.ledger.tables.task_batches import Seen, TaskRows, spec_digest
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call
 from wakeful.operations.taskfiles.apply.difference import difference
 from wakeful.operations.taskfiles.apply.gathering import Gathered, refuse_if_any
@@ -78,8 +78,8 @@ class Plan:
             self._unchecked = await read(self._match)
         matches, self._unchecked = self._unchecked[:_PART], self._unchecked[_PART:]
         ids = [it.task_id for it in matches if it.known or it.is_foreign]
-        seen = await read(lambda books: books.task_batches.get(ids))
-        steps = await each(call, matches, lambda books, it: self._step(books, it, seen))
+        seen = await read(lambda tx: tx.task_batches.get(ids))
+        steps = await each(call, matches, lambda tx, it: self._step(tx, it, seen))
         for match, step in zip(matches, steps, strict=True):
             old = seen[match.task_id].task.spec if match.task_id in seen else _BLANK
             if isinstance(step, WakefulError):
@@ -96,7 +96,7 @@ class Plan:
         if prune:
             self.prunings = await read(self._prunings)
         refuse_if_any([*self._faults, *self._conflicts(adopt)])
-        refuse_if_any(await read(lambda books: list(self._cycles(books))))
+        refuse_if_any(await read(lambda tx: list(self._cycles(tx))))
 
     def unapproved(self) -> dict[str, str]:
         """Those of the files that would change a task that a confined run may have written."""
@@ -118,29 +118,29 @@ class Plan:
                 memo = known.memo | {"spec": "", "pruned": known.status}
                 provenances.append(replace(known, memo=memo))
 
-        def record(books: Books) -> None:
+        def record(tx: Transaction) -> None:
             ours = {it.task.id for it in self.steps}
-            namesakes = books.task_batches.ids_named(task.spec.name for task, _ in new)
+            namesakes = tx.task_batches.ids_named(task.spec.name for task, _ in new)
             if not all(map(ours.issuperset, namesakes.values())):
                 raise changed_meanwhile()
-            books.sources.forget([*replaced, *provenances])
-            books.sources.add(provenances)
+            tx.sources.forget([*replaced, *provenances])
+            tx.sources.add(provenances)
 
         edits = [*(it.edit for it in self.steps if it.edit), *self.prunings.values()]
         if provenances or replaced:
             await commit_batch(self._call.engine, new, edits, record)
 
-    def _match(self, books: Books) -> list[Match]:
-        matches, self.gone = match_files(books, self.gathered)
-        self.warnings = left_behind(books, self.gathered, matches)
+    def _match(self, tx: Reader) -> list[Match]:
+        matches, self.gone = match_files(tx, self.gathered)
+        self.warnings = left_behind(tx, self.gathered, matches)
         self._ids = {it.key: it.task_id for it in self.gathered.settled}
         self._ids |= {it.name: it.task_id for it in matches}
         return matches
 
-    def _step(self, books: Books, match: Match, stored: dict[str, Seen]) -> Step:
+    def _step(self, tx: Reader, match: Match, stored: dict[str, Seen]) -> Step:
         seen, name = stored.get(match.task_id), match.file.choices.after_task
-        follows = None if name is None else self._ids.get(name) or find_task(books, name).id
-        spec, times = self._wording.spec_of(books, match, seen.task.spec if seen else None, follows)
+        follows = None if name is None else self._ids.get(name) or find_task(tx, name).id
+        spec, times = self._wording.spec_of(tx, match, seen.task.spec if seen else None, follows)
         if seen is None:
             task = lifecycle.create(spec, self._now)
             task.id, task.made_by = match.task_id, self._call.actor
@@ -169,19 +169,19 @@ class Plan:
                 )
                 yield match.file.located(WakefulError("task_not_found", why))
 
-    def _cycles(self, books: Books) -> Iterator[WakefulError]:
+    def _cycles(self, tx: Reader) -> Iterator[WakefulError]:
         planned = {it.task.id: it.task for it in self.steps}
         for step in self.steps:
             followed = step.task.spec.after_task
-            if followed and (earlier := planned.get(followed) or books.tasks.get(followed)):
+            if followed and (earlier := planned.get(followed) or tx.tasks.get(followed)):
                 try:
-                    refuse_cycle(books, step.task.id, earlier, planned)
+                    refuse_cycle(tx, step.task.id, earlier, planned)
                 except WakefulError as error:
                     yield step.match.file.located(error)
 
-    def _prunings(self, books: Books) -> dict[str, Edit]:
+    def _prunings(self, tx: Reader) -> dict[str, Edit]:
         ids = (it.task_id for it in self.gone if it.status is not TaskStatus.ARCHIVED)
-        found = books.task_batches.get(ids)
+        found = tx.task_batches.get(ids)
         return {key: Edit.of(seen, lifecycle.archive, self._now) for key, seen in found.items()}
 
     def _rows(self) -> tuple[list[tuple[Task, TaskRows]], list[Provenance]]:

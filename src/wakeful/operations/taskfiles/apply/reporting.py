@@ -4,7 +4,7 @@ from typing import Any
 
 from wakeful.config.masking import Masker
 from wakeful.domain.task import TaskStatus
-from wakeful.ledger.books.sources import Provenance
+from wakeful.ledger.tables.sources import Provenance
 from wakeful.operations.taskfiles.apply.difference import difference
 from wakeful.operations.taskfiles.apply.planning import Plan, Step
 from wakeful.operations.taskfiles.applying import Action, AppliedTask

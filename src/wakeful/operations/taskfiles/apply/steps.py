@@ -67,7 +67,7 @@ async def _plan_so_far(call: Call, given: Apply) -> Plan:
             return plan
         gathered = plan.gathered
     else:
-        earlier = await call.engine.ledger.read(lambda books: books.sources.below(place))
+        earlier = await call.engine.ledger.read(lambda tx: tx.sources.below(place))
         gathered = Gathered(place, call.actor, is_local(call, given.origin), {})
         for known in (it for it in earlier if finding.covers(place, it.source)):
             gathered.known.setdefault(known.source, []).append(known)
@@ -101,7 +101,7 @@ async def _advise(call: Call, plan: Plan, items: list[AppliedTask]) -> None:
     changed = [it for it in plan.steps if it.changes][:_MOST_ADVISED]
     tasks = {it.match.file.path: it.task for it in changed}
     around = await engine.ledger.read(
-        lambda books: Surroundings.read(books, list(tasks.values()), engine.clock.now())
+        lambda tx: Surroundings.read(tx, list(tasks.values()), engine.clock.now())
     )
     for item in items:
         if item.action in ("create", "update") and (task := tasks.get(item.file)):

@@ -11,7 +11,7 @@ from wakeful.domain.cron import without_idle_steps
 from wakeful.domain.host_names import NAMING
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.times import canonical_zone, format_time, parse_time
-from wakeful.ledger.books import Books
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers import origin
 from wakeful.operations.callers.local_files import is_local
 from wakeful.operations.declare import Call
@@ -35,7 +35,7 @@ class Wording:
         self._find_remotes = cache(partial(remotes_of, call.engine.parts.home))
 
     def spec_of(
-        self, books: Books, match: Match, old: TaskSpec | None, follows: str | None
+        self, tx: Reader, match: Match, old: TaskSpec | None, follows: str | None
     ) -> tuple[TaskSpec, Times]:
         chosen = match.file.choices
         zone = chosen.tz or (old and old.tz) or origin.default_zone(self._where)
@@ -48,7 +48,7 @@ class Wording:
         base = TaskSpec(
             name=chosen.name,
             tz=zone,
-            workspace="" if chosen.workspace else self._workspace(books, match, old),
+            workspace="" if chosen.workspace else self._workspace(tx, match, old),
             after_task=follows,
             confined=chosen.confined or bool(old and old.confined),
         )
@@ -65,9 +65,7 @@ class Wording:
             base.session = old.session if old.session == chosen.session else None
         draft = lifecycle.create(base, self._now)
         draft.id = match.task_id
-        spec = settle_choices(
-            self._call, books, draft, chosen.model_copy(update=changes), self._now
-        )
+        spec = settle_choices(self._call, tx, draft, chosen.model_copy(update=changes), self._now)
         _carry_over(spec, old, chosen)
         # Words that have not changed may be an export of another's.
         was = old or _BLANK
@@ -93,14 +91,14 @@ class Wording:
             times[name] = [words, format_time(meant)]
         return times
 
-    def _workspace(self, books: Books, match: Match, old: TaskSpec | None) -> str:
+    def _workspace(self, tx: Reader, match: Match, old: TaskSpec | None) -> str:
         """That of a `task add` typed in the file's folder, or nothing for a managed one."""
         was_named = match.known and match.known.memo.get("names_workspace")
         if old and not was_named and not is_local(self._call, self._where):
             return old.workspace  # A checkout on another machine says nothing of the host's disk.
         if (folder := os.path.dirname(match.file.path)) not in self._workspaces:
             there = self._where and self._where.model_copy(update={"folder": folder})
-            found = origin.current_workspace(self._call, books, there)[0]
+            found = origin.current_workspace(self._call, tx, there)[0]
             self._workspaces[folder] = found or ""
         return self._workspaces[folder]
 

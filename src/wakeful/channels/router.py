@@ -1,0 +1,91 @@
+"""The one door to every kind of channel. It makes single attempts: retries are the caller's."""
+
+import asyncio
+import re
+from dataclasses import replace
+
+from wakeful.channels.desktop import Desktop, has_desktop
+from wakeful.channels.folder import Folder
+from wakeful.channels.protocol import (
+    TIME_LIMIT,
+    Attempt,
+    Channel,
+    ChannelInfo,
+    Message,
+    Target,
+    invalid,
+)
+from wakeful.channels.services import Services
+from wakeful.channels.url_secrets import secret_values
+from wakeful.channels.webhook import Webhooks, new_signing_secret
+from wakeful.config.masking import Masker
+from wakeful.errors import WakefulError, msg
+from wakeful.processes.scope import Supervisor
+
+__all__ = ["ChannelRouter", "has_desktop", "new_signing_secret"]
+
+_LONGEST_URL = 8192
+_SCHEME = re.compile(r"([a-z0-9][a-z0-9+.-]*)://", re.IGNORECASE)
+
+
+class ChannelRouter:
+    def __init__(self, supervisor: Supervisor, time_limit: float = TIME_LIMIT) -> None:
+        self._webhooks = Webhooks(supervisor, time_limit)
+        self._services = Services(supervisor, time_limit)
+        self._own_kinds: dict[str, Channel] = {
+            "webhook": self._webhooks,
+            "file": Folder(time_limit),
+            "desktop": Desktop(supervisor, time_limit),
+        }
+
+    async def inspect(self, url: str) -> ChannelInfo:
+        """Raises `channel_invalid`, or `channel_unavailable` if the child that knows is lost."""
+        return await self._channel(url).inspect(url)
+
+    async def plan(self, url: str, message: Message) -> int:
+        """The number of parts. Raises as `inspect` does."""
+        return await self._channel(url).plan(url, message.cleaned())
+
+    async def parts_digest(self, url: str, message: Message) -> str | None:
+        """Changes whenever the text is cut elsewhere. None if it is not cut."""
+        return await self._channel(url).parts_digest(url, message.cleaned())
+
+    async def send(self, target: Target, message: Message, part: int) -> Attempt:
+        """One attempt at one part, counted from 0."""
+        try:
+            attempt = await self._channel(target.url).send(target, message.cleaned(), part)
+        except WakefulError as error:
+            lasting = error.code == "channel_invalid"
+            attempt = Attempt("refused" if lasting else "not_sent", error.message)
+        if not attempt.detail or target.url.lower().startswith(("file:", "desktop:")):
+            return attempt
+        mask = Masker([*secret_values(target.url), target.signing_secret or ""])
+        return replace(attempt, detail=mask(attempt.detail))
+
+    def warm(self, url: str) -> None:
+        """Start what a send to `url` will need, without waiting for it."""
+        try:
+            self._channel(url).warm()
+        except WakefulError:
+            return  # The send will say what is wrong.
+
+    async def ping(self, url: str) -> str | None:
+        """GET a heartbeat monitor's URL. Gives the cause if that fails."""
+        try:
+            return await self._webhooks.ping(url)
+        except WakefulError as error:
+            return error.message
+
+    async def close(self) -> None:
+        await asyncio.gather(self._webhooks.close(), self._services.close())
+
+    def _channel(self, url: str) -> Channel:
+        scheme = _SCHEME.match(url)
+        if not scheme or len(url) > _LONGEST_URL or not url.isprintable():
+            raise invalid(
+                msg(
+                    "This is not a channel's URL. Give one line, such as tgram://TOKEN/CHAT, "
+                    "webhook+https://example.com/hook, file:///folder or desktop://."
+                )
+            )
+        return self._own_kinds.get(scheme[1].lower().partition("+")[0], self._services)

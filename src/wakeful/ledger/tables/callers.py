@@ -1,0 +1,76 @@
+"""Outside callers: their tokens, what they changed, and the requests that they may repeat."""
+
+from datetime import datetime
+
+from sqlalchemy import bindparam, delete, insert, select, update
+
+from wakeful.domain.token import Change, Token
+from wakeful.ledger.schema.callers import changes, requests, tokens
+from wakeful.ledger.tables import Queries
+from wakeful.ledger.tables.pages import Page, newest_first
+
+_SHOWN = select(tokens.c.body).where(tokens.c.fingerprint == bindparam("fingerprint"))
+_NOTE = insert(changes)
+
+
+class TokensReader(Queries):
+    def shown(self, fingerprint: str) -> Token | None:
+        body = self._db.execute(_SHOWN, {"fingerprint": fingerprint}).scalar()
+        return Token.model_validate_json(body) if body else None
+
+    def all(self) -> list[Token]:
+        """Newest first."""
+        bodies = (
+            self._db.execute(select(tokens.c.body).order_by(tokens.c.seq.desc())).scalars().all()
+        )
+        return list(map(Token.model_validate_json, bodies))
+
+
+class TokensWriter(TokensReader):
+    def add(self, token: Token, fingerprint: str) -> None:
+        row = {"id": token.id, "fingerprint": fingerprint, "body": token.model_dump_json()}
+        self._db.execute(insert(tokens), row)
+
+    def save(self, token: Token) -> None:
+        self._db.execute(
+            update(tokens).where(tokens.c.id == token.id), {"body": token.model_dump_json()}
+        )
+
+
+class ChangesReader(Queries):
+    def actors(self, operation: str, subject: str) -> set[str]:
+        chosen = changes.c.subject == subject, changes.c.operation == operation
+        return set(self._db.execute(select(changes.c.actor).where(*chosen).distinct()).scalars())
+
+    def page(self, limit: int, cursor: int | None, subject: str | None) -> Page[Change]:
+        query = select(changes).where(changes.c.subject == subject) if subject else select(changes)
+        found = newest_first(self._db, query, limit, cursor)
+        items = [
+            Change(at=r.at, actor=r.actor, operation=r.operation, subject=r.subject)
+            for r in found.items
+        ]
+        return Page(items, found.next_cursor)
+
+
+class ChangesWriter(ChangesReader):
+    def note(self, change: Change) -> None:
+        self._touched.add("change")
+        self._db.execute(_NOTE, dict(change))
+
+
+class RequestsWriter(Queries):
+    def begin(self, key: str, digest: str, now: datetime) -> tuple[str, str | None] | None:
+        """None if the key is new. Otherwise the first request's digest, and its reply if any."""
+        if row := self._db.execute(select(requests).where(requests.c.key == key)).first():
+            return row.digest, row.reply
+        self._db.execute(insert(requests), {"key": key, "digest": digest, "at": now})
+        return None
+
+    def finish(self, key: str, reply: str) -> None:
+        self._db.execute(update(requests).where(requests.c.key == key), {"reply": reply})
+
+    def forget(self, key: str) -> None:
+        self._db.execute(delete(requests).where(requests.c.key == key))
+
+    def forget_before(self, moment: datetime) -> None:
+        self._db.execute(delete(requests).where(requests.c.at < moment))

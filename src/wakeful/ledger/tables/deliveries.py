@@ -1,0 +1,149 @@
+"""The outbox, and the streaks that keep an alert from being repeated."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import fields
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import bindparam, delete, func, insert, literal, select, update
+
+from wakeful.domain.delivery import Delivery, DeliveryStatus
+from wakeful.domain.types import Problem
+from wakeful.ledger.schema.deliveries import deliveries, streaks
+from wakeful.ledger.tables import Queries
+from wakeful.ledger.tables.pages import Page, newest_first
+
+OUTBOX = "outbox"
+"""What to watch in order to hear of anything new to send."""
+
+_WHOLE = select(deliveries)
+_BRIEF = select(*(c for c in deliveries.c if c is not deliveries.c.text), literal("").label("text"))
+_GET = _WHOLE.where(deliveries.c.id == bindparam("id"))
+_WITH_STATUS = deliveries.c.status == bindparam("status")
+_DUE = _WHOLE.where(
+    _WITH_STATUS,
+    deliveries.c.channel == bindparam("channel"),
+    deliveries.c.due_at <= bindparam("now"),
+    deliveries.c.id.not_in(bindparam("taken", expanding=True)),
+)
+_DUE = _DUE.order_by(deliveries.c.due_at, deliveries.c.seq).limit(bindparam("limit"))
+_SOONEST = select(deliveries.c.channel, func.min(deliveries.c.due_at)).group_by(
+    deliveries.c.channel
+)
+_SOONEST = _SOONEST.where(
+    _WITH_STATUS,
+    deliveries.c.due_at.is_not(None),
+    deliveries.c.id.not_in(bindparam("taken", expanding=True)),
+)
+_INSERT = insert(deliveries)
+_MOVE = update(deliveries).where(
+    deliveries.c.id == bindparam("delivery"), deliveries.c.status == bindparam("was")
+)
+_END_STREAK = delete(streaks).where(streaks.c.subject == bindparam("subject"))
+
+
+class DeliveriesReader(Queries):
+    def get(self, delivery_id: str) -> Delivery | None:
+        return next(iter(self._all(_GET, id=delivery_id)), None)
+
+    def soonest(self, status: DeliveryStatus, taken: Collection[str] = ()) -> dict[str, datetime]:
+        """For each channel, when the first with this status is due."""
+        return dict(iter(self._db.execute(_SOONEST, {"status": status, "taken": list(taken)})))
+
+    def due(
+        self,
+        status: DeliveryStatus,
+        channel: str,
+        now: datetime,
+        limit: int,
+        taken: Collection[str] = (),
+    ) -> list[Delivery]:
+        return self._all(
+            _DUE, status=status, channel=channel, now=now, limit=limit, taken=list(taken)
+        )
+
+    def having(self, *statuses: DeliveryStatus, channel: str | None = None) -> list[Delivery]:
+        query = _BRIEF.where(deliveries.c.status.in_(statuses)).order_by(deliveries.c.seq)
+        return self._all(query if channel is None else query.where(deliveries.c.channel == channel))
+
+    def of_runs(self, run_ids: Collection[str]) -> dict[str | None, list[Delivery]]:
+        found = defaultdict(list)
+        query = _BRIEF.where(deliveries.c.run_id.in_(run_ids), deliveries.c.kind == "result")
+        for delivery in self._all(query.order_by(deliveries.c.seq)) if run_ids else ():
+            found[delivery.run_id].append(delivery)
+        return found
+
+    def counts(self, *statuses: DeliveryStatus) -> dict[str, int]:
+        query = select(deliveries.c.status, func.count()).where(deliveries.c.status.in_(statuses))
+        return dict(iter(self._db.execute(query.group_by(deliveries.c.status))))
+
+    def page(self, limit: int, cursor: int | None, **having: str | None) -> Page[Delivery]:
+        chosen = (deliveries.c[name] == value for name, value in having.items() if value)
+        found = newest_first(self._db, _BRIEF.where(*chosen), limit, cursor)
+        return Page([_load(row) for row in found.items], found.next_cursor)
+
+    def _all(self, query: Any, **values: object) -> list[Delivery]:
+        return [_load(row) for row in self._db.execute(query, values)]
+
+
+class DeliveriesWriter(DeliveriesReader):
+    def add(self, delivery: Delivery) -> None:
+        self._db.execute(_INSERT, _columns(delivery))
+        self._touch(delivery)
+
+    def save(self, delivery: Delivery, *, was: DeliveryStatus) -> bool:
+        """Store all but its text, if its status is still `was`."""
+        self._touch(delivery)
+        values = {k: v for k, v in _columns(delivery).items() if k not in ("id", "text")}
+        return (
+            self._db.execute(_MOVE, {"delivery": delivery.id, "was": was, **values}).rowcount == 1
+        )
+
+    def reword(self, delivery_id: str, text: str) -> None:
+        self._db.execute(update(deliveries).where(deliveries.c.id == delivery_id), {"text": text})
+
+    def _touch(self, delivery: Delivery) -> None:
+        self._touched.add(delivery.id)
+        if delivery.due_at is not None:
+            self._touched.add(OUTBOX)
+
+
+class StreaksWriter(Queries):
+    """Which troubles the owner has been told of, since their subject was last well."""
+
+    def note(self, subject: str, code: str, task_id: str | None) -> bool:
+        """True if this is the streak's first trouble of its kind."""
+        known = select(streaks).where(streaks.c.subject == subject, streaks.c.code == code)
+        if new := self._db.execute(known).first() is None:
+            self._db.execute(
+                insert(streaks), {"subject": subject, "code": code, "task_id": task_id}
+            )
+        return new
+
+    def renew(self, subject: str, code: str, task_id: str | None) -> bool:
+        """As `note`, for a subject whose earlier troubles no longer matter."""
+        self._db.execute(_END_STREAK.where(streaks.c.code != code), {"subject": subject})
+        return self.note(subject, code, task_id)
+
+    def end(self, subject: str) -> bool:
+        """True if there was one."""
+        return self._db.execute(_END_STREAK, {"subject": subject}).rowcount > 0
+
+
+_PLAIN = [field.name for field in fields(Delivery) if field.name not in ("reason", "status")]
+
+
+def _columns(delivery: Delivery) -> dict[str, Any]:
+    return {
+        **{name: getattr(delivery, name) for name in (*_PLAIN, "status")},
+        "reason_code": delivery.reason and delivery.reason.code,
+        "reason_message": delivery.reason and delivery.reason.message,
+    }
+
+
+def _load(row: Any) -> Delivery:
+    reason = Problem(code=row.reason_code, message=row.reason_message) if row.reason_code else None
+    stored = row._mapping
+    plain = {name: stored[name] for name in _PLAIN}
+    return Delivery(status=DeliveryStatus(row.status), reason=reason, **plain)

@@ -1,0 +1,100 @@
+"""Tasks' recent past, as marks. Each query reads a bounded number of rows from an index."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Select, Table, bindparam, func, select
+
+from wakeful.domain.mark import Mark, outcome_of
+from wakeful.ledger.schema.runs import checks, runs
+from wakeful.ledger.schema.sessions import entries
+from wakeful.ledger.schema.tasks import tasks, uptime
+from wakeful.ledger.tables import Queries
+from wakeful.ledger.tables.pages import Page, newest_first
+
+STRIP = 14
+_WORTH_SHOWING = timedelta(seconds=30)
+_RUNS = select(
+    *(runs.c.seq, runs.c.id, runs.c.task_id, runs.c.status, runs.c.result_status, runs.c.slot),
+    *(runs.c.scheduled_at, runs.c.through, runs.c.count, runs.c.started_at, runs.c.finished_at),
+    (runs.c.input_tokens + runs.c.output_tokens).label("tokens"),
+    runs.c.cost_usd,
+)
+_CHECKS = select(
+    checks.c.task_id, checks.c.first, checks.c.through, checks.c.count, checks.c.outcome
+)
+
+
+def _last_of_each(query: Select[*tuple[Any, ...]], table: Table, order: str) -> Any:
+    own = table.alias()
+    last = select(own.c[order]).where(own.c.task_id == tasks.c.id).order_by(own.c[order].desc())
+    since = func.coalesce(last.limit(1).offset(STRIP - 1).scalar_subquery(), 0)
+    query = query.join_from(
+        tasks, table, (table.c.task_id == tasks.c.id) & (table.c[order] >= since)
+    )
+    return query.where(tasks.c.id.in_(bindparam("ids", expanding=True)))
+
+
+_RECENT_RUNS = _last_of_each(_RUNS, runs, "seq")
+_RECENT_CHECKS = _last_of_each(_CHECKS, checks, "first")
+
+
+class HistoryReader(Queries):
+    def recent(self, task_ids: Collection[str]) -> dict[str, list[Mark]]:
+        """Each task's latest runs and spans of checks, oldest first."""
+        found = defaultdict(list)
+        for query, load in ((_RECENT_RUNS, _run), (_RECENT_CHECKS, _check)):
+            for row in self._db.execute(query, {"ids": list(task_ids)}):
+                found[row.task_id].append(load(row))
+        return {id: sorted(found[id], key=lambda it: it.at)[-STRIP:] for id in task_ids}
+
+    def runs(self, task_id: str, limit: int, cursor: int | None) -> Page[Mark]:
+        found = newest_first(self._db, _RUNS.where(runs.c.task_id == task_id), limit, cursor)
+        return Page([_run(row) for row in found.items], found.next_cursor)
+
+    def checks(self, task_id: str, until: datetime, limit: int) -> list[Mark]:
+        """Newest first."""
+        query = _CHECKS.where(checks.c.task_id == task_id, checks.c.first <= until)
+        rows = self._db.execute(query.order_by(checks.c.first.desc()).limit(limit))
+        return [_check(row) for row in rows]
+
+    def downtimes(self, since: datetime, until: datetime, limit: int) -> list[Mark]:
+        """Newest first."""
+        earlier = uptime.alias()
+        before = select(earlier.c.seen_at).where(earlier.c.since < uptime.c.since)
+        last_seen = before.order_by(earlier.c.since.desc()).limit(1).scalar_subquery()
+        query = select(last_seen, uptime.c.since).where(uptime.c.since > since, last_seen < until)
+        return [
+            Mark(kind="downtime", outcome="down", at=down, through=back)
+            for down, back in self._db.execute(query.order_by(uptime.c.since.desc()).limit(limit))
+            if back - down >= _WORTH_SHOWING
+        ]
+
+    def log_cursor(self, run_id: str, last: int) -> int:
+        """The cursor after which a run's log has only so many entries."""
+        query = select(entries.c.seq).where(entries.c.run_id == run_id)
+        query = query.order_by(entries.c.seq.desc()).limit(1).offset(last)
+        return self._db.execute(query).scalar() or 0
+
+
+def _run(row: Any) -> Mark:
+    began, ended = row.started_at, row.finished_at
+    return Mark(
+        kind="run",
+        outcome=outcome_of(row.status, row.result_status),
+        at=row.scheduled_at,
+        through=row.through,
+        count=row._mapping["count"],
+        run_id=row.id,
+        is_slot=row.slot is not None,
+        seconds=(ended - began).total_seconds() if began and ended else None,
+        tokens=row.tokens,
+        cost_usd=row.cost_usd,
+    )
+
+
+def _check(row: Any) -> Mark:
+    count = row._mapping["count"]
+    return Mark(kind="check", outcome=row.outcome, at=row.first, through=row.through, count=count)

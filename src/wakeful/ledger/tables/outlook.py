@@ -1,0 +1,69 @@
+"""All tasks at a glance, or those of some agents: how many, which are busy, and which are next."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, func, select
+
+from wakeful.domain.delivery import DeliveryStatus
+from wakeful.domain.run import RunStatus
+from wakeful.ledger.schema.deliveries import deliveries
+from wakeful.ledger.schema.runs import runs
+from wakeful.ledger.schema.spending import spending
+from wakeful.ledger.schema.tasks import task_tags, tasks
+from wakeful.ledger.tables import Queries
+from wakeful.ledger.tables.task_filter import Filter
+
+Agents = Collection[str] | None
+_MOST_TAGS = 100
+_UNDECIDED = (DeliveryStatus.HELD, DeliveryStatus.UNKNOWN, DeliveryStatus.FAILED)
+
+
+class OutlookReader(Queries):
+    def tags(self, agents: Agents) -> list[str]:
+        query = select(task_tags.c.tag).distinct().order_by(task_tags.c.tag).limit(_MOST_TAGS)
+        query = query if agents is None else query.join(tasks).where(*_of(agents))
+        return list(self._db.execute(query).scalars())
+
+    def due_by(self, moment: datetime, limit: int, agents: Agents) -> tuple[list[str], int]:
+        """The first tasks that the dispatcher will look at, and how many there are."""
+        return self._first(
+            tasks.c.id, tasks.c.due_at, limit, tasks.c.due_at <= moment, *_of(agents)
+        )
+
+    def runs_with(self, status: RunStatus, limit: int, agents: Agents) -> tuple[list[str], int]:
+        """The oldest runs of tasks, and how many there are."""
+        theirs = runs.c.task_id.in_(select(tasks.c.id).where(*_of(agents)))
+        whose = runs.c.task_id.is_not(None) if agents is None else theirs
+        return self._first(runs.c.id, runs.c.seq, limit, runs.c.status == status, whose)
+
+    def undecided(self, limit: int) -> tuple[list[str], int]:
+        """The newest deliveries that wait for a person, and how many there are."""
+        unresolved = deliveries.c.reason_code.is_distinct_from("resolved")
+        which = (deliveries.c.status.in_(_UNDECIDED), deliveries.c.kind != "test", unresolved)
+        return self._first(deliveries.c.id, deliveries.c.created_at.desc(), limit, *which)
+
+    def spent_on(self, day: str) -> tuple[int, float]:
+        """Tokens and dollars."""
+        sums = (spending.c.input_tokens + spending.c.output_tokens, spending.c.cost_usd)
+        query = select(*map(func.sum, sums)).where(spending.c.day == day)
+        tokens, usd = self._db.execute(query).one()
+        return int(tokens or 0), usd or 0.0
+
+    def _first(
+        self,
+        column: ColumnElement[str],
+        order: ColumnElement[Any],
+        limit: int,
+        *which: ColumnElement[bool],
+    ) -> tuple[list[str], int]:
+        found = self._db.execute(select(column).where(*which).order_by(order).limit(limit))
+        ids = list(found.scalars())
+        if len(ids) < limit:
+            return ids, len(ids)
+        return ids, self._db.execute(select(func.count()).where(*which)).scalar_one()
+
+
+def _of(agents: Agents) -> list[ColumnElement[bool]]:
+    return list(Filter(archived=True, agents=agents).conditions())

@@ -1,0 +1,116 @@
+"""Which runs may be forgotten, and forgetting them with all that is theirs."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, delete, exists, false, func, or_, select, update
+
+from wakeful.domain.delivery import DeliveryStatus
+from wakeful.domain.run import LIVE
+from wakeful.domain.task import Task
+from wakeful.ledger.schema.browser import news
+from wakeful.ledger.schema.deliveries import deliveries
+from wakeful.ledger.schema.runs import events, runs
+from wakeful.ledger.schema.sessions import comments, goals, sessions
+from wakeful.ledger.schema.tasks import tasks
+from wakeful.ledger.tables import Queries
+from wakeful.ledger.tables.logs import LogsWriter
+from wakeful.ledger.tables.told import ToldReader
+
+_DONE_WITH = (DeliveryStatus.SENT, DeliveryStatus.SUPPRESSED, DeliveryStatus.REJECTED)
+_other = runs.alias("other")
+
+
+@dataclass(frozen=True)
+class Limits:
+    most: int | None
+    since: datetime | None
+    now: datetime
+
+
+class RetentionReader(Queries):
+    def tasks_over(self, limits: Limits) -> list[str]:
+        many = func.count() > limits.most if limits.most else false()
+        old = func.min(runs.c.finished_at) < limits.since if limits.since else false()
+        query = select(runs.c.task_id).where(runs.c.task_id.is_not(None)).group_by(runs.c.task_id)
+        return list(self._db.execute(query.having(or_(many, old))).scalars())
+
+    def expired(
+        self, task: Task, limits: Limits, limit: int, among: list[str] | None = None
+    ) -> list[str]:
+        """Oldest first."""
+        remembered = [
+            it.run_id
+            for it in ToldReader(self._db, self._touched).results(task.id, 1, 0)
+            if task.spec.prompt
+        ]
+        remembered += (
+            [last.id] if (last := ToldReader(self._db, self._touched).last_success(task.id)) else []
+        )
+        needed = _needed(task, limits.now, remembered)
+        query = select(runs.c.id).where(_beyond(task, limits), ~needed)
+        if among is None:
+            query = query.where(runs.c.task_id == task.id).order_by(runs.c.seq).limit(limit)
+        else:
+            query = query.where(runs.c.id.in_(among))
+        return list(self._db.execute(query).scalars())
+
+    def existing(self, run_ids: list[str]) -> list[str]:
+        return list(self._db.scalars(select(runs.c.id).where(runs.c.id.in_(run_ids))))
+
+
+class RetentionWriter(RetentionReader):
+    def forget(self, run_ids: list[str]) -> list[str]:
+        """Gives the sessions that went with them."""
+        theirs = runs.c.id.in_(run_ids)
+        used = set(self._db.execute(select(runs.c.session_id).where(theirs)).scalars()) - {None}
+        for run_id in run_ids:
+            LogsWriter(self._db, self._touched).forget_run(run_id)
+        self._db.execute(delete(deliveries).where(deliveries.c.run_id.in_(run_ids)))
+        handed = events.c.run_id.in_(run_ids)
+        self._db.execute(delete(events).where(handed, events.c.key.is_(None)))
+        # A sender's id stays without its body, so that the event is still known if it comes again.
+        self._db.execute(update(events).where(handed).values(evidence="", size=0))
+        self._db.execute(delete(runs).where(theirs))
+        unused = select(sessions.c.id).where(
+            sessions.c.id.in_(used),
+            ~exists().where(runs.c.session_id == sessions.c.id),
+            sessions.c.id.not_in(select(tasks.c.session_id).where(tasks.c.session_id.in_(used))),
+        )
+        for session_id in (gone := list(self._db.execute(unused).scalars())):
+            LogsWriter(self._db, self._touched).forget_session(session_id)
+            self._db.execute(delete(sessions).where(sessions.c.id == session_id))
+        return gone
+
+
+def _beyond(task: Task, limits: Limits) -> ColumnElement[bool]:
+    newest = select(_other.c.seq).where(_other.c.task_id == task.id).order_by(_other.c.seq.desc())
+    surplus = runs.c.seq <= newest.offset(limits.most).limit(1).scalar_subquery()
+    return or_(
+        surplus if limits.most else false(),
+        runs.c.finished_at < limits.since if limits.since else false(),
+    )
+
+
+def _needed(task: Task, now: datetime, remembered: list[str]) -> ColumnElement[bool]:
+    pending = task.state.pending_activation
+    owed = (events.c.task_id == task.id, events.c.failures > 0)
+    trouble = select(news.c.run_id).where(news.c.task_id == task.id, news.c.kind == "trouble")
+    session = runs.c.session_id
+    return or_(
+        runs.c.status.in_(LIVE),
+        runs.c.worktree.is_not(None),
+        runs.c.id.in_(remembered),  # The next run is told of them.
+        # Owed news, and the failure that keeps it under Needs attention.
+        exists().where(*owed, events.c.run_id == runs.c.id),
+        runs.c.id.in_(trouble.where(exists().where(*owed))),
+        runs.c.id == ((pending and pending.run_id) or ""),
+        # The clock was set back, and this row's key is the last guard of its slot.
+        runs.c.slot.is_not(None) & (runs.c.slot >= now),
+        exists().where(deliveries.c.run_id == runs.c.id, deliveries.c.status.not_in(_DONE_WITH)),
+        # The ways in which a person has a part in a session.
+        exists().where(sessions.c.id == session, sessions.c.task_id.is_(None)),
+        exists().where(_other.c.session_id == session, _other.c.task_id.is_(None)),
+        exists().where(goals.c.session_id == session),
+        exists().where(comments.c.task_id == task.id, comments.c.session_id == session),
+    )

@@ -1,0 +1,120 @@
+"""Many tasks at once. Their rows are made beforehand, since the one writer also starts runs."""
+
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+from sqlalchemy import ColumnElement, bindparam, delete, insert, select, text, update
+
+from wakeful.domain.batches import in_batches
+from wakeful.domain.ids import digest
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Task
+from wakeful.ledger.columns import AnyText
+from wakeful.ledger.schema.shortcuts import has_shortcuts
+from wakeful.ledger.schema.tasks import task_changes, task_tags, tasks
+from wakeful.ledger.tables import Queries
+from wakeful.ledger.tables.pages import Page, newest_first
+from wakeful.ledger.tables.tasks import SELECT_TASKS, definition_columns, load_task, state_columns
+
+# SQLite writes its text index out after each statement, so these change a whole part in one.
+_ADD = insert(tasks).returning(tasks.c.seq)  # Without RETURNING, each row has a statement.
+_REWORD = text("UPDATE tasks SET search = value FROM json_each(:texts) WHERE tasks.id = key")
+_REWORD = _REWORD.bindparams(bindparam("texts", type_=AnyText))
+
+
+@dataclass(frozen=True)
+class TaskRows:
+    """All that the ledger keeps of a task's creation or change."""
+
+    id: str
+    task: dict[str, Any]
+    tags: list[str]
+    change: dict[str, Any]
+
+    @classmethod
+    def of(cls, task: Task, now: datetime) -> Self:
+        stands = {"status": task.status, "reason": task.reason}
+        change = {"task_id": task.id, "at": now, "schedule": task.schedule.describe(), **stands}
+        return cls(
+            task.id, state_columns(task) | definition_columns(task.spec), task.spec.tags, change
+        )
+
+
+@dataclass(frozen=True)
+class Seen:
+    task: Task
+    stamp: int
+    """It differs once anything about the task has changed."""
+
+
+def spec_digest(spec: TaskSpec) -> str:
+    """What a Provenance's will be, once this spec is stored."""
+    return digest(spec.model_dump_json())
+
+
+class TaskBatchesReader(Queries):
+    def get(self, task_ids: Iterable[str]) -> dict[str, Seen]:
+        return {row.id: Seen(load_task(row), _stamp(row)) for row in self._rows(task_ids)}
+
+    def stamps(self, task_ids: Iterable[str]) -> dict[str, int]:
+        return {row.id: _stamp(row) for row in self._rows(task_ids)}
+
+    def ids_named(self, names: Iterable[str]) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for part in in_batches(names):
+            query = select(tasks.c.name, tasks.c.id).where(tasks.c.name.in_(part))
+            for name, task_id in self._db.execute(query):
+                found.setdefault(name, []).append(task_id)
+        return found
+
+    def oldest_lacks(self, key: str) -> bool:
+        """Whether its spec was stored before specs had this key."""
+        return bool(self._db.execute(select(_lacks(key)).order_by(tasks.c.seq).limit(1)).scalar())
+
+    def lacking(self, key: str, limit: int, cursor: int | None) -> Page[Task]:
+        found = newest_first(self._db, SELECT_TASKS.where(_lacks(key)), limit, cursor)
+        return Page([load_task(row) for row in found.items], found.next_cursor)
+
+    def _rows(self, task_ids: Iterable[str]) -> Iterable[Any]:
+        for part in in_batches(task_ids):
+            yield from self._db.execute(SELECT_TASKS.where(tasks.c.id.in_(part)))
+
+
+class TaskBatchesWriter(TaskBatchesReader):
+    def restate(self, batch: Iterable[Task]) -> None:
+        """Store specs that have changed in nothing that has a column of its own."""
+        if rows := [{"task": it.id, "spec": it.spec.model_dump_json()} for it in batch]:
+            self._db.execute(update(tasks).where(tasks.c.id == bindparam("task")), rows)
+
+    def add(self, batch: Iterable[TaskRows]) -> None:
+        for part in in_batches(batch):
+            self._db.execute(_ADD, [{"id": it.id, **it.task} for it in part])
+            self._note(part)
+
+    def replace(self, batch: Iterable[TaskRows]) -> None:
+        overwrite = update(tasks).where(tasks.c.id == bindparam("task"))
+        for part in in_batches(batch):
+            ids = [it.id for it in part]
+            if has_shortcuts(self._db):
+                texts = {it.id: it.task["search"] for it in part}
+                self._db.execute(_REWORD, {"texts": json.dumps(texts, ensure_ascii=False)})
+            self._db.execute(overwrite, [{"task": it.id, **it.task} for it in part])
+            self._db.execute(delete(task_tags).where(task_tags.c.task_id.in_(ids)))
+            self._note(part)
+
+    def _note(self, batch: Collection[TaskRows]) -> None:
+        self._touched.update(it.id for it in batch)
+        self._db.execute(insert(task_changes), [it.change for it in batch])
+        if tags := [{"task_id": it.id, "tag": tag} for it in batch for tag in it.tags]:
+            self._db.execute(insert(task_tags), tags)
+
+
+def _lacks(key: str) -> ColumnElement[bool]:
+    return ~tasks.c.spec.contains(f'"{key}":')
+
+
+def _stamp(row: Iterable[object]) -> int:
+    return hash(tuple(repr(it) if isinstance(it, dict | list) else it for it in row))

@@ -1,0 +1,130 @@
+"""What a transaction can do: `Reader` only reads, and `Transaction` also writes."""
+
+from functools import cached_property
+from typing import TypeVar, cast
+
+from sqlalchemy import Connection, NestedTransaction
+
+from wakeful.ledger.tables import Queries
+from wakeful.ledger.tables.absences import PausesReader, PausesWriter, UptimeReader, UptimeWriter
+from wakeful.ledger.tables.agents import AgentsReader, AgentsWriter
+from wakeful.ledger.tables.callers import (
+    ChangesReader,
+    ChangesWriter,
+    RequestsWriter,
+    TokensReader,
+    TokensWriter,
+)
+from wakeful.ledger.tables.checks import ChecksReader, ChecksWriter
+from wakeful.ledger.tables.comments import CommentsReader, CommentsWriter
+from wakeful.ledger.tables.deliveries import DeliveriesReader, DeliveriesWriter, StreaksWriter
+from wakeful.ledger.tables.events import EventsReader, EventsWriter
+from wakeful.ledger.tables.figures import FiguresReader
+from wakeful.ledger.tables.goals import GoalsReader, GoalsWriter
+from wakeful.ledger.tables.history import HistoryReader
+from wakeful.ledger.tables.logs import LogsReader, LogsWriter
+from wakeful.ledger.tables.memories import (
+    MemoriesReader,
+    MemoriesWriter,
+    NotebooksReader,
+    NotebooksWriter,
+)
+from wakeful.ledger.tables.news import NewsReader, NewsWriter
+from wakeful.ledger.tables.outlook import OutlookReader
+from wakeful.ledger.tables.records import RecordsReader, RecordsWriter
+from wakeful.ledger.tables.refusals import RefusalsReader, RefusalsWriter
+from wakeful.ledger.tables.retention import RetentionReader, RetentionWriter
+from wakeful.ledger.tables.reviews import ReviewsReader, ReviewsWriter
+from wakeful.ledger.tables.runs import RunsReader, RunsWriter
+from wakeful.ledger.tables.search import SearchReader, SearchWriter
+from wakeful.ledger.tables.sessions import SessionsReader, SessionsWriter
+from wakeful.ledger.tables.sign_ins import SignInsReader, SignInsWriter
+from wakeful.ledger.tables.sources import SourcesReader, SourcesWriter
+from wakeful.ledger.tables.spending import SpendingReader, SpendingWriter
+from wakeful.ledger.tables.task_batches import TaskBatchesReader, TaskBatchesWriter
+from wakeful.ledger.tables.tasks import TasksReader, TasksWriter
+from wakeful.ledger.tables.things import ThingsReader, ThingsWriter
+from wakeful.ledger.tables.told import ToldReader
+from wakeful.ledger.tables.webhooks import RefusedWebhooksReader, RefusedWebhooksWriter
+
+Q = TypeVar("Q", bound=Queries)
+
+
+def topic(queries: type[Q]) -> Q:
+    """An attribute that is made on first use, since most transactions use few topics."""
+    return cast(Q, cached_property(lambda tx: queries(tx.connection, tx.touched)))
+
+
+class Reader:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.touched: set[str] = set()
+
+    agents = topic(AgentsReader)
+    changes = topic(ChangesReader)
+    checks = topic(ChecksReader)
+    comments = topic(CommentsReader)
+    deliveries = topic(DeliveriesReader)
+    events = topic(EventsReader)
+    figures = topic(FiguresReader)
+    goals = topic(GoalsReader)
+    history = topic(HistoryReader)
+    logs = topic(LogsReader)
+    memories = topic(MemoriesReader)
+    news = topic(NewsReader)
+    notebooks = topic(NotebooksReader)
+    outlook = topic(OutlookReader)
+    pauses = topic(PausesReader)
+    records = topic(RecordsReader)
+    refusals = topic(RefusalsReader)
+    refused_webhooks = topic(RefusedWebhooksReader)
+    retention = topic(RetentionReader)
+    reviews = topic(ReviewsReader)
+    runs = topic(RunsReader)
+    search = topic(SearchReader)
+    sessions = topic(SessionsReader)
+    sign_ins = topic(SignInsReader)
+    sources = topic(SourcesReader)
+    spending = topic(SpendingReader)
+    task_batches = topic(TaskBatchesReader)
+    tasks = topic(TasksReader)
+    things = topic(ThingsReader)
+    tokens = topic(TokensReader)
+    told = topic(ToldReader)
+    uptime = topic(UptimeReader)
+
+
+class Transaction(Reader):
+    def savepoint(self) -> NestedTransaction:
+        return self.connection.begin_nested()
+
+    agents: AgentsWriter = topic(AgentsWriter)
+    changes: ChangesWriter = topic(ChangesWriter)
+    checks: ChecksWriter = topic(ChecksWriter)
+    comments: CommentsWriter = topic(CommentsWriter)
+    deliveries: DeliveriesWriter = topic(DeliveriesWriter)
+    events: EventsWriter = topic(EventsWriter)
+    goals: GoalsWriter = topic(GoalsWriter)
+    logs: LogsWriter = topic(LogsWriter)
+    memories: MemoriesWriter = topic(MemoriesWriter)
+    news: NewsWriter = topic(NewsWriter)
+    notebooks: NotebooksWriter = topic(NotebooksWriter)
+    pauses: PausesWriter = topic(PausesWriter)
+    records: RecordsWriter = topic(RecordsWriter)
+    refusals: RefusalsWriter = topic(RefusalsWriter)
+    refused_webhooks: RefusedWebhooksWriter = topic(RefusedWebhooksWriter)
+    requests: RequestsWriter = topic(RequestsWriter)
+    retention: RetentionWriter = topic(RetentionWriter)
+    reviews: ReviewsWriter = topic(ReviewsWriter)
+    runs: RunsWriter = topic(RunsWriter)
+    search: SearchWriter = topic(SearchWriter)
+    sessions: SessionsWriter = topic(SessionsWriter)
+    sign_ins: SignInsWriter = topic(SignInsWriter)
+    sources: SourcesWriter = topic(SourcesWriter)
+    spending: SpendingWriter = topic(SpendingWriter)
+    streaks: StreaksWriter = topic(StreaksWriter)
+    task_batches: TaskBatchesWriter = topic(TaskBatchesWriter)
+    tasks: TasksWriter = topic(TasksWriter)
+    things: ThingsWriter = topic(ThingsWriter)
+    tokens: TokensWriter = topic(TokensWriter)
+    uptime: UptimeWriter = topic(UptimeWriter)
