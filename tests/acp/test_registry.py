@@ -5,7 +5,9 @@ import pytest
 
 from tests.support.acp_agent import config, heard
 from wakeful.config.settings_file import parse_settings
+from wakeful.domain.spec import TaskSpec
 from wakeful.errors import WakefulError
+from wakeful.runtimes.script import ScriptRuntime
 
 USUAL = ["builtin", "script", "message", "claude-code", "codex", "gemini", "opencode"]
 
@@ -111,3 +113,12 @@ def test_a_bad_block_is_refused(block, words):
 def test_the_host_loads_neither_protocol_library():
     probe = "import sys, wakeful.runtimes.registry; print({'acp', 'mcp'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"
+
+
+def test_an_internal_runtime_runs_the_specs_it_accepts_and_cannot_be_named(rig):
+    runtimes, internal = rig.runtimes, ScriptRuntime()
+    names = list(runtimes)
+    runtimes.add_internal(internal, when=lambda spec: spec.name == "inner")
+    assert runtimes.for_spec(TaskSpec(name="inner", prompt="Go")) is internal
+    assert runtimes.for_spec(TaskSpec(name="other", prompt="Go")) is runtimes.builtin
+    assert list(runtimes) == names

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -64,8 +64,21 @@ class Runtimes(Mapping[str, Runtime]):
             "script": ScriptRuntime(),
             "message": MessageRuntime(),
         }
+        self._internal: list[tuple[Runtime, Callable[[TaskSpec], bool]]] = []
         self._plugins: dict[str, Runtime] = {}
         self._loading = threading.Lock()  # Preflight looks runtimes up from other threads.
+
+    def add_internal(self, runtime: Runtime, *, when: Callable[[TaskSpec], bool]) -> None:
+        """Let `runtime` run the specs that `when` accepts.
+
+        It has no name, so nobody can list or choose it. To wrap the runtime that a spec names,
+        it indexes this registry. Whoever adds it closes it.
+        """
+        self._internal.append((runtime, when))
+
+    def for_spec(self, spec: TaskSpec) -> Runtime:
+        """The internal runtime that accepts the spec, or else the one that the spec names."""
+        return next((it for it, when in self._internal if when(spec)), None) or self[spec.runtime]
 
     def __getitem__(self, name: str) -> Runtime:
         if name in self._own:
