@@ -1,9 +1,10 @@
-"""The one door to detectors and watches. It stores no checkpoint: its caller commits that."""
+"""Validates and runs detectors and watches. The caller commits the checkpoint that results."""
 
 import asyncio
 import time
 import uuid
 from functools import partial
+from typing import Protocol
 
 from wakeful.activation.check import Check, Checked
 from wakeful.activation.conclude import conclude, unchanged
@@ -23,10 +24,22 @@ from wakeful.processes.scope import Supervisor
 from wakeful.sandbox.policy import Policy
 
 
+class HostWatcher(Protocol):
+    """A kind of watch that only Wakeful's own tasks have, and that may read the host's state."""
+
+    async def check(self, check: Check) -> Verdict:
+        """Decide whether there is news. Wakeful compares nothing for it. Raises CheckFailed."""
+
+
 class Checker:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._remote = RemoteLink(supervisor)
+        self._host_watchers: dict[str, HostWatcher] = {}
+
+    def register(self, kind: str, watcher: HostWatcher) -> None:
+        """`validate` still refuses `kind` as unknown, so no user's task can name it."""
+        self._host_watchers[kind] = watcher
 
     async def validate(self, source: Trigger | Watch, policy: Policy | None = None) -> None:
         """Refuse what cannot work, under `policy` if it is confined. Nothing is run or fetched."""
@@ -70,6 +83,8 @@ class Checker:
         await self._remote.close()
 
     async def _watch(self, watch: Watch, check: Check) -> tuple[Verdict, str | None]:
+        if own := self._host_watchers.get(watch.kind):
+            return await own.check(check), None
         kind, memory = find_kind(watch.kind), Memory(watch, check)
         if check.policy is not None:
             require_confinable(kind)
