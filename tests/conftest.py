@@ -1,12 +1,14 @@
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
 
 from tests.support import postgres as postgresql
-from tests.support.host import Host, eventually
+from tests.support.host import Host
 from tests.support.model_server import ModelServer
 from tests.support.receivers import WebhookReceiver
+from tests.support.shared_host import SharedHost
 from tests.support.world import open_world
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -65,29 +67,17 @@ def new_host(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def _shared_host(tmp_path_factory):
-    with Host(tmp_path_factory.mktemp("shared")) as host:
-        yield host.start()
+def shared_host(tmp_path_factory):
+    with closing(SharedHost(lambda: tmp_path_factory.mktemp("shared"))) as shared:
+        yield shared
 
 
 @pytest.fixture
-def host(_shared_host, tmp_path):
-    """A running host with no tasks, secrets or settings, and a new workspace."""
-    host = _shared_host
-    host.workspace = tmp_path / "workspace"
-    host.workspace.mkdir()
-    yield host
-    for task in host.call("task list", all=True, limit=1000)["items"]:
-        host.call("task delete", id=task["id"])
-    for secret in host.call("secret list")["items"]:
-        host.call("secret delete", name=secret["name"])
-    host.call("resume")
-    host.configure("")
-    for queued in host.call("delivery list", status="queued")["items"]:
-        host.call("delivery reject", id=queued["id"])
-    for channel in host.call("channel list")["items"]:
-        eventually(lambda: not host.call("delivery list", status="sending")["items"])
-        host.call("channel delete", name=channel["name"])
+def host(shared_host, tmp_path):
+    """A running host whose ledger and home are empty, and a new workspace."""
+    (tmp_path / "workspace").mkdir()
+    with shared_host.lend(tmp_path / "workspace") as host:
+        yield host
 
 
 @pytest.fixture
