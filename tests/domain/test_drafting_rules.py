@@ -9,9 +9,8 @@ from wakeful.domain.choices import TaskChoices
 from wakeful.domain.compose import compose
 from wakeful.domain.prompt_advice import prompt_warnings
 from wakeful.domain.spec import TaskSpec
-from wakeful.drafting.grants import require_asked_for
+from wakeful.drafting.checks import require_asked_for, require_quoted_times
 from wakeful.drafting.proposal import read_proposal
-from wakeful.drafting.timing import require_said
 from wakeful.errors import WakefulError
 
 NOW = datetime(2027, 3, 1, 6, tzinfo=UTC)
@@ -23,28 +22,19 @@ def accepts(words, quote=None, **arguments):
     spec = compose(TaskSpec(name="x"), TaskChoices.model_validate(proposal.fields), NOW)
     try:
         require_asked_for(proposal, words, FOLDER, ["phone", "mail"])
-        require_said(proposal, spec, words, NOW)
+        require_quoted_times(proposal, spec, words)
     except WakefulError:
         return False
     return True
 
 
-def test_no_time_is_made_up():
-    assert not accepts("every morning", cron="0 8 * * *")
-    assert not accepts("every morning", cron="0 * * * *")
+def test_a_schedule_needs_a_quotation():
     assert not accepts("every morning", "every morning at 8", cron="0 8 * * *")
-    assert not accepts("the top 8 stories every morning", "every morning", cron="0 8 * * *")
-    assert not accepts("once a day", cron="0 11 * * *")
-    assert not accepts("tomorrow", at="tomorrow")
-    assert not accepts("later", **{"in": "2h"})
-    assert not accepts("every morning", every="1d")
-    assert not accepts("daily at 8", every="1d")
+    assert not accepts("daily at 18", "daily at 8", cron="0 8 * * *")
+    assert not accepts("on weekdays at 8", "days at 8", cron="0 8 * * *")
+    assert not accepts("check the news", "...", cron="0 8 * * *")
+    assert not accepts("每天早上看新闻", "每天早上8点", cron="0 8 * * *")
     assert not accepts("daily at 8")
-    assert not accepts("every 10 minutes", every="15m")
-    assert not accepts("every 10 minutes", every="10h")
-    assert not accepts("every day at 2am", every="2h")
-    assert not accepts("in 20 minutes", every="20m")
-    assert not accepts("每天晚上10点", at="22:00")
     assert not accepts("when the page changes", schedule="onWebhook")
     assert accepts("on a webhook", schedule="onWebhook")
     assert accepts("every 1 hour 30 minutes", every="90m")
@@ -56,6 +46,30 @@ def test_no_time_is_made_up():
     assert accepts("in half an hour", **{"in": "30m"})
     assert accepts("when I say so", byHand=True)
     assert accepts("when example.com changes", watchUrl="https://example.com", every="15m")
+
+
+@pytest.mark.parametrize(
+    ("words", "quote"),
+    [
+        ("Daily at 8, sync", "daily at 8"),
+        ("sync on weekdays\n8", "on weekdays, 8"),
+        ("每天早上\uff18点看新闻", "每天早上8点"),
+        ("매일 8시에 뉴스", "매일 8시"),
+        ("ทุกวันตอนแปดโมงอ่านข่าว", "ตอนแปดโมง"),
+        ("каждый день в восемь читай новости", "Каждый день в восемь"),
+        ("हर दिन आठ बजे समाचार", "हर दिन आठ बजे"),
+        ("sync at * * * * *", "* * * * *"),
+    ],
+)
+def test_a_quotation_may_be_in_any_language_and_join_messages(words, quote):
+    assert accepts(words, quote, cron="0 8 * * *")
+
+
+def test_an_end_needs_a_quotation():
+    hourly = {"words": "hourly until Friday", "quote": "hourly", "every": "1h"}
+    assert accepts(**hourly, deadline="2027-03-06", endWords="until Friday")
+    assert not accepts(**hourly, deadline="2027-03-06", endWords="until Saturday")
+    assert not accepts(**hourly, maxExecutions=3)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import pytest
 from tests.host.test_tokens import code_of, holder
 from tests.support.host import COMMANDS, WAKEFUL, Refused
 from tests.support.model_server import ModelServer, call, text
+from tests.support.visitor import Visitor
 
 WORDS = "every weekday at 8, check the dependencies"
 GOOD = {
@@ -88,13 +89,26 @@ def test_a_candidate_is_one_task_however_it_is_confirmed(host, model):
 
 def test_every_other_week_is_an_interval_that_is_said_to_drift(host, model):
     words = "every other Friday at 9"
-    model.script(
-        propose(whenWords=words, cron="0 9 * * fri"),
-        propose(whenWords=words, cron=None, every="2w", startAt="2100-01-01 09:00"),
-    )
+    model.script(propose(whenWords=words, cron=None, every="2w", startAt="2100-01-01 09:00"))
     receipt = draft(host, words, yes=True)["receipt"]
     assert receipt["schedule"].startswith("Every 14 days from Fri 2100-01-01 09:00")
     assert "clocks change in Europe/Berlin" in str(receipt["warnings"])
+
+
+def test_a_misread_time_is_there_to_see_before_anything_is_created(host, model):
+    model.script(propose(cron="0 20 1 1 *"))
+    drafted = draft(host, tz="UTC")
+    shown = drafted["candidate"]
+    assert [it[4:16] for it in shown["nextExecutions"]] == ["-01-01T20:00"] * 3
+    printed = host.cli("candidate", "get", shown["id"]).stdout
+    assert all(f"{it[:10]} 20:00" in printed for it in shown["nextExecutions"])
+    model.script(propose(cron="0 20 1 1 *"))
+    visitor = Visitor(host).sign_in()
+    chat = visitor.get(f"/sessions/{drafted['sessionId']}")
+    for page in (chat, visitor.post("/new/draft", words=WORDS)):
+        next_times = page.text.partition("Next times</dt>")[2].partition("</dd>")[0]
+        assert next_times.count(" 20:00</time>") == 3
+    assert tasks(host) == []
 
 
 def test_a_relative_time_is_fixed_when_it_is_shown(host, model):
@@ -109,8 +123,7 @@ def test_a_relative_time_is_fixed_when_it_is_shown(host, model):
     ("wrong", "told"),
     [
         ({"cron": "0 8 * *"}, "4 fields"),
-        ({"cron": "0 9 * * mon-fri"}, "do not say 09:00"),
-        ({"cron": "0 8 * * *"}, "not the days"),
+        ({"whenWords": "every weekday at 9"}, "the person's own words"),
         ({"watch": "watchUrl"}, "needs `target`"),
         ({"schedule": "weekly", "when": "mon"}, "one of daily"),
         ({"schedule": "daily", "when": "at eight"}, "like 06:15"),
@@ -141,7 +154,7 @@ def test_a_draft_that_stays_invalid_creates_nothing(host, model):
 
 
 def test_an_invented_time_becomes_a_question_that_yes_cannot_skip(host, model):
-    model.default = propose(whenWords="every morning")
+    model.default = propose(whenWords="every morning at 8")
     ran = host.cli("task", "draft", "every morning, check the dependencies", "--yes", "--json")
     assert (ran.status, ran.json["code"]) == (1, "draft_incomplete")
     assert "When should it run?" in ran.json["error"]

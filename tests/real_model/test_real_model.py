@@ -40,14 +40,14 @@ def test_a_schedule_wakes_a_model_that_reads_a_file_and_reports(new_host, granit
     assert run["usage"]["costUsd"] is None
 
 
-def test_a_draft_with_no_time_in_its_words_creates_nothing(new_host, granite_url):
-    """This model is too small to draft well. What holds is that the host stops its guesses."""
+def test_a_draft_creates_nothing_until_it_is_confirmed(new_host, granite_url):
+    """This model is too small to draft well. Whatever it guesses, the person decides."""
     host = new_host
     host.data("init", "--model", MODEL, "--base-url", granite_url, "--no-trial")
     host.start()
 
-    ran = host.cli("task", "draft", "every morning, summarise TODO.md", "--yes", "--json")
-    assert ran.json["code"] in ("draft_incomplete", "draft_invalid"), ran
+    ran = host.cli("task", "draft", "every morning, summarise TODO.md", "--json")
+    assert ran.json["success"] or ran.json["code"] == "draft_invalid", ran
     assert host.call("task list", all=True)["items"] == []
     session = host.call("session list")["items"][0]["sessionId"]
     said = host.call("session get", id=session, tools=True)["items"]

@@ -85,7 +85,7 @@ _HIDING = re.compile(
 @dataclass(frozen=True)
 class Proposal:
     fields: dict[str, Any]
-    """Those of `task add`."""
+    """The input of `task add`."""
     when_words: str
     end_words: str
     deliver_words: str
@@ -99,11 +99,19 @@ def read_proposal(arguments: dict[str, Any], folder: str) -> Proposal:
         if choice in given:
             chosen, value = _value(choice, given.pop(choice), folder), given.pop(holder, None)
             if (key := keys[chosen]) not in _SWITCHES and not value:
-                raise WakefulError("input_invalid", f"The {choice} {chosen} needs `{holder}`.")
+                raise WakefulError(
+                    "input_invalid",
+                    "The {choice} {chosen} needs `{holder}`.",
+                    choice=choice,
+                    chosen=chosen,
+                    holder=holder,
+                )
             value = _cron_of(str(value)) if chosen == "daily" else value
             given[key] = key in _SWITCHES or value
         elif holder in given:
-            raise WakefulError("input_invalid", f"`{holder}` needs `{choice}`.")
+            raise WakefulError(
+                "input_invalid", "`{holder}` needs `{choice}`.", holder=holder, choice=choice
+            )
     fields = {key: _value(key, value, folder) for key, value in given.items()}
     if fields.pop("readOnly", False) and "prompt" in fields:
         fields["permissionMode"] = "read-only"
@@ -126,7 +134,9 @@ def _cron_of(daily: str) -> str:
 def _key(sent: str) -> str:
     if (key := to_camel(sent.replace("-", "_"))) not in _FIELDS:
         hint = did_you_mean(key, list(_OFFERED)) or " Leave it out: the person can add it later."
-        raise WakefulError("input_invalid", f"You cannot propose {sent[:100]!r}.{hint}")
+        raise WakefulError(
+            "input_invalid", "You cannot propose {key!r}.{hint}", key=sent[:100], hint=hint
+        )
     return key
 
 
@@ -134,13 +144,17 @@ def _value(key: str, value: Any, folder: str) -> Any:
     if _FIELDS[key]["type"] == "array":
         return [_text(key, it, folder) for it in (value if isinstance(value, list) else [value])]
     if value not in (allowed := _FIELDS[key].get("enum", [value])):
-        raise WakefulError("input_invalid", f"{key} is one of {', '.join(allowed)}.")
+        raise WakefulError(
+            "input_invalid", "{key} is one of {values}.", key=key, values=", ".join(allowed)
+        )
     return _text(key, value, folder) if _FIELDS[key]["type"] == "string" else value
 
 
 def _text(key: str, value: Any, folder: str) -> str:
     if not isinstance(value, str) or _HIDING.search(text := value.replace("\r\n", "\n")):
-        raise WakefulError("input_invalid", f"{key} must be text, with no control characters.")
+        raise WakefulError(
+            "input_invalid", "{key} must be text, with no control characters.", key=key
+        )
     is_address = key == "watchGit" and ":" in text.partition("/")[0]
     if key in PATHS and not is_address:
         return os.path.normpath(os.path.join(folder, os.path.expanduser(text.strip())))

@@ -2,12 +2,10 @@
 
 import asyncio
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from wakeful.domain.choices import Origin
 from wakeful.domain.task import Task
-from wakeful.drafting import timing
-from wakeful.drafting.grants import require_asked_for
+from wakeful.drafting.checks import TIME_NOT_GIVEN, require_asked_for, require_quoted_times
 from wakeful.drafting.orders import QUESTION, RETRY, WHEN
 from wakeful.drafting.proposal import PARAMETERS, Proposal, read_proposal
 from wakeful.engine.engine import Engine
@@ -54,7 +52,7 @@ class DraftingTools:
         try:
             task = await self._judge(arguments)
         except WakefulError as error:
-            if error.code == timing.UNSAID:
+            if error.code == TIME_NOT_GIVEN:
                 if self._was_told_to_ask:
                     return await self._ask({"question": WHEN})
                 self._was_told_to_ask = True
@@ -92,11 +90,10 @@ class DraftingTools:
             lambda tx: tx.logs.before(run.session_id or "", None, _MOST_MESSAGES, ("user",))
         )
         words = "\n".join([run.message or "", *(entry.text for entry in earlier)])
-        now = task.created_at.astimezone(ZoneInfo(self._spec.tz))
 
         def check() -> None:
             channels = [it.name for it in self._call.engine.parts.routes.channels.all()]
             require_asked_for(proposal, words, self._spec.workspace, channels)
-            timing.require_said(proposal, task.spec, words, now)
+            require_quoted_times(proposal, task.spec, words)
 
         await asyncio.to_thread(check)
