@@ -1,4 +1,4 @@
-"""What the generated methods stand on: retries, paging and live changes."""
+"""The Python client: adds retries, paging and events to the generated methods."""
 
 import json
 import os
@@ -25,11 +25,11 @@ class Event(NamedTuple):
     kind: str
     """task, run, turn or delivery."""
     data: dict[str, Any]
-    """The thing's `id` and its `status` now."""
+    """The `id` of what changed, and its `status` now."""
 
 
 class Client(Methods):
-    """Whatever is not given is found as the CLI finds it. Threads may share one client."""
+    """A URL, token or home that is left out is found as the CLI finds it. Thread-safe."""
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class Client(Methods):
             try:
                 return self._connection.request(method, f"/api/v1/{path}", fields, slow=slow)
             except Unreachable as error:
-                # Once an answer is lost, that doubt is the news, whatever fails afterwards.
+                # A request that may have taken effect matters more than a later failure to connect.
                 lost = error if error.was_sent else lost
                 if lost is None or not pauses:
                     raise lost or error from None

@@ -1,4 +1,4 @@
-"""Finding the host and asking it. The CLI imports this, so it must stay quick to load."""
+"""Finds the host and sends it requests. The CLI imports this, so it must stay quick to load."""
 
 import json
 import os
@@ -9,13 +9,13 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from wakeful.config.home import Home
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, load_error, msg
 
 Data = dict[str, Any]
 
 _CONNECT_TIMEOUT = 5
 _REPLY_TIMEOUT = 60
-_START_ONE = "Start one with `wakeful host start`, or `wakeful serve` in the foreground."
+_START_ONE = msg("Start one with `wakeful host start`, or `wakeful serve` in the foreground.")
 
 
 class Unreachable(WakefulError):
@@ -25,7 +25,7 @@ class Unreachable(WakefulError):
 
 
 def home_address(home: Home) -> Data | None:
-    """Trusted only while the home is locked: a dead host's port may be anyone's by now."""
+    """The running host's address. None if none holds the home: its port may be anyone's by now."""
     try:
         with open(home.address, "rb") as file:
             return dict(json.load(file)) if home.host_pid() else None
@@ -34,7 +34,7 @@ def home_address(home: Home) -> Data | None:
 
 
 class Connection:
-    """It looks for the host at each request, and so follows one that restarts on another port."""
+    """Finds the host anew for each request, and so follows one that restarts on another port."""
 
     def __init__(
         self, url: str | None = None, token: str | None = None, home: str | None = None
@@ -60,7 +60,7 @@ class Connection:
     ) -> Iterator[HTTPResponse]:
         url, token = self._find_host()
         if not (token.isascii() and token.isprintable()):
-            message = "WAKEFUL_API_TOKEN holds characters that no token has."
+            message = msg("WAKEFUL_API_TOKEN holds characters that no token has.")
             raise WakefulError("unauthorized", message)
         query, body = _encode(method, fields)
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
@@ -75,11 +75,13 @@ class Connection:
         except WakefulError:
             raise
         except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:
-            raise Unreachable(
-                f"No Wakeful reply came from {url} ({error}), so the command may or may not have "
+            message = msg(
+                "No Wakeful reply came from {url} ({error}), so the command may or may not have "
                 "taken effect. See `wakeful status` and `wakeful host logs`.",
-                was_sent=True,
-            ) from None
+                url=url,
+                error=str(error),
+            )
+            raise Unreachable(message, was_sent=True) from None
 
     def _find_host(self) -> tuple[str, str]:
         # A home that is named outranks the environment, which may be about another host.
@@ -93,7 +95,8 @@ class Connection:
         if url and (address is None or url != address["url"]):
             return url, ""  # The home's token goes to the home's host and nowhere else.
         if address is None:
-            raise Unreachable(f"No host is running on {home.folder}. {_START_ONE}")
+            message = msg("No host is running on {home}. {fix}", home=home.folder, fix=_START_ONE)
+            raise Unreachable(message)
         if token is None:
             with open(home.token, encoding="utf-8-sig") as file:
                 token = file.read()
@@ -107,7 +110,7 @@ def _encode(method: str, fields: Data) -> tuple[str, bytes | None]:
         query = {key: json.dumps(it) if isinstance(it, dict) else it for key, it in fields.items()}
         return f"?{urlencode(query)}", None
     except UnicodeError:
-        message = "An argument, the current folder or PATH is not valid UTF-8."
+        message = msg("An argument, the current folder or PATH is not valid UTF-8.")
         raise WakefulError("usage", message) from None
 
 
@@ -118,10 +121,11 @@ def _connect(url: str) -> tuple[HTTPConnection, str]:
         connection = kind(parts.hostname or "", parts.port, timeout=_CONNECT_TIMEOUT)
         connection.connect()
     except (KeyError, ValueError, HTTPException):
-        message = f"WAKEFUL_URL must be like http://127.0.0.1:7411, not {url!r}."
+        message = msg("WAKEFUL_URL must be like http://127.0.0.1:7411, not {url!r}.", url=url)
         raise WakefulError("usage", message) from None
     except OSError as error:
-        raise Unreachable(f"No host answers at {url} ({error}). {_START_ONE}") from None
+        message = msg("No host answers at {url} ({why}). {fix}", url=url, why=error, fix=_START_ONE)
+        raise Unreachable(message) from None
     return connection, parts.path
 
 
@@ -131,4 +135,4 @@ def _unwrap(response: HTTPResponse) -> Data:
         return dict(reply["data"])
     if reply["code"] == "host_stopping":
         raise Unreachable(f"{reply['error']} {_START_ONE}")
-    raise WakefulError(reply["code"], reply["error"], reply.get("data"))
+    raise load_error(reply)

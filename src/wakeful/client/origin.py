@@ -2,7 +2,7 @@
 
 import os
 
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 
 
 def origin(*, reading: bool, with_zone: bool) -> dict[str, str | None]:
@@ -25,6 +25,5 @@ def _zone() -> str | None:
     try:
         return get_localzone_name()
     except LookupError as error:
-        raise WakefulError(
-            "zone_unknown", f"The local zone is unclear; give --tz. {error}"
-        ) from None
+        message = msg("The local zone is unclear; give {--tz}. {why}", why=error)
+        raise WakefulError("zone_unknown", message, field="tz") from None

@@ -1,1 +1,1 @@
-"""The MCP door onto operations. A host imports it only when `/mcp` is first used."""
+"""The operations as MCP tools. A host imports it only when `/mcp` is first used."""

@@ -1,4 +1,4 @@
-"""Streamable HTTP, in the host. It keeps no sessions, so each request proves its own token."""
+"""MCP over streamable HTTP, in the host. It keeps no sessions: each request carries a token."""
 
 import logging
 from dataclasses import dataclass

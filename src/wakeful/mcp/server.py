@@ -1,8 +1,12 @@
-"""The server, whichever transport carries it."""
+"""The MCP server and its tools, whichever transport carries them.
+
+An agent pays for the tool list in every request, so only common operations get a tool of their own.
+"""
 
 import json
 import logging
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, Protocol
 
 from mcp import types
@@ -10,11 +14,77 @@ from mcp.server import Server, ServerRequestContext
 
 from wakeful import __version__, skill
 from wakeful.client.connection import Unreachable
-from wakeful.errors import WakefulError, did_you_mean
-from wakeful.mcp.tools import FIRST_CLASS, GENERAL, tools_for
+from wakeful.errors import WakefulError, as_message, did_you_mean, input_key, msg
 from wakeful.operations import agent_tool
+from wakeful.operations.callers.access import ONLY_LOOKS
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Operation
+
+_GENERAL = "wakeful"
+_TIMING = ("at", "in", "every", "cron", "tz")
+_SHOWN_FIELDS = {
+    "task add": (
+        *("name", "prompt", "script", "message", *_TIMING, "maxExecutions"),
+        *("watchUrl", "watchFile", "watchCommand", "workspace", "deliver", "idempotencyKey"),
+    ),
+    "task preview": ("id", *_TIMING),
+    "task list": ("query", "all", "limit", "cursor"),
+    "task get": ("id",),
+    "task run-now": ("id", "wait", "noDeliver"),
+    "task runs": ("id", "full", "limit", "cursor"),
+}
+_OWN_TOOLS = {
+    it.name.replace(" ", "_").replace("-", "_"): it for it in OPERATIONS if it.name in _SHOWN_FIELDS
+}
+_GENERAL_DESCRIPTION = (
+    "Any Wakeful operation, such as `task update` or `task stop`. "
+    'Operation "help" lists them, "help NAME" gives all the input of one, '
+    'and "readme" tells how to write a task.'
+)
+
+
+def _tools_for(allowed: list[Operation]) -> list[types.Tool]:
+    general = types.Tool(
+        name=_GENERAL,
+        description=_GENERAL_DESCRIPTION,
+        input_schema=agent_tool.PARAMETERS,
+        annotations=_annotations(allowed),
+    )
+    return [*(_tool(name) for name, it in _OWN_TOOLS.items() if it in allowed), general]
+
+
+@cache
+def _tool(name: str) -> types.Tool:
+    operation = _OWN_TOOLS[name]
+    fields, shown = operation.fields(), _SHOWN_FIELDS[operation.name]
+    schema: dict[str, Any] = {
+        "type": "object",
+        "properties": {key: _property(key, fields[key]) for key in shown},
+    }
+    if required := [key for key in shown if fields[key]["required"]]:
+        schema["required"] = required
+    more = f' For more fields: wakeful "help {operation.name}".' * (len(fields) > 2 * len(shown))
+    return types.Tool(
+        name=name,
+        description=" ".join(operation.help.split()) + more,
+        input_schema=schema,
+        annotations=_annotations([operation]),
+    )
+
+
+def _property(key: str, field: dict[str, Any]) -> dict[str, Any]:
+    """Only the plainest keywords, which every model's API takes. The operation checks the rest."""
+    kind = "string" if key == "cursor" else field["type"]  # nextCursor is text.
+    items = {"items": {"type": field["items"]["type"]}} if kind == "array" else {}
+    example = f" As in {field['examples'][-1]}." if "examples" in field else ""
+    return {"type": kind, **items, "description": field["description"] + example}
+
+
+def _annotations(operations: list[Operation]) -> types.ToolAnnotations:
+    # Even adding a task counts as destructive: its commands can do anything.
+    looks = all(it.reads or it.name in ONLY_LOOKS for it in operations)
+    return types.ToolAnnotations(read_only_hint=looks, destructive_hint=not looks)
+
 
 log = logging.getLogger(__name__)
 
@@ -28,12 +98,12 @@ _INSTRUCTIONS = (
 
 
 class Caller(Protocol):
-    """The holder of one token, and its way to the host."""
+    """Performs operations with one caller's token."""
 
     async def allowed(self) -> list[Operation]: ...
 
     async def perform(self, operation: Operation, fields: bytes) -> str:
-        """Both the fields and the reply's data are JSON."""
+        """Take the input as JSON, and return the reply's data as JSON."""
 
 
 def create_server(caller_of: Callable[[Context], Caller]) -> Server[Any]:
@@ -44,21 +114,22 @@ def create_server(caller_of: Callable[[Context], Caller]) -> Server[Any]:
             allowed = OPERATIONS
         except WakefulError:  # The general tool remains, to say what is wrong.
             allowed = []
-        return types.ListToolsResult(tools=tools_for(allowed))
+        return types.ListToolsResult(tools=_tools_for(allowed))
 
     async def call_tool(
         context: Context, asked: types.CallToolRequestParams
     ) -> types.CallToolResult:
         try:
-            return _result(await _use(caller_of(context), asked.name, asked.arguments or {}))
+            return _result(await _call_tool(caller_of(context), asked.name, asked.arguments or {}))
         except WakefulError as error:
-            return _failure(error.code, error.message, error.data)
+            return _failure(error)
         except OSError as error:
             log.exception("An MCP tool failed")
-            return _failure("system_error", f"The system refused: {error}.")
+            return _failure(WakefulError("system_error", "The system refused: {why}.", why=error))
         except Exception:
             log.exception("An MCP tool failed")
-            return _failure("internal_error", "Wakeful itself failed. See `wakeful host logs`.")
+            message = msg("Wakeful itself failed. See `wakeful host logs`.")
+            return _failure(WakefulError("internal_error", message))
 
     return Server(
         "wakeful",
@@ -71,11 +142,11 @@ def create_server(caller_of: Callable[[Context], Caller]) -> Server[Any]:
     )
 
 
-async def _use(caller: Caller, tool: str, arguments: dict[str, Any]) -> str:
-    if tool in FIRST_CLASS:
-        operation, fields = FIRST_CLASS[tool], json.dumps(arguments).encode()
-    elif tool != GENERAL:
-        hint = did_you_mean(tool, list(FIRST_CLASS)) or f" Use the tool {GENERAL}."
+async def _call_tool(caller: Caller, tool: str, arguments: dict[str, Any]) -> str:
+    if tool in _OWN_TOOLS:
+        operation, fields = _OWN_TOOLS[tool], json.dumps(arguments).encode()
+    elif tool != _GENERAL:
+        hint = did_you_mean(tool, list(_OWN_TOOLS)) or msg(" Use the tool wakeful.")
         raise WakefulError(
             "unknown_command", "There is no tool {tool!r}.{hint}", tool=tool, hint=hint
         )
@@ -85,12 +156,23 @@ async def _use(caller: Caller, tool: str, arguments: dict[str, Any]) -> str:
         return agent_tool.help_on(name, await caller.allowed())
     else:
         operation, fields = agent_tool.find(name, OPERATIONS), agent_tool.fields_in(arguments)
-    return f'{{"success":true,"data":{await caller.perform(operation, fields)}}}'
+    try:
+        return f'{{"success":true,"data":{await caller.perform(operation, fields)}}}'
+    except WakefulError as error:  # An agent writes input keys, and not flags.
+        error.message = as_message(error.message).worded(name_option=partial(_key_of, operation))
+        raise
 
 
-def _failure(code: str, message: str, data: object = None) -> types.CallToolResult:
-    failure = {"success": False, "code": code, "error": message}
-    return _result(json.dumps(failure | {"data": data} if data else failure), is_error=True)
+def _failure(error: WakefulError) -> types.CallToolResult:
+    failure = {key: it for key, it in error.dump().items() if key not in ("template", "params")}
+    return _result(json.dumps(failure), is_error=True)
+
+
+def _key_of(operation: Operation, flag: str) -> str:
+    """A few keys differ from their flags, as `tags` does from --tag."""
+    fields = operation.fields().items()
+    named = (key for key, field in fields if flag == f"--{field['x-cli'].get('flag')}")
+    return next(named, input_key(flag))
 
 
 def _result(text: str, *, is_error: bool = False) -> types.CallToolResult:

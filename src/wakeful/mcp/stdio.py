@@ -1,4 +1,4 @@
-"""Standard input and output, in the agent's own process tree. Each call goes on to the API."""
+"""MCP over standard input and output, as the agent's child. Each call is sent to the HTTP API."""
 
 import gc
 import json
