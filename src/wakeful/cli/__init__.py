@@ -1,1 +1,1 @@
-"""The command line: a thin client. On its usual path it loads nothing slow."""
+"""The command line: a thin client of the host. Most commands import nothing slow."""

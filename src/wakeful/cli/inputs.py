@@ -1,4 +1,4 @@
-"""What only the caller's side can supply: files, paths, hidden typing, and where the caller is."""
+"""Fills in what only the caller's machine knows: file contents, paths, secrets and answers."""
 
 import os
 import sys
@@ -20,7 +20,7 @@ _ANSWERS = {
 
 
 def complete(command: Command, values: dict[str, Any]) -> dict[str, Any]:
-    """The request's fields, from the values that were typed."""
+    """Turn the parsed values into the request's fields."""
     fields = dict(values)
     for option in command.options:
         key = option.key
@@ -75,7 +75,7 @@ def read_secret(question: str) -> str:
 
 
 def ask(question: str) -> str:
-    """Asked on standard error, which leaves standard output to --json."""
+    """Prompt on standard error, which leaves standard output to --json."""
     print(question, end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip()
 

@@ -8,7 +8,7 @@ import sys
 from typing import NoReturn
 
 from wakeful.cli import client
-from wakeful.cli.commands import Asked, perform
+from wakeful.cli.commands import Invocation, perform
 from wakeful.cli.inputs import complete
 from wakeful.cli.parser import HelpWanted, find_command, parse
 from wakeful.cli.spellings import translate
@@ -59,7 +59,7 @@ def run(words: list[str]) -> int:
         for command, values in [(command, parse(command, rest)) for command, rest in found]:
             name = command.name
             fields = complete(command, values)
-            data = perform(Asked(command=command, fields=fields, as_json=as_json, show=show))
+            data = perform(Invocation(command=command, fields=fields, as_json=as_json, show=show))
         if data:
             show(data)
         return 0

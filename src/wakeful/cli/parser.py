@@ -1,4 +1,4 @@
-"""From the words typed to a command and its values. Anything unknown is refused here."""
+"""Parses the command line and writes the help. Unknown commands and flags are refused here."""
 
 import argparse
 import os
@@ -20,7 +20,7 @@ _HEADINGS = {
     "access": "secret token mcp device",
     "the host": "settings serve service fleet backup restore",
 }
-"""Of the top-level help. A command that is under none is listed last."""
+"""Sections of the top-level help. A command that is in none is listed last."""
 _FLAG_HEADINGS = {
     "at": "when",
     "prompt": "what to do",
@@ -30,7 +30,7 @@ _FLAG_HEADINGS = {
     "deliver": "results",
     "timeout": "limits, and the rest",
 }
-"""Of a command that has all of a task's flags, by the first flag under each."""
+"""Sections in the help of a command with all of a task's flags, by the first flag of each."""
 _OTHER_WORDS = {
     **dict.fromkeys(("show", "info", "describe", "status"), "get"),
     **dict.fromkeys(("edit", "change", "rename"), "update"),
@@ -43,11 +43,11 @@ _OTHER_WORDS = {
     "get": "show",
     "add": "create",
 }
-"""What other programs call a command, and what a group here may call it."""
+"""Other programs' words for a command, with ours, for "Did you mean"."""
 
 
 class HelpWanted(Exception):
-    """Carries the text."""
+    """Raised with the help text to print."""
 
 
 def find_command(words: list[str], commands: dict[str, Command]) -> tuple[Command, list[str]]:

@@ -1,4 +1,4 @@
-"""Commands as MyAgents and Yachiyo spell them, rewritten as ours. Nothing else knows of them."""
+"""Rewrites commands that are spelled as in MyAgents and Yachiyo into Wakeful's own."""
 
 import json
 import os
@@ -158,9 +158,9 @@ def _look_up(task: str) -> Data:
 
 
 def _enabling(task: Data, flags: list[str]) -> str:
-    """Yachiyo only disables a one-off that is over. Here it has ended, and takes `task rerun`.
+    """The command that enables a task. A one-off that has ended needs `rerun`, not `start`.
 
-    That fires it at once, so one that has run needs a time ahead, perhaps from the edit in `flags`.
+    `rerun` fires at once, so a task that has run gets it only with a future time, maybe in `flags`.
     """
     from datetime import UTC, datetime
 
@@ -195,7 +195,7 @@ def _parse_payload(text: str, known: list[str]) -> dict[str, Any]:
 
 
 def _payload_flags(payload: dict[str, Any], *, adding: bool) -> list[str]:
-    """What an import would give up with a warning is refused here, where it can be retyped."""
+    """The payload as flags. What `import` would drop with a warning is refused here."""
     from wakeful.taskfiles.importers.job import Job
     from wakeful.taskfiles.importers.yachiyo import read_payload
 

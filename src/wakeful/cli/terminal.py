@@ -1,4 +1,4 @@
-"""Tables, fields, local times and colour."""
+"""Formats terminal output: tables, labelled fields, local times and colour."""
 
 import os
 import re
@@ -12,24 +12,14 @@ from typing import Any
 Data = dict[str, Any]
 Renderers = dict[str, Callable[[Data], str]]
 
-# A model's or a script's text must not be able to drive the terminal.
+# A model's or a script's text must not be able to drive the terminal. Unlike a channel, this keeps
+# the words inside other codes: a person who confirms a prompt must see all of it.
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _COLOURS = {
     **dict.fromkeys(("success", "completed", "alive", "sent"), "32"),
     **dict.fromkeys(("failure", "failed", "check failed", "blocked", "error:"), "31"),
-    **dict.fromkeys(
-        (
-            "missed",
-            "skipped",
-            "cancelled",
-            "stopped",
-            "not reported",
-            "warning:",
-            "unknown",
-            "held",
-        ),
-        "33",
-    ),
+    **dict.fromkeys(("missed", "skipped", "cancelled", "stopped", "not reported"), "33"),
+    **dict.fromkeys(("warning:", "unknown", "held"), "33"),
     **dict.fromkeys(("running", "queued"), "36"),
 }
 _WIDEST_CELL = 60
@@ -51,8 +41,11 @@ def local(moment: str | None) -> str:
     return datetime.fromisoformat(moment).astimezone().strftime("%a %Y-%m-%d %H:%M:%S %Z")
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], empty: str | None = None) -> str:
+    """`empty` is shown instead if there are no rows."""
     cells = [header, *([_clip(cell) for cell in row] for row in rows)]
+    if len(cells) == 1 and empty is not None:
+        return empty
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
         "  ".join(
@@ -87,7 +80,7 @@ def _width(text: str) -> int:
 
 
 def show_progress(text: str) -> None:
-    """On a terminal, in place of the one before."""
+    """Replace the progress line, if standard error is a terminal."""
     if sys.stderr.isatty():
         print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
 

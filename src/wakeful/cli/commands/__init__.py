@@ -1,4 +1,4 @@
-"""The commands that are more than one request and its reply. Each loads only when it is used."""
+"""Commands that do more than send one request. Each module is imported only when it is used."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -8,22 +8,22 @@ from wakeful.cli import client
 from wakeful.cli.table import Command
 from wakeful.client.connection import Data
 
-_OWN = {
+_HANDLERS = {
     "serve": "hosting.serve",
     "host start": "hosting.start",
     "host restart": "hosting.restart",
     "host stop": "hosting.stop",
     "host logs": "hosting.logs",
-    "service install": "service.install",
-    "service uninstall": "service.uninstall",
-    "service status": "service.status",
+    "service install": "hosting.install_service",
+    "service uninstall": "hosting.uninstall_service",
+    "service status": "hosting.service_status",
     "backup": "storage.backup",
     "restore": "storage.restore",
     "fleet move": "storage.move",
-    "status": "health.status",
-    "doctor": "health.doctor",
+    "status": "about.status",
+    "doctor": "about.doctor",
     "init": "init.init",
-    "open": "browser.open_link",
+    "open": "about.open_link",
     "task draft": "dialogue.draft",
     "task discuss": "dialogue.discuss",
     "apply": "taskfiles.apply",
@@ -42,8 +42,8 @@ _OWN = {
 }
 
 
-class Asked(SimpleNamespace):
-    """A command as it was typed."""
+class Invocation(SimpleNamespace):
+    """A parsed command, with its fields and the way to print its reply."""
 
     command: Command
     fields: Data
@@ -54,9 +54,9 @@ class Asked(SimpleNamespace):
         return client.request(self.command, self.fields | changes)
 
 
-def perform(asked: Asked) -> Data:
-    if (own := _OWN.get(asked.command.name)) is None:
-        return asked.request()
-    module, _, function = own.partition(".")
-    reply: Data = getattr(import_module(f"{__name__}.{module}"), function)(asked)
+def perform(call: Invocation) -> Data:
+    if (handler := _HANDLERS.get(call.command.name)) is None:
+        return call.request()
+    module, _, function = handler.partition(".")
+    reply: Data = getattr(import_module(f"{__name__}.{module}"), function)(call)
     return reply

@@ -1,4 +1,4 @@
-"""Drafting and discussing on a terminal. Each step is one ordinary request."""
+"""Interactive `task draft` and `task discuss`. Each step is one ordinary request."""
 
 import os
 import shlex
@@ -9,26 +9,25 @@ from contextlib import suppress
 from pathlib import Path
 
 from wakeful.cli import client
-from wakeful.cli.commands import Asked
+from wakeful.cli.commands import Invocation
 from wakeful.cli.inputs import meaning_of, read_text
-from wakeful.cli.render.drafts import say_candidate, say_how_to_go_on
-from wakeful.cli.render.tasks import receipt_of
+from wakeful.cli.render.tasks import receipt_of, say_candidate, say_how_to_go_on
 from wakeful.cli.table import load_commands
 from wakeful.cli.terminal import Data, plain
 from wakeful.errors import WakefulError
 
 
-def draft(asked: Asked) -> Data:
-    return Dialogue(asked.fields).draft() if _is_attended(asked) else asked.request()
+def draft(call: Invocation) -> Data:
+    return Dialogue(call.fields).draft() if _is_interactive(call) else call.request()
 
 
-def discuss(asked: Asked) -> Data:
-    return Dialogue(asked.fields).discuss() if _is_attended(asked) else asked.request()
+def discuss(call: Invocation) -> Data:
+    return Dialogue(call.fields).discuss() if _is_interactive(call) else call.request()
 
 
-def _is_attended(asked: Asked) -> bool:
+def _is_interactive(call: Invocation) -> bool:
     on_terminal = sys.stdin.isatty() and sys.stdout.isatty()
-    return on_terminal and not asked.as_json and "yes" not in asked.fields
+    return on_terminal and not call.as_json and "yes" not in call.fields
 
 
 class Dialogue:
@@ -36,38 +35,38 @@ class Dialogue:
         self._commands = load_commands()
         self._origin = fields["origin"]
         self._session = fields.get("session")
-        self._opening = fields
+        self._first_fields = fields
         with suppress(ImportError):
             import readline  # noqa: F401  It gives input() line editing, and lines of any length.
 
     def draft(self) -> Data:
-        fields = self._opening
+        fields = self._first_fields
         if not fields.keys() & {"words", "text", "record"}:
-            fields["words"] = _hear("What should be done, and when? ") or _drop()
-        drafted = self._talk("task draft", fields)
+            fields["words"] = _read_line("What should be done, and when? ") or _abandon()
+        drafted = self._ask_model("task draft", fields)
         while True:
             if drafted["candidate"] is None:
                 print(*map(plain, drafted["questions"]), sep="\n")
-                outcome: Data | str | None = _hear("> ")
+                outcome: Data | str | None = _read_line("> ")
             else:
                 outcome = self._decide(drafted["candidate"])
             if isinstance(outcome, dict):
                 return outcome
             try:
-                drafted = self._talk("task draft", self._reply(outcome or _drop()))
+                drafted = self._ask_model("task draft", self._reply(outcome or _abandon()))
             except WakefulError as error:
                 if error.code != "draft_invalid":
                     raise
-                _complain(error)  # The draft so far is still good.
+                _print_error(error)  # The draft so far is still good.
 
     def discuss(self) -> Data:
-        fields = self._opening
+        fields = self._first_fields
         print("Nothing is created until you confirm it. An empty line ends the discussion.")
         if not fields.keys() & {"words", "record"}:
-            fields["words"] = _hear("What do you have in mind? ")
+            fields["words"] = _read_line("What do you have in mind? ")
         try:
             while fields.get("words") or fields.get("record"):
-                said = self._talk("task discuss", fields)
+                said = self._ask_model("task discuss", fields)
                 print(plain(said["reply"]))
                 corrections = []
                 for candidate in said["candidates"]:
@@ -75,7 +74,7 @@ class Dialogue:
                         print(receipt_of(outcome))
                     elif outcome:
                         corrections.append(f"{candidate['fields']['name']}: {outcome}")
-                fields = self._reply("\n".join(corrections) or _hear("> "))
+                fields = self._reply("\n".join(corrections) or _read_line("> "))
         finally:
             if self._session:
                 print(say_how_to_go_on(self._session))
@@ -88,7 +87,7 @@ class Dialogue:
             # The model has not seen an edit, so its next proposal would lose it.
             correctable = candidate["id"] is not None
             more = ", or say what to change" * correctable
-            answer = _hear(f"Create it? [y]es, [e]dit, [n]o{more}: ", at_end="no")
+            answer = _read_line(f"Create it? [y]es, [e]dit, [n]o{more}: ", at_end="no")
             if (meaning := meaning_of(answer)) == "no":
                 return None
             try:
@@ -102,7 +101,7 @@ class Dialogue:
             except client.Unreachable:
                 raise
             except WakefulError as error:
-                _complain(error)
+                _print_error(error)
 
     def _create(self, candidate: Data) -> Data:
         if candidate["id"]:
@@ -119,15 +118,15 @@ class Dialogue:
                     text = read_text(str(file), "prompt")
                     return dict(self._request("task draft", text=text)["candidate"])
                 except WakefulError as error:
-                    _complain(error)
-                answer = _hear("Mend it? [Y]es, or [n]o to undo the edit: ", at_end="no")
+                    _print_error(error)
+                answer = _read_line("Mend it? [Y]es, or [n]o to undo the edit: ", at_end="no")
                 if meaning_of(answer) == "no":
                     return candidate
 
     def _reply(self, words: str) -> Data:
         return {"words": words, "session": self._session}
 
-    def _talk(self, command: str, fields: Data) -> Data:
+    def _ask_model(self, command: str, fields: Data) -> Data:
         if "text" not in fields:
             print("Asking the model…", file=sys.stderr)
         data = self._request(command, **fields)
@@ -145,7 +144,7 @@ def _run_editor(file: Path) -> None:
         raise WakefulError("editor_failed", message)
 
 
-def _hear(question: str, at_end: str = "") -> str:
+def _read_line(question: str, at_end: str = "") -> str:
     try:
         return input(question).strip()
     except EOFError:
@@ -153,9 +152,9 @@ def _hear(question: str, at_end: str = "") -> str:
         return at_end
 
 
-def _complain(error: WakefulError) -> None:
+def _print_error(error: WakefulError) -> None:
     print(f"error: {plain(error.message)} [{error.code}]", file=sys.stderr)
 
 
-def _drop() -> str:
+def _abandon() -> str:
     raise WakefulError("not_confirmed", "Nothing was created.")

@@ -1,34 +1,34 @@
-"""Waiting for a run, and reading its log as it is written."""
+"""Commands that wait for a run, or print its log as it is written."""
 
 import sys
 
 from wakeful.cli import client
-from wakeful.cli.commands import Asked
+from wakeful.cli.commands import Invocation
 from wakeful.cli.table import load_commands
 from wakeful.cli.terminal import Data, plain
 from wakeful.errors import WakefulError
 
 
-def run(asked: Asked) -> Data:
-    data = asked.request()
-    return _successful(data) if asked.fields.get("wait") else data
+def run(call: Invocation) -> Data:
+    data = call.request()
+    return _successful(data) if call.fields.get("wait") else data
 
 
-def turn(asked: Asked) -> Data:
-    if asked.fields.get("wait") and not asked.as_json:
-        return _successful(_stream_answer(asked))
-    return run(asked)
+def turn(call: Invocation) -> Data:
+    if call.fields.get("wait") and not call.as_json:
+        return _successful(_stream_answer(call))
+    return run(call)
 
 
-def logs(asked: Asked) -> Data:
+def logs(call: Invocation) -> Data:
     from wakeful.cli.render.runs import log_entry
 
-    follow, kept, printed = asked.fields.get("follow"), [], "\n"
-    page = asked.request()
-    if "limit" in asked.fields and not follow:
+    follow, kept, printed = call.fields.get("follow"), [], "\n"
+    page = call.request()
+    if "limit" in call.fields and not follow:
         return page
     while True:
-        if follow and not asked.as_json:
+        if follow and not call.as_json:
             text = "".join(map(log_entry, page["items"]))
             print(text, end="", flush=True)
             printed = text or printed
@@ -37,12 +37,12 @@ def logs(asked: Asked) -> Data:
         if page["nextCursor"] is None or not (follow or len(page["items"]) == 1000):
             print(end="" if printed.endswith("\n") else "\n")
             return page | {"items": kept}
-        page = asked.request(cursor=page["nextCursor"])
+        page = call.request(cursor=page["nextCursor"])
 
 
-def _stream_answer(asked: Asked) -> Data:
+def _stream_answer(call: Invocation) -> Data:
     """The answer goes to stdout as it is written, and what the agent does to stderr."""
-    sent = asked.request(wait=False)
+    sent = call.request(wait=False)
     logs = load_commands()["run logs"]
     page: Data = {"nextCursor": "0"}
     while cursor := page["nextCursor"]:

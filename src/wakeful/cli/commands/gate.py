@@ -1,4 +1,4 @@
-"""`wakeful gate`: a script written for Hermes, as a detector or as a task's script."""
+"""`wakeful gate`: runs a script written for Hermes as a detector or as a task's script."""
 
 import json
 import os
@@ -9,17 +9,17 @@ import uuid
 from datetime import UTC, datetime
 from typing import Any
 
-from wakeful.cli.commands import Asked
+from wakeful.cli.commands import Invocation
 from wakeful.errors import WakefulError
 
 _LONGEST_HANDOFF = 32_000  # Bytes. A detector's text must fit in 32 KiB.
 
 
-def gate(asked: Asked) -> dict[str, Any]:
-    script = asked.fields["script"]
-    output = _run(script, asked.fields.get("python"), asked.fields.get("folder"))
+def gate(call: Invocation) -> dict[str, Any]:
+    script = call.fields["script"]
+    output = _run(script, call.fields.get("python"), call.fields.get("folder"))
     has_news = bool(output) and not _says_sleep(output.rpartition("\n")[2])
-    if "print" not in asked.fields:
+    if "print" not in call.fields:
         name = os.path.basename(script)
         print(json.dumps({"protocolVersion": 1} | (_wake(name, output) if has_news else _quiet())))
     elif has_news:

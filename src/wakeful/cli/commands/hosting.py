@@ -1,4 +1,4 @@
-"""Starting and stopping this machine's host, and reading its log."""
+"""Starts and stops this machine's host or its system service, and reads its log."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from wakeful.cli.commands import Asked
+from wakeful.cli.commands import Invocation
 from wakeful.cli.table import UsageError
 from wakeful.cli.terminal import Data, plain
 from wakeful.client.connection import home_address
@@ -22,23 +22,23 @@ _POLL = 0.02
 _SLOW_START = 30
 
 
-def serve(asked: Asked) -> Data:
+def serve(call: Invocation) -> Data:
     from wakeful.host.serve import serve
 
     def ready(url: str) -> None:
-        asked.show({"url": url, "pid": os.getpid(), "changed": True})
+        call.show({"url": url, "pid": os.getpid(), "changed": True})
 
-    serve(Home(), asked.fields.get("bind", "127.0.0.1"), asked.fields.get("port"), ready)
+    serve(Home(), call.fields.get("bind", "127.0.0.1"), call.fields.get("port"), ready)
     return {}
 
 
-def start(asked: Asked) -> Data:
-    return service.start(Home(), moved=bool(asked.fields)) or _start(Home(), asked.fields)
+def start(call: Invocation) -> Data:
+    return service.start(Home(), moved=bool(call.fields)) or _start(Home(), call.fields)
 
 
-def restart(asked: Asked) -> Data:
+def restart(call: Invocation) -> Data:
     home = Home()
-    restarted = control.restart(home, drain="drain" in asked.fields)
+    restarted = control.restart(home, drain="drain" in call.fields)
     return restarted or service.start(home, moved=False) or _start(home, {})
 
 
@@ -80,7 +80,7 @@ def _already_running(home: Home, given: Data) -> Data:
     return control.as_reply(address, changed=False)
 
 
-def stop(asked: Asked) -> Data:
+def stop(call: Invocation) -> Data:
     home = Home()
     if (pid := home.host_pid()) is None:
         service.stop_retrying(home)
@@ -96,10 +96,10 @@ def stop(asked: Asked) -> Data:
     return {"changed": True, "pid": pid}
 
 
-def logs(asked: Asked) -> Data:
-    home, given = Home(), asked.fields
+def logs(call: Invocation) -> Data:
+    home, given = Home(), call.fields
     count = given.get("lines", 100)
-    if not 0 <= count <= 10**6 or (asked.as_json and given.get("follow")):
+    if not 0 <= count <= 10**6 or (call.as_json and given.get("follow")):
         raise UsageError("--lines is from 0 to 1000000, and --follow does not go with --json.")
     if not os.path.exists(home.log):
         raise WakefulError("log_missing", "No host has run here yet. Try `wakeful host start`.")
@@ -115,3 +115,15 @@ def logs(asked: Asked) -> Data:
         return {}
     with Path(home.log).open(encoding="utf-8", errors="replace") as log:
         return {"lines": [line.rstrip("\n") for line in deque(log, count)], "path": home.log}
+
+
+def install_service(call: Invocation) -> Data:
+    return service.install(Home(), call.fields.get("bind"), call.fields.get("port"))
+
+
+def uninstall_service(call: Invocation) -> Data:
+    return service.uninstall(Home())
+
+
+def service_status(call: Invocation) -> Data:
+    return service.status(Home())

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from importlib import import_module
 
-from wakeful.cli.commands import Asked
+from wakeful.cli.commands import Invocation
 from wakeful.cli.inputs import read_text
 from wakeful.cli.terminal import Data, clearing_progress, show_progress
 from wakeful.domain.times import canonical_zone
@@ -18,8 +18,8 @@ _BATCH_JOBS, _BATCH_BYTES = 500, 1024 * 1024
 
 
 @clearing_progress()
-def import_file(asked: Asked) -> Data:
-    fields = asked.fields
+def import_file(call: Invocation) -> Data:
+    fields = call.fields
     place = _place(fields)
     jobs = _read(fields["source"], fields["jobs"], place)
     named = fields.get("scheduler", "").strip().lower() or None
@@ -28,7 +28,7 @@ def import_file(asked: Asked) -> Data:
     try:
         for batch in _batches(jobs, read_from):
             show_progress(f"Importing: {done:,} of {len(jobs):,} jobs")
-            reply = asked.request(jobs=batch)
+            reply = call.request(jobs=batch)
             items += reply["items"]
             skipped += reply["skipped"]
             done += len(batch)
@@ -62,7 +62,7 @@ def _read(source: str, file: str, place: Place) -> list[Job]:
 
 
 def _batches(jobs: list[Job], read_from: str | None) -> Iterator[list[Data]]:
-    """At least one, so that a host is asked even about an empty file."""
+    """Yields at least one batch, so that the host is asked even about an empty file."""
     batch: list[Data] = []
     room = _BATCH_BYTES
     for job in (it for it in jobs if it.refusal is None):

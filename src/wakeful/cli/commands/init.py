@@ -1,10 +1,10 @@
-"""`wakeful init`: the questions. Trying and saving the answer is the host package's job."""
+"""`wakeful init`: asks for a model. `host.setup` tries and saves it."""
 
 import os
 import sys
 from typing import Any
 
-from wakeful.cli.commands import Asked
+from wakeful.cli.commands import Invocation
 from wakeful.cli.inputs import ask, meaning_of, read_secret, read_text
 from wakeful.cli.table import UsageError, load_commands
 from wakeful.client import connection
@@ -21,8 +21,8 @@ from wakeful.errors import WakefulError
 from wakeful.host.setup import adopt_model
 
 
-def init(asked: Asked) -> dict[str, Any]:
-    home, given = Home(), asked.fields
+def init(call: Invocation) -> dict[str, Any]:
+    home, given = Home(), call.fields
     home.create()
     settings, secrets = LiveSettings(home.config).get(), Secrets(home)
     asking = sys.stdin.isatty()
@@ -55,7 +55,7 @@ def init(asked: Asked) -> dict[str, Any]:
 
 
 def _ask_about_reviews() -> str | None:
-    """No answer leaves them as they are, so that picking a model again stops nothing."""
+    """An empty answer changes nothing, so running `init` again does not stop the reviews."""
     print(
         "Two daily reviews can learn from your sessions, and file them under topics. They use "
         "the model on days with something new, and each change can be undone.",

@@ -1,10 +1,10 @@
-"""Saving, restoring and moving a home's data."""
+"""`backup`, `restore` and `fleet move`."""
 
 import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from wakeful.cli.commands import Asked
+from wakeful.cli.commands import Invocation
 from wakeful.cli.terminal import Data
 from wakeful.config.home import Home
 from wakeful.config.settings_file import LiveSettings
@@ -14,8 +14,8 @@ from wakeful.host.backup import back_up
 from wakeful.host.control import announced
 
 
-def backup(asked: Asked) -> Data:
-    home, target, replace = Home(), Path(asked.fields["file"]), "replace" in asked.fields
+def backup(call: Invocation) -> Data:
+    home, target, replace = Home(), Path(call.fields["file"]), "replace" in call.fields
     if target.exists() and not (replace and target.is_file()):
         message = f"{target} exists. Choose another name, or overwrite a file with --replace."
         raise WakefulError("file_exists", message)
@@ -31,13 +31,13 @@ def backup(asked: Asked) -> Data:
     return back_up(home, url, target)
 
 
-def restore(asked: Asked) -> Data:
-    if not os.path.isfile(file := asked.fields["file"]):
+def restore(call: Invocation) -> Data:
+    if not os.path.isfile(file := call.fields["file"]):
         raise WakefulError("file_unreadable", f"There is no file {file}.")
     return restoring.restore(Home(), Path(file))
 
 
-def move(asked: Asked) -> Data:
+def move(call: Invocation) -> Data:
     if not all(map(find_spec, ("psycopg", "procrastinate"))):
         message = "This needs the fleet extra. Install Wakeful again with '.[fleet]'."
         raise WakefulError("fleet_extra_missing", message)

@@ -5,7 +5,7 @@ import re
 import sys
 from collections import Counter
 
-from wakeful.cli.commands import Asked
+from wakeful.cli.commands import Invocation
 from wakeful.cli.table import UsageError
 from wakeful.cli.terminal import Data, clearing_progress, show_progress, warnings
 from wakeful.errors import WakefulError
@@ -16,13 +16,13 @@ _LONGEST_STEM = 50  # In characters. A file's name has 255 bytes at most.
 
 
 @clearing_progress()
-def apply(asked: Asked) -> Data:
-    fields = asked.fields
+def apply(call: Invocation) -> Data:
+    fields = call.fields
     fields["path"] = place_of(fields["path"], may_be_gone="allowEmpty" in fields)
     paths, sent = find_files(fields["path"]), 0
 
     def send(files: dict[str, str], *, more: bool) -> Data:
-        reply = asked.request(files=files, more=more)
+        reply = call.request(files=files, more=more)
         fields["upload"] = reply["upload"]
         reply["warnings"] += [] if more else yaml_warnings(fields["path"])
         return reply
@@ -41,15 +41,15 @@ def apply(asked: Asked) -> Data:
 
 
 @clearing_progress()
-def export(asked: Asked) -> Data:
-    fields, as_json = asked.fields, asked.as_json
+def export(call: Invocation) -> Data:
+    fields, as_json = call.fields, call.as_json
     folder, replace = fields.pop("to", None), fields.pop("replace", False)
     if folder is None and (replace or not (as_json or "id" in fields)):
         raise UsageError("Name one task to print, or give --to DIR for the files.")
-    data = page = asked.request(limit=fields.get("limit", 500))
+    data = page = call.request(limit=fields.get("limit", 500))
     while page["nextCursor"] and "limit" not in fields:
         show_progress(f"Exporting: {len(data['items']):,} tasks")
-        page = asked.request(limit=500, cursor=page["nextCursor"])
+        page = call.request(limit=500, cursor=page["nextCursor"])
         data = page | {key: data[key] + page[key] for key in ("items", "warnings")}
     if folder is not None:
         return _write(data, folder, replace)

@@ -1,57 +1,10 @@
-"""Each command's reply, for people."""
+"""Turns each command's reply into text for a person."""
 
-from wakeful.cli.render import (
-    changes,
-    deliveries,
-    devices,
-    drafts,
-    fleet,
-    host,
-    imports,
-    memory,
-    overview,
-    profiles,
-    reviews,
-    runs,
-    runtimes,
-    sessions,
-    settings,
-    taskfiles,
-    tasks,
-    things,
-    tokens,
-    triggers,
-    usage,
-)
+from wakeful.cli.render import agents, host, runs, taskfiles, tasks
 from wakeful.cli.terminal import Data, warnings
 
-_RENDERERS = {
-    command: renderer
-    for module in (
-        tasks,
-        triggers,
-        runs,
-        changes,
-        deliveries,
-        sessions,
-        host,
-        profiles,
-        memory,
-        tokens,
-        runtimes,
-        usage,
-        drafts,
-        taskfiles,
-        imports,
-        things,
-        reviews,
-        devices,
-        fleet,
-        overview,
-        settings,
-    )
-    for command, renderer in module.RENDERERS.items()
-}
+_MODULES = (agents, host, runs, taskfiles, tasks)
+_RENDERERS = {name: it for module in _MODULES for name, it in module.RENDERERS.items()}
 
 
 def render(command: str, data: Data) -> str:

@@ -1,11 +1,13 @@
-"""Runs and their logs."""
+"""Renders runs, their logs and file changes, deliveries and channels."""
 
 from datetime import datetime
 
-from wakeful.cli.render.deliveries import fate
 from wakeful.cli.terminal import Data, Renderers, fields, local, paint, plain, table
 
 _READING_SHOWN = 1000
+
+_COLOURS = {"+": "32", "-": "31", "@": "36"}
+_MOST_NAMED = 20
 
 
 def _result(run: Data) -> str:
@@ -28,26 +30,23 @@ def _took(run: Data) -> str:
     return f"{(end - start).total_seconds():.1f}s"
 
 
-def verdict(run: Data) -> str:
+def say_outcome(run: Data) -> str:
     return _result(run) if run["status"] == "completed" else str(run["status"])
 
 
 def _runs(data: Data) -> str:
     runs = data["items"]
-    if not runs:
-        return "No runs yet."
-    if "output" in runs[0]:
+    if runs and "output" in runs[0]:
         return "\n\n".join(_run({"run": run}) for run in runs)
-    return table(
-        ("ID", "TASK", "SCHEDULED", "CAUSE", "STATUS", "RESULT", "TOOK", "SUMMARY"),
+    rows = (
         (
-            (
-                *(run["id"], run["taskName"], local(run["scheduledAt"]), run["cause"]),
-                *(run["status"], _result(run), _took(run), summary(run)),
-            )
-            for run in runs
-        ),
+            *(run["id"], run["taskName"], local(run["scheduledAt"]), run["cause"]),
+            *(run["status"], _result(run), _took(run), summary(run)),
+        )
+        for run in runs
     )
+    header = ("ID", "TASK", "SCHEDULED", "CAUSE", "STATUS", "RESULT", "TOOK", "SUMMARY")
+    return table(header, rows, "No runs yet.")
 
 
 def _evidence(items: list[Data]) -> list[tuple[str, str]]:
@@ -81,7 +80,7 @@ def _run(data: Data) -> str:
         ("Refused", _hosts(run, allowed=False)),
         ("Session", run["sessionId"]),
         ("Worktree", run["worktree"]),
-        ("Delivery", "\n".join(map(fate, run["deliveries"]))),
+        ("Delivery", "\n".join(map(_delivery_status, run["deliveries"]))),
         ("Follow", live and f"wakeful run logs {run['id']} --follow"),
     )
     output = f"\n\n{plain(run['output']).rstrip()}" if run["output"] else ""
@@ -102,8 +101,114 @@ def _log(data: Data) -> str:
     return text + ("\n" if text and not text.endswith("\n") else "") + ending
 
 
+def _diff(data: Data) -> str:
+    parts = [_changed_file(item) for item in data["items"]]
+    if not parts:
+        parts.append("No changes on this page." if data["total"] else "No changes.")
+    if data["notKept"]:
+        parts.append(_listed("No copy was kept of:", _notes(data["notKept"])))
+    if data["left"]:
+        parts.append(_listed("The last undo or redo left alone:", _notes(data["left"])))
+    if data["undone"]:
+        parts.append(f"This has been undone. `wakeful run redo {data['runId']}` brings it back.")
+    return "\n\n".join(parts)
+
+
+def _changed_file(item: Data) -> str:
+    lines = plain(item["diff"]).splitlines()
+    painted = (paint(it, _COLOURS[it[0]]) if it[:1] in _COLOURS else it for it in lines)
+    return "\n".join([paint(f"{item['change']} {plain(item['path'])}", "1"), *painted])
+
+
+def _restored(data: Data) -> str:
+    done, other = ("Undid", "redo") if data["undone"] else ("Redid", "undo")
+    parts = []
+    if count := data["restoredCount"]:
+        parts.append(_listed(f"{done} {count:,} change(s):", data["restored"], count))
+    else:
+        parts.append(f"There was nothing {'more ' * (not data['leftCount'])}to put back.")
+    if count := data["leftCount"]:
+        parts.append(_listed(f"Left {count:,} alone:", _notes(data["left"]), count))
+    return "\n".join([*parts, f"To take this back: wakeful run {other} {data['runId']}"])
+
+
+def _approvals(data: Data) -> str:
+    held = [f"{it['path']} (by {it['runId']})" for it in data["held"]]
+    parts = [_listed("These wait for approval:", held, most=len(held))] if held else []
+    if marks := data["data"]:
+        parts.append(_listed("These are marked as data:", marks, most=len(marks)))
+    return "\n".join(parts) or "No file waits for approval, and none is marked as data."
+
+
+def _notes(notes: list[Data]) -> list[str]:
+    return [f"{it['path']}: {it['message']}" for it in notes]
+
+
+def _listed(title: str, lines: list[str], count: int = 0, most: int = _MOST_NAMED) -> str:
+    more = max(count, len(lines)) - most
+    shown = [*map(plain, lines[:most]), *([f"and {more:,} more"] if more > 0 else [])]
+    return "\n  ".join([title, *shown])
+
+
+def _delivery_status(delivery: Data) -> str:
+    why = f". {delivery['reason']['message']}" if delivery["reason"] else ""
+    return f"{delivery['status']}, to {delivery['channel']} ({delivery['id']}){why}"
+
+
+def _delivery(data: Data) -> str:
+    delivery = data["delivery"]
+    parts = (delivery["parts"] or 0) > 1 and f"{delivery['partsSent']} of {delivery['parts']} sent"
+    body = fields(
+        ("Title", delivery["title"]),
+        ("Status", _delivery_status(delivery)),
+        ("Parts", parts),
+        (
+            "Expires" if delivery["status"] == "held" else "Next try",
+            delivery["dueAt"] and local(delivery["dueAt"]),
+        ),
+        ("Run", delivery["runId"]),
+    )
+    return f"{body}\n\n{plain(delivery['text'])}".rstrip()
+
+
+def _deliveries(data: Data) -> str:
+    rows = (
+        (
+            *(it["id"], local(it["createdAt"]), it["channel"], it["kind"], it["status"]),
+            *(it["title"], it["reason"]["message"] if it["reason"] else ""),
+        )
+        for it in data["items"]
+    )
+    header = ("ID", "CREATED", "CHANNEL", "KIND", "STATUS", "TITLE", "WHY")
+    return table(header, rows, "No deliveries.")
+
+
+def _channels(data: Data) -> str:
+    rows = [(it["name"], it["service"], it["url"]) for it in data["items"]]
+    return table(("NAME", "SERVICE", "URL"), rows, "No channels. See `wakeful channel add`.")
+
+
+def _channel_added(data: Data) -> str:
+    channel = data["channel"]
+    return fields(
+        ("Channel", f"{channel['name']} ({channel['service']}, {channel['url']})"),
+        ("Signed with", data["signingSecret"]),
+        ("Try it", f"wakeful channel test {channel['name']}"),
+    )
+
+
 RENDERERS: Renderers = {
     "task runs": _runs,
     **dict.fromkeys(("task run-now", "run get", "run cancel", "run retry"), _run),
     "run logs": _log,
+    "run diff": _diff,
+    "run undo": _restored,
+    "run redo": _restored,
+    "task approvals": _approvals,
+    "channel add": _channel_added,
+    "channel list": _channels,
+    "channel test": _delivery,
+    "channel delete": lambda data: f"Deleted the channel {data['channel']['name']}.",
+    "delivery list": _deliveries,
+    **{f"delivery {verb}": _delivery for verb in ("get", "approve", "reject", "resend", "resolve")},
 }

@@ -1,9 +1,9 @@
-"""The difference that `apply` makes, exported tasks, and templates."""
+"""Renders what `apply` and `import` did, exported tasks and templates."""
 
 import os
 import sys
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
 from wakeful.cli.terminal import Data, Renderers, paint, plain, table, warnings
 
@@ -22,6 +22,8 @@ _COUNTED = {
     "unchanged": ("unchanged", "unchanged"),
 }
 _MOST_SHOWN = 50
+
+_MOST_ROWS, _MOST_NAMES = 100, 4
 
 
 def _applied(data: Data) -> str:
@@ -99,7 +101,7 @@ def _templates(data: Data) -> str:
 
 
 def _template(data: Data) -> str:
-    """A task file, with what there is to know of the template as its first comments."""
+    """The template as a task file, with its summary and parameters as leading comments."""
     template = data["template"]
     notes = [template["summary"], template["example"]]
     for it in template["parameters"]:
@@ -108,9 +110,57 @@ def _template(data: Data) -> str:
     return _file(data["text"].replace("\n", "".join(f"\n# {it}" for it in notes) + "\n", 1))
 
 
+def _imported(data: Data) -> str:
+    tasks, skipped, dry = data["items"], data["skipped"], data["dryRun"]
+    warned = ((it, text) for it in tasks for text in it["warnings"] if text not in it["losses"])
+    parts = [
+        _imported_table(tasks, dry=dry),
+        _grouped("Lost on the way", ((it, loss) for it in tasks for loss in it["losses"])),
+        _grouped("To do, or to know", warned),
+        _grouped("Skipped", ((it, it["reason"]) for it in skipped)),
+        _import_summary(tasks, len(skipped), dry=dry),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _imported_table(tasks: list[Data], *, dry: bool) -> str:
+    rows = (
+        ("-" if dry else it["id"], it["name"], it["status"], it["schedule"])
+        for it in tasks[:_MOST_ROWS]
+    )
+    more = f"\nand {len(tasks) - _MOST_ROWS:,} more; --json has all." * (len(tasks) > _MOST_ROWS)
+    return table(("ID", "NAME", "STATUS", "SCHEDULE"), rows) + more if tasks else ""
+
+
+def _grouped(heading: str, remarks: Iterable[tuple[Data, str]]) -> str:
+    """List each remark once, under the names of the jobs that it is about."""
+    about = defaultdict(list)
+    for job, text in remarks:
+        about[text].append(f"{job['name']} ({job['where']})".replace(f"{job['where']} (", "(", 1))
+    said = defaultdict(list)
+    for text, names in about.items():
+        more = f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
+        said[", ".join(names[:_MOST_NAMES]) + more].append(text)
+    lines = [plain("\n    ".join([f"  {names}", *texts])) for names, texts in said.items()]
+    return "\n".join([paint(heading, "1"), *lines]) if lines else ""
+
+
+def _import_summary(tasks: list[Data], skipped: int, *, dry: bool) -> str:
+    enabled = sum(it["status"] == "running" for it in tasks)
+    partial = sum(bool(it["losses"]) for it in tasks)
+    counts = f"{len(tasks):,} imported ({enabled:,} enabled), {skipped:,} skipped."
+    lines = [f"A dry run, so nothing was stored: {counts}" if dry else counts]
+    if not dry and any(it["status"] == "todo" and not it["losses"] for it in tasks):
+        lines.append("Next: settle any warnings, stop the old scheduler, and repeat with --enable.")
+    if not dry and partial:
+        lines.append(f"{partial:,} lost something. Mend each, then `wakeful task run ID`.")
+    return "\n".join(lines)
+
+
 RENDERERS: Renderers = {
     "apply": _applied,
     "task export": _exported,
     "template list": _templates,
     "template show": _template,
+    "import": _imported,
 }

@@ -1,30 +1,25 @@
-"""Tasks and receipts."""
+"""Renders tasks: receipts, checks, drafts and the overview of what needs attention."""
 
+import json
+import shlex
 from datetime import datetime
 from typing import Any
 
-from wakeful.cli.render.runs import summary, verdict
-from wakeful.cli.render.triggers import say_checks, say_reading
+from wakeful.cli.render.host import say_pauses
+from wakeful.cli.render.runs import say_outcome, summary
 from wakeful.cli.terminal import Data, Renderers, fields, local, paint, plain, table, warnings
 
 _SHOW_READING = ("add", "create-direct", "update", "confirm", "get")
 _SETTINGS = (
-    *(
-        "budgets",
-        "canSchedule",
-        "runtime",
-        "profile",
-        "sessionId",
-        "skills",
-        "mcp",
-        "permissionMode",
-        "worktree",
-        "lock",
-        "madeBy",
-    ),
+    *("budgets", "canSchedule", "runtime", "profile", "sessionId", "skills", "mcp"),
+    *("permissionMode", "worktree", "lock", "madeBy"),
     *("verify", "model", "fallbackModel", "effort", "tools", "maxSteps", "timeout"),
     *("missed", "grace", "aiCanExit", "secrets", "env", "envFile", "tags", "executions"),
 )
+
+_NOTHING = "(nothing)"
+
+_HOSTS_SHOWN = 3
 
 
 def receipt_of(data: Data) -> str:
@@ -40,12 +35,12 @@ def receipt_of(data: Data) -> str:
         ("Schedule", receipt["schedule"]),
         ("Next", "\n".join(map(local, receipt["nextExecutions"]))),
         ("Does", not whole and deployment["action"]),
-        *deployment_lines(deployment),
+        *_deployment_lines(deployment),
         (
             "Checks",
-            whole and task["triggerState"] and say_checks(task["triggerState"], data["savings"]),
+            whole and task["triggerState"] and _checks(task["triggerState"], data["savings"]),
         ),
-        ("Read", receipt["operation"] in _SHOW_READING and say_reading(task["triggerState"])),
+        ("Read", receipt["operation"] in _SHOW_READING and _reading(task["triggerState"])),
         ("Webhook", task["webhookUrl"]),
         ("Secret", data["webhook"] and data["webhook"]["secret"]),
         (
@@ -55,7 +50,7 @@ def receipt_of(data: Data) -> str:
         ("Prompt" if task["prompt"] else task["runtime"].title(), whole and action),
         ("Workspace", task["workspace"]),
         *((_label(key), _value(task[key])) for key in _SETTINGS if whole),
-        ("Last run", last and f"{last['id']}, {verdict(last)}: {summary(last)}"),
+        ("Last run", last and f"{last['id']}, {say_outcome(last)}: {summary(last)}"),
         ("Delivery", receipt["delivery"]["meaning"]),
         ("Runs on", task.get("host")),
         ("Host", f"It runs only while the host does. {receipt['persistence']['meaning']}"),
@@ -66,7 +61,7 @@ def receipt_of(data: Data) -> str:
     return "\n".join([title + unchanged, body, *warnings(receipt)])
 
 
-def deployment_lines(deployment: Data) -> list[tuple[str, str]]:
+def _deployment_lines(deployment: Data) -> list[tuple[str, str]]:
     return [
         ("Wakes", deployment["activation"]),
         ("Session", deployment["session"]),
@@ -89,27 +84,18 @@ def _value(value: Any) -> Any:
 def _tasks(data: Data) -> str:
     more = f"\n{data['elsewhere']:,} more in other workspaces; add --all." * bool(data["elsewhere"])
     none = "No task matches." if data.get("filtered") else "No tasks here. See `wakeful task add`."
-    return (_task_table(data) if data["items"] else none) + more
+    keys = ("id", "name", "status", "executionState", "schedule")
+    rows = (
+        (*(task[key] for key in keys), local(task["nextExecutionAt"]), _last_outcome(task))
+        for task in data["items"]
+    )
+    return table(("ID", "NAME", "STATUS", "NOW", "SCHEDULE", "NEXT", "LAST RUN"), rows, none) + more
 
 
 def _last_outcome(task: Data) -> str:
     if task["triggerState"] and task["triggerState"]["lastError"]:
         return "check failed"
-    return verdict(task["lastRun"]) if task["lastRun"] else "-"
-
-
-def _task_table(data: Data) -> str:
-    return table(
-        ("ID", "NAME", "STATUS", "NOW", "SCHEDULE", "NEXT", "LAST RUN"),
-        (
-            (
-                *(task[key] for key in ("id", "name", "status", "executionState", "schedule")),
-                local(task["nextExecutionAt"]),
-                _last_outcome(task),
-            )
-            for task in data["items"]
-        ),
-    )
+    return say_outcome(task["lastRun"]) if task["lastRun"] else "-"
 
 
 def _preview(data: Data) -> str:
@@ -123,8 +109,213 @@ def _preview(data: Data) -> str:
     return "\n".join([data["description"], *(f"  {in_zone(moment)}" for moment in data["next"])])
 
 
+def _checks(state: Data, savings: Data) -> str:
+    said = f"{savings['checksMade']:,} made, {savings['modelCallsAvoided']:,} model calls avoided"
+    if tokens := savings["estimatedTokensSaved"]:
+        dollars = savings["estimatedUsdSaved"]
+        said += f", about {tokens:,} tokens{f' (${dollars:,.2f})' if dollars else ''} saved"
+    if state["lastOutcome"]:
+        said += f"\nThe last, {local(state['lastCheckedAt'])}, was {_last_check(state)}"
+    return f"{said}\nCheckpoint revision {state['checkpointRevision']}"
+
+
+def _reading(state: Data | None) -> str:
+    reading = state and state["lastReading"]
+    if not reading or reading["error"]:
+        return ""
+    return str(reading["text"].strip() or _NOTHING) + (" …" if reading["cut"] else "")
+
+
+def _last_check(state: Data) -> str:
+    why = state["lastError"] or state["lastReason"] or {"message": "mended since"}
+    stderr = why.get("stderrTail", "")[-2000:]
+    return f"{state['lastOutcome']}: {why['message']}\n{stderr}".rstrip()
+
+
+def _checked_now(data: Data) -> str:
+    follow = f"\nwakeful run logs {data['runId']} --follow" if data["runId"] else ""
+    read = fields(("Read", _reading(data["state"])))
+    return "\n".join(filter(None, [plain(_last_check(data["state"])), read])) + follow
+
+
+def _tested(data: Data) -> str:
+    if "decision" not in data:
+        return plain(data["stderrTail"]).rstrip()
+    handoff = data["handoff"] or {}
+    return fields(
+        ("Decision", f"{data['decision']}, in {data['durationMs']} ms"),
+        ("Reason", f"{data['reason']['code']}: {data['reason']['message']}"),
+        ("Read", data["reading"] is not None and (data["reading"].strip() or _NOTHING)),
+        ("Event", data["event"] and data["event"]["id"]),
+        ("Summary", handoff.get("summary")),
+        ("Text", handoff.get("text")),
+        ("Data", handoff.get("data") and json.dumps(handoff["data"], ensure_ascii=False)),
+        ("Checkpoint", data["movesCheckpoint"] and json.dumps(data["nextCheckpoint"])),
+        ("Refused", ", ".join(it["host"] for it in data["connections"] if not it["allowed"])),
+        ("Stderr", data["stderrTail"].rstrip()),
+    )
+
+
+def say_candidate(candidate: Data) -> str:
+    """The candidate's whole task file, which is what gets confirmed, and then its meaning."""
+    meaning = fields(
+        ("Schedule", candidate["schedule"]),
+        ("Next", "\n".join(map(local, candidate["nextExecutions"]))),
+        *_deployment_lines(candidate["deployment"]),
+        ("Delivery", candidate["delivery"]["meaning"]),
+    )
+    # The bar keeps a prompt from passing itself off as the lines below it.
+    text = [f"{paint('│', '2')} {line}" for line in plain(candidate["text"]).splitlines()]
+    return "\n".join([*text, "", meaning, *warnings(candidate)])
+
+
+def _proposal(candidate: Data) -> str:
+    how = f"wakeful task confirm {candidate['id']}" if candidate["id"] else "add --yes"
+    return f"{say_candidate(candidate)}\n\nNothing is created yet. To create it: {how}"
+
+
+def _drafted(data: Data) -> str:
+    go_on = f'wakeful task draft --session {data["sessionId"]} "WORDS"'
+    if data["candidate"] is None:
+        return "\n".join([*map(plain, data["questions"]), f"To answer: {go_on}"])
+    return _proposal(data["candidate"]) + f"\nTo correct it: {go_on}" * bool(
+        data["candidate"]["id"]
+    )
+
+
+def say_how_to_go_on(session_id: str) -> str:
+    return f"To go on: wakeful task discuss --session {session_id}"
+
+
+def _discussed(data: Data) -> str:
+    go_on = f'{say_how_to_go_on(data["sessionId"])} "WORDS"'
+    return "\n\n".join([plain(data["reply"]), *map(_proposal, data["candidates"]), go_on])
+
+
+def _candidate(data: Data) -> str:
+    return (
+        _proposal(data["candidate"]) if data["candidate"] else f"It is the task {data['taskId']}."
+    )
+
+
+def _link(data: Data) -> str:
+    lead = "Opening the Task Center. If no browser appears, use" if data.get("opened") else "Use"
+    return f"{lead} this link, which signs in once within ten minutes:\n\n  {data['url']}"
+
+
+def _overview(data: Data) -> str:
+    def opening(text: str | None) -> str:
+        return " ".join((text or "").split())[:80]
+
+    unread = [it for it in data["results"] if it["unseen"]]
+    today = data["today"]
+    failing = [(it["name"], _owed(it) + it["text"]) for it in data["failing"]] + [
+        (it["name"], f"Its check fails: {it['triggerState']['lastError']['message']}")
+        for it in data["failingChecks"]
+    ]
+    sections = {
+        "Asking": [f"{it['name']}: {opening(it['text'])}" for it in data["questions"]],
+        "Blocked": [f"{it['name']}: {opening(it['statusReason'])}" for it in data["blocked"]],
+        "Failing": [f"{name}: {opening(why)}" for name, why in failing],
+        "Refused": [_refused(it) for it in data["refusals"]],
+        "Outbox": [f"{it['id']} {it['status']}: {it['title']}" for it in data["deliveries"]],
+        "Unread": [f"{it['name']}: {opening(it['text'])}" for it in unread],
+        "Running": [f"{it['id']} {it['taskName']} ({it['status']})" for it in data["busy"]],
+        "Paused": say_pauses(data).splitlines(),
+        "Next": [f"{local(it['nextExecutionAt'])}  {it['name']}" for it in data["coming"]],
+        "Today": [_spent(today)] if today else [],
+        "Tasks": [f"{data['counts']['tasks']:,}"],
+    }
+    counted = {"Blocked": "blocked", "Failing": "failing", "Outbox": "deliveries"}
+    for label, key in (
+        counted | {"Refused": "refusals", "Unread": "unread", "Next": "coming"}
+    ).items():
+        if (more := data["counts"][key] - len(sections[label])) > 0:
+            sections[label].append(f"and {more:,} more")
+    if data["refusals"]:
+        sections["Refused"].append("To allow or dismiss them: wakeful task refusals")
+    return fields(*((label, "\n".join(lines)) for label, lines in sections.items()))
+
+
+def _refused(item: Data) -> str:
+    hosts = [" ".join(it["host"].split()) for it in item["hosts"]]
+    more = f" and {len(hosts) - _HOSTS_SHOWN} more" * (len(hosts) > _HOSTS_SHOWN)
+    return f"{item['name']}: {', '.join(hosts[:_HOSTS_SHOWN])}{more}"
+
+
+def _refusal(item: Data) -> str:
+    kind, whose = ("task", item["taskId"]) if item["taskId"] else ("session", item["sessionId"])
+    allow = [
+        f"wakeful {kind} allow-host {whose} {shlex.quote(it['host'])}"
+        + "  # a private address" * it["private"]
+        for it in item["hosts"]
+        if it["grantable"]
+    ]
+    return fields(
+        (kind.title(), item["name"]),
+        ("Refused", f"{local(item['at'])}, in {item['runId'] or 'its check'}"),
+        ("Allow", "\n".join(allow)),
+        ("Not a host", ", ".join(repr(it["host"]) for it in item["hosts"] if not it["grantable"])),
+        ("Dismiss", f"wakeful {kind} dismiss {whose}" + " --refusals" * (kind == "task")),
+    )
+
+
+def _refusals(data: Data) -> str:
+    more = data["total"] - len(data["items"])
+    blocks = [*map(_refusal, data["items"]), *[f"And {more:,} more."] * (more > 0)]
+    return "\n\n".join(blocks) or "No refused host is waiting."
+
+
+def _allowed(data: Data) -> str:
+    lead = "From its next run on, it may reach" if data["changed"] else "It may already reach"
+    return f"{lead}: {', '.join(data['allowHost'])}"
+
+
+def _dismissed(data: Data) -> str:
+    return "Dismissed." if data["changed"] else "There was nothing to dismiss."
+
+
+def _owed(item: Data) -> str:
+    next_step = "to be offered again" if item["offeredAgain"] else "retry or dismiss"
+    return f"[news owed; {next_step}] " if item["owedEvents"] else ""
+
+
+def _spent(today: Data) -> str:
+    return f"{today['tokens']:,} tokens, ${today['costUsd']:,.2f} of known cost"
+
+
+def _end(mark: Data) -> str | None:
+    return None if mark["through"] == mark["at"] else mark["through"]
+
+
+def _timeline(data: Data) -> str:
+    rows = [
+        (
+            *(local(it["at"]), local(_end(it)), it["kind"], it["outcome"]),
+            *(f"{it['count']:,}", it["runId"] or "-"),
+        )
+        for it in data["items"]
+    ]
+    header = ("AT", "THROUGH", "KIND", "OUTCOME", "COUNT", "RUN")
+    return table(header, rows, "Nothing has happened yet.")
+
+
 RENDERERS: Renderers = {
     "task list": _tasks,
     "task preview": _preview,
     "task explain": lambda data: plain(data["explanation"]),
+    "task trigger validate": lambda data: json.dumps(data["trigger"], indent=2),
+    "task trigger test": _tested,
+    "task check-now": _checked_now,
+    "task webhook": lambda data: fields(*((k.title(), v) for k, v in data["webhook"].items())),
+    "candidate get": _candidate,
+    "task draft": _drafted,
+    "task discuss": _discussed,
+    "open": _link,
+    "task overview": _overview,
+    "task timeline": _timeline,
+    "task mark-read": lambda data: "Marked as read." if data["changed"] else "Nothing was unread.",
+    "task refusals": _refusals,
+    **dict.fromkeys(("task allow-host", "session allow-host"), _allowed),
+    **dict.fromkeys(("task dismiss", "session dismiss"), _dismissed),
 }
