@@ -14,11 +14,12 @@ from pydantic import (
     PlainSerializer,
     ValidationError,
     WithJsonSchema,
+    WrapValidator,
 )
 from pydantic.alias_generators import to_camel
 
 from wakeful.domain.times import format_duration, format_time, parse_duration
-from wakeful.errors import WakefulError
+from wakeful.errors import Message, WakefulError
 
 
 class Model(BaseModel):
@@ -50,6 +51,10 @@ def _duration(value: object) -> timedelta:
     return value if isinstance(value, timedelta) else parse_duration(str(value))
 
 
+MessageText = Annotated[
+    str, WrapValidator(lambda text, check: text if isinstance(text, Message) else check(text))
+]
+"""Text for a person. A plain `str` field would drop a Message's template and parameters."""
 Instant = Annotated[
     datetime,
     PlainSerializer(format_time, when_used="json"),
@@ -105,7 +110,7 @@ class Problem(Model):
     """Why something did not happen, and how to mend it."""
 
     code: str
-    message: str
+    message: MessageText
 
 
 def new_id(kind: str) -> str:
