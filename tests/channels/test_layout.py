@@ -10,14 +10,13 @@ from hypothesis import strategies as st
 
 from tests.channels import readers
 from wakeful.channels.apprise_child.dialects import json_bytes, utf8_bytes, utf16_units
-from wakeful.channels.apprise_child.layout import MOST_PAGES, Layout, Letter
-from wakeful.channels.apprise_child.mentions import defuse_mentions
+from wakeful.channels.apprise_child.layout import MOST_PAGES, Layout, Letter, defuse_mentions
 from wakeful.channels.markup import markdown
 from wakeful.channels.markup.html import HTML, MAIL
 from wakeful.channels.markup.lines import PLAIN, SLACK, TELEGRAM
 from wakeful.channels.markup.reading import LONGEST_PARSED, read
 from wakeful.channels.markup.simplifying import simplified
-from wakeful.channels.splitting import first_piece
+from wakeful.channels.markup.splitting import first_piece
 
 SEEDS = range(30)
 PROSE = [" ", " ", "\n", "\n\n", ". ", "日本。", "😀", "e\u0301", '"', "<", "&", "@all", "x" * 90]

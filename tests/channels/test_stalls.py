@@ -10,9 +10,9 @@ import pytest
 
 from tests.channels.letters import attempt
 from tests.support.receivers import Stall, Trickle
-from wakeful.channels.flight import Flight
+from wakeful.channels.outcomes import judge_no_connection
 from wakeful.channels.router import ChannelRouter
-from wakeful.channels.verdicts import judge_no_connection
+from wakeful.channels.sending import SendTracker
 
 pytestmark = pytest.mark.anyio
 
@@ -74,14 +74,14 @@ async def test_a_child_killed_in_mid_send_is_unknown_and_replaced(supervisor, ho
 
 
 async def test_nothing_may_leave_once_we_have_said_not_sent():
-    flight = Flight("webhook+https://example.com")
-    flight.prepare()
+    tracker = SendTracker("webhook+https://example.com")
+    tracker.begin_request()
     near, far = socket.socketpair()
     with near, far:
-        outcome = await flight.run(lambda _: near.recv(1), limit=0.01)  # Like a slow name lookup.
+        outcome = await tracker.run(lambda _: near.recv(1), limit=0.01)  # Like a slow name lookup.
         assert outcome.verdict == "not_sent"
         with pytest.raises(TimeoutError):
-            flight.depart(near)
+            tracker.before_first_byte(near)
         far.send(b".")
 
 
@@ -90,7 +90,7 @@ def test_a_name_that_is_not_found_may_pass():
     assert (outcome.verdict, "name was not found" in outcome.detail) == ("not_sent", True)
 
 
-@pytest.mark.parametrize("module", ["router", "webhook_child.exchange"])
+@pytest.mark.parametrize("module", ["router", "webhook_child"])
 def test_neither_the_host_nor_a_webhook_loads_the_heavy_libraries(module):
     code = f"import sys, wakeful.channels.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from wakeful.activation.check import Check
-from wakeful.config.home import write_private
+from wakeful.config.home import sync_folder, write_private
 from wakeful.domain.trigger import CheckFailed, Watch
 from wakeful.errors import msg
 
@@ -112,9 +112,5 @@ def _write_durably(file: Path, text: str) -> None:
     for folder in reversed(made):
         folder.mkdir(mode=0o700, exist_ok=True)
     write_private(str(file), text)
-    for entry in (file, *made):  # A name survives a power cut only once its folder is synced.
-        descriptor = os.open(entry.parent, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    for entry in (file, *made):
+        sync_folder(entry.parent)

@@ -1,1 +1,1 @@
-"""Taking one message to one channel, and saying truthfully what happened."""
+"""Sends one message to one channel, and reports whether it arrived."""

@@ -1,10 +1,11 @@
-"""What a channel is given, and what it answers."""
+"""The interface of a channel: the message that it is given, and the attempt that it returns."""
 
+import re
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, Protocol
 
-from wakeful.channels.control_codes import without_control_codes
+from wakeful.config.masking import each_text
 from wakeful.errors import WakefulError
 
 TIME_LIMIT = 30.0
@@ -12,7 +13,16 @@ TIME_LIMIT = 30.0
 CONNECT_LIMIT = 10.0
 """Seconds for each of a server's addresses, so that a dead one leaves time for the next."""
 
-Verdict = Literal["sent", "not_sent", "refused", "unknown"]
+SendVerdict = Literal["sent", "not_sent", "refused", "unknown"]
+
+_LINE_END = re.compile(r"\r\r?\n|[\r\v\f\x85\u2028\u2029]")
+_CODES = re.compile(
+    r"(?:\x1b\[[0-?]*|\x9b[0-?]+)[ -/]*[@-~]"  # Colours and cursor movements.
+    r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # Window titles, links and pictures.
+    r"|\x1b[ -/]*[0-~]"  # Character sets, and the other short codes.
+    r"|[^\n\x08]\x08"  # A character that is typed over, as in a manual page.
+    r"|[\x01-\x08\x0e-\x1f\x7f-\x9f]"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +40,7 @@ class Message:
 
     @property
     def headline(self) -> str:
-        """The title as one line, which cannot start a second header."""
+        """The title on one line, so that it cannot inject a header."""
         return " ".join(self.title.split()) or "Wakeful"
 
     @property
@@ -41,14 +51,14 @@ class Message:
 
     @property
     def whereabouts(self) -> str:
-        """Where to read the text that a channel has no room for."""
+        """The command that shows the whole text, for a channel that has no room for it."""
         run = (self.data.get("run") or {}).get("id")
         return f"wakeful run get {run}" if run else f"wakeful delivery get {self.id}"
 
     def cleaned(self) -> "Message":
-        """With no terminal's codes in any of its texts."""
-        texts = ("title", "text", "task_name", "data")
-        return replace(self, **{name: _cleaned(getattr(self, name)) for name in texts})
+        """A copy with terminal codes removed from all of its texts."""
+        texts = {name: getattr(self, name) for name in ("title", "text", "task_name", "data")}
+        return replace(self, **each_text(texts, without_control_codes, keys=False))
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,9 +69,9 @@ class Target:
 
 @dataclass(frozen=True)
 class Attempt:
-    """Nothing arrived after `not_sent`, which may pass, or after `refused`, which will not."""
+    """Nothing arrived after `not_sent`, which is temporary, or `refused`, which is permanent."""
 
-    verdict: Verdict
+    verdict: SendVerdict
     detail: str = ""
     retry_after: float | None = None
     """The seconds that the service asked us to wait."""
@@ -91,7 +101,7 @@ class Channel(Protocol):
     async def send(self, target: Target, message: Message, part: int) -> Attempt: ...
 
     def warm(self) -> None:
-        """Pay now for whatever makes the first send slow."""
+        """Start ahead of time whatever makes the first send slow."""
         return
 
 
@@ -99,9 +109,7 @@ def invalid(why: str) -> WakefulError:
     return WakefulError("channel_invalid", why)
 
 
-def _cleaned(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _cleaned(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_cleaned, value))
-    return without_control_codes(value) if isinstance(value, str) else value
+def without_control_codes(text: str) -> str:
+    """Remove terminal codes, keeping tabs and lines. NUL and lone surrogates become U+FFFD."""
+    whole = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return _CODES.sub("", _LINE_END.sub("\n", whole.removeprefix("\ufeff"))).replace("\0", "\ufffd")

@@ -1,11 +1,10 @@
-"""The one door to every kind of channel. It makes single attempts: retries are the caller's."""
+"""Picks the kind of channel for a URL, and makes single attempts. The caller does the retrying."""
 
 import asyncio
 import re
 from dataclasses import replace
 
-from wakeful.channels.desktop import Desktop, has_desktop
-from wakeful.channels.folder import Folder
+from wakeful.channels.local import Desktop, Folder, has_desktop
 from wakeful.channels.protocol import (
     TIME_LIMIT,
     Attempt,
@@ -15,9 +14,8 @@ from wakeful.channels.protocol import (
     Target,
     invalid,
 )
-from wakeful.channels.services import Services
+from wakeful.channels.remote import Services, Webhooks, new_signing_secret
 from wakeful.channels.url_secrets import secret_values
-from wakeful.channels.webhook import Webhooks, new_signing_secret
 from wakeful.config.masking import Masker
 from wakeful.errors import WakefulError, msg
 from wakeful.processes.scope import Supervisor
@@ -39,7 +37,7 @@ class ChannelRouter:
         }
 
     async def inspect(self, url: str) -> ChannelInfo:
-        """Raises `channel_invalid`, or `channel_unavailable` if the child that knows is lost."""
+        """Raises `channel_invalid`, or `channel_unavailable` if the channel's child has died."""
         return await self._channel(url).inspect(url)
 
     async def plan(self, url: str, message: Message) -> int:
@@ -47,7 +45,7 @@ class ChannelRouter:
         return await self._channel(url).plan(url, message.cleaned())
 
     async def parts_digest(self, url: str, message: Message) -> str | None:
-        """Changes whenever the text is cut elsewhere. None if it is not cut."""
+        """A digest of how the text is split into parts. None if it is not split."""
         return await self._channel(url).parts_digest(url, message.cleaned())
 
     async def send(self, target: Target, message: Message, part: int) -> Attempt:

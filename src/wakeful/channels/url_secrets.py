@@ -1,4 +1,4 @@
-"""The secrets in a channel's URL, found without trusting that it is well formed."""
+"""Finds the secrets in a channel's URL, even a malformed one."""
 
 import re
 from urllib.parse import unquote
@@ -20,7 +20,7 @@ def secret_values(url: str) -> tuple[str, ...]:
 
 
 def quoting_mask(url: str) -> Masker:
-    """For the words of a server or a library, which may repeat any piece of the URL."""
+    """A masker for a server's or a library's text, which may repeat any piece of the URL."""
     return Masker(_spellings([url, *_passwords(url), *_pieces(url)]))
 
 

@@ -1,5 +1,6 @@
 """The home folder and its files. The CLI imports this, so it must stay quick to load."""
 
+import errno
 import os
 
 
@@ -60,3 +61,15 @@ def write_private(path: str, text: str | bytes) -> None:
     except OSError:
         os.unlink(draft)
         raise
+
+
+def sync_folder(folder: os.PathLike[str]) -> None:
+    """Flush a folder, so that the name of a new file in it survives a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Network disks may not offer it.
+            raise
+    finally:
+        os.close(descriptor)

@@ -1,1 +1,1 @@
-"""The child that holds Apprise, for chat, mail and push services."""
+"""The child process that loads Apprise, for chat, mail and push services."""

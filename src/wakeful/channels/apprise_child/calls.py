@@ -1,4 +1,4 @@
-"""What the host may ask of the Apprise child."""
+"""The methods that the host calls in the Apprise child."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,17 +8,18 @@ from typing import Any
 from apprise import AppriseAttachment, NotifyFormat, NotifyType
 from apprise.attachment.memory import AttachMemory
 
-from wakeful.channels.apprise_child.complaints import listening
+from wakeful.channels.apprise_child.hooks import (
+    RequestRepeated,
+    logged_warnings,
+    watching,
+)
 from wakeful.channels.apprise_child.layout import Letter, Page
 from wakeful.channels.apprise_child.replies import ERROR_CODES
 from wakeful.channels.apprise_child.service import Service
-from wakeful.channels.apprise_child.text_part import using_text_part
-from wakeful.channels.apprise_child.watch_http import Repeated, watching
-from wakeful.channels.flight import Flight
+from wakeful.channels.outcomes import CHECK_ARRIVAL, failure
 from wakeful.channels.protocol import Attempt, invalid
-from wakeful.channels.threads import on_own_thread
+from wakeful.channels.sending import SendTracker, on_own_thread
 from wakeful.channels.url_secrets import quoting_mask
-from wakeful.channels.verdicts import CHECK_ARRIVAL, failure
 from wakeful.domain.ids import digest
 from wakeful.errors import WakefulError
 
@@ -40,13 +41,13 @@ async def parts_digest(url: str, letter: dict[str, Any]) -> object:
 
 
 async def send(url: str, letter: dict[str, Any], part: int, limit: float) -> object:
-    def work(flight: Flight) -> Attempt:
+    def work(tracker: SendTracker) -> Attempt:
         try:
-            return _send(flight, Service(url), Letter(**letter), part)
+            return _send(tracker, Service(url), Letter(**letter), part)
         except WakefulError as error:
             return Attempt("refused", error.message)
 
-    return vars(await Flight(url).run(work, limit))
+    return vars(await SendTracker(url).run(work, limit))
 
 
 async def _answer(url: str, question: Callable[[Service], object]) -> object:
@@ -72,7 +73,7 @@ def _parts(service: Service, letter: Letter) -> list[tuple[str, dict[str, Any], 
     ]
 
 
-def _send(flight: Flight, service: Service, letter: Letter, part: int) -> Attempt:
+def _send(tracker: SendTracker, service: Service, letter: Letter, part: int) -> Attempt:
     parts = _parts(service, letter)
     if not 0 <= part < len(parts):
         raise invalid(f"The message has no part {part + 1} on this channel. Send it afresh.")
@@ -81,23 +82,23 @@ def _send(flight: Flight, service: Service, letter: Letter, part: int) -> Attemp
     plugin = service.open(recipient, format)
     plugin.throttle = lambda *_, **__: None  # The host waits, as long as the service asks.
     amend = service.amendment(format, page)
-    with listening() as complaints, watching(service.name, amend), using_text_part(page.text_part):
+    with logged_warnings() as warnings, watching(service.name, amend, page.text_part):
         try:
-            taken = _hand_over(plugin, service, format, page, letter.failed)
+            taken = _call_plugin(plugin, service, format, page, letter.failed)
             # Where we can read the reply, it has the last word: a plugin may trust any HTTP 200.
-            last = flight.outcomes[-1:] if service.name in ERROR_CODES else []
+            last = tracker.outcomes[-1:] if service.name in ERROR_CODES else []
             if taken and all(outcome.verdict == "sent" for outcome in last):
                 return Attempt("sent")
-        except Repeated:
+        except RequestRepeated:
             pass
-    attempt = _conclude(flight, service.name, complaints)
+    attempt = _explain_failure(tracker, service.name, warnings)
     return replace(attempt, detail=label + attempt.detail)
 
 
-def _hand_over(
+def _call_plugin(
     plugin: Any, service: Service, format: NotifyFormat, page: Page, failed: bool
 ) -> bool:
-    """Straight to the plugin's `send`. The layers above it retry, split and truncate."""
+    """Call the plugin's `send` directly, since the layers above it retry, split and truncate."""
     files = None
     if page.attachment:
         file = AttachMemory(page.attachment.encode(), name="result.md", mimetype="text/markdown")
@@ -117,14 +118,14 @@ def _hand_over(
     )
 
 
-def _conclude(flight: Flight, service: str, complaints: list[str]) -> Attempt:
+def _explain_failure(tracker: SendTracker, service: str, warnings: list[str]) -> Attempt:
     """Apprise says that the send failed. Only the requests that we saw can say how far it got."""
-    failures = [outcome for outcome in flight.outcomes if outcome.verdict != "sent"]
+    failures = [outcome for outcome in tracker.outcomes if outcome.verdict != "sent"]
     if not failures:
-        words = flight.quote(complaints[-1]) if complaints else ""
+        words = tracker.quote(warnings[-1]) if warnings else ""
         return failure("unknown", f"Apprise reports a failure at {service}", words, CHECK_ARRIVAL)
     doubts = [outcome for outcome in failures if outcome.verdict == "unknown"]
-    if doubts or len(failures) == len(flight.outcomes):
+    if doubts or len(failures) == len(tracker.outcomes):
         return (doubts or failures)[-1]
     # We cannot tell a login that succeeded from a message that arrived.
     cause = f"{service} took one request and not another, so a part may have arrived"

@@ -1,19 +1,76 @@
-"""What we know of particular services, beyond what Apprise declares."""
+"""Each service's markup, limits and payload changes, beyond what Apprise declares."""
 
+import base64
+import hmac
 import json
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from apprise import NotifyBase
 
-from wakeful.channels.apprise_child import payloads
-from wakeful.channels.apprise_child.payloads import Payload, Sending
+from wakeful.channels.apprise_child.layout import Page
 from wakeful.channels.markup import markdown
-from wakeful.channels.markup.base import VERBATIM, Markup
 from wakeful.channels.markup.html import HTML, MAIL
 from wakeful.channels.markup.lines import PLAIN, SLACK, TELEGRAM
+from wakeful.channels.markup.simplifying import VERBATIM, Markup
+
+Payload = dict[str, Any]
 
 _TELEGRAM_LIMIT, _MOST_TELEGRAM_TAGS = 4096, 100
+
+
+class Sending(NamedTuple):
+    """What a function that amends a payload is told about the send."""
+
+    page: Page
+    is_markdown: bool
+    options: Mapping[str, str]
+    """Those in the channel's URL."""
+
+
+def _amend_slack(sending: Sending, payload: Payload) -> Payload:
+    """The message goes in `text`, which is what a notification shows, and not in an attachment."""
+    if "attachments" not in payload:  # A workflow's input, or a step of an upload.
+        return payload
+    [attachment] = payload.pop("attachments")
+    if "blocks" in attachment:
+        payload["blocks"] = attachment["blocks"]
+    elif "footer" in attachment and sending.options.keys() & {"footer", "timestamp"}:
+        footer = {key: value for key, value in attachment.items() if key not in ("title", "text")}
+        payload["attachments"] = [footer]
+    # A preview would fetch whatever address a text names.
+    return payload | {"text": sending.page.body, "unfurl_links": False, "unfurl_media": False}
+
+
+def _amend_feishu(sending: Sending, payload: Payload) -> Payload:
+    """Only the second version of cards shows lists, tables and code."""
+    if sending.is_markdown:
+        body = {"elements": [{"tag": "markdown", "content": sending.page.body}]}
+        payload["card"] = {"schema": "2.0", "header": payload["card"]["header"], "body": body}
+    if secret := sending.options.get("secret"):
+        # Unlike DingTalk, Feishu takes the time and the secret as the key, and signs no data.
+        now = str(int(time.time()))
+        signature = hmac.digest(f"{now}\n{secret}".encode(), b"", "sha256")
+        payload |= {"timestamp": now, "sign": base64.b64encode(signature).decode()}
+    return payload
+
+
+def _amend_wecom(sending: Sending, payload: Payload) -> Payload:
+    """Only the second version of its Markdown has lists, tables and code."""
+    if not sending.is_markdown:
+        return payload
+    return {"msgtype": "markdown_v2", "markdown_v2": {"content": sending.page.body}}
+
+
+def _amend_dingtalk(sending: Sending, payload: Payload) -> Payload:
+    """In Markdown, the title is only for the list of chats, and a mention must be in the text."""
+    if sending.is_markdown:
+        mentions = " ".join(f"@{phone}" for phone in payload["at"]["atMobiles"])
+        text = f"{sending.page.body}\n\n{mentions}" if mentions else sending.page.body
+        payload["markdown"] = {"title": sending.page.title, "text": text}
+    return payload
 
 
 def utf16_units(text: str) -> int:
@@ -38,12 +95,12 @@ def _telegram_units(text: str) -> int:
 @dataclass(frozen=True)
 class Dialect:
     formats: Mapping[str, Markup]
-    """Those that are safe, best first."""
+    """The formats that are safe to use, best first."""
     limits: Mapping[str, int] = field(default_factory=dict)
     """By format, where Apprise's limit does not hold."""
     size: Callable[[str], int] | None = None
     attaches: bool = False
-    """Many services that take attachments take only pictures, so this is not Apprise's word."""
+    """Whether it takes text files. Apprise's own flag is also true if it takes only pictures."""
     has_mentions: bool = True
     has_text_part: bool = False
     """Whether plain text goes along with HTML."""
@@ -68,7 +125,7 @@ _FEISHU = Dialect(
     limits=_for_all_formats(19_000),
     size=json_bytes,
     prefers_text=True,
-    amend=payloads.feishu,
+    amend=_amend_feishu,
     own_options=("secret",),
 )
 _MAIL = Dialect(
@@ -95,7 +152,7 @@ _DIALECTS = {
         limits=_for_all_formats(3000),
         attaches=True,
         title_in_text=True,
-        amend=payloads.slack,
+        amend=_amend_slack,
         fixed=_NO_TEMPLATE,
     ),
     "NotifyDiscord": Dialect(
@@ -121,7 +178,7 @@ _DIALECTS = {
         {"markdown": markdown.WECOM, "text": PLAIN},
         limits={"markdown": 4096, "text": 2048},
         prefers_text=True,
-        amend=payloads.wecom,
+        amend=_amend_wecom,
     ),
     "NotifyDingTalk": Dialect(
         {"markdown": markdown.DINGTALK, "text": PLAIN},
@@ -129,7 +186,7 @@ _DIALECTS = {
         size=json_bytes,
         prefers_text=True,
         title_in_text=True,
-        amend=payloads.dingtalk,
+        amend=_amend_dingtalk,
     ),
     # A server of one's own takes no attachments by default, and ntfy.sh soon deletes them.
     "NotifyNtfy": Dialect(

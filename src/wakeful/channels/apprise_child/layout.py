@@ -1,27 +1,36 @@
-"""Turning one text into messages that each fit a service."""
+"""Lays out one text as messages that each fit a service, and that notify nobody by mention."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
-from wakeful.channels.markup.base import Markup
-from wakeful.channels.markup.blocks import Block, paragraph
+from wakeful.channels.markup.blocks import Block, Spans, paragraph
 from wakeful.channels.markup.lines import plain_text
-from wakeful.channels.markup.parts import split
-from wakeful.channels.markup.simplifying import simplified
-from wakeful.channels.splitting import shorten
+from wakeful.channels.markup.simplifying import Markup, simplified
+from wakeful.channels.markup.splitting import shorten, split
 
-HANDFUL = 5
+MOST_PAGES_UNATTACHED = 5
 MOST_PAGES = 50  # A megabyte would otherwise be thousands of text messages, each one paid for.
 _LONGEST_TITLE = 200
 _LONGEST_PREVIEW = 600
 _WIDEST_NUMBER = f" ({MOST_PAGES}/{MOST_PAGES})"
 _ATTACHED = paragraph("… The whole text is attached.")
 
+_MENTION = re.compile(
+    r"@(?=everyone|here|&\d|所有人)"  # Discord acts on these even inside a word.
+    r"|(?<![a-z0-9])@(?=[*_]*(?:all|channel|group|room|stream|topic)(?![a-z0-9]))"
+    r"|<(?=[!@]|at\b|users/)"
+    r"|!(?=\[[^]\n]{0,200}\]\()",  # Some chats read Markdown in what Apprise calls plain text.
+    re.IGNORECASE,
+)
+
 
 @dataclass(frozen=True)
 class Letter:
+    """The parts of a `Message` that the host passes to this child."""
+
     title: str
     text: str
     whereabouts: str
@@ -31,6 +40,8 @@ class Letter:
 
 @dataclass(frozen=True)
 class Page:
+    """One of the messages that a letter is split into."""
+
     title: str
     body: str
     text_part: str = ""
@@ -98,3 +109,22 @@ class Layout:
             return self.size(page.title if self.title_limit else page.body)
 
         return shorten(title, max(room, 1), size)
+
+
+def defuse_mentions(text: str) -> str:
+    """Put a zero-width space after the @ or <: a mention stays readable, and notifies nobody."""
+    return _MENTION.sub("\\g<0>\u200b", text)
+
+
+def with_safe_addresses(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Encode the @ in a link such as example.com/@channel, which `defuse_mentions` would break."""
+
+    def safe(spans: Spans) -> Spans:
+        return tuple(
+            span._replace(url=span.url.replace("@", "%40")) if _MENTION.search(span.url) else span
+            for span in spans
+        )
+
+    for block in blocks:
+        rows = tuple(tuple(map(safe, row)) for row in block.rows)
+        yield replace(block, spans=safe(block.spans), rows=rows)

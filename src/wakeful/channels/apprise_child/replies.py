@@ -1,4 +1,4 @@
-"""Reading a service's reply. Some put a refusal, or how long to wait, in the body."""
+"""Reads a service's HTTP reply. Some put a refusal, or how long to wait, in the body."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from requests import Response
 
-from wakeful.channels.protocol import Attempt
-from wakeful.channels.verdicts import (
+from wakeful.channels.outcomes import (
     CHECK_ARRIVAL,
     CHECK_URL,
     WAIT,
@@ -15,6 +14,7 @@ from wakeful.channels.verdicts import (
     judge_status,
     seconds_to_wait,
 )
+from wakeful.channels.protocol import Attempt
 
 _SIGN = "If the bot checks signatures, add ?secret=… to the channel's URL, and check the clock."
 _KEYWORD = "Put one of the bot's keywords in the task's name, or have it check signatures instead."

@@ -1,7 +1,8 @@
-"""An Apprise URL, read strictly: which service, which recipients, and what fits there."""
+"""Reads an Apprise URL strictly: its service, its recipients, its options and its size limits."""
 
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from functools import cache, partial
@@ -9,19 +10,31 @@ from typing import Any
 
 from apprise import AppriseAsset, NotifyBase, NotifyFormat
 from apprise.manager_plugins import NotificationManager
-from apprise.plugins import details
+from apprise.plugins import details, url_to_dict
 from apprise.plugins.email import NotifyEmail
 from apprise.utils.parse import parse_emails
 
-from wakeful.channels.apprise_child.complaints import listening
-from wakeful.channels.apprise_child.dialects import GENERAL, dialect_of, utf8_bytes, utf16_units
-from wakeful.channels.apprise_child.layout import HANDFUL, Layout, Letter, Page
-from wakeful.channels.apprise_child.mentions import defuse_mentions, with_safe_addresses
-from wakeful.channels.apprise_child.options import check_options, parse
-from wakeful.channels.apprise_child.payloads import Payload, Sending
-from wakeful.channels.markup.base import VERBATIM
+from wakeful.channels.apprise_child.dialects import (
+    GENERAL,
+    Dialect,
+    Payload,
+    Sending,
+    dialect_of,
+    utf8_bytes,
+    utf16_units,
+)
+from wakeful.channels.apprise_child.hooks import logged_warnings
+from wakeful.channels.apprise_child.layout import (
+    MOST_PAGES_UNATTACHED,
+    Layout,
+    Letter,
+    Page,
+    defuse_mentions,
+    with_safe_addresses,
+)
 from wakeful.channels.markup.blocks import paragraph
 from wakeful.channels.markup.reading import read
+from wakeful.channels.markup.simplifying import VERBATIM
 from wakeful.channels.protocol import CONNECT_LIMIT, TIME_LIMIT, ChannelInfo, invalid
 from wakeful.channels.url_secrets import quoting_mask, secret_values
 from wakeful.errors import WakefulError, did_you_mean
@@ -40,6 +53,22 @@ _ASSET = AppriseAsset(
 _TIMEOUTS = {"cto": CONNECT_LIMIT, "rto": TIME_LIMIT}
 _SHORTEST_PRIVATE = 8
 
+_OWN_RETRIES = "Wakeful retries by itself, and only when nothing arrived"
+_OWN_LAYOUT = "Wakeful lays out each message itself, so that it fits and arrives whole"
+_REFUSED = {
+    "retry": _OWN_RETRIES,
+    "wait": _OWN_RETRIES,
+    "optional": "Wakeful reports every delivery that fails",
+    "emojis": "Wakeful does not rewrite a result's words",
+    "store": "Wakeful gives Apprise no storage",
+}
+# What these services give to whoever adds a bot, which Apprise does not read, or not with options.
+_BOT_ADDRESSES = {
+    r"open\.feishu\.cn/open-apis/bot/v2/hook/": "feishu",
+    r"open\.larksuite\.com/open-apis/bot/v2/hook/": "lark",
+    r"oapi\.dingtalk\.com/robot/send\?access_token=": "dingtalk",
+}
+
 
 def load_plugins() -> None:
     _PLUGINS.load_modules()
@@ -49,20 +78,20 @@ class Service:
     def __init__(self, url: str) -> None:
         self.url = url
         self._guide = ""
-        with listening() as complaints:
+        with logged_warnings() as warnings:
             try:
                 self._read()
             except WakefulError:
                 raise
             except Exception as error:  # Each plugin refuses in its own way.
-                complaints.append(str(error))
+                warnings.append(str(error))
         # Apprise only warns when it drops a recipient or a value that it cannot read.
-        if complaints:
-            reason = quoting_mask(url)(complaints[0]).rstrip(".")
+        if warnings:
+            reason = quoting_mask(url)(warnings[0]).rstrip(".")
             raise invalid(f"The URL is malformed: {reason}.{self._guide}")
 
     def _read(self) -> None:
-        self._arguments = parse(self.url)
+        self._arguments = _parse(self.url)
         if not self._arguments:
             raise _unreadable(self.url.partition("://")[0].lower())
         self._kind = _PLUGINS[self._arguments["schema"]]
@@ -76,7 +105,7 @@ class Service:
             needs = self._kind.requirements.get("packages_required") or "another system"
             raise invalid(f"{self.name} is not available here: it needs {needs}.{self._guide}")
         self._plugin = self.open({})
-        check_options(self.url, self._options, _declared(self._kind), self._dialect)
+        _check_options(self.url, self._options, _declared(self._kind), self._dialect)
         self.has_titles = self._plugin.title_maxlen > 0 and not self._dialect.title_in_text
         self._format = self._choose_format()
         self._attach_past = self._choose_overflow()
@@ -102,7 +131,10 @@ class Service:
                 name: [] for name in ("cc", "bcc") if name in self._arguments
             }
             each = [{"targets": [first]}, *({"targets": [one], **no_copies} for one in others)]
-            with suppress(Exception), listening():  # Some lists mean nothing when taken apart.
+            with (
+                suppress(Exception),
+                logged_warnings(),
+            ):  # Some lists mean nothing when taken apart.
                 if sum(len(self.open(one)) for one in each) == len(self._plugin):
                     return each
         return [{}]
@@ -185,7 +217,7 @@ class Service:
             case "attach":
                 return 1
             case "" if can and self._dialect.attaches:
-                return HANDFUL
+                return MOST_PAGES_UNATTACHED
         return None
 
     def _require_recipient(self) -> None:
@@ -211,3 +243,42 @@ def _unreadable(scheme: str) -> WakefulError:
         return invalid(f"The {kind.service_name} URL is malformed. See {kind.setup_url}")
     hint = did_you_mean(scheme, [*_PLUGINS.schemas(), "file", "desktop", "webhook+https"])
     return invalid(f"No service has this URL's scheme.{hint} See https://appriseit.com/services/")
+
+
+def _parse(url: str) -> dict[str, Any]:
+    """The arguments for the URL's plugin, or nothing."""
+    for address, scheme in _BOT_ADDRESSES.items():
+        if found := re.fullmatch(rf"https://{address}([\w-]+)/?(?:[?&](.*))?", url):
+            url = f"{scheme}://{found[1]}?{found[2] or ''}"
+    return url_to_dict(url) or {}  # type: ignore[no-untyped-call]
+
+
+def _check_options(
+    url: str, options: Mapping[str, str], declared: Mapping[str, Any], dialect: Dialect
+) -> None:
+    """Refuse unknown options, which Apprise would ignore."""
+    refused = _REFUSED | dict.fromkeys(dialect.fixed, _OWN_LAYOUT)
+    known = sorted({*declared["args"], *dialect.own_options} - refused.keys())
+    prefixes = tuple(family["prefix"] for family in declared["kwargs"].values())
+    for name in options:
+        if name in refused:
+            raise invalid(f"Remove the option {name}= from the URL: {refused[name]}.")
+        if name not in known and not name.startswith(prefixes) and not _has_effect(url, name):
+            # The name is not repeated: it may be the end of a password with an & in it.
+            hint = did_you_mean(name, known) or f" It knows {', '.join(known)}."
+            raise invalid(f"The URL has an option that this service does not know.{hint}")
+    if options.get("overflow", "split").lower() not in ("split", "attach"):
+        raise invalid("Wakeful never cuts a text silently. Set overflow= to split or attach.")
+    for name in {"cto", "rto"} & set(options):
+        if not 0 < float(options[name]) <= TIME_LIMIT:
+            raise invalid(f"A send has {TIME_LIMIT:g} seconds in all. Set {name}= to no more.")
+
+
+def _has_effect(url: str, name: str) -> bool:
+    """Plugins also read options that they do not declare, such as `pass` and older spellings."""
+
+    def arguments(url: str) -> dict[str, Any]:
+        return {key: v for key, v in _parse(url).items() if not key.startswith(("qsd", "url"))}
+
+    without = re.sub(rf"(?<=[?&]){re.escape(name)}(=[^&]*)?(&|$)", "", url, flags=re.IGNORECASE)
+    return arguments(without) != arguments(url)

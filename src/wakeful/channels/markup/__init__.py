@@ -1,1 +1,1 @@
-"""Reading a message's Markdown once, and writing it in each service's own markup."""
+"""Parses a message's Markdown once, and writes it in each service's own markup."""

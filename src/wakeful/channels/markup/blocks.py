@@ -38,10 +38,10 @@ class Block:
     kind: Literal["paragraph", "heading", "code", "table", "rule"]
     spans: Spans = ()
     level: int = 0
-    """A heading's."""
+    """The level of a heading."""
     language: str = ""
     rows: tuple[Row, ...] = ()
-    """A table's, with the header first."""
+    """The rows of a table, with the header first."""
     aligns: tuple[str, ...] = ()
     quoted: bool = False
     depth: int = 0
@@ -77,7 +77,7 @@ class Block:
         return replace(self, spans=self._between(at, len(self.text)), marker="")
 
     def bare(self) -> "Block":
-        """All its words and addresses, with nothing around them that would take room."""
+        """The block as a plain paragraph, with all its words and addresses and no markup."""
         lines = [" | ".join(map(spelled_out, row)) for row in self.rows]
         return paragraph("\n".join(lines) or f"{self.marker} {spelled_out(self.spans)}".lstrip())
 
@@ -101,7 +101,7 @@ def spelled_out(spans: Iterable[Span]) -> str:
 
 
 def joined(spans: Iterable[Span]) -> Spans:
-    """With neighbours of one style as one span, and none empty."""
+    """Merge neighbouring spans of one style, and drop empty ones."""
     alike = groupby((span for span in spans if span.text), lambda span: span[1:])
     return tuple(Span("".join(span.text for span in run), *style) for style, run in alike)
 

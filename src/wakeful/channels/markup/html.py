@@ -1,4 +1,4 @@
-"""HTML that can do nothing and load nothing, for mail and Matrix."""
+"""Writes HTML with no scripts and no remote content, for mail and Matrix."""
 
 import html
 import re
@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from wakeful.channels.markup.base import Markup
 from wakeful.channels.markup.blocks import BULLET, Block, Row, Span, Spans
-from wakeful.channels.markup.simplifying import Features
+from wakeful.channels.markup.simplifying import Features, Markup
 
 _FIXED_WIDTH = "font-family:ui-monospace,Menlo,Consolas,monospace;font-size:13px"
 _CELL = "border:1px solid #8886;padding:4px 10px"
@@ -28,7 +27,7 @@ _MAIL_STYLES = {
 
 
 def tagged(span: Span) -> str:
-    """With only the tags that Telegram knows too."""
+    """The span as HTML, using only tags that Telegram knows too."""
     text = html.escape(span.text, quote=False)
     if span.url:
         text = f'<a href="{html.escape(span.url)}">{text}</a>'

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 
-from wakeful.channels.markup.base import Markup
 from wakeful.channels.markup.blocks import BULLET, Block, Span, Spans, emboldened, joined
 from wakeful.channels.markup.html import tagged
-from wakeful.channels.markup.simplifying import Features, simplified
+from wakeful.channels.markup.simplifying import Features, Markup, simplified
 
 NO_WIDTH = "\u200b"
 # ASCII without spaces and backticks, but not a sign on its own, as in 2 * 3.
@@ -17,7 +16,7 @@ _WORD = re.compile(r"(?!(?<=\S ). \S)([!-_a-~]+)")
 
 
 class Plain(Markup):
-    """Lays out lists and quotes with prefixes. The others change how each thing is written."""
+    """Plain text, with prefixes for lists and quotes. Subclasses change how each is written."""
 
     features = Features(links=(), strikes=False)
     bullet = "•"
@@ -120,7 +119,7 @@ class Slack(Plain):
 
 
 def plain_text(blocks: Iterable[Block]) -> str:
-    """For blocks as they were read, or as they were simplified for HTML."""
+    """Render blocks as plain text. They may already have been simplified for HTML."""
     whole: list[Block] = []
     for is_table, same in groupby(blocks, lambda block: block.rows and id(block.rows[0])):
         run = list(same)
@@ -134,7 +133,7 @@ def _has_marks(span: Span) -> bool:
 
 
 def lines_of(spans: Spans) -> list[Spans]:
-    """Without empty lines at the start and the end, which a cut leaves."""
+    """Split spans into lines, without the empty first and last ones that a cut leaves."""
     lines: list[list[Span]] = [[]]
     for span in spans:
         first, *others = span.text.split("\n")
@@ -153,7 +152,7 @@ def edges(text: str) -> tuple[str, str, str]:
 
 
 def without_fences(code: str) -> str:
-    """For a service that ends a block of code at any three backticks."""
+    """Break up runs of three backticks, for a service that ends a code block at any."""
     return re.sub("`{3,}", lambda run: NO_WIDTH.join(run[0]), code)
 
 

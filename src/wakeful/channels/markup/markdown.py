@@ -1,4 +1,4 @@
-"""Markdown that is written anew for a service, with text escaped so that it stays text."""
+"""Writes each service's dialect of Markdown, escaping text so that it stays text."""
 
 import re
 from collections.abc import Callable
@@ -165,7 +165,7 @@ def _backticks(code: str, *, at_least: int) -> str:
 
 
 def _address(span: Span) -> str:
-    """A bracket that has no partner would end it early, or never."""
+    """The URL with unmatched parentheses encoded, since they would break the link."""
     return re.sub(r"(\([^()]*\))|[()]", lambda found: found[1] or quote(found[0]), span.url)
 
 

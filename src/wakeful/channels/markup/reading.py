@@ -1,29 +1,70 @@
-"""Turning a message's text into blocks, with every word and address kept."""
+"""Parses a message's text into blocks, keeping every word and address."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
 from typing import Literal
 from urllib.parse import quote
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, table
 from markdown_it.token import Token
 
 from wakeful.channels.markup.blocks import BULLET, Block, Row, Span, Spans, joined
-from wakeful.channels.markup.columns import columns_rule, has_columns
-from wakeful.domain.markdown import Parser
+from wakeful.domain.markdown import Parser, source_line
+
+_LOOK_AHEAD = 40
+# Indentation, a tab, or a gap that is wider than the two spaces after a sentence.
+_SPACED = re.compile(r"^[ \t]+\S|\S ?\t|[^\s.!?]  \S|\S {3,}\S", re.MULTILINE)
+_DIFF = re.compile(r"^(?:@@ -\d|diff --git )", re.MULTILINE)
+_MARKDOWN = re.compile(r"^\s*(?:[-*+]|\d{1,9}[.)])\s|^>|\*\*\w|\]\(http|`")
+_FENCE_OR_HEADING = re.compile(r" {0,3}(?:```|~~~|#{2,6} )")
 
 # Past either of these, the rest is shown as it was written: it would take too long to lay out.
 LONGEST_PARSED = 200_000
 MOST_MARKS = 20_000
 _COSTLY = re.compile(r"[\n*_|\[`]")
 
+
+def _has_columns(text: str) -> bool:
+    """Whether a text that is known not to be Markdown is laid out with spaces, or is a diff."""
+    return bool(_SPACED.search(text) or _DIFF.search(text))
+
+
+def _columns_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """For markdown-it: lines that are laid out with spaces, and have no Markdown, are code."""
+    if state.level or source_line(state, start).startswith("# "):
+        return False
+
+    def goes_on(line: int) -> bool:
+        if state.isEmpty(line) or _FENCE_OR_HEADING.match(source_line(state, line)):
+            return False
+        return not table(state, line, end, True)
+
+    ahead = range(start, min(end, start + _LOOK_AHEAD))
+    if not _is_output([source_line(state, line) for line in takewhile(goes_on, ahead)]):
+        return False
+    state.line = next((line for line in range(start, end) if not goes_on(line)), end)
+    token = state.push("code_block", "code", 0)
+    token.content, token.map = state.getLines(start, state.line, 0, True), [start, state.line]
+    return True
+
+
+def _is_output(lines: Sequence[str]) -> bool:
+    if any(map(_DIFF.match, lines)):
+        return True
+    if {line[:2] for line in lines} & {"+ ", "- ", "* "} == {"+ ", "- "}:
+        return True  # As a list, what came and what went would look alike.
+    spaced = sum(1 for line in lines if _SPACED.search(line))
+    return spaced >= 2 and not any(map(_MARKDOWN.search, lines))
+
+
 # Text such as `&copy;` stays as it is, as tags do.
-_MARKDOWN = Parser().disable("entity")
-_MARKDOWN.options["inline_definitions"] = True
-_MARKDOWN.block.ruler.before("code", "columns", columns_rule)
+_PARSER = Parser().disable("entity")
+_PARSER.options["inline_definitions"] = True
+_PARSER.block.ruler.before("code", "columns", _columns_rule)
 _ONLY_CODE = MarkdownIt("zero").enable("backticks")
 
 _SURE_MARKS = {"fence", "table_open", "strong_open", "em_open", "s_open", "link_open", "image"}
@@ -37,14 +78,14 @@ def read(text: str, *, from_script: bool = False) -> list[Block]:
     """A script's output counts as Markdown only if it has marks that are seldom anything else."""
     end = _end_of_parsing(text)
     head, rest = text[:end], text[end:]
-    tokens, lines = _MARKDOWN.parse(head), head.split("\n")
+    tokens, lines = _PARSER.parse(head), head.split("\n")
     if from_script and not any(_is_sure_mark(token, lines) for token in tokens):
         blocks = list(_as_written(head))
     else:
         blocks = _Reader(tokens, lines).blocks
     if content := rest.lstrip("\n").rstrip():
         tight = not (head.endswith("\n\n") or rest.startswith("\n"))
-        kind: Literal["code", "paragraph"] = "code" if has_columns(content) else "paragraph"
+        kind: Literal["code", "paragraph"] = "code" if _has_columns(content) else "paragraph"
         blocks.append(Block(kind, (Span(content),), tight=tight))
     return blocks
 
@@ -66,7 +107,7 @@ def _is_sure_mark(token: Token, lines: list[str]) -> bool:
 
 def _as_written(text: str) -> Iterator[Block]:
     """Each stretch keeps its lines, and is code if it has columns."""
-    for is_code, run in groupby(text.split("\n\n"), has_columns):
+    for is_code, run in groupby(text.split("\n\n"), _has_columns):
         if not (content := "\n\n".join(run).lstrip("\n").rstrip()):
             continue
         if is_code:

@@ -1,8 +1,8 @@
-"""Saying in simpler blocks what a service's markup cannot show."""
+"""What a service's markup can show, and rewriting blocks that it cannot show as simpler ones."""
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from wakeful.channels.markup.blocks import (
@@ -25,9 +25,9 @@ _GAP = "  "
 @dataclass(frozen=True)
 class Features:
     tables: float = 0
-    """How many a message may have."""
+    """How many tables a message may have."""
     links: tuple[str, ...] = ("http",)
-    """How the addresses that it can link to begin."""
+    """The prefixes of the addresses that it can link to."""
     code: bool = True
     strikes: bool = True
     grids: bool = True
@@ -114,5 +114,23 @@ def _records(table: Block) -> Iterator[Block]:
 
 
 def _unbreakable(code: str) -> str:
-    """With spaces that Markdown does not fold into one."""
+    """Replace the spaces that Markdown would collapse with no-break spaces."""
     return re.sub(r"(?m)^ +| {2,}", lambda gap: "\xa0" * len(gap[0]), code.expandtabs())
+
+
+class Markup:
+    features = Features()
+
+    def render(self, blocks: Sequence[Block]) -> str:
+        """Well formed for any run of blocks that were `simplified` for its features."""
+        raise NotImplementedError
+
+
+class Verbatim(Markup):
+    """The text as it was written, for a program to read."""
+
+    def render(self, blocks: Sequence[Block]) -> str:
+        return "\n".join(block.text for block in blocks)
+
+
+VERBATIM = Verbatim()

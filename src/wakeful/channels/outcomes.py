@@ -1,4 +1,4 @@
-"""What an HTTP status or a broken connection says about whether a message arrived."""
+"""Tells from an HTTP status or a broken connection whether a message arrived."""
 
 import socket
 import ssl
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from wakeful.channels.protocol import Attempt, Verdict
+from wakeful.channels.protocol import Attempt, SendVerdict
 
 CHECK_ARRIVAL = "Look whether the message arrived before you resend it."
 CHECK_URL = "Check the channel's URL."
@@ -19,7 +19,7 @@ _TLS_CUT_OFF = (ssl.SSLEOFError, ssl.SSLZeroReturnError, ssl.SSLSyscallError)
 
 
 def failure(
-    verdict: Verdict, cause: str, words: str, fix: str, wait: float | None = None
+    verdict: SendVerdict, cause: str, words: str, fix: str, wait: float | None = None
 ) -> Attempt:
     """`words` are the server's or a library's own, already masked."""
     return Attempt(verdict, f"{cause}{': ' if words else ''}{words.rstrip('.')}. {fix}", wait)
@@ -33,7 +33,7 @@ def judge_status(status: int, words: str, retry_after: str | None) -> Attempt:
         return failure("not_sent", cause, words, WAIT, seconds_to_wait(retry_after))
     if 300 <= status < 400:
         # 302 and 303 are also how a server shows the outcome of a POST that it has acted on.
-        verdict: Verdict = "unknown" if status in (302, 303) else "refused"
+        verdict: SendVerdict = "unknown" if status in (302, 303) else "refused"
         return failure(verdict, cause, "", "Redirects are not followed: give the final URL.")
     if 400 <= status < 500:
         return failure("refused", cause, words, CHECK_LOGIN if status in (401, 403) else CHECK_URL)

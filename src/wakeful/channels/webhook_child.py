@@ -1,4 +1,4 @@
-"""One HTTP request, on a connection of its own.
+"""The light child process that posts webhooks and pings the heartbeat monitor.
 
 A server may close a kept connection just as we write to it, and nobody can tell that from a lost
 answer. A new connection for each request costs a handshake, and leaves no such doubt.
@@ -18,9 +18,9 @@ import certifi
 from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook
 
 from wakeful import __version__
-from wakeful.channels.flight import Flight, current_flight
+from wakeful.channels.outcomes import judge_status
 from wakeful.channels.protocol import CONNECT_LIMIT, Attempt
-from wakeful.channels.verdicts import judge_status
+from wakeful.channels.sending import SendTracker, current_tracker, run_sender
 
 
 async def post(url: str, id: str, body: str, secret: str, limit: float) -> object:
@@ -35,22 +35,24 @@ async def post(url: str, id: str, body: str, secret: str, limit: float) -> objec
         "webhook-timestamp": str(int(now.timestamp())),
         "webhook-signature": signature,
     }
-    return vars(await Flight(url).run(lambda it: _exchange(it, url, payload, headers), limit))
+    return vars(await SendTracker(url).run(lambda it: _exchange(it, url, payload, headers), limit))
 
 
 async def get(url: str, limit: float) -> object:
-    return vars(await Flight(url).run(lambda it: _exchange(it, url, None, {}), limit))
+    return vars(await SendTracker(url).run(lambda it: _exchange(it, url, None, {}), limit))
 
 
-def _exchange(flight: Flight, url: str, body: bytes | None, headers: dict[str, str]) -> Attempt:
-    flight.prepare()
+def _exchange(
+    tracker: SendTracker, url: str, body: bytes | None, headers: dict[str, str]
+) -> Attempt:
+    tracker.begin_request()
     try:
         with _opener().open(_request(url, body, headers), timeout=CONNECT_LIMIT) as response:
-            words = _reason(flight, response) if response.status >= 400 else ""
+            words = _reason(tracker, response) if response.status >= 400 else ""
             wait = response.headers.get("Retry-After")
-            return flight.land(judge_status(response.status, words, wait))
+            return tracker.record(judge_status(response.status, words, wait))
     except (OSError, HTTPException) as error:
-        return flight.crash(error)
+        return tracker.record_error(error)
 
 
 def _request(url: str, body: bytes | None, headers: dict[str, str]) -> Request:
@@ -63,20 +65,20 @@ def _request(url: str, body: bytes | None, headers: dict[str, str]) -> Request:
     return Request(quote(bare, safe=string.punctuation), body, headers)
 
 
-def _reason(flight: Flight, response: HTTPResponse) -> str:
+def _reason(tracker: SendTracker, response: HTTPResponse) -> str:
     """The start of the body, if it comes soon. The status has already decided the verdict."""
     with suppress(OSError, HTTPException):
-        if flight.line:
-            flight.line.settimeout(0.5)
-        return flight.quote(response.read1(16384).decode(errors="replace"))
+        if tracker.connection:
+            tracker.connection.settimeout(0.5)
+        return tracker.quote(response.read1(16384).decode(errors="replace"))
     return ""
 
 
 class _Plain(HTTPConnection):
     def connect(self) -> None:
         super().connect()
-        self.sock.settimeout(None)  # From here on, the flight keeps the time.
-        current_flight.get().depart(self.sock)
+        self.sock.settimeout(None)  # From here on, the tracker keeps the time.
+        current_tracker.get().before_first_byte(self.sock)
 
 
 class _Secure(_Plain, HTTPSConnection):
@@ -95,7 +97,7 @@ class _Handler(AbstractHTTPHandler):
 
 @cache
 def _opener() -> OpenerDirector:
-    """Knows of proxies, and of neither redirects nor retries."""
+    """An opener that uses proxies, and neither follows redirects nor retries."""
     opener = OpenerDirector()
     opener.addheaders = [("User-Agent", f"Wakeful/{__version__}")]
     opener.add_handler(ProxyHandler())
@@ -109,3 +111,7 @@ def _trust() -> ssl.SSLContext:
     if not ssl.get_default_verify_paths().cafile:  # As with python.org's build for macOS.
         context.load_verify_locations(certifi.where())
     return context
+
+
+if __name__ == "__main__":
+    run_sender(post=post, get=get)

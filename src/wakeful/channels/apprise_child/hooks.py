@@ -1,0 +1,197 @@
+"""Hooks into Apprise and the libraries below it, to learn how far a send got.
+
+A plugin returns only True or False, so these capture its log, its HTTP requests and its SMTP steps.
+"""
+
+import json
+import logging
+import smtplib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from apprise.plugins.email import base as mail
+from apprise.plugins.matrix import base as matrix
+from requests import PreparedRequest, Response
+from requests.adapters import HTTPAdapter
+from urllib3.connection import HTTPConnection
+
+from wakeful.channels.apprise_child.dialects import Payload
+from wakeful.channels.apprise_child.replies import judge_reply
+from wakeful.channels.outcomes import CHECK_LOGIN, WAIT, failure
+from wakeful.channels.protocol import CONNECT_LIMIT, Attempt
+from wakeful.channels.sending import SendTracker, current_tracker
+
+_warnings: ContextVar[list[str]] = ContextVar("warnings")
+
+_CHECK_ADDRESSES = "Check the addresses and the login in the channel's URL."
+_data = smtplib.SMTP.data
+
+
+class _WarningCollector(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Apprise has a level of its own for spellings that are old but still work.
+        if record.name.startswith("apprise") and record.levelno in (logging.WARNING, logging.ERROR):
+            _warnings.get([]).append(record.getMessage())
+
+
+@contextmanager
+def logged_warnings() -> Iterator[list[str]]:
+    """Collect what Apprise logs inside the block, which is its only account of a failure."""
+    warnings: list[str] = []
+    token = _warnings.set(warnings)
+    try:
+        yield warnings
+    finally:
+        _warnings.reset(token)
+
+
+class RequestRepeated(BaseException):
+    """A plugin tried a request again. Not an Exception, which the plugin might catch."""
+
+
+@dataclass
+class _Watch:
+    service: str
+    amend: Callable[[Payload], Payload] | None
+    text_part: str
+    failed: set[tuple[str | None, str | None]] = field(default_factory=set)
+
+
+_watch: ContextVar[_Watch] = ContextVar("watch")
+_send, _request = HTTPAdapter.send, HTTPConnection.request
+
+
+@contextmanager
+def watching(
+    service: str, amend: Callable[[Payload], Payload] | None, text_part: str
+) -> Iterator[None]:
+    """`amend` rewrites each JSON body. Mail and Matrix send `text_part` beside the HTML."""
+    token = _watch.set(_Watch(service, amend, text_part))
+    try:
+        yield
+    finally:
+        _watch.reset(token)
+
+
+def _watched_send(adapter: HTTPAdapter, request: PreparedRequest, **options: Any) -> Response:
+    watch = _watch.get(None)
+    if watch is None:  # Such as a plugin that logs out when it is collected.
+        return _send(adapter, request, **options)
+    tracker, key = current_tracker.get(), (request.method, request.url)
+    if key in watch.failed:
+        raise RequestRepeated
+    tracker.begin_request()
+    is_json = "json" in request.headers.get("Content-Type", "")
+    if watch.amend and is_json and isinstance(request.body, str | bytes):
+        payload = watch.amend(json.loads(request.body))
+        request.prepare_body(json.dumps(payload, ensure_ascii=False).encode(), None)
+    try:
+        response = _send(adapter, request, **options)
+        outcome = judge_reply(watch.service, response, tracker.quote)
+        tracker.record(outcome, counts=outcome.verdict != "sent" or not _only_prepares(request))
+    except Exception as error:
+        tracker.record_error(error)
+        watch.failed.add(key)
+        raise
+    # After a refusal, a plugin may rightly renew its token and ask again.
+    if outcome.verdict in ("not_sent", "unknown"):
+        watch.failed.add(key)
+    return response
+
+
+def _only_prepares(request: PreparedRequest) -> bool:
+    """Matrix needs a login and a join first. If they succeed, nothing has arrived yet."""
+    path = request.path_url
+    return path.startswith(("/_matrix/client/", "/.well-known/matrix/")) and "/send/" not in path
+
+
+def _watched_request(self: HTTPConnection, *arguments: Any, **options: Any) -> None:
+    if _watch.get(None):
+        if self.sock is None:
+            self.connect()
+        current_tracker.get().before_first_byte(self.sock)
+    _request(self, *arguments, **options)
+
+
+def _our_text_part(convert: Callable[..., str], *arguments: object) -> str:
+    """Apprise would make the text from the HTML, losing a table's columns and a link's address."""
+    watch = _watch.get(None)
+    return (watch and watch.text_part) or convert(*arguments)
+
+
+def _watched_smtp(step: Callable[..., Any]) -> Callable[..., Any]:
+    def watched(*arguments: Any, **options: Any) -> Any:
+        tracker = current_tracker.get()
+        tracker.begin_request()
+        try:
+            result = step(*arguments, **options)
+        except OSError as error:  # smtplib's own errors are among these.
+            _record_error(tracker, error)
+            raise
+        if step.__name__ == "sendmail":
+            tracker.record(_partly_sent(tracker, result) if result else Attempt("sent"))
+        return result
+
+    return watched
+
+
+def _watched_data(self: smtplib.SMTP, msg: Any) -> tuple[int, bytes]:
+    """A mail can arrive only once DATA has begun."""
+    connection = self.sock
+    assert connection is not None
+    current_tracker.get().before_first_byte(connection)
+    connection.settimeout(
+        None
+    )  # A server may scan the message at length. The tracker keeps the time.
+    reply = _data(self, msg)
+    connection.settimeout(CONNECT_LIMIT)
+    return reply
+
+
+def _record_error(tracker: SendTracker, error: OSError) -> None:
+    if isinstance(error, smtplib.SMTPRecipientsRefused):
+        code, reply = min(error.recipients.values())  # One 4xx is worth another try.
+        tracker.record(_judge(code, tracker.quote(_text(reply)), _CHECK_ADDRESSES))
+    elif isinstance(error, smtplib.SMTPResponseException) and 400 <= error.smtp_code < 600:
+        fix = (
+            CHECK_LOGIN if isinstance(error, smtplib.SMTPAuthenticationError) else _CHECK_ADDRESSES
+        )
+        tracker.record(_judge(error.smtp_code, tracker.quote(_text(error.smtp_error)), fix))
+    elif type(error) in (smtplib.SMTPNotSupportedError, smtplib.SMTPException):
+        fix = "Check the port and mode= in the channel's URL."
+        tracker.record(failure("refused", "The mail server lacks a feature", str(error), fix))
+    else:
+        tracker.record_error(error)
+
+
+def _judge(code: int, words: str, fix: str) -> Attempt:
+    cause = f"The mail server answered {code}"
+    if code < 500:
+        return failure("not_sent", cause, words, WAIT)
+    return failure("refused", cause, words, fix)
+
+
+def _partly_sent(tracker: SendTracker, refused: Mapping[str, tuple[int, bytes]]) -> Attempt:
+    words = tracker.quote(", ".join(f"{who} ({code})" for who, (code, _) in refused.items()))
+    fix = "Check those addresses. A resend would repeat the mail for the others."
+    return failure("unknown", "The mail went out, but not to", words, fix)
+
+
+def _text(reply: bytes | str) -> str:
+    return reply.decode(errors="replace") if isinstance(reply, bytes) else reply
+
+
+def install_hooks() -> None:
+    logging.basicConfig(handlers=[_WarningCollector()], level=logging.WARNING)
+    logging.captureWarnings(True)
+    HTTPAdapter.send = _watched_send  # type: ignore[method-assign,assignment]
+    HTTPConnection.request = _watched_request  # type: ignore[method-assign]
+    smtplib.SMTP.data = _watched_data  # type: ignore[method-assign]
+    for step in ("__init__", "starttls", "login", "sendmail"):
+        setattr(smtplib.SMTP, step, _watched_smtp(getattr(smtplib.SMTP, step)))
+    for module, converter in ((mail, "convert_between"), (matrix, "html_to_text")):
+        setattr(module, converter, partial(_our_text_part, getattr(module, converter)))

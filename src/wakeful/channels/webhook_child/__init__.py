@@ -1,1 +1,0 @@
-"""The light child that posts webhooks and pings the heartbeat monitor."""
