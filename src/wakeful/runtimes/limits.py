@@ -1,27 +1,96 @@
-"""Sandbox choices that contradict each other, or that a runtime cannot honour."""
+"""Which tools a task's grants leave it, and the refusal of grants that cannot be honoured."""
 
 from wakeful.domain.flags import flag
 from wakeful.domain.rules import SANDBOX_NEEDS
 from wakeful.domain.spec import MODELLESS, TaskSpec, options_that_need
-from wakeful.errors import WakefulError
+from wakeful.domain.tools import (
+    BUILTIN_TOOLS,
+    ToolNeed,
+    named_mcp_tools,
+    server_of_tool,
+    tools_that_need,
+)
+from wakeful.errors import WakefulError, msg
+from wakeful.sandbox import availability
+
+_CONFLICT = "permission_mode_conflict"
+
+
+def permitted_tools(spec: TaskSpec) -> list[str]:
+    """The built-in tools whose needs the task grants. Refuses choices that contradict others."""
+    for name in named_mcp_tools(spec.tools, spec.mcp):
+        if server_of_tool(name, spec.mcp) is None:
+            raise WakefulError(
+                "tool_unknown",
+                "{--tools} names {name}, but {--mcp} has no server {server!r}. "
+                "Add it to {--mcp}, or take the tool out.",
+                field="tools",
+                name=name,
+                server=name.partition("__")[0],
+            )
+    refuse_contradictions(spec)
+    if spec.mode == "read-only":
+        _refuse_named(spec, "write", msg("The permission mode read-only"))
+    if not spec.network:
+        _refuse_named(spec, "network", msg("{--network} false"))
+    return [
+        name
+        for name, tool in BUILTIN_TOOLS.items()
+        if (spec.may_use(name) or "exit" in tool.needs)
+        and all(_is_granted(spec, need) for need in tool.needs)
+    ]
+
+
+def _is_granted(spec: TaskSpec, need: ToolNeed) -> bool:
+    match need:
+        case "write":
+            return spec.mode != "read-only"
+        case "commands":
+            return spec.mode == "full" or not availability()
+        case "network":
+            return spec.network
+        case "exit":
+            return spec.ai_can_exit
+
+
+def _refuse_named(spec: TaskSpec, withheld: ToolNeed, choice: str) -> None:
+    if names := [name for name in spec.tools or () if name in tools_that_need(withheld)]:
+        raise WakefulError(
+            _CONFLICT,
+            "{choice} withholds {names}, which {--tools} names. Change one of the two.",
+            field="tools",
+            choice=choice,
+            names=", ".join(names),
+        )
 
 
 def refuse_contradictions(spec: TaskSpec) -> None:
-    confine = "or choose the permission mode workspace"
-    no_network = "contradicts --network false. Leave one out, or --clear it."
-    contradictions = {
-        "The permission mode read-only writes nothing. "
-        f"Leave out --allow-write, {confine}.": spec.mode == "read-only" and spec.allow_write,
-        "The permission mode full has no sandbox to turn the network off with. "
-        f"Leave out --network false, {confine}.": spec.mode == "full" and not spec.network,
-        "The permission mode full has no sandbox to keep it to listed hosts. "
-        f"Leave out --network listed, {confine}.": spec.mode == "full" and spec.listed_only,
-        f"--allow-private-network {no_network}": spec.allow_private_network and not spec.network,
-        f"--allow-host {no_network}": spec.allow_host and not spec.network,
-        f"listedOnly {no_network}": spec.listed_only and not spec.network,
-    }
-    for message in filter(contradictions.get, contradictions):
-        raise WakefulError("permission_mode_conflict", message)
+    if spec.mode == "read-only" and spec.allow_write:
+        why = msg(
+            "The permission mode read-only writes nothing. "
+            "Leave out {--allow-write}, or choose the permission mode workspace."
+        )
+        raise WakefulError(_CONFLICT, why, field="allow_write")
+    if spec.mode == "full" and not spec.network:
+        why = msg(
+            "The permission mode full has no sandbox to turn the network off with. "
+            "Leave out {--network} false, or choose the permission mode workspace."
+        )
+        raise WakefulError(_CONFLICT, why, field="network")
+    if spec.mode == "full" and spec.listed_only:
+        why = msg(
+            "The permission mode full has no sandbox to keep it to listed hosts. "
+            "Leave out {--network} listed, or choose the permission mode workspace."
+        )
+        raise WakefulError(_CONFLICT, why, field="network")
+    for name in () if spec.network else ("allow_private_network", "allow_host", "listed_only"):
+        if getattr(spec, name):
+            raise WakefulError(
+                _CONFLICT,
+                "{option} contradicts {--network} false. Leave one out, or {--clear} it.",
+                field="network" if name == "listed_only" else name,
+                option="listedOnly" if name == "listed_only" else flag(name),
+            )
 
 
 def refuse_sandbox_choices(spec: TaskSpec) -> None:
@@ -32,6 +101,7 @@ def refuse_sandbox_choices(spec: TaskSpec) -> None:
                 "runtime_unsupported",
                 "The runtime {runtime} cannot honour {option}: it does not run in Wakeful's "
                 "sandbox. Leave that out, or choose {--runtime} builtin.",
+                field=name,
                 runtime=spec.runtime,
                 option=flag(name),
             )

@@ -12,6 +12,7 @@ from wakeful.config.secrets import Secrets
 from wakeful.config.settings_file import LiveSettings
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import PermissionMode, TaskSpec
+from wakeful.domain.tools import TOOLS, tools_that_need
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError, did_you_mean
 from wakeful.processes.resident import Resident
@@ -31,8 +32,10 @@ from wakeful.sandbox import availability
 log = logging.getLogger(__name__)
 
 GROUP = "wakeful.runtimes"
+_WRITING = [name for name in TOOLS if name in tools_that_need("write")]
 _BUILTIN_MODES: dict[PermissionMode, str] = {
-    "read-only": "The agent has no write_file, edit_file or shell. The system keeps its tools and "
+    "read-only": f"The agent has no {', '.join(_WRITING[:-1])} or {_WRITING[-1]}. The system keeps "
+    "its tools and "
     "--verify from writing, and from reading Wakeful's home and credential stores. MCP servers are "
     "not confined, and only the tools that they mark read-only are offered.",
     "workspace": "The default. The system lets its tools, commands and --verify write only in the "

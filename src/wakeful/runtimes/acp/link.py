@@ -9,13 +9,14 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
+from wakeful.domain.tools import ToolSchema
 from wakeful.processes.peer import PeerGone
 from wakeful.processes.resident import Resident
 from wakeful.processes.scope import Spawner
 from wakeful.runtimes.acp import faults
 from wakeful.runtimes.acp.agents import Agent
 from wakeful.runtimes.acp.process import AgentProcess
-from wakeful.runtimes.acp.wire import Ending, Event, Opened, ToolSchema
+from wakeful.runtimes.acp.wire import Ending, Event, Opened
 
 WORKER = "wakeful.runtimes.acp.worker"
 START_SECONDS = 60.0

@@ -31,9 +31,9 @@ from wakeful.runtimes.acp.renewal import IsFresh, Renewals
 from wakeful.runtimes.acp.sandboxed import touched, untouched_path
 from wakeful.runtimes.acp.turn import Turn
 from wakeful.runtimes.acp.wire import TOOL_SERVER, Event
-from wakeful.runtimes.builtin.tools.mcp import McpServers
 from wakeful.runtimes.description import Description
 from wakeful.runtimes.limits import refuse_contradictions
+from wakeful.runtimes.mcp_servers import McpServers
 from wakeful.runtimes.protocol import Job
 from wakeful.sandbox import availability, network_lack
 from wakeful.sandbox.scratch import scratch_folder

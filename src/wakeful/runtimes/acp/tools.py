@@ -5,16 +5,18 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from wakeful.errors import WakefulError
-from wakeful.runtimes.acp.wire import TOOL_SERVER, ToolAnswer, ToolSchema
-from wakeful.runtimes.answer.tracker import AnswerTracker
-from wakeful.runtimes.builtin.tools.catalog import (
+from wakeful.domain.tools import (
     ExitTask,
     ReportResult,
     ToolError,
-    schema,
+    ToolSchema,
+    say_faults,
+    tool_schema,
     without_nulls,
 )
+from wakeful.errors import WakefulError
+from wakeful.runtimes.acp.wire import TOOL_SERVER, ToolAnswer
+from wakeful.runtimes.answer.tracker import AnswerTracker
 from wakeful.runtimes.protocol import HostTool, Job
 
 
@@ -25,9 +27,9 @@ class Tools:
         self._answer = answer
         tools = [*job.host_tools, *of_servers]
         if job.spec.ai_can_exit:
-            tools.append(HostTool(**schema(ExitTask), call=self._exit_task))
+            tools.append(HostTool(**tool_schema(ExitTask), call=self._exit_task))
         if job.reports:
-            tools.append(HostTool(**schema(ReportResult), call=self._report))
+            tools.append(HostTool(**tool_schema(ReportResult), call=self._report))
         self._tools = {tool.name: tool for tool in tools}
 
     @property
@@ -47,8 +49,7 @@ class Tools:
         try:
             text, failed = await self._tools[name].call(arguments), False
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            text, failed = f"Bad arguments. {'; '.join(faults)}", True
+            text, failed = f"Bad arguments. {say_faults(error)}", True
         except (WakefulError, ToolError) as error:
             text, failed = str(error), True
         return ToolAnswer(text=self._job.mask(text), failed=failed)

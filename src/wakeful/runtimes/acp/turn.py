@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from wakeful.domain.run import Outcome, Role, RunStatus, Usage
+from wakeful.domain.tools import ReportResult
 from wakeful.errors import WakefulError
 from wakeful.processes.capture import Capture
 from wakeful.processes.resident import Resident
@@ -21,10 +22,8 @@ from wakeful.runtimes.acp.sandboxed import Renew, enter_sandbox
 from wakeful.runtimes.acp.tools import Tools
 from wakeful.runtimes.acp.wire import Event, Permission, ToolAnswer
 from wakeful.runtimes.answer.tracker import AnswerTracker
-from wakeful.runtimes.builtin.prompt import system_prompt, turn_context
-from wakeful.runtimes.builtin.tools.catalog import ReportResult
 from wakeful.runtimes.forgetting import memories_in, outdated
-from wakeful.runtimes.opening import opening
+from wakeful.runtimes.prompt import opening, system_prompt, turn_context
 from wakeful.runtimes.protocol import HostTool, Job
 from wakeful.sandbox.scratch import remove_scratch
 

@@ -6,12 +6,6 @@ TOOL_SERVER = "wakeful-run"
 """Not `wakeful`, which an agent's own settings may give to `wakeful mcp`."""
 
 
-class ToolSchema(TypedDict):
-    name: str
-    description: str
-    parameters: dict[str, Any]
-
-
 class ToolAnswer(TypedDict):
     text: str
     failed: bool

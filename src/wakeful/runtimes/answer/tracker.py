@@ -6,19 +6,18 @@ from dataclasses import dataclass, replace
 
 from wakeful.domain.run import Outcome, Result, RunStatus
 from wakeful.domain.silence import is_silent, without_markers
-from wakeful.domain.spec import TOOLS
+from wakeful.domain.tools import TOOLS, ExitTask, ReportResult, ToolError
 from wakeful.errors import WakefulError
 from wakeful.runtimes.answer.citations import without_citation_markup
 from wakeful.runtimes.answer.narration import is_narration, without_reporting, words
 from wakeful.runtimes.answer.reasoning import without_reasoning
 from wakeful.runtimes.answer.text_calls import find_text_call
-from wakeful.runtimes.builtin.prompt import REMINDER
-from wakeful.runtimes.builtin.tools.catalog import ExitTask, ReportResult, ToolError
 from wakeful.runtimes.protocol import Job
 
 MOST_CORRECTIONS = 2
 """How often in a row a model is told that it wrote a tool call as text."""
 
+REMINDER = "Call report_result now to say whether the task succeeded."
 CALL_AS_TEXT = (
     "You wrote a tool call as text, so it did not run. Make it again as a real tool call. "
     "If you only meant to show it, explain it in words and put it in backticks."

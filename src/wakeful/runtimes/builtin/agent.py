@@ -2,13 +2,12 @@
 
 from wakeful.domain.run import Outcome, Role, RunStatus
 from wakeful.domain.spec import DEFAULT_MAX_STEPS
+from wakeful.domain.tools import ReportResult, Shell, ToolError
 from wakeful.errors import WakefulError
 from wakeful.runtimes.answer.tracker import AnswerTracker
 from wakeful.runtimes.builtin.conversation import Conversation
-from wakeful.runtimes.builtin.tools.catalog import ReportResult, Shell, ToolError
-from wakeful.runtimes.builtin.tools.offer import GuestCall
-from wakeful.runtimes.builtin.tools.shell import command_failed
-from wakeful.runtimes.builtin.tools.toolbox import Toolbox
+from wakeful.runtimes.builtin.toolbox import Toolbox, command_failed
+from wakeful.runtimes.builtin.toolset import ExternalCall
 from wakeful.runtimes.builtin.wire import Reply, ToolCall, ToolMessage, say_call
 from wakeful.runtimes.protocol import Job
 
@@ -88,7 +87,7 @@ class Agent:
             stored = self._job.record.log("tool_call", self._job.mask(say_call(call)))
             self._answer.begin_call(call["name"])
             try:
-                tool = offer.read(call)
+                tool = offer.parse(call)
                 if isinstance(tool, ReportResult):
                     if len(calls) > 1:
                         raise ToolError(_NOT_ALONE)
@@ -98,7 +97,7 @@ class Agent:
                 await stored
                 text, failed = await self._toolbox.run(tool), False
                 in_vain = isinstance(tool, Shell) and command_failed(tool, text)
-                if isinstance(tool, GuestCall) and tool.tool.ends_turn:
+                if isinstance(tool, ExternalCall) and tool.tool.ends_turn:
                     self._last_word = text
             except ToolError as error:
                 text, failed, in_vain = self._job.mask(str(error)), True, True

@@ -9,9 +9,9 @@ from contextlib import suppress
 
 from wakeful.runtimes.builtin.history import History, Turn, reworded, shown
 from wakeful.runtimes.builtin.panel import TooLong
-from wakeful.runtimes.builtin.prompt import without_context
 from wakeful.runtimes.builtin.wire import Message, Question, UserMessage, say_call
 from wakeful.runtimes.forgetting import Shown, eraser
+from wakeful.runtimes.prompt import without_context
 
 LARGEST_HISTORY, BYTES_KEPT = 80_000, 40_000
 # A task's runs are much alike and seldom need each other's words, so they are also counted.

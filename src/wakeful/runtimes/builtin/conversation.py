@@ -5,13 +5,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import takewhile
 
-from wakeful.runtimes.answer.tracker import readable
+from wakeful.runtimes.answer.tracker import REMINDER, readable
 from wakeful.runtimes.builtin import compaction
 from wakeful.runtimes.builtin.history import History, Turn
 from wakeful.runtimes.builtin.panel import Candidate, Panel, TooLong
-from wakeful.runtimes.builtin.prompt import REMINDER, system_prompt, turn_context
 from wakeful.runtimes.builtin.wire import Message, Question, Reply
-from wakeful.runtimes.opening import shown_evidence
+from wakeful.runtimes.prompt import shown_evidence, system_prompt, turn_context
 from wakeful.runtimes.protocol import Job
 
 

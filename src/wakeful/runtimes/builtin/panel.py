@@ -11,7 +11,7 @@ from wakeful.domain.budget import CachedUsage
 from wakeful.domain.run import Usage
 from wakeful.errors import WakefulError
 from wakeful.processes.peer import Hear
-from wakeful.runtimes.builtin.tools.offer import Offer
+from wakeful.runtimes.builtin.toolset import ToolSet
 from wakeful.runtimes.builtin.wire import Fault, Message, Paid, Question, Reply, UserMessage
 from wakeful.runtimes.builtin.worker_link import WorkerLink
 from wakeful.runtimes.protocol import Recorder
@@ -40,7 +40,7 @@ class Candidate:
     """A model that may answer, and the tools that it gets."""
 
     endpoint: Endpoint
-    offer: Offer
+    offer: ToolSet
 
 
 class Panel:
@@ -122,7 +122,7 @@ class Panel:
         return None, answer
 
     async def _ask_patiently(
-        self, speaker: Candidate, question: Callable[[Offer], Question], hear: Hear = None
+        self, speaker: Candidate, question: Callable[[ToolSet], Question], hear: Hear = None
     ) -> Reply | Fault:
         waits = list(RETRY_WAITS)
         while True:

@@ -12,21 +12,21 @@ from wakeful.config.secrets import Secrets
 from wakeful.config.settings_file import LiveSettings
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import TaskSpec
+from wakeful.domain.tools import ReportResult
 from wakeful.domain.types import Problem, model_name
 from wakeful.errors import WakefulError, msg
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.builtin.agent import Agent
 from wakeful.runtimes.builtin.conversation import Conversation
+from wakeful.runtimes.builtin.fetch_guard import Web
 from wakeful.runtimes.builtin.panel import Candidate, LastingError, Panel, refuse_empty
-from wakeful.runtimes.builtin.prompt import STANDING_ORDERS
-from wakeful.runtimes.builtin.tools.catalog import ReportResult
-from wakeful.runtimes.builtin.tools.mcp import McpServers, check_server
-from wakeful.runtimes.builtin.tools.offer import Offer, make_offer
-from wakeful.runtimes.builtin.tools.permissions import permitted_tools
-from wakeful.runtimes.builtin.tools.toolbox import Toolbox
-from wakeful.runtimes.builtin.tools.web import Web
+from wakeful.runtimes.builtin.toolbox import Toolbox
+from wakeful.runtimes.builtin.toolset import ToolSet, make_toolset
 from wakeful.runtimes.builtin.wire import Question
 from wakeful.runtimes.builtin.worker_link import WorkerLink
+from wakeful.runtimes.limits import permitted_tools
+from wakeful.runtimes.mcp_servers import McpServers, check_server
+from wakeful.runtimes.prompt import STANDING_ORDERS
 from wakeful.runtimes.protocol import Job
 
 TRIAL_SECONDS = 60.0
@@ -67,12 +67,12 @@ class BuiltinRuntime:
         async with aclosing(McpServers(job, self._settings.get().mcp)) as servers:
             try:
                 candidates = [self._candidate(job.spec, model) for model in _models(job.spec)]
-                guests = [*job.host_tools, *await servers.start()]
+                external = [*job.host_tools, *await servers.start()]
                 job = servers.with_instructions(job)
             except WakefulError as error:
                 return Outcome.of(RunStatus.BLOCKED, error.code, job.mask(error.message))
             for candidate in candidates:
-                candidate.offer = candidate.offer.for_turn(guests, job.reports)
+                candidate.offer = candidate.offer.for_turn(external, job.reports)
             streams = job.attended and job.spec.drafting != "draft"  # A draft has no prose.
             panel = Panel(self._worker, candidates, job.record, streams=streams)
             return await self._take_turn(job, panel)
@@ -101,7 +101,7 @@ class BuiltinRuntime:
         """What is wrong with the model, going by one small request that offers a tool."""
         try:
             async with asyncio.timeout(TRIAL_SECONDS):
-                answer = await self._worker.ask(endpoint, _trial(Offer((ReportResult,))))
+                answer = await self._worker.ask(endpoint, _trial(ToolSet((ReportResult,))))
         except TimeoutError:
             return Problem(
                 code="model_error",
@@ -154,7 +154,7 @@ class BuiltinRuntime:
     def _candidate(self, spec: TaskSpec, model: str | None) -> Candidate:
         settings = self._settings.get()
         endpoint = replace(find_endpoint(model, settings, self._secrets), effort=spec.effort)
-        return Candidate(endpoint, make_offer(spec, endpoint, settings, self._secrets))
+        return Candidate(endpoint, make_toolset(spec, endpoint, settings, self._secrets))
 
 
 def _models(spec: TaskSpec) -> list[str | None]:
@@ -162,5 +162,5 @@ def _models(spec: TaskSpec) -> list[str | None]:
     return [spec.model, spec.fallback_model] if spec.fallback_model else [spec.model]
 
 
-def _trial(offer: Offer) -> Question:
+def _trial(offer: ToolSet) -> Question:
     return offer.question(STANDING_ORDERS, [{"role": "user", "text": "Report success."}])

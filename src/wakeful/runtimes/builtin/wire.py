@@ -7,11 +7,7 @@ or sent to another model or a new worker, with nothing to hand over.
 import json
 from typing import Any, Literal, TypedDict
 
-
-class ToolSchema(TypedDict):
-    name: str
-    description: str
-    parameters: dict[str, Any]
+from wakeful.domain.tools import ToolSchema
 
 
 class ToolCall(TypedDict):

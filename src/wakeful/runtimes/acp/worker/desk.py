@@ -5,7 +5,8 @@ from typing import Any
 
 from acp import RequestError
 
-from wakeful.runtimes.acp.wire import Event, Fault, ToolAnswer, ToolSchema
+from wakeful.domain.tools import ToolSchema
+from wakeful.runtimes.acp.wire import Event, Fault, ToolAnswer
 from wakeful.runtimes.acp.worker.client import Client, Unable, say_error
 from wakeful.runtimes.acp.worker.line import Line
 from wakeful.runtimes.acp.worker.pipes import PipeServer

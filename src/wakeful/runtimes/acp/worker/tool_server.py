@@ -9,7 +9,8 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from wakeful import __version__
-from wakeful.runtimes.acp.wire import TOOL_SERVER, ToolAnswer, ToolSchema
+from wakeful.domain.tools import ToolSchema
+from wakeful.runtimes.acp.wire import TOOL_SERVER, ToolAnswer
 from wakeful.runtimes.acp.worker.pipes import PipeServer
 
 Call = Callable[[str, Any], Awaitable[ToolAnswer]]

@@ -7,24 +7,17 @@ from collections.abc import Callable, Iterator
 from importlib import import_module
 
 from wakeful.processes.answers import Answers
-from wakeful.runtimes.builtin.tool_child import bounds
+from wakeful.runtimes.builtin.tool_child import files
 from wakeful.sandbox.policy import Policy
 
 TIME_LIMIT = 60
-# Imported on use: the web tools take ten times as long to load as the rest.
-_MODULES = {
-    **dict.fromkeys(("read_file", "write_file", "edit_file"), "files"),
-    **dict.fromkeys(("list_files", "search_files"), "tree"),
-    "fetch": "fetch",
-    "web_search": "search",
-}
 
 
 class OutOfTime(BaseException):
     """Not an Exception, so that no library takes it for an error of its own."""
 
 
-def run(name: str, arguments: dict[str, object]) -> dict[str, object]:
+def run(body: str, arguments: dict[str, object]) -> dict[str, object]:
     """A tool yields its text in pieces, so what it found before the time limit is kept.
 
     A dict among them is for the host, and not for the model.
@@ -34,7 +27,8 @@ def run(name: str, arguments: dict[str, object]) -> dict[str, object]:
     facts: dict[str, object] = {}
     signal.alarm(TIME_LIMIT)
     try:
-        tool = getattr(import_module(f"{__package__}.{_MODULES[name]}"), name)
+        module, _, name = body.partition(":")
+        tool = getattr(import_module(module), name)  # On use: the web tools are slow to load.
         for piece in tool(**arguments):
             if isinstance(piece, str):
                 pieces.append(piece)
@@ -60,7 +54,7 @@ def serve() -> None:
     for call in map(json.loads, sys.stdin):
         if "cancel" not in call:
             if policy := call["params"].pop("policy", None):
-                bounds.policy.set(Policy(*policy))
+                files.policy.set(Policy(*policy))
             answers.send(call["id"], run(call["method"], call["params"]))
 
 

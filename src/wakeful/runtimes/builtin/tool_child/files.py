@@ -1,22 +1,19 @@
-"""Reading, writing and editing one file."""
+"""The file tools: read, write, edit, list and search.
 
+The agent names a file's encoding if it is not UTF-8. Nothing here guesses it.
+"""
+
+import codecs
 import itertools
+import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from contextvars import ContextVar
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from wakeful.runtimes.builtin.tool_child.bounds import permitted
-from wakeful.runtimes.builtin.tool_child.encoding import (
-    BOM,
-    MARK_FAULTS,
-    UNREADABLE,
-    NotText,
-    codec_of,
-    decode_exactly,
-    encode,
-    not_text,
-    shown,
-)
+from wakeful.sandbox.policy import Policy
 
 PAGE = 16_000
 """Characters. Less than the host lets through, so that a page arrives whole."""
@@ -24,6 +21,18 @@ LONGEST_LINE = 1024 * 1024
 LARGEST_EDIT = 16 * 1024 * 1024
 SNIFF = 8192
 _LINE_END = re.compile(r"\r\n|\r(?!\n)|(?<!\r)\n")
+MOST_LINES = 1000
+MOST_NAMED = 10
+LONGEST_MATCH = 2000
+_NOT_ENTERED = {".git", ".hg", ".venv", "node_modules", "__pycache__"}
+policy: ContextVar[Policy | None] = ContextVar("policy", default=None)
+"""The run's. A refusal from it names the flag that opens the path."""
+BOM = "\ufeff"
+UNREADABLE = "\udcff"
+"""Stands for bytes that do not decode. Unlike U+FFFD, no file can hold it."""
+MARK_FAULTS = "wakeful.mark"
+
+codecs.register_error(MARK_FAULTS, lambda error: (UNREADABLE, getattr(error, "end", 0)))
 
 
 def read_file(path: str, offset: int, encoding: str) -> Iterator[str]:
@@ -128,3 +137,133 @@ def _regular(path: str, *, write: bool = False) -> Path:
     if file.exists() and not file.is_file():
         raise ValueError(f"{path} is {'a folder' if file.is_dir() else 'not a regular file'}.")
     return file
+
+
+def list_files(path: str, glob: str) -> Iterator[str]:
+    top = permitted(path)
+    if glob:
+        return _capped(map(str, _walk(top, glob)))
+    with os.scandir(top) as entries:
+        return _capped(iter(sorted(e.name + "/" * os.path.isdir(e) for e in entries)))
+
+
+def search_files(pattern: str, path: str, glob: str, encoding: str) -> Iterator[str]:
+    try:
+        wanted = re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"`pattern` is not a regular expression: {error}.") from None
+    top, search = permitted(path), _Search(wanted, codec_of(encoding))
+    yield from _capped(search.in_file(top) if top.is_file() else search.below(top, glob or "*"))
+    if misread := list(map(str, search.misread)):
+        more = f" and {len(misread) - MOST_NAMED} more" if misread[MOST_NAMED:] else ""
+        yield (
+            f"[Matches may be missing from {', '.join(misread[:MOST_NAMED])}{more}. "
+            f"{not_text('Each' if misread[1:] else 'It', search.codec)}]"
+        )
+
+
+class _Search:
+    def __init__(self, wanted: re.Pattern[str], codec: str) -> None:
+        self.wanted, self.codec = wanted, codec
+        self.misread: dict[Path, None] = {}
+        """The files that are in another encoding, in order."""
+
+    def below(self, top: Path, glob: str) -> Iterator[str]:
+        for file in _walk(top, glob):
+            with suppress(OSError, ValueError):  # Unreadable.
+                try:
+                    yield from self.in_file(file) if file.is_file() else ()
+                except NotText:
+                    with file.open("rb") as raw:  # Images and the like are not worth naming.
+                        if raw.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                            self.misread[file] = None
+
+    def in_file(self, file: Path) -> Iterator[str]:
+        for number, line in enumerate(lines_of(file, self.codec), 1):
+            if UNREADABLE in line:
+                self.misread[file] = None
+            if self.wanted.search(line):
+                # Whole or not at all: the host could not mask a secret that was cut in two here.
+                text = shown(line) if len(line) <= LONGEST_MATCH else f"[{len(line):,} characters]"
+                yield f"{file}:{number}: {text}"
+
+
+def _walk(top: Path, glob: str) -> Iterator[Path]:
+    os.scandir(top).close()  # os.walk would pass a missing folder off as an empty one.
+    globs = {glob, glob.replace("**/", "")}
+    for folder, folders, names in os.walk(top):
+        folders[:] = sorted(set(folders) - _NOT_ENTERED)
+        below = os.path.relpath(folder, top)
+        for name in sorted(names):
+            spellings = (name, os.path.normpath(os.path.join(below, name)))
+            if any(fnmatchcase(spelling, g) for spelling in spellings for g in globs):
+                yield Path(folder, name)
+
+
+def _capped(lines: Iterator[str]) -> Iterator[str]:
+    yield from itertools.islice(lines, MOST_LINES)
+    if next(lines, None) is not None:
+        yield f"[Stopped at {MOST_LINES} results. Narrow `path` or `glob`]"
+
+
+def permitted(path: str | Path, *, write: bool = False) -> Path:
+    """Every file tool must ask this, since the system's sandbox may be missing."""
+    file = Path(path).expanduser()
+    if bounds := policy.get():
+        bounds.require(str(file), write=write)
+    return file
+
+
+class NotText(ValueError):
+    """The file is binary, or in another encoding."""
+
+
+def codec_of(encoding: str) -> str:
+    """Python's name for it. A BOM is handled as the text's first character."""
+    try:
+        "".encode(encoding.strip() or "utf-8")  # Refuses codecs such as zlib too.
+    except (LookupError, ValueError):
+        raise ValueError(
+            f"There is no encoding {encoding!r}. Give one such as gbk, big5, shift_jis, cp1252 or "
+            "utf-16, or leave it out for UTF-8."
+        ) from None
+    return codecs.lookup(encoding.strip() or "utf-8").name.removesuffix("-sig")
+
+
+def not_text(name: str, codec: str) -> str:
+    return (
+        f"{name} is not {codec.upper()} text. If it is text, give its `encoding`, such as gb18030, "
+        "shift_jis, cp1252 or utf-16."
+    )
+
+
+def shown(line: str) -> str:
+    return line.replace(UNREADABLE, "\ufffd")
+
+
+def decode_exactly(path: str, data: bytes, codec: str) -> tuple[str, str]:
+    """The text, and the codec that gives the very same bytes back. Refuses if there is none."""
+    if codec != "utf-8" and not data.isascii() and _decoded(data, "utf-8") is not None:
+        raise ValueError(f"{path} is UTF-8 text, so nothing was changed. Leave out `encoding`.")
+    exact = codec
+    if codec in ("utf-16", "utf-32"):  # These would write this machine's byte order.
+        exact += "-be" if data.startswith(BOM.encode(f"{codec}-be")) else "-le"
+    if (text := _decoded(data, exact)) is None:
+        raise NotText(f"Nothing was changed. {not_text(path, codec)}")
+    return text, exact
+
+
+def encode(text: str, codec: str) -> bytes:
+    try:
+        return text.encode(codec)
+    except UnicodeEncodeError as error:
+        missing = text[error.start]
+        raise ValueError(f"Nothing was changed: {codec.upper()} has no {missing!r}.") from None
+
+
+def _decoded(data: bytes, codec: str) -> str | None:
+    with suppress(UnicodeError):
+        text = data.decode(codec)
+        if "\0" not in text and text.encode(codec) == data:
+            return text
+    return None

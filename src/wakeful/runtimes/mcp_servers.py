@@ -1,4 +1,4 @@
-"""The host's hold on a run's MCP servers, whose tools it offers like its own."""
+"""A run's MCP servers: the host starts them, and offers their tools to the agent."""
 
 import asyncio
 import hashlib
@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any
 
 from wakeful.config.mcp import McpServer, find_server, with_program, with_secrets
-from wakeful.domain.mcp_tools import named_mcp_tools
 from wakeful.domain.spec import TaskSpec
+from wakeful.domain.tools import named_mcp_tools
 from wakeful.errors import WakefulError, did_you_mean
 from wakeful.processes.environment import child_environment, read_env_file
 from wakeful.processes.peer import Peer, PeerGone
@@ -124,7 +124,7 @@ def _choose(spec: TaskSpec, server: str, tools: Mapping[str, Any]) -> list[str]:
     """The aliases that --tools and the permission mode leave. Refuses a name that leaves none."""
     read_only = spec.permission_mode == "read-only"
     permitted = [alias for alias, tool in tools.items() if tool["read_only"] or not read_only]
-    if not (names := named_mcp_tools(spec, server)):
+    if not (names := named_mcp_tools(spec.tools, spec.mcp, server)):
         return permitted
     chosen: set[str] = set()
     for name in names:

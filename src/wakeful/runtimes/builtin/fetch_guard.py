@@ -1,4 +1,4 @@
-"""The host's half of `fetch`: it follows what the agent reads, and decides on each request."""
+"""The host's half of `fetch`: it tracks what the agent has read, and checks each URL."""
 
 import asyncio
 import json
@@ -7,16 +7,9 @@ from typing import Any
 
 from wakeful.domain.hosts import ANY_HOST, host_to_grant, join_host
 from wakeful.domain.links import find_links, server_of
+from wakeful.domain.tools import BuiltinTool, Fetch, ToolError, WebSearch
 from wakeful.runtimes.builtin.history import History
-from wakeful.runtimes.builtin.tools.catalog import (
-    ExitTask,
-    Fetch,
-    Tool,
-    ToolError,
-    WebSearch,
-    WriteFile,
-)
-from wakeful.runtimes.builtin.tools.offer import GuestCall
+from wakeful.runtimes.builtin.toolset import ExternalCall
 from wakeful.runtimes.builtin.wire import Reply, say_call
 from wakeful.runtimes.protocol import Author, Job
 from wakeful.sandbox.fetch_rule import FetchRule, Permit, domains_within, latest_hosts
@@ -78,13 +71,13 @@ class Web:
             await self.read_results("\n".join(self._queries), reply["found"])
         self._keep()
 
-    async def note_call(self, call: Tool | GuestCall) -> None:
-        """For any but the web tools. Its result is outside text, but gives the agent no link."""
-        if self._follows:
-            arguments = call.arguments if isinstance(call, GuestCall) else call.model_dump()
+    async def note_call(self, call: BuiltinTool | ExternalCall) -> None:
+        """Only the web tools give the agent links, and they record their own results."""
+        if self._follows and not isinstance(call, Fetch | WebSearch):
+            arguments = call.arguments if isinstance(call, ExternalCall) else call.model_dump()
             if "http" in (written := json.dumps(arguments, ensure_ascii=False)).lower():
                 await asyncio.to_thread(self._rule.note_written, written)
-            self._rule.has_read |= not isinstance(call, WriteFile | ExitTask)
+            self._rule.has_read |= isinstance(call, ExternalCall) or call.gives_outside_text
             self._keep()
 
     async def read_results(self, query: str, links: Iterable[str]) -> None:

@@ -1,11 +1,20 @@
-"""What the agent is told besides its task. Every run pays for each word."""
+"""What any agent is told: the system prompt, the turn's context and what woke it.
 
+Every run pays for each word.
+"""
+
+import asyncio
+import json
+from pathlib import Path
+
+from wakeful.domain.evidence import Evidence, evidence_block
 from wakeful.domain.hosts import ANY_HOST
 from wakeful.domain.run import Run
 from wakeful.domain.spec import BUILTIN
 from wakeful.domain.times import format_time, say_time
-from wakeful.runtimes.builtin.tools.catalog import Fetch, Shell
-from wakeful.runtimes.builtin.tools.permissions import permitted_tools
+from wakeful.domain.tools import Fetch, Shell
+from wakeful.domain.verdict import LARGEST_HANDOFF, LARGEST_TEXT, Handoff
+from wakeful.runtimes.limits import permitted_tools
 from wakeful.runtimes.protocol import Job
 
 STANDING_ORDERS = (
@@ -13,7 +22,6 @@ STANDING_ORDERS = (
     # The workspace's path is left out: a small model that is given it copies it wrongly.
     "Your tools start in the workspace, so use relative paths."
 )
-REMINDER = "Call report_result now to say whether the task succeeded."
 _ATTENDED = "A person is here and reads your reply."
 _UNATTENDED = (
     "You work unattended. Nobody can answer questions or approve anything, so decide for yourself."
@@ -96,3 +104,37 @@ def _say_start(run: Run, zone: str) -> str:
     began = run.started_at or run.scheduled_at
     exact = format_time(began.replace(microsecond=0)).replace(".000", "")
     return f"{say_time(began, zone)} ({exact}), when the last successful one began"
+
+
+async def opening(job: Job) -> str:
+    return "\n\n".join(filter(None, [await shown_evidence(job), job.message]))
+
+
+async def shown_evidence(job: Job) -> str:
+    evidence = job.evidence and await asyncio.to_thread(_fitted, job.evidence, job.folder)
+    return evidence_block(evidence)
+
+
+def _fitted(evidence: list[Evidence], folder: Path) -> list[Evidence]:
+    """All of it together is held to the size of one detector's hand-off."""
+    share = LARGEST_HANDOFF // len(evidence)
+    return [
+        item.model_copy(update={"handoff": _cut(item.handoff, share, folder / f"event-{n}.txt")})
+        for n, item in enumerate(evidence, 1)
+    ]
+
+
+def _cut(handoff: Handoff, share: int, file: Path) -> Handoff:
+    data = (
+        ""
+        if handoff.data is None
+        else json.dumps(handoff.data, ensure_ascii=False, separators=(",", ":"))
+    )
+    text = handoff.text or ""
+    if len(text) <= LARGEST_TEXT and len(text) + len(data) <= share:
+        return handoff
+    whole = "\n".join(filter(None, [text, data]))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(whole, encoding="utf-8", errors="replace")
+    note = f"\n[Cut. The whole, {len(whole):,} characters, is in {file}]"
+    return Handoff(summary=handoff.summary, text=whole[: min(share, LARGEST_TEXT)] + note)

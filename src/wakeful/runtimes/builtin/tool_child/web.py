@@ -1,8 +1,9 @@
-"""The child's half of `fetch`: one request. The host decides whether to follow a redirect."""
+"""The requests of `fetch` and `web_search`. The host decides whether to follow a redirect."""
 
 import re
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import cache
 from itertools import chain, islice
 from typing import Any
 from urllib.parse import urljoin
@@ -11,11 +12,11 @@ import httpx2
 from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 
+from wakeful import __version__
 from wakeful.domain.charsets import decode_reply, media_type
 from wakeful.domain.hosts import plain_name
 from wakeful.domain.links import LONGEST_LINK, MOST_LINKS, find_links, server_of, unescaped
 from wakeful.runtimes.builtin.tool_child.files import SNIFF
-from wakeful.runtimes.builtin.tool_child.http import client_through, naming_faults, say_fault
 from wakeful.sandbox.guard import Refused, guarded, require_permitted
 from wakeful.sandbox.network.owners_proxy import owners_proxy
 from wakeful.sandbox.network.reach import Reach
@@ -29,6 +30,8 @@ _RELATIVE = re.compile(
     re.IGNORECASE,
 )
 _XML_BASE = re.compile(r"""\bxml:base=["']([^"']{1,2000})""")
+RESULTS = 8
+_HEADERS = {"User-Agent": f"Wakeful/{__version__}"}
 
 
 def fetch(url: str, reach: list[Any]) -> Iterator[str | dict[str, object]]:
@@ -107,3 +110,61 @@ def _joined(base: str, link: str) -> str:
     with suppress(ValueError):
         return urljoin(base, link.strip())
     return link
+
+
+def web_search(query: str, api: str, base_url: str, key: str | None) -> Iterator[str]:
+    """On Brave, Tavily or SearXNG."""
+    with naming_faults(api):
+        response = client().send(_search_request(query, api, base_url, key))
+    if not response.is_success:
+        fix = "the [search] block in config.toml, and its key"
+        if (api, response.status_code) == ("searxng", 403):
+            fix = "that search.formats in the server's settings.yml has json"
+        raise ValueError(f"{api} answered HTTP {response.status_code}. The owner can check {fix}.")
+    try:
+        found = response.json()
+    except ValueError:
+        raise ValueError(f"{api} did not answer in JSON. Its base_url may be wrong.") from None
+    hits = found.get("web", {}).get("results", []) if api == "brave" else found["results"]
+    for hit in hits[:RESULTS]:
+        excerpt = hit.get("description" if api == "brave" else "content") or ""
+        yield f"{hit.get('title', '')}\n{hit.get('url', '')}\n{excerpt}\n"
+
+
+def _search_request(query: str, api: str, base_url: str, key: str | None) -> httpx2.Request:
+    build = client().build_request
+    if api == "brave":
+        return build(
+            "GET",
+            f"{base_url}/res/v1/web/search",
+            params={"q": query, "count": RESULTS, "text_decorations": False},
+            headers={"Accept": "application/json", "X-Subscription-Token": key or ""},
+        )
+    url, headers = f"{base_url}/search", {"Authorization": f"Bearer {key}"} if key else {}
+    if api == "tavily":
+        return build("POST", url, json={"query": query, "max_results": RESULTS}, headers=headers)
+    return build("GET", url, params={"q": query, "format": "json"}, headers=headers)
+
+
+@cache
+def client() -> httpx2.Client:
+    return httpx2.Client(timeout=30, headers=_HEADERS)
+
+
+@cache
+def client_through(proxy: str | None) -> httpx2.Client:
+    """With connections of its own, and no proxy but the one given."""
+    return httpx2.Client(timeout=30, headers=_HEADERS, transport=httpx2.HTTPTransport(proxy=proxy))
+
+
+@contextmanager
+def naming_faults(server: str) -> Iterator[None]:
+    """The library's errors do not say which server they are about."""
+    try:
+        yield
+    except httpx2.HTTPError as error:
+        raise ValueError(say_fault(server, error)) from None
+
+
+def say_fault(server: str, error: Exception) -> str:
+    return f"No answer from {server}: {str(error) or type(error).__name__}"
