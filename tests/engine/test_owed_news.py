@@ -11,7 +11,7 @@ from tests.support.model_server import call, error, report
 from tests.support.web_server import WebServer
 from tests.support.world import SUCCESS
 from wakeful.domain.run import Outcome, Result, RunStatus
-from wakeful.engine.upkeep.retention import prune
+from wakeful.engine.upkeep.retention import Retention
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.tables.runs import Runs
 
@@ -333,7 +333,7 @@ async def test_retention_keeps_it(world):
     for name in "bcd":
         await world.webhook(task, name)
     world.configure("keep_runs = 1")
-    assert await prune(world.engine.parts) == 2
+    assert await world.services[Retention].prune() == 2
     [item] = (await world.call("task overview"))["failing"]
     await world.call("run retry", id=item["runId"])
     assert handed(world)[-1] == ["a"]

@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from tests.support.host import eventually
+from wakeful.config.home import Home
 from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause, Entry, RunStatus
 from wakeful.engine.upkeep import retention
-from wakeful.engine.upkeep.retention import prune
+from wakeful.engine.upkeep.retention import Retention
 
 pytestmark = pytest.mark.anyio
 
@@ -21,7 +22,7 @@ async def ids(world, task):
 
 async def test_fifty_of_a_thousand_runs_remain_with_whatever_is_unfinished(world, monkeypatch):
     monkeypatch.setattr(retention, "_BATCH", 200)  # Fewer commits, for the test's speed.
-    task, parts = await world.add(), world.engine.parts
+    task, home = await world.add(), world.services[Home]
 
     def fill(tx):
         runs = [tx.tasks.get(task).new_run(Cause.MANUAL, world.now)]
@@ -49,12 +50,12 @@ async def test_fifty_of_a_thousand_runs_remain_with_whatever_is_unfinished(world
         return [run.id for run in runs]
 
     made = await world.engine.ledger.write(fill)
-    gone, kept = (Path(parts.home.path("output", task, it)) for it in (made[20], made[-1]))
+    gone, kept = (Path(home.path("output", task, it)) for it in (made[20], made[-1]))
     gone.mkdir(parents=True)
     kept.mkdir()
-    assert await prune(parts) == 0
+    assert await world.services[Retention].prune() == 0
     world.configure("keep_runs = 50")
-    await prune(parts)
+    await world.services[Retention].prune()
 
     left = await world.engine.ledger.read(
         lambda tx: (
@@ -90,7 +91,7 @@ async def test_old_sessions_go_unless_a_person_spoke_in_them(world):
     live = (await world.call("task run-now", id=task))["run"]
     await world.jump("3d")
     world.configure('keep_runs_for = "2d"')
-    await prune(world.engine.parts)
+    await world.services[Retention].prune()
 
     assert await ids(world, task) == [spoken["id"], last["id"], live["id"]]
     sessions = {it["sessionId"] for it in (await world.call("session list"))["items"]}
@@ -106,7 +107,7 @@ async def test_a_forgotten_slot_does_not_run_again_when_the_clock_goes_back(worl
     task = await world.add(every="1m")
     await world.live_for("5m")
     world.configure("keep_runs = 1")
-    assert await prune(world.engine.parts) >= 4
+    assert await world.services[Retention].prune() >= 4
     first = world.runtime.jobs[0].run.slot.isoformat()
     assert (await world.call("task explain", id=task, at=first))["verdict"] == "removed"
     await world.jump(timedelta(minutes=-5))

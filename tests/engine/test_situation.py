@@ -10,7 +10,7 @@ from tests.support.model_server import call, error, report
 from tests.support.receivers import reply
 from wakeful.domain.run import Outcome, Result, RunStatus
 from wakeful.engine.preparing.situation import LONGEST_RESULT, RESULTS_BUDGET
-from wakeful.engine.upkeep.retention import prune
+from wakeful.engine.upkeep.retention import Retention
 
 pytestmark = pytest.mark.anyio
 
@@ -54,7 +54,7 @@ async def test_trials_and_failures_move_nothing_and_a_quiet_run_only_the_time(wo
     await run(world, task, said("UNTOLD", notifies=False))
     await run(world, task, said("NO_REPLY"))
     world.configure("keep_runs = 1")
-    await prune(world.engine.parts)
+    await world.services[Retention].prune()
     job = await next_job(world, task)
     assert job.last_run.started_at.hour == 7
     assert f'<sent at="Mon 2027-03-01 01:00 UTC">\n{items}\n</sent>' in job.briefing.current

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.model_server import call, report
 from tests.support.web_server import WebServer
-from wakeful.engine.checking import readings
+from wakeful.engine import checks
 from wakeful.errors import WakefulError
 
 pytestmark = pytest.mark.anyio
@@ -114,7 +114,7 @@ async def test_the_reading_follows_the_checks(world, site):
 
 
 async def test_a_slow_target_does_not_hold_up_the_making_of_its_watch(world, monkeypatch):
-    monkeypatch.setattr(readings, "SECONDS_FOR_FIRST_READING", 0.2)
+    monkeypatch.setattr(checks, "SECONDS_FOR_FIRST_READING", 0.2)
     async with asyncio.timeout(20):
         task = await world.add(watchCommand="sleep 25")
     assert "No answer came" in (await world.call("task get", id=task))["receipt"]["warnings"][0]

@@ -14,7 +14,7 @@ from tests.faults.machine import SteppedClock
 from tests.support.host import Refused, eventually
 from tests.support.model_server import Hang, call, report
 from tests.support.world import open_world
-from wakeful.engine.claiming.claim import claim_due
+from wakeful.engine.transitions.claim import claim_due
 
 pytestmark = pytest.mark.long
 

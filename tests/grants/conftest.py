@@ -62,7 +62,7 @@ class Callers:
     async def turn(self, operation, **fields):
         self.world.runtime.holding = True
         run = (await self.world.call(operation, **fields))["run"]
-        live = self.world.engine.runner.live[run["id"]]
+        live = self.world.engine.dispatcher.runs[run["id"]]
         caller = Caller(self.world, Call(self.world.engine, live, True))
         caller.live, caller.hosts = live, live.started.spec.named_hosts
         return caller

@@ -6,9 +6,11 @@ import shlex
 import pytest
 from sqlalchemy import null, update
 
+from wakeful.config.home import Home
+from wakeful.config.secrets import Secrets
 from wakeful.domain.run import Entry
-from wakeful.engine.preparing.preflight import provision
-from wakeful.engine.upkeep.needed_grants import MOST_RUNS, MOST_SUGGESTED, needed_grants
+from wakeful.engine.diagnosis.needed_grants import MOST_RUNS, MOST_SUGGESTED, needed_grants
+from wakeful.engine.preparing.preflight import Preflight
 from wakeful.ledger.schema.runs import runs
 
 pytestmark = pytest.mark.anyio
@@ -36,9 +38,10 @@ async def ran(world, task, *calls, long_ago=True):
 @pytest.fixture
 def advice(world):
     async def advice(task):
-        parts = world.engine.parts
-        stored = await parts.ledger.read(lambda tx: tx.tasks.get(task))
-        return await needed_grants(parts, stored, provision(stored.spec, stored, parts)) or ""
+        ledger, has = world.engine.ledger, world.services
+        stored = await ledger.read(lambda tx: tx.tasks.get(task))
+        given = has[Preflight].for_check(stored.spec, stored)
+        return await needed_grants(ledger, has[Home], has[Secrets], stored, given) or ""
 
     return advice
 

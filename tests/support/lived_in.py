@@ -17,7 +17,7 @@ from wakeful.domain.times import to_milliseconds
 from wakeful.domain.trigger_state import CheckSpan
 from wakeful.domain.types import Problem
 from wakeful.domain.verdict import Reason
-from wakeful.engine.running.budgets import day_of
+from wakeful.engine.budgets import day_of
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.spending import Charge
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from wakeful.config.home import Home
@@ -10,14 +9,16 @@ from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause, Outcome, Result, RunStatus
 from wakeful.domain.times import parse_duration
 from wakeful.domain.verdict import Handoff
-from wakeful.engine.claiming.events import wake
+from wakeful.engine.checks import Checks
 from wakeful.engine.clock import Clock
+from wakeful.engine.commands import Commands
 from wakeful.engine.engine import Engine
+from wakeful.engine.transitions.events import receive
 from wakeful.host.serve import assemble
-from wakeful.operations.agent_tool import toolkit
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call
 from wakeful.operations.perform import perform
+from wakeful.runtimes.registry import Runtimes
 
 START = datetime(2027, 3, 1, tzinfo=UTC)
 SUCCESS = Outcome(RunStatus.COMPLETED, Result(status="success", summary="Done"))
@@ -52,6 +53,9 @@ class HeldRuntime:
 
     def __getitem__(self, name):
         """It stands in for every runtime."""
+        return self
+
+    def for_spec(self, spec):
         return self
 
     def is_packaged(self, name):
@@ -93,22 +97,25 @@ class HeldRuntime:
 
 
 class World:
-    def __init__(self, parts, workspace, real_runtimes=False):
+    def __init__(self, services, workspace, real_runtimes=False):
         self.runtime = HeldRuntime()
         self.workspace = workspace
-        self._parts = parts if real_runtimes else replace(parts, runtimes=self.runtime)
-        self.engine = Engine(self._parts, toolkit)
+        self.services = services.replacing({} if real_runtimes else {Runtimes: self.runtime})
+
+    @property
+    def engine(self):
+        return self.services[Engine]
 
     @property
     def now(self):
         return self.engine.clock.time
 
     def configure(self, text):
-        with open(self._parts.home.config, "a") as config:
+        with open(self.services[Home].config, "a") as config:
             config.write(f"{text}\n")
 
     async def call(self, operation, /, **fields):
-        reply = await perform(Call(self.engine, None, True), _OPERATIONS[operation], fields)
+        reply = await perform(Call(self.services, None, True), _OPERATIONS[operation], fields)
         await self.rest()
         return reply.model_dump(mode="json")
 
@@ -143,10 +150,9 @@ class World:
         )
 
         def store(tx):
-            tx.events.add(task, cause, evidence, key=text)
-            wake(tx, tx.tasks.get(task), self.now)
+            receive(tx, tx.tasks.get(task), cause, evidence, self.now, key=text)
 
-        await self.engine.write(store)
+        await self.services[Commands].write(store)
         await self.rest()
 
     async def messages(self, channel):
@@ -163,9 +169,9 @@ class World:
         while True:
             done = await self.engine.dispatcher.dispatch()
             await self.engine.outbox.dispatch()
-            live = self.engine.runner.live
+            live = self.engine.dispatcher.runs
             busy = [run.settled for name, run in live.items() if name not in self.runtime.held]
-            busy += self.engine.checks.live.values()
+            busy += self.engine.dispatcher.checking.values()
             busy += [send for _, send in self.engine.outbox.sending.values()]
             if busy:
                 await self._any_step(busy)
@@ -173,7 +179,7 @@ class World:
                 return done.next_at
 
     async def _can_start(self):
-        room = self._parts.settings.get().max_concurrent_runs - len(self.engine.runner.live)
+        room = self.engine.settings.get().max_concurrent_runs - len(self.engine.dispatcher.runs)
         return await self.engine.ledger.read(
             lambda b: b.runs.startable(self.now, max(room, 0)) or b.tasks.awaiting_check()
         )
@@ -207,14 +213,14 @@ class World:
 
     async def crash(self, down_for):
         """Drop the engine as kill -9 would, with nothing settled, and start another later."""
-        dying = [t for live in self.engine.runner.live.values() for t in (live.settled, live.work)]
+        dying = [
+            t for live in self.engine.dispatcher.runs.values() for t in (live.settled, live.work)
+        ]
         for task in dying:
             task.cancel()
-        await self.engine.checks.close()
+        await self.services[Checks].close()
         await asyncio.gather(*dying, return_exceptions=True)
-        self.engine = Engine(
-            replace(self._parts, clock=FakeClock(self.now + _span(down_for))), toolkit
-        )
+        self.services = self.services.replacing({Clock: FakeClock(self.now + _span(down_for))})
         await self.engine.recover()
         await self.rest()
 
@@ -231,8 +237,8 @@ async def open_world(folder, database_url, start=START, model=None):
     with open(home.config, "w") as config:
         config.write(f'database_url = "{database_url}"\n' if database_url else "")
         config.write(model.config() if model else "")
-    async with assemble(home, "http://127.0.0.1:1", FakeClock(start)) as parts:
-        world = World(parts, folder, real_runtimes=model is not None)
+    async with assemble(home, "http://127.0.0.1:1", FakeClock(start)) as services:
+        world = World(services, folder, real_runtimes=model is not None)
         try:
             await world.rest()
             yield world

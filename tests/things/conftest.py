@@ -6,7 +6,6 @@ from wakeful.errors import WakefulError
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call
 from wakeful.operations.perform import perform
-from wakeful.runtimes.registry import Runtimes
 
 BY_NAME = {operation.name: operation for operation in OPERATIONS}
 
@@ -27,11 +26,5 @@ async def as_token(world, operation, scopes=("tasks", "sessions", "records"), **
 @pytest.fixture
 async def thinking(tmp_path, model):
     """A world whose runs use the built-in runtime, on the scripted model."""
-    async with open_world(tmp_path, None) as world:
-        parts = world.engine.parts
-        world.configure(model.config())
-        # The engine's parts are frozen, and shared by all that it is made of.
-        vars(parts)["runtimes"] = Runtimes(
-            parts.home, parts.settings, parts.secrets, parts.supervisor
-        )
+    async with open_world(tmp_path, None, model=model) as world:
         yield world

@@ -79,7 +79,7 @@ async def test_things_stay_within_their_profile_and_away_from_outsiders(world):
     await as_token(world, "task add", **fields)
     world.runtime.holding = True
     await world.call("task run-now", id="spy")
-    [live] = world.engine.runner.live.values()
+    [live] = world.engine.dispatcher.runs.values()
     assert "Oslo" not in world.runtime.jobs[-1].briefing.current
     for name in (it for it in BY_NAME if it.startswith("thing ")):
         asking = perform(Call(world.engine, live, True), BY_NAME[name], {"name": "vault"})

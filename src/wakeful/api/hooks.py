@@ -27,8 +27,8 @@ from wakeful.domain.times import format_time
 from wakeful.domain.trigger import SECRET_REFERENCE
 from wakeful.domain.types import new_id
 from wakeful.domain.verdict import LONGEST_SUMMARY, Handoff
-from wakeful.engine.claiming.events import wake
 from wakeful.engine.engine import Engine
+from wakeful.engine.transitions.events import receive
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.transaction import Transaction
@@ -169,8 +169,7 @@ def _store(tx: Transaction, task_id: str, event: _Event) -> str:
             "{most_waiting} events are waiting. Send it later.",
             most_waiting=MOST_WAITING,
         )
-    tx.events.add(task_id, Cause.WEBHOOK, event.evidence, key=event.key)
-    wake(tx, task, event.evidence.detected_at)
+    receive(tx, task, Cause.WEBHOOK, event.evidence, event.evidence.detected_at, key=event.key)
     return "accepted"
 
 

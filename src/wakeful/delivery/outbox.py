@@ -15,6 +15,7 @@ from wakeful.delivery.attempts import Parcel, Sender
 from wakeful.delivery.review_links import ReviewLinks
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import Delivery, DeliveryStatus
+from wakeful.domain.spec import TaskSpec
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.deliveries import OUTBOX
 from wakeful.ledger.transaction import Reader, Transaction
@@ -27,7 +28,7 @@ _NAP = 5.0  # Timers stand still while a laptop sleeps.
 _LAST_SENDS = 5.0
 
 
-class Company(Protocol):
+class Cluster(Protocol):
     """What the outbox asks about other hosts."""
 
     def sends(self, tx: Reader) -> bool: ...
@@ -42,7 +43,7 @@ class Outbox:
         router: ChannelRouter,
         routes: Routes,
         now: Callable[[], datetime],
-        company: Company,
+        cluster: Cluster,
         link_key: Callable[[], str],
         on_expiry: Callable[[Transaction, Delivery], None],
     ) -> None:
@@ -50,9 +51,10 @@ class Outbox:
         self._link_key = link_key
         self._ledger = ledger
         self._routes = routes
+        self._router = router
         self._now = now
-        self._sender = Sender(ledger, router, routes, now, company.sends)
-        self._company = company
+        self._sender = Sender(ledger, router, routes, now, cluster.sends)
+        self._cluster = cluster
         self._changed = asyncio.Event()
         self._loop: asyncio.Task[None] | None = None
         self.sending: dict[str, tuple[str, asyncio.Task[None]]] = {}
@@ -65,10 +67,16 @@ class Outbox:
         """Conclude whatever is marked as being sent, and is not."""
 
         def conclude(tx: Transaction) -> None:
-            if self._company.sends(tx):
+            if self._cluster.sends(tx):
                 attempts.recover(tx, self._routes, self._now(), self.sending)
 
         await self._ledger.write(conclude)
+
+    def warm(self, spec: TaskSpec) -> None:
+        """Get ready to send a result that is sure to come soon."""
+        for name in self._routes.for_results(spec) if spec.deliver_when != "failure" else ():
+            if channel := self._routes.channels.get(name):
+                self._router.warm(channel.url)
 
     def wake(self) -> None:
         self._changed.set()
@@ -119,7 +127,7 @@ class Outbox:
             self._on_expiry(tx, draft)
 
     def _look(self, tx: Reader, busy: dict[str, str]) -> tuple[list[Parcel], bool, datetime | None]:
-        if not (self._company.sends(tx) and self._company.is_current(tx)):
+        if not (self._cluster.sends(tx) and self._cluster.is_current(tx)):
             return [], False, None
         now, taken, parcels = self._now(), Counter(busy.values()), []
         expiries = list(tx.deliveries.soonest(DeliveryStatus.HELD).values())

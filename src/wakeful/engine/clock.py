@@ -1,5 +1,6 @@
-"""The wall clock, which also notices when the host was not there to read it."""
+"""What the dispatcher waits for: the wall clock, which notices sleep, and a wake-up call."""
 
+import asyncio
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -26,3 +27,7 @@ class Clock:
 
     def _wall(self) -> datetime:
         return to_milliseconds(datetime.now(UTC))
+
+
+class Wakeup(asyncio.Event):
+    """Set by whoever gives the dispatcher something to do, so that nobody need import it."""

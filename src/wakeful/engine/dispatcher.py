@@ -1,31 +1,45 @@
-"""The loop: sleep until something is due, claim it, start what there is room for."""
+"""The loop: sleep until something is due, claim it, and start what there is room for.
+
+Only the dispatcher calls the stages, which are the checks, the runner and the event sources.
+"""
 
 import asyncio
 import logging
 import time
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
+from wakeful.activation.check import Checked
+from wakeful.config.settings_file import LiveSettings
+from wakeful.delivery.outbox import Outbox
+from wakeful.delivery.routes import Routes
+from wakeful.domain.run import Outcome
 from wakeful.domain.task import Task, pause_at
+from wakeful.domain.trigger import Checkpoint
 from wakeful.domain.types import Problem
-from wakeful.engine.checking.checks import Checks
-from wakeful.engine.claiming.claim import claim_due
-from wakeful.engine.claiming.file_events import FileEvents
-from wakeful.engine.clock import NAP
-from wakeful.engine.company import Hands, Share
-from wakeful.engine.parts import Parts
-from wakeful.engine.preparing.job import Toolkit
+from wakeful.engine.checks import Checks, is_readable
+from wakeful.engine.clock import NAP, Clock, Wakeup
+from wakeful.engine.cluster import Assignment, Cluster, Load
+from wakeful.engine.identity import Identity
+from wakeful.engine.running.live import LiveRuns
 from wakeful.engine.running.runner import Runner
-from wakeful.engine.running.start import Started, start_waiting
+from wakeful.engine.sources.files import FileEvents
+from wakeful.engine.transitions.check_results import Stored
+from wakeful.engine.transitions.claim import claim_due
+from wakeful.engine.transitions.start import Started, start_waiting
 from wakeful.errors import msg
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Transaction
+from wakeful.runtimes.registry import Runtimes
 
 log = logging.getLogger(__name__)
 
 _CLAIMS_PER_PASS = 50  # Other writers get a turn between passes, however many tasks are due.
+_CLAIMS_WHILE_STOPPING = 200
 _HEARTBEAT = timedelta(seconds=30)
 _WARM_AHEAD = timedelta(seconds=15)
 _STUCK_AFTER = 15.0
@@ -41,25 +55,58 @@ class _Pass:
     coming: list[tuple[datetime, Task]]
 
 
+@dataclass
 class Dispatcher:
-    def __init__(self, parts: Parts, toolkit: Toolkit) -> None:
-        self._parts = parts
-        self._woken = asyncio.Event()
+    settings: LiveSettings
+    ledger: Ledger
+    clock: Clock
+    routes: Routes
+    identity: Identity
+    cluster: Cluster
+    runtimes: Runtimes
+    outbox: Outbox
+    runs: LiveRuns
+    _wakeup: Wakeup
+    _checks: Checks
+    _runner: Runner
+    _files: FileEvents
+
+    def __post_init__(self) -> None:
         self.stopping = False
+        self.last_pass_at: datetime | None = None
         self._fault: Problem | None = None
         self._looked = time.monotonic()
-        self._awake_since = self._seen_at = parts.clock.awake_since
-        self.last_pass_at: datetime | None = None
-        self.checks = Checks(parts, on_done=self.wake)
-        self.runner = Runner(parts, self.checks, toolkit, on_room=self.wake)
-        self.files = FileEvents(parts, on_event=self.wake)
+        self._awake_since = self._seen_at = self.clock.awake_since
+        self._loop: asyncio.Task[None] | None = None
+
+    async def start(self) -> None:
+        if not self.cluster.is_fleet:  # There, each task's files are given to one host.
+            await self._files.start()
+        await self.dispatch()
+        self._loop = asyncio.create_task(self.run())
 
     def wake(self) -> None:
-        self._woken.set()
+        self._wakeup.set()
 
     def stop(self) -> None:
         self.stopping = True
         self.wake()
+
+    async def drain(self) -> None:
+        """Start nothing more, and return when the live runs have finished."""
+        self.stop()
+        if self._loop:
+            await asyncio.shield(self._loop)
+        await self._runner.finished()
+
+    async def close(self) -> None:
+        """Interrupt whatever still runs."""
+        self.stop()
+        if self._loop:
+            await self._loop
+        await self._checks.close()
+        await self._runner.close()
+        await self._files.close()
 
     @property
     def trouble(self) -> Problem | None:
@@ -69,7 +116,7 @@ class Dispatcher:
                 "The host is stopping. Unless it is restarting, run `wakeful host start`."
             )
             return Problem(code="host_stopping", message=message)
-        if self._parts.company.cut_off:
+        if self.cluster.cut_off:
             message = msg(
                 "The host is cut off from its fleet's database, and keeps trying to rejoin."
             )
@@ -85,7 +132,7 @@ class Dispatcher:
 
     async def run(self) -> None:
         while not self.stopping:
-            self._woken.clear()
+            self._wakeup.clear()
             try:
                 await self._sleep(await self.dispatch())
             except Exception as error:
@@ -93,44 +140,112 @@ class Dispatcher:
                 await asyncio.sleep(NAP)
 
     async def dispatch(self) -> _Pass:
-        parts = self._parts
         # A run that waits for a person holds no place.
-        working = sum(not live.recorder.question for live in self.runner.live.values())
-        room = parts.settings.get().max_concurrent_runs - working
-        hands = Hands(room, set(self.runner.live), set(self.checks.live))
-        done = await parts.ledger.write(partial(self._pass, hands=hands))
+        working = sum(not live.recorder.question for live in self.runs.values())
+        room = self.settings.get().max_concurrent_runs - working
+        load = Load(room, set(self.runs), set(self._checks.live))
+        done = await self.ledger.write(partial(self._pass, load=load))
         # No await may come between the commit and the launch: a cancel must find the run.
         for started in done.started:
-            self.files.observe(self.runner.launch(started))
+            self._launch(started)
         for task in done.to_check:
-            self.checks.launch(task)
+            self._checks.launch(task)
         if self._fault:
             log.info("The dispatcher is working again")
         self._fault, self._seen_at, self.last_pass_at = None, done.at, done.at
         return done
 
-    def _pass(self, tx: Transaction, hands: Hands) -> _Pass:
-        claim_due(tx, self._parts, _CLAIMS_PER_PASS)
+    async def claim_for_next_host(self) -> None:
+        """While a restart waits for live runs, slots are still claimed, so that none is missed."""
+
+        def claim(tx: Transaction) -> None:
+            claim_due(tx, self.clock, self.routes, _CLAIMS_WHILE_STOPPING)
+            self.mark_awake(tx)
+
+        while True:
+            with suppress(LedgerFault):
+                await self.ledger.write(claim)
+            await asyncio.sleep(NAP)
+
+    # What others may ask of the stages.
+
+    async def halt_runs(self, run_ids: Collection[str], outcome: Outcome) -> None:
+        await self._runner.halt(run_ids, outcome)
+
+    @property
+    def checking(self) -> Mapping[str, asyncio.Task[object]]:
+        """The checks under way, by their task's id."""
+        return self._checks.live
+
+    @property
+    def checking_slots(self) -> Mapping[str, Task]:
+        return self._checks.of_slots
+
+    async def check_now(self, task_id: str) -> Stored:
+        return await self._checks.check_now(task_id)
+
+    async def test_check(
+        self, task: Task, checkpoint: Checkpoint | None, *, is_saved: bool, ends_with_caller: bool
+    ) -> Checked:
+        return await self._checks.test(
+            task, checkpoint, is_saved=is_saved, ends_with_caller=ends_with_caller
+        )
+
+    async def read_first(self, task: Task) -> None:
+        if is_readable(task.spec):
+            await self._checks.read_first(task)
+
+    async def cancel_check(self, task_id: str) -> None:
+        await self._checks.cancel(task_id)
+
+    async def follow(self, before: Task | None, task: Task) -> None:
+        """Bring the stages into line with a task that was just added or changed."""
+        if before and (task.spec.source, task.check_slot) != (
+            before.spec.source,
+            before.check_slot,
+        ):
+            await self._checks.cancel(task.id)
+        await self._files.follow(before, task)
+
+    def listen_for(self, tasks: list[Task], unseen: Collection[str]) -> None:
+        self._files.listen_for(tasks, unseen)
+
+    @property
+    def file_troubles(self) -> dict[str, str]:
+        """By task, why this host sees none of its files."""
+        return self._files.troubles
+
+    def _launch(self, started: Started) -> None:
+        reads_watch = started.is_trial and is_readable(started.spec)
+        live = self._runner.launch(started, self._checks.trial_evidence if reads_watch else None)
+        if cut_off := self.cluster.cut_off:  # The host stood still just after the commit.
+            live.halt(cut_off)
+        self._files.observe(live)
+        if started.task is not None:
+            self.outbox.warm(started.spec)
+
+    def _pass(self, tx: Transaction, load: Load) -> _Pass:
+        claim_due(tx, self.clock, self.routes, _CLAIMS_PER_PASS)
         now = self.mark_awake(tx)
-        share = self._parts.company.share(tx, hands) or self._everything(tx, hands)
+        work = self.cluster.assign(tx, load) or self._everything(tx, load)
         soonest, pauses = tx.tasks.soonest(), tx.pauses.since(now)
         wakes = [now + _HEARTBEAT, tx.runs.next_retry(now), *(due for due, _ in soonest)]
-        wakes.append(share.look_again_at)
+        wakes.append(work.look_again_at)
         # Most checks are quiet, and a worker kept warm for them would never leave.
         sure = [(due, task) for due, task in soonest if task.spec.source is None]
         coming = [(due, task) for due, task in sure if not pause_at(due, task, pauses)]
-        return _Pass(now, share.started, share.to_check, min(filter(None, wakes)), coming)
+        return _Pass(now, work.started, work.to_check, min(filter(None, wakes)), coming)
 
-    def _everything(self, tx: Transaction, hands: Hands) -> Share:
-        started = start_waiting(tx, self._parts, hands.room)
+    def _everything(self, tx: Transaction, load: Load) -> Assignment:
+        started = start_waiting(tx, self.clock, self.routes, self.identity.name, load.room)
         unchecked = (
-            tx.tasks.get(it) for it in tx.tasks.awaiting_check() if it not in hands.checking
+            tx.tasks.get(it) for it in tx.tasks.awaiting_check() if it not in load.checking
         )
-        return Share(started, [task for task in unchecked if task and task.check_slot])
+        return Assignment(started, [task for task in unchecked if task and task.check_slot])
 
     def mark_awake(self, tx: Transaction) -> datetime:
-        now, since = self._parts.clock.now(), self._parts.clock.awake_since
-        if since != self._awake_since and not self._parts.company.is_fleet:
+        now, since = self.clock.now(), self.clock.awake_since
+        if since != self._awake_since and not self.cluster.is_fleet:
             # The stretch before ended at the last look, not pass.
             tx.uptime.mark(self._awake_since, self._seen_at)
         self._awake_since = since
@@ -139,19 +254,19 @@ class Dispatcher:
 
     async def _sleep(self, done: _Pass) -> None:
         """Timers stand still while a laptop sleeps, so the wall clock is read after each nap."""
-        clock, coming = self._parts.clock, done.coming
+        clock, coming = self.clock, done.coming
         while True:
             self._looked, now = time.monotonic(), clock.now()
             if clock.awake_since != self._awake_since or not done.at <= now < done.next_at:
                 return
             self._seen_at = now
             for _, task in (pair for pair in coming if pair[0] - now <= _WARM_AHEAD):
-                self._parts.runtimes[task.spec.runtime].warm(task.spec)
-                self._parts.warm_channels(task.spec)
+                self.runtimes[task.spec.runtime].warm(task.spec)
+                self.outbox.warm(task.spec)
             coming = [pair for pair in coming if pair[0] - now > _WARM_AHEAD]
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(NAP, (done.next_at - now).total_seconds())):
-                    await self._woken.wait()
+                    await self._wakeup.wait()
                 return
 
     def _report(self, error: Exception) -> None:

@@ -84,3 +84,11 @@ def find_agent(tx: Reader, reference: str) -> Agent:
         "No agent has the id or name {reference!r}. See `wakeful agent list`.",
         reference=reference,
     )
+
+
+def require_check(task: Task) -> Task:
+    if task.spec.source is None:
+        raise WakefulError(
+            "trigger_missing", "There is no detector or watch here. See `wakeful task add --help`."
+        )
+    return task

@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from wakeful.domain.run import Outcome, RunStatus
-from wakeful.engine.checking.verdicts import still_wanted
 from wakeful.engine.engine import Engine
 from wakeful.engine.parts import Parts
+from wakeful.engine.transitions.check_results import still_wanted
 from wakeful.fleet.abilities import forget_old_needs
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.fleet.transaction import FleetTransaction
@@ -58,7 +58,7 @@ async def end(work: asyncio.Task[None]) -> None:
 
 async def hand_back(engine: Engine, *, just_told: bool) -> None:
     """A stopping host may wait long for its last runs. Other work should not wait with it."""
-    checking = set(engine.checks.live)
+    checking = set(engine.dispatcher.checking)
 
     def release(tx: Reader) -> None:
         fleet = FleetTransaction(tx)
@@ -71,7 +71,7 @@ async def hand_back(engine: Engine, *, just_told: bool) -> None:
 
 async def end_unwanted(engine: Engine, worker: int) -> None:
     """End the runs and checks that were cancelled through another host."""
-    checking = dict(engine.checks.of_slots)
+    checking = dict(engine.dispatcher.checking_slots)
 
     def look(tx: Reader) -> tuple[dict[str, Outcome], list[str]]:
         aborted = FleetTransaction(tx).jobs.aborted(worker).items()
@@ -83,13 +83,13 @@ async def end_unwanted(engine: Engine, worker: int) -> None:
         ]
         return {it: Outcome(RunStatus.CANCELLED, error=why) for it, why in aborted}, overtaken
 
-    if engine.runner.live or checking:
+    if engine.dispatcher.runs or checking:
         aborted, overtaken = await engine.ledger.read(look)
-        for run_id in aborted.keys() & engine.runner.live.keys():
-            engine.runner.live[run_id].halt(aborted[run_id])
+        for run_id in aborted.keys() & engine.dispatcher.runs.keys():
+            engine.dispatcher.runs[run_id].halt(aborted[run_id])
         for task_id in overtaken:
-            if engine.checks.of_slots.get(task_id) is checking[task_id]:
-                await engine.checks.cancel(task_id)
+            if engine.dispatcher.checking_slots.get(task_id) is checking[task_id]:
+                await engine.dispatcher.cancel_check(task_id)
 
 
 def _delete(folder: Path) -> None:

@@ -55,7 +55,7 @@ class Journals:
         for folder in due:
             await asyncio.to_thread(self._journal.lease, key_of(parts.name), folder, span)
         if due:
-            await parts.company.share_files()
+            await parts.cluster.share_files()
             self._leased |= dict.fromkeys(due, now + _LEASE)
 
     async def catch_up(self) -> None:

@@ -1,4 +1,4 @@
-"""A host among others: the engine's company, put together from the parts beside this file."""
+"""A host among others: the engine's cluster, put together from the parts beside this file."""
 
 import asyncio
 import hmac
@@ -16,7 +16,7 @@ from wakeful.domain.run import OpenQuestion, Outcome, RunStatus
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.token import fingerprint
 from wakeful.domain.types import Problem
-from wakeful.engine.company import Company, Hands, Share
+from wakeful.engine.cluster import Assignment, Cluster, Load
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
 from wakeful.fleet import abilities, card, chores, foresight, key
@@ -41,7 +41,7 @@ _HALT_WAIT = 15.0
 _TIDY_EVERY = 600.0
 
 
-class Member(Company):
+class Member(Cluster):
     is_fleet = True
 
     def __init__(self, database_url: str, settings: Settings) -> None:
@@ -109,10 +109,10 @@ class Member(Company):
     def owners(self, tx: Reader) -> list[str]:
         return [host.card.owner for host in FleetTransaction(tx).hosts.all(gone=True).values()]
 
-    def share(self, tx: Transaction, hands: Hands) -> Share:
+    def assign(self, tx: Transaction, load: Load) -> Assignment:
         placing = Placing(tx, self._parts, self.timing, self._left)
         ready = not self.cut_off and self.is_current(tx)
-        share = placing.share(self._membership.worker, hands, ready=ready)
+        share = placing.assign(self._membership.worker, load, ready=ready)
         self._left = placing.left
         return share
 
@@ -195,9 +195,9 @@ class Member(Company):
             settings=card.settings_of(parts),
             files_version=mirror.version if mirror else 0,
             troubles=mirror.troubles if mirror else [],
-            file_troubles=self._engine.files.own_troubles,
+            file_troubles=self._engine.dispatcher.file_troubles,
             own_records=mirror.own_records if mirror else [],
-            questions=self._engine.runner.questions(),
+            questions=self._engine.dispatcher.runs.questions(),
             public_key=self._public_key,
         )
 

@@ -10,7 +10,7 @@ from wakeful.domain.host import Card, Host, Timing
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.times import say_duration
 from wakeful.engine.engine import Engine
-from wakeful.engine.running.settle import INTERRUPTED, settle
+from wakeful.engine.transitions.settle import INTERRUPTED, settle
 from wakeful.errors import WakefulError
 from wakeful.fleet import sentry
 from wakeful.fleet.clock import steady
@@ -182,12 +182,12 @@ class Membership:
 
     def _interrupt_orphans(self, tx: Transaction) -> None:
         for run in FleetTransaction(tx).jobs.orphans():
-            settle(tx, self._engine.parts, run, INTERRUPTED)
+            settle(tx, self._engine.clock, self._engine.routes, run, INTERRUPTED)
 
     def _end_work(self) -> None:
-        for live in self._engine.runner.live.values():
+        for live in self._engine.dispatcher.runs.values():
             live.halt(CUT_OFF)
-        for check in self._engine.checks.live.values():
+        for check in self._engine.dispatcher.checking.values():
             if not check.cancelling():
                 check.cancel()
 

@@ -8,11 +8,11 @@ from wakeful.domain.run import Outcome, Run, RunStatus
 from wakeful.domain.spec import BUILTIN
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckFailed
-from wakeful.engine.checking import verdicts
-from wakeful.engine.company import Hands, Share
+from wakeful.engine.cluster import Assignment, Load
 from wakeful.engine.parts import Parts
-from wakeful.engine.running.settle import INTERRUPTED, settle
-from wakeful.engine.running.start import Started, session_spec, start
+from wakeful.engine.transitions import check_results
+from wakeful.engine.transitions.settle import INTERRUPTED, settle
+from wakeful.engine.transitions.start import Started, session_spec, start
 from wakeful.fleet.abilities import NO_HOST, can, may, why_stranded
 from wakeful.ledger.fleet.jobs import JOBS, Queue
 from wakeful.ledger.fleet.placement import Answers
@@ -41,13 +41,13 @@ class Placing:
         self._left_before = left_before
         self.left: Left = {}
 
-    def share(self, worker: int, hands: Hands, *, ready: bool) -> Share:
+    def assign(self, worker: int, load: Load, *, ready: bool) -> Assignment:
         own = self._hosts.get(self._name)
         if own is None or own.worker != worker or not own.registered:  # It was taken for dead.
-            return Share([], [], self._again_at)
-        self._interrupt_strays(own, hands)
+            return Assignment([], [], self._again_at)
+        self._interrupt_strays(own, load)
         if own.draining:
-            self._fleet.keepers.release_all(self._name, but=hands.checking)
+            self._fleet.keepers.release_all(self._name, but=load.checking)
         self._defer()
         queues = self._fleet.jobs.queues()
         answers = self._fleet.needs.answers(queues) if queues else {}
@@ -57,11 +57,11 @@ class Placing:
             for task_id, keeper in self._fleet.keepers.of_checks().items():
                 if keeper is None and (task := self._tx.tasks.get(task_id)):
                     self._fail_if_stranded(task)
-            return Share([], [], self._again_at)
-        started = list(self._take(worker, hands.room, queues, answers))
+            return Assignment([], [], self._again_at)
+        started = list(self._take(worker, load.room, queues, answers))
         if len(started) == sum(queue.waiting for queue in queues.values()):
             self._tx.touched.discard(JOBS)  # Nothing is left to wake the others for.
-        return Share(started, list(self._checks(hands)), self._again_at)
+        return Assignment(started, list(self._checks(load)), self._again_at)
 
     def keeps(self, task: Task, keeper: str | None) -> bool:
         """Whether this host keeps watch for the task, taking that on or giving it up if need be."""
@@ -82,12 +82,12 @@ class Placing:
         self._fleet.keepers.appoint(task.id, self._name)
         return True
 
-    def _interrupt_strays(self, own: Host, hands: Hands) -> None:
+    def _interrupt_strays(self, own: Host, load: Load) -> None:
         """A commit that went through, though its answer was lost, leaves runs that nobody has."""
-        if own.worker and own.running > len(hands.running):
+        if own.worker and own.running > len(load.running):
             for run_id in self._fleet.jobs.held_by(own.worker):
-                if run_id not in hands.running and (run := self._tx.runs.get(run_id)):
-                    settle(self._tx, self._parts, run, INTERRUPTED)
+                if run_id not in load.running and (run := self._tx.runs.get(run_id)):
+                    settle(self._tx, self._parts.clock, self._parts.routes, run, INTERRUPTED)
 
     def _defer(self) -> None:
         if waiting := self._fleet.jobs.undeferred(self._now, _AT_ONCE):
@@ -148,7 +148,17 @@ class Placing:
             run = next(iter(self._fleet.jobs.startable([fetched], self._now, 1)), None)
             if run:
                 _clear_no_host(run)
-            if run and (started := start(self._tx, self._parts, run, pauses, self._now)):
+            if run and (
+                started := start(
+                    self._tx,
+                    self._parts.clock,
+                    self._parts.routes,
+                    self._name,
+                    run,
+                    pauses,
+                    self._now,
+                )
+            ):
                 room -= 1
                 yield started
             else:  # It may be deferred again, or have made way for another.
@@ -167,9 +177,9 @@ class Placing:
             self._again_at = min(self._again_at, until)
         return until > self._now
 
-    def _checks(self, hands: Hands) -> Iterator[Task]:
+    def _checks(self, load: Load) -> Iterator[Task]:
         for task_id, keeper in self._fleet.keepers.of_checks().items():
-            if task_id in hands.checking or keeper not in (None, self._name):
+            if task_id in load.checking or keeper not in (None, self._name):
                 continue
             if (task := self._tx.tasks.get(task_id)) and task.check_slot:
                 if self.keeps(task, keeper):
@@ -189,7 +199,13 @@ class Placing:
         limit = self._gives_up_before(answers)
         for run in self._fleet.jobs.stranded(queue, why, limit, _AT_ONCE):
             if run.error == why:
-                settle(self._tx, self._parts, run, Outcome(RunStatus.BLOCKED, error=why))
+                settle(
+                    self._tx,
+                    self._parts.clock,
+                    self._parts.routes,
+                    run,
+                    Outcome(RunStatus.BLOCKED, error=why),
+                )
             else:
                 run.error, run.offline_since = why, self._now
                 self._tx.runs.save(run, was=RunStatus.QUEUED)
@@ -199,7 +215,9 @@ class Placing:
         why, limit = why_stranded(answers, self._hosts, self._now), self._gives_up_before(answers)
         if why and limit and task.check_slot and task.check_slot <= limit:
             failure = CheckFailed(why.code, why.message)
-            verdicts.store(self._tx, self._parts, task, task.check_slot, failure)
+            check_results.store(
+                self._tx, self._parts.clock, self._parts.routes, task, task.check_slot, failure
+            )
 
 
 def _clear_no_host(run: Run) -> bool:

@@ -22,7 +22,7 @@ class Watching:
         if loose:
             ours += await engine.ledger.write(lambda tx: self._take(tx, loose))
         if not engine.dispatcher.stopping:
-            engine.files.keep(ours, unseen={task.id for task in ours} - with_baseline)
+            engine.dispatcher.listen_for(ours, unseen={task.id for task in ours} - with_baseline)
 
     def _look(self, tx: Reader) -> tuple[list[Task], list[str], set[str]]:
         """The tasks that stay ours, those that may change hands, and all that have a baseline."""

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from wakeful.config.home import Home
 from wakeful.engine.clock import Clock
-from wakeful.engine.upkeep.doctor import Finding, examine, fault, ok
+from wakeful.engine.diagnosis.doctor import Doctor, Finding, fault, ok
 from wakeful.errors import WakefulError
 from wakeful.host.serve import assemble
 from wakeful.ledger import copies
@@ -14,8 +14,8 @@ from wakeful.ledger import copies
 
 def examine_home(home: Home, *, try_models: bool) -> list[Finding]:
     async def look(scratch: Home) -> list[Finding]:
-        async with assemble(home, "", Clock(), scratch=scratch) as parts:
-            return await examine(parts, try_models=try_models)
+        async with assemble(home, "", Clock(), scratch=scratch) as services:
+            return await services[Doctor].examine(try_models=try_models)
 
     if not os.path.isdir(home.folder):
         return []

@@ -1,7 +1,6 @@
 """Making a home with a SQLite ledger the first of a fleet."""
 
 import asyncio
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from wakeful.config.home import Home
 from wakeful.config.settings_file import LiveSettings
 from wakeful.engine.clock import Clock
+from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
 from wakeful.fleet import key
 from wakeful.fleet.mirror import Mirror
@@ -16,6 +16,7 @@ from wakeful.host import tenancy
 from wakeful.host.serve import assemble
 from wakeful.ledger import copies
 from wakeful.ledger.fleet.transaction import FleetTransaction
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.moving import Arriving, arriving
 from wakeful.ledger.schema import REVISION
 from wakeful.ledger.transaction import Reader
@@ -65,7 +66,7 @@ async def _share_files(home: Home, scratch: Home, ledger: Arriving) -> tuple[int
 
     await ledger.write(keep_baselines)
     async with assemble(home, "", Clock(), scratch=scratch) as onlooking:
-        parts = replace(onlooking, ledger=ledger)
+        parts = onlooking.replacing({Ledger: ledger})[Parts]
         mirror = Mirror(parts, await key.obtain(parts, ask_nobody))
         await mirror.sync()
     shared = await ledger.read(lambda tx: FleetTransaction(tx).files.versions_after(0))

@@ -17,7 +17,7 @@ import tomlkit
 from wakeful.config.home import Home, write_private
 from wakeful.config.settings_file import parse_settings, read_config
 from wakeful.domain.times import to_milliseconds
-from wakeful.engine.handover import doubt_restored
+from wakeful.engine.transitions.restore import doubt_restored
 from wakeful.errors import WakefulError, msg
 from wakeful.host import tenancy
 from wakeful.host.backup import ARCHIVED, DUMP, MANIFEST, SQLITE, kept_in

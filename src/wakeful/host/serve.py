@@ -7,31 +7,33 @@ import os
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn, cast
 
 from wakeful import __version__
 from wakeful.activation.checker import Checker
+from wakeful.agents.reviews.review import ReviewRuntime, ReviewWatch
 from wakeful.api.app import create_app
 from wakeful.channels.router import ChannelRouter, has_desktop
 from wakeful.config.channels import Channels
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings_file import LiveSettings
+from wakeful.delivery.outbox import Outbox
 from wakeful.delivery.routes import Routes
+from wakeful.domain.spec import REVIEW_WATCH
 from wakeful.domain.times import format_time
-from wakeful.engine.clock import Clock
-from wakeful.engine.company import Company
-from wakeful.engine.engine import Engine
-from wakeful.engine.handover import queue_for_next_host
-from wakeful.engine.parts import Parts
-from wakeful.engine.running.budgets import Budgets
-from wakeful.engine.upkeep.copies import finish_records
+from wakeful.engine.clock import Clock, Wakeup
+from wakeful.engine.cluster import Cluster
+from wakeful.engine.engine import Engine, make_outbox
+from wakeful.engine.identity import Identity
+from wakeful.engine.running.job import Toolkit
+from wakeful.engine.upkeep.copies import UndoCopies
 from wakeful.engine.upkeep.persistence import MARK
-from wakeful.engine.upkeep.retention import keep_pruning
+from wakeful.engine.upkeep.retention import Retention
 from wakeful.errors import WakefulError
 from wakeful.host import tenancy
 from wakeful.host.backup import back_up_before_migration
@@ -41,7 +43,7 @@ from wakeful.host.memory import keep_trimming
 from wakeful.ledger.connect import has_had_fleet
 from wakeful.ledger.copies import ReadOnlyLedger
 from wakeful.ledger.ledger import Ledger
-from wakeful.operations.agent_tool import toolkit
+from wakeful.operations.agent_tool import AgentToolkit
 from wakeful.operations.agents.reviews import prepare_reviews
 from wakeful.operations.devices import paired
 from wakeful.operations.fleet.relay import answering_errands
@@ -49,6 +51,10 @@ from wakeful.operations.tasks.named_hosts import record_for_older_tasks
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.registry import Runtimes
 from wakeful.sandbox.changes.journal import Journal
+from wakeful.services import Services
+
+if TYPE_CHECKING:
+    from wakeful.fleet.member import Member
 
 log = logging.getLogger(__name__)
 
@@ -91,8 +97,8 @@ async def assemble(
     *,
     scratch: Home | None = None,
     in_fleet: bool = False,
-) -> AsyncIterator[Parts]:
-    """With `scratch`, the parts only look at the home, and keep their own files there."""
+) -> AsyncIterator[Services]:
+    """A host's services. With `scratch`, they only read the home, and keep their files there."""
     own = scratch or home
     async with AsyncExitStack() as stack:
         settings, secrets = LiveSettings(home.config), Secrets(home)
@@ -103,39 +109,54 @@ async def assemble(
         if scratch is None:
             tenancy.refuse_fallback(home, database_url)
             back_up_before_migration(home, database_url)
-        company: Company
+        cluster: Cluster
         ledger: Ledger
         if in_fleet and database_url:
             from wakeful.fleet.member import Member
 
-            company = member = Member(database_url, settings.get())
+            cluster = member = Member(database_url, settings.get())
             ledger, clock, checker = member.ledger, member.clock, member.checker(supervisor)
         else:
             ledger = (ReadOnlyLedger if scratch else Ledger)(home.database, database_url)
-            company, checker = Company(), Checker(supervisor)
+            cluster, checker = Cluster(), Checker(supervisor)
         stack.push_async_callback(ledger.close)
         if scratch is None:
             tenancy.note_ledger(home, ledger.where)
         stack.push_async_callback(checker.close)
         router = ChannelRouter(supervisor)
         stack.push_async_callback(router.close)
-        yield Parts(
-            name=tenancy.host_name(own),
-            url=url,
-            owner_token=tenancy.owner_token(own),
-            home=home,
-            settings=settings,
-            secrets=secrets,
-            clock=clock,
-            ledger=ledger,
-            supervisor=supervisor,
-            budgets=Budgets(settings),
-            checker=checker,
-            router=router,
-            routes=Routes(settings, Channels(home, has_desktop=has_desktop())),
-            runtimes=Runtimes(home, settings, secrets, supervisor),
-            company=company,
-        )
+        name, token = tenancy.host_name(own), tenancy.owner_token(own)
+        given = {
+            Home: home,
+            LiveSettings: settings,
+            Secrets: secrets,
+            Clock: clock,
+            Ledger: ledger,
+            Supervisor: supervisor,
+            Cluster: cluster,
+            Checker: checker,
+            ChannelRouter: router,
+            Wakeup: Wakeup(),
+            Identity: Identity(name, url, token, clock.now(), settings),
+            Routes: Routes(settings, Channels(home, has_desktop=has_desktop())),
+        }
+        checker.register(REVIEW_WATCH, ReviewWatch(ledger))
+        yield Services(given, {Runtimes: _runtimes, Outbox: make_outbox, Toolkit: AgentToolkit})
+
+
+def _runtimes(
+    home: Home,
+    settings: LiveSettings,
+    secrets: Secrets,
+    supervisor: Supervisor,
+    ledger: Ledger,
+    clock: Clock,
+    cluster: Cluster,
+) -> Runtimes:
+    runtimes = Runtimes(home, settings, secrets, supervisor)
+    reviews = ReviewRuntime(home, ledger, runtimes, clock.now, cluster.share_files)
+    runtimes.add_internal(reviews, when=lambda spec: spec.review is not None)
+    return runtimes
 
 
 async def _serve(
@@ -152,26 +173,26 @@ async def _serve(
         if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # nohup
             asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     has_extra = all(map(find_spec, ("psycopg", "procrastinate")))
-    async with assemble(home, url, clock, umask, in_fleet=has_extra) as parts:
-        await _refuse_wrong_ledger(parts)
-        engine = Engine(parts, toolkit)
+    async with assemble(home, url, clock, umask, in_fleet=has_extra) as services:
+        await services.call(_refuse_wrong_ledger)
+        engine, ledger = services[Engine], services[Ledger]
         async with (
-            parts.company.joined(engine),
+            _in_cluster(services),
             answering_errands(engine),
             serving(create_app(engine), listener),
             AsyncExitStack() as running,
         ):
             running.push_async_callback(engine.close)
-            await finish_records(parts)
+            await services[UndoCopies].finish_records()
             await record_for_older_tasks(engine)
             await prepare_reviews(engine)
             await engine.start()
             await running.enter_async_context(paired.resumed(engine))
-            running.callback(asyncio.create_task(keep_pruning(parts)).cancel)
+            running.callback(asyncio.create_task(services[Retention].keep_pruning()).cancel)
             running.callback(asyncio.create_task(keep_trimming()).cancel)
-            _announce(engine, listener)
+            services.call(_announce, listener)
             gc.freeze()  # Collections then skip all that was imported, and pause less.
-            log.info("Wakeful %s is listening on %s, with %s", __version__, url, parts.ledger.where)
+            log.info("Wakeful %s is listening on %s, with %s", __version__, url, ledger.where)
             on_ready(url)
             order = await _wind_down(engine, signals)
     while not signals.empty():
@@ -181,27 +202,33 @@ async def _serve(
     return again
 
 
-async def _refuse_wrong_ledger(parts: Parts) -> None:
-    alone = parts.ledger.where != parts.home.database and not parts.company.is_fleet
-    if alone and await parts.ledger.read(lambda tx: has_had_fleet(tx.connection)):
+def _in_cluster(services: Services) -> AbstractAsyncContextManager[None]:
+    if not (cluster := services[Cluster]).is_fleet:
+        return nullcontext()
+    return cast("Member", cluster).joined(services[Engine])
+
+
+async def _refuse_wrong_ledger(home: Home, ledger: Ledger, cluster: Cluster) -> None:
+    alone = ledger.where != home.database and not cluster.is_fleet
+    if alone and await ledger.read(lambda tx: has_had_fleet(tx.connection)):
         raise WakefulError(
             "fleet_extra_missing",
             "{where} is a fleet's ledger, and this host lacks the fleet extra. Install Wakeful "
             "again with '.[fleet]'.",
-            where=parts.ledger.where,
+            where=ledger.where,
         )
 
 
-def _announce(engine: Engine, listener: socket.socket) -> None:
-    parts, (bind, port) = engine.parts, listener.getsockname()[:2]
+def _announce(listener: socket.socket, home: Home, identity: Identity, ledger: Ledger) -> None:
+    bind, port = listener.getsockname()[:2]
     tenancy.announce(
-        parts.home,
-        parts.url,
+        home,
+        identity.url,
         bind=bind,
         port=port,
-        startedAt=format_time(engine.started_at),
+        startedAt=format_time(identity.started_at),
         service=MARK in os.environ,
-        postgres=parts.ledger.where != parts.home.database,
+        postgres=ledger.where != home.database,
     )
 
 
@@ -217,15 +244,15 @@ async def _wind_down(engine: Engine, signals: asyncio.Queue[int]) -> int:
 
 async def _let_runs_finish(engine: Engine, signals: asyncio.Queue[int], order: int) -> int | None:
     """Gives the signal that came first, if one did."""
-    grace = None if order == DRAIN else engine.parts.settings.get().shutdown_grace.total_seconds()
-    if (live := len(engine.runner.live)) and grace is not None:
+    grace = None if order == DRAIN else engine.settings.get().shutdown_grace.total_seconds()
+    if (live := len(engine.dispatcher.runs)) and grace is not None:
         log.info("Giving %d run(s) %g s to finish. Signal again to end them now.", live, grace)
     elif live:
         log.info("Restarting once %d run(s) have finished", live)
     signalled = asyncio.create_task(signals.get())
-    waits: list[asyncio.Task[object]] = [asyncio.create_task(engine.drain()), signalled]
+    waits: list[asyncio.Task[object]] = [asyncio.create_task(engine.dispatcher.drain()), signalled]
     if order in (RESTART, DRAIN):
-        waits.append(asyncio.create_task(queue_for_next_host(engine)))
+        waits.append(asyncio.create_task(engine.dispatcher.claim_for_next_host()))
     done, _ = await asyncio.wait(waits, timeout=grace, return_when=asyncio.FIRST_COMPLETED)
     for wait in waits:
         wait.cancel()

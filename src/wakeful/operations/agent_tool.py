@@ -1,13 +1,15 @@
 """Wakeful's operations as one tool, which explains them only when asked: each byte is paid for."""
 
 import json
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from wakeful.domain.types import choice_words
 from wakeful.engine.engine import Engine
+from wakeful.engine.running.job import Toolkit
 from wakeful.engine.running.live import LiveRun
-from wakeful.engine.running.start import Started
+from wakeful.engine.transitions.start import Started
 from wakeful.errors import WakefulError, did_you_mean
 from wakeful.operations.callers.access import may_call
 from wakeful.operations.callers.authority import TRIGGER_TEST, changes_something, is_of_use
@@ -15,6 +17,7 @@ from wakeful.operations.declare import Call, Operation
 from wakeful.operations.finding import every_operation
 from wakeful.operations.perform import perform
 from wakeful.runtimes.protocol import HostTool
+from wakeful.services import Services
 
 _HELP = 'Operation "help" lists them all; "help NAME" gives the input of one.'
 _NOT_KEPT = "\nThat would work in a real run. A trial keeps nothing."
@@ -25,15 +28,19 @@ PARAMETERS = {
 }
 
 
-def toolkit(engine: Engine, run: LiveRun) -> list[HostTool]:
-    use = partial(_use, Call(engine, run, True))
-    own = HostTool("wakeful", _describe(run.started), PARAMETERS, use, acts=False)
-    if not run.started.drafting:
-        return [own]
-    from wakeful.operations.drafts.tools import DraftingTools  # With its many languages' words.
+@dataclass
+class AgentToolkit(Toolkit):
+    services: Services
 
-    drafting = DraftingTools(engine, run).offered()
-    return drafting if run.started.drafting == "draft" else [own, *drafting]
+    def for_run(self, live: LiveRun) -> list[HostTool]:
+        use = partial(_use, Call(self.services, live, True))
+        own = HostTool("wakeful", _describe(live.started), PARAMETERS, use, acts=False)
+        if not live.started.drafting:
+            return [own]
+        from wakeful.operations.drafts.tools import DraftingTools  # Few hosts ever need it.
+
+        drafting = DraftingTools(self.services[Engine], live).offered()
+        return drafting if live.started.drafting == "draft" else [own, *drafting]
 
 
 def _describe(started: Started) -> str:

@@ -3,17 +3,24 @@
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
+from wakeful.config.masking import Masker
+from wakeful.config.secrets import Secrets
 from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.token import Token
 from wakeful.domain.types import Model, option, say_if_too_many
+from wakeful.engine.clock import Clock
+from wakeful.engine.commands import Commands
 from wakeful.engine.engine import Engine
 from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, did_you_mean
-from wakeful.ledger.transaction import Transaction
+from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.transaction import Reader, Transaction
+from wakeful.services import Services
 
 T = TypeVar("T")
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Model]])
@@ -21,12 +28,36 @@ Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Model]])
 
 @dataclass(frozen=True)
 class Call:
-    engine: Engine
+    services: Services | Engine
+    """For `Operation.run` alone. A handler names what it needs by its annotations."""
     run: LiveRun | None
     """The run whose token was shown, if it was a run's."""
     same_machine: bool
     token: Token | None = None
     """An outside caller's."""
+
+    @property
+    def engine(self) -> Engine:  # TEMPORARY
+        return self.services[Engine]
+
+    def now(self) -> datetime:
+        return self.services[Clock].now()
+
+    async def read(self, work: Callable[[Reader], T]) -> T:
+        return await self.services[Ledger].read(work)
+
+    async def write(self, work: Callable[[Transaction], T]) -> T:
+        """For what the dispatcher need not hear of. Tasks and runs change through `Commands`."""
+        return await self.services[Ledger].write(work)
+
+    @property
+    def mask(self) -> Masker:
+        """Hides the secrets that the caller could have seen: a run's own, or else all."""
+        return self.run.recorder.mask if self.run else self.mask_all
+
+    @property
+    def mask_all(self) -> Masker:
+        return Masker(self.services[Secrets].every_value())
 
     @property
     def is_limited(self) -> bool:
@@ -87,7 +118,7 @@ class Call:
                 savepoint.rollback()
             return answer
 
-        return await self.engine.write(rehearse if self.is_trial else work)
+        return await self.services[Commands].write(rehearse if self.is_trial else work)
 
     @property
     def task_id(self) -> str | None:
@@ -107,7 +138,7 @@ class Operation:
     example: str
     input: type[Model]
     output: type[Model]
-    handler: Callable[[Call, Any], Awaitable[Model]]
+    handler: Callable[..., Awaitable[Model]]
     fails: tuple[str, ...] = ()
     """The codes that it can refuse with, beyond those of any request."""
     reads: bool = False
@@ -131,6 +162,10 @@ class Operation:
     @property
     def path(self) -> str:
         return "/api/v1/" + self.name.replace(" ", "/")
+
+    async def run(self, call: Call, fields: Model) -> Model:
+        """Call the handler, with no check of the caller. Interfaces use `perform`."""
+        return await call.services.call(self.handler, call, fields)
 
     def fields(self) -> dict[str, dict[str, Any]]:
         """The JSON schema of each field that a caller fills in, flattened, with `required`."""
@@ -169,17 +204,23 @@ class Operation:
         )
 
 
-DECLARED: list[Operation] = []
+DECLARED: list[Operation] = []  # TEMPORARY
+OPERATIONS: dict[str, Operation] = {}
+"""By name, those whose modules are loaded. `catalog.py` loads them."""
 
 
 def operation(name: str, example: str, **details: Any) -> Callable[[Handler], Handler]:
-    """Declare a handler. Its docstring is the help, and its annotations are the two models."""
+    """Declare a handler. Its docstring is the help.
+
+    It takes the call, its input model and any services that it needs, and returns its output model.
+    """
 
     def declare(handler: Handler) -> Handler:
-        _call, given, output = handler.__annotations__.values()
+        _call, given, *_services, output = handler.__annotations__.values()
         help = inspect.getdoc(handler) or ""
         details.setdefault("for_runs", "on_task" in details)
-        DECLARED.append(Operation(name, help, example, given, output, handler, **details))
+        OPERATIONS[name] = Operation(name, help, example, given, output, handler, **details)
+        DECLARED.append(OPERATIONS[name])
         return handler
 
     return declare

@@ -3,7 +3,7 @@
 import asyncio
 from importlib import import_module
 
-from wakeful.operations.declare import DECLARED, Operation
+from wakeful.operations.declare import OPERATIONS, Operation
 from wakeful.operations.host import status  # noqa: F401
 from wakeful.operations.tasks import authoring, inspection, lifecycle, runs  # noqa: F401
 
@@ -14,7 +14,6 @@ async def every_operation() -> list[Operation]:
 
 
 async def operation_named(name: str) -> Operation | None:
-    def among(operations: list[Operation]) -> Operation | None:
-        return next((it for it in operations if it.name == name), None)
-
-    return among(DECLARED) or among(await every_operation())
+    if name not in OPERATIONS:
+        await every_operation()
+    return OPERATIONS.get(name)

@@ -6,7 +6,7 @@ from wakeful.agents.briefing import files_that_instruct
 from wakeful.config.home import Home
 from wakeful.domain.run import Cause
 from wakeful.domain.spec import TaskSpec
-from wakeful.engine.running.start import Started
+from wakeful.engine.transitions.start import Started
 from wakeful.runtimes.protocol import Author, Authorship
 from wakeful.sandbox.changes.journal import Journal
 

@@ -1,5 +1,6 @@
 """What the sandbox has to say about a task before it runs."""
 
+import asyncio
 import os
 import sys
 from collections.abc import Iterator
@@ -12,8 +13,13 @@ from wakeful.errors import WakefulError, msg
 from wakeful.runtimes.limits import refuse_contradictions, refuse_sandbox_choices
 from wakeful.sandbox import availability, withheld
 from wakeful.sandbox.paths import fenced_in, policy_for, repository_advice
+from wakeful.sandbox.policy import Policy
 
 _MOST_NAMED = 5
+
+
+async def policy_of_checks(home: Home, spec: TaskSpec) -> Policy | None:
+    return await asyncio.to_thread(policy_for, home, spec) if spec.has_confined_checks else None
 
 
 def problems(spec: TaskSpec) -> Iterator[Problem]:

@@ -6,20 +6,26 @@ All of this reads files, so call it off the event loop: a workspace may be on a 
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any, cast
 
 from wakeful.agents.briefing import prepare
 from wakeful.agents.profiles import Profiles
+from wakeful.config.home import Home
 from wakeful.config.masking import Masker
 from wakeful.config.models import credentials
+from wakeful.config.secrets import Secrets
+from wakeful.config.settings_file import LiveSettings
+from wakeful.delivery.routes import Routes
 from wakeful.domain.binding import set_command
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
 from wakeful.drafting.orders import orders
-from wakeful.engine.parts import Parts
+from wakeful.engine.identity import Identity
 from wakeful.engine.preparing import bindings, confinement
 from wakeful.errors import WakefulError, msg
 from wakeful.processes.environment import child_environment, read_env_file, secret_values
+from wakeful.runtimes.registry import Runtimes
 from wakeful.sandbox.changes.held import held_files
 from wakeful.sandbox.network.bound import BoundSecret
 
@@ -51,90 +57,111 @@ class Provision:
         return Masker([*self.hidden, *more])
 
 
-def preflight(spec: TaskSpec, task: Task | None, parts: Parts) -> Provision:
-    given = provision(spec, task, parts, for_run=True)
-    if spec.prompt is not None:
-        prepared = prepare(parts.home, spec)
-        given.standing, given.digests = prepared.standing, prepared.digests
-        if spec.drafting:
-            channels = [channel.name for channel in parts.routes.channels.all()]
-            given.standing = f"{given.standing}\n\n{orders(spec, channels)}".strip()
-        given.problems += prepared.problems
-        given.warnings += confinement.warnings(spec)
-        secrets, servers = parts.secrets.of(spec.profile), parts.settings.get().mcp
-        given.problems += bindings.server_problems(spec, secrets, servers)
-        with suppress(WakefulError):  # A missing profile is among the problems.
-            profile = Profiles(parts.home).find(spec.profile)
-            model = spec.model or (profile.model if spec.runtime == BUILTIN else None)
-            given.spec = spec.model_copy(update={"model": model})
-    if task is None or task.readable:
-        given.problems += parts.runtimes[spec.runtime].check(given.spec)
-        given.problems += [it for it in confinement.problems(spec) if it not in given.problems]
-    return given
+@dataclass
+class Preflight:
+    home: Home
+    settings: LiveSettings
+    secrets: Secrets
+    routes: Routes
+    runtimes: Runtimes
+    identity: Identity
+
+    def for_run(self, spec: TaskSpec, task: Task | None) -> Provision:
+        given = self._provide(spec, task, for_run=True)
+        if spec.prompt is not None:
+            prepared = prepare(self.home, spec)
+            given.standing, given.digests = prepared.standing, prepared.digests
+            if spec.drafting:
+                channels = [channel.name for channel in self.routes.channels.all()]
+                given.standing = f"{given.standing}\n\n{orders(spec, channels)}".strip()
+            given.problems += prepared.problems
+            given.warnings += confinement.warnings(spec)
+            secrets, servers = self.secrets.of(spec.profile), self.settings.get().mcp
+            given.problems += bindings.server_problems(spec, secrets, servers)
+            with suppress(WakefulError):  # A missing profile is among the problems.
+                profile = Profiles(self.home).find(spec.profile)
+                model = spec.model or (profile.model if spec.runtime == BUILTIN else None)
+                given.spec = spec.model_copy(update={"model": model})
+        if task is None or task.readable:
+            given.problems += self.runtimes[spec.runtime].check(given.spec)
+            given.problems += [it for it in confinement.problems(spec) if it not in given.problems]
+        return given
+
+    def for_check(self, spec: TaskSpec, task: Task | None) -> Provision:
+        """The owner's check is unconfined, even if the run is not."""
+        return self._provide(spec, task, for_run=False)
+
+    def _provide(self, spec: TaskSpec, task: Task | None, *, for_run: bool) -> Provision:
+        if task is not None and not task.readable:
+            return Provision(spec, [Problem(code="task_unreadable", message=task.reason or "")])
+        problems = []
+        if spec.host is not None and spec.host not in self.identity.labels:
+            message = msg(
+                "This host lacks the label {host}. Add it to host_labels, or change {--host}.",
+                host=spec.host,
+            )
+            problems.append(Problem(code="no_host", message=message))
+        if spec.needs_workspace and not os.path.isdir(spec.workspace):
+            move = f", or run `wakeful task update {task.id} --workspace DIR`" if task else ""
+            message = msg(
+                "The workspace {workspace} is not a folder. Create it{move}.",
+                workspace=spec.workspace,
+                move=move,
+            )
+            problems.append(Problem(code="workspace_missing", message=message))
+        try:
+            from_file = read_env_file(spec.env_file) if spec.env_file else {}
+        except WakefulError as error:
+            problems.append(Problem(code=error.code, message=error.message))
+            from_file = {}
+        secrets = self.secrets.of(spec.profile)
+        stored = secrets.all()
+        for_watch = spec.watch.secret_names if spec.watch else []
+        for name in sorted({*spec.secrets, *for_watch} - stored.keys()):
+            message = msg(
+                "The secret {name} is not set. Run `{command}`.",
+                name=name,
+                command=set_command(name, spec.profile),
+            )
+            problems.append(Problem(code="secret_missing", message=message))
+        env = child_environment(spec.path, from_file | spec.env)
+        servers = self.settings.get().mcp
+        if held := held_files(self.home, spec, env, servers, task.id if task else None):
+            problems.append(confinement.say_held(held, task))
+        problems += bindings.problems(spec, secrets)
+        granted = from_file | spec.env | {name: stored.get(name, "") for name in spec.secrets}
+        bound = []
+        if spec.mode != "full" if for_run else spec.has_confined_checks:
+            names = [*spec.secrets, *(() if for_run else for_watch)]
+            in_file = {k: it for k, it in from_file.items() if k not in (*spec.env, *spec.secrets)}
+            bound = bindings.bound_secrets(
+                secrets, {it: stored.get(it, "") for it in names}, in_file
+            )
+            granted |= {
+                it.name: it.placeholder for it in bound if it.name in (*spec.secrets, *in_file)
+            }
+        return Provision(
+            spec,
+            problems,
+            warnings=list(bindings.warnings(spec, bound, granted)),
+            held=held,
+            granted=granted,
+            bound=bound,
+            secrets=stored,
+            hidden=[
+                *self.secrets.every_value(),
+                *secret_values(from_file),
+                *(it.value for it in bound),
+                *credentials(self.settings.get(), self.secrets),
+                *self.routes.channels.secret_values(),
+                *filter(None, (self.identity.owner_token, task.webhook_secret if task else None)),
+            ],
+        )
 
 
-def provision(
-    spec: TaskSpec, task: Task | None, parts: Parts, *, for_run: bool = False
-) -> Provision:
-    """For a check, unless `for_run`. The owner's check is unconfined even if the run is not."""
-    if task is not None and not task.readable:
-        return Provision(spec, [Problem(code="task_unreadable", message=task.reason or "")])
-    problems = []
-    if spec.host is not None and spec.host not in parts.labels:
-        message = msg(
-            "This host lacks the label {host}. Add it to host_labels, or change {--host}.",
-            host=spec.host,
-        )
-        problems.append(Problem(code="no_host", message=message))
-    if spec.needs_workspace and not os.path.isdir(spec.workspace):
-        move = f", or run `wakeful task update {task.id} --workspace DIR`" if task else ""
-        message = msg(
-            "The workspace {workspace} is not a folder. Create it{move}.",
-            workspace=spec.workspace,
-            move=move,
-        )
-        problems.append(Problem(code="workspace_missing", message=message))
-    try:
-        from_file = read_env_file(spec.env_file) if spec.env_file else {}
-    except WakefulError as error:
-        problems.append(Problem(code=error.code, message=error.message))
-        from_file = {}
-    secrets = parts.secrets.of(spec.profile)
-    stored = secrets.all()
-    for_watch = spec.watch.secret_names if spec.watch else []
-    for name in sorted({*spec.secrets, *for_watch} - stored.keys()):
-        message = msg(
-            "The secret {name} is not set. Run `{command}`.",
-            name=name,
-            command=set_command(name, spec.profile),
-        )
-        problems.append(Problem(code="secret_missing", message=message))
-    env = child_environment(spec.path, from_file | spec.env)
-    servers = parts.settings.get().mcp
-    if held := held_files(parts.home, spec, env, servers, task.id if task else None):
-        problems.append(confinement.say_held(held, task))
-    problems += bindings.problems(spec, secrets)
-    granted = from_file | spec.env | {name: stored.get(name, "") for name in spec.secrets}
-    bound = []
-    if spec.mode != "full" if for_run else spec.has_confined_checks:
-        names = [*spec.secrets, *(() if for_run else for_watch)]
-        in_file = {k: it for k, it in from_file.items() if k not in (*spec.env, *spec.secrets)}
-        bound = bindings.bound_secrets(secrets, {it: stored.get(it, "") for it in names}, in_file)
-        granted |= {it.name: it.placeholder for it in bound if it.name in (*spec.secrets, *in_file)}
-    return Provision(
-        spec,
-        problems,
-        warnings=list(bindings.warnings(spec, bound, granted)),
-        held=held,
-        granted=granted,
-        bound=bound,
-        secrets=stored,
-        hidden=[
-            *parts.secrets.every_value(),
-            *secret_values(from_file),
-            *(it.value for it in bound),
-            *credentials(parts.settings.get(), parts.secrets),
-            *parts.routes.channels.secret_values(),
-            *filter(None, (parts.owner_token, task.webhook_secret if task else None)),
-        ],
-    )
+def preflight(spec: TaskSpec, task: Task | None, parts: Any) -> Provision:  # TEMPORARY
+    return cast(Preflight, parts.preflight).for_run(spec, task)
+
+
+def provision(spec: TaskSpec, task: Task | None, parts: Any) -> Provision:  # TEMPORARY
+    return cast(Preflight, parts.preflight).for_check(spec, task)

@@ -2,15 +2,20 @@
 
 import json
 from collections.abc import Iterator
+from datetime import datetime
 
+from wakeful.agents.briefing import quoted_notes
+from wakeful.agents.things import describe, things_in
 from wakeful.delivery.routes import Routes
 from wakeful.domain.run import Cause
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
+from wakeful.domain.thing import might_mention
 from wakeful.domain.times import say_time
 from wakeful.engine.preparing.worktree import Worktree
-from wakeful.engine.running.start import Started
-from wakeful.ledger.transaction import Reader
+from wakeful.engine.transitions.start import Started
+from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.transaction import Reader, Transaction
 
 MOST_RESULTS = 10
 LONGEST_RESULT = 32_000
@@ -93,3 +98,23 @@ def sent_lately(tx: Reader, task: Task, history: str | None) -> str:
         blocks.append(f'<sent at="{at}">\n{text.replace("</sent", "< /sent")}\n</sent>')
     heading = "Already sent to the owner, newest first. Do not tell it as news again:"
     return "\n".join([heading, *blocks]) if blocks else ""
+
+
+async def bring_in_things(ledger: Ledger, started: Started, now: datetime) -> str:
+    """What the run is told of the Things that its prompt mentions. It is linked to each."""
+    prompt = started.spec.prompt or ""
+    if started.has_outsider or not might_mention(prompt):
+        return ""
+    profile = started.spec.profile
+    found = await ledger.read(lambda tx: things_in(tx, profile, prompt))
+    if not found:
+        return ""
+
+    def write(tx: Transaction) -> str:
+        things = list(filter(None, (tx.things.get(profile, id=it.id) for it in found)))
+        told = describe(tx, things, now)
+        for thing in things:
+            tx.things.link(thing, "run", started.run.id, "", now)
+        return quoted_notes({"things": told})
+
+    return await ledger.write(write)

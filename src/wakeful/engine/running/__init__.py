@@ -1,1 +1,1 @@
-"""From a queued run to its settlement."""
+"""Carrying a started run to its settlement."""

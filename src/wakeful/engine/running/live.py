@@ -1,13 +1,13 @@
-"""A run while it works."""
+"""The runs that are working on this host."""
 
 import asyncio
 import secrets
 from dataclasses import dataclass, field
 
-from wakeful.domain.run import Outcome
+from wakeful.domain.run import OpenQuestion, Outcome
 from wakeful.engine.preparing.worktree import Worktree
 from wakeful.engine.running.recorder import RunRecorder
-from wakeful.engine.running.start import Started
+from wakeful.engine.transitions.start import Started
 from wakeful.ledger.faults import LedgerFault
 from wakeful.processes.scope import Scope
 from wakeful.sandbox.run import Sandbox
@@ -34,3 +34,29 @@ class LiveRun:
         if self.halted is None:
             self.halted = outcome
             self.work.cancel()
+
+
+class LiveRuns(dict[str, LiveRun]):
+    """By id. The runner adds and removes them; anyone may look."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def questions(self) -> list[OpenQuestion]:
+        return [
+            OpenQuestion(
+                run_id=run_id,
+                session_id=live.started.run.session_id,
+                name=live.started.spec.name,
+                text=asked.text,
+            )
+            for run_id, live in self.copy().items()  # A reader's thread may be asking.
+            if (asked := live.recorder.question)
+        ]
+
+    def holder_of(self, token: str) -> LiveRun | None:
+        """The run whose token this is. A token dies when its run's work ends."""
+        for live in self.values():
+            if secrets.compare_digest(live.token.encode(), token.encode()):
+                return None if live.work.done() else live
+        return None

@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from wakeful.config.masking import Masker
-from wakeful.domain import lifecycle
+from wakeful.delivery.routes import Routes
 from wakeful.domain.connections import LONGEST_HOST, MOST_OF_EACH, Connection, with_connection
 from wakeful.domain.run import Entry, Role, Usage
 from wakeful.domain.session import Session, configuration_of
 from wakeful.domain.silence import without_markers
 from wakeful.domain.types import new_id
-from wakeful.engine.claiming.claim import editing
-from wakeful.engine.parts import Parts
-from wakeful.engine.running.meter import Meter, Write
-from wakeful.engine.running.start import Started
+from wakeful.engine.budgets import Budgets, Meter, Write
+from wakeful.engine.clock import Clock, Wakeup
+from wakeful.engine.transitions.edit import exit_from_run
+from wakeful.engine.transitions.start import Started
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Transaction
 from wakeful.runtimes.answer.tracker import readable
 
@@ -36,11 +37,16 @@ class Asked:
 class RunRecorder:
     """Keeps one write in flight; whatever arrives meanwhile shares the next."""
 
-    def __init__(self, parts: Parts, started: Started, on_waiting: Callable[[], None]) -> None:
-        self._on_waiting = on_waiting
-        self._parts = parts
-        self._ledger = parts.ledger
-        self._clock = parts.clock
+    def __init__(
+        self,
+        started: Started,
+        ledger: Ledger,
+        clock: Clock,
+        routes: Routes,
+        budgets: Budgets,
+        wakeup: Wakeup,
+    ) -> None:
+        self._ledger, self._clock, self._routes, self._wakeup = ledger, clock, routes, wakeup
         self._started = started
         self.run = started.run
         self.spec = started.spec
@@ -48,7 +54,7 @@ class RunRecorder:
         self.question: Asked | None = None
         self._session: Session | None = None
         self._history: str | None = None
-        self._meter = Meter(parts, started)
+        self._meter = Meter(budgets, clock, routes, started)
         self._charges: list[Write] = []
         self._entries: list[Entry] = []
         self._pieces: list[str] = []
@@ -131,14 +137,10 @@ class RunRecorder:
         if self._started.is_trial:
             self.log("note", "A real run would have ended the task here. A trial does not.")
             return
-
-        def end(tx: Transaction) -> None:
-            task = tx.tasks.get(self.run.task_id or "")
-            if task and tx.runs.save_progress(self.run):
-                with editing(tx, task, self._parts):
-                    lifecycle.exit_from_run(task, self.mask(reason))
-
-        await self._ledger.write(end)
+        reason = self.mask(reason)
+        await self._ledger.write(
+            lambda tx: exit_from_run(tx, self._clock, self._routes, self.run, reason)
+        )
 
     async def ask_person(self, question: str, options: list[str]) -> int | None:
         answer = asyncio.get_running_loop().create_future()
@@ -146,7 +148,7 @@ class RunRecorder:
         listed = ", ".join(f"{number} {it}" for number, it in enumerate(asked.options, 1))
         how = f"wakeful session answer {self.run.session_id} --option N"
         self.log("note", f"{asked.text}\nAnswer with `{how}`: {listed}.")
-        self._on_waiting()
+        self._wakeup.set()  # A run that waits for a person holds no place.
         try:
             return await asked.answer
         finally:

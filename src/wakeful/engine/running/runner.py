@@ -2,77 +2,68 @@
 
 import asyncio
 import logging
-import secrets
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from wakeful.config.home import Home
 from wakeful.config.masking import Masker
-from wakeful.domain.run import WORKLESS, OpenQuestion, Outcome, Result, RunStatus
+from wakeful.config.settings_file import LiveSettings
+from wakeful.delivery.routes import Routes
+from wakeful.domain.evidence import Evidence
+from wakeful.domain.run import Outcome, Result, RunStatus
 from wakeful.domain.times import format_duration
 from wakeful.domain.types import Problem
-from wakeful.engine.checking.checks import Checks
-from wakeful.engine.checking.readings import is_readable, trial_evidence
-from wakeful.engine.checking.reviews import review
-from wakeful.engine.parts import Parts
-from wakeful.engine.preparing.job import Toolkit, make_job, output_folder
-from wakeful.engine.running.live import LiveRun
+from wakeful.engine.budgets import Budgets
+from wakeful.engine.clock import Clock, Wakeup
+from wakeful.engine.running.job import JobMaker, output_folder
+from wakeful.engine.running.live import LiveRun, LiveRuns
 from wakeful.engine.running.recorder import RunRecorder
-from wakeful.engine.running.settle import INTERRUPTED, settle, wait_for_model
-from wakeful.engine.running.start import Started
+from wakeful.engine.transitions.settle import INTERRUPTED, finish
+from wakeful.engine.transitions.start import Started
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Transaction
 from wakeful.processes.capture import Capture
+from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.protocol import LONGEST_OUTPUT, Job
+from wakeful.runtimes.registry import Runtimes
 from wakeful.runtimes.script import run_command
 
 log = logging.getLogger(__name__)
 
 _TIDY_SECONDS = 60
 
+Gather = Callable[[Started], Awaitable[list[Evidence]]]
+"""Finds a run's evidence as it begins. If it raises WakefulError, the run is blocked."""
 
+
+@dataclass
 class Runner:
-    def __init__(
-        self, parts: Parts, checks: Checks, toolkit: Toolkit, on_room: Callable[[], None]
-    ) -> None:
-        self._parts = parts
-        self._checks = checks
-        self._toolkit = toolkit
-        self._on_room = on_room
-        self._closing = False
-        self.live: dict[str, LiveRun] = {}
+    home: Home
+    settings: LiveSettings
+    ledger: Ledger
+    clock: Clock
+    routes: Routes
+    budgets: Budgets
+    supervisor: Supervisor
+    runtimes: Runtimes
+    jobs: JobMaker
+    live: LiveRuns
+    wakeup: Wakeup
+    _closing: bool = field(default=False, init=False)
 
-    def launch(self, started: Started) -> LiveRun:
-        parts = self._parts
-        recorder = RunRecorder(parts, started, on_waiting=self._on_room)
-        live = LiveRun(started, recorder, parts.supervisor.scope())
-        live.work = asyncio.create_task(self._work(live))
-        live.settled = asyncio.create_task(self._see_through(live))
+    def launch(self, started: Started, gather: Gather | None) -> LiveRun:
+        recorder = RunRecorder(
+            started, self.ledger, self.clock, self.routes, self.budgets, self.wakeup
+        )
+        live = LiveRun(started, recorder, self.supervisor.scope())
+        live.work = asyncio.create_task(self._work(live, gather))
+        live.settled = asyncio.create_task(self._supervise(live))
         self.live[started.run.id] = live
-        if cut_off := parts.company.cut_off:  # The host stood still just after the commit.
-            live.halt(cut_off)
         return live
-
-    def questions(self) -> list[OpenQuestion]:
-        return [
-            OpenQuestion(
-                run_id=run_id,
-                session_id=live.started.run.session_id,
-                name=live.started.spec.name,
-                text=asked.text,
-            )
-            for run_id, live in self.live.copy().items()  # A reader's thread may be asking.
-            if (asked := live.recorder.question)
-        ]
-
-    def holder_of(self, token: str) -> LiveRun | None:
-        """The run whose token this is. A token dies when its run's work ends."""
-        for live in self.live.values():
-            if secrets.compare_digest(live.token.encode(), token.encode()):
-                return None if live.work.done() else live
-        return None
 
     async def halt(self, run_ids: Collection[str], outcome: Outcome) -> None:
         """End these runs, and return when they are gone and settled. Raises if they cannot be."""
@@ -98,7 +89,7 @@ class Runner:
             live.halt(INTERRUPTED)
         await self.finished()
 
-    async def _see_through(self, live: LiveRun) -> None:
+    async def _supervise(self, live: LiveRun) -> None:
         run, timeout = live.started.run, live.started.spec.timeout
         too_long = Outcome.of(
             RunStatus.FAILED,
@@ -122,23 +113,18 @@ class Runner:
             if self.live.get(run.id) is live:  # A run put back may have been started again.
                 del self.live[run.id]
             live.stored.set()
-            self._on_room()
+            self.wakeup.set()
 
-    async def _work(self, live: LiveRun) -> Outcome:
-        parts = self._parts
+    async def _work(self, live: LiveRun, gather: Gather | None) -> Outcome:
         try:
             if live.started.spec.prompt is not None:
                 live.recorder.require_budget()
-            if live.started.is_trial and is_readable(live.started.spec):
-                live.started.evidence[:] = await trial_evidence(parts, self._checks, live.started)
-            job = await make_job(parts, live, self._toolkit)
+            if gather is not None:
+                live.started.evidence[:] = await gather(live.started)
+            job = await self.jobs.make(live)
         except WakefulError as error:
             return Outcome.of(RunStatus.BLOCKED, error.code, error.message)
-        if live.started.task is not None:
-            if job.spec.review:
-                return await review(parts, live.started.task, job)
-            parts.warm_channels(job.spec)
-        live.unverified = await parts.runtimes[job.spec.runtime].run(job)
+        live.unverified = await self.runtimes.for_spec(job.spec).run(job)
         return await _verified(job, live.unverified)
 
     async def _tidy(self, live: LiveRun) -> None:
@@ -151,30 +137,23 @@ class Runner:
             await live.scope.close()
 
     async def _settle(self, live: LiveRun, outcome: Outcome) -> None:
-        parts, run = self._parts, live.recorder.run
+        run, comments = live.recorder.run, live.started.comments
         store_rest = await live.recorder.rest()
-        outcome = _fit_to_store(outcome, live.recorder.mask, output_folder(parts, live.started))
-        wait = parts.settings.get().offline_wait
+        outcome = _fit_to_store(outcome, live.recorder.mask, output_folder(self.home, live.started))
+        wait = self.settings.get().offline_wait
 
-        def finish(tx: Transaction) -> None:
-            if not store_rest(tx):
-                return
-            if outcome.error is not None and outcome.error.code == "offline":
-                wait_for_model(tx, parts, run, outcome.error, wait)
-            else:
-                settle(tx, parts, run, outcome)
-                if live.started.comments and outcome.status not in WORKLESS:
-                    given = [comment.id for comment in live.started.comments]
-                    tx.comments.mark_given(given, run.id, run.session_id)
+        def store(tx: Transaction) -> None:
+            if store_rest(tx):
+                finish(tx, self.clock, self.routes, run, outcome, comments, wait)
 
         def delayed(fault: LedgerFault) -> None:
             live.fault = fault
             live.stored.set()
             if self._closing:
                 raise fault
-            self._on_room()  # The dispatcher then finds the fault too, and reports it.
+            self.wakeup.set()  # The dispatcher then finds the fault too, and reports it.
 
-        await parts.ledger.write_with_retry(finish, delayed)
+        await self.ledger.write_with_retry(store, delayed)
         said = outcome.error.code if outcome.error else outcome.result and outcome.result.status
         log.info(
             "Run %s of %s: %s (%s)",

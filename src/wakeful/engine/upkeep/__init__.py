@@ -1,1 +1,1 @@
-"""Explaining, examining and pruning. None of it is on a run's path."""
+"""Keeping the home in order: old runs, the copies for undo, and the service's record."""

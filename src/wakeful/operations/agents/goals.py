@@ -9,9 +9,9 @@ from wakeful.domain.compose import clean_text
 from wakeful.domain.goal import DEFAULT_MAX_TURNS, OPEN, Goal, GoalStatus
 from wakeful.domain.times import parse_time
 from wakeful.domain.types import Model, option
-from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_session
-from wakeful.engine.running import turns
+from wakeful.engine.transitions import turns
+from wakeful.engine.transitions.settle import CANCELLED
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.talking import open_session

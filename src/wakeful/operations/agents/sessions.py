@@ -9,10 +9,9 @@ from wakeful.domain.run import Role, RunStatus
 from wakeful.domain.session import Session
 from wakeful.domain.spec import PermissionMode
 from wakeful.domain.types import Instant, Model, Problem, option
-from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_agent, find_session, find_task
-from wakeful.engine.running import turns
-from wakeful.engine.upkeep import copies
+from wakeful.engine.transitions import turns
+from wakeful.engine.transitions.settle import CANCELLED
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.logs import SPOKEN
 from wakeful.ledger.tables.words import snippet
@@ -158,7 +157,7 @@ async def state(call: Call, given: NamedSession) -> SessionState:
     def read(tx: Reader) -> SessionState:
         session, live = find_session(tx, given.id), tx.runs.live_in(given.id)
         running = next((turn.id for turn in live if turn.status is RunStatus.RUNNING), None)
-        turn = call.engine.runner.live.get(running or "")
+        turn = call.engine.dispatcher.runs.get(running or "")
         question = turn.recorder.question if turn else None
         return SessionState(
             question=question and Question(text=question.text, options=question.options),
@@ -180,7 +179,7 @@ async def state(call: Call, given: NamedSession) -> SessionState:
 )
 async def answer(call: Call, given: Answer) -> SessionState:
     """Answer the question that a session is waiting on. `session state` shows it."""
-    turn = call.engine.runner.live.get((await state(call, given)).run_id or "")
+    turn = call.engine.dispatcher.runs.get((await state(call, given)).run_id or "")
     if turn is None or (question := turn.recorder.question) is None or question.answer.done():
         raise WakefulError("nothing_asked", "The session is not waiting for an answer.")
     if given.option > len(question.options):
@@ -247,7 +246,7 @@ async def delete(call: Call, given: NamedSession) -> SessionState:
     await call.engine.write(write)
     output = call.engine.parts.home.path("output", idle.session.session_id)
     await asyncio.to_thread(shutil.rmtree, output, ignore_errors=True)
-    await copies.forget_deleted(call.engine.parts)
+    await call.engine.parts.copies.forget_deleted()
     return idle
 
 

@@ -9,7 +9,7 @@ from wakeful.domain.session import Session
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_agent, find_run, find_session
-from wakeful.engine.running import turns
+from wakeful.engine.transitions import turns
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.sessions import NO_SESSION, NamedSession, SessionView, session_view

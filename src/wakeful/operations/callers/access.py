@@ -43,7 +43,7 @@ _SELF_LIMITING = {
 async def authenticate(engine: Engine, shown: str, *, same_machine: bool) -> Call:
     if secrets.compare_digest(shown.encode(), engine.parts.owner_token.encode()):
         return Call(engine, None, same_machine)
-    if run := engine.runner.holder_of(shown):
+    if run := engine.dispatcher.runs.holder_of(shown):
         return Call(engine, run, same_machine)
     token = await engine.ledger.read(lambda tx: tx.tokens.shown(fingerprint(shown)))
     if token and token.is_valid(engine.clock.now()):

@@ -15,7 +15,7 @@ from wakeful.domain.session import Session
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.engine.lookup import find_session, find_task
-from wakeful.engine.running.start import session_spec
+from wakeful.engine.transitions.start import session_spec
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.defaults import in_effect, with_settings

@@ -97,7 +97,7 @@ def _caller(
     holder = tx.sign_ins.holder(fingerprint(secret), kind, now)
     if isinstance(holder, Token):
         return Call(engine, None, same_machine, holder) if holder.is_valid(now) else None
-    owners = (_owner(engine), *engine.parts.company.owners(tx))
+    owners = (_owner(engine), *engine.parts.cluster.owners(tx))
     return Call(engine, None, same_machine) if holder in owners else None
 
 

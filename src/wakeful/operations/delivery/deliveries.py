@@ -9,8 +9,8 @@ from wakeful.delivery.attempts import queue_again, reset_last_said
 from wakeful.domain.choices import Short
 from wakeful.domain.delivery import FOLLOWERS, Delivery, DeliveryStatus, Kind
 from wakeful.domain.types import Instant, Model, Problem, option
-from wakeful.engine.claiming import followers
 from wakeful.engine.lookup import find_task
+from wakeful.engine.transitions import followers
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, Paged, cursor_text, operation

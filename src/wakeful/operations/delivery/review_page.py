@@ -7,8 +7,8 @@ from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.ids import digest
 from wakeful.domain.token import Change
 from wakeful.domain.types import Instant, Model
-from wakeful.engine.claiming import followers
 from wakeful.engine.engine import Engine
+from wakeful.engine.transitions import followers
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.delivery.deliveries import drop, release

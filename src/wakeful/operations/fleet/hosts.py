@@ -64,7 +64,7 @@ async def status(call: Call, given: Nothing) -> FleetStatus:
     parts = call.engine.parts
 
     def read(tx: Reader) -> FleetStatus:
-        now, is_fleet = parts.clock.now(), parts.company.is_fleet
+        now, is_fleet = parts.clock.now(), parts.cluster.is_fleet
         live = tx.runs.live_counts()
         return FleetStatus(
             is_fleet=is_fleet,
@@ -73,7 +73,7 @@ async def status(call: Call, given: Nothing) -> FleetStatus:
             takeover=parts.settings.get().fleet_takeover if is_fleet else None,
             queued=live.get("queued", 0),
             items=_views(call, tx) if is_fleet else [_alone(call, live.get("running", 0), now)],
-            warnings=parts.company.warnings(),
+            warnings=parts.cluster.warnings(),
         )
 
     return await parts.ledger.read(read)
@@ -102,7 +102,7 @@ async def resume(call: Call, given: NamedHost) -> HostReply:
 
 async def _set_draining(call: Call, given: NamedHost, draining: bool) -> HostReply:
     parts = call.engine.parts
-    if not parts.company.is_fleet:
+    if not parts.cluster.is_fleet:
         raise WakefulError(
             "fleet_not_configured",
             "This host is on its own, so no other could take its work. Use `wakeful pause`, or "

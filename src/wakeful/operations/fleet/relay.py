@@ -40,8 +40,8 @@ _ON_A_CHECK = ("task check-now", "task trigger test")
 async def handle(call: Call, operation: Operation, fields: Any) -> Model:
     """The caller has been checked already."""
     parts, name = call.engine.parts, operation.name
-    if not parts.company.is_fleet:
-        return await operation.handler(call, fields)
+    if not parts.cluster.is_fleet:
+        return await operation.run(call, fields)
     if (host := await _host_for(call, name, fields)) not in (None, parts.name):
         try:
             return await _ask(call, str(host), operation, fields)
@@ -52,11 +52,11 @@ async def handle(call: Call, operation: Operation, fields: Any) -> Model:
 
 
 async def _handle_here(call: Call, operation: Operation, fields: Any) -> Model:
-    member, name = cast("Member", call.engine.parts.company), operation.name
+    member, name = cast("Member", call.engine.parts.cluster), operation.name
     if operation.reads or name in ONLY_LOOKS or not name.startswith(_CHANGE_SHARED_FILES):
-        return await operation.handler(call, fields)
+        return await operation.run(call, fields)
     await member.sync_files()  # Which also refuses a change that could not be passed on.
-    reply = await operation.handler(call, fields)
+    reply = await operation.run(call, fields)
     await member.share_files()
     if name in _CHANGE_CONFIG:
         cast("SettingsReply", reply).warnings.append(
@@ -68,7 +68,7 @@ async def _handle_here(call: Call, operation: Operation, fields: Any) -> Model:
 
 @asynccontextmanager
 async def answering_errands(engine: Engine) -> AsyncIterator[None]:
-    if not engine.parts.company.is_fleet:
+    if not engine.parts.cluster.is_fleet:
         yield
         return
     from wakeful.fleet import chores, errands

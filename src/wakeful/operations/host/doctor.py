@@ -4,7 +4,7 @@ import os
 
 from wakeful import __version__
 from wakeful.domain.types import Model, option
-from wakeful.engine.upkeep.doctor import Finding, examine, fault, ok, warning
+from wakeful.engine.diagnosis.doctor import Doctor, Finding, fault, ok, warning
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.host.persistence import persistence
 from wakeful.processes.upgrade import installed_version, say_upgrade
@@ -39,7 +39,9 @@ async def doctor(call: Call, given: Examine) -> Diagnosis:
         if lasting.outlives_logout and lasting.outlives_reboot
         else warning("service", "not_persistent", lasting.meaning)
     )
-    found += await examine(parts, try_models=given.try_models)
-    for task_id, cause in engine.files.troubles.items():
+    found += await engine[Doctor].examine(try_models=given.try_models)
+    for task_id, cause in (
+        engine.cluster.file_troubles() | engine.dispatcher.file_troubles
+    ).items():
         found.append(warning("task", "files_unseen", f"--on-file sees nothing: {cause}", task_id))
     return Diagnosis(findings=found)

@@ -13,5 +13,5 @@ def sees_host(call: Call) -> bool:
 
 def open_questions(call: Call, tx: Reader) -> list[OpenQuestion]:
     engine = call.engine
-    asked = [*engine.runner.questions(), *engine.parts.company.questions(tx)]
+    asked = [*engine.dispatcher.runs.questions(), *engine.parts.cluster.questions(tx)]
     return asked if sees_host(call) else []

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from datetime import date, datetime, timedelta
 
 from wakeful.domain.types import Model, option
+from wakeful.engine.budgets import day_of
 from wakeful.engine.engine import Engine
-from wakeful.engine.running.budgets import day_of
 from wakeful.ledger.tables.spending import Charge
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, operation

@@ -9,7 +9,6 @@ from wakeful.domain.ids import agent_id_of
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import option
-from wakeful.engine.checking.readings import is_readable, read_first
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
@@ -158,8 +157,8 @@ async def _reply(
     call: Call, name: str, task: Task, given: TaskChoices, *, changed: bool, read: bool
 ) -> TaskReply:
     make_managed_workspace(call, task)
-    if read and is_readable(task.spec):
-        await read_first(call.engine.parts, call.engine.checks, task)
+    if read:
+        await call.engine.dispatcher.read_first(task)
     reply = await task_reply(call.engine, name, task, changed=changed)
     if "name" in given.model_fields_set:
         reply.receipt.warnings += await _namesake_warnings(call, task)

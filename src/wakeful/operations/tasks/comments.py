@@ -4,7 +4,7 @@ from wakeful.domain.choices import Short
 from wakeful.domain.comment import Comment
 from wakeful.domain.run import Cause
 from wakeful.domain.types import Model, option
-from wakeful.engine.running import turns
+from wakeful.engine.transitions import turns
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.authority import task_in_reach

@@ -14,8 +14,8 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import canonical_zone, parse_time
 from wakeful.domain.types import Instant, Model, option
+from wakeful.engine.diagnosis import explain as explaining
 from wakeful.engine.lookup import find_task
-from wakeful.engine.upkeep import explain as explaining
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader

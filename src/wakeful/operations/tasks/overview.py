@@ -6,9 +6,9 @@ from wakeful.domain.run import OpenQuestion, RunStatus
 from wakeful.domain.run_view import RunView, run_view
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Instant, Model, option
+from wakeful.engine.budgets import day_of
 from wakeful.engine.lookup import find_task
-from wakeful.engine.running import owed_news
-from wakeful.engine.running.budgets import day_of
+from wakeful.engine.transitions import owed_news
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, Nothing, operation

@@ -17,7 +17,7 @@ from wakeful.domain.types import Instant, Model
 from wakeful.engine.engine import Engine
 from wakeful.engine.preparing import confinement
 from wakeful.engine.preparing.preflight import preflight
-from wakeful.engine.running.start import missing_session
+from wakeful.engine.transitions.start import missing_session
 from wakeful.ledger.tables.events import OwedEvents
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.host.persistence import Persistence, persistence
@@ -172,7 +172,7 @@ def _waking_warnings(engine: Engine, tx: Reader, task: Task) -> Iterator[str]:
         yield f"Its last check failed, so the next waits until {until}: {state.last_error.message}"
     if spec.after_task is not None and tx.tasks.get(spec.after_task) is None:
         yield f"The task that it follows, {spec.after_task}, is deleted. Change --after-task."
-    if trouble := engine.files.troubles.get(task.id):
+    if trouble := (engine.cluster.file_troubles() | engine.dispatcher.file_troubles).get(task.id):
         yield f"Its --on-file sees nothing: {trouble}"
     yield from refusal_warnings(tx, task, engine.clock.now())
 
@@ -216,7 +216,7 @@ async def warnings_about(
         lambda tx: (tx.agents.get(task.agent_id), tx.sessions.get(task.session_id or ""))
     )
     checked = await asyncio.to_thread(preflight, with_defaults(task.spec, agent), task, parts)
-    problems, placement = await parts.company.foresee(checked.spec, checked.problems)
+    problems, placement = await parts.cluster.foresee(checked.spec, checked.problems)
     problems += missing_session(task, session)
     warnings = [f"Its runs will be blocked: {problem.message}" for problem in problems]
     warnings += placement + checked.warnings

@@ -20,7 +20,7 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.lookup import find_session, find_task
-from wakeful.engine.running.start import session_spec
+from wakeful.engine.transitions.start import session_spec
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.refusals import Refusal
 from wakeful.ledger.transaction import Reader, Transaction

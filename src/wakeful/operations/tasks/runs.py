@@ -7,8 +7,8 @@ from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import LIVE, Entry, Run
 from wakeful.domain.run_view import FullRunView, RunView, run_view
 from wakeful.domain.types import Model, option
-from wakeful.engine.engine import CANCELLED
 from wakeful.engine.lookup import find_run, find_task
+from wakeful.engine.transitions.settle import CANCELLED
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation

@@ -12,10 +12,10 @@ from wakeful.domain.session import CONFIGURATION
 from wakeful.domain.spec import BUILTIN, TaskSpec, is_reworded
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckFailed, Watch
-from wakeful.engine.checking.confining import policy_of_checks
-from wakeful.engine.claiming.followers import refuse_cycle
 from wakeful.engine.lookup import find_agent, find_session, find_task
-from wakeful.engine.running.start import session_spec
+from wakeful.engine.preparing.confinement import policy_of_checks
+from wakeful.engine.transitions.followers import refuse_cycle
+from wakeful.engine.transitions.start import session_spec
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers import authority, origin, outsiders

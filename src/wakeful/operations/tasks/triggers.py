@@ -10,18 +10,17 @@ from pydantic import BeforeValidator
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import FilePath, Origin, TriggerText
 from wakeful.domain.connections import Connection
-from wakeful.domain.run import Cause
 from wakeful.domain.spec import TaskSpec
-from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckFailed, Checkpoint, Trigger, parse_checkpoint
 from wakeful.domain.trigger_state import CheckOutcome, TriggerState
 from wakeful.domain.types import Model, option
 from wakeful.domain.verdict import Decision, Verdict
-from wakeful.engine.checking import ticks
-from wakeful.engine.lookup import find_task
+from wakeful.engine.dispatcher import Dispatcher
+from wakeful.engine.lookup import find_task, require_check
 from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.transaction import Reader, Transaction
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers import origin
 from wakeful.operations.callers.authority import require_within
 from wakeful.operations.declare import Call, operation
@@ -96,7 +95,7 @@ async def validate(call: Call, given: Validate) -> Validated:
     on_task="manages",
     slow=True,
 )
-async def test(call: Call, given: Test) -> Tested:
+async def test(call: Call, given: Test, dispatcher: Dispatcher) -> Tested:
     """Run a detector or watch once, storing nothing and waking no model.
 
     Whatever else the detector does, it really does. A detector is a program that `task add`
@@ -121,22 +120,20 @@ async def test(call: Call, given: Test) -> Tested:
         raise WakefulError(
             "input_invalid", msg("Give either a task, or --spec-file and {--workspace}.")
         )
-    engine = call.engine
-
-    async def check() -> Tested:
-        current = task if given.id is None else await _checkable(call, task.id)
-        stand_in = "checkpoint" in given.model_fields_set
-        checkpoint = Checkpoint(value=given.checkpoint) if stand_in else current.state.as_checkpoint
-        checked = vars(await engine.checks.perform(current, "test", checkpoint)).copy()
-        return Tested(**dict(checked.pop("verdict")), **checked)
-
     task = await (_checkable(call, given.id) if given.id else _unsaved_task(call, given))
+    stand_in = "checkpoint" in given.model_fields_set
     try:
-        # A run that is stopped leaves nothing working.
-        tested = await engine.checks.alone(task.id, check, ends_with_caller=call.run is not None)
+        checked = await dispatcher.test_check(
+            task,
+            Checkpoint(value=given.checkpoint) if stand_in else None,
+            is_saved=given.id is not None,
+            ends_with_caller=call.run is not None,  # A run that is stopped leaves nothing working.
+        )
     except CheckFailed as failure:
         _note_connections(call, failure.connections)
         raise
+    rest = vars(checked).copy()
+    tested = Tested(**dict(rest.pop("verdict")), **rest)
     _note_connections(call, tested.connections)
     if given.expect not in (None, tested.decision):
         message = msg(
@@ -165,7 +162,7 @@ async def _unsaved_task(call: Call, given: Test) -> Task:
     trigger = given.spec if given.spec and not given.spec.is_always else None
     path = origin.default_path(call, given.origin)
     spec = TaskSpec(name="test", trigger=trigger, workspace=workspace, path=path)
-    task = _with_source(lifecycle.create(spec, call.engine.clock.now()))
+    task = require_check(lifecycle.create(spec, call.engine.clock.now()))
     if run is not None:
         # Under its owner's id, so that its tests take turns, and share the run's caches.
         task.id, task.spec = run.started.owner_id, await asyncio.to_thread(_granted, run, spec)
@@ -192,39 +189,14 @@ def _granted(run: LiveRun, tried: TaskSpec) -> TaskSpec:
     on_task="manages",
     slow=True,
 )
-async def check_now(call: Call, given: NamedTask) -> CheckedNow:
+async def check_now(call: Call, given: NamedTask, dispatcher: Dispatcher) -> CheckedNow:
     """Make a real check now, even during back-off, and start a run if it finds news.
 
     It does not wait for that run. A stopped or blocked task keeps its status.
     """
-    engine, task_id = call.engine, (await _checkable(call, given.id)).id
-
-    def prepare(tx: Transaction) -> Task | CheckedNow:
-        task = _with_source(find_task(tx, task_id))
-        if task.status not in (TaskStatus.RUNNING, TaskStatus.STOPPED, TaskStatus.BLOCKED):
-            raise WakefulError(
-                "task_state_invalid",
-                "The task is {status}. Use `wakeful task trigger test {id}` instead.",
-                status=task.status,
-                id=task.id,
-            )
-        if task.state.pending_activation is None:
-            return task
-        if tx.runs.live(task.id):
-            lifecycle.refuse_if_pending(task)
-        run = task.new_run(Cause.DETECTOR, engine.clock.now(), by_hand=True)
-        ticks.queue_activation(tx, task, run)
-        tx.tasks.save(task)
-        return CheckedNow(task_id=task.id, outcome="activate", state=task.state, run_id=run.id)
-
-    async def check() -> CheckedNow:
-        if isinstance(task := await engine.write(prepare), CheckedNow):
-            return task
-        stored = await engine.checks.check_now(task)
-        state, run_id = stored.task.state, stored.run.id if stored.run else None
-        return CheckedNow(task_id=task.id, outcome=stored.outcome, state=state, run_id=run_id)
-
-    checked = await engine.checks.alone(task_id, check)
+    stored = await dispatcher.check_now((await _checkable(call, given.id)).id)
+    task, run_id = stored.task, stored.run.id if stored.run else None
+    checked = CheckedNow(task_id=task.id, outcome=stored.outcome, state=task.state, run_id=run_id)
     if checked.outcome == "error" and (error := checked.state.last_error):
         message = msg(
             "The check failed with {code}: {message}", code=error.code, message=error.message
@@ -247,8 +219,8 @@ async def reset_checkpoint(call: Call, given: NamedTask) -> TaskReply:
     engine = call.engine
 
     def reset(tx: Reader, task: Task, now: datetime) -> None:
-        lifecycle.refuse_if_pending(_with_source(task))
-        if task.id in engine.checks.live or tx.runs.live(task.id):
+        lifecycle.refuse_if_pending(require_check(task))
+        if task.id in engine.dispatcher.checking or tx.runs.live(task.id):
             raise WakefulError("task_busy", "A check or run is under way. Wait, or stop the task.")
         task.state.move_checkpoint(None, now)
 
@@ -257,12 +229,4 @@ async def reset_checkpoint(call: Call, given: NamedTask) -> TaskReply:
 
 
 async def _checkable(call: Call, reference: str) -> Task:
-    return _with_source(await call.engine.ledger.read(lambda tx: find_task(tx, reference)))
-
-
-def _with_source(task: Task) -> Task:
-    if task.spec.source is None:
-        raise WakefulError(
-            "trigger_missing", "There is no detector or watch here. See `wakeful task add --help`."
-        )
-    return task
+    return require_check(await call.engine.ledger.read(lambda tx: find_task(tx, reference)))

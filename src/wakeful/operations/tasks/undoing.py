@@ -12,8 +12,7 @@ from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_run
 from wakeful.engine.parts import Parts
 from wakeful.engine.preparing.preflight import provision
-from wakeful.engine.running.start import session_spec
-from wakeful.engine.upkeep import copies
+from wakeful.engine.transitions.start import session_spec
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, Paged, operation
@@ -136,18 +135,18 @@ async def _restore(call: Call, run_id: str, *, undoes: bool) -> Restored:
 async def _restore_in_span(call: Call, subject: "_Subject", side: int) -> Any:
     """It writes as a run does, so a file is held for approval unless it is known to be safe."""
     parts, run_id = call.engine.parts, subject.run.id
-    if not (subject.has_record and (roots := await copies.ask(parts, "roots", run_id=run_id))):
+    if not (subject.has_record and (roots := await parts.copies.ask("roots", run_id=run_id))):
         return None
-    for other_id, live in call.engine.runner.live.items():
+    for other_id, live in call.engine.dispatcher.runs.items():
         spec = live.started.spec
         if spec.mode == "full" and spec.needs_workspace and is_within(spec.workspace, *roots):
             raise busy(other_id)
-    await parts.company.learn_of_writes()
+    await parts.cluster.learn_of_writes()
     journal, span = Journal(parts.home), run_id + UNDO
     await asyncio.to_thread(journal.close_ended)
     journal.begin(span, roots)
     try:
-        await parts.company.tell_of_writing(span, roots)
+        await parts.cluster.tell_of_writing(span, roots)
         return await subject.ask("restore", side=side, span=span)
     finally:
         await asyncio.to_thread(journal.end, span)
@@ -196,7 +195,7 @@ class _Subject:
             )
         store = Store(parts.home)
         if await asyncio.to_thread(store.has, "started", run.id):  # As after a full disk.
-            await copies.ask(parts, "end", run_id=run.id, ended_at=None)
+            await parts.copies.ask("end", run_id=run.id, ended_at=None)
         subject.has_record = await asyncio.to_thread(store.has, "records", run.id)
         return subject
 
@@ -205,7 +204,7 @@ class _Subject:
         if not self.has_record:
             return None
         hidden = await asyncio.to_thread(self._secrets)
-        return await copies.ask(self._parts, method, run_id=self.run.id, hidden=hidden, **params)
+        return await self._parts.copies.ask(method, run_id=self.run.id, hidden=hidden, **params)
 
     def may_have_written(self) -> bool:
         """Wakeful 0.1.0 did not store `acted`, and its external agents were unconfined."""
@@ -224,7 +223,7 @@ class _Subject:
             why = "Only a confined run's are, and a script or --permission-mode full is unconfined."
         elif run.worktree or (self._spec and self._spec.worktree and not self._spec.allow_write):
             why = "It had a --worktree, so your checkout is as it was. Git shows what it did there."
-        elif parts.company.is_fleet and run.host not in (None, parts.name):
+        elif parts.cluster.is_fleet and run.host not in (None, parts.name):
             why = f"Or they are, but on the host {run.host}, which does not answer."
         elif not settings.undo_store_mb:
             why = "The setting undo_store_mb is 0."

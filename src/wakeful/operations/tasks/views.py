@@ -103,8 +103,8 @@ def webhook_url(engine: Engine, task: Task) -> str:
 
 def _execution_state(engine: Engine, task: Task, run: Run | None) -> ExecutionState:
     if run is None:
-        return "checking" if task.check_slot or task.id in engine.checks.live else "idle"
+        return "checking" if task.check_slot or task.id in engine.dispatcher.checking else "idle"
     if run.status is RunStatus.QUEUED:
         return "queued"
-    live = engine.runner.live.get(run.id)
+    live = engine.dispatcher.runs.get(run.id)
     return "stopping" if live and live.halted else "running"

@@ -20,7 +20,7 @@ from wakeful.domain.spec import FREEDOM
 from wakeful.domain.token import Token
 from wakeful.domain.types import Model
 from wakeful.engine.lookup import find_agent, find_run
-from wakeful.engine.running.turns import MOST_QUEUED
+from wakeful.engine.transitions.turns import MOST_QUEUED
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.tables.logs import SPOKEN
 from wakeful.ledger.transaction import Reader

@@ -1,15 +1,28 @@
 """Today's spending, kept in memory so that a check between two steps costs nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from wakeful.config.settings_file import LiveSettings
-from wakeful.domain.budget import HOST_DEFAULTS, TASK_DEFAULTS, Budget, Spend, in_force
+from wakeful.delivery.alerts import Alerts
+from wakeful.delivery.routes import Routes
+from wakeful.domain.budget import (
+    HOST_DEFAULTS,
+    TASK_DEFAULTS,
+    Budget,
+    Spend,
+    counted_input,
+    in_force,
+)
+from wakeful.domain.run import Usage
 from wakeful.domain.spec import TaskSpec
+from wakeful.engine.clock import Clock
+from wakeful.engine.transitions.start import Started
+from wakeful.errors import WakefulError
 from wakeful.ledger.tables.spending import Charge
-from wakeful.ledger.transaction import Reader
+from wakeful.ledger.transaction import Reader, Transaction
 
 NEARLY = 0.8
 HOST = "host"
@@ -84,3 +97,64 @@ class Budgets:
         )
         near = (it for it in (*own, *self.of_host(now)) if it.share >= NEARLY)
         return sorted(near, key=lambda it: it.share, reverse=True)
+
+
+Write = Callable[[Transaction], None]
+
+
+class Meter:
+    """One run's spending: it charges each reply, and asks the budgets before each request."""
+
+    def __init__(self, budgets: Budgets, clock: Clock, routes: Routes, started: Started) -> None:
+        self._budgets, self._clock, self._routes = budgets, clock, routes
+        self._started = started
+        self._spender = started.task_id or started.owner_id
+        self._usage = Usage()
+        self._spent = Spend()
+        self._warned: set[str] = set()
+
+    def require_room(self) -> None:
+        for standing in self._pressing():
+            if standing.is_spent:
+                raise WakefulError("budget_exceeded", str(standing))
+
+    def charge(self, model: str, usage: Usage) -> tuple[Write, list[str]]:
+        """Takes the run's usage so far. Gives the write that stores it, and any new warnings."""
+        started, before = self._started, self._usage
+        read, written = (
+            counted_input(usage) - counted_input(before),
+            usage.output_tokens - before.output_tokens,
+        )
+        priced = usage.cost_usd is not None
+        cost = usage.cost_usd - self._spent.usd if usage.cost_usd is not None else 0
+        now, name = self._clock.now(), started.spec.name
+        charge = Charge(
+            day_of(now),
+            self._spender,
+            model,
+            name,
+            read,
+            written,
+            cost,
+            0 if priced else read + written,
+        )
+        self._usage, self._spent = usage, self._spent + Spend(read + written, cost)
+        self._budgets.add(charge)
+        near = [it for it in self._pressing() if not it.is_spent and _key(it) not in self._warned]
+        self._warned.update(map(_key, near))
+
+        def store(tx: Transaction) -> None:
+            tx.spending.add(charge)
+            for standing in (it for it in near if it.budget.period == "day"):
+                alerts = Alerts(tx, self._routes, now)
+                alerts.about_budget(started.task, _key(standing), charge.day, str(standing))
+
+        return store, list(map(str, near))
+
+    def _pressing(self) -> list[Standing]:
+        spec, now = self._started.spec, self._clock.now()
+        return self._budgets.pressing(self._spender, spec, self._spent, now)
+
+
+def _key(standing: Standing) -> str:
+    return f"{standing.whose} {standing.budget}"

@@ -11,6 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
+from wakeful.config.home import Home
+from wakeful.config.secrets import Secrets
 from wakeful.domain.flags import flag
 from wakeful.domain.granted_hosts import awaits_grant
 from wakeful.domain.host_names import hosts_in, public_host
@@ -18,9 +20,9 @@ from wakeful.domain.hosts import covers, is_one_host, is_private, split_host
 from wakeful.domain.run import Entry
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
-from wakeful.engine.parts import Parts
+from wakeful.engine.diagnosis.past_use import PastUse
 from wakeful.engine.preparing.preflight import Provision
-from wakeful.engine.upkeep.past_use import PastUse
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader
 from wakeful.sandbox.network.reach import REGISTRIES, Reach
 from wakeful.sandbox.paths import policy_for
@@ -32,9 +34,11 @@ MOST_SUGGESTED = 20
 _FILES_FOR_A_FOLDER = 4
 
 
-async def needed_grants(parts: Parts, task: Task, given: Provision) -> str | None:
+async def needed_grants(
+    ledger: Ledger, home: Home, secrets: Secrets, task: Task, given: Provision
+) -> str | None:
     """Advice that ends in a command, if the task needs any grant."""
-    spec, ledger = given.spec, parts.ledger
+    spec = given.spec
     if spec.mode == "full" or spec.review:
         return None
     successes = await ledger.read(lambda tx: tx.told.successes(task.id, MOST_RUNS))
@@ -49,16 +53,18 @@ async def needed_grants(parts: Parts, task: Task, given: Provision) -> str | Non
         await asyncio.to_thread(use.add_run, await ledger.read(partial(_transcript, run_id)))
     if not (use.hosts or use.reads or use.writes):
         return None
-    return await asyncio.to_thread(_advice, parts, task, spec, reach, use)
+    return await asyncio.to_thread(_advice, home, secrets, task, spec, reach, use)
 
 
 def _transcript(run_id: str, tx: Reader) -> Sequence[Entry]:
     return tx.logs.after(run_id, 0, MOST_ENTRIES)
 
 
-def _advice(parts: Parts, task: Task, spec: TaskSpec, reach: Reach, use: PastUse) -> str | None:
-    policy = policy_for(parts.home, spec)
-    secret = [os.path.realpath(parts.home.folder), *credential_stores()]
+def _advice(
+    home: Home, secrets: Secrets, task: Task, spec: TaskSpec, reach: Reach, use: PastUse
+) -> str | None:
+    policy = policy_for(home, spec)
+    secret = [os.path.realpath(home.folder), *credential_stores()]
     writes = _closed(use.writes, policy.writes, [*secret, *trusted_code()])
     writes = [] if spec.mode == "read-only" else writes
     reads = [
@@ -80,7 +86,7 @@ def _advice(parts: Parts, task: Task, spec: TaskSpec, reach: Reach, use: PastUse
     if left_out := sum(len(it[MOST_SUGGESTED:]) for it in wanted.values()):
         said.append(f"There are {left_out} more, which `doctor` lists once these are granted.")
     said += _about_private_names(hosts[:MOST_SUGGESTED])
-    said += _about_secrets(parts, spec, use)
+    said += _about_secrets(secrets, spec, use)
     if spec.is_bound and (reads or writes):
         said.append("Its session's paths cannot change, so for those give it --session single.")
     return " ".join([*said, *_command(task, new)])
@@ -106,9 +112,9 @@ def _about_private_names(hosts: list[str]) -> Iterator[str]:
         yield f"If {', '.join(names)} is at a private address, allow that ADDRESS:PORT too."
 
 
-def _about_secrets(parts: Parts, spec: TaskSpec, use: PastUse) -> Iterator[str]:
+def _about_secrets(secrets: Secrets, spec: TaskSpec, use: PastUse) -> Iterator[str]:
     for name in spec.secrets:
-        binding = parts.secrets.of(spec.profile).binding(name)
+        binding = secrets.of(spec.profile).binding(name)
         used_at = (host for it in use.commands if name in it for host in hosts_in(it))
         if binding.by_default and not all(covers(binding.hosts, it) for it in used_at):
             yield binding.advice(name)

@@ -1,25 +1,20 @@
-"""All that the engine does differently among other hosts. This is the host that has no others."""
+"""What the engine asks about other hosts. A lone host answers so; a fleet overrides it."""
 
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from wakeful.domain.run import OpenQuestion, Outcome
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
+from wakeful.engine.transitions.start import Started
 from wakeful.ledger.transaction import Reader, Transaction
-
-if TYPE_CHECKING:
-    from wakeful.engine.engine import Engine
-    from wakeful.engine.running.start import Started
 
 
 @dataclass(frozen=True)
-class Hands:
-    """What a host has on as a pass begins."""
+class Load:
+    """How busy this host is as a pass begins."""
 
     room: int
     running: Collection[str]
@@ -27,15 +22,15 @@ class Hands:
 
 
 @dataclass(frozen=True)
-class Share:
-    """The work that falls to this host in one pass."""
+class Assignment:
+    """The work that this host is given in one pass."""
 
-    started: "list[Started]"
+    started: list[Started]
     to_check: list[Task]
     look_again_at: datetime | None = None
 
 
-class Company:
+class Cluster:
     is_fleet = False
 
     @property
@@ -51,12 +46,7 @@ class Company:
         """The fingerprints of the other hosts' owner tokens."""
         return []
 
-    @asynccontextmanager
-    async def joined(self, engine: "Engine") -> AsyncIterator[None]:
-        """Around the whole life of the engine."""
-        yield
-
-    def share(self, tx: Transaction, hands: Hands) -> Share | None:
+    def assign(self, tx: Transaction, load: Load) -> Assignment | None:
         """None if all of the work is this host's."""
         return None
 

@@ -1,35 +1,13 @@
-"""What becomes of unfinished work when one host hands a ledger to the next."""
+"""What becomes of the unfinished work in a ledger that was restored from a backup."""
 
-import asyncio
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
 from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.run import RunStatus
 from wakeful.domain.task import Pause
-from wakeful.engine.checking import ticks
-from wakeful.engine.claiming.claim import claim_due
-from wakeful.engine.clock import NAP
-from wakeful.engine.engine import Engine
-from wakeful.engine.running import turns
-from wakeful.ledger.faults import LedgerFault
+from wakeful.engine.transitions import check_slots, turns
 from wakeful.ledger.transaction import Transaction
-
-_CLAIMS_PER_NAP = 200
-
-
-async def queue_for_next_host(engine: Engine) -> None:
-    """While a restart waits for live runs, slots are still claimed, so that none is missed."""
-
-    def claim(tx: Transaction) -> None:
-        claim_due(tx, engine.parts, _CLAIMS_PER_NAP)
-        engine.dispatcher.mark_awake(tx)
-
-    while True:
-        with suppress(LedgerFault):
-            await engine.ledger.write(claim)
-        await asyncio.sleep(NAP)
 
 
 def doubt_restored(tx: Transaction, now: datetime) -> dict[str, int]:
@@ -42,7 +20,7 @@ def doubt_restored(tx: Transaction, now: datetime) -> dict[str, int]:
     for session_id in goals:
         turns.pause_goal(tx, session_id, now)
     for task in filter(None, map(tx.tasks.get, tx.tasks.awaiting_check())):
-        ticks.abandon(tx, task)
+        check_slots.abandon(tx, task)
         tx.tasks.save(task)
     for run in filter(None, map(tx.runs.get, tx.figures.queued_runs())):
         tx.runs.save(replace(run, status=RunStatus.RUNNING, started_at=now), was=run.status)

@@ -5,16 +5,18 @@ from datetime import datetime, timedelta
 
 from wakeful.activation.check import Checked
 from wakeful.delivery.alerts import Alerts
+from wakeful.delivery.routes import Routes
 from wakeful.domain import lifecycle
 from wakeful.domain.connections import Connection
 from wakeful.domain.run import Cause, Run
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.trigger import CheckFailed
-from wakeful.domain.trigger_state import FAILURES_TO_BLOCK, RECHECK, CheckOutcome
+from wakeful.domain.trigger_state import FAILURES_TO_BLOCK, RECHECK, CheckOutcome, Reading
+from wakeful.domain.types import Problem
 from wakeful.domain.verdict import Verdict
-from wakeful.engine.checking import ticks
-from wakeful.engine.claiming.claim import editing
-from wakeful.engine.parts import Parts
+from wakeful.engine.clock import Clock
+from wakeful.engine.transitions import check_slots
+from wakeful.engine.transitions.claim import editing
 from wakeful.errors import msg
 from wakeful.ledger.transaction import Reader, Transaction
 
@@ -30,7 +32,8 @@ class Stored:
 
 def store(
     tx: Transaction,
-    parts: Parts,
+    clock: Clock,
+    routes: Routes,
     checked: Task,
     slot: datetime | None,
     answer: Checked | CheckFailed,
@@ -42,14 +45,14 @@ def store(
     state, run = task.state, None
     found = answer.verdict if isinstance(answer, Checked) else answer
     if isinstance(answer, Checked):
-        state.note_reading(answer.reading, parts.clock.now())
-    with editing(tx, task, parts) as now:
-        note_refusals(tx, task, answer.connections, now)
-        alerts, was_failing = Alerts(tx, parts.routes, now), state.consecutive_failures > 0
+        state.note_reading(answer.reading, clock.now())
+    with editing(tx, task, clock, routes) as now:
+        _note_refusals(tx, task, answer.connections, now)
+        alerts, was_failing = Alerts(tx, routes, now), state.consecutive_failures > 0
         outcome = state.accept(found, now) if isinstance(found, Verdict) else state.fail(found, now)
         if outcome == "activate":
             run = task.new_run(Cause.DETECTOR, slot or now, slot=slot, by_hand=slot is None)
-            ticks.queue_activation(tx, task, run)
+            check_slots.queue_activation(tx, task, run)
         elif slot is None and _owes_news(tx, task):  # A slot's turn comes by `events_at`.
             tx.runs.add(run := task.new_run(Cause.DETECTOR, now, by_hand=True))
         if was_failing and outcome != "error" and task.status is TaskStatus.RUNNING:
@@ -58,7 +61,7 @@ def store(
             task.check_slot = None
             if run is None:
                 why = found.reason if isinstance(found, Verdict) else found
-                ticks.note_slot(tx, task, slot, outcome, why.code, why.message)
+                check_slots.note_slot(tx, task, slot, outcome, why.code, why.message)
             if isinstance(found, CheckFailed):
                 _after_failure(task, found, now)
                 said = f"Its check is failing with {found.code}, so it cannot see any news."
@@ -72,7 +75,28 @@ def store(
     return Stored(task, outcome, run)
 
 
-def note_refusals(
+def note_reading(task: Task, text: str | None, error: Problem | None, now: datetime) -> None:
+    task.state.note_reading(text, now)
+    if error is not None:
+        task.state.last_reading = Reading(text="", cut=False, read_at=now, error=error)
+
+
+def store_first_reading(
+    tx: Transaction,
+    read: Task,
+    text: str | None,
+    error: Problem | None,
+    connections: list[Connection],
+    now: datetime,
+) -> None:
+    """Store what a new watch has read, unless the watch has changed since."""
+    if (task := tx.tasks.get(read.id)) and task.spec.watch == read.spec.watch:
+        note_reading(task, text, error, now)
+        tx.tasks.save(task)
+        _note_refusals(tx, task, connections, now)
+
+
+def _note_refusals(
     tx: Transaction, task: Task, connections: list[Connection], now: datetime
 ) -> None:
     """Show the owner the hosts that the latest check was refused."""
@@ -80,14 +104,14 @@ def note_refusals(
         tx.refusals.note_check(task.id, [it.host for it in connections if not it.allowed], now)
 
 
-def block(tx: Transaction, parts: Parts, task_id: str) -> None:
+def block(tx: Transaction, clock: Clock, routes: Routes, task_id: str) -> None:
     """For a check whose answer cannot be stored: asking again could repeat or lose its news."""
     if task := tx.tasks.get(task_id):
-        with editing(tx, task, parts) as now:
+        with editing(tx, task, clock, routes) as now:
             reason = msg("Its check's answer could not be stored. See `wakeful host logs`.")
-            ticks.abandon(tx, task)
+            check_slots.abandon(tx, task)
             lifecycle.finish(task, TaskStatus.BLOCKED, reason)
-            Alerts(tx, parts.routes, now).about_block(task, reason)
+            Alerts(tx, routes, now).about_block(task, reason)
 
 
 def still_wanted(task: Task, checked: Task, slot: datetime | None) -> bool:

@@ -3,29 +3,37 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Collection, Coroutine
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from wakeful.activation.check import Check
+from wakeful.activation.checker import Checker
 from wakeful.activation.monitor import FileMonitor
+from wakeful.config.home import Home
+from wakeful.config.masking import Masker
+from wakeful.config.secrets import Secrets
 from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause
 from wakeful.domain.spec import is_reworded
-from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.task import Task
 from wakeful.domain.times import format_time
 from wakeful.domain.trigger import CheckFailed, Checkpoint, Watch
 from wakeful.domain.trigger_state import evidence_of
 from wakeful.domain.types import new_id
 from wakeful.domain.verdict import Handoff, Verdict
-from wakeful.engine.checking.confining import policy_of_checks
-from wakeful.engine.claiming.events import wake
-from wakeful.engine.claiming.own_writes import added_unnamed, changed_while_waiting
-from wakeful.engine.parts import Parts
+from wakeful.engine.clock import Clock, Wakeup
+from wakeful.engine.cluster import Cluster
+from wakeful.engine.preparing.confinement import policy_of_checks
 from wakeful.engine.running.live import LiveRun
+from wakeful.engine.sources.own_writes import added_unnamed, changed_while_waiting
+from wakeful.engine.transitions import events
+from wakeful.engine.transitions.edit import watched_glob
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.events import BASELINES
 from wakeful.ledger.transaction import Transaction
 from wakeful.processes.activity import Activity
@@ -39,52 +47,53 @@ _DOUBTFUL = "changed_during_run"
 _MAYBE_OWN = " This happened while the task itself was working."
 
 
+@dataclass
 class FileEvents:
-    def __init__(self, parts: Parts, on_event: Callable[[], None]) -> None:
-        self._parts = parts
-        self._on_event = on_event
+    home: Home
+    secrets: Secrets
+    ledger: Ledger
+    clock: Clock
+    cluster: Cluster
+    checker: Checker
+    wakeup: Wakeup
+
+    def __post_init__(self) -> None:
         self._monitor = FileMonitor(self._look_soon)
         self._globs: dict[str, str] = {}
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._wanted: set[str] = set()
-        self._chores: set[asyncio.Task[None]] = set()
-        self.own_troubles: dict[str, str] = {}
-
-    @property
-    def troubles(self) -> dict[str, str]:
-        return self._parts.company.file_troubles() | self.own_troubles
+        self._looks: set[asyncio.Task[None]] = set()
+        self.troubles: dict[str, str] = {}
 
     async def start(self) -> None:
         """The first look finds what changed while the host was down."""
-        self.keep(await self._parts.ledger.read(lambda tx: tx.tasks.woken_by_files()))
+        self.listen_for(await self.ledger.read(lambda tx: tx.tasks.woken_by_files()))
 
-    def keep(self, tasks: list[Task], unseen: Collection[str] = ()) -> None:
+    def listen_for(self, tasks: list[Task], unseen: Collection[str] = ()) -> None:
         """Listen for these tasks and no others. `unseen` are those that have no baseline."""
         for task_id in self._globs.keys() - {task.id for task in tasks}:
             self._listen(task_id, None)
         for task in tasks:
-            if new := self._globs.get(task.id) != _glob(task):
-                self._listen(task.id, _glob(task))
+            if new := self._globs.get(task.id) != watched_glob(task):
+                self._listen(task.id, watched_glob(task))
             if new or task.id in unseen:
                 self._look_soon(task.id)
 
     async def follow(self, before: Task | None, task: Task) -> None:
         """Returns once there is a baseline, so that any later change is news."""
-        if (glob := _glob(task)) == (before and _glob(before)):
+        if (glob := watched_glob(task)) == (before and watched_glob(before)):
             if before and task.spec.confined and is_reworded(before.spec, task.spec):
                 # Its grants may have changed, and with them what it sees.
                 self._look_soon(task.id)
             return
-        if not self._parts.company.is_fleet:
+        if not self.cluster.is_fleet:
             self._listen(task.id, glob)
             if glob is not None:
                 await self._look(task.id)
         elif glob is not None:  # Whichever host keeps watch for it takes the baseline.
             with suppress(TimeoutError):
                 async with asyncio.timeout(_BASELINE_WAIT):
-                    await self._parts.ledger.until(
-                        BASELINES, lambda it: it.events.baseline(task.id)
-                    )
+                    await self.ledger.until(BASELINES, lambda it: it.events.baseline(task.id))
 
     def observe(self, live: LiveRun) -> None:
         """Hold the task's looks until this run is over, and then tell its writes from others'."""
@@ -94,7 +103,7 @@ class FileEvents:
     async def close(self) -> None:
         await self._monitor.close()
         self._globs.clear()
-        await asyncio.gather(*self._chores)
+        await asyncio.gather(*self._looks)
 
     def _listen(self, task_id: str, glob: str | None) -> None:
         if glob is not None:
@@ -102,7 +111,7 @@ class FileEvents:
             self._monitor.set(task_id, glob)
         elif self._globs.pop(task_id, None):
             self._monitor.remove(task_id)
-            self.own_troubles.pop(task_id, None)
+            self.troubles.pop(task_id, None)
 
     def _look_soon(self, task_id: str) -> None:
         if task_id in self._globs and task_id not in self._wanted:
@@ -126,22 +135,21 @@ class FileEvents:
                 log.exception("The files of %s could not be compared", task_id)
 
     async def _compare(self, task_id: str, watched: tuple[LiveRun, Activity] | None) -> None:
-        parts = self._parts
-        task, baseline = await parts.ledger.read(
+        task, baseline = await self.ledger.read(
             lambda tx: (tx.tasks.get(task_id), tx.events.baseline(task_id))
         )
-        if task is None or (glob := _glob(task)) is None:
+        if task is None or (glob := watched_glob(task)) is None:
             self._listen(task_id, None)
             return
-        now, policy = parts.clock.now(), await policy_of_checks(parts.home, task.spec)
+        now, policy = self.clock.now(), await policy_of_checks(self.home, task.spec)
         try:
             verdict = await self._check(task, glob, baseline or Checkpoint(), policy)
         except CheckFailed as failure:
-            self.own_troubles[task_id] = failure.message
+            self.troubles[task_id] = failure.message
             if baseline is None and failure.code == "watch_folder_missing":
-                await parts.ledger.write(lambda it: it.events.set_baseline(task_id, Checkpoint()))
+                await self.ledger.write(lambda it: it.events.set_baseline(task_id, Checkpoint()))
             return
-        self.own_troubles.pop(task_id, None)
+        self.troubles.pop(task_id, None)
         if not verdict.moves_checkpoint:
             return
         evidence, wakes = evidence_of(verdict, now), True
@@ -156,16 +164,15 @@ class FileEvents:
 
         def store(tx: Transaction) -> None:
             current = tx.tasks.get(task_id)
-            if not (current and _glob(current) == glob and parts.company.keeps(tx, task_id)):
+            if not (current and watched_glob(current) == glob and self.cluster.keeps(tx, task_id)):
                 return
             if tx.events.baseline(task_id) == baseline:
                 tx.events.set_baseline(task_id, moved)
                 if evidence is not None:
-                    tx.events.add(task_id, Cause.FILE, evidence, wakes=wakes)
-                    wake(tx, current, now)
+                    events.receive(tx, current, Cause.FILE, evidence, now, wakes=wakes)
 
-        await parts.ledger.write(store)
-        self._on_event()
+        await self.ledger.write(store)
+        self.wakeup.set()
 
     async def _by_others(
         self,
@@ -180,7 +187,7 @@ class FileEvents:
             return True
         if all(item.reason_code == _DOUBTFUL for item in started.evidence) and started.evidence:
             return False  # Guessing twice in a row could go on for ever.
-        log = await self._parts.ledger.read(lambda tx: tx.logs.after(started.run.id, 0, 10_000))
+        log = await self.ledger.read(lambda tx: tx.logs.after(started.run.id, 0, 10_000))
         handed = (
             name for it in started.evidence for name in (it.handoff.data or {}).get("added", ())
         )
@@ -201,40 +208,28 @@ class FileEvents:
     async def _check(
         self, task: Task, glob: str, baseline: Checkpoint, policy: Policy | None
     ) -> Verdict:
-        parts = self._parts
-        checked = await parts.checker.check(
+        checked = await self.checker.check(
             Check(
                 source=Watch(kind="file", target=glob),
                 task_id=task.id,
                 cause="scheduled",
                 scheduled_at=None,
-                checked_at=parts.clock.now(),
+                checked_at=self.clock.now(),
                 checkpoint=baseline,
                 workspace=task.spec.workspace,
                 env={},
                 secrets={},
-                mask=parts.mask,
-                folder=Path(parts.home.path("output", task.id, "files")),
+                mask=Masker(self.secrets.every_value()),
+                folder=Path(self.home.path("output", task.id, "files")),
                 policy=policy,
             )
         )
         return checked.verdict
 
-    def _in_background(self, chore: Coroutine[Any, Any, None]) -> None:
-        working = asyncio.create_task(chore)
-        self._chores.add(working)
-        working.add_done_callback(self._chores.discard)
-
-
-def forget_baseline(tx: Transaction, before: Task, task: Task) -> None:
-    """For a task that was just edited. Stopped time is not caught up, but nobody chose a block."""
-    unblocked = before.status is TaskStatus.BLOCKED and before.spec.on_file == _glob(task)
-    if _glob(task) != _glob(before) and not unblocked:
-        tx.events.set_baseline(task.id, None)
-
-
-def _glob(task: Task) -> str | None:
-    return task.spec.on_file if task.status is TaskStatus.RUNNING else None
+    def _in_background(self, look: Coroutine[Any, Any, None]) -> None:
+        working = asyncio.create_task(look)
+        self._looks.add(working)
+        working.add_done_callback(self._looks.discard)
 
 
 def _files(glob: str, policy: Policy | None) -> list[str]:

@@ -3,6 +3,7 @@
 from datetime import datetime
 from itertools import accumulate, islice
 
+from wakeful.domain.evidence import Evidence
 from wakeful.domain.owed import TRY_AGAIN
 from wakeful.domain.run import Cause, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus, pause_at
@@ -12,8 +13,21 @@ MOST_PER_RUN = 100
 _LARGEST_BATCH = 4 * 1024 * 1024
 
 
-def wake(tx: Transaction, task: Task, now: datetime) -> None:
-    """Call this after storing an event."""
+def receive(
+    tx: Transaction,
+    task: Task,
+    cause: Cause,
+    evidence: Evidence,
+    now: datetime,
+    *,
+    key: str | None = None,
+    wakes: bool = True,
+) -> None:
+    """All that an event source does: store the event, and see that a run is coming for it.
+
+    `key` marks a repeat. An event that does not wake waits for the task's next run.
+    """
+    tx.events.add(task.id, cause, evidence, key=key, wakes=wakes)
     before = task.events_at
     queue_if_woken(tx, task, now)
     if task.events_at != before:

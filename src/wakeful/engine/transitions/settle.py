@@ -1,21 +1,22 @@
-"""The ways out of `running`. Each is a conditional update, so only one caller wins."""
+"""The ways in which a run ends. Each is a conditional update, so only one caller wins."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from wakeful.delivery.alerts import Alerts
 from wakeful.delivery.results import Posted, post_result
+from wakeful.delivery.routes import Routes
 from wakeful.domain import faults, lifecycle
+from wakeful.domain.comment import Comment
 from wakeful.domain.delivery import LATE_AFTER, has_output, spoke
 from wakeful.domain.owed import MOST_OFFERS, Owed
 from wakeful.domain.run import WORKLESS, Cause, Outcome, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import say_duration, say_time
 from wakeful.domain.types import Problem
-from wakeful.engine.claiming import events, followers
-from wakeful.engine.claiming.claim import editing
-from wakeful.engine.parts import Parts
-from wakeful.engine.running import owed_news, turns
+from wakeful.engine.clock import Clock
+from wakeful.engine.transitions import events, followers, owed_news, turns
+from wakeful.engine.transitions.claim import editing
 from wakeful.errors import msg
 from wakeful.ledger.transaction import Reader, Transaction
 
@@ -25,20 +26,50 @@ INTERRUPTED = Outcome.of(
     "The host stopped while this run was working. `wakeful run logs` shows how far it got. To "
     "repeat it, use `run retry`, or send a message again.",
 )
+CANCELLED = Outcome.of(RunStatus.CANCELLED, "cancelled", "The run was cancelled by hand.")
 _FOR_NEWS = (Cause.DETECTOR, Cause.WEBHOOK, Cause.TASK, Cause.FILE)
 _NOT_STORED = ("lasting", "harmless")
 _SOONEST_RETRY, _LATEST_RETRY = timedelta(seconds=1), timedelta(seconds=15)
 
 
-def settle(tx: Transaction, parts: Parts, run: Run, outcome: Outcome) -> None:
+def finish(
+    tx: Transaction,
+    clock: Clock,
+    routes: Routes,
+    run: Run,
+    outcome: Outcome,
+    comments: list[Comment],
+    offline_wait: timedelta,
+) -> None:
+    """For a run whose work has ended. `comments` are those that it was given."""
+    if outcome.error is not None and outcome.error.code == "offline":
+        _wait_for_model(tx, clock, routes, run, outcome.error, offline_wait)
+        return
+    settle(tx, clock, routes, run, outcome)
+    if comments and outcome.status not in WORKLESS:
+        tx.comments.mark_given([it.id for it in comments], run.id, run.session_id)
+
+
+def cancel_queued(
+    tx: Transaction, clock: Clock, routes: Routes, run_ids: list[str], outcome: Outcome
+) -> list[str]:
+    """Gives the ids of those that are running, which only their hosts can end."""
+    runs = list(filter(None, map(tx.runs.get, run_ids)))
+    for run in runs:
+        if run.status is RunStatus.QUEUED:
+            settle(tx, clock, routes, run, outcome)
+    return [run.id for run in runs if run.status is RunStatus.RUNNING]
+
+
+def settle(tx: Transaction, clock: Clock, routes: Routes, run: Run, outcome: Outcome) -> None:
     """End a live run, and count it towards its task's end, in one transaction."""
     ending = {name: value for name, value in vars(outcome).items() if name not in _NOT_STORED}
-    settled = replace(run, **ending, finished_at=parts.clock.now(), ready_at=None)
+    settled = replace(run, **ending, finished_at=clock.now(), ready_at=None)
     if outcome.status in WORKLESS:
         settled.started_at = None
     if outcome.status in WORKLESS or outcome.harmless:
         settled.acted = False
-    now, session = parts.clock.now(), tx.sessions.get(run.session_id) if run.session_id else None
+    now, session = clock.now(), tx.sessions.get(run.session_id) if run.session_id else None
     settled.session_id = session.id if session else None
     if task := tx.tasks.get(run.task_id) if run.task_id else None:
         settled.spoke = spoke(task.spec, settled, task.last_said)
@@ -49,7 +80,8 @@ def settle(tx: Transaction, parts: Parts, run: Run, outcome: Outcome) -> None:
     if task is not None:
         _settle_for_task(
             tx,
-            parts,
+            clock,
+            routes,
             task,
             settled,
             queued=run.status is RunStatus.QUEUED,
@@ -62,17 +94,24 @@ def settle(tx: Transaction, parts: Parts, run: Run, outcome: Outcome) -> None:
 
 
 def _settle_for_task(
-    tx: Transaction, parts: Parts, task: Task, run: Run, *, queued: bool, lasting: bool
+    tx: Transaction,
+    clock: Clock,
+    routes: Routes,
+    task: Task,
+    run: Run,
+    *,
+    queued: bool,
+    lasting: bool,
 ) -> None:
     # Before any slot is claimed, or one that is overdue would take the event up a second time.
     pending = task.state.pending_activation
     if pending is not None and pending.run_id == run.id and run.status not in WORKLESS:
-        task.state.settle_pending(parts.clock.now())
+        task.state.settle_pending(clock.now())
     if queued and run.status not in WORKLESS:  # Cancelled: its events go with it, for `run retry`.
         events.hand_over(tx, run, everything=True)
     given = tx.events.failures_of(run.id)
     was_owed = any(given.values())
-    with editing(tx, task, parts) as now:
+    with editing(tx, task, clock, routes) as now:
         owed = owed_news.close(tx, task, run, given)
         if not owed.again:  # Or a failure could end the task with its news untold.
             was_offered = any(0 < failures <= MOST_OFFERS for failures in given.values())
@@ -84,10 +123,10 @@ def _settle_for_task(
         owed_news.plan_next_run(task, run, owed, now, was_owed=was_owed)
         following = followers.followers_of(tx, task, run)
         late_for = _late_for(tx, task, run, was_owed=was_owed)
-        posted = _announce(tx, parts, task, run, owed, late_for, followed=bool(following))
+        posted = _announce(tx, clock, routes, task, run, owed, late_for, followed=bool(following))
         if enabled and task.status is TaskStatus.BLOCKED:
             why = f"{task.reason} Mend that, then run `wakeful task rerun {task.id}`."
-            Alerts(tx, parts.routes, now).about_block(task, why)
+            Alerts(tx, routes, now).about_block(task, why)
     if posted.is_held:
         tx.runs.save(replace(run, holds_followers=True), was=run.status)
     elif posted.kept_back:
@@ -98,7 +137,8 @@ def _settle_for_task(
 
 def _announce(
     tx: Transaction,
-    parts: Parts,
+    clock: Clock,
+    routes: Routes,
     task: Task,
     run: Run,
     owed: Owed,
@@ -106,13 +146,13 @@ def _announce(
     *,
     followed: bool,
 ) -> Posted:
-    now, posted, told = parts.clock.now(), Posted(), []
+    now, posted, told = clock.now(), Posted(), []
     if run.status is RunStatus.COMPLETED:
         # A failure with no output says no more than its alert would, so one message does for both.
         is_alert = not (run.succeeded or has_output(run))
         posted = post_result(
             tx,
-            parts.routes,
+            routes,
             task,
             run,
             now,
@@ -122,7 +162,7 @@ def _announce(
         )
         # A draft has no word of owed news, so there its alert is still needed.
         told = posted.channels if is_alert and not (posted.is_held and owed != Owed()) else []
-    Alerts(tx, parts.routes, now).about_run(task, run, told, owed)
+    Alerts(tx, routes, now).about_run(task, run, told, owed)
     return posted
 
 
@@ -144,9 +184,11 @@ def _late_for(tx: Reader, task: Task, run: Run, *, was_owed: bool) -> datetime |
     return due if is_late else None
 
 
-def wait_for_model(tx: Transaction, parts: Parts, run: Run, why: Problem, wait: timedelta) -> None:
+def _wait_for_model(
+    tx: Transaction, clock: Clock, routes: Routes, run: Run, why: Problem, wait: timedelta
+) -> None:
     """Put back a run that reached no model, so that it holds no place while it waits."""
-    now = parts.clock.now()
+    now = clock.now()
     tx.logs.forget_run(run.id)
     session = tx.sessions.get(run.session_id or "")
     if session is not None and session.opened_by == run.id:
@@ -154,7 +196,7 @@ def wait_for_model(tx: Transaction, parts: Parts, run: Run, why: Problem, wait: 
             tx.sessions.delete(id=session.id)  # Nobody has spoken in it since.
         run = replace(run, session_id=None)
     # Time asleep does not count: a laptop that has just woken gets the whole wait.
-    since = max(run.offline_since or now, parts.clock.awake_since)
+    since = max(run.offline_since or now, clock.awake_since)
     run = replace(run, offline_since=since, model=None, usage=None, acted=False)
     if now >= since + wait:
         message = msg(
@@ -162,7 +204,7 @@ def wait_for_model(tx: Transaction, parts: Parts, run: Run, why: Problem, wait: 
             message=why.message,
             duration=say_duration(wait),
         )
-        settle(tx, parts, run, Outcome.of(RunStatus.SKIPPED, why.code, message))
+        settle(tx, clock, routes, run, Outcome.of(RunStatus.SKIPPED, why.code, message))
         return
     pause = min(max((now - since) // 4, _SOONEST_RETRY), _LATEST_RETRY)
     message = msg(
@@ -178,9 +220,9 @@ def wait_for_model(tx: Transaction, parts: Parts, run: Run, why: Problem, wait: 
     tx.runs.save(run, was=RunStatus.RUNNING)
 
 
-def recover(tx: Transaction, parts: Parts) -> int:
+def recover(tx: Transaction, clock: Clock, routes: Routes) -> int:
     """Settle the runs that an earlier host left running. Gives their number."""
     orphans = tx.runs.running()
     for run in orphans:
-        settle(tx, parts, run, INTERRUPTED)
+        settle(tx, clock, routes, run, INTERRUPTED)
     return len(orphans)

@@ -10,7 +10,7 @@ from wakeful.ledger.transaction import Transaction
 
 
 def take(tx: Transaction, task: Task, row: Run, now: datetime) -> None:
-    """Deal with what would have been a row in `runs`, had the task no detector."""
+    """Check a claimed slot, or note why not. `row` is what a task with no check would store."""
     state, slot = task.state, row.scheduled_at
     if row.error is not None:
         through, why = row.through or slot, row.error

@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from wakeful.delivery.routes import Routes
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.comment import Comment
 from wakeful.domain.evidence import Evidence
@@ -15,11 +16,10 @@ from wakeful.domain.slots import PAUSED
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Pause, Task, TaskStatus, pause_at
 from wakeful.domain.types import Problem
-from wakeful.engine.claiming import events
-from wakeful.engine.claiming.claim import say_withdrawn
-from wakeful.engine.parts import Parts
-from wakeful.engine.running import turns
-from wakeful.engine.running.settle import settle
+from wakeful.engine.clock import Clock
+from wakeful.engine.transitions import events, turns
+from wakeful.engine.transitions.claim import say_withdrawn
+from wakeful.engine.transitions.settle import settle
 from wakeful.errors import msg
 from wakeful.ledger.transaction import Reader, Transaction
 
@@ -70,23 +70,35 @@ class Started:
         return self.session.spec.drafting if self.session else None
 
 
-def start_waiting(tx: Transaction, parts: Parts, room: int) -> list[Started]:
+def start_waiting(
+    tx: Transaction, clock: Clock, routes: Routes, host: str, room: int
+) -> list[Started]:
     """Start the runs that have waited longest."""
     started: list[Started] = []
-    now = parts.clock.now()
+    now = clock.now()
     while len(started) < room and (waiting := tx.runs.startable(now, room - len(started))):
         pauses = tx.pauses.since(now)
-        started += filter(None, (start(tx, parts, run, pauses, now) for run in waiting))
+        started += filter(
+            None, (start(tx, clock, routes, host, run, pauses, now) for run in waiting)
+        )
     return started
 
 
 def start(
-    tx: Transaction, parts: Parts, run: Run, pauses: list[Pause], now: datetime
+    tx: Transaction,
+    clock: Clock,
+    routes: Routes,
+    host: str,
+    run: Run,
+    pauses: list[Pause],
+    now: datetime,
 ) -> Started | None:
     """None if it turns out that the run is not to start, or not yet."""
     try:
         ready = (
-            _task_run(tx, parts, run, pauses, now) if run.task_id else _turn(tx, run, pauses, now)
+            _task_run(tx, clock, routes, run, pauses, now)
+            if run.task_id
+            else _turn(tx, run, pauses, now)
         )
     except (ValueError, LookupError):  # One run's damaged rows must not stop the others.
         log.exception("Run %s cannot be read", run.id)
@@ -95,7 +107,7 @@ def start(
         return None
     if ready is None:
         return None
-    run.status, run.started_at, run.host = RunStatus.RUNNING, now, parts.name
+    run.status, run.started_at, run.host = RunStatus.RUNNING, now, host
     run.runtime, run.ready_at, run.error = ready.spec.runtime, None, None
     # The built-in agent says when it is about to act. Of the others, Wakeful cannot know.
     run.acted = run.runtime not in (BUILTIN, "message")
@@ -104,7 +116,7 @@ def start(
 
 
 def _task_run(
-    tx: Transaction, parts: Parts, run: Run, pauses: list[Pause], now: datetime
+    tx: Transaction, clock: Clock, routes: Routes, run: Run, pauses: list[Pause], now: datetime
 ) -> Started | None:
     task = tx.tasks.get(run.task_id or "")
     assert task is not None
@@ -117,10 +129,10 @@ def _task_run(
         return None
     session = tx.sessions.get(task.session_id) if task.session_id else None
     if not run.by_hand and task.status is not TaskStatus.RUNNING:
-        settle(tx, parts, run, Outcome(RunStatus.SKIPPED, error=say_withdrawn(task)))
+        settle(tx, clock, routes, run, Outcome(RunStatus.SKIPPED, error=say_withdrawn(task)))
         return None
     if not run.by_hand and pause_at(now, task, pauses):
-        settle(tx, parts, run, Outcome(RunStatus.SKIPPED, error=PAUSED))
+        settle(tx, clock, routes, run, Outcome(RunStatus.SKIPPED, error=PAUSED))
         return None
     events.hand_over(tx, run)
     prompted = task.spec.prompt is not None

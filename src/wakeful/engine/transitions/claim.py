@@ -7,6 +7,7 @@ from copy import copy
 from datetime import datetime
 
 from wakeful.delivery.alerts import Alerts
+from wakeful.delivery.routes import Routes
 from wakeful.domain import lifecycle, slots
 from wakeful.domain.owed import Owed
 from wakeful.domain.run import Cause, Run, RunStatus
@@ -14,9 +15,8 @@ from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import MILLISECOND
 from wakeful.domain.trigger_state import RECHECK
 from wakeful.domain.types import Problem
-from wakeful.engine.checking import ticks
-from wakeful.engine.claiming import events
-from wakeful.engine.parts import Parts
+from wakeful.engine.clock import Clock
+from wakeful.engine.transitions import check_slots, events
 from wakeful.errors import msg
 from wakeful.ledger.faults import as_fault
 from wakeful.ledger.transaction import Transaction
@@ -24,44 +24,12 @@ from wakeful.ledger.transaction import Transaction
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def editing(tx: Transaction, task: Task, parts: Parts) -> Iterator[datetime]:
-    """Account for the task's due slots, let the caller change it, and store it. Gives the time."""
-    now, before = parts.clock.now(), copy(task)
-    _claim(tx, parts, task, now)
-    unclaimed = task.next_slot
-    lifecycle.end_if_due(task, now)
-    yield now
-    lifecycle.end_if_due(task, now)
-    if unclaimed is not None and unclaimed <= now and task.next_slot != unclaimed:
-        tx.runs.add(slots.abandon(task, unclaimed, now))
-    redefined = task.spec is not before.spec
-    ended = task.status not in (before.status, TaskStatus.RUNNING)
-    if ended or task.spec.source is None:
-        ticks.abandon(tx, task)
-    if redefined:
-        tx.tasks.redefine(task)
-    if redefined or task.status is not before.status:
-        task.updated_at = now
-        tx.tasks.note_change(task, now)
-    if before.status is TaskStatus.BLOCKED and task.status is not TaskStatus.BLOCKED:
-        by_itself = before.check_slot is not None and task.status is TaskStatus.RUNNING
-        Alerts(tx, parts.routes, now).about_unblock(task, announce=by_itself)
-    if ended and task.recheck_at is None:
-        _withdraw_waiting_runs(tx, parts, task, now)
-    may_wait = task.spec.has_events or task.spec.source is not None or task.events_at is not None
-    mended = may_wait and (redefined or task.status is not before.status)
-    if mended or (task.events_at is not None and task.events_at <= now and not task.check_slot):
-        events.queue_if_woken(tx, task, now)
-    tx.tasks.save(task)
-
-
-def claim_due(tx: Transaction, parts: Parts, limit: int) -> None:
-    for task in tx.tasks.due(parts.clock.now(), limit):
+def claim_due(tx: Transaction, clock: Clock, routes: Routes, limit: int) -> None:
+    for task in tx.tasks.due(clock.now(), limit):
         untouched = copy(task)
         try:
-            with tx.savepoint(), editing(tx, task, parts):
-                pass
+            with tx.savepoint():
+                claim(tx, task, clock, routes)
         except Exception as error:
             if as_fault(error, ""):
                 raise
@@ -72,36 +40,100 @@ def claim_due(tx: Transaction, parts: Parts, limit: int) -> None:
             )
             lifecycle.finish(untouched, TaskStatus.BLOCKED, reason)
             tx.tasks.save(untouched)
-            tx.tasks.note_change(untouched, parts.clock.now())
-            Alerts(tx, parts.routes, parts.clock.now()).about_block(untouched, reason)
+            tx.tasks.note_change(untouched, clock.now())
+            Alerts(tx, routes, clock.now()).about_block(untouched, reason)
 
 
-def _claim(tx: Transaction, parts: Parts, task: Task, now: datetime) -> None:
+def claim(tx: Transaction, task: Task, clock: Clock, routes: Routes) -> None:
+    """Turn the task's due slots into runs, checks or spans, and move its schedule on."""
+    now, before = clock.now(), copy(task)
+    unclaimed = _account_for_slots(tx, clock, routes, task, now)
+    _store(tx, routes, before, task, unclaimed, now)
+
+
+@contextmanager
+def editing(tx: Transaction, task: Task, clock: Clock, routes: Routes) -> Iterator[datetime]:
+    """Like `claim`, but the caller changes the task before it is stored. Gives the time."""
+    now, before = clock.now(), copy(task)
+    unclaimed = _account_for_slots(tx, clock, routes, task, now)
+    yield now
+    _store(tx, routes, before, task, unclaimed, now)
+
+
+def _account_for_slots(
+    tx: Transaction, clock: Clock, routes: Routes, task: Task, now: datetime
+) -> datetime | None:
+    """Gives the first slot that is still unclaimed."""
+    _recheck_if_blocked(tx, task, now)
+    if task.next_slot is not None and task.next_slot <= now:
+        _claim_slots(tx, clock, routes, task, task.next_slot, now)
+    unclaimed = task.next_slot
+    lifecycle.end_if_due(task, now)
+    return unclaimed
+
+
+def _store(
+    tx: Transaction,
+    routes: Routes,
+    before: Task,
+    task: Task,
+    unclaimed: datetime | None,
+    now: datetime,
+) -> None:
+    """Store the task, with all that follows from how it has changed."""
+    lifecycle.end_if_due(task, now)
+    if unclaimed is not None and unclaimed <= now and task.next_slot != unclaimed:
+        tx.runs.add(slots.abandon(task, unclaimed, now))
+    redefined = task.spec is not before.spec
+    ended = task.status not in (before.status, TaskStatus.RUNNING)
+    if ended or task.spec.source is None:
+        check_slots.abandon(tx, task)
+    if redefined:
+        tx.tasks.redefine(task)
+    if redefined or task.status is not before.status:
+        task.updated_at = now
+        tx.tasks.note_change(task, now)
+    if before.status is TaskStatus.BLOCKED and task.status is not TaskStatus.BLOCKED:
+        by_itself = before.check_slot is not None and task.status is TaskStatus.RUNNING
+        Alerts(tx, routes, now).about_unblock(task, announce=by_itself)
+    if ended and task.recheck_at is None:
+        _withdraw_waiting_runs(tx, routes, task, now)
+    may_wait = task.spec.has_events or task.spec.source is not None or task.events_at is not None
+    mended = may_wait and (redefined or task.status is not before.status)
+    if mended or (task.events_at is not None and task.events_at <= now and not task.check_slot):
+        events.queue_if_woken(tx, task, now)
+    tx.tasks.save(task)
+
+
+def _recheck_if_blocked(tx: Transaction, task: Task, now: datetime) -> None:
     if task.recheck_at is not None and task.recheck_at <= now:
         task.recheck_at = now + RECHECK
         if not (
             task.check_slot or tx.runs.live(task.id) or pause_at(now, task, tx.pauses.since(now))
         ):
             task.last_slot = max(now, (task.last_slot or now) + MILLISECOND)
-            ticks.check_or_resume(tx, task, task.last_slot)
-    if task.next_slot is None or task.next_slot > now:
-        return
-    pauses = tx.pauses.since(task.next_slot)
+            check_slots.check_or_resume(tx, task, task.last_slot)
+
+
+def _claim_slots(
+    tx: Transaction, clock: Clock, routes: Routes, task: Task, first: datetime, now: datetime
+) -> None:
+    pauses = tx.pauses.since(first)
     live = [run.status for run in tx.runs.live(task.id)]
     busy, only_queued = len(live) + (task.check_slot is not None), set(live) == {RunStatus.QUEUED}
     for run in slots.account(
-        task, slots.Circumstances(now, parts.clock.awake_since, pauses, busy, only_queued)
+        task, slots.Circumstances(now, clock.awake_since, pauses, busy, only_queued)
     ):
         if task.spec.source is not None:
-            ticks.take(tx, task, run, now)
+            check_slots.take(tx, task, run, now)
             if task.spec.is_one_off:  # One that repeats loses nothing: its next check sees it all.
-                Alerts(tx, parts.routes, now).about_run(task, run)
+                Alerts(tx, routes, now).about_run(task, run)
         elif run.status is RunStatus.QUEUED:
             tx.runs.add(run)
         else:
             if not _extend_span(tx, task, run):
                 tx.runs.add(run)
-                Alerts(tx, parts.routes, now).about_run(task, run)
+                Alerts(tx, routes, now).about_run(task, run)
             lifecycle.count(task, run)
 
 
@@ -121,7 +153,7 @@ def _extend_span(tx: Transaction, task: Task, span: Run) -> bool:
     return tx.runs.save(earlier, was=earlier.status)
 
 
-def _withdraw_waiting_runs(tx: Transaction, parts: Parts, task: Task, now: datetime) -> None:
+def _withdraw_waiting_runs(tx: Transaction, routes: Routes, task: Task, now: datetime) -> None:
     ended = task.status is TaskStatus.DONE
     owed = tx.events.owed([task.id]).get(task.id) if ended else None
     if owed and owed.waiting:  # No offer will come, so a skipped run keeps it for `run retry`.
@@ -135,7 +167,7 @@ def _withdraw_waiting_runs(tx: Transaction, parts: Parts, task: Task, now: datet
             run.finished_at, run.error = now, say_withdrawn(task)
             tx.runs.save(run, was=RunStatus.QUEUED)
             if owed and (left := sum(map(bool, tx.events.failures_of(run.id).values()))):
-                Alerts(tx, parts.routes, now).about_run(task, run, owed=Owed(for_owner=left))
+                Alerts(tx, routes, now).about_run(task, run, owed=Owed(for_owner=left))
 
 
 def say_withdrawn(task: Task) -> Problem:

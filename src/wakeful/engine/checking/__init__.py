@@ -1,1 +1,0 @@
-"""Asking a detector or a watch whether a slot needs a run."""

@@ -1,0 +1,328 @@
+"""Running checks: one at a time for a task, and a bounded number in all."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from anyio import CapacityLimiter
+
+from wakeful.activation.check import Check, Checked
+from wakeful.activation.checker import Checker
+from wakeful.activation.conclude import say_target
+from wakeful.activation.confinement import Confinement
+from wakeful.activation.program import despite_cancellation
+from wakeful.config.home import Home
+from wakeful.config.masking import Masker
+from wakeful.config.secrets import Secrets
+from wakeful.config.settings_file import LiveSettings
+from wakeful.delivery.routes import Routes
+from wakeful.domain.connections import LONGEST_HOST, Connection, with_connection
+from wakeful.domain.evidence import Evidence
+from wakeful.domain.run import Cause, Run
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Task
+from wakeful.domain.times import format_time
+from wakeful.domain.trigger import CheckCause, CheckFailed, Checkpoint
+from wakeful.domain.trigger_state import evidence_of
+from wakeful.domain.types import Problem
+from wakeful.domain.verdict import Handoff
+from wakeful.engine.clock import Clock, Wakeup
+from wakeful.engine.cluster import Cluster
+from wakeful.engine.lookup import find_task, require_check
+from wakeful.engine.preparing.preflight import Preflight, Provision
+from wakeful.engine.transitions import by_hand, check_results
+from wakeful.engine.transitions.start import Started
+from wakeful.errors import WakefulError, msg
+from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.transaction import Transaction
+from wakeful.processes.environment import child_environment
+from wakeful.processes.scope import Supervisor
+from wakeful.sandbox.changes.recording import Recording
+from wakeful.sandbox.run import Needs, Sandbox
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+# These mostly wait on a network, and have their own places so that a slow site holds up nothing.
+_NETWORK_KINDS = ("url", "feed")
+_NETWORK_CHECKS = 64
+SECONDS_FOR_FIRST_READING = 10
+_NOT_THIS_HOST = ("no_host", "workspace_missing")
+
+
+def is_readable(spec: TaskSpec) -> bool:
+    """Whether its check can be tried with no effect. A detector may do anything."""
+    return spec.watch is not None and not spec.review
+
+
+@dataclass
+class Checks:
+    home: Home
+    settings: LiveSettings
+    secrets: Secrets
+    ledger: Ledger
+    clock: Clock
+    routes: Routes
+    cluster: Cluster
+    supervisor: Supervisor
+    checker: Checker
+    preflight: Preflight
+    wakeup: Wakeup
+
+    def __post_init__(self) -> None:
+        self._programs = CapacityLimiter(1)
+        self._network = CapacityLimiter(_NETWORK_CHECKS)
+        self.live: dict[str, asyncio.Task[Any]] = {}
+        self.of_slots: dict[str, Task] = {}
+        """The tasks whose live check is a slot's, as they stood when it began."""
+
+    def launch(self, task: Task) -> None:
+        """Check the task's slot, unless a check by hand got in first."""
+        if task.id not in self.live:
+            self.of_slots[task.id] = task
+            self._begin(task.id, partial(self._check_slot, task))
+
+    async def check_now(self, task_id: str) -> check_results.Stored:
+        """A real check, by hand."""
+
+        def prepare(tx: Transaction) -> tuple[Task, Run | None]:
+            task = require_check(find_task(tx, task_id))
+            return task, by_hand.resume_activation(tx, task, self.clock.now())
+
+        async def check() -> check_results.Stored:
+            task, run = await self.ledger.write(prepare)
+            if run is not None:
+                return check_results.Stored(task, "activate", run)
+            if stored := await self._store(task, None, await self._look(task, None)):
+                return stored
+            raise _overtaken()
+
+        return await self._alone(task_id, check, ends_with_caller=False)
+
+    async def test(
+        self, task: Task, checkpoint: Checkpoint | None, *, is_saved: bool, ends_with_caller: bool
+    ) -> Checked:
+        """The task's next check, with nothing stored. Raises CheckFailed."""
+
+        async def check() -> Checked:
+            # An earlier check may have moved its checkpoint while this one waited.
+            current = await self.ledger.read(lambda it: it.tasks.get(task.id)) if is_saved else task
+            if current is None:
+                raise _overtaken()
+            start = checkpoint or current.state.as_checkpoint
+            return await self._perform(require_check(current), "test", start)
+
+        return await self._alone(task.id, check, ends_with_caller=ends_with_caller)
+
+    async def read_first(self, task: Task) -> None:
+        """Note in the task what its new watch reads, or why it cannot."""
+        text, error, now = None, None, self.clock.now()
+        reached: list[Connection] = []
+        try:
+            async with asyncio.timeout(SECONDS_FOR_FIRST_READING):
+                text = (await self.test(task, None, is_saved=True, ends_with_caller=True)).reading
+        except TimeoutError:
+            message = msg(
+                "No answer came in {seconds} s. A check waits longer.",
+                seconds=SECONDS_FOR_FIRST_READING,
+            )
+            error = Problem(code="watch_timeout", message=message)
+        except WakefulError as failure:
+            if self.cluster.is_fleet and failure.code in _NOT_THIS_HOST:
+                return  # The host that can take the task reads it at its first check.
+            error = Problem.of(failure)
+            reached = failure.connections if isinstance(failure, CheckFailed) else []
+
+        check_results.note_reading(task, text, error, now)
+        await self.ledger.write(
+            lambda tx: check_results.store_first_reading(tx, task, text, error, reached, now)
+        )
+
+    async def trial_evidence(self, started: Started) -> list[Evidence]:
+        """Any news that a real check would find now, and the whole reading. Raises CheckFailed."""
+        run, task, watch = started.run, started.task, started.spec.watch
+        assert task is not None
+        assert watch is not None
+        checked = await self.test(task, None, is_saved=True, ends_with_caller=True)
+        now = self.clock.now()
+        news = evidence_of(checked.verdict, now)
+        summary = (
+            f"{say_target(watch, Masker(self.secrets.every_value()))}: all that the watch reads now"
+        )
+        reading = Evidence(
+            event_id=checked.invocation_id,
+            event_kind=f"watch.{watch.kind}",
+            occurred_at=format_time(now),
+            detected_at=now,
+            reason_code="reading",
+            handoff=Handoff(summary=summary, text=checked.reading),
+        )
+        evidence = [news, reading] if news else [reading]
+
+        def store(tx: Transaction) -> None:
+            if not tx.events.of_run(run.id):  # It is read again each time its model is tried.
+                for item in evidence:
+                    tx.events.add(started.owner_id, Cause.DETECTOR, item, run_id=run.id, owed=False)
+
+        await self.ledger.write(store)
+        return evidence
+
+    async def cancel(self, task_id: str) -> None:
+        if working := self.live.get(task_id):
+            working.cancel()
+            await asyncio.wait([working])
+
+    async def close(self) -> None:
+        """A slot whose check is cut short stays in the ledger, and the next host checks it."""
+        await asyncio.gather(*map(self.cancel, list(self.live)))
+
+    async def _perform(
+        self, task: Task, cause: CheckCause, checkpoint: Checkpoint, slot: datetime | None = None
+    ) -> Checked:
+        """Raises CheckFailed. Stores nothing."""
+        spec, source = task.spec, task.spec.source
+        assert source is not None
+        self._programs.total_tokens = self.settings.get().max_concurrent_checks
+        networked = spec.watch is not None and spec.watch.kind in _NETWORK_KINDS
+        async with self._network if networked else self._programs:
+            await self.cluster.learn_of_writes()
+            given = await asyncio.to_thread(self.preflight.for_check, spec, task)
+            for problem in given.problems:
+                missing = problem.code == "workspace_missing" and spec.trigger is not None
+                raise CheckFailed(
+                    "detector_cwd_invalid" if missing else problem.code, problem.message
+                )
+            check = Check(
+                source=source,
+                task_id=task.id,
+                cause=cause,
+                scheduled_at=slot,
+                checked_at=self.clock.now(),
+                checkpoint=checkpoint,
+                workspace=spec.workspace,
+                env=child_environment(spec.path, given.variables),
+                secrets={name: given.secrets[name] for name in spec.watch.secret_names}
+                if spec.watch
+                else {},
+                mask=given.masker(),
+                folder=Path(self.home.path("output", task.id, "watch")),
+            )
+            if spec.has_confined_checks:
+                return await self._check_confined(spec, check, given)
+            return await self.checker.check(check)
+
+    async def _alone(
+        self, task_id: str, work: Callable[[], Awaitable[T]], *, ends_with_caller: bool
+    ) -> T:
+        """Do `work` as the task's one check, after any that is under way."""
+        while task_id in self.live:
+            await asyncio.wait([self.live[task_id]])
+        working = self._begin(task_id, work)
+        try:
+            await asyncio.wait([working])
+        finally:
+            if ends_with_caller:
+                working.cancel()
+        if working.cancelled():
+            raise _overtaken()
+        return working.result()
+
+    async def _check_confined(self, spec: TaskSpec, check: Check, given: Provision) -> Checked:
+        """Raises CheckFailed. Either answer has the hosts that the check reached or was refused."""
+        connections: list[Connection] = []
+
+        def note(host: str, allowed: bool) -> None:
+            new = Connection(host=check.mask.in_any_case(host)[:LONGEST_HOST], allowed=allowed)
+            if new not in connections:
+                connections[:] = with_connection(connections, new)
+
+        # A check runs in the workspace itself, also where each run gets a worktree.
+        spec = spec.model_copy(update={"worktree": False})
+        if spec.watch is not None and spec.watch.kind == "git":  # Git writes only to its mirror.
+            spec.permission_mode = "read-only"
+        # A task has one check at a time, so crashes leave at most one folder of this name.
+        name, scope = f"check_{check.task_id}", self.supervisor.scope()
+        sandbox = await asyncio.to_thread(
+            Sandbox,
+            self.home,
+            spec,
+            scope,
+            check.folder.with_name(name),
+            Needs(secrets=given.bound),
+            Recording(self.home, spec, name, self.cluster.tell_of_writing, keeps_copies=False),
+            chosen=given.granted,
+            on_connection=note,
+        )
+        confinement = Confinement(sandbox, scope, spec.listed_only)
+        secrets = {**check.secrets, **{it.name: it.placeholder for it in given.bound}}
+        try:
+            checked = await self.checker.check(
+                replace(check, secrets=secrets, policy=sandbox.policy, confinement=confinement)
+            )
+        except CheckFailed as failure:
+            failure.connections = connections
+            raise
+        finally:
+            await despite_cancellation(sandbox.close())
+        return replace(checked, connections=connections)
+
+    def _begin(self, task_id: str, work: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
+        async def run() -> T:
+            return await work()
+
+        def end(_: object) -> None:
+            del self.live[task_id]
+            self.of_slots.pop(task_id, None)
+            self.wakeup.set()
+
+        working = self.live[task_id] = asyncio.create_task(run())
+        working.add_done_callback(end)
+        return working
+
+    async def _check_slot(self, task: Task) -> None:
+        slot = task.check_slot
+        found = await self._look(task, slot)
+        try:
+            await self._store(task, slot, found)
+        except Exception:
+            log.exception("The check of %s could not be stored", task.id)
+            await self.ledger.write_with_retry(
+                lambda tx: check_results.block(tx, self.clock, self.routes, task.id)
+            )
+
+    async def _look(self, task: Task, slot: datetime | None) -> Checked | CheckFailed:
+        cause: CheckCause = "check-now" if slot is None else "scheduled"
+        try:
+            return await self._perform(task, cause, task.state.as_checkpoint, slot)
+        except CheckFailed as failure:
+            log.warning("The check of %s failed: %s", task.id, failure.code)
+            return failure
+        except Exception as error:
+            log.exception("The check of %s broke", task.id)
+            message = msg(
+                "Wakeful itself failed ({name}). See `wakeful host logs`.",
+                name=type(error).__name__,
+            )
+            return CheckFailed("internal_error", message)
+
+    def _store(
+        self, task: Task, slot: datetime | None, found: Checked | CheckFailed
+    ) -> Awaitable[check_results.Stored | None]:
+        def store(tx: Transaction) -> check_results.Stored | None:
+            ours = slot is None or self.cluster.keeps(tx, task.id)
+            return (
+                check_results.store(tx, self.clock, self.routes, task, slot, found)
+                if ours
+                else None
+            )
+
+        return self.ledger.write(store) if slot is None else self.ledger.write_with_retry(store)
+
+
+def _overtaken() -> WakefulError:
+    return WakefulError("detector_canceled", "The task was stopped or changed during the check.")

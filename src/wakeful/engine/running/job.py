@@ -1,0 +1,216 @@
+"""Putting together all that a runtime is given for one run."""
+
+import asyncio
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from wakeful.agents.briefing import recall
+from wakeful.agents.profiles import Profiles
+from wakeful.config.home import Home
+from wakeful.config.settings_file import LiveSettings
+from wakeful.delivery.routes import Routes
+from wakeful.domain.run import Cause
+from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.times import format_time
+from wakeful.engine.clock import Clock
+from wakeful.engine.cluster import Cluster
+from wakeful.engine.identity import Identity
+from wakeful.engine.preparing.authorship import authorship
+from wakeful.engine.preparing.preflight import Preflight, Provision
+from wakeful.engine.preparing.situation import bring_in_things, sent_lately, situation
+from wakeful.engine.preparing.worktree import Worktree
+from wakeful.engine.running.live import LiveRun
+from wakeful.engine.transitions.start import Started, missing_session
+from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.transaction import Reader
+from wakeful.processes.environment import child_environment
+from wakeful.runtimes.forgetting import memory_ids
+from wakeful.runtimes.protocol import Briefing, HostTool, Job
+from wakeful.sandbox.changes.recording import Recording
+from wakeful.sandbox.run import Needs, Sandbox
+
+
+class Toolkit(ABC):
+    """Gives an agent the tools that call operations, which lie above the engine."""
+
+    @abstractmethod
+    def for_run(self, live: LiveRun) -> Sequence[HostTool]: ...
+
+
+@dataclass
+class _Past:
+    """What an agent's run takes from the ledger."""
+
+    notes: str = ""
+    history: str | None = None
+    memories: dict[str, str] = field(default_factory=dict)
+    followers: list[Task] = field(default_factory=list)
+
+
+@dataclass
+class JobMaker:
+    home: Home
+    settings: LiveSettings
+    ledger: Ledger
+    clock: Clock
+    routes: Routes
+    identity: Identity
+    cluster: Cluster
+    preflight: Preflight
+    toolkit: Toolkit
+
+    async def make(self, live: LiveRun) -> Job:
+        """Raises WakefulError with whatever blocks the run."""
+        started, record = live.started, live.recorder
+        run, task = started.run, started.task
+        await self.cluster.learn_of_writes()
+        checking = asyncio.to_thread(self.preflight.for_run, started.spec, task)
+        if started.spec.prompt is None:
+            given, past = await checking, _Past()
+        else:
+            remembering = self.ledger.read(lambda tx: _remember(tx, started))
+            given, past = await asyncio.gather(checking, remembering)
+        record.mask, record.spec = given.masker(live.token), given.spec
+        run.digests |= given.digests
+        if problems := given.problems + (missing_session(task, started.session) if task else []):
+            raise WakefulError(problems[0].code, " ".join(problem.message for problem in problems))
+
+        spec = given.spec
+        env = child_environment(
+            spec.path, given.variables | _own_variables(self.identity.url, live)
+        )
+        if spec.worktree:
+            kept = started.worktree
+            if kept and not await asyncio.to_thread(os.path.isdir, kept):
+                given.warnings.append(
+                    f"The worktree {kept} is not on this host, so it has a new one."
+                )
+                kept = None
+            folder = kept or os.path.realpath(self.home.path("worktrees", run.id))
+            # Not the task's environment, through which git can be made to run anything.
+            live.worktree = Worktree(
+                spec.workspace, folder, live.scope, child_environment(spec.path)
+            )
+            spec = spec.model_copy(update={"workspace": await live.worktree.open()})
+            record.note_worktree(live.worktree.folder)
+        for warning in given.warnings:
+            record.log("note", warning)
+        sandbox = None if spec.mode == "full" else await self._confine(live, spec, given)
+        if started.has_outsider and spec.prompt:  # No review may learn from its session.
+            await self.ledger.write(lambda tx: tx.reviews.note_outsider(run.id))
+        current = ""
+        if spec.prompt is not None:
+            lines = "\n".join(situation(started, self.routes, past.followers, live.worktree))
+            things = await bring_in_things(self.ledger, started, self.clock.now())
+            current = "\n\n".join(filter(None, [lines, past.notes, things]))
+        return Job(
+            run=run,
+            spec=spec,
+            message=spec.prompt or "",
+            reports=task is not None,
+            attended=run.cause is Cause.MESSAGE,
+            history=past.history,
+            memories=record.mask.within(past.memories, keys=False),
+            briefing=Briefing(given.standing, record.mask(current)),
+            authorship=authorship(self.home, started, has_history=bool(past.history)),
+            host_tools=self.toolkit.for_run(live)
+            if spec.prompt and spec.may_use("wakeful")
+            else (),
+            secrets=given.secrets,
+            now=self.clock.now(),
+            last_run=started.last_success,
+            evidence=started.evidence,
+            env=env,
+            folder=output_folder(self.home, started),
+            mask=record.mask,
+            scope=live.scope,
+            record=record,
+            sandbox=sandbox,
+        )
+
+    async def _confine(self, live: LiveRun, spec: TaskSpec, given: Provision) -> Sandbox:
+        note = partial(live.recorder.log, "note")
+
+        def make() -> Sandbox:
+            output = output_folder(self.home, live.started)
+            skills = os.path.realpath(Profiles(self.home).find(spec.profile).skills_folder)
+            # The whole of evidence that was cut.
+            evidence = [str(output.parent.resolve() / it / "evidence") for it in ("watch", "files")]
+            needs = Needs(
+                reads=[skills, *(evidence if live.started.evidence else ())],
+                writes=live.worktree.open_for_commits() if live.worktree else (),
+                own=[urlsplit(self.identity.url).netloc],
+                secrets=given.bound,
+            )
+            return Sandbox(
+                self.home,
+                spec,
+                live.scope,
+                output,
+                needs,
+                Recording(
+                    self.home,
+                    spec,
+                    live.started.run.id,
+                    self.cluster.tell_of_writing,
+                    settings=self.settings.get(),
+                    note=note,
+                ),
+                chosen=given.granted,
+                on_connection=live.recorder.note_connection,
+                on_note=note,
+            )
+
+        sandbox = live.sandbox = await asyncio.to_thread(make)
+        live.scope.afterwards(sandbox.close)
+        if live.worktree:
+            live.worktree.policy = sandbox.policy
+        if spec.runtime not in (BUILTIN, *MODELLESS):  # It does not tell of each write.
+            await sandbox.begin_writing()
+        return sandbox
+
+
+def output_folder(home: Home, started: Started) -> Path:
+    return Path(home.path("output", started.owner_id, started.run.id))
+
+
+def _remember(tx: Reader, started: Started) -> _Past:
+    spec, task, session = started.spec, started.task, started.session
+    # An external agent keeps its conversation itself, and would add a trial to it.
+    continues = session is not None and (spec.runtime == BUILTIN or not started.is_trial)
+    history = tx.sessions.history(session.id) if session and continues else None
+    notes = [
+        recall(tx, spec, started.task_id, spec.prompt or ""),
+        sent_lately(tx, task, history) if task and started.last_success else "",
+        *(comment.as_message for comment in started.comments),
+    ]
+    following = tx.tasks.following(task.id) if task else []
+    enabled = [it for it in following if it.status is TaskStatus.RUNNING]
+    memories = tx.memories.texts(spec.profile, memory_ids(history or ""))
+    return _Past("\n\n".join(filter(None, notes)), history, memories, enabled)
+
+
+def _own_variables(url: str, live: LiveRun) -> dict[str, str]:
+    run, last, success = live.started.run, live.started.last_run, live.started.last_success
+    times = {
+        "WAKEFUL_SCHEDULED_AT": run.scheduled_at,
+        "WAKEFUL_LAST_RUN_AT": last and last.started_at,
+        "WAKEFUL_LAST_SUCCESS_AT": success and success.started_at,
+        "WAKEFUL_CATCH_UP_FROM": run.covers_from,
+    }
+    return {
+        "WAKEFUL_URL": url,
+        "WAKEFUL_API_TOKEN": live.token,
+        "WAKEFUL_TASK_ID": live.started.task_id or "",
+        "WAKEFUL_RUN_ID": run.id,
+        "WAKEFUL_RUN_CAUSE": run.cause,
+        **({"WAKEFUL_TRIAL": "1"} if live.started.is_trial else {}),
+        **{name: format_time(moment) for name, moment in times.items() if moment},
+    }

@@ -1,0 +1,1 @@
+"""The event sources that need a listener. Each only stores events, with `events.receive`."""
