@@ -17,7 +17,7 @@ from wakeful.engine.clock import Clock
 from wakeful.engine.commands import Commands
 from wakeful.engine.engine import Engine
 from wakeful.engine.running.live import LiveRun
-from wakeful.errors import WakefulError, did_you_mean
+from wakeful.errors import WakefulError, bad_field, did_you_mean
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.services import Services
@@ -188,20 +188,12 @@ class Operation:
                     "input_invalid", "Bad request: {too_many}.", too_many=too_many
                 ) from None
             fault = error.errors(include_input=False)[0]
-        where = ".".join(map(str, fault["loc"]))[:100] or "the request"
+        where = ".".join(map(str, fault["loc"]))[:100]
         if isinstance(cause := fault.get("ctx", {}).get("error"), WakefulError):
-            raise WakefulError(
-                cause.code, "Bad {where}: {message}", where=where, message=cause.message
-            )
+            raise bad_field(cause.code, where, cause.message)
         known = [field.alias or name for name, field in self.input.model_fields.items()]
         hint = did_you_mean(where, known) if fault["type"] == "extra_forbidden" else ""
-        raise WakefulError(
-            "input_invalid",
-            "Bad {where}: {fault}.{hint}",
-            where=where,
-            fault=fault["msg"],
-            hint=hint,
-        )
+        raise bad_field("input_invalid", where, f"{fault['msg']}.{hint}")
 
 
 DECLARED: list[Operation] = []  # TEMPORARY
