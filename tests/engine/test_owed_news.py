@@ -13,7 +13,7 @@ from tests.support.world import SUCCESS
 from wakeful.domain.run import Outcome, Result, RunStatus
 from wakeful.engine.upkeep.retention import Retention
 from wakeful.ledger.faults import LedgerFault
-from wakeful.ledger.tables.runs import Runs
+from wakeful.ledger.tables.runs import RunsWriter
 
 pytestmark = pytest.mark.anyio
 
@@ -188,17 +188,17 @@ async def test_a_crash_before_any_change_loses_nothing(world):
 
 
 async def test_a_run_does_not_act_until_that_is_on_record(world, monkeypatch):
-    save, full = Runs.save_progress, asyncio.Event()
+    save, full = RunsWriter.save_progress, asyncio.Event()
 
     def disk_full(*_):
         loop.call_soon_threadsafe(full.set)
         raise LedgerFault("disk_full", "The disk is full.")
 
     async def act(job):
-        monkeypatch.setattr(Runs, "save_progress", disk_full)
+        monkeypatch.setattr(RunsWriter, "save_progress", disk_full)
         calls = [asyncio.create_task(job.record.about_to_act()) for _ in range(2)]
         await full.wait()
-        monkeypatch.setattr(Runs, "save_progress", save)
+        monkeypatch.setattr(RunsWriter, "save_progress", save)
         await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)
         stored.append(await world.engine.ledger.read(lambda it: it.runs.get(job.run.id).acted))
         await asyncio.gather(*calls)

@@ -9,7 +9,7 @@ from wakeful.domain import lifecycle
 from wakeful.domain.spec import TaskSpec
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.records import Record
-from wakeful.ledger.tables.search import snippet
+from wakeful.ledger.tables.words import snippet
 
 pytestmark = pytest.mark.anyio
 NOW = datetime(2027, 3, 1, tzinfo=UTC)

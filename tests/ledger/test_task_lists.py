@@ -14,11 +14,11 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import TaskStatus
 from wakeful.ledger import connect
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.tables import task_filter
 from wakeful.ledger.tables.records import Record
 from wakeful.ledger.tables.task_batches import TaskRows
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.tables.tasks import definition_columns, state_columns
-from wakeful.ledger.transaction import task_filter
 
 pytestmark = pytest.mark.anyio
 NOW = datetime(2027, 3, 1, 8, tzinfo=UTC)

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
+from wakeful.agents.reviews.review import ReviewRuntime
 from wakeful.config.home import Home
 from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause, Outcome, Result, RunStatus
@@ -56,7 +57,7 @@ class HeldRuntime:
         return self
 
     def for_spec(self, spec):
-        return self
+        return self.reviews if spec.review else self
 
     def is_packaged(self, name):
         return name == "packaged"
@@ -101,6 +102,13 @@ class World:
         self.runtime = HeldRuntime()
         self.workspace = workspace
         self.services = services.replacing({} if real_runtimes else {Runtimes: self.runtime})
+        self.runtime.reviews = ReviewRuntime(
+            services[Home],
+            self.engine.ledger,
+            self.runtime,
+            lambda: self.now,
+            self.engine.cluster.share_files,
+        )
 
     @property
     def engine(self):
