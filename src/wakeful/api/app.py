@@ -21,7 +21,7 @@ from wakeful.api.hooks import Hooks
 from wakeful.api.metrics import Metrics
 from wakeful.api.stream import changes
 from wakeful.engine.engine import Engine
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import LedgerFault
 from wakeful.operations.callers.access import authenticate, may_ever_call
 from wakeful.operations.declare import Call, Operation
@@ -142,15 +142,17 @@ async def _answer(work: Callable[[Request], Awaitable[str | ASGIApp]], request: 
     try:
         data = await work(request)
     except WakefulError as error:
-        return _failure(_status(error), error.code, error.message, error.data)
+        return _failure(_status(error), error)
     except ClientDisconnect:
         return Response(status_code=400)
     except OSError as error:
         log.exception("%s failed", request.url.path)
-        return _failure(503, "system_error", f"The host's system refused: {error}.")
+        message = msg("The host's system refused: {why}.", why=error)
+        return _failure(503, WakefulError("system_error", message))
     except Exception:
         log.exception("%s failed", request.url.path)
-        return _failure(500, "internal_error", "Wakeful itself failed. See `wakeful host logs`.")
+        message = msg("Wakeful itself failed. See `wakeful host logs`.")
+        return _failure(500, WakefulError("internal_error", message))
     if not isinstance(data, str):
         return data
     return Response(f'{{"success":true,"data":{data}}}', media_type="application/json")
@@ -198,15 +200,15 @@ def _status(error: WakefulError) -> int:
     return 404 if error.code.endswith("_not_found") else _STATUS.get(error.code, 400)
 
 
-def _failure(status: int, code: str, message: str, data: object = None) -> Response:
+def _failure(status: int, error: WakefulError) -> Response:
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "60"}}.get(status)
-    failure = {"success": False, "code": code, "error": message}
-    return JSONResponse(failure | {"data": data} if data else failure, status, headers)
+    return JSONResponse(error.dump(), status, headers)
 
 
 def _no_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    message = f"There is no {request.method} {request.url.path}. See /openapi.json."
-    response = _failure(error.status_code, "route_not_found", message)
+    route = f"{request.method} {request.url.path}"
+    message = msg("There is no {route}. See /openapi.json.", route=route)
+    response = _failure(error.status_code, WakefulError("route_not_found", message))
     response.headers.update(error.headers or {})
     return response

@@ -20,6 +20,9 @@ _FAILURE = {
         "success": {"const": False},
         "code": {"type": "string", "description": "Stable."},
         "error": {"type": "string", "description": "What is wrong, and the fix."},
+        "field": {"type": "string", "description": "The input key at fault, if one is."},
+        "template": {"type": "string", "description": "What `error` was made from. Not stable."},
+        "params": {"type": "object", "description": "The values that `template` names."},
     },
 }
 

@@ -1,10 +1,12 @@
 """Column types that behave the same on SQLite and PostgreSQL."""
 
+import json
 from datetime import UTC, datetime
 
 from sqlalchemy import BigInteger, Dialect, Integer, Text, TypeDecorator
 
 from wakeful.domain.times import MILLISECOND
+from wakeful.errors import dump_message, load_message
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -33,3 +35,20 @@ class AnyText(TypeDecorator[str]):
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
         return value and value.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+class Wording(TypeDecorator[str]):
+    """A message's template and parameters, beside the column of its text. Null for plain text."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        data = dump_message(value) if value and "\0" not in value else None
+        return json.dumps(data) if data else None
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
+        try:
+            return value and load_message(json.loads(value))
+        except ValueError:  # The text is still there, and one damaged row must not hide others.
+            return None

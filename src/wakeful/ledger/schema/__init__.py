@@ -22,4 +22,4 @@ from wakeful.ledger.schema.base import metadata
 
 __all__ = ["REVISION", "metadata"]
 
-REVISION = "0011"
+REVISION = "0012"

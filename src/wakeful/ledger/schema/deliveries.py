@@ -9,7 +9,7 @@ from sqlalchemy import (
     Text,
 )
 
-from wakeful.ledger.columns import AnyText, Moment, Sequence
+from wakeful.ledger.columns import AnyText, Moment, Sequence, Wording
 from wakeful.ledger.schema.base import gone_with, metadata
 
 deliveries = Table(
@@ -36,6 +36,7 @@ deliveries = Table(
     Column("title", AnyText, nullable=False),
     Column("text", AnyText, nullable=False),
     Column("parts_digest", Text),
+    Column("reason_wording", Wording),
     Index(None, "status", "channel", "due_at"),
     Index(None, "status", "seq"),
 )

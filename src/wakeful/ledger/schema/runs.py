@@ -13,7 +13,7 @@ from sqlalchemy import (
     false,
 )
 
-from wakeful.ledger.columns import AnyText, Moment, Sequence
+from wakeful.ledger.columns import AnyText, Moment, Sequence, Wording
 from wakeful.ledger.schema.base import gone_with, metadata, owner
 
 runs = Table(
@@ -60,6 +60,7 @@ runs = Table(
     Column("spoke", Boolean),
     Column("connections", JSON),  # Null for a run from before they were recorded.
     Column("chosen_hosts", JSON(none_as_null=True)),
+    Column("error_wording", Wording),
     UniqueConstraint("task_id", "slot"),
     Index(None, "task_id", "seq"),
     Index(None, "task_id", "status", "seq"),

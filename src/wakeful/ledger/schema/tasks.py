@@ -9,7 +9,7 @@ from sqlalchemy import (
     Text,
 )
 
-from wakeful.ledger.columns import AnyText, Moment, Sequence
+from wakeful.ledger.columns import AnyText, Moment, Sequence, Wording
 from wakeful.ledger.schema.base import metadata, owner, where_set
 
 tasks = Table(
@@ -52,6 +52,7 @@ tasks = Table(
     Column("state", Text),
     Column("spec", Text, nullable=False),
     Column("search", AnyText, nullable=False),
+    Column("reason_wording", Wording),
     Index(None, "lane", "due_at"),
     Index(None, "workspace", "seq"),
     *map(where_set, ("record_id", "failing_since", "events_at")),

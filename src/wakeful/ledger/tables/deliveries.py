@@ -139,11 +139,13 @@ def _columns(delivery: Delivery) -> dict[str, Any]:
         **{name: getattr(delivery, name) for name in (*_PLAIN, "status")},
         "reason_code": delivery.reason and delivery.reason.code,
         "reason_message": delivery.reason and delivery.reason.message,
+        "reason_wording": delivery.reason and delivery.reason.message,
     }
 
 
 def _load(row: Any) -> Delivery:
-    reason = Problem(code=row.reason_code, message=row.reason_message) if row.reason_code else None
+    message = row.reason_wording or row.reason_message
+    reason = Problem(code=row.reason_code, message=message) if row.reason_code else None
     stored = row._mapping
     plain = {name: stored[name] for name in _PLAIN}
     return Delivery(status=DeliveryStatus(row.status), reason=reason, **plain)

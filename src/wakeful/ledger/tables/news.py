@@ -4,7 +4,7 @@ It is one row for each task and kind, so a task that speaks each minute buries n
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
@@ -59,11 +59,13 @@ class NewsReader(Queries):
             *(news.c.task_id, tasks.c.name, news.c.run_id, news.c.at, news.c.unseen, runs.c.status),
             func.substr(func.coalesce(*texts, runs.c.output, ""), 1, _OPENING),
             runs.c.error_code,
+            runs.c.error_wording,
         )
         query = query.join_from(news, tasks).join(runs, runs.c.id == news.c.run_id)
         query = query.where(news.c.kind == kind, *_shown(kind, agents, few=True))
         query = query.order_by(news.c.is_new.desc(), news.c.at.desc()).limit(limit)
-        return [Item(*row) for row in self._db.execute(query)]
+        items = ((Item(*row[:-1]), row.error_wording) for row in self._db.execute(query))
+        return [replace(it, text=wording) if wording == it.text else it for it, wording in items]
 
     def count_unseen(self, kind: Kind, agents: Collection[str] | None) -> int:
         """How many tasks have any."""

@@ -221,6 +221,7 @@ def _columns(run: Run) -> dict[str, Any]:
         "result_summary": run.result and run.result.summary,
         "error_code": run.error and run.error.code,
         "error_message": run.error and run.error.message,
+        "error_wording": run.error and run.error.message,
         "input_tokens": run.usage and run.usage.input_tokens,
         "output_tokens": run.usage and run.usage.output_tokens,
         "cost_usd": run.usage and run.usage.cost_usd,
@@ -242,7 +243,7 @@ def load_run(row: Any) -> Run:
     if row.result_status is not None:
         run.result = Result(status=row.result_status, summary=row.result_summary)
     if row.error_code is not None:
-        run.error = Problem(code=row.error_code, message=row.error_message)
+        run.error = Problem(code=row.error_code, message=row.error_wording or row.error_message)
     if row.input_tokens is not None:
         run.usage = Usage(
             input_tokens=row.input_tokens, output_tokens=row.output_tokens, cost_usd=row.cost_usd

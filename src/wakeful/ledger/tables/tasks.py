@@ -199,6 +199,7 @@ def state_columns(task: Task) -> dict[str, Any]:
     state = {name: getattr(task, name) for name in (*_STATE, "status", "due_at")}
     is_checked = task.spec.source is not None and task.status is TaskStatus.RUNNING
     state["failing_since"] = task.state.failing_since if is_checked else None
+    state["reason_wording"] = task.reason
     if task.readable:  # A damaged row keeps what it had.
         state["state"] = task.state.model_dump_json() if task.spec.source else None
     return state
@@ -223,6 +224,7 @@ def definition_columns(spec: TaskSpec) -> dict[str, Any]:
 def load_task(row: Any) -> Task:
     stored = row._mapping
     state = {name: stored[name] for name in ("id", *_STATE)}
+    state["reason"] = row.reason_wording or row.reason
     try:
         spec = TaskSpec.model_validate_json(row.spec)
         Schedule(spec, row.anchor)

@@ -14,7 +14,7 @@ from wakeful.domain.token import Token
 from wakeful.domain.types import Model
 from wakeful.engine.engine import Engine
 from wakeful.engine.lookup import find_run, find_task
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, load_error
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers.access import ONLY_LOOKS
 from wakeful.operations.declare import Call, Operation
@@ -128,7 +128,7 @@ async def _ask(call: Call, host: str, operation: Operation, fields: Model) -> Mo
     }
     reply = json.loads(await errands.ask(call.engine.parts, host, json.dumps(request)))
     if "refusal" in reply:
-        raise WakefulError(*reply["refusal"])
+        raise load_error(reply["refusal"])
     return operation.output.model_validate_json(reply["data"])
 
 
@@ -141,8 +141,8 @@ async def _answer(engine: Engine, operations: dict[str, Operation], text: str) -
         reply = await _handle_here(call, operation, operation.validate(request["fields"]))
         return json.dumps({"data": reply.model_dump_json()})
     except WakefulError as error:
-        return json.dumps({"refusal": [error.code, error.message, error.data]})
+        return json.dumps({"refusal": error.dump()})
     except Exception:
         log.exception("Another host's request failed")
         message = f"Wakeful itself failed. See `wakeful host logs` on {engine.parts.name}."
-        return json.dumps({"refusal": ["internal_error", message]})
+        return json.dumps({"refusal": WakefulError("internal_error", message).dump()})
