@@ -10,28 +10,29 @@ from wakeful.domain.cron import uneven_steps
 from wakeful.domain.hosts import ANY_HOST
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.times import say_time
-from wakeful.domain.types import Model
+from wakeful.domain.types import MessageText, Model
 from wakeful.domain.zones import sign_warning
 from wakeful.engine.engine import Engine
+from wakeful.errors import msg
 
 _LONGEST_ACTION = 100
 
 
 class Destination(Model):
     channels: list[str]
-    meaning: str
+    meaning: MessageText
 
 
 class Deployment(Model):
-    activation: str
+    activation: MessageText
     action: str
-    session: str
-    ending: str
+    session: MessageText
+    ending: MessageText
     access: str
     """What it can read, write and reach."""
     hosts: list[str]
     """Those that are listed for it, besides the package registries."""
-    grants: list[str]
+    grants: list[MessageText]
     """What it may do beyond working in its own folder, in the sandbox."""
 
 
@@ -54,11 +55,18 @@ def deployment(engine: Engine, spec: TaskSpec) -> Deployment:
 def destination(engine: Engine, spec: TaskSpec) -> Destination:
     channels = engine.parts.routes.for_results(spec)
     if not channels:
-        meaning = "Results go nowhere: they are only kept in its runs. Add --deliver CHANNEL."
+        meaning = msg(
+            "Results go nowhere: they are only kept in its runs. Add {--deliver} CHANNEL."
+        )
         return Destination(channels=[], meaning=meaning)
-    which = {"always": "Results", "failure": "Failures", "change": "Changed results"}
-    held = {"never": "", "always": ", once approved", "on-change": ", once approved after a change"}
-    meaning = f"{which[spec.deliver_when]} go to {', '.join(channels)}{held[spec.hold]}."
+    which = {"always": msg("Results"), "failure": msg("Failures"), "change": msg("Changed results")}
+    held = {"always": msg(", once approved"), "on-change": msg(", once approved after a change")}
+    meaning = msg(
+        "{which} go to {channels}{held}.",
+        which=which[spec.deliver_when],
+        channels=", ".join(channels),
+        held=held.get(spec.hold, ""),
+    )
     return Destination(channels=channels, meaning=meaning)
 
 
@@ -75,16 +83,16 @@ def drift_warnings(spec: TaskSpec) -> Iterator[str]:
 
 def _activation(spec: TaskSpec) -> str:
     if spec.review:
-        return "Only if there is something new to review"
+        return msg("Only if there is something new to review")
     if watch := spec.watch:
         part = f" ({watch.select})" if watch.select else ""
-        return f"Only if the {watch.kind} {watch.target}{part} has news"
+        return msg("Only if the {watch} has news", watch=f"{watch.kind} {watch.target}{part}")
     if spec.trigger and spec.trigger.detector.type == "command":
-        command = spec.trigger.detector.command
-        return f"Only if `{shlex.join([command.executable, *command.args])}` says so"
+        it = spec.trigger.detector.command
+        return msg("Only if `{command}` says so", command=shlex.join([it.executable, *it.args]))
     if spec.is_scheduled:
-        return "At every slot and event" if spec.has_events else "At every slot"
-    return "At every event" if spec.has_events else "By hand"
+        return msg("At every slot and event") if spec.has_events else msg("At every slot")
+    return msg("At every event") if spec.has_events else msg("By hand")
 
 
 def _action(spec: TaskSpec) -> str:
@@ -96,22 +104,22 @@ def _action(spec: TaskSpec) -> str:
 
 def _session(spec: TaskSpec) -> str:
     if spec.prompt is None:
-        return "None, as it uses no model"
+        return msg("None, as it uses no model")
     if spec.is_bound:
-        return f"The existing session {spec.session}"
-    return "One that all its runs share" if spec.session else "A new one for each run"
+        return msg("The existing session {id}", id=spec.session)
+    return msg("One that all its runs share") if spec.session else msg("A new one for each run")
 
 
 def _ending(spec: TaskSpec) -> str:
     count = spec.max_executions
     ends = {
-        "after its one run": spec.is_one_off and not spec.has_events and not count,
-        f"after {count} run{'s' * (count != 1)}": count,
-        f"on {spec.deadline and say_time(spec.deadline, spec.tz)}": spec.deadline,
-        "when a run says that it is done": spec.ai_can_exit,
+        msg("After its one run"): spec.is_one_off and not spec.has_events and not count,
+        msg("After 1 run") if count == 1 else msg("After {n} runs", n=count): count,
+        msg("On {time}", time=spec.deadline and say_time(spec.deadline, spec.tz)): spec.deadline,
+        msg("When a run says that it is done"): spec.ai_can_exit,
     }
-    said = ", or ".join(filter(ends.get, ends)) or "when it is stopped"
-    return said[0].upper() + said[1:]
+    first, *others = list(filter(ends.get, ends)) or [msg("When it is stopped")]
+    return ", or ".join([first, *(it[0].lower() + it[1:] for it in others)]) if others else first
 
 
 def _access(spec: TaskSpec) -> str:
@@ -149,19 +157,19 @@ def _grants(spec: TaskSpec) -> Iterator[str]:
     secrets = sorted({*spec.secrets, *(spec.watch.secret_names if spec.watch else ())})
     is_wide = spec.workspace in ("/", os.path.realpath(os.path.expanduser("~")))
     grants = {
-        "Runs as you, outside the sandbox": spec.mode == "full" and spec.message is None,
-        "Its check runs as you, outside the sandbox": (spec.trigger or is_command_watch)
+        msg("Runs as you, outside the sandbox"): spec.mode == "full" and spec.message is None,
+        msg("Its check runs as you, outside the sandbox"): (spec.trigger or is_command_watch)
         and not spec.has_confined_checks,
-        f"Works in all of {spec.workspace}": is_wide and spec.prompt,
-        f"Runs `{spec.verify}` afterwards": spec.verify,
-        f"Has the secrets {', '.join(secrets)}": secrets,
-        f"Has the variables {', '.join(spec.env)}": spec.env,
-        f"Has the variables in {spec.env_file}": spec.env_file,
-        f"Has the MCP servers {', '.join(spec.mcp)}": spec.mcp,
-        f"Reads {', '.join(spec.allow_read)}": spec.allow_read,
-        f"Writes in {', '.join(spec.allow_write)}": spec.allow_write,
-        f"Reaches {', '.join(spec.allow_host)}": spec.allow_host,
-        "Reaches private addresses": spec.allow_private_network,
-        "Enables the tasks that it makes": spec.can_schedule,
+        msg("Works in all of {folder}", folder=spec.workspace): is_wide and spec.prompt,
+        msg("Runs `{command}` afterwards", command=spec.verify): spec.verify,
+        msg("Has the secrets {names}", names=", ".join(secrets)): secrets,
+        msg("Has the variables {names}", names=", ".join(spec.env)): spec.env,
+        msg("Has the variables in {file}", file=spec.env_file): spec.env_file,
+        msg("Has the MCP servers {names}", names=", ".join(spec.mcp)): spec.mcp,
+        msg("Reads {paths}", paths=", ".join(spec.allow_read)): spec.allow_read,
+        msg("Writes in {paths}", paths=", ".join(spec.allow_write)): spec.allow_write,
+        msg("Reaches {hosts}", hosts=", ".join(spec.allow_host)): spec.allow_host,
+        msg("Reaches private addresses"): spec.allow_private_network,
+        msg("Enables the tasks that it makes"): spec.can_schedule,
     }
     return filter(grants.get, grants)

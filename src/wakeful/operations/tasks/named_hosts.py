@@ -18,7 +18,7 @@ from wakeful.domain.session import Session
 from wakeful.domain.spec import TaskSpec, is_reworded
 from wakeful.domain.task import Task
 from wakeful.engine.engine import Engine
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.outsiders import is_its_own
 from wakeful.operations.declare import Call
@@ -99,11 +99,15 @@ def remote_warnings(home: Home, spec: TaskSpec) -> Iterator[str]:
     if _uses_hosts(spec) and spec.mode == "workspace" and spec.network:
         remotes = remotes_of(home, spec.workspace)
         listed = [*spec.named_hosts, *spec.allow_host]
-        why = f", since {remotes.changed_by} may have changed the repository's settings"
+        why = msg(
+            ", since {run} may have changed the repository's settings", run=remotes.changed_by
+        )
         for host in (it for it in remotes.hosts if not covers(listed, it)):
-            yield (
-                f"Its git remote at {host} is not listed{why if remotes.changed_by else ''}. "
-                f"If it is yours, add --allow-host {host}."
+            yield msg(
+                "Its git remote at {host} is not listed{why}. "
+                "If it is yours, add {--allow-host} {host}.",
+                host=host,
+                why=why if remotes.changed_by else "",
             )
 
 

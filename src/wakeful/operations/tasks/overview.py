@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from wakeful.domain.run import OpenQuestion, RunStatus
 from wakeful.domain.run_view import RunView, run_view
 from wakeful.domain.task import Task, TaskStatus
-from wakeful.domain.types import Instant, Model, option
+from wakeful.domain.types import Instant, MessageText, Model, option
 from wakeful.engine.budgets import day_of
 from wakeful.engine.lookup import find_task
 from wakeful.engine.transitions import owed_news
@@ -30,7 +30,7 @@ class NewsItem(Model):
     unseen: int
     """Of a task's results, those since it was marked read. Of its failures, those in a row."""
     status: RunStatus
-    text: str
+    text: MessageText
     code: str | None
     """Of the run's error."""
     owed_events: int = 0
@@ -61,7 +61,7 @@ class Overview(Model):
     coming: list[TaskView]
     pauses: list[PauseView]
     today: Today | None
-    warnings: list[str]
+    warnings: list[MessageText]
 
 
 class MarkRead(Model):

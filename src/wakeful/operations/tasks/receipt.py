@@ -13,11 +13,12 @@ from wakeful.domain.prompt_advice import prompt_warnings
 from wakeful.domain.slots import upcoming
 from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import say_time
-from wakeful.domain.types import Instant, Model
+from wakeful.domain.types import Instant, MessageText, Model
 from wakeful.engine.engine import Engine
 from wakeful.engine.preparing import confinement
 from wakeful.engine.preparing.preflight import preflight
 from wakeful.engine.transitions.start import missing_session
+from wakeful.errors import msg
 from wakeful.ledger.tables.events import OwedEvents
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.host.persistence import Persistence, persistence
@@ -81,7 +82,7 @@ class Receipt(Model):
     deployment: Deployment
     persistence: Persistence
     manage: Manage
-    warnings: list[str]
+    warnings: list[MessageText]
 
 
 class Webhook(Model):
@@ -166,10 +167,16 @@ def _savings(tx: Reader, task: Task) -> Savings | None:
 def _waking_warnings(engine: Engine, tx: Reader, task: Task) -> Iterator[str]:
     spec, state = task.spec, task.state
     if spec.source is not None and not spec.is_scheduled:
-        yield "It has no schedule, so it checks only on `wakeful task check-now`. Add --every."
+        yield msg(
+            "It has no schedule, so it checks only on `wakeful task check-now`. Add {--every}."
+        )
     if state.last_error and state.backoff_until and task.status is TaskStatus.RUNNING:
         until = say_time(state.backoff_until, spec.tz)
-        yield f"Its last check failed, so the next waits until {until}: {state.last_error.message}"
+        yield msg(
+            "Its last check failed, so the next waits until {time}: {why}",
+            time=until,
+            why=state.last_error.message,
+        )
     if spec.after_task is not None and tx.tasks.get(spec.after_task) is None:
         yield f"The task that it follows, {spec.after_task}, is deleted. Change --after-task."
     if trouble := (engine.cluster.file_troubles() | engine.dispatcher.file_troubles).get(task.id):
@@ -181,17 +188,24 @@ def _reading_warnings(task: Task, others: list[str]) -> Iterator[str]:
     if (reading := task.state.last_reading) is None or task.state.last_error:
         return
     if reading.error is None and not reading.text.strip():
-        yield "Its watch reads nothing at all. If that is not expected, it may never see news."
+        yield msg("Its watch reads nothing at all. If that is not expected, it may never see news.")
     # What blocks its runs also stops its check, and is said once.
     elif reading.error and not any(reading.error.message in other for other in others):
-        yield f"Its watch could not read its target: {reading.error.message}"
+        yield msg("Its watch could not read its target: {why}", why=reading.error.message)
 
 
 def _say_owed(task: Task, owed: OwedEvents) -> str:
-    said = f"News is still owed: a run failed with {owed.count:,} event(s)."
     if owed.waiting == owed.count:
-        return f"{said} Its next run gets them."
-    return f"{said} Use `wakeful run retry {owed.run_id}`, or `wakeful task dismiss {task.id}`."
+        then = msg("Its next run gets them.")
+    else:
+        then = msg(
+            "Use `wakeful run retry {run}`, or `wakeful task dismiss {task}`.",
+            run=owed.run_id,
+            task=task.id,
+        )
+    return msg(
+        "News is still owed: a run failed with {n:,} event(s). {then}", n=owed.count, then=then
+    )
 
 
 def _meaning(task: Task, state: ExecutionState) -> str:
@@ -218,7 +232,9 @@ async def warnings_about(
     checked = await asyncio.to_thread(preflight, with_defaults(task.spec, agent), task, parts)
     problems, placement = await parts.cluster.foresee(checked.spec, checked.problems)
     problems += missing_session(task, session)
-    warnings = [f"Its runs will be blocked: {problem.message}" for problem in problems]
+    warnings: list[str] = [
+        msg("Its runs will be blocked: {why}", why=it.message) for it in problems
+    ]
     warnings += placement + checked.warnings
     warnings += await asyncio.to_thread(list, confinement.advice(parts.home, checked.spec))
     spec = task.spec
@@ -231,7 +247,9 @@ async def warnings_about(
         warnings += await asyncio.to_thread(list, remote_warnings(parts.home, checked.spec))
     speaks = spec.message or spec.hold != "never" or spec.deliver_when != "always"
     if speaks and not spec.review and not parts.routes.for_results(spec):
-        warnings.append("Its results go nowhere. Add --deliver CHANNEL, or set default_deliver.")
+        warnings.append(
+            msg("Its results go nowhere. Add {--deliver} CHANNEL, or set default_deliver.")
+        )
     if spec.prompt is not None:
         pressing = parts.budgets.pressing(task.id, spec, Spend(), around.now)
         warnings += [str(standing) for standing in pressing if standing.whose == task.id]
@@ -242,15 +260,23 @@ async def warnings_about(
         warnings.append(f"{last.model} has no known price, so only a budget in tokens limits it.")
     if task.backoff_until and task.backoff_until > around.now:
         until = say_time(task.backoff_until, spec.tz)
-        warnings.append(f"Its model keeps failing, so its slots are skipped until {until}.")
+        warnings.append(
+            msg("Its model keeps failing, so its slots are skipped until {time}.", time=until)
+        )
     if trouble := engine.dispatcher.trouble:
-        warnings.append(f"It will not fire: {trouble.message}")
+        warnings.append(msg("It will not fire: {why}", why=trouble.message))
     if task.last_slot and task.is_ahead_of(around.now):
         warnings.append(
             f"Its slots are on record up to {say_time(task.last_slot, task.spec.tz)}, and none "
             f"runs twice. If the clock was wrong then, use `wakeful task rerun {task.id}`."
         )
     if pause := pause_at(around.now, task, around.pauses):
-        until = say_time(pause.until, task.spec.tz) if pause.until else "`wakeful resume`"
-        warnings.append(f"It is paused until {until}. Slots before then are skipped.")
+        warnings.append(
+            msg(
+                "It is paused until {time}. Slots before then are skipped.",
+                time=say_time(pause.until, spec.tz),
+            )
+            if pause.until
+            else msg("It is paused until `wakeful resume`. Slots before then are skipped.")
+        )
     return warnings + engine.warnings()

@@ -18,10 +18,10 @@ from wakeful.domain.hosts import (
 from wakeful.domain.session import Session
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
-from wakeful.domain.types import Instant, Model, option
+from wakeful.domain.types import Instant, MessageText, Model, option
 from wakeful.engine.lookup import find_session, find_task
 from wakeful.engine.transitions.start import session_spec
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.tables.refusals import Refusal
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, operation
@@ -78,7 +78,7 @@ class Allowed(Model):
     allow_host: list[str]
     """All that it is granted now."""
     changed: bool
-    warnings: list[str]
+    warnings: list[MessageText]
 
 
 class Noted(Model):
@@ -174,8 +174,11 @@ async def _allow_task(call: Call, task: Task, host: str) -> Allowed:
 
     done = await engine.edit(task.id, add)
     sources = await engine.ledger.read(lambda tx: tx.sources.of_tasks([task.id]))
-    warnings = [
-        f"It comes from {it.source}. Add the host to allow-host there, or `apply` will drop it."
+    warnings: list[str] = [
+        msg(
+            "It comes from {file}. Add the host to allow-host there, or `apply` will drop it.",
+            file=it.source,
+        )
         for it in sources
         if it.source.startswith("/")
     ]

@@ -8,12 +8,12 @@ from wakeful.domain.agent import with_defaults
 from wakeful.domain.run import LIVE, Run
 from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.task import Task
-from wakeful.domain.types import Model, option
+from wakeful.domain.types import MessageText, Model, option
 from wakeful.engine.lookup import find_run
 from wakeful.engine.parts import Parts
 from wakeful.engine.preparing.preflight import provision
 from wakeful.engine.transitions.start import session_spec
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, Paged, operation
 from wakeful.operations.tasks.runs import NamedRun
@@ -55,7 +55,7 @@ class Diff(Model):
     """What the last undo or redo left alone."""
     not_kept: list[FileNote]
     """The first of what has no copy, with what the run changed first."""
-    warnings: list[str]
+    warnings: list[MessageText]
 
 
 class Restored(Model):
@@ -66,7 +66,7 @@ class Restored(Model):
     left: list[FileNote]
     left_count: int
     """The two lists hold the first 200."""
-    warnings: list[str]
+    warnings: list[MessageText]
 
 
 @operation("run diff", "wakeful run diff run_5c1e0a7b93d4", reads=True, fails=_NO_RECORD, slow=True)
@@ -153,16 +153,18 @@ async def _restore_in_span(call: Call, subject: "_Subject", side: int) -> Any:
 
 
 def _warnings(found: dict[str, Any]) -> list[str]:
-    warnings = []
+    warnings: list[str] = []
     if others := found.get("overlapping"):
         names = ", ".join(dict.fromkeys(it.partition(".")[0] for it in others))
-        warnings.append(f"{names} could write there at the same time. Those changes count too.")
+        warnings.append(
+            msg("{names} could write there at the same time. Those changes count too.", names=names)
+        )
     if found.get("is_late"):
         warnings.append(
-            "A crash or a full disk delayed the record. Changes until then count as the run's."
+            msg("A crash or a full disk delayed the record. Changes until then count as the run's.")
         )
     if found.get("state") in ("undoing", "redoing"):
-        warnings.append("An undo or a redo was cut off. Repeat it to finish it.")
+        warnings.append(msg("An undo or a redo was cut off. Repeat it to finish it."))
     return warnings
 
 

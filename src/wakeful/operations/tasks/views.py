@@ -13,7 +13,7 @@ from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Pause, Task, TaskStatus
 from wakeful.domain.trigger_state import TriggerState
-from wakeful.domain.types import Instant, Model, option
+from wakeful.domain.types import Instant, MessageText, Model, option
 from wakeful.engine.engine import Engine
 from wakeful.ledger.tables.events import OwedEvents
 from wakeful.ledger.transaction import Reader
@@ -29,7 +29,7 @@ class NamedTask(Model):
 class TaskView(TaskSpec):
     id: str
     status: TaskStatus
-    status_reason: str | None
+    status_reason: MessageText | None
     execution_state: ExecutionState
     schedule: str
     next_execution_at: Instant | None

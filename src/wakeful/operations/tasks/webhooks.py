@@ -8,7 +8,7 @@ from wakeful.domain import lifecycle
 from wakeful.domain.binding import set_command
 from wakeful.domain.choices import Short
 from wakeful.domain.task import Task
-from wakeful.domain.types import Model, option
+from wakeful.domain.types import MessageText, Model, option
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Transaction
@@ -26,7 +26,7 @@ class ShowWebhook(NamedTask):
 
 class WebhookReply(Model):
     webhook: Webhook
-    warnings: list[str]
+    warnings: list[MessageText]
     """What it has refused lately."""
 
 
