@@ -35,7 +35,7 @@ class Cluster:
 
     @property
     def cut_off(self) -> Outcome | None:
-        """How runs must end, while others may take this host for dead."""
+        """The outcome to end runs with, if the others may take this host for dead."""
         return None
 
     @property
@@ -47,7 +47,7 @@ class Cluster:
         return []
 
     def assign(self, tx: Transaction, load: Load) -> Assignment | None:
-        """None if all of the work is this host's."""
+        """Start this host's part of the work. Gives None if all of it is this host's."""
         return None
 
     def keeps(self, tx: Reader, task_id: str) -> bool:
@@ -63,20 +63,20 @@ class Cluster:
         return True
 
     async def share_files(self) -> None:
-        """After a change to this home's secrets, channels or profiles."""
+        """Pass on a change to this home's secrets, channels or profiles."""
 
     async def tell_of_writing(self, run_id: str, folders: list[str]) -> None:
-        """Before a confined run first writes."""
+        """Tell the other hosts that a confined run is about to write in these folders."""
 
     async def learn_of_writes(self) -> None:
-        """Before the sandbox's journal is asked which files wait for approval."""
+        """Add other hosts' writes to the journal, before it is asked which files are held."""
 
     async def halt_elsewhere(self, run_ids: list[str], outcome: Outcome) -> bool:
         """End runs that other hosts have. False if there can be none."""
         return False
 
     async def foresee(self, spec: TaskSpec, here: list[Problem]) -> tuple[list[Problem], list[str]]:
-        """From what would block a run here: what will block it, and warnings about its place."""
+        """Given what blocks a run here, gives what blocks it on any host, and warnings."""
         return list(here), []
 
     def questions(self, tx: Reader) -> list[OpenQuestion]:

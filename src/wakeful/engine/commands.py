@@ -21,7 +21,7 @@ from wakeful.engine.transitions import by_hand, edit
 from wakeful.engine.transitions.edit import Edit, Rule
 from wakeful.engine.transitions.settle import cancel_queued
 from wakeful.engine.upkeep.copies import UndoCopies
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.task_batches import TaskRows
@@ -29,7 +29,7 @@ from wakeful.ledger.transaction import Reader, Transaction
 
 T = TypeVar("T")
 
-_STOPPED = Outcome.of(RunStatus.CANCELLED, "task_stopped", "The task was stopped.")
+_STOPPED = Outcome.of(RunStatus.CANCELLED, "task_stopped", msg("The task was stopped."))
 _HALTED = (TaskStatus.STOPPED, TaskStatus.ARCHIVED)
 
 

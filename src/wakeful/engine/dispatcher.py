@@ -43,7 +43,6 @@ _CLAIMS_WHILE_STOPPING = 200
 _HEARTBEAT = timedelta(seconds=30)
 _WARM_AHEAD = timedelta(seconds=15)
 _STUCK_AFTER = 15.0
-_RESTART = "Restart it with `wakeful host stop` and `wakeful host start`."
 
 
 @dataclass(frozen=True)
@@ -123,9 +122,9 @@ class Dispatcher:
             return self._fault or Problem(code="ledger_unavailable", message=message)
         if self._fault is None and (silent := time.monotonic() - self._looked) > _STUCK_AFTER:
             message = msg(
-                "The dispatcher has been stuck for {silent:.0f} s. {restart}",
-                silent=silent,
-                restart=_RESTART,
+                "The dispatcher has been stuck for {seconds} s. Restart it with `wakeful host stop` "
+                "and `wakeful host start`.",
+                seconds=round(silent),
             )
             return Problem(code="dispatcher_stuck", message=message)
         return self._fault

@@ -54,7 +54,7 @@ class Finding(Model):
     status: Literal["ok", "warning", "fault"]
     code: str | None = None
     message: str
-    """With the fix, unless all is well."""
+    """What was found, with the fix unless all is well."""
 
 
 def ok(check: str, message: str, subject: str | None = None) -> Finding:
@@ -112,7 +112,7 @@ class Doctor:
         ]
 
     def _database(self) -> tuple[list[Finding], bool]:
-        """And whether its tasks can be read."""
+        """Gives the findings, and whether the tasks can be read."""
         path, where, found = self.home.database, self.ledger.where, []
         url = None if where == path else self.settings.get().database_url
         if (free := shutil.disk_usage(self.home.folder).free) < _LOW_DISK:
@@ -185,7 +185,7 @@ class Doctor:
         )
 
     async def _runtimes(self) -> Finding:
-        """One that is missing or broken is the fault of each task that uses it."""
+        """Lists those installed. A missing one is reported under each task that uses it."""
         path = os.environ.get("PATH")
         described = [await self.runtimes.describe(it, path, ask=False) for it in self.runtimes]
         installed = ", ".join(it.name for it in described if it.installed)
@@ -220,7 +220,7 @@ class Doctor:
         ]
 
     async def _tasks(self, specs: list[TaskSpec]) -> AsyncIterator[Finding]:
-        """Adds to `specs` those of the tasks that can still run."""
+        """Examine each task that can still run, and add its spec to `specs`."""
         tasks = await self.ledger.read(
             lambda it: it.tasks.page(sum(it.tasks.counts().values()) + 1)
         )

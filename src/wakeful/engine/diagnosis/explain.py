@@ -34,14 +34,16 @@ class Explanation:
 
 def explain(tx: Reader, task: Task, at: datetime | None, now: datetime) -> Explanation:
     """With no time given, explains the latest slot and says what comes next."""
-    witness = _Witness(tx, task, now)
+    explainer = _Explainer(tx, task, now)
     if at is not None:
-        return witness.at(at)
-    latest = witness.at(task.last_slot or now, exactly=True)
-    return Explanation(latest.at, latest.verdict, f"{latest.text} {witness.outlook()}", latest.run)
+        return explainer.at(at)
+    latest = explainer.at(task.last_slot or now, exactly=True)
+    return Explanation(
+        latest.at, latest.verdict, f"{latest.text} {explainer.outlook()}", latest.run
+    )
 
 
-class _Witness:
+class _Explainer:
     def __init__(self, tx: Reader, task: Task, now: datetime) -> None:
         self._tx = tx
         self._task = task

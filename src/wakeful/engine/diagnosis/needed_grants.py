@@ -93,7 +93,7 @@ def _advice(
 
 
 def _closed(paths: Iterable[str], rules: Rules, never: list[str]) -> list[str]:
-    """The fewest that open them all, but none as wide as a home folder."""
+    """The fewest paths that cover these, none as wide as a home folder."""
     wide = [*map(os.path.realpath, user_homes()), os.path.realpath("/tmp")]
 
     def is_fit(path: str) -> bool:

@@ -53,7 +53,7 @@ class PastUse:
         self._scripts: set[str] = set()
 
     def add_run(self, entries: Sequence[Entry]) -> None:
-        """A call that failed at the time shows no need."""
+        """Note what a run's tool calls used, leaving out those that failed."""
         commands: list[str] = []
         for name, arguments, _ in _calls(entries):
             commands += filter(None, (_text(arguments, "command", "cmd"),))
@@ -68,7 +68,7 @@ class PastUse:
             self.hosts.update(self._refused_fetches(entries))
 
     def add_commands(self, commands: Iterable[str]) -> None:
-        """Those of one run, with the workspace's scripts that they name."""
+        """Note what one run's commands use, and the workspace's scripts that they name."""
         lines = [_ONLY_TEXT.sub(" ", it[:_LONGEST_COMMAND]) for it in commands]
         serves = any(map(_IN_BACKGROUND.search, lines))
         while lines:
@@ -80,7 +80,7 @@ class PastUse:
                 lines += self._script_at(self._add_path(word, self.reads))
 
     def _add_path(self, word: str, paths: set[str]) -> str:
-        """A pattern stands for its folder."""
+        """Note a path that was used. A pattern counts as its folder."""
         if found := re.search(r"[*?]", word):
             word = os.path.dirname(word[: found.start()])
         with suppress(OSError, ValueError):

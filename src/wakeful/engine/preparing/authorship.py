@@ -28,7 +28,7 @@ def authorship(home: Home, started: Started, *, has_history: bool) -> Authorship
 
 
 def _evidence_author(started: Started, by_run: bool) -> Author:
-    """A run can have its own detector, file or task say whatever it likes."""
+    """Who wrote the evidence. A run can make its own detector, file or task say anything."""
     spec, cause = started.spec, started.run.cause
     if (spec.watch and spec.watch.kind in ("url", "feed")) or cause is Cause.WEBHOOK:
         return "outsider"

@@ -18,7 +18,7 @@ from wakeful.sandbox.network.bound import BoundSecret, bind
 def bound_secrets(
     secrets: Secrets, stored: Mapping[str, str], from_file: Mapping[str, str]
 ) -> list[BoundSecret]:
-    """Those of the values that are bound. `from_file` are an env file's."""
+    """The secrets that are bound to hosts, from the store and from an env file."""
     found = [
         (name, value, Binding.usual(name, value, secrets.profile, in_env_file=True))
         for name, value in from_file.items()
@@ -28,7 +28,7 @@ def bound_secrets(
 
 
 def problems(spec: TaskSpec, secrets: Secrets) -> Iterator[Problem]:
-    """The uses in which a binding could not be kept."""
+    """Each use of a secret that would let it leave its hosts."""
     if spec.mode == "full" and spec.runtime not in MODELLESS:
         for name in filter(secrets.chosen_hosts, spec.secrets):
             unbind = f"{set_command(name, secrets.profile)} --readable"
@@ -62,7 +62,10 @@ def server_problems(
 def warnings(
     spec: TaskSpec, bound: list[BoundSecret], variables: Mapping[str, str]
 ) -> Iterator[str]:
-    """Its hosts never follow such a variable, since a run can give one to a task that it makes."""
+    """Warn of a variable that names a server which the secret is not bound to.
+
+    The binding never follows such a variable, since a run can give one to a task that it makes.
+    """
     if spec.runtime not in (BUILTIN, *MODELLESS):  # It binds its own model's key.
         variables = {name: it for name, it in variables.items() if not name.endswith("_BASE_URL")}
     for secret in bound:

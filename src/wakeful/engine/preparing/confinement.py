@@ -1,4 +1,4 @@
-"""What the sandbox has to say about a task before it runs."""
+"""The sandbox's problems, warnings and advice for a task, before it runs."""
 
 import asyncio
 import os
@@ -54,7 +54,7 @@ def warnings(spec: TaskSpec) -> Iterator[str]:
 
 
 def advice(home: Home, spec: TaskSpec) -> Iterator[str]:
-    """For receipts only, as it is too slow to work out again for each run."""
+    """Advice for a receipt. It is too slow to work out again for each run."""
     if spec.mode == "full" or availability():
         return
     if spec.mode == "workspace" and (spec.may_use("shell") or spec.verify):

@@ -32,8 +32,10 @@ from wakeful.sandbox.network.bound import BoundSecret
 
 @dataclass
 class Provision:
+    """What a run or a check is given, and what blocks it."""
+
     spec: TaskSpec
-    """With its profile's model, if it names none."""
+    """The task's spec, with its profile's model if it names none."""
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     held: dict[str, str] = field(default_factory=dict)
@@ -43,14 +45,14 @@ class Provision:
     bound: list[BoundSecret] = field(default_factory=list)
     """The secrets for which `granted` holds only a placeholder."""
     secrets: dict[str, str] = field(default_factory=dict)
-    """All of its profile's."""
+    """All secrets of the task's profile."""
     hidden: list[str] = field(default_factory=list)
     standing: str = ""
     digests: dict[str, str] = field(default_factory=dict)
 
     @property
     def variables(self) -> dict[str, str]:
-        """For its commands, whose `date` should agree with the task's schedule."""
+        """The granted variables and TZ, so that `date` agrees with the task's schedule."""
         return {"TZ": self.spec.tz} | self.granted
 
     def masker(self, *more: str) -> Masker:
@@ -88,7 +90,7 @@ class Preflight:
         return given
 
     def for_check(self, spec: TaskSpec, task: Task | None) -> Provision:
-        """The owner's check is unconfined, even if the run is not."""
+        """Like `for_run`. A check that the owner wrote is unconfined, even if the run is not."""
         return self._provide(spec, task, for_run=False)
 
     def _provide(self, spec: TaskSpec, task: Task | None, *, for_run: bool) -> Provision:

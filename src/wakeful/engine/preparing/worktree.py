@@ -26,7 +26,7 @@ class Worktree:
     scope: Scope
     env: Mapping[str, str]
     policy: Policy | None = None
-    """The run's, if it is confined. It can then point git in the worktree at code of its own."""
+    """A confined run's policy. git is held to it too, as the run can plant hooks there."""
     workspace: str = ""
     """The folder in it that matches the task's workspace, once it is open."""
     _store: str = ""

@@ -35,7 +35,7 @@ class Asked:
 
 
 class RunRecorder:
-    """Keeps one write in flight; whatever arrives meanwhile shares the next."""
+    """Stores a live run's log. Whatever arrives during one write shares the next."""
 
     def __init__(
         self,
@@ -126,7 +126,7 @@ class RunRecorder:
         self._flush()
 
     async def about_to_act(self) -> None:
-        """A run with news waits until this is stored, or a crash could have it act twice."""
+        """Mark the run as having acted. One with news waits, or a crash could repeat the act."""
         self.run.acted = True
         while self._started.evidence and not self._acted_is_stored:
             await asyncio.shield(self._flush())
@@ -155,7 +155,7 @@ class RunRecorder:
             self.question = None
 
     async def rest(self) -> Callable[[Transaction], bool]:
-        """Whatever is not stored yet, as a write that says whether the run is still ours."""
+        """Gives a write of all that is unstored, which says whether the run is still ours."""
         self._behind = False
         if self._flushing:
             await self._flushing

@@ -95,9 +95,9 @@ class Runner:
             RunStatus.FAILED,
             "timeout",
             msg(
-                "The run was ended after its {--timeout} of {duration}. Raise that, or read "
+                "The run was ended after its {--timeout} of {limit}. Raise that, or read "
                 "`wakeful run logs` to see where it hung.",
-                duration=format_duration(timeout),
+                limit=format_duration(timeout),
             ),
         )
         try:

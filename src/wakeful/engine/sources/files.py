@@ -66,7 +66,7 @@ class FileEvents:
         self.troubles: dict[str, str] = {}
 
     async def start(self) -> None:
-        """The first look finds what changed while the host was down."""
+        """Listen for every task's files. The first look finds what changed during downtime."""
         self.listen_for(await self.ledger.read(lambda tx: tx.tasks.woken_by_files()))
 
     def listen_for(self, tasks: list[Task], unseen: Collection[str] = ()) -> None:
@@ -80,7 +80,7 @@ class FileEvents:
                 self._look_soon(task.id)
 
     async def follow(self, before: Task | None, task: Task) -> None:
-        """Returns once there is a baseline, so that any later change is news."""
+        """Follow an edit. Returns once there is a baseline, so that any later change is news."""
         if (glob := watched_glob(task)) == (before and watched_glob(before)):
             if before and task.spec.confined and is_reworded(before.spec, task.spec):
                 # Its grants may have changed, and with them what it sees.

@@ -15,7 +15,7 @@ _WORD = re.compile(r"[^\W\d_]+")
 
 
 def changed_while_waiting(files: Iterable[str], since: float, activity: Activity) -> bool:
-    """Sure to be someone else's doing: all of the run's processes were asleep at the time."""
+    """Whether a file changed while all of the run's processes slept, so not by the run."""
     for path in files:
         with suppress(OSError):
             changed_at = os.stat(path).st_ctime
@@ -25,7 +25,7 @@ def changed_while_waiting(files: Iterable[str], since: float, activity: Activity
 
 
 def added_unnamed(added: Iterable[str], spec: TaskSpec, also_said: Iterable[str]) -> bool:
-    """Likely someone else's doing: a new file, though nothing in the run speaks of its name."""
+    """Whether a file was added that the run never named, so probably not by the run."""
     commands = f"{spec.script or ''} {spec.verify or ''}"
     said = [commands, *also_said]
     for word in commands.split():

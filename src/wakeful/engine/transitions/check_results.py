@@ -38,7 +38,7 @@ def store(
     slot: datetime | None,
     answer: Checked | CheckFailed,
 ) -> Stored | None:
-    """`slot` is None for a check by hand. Gives None if the task has moved on meanwhile."""
+    """Store a check's answer, unless the task has moved on. `slot` is None for one by hand."""
     task = tx.tasks.get(checked.id)
     if task is None or not still_wanted(task, checked, slot):
         return None
@@ -105,7 +105,7 @@ def _note_refusals(
 
 
 def block(tx: Transaction, clock: Clock, routes: Routes, task_id: str) -> None:
-    """For a check whose answer cannot be stored: asking again could repeat or lose its news."""
+    """Block a task whose check cannot be stored, as asking again could repeat or lose news."""
     if task := tx.tasks.get(task_id):
         with editing(tx, task, clock, routes) as now:
             reason = msg("Its check's answer could not be stored. See `wakeful host logs`.")

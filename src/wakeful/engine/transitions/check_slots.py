@@ -30,7 +30,7 @@ def take(tx: Transaction, task: Task, row: Run, now: datetime) -> None:
 
 
 def check_or_resume(tx: Transaction, task: Task, slot: datetime) -> None:
-    """No new check is made while an earlier one's news has not been handled."""
+    """Mark the slot for a check. If an earlier check's news is unhandled, queue that instead."""
     if task.state.pending_activation is not None:
         by_hand = task.status is not TaskStatus.RUNNING  # Only `check-now` can have left it so.
         queue_activation(tx, task, task.new_run(Cause.DETECTOR, slot, slot=slot, by_hand=by_hand))

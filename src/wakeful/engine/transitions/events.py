@@ -35,7 +35,7 @@ def receive(
 
 
 def queue_if_woken(tx: Transaction, task: Task, now: datetime) -> None:
-    """See to it that waiting events have a run coming."""
+    """Queue a run if events are waiting, or look again when the task's pause ends."""
     task.events_at = None
     if task.status is not TaskStatus.RUNNING or not (cause := tx.events.waking_cause(task.id)):
         return
@@ -46,13 +46,13 @@ def queue_if_woken(tx: Transaction, task: Task, now: datetime) -> None:
 
 
 def queue_run(tx: Transaction, task: Task, cause: Cause, now: datetime) -> None:
-    """One that is already queued will do."""
+    """Queue a run for the task's events, unless one is queued already."""
     if not any(r.status is RunStatus.QUEUED and takes_events(r) for r in tx.runs.live(task.id)):
         tx.runs.add(task.new_run(cause, now))
 
 
 def takes_events(run: Run) -> bool:
-    """A run by hand, and a trial, leave them to a run of their own."""
+    """Whether the run is given waiting events. A run by hand and a trial are not."""
     return run.cause is not Cause.MANUAL and run.delivers
 
 

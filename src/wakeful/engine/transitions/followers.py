@@ -53,7 +53,7 @@ def skip(tx: Transaction, followers: list[Task], why: Problem, now: datetime) ->
 
 
 def after_decision(tx: Transaction, run_id: str | None, now: datetime) -> None:
-    """Followers go on at a draft's first approval, and are skipped when none can come."""
+    """Wake a held run's followers at the first approval, or skip them if none can come."""
     run = tx.runs.get(run_id or "")
     if not (run and run.holds_followers and (task := tx.tasks.get(run.task_id or ""))):
         return
@@ -91,7 +91,7 @@ def _as_evidence(task: Task, run: Run, now: datetime) -> Evidence:
 def refuse_cycle(
     tx: Reader, task_id: str, earlier: Task, planned: dict[str, Task] | None = None
 ) -> None:
-    """`planned` are tasks that are not stored yet."""
+    """Raise if following `earlier` makes a loop. `planned` are tasks not stored yet."""
     chain = [earlier]
     while chain[-1].id != task_id and len(chain) <= _LONGEST_CHAIN:
         before = chain[-1].spec.after_task

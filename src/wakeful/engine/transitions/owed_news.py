@@ -50,13 +50,13 @@ def plan_next_run(task: Task, run: Run, owed: Owed, now: datetime, *, was_owed: 
 
 
 def hand_to_retry(tx: Transaction, earlier: Run, retry: Run) -> None:
-    """It also gets the task's other news that only ran out of tries, as in one long outage."""
+    """Give a retry the earlier run's events, and any others that only ran out of tries."""
     tx.events.move_to_retry(earlier.id, retry.id, owed=not earlier.succeeded)
     tx.events.offer_again(tx.events.given_up(earlier.task_id or "", MOST_OFFERS))
 
 
 def dismiss(tx: Transaction, task: Task, now: datetime) -> bool:
-    """True if any news was owed."""
+    """Drop the task's owed news. True if there was any."""
     dropped = tx.events.dismiss(task.id)
     tx.streaks.end(f"owed {task.id}")
     if dropped:
@@ -66,7 +66,7 @@ def dismiss(tx: Transaction, task: Task, now: datetime) -> bool:
 
 
 def _cancel_empty_offer(tx: Transaction, task: Task, now: datetime) -> None:
-    """A run that was queued only for the dismissed news would start with nothing to do."""
+    """Cancel a run that was queued only for the dismissed news."""
     if tx.events.waking_cause(task.id):
         return
     for run in tx.runs.live(task.id):
@@ -78,7 +78,7 @@ def _cancel_empty_offer(tx: Transaction, task: Task, now: datetime) -> None:
 
 
 def end_spent_one_off(tx: Reader, task: Task, run: Run | None) -> None:
-    """A one-off outlives its slot only for as long as its news is offered again."""
+    """End a one-off whose slot is past, once its news is no longer offered again."""
     if (
         lifecycle.is_spent(task)
         and not (task.check_slot or task.state.pending_activation)

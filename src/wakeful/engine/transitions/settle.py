@@ -23,10 +23,12 @@ from wakeful.ledger.transaction import Reader, Transaction
 INTERRUPTED = Outcome.of(
     RunStatus.FAILED,
     "interrupted",
-    "The host stopped while this run was working. `wakeful run logs` shows how far it got. To "
-    "repeat it, use `run retry`, or send a message again.",
+    msg(
+        "The host stopped while this run was working. `wakeful run logs` shows how far it got. To "
+        "repeat it, use `run retry`, or send a message again."
+    ),
 )
-CANCELLED = Outcome.of(RunStatus.CANCELLED, "cancelled", "The run was cancelled by hand.")
+CANCELLED = Outcome.of(RunStatus.CANCELLED, "cancelled", msg("The run was cancelled by hand."))
 _FOR_NEWS = (Cause.DETECTOR, Cause.WEBHOOK, Cause.TASK, Cause.FILE)
 _NOT_STORED = ("lasting", "harmless")
 _SOONEST_RETRY, _LATEST_RETRY = timedelta(seconds=1), timedelta(seconds=15)

@@ -35,9 +35,11 @@ _LIMITS_OF_TASK = ("outsider", "budgets", "deliver", "hold", "review_via")
 
 @dataclass(frozen=True)
 class Started:
+    """A run that has just been marked as running, with what was read for it."""
+
     run: Run
     spec: TaskSpec
-    """With its agent's defaults. For a turn, the session's, with the message as its prompt."""
+    """The task's spec with its agent's defaults. For a turn, its session's and its message."""
     task: Task | None = None
     session: Session | None = None
     """The session that it continues."""
@@ -46,7 +48,7 @@ class Started:
     evidence: list[Evidence] = field(default_factory=list)
     comments: list[Comment] = field(default_factory=list)
     worktree: str | None = None
-    """One that an earlier run kept, for a conversation about that run to go on in."""
+    """The worktree that an earlier run kept, in which a conversation about it goes on."""
 
     @property
     def task_id(self) -> str | None:
@@ -93,7 +95,7 @@ def start(
     pauses: list[Pause],
     now: datetime,
 ) -> Started | None:
-    """None if it turns out that the run is not to start, or not yet."""
+    """Mark a queued run as running. Gives None if it is not to start, or not yet."""
     try:
         ready = (
             _task_run(tx, clock, routes, run, pauses, now)
@@ -172,7 +174,7 @@ def _turn(tx: Transaction, run: Run, pauses: list[Pause], now: datetime) -> Star
 
 
 def session_spec(tx: Reader, session: Session) -> TaskSpec:
-    """A task's own session has what the task has now, and nothing that it has lost."""
+    """The spec of a session's next turn. A task's own session follows the task's changes."""
     task = tx.tasks.get(session.task_id) if session.task_id else None
     if task is None or not session.suits(task.spec):
         return session.spec

@@ -25,7 +25,7 @@ def send(tx: Transaction, session: Session, turn: Run) -> None:
 
 
 def after_turn(tx: Transaction, turn: Run, session: Session, now: datetime) -> None:
-    """Called as any run in a session is settled."""
+    """As a run in a session is settled: log its error, and move its goal on."""
     if turn.error is not None:
         unsaid = [] if tx.logs.has_any(turn.id) or not turn.message else [turn.message]
         said = [Entry(at=turn.scheduled_at, role="user", text=text) for text in unsaid]
