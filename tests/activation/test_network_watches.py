@@ -108,7 +108,7 @@ async def test_a_slow_page_times_out_and_delays_no_other(web, watch, monkeypatch
     await asyncio.to_thread(arrived.wait)
     assert await quick.is_still()
     assert slow.cancel()
-    monkeypatch.setattr("wakeful.activation.remote_link.SECONDS_TO_LOOK", 0.05)
+    monkeypatch.setattr("wakeful.activation.checker.SECONDS_TO_LOOK", 0.05)
     failure = await watch("url", f"{web.url}/slow").failure()
     release.set()
     assert (failure.code, failure.passing, failure.timed_out) == ("watch_timeout", True, True)

@@ -85,7 +85,7 @@ def test_a_crash_fails_the_run_and_the_next_has_a_new_worker(own_rig, model, mon
 
 
 def test_a_warmed_worker_asks_nothing_and_leaves_only_when_idle(own_rig, model, monkeypatch):
-    monkeypatch.setattr("wakeful.processes.resident.IDLE_SECONDS", 0)
+    monkeypatch.setattr("wakeful.processes.peer.IDLE_SECONDS", 0)
     model.script(hang := Hang())
 
     async def scene():

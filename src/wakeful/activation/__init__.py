@@ -1,1 +1,1 @@
-"""Whether a slot wakes a model: command detectors, watches and file events."""
+"""Decides whether a slot wakes a model: command detectors, watches and file events."""

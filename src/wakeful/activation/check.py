@@ -1,16 +1,68 @@
-"""One check: what it is given, and what comes of it."""
+"""The input and the result of one check, and the sandbox that a confined check runs in."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from typing import TypeVar
 
-from wakeful.activation.confinement import Confinement
+from wakeful.activation.watcher import Look
 from wakeful.config.masking import Masker
 from wakeful.domain.connections import Connection
-from wakeful.domain.trigger import CheckCause, Checkpoint, Trigger, Watch
+from wakeful.domain.hosts import host_to_grant
+from wakeful.domain.links import server_of
+from wakeful.domain.trigger import CheckCause, CheckFailed, Checkpoint, Trigger, Watch
 from wakeful.domain.verdict import Verdict
+from wakeful.errors import msg
+from wakeful.processes.scope import Scope
 from wakeful.sandbox.policy import Policy
+from wakeful.sandbox.run import Sandbox
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """The sandbox that holds a check to the grants of the run or token that made its task."""
+
+    sandbox: Sandbox
+    scope: Scope
+    """The process scope that the sandbox starts its commands in."""
+    listed_only: bool
+
+    async def look(self, watch: Watch, look: Look, ask: Callable[[Look], Awaitable[T]]) -> T:
+        """Have the watcher process fetch a page or feed, from the hosts that the task may reach."""
+        sandbox, refused = self.sandbox, None
+        if not sandbox.policy.network:
+            message = msg(
+                "The task has {--network} false. The owner can change it with {--network} true."
+            )
+            raise CheckFailed("sandbox_denied", message)
+        bounds = {
+            "reach": sandbox.reach,
+            "listed_only": self.listed_only,
+            "secrets": [asdict(it) for it in sandbox.secrets if it.name in watch.secret_names],
+        }
+        try:
+            return await ask(replace(look, bounds=bounds))
+        except CheckFailed as failure:
+            if refused := failure.refused:
+                sandbox.note_connection(refused, False)
+            raise
+        finally:
+            with suppress(ValueError):
+                if (host := host_to_grant(*server_of(watch.target))) != refused:
+                    sandbox.note_connection(host, True)
+
+
+def require_readable(policy: Policy | None, path: str) -> None:
+    """Raises CheckFailed if the policy hides the path. With no policy, every path is readable."""
+    try:
+        if policy is not None:
+            policy.require(path)
+    except PermissionError as error:
+        raise CheckFailed("sandbox_denied", str(error)) from None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,27 +1,42 @@
 """Validates and runs detectors and watches. The caller commits the checkpoint that results."""
 
 import asyncio
+import re
 import time
 import uuid
-from functools import partial
-from typing import Protocol
+from collections.abc import Mapping
+from functools import cache, partial
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Protocol
 
-from wakeful.activation.check import Check, Checked
+from wakeful.activation.check import Check, Checked, require_readable
+from wakeful.activation.compare import clean
 from wakeful.activation.conclude import conclude, unchanged
-from wakeful.activation.confinement import require_readable
-from wakeful.activation.detector import ask_detector, validate_detector
-from wakeful.activation.headers import fill_headers, parse_headers
-from wakeful.activation.kinds import find_kind, require_confinable, runs_in_host
 from wakeful.activation.local import LocalWatcher
-from wakeful.activation.memory import Memory
-from wakeful.activation.remote_link import RemoteLink
-from wakeful.activation.texts import clean
-from wakeful.activation.watcher import Look, Unchanged, vet
-from wakeful.domain.trigger import CheckFailed, CommandDetector, Trigger, Watch
+from wakeful.activation.memory import BaselineStore
+from wakeful.activation.program import ask_detector, validate_detector
+from wakeful.activation.watcher import (
+    SECONDS_TO_LOOK,
+    Entries,
+    Entry,
+    Feed,
+    Look,
+    Text,
+    Unchanged,
+    invalid,
+    validate_watch,
+)
+from wakeful.domain.trigger import SECRET_REFERENCE, CheckFailed, CommandDetector, Trigger, Watch
 from wakeful.domain.verdict import LONGEST_SUMMARY, Verdict
-from wakeful.errors import WakefulError, msg
+from wakeful.errors import WakefulError, did_you_mean, msg
+from wakeful.processes.peer import PeerGone, Resident
 from wakeful.processes.scope import Supervisor
 from wakeful.sandbox.policy import Policy
+
+_ENTRY_POINTS = "wakeful.watches"
+
+_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 class HostWatcher(Protocol):
@@ -34,7 +49,7 @@ class HostWatcher(Protocol):
 class Checker:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
-        self._remote = RemoteLink(supervisor)
+        self._remote = WatcherProcess(supervisor)
         self._host_watchers: dict[str, HostWatcher] = {}
 
     def register(self, kind: str, watcher: HostWatcher) -> None:
@@ -44,12 +59,12 @@ class Checker:
     async def validate(self, source: Trigger | Watch, policy: Policy | None = None) -> None:
         """Refuse what cannot work, under `policy` if it is confined. Nothing is run or fetched."""
         if isinstance(source, Watch):
-            parse_headers(source)
+            _parse_headers(source)
             kind = find_kind(source.kind)
             if policy is not None:
-                require_confinable(kind)
-            if runs_in_host(kind):
-                vet(kind.load()(self._supervisor), source)
+                _require_confinable(kind)
+            if _runs_in_host(kind):
+                validate_watch(kind.load()(self._supervisor), source)
             else:
                 await self._remote.validate(kind, source)
             if source.kind == "file":
@@ -75,7 +90,7 @@ class Checker:
                     "trigger_invalid", 'An "always" trigger has no detector to run. Give it one.'
                 )
         except WakefulError as error:
-            raise _as_told(error, request) from None
+            raise _cleaned_failure(error, request) from None
         duration_ms = round((time.monotonic() - started) * 1000)
         return Checked(verdict, invocation_id, duration_ms, exit_code, stderr, reading)
 
@@ -85,27 +100,27 @@ class Checker:
     async def _watch(self, watch: Watch, check: Check) -> tuple[Verdict, str | None]:
         if own := self._host_watchers.get(watch.kind):
             return await own.check(check), None
-        kind, memory = find_kind(watch.kind), Memory(watch, check)
+        kind, store = find_kind(watch.kind), BaselineStore(watch, check)
         if check.policy is not None:
-            require_confinable(kind)
+            _require_confinable(kind)
         try:
-            if runs_in_host(kind):
+            if _runs_in_host(kind):
                 watcher: LocalWatcher = kind.load()(self._supervisor)
-                vet(watcher, watch)
-                seen = await watcher.look(watch, check, memory)
-                return await asyncio.to_thread(conclude, watch, check, memory, seen)
-            headers = fill_headers(watch, check.secrets)
+                validate_watch(watcher, watch)
+                seen = await watcher.look(watch, check, store)
+                return await asyncio.to_thread(conclude, watch, check, store, seen)
+            headers = _fill_headers(watch, check.secrets)
             look = Look(
-                watch.target, watch.select, headers, check.workspace, memory.hint, memory.old_form
+                watch.target, watch.select, headers, check.workspace, store.hint, store.old_form
             )
             ask = partial(self._remote.look, kind)
             reading = await (
                 check.confinement.look(watch, look, ask) if check.confinement else ask(look)
             )
             if isinstance(reading, Unchanged):
-                memory.keep_hint(reading.hint, memory.baseline)
+                store.keep_hint(reading.hint, store.baseline)
                 return unchanged(), None
-            return await asyncio.to_thread(conclude, watch, check, memory, reading)
+            return await asyncio.to_thread(conclude, watch, check, store, reading)
         except OSError as error:
             raise CheckFailed(
                 "watch_storage_failed",
@@ -117,8 +132,8 @@ class Checker:
             ) from None
 
 
-def _as_told(error: WakefulError, check: Check) -> CheckFailed:
-    """Masked and cut to fit, with the flag to give if the sandbox may be the cause."""
+def _cleaned_failure(error: WakefulError, check: Check) -> CheckFailed:
+    """The error, masked and cut to fit, with the flag to give if the sandbox may be the cause."""
     failure = error if isinstance(error, CheckFailed) else CheckFailed(error.code, error.message)
     note = ""
     if check.confinement and not failure.code.startswith("sandbox_"):
@@ -128,3 +143,123 @@ def _as_told(error: WakefulError, check: Check) -> CheckFailed:
     failure.message = f"{start} {note}" if note else start
     failure.args = (failure.message,)
     return failure
+
+
+@cache  # A refusal is not cached, so a package installed later is found.
+def find_kind(name: str) -> EntryPoint:
+    """The entry point of an installed kind of watch, which is not imported yet."""
+    # Ours come last, so that no package can take over a built-in kind.
+    ranked = sorted(entry_points(group=_ENTRY_POINTS), key=_is_built_in)
+    known = {entry.name: entry for entry in ranked}
+    if name not in known:
+        raise WakefulError(
+            "watch_kind_unknown",
+            "No installed package offers a {name!r} watch. There are: {kinds}.{hint}",
+            name=name,
+            kinds=", ".join(sorted(known)),
+            hint=did_you_mean(name, list(known)),
+        )
+    return known[name]
+
+
+def _require_confinable(entry: EntryPoint) -> None:
+    """A package's code runs in the watch process, where no sandbox holds it."""
+    if not _is_built_in(entry):
+        raise WakefulError(
+            "watch_unconfinable",
+            "A {name} watch comes from a package, and cannot be confined. Write a detector "
+            "instead, or have the owner make the task.",
+            name=entry.name,
+        )
+
+
+def _is_built_in(entry: EntryPoint) -> bool:
+    return entry.module.startswith("wakeful.")
+
+
+def _runs_in_host(entry: EntryPoint) -> bool:
+    return entry.module.startswith("wakeful.activation.local.")
+
+
+def _parse_headers(watch: Watch) -> dict[str, str]:
+    """A refusal gives the header's number and not its text, which may hold a token."""
+    headers: dict[str, str] = {}
+    for number, line in enumerate(watch.headers, 1):
+        name, colon, value = line.partition(":")
+        if not colon or not _NAME.fullmatch(name) or _CONTROL.search(value):
+            raise invalid(
+                msg("Write {--watch-header} number {n} as 'Name: value', on one line.", n=number)
+            )
+        if "${" in SECRET_REFERENCE.sub("", value):
+            raise invalid(msg("In the header {name}, name a secret as ${{NAME}}.", name=name))
+        if name.lower() in headers:
+            raise invalid(
+                msg("The header {name} is given twice. Join its values in one.", name=name)
+            )
+        headers[name.lower()] = value.strip()
+    return headers
+
+
+def _fill_headers(watch: Watch, secrets: Mapping[str, str]) -> dict[str, str]:
+    def secret(reference: re.Match[str]) -> str:
+        name = reference[1]
+        value = secrets.get(name, "").strip()
+        if not value or _CONTROL.search(value):
+            raise CheckFailed(
+                "watch_secret_invalid",
+                msg(
+                    "A header needs the secret {name}, as one line. Run: wakeful secret set {name}",
+                    name=name,
+                ),
+            )
+        return value
+
+    return {
+        name: SECRET_REFERENCE.sub(secret, text) for name, text in _parse_headers(watch).items()
+    }
+
+
+class WatcherProcess(Resident):
+    """The host's side of the child that runs network watches and those of outside packages."""
+
+    def __init__(self, supervisor: Supervisor) -> None:
+        super().__init__(supervisor, "wakeful.activation.remote")
+
+    async def validate(self, kind: EntryPoint, watch: Watch) -> None:
+        await self._ask("validate", kind, watch=watch.model_dump())
+
+    async def look(self, kind: EntryPoint, look: Look) -> Text | Entries | Feed | Unchanged:
+        answer = await self._ask("look", kind, look=vars(look))
+        if "text" in answer:
+            return Text(**answer)
+        if "doubt_old_ids" in answer:
+            return Feed(**answer | {"entries": [Entry(**it) for it in answer["entries"]]})
+        return Entries(**answer) if "entries" in answer else Unchanged(**answer)
+
+    async def _ask(self, method: str, kind: EntryPoint, **params: object) -> Any:
+        try:
+            async with asyncio.timeout(SECONDS_TO_LOOK):
+                answer = await self.call(method, {"kind": kind.value, **params})
+        except TimeoutError:
+            raise CheckFailed(
+                "watch_timeout",
+                msg(
+                    "No whole answer came and was read in {seconds_to_look:g} s. The watch will "
+                    "try again. If this repeats, watch a smaller page, or simplify {--select}.",
+                    seconds_to_look=SECONDS_TO_LOOK,
+                ),
+                timed_out=True,
+                passing=True,
+            ) from None
+        except PeerGone as error:
+            raise CheckFailed(
+                "watch_crashed",
+                msg(
+                    "The process that serves watches ended. The next check starts a new one; if "
+                    "this repeats, check free memory and any package that adds a watch. {error}",
+                    error=error,
+                ),
+            ) from None
+        if "failure" in answer:
+            raise CheckFailed(**answer["failure"])
+        return answer

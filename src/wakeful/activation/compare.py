@@ -1,15 +1,23 @@
-"""Telling the news from a reading and the state before it."""
+"""Compares a watch's reading with its baseline, and describes what is new."""
 
 import difflib
+import hmac
+import re
+import secrets
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from wakeful.activation.memory import digest
+from wakeful.activation.memory import BaselineStore, digest
+from wakeful.activation.watcher import Text
+from wakeful.config.masking import Masker
 
 ENTRIES_REMEMBERED = 20_000
 _CONTEXT = 2
 _MOST_LINES_ALIGNED = 2000  # Aligning takes quadratic time, or worse.
+
+_RAW_BYTE = re.compile("[\udc80-\udcff]")
+_HIDDEN = "Only a part that cannot be shown has changed, such as a secret."
 
 
 @dataclass(frozen=True)
@@ -21,7 +29,7 @@ class News:
 
 @dataclass(frozen=True)
 class Finding:
-    """`state` is the next baseline. The news of a first check is not told."""
+    """The result of a comparison. `state` is the next baseline. A first check reports no news."""
 
     state: Any
     news: News | None = None
@@ -107,3 +115,61 @@ def _unaligned_difference(old: list[str], new: list[str], shown: list[str]) -> l
 def _shared_start(old: list[str], new: list[str]) -> int:
     differing = (i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
     return next(differing, min(len(old), len(new)))
+
+
+def clean(text: str, mask: Masker) -> str:
+    """Make a text safe to store: no secret, and no lone surrogate from a file name or JSON."""
+    return mask(text).encode(errors="backslashreplace").decode()
+
+
+def compare_reading(seen: Text, store: BaselineStore, mask: Masker) -> Finding:
+    """Cleaning can make two texts equal, and a new secret can make one differ from its baseline.
+
+    Where cleaning alters a text, the state also has a keyed hash of the original, which decides.
+    """
+    text = _printable(seen.text, mask)
+    shown = text if seen.shown is None else _printable(seen.shown, mask)
+    before = store.before if isinstance(store.before, dict) else {"text": store.before}
+    # With no salt, the checkpoint's digest would let its reader try out guesses at the secret.
+    salt = before.get("salt") or secrets.token_hex(16)
+    is_altered = text != seen.text
+    state: Any = (
+        {"text": text, "salt": salt, "seal": _keyed_hash(salt, seen.text)} if is_altered else text
+    )
+
+    if before["text"] is None:
+        news = None
+    elif store.old_form:
+        news = _since_old_form(before["text"], seen, text, shown, mask)
+    elif _is_baseline(seen.text, before):
+        news = None
+    else:
+        news = compare_text(clean(before["text"], mask), text, shown)
+        news = news or News("a hidden part changed", _HIDDEN)
+    return Finding(state, news, seen.hint, shown, private=is_altered)
+
+
+def _is_baseline(text: str, before: dict[str, str]) -> bool:
+    if "seal" in before:
+        return before["seal"] == _keyed_hash(before["salt"], text)
+    return before["text"] == text
+
+
+def _since_old_form(before: str, seen: Text, text: str, shown: str, mask: Masker) -> News | None:
+    old = text if seen.old_text is None else clean(seen.old_text, mask)
+    if old == before:
+        return None
+    before = clean(before, mask)
+    if old == text:
+        return compare_text(before, text, shown)
+    details = dict(zip(text.split("\n"), shown.split("\n"), strict=False))
+    return compare_text(before, old, "\n".join(details.get(it, it) for it in old.split("\n")))
+
+
+def _printable(text: str, mask: Masker) -> str:
+    """Clean a text, spelling out the bytes that `surrogateescape` could not decode."""
+    return clean(_RAW_BYTE.sub(lambda it: f"\\x{ord(it[0]) & 0xFF:02x}", text), mask)
+
+
+def _keyed_hash(salt: str, text: str) -> str:
+    return hmac.digest(salt.encode(), text.encode(errors="surrogatepass"), "sha256").hex()

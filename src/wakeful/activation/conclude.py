@@ -1,13 +1,12 @@
-"""From what a watch saw to a verdict. This compares and writes, so it runs in a thread."""
+"""Turns a watch's reading into a verdict. It compares and writes files, so it runs in a thread."""
 
 import re
 from dataclasses import replace
 
 from wakeful.activation.check import Check
-from wakeful.activation.compare import Finding, News, compare_entries
-from wakeful.activation.entries import compare_feed
-from wakeful.activation.memory import Memory
-from wakeful.activation.texts import clean, compare_reading
+from wakeful.activation.compare import Finding, News, clean, compare_entries, compare_reading
+from wakeful.activation.feed_entries import compare_feed
+from wakeful.activation.memory import BaselineStore
 from wakeful.activation.watcher import Entries, Feed, Text
 from wakeful.config.masking import Masker
 from wakeful.domain.json_data import json_size
@@ -28,29 +27,29 @@ def say_target(watch: Watch, mask: Masker) -> str:
 
 
 def conclude(
-    watch: Watch, check: Check, memory: Memory, seen: Text | Entries | Feed | Finding
+    watch: Watch, check: Check, store: BaselineStore, seen: Text | Entries | Feed | Finding
 ) -> tuple[Verdict, str | None]:
     """The verdict, and the reading as it may be shown."""
-    finding = seen if isinstance(seen, Finding) else _compare(seen, memory, check.mask)
+    finding = seen if isinstance(seen, Finding) else _compare(seen, store, check.mask)
     reading = finding.reading
     if reading is not None and not _fits(reading):
         reading = _cut(reading, f"\n[Cut. The whole reading has {len(reading):,} characters]")
-    return _verdict(watch, check, memory, finding), reading
+    return _verdict(watch, check, store, finding), reading
 
 
-def _verdict(watch: Watch, check: Check, memory: Memory, finding: Finding) -> Verdict:
-    checkpoint = memory.keep(finding.state, private=finding.private)
-    memory.keep_hint(finding.hint, checkpoint["digest"] if checkpoint else memory.baseline)
+def _verdict(watch: Watch, check: Check, store: BaselineStore, finding: Finding) -> Verdict:
+    checkpoint = store.keep(finding.state, private=finding.private)
+    store.keep_hint(finding.hint, checkpoint["digest"] if checkpoint else store.baseline)
     if checkpoint is None:
         return unchanged()
-    if memory.baseline is None or finding.news is None:
+    if store.baseline is None or finding.news is None:
         first = Reason(code="baseline", message="Recorded a baseline")
-        reason = first if memory.baseline is None else unchanged().reason
+        reason = first if store.baseline is None else unchanged().reason
         return Verdict(
             decision="quiet", reason=reason, next_checkpoint=checkpoint, moves_checkpoint=True
         )
     summary = f"{say_target(watch, check.mask)}: {finding.news.summary}"
-    handoff = _handoff(summary, finding.news, memory, check.mask)
+    handoff = _handoff(summary, finding.news, store, check.mask)
     return Verdict(
         decision="activate",
         reason=Reason(code="changed", message=handoff.summary),
@@ -66,23 +65,23 @@ def _verdict(watch: Watch, check: Check, memory: Memory, finding: Finding) -> Ve
     )
 
 
-def _compare(seen: Text | Entries | Feed, memory: Memory, mask: Masker) -> Finding:
+def _compare(seen: Text | Entries | Feed, store: BaselineStore, mask: Masker) -> Finding:
     if isinstance(seen, Text):
-        return compare_reading(seen, memory, mask)
+        return compare_reading(seen, store, mask)
     if isinstance(seen, Feed):
-        finding = compare_feed(memory.before, seen)
+        finding = compare_feed(store.before, seen)
         descriptions = [entry.description for entry in seen.entries]
     else:
-        finding = Finding(*compare_entries(memory.before, seen.entries), seen.hint)
+        finding = Finding(*compare_entries(store.before, seen.entries), seen.hint)
         descriptions = list(seen.entries.values())
     return replace(finding, reading=clean("\n\n".join(descriptions), mask))
 
 
-def _handoff(summary: str, news: News, memory: Memory, mask: Masker) -> Handoff:
+def _handoff(summary: str, news: News, store: BaselineStore, mask: Masker) -> Handoff:
     text = clean(news.text, mask)
     if _fits(text) and json_size(news.data) <= LARGEST_TEXT:
         return Handoff(summary=summary, text=text, data=news.data)
-    file = memory.keep_evidence(text)
+    file = store.keep_evidence(text)
     note = f"\n[Cut. All {len(text):,} characters are in {file}]"
     return Handoff(summary=summary, text=_cut(text, note), data={"cut": True, "file": str(file)})
 

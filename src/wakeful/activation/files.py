@@ -1,4 +1,4 @@
-"""Which files a glob means, what they hold, and how that differs from before."""
+"""Finds the files that a glob matches, hashes them, and compares them with an earlier listing."""
 
 import errno
 import fcntl
@@ -112,12 +112,8 @@ def snapshot(
         if info.st_ctime < long_ago and not virtual:
             settled[stamp] = digests[path]
         if len(digests) > MOST_FILES:
-            raise CheckFailed(
-                "watch_too_large",
-                msg(
-                    "More than {most_files:,} files match. Narrow the glob.", most_files=MOST_FILES
-                ),
-            )
+            message = msg("More than {most:,} files match. Narrow the glob.", most=MOST_FILES)
+            raise CheckFailed("watch_too_large", message)
     return digests, settled
 
 
@@ -137,12 +133,10 @@ def compare_files(before: Mapping[str, str], after: Mapping[str, str]) -> dict[s
 
 
 def folder_missing(folder: str, why: str | None) -> CheckFailed:
-    return CheckFailed(
-        "watch_folder_missing",
-        msg(
-            "The folder {folder} cannot be read: {why}. Create or mount it.", folder=folder, why=why
-        ),
+    message = msg(
+        "The folder {path} cannot be read: {why}. Create or mount it.", path=folder, why=why
     )
+    return CheckFailed("watch_folder_missing", message)
 
 
 @contextmanager

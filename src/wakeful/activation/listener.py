@@ -1,4 +1,4 @@
-"""A thread that hears the system's notices about one folder, and outlasts the folder itself."""
+"""A thread that receives the system's notices about one folder, even after it is recreated."""
 
 import asyncio
 import logging
@@ -19,14 +19,14 @@ log = logging.getLogger(__name__)
 
 
 class Listener(threading.Thread):
-    """Calls `stir(key)` on the event loop. Replace `globs` whole: the thread reads it unlocked."""
+    """Calls `on_notice(key)` on the loop. Replace `globs` whole: the thread reads it unlocked."""
 
     def __init__(
-        self, folder: str, deep: bool, globs: Mapping[str, Glob], stir: Callable[[str], None]
+        self, folder: str, deep: bool, globs: Mapping[str, Glob], on_notice: Callable[[str], None]
     ) -> None:
         super().__init__(name=f"files in {folder}", daemon=True)
         self.globs = globs
-        self._folder, self._deep, self._stir = folder, deep, stir
+        self._folder, self._deep, self._debounce = folder, deep, on_notice
         self._loop = asyncio.get_running_loop()
         self._stopped = threading.Event()
         self.start()
@@ -46,14 +46,14 @@ class Listener(threading.Thread):
                 if not warned:
                     log.warning("Polling %s, which cannot be listened to: %s", self._folder, error)
                 warned = True
-                self._tell(self.globs)
+                self._notify(self.globs)
                 self._stopped.wait(_POLL)
 
     def _listen(self, identity: tuple[int, int]) -> None:
         """Until the folder is removed or replaced."""
         real = os.path.realpath(self._folder)
         with RustNotify([real], False, False, 0, self._deep, True) as notices:
-            self._tell(self.globs)
+            self._notify(self.globs)
             while self._identity() == identity:
                 heard = notices.watch(_STEP_MS, _STEP_MS, int(_LOOK_AGAIN * 1000), self._stopped)
                 if self._stopped.is_set():
@@ -63,8 +63,8 @@ class Listener(threading.Thread):
                 if (Change.deleted, real) in heard:  # Its successor may get the same inode.
                     break
                 changes = [(how, self._folder + path.removeprefix(real)) for how, path in heard]
-                self._tell(key for key, files in self.globs.items() if _touch(changes, files))
-        self._tell(self.globs)
+                self._notify(key for key, files in self.globs.items() if _affects(changes, files))
+        self._notify(self.globs)
 
     def _identity(self) -> tuple[int, int] | None:
         try:
@@ -73,13 +73,13 @@ class Listener(threading.Thread):
             return None
         return info.st_dev, info.st_ino
 
-    def _tell(self, keys: Iterable[str]) -> None:
+    def _notify(self, keys: Iterable[str]) -> None:
         for key in keys:
             if not self._stopped.is_set():
-                self._loop.call_soon_threadsafe(self._stir, key)
+                self._loop.call_soon_threadsafe(self._debounce, key)
 
 
-def _touch(changes: list[tuple[int, str]], files: Glob) -> bool:
+def _affects(changes: list[tuple[int, str]], files: Glob) -> bool:
     """A folder that is moved in or out gives one notice, and none for the files in it."""
     return any(
         files.matches(path)

@@ -1,4 +1,4 @@
-"""What a watch remembers between checks.
+"""Stores a watch's baseline, hints and evidence between checks.
 
 The checkpoint alone says which state is the baseline. Files here are named by their content, so
 a check that is never committed cannot mislead the next one.
@@ -25,7 +25,7 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
-class Memory:
+class BaselineStore:
     def __init__(self, watch: Watch, check: Check) -> None:
         self._watch, self._check = watch, check
         self._testing = check.cause == "test"
@@ -56,7 +56,7 @@ class Memory:
             ) from None
 
     def keep(self, state: object, *, private: bool = False) -> dict[str, Any] | None:
-        """The checkpoint that names `state`, now safe on disk. None if it is the baseline."""
+        """Store `state`, and give the checkpoint that names it. None if it is the baseline."""
         text = json.dumps(state, sort_keys=True)
         name = digest(text)
         if name == self.baseline and not self.old_form:

@@ -1,4 +1,4 @@
-"""Hearing that files may have changed. A file watch's check then tells whether they did."""
+"""Reports that files may have changed. A file watch's check then tells whether they did."""
 
 import asyncio
 from collections.abc import Callable
@@ -14,7 +14,7 @@ LONGEST_WAIT = 3.0
 
 
 @dataclass
-class _Interest:
+class _Subscription:
     text: str
     glob: "Glob"
     listener: "Listener"
@@ -30,7 +30,7 @@ class FileMonitor:
 
     def __init__(self, on_change: Callable[[str], None]) -> None:
         self._on_change = on_change
-        self._interests: dict[str, _Interest] = {}
+        self._subscriptions: dict[str, _Subscription] = {}
         self._listeners: dict[tuple[str, bool], Listener] = {}
         self._stopping: list[Listener] = []
 
@@ -40,47 +40,49 @@ class FileMonitor:
         from wakeful.activation.listener import Listener
 
         files = Glob.parse(glob)
-        if key in self._interests and self._interests[key].glob == files:
+        if key in self._subscriptions and self._subscriptions[key].glob == files:
             return
         self.remove(key)
         place = files.base, files.is_deep
         if place in self._listeners:
             listener = self._listeners[place]
             listener.globs = {**listener.globs, key: files}
-            self._interests[key] = _Interest(glob, files, listener)
-            self._stir(key)
+            self._subscriptions[key] = _Subscription(glob, files, listener)
+            self._debounce(key)
         else:
-            listener = self._listeners[place] = Listener(*place, {key: files}, self._stir)
-            self._interests[key] = _Interest(glob, files, listener)
+            listener = self._listeners[place] = Listener(*place, {key: files}, self._debounce)
+            self._subscriptions[key] = _Subscription(glob, files, listener)
 
     def remove(self, key: str) -> None:
-        if interest := self._interests.pop(key, None):
-            if interest.timer:
-                interest.timer.cancel()
-            listener = interest.listener
+        if subscription := self._subscriptions.pop(key, None):
+            if subscription.timer:
+                subscription.timer.cancel()
+            listener = subscription.listener
             listener.globs = {k: files for k, files in listener.globs.items() if k != key}
             if not listener.globs:
-                del self._listeners[interest.glob.base, interest.glob.is_deep]
+                del self._listeners[subscription.glob.base, subscription.glob.is_deep]
                 listener.stop()
                 self._stopping = [old for old in self._stopping if old.is_alive()] + [listener]
 
     async def close(self) -> None:
-        for key in list(self._interests):
+        for key in list(self._subscriptions):
             self.remove(key)
         for listener in self._stopping:
             await asyncio.to_thread(listener.join)
 
-    def _stir(self, key: str) -> None:
-        if interest := self._interests.get(key):
+    def _debounce(self, key: str) -> None:
+        if subscription := self._subscriptions.get(key):
             loop = asyncio.get_running_loop()
-            if interest.timer:
-                interest.timer.cancel()
+            if subscription.timer:
+                subscription.timer.cancel()
             else:
-                interest.latest = loop.time() + LONGEST_WAIT
-            due = min(loop.time() + QUIET_SECONDS, interest.latest)
-            interest.timer = loop.call_at(due, self._tell, key, interest)
+                subscription.latest = loop.time() + LONGEST_WAIT
+            due = min(loop.time() + QUIET_SECONDS, subscription.latest)
+            subscription.timer = loop.call_at(due, self._notify, key, subscription)
 
-    def _tell(self, key: str, interest: _Interest) -> None:
-        interest.timer = None
-        self.set(key, interest.text)  # A plain path may have become a folder, or ceased to be one.
+    def _notify(self, key: str, subscription: _Subscription) -> None:
+        subscription.timer = None
+        self.set(
+            key, subscription.text
+        )  # A plain path may have become a folder, or ceased to be one.
         self._on_change(key)

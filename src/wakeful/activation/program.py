@@ -1,8 +1,9 @@
-"""Running one program for a check: bounded in time and output, and leaving nothing behind."""
+"""Runs a check's program, such as a detector, with limits on its time and its output."""
 
 import asyncio
 import codecs
 import errno
+import json
 import os
 import shutil
 from collections.abc import Coroutine, Sequence
@@ -11,26 +12,31 @@ from signal import Signals
 from subprocess import DEVNULL, PIPE
 from typing import Any
 
-from wakeful.activation.check import Check
-from wakeful.activation.confinement import require_readable
+from wakeful.activation.check import Check, require_readable
 from wakeful.config.masking import Masker
-from wakeful.domain.trigger import CheckFailed, Watch
-from wakeful.errors import msg
+from wakeful.domain.times import format_time
+from wakeful.domain.trigger import CheckFailed, CommandDetector, Watch
+from wakeful.domain.types import Model
+from wakeful.domain.verdict import PROTOCOL_VERSION, Verdict, parse_reply
+from wakeful.errors import WakefulError, msg
 from wakeful.processes.scope import Spawner, Supervisor, say_exit
+from wakeful.sandbox.policy import Policy
 
 STDERR_KEPT = 64 * 1024
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENOMEM, errno.EAGAIN)
 _SIGNAL_NAMES = {signal.value: signal.name for signal in Signals}
 
+LARGEST_STDOUT = 256 * 1024
+
 
 @dataclass(frozen=True)
-class Printed:
+class Output:
     stdout: bytes
     stderr_tail: str
 
 
 class _Tail:
-    """Masks before it cuts, since half of a secret could not be masked."""
+    """The end of stderr. It masks before it cuts, since half of a secret could not be masked."""
 
     def __init__(self, mask: Masker) -> None:
         self._mask = mask
@@ -54,7 +60,7 @@ async def run_program(
     largest_stdout: int,
     cwd: str | None = None,
     stdin: bytes | None = None,
-) -> Printed:
+) -> Output:
     """Raises CheckFailed unless the program exits with status 0 within the limits."""
     family = "watch" if isinstance(check.source, Watch) else "detector"
     program, cwd = command[0], cwd or check.workspace
@@ -68,7 +74,7 @@ async def run_program(
     limit = asyncio.timeout(seconds)
     listening = True
 
-    def hear(data: bytes) -> None:
+    def on_stdout(data: bytes) -> None:
         if listening and len(stdout) <= largest_stdout:
             stdout.extend(data)
             if len(stdout) > largest_stdout and not limit.expired():
@@ -83,7 +89,7 @@ async def run_program(
                 command,
                 env=check.env,
                 cwd=cwd,
-                stdout=hear,
+                stdout=on_stdout,
                 stderr=stderr.feed,
                 stdin=DEVNULL if stdin is None else PIPE,
             )
@@ -114,20 +120,20 @@ async def run_program(
         )
         raise CheckFailed(f"{family}_timeout", message, timed_out=True, stderr_tail=tail)
     if status != 0:
-        last_words = tail.strip().rpartition("\n")[2][:300] or "nothing on stderr"
+        last_line = tail.strip().rpartition("\n")[2][:300] or "nothing on stderr"
         raise CheckFailed(
             f"{family}_nonzero_exit",
             msg(
-                "{program} must exit with status 0. {status}: {last_words}",
+                "{program} must exit with status 0. {status}: {last_line}",
                 program=program,
                 status=say_exit(status),
-                last_words=last_words,
+                last_line=last_line,
             ),
             exit_code=status if status > 0 else None,
             signal=_SIGNAL_NAMES.get(-status, str(-status)) if status < 0 else None,
             stderr_tail=tail,
         )
-    return Printed(bytes(stdout), tail)
+    return Output(bytes(stdout), tail)
 
 
 async def despite_cancellation(work: Coroutine[Any, Any, None]) -> None:
@@ -165,3 +171,67 @@ def _not_started(family: str, program: str, check: Check, error: OSError) -> Che
             strerror=error.strerror,
         ),
     )
+
+
+def validate_detector(detector: CommandDetector, policy: Policy | None) -> None:
+    """A bare program name is not looked up here, since only the check has the task's PATH."""
+    command = detector.command
+    for path in filter(os.path.isabs, (command.executable, command.cwd or "")):
+        require_readable(policy, path)
+    if "/" in command.executable and not os.path.isfile(command.executable):
+        raise WakefulError(
+            "detector_executable_not_found",
+            "There is no file {executable}. Correct detector.command.executable.",
+            executable=command.executable,
+        )
+    if command.cwd and not os.path.isdir(command.cwd):
+        raise WakefulError(
+            "detector_cwd_invalid",
+            "There is no folder {cwd}. Create it, or correct detector.command.cwd.",
+            cwd=command.cwd,
+        )
+
+
+async def ask_detector(
+    supervisor: Supervisor, detector: CommandDetector, check: Check, invocation_id: str
+) -> tuple[Verdict, str]:
+    """Send a request on stdin. Gives the masked verdict from stdout, and the end of stderr."""
+    output = await run_program(
+        supervisor,
+        check,
+        [detector.command.executable, *detector.command.args],
+        seconds=detector.timeout_ms / 1000,
+        largest_stdout=LARGEST_STDOUT,
+        cwd=detector.command.cwd,
+        stdin=_request(check, invocation_id),
+    )
+    try:
+        verdict = parse_reply(output.stdout)
+    except CheckFailed as failure:
+        failure.exit_code, failure.stderr_tail = 0, output.stderr_tail
+        raise
+    said = {name: _masked(part, check.mask) for name, part in verdict if name != "decision"}
+    return verdict.model_copy(update=said), output.stderr_tail
+
+
+def _request(check: Check, invocation_id: str) -> bytes:
+    invocation = {
+        "id": invocation_id,
+        "taskId": check.task_id,
+        "cause": check.cause,
+        "checkedAt": format_time(check.checked_at),
+    }
+    if check.cause == "scheduled":
+        invocation["scheduledAt"] = format_time(check.scheduled_at or check.checked_at)
+    checkpoint = {"revision": check.checkpoint.revision, "value": check.checkpoint.value}
+    request = {"protocolVersion": PROTOCOL_VERSION, "invocation": invocation}
+    updated_at = check.checkpoint.updated_at
+    dated = {"updatedAt": format_time(updated_at)} if updated_at else {}
+    whole = {**request, "checkpoint": checkpoint | dated}
+    return json.dumps(whole, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"
+
+
+def _masked(value: Any, mask: Masker) -> Any:
+    if isinstance(value, Model):
+        return value.model_copy(update={name: _masked(part, mask) for name, part in value})
+    return mask.within(value)

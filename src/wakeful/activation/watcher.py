@@ -1,4 +1,4 @@
-"""What a kind of watch implements. This is all that an outside package needs to import."""
+"""The interface of a kind of watch. This is all that an outside package needs to import."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Look:
     """With their secrets filled in."""
     workspace: str
     hint: Any
-    """The `hint` of the reading that the checkpoint stands on, or None. It may be lost."""
+    """The `hint` that came with the baseline's reading, or None. It may be lost at any time."""
     old_form: bool = False
     """Whether the baseline predates the present form of pages' and feeds' readings."""
     bounds: dict[str, Any] = field(default_factory=dict, repr=False)
@@ -29,11 +29,11 @@ class Look:
 
 
 @dataclass(frozen=True)
-class Upgrade:
+class OldBaseline:
     """What is known of a baseline in the old form."""
 
     reply_differs: bool
-    """Whether the reply is known to be another than the one that it was made from."""
+    """Whether the reply is known to differ from the one that the baseline was made from."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Entries:
 
 @dataclass(frozen=True)
 class Entry:
-    """One of a feed's. Any part may be empty."""
+    """An entry of a feed. Any field may be empty."""
 
     id: str
     link: str
@@ -72,7 +72,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Feed:
-    """Entries whose ids cannot be trusted. One that is like none seen before is news."""
+    """Entries whose ids cannot be trusted. An entry that resembles no earlier one is news."""
 
     entries: list[Entry]
     hint: Any = None
@@ -87,7 +87,7 @@ class Unchanged:
     hint: Any
 
 
-class Kind:
+class WatchKind:
     takes: ClassVar[tuple[str, ...]] = ()
     """Which of "select" and "headers" it honours. The others are refused."""
 
@@ -95,8 +95,8 @@ class Kind:
         """Raise `invalid(...)` for a watch that can never work."""
 
 
-class Watcher(Kind, ABC):
-    """Lives in the child that all network watches share, so it must not block the event loop."""
+class Watcher(WatchKind, ABC):
+    """Runs in the child that all network watches share, so it must not block the event loop."""
 
     @abstractmethod
     async def look(self, look: Look) -> Text | Entries | Feed | Unchanged:
@@ -118,7 +118,7 @@ def failure_fields(error: WakefulError) -> dict[str, Any]:
     }
 
 
-def vet(kind: Kind, watch: Watch) -> None:
+def validate_watch(kind: WatchKind, watch: Watch) -> None:
     if not watch.target.strip() or "\0" in watch.target:
         raise invalid(
             msg("The {kind} watch needs a target, with no NUL character in it.", kind=watch.kind)

@@ -13,8 +13,7 @@ from wakeful.channels.protocol import Attempt, Channel, ChannelInfo, Message, Ta
 from wakeful.channels.url_secrets import secret_values
 from wakeful.domain.times import format_time
 from wakeful.errors import WakefulError, msg
-from wakeful.processes.peer import PeerGone
-from wakeful.processes.resident import Resident
+from wakeful.processes.peer import PeerGone, Resident
 from wakeful.processes.scope import Supervisor
 
 _FROZEN_AFTER = 20.0  # The child keeps the time limit itself. This is for one that is frozen.

@@ -6,7 +6,7 @@ from typing import Any
 
 from wakeful.cli.table import Command, UsageError
 from wakeful.client.origin import origin
-from wakeful.config.text_files import read_start
+from wakeful.config.home import read_start
 from wakeful.errors import WakefulError
 
 _LARGEST_FILE = 256 * 1024

@@ -39,9 +39,8 @@ def run(words: list[str]) -> int:
 
     def show(data: Data, error: WakefulError | None = None) -> None:
         if as_json:
-            failure = {"code": error.code, "error": error.message} if error else {}
-            reply = {"success": not error, **failure, **({"data": data} if data else {})}
-            print(json.dumps(reply), flush=True)
+            reply = error.dump() if error else {"success": True}
+            print(json.dumps(reply | {"data": data} if data else reply), flush=True)
             return
         from wakeful.cli.render import render
         from wakeful.cli.terminal import plain

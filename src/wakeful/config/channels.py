@@ -30,7 +30,7 @@ _BUILT_IN = Channel(name=DESKTOP, service="Desktop", masked_url="desktop://", ur
 
 
 class Channels:
-    """Only the host writes these files, so it reads them again only when its fleet has."""
+    """A cache of the files. Only the host writes them, so it reloads only after a fleet sync."""
 
     def __init__(self, home: Home, *, has_desktop: bool) -> None:
         self._folder = Path(home.path("channels"))
@@ -59,12 +59,9 @@ class Channels:
     def find(self, name: str) -> Channel:
         if channel := self.get(name):
             return channel
-        hint = (
-            did_you_mean(name, list(self._known)) or " Add it with `wakeful channel add NAME URL`."
-        )
-        shown = (
-            repr(name) if _NAME.fullmatch(name) else "that"
-        )  # It may be a URL, with a key in it.
+        add = msg(" Add it with `wakeful channel add NAME URL`.")
+        hint = did_you_mean(name, list(self._known)) or add
+        shown = repr(name) if _NAME.fullmatch(name) else "that"  # It may be a URL with a key in it.
         raise WakefulError(
             "channel_not_found", "No channel is named {shown}.{hint}", shown=shown, hint=hint
         )
@@ -74,6 +71,7 @@ class Channels:
             raise WakefulError(
                 "channel_invalid",
                 "A channel's name is up to 64 letters, digits, _ . and -, other than {nowhere}.",
+                field="name",
                 nowhere=NOWHERE,
             )
         self._folder.mkdir(mode=0o700, exist_ok=True)

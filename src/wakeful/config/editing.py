@@ -1,4 +1,4 @@
-"""Changing config.toml, with the owner's comments and layout kept."""
+"""Edits config.toml, keeping the owner's comments and layout."""
 
 import asyncio
 import os
@@ -18,7 +18,7 @@ from wakeful.config.settings_file import parse_settings, read_config
 from wakeful.domain.types import Problem, model_name
 from wakeful.errors import WakefulError
 
-_one_at_a_time = threading.Lock()
+_edit_lock = threading.Lock()
 
 
 class Trial(Protocol):
@@ -35,14 +35,14 @@ class Connection:
     api: str | None = None
     key: str | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Those to set. An empty value removes one."""
+    """The headers to set. An empty value removes one."""
 
 
 async def adopt_model(home: Home, model: str, how: Connection, trial: Trial | None) -> list[str]:
     """Make a model the default. One that fails its trial changes nothing. Gives warnings."""
     model = model_name(model)
     provider = model.partition(":")[0]
-    endpoint = await asyncio.to_thread(_rehearse, home, provider, how, model)
+    endpoint = await asyncio.to_thread(_trial_endpoint, home, provider, how, model)
     if trial and (problem := await trial.try_model(endpoint)):
         raise WakefulError(problem.code, "{message} Nothing was saved.", message=problem.message)
     await asyncio.to_thread(save_provider, home, provider, how, model=model)
@@ -52,7 +52,7 @@ async def adopt_model(home: Home, model: str, how: Connection, trial: Trial | No
 
 
 def save_provider(home: Home, name: str, how: Connection, **settings: object) -> None:
-    with _one_at_a_time:
+    with _edit_lock:
         config, key_name = _with_provider(home, name, how, settings)
         if key_name and how.key:
             Secrets(home).set(key_name, how.key)
@@ -60,7 +60,7 @@ def save_provider(home: Home, name: str, how: Connection, **settings: object) ->
 
 
 def remove_provider(home: Home, name: str) -> None:
-    with _one_at_a_time:
+    with _edit_lock:
         document = _document(home, {})
         document.get("providers", {}).pop(name, None)
         write_private(home.config, _checked(home, document))
@@ -68,7 +68,7 @@ def remove_provider(home: Home, name: str) -> None:
 
 def save_settings(home: Home, changes: Mapping[str, object]) -> list[str]:
     """None removes a setting. Gives warnings."""
-    with _one_at_a_time:
+    with _edit_lock:
         write_private(home.config, _checked(home, _document(home, changes)))
     return overrides(changes)
 
@@ -86,8 +86,8 @@ def overrides(changes: Mapping[str, object]) -> list[str]:
     ]
 
 
-def _rehearse(home: Home, provider: str, how: Connection, model: str) -> Endpoint:
-    """With secrets of its own, this reads the config and the key exactly as a host will."""
+def _trial_endpoint(home: Home, provider: str, how: Connection, model: str) -> Endpoint:
+    """The endpoint that a host would use after the change, worked out without saving it."""
     config, key_name = _with_provider(home, provider, how, {"model": model})
     with TemporaryDirectory() as folder:
         secrets, stored = Secrets(Home(folder)), Secrets(home)
@@ -124,10 +124,8 @@ def _with_provider(
 def _set_headers(block: Any, changes: Mapping[str, str]) -> None:
     import tomlkit
 
-    headers, changed = (
-        block.setdefault("headers", tomlkit.inline_table()),
-        {*map(str.lower, changes)},
-    )
+    headers = block.setdefault("headers", tomlkit.inline_table())
+    changed = {*map(str.lower, changes)}
     for name in [it for it in headers if it.lower() in changed]:
         del headers[name]
     headers.update({name: value for name, value in changes.items() if value})

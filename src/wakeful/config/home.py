@@ -1,7 +1,9 @@
-"""The home folder and its files. The CLI imports this, so it must stay quick to load."""
+"""The home folder, and reading and writing files. The CLI imports this, so it must load quickly."""
 
 import errno
 import os
+
+from wakeful.errors import WakefulError
 
 
 class Home:
@@ -51,15 +53,15 @@ def write_private(path: str, text: str | bytes) -> None:
     from tempfile import mkstemp
 
     path = os.path.realpath(path)  # A config linked from a dotfiles folder stays linked.
-    descriptor, draft = mkstemp(dir=os.path.dirname(path), prefix=".draft-")
+    descriptor, temporary = mkstemp(dir=os.path.dirname(path), prefix=".draft-")
     try:
         with open(descriptor, "wb") as file:
             file.write(text.encode() if isinstance(text, str) else text)
             file.flush()
             os.fsync(descriptor)
-        os.replace(draft, path)
+        os.replace(temporary, path)
     except OSError:
-        os.unlink(draft)
+        os.unlink(temporary)
         raise
 
 
@@ -73,3 +75,18 @@ def sync_folder(folder: os.PathLike[str]) -> None:
             raise
     finally:
         os.close(descriptor)
+
+
+def read_start(source: str | int, name: str, most: int) -> str:
+    """Read at most `most` characters from a path or a descriptor. Errors call it `name`."""
+    try:
+        with open(source, encoding="utf-8-sig", closefd=isinstance(source, str)) as file:
+            return file.read(most)
+    except OSError as error:
+        raise WakefulError(
+            "file_unreadable", "Cannot read {name}: {strerror}.", name=name, strerror=error.strerror
+        ) from None
+    except UnicodeError:
+        raise WakefulError(
+            "file_unreadable", "{name} is not UTF-8. Save it as UTF-8.", name=name
+        ) from None

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from wakeful.errors import Message
+
 MASK = "[secret]"
 SHORTEST_SECRET = 4
 _SHORTEST_LINE = 16
@@ -22,6 +24,8 @@ class Masker:
         self._pattern = re.compile("|".join(map(re.escape, self._forms)) or r"(?!)")
 
     def __call__(self, text: str) -> str:
+        if isinstance(text, Message):  # Its parameters are stored and sent too.
+            return text.masked(self)
         masked = self._mask(text)
         # `grep --color` may paint part of a secret, which a channel would then show whole.
         if "\x1b" in masked and (again := self._mask(bare := _COLOURS.sub("", masked))) != bare:

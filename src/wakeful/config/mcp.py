@@ -1,4 +1,4 @@
-"""The [mcp.NAME] blocks of config.toml: from a task's choice to servers that can be started."""
+"""The [mcp.NAME] blocks of config.toml, and filling in their programs and secrets."""
 
 import os
 import re

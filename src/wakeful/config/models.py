@@ -1,4 +1,4 @@
-"""From a name such as anthropic:claude-sonnet-4-5 to the endpoint that serves it."""
+"""Resolves a name such as anthropic:claude-sonnet-4-5 to the endpoint that serves it."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -92,7 +92,7 @@ class Endpoint:
         return key | {name.lower(): value for name, value in self.headers}
 
     def mask(self, complaint: str) -> str:
-        """A server may quote what it was sent."""
+        """Mask the key and headers in a server's error, which may quote what it was sent."""
         values = (value for _, value in self.headers)
         return Masker([self.api_key or "", *values, *self.header_secrets])(complaint)
 
@@ -120,10 +120,10 @@ def find_endpoint(name: str | None, settings: Settings, secrets: Secrets) -> End
         raise WakefulError(
             "model_not_configured",
             "{name} needs a [providers.{provider_name}] block with a base_url in "
-            "config.toml.{value}",
+            "config.toml.{hint}",
             name=name,
             provider_name=provider_name,
-            value="" if provider else did_you_mean(provider_name, list(known)),
+            hint="" if provider else did_you_mean(provider_name, list(known)),
         )
     key = secrets.credential(provider.api_key_env) if provider.api_key_env else None
     if provider.api_key_env and key is None:
@@ -159,7 +159,7 @@ def find_endpoint(name: str | None, settings: Settings, secrets: Secrets) -> End
 
 
 def _header_secrets(provider: Provider, secrets: Secrets) -> dict[str, str]:
-    """Stored ones only, or whoever may set a header could read the host's variables."""
+    """Reads only stored secrets, or whoever may set a header could read the host's variables."""
     names = secret_names(provider.headers or {})
     held = secrets.all() if names else {}
     return {name: held[name].strip() for name in sorted(names & held.keys())}

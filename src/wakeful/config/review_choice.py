@@ -1,4 +1,4 @@
-"""What `init` was told about the reviews while no host ran, kept for the next one to take up."""
+"""Stores the answer about reviews that `init` got while no host ran, for the next host."""
 
 from pathlib import Path
 from typing import NamedTuple

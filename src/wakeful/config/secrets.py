@@ -1,4 +1,4 @@
-"""Named secrets, one private file each, and beside it the hosts that the owner bound it to."""
+"""Named secrets: one private file each, and another for the hosts that it is bound to."""
 
 import os
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ class Secrets:
         return Secrets(self._home, profile)
 
     def every_value(self) -> list[str]:
-        """Those of all profiles, for masking."""
+        """The values of all profiles' secrets, for masking."""
         found = os.listdir(self._root) if self._root.is_dir() else []
         others = [n.removeprefix(_PROFILE_FOLDER) for n in found if n.startswith(_PROFILE_FOLDER)]
         profiles = [DEFAULT_PROFILE, *others] if found else []
@@ -63,11 +63,11 @@ class Secrets:
             return None
 
     def require_usable_at(self, name: str, url: str, sender: str) -> None:
-        """For an address that the owner gave, which counts for more than a token's usual hosts."""
+        """Check an address that the owner configured. Only hosts that the owner chose limit it."""
         Binding(self.chosen_hosts(name) or (), profile=self.profile).require(name, url, sender)
 
     def set(self, name: str, value: str, only_at: Sequence[str] | None = None) -> None:
-        """With no `only_at` its hosts stay, and an empty one makes it readable.
+        """Without `only_at` the bound hosts stay. An empty `only_at` makes the secret readable.
 
         With `only_at`, an empty value leaves the stored one.
         """

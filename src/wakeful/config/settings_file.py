@@ -1,4 +1,4 @@
-"""Reading config.toml, saying what is wrong in it, and following it as it changes."""
+"""Reads config.toml, explains its errors, and reloads it when it changes."""
 
 import logging
 import os
@@ -40,10 +40,10 @@ def parse_settings(text: str, path: str) -> Settings:
         cause = str(error)
     raise WakefulError(
         "config_invalid",
-        "Bad setting in {path} or a WAKEFUL_ variable: {value}{value2}",
+        "Bad setting in {path} or a WAKEFUL_ variable: {cause}{stop}",
         path=path,
-        value=cause.rstrip("."),
-        value2="" if cause.endswith("?") else ".",
+        cause=cause.rstrip("."),
+        stop="" if cause.endswith("?") else ".",
     )
 
 
@@ -66,7 +66,7 @@ def _say_fault(fault: Any) -> str:
 
 
 class LiveSettings:
-    """The settings as the file now stands, so that mending it needs no restart."""
+    """The settings, read again whenever the file changes, so that an edit needs no restart."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -86,7 +86,7 @@ class LiveSettings:
         return self._settings
 
     def warnings(self) -> list[str]:
-        """Whatever the file says that the host is not doing."""
+        """The changes in the file that the host has not applied."""
         warnings = [
             f"{name} has changed. Restart the host to use it."
             for name in READ_AT_START

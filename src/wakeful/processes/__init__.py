@@ -1,1 +1,1 @@
-"""Child processes: what they are given, what they print, and how they are made to end."""
+"""Starts child processes, reads their output, and makes sure that they end."""

@@ -1,4 +1,4 @@
-"""When a scope's processes were executing, as opposed to waiting."""
+"""Records when a scope's processes were executing, as opposed to waiting."""
 
 import asyncio
 import time
@@ -13,7 +13,7 @@ _STAMP_LAG = 0.02  # File times come from a coarse clock, which runs a little be
 
 
 class Activity:
-    """No system tells an ordinary user who wrote a file. But a process that slept did not."""
+    """Helps tell who wrote a file, which no system reports: a process that slept did not."""
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope

@@ -1,4 +1,4 @@
-"""A peer's own end of the pipe. The tool child imports this, so it must stay quick to load."""
+"""A child's pipe for answers. The tool child imports this, so it must stay quick to load."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""A stream of output: masked, bounded in memory, and kept on disk when it is large."""
+"""Captures a stream of output: masked, bounded in memory, and kept on disk when it is large."""
 
 import codecs
 from collections.abc import Callable
@@ -29,7 +29,7 @@ class Capture:
         self._tail = ""
         self._size = 0
         self._file: TextIO | None = None
-        self._whereabouts = f"all of it is in {spill}"
+        self._where_saved = f"all of it is in {spill}"
         self._closed = False
 
     def feed(self, data: bytes) -> None:
@@ -48,7 +48,7 @@ class Capture:
             return head
         head = head[: self._limit - len(self._tail)]
         cut = self._size - len(head) - len(self._tail)
-        return f"{head}\n[{cut:,} characters cut; {self._whereabouts}]\n{self._tail}"
+        return f"{head}\n[{cut:,} characters cut; {self._where_saved}]\n{self._tail}"
 
     def _keep(self, text: str) -> None:
         before, self._size = self._size, self._size + len(text)
@@ -62,7 +62,7 @@ class Capture:
         if fits:
             self._head.append(fits)
         if self._on_text and (fits or overflows):
-            self._on_text(f"{fits}\n[cut; {self._whereabouts}]\n" if overflows else fits)
+            self._on_text(f"{fits}\n[cut; {self._where_saved}]\n" if overflows else fits)
 
     def _open_file(self) -> None:
         try:
@@ -81,7 +81,7 @@ class Capture:
             self._lose(error)
         if self._file and self._size > LARGEST_FILE:
             self._close_file()
-            self._whereabouts = f"the first {LARGEST_FILE >> 20} MiB are in {self._spill}"
+            self._where_saved = f"the first {LARGEST_FILE >> 20} MiB are in {self._spill}"
 
     def _close_file(self) -> None:
         file, self._file = self._file, None
@@ -92,4 +92,4 @@ class Capture:
             self._lose(error)
 
     def _lose(self, error: OSError) -> None:
-        self._whereabouts = f"the rest could not be saved: {error.strerror}"
+        self._where_saved = f"the rest could not be saved: {error.strerror}"

@@ -1,4 +1,4 @@
-"""Children that end with their run, and with their host."""
+"""Groups child processes into scopes, which end with their run and with their host."""
 
 import asyncio
 import logging
@@ -40,7 +40,7 @@ class Child(asyncio.SubprocessProtocol):
         self.transport: asyncio.SubprocessTransport
 
     def write(self, data: bytes, *, last: bool = False) -> None:
-        """Send to the child's standard input. Lost without a word if the child has gone."""
+        """Write to the child's standard input. The data is dropped if the child has exited."""
         stdin = self.transport.get_pipe_transport(0)
         if isinstance(stdin, asyncio.WriteTransport) and not stdin.is_closing():
             stdin.write(data)
@@ -90,7 +90,7 @@ class Scope:
         self._name = secrets.token_hex(8)
         self._record = folder / self._name
         self._children: list[Child] = []
-        self._strangers: set[int] | None = None
+        self._preexisting: set[int] | None = None
         self._afterwards: list[Callable[[], Awaitable[None]]] = []
         self.spawned = 0
 
@@ -109,16 +109,16 @@ class Scope:
         stdin: IO[bytes] | int = subprocess.DEVNULL,
         before_exec: Callable[[], None] | None = None,
     ) -> Child:
-        if self._strangers is None:
+        if self._preexisting is None:
             # Whatever already runs cannot be ours, which spares reading its environment later.
-            self._strangers = set(psutil.pids())
+            self._preexisting = set(psutil.pids())
             self._record.touch()  # Before the fork: a crash just after it must find the marker.
         self.spawned += 1
         child = Child(stdout, stderr)
 
         def enter() -> None:
             assert before_exec is not None
-            sweep.brand(self._name)
+            sweep.tag(self._name)
             before_exec()
 
         async def start() -> None:
@@ -147,10 +147,10 @@ class Scope:
         return child
 
     def pids(self) -> list[int]:
-        if self._strangers is None:
+        if self._preexisting is None:
             return []
         sessions = {child.transport.get_pid() for child in self._children}
-        return sweep.find({self._name}, sessions, sorted(set(psutil.pids()) - self._strangers))
+        return sweep.find({self._name}, sessions, sorted(set(psutil.pids()) - self._preexisting))
 
     async def close(self) -> None:
         """End every process that was started here, and all of their descendants."""
@@ -162,10 +162,10 @@ class Scope:
                 log.exception("A scope could not be tidied")
 
     async def _end_all(self) -> None:
-        if self._strangers is None:
+        if self._preexisting is None:
             return
         sessions = {child.transport.get_pid() for child in self._children}
-        for pause in sweep.end({self._name}, sessions, self._strangers - sessions):
+        for pause in sweep.end({self._name}, sessions, self._preexisting - sessions):
             await asyncio.sleep(pause)
         for child in self._children:
             with suppress(TimeoutError):
@@ -173,7 +173,7 @@ class Scope:
                     await child.wait()
             child.transport.close()
         self._record.unlink(missing_ok=True)
-        self._children, self._strangers = [], None
+        self._children, self._preexisting = [], None
 
 
 class Supervisor:

@@ -1,4 +1,4 @@
-"""A resident's own side: serves the host's calls, many at once, until the host closes the pipe."""
+"""The child's side of a `Peer`: serves many calls at once, until the host closes the pipe."""
 
 import asyncio
 import json
@@ -10,7 +10,7 @@ from typing import Any
 from wakeful.processes.answers import Answers
 
 tell: ContextVar[Callable[[object], None]] = ContextVar("tell")
-"""Sends the host news of the call that is being served, ahead of its answer."""
+"""Sends the host a progress message about the current call, ahead of its answer."""
 
 
 async def serve(methods: Mapping[str, Callable[..., Awaitable[object]]]) -> None:

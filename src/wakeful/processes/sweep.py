@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 MARKER = "WAKEFUL_SCOPE"
-BRAND_LIMIT = 10  # RLIMIT_LOCKS, which Linux passes to children and otherwise ignores.
+TAG_LIMIT = 10  # RLIMIT_LOCKS, which Linux passes to children and otherwise ignores.
 KILL_AFTER = 1.0
 _GIVE_UP_AFTER = 5.0  # A process stuck in the kernel outlasts even SIGKILL.
 
@@ -26,16 +26,16 @@ def find(scopes: Collection[str], sessions: Collection[int], pids: Iterable[int]
     """Those of `pids` that belong to the scopes.
 
     The session finds a process that cleared its environment or made a group of its own, as
-    `timeout` does. The marker finds one that left the session, as a daemon does. The brand
+    `timeout` does. The marker finds one that left the session, as a daemon does. The tag
     finds a confined one that did both.
     """
-    found, brands = [], set(map(_brand_of, scopes))
+    found, tags = [], set(map(_tag_of, scopes))
     for pid in pids:
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             ours = (
                 os.getsid(pid) in sessions
-                or _brand_on(pid) in brands
+                or _tag_on(pid) in tags
                 or process.environ().get(MARKER) in scopes
             )
             if ours and pid != os.getpid() and process.status() != psutil.STATUS_ZOMBIE:
@@ -43,30 +43,30 @@ def find(scopes: Collection[str], sessions: Collection[int], pids: Iterable[int]
     return found
 
 
-def brand(scope: str) -> None:
-    """Mark this process and all that it starts, in a way that the sandbox lets none undo."""
-    with suppress(OSError, ValueError):  # Inside another sandbox, that one's brand stays.
-        resource.setrlimit(BRAND_LIMIT, (_brand_of(scope),) * 2)
+def tag(scope: str) -> None:
+    """Mark this process and its descendants with a resource limit that the sandbox protects."""
+    with suppress(OSError, ValueError):  # Inside another sandbox, that one's tag stays.
+        resource.setrlimit(TAG_LIMIT, (_tag_of(scope),) * 2)
 
 
-def _brand_of(scope: str) -> int:
+def _tag_of(scope: str) -> int:
     return zlib.crc32(scope.encode()) + 2**40
 
 
-def _brand_on(pid: int) -> int | None:
+def _tag_on(pid: int) -> int | None:
     with suppress(OSError):
         if sys.platform == "linux":
-            return resource.prlimit(pid, BRAND_LIMIT)[1]
+            return resource.prlimit(pid, TAG_LIMIT)[1]
     return None
 
 
 def end(
-    scopes: Collection[str], sessions: Collection[int], strangers: Collection[int] = ()
+    scopes: Collection[str], sessions: Collection[int], preexisting: Collection[int] = ()
 ) -> Iterator[float]:
     """Ask the processes to end, then kill them. Yields the seconds to wait between looks."""
     started = time.monotonic()
     asked: set[int] = set()
-    while left := find(scopes, sessions, (p for p in psutil.pids() if p not in strangers)):
+    while left := find(scopes, sessions, (p for p in psutil.pids() if p not in preexisting)):
         waited = time.monotonic() - started
         if waited > _GIVE_UP_AFTER:
             return

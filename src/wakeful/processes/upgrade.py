@@ -1,4 +1,4 @@
-"""Noticing that the package on disk, from which children start, is no longer the running one."""
+"""Detects that the installed package, from which children start, is not the running version."""
 
 import logging
 import re

@@ -5,13 +5,11 @@ import os
 from collections import defaultdict
 from pathlib import PurePath
 
-from wakeful.activation.check import Check
-from wakeful.activation.compare import Finding, News, count
-from wakeful.activation.confinement import require_readable
+from wakeful.activation.check import Check, require_readable
+from wakeful.activation.compare import Finding, News, clean, count
 from wakeful.activation.files import Glob, compare_files, folder_missing, snapshot
 from wakeful.activation.local import LocalWatcher
-from wakeful.activation.memory import Memory
-from wakeful.activation.texts import clean
+from wakeful.activation.memory import BaselineStore
 from wakeful.activation.watcher import invalid
 from wakeful.config.masking import MASK, Masker
 from wakeful.domain.trigger import Watch
@@ -27,28 +25,26 @@ class FileWatcher(LocalWatcher):
         except Exception as error:  # The library keeps its own error types private.
             raise invalid(
                 msg(
-                    "{target} cannot be used: {error}. Simplify the glob.",
-                    target=watch.target,
-                    error=error,
+                    "{glob} cannot be used: {why}. Simplify the glob.", glob=watch.target, why=error
                 )
             ) from None
 
-    async def look(self, watch: Watch, check: Check, memory: Memory) -> Finding:
-        return await asyncio.to_thread(_look, watch.target, check, memory)
+    async def look(self, watch: Watch, check: Check, store: BaselineStore) -> Finding:
+        return await asyncio.to_thread(_look, watch.target, check, store)
 
 
-def _look(target: str, check: Check, memory: Memory) -> Finding:
+def _look(target: str, check: Check, store: BaselineStore) -> Finding:
     require_readable(check.policy, target)
     files = Glob.parse(target)
     depth = len(PurePath(files.base).parts)
-    before = memory.before or {"depth": depth, "files": {}}
+    before = store.before or {"depth": depth, "files": {}}
     # Once a folder is gone its name reads as a file or a pattern, and all in it as removed.
     if depth < before["depth"]:
         raise folder_missing(
             str(PurePath(*PurePath(target).parts[: before["depth"]])), "it is gone"
         )
     # A hint is masked like all that is stored, and a short secret may occur in a digest.
-    intact = {stamp: it for stamp, it in (memory.hint or {}).items() if MASK not in it}
+    intact = {stamp: it for stamp, it in (store.hint or {}).items() if MASK not in it}
     digests, known = snapshot(files, intact, check.policy)
     after = _cleaned(digests, check.mask)
     # A path may have been masked since, by a secret that was added.

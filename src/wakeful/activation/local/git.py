@@ -7,13 +7,11 @@ import shutil
 from dataclasses import replace
 from functools import partial
 
-from wakeful.activation.check import Check
-from wakeful.activation.compare import Finding, News, count
-from wakeful.activation.confinement import require_readable
+from wakeful.activation.check import Check, require_readable
+from wakeful.activation.compare import Finding, News, clean, count
 from wakeful.activation.local import LocalWatcher
-from wakeful.activation.memory import Memory
+from wakeful.activation.memory import BaselineStore
 from wakeful.activation.program import run_program
-from wakeful.activation.texts import clean
 from wakeful.activation.watcher import LARGEST_READING, invalid
 from wakeful.domain.trigger import CheckFailed, Watch
 from wakeful.errors import msg
@@ -51,12 +49,12 @@ class GitWatcher(LocalWatcher):
                 msg("{branch!r} is not a branch's name. Write REPOSITORY#BRANCH.", branch=branch)
             )
 
-    async def look(self, watch: Watch, check: Check, memory: Memory) -> Finding:
+    async def look(self, watch: Watch, check: Check, store: BaselineStore) -> Finding:
         check = replace(check, env={**check.env, **_UNATTENDED})
         repository, branch = _split(watch.target)
         mirror = await asyncio.to_thread(_prepare_mirror, check, repository)
         ref = f"refs/heads/{branch}" if branch else "HEAD"
-        old = memory.before["tip"] if memory.before else None
+        old = store.before["tip"] if store.before else None
         listed = await self._git(check, "ls-remote", "--", repository, ref)
         tip = next((line.split()[0] for line in listed if line.endswith(f"\t{ref}")), None)
         if tip is None and (branch or old):
@@ -72,11 +70,11 @@ class GitWatcher(LocalWatcher):
         history = os.path.join(check.workspace, repository)
         if not os.path.isdir(history):
             history = mirror
-            if memory.baseline is None and check.cause != "test":
+            if store.baseline is None and check.cause != "test":
                 await asyncio.to_thread(shutil.rmtree, history, ignore_errors=True)
             tip = await self._fetch(check, history, repository, ref)
         latest = await self._log(check, history, tip, most=_COMMITS_SHOWN)
-        moved = memory.baseline is not None and tip != old
+        moved = store.baseline is not None and tip != old
         news = await self._news(check, history, old, tip) if moved else None
         return Finding({"tip": tip}, news, reading=clean("\n".join(latest), check.mask))
 
@@ -120,7 +118,7 @@ class GitWatcher(LocalWatcher):
 
     async def _git(self, check: Check, *arguments: str) -> list[str]:
         try:
-            printed = await run_program(
+            output = await run_program(
                 self.supervisor,
                 check,
                 ["git", *arguments],
@@ -132,9 +130,11 @@ class GitWatcher(LocalWatcher):
             if failure.exit_code:
                 said = " ".join(failure.stderr_tail.split())
                 failure.code = "watch_unreachable" if failure.passing else "watch_git_failed"
-                failure.message = f"Check the repository's address and access. Git said: {said}"
+                failure.message = msg(
+                    "Check the repository's address and access. Git said: {said}", said=said
+                )
             raise
-        return [line for line in printed.stdout.decode(errors="replace").split("\n") if line]
+        return [line for line in output.stdout.decode(errors="replace").split("\n") if line]
 
 
 def _prepare_mirror(check: Check, repository: str) -> str:

@@ -1,4 +1,4 @@
-"""The watch process."""
+"""The watcher process's entry point."""
 
 import asyncio
 import json
@@ -16,7 +16,7 @@ from wakeful.activation.watcher import (
     Unchanged,
     Watcher,
     failure_fields,
-    vet,
+    validate_watch,
 )
 from wakeful.domain.trigger import Watch
 from wakeful.errors import WakefulError
@@ -33,7 +33,7 @@ def _watcher(kind: str) -> Watcher:
 
 
 async def _validate(kind: str, watch: dict[str, Any]) -> object:
-    vet(_watcher(kind), Watch(**watch))
+    validate_watch(_watcher(kind), Watch(**watch))
     return {}
 
 
@@ -53,16 +53,17 @@ async def _look(kind: str, look: dict[str, Any]) -> object:
     raise TypeError("look() must give Text or Entries of strings, or Unchanged after a hint")
 
 
-def _answering(method: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[object]]:
+def _reporting_failures(
+    method: Callable[..., Awaitable[object]],
+) -> Callable[..., Awaitable[object]]:
     async def answer(kind: str, **params: object) -> object:
         try:
             return await method(kind, **params)
         except WakefulError as error:
             return {"failure": failure_fields(error)}
         except Exception as error:
-            message = (
-                f"{kind} failed, which its author should hear of: {type(error).__name__}: {error}"
-            )
+            why = f"{type(error).__name__}: {error}"
+            message = f"{kind} failed, which its author should hear of: {why}"
             return {"failure": {"code": "watch_failed", "message": message}}
 
     return answer
@@ -70,7 +71,7 @@ def _answering(method: Callable[..., Awaitable[object]]) -> Callable[..., Awaita
 
 async def _main() -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
-    await serve({"validate": _answering(_validate), "look": _answering(_look)})
+    await serve({"validate": _reporting_failures(_validate), "look": _reporting_failures(_look)})
 
 
 if __name__ == "__main__":  # A parser's process imports this module too.

@@ -1,4 +1,4 @@
-"""Keeping a confined watch's requests to its task's hosts, by the rule that `fetch` has."""
+"""Holds a confined watch's requests to its task's hosts, by the same rule as the `fetch` tool."""
 
 import asyncio
 from typing import Any
@@ -18,7 +18,7 @@ from wakeful.sandbox.network.swapping import swap
 
 
 class Bounds:
-    """For one look, whose first request is the watch's own and whose others are redirects."""
+    """Sends one check's requests. The first is the watch's own, and the others are redirects."""
 
     def __init__(self, reach: list[Any], listed_only: bool, secrets: list[dict[str, Any]]) -> None:
         self._rule = FetchRule(Reach(*reach), listed_only=listed_only)

@@ -11,9 +11,8 @@ from selectolax.lexbor import LexborHTMLParser
 
 from wakeful.activation.remote import old_form
 from wakeful.activation.remote.http import HttpWatcher
-from wakeful.activation.remote.page import Page, absolute, lasting_address
-from wakeful.activation.remote.words import visible_text
-from wakeful.activation.watcher import Entry, Feed, Upgrade
+from wakeful.activation.remote.page import Page, absolute, stable_address, visible_text
+from wakeful.activation.watcher import Entry, Feed, OldBaseline
 from wakeful.domain.trigger import CheckFailed
 
 _END = re.compile(r"</(\w+:)?(rss|feed|rdf)\s*>", re.IGNORECASE)
@@ -26,15 +25,15 @@ _WEB = re.compile(r"^https?:", re.IGNORECASE)
 class FeedWatcher(HttpWatcher):
     takes = ("headers",)
 
-    def read(self, page: Page, select: str | None, upgrade: Upgrade | None) -> Feed:
+    def read(self, page: Page, select: str | None, old_baseline: OldBaseline | None) -> Feed:
         if page.text.lstrip().startswith("{"):
             return Feed(_json_entries(page))
         entries = _xml_entries(page)
-        if upgrade is None:
+        if old_baseline is None:
             return Feed(entries)
         if len(ids := old_form.entry_ids(page)) == len(entries):
             entries = [replace(entry, old_id=id_) for entry, id_ in zip(entries, ids, strict=True)]
-        return Feed(entries, doubt_old_ids=upgrade.reply_differs)
+        return Feed(entries, doubt_old_ids=old_baseline.reply_differs)
 
 
 def _xml_entries(page: Page) -> list[Entry]:
@@ -100,7 +99,7 @@ def _entry(page: Page, id_: str, title: str, link: str, date: str, text: str) ->
     description = "\n".join(filter(None, [title, link and absolute(page.url, link), date, text]))
     return Entry(
         id="" if _NO_ID.fullmatch(id_) else id_,
-        link=_WEB.sub("", lasting_address(link)),
+        link=_WEB.sub("", stable_address(link)),
         title=" ".join((title or text).split()),
         text=" ".join(text.split()),
         date=date,

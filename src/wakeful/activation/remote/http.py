@@ -1,6 +1,8 @@
-"""Fetching a page for a watch, and learning cheaply that it is the same as before."""
+"""Fetches a page for a watch, skips it cheaply if it is unchanged, and parses it in a process."""
 
+import asyncio
 import hashlib
+import os
 import ssl
 import time
 from abc import abstractmethod
@@ -8,21 +10,21 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from email.utils import mktime_tz, parsedate_tz
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, TypeVar
 
 import httpx2
+from anyio import BrokenWorkerProcess, CapacityLimiter, to_process
 
 from wakeful.activation.remote.client import shared_client
 from wakeful.activation.remote.page import Page
-from wakeful.activation.remote.parsing import parse_apart
 from wakeful.activation.watcher import (
     LARGEST_READING,
     Feed,
     Look,
+    OldBaseline,
     Text,
     Unchanged,
-    Upgrade,
     Watcher,
     failure_fields,
     invalid,
@@ -42,10 +44,15 @@ _NETWORK_FAULTS = (
 _Fetched = tuple[Page, dict[str, str]] | None
 """The page and its validators, or None if the server says that it is not modified."""
 
+T = TypeVar("T")
+
+MOST_PROCESSES = 16
+_SLOW_PARSE = 0.5
+
 
 class HttpWatcher(Watcher):
     @abstractmethod
-    def read(self, page: Page, select: str | None, upgrade: Upgrade | None) -> Text | Feed:
+    def read(self, page: Page, select: str | None, old_baseline: OldBaseline | None) -> Text | Feed:
         """Runs in a process of its own, which is killed if the check ends first."""
 
     def validate(self, watch: Watch) -> None:
@@ -69,8 +76,10 @@ class HttpWatcher(Watcher):
         if hint["body"] == known.get("body"):
             return Unchanged(hint)
         reply_differs = last.get("body") not in (None, hint["body"])
-        upgrade = Upgrade(reply_differs) if look.old_form else None
-        reading = await parse_apart(partial(self._try_to_read, page, look.select, upgrade))
+        old_baseline = OldBaseline(reply_differs) if look.old_form else None
+        reading = await parse_in_process(
+            partial(self._read_or_failure, page, look.select, old_baseline)
+        )
         if isinstance(reading, dict):
             raise CheckFailed(**reading)
         # Many pages differ in a token or a timestamp on each visit. The host is spared those.
@@ -80,11 +89,11 @@ class HttpWatcher(Watcher):
             return Unchanged(hint | {"body": known["body"]})
         return replace(reading, hint=hint)
 
-    def _try_to_read(
-        self, page: Page, select: str | None, upgrade: Upgrade | None
+    def _read_or_failure(
+        self, page: Page, select: str | None, old_baseline: OldBaseline | None
     ) -> Text | Feed | dict[str, Any]:
         try:
-            return self.read(page, select, upgrade)
+            return self.read(page, select, old_baseline)
         except CheckFailed as failure:  # It cannot be unpickled.
             return failure_fields(failure)
 
@@ -225,3 +234,34 @@ def _no_answer(url: httpx2.URL, error: Exception) -> CheckFailed:
 
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
+
+
+@cache
+def _limiters() -> tuple[asyncio.Lock, CapacityLimiter]:
+    os.environ["PYTHONSAFEPATH"] = "1"  # The host's folder must not shadow a parser's modules.
+    return asyncio.Lock(), CapacityLimiter(MOST_PROCESSES)
+
+
+async def parse_in_process(parse: Callable[[], T]) -> T:
+    """Parse in a process, which a cancel kills. A thread could not be ended, and holds the GIL.
+
+    Parses take turns, so that one process serves a burst of them. One that is slow gives up its
+    turn, and the next gets another process.
+    """
+    turn, processes = _limiters()
+    parsing = None
+    try:
+        async with turn:
+            parsing = asyncio.create_task(
+                to_process.run_sync(parse, cancellable=True, limiter=processes)
+            )
+            await asyncio.wait([parsing], timeout=_SLOW_PARSE)
+        return await parsing
+    except BrokenWorkerProcess:
+        raise CheckFailed(
+            "watch_crashed",
+            "The process that read the reply ended. If this repeats, check free memory.",
+        ) from None
+    finally:
+        if parsing:
+            parsing.cancel()

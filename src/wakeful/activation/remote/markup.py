@@ -1,4 +1,4 @@
-"""What an HTML page says, one block a line, so that layout and code are not changes."""
+"""Reduces an HTML page to its content, one block a line, so that layout and code are ignored."""
 
 import hashlib
 import re
@@ -8,8 +8,7 @@ from enum import Enum, auto
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from wakeful.activation.remote.page import Page, absolute, lasting_address
-from wakeful.activation.remote.words import BLOCKS, visible_text
+from wakeful.activation.remote.page import BLOCKS, Page, absolute, stable_address, visible_text
 from wakeful.activation.watcher import Text
 
 # Attributes that a visitor sees, or has read out.
@@ -34,7 +33,7 @@ _ANCESTORS_SEARCHED = 5
 
 
 class _Depth(Enum):
-    """The narrower the owner's choice, the more of its markup counts."""
+    """How much markup is compared. The narrower the selection, the more of it counts."""
 
     PAGE = auto()
     SELECTION = auto()
@@ -122,7 +121,7 @@ class _Reader:
     def _attributes(self, node: LexborNode, depth: _Depth, is_top: bool) -> str:
         """Those that count, as they are written in HTML."""
         given = {name: value or "" for name, value in node.attributes.items()}
-        if not is_top and _is_plumbing(node.tag, given, depth):
+        if not is_top and _is_hidden_field(node.tag, given, depth):
             return ""
         written = []
         for name, value in sorted(given.items()):
@@ -184,7 +183,7 @@ def _is_read(node: LexborNode, tag: str, depth: _Depth) -> bool:
     return tag != "style"
 
 
-def _is_plumbing(tag: str | None, attributes: dict[str, str], depth: _Depth) -> bool:
+def _is_hidden_field(tag: str | None, attributes: dict[str, str], depth: _Depth) -> bool:
     """A field that no visitor sees, which often holds a new token on each visit."""
     if tag not in ("input", "meta"):
         return False
@@ -194,10 +193,10 @@ def _is_plumbing(tag: str | None, attributes: dict[str, str], depth: _Depth) -> 
 
 
 def _address(address: str, exact: bool) -> str:
-    """What is compared of it. Around a page's content, a query is mostly noise."""
+    """The part of an address that is compared. Unless `exact`, the query is dropped as noise."""
     if address.startswith("data:"):
         return f"data:{hashlib.sha256(address.encode()).hexdigest()[:16]}"
-    return lasting_address(address if exact else re.split("[?#]", address)[0])
+    return stable_address(address if exact else re.split("[?#]", address)[0])
 
 
 def _with_links(line: str, addresses: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""Readings in the form of a checkpoint that has no "form", so that its baseline can be compared.
+"""Reads pages and feeds as an old checkpoint (one with no "form") did, to compare its baseline.
 
 A watch uses this once. What it gives must never change, however poor a reading it is.
 """
@@ -15,22 +15,21 @@ import httpx2
 import jsonpath_rfc9535 as jsonpath
 from selectolax.lexbor import LexborHTMLParser
 
-from wakeful.activation.remote.json_text import json_path
-from wakeful.activation.remote.page import Page
-from wakeful.activation.remote.words import visible_text
-from wakeful.activation.watcher import Upgrade
+from wakeful.activation.remote.documents import json_path
+from wakeful.activation.remote.page import Page, visible_text
+from wakeful.activation.watcher import OldBaseline
 from wakeful.domain.charsets import is_json
 
 _ONLY_STYLING = re.compile(r'\[\w+( (class|style|role|aria-live)="[^"]*")*\]')
 
 
-def page_text(page: Page, select: str | None, text: str, upgrade: Upgrade) -> str:
+def page_text(page: Page, select: str | None, text: str, old_baseline: OldBaseline) -> str:
     """What to compare with the old baseline. `text` is the page in the present form."""
     with suppress(ValueError, RecursionError):
         old = _page_text(page, select)
         blind = "\ufffd" in old if old else _ONLY_STYLING.sub("", text).strip()
         # Where the baseline saw nothing and the reply is another, news may hide in it.
-        if not (blind and upgrade.reply_differs):
+        if not (blind and old_baseline.reply_differs):
             return old
     return text
 

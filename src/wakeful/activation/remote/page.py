@@ -1,4 +1,4 @@
-"""A reply as it was fetched, and its text."""
+"""A fetched reply, with its text, its addresses and the visible words of its HTML."""
 
 import codecs
 import re
@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urljoin, urlsplit
+
+from selectolax.lexbor import LexborNode
 
 from wakeful.domain.charsets import decode_reply, media_type
 
@@ -16,6 +18,15 @@ _OF_THE_VISIT = re.compile(
     re.IGNORECASE,
 )
 _SESSION_IN_PATH = re.compile(r";jsessionid=[^?#]*", re.IGNORECASE)
+
+_UNSEEN = {"script", "style", "noscript", "template", "svg", "iframe"}
+BLOCKS = {
+    *("address", "article", "aside", "blockquote", "br", "caption", "dd", "details", "div", "dt"),
+    *("figcaption", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "li"),
+    *("main", "nav", "ol", "option", "p", "section", "summary", "table", "title", "tr", "ul"),
+}
+_BREAK = "\0"  # The parser lets none through from the page.
+_AROUND = dict.fromkeys(BLOCKS, _BREAK) | {"td": " ", "th": " "}
 
 
 @dataclass(frozen=True)
@@ -48,7 +59,7 @@ def absolute(base: str, address: str) -> str:
     return address
 
 
-def lasting_address(address: str) -> str:
+def stable_address(address: str) -> str:
     """Without the parts that differ from one visit to the next."""
     address, mark, fragment = _SESSION_IN_PATH.sub("", address).partition("#")
     path, _, query = address.partition("?")
@@ -63,3 +74,27 @@ def _spell_bytes(error: UnicodeError) -> tuple[str, int]:
 
 
 codecs.register_error("spell_bytes", _spell_bytes)
+
+
+def visible_text(top: LexborNode) -> str:
+    """The element's words, one block a line. `top` itself is read even if it is a script."""
+    parts: list[str] = []
+    pending: list[LexborNode | str] = [top]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, str):
+            parts.append(node)
+        elif (tag := node.tag) == "-text":
+            parts.append(node.text_content or "")
+        elif tag == "pre":
+            parts += _BREAK, node.text().replace("\n", _BREAK), _BREAK
+        elif tag not in _UNSEEN or node is top:
+            if around := _AROUND.get(tag or ""):
+                parts.append(around)
+                pending.append(around)
+            child = node.last_child
+            while child is not None:
+                pending.append(child)
+                child = child.prev
+    lines = (" ".join(line.split()) for line in "".join(parts).split(_BREAK))
+    return "\n".join(filter(None, lines))

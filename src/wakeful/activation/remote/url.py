@@ -9,13 +9,11 @@ import jsonpath_rfc9535 as jsonpath
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from wakeful.activation.remote import old_form
+from wakeful.activation.remote.documents import is_xml, json_matches, json_path, parse_xml, xml_text
 from wakeful.activation.remote.http import HttpWatcher
-from wakeful.activation.remote.json_text import json_matches, json_path
 from wakeful.activation.remote.markup import read_html
-from wakeful.activation.remote.page import Page
-from wakeful.activation.remote.words import visible_text
-from wakeful.activation.remote.xml_text import is_xml, parse_xml, xml_text
-from wakeful.activation.watcher import Text, Upgrade, invalid
+from wakeful.activation.remote.page import Page, visible_text
+from wakeful.activation.watcher import OldBaseline, Text, invalid
 from wakeful.domain.charsets import is_json
 from wakeful.domain.trigger import CheckFailed, Watch
 
@@ -41,11 +39,13 @@ class UrlWatcher(HttpWatcher):
                 "path, as in '$.items[*].name'. Correct --select."
             ) from None
 
-    def read(self, page: Page, select: str | None, upgrade: Upgrade | None) -> Text:
+    def read(self, page: Page, select: str | None, old_baseline: OldBaseline | None) -> Text:
         reading = _read(page, select or "")
-        if upgrade is None:
+        if old_baseline is None:
             return reading
-        return replace(reading, old_text=old_form.page_text(page, select, reading.text, upgrade))
+        return replace(
+            reading, old_text=old_form.page_text(page, select, reading.text, old_baseline)
+        )
 
 
 def _read(page: Page, select: str) -> Text:
@@ -76,7 +76,7 @@ def _read_html(page: Page, select: str) -> Text:
 
 
 def _is_only_a_shell(document: LexborHTMLParser, text: str) -> bool:
-    """An app's page has a title and a plea to turn scripts on, and these never change."""
+    """Whether scripts load all of the content, so that the page's own text never changes."""
     if len(text) > _LONGEST_SHELL or not document.css_first(_LOADS_CONTENT):
         return False
     if document.css_first("template[shadowrootmode]"):

@@ -8,7 +8,7 @@ import struct
 from functools import cache
 from typing import Literal, NamedTuple
 
-from wakeful.processes.sweep import BRAND_LIMIT
+from wakeful.processes.sweep import TAG_LIMIT
 from wakeful.sandbox.kernel.landlock import SCOPES_SINCE, SOCKETS_SINCE, TRUNCATE_SINCE
 from wakeful.sandbox.kernel.libc import syscall
 
@@ -142,7 +142,7 @@ def _rules(abi: int, limits: Limits) -> dict[str, Steps]:
     rules = _network_rules(abi, limits) | _metadata_rules(limits)
     # A filter with a listener of the command's own could answer in the broker's place.
     rules["seccomp"] = _by_argument(1, [_NEW_LISTENER], _DENY, _ALLOW, _NEW_LISTENER)
-    rules["setrlimit"] = _by_argument(0, [BRAND_LIMIT], _DENY, _ALLOW)
+    rules["setrlimit"] = _by_argument(0, [TAG_LIMIT], _DENY, _ALLOW)
     rules["prlimit64"] = _own_limits_only()
     if abi < SCOPES_SINCE:  # A filter cannot tell whose a process is, but it can shield the host.
         host = _by_argument(0, [os.getpid(), -os.getpgrp(), -1], _DENY, _ALLOW)
@@ -201,7 +201,7 @@ def _metadata_rules(limits: Limits) -> dict[str, Steps]:
 
 
 def _own_limits_only() -> Steps:
-    """prlimit may read any limit. It may set only the caller's own, and not its brand."""
+    """prlimit may read any limit. It may set only the caller's own, and not its tag."""
     process, new_limit = _ARGUMENTS_AT, _ARGUMENTS_AT + 16
     return [
         _step(_LOAD, new_limit),
@@ -212,7 +212,7 @@ def _own_limits_only() -> Steps:
         _step(_LOAD, process),
         _step(_IF_EQUAL, 0, then=1),
         *_always(_DENY),
-        *_by_argument(1, [BRAND_LIMIT], _DENY, _ALLOW),
+        *_by_argument(1, [TAG_LIMIT], _DENY, _ALLOW),
     ]
 
 

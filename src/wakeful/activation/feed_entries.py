@@ -1,4 +1,4 @@
-"""Which of a feed's entries have been seen before.
+"""Tells which of a feed's entries have been seen before.
 
 Ids cannot be trusted: feeds omit them, repeat them and renumber them. So an entry is matched by
 several traits, the surest combination first, and a remembered entry accounts for only one.
