@@ -607,8 +607,8 @@ class ImportedTask(TypedDict):
     script: str | None
     message: str | None
     verify: str | None
-    once: bool
     at: str | None
+    once: bool
     every: str | None
     startAt: str | None
     cron: str | None
@@ -628,22 +628,22 @@ class ImportedTask(TypedDict):
     aiCanExit: bool
     workspace: str
     path: str
-    runtime: str
-    profile: str
-    session: str | None
     worktree: bool
     lock: str | None
     host: str | None
+    session: str | None
+    profile: str
     skills: list[str]
     mcp: list[str]
     permissionMode: Literal["read-only", "workspace", "full"] | None
     allowRead: list[str]
     allowWrite: list[str]
-    network: bool
     allowHost: list[str]
     namedHosts: list[str]
+    network: bool
     listedOnly: bool
     allowPrivateNetwork: bool
+    runtime: str
     model: str | None
     fallbackModel: str | None
     effort: Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"] | None
@@ -659,10 +659,10 @@ class ImportedTask(TypedDict):
     timeout: str
     budgets: list[str]
     canSchedule: bool
+    maxSteps: int | None
     outsider: bool
     runWorded: bool
     confined: bool
-    maxSteps: int | None
     drafting: NotRequired[Literal["draft", "discussion"] | None]
     id: str
     status: TaskStatus
@@ -1233,8 +1233,8 @@ class TaskView(TypedDict):
     script: str | None
     message: str | None
     verify: str | None
-    once: bool
     at: str | None
+    once: bool
     every: str | None
     startAt: str | None
     cron: str | None
@@ -1254,22 +1254,22 @@ class TaskView(TypedDict):
     aiCanExit: bool
     workspace: str
     path: str
-    runtime: str
-    profile: str
-    session: str | None
     worktree: bool
     lock: str | None
     host: str | None
+    session: str | None
+    profile: str
     skills: list[str]
     mcp: list[str]
     permissionMode: Literal["read-only", "workspace", "full"] | None
     allowRead: list[str]
     allowWrite: list[str]
-    network: bool
     allowHost: list[str]
     namedHosts: list[str]
+    network: bool
     listedOnly: bool
     allowPrivateNetwork: bool
+    runtime: str
     model: str | None
     fallbackModel: str | None
     effort: Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"] | None
@@ -1285,10 +1285,10 @@ class TaskView(TypedDict):
     timeout: str
     budgets: list[str]
     canSchedule: bool
+    maxSteps: int | None
     outsider: bool
     runWorded: bool
     confined: bool
-    maxSteps: int | None
     drafting: NotRequired[Literal["draft", "discussion"] | None]
     id: str
     status: TaskStatus

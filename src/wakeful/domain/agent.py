@@ -1,6 +1,6 @@
 """An agent: a workspace folder with its defaults."""
 
-from wakeful.domain.spec import BUILTIN, DEFAULT_PROFILE, MODELLESS, PermissionMode, TaskSpec
+from wakeful.domain.spec import BUILTIN, DEFAULT_PROFILE, PermissionMode, TaskSpec
 from wakeful.domain.types import Instant, Model
 
 
@@ -24,7 +24,7 @@ def is_sandboxed(runtime: str, mode: PermissionMode | None) -> bool:
 
 def with_defaults(spec: TaskSpec, agent: Agent | None) -> TaskSpec:
     """What a task has not pinned follows its agent."""
-    if agent is None or spec.runtime in MODELLESS or spec.is_bound:
+    if agent is None or not spec.has_agent or spec.is_bound:
         return spec
     # Each runtime has its own names for models.
     model = spec.model or (agent.model if agent.runtime == spec.runtime else None)

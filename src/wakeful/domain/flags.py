@@ -1,37 +1,39 @@
-"""Refusals that name a flag."""
+"""How a refusal names an option, and says which one is at fault."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from string import Formatter
 
-from wakeful.errors import WakefulError
-
-
-def flag(name: str) -> str:
-    if name == "listed_only":
-        return "--network"
-    one = name.removesuffix("s") if name in ("budgets", "secrets", "skills", "tags") else name
-    return "--" + one.rstrip("_").replace("_", "-")
+from wakeful.domain.spec import OPTIONS
+from wakeful.errors import Message, Option, WakefulError
 
 
-def unusable(name: str, why: str) -> WakefulError:
-    return WakefulError(
-        "option_conflict",
-        "{why}, so {option} would have no effect. Leave it out, or remove it with --clear "
-        "{option2}.",
-        why=why,
-        option=flag(name),
-        option2=flag(name)[2:],
-    )
+def flag(name: str) -> Option:
+    given = OPTIONS[name].input if name in OPTIONS else None
+    # --trigger-file gives the file's name. The value itself goes by the option's own.
+    own = given.flag if given and given.style != "file" else None
+    return Option("--" + (own or name).rstrip("_").replace("_", "-"))
 
 
-def only_one(names: Iterable[str], given: dict[str, Any], code: str, what: str) -> bool:
-    """Whether one of the fields was given. Refuses more."""
-    chosen = [flag(name) for name in names if given.get(name, False) is not False]
-    if len(chosen) > 1:
-        raise WakefulError(
-            code,
-            "A task has one {what}. Keep one of {chosen}.",
-            what=what,
-            chosen=" and ".join(chosen),
-        )
-    return bool(chosen)
+@contextmanager
+def at_fault(name: str) -> Iterator[None]:
+    """Give this field to a refusal from within that has none."""
+    try:
+        yield
+    except WakefulError as error:
+        error.field = error.field or name
+        raise
+
+
+def option_at_fault(error: WakefulError) -> str | None:
+    """The refusal's field, or else the first option that its message names."""
+    by_flag = {flag(name): name for name in reversed(OPTIONS)}
+    return error.field or next(filter(None, map(by_flag.get, _flags_in(error.message))), None)
+
+
+def _flags_in(text: object) -> Iterator[Option]:
+    if isinstance(text, Option):
+        yield text
+    elif isinstance(text, Message):
+        for _, blank, _, _ in Formatter().parse(text.template):
+            yield from _flags_in(text.params.get(blank or "", Option(blank)))

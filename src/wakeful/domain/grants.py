@@ -1,6 +1,6 @@
 """All that a task is allowed, as one value that can be compared with another and handed down.
 
-What is compared, and how, is declared with each option in `TaskSpec`.
+What is compared, and how, is declared with each option in `spec.py`.
 """
 
 from collections.abc import Callable, Collection
@@ -8,13 +8,21 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from wakeful.domain.budget import TASK_DEFAULTS, in_force
-from wakeful.domain.mcp_tools import named_mcp_tools, server_of
-from wakeful.domain.rules import Caller, Grant, rules_of, unclassified
-from wakeful.domain.spec import BUILTIN, DEFAULT_MAX_STEPS, MODELLESS, TOOLS, TaskSpec
+from wakeful.domain.rules import (
+    AGENT,
+    COMMANDS,
+    SANDBOX,
+    WORK,
+    Caller,
+    Grant,
+    rules_of,
+    unclassified,
+)
+from wakeful.domain.spec import BUILTIN, DEFAULT_MAX_STEPS, EVENT_SOURCES, TaskSpec
+from wakeful.domain.tools import TOOLS, named_mcp_tools, server_of_tool, tools_that_need
 
 ANY = object()
 """The value that allows everything."""
-_WRITING = {"write_file", "edit_file", "shell"}
 # A watch needs no one tool, but any of those that could read its target.
 _READERS = {"web": {"fetch", "shell"}, "files": {"read_file", "search_files", "shell"}}
 _WATCH_NEEDS = {"url": "web", "feed": "web", "file": "files"}
@@ -44,8 +52,8 @@ class Grants:
 
         A detector or a --verify that the owner wrote lends its run nothing.
         """
-        bare = dict.fromkeys(("script", "message", "verify", "trigger", "watch", "on_file"))
-        agent = {"prompt": "-", "runtime": _agent_runtime(spec), "permission_mode": spec.mode}
+        bare = dict.fromkeys(("script", "message", "verify", "trigger", "watch", *EVENT_SOURCES))
+        agent = {"prompt": "-", "runtime": spec.agent_runtime, "permission_mode": spec.mode}
         hosts = {"allow_host": [*spec.allow_host, *spec.named_hosts]}
         own = cls.of(spec.model_copy(update=bare | agent | hosts))
         return own.freed(*(name for name, rule in own.rules.items() if rule.free_for & caller))
@@ -76,14 +84,16 @@ class Grants:
         fill_in: Callable[[TaskSpec], TaskSpec] = lambda spec: spec,
     ) -> TaskSpec:
         """A new task of a run that holds these grants. What was not `chosen` is within them."""
-        maker = maker.model_copy(update={"runtime": _agent_runtime(maker)}, deep=True)
+        maker = maker.model_copy(update={"runtime": maker.agent_runtime}, deep=True)
         spec, chosen = spec.model_copy(), {*chosen, "workspace", "confined"}  # Settled before.
         too_much = self.of(fill_in(spec)).beyond(self)
-        for name, rule in self.rules.items():  # In order: `network` says whether hosts apply.
-            if name not in chosen and (rule.inherited or name in too_much) and spec.has(rule.needs):
+        # `network` comes before the grants that need it.
+        for name, rule in sorted(self.rules.items(), key=lambda it: it[1].needs_network):
+            applies = rule.applies_to(spec) and (spec.network or not rule.needs_network)
+            if applies and name not in chosen and (rule.inherited or name in too_much):
                 setattr(spec, name, getattr(maker, name))
         if "tools" not in chosen and spec.tools:  # Its maker's MCP servers are not passed on.
-            spec.tools = [it for it in spec.tools if it in TOOLS or server_of(spec, it)]
+            spec.tools = [it for it in spec.tools if it in TOOLS or server_of_tool(it, spec.mcp)]
         return spec
 
     def _fits(self, name: str, other: Self, order: Callable[[Any, Any], bool]) -> bool:
@@ -94,20 +104,17 @@ class Grants:
 
 
 def _has(spec: TaskSpec, rule: Grant) -> bool:
-    """Wider than `TaskSpec.has`, for what a task reaches without having the option."""
-    match rule.needs:
-        case "agent":
-            return _commands_agents(spec)
-        case "sandbox" | "network" | "commands":
-            return spec.message is None or spec.has_checks
-        case "work":
-            return spec.message is None or spec.has_local_checks
-    return True
+    """Wider than `Rule.applies_to`, for what a task reaches without having the option."""
+    if rule.needs is AGENT:
+        return _commands_agents(spec)
+    if rule.needs in (SANDBOX, COMMANDS):
+        return spec.message is None or spec.has_checks
+    return rule.needs is not WORK or spec.message is None or spec.has_local_checks
 
 
 def _commands_agents(spec: TaskSpec) -> bool:
     """A script that can schedule may set agents to work, with all of their defaults."""
-    return spec.runtime not in MODELLESS or (spec.script is not None and spec.can_schedule)
+    return spec.has_agent or (spec.script is not None and spec.can_schedule)
 
 
 def _in_effect(spec: TaskSpec) -> dict[str, Any]:
@@ -115,12 +122,12 @@ def _in_effect(spec: TaskSpec) -> dict[str, Any]:
     only_looks = spec.message is not None and not spec.has_local_checks
     return {
         "permission_mode": "workspace" if only_looks and not spec.confined else spec.mode,
-        "runtime": None if spec.runtime in (BUILTIN, *MODELLESS) else spec.runtime,
+        "runtime": None if spec.agent_runtime == BUILTIN else spec.runtime,
         # A local check works in the real checkout, whatever the runs do.
         "worktree": spec.worktree + (spec.worktree and not spec.has_local_checks),
         "allow_read": [*spec.allow_read, *spec.allow_write],
         "listed_only": spec.listed_only or not spec.network,
-        "mcp": {server: named_mcp_tools(spec, server) for server in spec.mcp},
+        "mcp": {server: named_mcp_tools(spec.tools, spec.mcp, server) for server in spec.mcp},
         "secrets": [*spec.secrets, *(spec.watch.secret_names if spec.watch else ())],
         "deliver": spec.channels,
         "review_via": ANY if spec.hold == "never" else spec.review_via,
@@ -134,16 +141,10 @@ def _of_commands(spec: TaskSpec) -> dict[str, Any]:
     """The agent's tools, with those that it would take to do what the task's commands do."""
     tools = {it for it in TOOLS if spec.may_use(it)} if _commands_agents(spec) else set()
     if spec.mode == "read-only":
-        tools -= _WRITING
+        tools -= tools_that_need("write")
     if spec.script or spec.verify or spec.trigger:
         tools.add("shell")
-    if spec.watch:
-        tools.add(_WATCH_NEEDS.get(spec.watch.kind, "shell"))
-    if spec.on_file:
-        tools.add("files")
+    for watch in filter(None, (spec.watch, *spec.event_watches.values())):
+        tools.add(_WATCH_NEEDS.get(watch.kind, "shell"))
     tools |= {target for target, readers in _READERS.items() if tools & readers}
     return {"tools": tools, "verify": spec.verify}
-
-
-def _agent_runtime(spec: TaskSpec) -> str:
-    return BUILTIN if spec.runtime in MODELLESS else spec.runtime

@@ -8,21 +8,12 @@ from wakeful.domain.grants import Grants
 from wakeful.domain.review import refuse_redefining, refuse_removing
 from wakeful.domain.run import WORKLESS, Cause, Run, RunStatus
 from wakeful.domain.schedule import FIRST_SLOT_DELAY
-from wakeful.domain.spec import TaskSpec
+from wakeful.domain.spec import TaskSpec, options_that_reset
 from wakeful.domain.task import DORMANT, Task, TaskStatus
 from wakeful.domain.times import MILLISECOND, say_time
 from wakeful.domain.trigger_state import TriggerState
 from wakeful.domain.types import new_id
 from wakeful.errors import WakefulError, msg
-
-_IDENTITY = (
-    "session",
-    "profile",
-    "workspace",
-    "runtime",
-)  # A conversation does not move between these.
-_MODEL = ("model", "fallback_model", "effort")
-_TIMING = ("once", "at", "every", "start_at", "cron", "tz", "active_hours")
 
 
 def create(spec: TaskSpec, now: datetime) -> Task:
@@ -129,10 +120,11 @@ def revise(task: Task, spec: TaskSpec, now: datetime) -> None:
     """Take a new spec. The next slot moves only if the timing did."""
     refuse_redefining(task.spec, spec)
     old, task.spec, task.readable = task.spec, spec, True
-    if any(getattr(old, name) != getattr(spec, name) for name in _IDENTITY):
+    changed = {name for name, value in spec if value != getattr(old, name)}
+    if changed.intersection(options_that_reset("session")):
         task.session_id = None
     equip(task)
-    if any(getattr(old, name) != getattr(spec, name) for name in _MODEL):
+    if changed.intersection(options_that_reset("model faults")):
         forget_faults(task)
     if spec.source != old.source:
         _change_source(task, old, now)
@@ -142,9 +134,8 @@ def revise(task: Task, spec: TaskSpec, now: datetime) -> None:
         task.anchor = now + FIRST_SLOT_DELAY
     if task.status is not TaskStatus.RUNNING:
         return
-    timing = ("once", "at") if spec.is_one_off else _TIMING
-    retimed = any(getattr(old, field) != getattr(spec, field) for field in timing)
-    if retimed or (spec.repeats and task.next_slot is None):
+    timing = ("once", "at") if spec.is_one_off else options_that_reset("next slot")
+    if changed.intersection(timing) or (spec.repeats and task.next_slot is None):
         task.next_slot = _first_slot(task, now)
     if spec.deadline is not None and task.next_slot is not None and task.next_slot >= spec.deadline:
         task.next_slot = None
@@ -202,22 +193,29 @@ def end_if_due(task: Task, now: datetime) -> None:
 def _end_reached(task: Task, now: datetime) -> str | None:
     spec = task.spec
     if spec.max_executions is not None and task.executions >= spec.max_executions:
-        return f"It reached its --max-executions of {spec.max_executions}."
+        return msg("It reached its {--max-executions} of {n}.", n=spec.max_executions)
     if spec.deadline is not None and now >= spec.deadline:
-        return f"It reached its --deadline, {say_time(spec.deadline, spec.tz)}."
+        return msg("It reached its {--deadline}, {time}.", time=say_time(spec.deadline, spec.tz))
     return None
 
 
 def say_ending(run: Run) -> str:
-    if run.error is not None:
-        ended = "failed" if run.status is RunStatus.FAILED else f"was {run.status}"
-        again = f" Then use `wakeful task rerun {run.task_id}`."
-        return (
-            f"Its one run {ended}: {run.error.message}{again * (run.status is RunStatus.BLOCKED)}"
+    if run.error is None:
+        if run.result is None:
+            return msg("Its one run completed, with no result reported.")
+        if run.result.status == "success":
+            return msg("Its one run completed, with the result success.")
+        return msg("Its one run completed, with the result failure.")
+    why = run.error.message
+    if run.status is RunStatus.FAILED:
+        return msg("Its one run failed: {why}", why=why)
+    if run.status is RunStatus.BLOCKED:
+        return msg(
+            "Its one run was blocked: {why} Then use `wakeful task rerun {id}`.",
+            why=why,
+            id=run.task_id,
         )
-    if run.result is None:
-        return "Its one run completed, with no result reported."
-    return f"Its one run completed, with the result {run.result.status}."
+    return msg("Its one run was {status}: {why}", status=run.status, why=why)
 
 
 def require_readable(task: Task) -> None:

@@ -1,24 +1,114 @@
-"""How a task's option is classified: who may set it, where it applies, and who inherits it.
+"""What the declaration of a task's option is made of. The declarations are in `spec.py`.
 
-Each field of `TaskSpec` is declared with one `Rule`. `Grants` applies them.
+An option is a field annotated with an `Input` (how callers give it), a `Rule` (who may set it, and
+where it applies) and, if it has a place of its own in the web form, a `Form`.
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from enum import Flag, auto
 from functools import cache
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel
 
-from wakeful.domain.flags import flag
 from wakeful.domain.hosts import covers
+from wakeful.domain.run import Cause
+from wakeful.domain.types import Style
+from wakeful.errors import Message, msg
 
+_Part = TypeVar("_Part")
 Order = Callable[[Any, Any], bool]
 """Whether the first value allows no more than the second does."""
-Need = Literal["agent", "sandbox", "network", "work", "commands", "hold"]
-"""What a task must have for an option to mean anything. `TaskSpec.has` tells."""
-SANDBOX_NEEDS: tuple[Need, ...] = ("sandbox", "network")
+Rivals = Literal["schedule", "action", "check"]
+Resets = Literal["next slot", "model faults", "session"]
+
+
+@dataclass(frozen=True)
+class Input:
+    """An option as a flag, a key of the API and a key of task files."""
+
+    help: str | None
+    """None for a key that is no flag."""
+    metavar: str | None = None
+    _: KW_ONLY
+    flag: str | None = None
+    """Where it is not the option's name."""
+    style: Style | None = None
+    """See `types.option`. A `path` must be absolute."""
+    type: Any = None
+    """What callers give, where that is not what is stored. Otherwise a text is `Short`.
+
+    A bare `str` is a prompt or a command, which `clean_text` limits.
+    """
+    most: int | None = None
+    """The largest count, or the longest list."""
+    clean: Callable[[Any], Any] | None = None
+    """Gives the value to store, or refuses it."""
+    free_text: bool = False
+    """Whether a # may be part of its value, so that a task file must not drop it as a comment."""
+    one_of: Rivals | None = None
+    """A task has only one option of this kind, and a new one replaces the old."""
+    clearable: bool = True
+    clears: tuple[str, ...] = ()
+    """The other options that clearing it clears."""
+    resets: Resets | None = None
+    """What a task forgets when the option is changed."""
+    in_preview: bool = False
+    """Whether `task preview` takes it."""
+
+
+@dataclass(frozen=True)
+class Form:
+    """An option's control in the web form. One with none is under "More options", with its help."""
+
+    place: str
+    """As `web/pages/creating/form.html` names it."""
+    label: str
+    hint: str | None = None
+    _: KW_ONLY
+    example: str | None = None
+    rows: int | None = None
+    is_code: bool = False
+    answers: dict[str, str] | None = None
+    """The label of each value. The default is the empty one."""
+    only: tuple[str, ...] = ()
+    """A question of the form, and then the answers to it for which the option counts."""
+    picked_by: str | None = None
+    """The label of an answer of its own, to the question that its place is named after."""
+
+
+@dataclass(frozen=True)
+class EventSource:
+    """Marks an option that wakes a task on events, when it is set."""
+
+    cause: Cause
+    describe: Callable[[Any], Message]
+    """Given the spec, its part of the schedule in words."""
+    watch_kind: str | None = None
+    """If it looks at this machine: the kind of watch that does the same, and whose rules apply."""
+    from_outside: bool = False
+    """Whether its evidence is a stranger's text, whoever made the task."""
+
+
+@dataclass(frozen=True)
+class Need:
+    """What a task must have for an option to mean anything. Both functions are given the spec."""
+
+    is_met: Callable[[Any], object]
+    say_lack: Callable[[Any], Message]
+
+
+AGENT = Need(lambda it: it.has_agent, lambda it: msg("A {kind} needs no model", kind=it.runtime))
+SANDBOX = Need(
+    lambda it: it.takes_sandbox_choices,
+    lambda it: msg("This {kind} does not run in the sandbox", kind=it.runtime),
+)
+WORK = Need(lambda it: it.message is None, lambda _: msg("A message runs no command"))
+COMMANDS = Need(lambda it: it.message is None or it.source, WORK.say_lack)
+HOLD = Need(lambda it: it.hold != "never", lambda _: msg("The task has no {--hold}"))
+SCHEDULE = Need(lambda it: it.is_scheduled, lambda _: msg("The task has no schedule"))
+SANDBOX_NEEDS = (SANDBOX,)
 
 
 class Caller(Flag):
@@ -38,12 +128,13 @@ class Caller(Flag):
 @dataclass(frozen=True, kw_only=True)
 class Rule:
     needs: Need | None = None
-    of_session: bool = False
-    """Whether a session is given it at its start, and keeps it."""
     is_harmless: bool = False
     """Whether it leaves what the task does, and what it is told, as they are."""
     is_recorded: bool = False
     """Whether Wakeful sets it, and no flag does."""
+
+    def applies_to(self, spec: BaseModel) -> bool:
+        return self.needs is None or bool(self.needs.is_met(spec))
 
 
 @dataclass(frozen=True)
@@ -59,6 +150,8 @@ class Grant(Rule):
     """Those who may give any value."""
     inherited: bool = False
     """Whether a run's new task takes it. Any other is taken only if its default is too much."""
+    needs_network: bool = False
+    """Whether a new task with no network is spared from taking it."""
     may_stay: bool = False
     """Whether a run may manage a task that has more than the run, if it adds nothing."""
     is_firm: bool = False
@@ -72,14 +165,54 @@ WORDS = Rule()
 RECORDED = Rule(is_recorded=True)
 
 
+def harmless(needs: Need) -> Rule:
+    return Rule(needs=needs, is_harmless=True)
+
+
+@dataclass(frozen=True)
+class TaskOption:
+    """The parts of one declaration."""
+
+    name: str
+    type: Any
+    input: Input
+    form: Form | None
+    event: EventSource | None
+
+    @property
+    def commas(self) -> bool:
+        """Whether it is a list of names, which may be written as `a, b`."""
+        return self.input.type is None and self.input.style != "paths" and self.is_list
+
+    @property
+    def is_list(self) -> bool:
+        return bool(self.type | None == list[str] | None)
+
+
+def options_of(*groups: type[BaseModel]) -> dict[str, TaskOption]:
+    """The options that callers can give. A ClassVar is one that is stored as part of another."""
+    options = {}
+    for group, name, hint in ((it, *pair) for it in groups for pair in it.__annotations__.items()):
+        stored, *parts = get_args(hint if name in group.model_fields else get_args(hint)[0])
+        if given := _part(Input, parts):
+            others = [it for it in parts if not isinstance(it, Input | Rule | Form | EventSource)]
+            stored = Annotated[stored, *others] if others else stored
+            form, event = _part(Form, parts), _part(EventSource, parts)
+            options[name] = TaskOption(name, stored, given, form, event)
+    return options
+
+
 @cache
 def rules_of(model: type[BaseModel]) -> dict[str, Rule]:
     """An option that is declared with no rule is a grant that no limited caller has."""
     return {
-        name: next((it for it in field.metadata if isinstance(it, Rule)), None)
-        or Grant(flag(name), unclassified)
+        name: _part(Rule, field.metadata) or Grant(f"--{name.replace('_', '-')}", unclassified)
         for name, field in model.model_fields.items()
     }
+
+
+def _part(kind: type[_Part], parts: list[Any]) -> _Part | None:
+    return next((it for it in parts if isinstance(it, kind)), None)
 
 
 def unclassified(wanted: object, held: object) -> bool:

@@ -124,7 +124,7 @@ class Schedule:
             words += f", within {self.hours}"
         if spec.jitter:
             words += f", up to {say_duration(spec.jitter)} later"
-        words = ", and ".join(filter(None, [words, *_events(spec)])) or "only when run by hand"
+        words = ", and ".join(filter(None, [words, *spec.event_words])) or "only when run by hand"
         words = words[0].upper() + words[1:]
         if spec.deadline is not None:
             words += f", until {say_time(spec.deadline, spec.tz)}"
@@ -132,13 +132,3 @@ class Schedule:
             words += f", for {spec.max_executions} run{'' if spec.max_executions == 1 else 's'}"
         needs_zone = spec.repeats or (spec.at and spec.tz != "UTC")  # A time ends in its UTC.
         return f"{words} ({say_zone(spec.tz)})" if needs_zone else words
-
-
-def _events(spec: TaskSpec) -> Iterator[str]:
-    if spec.on_webhook:
-        yield "on a webhook"
-    if spec.on_file is not None:
-        yield f"when {spec.on_file} changes"
-    if spec.after_task is not None:
-        which = "run" if spec.when == "always" else spec.when or "success"
-        yield f"after each {which} of {spec.after_task}"

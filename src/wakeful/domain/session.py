@@ -2,20 +2,48 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Self
 
 from wakeful.domain.rules import rules_of
 from wakeful.domain.run import Cause, Run, RunStatus
-from wakeful.domain.spec import TaskSpec
+from wakeful.domain.spec import AgentOptions, Drafting, LimitOptions, TaskSpec, WorkspaceOptions
 from wakeful.domain.types import new_id
 
-CONFIGURATION = tuple(name for name, rule in rules_of(TaskSpec).items() if rule.of_session)
+CONFIGURATION = tuple(
+    name
+    for name, rule in (rules_of(WorkspaceOptions) | rules_of(AgentOptions)).items()
+    if not rule.is_recorded and name != "lock"  # A task that speaks in it keeps its own lock.
+)
 """What a session is given at its start and keeps. No later caller can override it."""
+
+
+class SessionSettings(LimitOptions, AgentOptions, WorkspaceOptions):
+    """What each turn in a session runs with. Its fields mean what they do in `TaskSpec`."""
+
+    name: str
+    tz: str = "UTC"
+    record_id: str | None = None
+    outsider: bool = False
+    drafting: Drafting | None = None
+    """Marks a session that may only propose tasks."""
+
+    @classmethod
+    def of_task(cls, spec: TaskSpec) -> Self:
+        """Those of a task's own session, which gets nothing that is for the task's runs alone."""
+        return cls.of(
+            spec, runtime=spec.agent_runtime, can_schedule=False, named_hosts=[], record_id=None
+        )
+
+    def as_spec(self) -> TaskSpec:
+        """The spec of a turn, but for its prompt."""
+        return TaskSpec.of(self)
 
 
 @dataclass(kw_only=True)
 class Session:
     title: str
-    spec: TaskSpec
+    settings: SessionSettings = None  # type: ignore[assignment]
+    spec: TaskSpec = None  # type: ignore[assignment]
     agent_id: str
     created_at: datetime
     updated_at: datetime
@@ -26,14 +54,14 @@ class Session:
     """The task's run that it was made for."""
     archived_at: datetime | None = None
 
+    def __post_init__(self) -> None:
+        self.settings = self.settings or SessionSettings.of(self.spec)
+        self.spec = self.spec or self.settings.as_spec()
+
     def suits(self, spec: TaskSpec) -> bool:
         """False once its task has moved to another profile, workspace or runtime."""
-        ours = self.spec
-        return (ours.profile, ours.workspace, ours.runtime) == (
-            spec.profile,
-            spec.workspace,
-            spec.runtime,
-        )
+        names = ("profile", "workspace", "runtime")
+        return all(getattr(self.settings, name) == getattr(spec, name) for name in names)
 
     def new_turn(self, cause: Cause, message: str, now: datetime) -> Run:
         return Run(
@@ -44,13 +72,11 @@ class Session:
             message=message,
             status=RunStatus.QUEUED,
             scheduled_at=now,
-            runtime=self.spec.runtime,
-            lock=self.spec.lock,
+            runtime=self.settings.runtime,
+            lock=self.settings.lock,
             by_hand=True,
         )
 
 
 def configuration_of(spec: TaskSpec) -> TaskSpec:
-    """A task's spec without what only its own runs need, such as its prompt and schedule."""
-    kept = (*CONFIGURATION, "name", "tz", "path", "timeout", "max_steps", "lock", "budgets")
-    return TaskSpec(outsider=spec.outsider, **{name: getattr(spec, name) for name in kept})
+    return SessionSettings.of_task(spec).as_spec()

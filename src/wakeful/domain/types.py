@@ -55,6 +55,8 @@ MessageText = Annotated[
     str, WrapValidator(lambda text, check: text if isinstance(text, Message) else check(text))
 ]
 """Text for a person. A plain `str` field would drop a Message's template and parameters."""
+Short = Annotated[str, Field(max_length=200)]
+FilePath = Annotated[str, Field(max_length=4096)]
 Instant = Annotated[
     datetime,
     PlainSerializer(format_time, when_used="json"),
@@ -66,6 +68,9 @@ Duration = Annotated[
     PlainSerializer(format_duration, when_used="json"),
     WithJsonSchema({"type": "string", "examples": ["90s", "1h30m"]}),
 ]
+Style = Literal[
+    "positional", "path", "paths", "folder", "repo", "text", "file", "commas", "secret", "switch"
+]
 
 
 def option(
@@ -74,19 +79,7 @@ def option(
     *,
     default: Any = None,
     flag: str | None = None,
-    style: Literal[
-        "positional",
-        "path",
-        "paths",
-        "folder",
-        "repo",
-        "text",
-        "file",
-        "commas",
-        "secret",
-        "switch",
-    ]
-    | None = None,
+    style: Style | None = None,
     **limits: Any,
 ) -> Any:
     """A field that a caller fills in, with what a command line needs to offer it.

@@ -85,8 +85,8 @@ async def editor(visit: Visit, form: TaskForm, task: Any = None) -> dict[str, An
         "agents": agents.items if agents else [],
         "channels": {name: name for name in (*named, *known)},  # A new order would be a change.
         "FIELDS": fields.fields(),
-        "LONG_TAIL": fields.long_tail(),
-        "SHOWN_FOR": fields.SHOWN_FOR,
+        "fields_in": fields.fields_in,
+        "answers_to": fields.answers_to,
         **await _times(visit, form, task and task.id, before),
     }
 

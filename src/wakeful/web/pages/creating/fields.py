@@ -1,5 +1,6 @@
 """The form's fields: one for each flag of `task add`, named as that flag is."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
@@ -7,43 +8,20 @@ from typing import Any, Literal
 from pydantic.alias_generators import to_snake
 
 from wakeful.domain.flags import flag
-from wakeful.domain.types import choice_words
+from wakeful.domain.rules import Form, Rivals
+from wakeful.domain.spec import OPTIONS, rivals
+from wakeful.domain.types import Instant, choice_words
+from wakeful.errors import Message
 from wakeful.operations.catalog import OPERATIONS
+from wakeful.web.visit import _
 
 Kind = Literal["text", "number", "moment", "lines", "pairs", "switch", "choice"]
 
-ACTIONS = ("prompt", "script", "message")
-SCHEDULES = ("at", "in", "once", "every", "cron")
-SOURCES = (*(f"watch-{it}" for it in ("url", "feed", "file", "git", "command")), "trigger", "watch")
-MOMENTS = ("at", "start-at", "deadline")
-_REPEATING = ("daily", "every", "cron")
 _KINDS: dict[str, Kind] = {
     "integer": "number",
     "array": "lines",
     "object": "pairs",
     "boolean": "switch",
-}
-
-# A field that belongs to some answers of a question counts only while one of those is picked.
-SHOWN_FOR: dict[str, tuple[str, tuple[str, ...]]] = {
-    **{name: ("action", (name,)) for name in ACTIONS},
-    **dict.fromkeys(("at", "in", "once"), ("schedule", ("once",))),
-    **dict.fromkeys(("every", "start-at"), ("schedule", ("every",))),
-    "cron": ("schedule", ("cron",)),
-    "active-hours": ("schedule", _REPEATING),
-    **dict.fromkeys(("missed", "grace", "jitter"), ("schedule", ("once", *_REPEATING))),
-    **{name: ("activation", (name,)) for name in SOURCES},
-    "select": ("activation", ("watch-url", "watch")),
-    "watch-header": ("activation", ("watch-url", "watch-feed", "watch")),
-    "session": ("routing", ("existing",)),
-    "workspace": ("place", ("folder",)),
-    "deliver": ("audience", ("chosen",)),
-    **dict.fromkeys(("review-via", "draft-expiry"), ("hold", ("always", "on-change"))),
-}
-_PLACED = {
-    *SHOWN_FOR,
-    *("name", "tz", "on-webhook", "on-file", "after-task", "when"),
-    *("deadline", "max-executions", "ai-can-exit", "deliver-when", "hold"),
 }
 
 
@@ -53,13 +31,28 @@ class Field:
     key: str
     """Its key in the operation's input."""
     kind: Kind
-    help: str
     choices: dict[str, str]
     style: str | None
+    commas: bool
+    form: Form
 
     @property
-    def label(self) -> str:
-        return self.name.replace("-", " ").capitalize().replace("Mcp", "MCP")
+    def only(self) -> tuple[str, ...]:
+        """A question, and then the answers to it for which the field counts."""
+        return (self.form.place, self.name) if self.form.picked_by else self.form.only
+
+    @property
+    def hint(self) -> str | None:
+        text = self.form.hint
+        said = _(text.template, **text.params) if isinstance(text, Message) else text and _(text)
+        takes_lines = self.form.place == "more" and self.kind in ("lines", "pairs")
+        return f"{said} {_('One a line.')}" if takes_lines else said
+
+    @property
+    def answers(self) -> dict[str, str]:
+        if self.form.answers is None:
+            return {"": _("Default"), **self.choices} if self.choices else {}
+        return {value: _(label) for value, label in self.form.answers.items()}
 
 
 @cache
@@ -69,17 +62,37 @@ def fields() -> dict[str, Field]:
     return {field.name: field for field in found}
 
 
-def long_tail() -> list[Field]:
-    """Those with no place of their own in the form, so that a new flag appears by itself."""
-    return [field for name, field in fields().items() if name not in _PLACED]
+def fields_in(place: str) -> list[Field]:
+    found = [it for it in fields().values() if it.form.place == place]
+    return sorted(found, key=lambda it: not it.name.startswith("watch-"))  # Before the detector.
+
+
+def answers_to(question: str) -> dict[str, str]:
+    return {it.name: _(it.form.picked_by) for it in fields_in(question) if it.form.picked_by}
+
+
+def texts() -> Iterator[str]:
+    """What the form shows of the options' declarations, for the catalog of translations."""
+    for form in (it.form for it in fields().values()):
+        said = (form.label, form.hint, form.picked_by, *(form.answers or {}).values())
+        yield from (getattr(it, "template", it) for it in said if it)
 
 
 def name_of(key: str) -> str:
     return flag(to_snake(key))[2:]
 
 
+def names_of(kind: Rivals) -> tuple[str, ...]:
+    return tuple(map(name_of, rivals(kind)))
+
+
 def _field(key: str, schema: dict[str, Any]) -> Field:
     name, choices = name_of(key), {it: it for it in choice_words(schema)}
-    kind = "text" if name == "trigger" else _KINDS.get(schema.get("type", ""), "text")
-    kind = "choice" if choices else "moment" if name in MOMENTS else kind
-    return Field(name, key, kind, schema["description"], choices, schema["x-cli"].get("style"))
+    if name == "name":
+        return Field(name, key, "text", {}, None, False, Form("name", "Name"))
+    option = OPTIONS["in_" if key == "in" else to_snake(key)]
+    kind = "text" if option.input.style == "file" else _KINDS.get(schema.get("type", ""), "text")
+    kind = "choice" if choices else "moment" if option.type == Instant | None else kind
+    label = name.replace("-", " ").capitalize().replace("Mcp", "MCP")
+    form = option.form or Form("more", label, option.input.help)
+    return Field(name, key, kind, choices, option.input.style, option.commas, form)

@@ -11,16 +11,9 @@ from zoneinfo import ZoneInfo
 from wakeful.domain.ids import digest
 from wakeful.domain.times import canonical_zone, parse_time
 from wakeful.errors import WakefulError
-from wakeful.web.pages.creating.fields import (
-    ACTIONS,
-    MOMENTS,
-    SCHEDULES,
-    SHOWN_FOR,
-    SOURCES,
-    Field,
-    fields,
-)
+from wakeful.web.pages.creating.fields import Field, fields, names_of
 
+ACTIONS, SCHEDULES, CHECKS = names_of("action"), names_of("schedule"), names_of("check")
 DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _DAILY = re.compile(r"(\d\d?) (\d\d?) \* \* (\S+)")
 _DAY_RANGES = {"*": DAYS, "mon-fri": DAYS[:5], "1-5": DAYS[:5]}
@@ -69,8 +62,8 @@ class TaskForm:
         return cls(_BLANK | typed | answers | {"tz": zone})
 
     def shows(self, name: str) -> bool:
-        question, answers = SHOWN_FOR.get(name, ("", ("",)))
-        return self[question] in answers
+        only = fields()[name].only
+        return not only or self[only[0]] in only[1:]
 
     def chosen(self) -> dict[str, str]:
         """The text of each flag that counts."""
@@ -110,13 +103,13 @@ class TaskForm:
         chosen = {name: text for name, text in self.chosen().items() if name in among}
         changed = {name for name, text in chosen.items() if before.get(name) != digest(text)}
         cleared = before.keys() - chosen.keys()
-        for rivals in (ACTIONS, SCHEDULES, SOURCES):  # A new one replaces the old by itself.
+        for rivals in (ACTIONS, SCHEDULES, CHECKS):  # A new one replaces the old by itself.
             if changed.intersection(rivals):
                 cleared -= set(rivals)
-        if changed.intersection(SOURCES):  # A new watch starts bare, but these are in plain sight.
+        if changed.intersection(CHECKS):  # A new watch starts bare, but these are in plain sight.
             changed |= {"select", "watch-header"}
         if "tz" in changed:  # The form's times are in the form's zone.
-            changed |= set(MOMENTS)
+            changed |= {name for name, it in fields().items() if it.kind == "moment"}
         given = _input({name: text for name, text in chosen.items() if name in changed})
         return given | {"clear": sorted(cleared)} if cleared else given
 
@@ -138,7 +131,7 @@ def _answers(typed: dict[str, str]) -> dict[str, str]:
     answers = {
         "action": first(ACTIONS, "prompt"),
         "schedule": "once" if schedule in ("at", "in") else schedule,
-        "activation": first(SOURCES, "always"),
+        "activation": first(CHECKS, "always"),
         "routing": session if session in ("new", "single") else "existing",
         "place": "folder" if "workspace" in typed else "own",
         "audience": {"": "default", "none": "none"}.get(typed.get("deliver", ""), "chosen"),
@@ -175,9 +168,7 @@ def _input(chosen: Mapping[str, str]) -> dict[str, Any]:
 def _as_value(field: Field, text: str) -> Any:
     if field.kind not in ("lines", "pairs"):
         return os.path.expanduser(text) if field.style in ("path", "repo") else text
-    # Paths and headers may hold commas. Names do not.
-    whole_lines = field.kind == "pairs" or field.style == "paths" or field.name == "watch-header"
-    items = [it.strip() for it in re.split("\n" if whole_lines else "[\n,]", text) if it.strip()]
+    items = [it.strip() for it in re.split("[\n,]" if field.commas else "\n", text) if it.strip()]
     if field.kind == "lines":
         return list(map(os.path.expanduser, items)) if field.style == "paths" else items
     if not all("=" in item for item in items):
