@@ -122,8 +122,8 @@ class Dispatcher:
             return self._fault or Problem(code="ledger_unavailable", message=message)
         if self._fault is None and (silent := time.monotonic() - self._looked) > _STUCK_AFTER:
             message = msg(
-                "The dispatcher has been stuck for {seconds} s. Restart it with `wakeful host stop` "
-                "and `wakeful host start`.",
+                "The dispatcher has been stuck for {seconds} s. Restart it with `wakeful host "
+                "stop` and `wakeful host start`.",
                 seconds=round(silent),
             )
             return Problem(code="dispatcher_stuck", message=message)
