@@ -11,7 +11,7 @@ from wakeful.domain.choices import Origin, Short
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.review import REVIEWS, ReviewChange, ReviewKind, review_spec, up_to_date
 from wakeful.domain.task import DORMANT, Task, TaskStatus
-from wakeful.domain.types import Model, option
+from wakeful.domain.types import MessageText, Model, option
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Transaction
@@ -57,7 +57,7 @@ class ReviewView(Model):
 class ReviewList(Model):
     items: list[ReviewView]
     next_cursor: str | None = None
-    warnings: list[str]
+    warnings: list[MessageText]
 
 
 class ReviewChangeList(Model):

@@ -132,7 +132,11 @@ async def resend(call: Call, given: NamedDelivery) -> DeliveryReply:
 async def resolve(call: Call, given: Resolve) -> DeliveryReply:
     """Say what became of an unknown delivery. Nothing is sent."""
     status = DeliveryStatus(given.status)
-    why = Problem(code="resolved", message=msg("It was marked {status} by hand.", status=status))
+    said = {
+        "sent": msg("It was marked sent by hand."),
+        "failed": msg("It was marked failed by hand."),
+    }
+    why = Problem(code="resolved", message=said[given.status])
     return await _decide(call, given.id, _IN_DOUBT, lambda _tx, it, now: it.end(status, why, now))
 
 

@@ -6,7 +6,7 @@ from wakeful.delivery.review_links import Review
 from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.ids import digest
 from wakeful.domain.token import Change
-from wakeful.domain.types import Instant, Model
+from wakeful.domain.types import Instant, MessageText, Model
 from wakeful.engine.engine import Engine
 from wakeful.engine.transitions import followers
 from wakeful.errors import WakefulError
@@ -20,7 +20,7 @@ class DraftForReview(Model):
     title: str
     text: str
     channels: list[str]
-    why_held: str
+    why_held: MessageText
     created_at: Instant
     expires_at: Instant
     version: str
