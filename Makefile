@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint generate
+.PHONY: run test lint generate translations
 
 run: .venv/.installed ## Start the host and show a first task finishing.
 	@$(BIN)/python examples/first_task.py
@@ -17,6 +17,9 @@ lint: .venv/.installed-dev
 
 generate: .venv/.installed-dev ## Rewrite the files that derive from the operations.
 	$(BIN)/python scripts/generate.py
+
+translations: .venv/.installed-dev ## Refresh the pages' catalogs, and list what needs translating.
+	$(BIN)/python scripts/translations.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Wakeful needs Python 3.11+. Try: make PYTHON=python3.12")'

@@ -1,48 +1,47 @@
 """Every word that a page says has its Chinese, and every icon that it names exists."""
 
-import ast
 import re
 from string import Formatter
 
 import pytest
-from jinja2 import nodes
 
+from scripts import translations
 from wakeful.web.assets import ASSETS
-from wakeful.web.formats import STATUSES
-from wakeful.web.languages import ROOT, read
-from wakeful.web.rendering import environment
-
-FOLDERS = [ROOT, *sorted(it.parent for it in ROOT.glob("pages/*/__init__.py"))]
-KEY_AT = {"_": 0, "_n": 1}
+from wakeful.web.languages import CODE_CONTEXT, ROOT, VERDICT_CONTEXT
 
 
-def said_in(file):
-    text = file.read_text()
-    if file.suffix == ".py":
-        calls = [it for it in ast.walk(ast.parse(text)) if isinstance(it, ast.Call)]
-        named = [(getattr(call.func, "id", None), call.args) for call in calls]
-    else:
-        calls = environment.parse(text).find_all(nodes.Call)
-        named = [(getattr(call.node, "name", None), call.args) for call in calls]
-    keys = [args[KEY_AT[name]] for name, args in named if name in KEY_AT]
-    return {key.value for key in keys if isinstance(key, ast.Constant | nodes.Const)}
+@pytest.fixture(scope="module")
+def catalog():
+    return translations.refreshed("zh")
 
 
-def files_of(folder):
-    found = [it for it in folder.rglob("*") if it.suffix in (".py", ".html")]
-    return [it for it in found if folder != ROOT or ROOT / "pages" not in it.parents]
-
-
-def blanks(text):
+def placeholders(text):
     return {name for _, name, _, _ in Formatter().parse(text) if name}
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda it: it.name)
-def test_everything_is_translated(folder):
-    own = read(folder / "zh.toml") if (folder / "zh.toml").exists() else {}
-    said = {word for word, _ in STATUSES.values()}.union(*map(said_in, files_of(folder)))
-    assert sorted(said - own.keys() - read(ROOT / "zh.toml").keys()) == []
-    assert [key for key, text in own.items() if blanks(key) != blanks(text)] == []
+def test_everything_is_translated(catalog):
+    assert translations.missing(catalog) == []
+
+
+def test_no_translation_has_lost_its_text(catalog):
+    assert list(catalog.obsolete) == [], "Run `make translations`, and move or delete these."
+
+
+def test_each_translation_has_the_placeholders_of_its_text(catalog):
+    """It may leave out an option, such as {--deadline}, by saying what that stands for."""
+    for entry in (it for it in catalog if it.id and translations.is_translated(it)):
+        english, chinese = (it[-1] if entry.pluralizable else it for it in (entry.id, entry.string))
+        options = {it for it in placeholders(english) if it.startswith("--")}
+        assert placeholders(chinese) | options == placeholders(english), english
+        assert chinese.count("`") % 2 == 0, english
+
+
+def test_each_code_is_one_that_the_host_has(catalog):
+    files = [it for it in ROOT.parent.rglob("*.py") if ROOT not in it.parents]
+    strings = {it for file in files for it in re.findall(r'"(\w+)"', file.read_text())}
+    codes = {it.id for it in catalog if it.context in (CODE_CONTEXT, VERDICT_CONTEXT)}
+    assert codes
+    assert codes - strings == set()
 
 
 def test_every_icon_is_vendored():

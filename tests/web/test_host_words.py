@@ -1,26 +1,11 @@
 """The host's own messages in Chinese."""
 
-import ast
 import re
 
 from tests.support.visitor import Visitor
-from wakeful.web.host_words import catalog
-from wakeful.web.languages import ROOT
+from wakeful.client import Client
 
 CHINESE = {"Accept-Language": "zh-CN"}
-
-
-def test_each_wording_and_code_is_one_that_the_host_has():
-    files = [it for it in ROOT.parent.rglob("*.py") if ROOT not in it.parents]
-    nodes = (node for file in files for node in ast.walk(ast.parse(file.read_text())))
-    strings = {str(node.value) for node in nodes if isinstance(node, ast.Constant)}
-    known, everything = catalog("zh"), "\n".join(strings).lower()
-    assert {*known["codes"], *known["verdicts"]} - strings == set()
-    for english, chinese in known["wordings"].items():
-        assert set(re.findall(r"{\w+}", english)) == set(re.findall(r"{\w+}", chinese))
-    phrases = {part for it in known["wordings"] for part in re.split(r"{\w+}|[.,:]", it)}
-    # The host puts short ones together from single words.
-    assert [it for it in phrases if len(it) > 32 and it.strip().lower() not in everything] == []
 
 
 def test_a_refused_webhook_is_on_the_task_s_pages(host):
@@ -39,3 +24,12 @@ def test_refusals_explanations_warnings_and_schedules(host):
     assert "那时任务还不存在" in page
     assert re.search("它的运行会受阻.还没有配置模型", page)
     assert "<small>每 5 分钟</small>" in visitor.get("/calendar?from=today", CHINESE).text
+
+
+def test_stored_reasons_are_translated_with_their_parameters(host):
+    task = host.add(script="sleep 60", timeout="1s", every="1h", deliver=["none"])
+    run = Client(home=host.home).task_run_now(task, wait=True)["run"]
+    visitor = Visitor(host).sign_in()
+    assert "--timeout of 1s" in run["error"]["message"]
+    for page in (f"/runs/{run['id']}", f"/tasks/{task}", "/"):
+        assert "运行超过 1s 的时限" in visitor.get(page, CHINESE).text

@@ -7,6 +7,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import Receive, Scope, Send
 
+from wakeful.engine.identity import Identity
 from wakeful.mcp.server import Caller, Context, create_server
 from wakeful.operations.callers.access import may_call
 from wakeful.operations.catalog import OPERATIONS
@@ -39,7 +40,7 @@ async def answer(call: Call, largest: int, scope: Scope, receive: Receive, send:
     # A host may go by any name, so it is Origin, which a browser always sends with a POST, that
     # keeps out a page whose name was rebound to this address.
     security = TransportSecuritySettings(
-        validate_host=False, allowed_origins=[call.engine.parts.url]
+        validate_host=False, allowed_origins=[call.services[Identity].url]
     )
     manager = StreamableHTTPSessionManager(
         _server,

@@ -23,16 +23,18 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
 from wakeful.engine.engine import Engine
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import LedgerFault
 from wakeful.operations.callers.access import require_callable
 from wakeful.operations.callers.signing_in import signed_in
-from wakeful.web import forms, guard, live, pages  # noqa: F401 (`live` declares its page.)
+from wakeful.operations.declare import OPERATIONS
+from wakeful.services import Services
+from wakeful.web import forms, guard, live, pages  # noqa: F401 (They declare pages.)
 from wakeful.web.assets import ASSETS
-from wakeful.web.host_words import translated
+from wakeful.web.host_words import for_form
 from wakeful.web.page import PAGES, Page, View
 from wakeful.web.rendering import compile_templates, render, takes_gzip
-from wakeful.web.visit import BY_NAME, Visit, _, current
+from wakeful.web.visit import Visit, current
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +47,8 @@ _DOORSTEP = (
 )
 
 
-def create_app(engine: Engine, is_local: Callable[[Request], bool]) -> ASGIApp:
+def create_app(services: Services, is_local: Callable[[Request], bool]) -> ASGIApp:
+    import_module("wakeful.operations.catalog")  # It declares every operation.
     for found in pkgutil.walk_packages(pages.__path__, f"{pages.__name__}."):
         import_module(found.name)
     # A run's start changes threads many times, and would wait 5 ms at each for a page to render.
@@ -55,8 +58,8 @@ def create_app(engine: Engine, is_local: Callable[[Request], bool]) -> ASGIApp:
     refreshing = asyncio.Lock()
 
     async def serve(page: Page, request: Request) -> Response:
-        if guard.is_our_host(engine, request):
-            visit = Visit(request, engine, page.folder)
+        if services[guard.Guard].is_our_host(request):
+            visit = Visit(request, services, page.folder)
             current.set(visit)
             # Behind a proxy on this machine every peer is local, but the name is not.
             local = is_local(request) and guard.host_name(request) in guard.LOOPBACK_NAMES
@@ -92,7 +95,7 @@ async def _answer(page: Page, visit: Visit, *, same_machine: bool) -> Response:
         raise
     except Exception:
         log.exception("%s failed", page.path)  # Not the address, which may hold a secret.
-        message = _("Wakeful itself failed. See `wakeful host logs`.")
+        message = msg("Wakeful itself failed. See `wakeful host logs`.")
         return await _refusal(visit, WakefulError("internal_error", message))
     finally:
         await visit.form.close()
@@ -104,28 +107,32 @@ def _comes_without_key(page: Page, visit: Visit) -> bool:
     return (
         page.method == "GET"
         and not page.public
-        and bool(guard.cookie_of(visit.engine, request))
+        and bool(visit.cookie)
         and "wakeful-key" not in request.headers
-        and not guard.has_key(visit.engine, request)
+        and not visit.guard.has_key(request)
     )
 
 
 async def _admit(page: Page, visit: Visit, *, same_machine: bool) -> None:
-    engine, request = visit.engine, visit.request
+    request = visit.request
     if page.method == "POST":
-        guard.require_our_origin(engine, request)
-    if (cookie := guard.cookie_of(engine, request)) and guard.has_key(engine, request):
-        visit.caller = await signed_in(engine, cookie, same_machine=same_machine)
+        visit.guard.require_our_origin(request)
+    if visit.cookie and visit.guard.has_key(request):
+        visit.caller = await signed_in(
+            visit.services[Engine], visit.cookie, same_machine=same_machine
+        )
     if not page.public and visit.caller is None:
         raise WakefulError("unauthorized", "Sign in first.")
     if page.needs and not visit.may(page.needs):
-        if visit.caller and page.needs in BY_NAME:  # Its refusal names the scope that is needed.
-            require_callable(visit.caller, BY_NAME[page.needs])
-        raise WakefulError("forbidden", _("The token that you signed in with does not reach this."))
+        if visit.caller and page.needs in OPERATIONS:  # Its refusal names the scope that is needed.
+            require_callable(visit.caller, OPERATIONS[page.needs])
+        raise WakefulError(
+            "forbidden", msg("The token that you signed in with does not reach this.")
+        )
     if page.method == "POST":
         size = int(request.headers.get("content-length", 0))
         if size > page.largest or "transfer-encoding" in request.headers:
-            message = _("A form may hold {n} MiB at most.", n=page.largest >> 20)
+            message = msg("A form may hold {n} MiB at most.", n=page.largest >> 20)
             raise WakefulError("request_too_large", message)
         visit.form = await request.form(max_part_size=page.largest)
 
@@ -136,9 +143,7 @@ async def _refusal(visit: Visit, error: WakefulError) -> Response:
     status = 503 if isinstance(error, LedgerFault) else status
     if "wakeful-key" in request.headers and not _wants_a_page(request):
         # Our own script asked. A refusal is an ordinary answer to it, and no error in its console.
-        said = translated(error.message, error.code)
-        failure = {"code": error.code, "error": said, "field": forms.field_at_fault(error)}
-        return JSONResponse({"success": False, **failure}, 500 if status == 500 else 200)
+        return JSONResponse({"success": False, **for_form(error)}, 500 if status == 500 else 200)
     if error.code == "unauthorized" and request.method != "POST":
         wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
         query = f"?{urlencode({'next': wanted})}" * (wanted != "/")
@@ -160,4 +165,4 @@ async def _asset(visit: Visit) -> Response:
 async def _nowhere(visit: Visit) -> Response:
     if not _wants_a_page(visit.request):
         raise HTTPException(404)  # A program gets the API's answer.
-    raise WakefulError("route_not_found", _("There is no page at this address."))
+    raise WakefulError("route_not_found", msg("There is no page at this address."))

@@ -1,6 +1,5 @@
 """Any operation from any form: POST /do/task/stop performs `task stop`."""
 
-import re
 from functools import cache
 from typing import Any
 
@@ -8,9 +7,10 @@ from pydantic.alias_generators import to_camel
 from starlette.responses import Response
 
 from wakeful.errors import WakefulError
+from wakeful.operations.declare import OPERATIONS
 from wakeful.web.host_words import translated
 from wakeful.web.page import done, page
-from wakeful.web.visit import BY_NAME, Visit, _
+from wakeful.web.visit import Visit
 
 _MOST_AT_ONCE = 200
 
@@ -35,13 +35,7 @@ def fields_of(visit: Visit, operation: str) -> dict[str, Any]:
 
 @cache
 def _lists_of(operation: str) -> set[str]:
-    return {key for key, it in BY_NAME[operation].fields().items() if it.get("type") == "array"}
-
-
-def field_at_fault(error: WakefulError) -> str | None:
-    """The one that a handler named in `data`, or else the one that validation refused."""
-    named = re.match(r"Bad (\w+)[\w.]*: ", error.message)
-    return str((error.data or {}).get("field") or (named[1] if named else "")) or None
+    return {key for key, it in OPERATIONS[operation].fields().items() if it.get("type") == "array"}
 
 
 @page("/do/{operation:path}", method="POST")
@@ -51,8 +45,8 @@ async def do(visit: Visit) -> Response:
     With `_warn`, the reply's warnings are shown in place of the form's own message.
     """
     name = visit.path["operation"].replace("/", " ")
-    if name not in BY_NAME or name == "open":  # A link would let a sign-in outlive its term.
-        raise WakefulError("route_not_found", f"No form can ask for {name!r}.")
+    if name not in OPERATIONS or name == "open":  # A link would let a sign-in outlive its term.
+        raise WakefulError("route_not_found", "No form can ask for {name!r}.", name=name)
     fields, ids = fields_of(visit, name), visit.form.getlist("_each")
     if not ids:
         data = (await visit.ask(name, **fields)).model_dump(mode="json")
@@ -60,7 +54,7 @@ async def do(visit: Visit) -> Response:
             return done(" ".join(map(translated, warnings)), tone="warn", data=data)
         return done(data=data)
     if len(ids) > _MOST_AT_ONCE:
-        raise WakefulError("input_invalid", f"Choose {_MOST_AT_ONCE} at most.")
+        raise WakefulError("input_invalid", "Choose {n} at most.", n=_MOST_AT_ONCE)
     refusals = []
     for each in ids:
         try:
@@ -68,6 +62,8 @@ async def do(visit: Visit) -> Response:
         except WakefulError as error:
             refusals.append(error)
     if refusals:
-        count = _("{done} of {all} done.", done=len(ids) - len(refusals), all=len(ids))
-        raise WakefulError(refusals[0].code, f"{count} {refusals[0].message}")
+        first, n = refusals[0], len(ids) - len(refusals)
+        raise WakefulError(
+            first.code, "{n} of {all} done. {why}", n=n, all=len(ids), why=first.message
+        )
     return done()

@@ -1,12 +1,15 @@
-"""The catalogs. English is the source; each folder's zh.toml maps it to Simplified Chinese."""
+"""The languages of the pages. English is the source, and each other has a gettext catalog."""
 
 import re
-import tomllib
 from functools import cache
+from gettext import GNUTranslations, NullTranslations
+from io import BytesIO
 from pathlib import Path
 
 ROOT = Path(__file__).parent
 LANGUAGES = {"en": "English", "zh": "简体中文"}
+CODE_CONTEXT, VERDICT_CONTEXT = "error code", "explain verdict"
+"""The contexts of catalog entries whose id is a code, and not an English text."""
 
 
 def choose(preferences: str) -> str:
@@ -15,18 +18,19 @@ def choose(preferences: str) -> str:
     return next((language for language in wanted if language in LANGUAGES), "en")
 
 
-def translate(text: str, language: str, folder: str) -> str:
-    return text if language == "en" else _catalog(language, folder).get(text, text)
+def catalog_file(language: str) -> Path:
+    return ROOT / "locales" / f"{language}.po"
 
 
 @cache
-def _catalog(language: str, folder: str) -> dict[str, str]:
-    """A page's own wording wins over the frame's, and that over a page's whose macro it borrows."""
-    name = f"{language}.toml"
-    files = [*sorted(ROOT.glob(f"pages/*/{name}")), ROOT / name, ROOT / "pages" / folder / name]
-    return {key: text for file in files if file.exists() for key, text in read(file).items()}
+def translations(language: str) -> NullTranslations:
+    """Compiled on first use, so that no build step is needed and English never loads Babel."""
+    if language == "en":
+        return NullTranslations()
+    from babel.messages import mofile, pofile
 
-
-@cache
-def read(file: Path) -> dict[str, str]:
-    return tomllib.loads(file.read_text(encoding="utf-8"))
+    compiled = BytesIO()
+    with catalog_file(language).open("rb") as file:
+        mofile.write_mo(compiled, pofile.read_po(file, ignore_obsolete=True))
+    compiled.seek(0)
+    return GNUTranslations(compiled)

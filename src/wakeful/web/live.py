@@ -6,9 +6,10 @@ from contextlib import suppress
 
 from starlette.responses import Response, StreamingResponse
 
+from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Ledger
 from wakeful.operations.callers.signing_in import signed_in
-from wakeful.web import guard
 from wakeful.web.page import page
 from wakeful.web.visit import Visit
 
@@ -24,7 +25,7 @@ async def live(visit: Visit) -> Response:
 
 
 async def _changes(visit: Visit) -> AsyncIterator[str]:
-    ledger, cookie = visit.engine.ledger, guard.cookie_of(visit.engine, visit.request)
+    ledger = visit.services[Ledger]
     with ledger.listening() as heard:
         yield "retry: 2000\n\n"
         while not ledger.dismissed:
@@ -33,7 +34,7 @@ async def _changes(visit: Visit) -> AsyncIterator[str]:
                     await heard.changed.wait()
             keys = set(heard.take())
             try:
-                if not await signed_in(visit.engine, cookie, same_machine=False):
+                if not await signed_in(visit.services[Engine], visit.cookie, same_machine=False):
                     yield "data: signed-out\n\n"
                     return
             except WakefulError:

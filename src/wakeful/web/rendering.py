@@ -11,22 +11,25 @@ from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from wakeful.web import formats, guard, host_words, languages, markdown, navigation, schedules
+from wakeful.web import formats, host_words, languages, markdown, navigation, schedules
 from wakeful.web.assets import ASSETS
 from wakeful.web.page import View
-from wakeful.web.visit import current
+from wakeful.web.visit import current, gettext
 
 _thread = ThreadPoolExecutor(1, "render")
 
 
-def _say(text: str, /, **values: object) -> Markup:
-    """As `visit._`, but a value that is markup, such as a time, stays so."""
-    visit = current.get()
-    return escape(languages.translate(text, visit.language, visit.folder)).format(**values)
+def _gettext(text: str, /, **values: object) -> Markup:
+    """As `_` in Python, but a value that is markup, such as a time, stays so."""
+    return escape(gettext(text)).format(**values)
 
 
-def _count(one: str, many: str, n: int, /, **values: object) -> Markup:
-    return _say(one if n == 1 and current.get().language == "en" else many, n=f"{n:,}", **values)
+def _ngettext(one: str, many: str, n: int, /, **values: object) -> Markup:
+    return escape(current.get().translations.ngettext(one, many, n)).format(n=f"{n:,}", **values)
+
+
+def _pgettext(context: str, text: str, /, **values: object) -> Markup:
+    return escape(current.get().translations.pgettext(context, text)).format(**values)
 
 
 def _icon(name: str) -> Markup:
@@ -51,11 +54,12 @@ environment = Environment(
     auto_reload=False,
 )
 environment.globals |= {
-    "_": _say,
-    "_n": _count,
+    "_": _gettext,
+    "_n": _ngettext,
+    "_p": _pgettext,
     "icon": _icon,
     "here": _here,
-    "keyed": lambda path: guard.keyed(current.get().engine, current.get().request, path),
+    "keyed": lambda path: current.get().guard.keyed(current.get().request, path),
     "may": lambda operation: current.get().may(operation),
     "offered": lambda path: navigation.offered(current.get(), path),
     "sections": navigation.sections,
@@ -71,7 +75,13 @@ environment.filters |= {
         *(formats.word, formats.tone, formats.outcome, formats.caption),
         *(schedules.schedule, schedules.briefly, schedules.repeating),
         *(markdown.markdown, markdown.ticks, markdown.gist, markdown.marked),
-        *(host_words.translated, host_words.told, host_words.problem, host_words.verdict),
+        *(
+            host_words.translated,
+            host_words.told,
+            host_words.problem,
+            host_words.verdict,
+            host_words.label,
+        ),
     )
 }
 

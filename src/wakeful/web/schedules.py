@@ -12,7 +12,7 @@ from wakeful.domain.zones import say_zone
 from wakeful.operations.tasks.views import TaskView
 from wakeful.web.formats import day_and_time, duration
 from wakeful.web.host_words import translated
-from wakeful.web.visit import current
+from wakeful.web.visit import _, current
 
 _START = re.compile(r" from \w{3} \d{4}-\d\d-\d\d [\d:]+ [\w+-]+")
 _DAY_NAMES = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
@@ -25,7 +25,7 @@ def schedule(task: TaskView) -> str:
     visit = current.get()
     words = _in_english(task)
     if visit.language == "zh":
-        words = "，".join(_in_chinese(task)) or "仅手动运行"
+        words = "，".join(_translated_parts(task)) or _("Only when run by hand")
     matters = task.cron or task.active_hours
     return f"{words} ({say_zone(task.tz)})" if matters and task.tz != visit.zone.key else words
 
@@ -42,7 +42,7 @@ def repeating(
     if current.get().language == "en" or not (cron or every):
         return translated(english)
     span = parse_duration(every) if isinstance(every, str) else every
-    return "，".join(_repeating_in_chinese(cron, span, hours))
+    return "，".join(_repeating_parts(cron, span, hours))
 
 
 def _in_english(task: TaskView) -> str:
@@ -53,32 +53,26 @@ def _in_english(task: TaskView) -> str:
     return words.replace("Once, on ", "Once: ")
 
 
-def _in_chinese(task: TaskView) -> Iterator[str]:
-    yield from _repeating_in_chinese(task.cron, task.every, task.active_hours)
-    if task.is_one_off:
-        yield f"{day_and_time(task.at)} 运行一次" if task.at else "启用后运行一次"
-    if task.on_webhook:
-        yield "收到 Webhook 时"
-    if task.on_file:
-        yield f"{task.on_file} 变化时"
-    if task.after_task:
-        ending = {"always": "运行", "failure": "失败"}.get(task.when or "", "成功")
-        yield f"{task.after_task} {ending}之后"
+def _translated_parts(task: TaskView) -> Iterator[str]:
+    yield from _repeating_parts(task.cron, task.every, task.active_hours)
+    if task.is_one_off and task.at:
+        yield _("Once, on {time}", time=day_and_time(task.at))
+    elif task.is_one_off:
+        yield _("Once, as soon as it is enabled")
+    yield from map(translated, task.event_words)
     if task.deadline:
-        yield f"至 {day_and_time(task.deadline)}"
+        yield _("until {time}", time=day_and_time(task.deadline))
     if task.max_executions:
-        yield f"共 {task.max_executions} 次"
+        yield _("for {n} runs", n=task.max_executions)
 
 
-def _repeating_in_chinese(
-    cron: str | None, every: timedelta | None, hours: str | None
-) -> Iterator[str]:
+def _repeating_parts(cron: str | None, every: timedelta | None, hours: str | None) -> Iterator[str]:
     if cron:
         yield cron_in_chinese(cron)
     if every:
-        yield f"每 {duration(every)}"
+        yield _("Every {span}", span=duration(every))
     if hours:
-        yield f"限 {hours}"
+        yield _("within {hours}", hours=hours)
 
 
 def cron_in_chinese(expression: str) -> str:

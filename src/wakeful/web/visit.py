@@ -4,6 +4,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from gettext import NullTranslations
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -11,26 +12,33 @@ from starlette.datastructures import FormData, QueryParams
 from starlette.requests import Request
 
 from wakeful.domain.times import canonical_zone
-from wakeful.engine.engine import Engine
+from wakeful.engine.clock import Clock
 from wakeful.errors import WakefulError
 from wakeful.operations.callers.access import may_ever_call
-from wakeful.operations.catalog import OPERATIONS
-from wakeful.operations.declare import Call
+from wakeful.operations.declare import OPERATIONS, Call
 from wakeful.operations.perform import perform
+from wakeful.services import Services
 from wakeful.web import languages
-
-BY_NAME = {operation.name: operation for operation in OPERATIONS}
+from wakeful.web.guard import Guard
 
 
 @dataclass
 class Visit:
     request: Request
-    engine: Engine
+    services: Services
     folder: str
-    """That of the page, whose catalog, stylesheet and script apply."""
+    """That of the page, whose stylesheet and script apply."""
     caller: Call | None = None
     """None on a public page, if nobody is signed in."""
     form: FormData = field(default_factory=FormData)
+
+    @property
+    def guard(self) -> Guard:
+        return self.services[Guard]
+
+    @property
+    def cookie(self) -> str:
+        return self.guard.cookie_of(self.request)
 
     @property
     def path(self) -> dict[str, str]:
@@ -48,12 +56,16 @@ class Visit:
 
     @cached_property
     def now(self) -> datetime:
-        return self.engine.clock.now()
+        return self.services[Clock].now()
 
     @cached_property
     def language(self) -> str:
         chosen = self.request.cookies.get("wakeful_language", "")
         return languages.choose(f"{chosen},{self.request.headers.get('accept-language', '')}")
+
+    @property
+    def translations(self) -> NullTranslations:
+        return languages.translations(self.language)
 
     @cached_property
     def zone(self) -> ZoneInfo:
@@ -68,14 +80,14 @@ class Visit:
 
     def may(self, name: str) -> bool:
         """Whether to offer an operation. `ask` checks again, with its input."""
-        operation, call = BY_NAME.get(name), self.caller
+        operation, call = OPERATIONS.get(name), self.caller
         if operation is None or call is None:
             return False
         return may_ever_call(call, operation)
 
     async def ask(self, name: str, /, **fields: Any) -> Any:
         """Perform an operation as the visitor, in the visitor's zone. None is a field left out."""
-        operation = BY_NAME[name]
+        operation = OPERATIONS[name]
         given = {key: value for key, value in fields.items() if value is not None}
         if "origin" in operation.input.model_fields:
             given.setdefault("origin", {"zone": self.zone.key})
@@ -94,12 +106,10 @@ class Visit:
 current: ContextVar[Visit] = ContextVar("visit")
 
 
+def gettext(text: str) -> str:
+    return text and current.get().translations.gettext(text)  # "" would find the catalog's header.
+
+
 def _(text: str, /, **values: object) -> str:
-    """Plain text in the visitor's language, with `{names}` filled in."""
-    visit = current.get()
-    return languages.translate(text, visit.language, visit.folder).format(**values)
-
-
-def _n(one: str, many: str, n: int, /, **values: object) -> str:
-    """As `_`, for a count, which is `{n}`. Catalogs hold only `many`."""
-    return _(one if n == 1 and current.get().language == "en" else many, n=f"{n:,}", **values)
+    """Plain text in the reader's language, with `{names}` filled in."""
+    return gettext(text).format(**values)

@@ -26,12 +26,18 @@ function clearRefusals(form) {
 }
 
 /** Beside the field at fault, or else in the form, or for a lone button as a toast. */
-function showRefusal(form, { error, field }, takeFocus) {
-  const bare = (name) => name.replaceAll("_", "").toLowerCase();
+function showRefusal(form, { error, reason, field, options = {} }, takeFocus) {
+  const bare = (name) => name.replace(/[-_]/g, "").toLowerCase();
   const controls = [...form.querySelectorAll(`.field :is(${CONTROLS})`)];
-  const control = field && controls.find((it) => bare(it.name) === bare(field) && !it.closest("[hidden]"));
+  const named = (name) => controls.filter((it) => bare(it.name) === bare(name));
+  const control = field && named(field).find((it) => !it.closest("[hidden]"));
   if (!controls.length) return toast(error, "bad");
-  const note = worded("p", "error", control ? error.replace(/^Bad [\w.]+: /, "") : error);
+  let text = control ? reason : error;
+  for (const [option, usual] of Object.entries(options)) {
+    const label = named(option)[0]?.closest(".field").querySelector("legend, label > span");
+    if (label) text = text.replaceAll(usual, () => `“${label.textContent}”`);
+  }
+  const note = worded("p", "error", text);
   note.role = "alert";
   note.dataset.refusal = "";
   (control?.closest(".field") ?? form).append(note);

@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 from wakeful.domain.agent import is_sandboxed
 from wakeful.domain.spec import MODELLESS
+from wakeful.engine.engine import Engine
 from wakeful.operations.devices import paired
 from wakeful.web.forms import fields_of
 from wakeful.web.page import View, done, page
@@ -24,7 +25,7 @@ async def agents(visit: Visit) -> View:
         "agents/agents.html",
         agents=found,
         archived=archived,
-        has_devices=paired.has_station(visit.engine) and paired.may_reach(visit.call),
+        has_devices=paired.has_station(visit.services[Engine]) and paired.may_reach(visit.call),
         recent=None if archived else await visit.maybe("session list", no_tasks=True, limit=6),
         **await _choices(visit),
     )
@@ -51,7 +52,7 @@ async def agent(visit: Visit) -> View:
         agent=shown,
         sessions=sessions,
         is_sandboxed=is_sandboxed(shown.runtime, shown.permission_mode),
-        has_devices=paired.has_station(visit.engine),
+        has_devices=paired.has_station(visit.services[Engine]),
         **await _choices(visit),
     )
 

@@ -2,6 +2,7 @@
 
 from starlette.responses import RedirectResponse, Response
 
+from wakeful.config.settings_file import LiveSettings
 from wakeful.web import navigation
 from wakeful.web.page import View, page
 from wakeful.web.visit import Visit
@@ -14,7 +15,7 @@ async def home(visit: Visit) -> View | Response:
         elsewhere = next((it.path for it in entries if it.path != "/"), None)
         return RedirectResponse(elsewhere, 303) if elsewhere else View("home/closed.html")
     overview = await visit.ask("task overview")
-    has_model = visit.engine.parts.settings.get().model is not None
+    has_model = visit.services[LiveSettings].get().model is not None
     return View("home/home.html", overview=overview, has_model=has_model)
 
 

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.web.page import View, done, page
 from wakeful.web.visit import Visit, _
 
@@ -49,7 +49,7 @@ async def delivery(visit: Visit) -> View:
 async def approve_edited(visit: Visit) -> Response:
     """Not through /do/, which leaves out a blank field, and so would send the unedited text."""
     if not (body := visit.text("body")).strip():
-        message = _("The text is empty. To send nothing, reject the draft.")
-        raise WakefulError("body_empty", message, {"field": "body"})
+        message = msg("The text is empty. To send nothing, reject the draft.")
+        raise WakefulError("body_empty", message, field="body")
     await visit.ask("delivery approve", id=visit.path["id"], body=body)
     return done(_("Approved"))

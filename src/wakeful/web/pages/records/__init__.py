@@ -30,9 +30,7 @@ async def save(visit: Visit) -> Response:
     if isinstance(sent, UploadFile) and sent.filename:
         upload = Upload(sent.filename, sent.file)
     if not (text or upload):
-        raise WakefulError(
-            "record_empty", _("Write a note, or add a recording."), {"field": "text"}
-        )
+        raise WakefulError("record_empty", "Write a note, or add a recording.", field="text")
     made = await visit.ask("record create", text=text, upload=upload, no_transcribe=True)
     response = done(_("Saved"))
     if upload:
@@ -55,5 +53,5 @@ async def record(visit: Visit) -> View:
 async def audio(visit: Visit) -> Response:
     path = (await visit.ask("record get", id=visit.path["id"])).record.audio
     if not (path and await asyncio.to_thread(os.path.isfile, path)):
-        raise WakefulError("audio_not_found", _("This host has no recording for that record."))
+        raise WakefulError("audio_not_found", "This host has no recording for that record.")
     return FileResponse(path)

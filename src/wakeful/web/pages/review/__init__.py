@@ -2,6 +2,7 @@
 
 from starlette.responses import RedirectResponse, Response
 
+from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
 from wakeful.operations.delivery import review_page
 from wakeful.web.page import View, page
@@ -11,7 +12,7 @@ from wakeful.web.visit import Visit
 @page("/review/{ticket}", public=True)
 async def show(visit: Visit) -> View:
     try:
-        state = await review_page.look(visit.engine, visit.path["ticket"])
+        state = await review_page.look(visit.services[Engine], visit.path["ticket"])
     except WakefulError as error:
         if error.code != "review_not_found":
             raise
@@ -31,7 +32,9 @@ async def decide(visit: Visit) -> Response:
         case _:
             raise WakefulError("input_invalid", "The verdict is approve or reject.")
     try:
-        await review_page.decide(visit.engine, visit.path["ticket"], verdict, visit.text("version"))
+        await review_page.decide(
+            visit.services[Engine], visit.path["ticket"], verdict, visit.text("version")
+        )
     except WakefulError as error:
         if error.code not in ("review_not_found", "draft_changed"):  # The page itself shows these.
             raise

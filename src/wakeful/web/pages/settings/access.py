@@ -4,6 +4,7 @@ from starlette.responses import Response
 
 from wakeful.errors import WakefulError
 from wakeful.web.forms import fields_of
+from wakeful.web.host_words import translated
 from wakeful.web.page import View, done, page
 from wakeful.web.visit import Visit, _
 
@@ -37,13 +38,12 @@ async def tokens(visit: Visit) -> View:
 async def create_token(visit: Visit) -> View:
     given = fields_of(visit, "token create")
     if "scopes" not in given:
-        raise WakefulError("input_invalid", _("Choose at least one."), {"field": "scopes"})
+        raise WakefulError("input_invalid", "Choose at least one.", field="scopes")
     try:
         made = await visit.ask("token create", **given)
     except WakefulError as error:
-        error.data = {
-            "field": {"token_exists": "name", "option_conflict": "agents"}.get(error.code)
-        }
+        fields = {"token_exists": "name", "option_conflict": "agents"}
+        error.field = fields.get(error.code, error.field)
         raise
     title = _("The token {name}", name=made.info.name)
     return View("settings/shown_once.html", title=title, secret=made.token, more=made.handover)
@@ -55,4 +55,4 @@ async def set_or_clear(visit: Visit) -> Response:
     emptied = [name for key, name in _CLEARABLE.items() if key in visit.form]
     change = fields_of(visit, "settings update") or {"clear": emptied}
     warnings = (await visit.ask("settings update", **change)).warnings
-    return done(" ".join(warnings) or _("Saved"))
+    return done(" ".join(map(translated, warnings)) or _("Saved"))

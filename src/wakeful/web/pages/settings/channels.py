@@ -5,6 +5,7 @@ from starlette.responses import Response
 from wakeful.config.channels import NOWHERE
 from wakeful.errors import WakefulError
 from wakeful.web.forms import fields_of
+from wakeful.web.host_words import translated
 from wakeful.web.page import View, done, page
 from wakeful.web.visit import Visit, _
 
@@ -24,9 +25,9 @@ async def add(visit: Visit) -> View | Response:
         reply = await visit.ask("channel add", **fields_of(visit, "channel add"))
     except WakefulError as error:
         if error.code == "channel_exists":
-            raise WakefulError(error.code, _("That name is taken."), {"field": "name"}) from None
+            raise WakefulError(error.code, "That name is taken.", field="name") from None
         if error.code == "channel_invalid":
-            error.data = {"field": "name" if "'s name" in error.message else "url"}
+            error.field = error.field or "url"
         raise
     kept = known.get(reply.channel.name) == reply.channel.service  # It was shown when it was new.
     if reply.signing_secret is None or kept:
@@ -46,4 +47,4 @@ async def routes(visit: Visit) -> Response:
     if alerts != settings.alert_channel:
         change |= {"alertChannel": alerts} if alerts else {"clear": ["alert-channel"]}
     warnings = (await visit.ask("settings update", **change)).warnings if change else []
-    return done(" ".join(warnings) or _("Saved"))
+    return done(" ".join(map(translated, warnings)) or _("Saved"))

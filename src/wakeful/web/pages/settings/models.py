@@ -5,8 +5,9 @@ from typing import Any
 from starlette.responses import Response
 
 from wakeful.config.models import SUGGESTED_MODELS
-from wakeful.errors import WakefulError
-from wakeful.web.forms import field_at_fault, fields_of
+from wakeful.errors import WakefulError, msg
+from wakeful.web.forms import fields_of
+from wakeful.web.host_words import translated
 from wakeful.web.page import View, done, page
 from wakeful.web.visit import Visit, _
 
@@ -36,10 +37,12 @@ async def connect(visit: Visit) -> Response:
     try:
         reply = await visit.ask("model set", **given)
     except WakefulError as error:
-        field = _AT_FAULT.get(error.code) or field_at_fault(error)
-        words = _("Fill this in.") if error.code == "credential_missing" else error.message
-        raise WakefulError(error.code, words, {"field": field}) from None
-    message = " ".join(reply.warnings) or _("{model} answered", model=given["model"])
+        field = _AT_FAULT.get(error.code) or error.field
+        words = msg("Fill this in.") if error.code == "credential_missing" else error.message
+        raise WakefulError(error.code, words, field=field) from None
+    message = " ".join(map(translated, reply.warnings)) or _(
+        "{model} answered", model=given["model"]
+    )
     return done(message, go=visit.text("_back"))
 
 

@@ -2,11 +2,11 @@
 
 from starlette.responses import Response
 
-from wakeful.errors import WakefulError
+from wakeful.engine.engine import Engine
+from wakeful.errors import WakefulError, msg
 from wakeful.operations.callers import signing_in
-from wakeful.web import guard
 from wakeful.web.page import View, done, page
-from wakeful.web.visit import Visit, _
+from wakeful.web.visit import Visit
 
 
 @page("/sign-in", public=True)
@@ -16,7 +16,7 @@ async def ask(visit: Visit) -> View:
 
 @page("/sign-in", method="POST", public=True)
 async def sign_in(visit: Visit) -> Response:
-    engine, link = visit.engine, visit.text("link")
+    engine, link = visit.services[Engine], visit.text("link")
     try:
         if link:
             cookie = await signing_in.sign_in_by_link(engine, link)
@@ -26,14 +26,14 @@ async def sign_in(visit: Visit) -> Response:
         if error.code != "unauthorized":
             raise
         if link:
-            spent = _("That link is used or expired. Run `wakeful open` for a new one.")
+            spent = msg("That link is used or expired. Run `wakeful open` for a new one.")
             raise WakefulError("link_spent", spent) from None
-        wrong = _("That token is wrong, expired or revoked.")
-        raise WakefulError("token_refused", wrong, {"field": "token"}) from None
-    await signing_in.sign_out(engine, guard.cookie_of(engine, visit.request))
-    response = done(key=guard.key_for(engine, cookie), go=visit.text("next") or "/")
+        wrong = msg("That token is wrong, expired or revoked.")
+        raise WakefulError("token_refused", wrong, field="token") from None
+    await signing_in.sign_out(engine, visit.cookie)
+    response = done(key=visit.guard.key_for(cookie), go=visit.text("next") or "/")
     response.set_cookie(
-        guard.cookie_name(engine),
+        visit.guard.cookie_name(),
         cookie,
         max_age=int(signing_in.LIFETIME["cookie"].total_seconds()),
         httponly=True,
@@ -46,7 +46,7 @@ async def sign_in(visit: Visit) -> Response:
 @page("/sign-out", method="POST", public=True)
 async def sign_out(visit: Visit) -> Response:
     if visit.caller:
-        await signing_in.sign_out(visit.engine, guard.cookie_of(visit.engine, visit.request))
+        await signing_in.sign_out(visit.services[Engine], visit.cookie)
     response = done(go="/sign-in", key="")
-    response.delete_cookie(guard.cookie_name(visit.engine))
+    response.delete_cookie(visit.guard.cookie_name())
     return response

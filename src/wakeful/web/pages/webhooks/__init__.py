@@ -20,6 +20,7 @@ async def use_issued_secret(visit: Visit) -> Response:
     try:
         await visit.ask("secret set", name=name, value=visit.text("value"), profile=task.profile)
     except WakefulError as error:
-        raise WakefulError(error.code, error.message, {"field": "value"}) from None
+        error.field = "value"
+        raise
     await visit.ask("task webhook", id=task.id, useSecret=name)
     return done(_("Saved"), go=f"/tasks/{task.id}/webhook")
