@@ -31,7 +31,14 @@ def own_rig(tmp_path, model):
 def test_the_host_imports_no_model_library():
     code = "import sys, wakeful.runtimes.builtin.runtime; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert not loaded & {"pydantic_ai", "httpx2", "openai", "anthropic", "google.genai", "bs4"}
+    assert not loaded & {
+        "pydantic_ai",
+        "httpx2",
+        "openai",
+        "anthropic",
+        "google.genai",
+        "selectolax",
+    }
 
 
 def test_runs_go_side_by_side_and_keep_their_own_answers(rig, model):

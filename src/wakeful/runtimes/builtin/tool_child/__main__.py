@@ -1,9 +1,11 @@
 """Runs the host's calls, one after another. The working folder is the run's workspace."""
 
 import json
+import resource
 import signal
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from importlib import import_module
 
 from wakeful.processes.answers import Answers
@@ -11,6 +13,8 @@ from wakeful.runtimes.builtin.tool_child import files
 from wakeful.sandbox.policy import Policy
 
 TIME_LIMIT = 60
+MEMORY_LIMIT = 2 << 30
+"""Bytes. A small page can be written so that its tree would fill all memory."""
 
 
 class OutOfTime(BaseException):
@@ -26,6 +30,8 @@ def run(body: str, arguments: dict[str, object]) -> dict[str, object]:
     pieces: list[str] = []
     facts: dict[str, object] = {}
     signal.alarm(TIME_LIMIT)
+    # No handler runs while the HTML parser works. This timer has none, and so ends the process.
+    signal.setitimer(signal.ITIMER_VIRTUAL, TIME_LIMIT + 1)
     try:
         module, _, name = body.partition(":")
         tool = getattr(import_module(module), name)  # On use: the web tools are slow to load.
@@ -50,6 +56,8 @@ def _interrupt(*_: object) -> None:
 
 def serve() -> None:
     answers = Answers()
+    with suppress(ValueError, OSError):  # The system has a lower limit, or cannot set one.
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT, MEMORY_LIMIT))
     signal.signal(signal.SIGALRM, _interrupt)
     for call in map(json.loads, sys.stdin):
         if "cancel" not in call:

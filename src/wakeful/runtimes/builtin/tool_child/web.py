@@ -9,20 +9,18 @@ from typing import Any
 from urllib.parse import urljoin
 
 import httpx2
-from bs4 import BeautifulSoup
-from markdownify import MarkdownConverter
 
 from wakeful import __version__
 from wakeful.domain.charsets import decode_reply, media_type
 from wakeful.domain.hosts import plain_name
 from wakeful.domain.links import LONGEST_LINK, MOST_LINKS, find_links, server_of, unescaped
 from wakeful.runtimes.builtin.tool_child.files import SNIFF
+from wakeful.runtimes.builtin.tool_child.markdown import parse_html, to_markdown
 from wakeful.sandbox.guard import Refused, guarded, require_permitted
 from wakeful.sandbox.network.owners_proxy import owners_proxy
 from wakeful.sandbox.network.reach import Reach
 
 LARGEST_BODY = 5 * 1024 * 1024
-_UNREAD = ("script", "style", "noscript", "template", "svg", "img")
 # In a feed, in the HTML that a feed holds, in Markdown and in JSON.
 _RELATIVE = re.compile(
     r"""(?:\bhref=\\?["']|<link>\s*(?:<!\[CDATA\[)?|\]\(|(?:url|link|href|next)"\s*:\s*")"""
@@ -85,25 +83,21 @@ def _text_and_links(response: httpx2.Response, body: bytes) -> tuple[str, Iterat
     content_type, url = response.headers.get("content-type", ""), str(response.url)
     kind, (_, text) = media_type(content_type), decode_reply(content_type, body)
     if kind in ("text/html", "application/xhtml+xml"):
-        return _read_html(BeautifulSoup(text, "html.parser"), url)
+        return _read_html(text, url)
     if "\0" in text[:SNIFF] or kind == "application/pdf":
         raise ValueError(f"{url} is {kind or 'binary'}, not text.")
     base = _joined(url, found[1]) if (found := _XML_BASE.search(text)) else url
     return text, (_joined(base, it[1]) for it in _RELATIVE.finditer(unescaped(text)))
 
 
-def _read_html(page: BeautifulSoup, url: str) -> tuple[str, Iterator[str]]:
-    for element in page(_UNREAD):
-        element.extract()
-    for base in page("base", href=True, limit=1):
-        url = _joined(url, str(base["href"]))
-    anchors = page("a", href=True)
+def _read_html(html: str, url: str) -> tuple[str, Iterator[str]]:
+    page = parse_html(html)
+    if base := page.css_first("base[href]"):
+        url = _joined(url, base.attrs.sget("href"))
+    anchors = [anchor.attrs for anchor in page.css("a[href]")]
     for anchor in anchors:
-        anchor["href"] = _joined(url, str(anchor["href"]))
-    converter = MarkdownConverter(
-        heading_style="atx", escape_asterisks=False, escape_underscores=False
-    )
-    return converter.convert_soup(page).strip(), (str(it["href"]) for it in anchors)
+        anchor["href"] = _joined(url, anchor.sget("href"))
+    return to_markdown(page), (anchor.sget("href") for anchor in anchors)
 
 
 def _joined(base: str, link: str) -> str:

@@ -1,0 +1,35 @@
+"""What `fetch` makes of an HTML page."""
+
+import pytest
+
+from wakeful.runtimes.builtin.tool_child.markdown import parse_html, to_markdown
+
+PAGES = {
+    "": "",
+    "<title>T</title><h2> A\n<i>b</i></h2><h3></h3>x<hr>y": "T\n\n## A *b*\n\nx\n\n---\n\ny",
+    "<nav>a</nav><footer>b</footer><p>&nbsp;</p>c<!-- d -->": "a\n\nb\n\nc",
+    "a<b> b </b>c<br>d<br> <br><s>e</s>": "a **b** c\nd\n\n~~e~~",
+    "<a href=/a title=T>a</a> <a href=/b>/b</a> <a>c</a>": '[a](/a "T") </b> c',
+    "<ul><li>a<ol start=9><li>b<li><p>c<p>d</ol><li>e</ul>": (
+        "* a\n  9. b\n  10. c\n\n      d\n* e"
+    ),
+    "<dl><dt>a<dd>b<br>c</dl>": "a\n:   b\n    c",
+    "<blockquote>a<blockquote>b</blockquote></blockquote>": "> a\n> \n> > b",
+    "<table><caption>C</caption><tr><th>a<th>b<tr><td><td><p>c<p>d<tr><td colspan=2>e</table>": (
+        "C\n\n| a | b |\n| --- | --- |\n| | c d |\n| e | |"
+    ),
+    "<table><tr><td colspan=x>a<td>b</table>": "| | |\n| --- | --- |\n| a | b |",
+    "<pre>\nif <a href=/a>a</a>:<br>    b\n\n\n```</pre>": "````\nif a:\n    b\n\n\n```\n````",
+    "<code><pre>a\n  b</pre></code><kbd>c`</kbd>": "```\na\n  b\n```\n\n`` c` ``",
+    "<noscript><p>a</noscript><svg><style>b</style></svg><template>c</template>d": "d",
+    '<script src="a"/><title/><p>b': "b",
+}
+
+
+@pytest.mark.parametrize(("html", "markdown"), PAGES.items())
+def test_a_page_keeps_its_structure(html, markdown):
+    assert to_markdown(parse_html(html)) == markdown
+
+
+def test_a_page_nested_deeper_than_the_stack_keeps_its_words():
+    assert to_markdown(parse_html("<div>word" * 3000)).split() == ["word"] * 3000
