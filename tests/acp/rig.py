@@ -10,7 +10,7 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.processes.environment import child_environment
 from wakeful.runtimes.protocol import Job
 from wakeful.runtimes.registry import Runtimes
-from wakeful.sandbox.changes.recording import Recording
+from wakeful.sandbox.recording import Recording
 from wakeful.sandbox.run import Needs, Sandbox
 
 _OF_THE_JOB = {field.name for field in fields(Job)} - {"secrets", "env"}

@@ -14,7 +14,7 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.processes.environment import child_environment
 from wakeful.runtimes.builtin.runtime import BuiltinRuntime
 from wakeful.runtimes.protocol import Job
-from wakeful.sandbox.changes.recording import Recording
+from wakeful.sandbox.recording import Recording
 from wakeful.sandbox.run import Needs, Sandbox
 
 NOW = datetime(2027, 3, 1, 7, 0, tzinfo=UTC)

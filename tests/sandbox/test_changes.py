@@ -1,4 +1,4 @@
-"""Snapshots, diffs and undo on real files, with the keeper in the test's own process."""
+"""Snapshots, diffs and undo on real files, with the copier in the test's own process."""
 
 import os
 import random
@@ -14,12 +14,12 @@ import pytest
 
 from wakeful.config.home import Home
 from wakeful.errors import WakefulError
-from wakeful.sandbox.changes import compaction, git, snapshot
+from wakeful.sandbox.changes import cleanup, git, snapshot
 from wakeful.sandbox.changes import store as store_module
-from wakeful.sandbox.changes.data_marks import DataMarks
+from wakeful.sandbox.changes.copier import Copier
 from wakeful.sandbox.changes.entries import TICK
+from wakeful.sandbox.changes.held import DataMarks
 from wakeful.sandbox.changes.journal import MOST_SPANS, Journal
-from wakeful.sandbox.changes.keeper import Keeper
 from wakeful.sandbox.changes.snapshot import Limits
 from wakeful.sandbox.changes.store import MEGABYTE, Store, key_of
 
@@ -36,18 +36,18 @@ class Bench:
         self.limits, self._ids = Limits(MEGABYTE, 100 * MEGABYTE, 10_000), count()
 
     @property
-    def keeper(self):
-        return Keeper(self.home, self.limits)
+    def copier(self):
+        return Copier(self.home, self.limits)
 
     def begin(self):
         run, roots = f"run_{next(self._ids)}", [str(self.work)]
         next_tick(self.work.parent)
         self.journal.begin(run, roots)
-        self.keeper.begin(run, (str(self.work), roots, self.closed))
+        self.copier.begin(run, (str(self.work), roots, self.closed))
         return run
 
     def end(self, run):
-        self.summary = self.keeper.end(run, time.time_ns())
+        self.summary = self.copier.end(run, time.time_ns())
         self.journal.end(run)
         next_tick(self.work.parent)
         return run
@@ -65,7 +65,7 @@ class Bench:
     def undo(self, run, side=0):
         self.journal.begin(span := f"{run}.undo", [str(self.work)])
         try:
-            done = self.keeper.restore(run, side, span, [])
+            done = self.copier.restore(run, side, span, [])
         finally:
             self.journal.end(span)
         return {it["path"]: it["reason"] for it in done["left"]}
@@ -74,7 +74,7 @@ class Bench:
         return self.undo(run, 1)
 
     def diff(self, run, hidden=(), path=None):
-        items = self.keeper.diff(run, hidden, path, 0, 1000)["items"]
+        items = self.copier.diff(run, hidden, path, 0, 1000)["items"]
         return {it["path"]: (it["change"], it["diff"]) for it in items}
 
     def held(self):
@@ -314,7 +314,7 @@ def test_what_is_too_large_is_named_and_never_destroyed(bench):
     bench.sh("head -c 2000000 /dev/zero | tee big idle >/dev/null; echo mine > small")
     run = bench.run("cp big moved; mv big small")
     assert bench.summary == {"lost": 1, "first": ["big"]}
-    unkept = bench.keeper.diff(run, [], None, 0, 10)["not_kept"]
+    unkept = bench.copier.diff(run, [], None, 0, 10)["not_kept"]
     assert [it["path"] for it in unkept][-1] == "idle"
     assert bench.undo(run) == dict.fromkeys(("big", "moved", "small"), "too_large")
     bench.limits = bench.limits._replace(file=3 * MEGABYTE)
@@ -348,10 +348,10 @@ def test_old_copies_make_room_and_the_store_stays_within_its_limit(bench):
     runs = [bench.run("head -c 900000 /dev/urandom > f") for _ in range(7)]
     copies = [it.stat().st_size for it in Path(bench.store.path("copies")).glob("*/*")]
     assert 2 * 900000 <= sum(copies) <= 4 * MEGABYTE
-    assert bench.keeper.roots(runs[0]) is None
+    assert bench.copier.roots(runs[0]) is None
     assert bench.store.expired_until
     assert bench.undo(runs[-1]) == {}
-    bench.keeper.collect(runs, [])
+    bench.copier.collect(runs, [])
     assert not list(Path(bench.store.folder).glob("c*/**/??????*"))
 
 
@@ -557,7 +557,7 @@ def test_two_runs_at_once_know_of_each_other(bench):
         bench.undo(short)
     bench.end(long)
     assert bench.held() == {"a": long, "b": short}
-    assert bench.keeper.diff(long, [], None, 0, 9)["overlapping"] == [short]
+    assert bench.copier.diff(long, [], None, 0, 9)["overlapping"] == [short]
     assert list(bench.diff(short)) == ["b"]
     assert (bench.undo(short), bench.undo(long), os.listdir(bench.work)) == ({}, {}, [])
 
@@ -611,7 +611,7 @@ def test_many_checks_leave_a_small_journal_that_holds_the_same(bench):
     held, run = bench.held(), bench.begin()
     assert held.keys() == {"d/f", "g"}
     bench.sh("touch d/f g")  # The span must outlast this, for the run's end to find it.
-    bench.keeper.tidy_journal(findings_too=True)
+    bench.copier.tidy_journal(findings_too=True)
     bench.end(run)
     assert len(bench.journal.spans("closed", key_of(str(bench.work)))) < 100
     assert bench.held() == held
@@ -624,7 +624,7 @@ def test_to_shrink_spans_releases_nothing(seed):
     times = [chance.randint(*chance.choice(spans)[:2]) for _ in range(chance.choice([5, 500]))]
     owners = [it for it in chance.sample(range(10**12), 50) if not covers(spans, it)]
     for known in (times + owners, None):
-        fewer = compaction.shrink(spans, known)
+        fewer = cleanup.shrink(spans, known)
         assert len(fewer) <= MOST_SPANS
         assert all(covers(fewer, it) for it in times)
         assert known is None or not any(covers(fewer, it) for it in owners)

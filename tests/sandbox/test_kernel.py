@@ -17,8 +17,8 @@ from tests.support.tiers import why_not
 from wakeful.config.home import Home
 from wakeful.domain.spec import TaskSpec
 from wakeful.processes.scope import Scope
+from wakeful.sandbox.isolation import Isolation
 from wakeful.sandbox.kernel import enclosure, landlock, linux
-from wakeful.sandbox.kernel.isolation import Isolation
 from wakeful.sandbox.kernel.tier import Tier
 from wakeful.sandbox.network.proxy import Proxy
 from wakeful.sandbox.network.reach import Reach
@@ -230,7 +230,7 @@ def test_an_adopted_orphan_stays_a_descendant_and_is_reaped():
     script = """
 import os, subprocess, psutil
 from tests.support.host import eventually
-from wakeful.sandbox.kernel.orphans import adopt_orphans
+from wakeful.sandbox.kernel.enclosure import adopt_orphans
 adopt_orphans()
 leaving = ["/bin/sh", "-c", "sleep 60 >/dev/null & echo $!; exit 3"]
 shell = subprocess.run(leaving, stdout=subprocess.PIPE, start_new_session=True)

@@ -1,4 +1,4 @@
-"""What a confined run may touch, and how the operating system holds it to that."""
+"""Decides what a confined run may touch, and has the operating system enforce it."""
 
 import sys
 from functools import cache
@@ -18,10 +18,12 @@ def availability() -> "Problem | None":
 
     if (lack := _lack()) is None:
         return None
-    message = f"{lack}, or choose --permission-mode full to work without a sandbox."
-    return Problem(
-        code="sandbox_unavailable", message=msg("There is no sandbox: {message}", message=message)
+    message = msg(
+        "There is no sandbox: {lack}, or choose {--permission-mode} full to work without a "
+        "sandbox.",
+        lack=lack,
     )
+    return Problem(code="sandbox_unavailable", message=message)
 
 
 def describe() -> str:
@@ -30,17 +32,17 @@ def describe() -> str:
 
 
 def withheld() -> list[str]:
-    """What confined commands must do without on this machine, with the fix. Blocks likewise."""
+    """What confined commands must do without here, with the fix. The first call blocks."""
     return [] if _lack() else list(_tier().withheld)
 
 
 def network_lack() -> str | None:
-    """Why confined commands have no network at all on this machine. Blocks likewise."""
+    """Why confined commands have no network at all on this machine. The first call blocks."""
     return None if _lack() or _tier().has_network else _tier().withheld[0]
 
 
 def has_namespaces() -> bool:
-    """Whether each run gets a root folder and a /tmp of its own. Blocks likewise."""
+    """Whether each run gets a root folder and a /tmp of its own. The first call blocks."""
     return not _lack() and _tier().namespaces
 
 

@@ -43,7 +43,7 @@ class Permit:
 
 
 class KnownLinks:
-    """Past its budget, the source that gave the most loses its later half."""
+    """The links that a run has seen. Over budget, the page with the most loses its later half."""
 
     def __init__(self) -> None:
         self._sources: list[dict[int, str]] = []
@@ -63,7 +63,7 @@ class KnownLinks:
 
 
 class FetchRule:
-    """Is told what the agent reads and writes, in order, and says what it may fetch."""
+    """Follows what the agent reads and writes, in order, and decides what it may fetch."""
 
     def __init__(self, reach: Reach, *, listed_only: bool = False) -> None:
         self.reach, self.listed_only = reach, listed_only
@@ -79,7 +79,7 @@ class FetchRule:
     def begin_step(
         self, urls: Iterable[str], notes: str = "", usual: Iterable[str] = ()
     ) -> list[str]:
-        """Before any of a reply's calls runs, as all were written at once. Gives the hosts chosen.
+        """Call before any of a reply's tool calls runs. Gives the hosts that the agent chose.
 
         An earlier run may have read something and left word of it in `notes`. So a host that they
         name is not the agent's own choice, unless it is among those that the task usually chooses.
@@ -91,7 +91,7 @@ class FetchRule:
         return own
 
     def admit(self, url: str) -> Permit | None:
-        """None refuses. Raises ValueError for what is no web address."""
+        """A permit, or None to refuse. Raises ValueError if `url` is not a web address."""
         found = self._known.find(url)
         if not self._is_open(*server_of(url)):
             return Permit(found) if found and not self.listed_only else None
@@ -101,14 +101,14 @@ class FetchRule:
         return Permit(url, frozenset(filter(self._may_be_told, domains_within(url))))
 
     def follow(self, came_by: Permit, url: str) -> Permit | None:
-        """A redirect is a page with one link."""
+        """Judge a redirect, as a page with one link."""
         is_link = self._known.find(url) == url or not self._is_echo(came_by.asked_about, url)
         if self._is_open(*server_of(url)) or (is_link and not self.listed_only):
             return Permit(url, came_by.asked_about)
         return None
 
     def note_written(self, text: str) -> None:
-        """The agent sent or stored this, so a page may later give it back."""
+        """Remember links that the agent sent or stored, since a page may later echo them."""
         if self._had_read and len(self._written) < MOST_WRITTEN:
             for key, _ in _keyed(find_links(decoded(text))):
                 self._written.add(key)
@@ -116,7 +116,7 @@ class FetchRule:
                     return
 
     def learn(self, links: Iterable[str], *, shown: bool = True) -> None:
-        """Links that the agent had no hand in."""
+        """Allow links that the agent did not write."""
         self._learn(links, lambda _: False, shown)
 
     def read_page(self, asked_about: Set[str], text: str, links: Iterable[str] = ()) -> None:
@@ -176,7 +176,7 @@ def latest_hosts(hosts: Iterable[str]) -> list[str]:
 
 
 def domains_within(url: str) -> set[str]:
-    """Those that it names besides its own host."""
+    """The domains that a URL mentions, besides its own host."""
     return _domains(decoded(_without_host(url)))
 
 
@@ -197,7 +197,7 @@ def _servers(urls: Iterable[str]) -> Iterator[str]:
 
 
 def _site(name: str) -> str:
-    """Sites redirect between these two, and the agent then goes on with the other."""
+    """The name without `www.`, since sites redirect between the two."""
     rest = name.removeprefix("www.")
     return rest if "." in rest else name
 
@@ -215,7 +215,7 @@ def _domains(text: str) -> set[str]:
 
 
 def _mentions(notes: str, name: str) -> bool:
-    """Also as "example dot com" or "example[.]com"."""
+    """Whether the notes name the domain, even as "example dot com" or "example[.]com"."""
     spellings = {domain := domain_of(name)}
     with suppress(ValueError):
         spellings.add(domain.encode().decode("idna"))

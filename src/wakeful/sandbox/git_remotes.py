@@ -23,7 +23,7 @@ _LIKE_SCP = re.compile(r"(?:[^/@]+@)?([^/:]+):")
 class Remotes:
     hosts: list[str] = field(default_factory=list)
     changed_by: str | None = None
-    """A confined run that may have changed them last. They are then not the owner's word."""
+    """A confined run that may have changed them last. They are then not trusted."""
 
     @property
     def trusted(self) -> list[str]:
@@ -31,7 +31,7 @@ class Remotes:
 
 
 def remotes_of(home: Home, folder: str) -> Remotes:
-    """Those of the repository that the folder is in. It reads files: keep it off the event loop."""
+    """The remotes of the repository that the folder is in. It blocks on reading files."""
     # Runs write in worktrees and caches, and the journal does not cover those.
     own_folder, managed = (os.path.realpath(it) for it in (home.folder, home.path("workspaces")))
     if is_within(folder, own_folder) and not is_within(folder, managed):

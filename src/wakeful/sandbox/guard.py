@@ -1,4 +1,4 @@
-"""Keeping what Wakeful's own children request for a task to the addresses that it may reach."""
+"""Holds the requests that Wakeful's own children make for a task to the addresses it may reach."""
 
 import socket
 import sys

@@ -1,4 +1,4 @@
-"""From what a task chose to the policy of one of its runs."""
+"""Works out a run's policy from what its task was granted."""
 
 import os
 import sys

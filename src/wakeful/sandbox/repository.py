@@ -1,4 +1,4 @@
-"""What git needs outside a workspace."""
+"""Finds a workspace's git repository, which may lie outside it, without running git."""
 
 import os
 import re

@@ -15,16 +15,16 @@ from wakeful.domain.hosts import is_listed, split_host
 from wakeful.domain.spec import TaskSpec
 from wakeful.processes.scope import Child, Scope, Spawner
 from wakeful.sandbox import availability, has_namespaces, network_lack, withheld
-from wakeful.sandbox.changes.recording import Recording
-from wakeful.sandbox.kernel.confined import Confined
+from wakeful.sandbox.confined import Confined
 from wakeful.sandbox.network.bound import BoundSecret, explain_failed_login, with_values
 from wakeful.sandbox.network.reach import REGISTRIES, Reach
 from wakeful.sandbox.paths import policy_for
 from wakeful.sandbox.places import CACHES
+from wakeful.sandbox.recording import Recording
 from wakeful.sandbox.scratch import remove_scratch, scratch_folder
 
 if TYPE_CHECKING:
-    from wakeful.sandbox.kernel.isolation import Isolation
+    from wakeful.sandbox.isolation import Isolation
 
 _FORBIDDEN = re.compile("permission denied|not permitted|EACCES|EPERM", re.I)
 _DENIAL = re.compile(f"{_FORBIDDEN.pattern}|read-only file|EROFS", re.I)
@@ -85,7 +85,7 @@ class Sandbox:
         self.provide(needs)
 
     def provide(self, needs: Needs) -> None:
-        """Only before the first command. Resolves paths, so call it off the event loop."""
+        """Open more to the run, before its first command. It blocks on resolving paths."""
         self._needs.append(needs)
         spec, all_of = self._spec, self._all_of
         reads = [str(self._output), *all_of("reads"), *all_of("writes")]
@@ -117,7 +117,7 @@ class Sandbox:
         return await self._isolation.spawn(command, env=env, **how)
 
     async def for_file_tools(self) -> Spawner:
-        """They keep to the policy by themselves too, so they can do without the system's help."""
+        """Where to start the file tools. They check the policy too, so they need no sandbox."""
         await self._make_folders()
         return self._scope if availability() else Confined(self._scope, self.policy)
 
@@ -174,7 +174,7 @@ class Sandbox:
     @cached_property
     def _isolation(self) -> "Isolation":
         # A host whose runs start no confined command never loads these.
-        from wakeful.sandbox.kernel.isolation import Isolation
+        from wakeful.sandbox.isolation import Isolation
         from wakeful.sandbox.network.proxy import Proxy
 
         proxy = None
@@ -200,7 +200,7 @@ class Sandbox:
         return [it for needs in self._needs for it in getattr(needs, kind)]
 
     async def _make_folders(self) -> None:
-        """A rule can only be made for what exists."""
+        """Create the folders first, since a rule can be made only for what exists."""
 
         def make() -> None:
             for folder in (str(self._output), *self._folders, *self._all_of("state")):

@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 
 from wakeful.domain.hosts import host_to_grant, is_public
 from wakeful.sandbox.network.bound import bind
-from wakeful.sandbox.network.opening import recognise
+from wakeful.sandbox.network.proxy import recognise
 from wakeful.sandbox.network.reach import REGISTRIES, Reach, is_private_at
-from wakeful.sandbox.network.scrubbing import Scrubber
-from wakeful.sandbox.network.swapping import swap
+from wakeful.sandbox.network.scrubbing import Scrubber, swap
 
 quick = settings(max_examples=60)
 values = st.text('GHIJKLMNOPQRSTUVWXYZ/+"~?é', min_size=8, max_size=60)

@@ -13,8 +13,7 @@ from wakeful.sandbox.guard import Refused, guarded, require_permitted
 from wakeful.sandbox.network.bound import BoundSecret
 from wakeful.sandbox.network.owners_proxy import owners_proxy
 from wakeful.sandbox.network.reach import Reach
-from wakeful.sandbox.network.scrubbing import Scrubber
-from wakeful.sandbox.network.swapping import swap
+from wakeful.sandbox.network.scrubbing import Scrubber, swap
 
 
 class Bounds:

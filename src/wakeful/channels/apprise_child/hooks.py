@@ -144,9 +144,8 @@ def _watched_data(self: smtplib.SMTP, msg: Any) -> tuple[int, bytes]:
     connection = self.sock
     assert connection is not None
     current_tracker.get().before_first_byte(connection)
-    connection.settimeout(
-        None
-    )  # A server may scan the message at length. The tracker keeps the time.
+    # A server may scan the message at length. The tracker keeps the time.
+    connection.settimeout(None)
     reply = _data(self, msg)
     connection.settimeout(CONNECT_LIMIT)
     return reply

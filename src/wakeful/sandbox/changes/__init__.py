@@ -1,1 +1,1 @@
-"""What confined runs changed: to show it, to undo it, and to hold it for approval."""
+"""Records what confined runs changed: to show it, to undo it, and to hold it for approval."""

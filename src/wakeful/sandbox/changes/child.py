@@ -1,4 +1,4 @@
-"""The process that does one piece of the keeper's work, so that the host neither waits nor grows.
+"""A process that runs one method of `Copier`, so that the host neither waits nor grows.
 
 It reads one line of JSON, and writes one. It ends at once if its input closes: its host has died.
 """
@@ -12,8 +12,8 @@ import sys
 
 from wakeful.config.home import Home
 from wakeful.errors import WakefulError
+from wakeful.sandbox.changes.copier import Copier
 from wakeful.sandbox.changes.folders import DEEPEST
-from wakeful.sandbox.changes.keeper import Keeper
 from wakeful.sandbox.changes.snapshot import Limits
 
 
@@ -23,9 +23,9 @@ def main() -> None:
     _allow_open_files(DEEPEST + 100)
     asked = json.loads(sys.stdin.buffer.readline())
     _thread.start_new_thread(_end_with_host, ())
-    keeper = Keeper(Home(asked["home"]), Limits(*asked["limits"]))
+    copier = Copier(Home(asked["home"]), Limits(*asked["limits"]))
     try:
-        reply = {"answer": getattr(keeper, asked["method"])(**asked["params"])}
+        reply = {"answer": getattr(copier, asked["method"])(**asked["params"])}
     except WakefulError as error:
         reply = {"refusal": [error.code, error.message]}
     except OSError as error:

@@ -1,4 +1,4 @@
-"""A record as a person reads it: an item for each file, and one for each repository's own."""
+"""Renders a record as a diff: an item for each file, and one for each git repository's store."""
 
 import difflib
 import os
@@ -35,12 +35,12 @@ class Diff:
         self.paths = list(self._inners)
 
     def narrow_to(self, chosen: str) -> None:
-        """To one file or folder, named in full, from the workspace, or as an item shows it."""
+        """Keep one file or folder, named in full, from the workspace, or as an item shows it."""
         whole = os.path.normpath(os.path.join(self._record.area.workspace, chosen))
         self.paths = [it for it in self.paths if is_within(it, whole) or self.name(it) == chosen]
 
     def page(self, start: int, limit: int) -> list[dict[str, str]]:
-        """It ends early when it has become long, or slow."""
+        """One page of items. It ends early if it has become long or slow."""
         items: list[dict[str, str]] = []
         room, deadline = _OF_A_PAGE, time.monotonic() + _SECONDS_FOR_A_PAGE
         for path in self.paths[start : start + limit]:
@@ -134,7 +134,7 @@ class Diff:
 
 
 def shown_paths(record: Record, changed: set[str]) -> dict[str, list[str]]:
-    """In order, with git's last. A repository stands for the bookkeeping that is listed with it."""
+    """The paths to show, in order. Git's bookkeeping is grouped under its repository, last."""
     above = {os.path.dirname(path) for path in changed}
     shown: dict[str, list[str]] = {}
     for path in changed:

@@ -80,12 +80,12 @@ def alike(one: Entry | None, other: Entry | None) -> bool:
 
 
 def identity(entry: Entry | None) -> Entry | None:
-    """What stays the same when a file is renamed or linked."""
+    """The part of an entry that stays the same when a file is renamed or linked."""
     return None if entry is None else entry._replace(ctime=0, content=None)
 
 
 def latest(ctime: int) -> int:
-    """When a change with this stamp may really have been. Some systems round down to 2 s."""
+    """The latest time at which a change with this stamp happened. Some systems round by 2 s."""
     return ctime + (0 if ctime % SECOND else 2 * SECOND)
 
 

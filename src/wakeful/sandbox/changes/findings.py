@@ -1,22 +1,22 @@
-"""What two snapshots tell the journal: which files really changed, and which were only touched."""
+"""Derives the journal's findings from two snapshots: which files changed, and which did not."""
 
 import os
 from contextlib import suppress
 
 from wakeful.sandbox.changes import git
 from wakeful.sandbox.changes.entries import Entry, alike, is_settled
-from wakeful.sandbox.changes.journal import Finding, Reading
+from wakeful.sandbox.changes.journal import Finding, JournalView
 from wakeful.sandbox.changes.record import AFTER, Record, Sides
 
 
-def writers_before(journal: Reading, record: Record) -> dict[str, str]:
+def writers_before(journal: JournalView, record: Record) -> dict[str, str]:
     """The earlier runs that the record's files were held for."""
     files = ((path, old) for path, (old, _) in record.sides.items() if _can_hold(record, path, old))
     return {path: run for path, old in files if old and (run := _writer(journal, path, old))}
 
 
 def of_run(
-    journal: Reading, record: Record, run_id: str, touched: dict[str, Sides], seen_at: int
+    journal: JournalView, record: Record, run_id: str, touched: dict[str, Sides], seen_at: int
 ) -> dict[str, Finding | None]:
     findings: dict[str, Finding | None] = {}
     for path, (old, new) in touched.items():
@@ -35,7 +35,7 @@ def of_run(
 
 
 def of_restore(
-    journal: Reading, record: Record, run_id: str, side: int, touched: dict[str, Sides]
+    journal: JournalView, record: Record, run_id: str, side: int, touched: dict[str, Sides]
 ) -> dict[str, Finding | None]:
     """A file is held as it was when it last had that content. Any other edit stays held."""
     findings: dict[str, Finding | None] = {}
@@ -53,7 +53,7 @@ def of_restore(
     return findings
 
 
-def _writer(journal: Reading, path: str, entry: Entry) -> str | None:
+def _writer(journal: JournalView, path: str, entry: Entry) -> str | None:
     return journal.writer(path, entry.ctime, lambda: entry.content)
 
 

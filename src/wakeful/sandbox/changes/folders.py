@@ -1,4 +1,4 @@
-"""Reaching into folders that a run could write, without following any link that it left."""
+"""Opens paths in folders that a run could write, without following any link that it left."""
 
 import errno
 import os
@@ -15,7 +15,7 @@ MayUnlock = Callable[[str, os.stat_result], bool]
 
 
 class Folders:
-    """Opens a path one name at a time, and keeps the way to the last one open.
+    """Opens a path one name at a time, and keeps the last path's folders open.
 
     Where `may_unlock` agrees, what lacks its owner's rights is given them for the time of use.
     """
@@ -64,7 +64,7 @@ class Folders:
             return None
 
     def read(self, path: str) -> BufferedReader:
-        """It may be a pipe by now, so look at what was opened."""
+        """Open a file for reading. It may have become a pipe, so check what was opened."""
         folder, name = self.find(path)
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
         try:

@@ -1,4 +1,4 @@
-"""Which files in a git repository are what, so that an undo leaves it whole.
+"""Classifies the files of a git repository, so that an undo leaves it consistent.
 
 Git itself is never run here: the repository's settings may be a run's.
 """
@@ -15,18 +15,18 @@ SIGNS_OF_COMMITS = ("HEAD", "logs/HEAD", "reftable/tables.list")
 OBJECT = r"objects/([0-9a-f]{2}(/[0-9a-f]{38,62})?|pack(/[^/]+)?)|lfs/objects(/[0-9a-f]+){0,3}"
 POSITION = r"(worktrees/[^/]+/)?(HEAD|index|packed-refs|logs/HEAD|refs/heads/.+|reftable/.+)"
 """Where the branches and the checkout stand."""
-ORDERS = r"(worktrees/[^/]+/)?(config(\.worktree)?|commondir|hooks(/.+)?|info(/.+)?)"
-"""What makes git run or skip things."""
+CONFIGURATION = r"(worktrees/[^/]+/)?(config(\.worktree)?|commondir|hooks(/.+)?|info(/.+)?)"
+"""The files that make git run or skip things."""
 BOOKKEEPING = (
     rf"{OBJECT}|{POSITION}|(worktrees/[^/]+/)?([A-Z_]+(HEAD|MSG|MODE|MERGE)|sharedindex\.\w+)|"
     r"(refs|logs|branches|reftable)(/.+)?|objects(/info(/packs|/commit-graph.*)?)?|"
     r"hooks(/[\w-]+\.sample)?|info(/refs)?|description|shallow"
 )
-"""What says nothing to a person who reads a diff."""
+"""The files that are of no interest to a person who reads a diff."""
 
 
 def is_repository(folder: str, paths: Container[str]) -> bool:
-    """As git tells one, whatever its name: a bare repository may have any."""
+    """Judged by content, as git does, since a bare repository may have any name."""
     return all(f"{folder}/{name}" in paths for name in ("HEAD", "objects", "refs"))
 
 

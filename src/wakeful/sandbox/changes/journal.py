@@ -23,12 +23,12 @@ from wakeful.sandbox.changes.store import key_of, lock
 from wakeful.sandbox.policy import is_within, lineage
 
 ANYWHERE = "*"
-"""Has the spans of Wakeful 0.1.0, whose runs could move the change time of any file."""
+"""The folder name for the spans of Wakeful 0.1.0, whose runs could touch any file."""
 CHECK, UNDO = "check_", ".undo"
 """How the name of a confined check's span begins, and how that of an undo's ends."""
 STILL_OPEN = 2**63
 MOST_SPANS = 200
-"""Of one folder, once they have been compacted."""
+"""The most spans that one folder has after compaction."""
 _LARGEST = 3 * MOST_SPANS * 60  # Bytes, at about 60 to a span.
 _THIS_HOST = os.urandom(8).hex()
 _ended: dict[tuple[str, str], int] = {}
@@ -58,7 +58,7 @@ class Journal:
             return []
 
     def locked(self, *, alone: bool = True) -> AbstractContextManager[None]:
-        """A span must not be missed as it moves from `open` to `closed`."""
+        """Lock the journal, so that no reader misses a span as it moves from `open` to `closed`."""
         os.makedirs(self.path("open"), exist_ok=True)
         return lock(self.path("lock"), alone=alone)
 
@@ -66,10 +66,10 @@ class Journal:
         if (self._home.folder, run_id) in _ended:  # A check's name comes again.
             self.close_ended()
         os.makedirs(self.path("open"), exist_ok=True)
-        with open(self.path(run_id), "w") as draft:
+        with open(self.path(run_id), "w") as temp:
             # From the clock that stamps files. Kept as content, since a file's times can be set.
-            start = start or os.fstat(draft.fileno()).st_ctime_ns
-            json.dump({"host": _THIS_HOST, "start": start, "places": folders}, draft)
+            start = start or os.fstat(temp.fileno()).st_ctime_ns
+            json.dump({"host": _THIS_HOST, "start": start, "places": folders}, temp)
         os.replace(self.path(run_id), self.path("open", run_id))
 
     def end(self, run_id: str, at: int | None = None) -> None:
@@ -77,7 +77,7 @@ class Journal:
         self.close_ended()
 
     def close_ended(self) -> None:
-        """A span that a full disk kept open is closed by a later call, as of when it ended."""
+        """Close the spans that have ended, including any that a full disk kept open."""
         if not _ended:
             return
         with self.locked():
@@ -90,7 +90,7 @@ class Journal:
                     del _ended[home, run_id]
 
     def lease(self, host: str, folder: str, span: Span) -> None:
-        """Tell a fleet's other hosts of a span ahead of time. This host knows better than that."""
+        """Publish a span ahead of time for a fleet's other hosts. This host ignores its own."""
         for parent in (("own-leases", host), ("leases", host)):
             os.makedirs(self.path(*parent), exist_ok=True)
         spans = self.spans(*(names := ("leases", host, key_of(folder))))
@@ -122,24 +122,24 @@ class Journal:
 
     def unapproved(self, paths: Iterable[str]) -> dict[str, str]:
         """Those of the files that a confined run may have changed last, each with that run."""
-        with self.reading() as reading:
-            writers = {path: reading.writer_now(path) for path in paths}
+        with self.view() as view:
+            writers = {path: view.writer_now(path) for path in paths}
         return {path: run_id for path, run_id in writers.items() if run_id}
 
     @contextmanager
-    def reading(self, *, without: Collection[str] = ()) -> Iterator["Reading"]:
+    def view(self, *, without: Collection[str] = ()) -> Iterator["JournalView"]:
         with self.locked(alone=False):
-            yield Reading(self, without)
+            yield JournalView(self, without)
 
     def is_from_before_records(self, run_id: str) -> bool:
         """Whether it is a run of Wakeful 0.1.0's that could write."""
         return any(it[2] == run_id for it in self.spans("closed", key_of(ANYWHERE)))
 
     def require_no_writer(self, roots: Collection[str], but: str) -> None:
-        """A check is soon over, and may come each second, so it is waited for."""
+        """Refuse while a run writes there. A check is brief and frequent, so it is awaited."""
         for _ in range(100):
-            with self.reading(without=[but]) as reading:
-                writers = reading.writing_in(roots)
+            with self.view(without=[but]) as view:
+                writers = view.writing_in(roots)
             if not writers:
                 return
             if not all(it.startswith(CHECK) for it in writers):
@@ -148,7 +148,7 @@ class Journal:
         raise busy(writers[-1])
 
     def approve(self, path: str) -> None:
-        """As it is now: the next change undoes this."""
+        """Approve the file as it is now. Its next change ends the approval."""
         os.makedirs(self.path("approved"), exist_ok=True)
         times = {os.lstat(path).st_ctime_ns}
         finding = self.findings(_shard(path)).get(path)
@@ -158,7 +158,7 @@ class Journal:
             write_private(self.path("approved", _approval(path, changed)), "")
 
     def note(self, findings: Mapping[str, Finding | None]) -> None:
-        """None forgets the finding for a file that is gone."""
+        """Store findings. None deletes the finding of a file that is gone."""
         shards: dict[str, dict[str, Finding | None]] = {}
         for path, finding in findings.items():
             shards.setdefault(_shard(path), {})[path] = finding
@@ -177,9 +177,9 @@ class Journal:
 
     def save_findings(self, shard: str, findings: dict[str, Finding]) -> None:
         os.makedirs(self.path("findings"), exist_ok=True)
-        with open(self.path("findings.draft"), "w") as draft:
-            draft.write(json.dumps(findings))
-        os.replace(draft.name, self.path("findings", shard))
+        with open(self.path("findings.draft"), "w") as temp:
+            temp.write(json.dumps(findings))
+        os.replace(temp.name, self.path("findings", shard))
 
     def open_span(self, run_id: str) -> tuple[str, int, list[str]]:
         """Its host, its start and its folders."""
@@ -226,7 +226,7 @@ class Journal:
             spans.write(text)
 
 
-class Reading:
+class JournalView:
     """The journal at one moment. Each of its files is read once at most."""
 
     def __init__(self, journal: Journal, without: Collection[str]) -> None:
@@ -310,7 +310,7 @@ def overlap(some: Collection[str], others: Collection[str]) -> bool:
 
 
 def content_of(path: str) -> str | None:
-    """As a snapshot would name it."""
+    """The file's digest or the link's target, as in a snapshot."""
     with suppress(OSError):
         if os.path.islink(path):
             return os.readlink(path)
@@ -330,5 +330,5 @@ def _shard(path: str) -> str:
 
 
 def _approval(path: str, changed: int) -> str:
-    """A fleet shares these, and each of its hosts may have its own file at that path."""
+    """An approval's file name. It has the time, as a fleet's hosts may have different files."""
     return f"{key_of(path)}-{changed}"

@@ -1,4 +1,4 @@
-"""The files that a command names, and those that git would take orders from."""
+"""Finds the files that a command names, and those that configure git."""
 
 import glob
 import os
@@ -24,7 +24,7 @@ _MOST_MATCHES = 1000
 
 
 def words_of(line: str) -> set[str]:
-    """As the shell splits it, and also within quotes, which may hold another command."""
+    """Split a line as the shell does, and also within quotes, which may hold another command."""
     line = _OUTPUT.sub(" ", line)
     words = set(_WORD.findall(line))
     with suppress(ValueError):
@@ -65,10 +65,10 @@ def git_files(folder: str) -> Iterator[str]:
             common = os.path.join(store, small_text(f"{store}/commondir").strip())
             modules = glob.glob(f"{glob.escape(common)}/modules/*")
             for each in (store, common, *modules):
-                yield from _orders(each, top)
+                yield from _configuration(each, top)
 
 
-def _orders(store: str, top: str) -> Iterator[str]:
+def _configuration(store: str, top: str) -> Iterator[str]:
     settings = [f"{store}/config", f"{store}/config.worktree"]
     named = [
         os.path.expanduser(it) for file in settings for it in _GIT_PATH.findall(small_text(file))

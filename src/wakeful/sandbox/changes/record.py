@@ -63,7 +63,7 @@ class Record:
         return (path for path, sides in self.sides.items() if not alike(*sides))
 
     def renames(self, side: int) -> dict[str, str]:
-        """A file that has no copy can still be moved back: its name on this side, and the other."""
+        """The renamed files that have no copy, by their name on this side, with the other name."""
         here, there = (
             {
                 identity(entry): path
@@ -86,7 +86,7 @@ class Record:
         return {path: why for path, why in self.unprotected.items() if why in reasons_of_folders}
 
     def adopt_copies(self, now: Snapshot, side: int) -> None:
-        """Of files that had none, if the limits have been raised since."""
+        """Use new copies of files that had none, if the limits have been raised since."""
         for path in self.skipped:
             found, known = entry_of(now.rows.get(path)), self.sides[path][side]
             if known and known.is_file and known.content is None and alike(found, known):
@@ -112,7 +112,7 @@ class Record:
 
 
 def differing(before: Snapshot, after: Snapshot) -> dict[str, Sides]:
-    """Each path that both can speak for, and that differs in anything, even its change time."""
+    """The paths that both snapshots cover, and that differ in anything, even change time."""
     old, new = before.rows, after.rows
     paths = [path for path, row in new.items() if (was := old.get(path)) is not row and was != row]
     paths += old.keys() - new.keys()
@@ -126,10 +126,8 @@ def differing(before: Snapshot, after: Snapshot) -> dict[str, Sides]:
 def compare(before: Snapshot, after: Snapshot, touched: dict[str, Sides]) -> Record:
     record = Record(before.area)
     for path, (old, new) in touched.items():
-        if not (old and new and alike(old, new)) or (old.mtime, old.inode) != (
-            new.mtime,
-            new.inode,
-        ):
+        is_same_file = old and new and (old.mtime, old.inode) == (new.mtime, new.inode)
+        if not (is_same_file and alike(old, new)):
             record.sides[path] = old, new
     snapshots, folders = (before, after), _folders_above(record.sides)
     record.repositories = sorted(it for it in folders if _is_repository(it, before, after))
@@ -151,7 +149,7 @@ def compare(before: Snapshot, after: Snapshot, touched: dict[str, Sides]) -> Rec
 
 
 def _is_repository(folder: str, before: Snapshot, after: Snapshot) -> bool:
-    """A run cannot have a folder of other files taken for one, which an undo would then spare."""
+    """Judged from before the run, so that a run cannot have an undo spare a plain folder."""
     was_empty = not before.names.get(folder)
     return git.is_repository(folder, after.rows if was_empty else before.rows)
 

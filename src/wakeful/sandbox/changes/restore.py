@@ -1,4 +1,4 @@
-"""Putting files back as one side of a record has them, where they are still as the other has.
+"""Restores files to one side of a record, unless they have changed since the other side.
 
 Each file is replaced in one step, and one that is right already is passed over. So a restore
 that was cut off is finished by doing it again.
@@ -26,14 +26,14 @@ _BY_ERROR = {
 _BY_ERROR |= dict.fromkeys((errno.ENOENT, errno.ENOTDIR, errno.ELOOP), reasons.NO_FOLDER)
 
 
-class _Left(Exception):
-    """With the reason."""
+class _LeftAlone(Exception):
+    """Raised with the reason that a path is not restored."""
 
 
 class Restore:
-    def __init__(self, store: Store, record: Record, side: int, now: Snapshot, draft: str) -> None:
-        """`draft` is the name under which a file is written before it takes its place."""
-        self._store, self._record, self._now, self._draft = store, record, now, draft
+    def __init__(self, store: Store, record: Record, side: int, now: Snapshot, temp: str) -> None:
+        """`temp` is the name under which a file is written before it takes its place."""
+        self._store, self._record, self._now, self._temp = store, record, now, temp
         self._twins, self._renames = record.twins[side], record.renames(side)
         self._wanted = {path: sides[side] for path, sides in record.sides.items()}
         self._expected = {path: sides[1 - side] for path, sides in record.sides.items()}
@@ -80,7 +80,7 @@ class Restore:
         if identity(self._found(path)) == wanted:
             return
         if identity(self._found(source)) != wanted:
-            raise _Left(self._record.skipped[path])
+            raise _LeftAlone(self._record.skipped[path])
         self._require_as(source, self._found(source))
         self._require_as(path, None)
         self._between(os.rename, source, path, os.path.basename(path))
@@ -107,7 +107,7 @@ class Restore:
             pass
         elif not (self._is_as(path, found, expected) or self._is_half_done(path)):
             self.left[path] = reasons.EDITED
-        elif why := self._lack(path):
+        elif why := self._obstacle(path):
             self.left[path] = why
         else:
             return True
@@ -135,8 +135,8 @@ class Restore:
             return len({it.kind for it in sides}) == 2
         return found.is_folder and any(it.is_folder for it in sides)
 
-    def _lack(self, path: str) -> str | None:
-        """Why it cannot be put back, or not without losing what is there for good."""
+    def _obstacle(self, path: str) -> str | None:
+        """Why it cannot be restored, or not without losing for good what is there now."""
         found, wanted = self._found(path), self._wanted[path]
         if found and found.content is None and not (wanted and wanted.is_folder & found.is_folder):
             return self._now.skipped[path]
@@ -157,7 +157,7 @@ class Restore:
             if git.is_a(git.POSITION, inner) and self._has_moved(path)
         }
         for path in self._now.rows if new else ():
-            place = None if path.endswith(self._draft) else git.locate(path, new)
+            place = None if path.endswith(self._temp) else git.locate(path, new)
             if place and (path not in self._wanted or self._has_moved(path)):
                 moved.add(place[0])
         spared = set()
@@ -167,7 +167,7 @@ class Restore:
             elif git.is_a(git.OBJECT, inner):
                 is_spared = self._wanted[path] is None
             else:
-                is_spared = repository in moved and not git.is_a(git.ORDERS, inner)
+                is_spared = repository in moved and not git.is_a(git.CONFIGURATION, inner)
             if is_spared:
                 spared.add(path)
                 if repository in moved and not alike(self._found(path), self._wanted[path]):
@@ -183,7 +183,7 @@ class Restore:
         if path not in self.left:
             try:
                 step(path)
-            except _Left as why:
+            except _LeftAlone as why:
                 self.left[path] = str(why)
             except NotImplementedError:  # A named pipe, on macOS before 13.
                 self.left[path] = reasons.SPECIAL
@@ -196,7 +196,7 @@ class Restore:
         if found is None or (wanted and wanted.is_folder == found.is_folder):
             return
         if found.is_folder:
-            self._remove_draft(self._folders.open(path))
+            self._remove_temp(self._folders.open(path))
             folder, name = self._folders.find(path)
             os.rmdir(name, dir_fd=folder)
         else:
@@ -213,39 +213,39 @@ class Restore:
             os.mkdir(name, 0o700, dir_fd=folder)
             if wanted.content is None:
                 self._finish_folder(path)
-                raise _Left(self._record.skipped[path])
+                raise _LeftAlone(self._record.skipped[path])
             return
-        self._remove_draft(folder)
+        self._remove_temp(folder)
         try:
             if not self._link_to_twin(path, wanted):
-                self._write_draft(self._folders.find(path)[0], wanted)
+                self._write_temp(self._folders.find(path)[0], wanted)
             self._require_as(path, None if found and found.is_folder else found)
             # Never written in place: it may be a hard link to a file outside.
             folder, name = self._folders.find(path)
-            os.replace(self._draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            os.replace(self._temp, name, src_dir_fd=folder, dst_dir_fd=folder)
             self._written[path] = Entry(*stamp_of(os.lstat(name, dir_fd=folder)), wanted.content)
         finally:
-            self._remove_draft(self._folders.find(path)[0])
+            self._remove_temp(self._folders.find(path)[0])
 
-    def _write_draft(self, folder: int, wanted: Entry) -> None:
+    def _write_temp(self, folder: int, wanted: Entry) -> None:
         assert wanted.content is not None
         if wanted.is_link:
-            os.symlink(wanted.content, self._draft, dir_fd=folder)
+            os.symlink(wanted.content, self._temp, dir_fd=folder)
         elif wanted.is_file:
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-            with open(os.open(self._draft, flags, 0o600, dir_fd=folder), "wb") as draft:
-                draft.writelines(self._store.content(wanted.content))
+            with open(os.open(self._temp, flags, 0o600, dir_fd=folder), "wb") as temp:
+                temp.writelines(self._store.content(wanted.content))
         else:
-            os.mkfifo(self._draft, 0o600, dir_fd=folder)
-        _set_details(folder, self._draft, wanted)
+            os.mkfifo(self._temp, 0o600, dir_fd=folder)
+        _set_details(folder, self._temp, wanted)
 
     def _link_to_twin(self, path: str, wanted: Entry) -> bool:
         for twin in self._twins.get(path, ()):
             there = self._written.get(twin) if twin in self._due else self._found(twin)
             if there and alike(there, wanted) and there.mtime == wanted.mtime:
-                with suppress(OSError, _Left):
+                with suppress(OSError, _LeftAlone):
                     self._require_as(twin, there)
-                    self._between(partial(os.link, follow_symlinks=False), twin, path, self._draft)
+                    self._between(partial(os.link, follow_symlinks=False), twin, path, self._temp)
                     return True
         return False
 
@@ -261,7 +261,7 @@ class Restore:
             elif expected and found.mtime != expected.mtime:
                 wanted = wanted._replace(mtime=found.mtime)
         if self._resumes:
-            self._remove_draft(self._folders.open(path))
+            self._remove_temp(self._folders.open(path))
         if not alike(entry_of((*stamp_of(there), "")), wanted) or there.st_mtime_ns != wanted.mtime:
             # A folder that the run left as it was may be another user's.
             with suppress(*[PermissionError] * alike(*self._record.sides[path])):
@@ -271,11 +271,11 @@ class Restore:
         """Someone may have saved it since the snapshot. Our own hard links move its ctime."""
         there = self._folders.look(path)
         if identity(Entry(*stamp_of(there), None) if there else None) != identity(known):
-            raise _Left(reasons.EDITED)
+            raise _LeftAlone(reasons.EDITED)
 
-    def _remove_draft(self, folder: int) -> None:
+    def _remove_temp(self, folder: int) -> None:
         with suppress(OSError):
-            os.unlink(self._draft, dir_fd=folder)
+            os.unlink(self._temp, dir_fd=folder)
 
 
 def _set_details(folder: int, name: str, wanted: Entry) -> None:

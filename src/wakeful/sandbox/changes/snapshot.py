@@ -1,4 +1,4 @@
-"""Listing all that is in some folders, and copying the files that the store does not have yet."""
+"""Lists everything in some folders, and copies the files that the store does not have yet."""
 
 import errno
 import marshal
@@ -27,7 +27,7 @@ from wakeful.sandbox.changes.store import Store, StoreFull, key_of, on_disk
 
 
 class Area(NamedTuple):
-    """Real paths."""
+    """The folders that a snapshot covers, as real paths."""
 
     workspace: str
     roots: list[str]
@@ -76,7 +76,7 @@ class Snapshot:
         return snapshot
 
     def would_list(self, path: str) -> bool:
-        """Whether to lack this path is to know that there was no such file."""
+        """Whether this path would be in the snapshot if it had existed."""
         while path not in self.area.roots and path not in self.skipped:
             if (path := os.path.dirname(path)) in self.rows:
                 return path not in self.skipped or not stat.S_ISDIR(self.rows[path][0])
@@ -167,12 +167,8 @@ class _Lister:
 
     def _add_all(self, folder: int, prefix: str, names: list[str]) -> None:
         """Most of the time goes here, so a file that is long unchanged takes a short cut."""
-        rows, cached, apart, long_ago = (
-            self._snapshot.rows,
-            self._cache.rows,
-            self._apart,
-            self._long_ago,
-        )
+        rows, cached = self._snapshot.rows, self._cache.rows
+        apart, long_ago = self._apart, self._long_ago
         for name in names:
             if (path := prefix + name) in apart:
                 continue

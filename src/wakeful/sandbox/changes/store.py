@@ -57,7 +57,7 @@ class Store:
             return None
 
     def write(self, kind: str, name: str, data: bytes) -> None:
-        with open(self._draft, "wb") as file:
+        with open(self._temp, "wb") as file:
             file.write(data)
         replaced = self._size(kind, name)
         self._put(self.path(kind, name))
@@ -71,7 +71,7 @@ class Store:
 
     @contextmanager
     def locked(self, *, alone: bool = False) -> Iterator[None]:
-        """Snapshots share the store. Whoever removes copies, or undoes a run, has it alone."""
+        """Snapshots share the lock. Removing copies, or undoing a run, takes it alone."""
         os.makedirs(self.path("drafts"), 0o700, exist_ok=True)
         os.chmod(self.folder, 0o700)
         with lock(self.path("lock"), alone=alone):
@@ -79,7 +79,7 @@ class Store:
                 yield
             finally:
                 with suppress(OSError):
-                    os.unlink(self._draft)
+                    os.unlink(self._temp)
                 with suppress(OSError):
                     self._count(-self._reserved)
                 self._reserved = 0
@@ -88,7 +88,7 @@ class Store:
         return f"{self.folder}/copies/{digest[:2]}/{digest[2:]}"
 
     def has_copy(self, digest: str, size: int) -> bool:
-        """A failure of power can leave one short."""
+        """Checks the size too, since a power cut can leave a copy short."""
         try:
             return os.stat(self.copy_path(digest)).st_size == size
         except FileNotFoundError:
@@ -104,7 +104,7 @@ class Store:
             if self.has_copy(digest.hexdigest(), size):
                 return digest.hexdigest()
         self._reserve(size)
-        with open(self._draft, "wb") as copy:
+        with open(self._temp, "wb") as copy:
             copied = copy.write(start)
             while copied <= size and (more := file.read(MEGABYTE)):
                 digest.update(more)
@@ -157,7 +157,7 @@ class Store:
         raise StoreFull
 
     def _count(self, more: int, within: int | None = None) -> bool:
-        """Several snapshots may be taking room at once."""
+        """Add to the bytes used, under a lock, since several snapshots may be copying at once."""
         if more:
             with lock(self.path("used.lock"), alone=True):
                 used = self.used + more
@@ -173,15 +173,15 @@ class Store:
             return 0
 
     @property
-    def _draft(self) -> str:
+    def _temp(self) -> str:
         return self.path("drafts", str(os.getpid()))
 
     def _put(self, path: str) -> None:
         try:
-            os.replace(self._draft, path)
+            os.replace(self._temp, path)
         except FileNotFoundError:
             os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-            os.replace(self._draft, path)
+            os.replace(self._temp, path)
 
 
 def on_disk(size: int) -> int:
@@ -195,7 +195,7 @@ def key_of(text: str) -> str:
 
 @contextmanager
 def lock(path: str, *, alone: bool) -> Iterator[None]:
-    """It holds between threads as between processes, and ends with its holder."""
+    """A file lock, which holds between threads as between processes, and ends with its holder."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)

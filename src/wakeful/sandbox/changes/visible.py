@@ -1,15 +1,13 @@
-"""Showing a run's names and text with nothing hidden in them."""
+"""Shows a run's file names and text with nothing hidden in them."""
 
 import re
 
 # What could drive a terminal, reorder the text on a screen, or not be sent as JSON.
-_UNSEEN = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]",
-)
+_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def visible(text: str) -> str:
-    """With codes spelt out and not dropped, since they may be the very change."""
+    """Spell out control codes. They are not dropped, since they may be the change itself."""
 
     def spell(found: re.Match[str]) -> str:
         code = ord(found[0])

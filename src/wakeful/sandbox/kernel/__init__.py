@@ -1,1 +1,1 @@
-"""How the operating system holds a command to its policy."""
+"""Enforces a policy with the operating system: Landlock, namespaces and seccomp, or Seatbelt."""

@@ -111,7 +111,7 @@ class Call:
             yield held
 
     def _require_waiting(self) -> None:
-        """Or the thread's number could by now be a stranger's."""
+        """Check that the call still waits, or its thread id could now be another process's."""
         fcntl.ioctl(self.listener, _IS_VALID, struct.pack("=Q", self.id))
 
 

@@ -1,4 +1,4 @@
-"""Connecting a command's sockets for it: to its run's own servers, or else to the run's door."""
+"""Connects a command's sockets for it: to its run's own servers, or else to the run's gateway."""
 
 import errno
 import os
@@ -8,32 +8,110 @@ import threading
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from ipaddress import IPv6Address, ip_address
+from typing import NamedTuple
 
 from wakeful.sandbox.kernel.broker import HERE, Call
-from wakeful.sandbox.kernel.door import LOOPBACK, Door, Endpoint
-from wakeful.sandbox.kernel.lender import Lender
+from wakeful.sandbox.kernel.gateway import LOOPBACK, Endpoint, Gateway
 from wakeful.sandbox.kernel.libc import checked, failure, libc, path_of
-from wakeful.sandbox.kernel.servers import cookie_of, open_diagnosis, servers_at
-from wakeful.sandbox.policy import is_within
+from wakeful.sandbox.kernel.servers import cookie_of, open_sock_diag, servers_at
+from wakeful.sandbox.policy import entries, is_within
+
+_MOST_UNUSED = 256
 
 _IP = (socket.AF_INET, socket.AF_INET6)
 _LONGEST_ADDRESS, _UNCONNECTED = 128, b"\7"
 
 
+class _Loan(NamedTuple):
+    copy: socket.socket
+    process: int
+    number: int
+
+
+class SocketLender:
+    """Makes a command's sockets for it, where the broker may not take them from it.
+
+    Docker forbids pidfd_getfd. So the broker keeps a copy of each socket that it has made, until
+    the command connects it, listens on it or closes it.
+    """
+
+    def __init__(self) -> None:
+        self._loans: dict[str, _Loan] = {}
+        """By the name that /proc gives the socket."""
+        self._listening: set[str] = set()
+
+    def lend(self, call: Call) -> None:
+        self._forget_closed()
+        if len(self._loans) >= _MOST_UNUSED:
+            raise failure(errno.ENFILE)
+        process, kind = call.field("status", "Tgid"), call.integer(1)
+        with socket.socket(call.integer(0), kind & ~socket.SOCK_NONBLOCK, call.integer(2)) as made:
+            os.set_blocking(made.fileno(), not kind & socket.SOCK_NONBLOCK)
+            number = call.give(made.fileno(), kind)
+            name = _name(made)
+            self._loans[name] = _Loan(socket.socket(fileno=made.detach()), process, number)
+
+    def before_bind(self, call: Call) -> None:
+        """Programs find a free port by binding a socket and closing it. A copy would hold it."""
+        self._forget_closed()
+        call.leave_to_kernel()
+
+    def take(self, call: Call) -> socket.socket | None:
+        """A copy of the call's socket, which the caller closes. None once it is settled."""
+        loan = self._loans.get(_name_in(call))
+        return socket.socket(fileno=os.dup(loan.copy.fileno())) if loan else None
+
+    def settle(self, used: socket.socket) -> None:
+        """Drop our copy, so that the socket closes when the command closes it."""
+        self._loans.pop(name := _name(used)).copy.close()
+        if used.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+            self._listening.add(name)
+
+    def is_listening(self, call: Call) -> bool:
+        return _name_in(call) in self._listening
+
+    def close(self) -> None:
+        for loan in self._loans.values():
+            loan.copy.close()
+
+    def _forget_closed(self) -> None:
+        for name, loan in list(self._loans.items()):
+            folder = f"/proc/{loan.process}/fd"
+            is_held = _target(f"{folder}/{loan.number}") == name or any(
+                _target(it.path) == name for it in entries(folder)
+            )
+            if not is_held:
+                self._loans.pop(name).copy.close()
+
+
+def _name(held: socket.socket) -> str:
+    return path_of(held.fileno())
+
+
+def _name_in(call: Call) -> str:
+    return os.readlink(f"/proc/{call.thread}/fd/{call.integer(0)}")
+
+
+def _target(link: str) -> str | None:
+    with suppress(OSError):
+        return os.readlink(link)
+    return None
+
+
 class Connections:
     def __init__(
         self,
-        door: Door | None,
+        gateway: Gateway | None,
         inside: int | None,
         local_sockets: tuple[str, ...] | None,
-        lender: Lender | None,
+        lender: SocketLender | None,
     ) -> None:
         """`inside` finds the servers in the run's network namespace, if it has one.
 
         `local_sockets` is where Unix sockets may be reached, or None if Landlock sees to that.
         """
-        self._door, self._local_sockets, self._lender = door, local_sockets, lender
-        self._outside = open_diagnosis()
+        self._gateway, self._local_sockets, self._lender = gateway, local_sockets, lender
+        self._outside = open_sock_diag()
         self._inside = None if inside is None else socket.socket(fileno=os.dup(inside))
         self._own_servers: set[bytes] = set()
 
@@ -101,28 +179,28 @@ class Connections:
         """Where to connect it really. Raises OSError to refuse."""
         if self._inside and client.proto != socket.IPPROTO_TCP:
             return address
-        if self._door is None or (meant := _unpack(address)) is None:
+        if self._gateway is None or (meant := _unpack(address)) is None:
             return bytes(16)  # AF_UNSPEC, which disconnects.
         if not self._inside:
             keep_on_loopback(client)
         if client.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) != _UNCONNECTED:
-            return _pack(client, self._door.endpoint)  # It only asks how an earlier call went.
-        if meant != self._door.endpoint:
+            return _pack(client, self._gateway.endpoint)  # It only asks how an earlier call went.
+        if meant != self._gateway.endpoint:
             if ip_address(meant[0]).is_loopback:
                 if self._is_own(meant):
                     return _pack(client, meant)
                 # A command that waits for its own server to come up has not been refused.
                 if not servers_at(self._outside, *meant):
                     raise failure(errno.ECONNREFUSED)
-            if not self._door.admits(*meant):
+            if not self._gateway.admits(*meant):
                 raise failure(errno.ECONNREFUSED)
         if client.family == socket.AF_INET6:
             with suppress(OSError):
                 client.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
         if not client.getsockname()[1]:
             checked(libc.bind(client.fileno(), own := _pack(client, (LOOPBACK, 0)), len(own)))
-        self._door.expected[_plain(*client.getsockname()[:2])] = meant
-        return _pack(client, self._door.endpoint)
+        self._gateway.expected[_plain(*client.getsockname()[:2])] = meant
+        return _pack(client, self._gateway.endpoint)
 
     def _is_own(self, endpoint: Endpoint) -> bool:
         if self._inside:
@@ -142,7 +220,7 @@ class Connections:
 
 
 def _finish(call: Call, client: socket.socket, address: bytes, held: ExitStack) -> None:
-    """A server with a full queue would keep the broker waiting, and all other calls with it."""
+    """Connect, in a thread if it blocks: a server with a full queue would stall the broker."""
     call = replace(call, listener=os.dup(call.listener))
     held.callback(os.close, call.listener)
 

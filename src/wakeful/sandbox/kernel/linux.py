@@ -36,7 +36,7 @@ def lack() -> str | None:
 
 
 def prepare(policy: Policy, command: Sequence[str], *, trusted: bool = False) -> Launch:
-    """With no namespace and no broker. So unless it is trusted, it has no network."""
+    """Confine with no namespace and no broker. An untrusted command then has no network."""
     limits = Limits("any" if policy.network else "none", "free") if trusted else Limits()
     ruleset = landlock.make_ruleset(policy, landlock.version())
     return Launch(command, restriction(ruleset, limits), ruleset)

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Sequence
 
 from wakeful.domain.hosts import split_host
-from wakeful.sandbox.kernel.door import LOOPBACK, Door
+from wakeful.sandbox.kernel.gateway import LOOPBACK, Gateway
 from wakeful.sandbox.kernel.launch import Launch
 from wakeful.sandbox.network.reach import Reach
 from wakeful.sandbox.policy import Policy, mixed_folders
@@ -95,11 +95,11 @@ class Enclosure:
             ports += [self.listener.getsockname()[1], *[None] * reach.private]
             self._ports = [str(port or "*") for port in ports]
 
-    def open(self, door: Door | None) -> None:
+    def open(self, gateway: Gateway | None) -> None:
         """Nothing is brokered."""
 
     def prepare(self, command: Sequence[str], folder: str | None) -> Launch:
         return prepare(self._policy, command, ports=self._ports)
 
     def close(self) -> None:
-        """The door closes the listener."""
+        """The gateway closes the listener."""

@@ -86,7 +86,7 @@ Steps = list[bytes]
 
 
 class Limits(NamedTuple):
-    """What the filter sees to. The defaults leave nothing to a namespace or a broker."""
+    """What the filter enforces. The defaults rely on neither a namespace nor a broker."""
 
     ip: Literal["none", "tcp", "any"] = "none"
     """The sockets that may be made. With "tcp", only the broker makes one connect or listen."""

@@ -16,7 +16,7 @@ _ANY: dict[int, bytes] = {socket.AF_INET: bytes(4), socket.AF_INET6: bytes(16)}
 _MAPPED = bytes(10) + b"\xff\xff"
 
 
-def open_diagnosis() -> socket.socket:
+def open_sock_diag() -> socket.socket:
     """It answers for the network namespace in which it was opened."""
     return socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _SOCK_DIAG)
 
@@ -26,28 +26,28 @@ def cookie_of(server: socket.socket) -> bytes:
     return server.getsockopt(socket.SOL_SOCKET, _SO_COOKIE, 8)
 
 
-def servers_at(diagnosis: socket.socket, address: str, port: int) -> set[bytes]:
+def servers_at(sock_diag: socket.socket, address: str, port: int) -> set[bytes]:
     """The cookies of all that could take a connection to this loopback address."""
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     packed = socket.inet_pton(family, address)
     found = {
-        it for it, at, _ in _listening(diagnosis, family, port) if at in (packed, _ANY[family])
+        it for it, at, _ in _listening(sock_diag, family, port) if at in (packed, _ANY[family])
     }
     if family == socket.AF_INET:
         both = (_ANY[socket.AF_INET6], _MAPPED + packed, _MAPPED + _ANY[family])
-        of_ipv6 = _listening(diagnosis, socket.AF_INET6, port)
+        of_ipv6 = _listening(sock_diag, socket.AF_INET6, port)
         found |= {it for it, at, is_v6_only in of_ipv6 if at in both and not is_v6_only}
     return found
 
 
 def _listening(
-    diagnosis: socket.socket, family: int, port: int
+    sock_diag: socket.socket, family: int, port: int
 ) -> Iterator[tuple[bytes, bytes, bool]]:
     request = struct.pack("=BBxxI", family, socket.IPPROTO_TCP, _LISTENING)
     request += struct.pack("!H46x", port)
-    diagnosis.send(_HEADER.pack(_HEADER.size + len(request), _BY_FAMILY, _DUMP, 0, 0) + request)
+    sock_diag.send(_HEADER.pack(_HEADER.size + len(request), _BY_FAMILY, _DUMP, 0, 0) + request)
     while True:
-        for kind, body in _parts(diagnosis.recv(65536), _HEADER):
+        for kind, body in _parts(sock_diag.recv(65536), _HEADER):
             if kind in (_DONE, _ERROR):
                 if number := struct.unpack_from("=i", body)[0]:
                     raise failure(-number)

@@ -1,4 +1,4 @@
-"""How much this machine lets Wakeful do for a confined command. It is found by trying, once."""
+"""Finds out, by trying once, which sandbox features this machine allows."""
 
 import os
 import socket
@@ -78,7 +78,7 @@ def find_tier() -> Tier:
 
 
 def _try_namespaces() -> bool:
-    """All of it, since Ubuntu lets a user make a namespace and then do nothing in it."""
+    """Try the whole set-up, since Ubuntu lets a user make a namespace and do nothing in it."""
     from wakeful.sandbox.kernel.namespaces import make_namespaces
 
     with suppress(OSError):
@@ -92,16 +92,16 @@ def _try_broker() -> set[str]:
     from wakeful.sandbox.kernel.broker import Broker, Call
     from wakeful.sandbox.kernel.connections import keep_on_loopback
     from wakeful.sandbox.kernel.seccomp import Limits
-    from wakeful.sandbox.kernel.servers import open_diagnosis, servers_at
+    from wakeful.sandbox.kernel.servers import open_sock_diag, servers_at
 
     worked = set()
 
     def inspect(call: Call) -> None:
         call.read(call.arguments[1], call.integer(2))
         worked.add("reading")
-        with open_diagnosis() as diagnosis, socket.socket() as own:
+        with open_sock_diag() as sock_diag, socket.socket() as own:
             keep_on_loopback(own)
-            servers_at(diagnosis, "127.0.0.1", 1)
+            servers_at(sock_diag, "127.0.0.1", 1)
         worked.add("servers")
         os.close(call.take(call.integer(0)))
         worked.add("taking")

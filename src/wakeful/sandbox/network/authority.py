@@ -36,7 +36,7 @@ _SIGNS_CERTIFICATES = x509.KeyUsage(
 
 
 class Authority:
-    """It can vouch for the given hosts alone, and its key never leaves memory."""
+    """It can sign for the given hosts only, and its key never leaves memory."""
 
     def __init__(self, hosts: Iterable[str]) -> None:
         names = {split_host(it)[0].removeprefix("*.") for it in hosts}
@@ -49,7 +49,7 @@ class Authority:
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = x509.Name.from_rfc4514_string(f"CN=Wakeful sandbox {os.urandom(4).hex()}")
         self._certificate = (
-            self._draft(self._name, self._key)
+            self._builder(self._name, self._key)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
             .add_extension(_SIGNS_CERTIFICATES, critical=True)
             .add_extension(x509.NameConstraints(permitted, None), critical=True)
@@ -57,7 +57,7 @@ class Authority:
         )
 
     def write_trust(self, bundle: str, java_store: str, others: Iterable[str]) -> None:
-        """Its own certificate with those in the other files, of which nothing else is copied."""
+        """Write trust stores with its own certificate and only the certificates in `others`."""
         own = self._certificate.public_bytes(_PEM).strip()
         found = list(dict.fromkeys([own, *(it for path in others for it in _certificates(path))]))
         Path(bundle).write_bytes(b"\n".join(found) + b"\n")
@@ -75,7 +75,7 @@ class Authority:
         host = x509.IPAddress(ip_address(name)) if is_address(name) else x509.DNSName(name)
         signer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
         certificate = (
-            self._draft(x509.Name.from_rfc4514_string("CN=Wakeful proxy"), key)
+            self._builder(x509.Name.from_rfc4514_string("CN=Wakeful proxy"), key)
             .add_extension(x509.SubjectAlternativeName([host]), critical=False)
             .add_extension(x509.ExtendedKeyUsage([x509.OID_SERVER_AUTH]), critical=False)
             .add_extension(signer, critical=False)
@@ -92,7 +92,7 @@ class Authority:
             context.load_cert_chain(file.name, password=password)
         return context
 
-    def _draft(self, name: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
+    def _builder(self, name: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
         now, public = datetime.now(UTC), key.public_key()
         return x509.CertificateBuilder(
             issuer_name=self._name,

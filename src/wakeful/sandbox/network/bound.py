@@ -40,7 +40,7 @@ class BoundSecret:
 
 
 def bind(value: str, hosts: Iterable[str], name: str = "") -> BoundSecret:
-    """Its placeholder has the value's length and its service's prefix, which some tools check.
+    """Make a placeholder with the value's length and its service's prefix, which some tools check.
 
     With a name, it is the same in each run, as one that was left in a git remote needs to be.
     `hosts` are spelled as `clean_host` gives them.
@@ -54,7 +54,7 @@ def bind(value: str, hosts: Iterable[str], name: str = "") -> BoundSecret:
 
 
 def with_values(env: Mapping[str, str], secrets: Iterable[BoundSecret]) -> dict[str, str]:
-    """For a program of the owner's that runs outside the sandbox, and so has no proxy."""
+    """Put the real values back, for an owner's program that runs unconfined, with no proxy."""
     return {**env, **{it.name: it.value for it in secrets if env.get(it.name) == it.placeholder}}
 
 

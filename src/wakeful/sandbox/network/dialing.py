@@ -84,7 +84,7 @@ class Dialer:
         self._lookups = asyncio.Semaphore(2)  # They take threads, which the whole host shares.
 
     def record(self, name: str, port: int, address: str | None, allowed: bool) -> str:
-        """Under the spelling that --allow-host would need, which is returned."""
+        """Record a connection under the name that --allow-host would need, and return that."""
         host = host_to_grant(address if address and is_private_at(name, address) else name, port)
         if host not in self.reach.own:
             self._on_connection(host, allowed)
@@ -174,7 +174,7 @@ def _resolve(name: str) -> list[str]:
 
 
 async def _connect(addresses: list[str], port: int) -> tuple[str, Wire]:
-    """To the very addresses that were checked: a second lookup could give others."""
+    """Connect to the addresses that were checked, since a second lookup could give others."""
     for address in addresses:
         is_last = address == addresses[-1]
         try:

@@ -2,21 +2,27 @@
 
 import asyncio
 import os
+import re
 import resource
 import socket
 import ssl
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import h11
+from anyio.abc import ByteStream
 
 from wakeful.sandbox.network.bound import BoundSecret
 from wakeful.sandbox.network.dialing import Dialer, Refusal, Upstream, usual_roots
-from wakeful.sandbox.network.forwarding import Forwarder, host_and_port, next_request, refusing
-from wakeful.sandbox.network.messages import Peer
-from wakeful.sandbox.network.opening import read_opening
+from wakeful.sandbox.network.forwarding import (
+    Forwarder,
+    HttpPeer,
+    answering_refusals,
+    host_and_port,
+    next_request,
+)
 from wakeful.sandbox.network.reach import Reach
 from wakeful.sandbox.network.variables import (
     TRUST_VARIABLES,
@@ -24,7 +30,7 @@ from wakeful.sandbox.network.variables import (
     proxy_variables,
     trust_variables,
 )
-from wakeful.sandbox.network.wire import BROKEN, Wire, splice, start_tls
+from wakeful.sandbox.network.wire import BROKEN, CHUNK, Wire, race, read, splice, start_tls
 
 if TYPE_CHECKING:
     from wakeful.sandbox.network.authority import Authority
@@ -33,6 +39,11 @@ _HANDSHAKE_SECONDS = 30
 _MOST_CERTIFICATES = 64
 _BUSY = b"HTTP/1.1 503 Too many connections at once\r\nContent-Length: 0\r\n\r\n"
 _ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"  # A fatal TLS alert.
+
+_TLS_HANDSHAKE = b"\x16"
+_REQUEST_LINE = re.compile(rb"[!-~][^\n]*\sHTTP/", re.IGNORECASE)
+_UNFINISHED_LINE = re.compile(rb"([!-~][\t\r -\xff]*)?")
+_SECONDS = 30
 
 
 class Proxy:
@@ -82,7 +93,7 @@ class Proxy:
             if self._connections > _most_connections():
                 await wire.send(_BUSY)
                 return
-            async with refusing(Peer(wire, h11.SERVER)) as peer:
+            async with answering_refusals(HttpPeer(wire, h11.SERVER)) as peer:
                 request = await next_request(peer)
                 if request and request.method == b"CONNECT":
                     await self._tunnel(wire, peer, request)
@@ -111,7 +122,7 @@ class Proxy:
         finally:
             Proxy._connections -= 1
 
-    async def _tunnel(self, wire: Wire, peer: Peer, request: h11.Request) -> None:
+    async def _tunnel(self, wire: Wire, peer: HttpPeer, request: h11.Request) -> None:
         upstream = await self._dialer.dial(*host_and_port(request.target, 443))
         async with aclosing(upstream.wire):
             await peer.send(h11.Response(status_code=200, reason=b"Connected", headers=[]))
@@ -122,9 +133,9 @@ class Proxy:
         """Looks into a connection only as far as a secret, or a server of many names, needs."""
         has_secret = bool(self._forwarder.secrets_for(upstream))
         if has_secret or self._forwarder.may_be_shared(upstream):
-            kind, server_name = await read_opening(client, upstream.stream)
+            kind, server_name = await read_first_bytes(client, upstream.stream)
             if kind == "http":
-                async with refusing(Peer(client, h11.SERVER)) as peer:
+                async with answering_refusals(HttpPeer(client, h11.SERVER)) as peer:
                     await self._forwarder.forward_within(peer, upstream)
                 return
             try:
@@ -142,7 +153,7 @@ class Proxy:
         context = await self._answering_as(name)
         async with asyncio.timeout(_HANDSHAKE_SECONDS):
             stream = await start_tls(client, context, None)
-        async with refusing(Peer(stream, h11.SERVER)) as peer:
+        async with answering_refusals(HttpPeer(stream, h11.SERVER)) as peer:
             await upstream.secure(name)
             await self._forwarder.forward_within(peer, upstream)
 
@@ -169,3 +180,51 @@ def _most_connections() -> int:
     """Each takes two descriptors, and the rest of the host must keep half of them."""
     allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return allowed // 4 if allowed > 0 else sys.maxsize
+
+
+class FirstBytes(NamedTuple):
+    kind: Literal["tls", "http", "other"]
+    server_name: str | None = None
+
+
+async def read_first_bytes(client: Wire, server: ByteStream) -> FirstBytes:
+    """The client's bytes are put back. If the server speaks first, as in SSH, it is passed on."""
+    asking, greeting = await race(read(client), read(server))
+    seen = b"" if asking.cancelled() else asking.result()
+    first: FirstBytes | None = FirstBytes("other")
+    if not greeting.cancelled():
+        await client.send(greeting.result())
+    elif seen:
+        async with asyncio.timeout(_SECONDS):
+            while (first := recognise(seen)) is None:
+                if len(seen) > CHUNK or not (more := await read(client)):
+                    raise ConnectionAbortedError
+                seen += more
+    client.unread(seen)
+    return first or FirstBytes("other")
+
+
+def recognise(start: bytes) -> FirstBytes | None:
+    """None if it takes more bytes to tell."""
+    if start.startswith(_TLS_HANDSHAKE):
+        return _read_hello(start)
+    if _REQUEST_LINE.match(start.lstrip()):
+        return FirstBytes("http")
+    return None if _UNFINISHED_LINE.fullmatch(start.lstrip()) else FirstBytes("other")
+
+
+def _read_hello(start: bytes) -> FirstBytes | None:
+    """OpenSSL reads it, as a server with no certificate that gives up once it knows the name."""
+    names: list[str | None] = []
+    context, incoming = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.MemoryBIO()
+    context.sni_callback = lambda _socket, name, _context: names.append(name)
+    incoming.write(start)
+    with suppress(ssl.SSLError):
+        try:
+            context.wrap_bio(incoming, ssl.MemoryBIO(), server_side=True).do_handshake()
+        except ssl.SSLWantReadError:
+            if not names:
+                return None
+    if not names:
+        raise ConnectionAbortedError  # A server might find a name in it all the same.
+    return FirstBytes("tls", names[0])

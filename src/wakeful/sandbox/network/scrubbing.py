@@ -1,10 +1,12 @@
-"""Taking secrets' values out of what a host sends back, since some hosts repeat a header."""
+"""Swaps placeholders for secrets in requests, and takes the secrets out of what hosts send back."""
 
 import json
+import re
 import string
 import zlib
-from base64 import b64encode, urlsafe_b64encode
+from base64 import b64decode, b64encode, urlsafe_b64encode
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from urllib.parse import quote, quote_plus
 
 from anyio.abc import ByteStream
@@ -18,9 +20,16 @@ Headers = list[tuple[bytes, bytes]]
 _IN_TOKENS = (string.ascii_letters + string.digits + "-_+/=%.").encode()
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
+# Hosts keep these or show them to others, and none is for a credential.
+_DESCRIPTIVE = re.compile(
+    rb"host|user-agent|referer|origin|from|range|slug|(accept|content-|if-|sec-websocket-key).*",
+    re.IGNORECASE,
+)
+_KEY_IN_QUERY = re.compile(rb"([?&](?:key|api_?key|access_token)=)([^&]+)", re.IGNORECASE)
+
 
 class Scrubber:
-    """Each value gives way to as many other bytes, so lengths that were announced stay true."""
+    """Replaces each secret with as many other bytes, so that announced lengths stay true."""
 
     def __init__(self, secrets: Sequence[BoundSecret]) -> None:
         self._shown: dict[bytes, bytes] = {}
@@ -108,7 +117,7 @@ async def copy_frames(
 
 
 def _forms(value: str) -> list[bytes]:
-    """As it is, as JSON and URLs escape it, and in base64 at each of the three offsets."""
+    """The value as it is, escaped for JSON and URLs, and in base64 at each of three offsets."""
     escaped = json.dumps(value)[1:-1]
     texts = (value, escaped, escaped.replace("/", "\\/"), quote(value), quote_plus(value))
     raw = value.encode()
@@ -118,3 +127,31 @@ def _forms(value: str) -> list[bytes]:
         for encode in (b64encode, urlsafe_b64encode)
         for offset in range(3)
     ]
+
+
+def swap(path: bytes, headers: Headers, secrets: Sequence[BoundSecret]) -> tuple[bytes, Headers]:
+    swapped = [(k, it if _DESCRIPTIVE.fullmatch(k) else _swap(it, secrets)) for k, it in headers]
+    return _swap_query(path, secrets), swapped
+
+
+def _swap_query(target: bytes, secrets: Sequence[BoundSecret]) -> bytes:
+    """Only a whole parameter such as ?key=. Elsewhere, it could become the name of something."""
+    values = {it.placeholder.encode(): quote(it.value, safe="").encode() for it in secrets}
+    path, mark, query = target.partition(b"?")
+    return path + _KEY_IN_QUERY.sub(lambda it: it[1] + values.get(it[2], it[2]), mark + query)
+
+
+def _swap(header: bytes, secrets: Sequence[BoundSecret]) -> bytes:
+    scheme, _, encoded = header.partition(b" ")
+    if scheme.lower() == b"basic":
+        with suppress(ValueError):
+            pair = b64decode(encoded.strip(), validate=True)
+            if (swapped := _replace(pair, secrets)) != pair:
+                return scheme + b" " + b64encode(swapped)
+    return _replace(header, secrets)
+
+
+def _replace(text: bytes, secrets: Sequence[BoundSecret]) -> bytes:
+    for secret in secrets:
+        text = text.replace(secret.placeholder.encode(), secret.value.encode())
+    return text

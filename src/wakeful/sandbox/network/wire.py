@@ -1,4 +1,4 @@
-"""Bytes over a socket. Nothing is read before the last was sent on, which slows a fast sender."""
+"""Streams over sockets. Nothing is read until the last chunk is sent on, which slows a sender."""
 
 import asyncio
 import socket
@@ -101,7 +101,7 @@ async def splice(one: ByteStream, other: ByteStream) -> None:
 
 
 async def together(*steps: Coroutine[Any, Any, None]) -> None:
-    """Until all have ended or one has failed."""
+    """Run the steps until all have ended or one has failed."""
     try:
         async with asyncio.TaskGroup() as group:
             for step in steps:
@@ -113,7 +113,7 @@ async def together(*steps: Coroutine[Any, Any, None]) -> None:
 async def race(
     one: Coroutine[Any, Any, _A], other: Coroutine[Any, Any, _B]
 ) -> tuple[asyncio.Task[_A], asyncio.Task[_B]]:
-    """Both, once the first has ended. The other is cancelled, unless it ended just then."""
+    """Run both until one ends. The other is cancelled, unless it ended just then."""
     tasks = asyncio.create_task(one), asyncio.create_task(other)
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -129,7 +129,7 @@ async def stop(*tasks: asyncio.Task[Any]) -> None:
 
 
 async def hang_up(stream: ByteStream) -> None:
-    """Closing with data unread would reset the connection, and lose what was last sent."""
+    """Drain before closing, since unread data would reset the connection and lose our reply."""
     with suppress(*BROKEN):
         async with asyncio.timeout(_LINGER_SECONDS):
             if isinstance(stream, TLSStream):

@@ -1,4 +1,4 @@
-"""What one run's commands share: a network in which only they and the proxy can be reached."""
+"""Starts one run's commands in a shared sandbox, where they reach only each other and the proxy."""
 
 import asyncio
 import sys
@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from wakeful.processes.scope import Child, Scope
-from wakeful.sandbox.kernel.confined import require_sandbox, start
-from wakeful.sandbox.kernel.door import Door
+from wakeful.sandbox.confined import require_sandbox, start
+from wakeful.sandbox.kernel.gateway import Gateway
 from wakeful.sandbox.policy import Policy
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Isolation:
         self._scope, self._policy, self._proxy = scope, policy, proxy
         self._setting_up: asyncio.Task[Enclosure] | None = None
         self._enclosure: Enclosure | None = None
-        self._door: Door | None = None
+        self._gateway: Gateway | None = None
 
     def set_up(self) -> asyncio.Task[Enclosure]:
         """Begin, if that has not been done. The caller need not wait for it."""
@@ -39,8 +39,8 @@ class Isolation:
         enclosure = await asyncio.shield(self.set_up())
         # The owner's own proxy is of no use in here, and its address may hold a password.
         env = {name: it for name, it in env.items() if name.upper() not in _PROXIES}
-        if self._proxy and self._door:
-            env |= await self._proxy.variables(self._door.endpoint[1], env)
+        if self._proxy and self._gateway:
+            env |= await self._proxy.variables(self._gateway.endpoint[1], env)
         launch = await asyncio.to_thread(enclosure.prepare, command, how.get("cwd"))
         try:
             return await start(self._scope, launch, env=env, **how)
@@ -53,8 +53,8 @@ class Isolation:
         """Call it once the run's processes have ended."""
         if self._setting_up:
             await asyncio.gather(self._setting_up, return_exceptions=True)
-        if self._proxy and self._door:
-            await self._door.close()
+        if self._proxy and self._gateway:
+            await self._gateway.close()
             self._proxy.remove_files()
         if self._enclosure:
             await asyncio.to_thread(self._enclosure.close)
@@ -64,6 +64,6 @@ class Isolation:
         reach = proxy.reach if proxy else None
         enclosure = self._enclosure = await asyncio.to_thread(Enclosure, self._policy, reach)
         if proxy and enclosure.listener:
-            self._door = Door(enclosure.listener, proxy, guarded=enclosure.is_guarded)
-        enclosure.open(self._door)
+            self._gateway = Gateway(enclosure.listener, proxy, guarded=enclosure.is_guarded)
+        enclosure.open(self._gateway)
         return enclosure

@@ -1,4 +1,4 @@
-"""All slow work on the store and the journal. The host has a child do it: see `child.py`."""
+"""Takes snapshots, and diffs and undoes runs. This is slow, so the host has `child.py` run it."""
 
 import os
 import time
@@ -16,8 +16,8 @@ from wakeful.sandbox.changes.store import Store
 Reply = dict[str, object]
 
 
-class Keeper:
-    """Each method imports what only it needs, as two of them are paid for by every run."""
+class Copier:
+    """Each method imports what it needs itself, since every run waits for `begin` and `end`."""
 
     def __init__(self, home: Home, limits: Limits) -> None:
         self._home, self._limits, self._store = home, limits, Store(home, limits.store)
@@ -33,7 +33,7 @@ class Keeper:
         )
 
     def end(self, run_id: str, ended_at: int | None) -> Reply | None:
-        """Without `ended_at`, the run has been over for some time."""
+        """Record what the run changed. `ended_at` is None if the run ended some time ago."""
         from wakeful.sandbox.changes import findings
         from wakeful.sandbox.changes.journal import UNDO, Journal
         from wakeful.sandbox.changes.record import compare, differing
@@ -53,12 +53,12 @@ class Keeper:
             touched = differing(before, after)
             record = compare(before, after, touched)
             record.is_late = ended_at is None
-            with journal.reading(without=[run_id]) as reading:
-                record.writers = findings.writers_before(reading, record)
-                others = reading.writing_in(before.area.roots, before.taken)
+            with journal.view(without=[run_id]) as view:
+                record.writers = findings.writers_before(view, record)
+                others = view.writing_in(before.area.roots, before.taken)
                 # An undo is refused while a run writes.
                 record.overlapping = [it for it in others if not it.endswith(UNDO)][:10]
-                found = findings.of_run(reading, record, run_id, touched, after.taken)
+                found = findings.of_run(view, record, run_id, touched, after.taken)
             journal.note(found)
             record.save(store, run_id)
             store.write("caches", cache_name(after.area), after.dump())
@@ -120,7 +120,7 @@ class Keeper:
 
             now = look(self._cache(area))
             record.adopt_copies(now, 1 - side)
-            restore = Restore(store, record, side, now, draft=f".wakeful-{run_id}")
+            restore = Restore(store, record, side, now, temp=f".wakeful-{run_id}")
             record.state, record.was_undone = "redoing" if side else "undoing", True
             record.save(store, run_id)
             restore.run()
@@ -129,8 +129,8 @@ class Keeper:
             touched = differing(now, after)
             for path in record.sides.keys() - touched.keys() if record.is_half_restored else ():
                 touched[path] = (entry := entry_of(after.rows.get(path))), entry
-            with journal.reading(without=[span]) as reading:
-                found = findings.of_restore(reading, record, run_id, side, touched)
+            with journal.view(without=[span]) as view:
+                found = findings.of_restore(view, record, run_id, side, touched)
             journal.note(found)
             record.state = "done" if side else "undone"
             record.left = dict(sorted(restore.left.items()))
@@ -149,7 +149,7 @@ class Keeper:
 
     def collect(self, deleted: list[str], expired: list[str]) -> None:
         """Remove these runs' records, and the copies that only they name."""
-        from wakeful.sandbox.changes.expiry import collect
+        from wakeful.sandbox.changes.cleanup import collect
 
         store = self._store
         with store.locked(alone=True):
@@ -161,7 +161,7 @@ class Keeper:
             collect(store, self._limits.store)
 
     def tidy_journal(self, findings_too: bool) -> None:
-        from wakeful.sandbox.changes.compaction import compact, forget_stale_findings
+        from wakeful.sandbox.changes.cleanup import compact, forget_stale_findings
         from wakeful.sandbox.changes.journal import Journal
 
         compact(Journal(self._home), self._store)
@@ -179,7 +179,7 @@ class Keeper:
         may_unlock: MayUnlock | None = None,
         unlisted: Collection[str] = (),
     ) -> Iterator[Snapshot]:
-        """Its copies stay for as long as the block lasts. Old ones make room for them."""
+        """A snapshot whose copies are kept until the block ends. Old ones are removed for room."""
         store, limits = self._store, self._limits
         with store.locked():
             snapshot = take(area, store, limits, cache or self._cache(area), may_unlock, unlisted)
@@ -187,7 +187,7 @@ class Keeper:
                 yield snapshot
                 return
             store.write("caches", cache_name(area), snapshot.dump())
-        from wakeful.sandbox.changes.expiry import collect
+        from wakeful.sandbox.changes.cleanup import collect
 
         with store.locked(alone=True):
             collect(store, limits.store - snapshot.room_lacked, [("caches", cache_name(area))])

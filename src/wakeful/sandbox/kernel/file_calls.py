@@ -1,16 +1,13 @@
-"""Changing modes, owners and times for a command, only where it may write.
-
-Landlock does not cover these calls. With namespaces, read-only mounts do instead.
-"""
+"""The broker's handlers for files' metadata and for terminals, in a run with no namespaces."""
 
 import errno
 import os
 import stat
 import struct
 
-from wakeful.sandbox.kernel.broker import HERE, Call
+from wakeful.sandbox.kernel.broker import HERE, Call, closing
 from wakeful.sandbox.kernel.libc import checked, failure, libc, path_of
-from wakeful.sandbox.policy import Rules, allows
+from wakeful.sandbox.policy import Policy, Rules, allows
 
 _NO_FOLLOW, _EMPTY_PATH = 0x100, 0x1000
 # For each call, which of its arguments are the descriptor, the path, the new value and the flags.
@@ -24,6 +21,7 @@ _LAYOUTS = {
 
 
 def change_metadata(writes: Rules, call: Call) -> None:
+    """Change a mode, owner or time, only where the command may write. Landlock ignores these."""
     folder_at, path_at, value_at, flags_at = _LAYOUTS[call.name]
     flags = _NO_FOLLOW * (call.name == "lchown") if flags_at is None else call.integer(flags_at)
     folder = HERE if folder_at is None else call.integer(folder_at)
@@ -68,3 +66,22 @@ def _times(call: Call, address: int) -> bytes | None:
     if call.name != "utimensat":
         times[1::2] = [microseconds * 1000 for microseconds in times[1::2]]
     return struct.pack("=4q", *times)
+
+
+def with_terminals(policy: Policy) -> Policy:
+    devices = dict.fromkeys(map(os.path.realpath, ("/dev/ptmx", "/dev/tty")), True)
+    return policy._replace(reads={**policy.reads, **devices}, writes={**policy.writes, **devices})
+
+
+def open_terminal(call: Call) -> None:
+    """Open the far end of a terminal whose near end the command holds, as glibc's openpty asks.
+
+    Access to /dev/pts itself would open the owner's terminals too.
+    """
+    about, flags = f"fdinfo/{call.integer(0)}", call.integer(2)
+    number = call.field(about, "tty-index")
+    how = flags & (os.O_ACCMODE | os.O_NONBLOCK) | os.O_NOCTTY
+    with closing(os.open(f"/dev/pts/{number}", how)) as far_end:
+        if call.field(about, "tty-index") != number:  # Closed meanwhile, and so maybe another's.
+            raise failure(errno.EIO)
+        call.give(far_end, flags)

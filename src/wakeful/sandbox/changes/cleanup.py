@@ -1,16 +1,71 @@
-"""Keeping the journal small, without releasing any file that it holds."""
+"""Removes old records and unused copies, and compacts the journal without releasing any file."""
 
 import os
+import stat
 from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 
 from wakeful.config.home import write_private
-from wakeful.sandbox.changes.entries import CTIME, SECOND, latest
+from wakeful.sandbox.changes.entries import CONTENT, CTIME, SECOND, latest
 from wakeful.sandbox.changes.journal import MOST_SPANS, Journal, Span, content_of, line_of
-from wakeful.sandbox.changes.snapshot import Snapshot
-from wakeful.sandbox.changes.store import Store
+from wakeful.sandbox.changes.record import Record
+from wakeful.sandbox.changes.snapshot import Snapshot, cache_name
+from wakeful.sandbox.changes.store import Store, on_disk
+
+_Listing = tuple[str, str]
+"""A file that names copies: its kind and its name."""
 
 _ROUNDS = 3
+
+
+def collect(store: Store, most: int, spared: Collection[_Listing] = ()) -> None:
+    """Remove the oldest listings until `most` bytes are left. Call it with the store alone."""
+    for name in store.names("drafts"):
+        store.remove("drafts", name)
+    uses: Counter[str] = Counter()
+    found, needed = {}, {name for _, name in spared}
+    for listing in [
+        (it, name) for it in ("started", "records", "caches") for name in store.names(it)
+    ]:
+        if listing[0] == "caches" and listing[1] not in needed:
+            store.remove(*listing)  # No run that worked there is left.
+        else:
+            cache, copies = _named_by(store, listing)
+            needed.add(cache)
+            uses.update(copies)
+            found[listing] = os.stat(store.path(*listing))
+    sizes = {
+        start + rest: on_disk(os.path.getsize(store.copy_path(start + rest)))
+        for start in store.names("copies")
+        for rest in store.names(f"copies/{start}")
+    }
+    used = sum(size for digest, size in sizes.items() if uses[digest])
+    used += sum(on_disk(it.st_size) for it in found.values())
+    for listing in sorted(found, key=lambda it: found[it].st_mtime_ns):
+        if used > most and listing[0] != "started" and listing not in spared:
+            for digest in _named_by(store, listing)[1]:
+                uses[digest] -= 1
+                used -= 0 if uses[digest] else sizes.get(digest, 0)
+            used -= on_disk(found[listing].st_size)
+            store.remove(*listing)
+            if listing[0] == "records":
+                store.note_expiry(found[listing].st_mtime)
+    for digest in sizes:
+        if not uses[digest]:
+            os.unlink(store.copy_path(digest))
+    store.note_used(used)
+
+
+def _named_by(store: Store, listing: _Listing) -> tuple[str, set[str]]:
+    """The name of the cache for the listing's folders, and the copies that the listing uses."""
+    if listing[0] == "records" and (record := Record.load(store, listing[1])):
+        return cache_name(record.area), record.copies()
+    if listing[0] != "records" and (snapshot := Snapshot.load(store.read(*listing))):
+        files = (row[CONTENT] for row in snapshot.rows.values() if stat.S_ISREG(row[0]))
+        return cache_name(snapshot.area), set(filter(None, files))
+    return "", set()
 
 
 def compact(journal: Journal, store: Store) -> None:
@@ -25,7 +80,7 @@ def compact(journal: Journal, store: Store) -> None:
 
 
 def shrink(spans: list[Span], times: list[int] | None) -> list[Span]:
-    """`times` are when each file in the folder last changed, if that is known.
+    """Fewer spans that hold the same files. `times` are the files' change times, if known.
 
     Change times only move forward, so a past span in which no file's falls can hold nothing again.
     """
@@ -77,7 +132,7 @@ def _is_stale(path: str, changed: int, content: str | None, run_id: str | None) 
 
 
 def _times_before_runs(store: Store) -> list[int]:
-    """When a live run ends, the journal is asked about the files as they were at its start."""
+    """The files' change times when live runs began, which are looked up when those end."""
     with store.locked():
         started = (Snapshot.load(store.read("started", it)) for it in store.names("started"))
         return [row[CTIME] for snapshot in started if snapshot for row in snapshot.rows.values()]
@@ -91,7 +146,7 @@ def _matters(span: Span, times: list[int], rounded: list[int]) -> bool:
 
 
 def _change_times(root: str) -> list[int] | None:
-    """None unless it surely saw every file, even one whose folder was renamed meanwhile."""
+    """The change times of all files below `root`. None if a rename may have hidden one."""
     times: list[int] = []
     listed: dict[str, tuple[int, int]] = {}
     waiting = [root]

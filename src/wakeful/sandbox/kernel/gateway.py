@@ -1,4 +1,4 @@
-"""The one port by which a run's commands get out. It hands each connection to the run's proxy."""
+"""The one port through which a run's commands get out. It hands each connection to the proxy."""
 
 import asyncio
 import logging
@@ -17,9 +17,9 @@ _MOST_CONNECTIONS = 256
 Endpoint = tuple[str, int]
 
 
-class Door:
+class Gateway:
     def __init__(self, listener: socket.socket, proxy: "Proxy", *, guarded: bool) -> None:
-        """A guarded door takes only expected connections, since other programs can reach it."""
+        """A guarded gateway takes only expected connections, since other programs can reach it."""
         self._listener, self._proxy, self._guarded = listener, proxy, guarded
         self.endpoint: Endpoint = listener.getsockname()
         self.expected: dict[Endpoint, Endpoint] = {}
