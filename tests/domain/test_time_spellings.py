@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import pytest
 
-from wakeful.domain.active_hours import ActiveHours
+from wakeful.domain.schedule import ActiveHours
 from wakeful.domain.times import canonical_zone, format_time, parse_duration, parse_time, say_time
 from wakeful.errors import WakefulError
 

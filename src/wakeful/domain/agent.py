@@ -18,12 +18,12 @@ class Agent(Model):
 
 
 def is_sandboxed(runtime: str, mode: PermissionMode | None) -> bool:
-    """An external agent has all of the user's rights, in any mode."""
+    """Only the built-in runtime is. An external agent has all of the user's rights, in any mode."""
     return runtime == BUILTIN and mode != "full"
 
 
 def with_defaults(spec: TaskSpec, agent: Agent | None) -> TaskSpec:
-    """What a task has not pinned follows its agent."""
+    """The spec, with its agent's model and permission mode where it sets none."""
     if agent is None or not spec.has_agent or spec.is_bound:
         return spec
     # Each runtime has its own names for models.

@@ -49,11 +49,11 @@ class Binding(NamedTuple):
         if not is_listed(name, port or (80 if is_plain else 443), self.hosts):
             raise WakefulError(
                 "secret_bound",
-                "{sender} would send {secret} to {name}. {secret2}",
+                "{sender} would send {secret} to {name}. {advice}",
                 sender=sender,
                 secret=secret,
                 name=join_host(name, port),
-                secret2=self.advice(secret),
+                advice=self.advice(secret),
             )
         if is_plain and not is_private(name):
             raise WakefulError(

@@ -32,7 +32,7 @@ def counted_input(usage: Usage) -> int:
 class Spend:
     tokens: int = 0
     usd: float = 0
-    """Of the tokens whose price is known."""
+    """The cost of those tokens whose price is known."""
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(self.tokens + other.tokens, self.usd + other.usd)
@@ -71,7 +71,7 @@ def clean_budgets(texts: Iterable[str]) -> list[str]:
 
 
 def in_force(*layers: Iterable[str]) -> dict[tuple[str, str], Budget]:
-    """A later budget replaces an earlier one of its unit and period only.
+    """The budgets that apply. A later one replaces an earlier one of the same unit and period.
 
     So a limit in money leaves the limit in tokens, which is what stops a model with no price.
     """

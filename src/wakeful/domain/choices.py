@@ -1,6 +1,6 @@
-"""A task's options as callers give them: the flags of `task add`, and the keys of the API.
+"""A task's options as callers give them, and as refusals name them.
 
-The fields are made from the declarations in `spec.py`.
+The fields are the flags of `task add` and the API's keys, made from `spec.py`'s declarations.
 """
 
 import json

@@ -12,7 +12,7 @@ LONGEST_PROMPT = 256 * 1024
 _LONGEST_COMMAND = 64 * 1024  # Linux refuses one argument of 128 KiB.
 
 
-def clean_name(text: str) -> str:
+def clean_word(text: str) -> str:
     return text.strip().lower()
 
 
@@ -55,7 +55,7 @@ def clean_text(name: str, text: str) -> str:
 
 def clean_tools(names: list[str]) -> list[str]:
     of_servers = sorted({name.strip() for name in names if "__" in name})  # SERVER__TOOL
-    chosen = [clean_name(name) for name in names if "__" not in name]
+    chosen = [clean_word(name) for name in names if "__" not in name]
     for name in set(chosen) - set(TOOLS) if chosen != ["none"] else ():
         hint = did_you_mean(name, list(TOOLS)) or f" The tools are {', '.join(TOOLS)}, or none."
         raise WakefulError("tool_unknown", "There is no tool {name!r}.{hint}", name=name, hint=hint)
@@ -63,12 +63,12 @@ def clean_tools(names: list[str]) -> list[str]:
 
 
 def clean_channels(names: list[str]) -> list[str]:
-    chosen = list(dict.fromkeys(clean_name(name) for name in names))
+    chosen = list(dict.fromkeys(clean_word(name) for name in names))
     return [] if chosen == ["none"] else chosen
 
 
 def clean_allowed_hosts(typed: list[str]) -> list[str]:
-    """A blank one is refused, since an unset shell variable must not empty the list."""
+    """Refuses a blank host, since an unset shell variable must not empty the list."""
     return sorted({host for text in typed for host in clean_hosts([text]) or [clean_host(text)]})
 
 

@@ -10,7 +10,6 @@ from zoneinfo import ZoneInfo
 
 from pydantic.alias_generators import to_snake
 
-from wakeful.domain.active_hours import ActiveHours
 from wakeful.domain.choices import ScheduleChoices
 from wakeful.domain.cleaning import LONGEST_PROMPT as LONGEST_PROMPT
 from wakeful.domain.cleaning import clean_label as clean_label
@@ -19,7 +18,7 @@ from wakeful.domain.cleaning import clean_text as clean_text
 from wakeful.domain.cron import refuse_idle_steps
 from wakeful.domain.flags import at_fault, flag
 from wakeful.domain.rules import Rivals, rules_of
-from wakeful.domain.schedule import FIRST_SLOT_DELAY, Schedule
+from wakeful.domain.schedule import FIRST_SLOT_DELAY, ActiveHours, Schedule
 from wakeful.domain.spec import OPTIONS, ActivationOptions, ScheduleOptions, TaskSpec, rivals
 from wakeful.domain.times import canonical_zone, format_duration, parse_time, say_time
 from wakeful.domain.trigger import Watch
@@ -66,7 +65,10 @@ def compose(
     spec = TaskSpec(**kept | _resolve(given, base.tz, now))
     if given.get("runtime", spec.runtime) != spec.runtime:
         raise WakefulError(
-            "option_conflict", "{--runtime} {given} cannot do that action.", given=given["runtime"]
+            "option_conflict",
+            "{--runtime} {given} cannot do that action.",
+            field="runtime",
+            given=given["runtime"],
         )
     _check_schedule(spec, base, now)
     _refuse_unusable(spec, ActivationOptions.model_fields)
@@ -85,10 +87,15 @@ def check_action(spec: TaskSpec) -> None:
         )
     _refuse_unusable(spec, (name for name in TaskSpec.model_fields if name not in _IN_EVERY_TASK))
     if not spec.timeout:
-        raise WakefulError("duration_invalid", msg("{--timeout} must be longer than 0s."))
+        raise WakefulError(
+            "duration_invalid", msg("{--timeout} must be longer than 0s."), field="timeout"
+        )
     if both := sorted(spec.env.keys() & set(spec.secrets)):
         raise WakefulError(
-            "option_conflict", "{both} is given by both {--env} and {--secret}.", both=both[0]
+            "option_conflict",
+            "{both} is given by both {--env} and {--secret}.",
+            field="env",
+            both=both[0],
         )
 
 
@@ -99,6 +106,7 @@ def check_interval(spec: TaskSpec, min_interval: timedelta) -> None:
             "interval_too_short",
             "A model may be woken every {duration} at most. Lengthen {--every}, add a watch, or "
             "lower min_interval in config.toml.",
+            field="every",
             duration=format_duration(min_interval),
         )
 
@@ -122,7 +130,9 @@ def _unusable(name: str, why: Message) -> WakefulError:
 
 
 def _set_and_cleared(name: str) -> WakefulError:
-    return WakefulError("option_conflict", "{option} is both set and cleared.", option=flag(name))
+    return WakefulError(
+        "option_conflict", "{option} is both set and cleared.", field=name, option=flag(name)
+    )
 
 
 def _one_is_given(kind: Rivals, given: dict[str, Any]) -> bool:
@@ -219,18 +229,23 @@ def _check_schedule(spec: TaskSpec, base: TaskSpec, now: datetime) -> None:
             raise WakefulError(
                 "time_in_past",
                 "{option} {time} has passed. It is now {now}; give a later time.",
+                field=name,
                 option=flag(name),
                 time=say_time(moment, spec.tz),
                 now=say_time(now, spec.tz),
             )
     if spec.every is not None and spec.every < _SHORTEST_INTERVAL:
-        raise WakefulError("interval_too_short", msg("{--every} must be at least 1s."))
+        raise WakefulError(
+            "interval_too_short", msg("{--every} must be at least 1s."), field="every"
+        )
     if spec.is_one_off and not spec.has_events and (spec.max_executions or 1) > 1:
         raise _unusable("max_executions", msg("The task runs once"))
     _refuse_unusable(spec, ScheduleOptions.model_fields)
     if spec.at is not None and spec.deadline is not None and spec.deadline <= spec.at:
         raise WakefulError(
-            "schedule_never_fires", msg("The {--deadline} must come after the one slot.")
+            "schedule_never_fires",
+            msg("The {--deadline} must come after the one slot."),
+            field="deadline",
         )
     if spec.cron is not None and spec.cron != base.cron:
         with at_fault("cron"):
@@ -258,5 +273,6 @@ def _check_slots(spec: TaskSpec, base: TaskSpec, now: datetime) -> None:
             raise WakefulError(
                 "jitter_too_long",
                 "{--jitter} must be less than the {duration} between two slots.",
+                field="jitter",
                 duration=format_duration(min(gaps)),
             )

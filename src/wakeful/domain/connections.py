@@ -17,7 +17,7 @@ class Connection(Model):
 
 
 def with_connection(known: list[Connection], new: Connection) -> list[Connection]:
-    """Past the limit the first half stays, and the domain with the most others gives up its oldest.
+    """Add one. Past the limit, keep the first half and drop the oldest of the commonest domain.
 
     So a flood of made-up names pushes out its own kind, and no allowed host pushes out a refusal.
     """

@@ -10,7 +10,7 @@ from cronsim import CronSim, CronSimError
 
 from wakeful.domain.spelling import MONTHS, WEEKDAYS, number_of, to_ascii, to_english
 from wakeful.domain.times import MILLISECOND
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 
 ALIASES = {
     "@hourly": "0 * * * *",
@@ -94,7 +94,7 @@ def _parse(expression: str) -> CronSim:
 
 @lru_cache(_REMEMBERED)
 def _describe(expression: str) -> str:
-    """With the values of a misleading step listed: `*/45` is not "every 45th minute"."""
+    """The expression in words. A misleading step such as `*/45` has its values listed."""
     listed = {
         step: ",".join(map(str, step.values))
         for step in _steps(expression)
@@ -142,8 +142,11 @@ class _Step:
     @property
     def instead(self) -> str:
         if self.place == _MONTH:
-            return "List the months that you mean"
-        return f"For an even gap, use --every {self.size}{'mhd'[min(self.place, _DAY)]}"
+            return msg("List the months that you mean")
+        return msg(
+            "For an even gap, use {--every} {span}",
+            span=f"{self.size}{'mhd'[min(self.place, _DAY)]}",
+        )
 
 
 def _whole_span(place: int) -> str:
@@ -201,11 +204,11 @@ def _unwrapped(term: str, place: int) -> str:
             raise WakefulError(
                 "cron_invalid",
                 "The hours {term} are ambiguous, as cron has a 24-hour clock. Write "
-                "{first}-{last}, or {first}-23,0-{last2} to go through midnight.",
+                "{first}-{evening}, or {first}-23,0-{last} to go through midnight.",
                 term=term,
                 first=first,
-                last=int(last) + 12,
-                last2=last,
+                evening=int(last) + 12,
+                last=last,
             )
         return _two_ranges(first, "23", "0", last) if int(last) < int(first) else term
     if place == _WEEKDAY and last in ("sun", "0") and first not in ("sun", "0"):
@@ -222,18 +225,18 @@ def _two_ranges(*ends: str) -> str:
 
 
 def refuse_idle_steps(expression: str) -> None:
-    """Cron starts a step again with each hour, day or month, so `*/90` fires hourly."""
+    """Refuse a step that is longer than its range: minutes `*/90` would fire hourly."""
     cron = Cron(expression)
     for step in _steps(expression):
         if step.is_idle:
             raise WakefulError(
                 "cron_invalid",
                 "The step in {step} is longer than its range, so it is never taken, and "
-                "{expression!r} means: {cron}. For that, write {expression2!r}. {instead}.",
+                "{expression!r} means: {cron}. For that, write {plain!r}. {instead}.",
                 step=step,
                 expression=expression,
                 cron=cron.describe(),
-                expression2=without_idle_steps(expression),
+                plain=without_idle_steps(expression),
                 instead=step.instead,
             )
 
@@ -259,5 +262,8 @@ def uneven_steps(expression: str) -> Iterator[str]:
     """A warning for each step whose gaps are not all the same."""
     for step in _steps(expression):
         if step.is_uneven:
-            why = f"Cron starts {step} again at its field's end, so its gaps differ."
-            yield f"{why} {step.instead}."
+            yield msg(
+                "Cron starts {step} again at its field's end, so its gaps differ. {instead}.",
+                step=step,
+                instead=step.instead,
+            )

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from wakeful.domain.run import Run, RunStatus
 from wakeful.domain.types import Instant, Model, new_id
+from wakeful.errors import msg
 
 DEFAULT_MAX_TURNS = 25
 _FAILURES_TO_BLOCK = 6
@@ -49,15 +50,18 @@ class Goal(Model):
         if self.status is not GoalStatus.ACTIVE or turn.error is None:
             return
         if turn.status is RunStatus.CANCELLED:
-            self.set(GoalStatus.PAUSED, "Its turn was cancelled.", now)
+            self.set(GoalStatus.PAUSED, msg("Its turn was cancelled."), now)
         elif self.failures >= _FAILURES_TO_BLOCK:
-            reason = f"{self.failures} turns in a row failed: {turn.error.message}"
+            reason = msg(
+                "{n} turns in a row failed: {why}", n=self.failures, why=turn.error.message
+            )
             self.set(GoalStatus.BLOCKED, reason, now)
 
     def limit_reached(self, now: datetime) -> str | None:
         if self.turns >= self.max_turns:
-            return f"It reached its --max-turns of {self.max_turns}."
-        return "It reached its --deadline." if self.deadline and self.deadline <= now else None
+            return msg("It reached its {--max-turns} of {n}.", n=self.max_turns)
+        is_over = self.deadline and self.deadline <= now
+        return msg("It reached its {--deadline}.") if is_over else None
 
     def next_turn_at(self, now: datetime) -> datetime | None:
         if not self.failures:

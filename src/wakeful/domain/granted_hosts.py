@@ -5,7 +5,7 @@ from wakeful.domain.spec import TaskSpec
 
 
 def awaits_grant(spec: TaskSpec, host: str) -> bool:
-    """With --network false, the owner has said no to them all."""
+    """Whether the task lacks this host. With --network false, the owner has refused them all."""
     return spec.network and not _is_granted(spec, host)
 
 

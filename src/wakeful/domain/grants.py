@@ -1,4 +1,4 @@
-"""All that a task is allowed, as one value that can be compared with another and handed down.
+"""All that a task is allowed, as one value that can be compared with another and inherited.
 
 What is compared, and how, is declared with each option in `spec.py`.
 """
@@ -36,7 +36,7 @@ class Grants:
 
     @classmethod
     def of(cls, spec: TaskSpec) -> Self:
-        """What a task takes. Fill in first what it leaves to its agent and to the settings."""
+        """A task's grants. Fill in the defaults of its agent and of the settings first."""
         rules = {name: it for name, it in rules_of(type(spec)).items() if isinstance(it, Grant)}
         values = {
             name: getattr(spec, name)
@@ -48,9 +48,9 @@ class Grants:
 
     @classmethod
     def held_by(cls, spec: TaskSpec, caller: Caller = Caller.NONE) -> Self:
-        """What a caller with these settings may give: what an agent with them has.
+        """The most that a caller with this spec may grant: what an agent with that spec has.
 
-        A detector or a --verify that the owner wrote lends its run nothing.
+        A detector or a --verify that the owner wrote adds nothing to what its run may grant.
         """
         bare = dict.fromkeys(("script", "message", "verify", "trigger", "watch", *EVENT_SOURCES))
         agent = {"prompt": "-", "runtime": spec.agent_runtime, "permission_mode": spec.mode}
@@ -83,7 +83,7 @@ class Grants:
         chosen: Collection[str] = (),
         fill_in: Callable[[TaskSpec], TaskSpec] = lambda spec: spec,
     ) -> TaskSpec:
-        """A new task of a run that holds these grants. What was not `chosen` is within them."""
+        """The spec of a task that a run makes, with each option not `chosen` kept within these."""
         maker = maker.model_copy(update={"runtime": maker.agent_runtime}, deep=True)
         spec, chosen = spec.model_copy(), {*chosen, "workspace", "confined"}  # Settled before.
         too_much = self.of(fill_in(spec)).beyond(self)
@@ -113,7 +113,7 @@ def _has(spec: TaskSpec, rule: Grant) -> bool:
 
 
 def _commands_agents(spec: TaskSpec) -> bool:
-    """A script that can schedule may set agents to work, with all of their defaults."""
+    """Whether it has an agent, or is a script that can schedule tasks that have one."""
     return spec.has_agent or (spec.script is not None and spec.can_schedule)
 
 

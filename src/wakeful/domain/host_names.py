@@ -1,4 +1,4 @@
-"""The public hosts that a text names, in URLs or as bare domain names."""
+"""The hosts that a task's text names, and whether a host still needs to be granted to it."""
 
 import os
 import re
@@ -37,7 +37,7 @@ _NAMED = rf"""
 
 
 def hosts_in(text: str, folder: str = "") -> list[str]:
-    """In the order that they come. A bare name that is also a file in `folder` is that file."""
+    """The public hosts in a text, in order, but for bare names that are files in `folder`."""
     hosts: dict[str, None] = {}
     for url, remote, bare in dict.fromkeys(re.findall(_NAMED, text, re.IGNORECASE | re.VERBOSE)):
         name = url or remote or bare
@@ -74,6 +74,6 @@ def public_host(text: str) -> str | None:
 
 
 def joined(*lists: Iterable[str]) -> list[str]:
-    """As they are stored. Where there are too many, the earlier lists win."""
+    """The hosts of all lists, sorted. Where there are too many, the earlier lists win."""
     hosts = dict.fromkeys(host for hosts in lists for host in hosts)
     return sorted(list(hosts)[:MOST_NAMED])

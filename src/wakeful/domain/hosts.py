@@ -46,7 +46,7 @@ def clean_host(text: str) -> str:
 
 
 def clean_hosts(typed: Iterable[str]) -> list[str]:
-    """One text may hold several, apart by commas or lines. A pasted URL may have a comma."""
+    """The hosts in these texts, split at commas and lines. A pasted URL may have a comma."""
     words = (word.strip(", ") for text in typed for word in re.split(r",\s|[\r\n]", text))
     parts = (part for it in words for part in ([it] if "://" in it else it.split(",")))
     return list(dict.fromkeys(map(clean_host, filter(None, parts))))
@@ -87,7 +87,7 @@ def domain_of(name: str) -> str:
 
 
 def is_listed(name: str, port: int | None, patterns: Iterable[str]) -> bool:
-    """A pattern with no port stands for every port, and *.example.com for the names below it."""
+    """Whether a pattern matches. No port means every port, and *.example.com the names below."""
     return any(
         only in (None, port)
         and (listed in (name, ANY_HOST) or (listed[:2] == "*." and name.endswith(listed[1:])))
@@ -110,7 +110,7 @@ def is_address(name: str) -> bool:
 
 
 def is_private(name: str) -> bool:
-    """As far as its spelling tells. Any other name may still resolve to a private address."""
+    """Whether it is private by its spelling. Any other name may still resolve to such a one."""
     return name == "localhost" or (is_address(name) and not is_public(name))
 
 

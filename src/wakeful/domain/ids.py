@@ -1,4 +1,4 @@
-"""Ids and digests that are worked out and not drawn. The CLI imports this, so it stays light."""
+"""Ids and digests that are computed, not random. The CLI imports this, so it stays light."""
 
 import hashlib
 
@@ -9,5 +9,5 @@ def agent_id_of(real_folder: str) -> str:
 
 
 def digest(text: str) -> str:
-    """A short stand-in for a text, to tell later whether it is the same."""
+    """A short hash of a text, to tell later whether it is the same."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

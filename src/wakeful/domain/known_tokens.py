@@ -1,4 +1,4 @@
-"""Tokens that are told by their name or their first letters, and the hosts that take each."""
+"""The hosts to which a secret may be sent: those of well-known tokens, or the owner's choice."""
 
 from typing import NamedTuple
 
@@ -81,7 +81,7 @@ _SHORTEST_NAMED = 8
 
 
 def service_of(name: str, value: str) -> Service | None:
-    """The value counts first, since OPENAI_API_KEY often holds another service's key."""
+    """The service that a secret is for. Its value comes first, as OPENAI_API_KEY is borrowed."""
     value = value.strip()
     if len(value) < _SHORTEST_NAMED or not fits_a_header(value):
         return None

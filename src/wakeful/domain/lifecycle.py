@@ -1,8 +1,8 @@
-"""How a task's status changes. Each rule edits the task that it is given, or refuses."""
+"""How commands and runs change a task. Each rule edits the task that it is given, or refuses."""
 
 import base64
 import secrets
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from wakeful.domain.grants import Grants
 from wakeful.domain.review import refuse_redefining, refuse_removing
@@ -14,6 +14,9 @@ from wakeful.domain.times import MILLISECOND, say_time
 from wakeful.domain.trigger_state import TriggerState
 from wakeful.domain.types import new_id
 from wakeful.errors import WakefulError, msg
+
+_FAULTS_IN_A_ROW = 3
+_LONGEST_BACKOFF = timedelta(hours=1)
 
 
 def create(spec: TaskSpec, now: datetime) -> Task:
@@ -31,7 +34,7 @@ def equip(task: Task) -> None:
 
 
 def enable(task: Task, now: datetime) -> None:
-    """Arm a new task, or resume a stopped one on its old anchor."""
+    """Start a new task's schedule, or resume a stopped one with its slots where they were."""
     if task.status is TaskStatus.RUNNING:
         return
     if task.status not in DORMANT:
@@ -78,7 +81,7 @@ def archive(task: Task, now: datetime) -> None:
 
 
 def resume(task: Task, now: datetime) -> None:
-    """Go on from the next slot, after a block that has mended."""
+    """Unblock the task, and go on from its next slot."""
     task.status, task.reason, task.recheck_at = TaskStatus.RUNNING, None, None
     task.next_slot = _first_slot(task, now)
 
@@ -86,6 +89,35 @@ def resume(task: Task, now: datetime) -> None:
 def forget_faults(task: Task) -> None:
     task.lasting_faults = task.passing_faults = 0
     task.backoff_since = task.backoff_until = None
+
+
+def count_model_fault(task: Task, run: Run, now: datetime, *, lasting: bool) -> None:
+    """Repeated lasting faults, such as a bad key, block the task. Others make it back off."""
+    if not run.delivers:
+        return
+    if run.status is RunStatus.COMPLETED:
+        forget_faults(task)
+    elif run.error is None or run.error.code != "model_error":
+        return
+    elif lasting:
+        task.lasting_faults += 1
+        if task.lasting_faults >= _FAULTS_IN_A_ROW and task.status is TaskStatus.RUNNING:
+            reason = msg(
+                "{in_a_row} runs in a row met an error that will not pass: {message}",
+                in_a_row=_FAULTS_IN_A_ROW,
+                message=run.error.message,
+            )
+            finish(task, TaskStatus.BLOCKED, reason)
+    else:
+        task.lasting_faults, task.passing_faults = 0, task.passing_faults + 1
+        slot = task.next_slot
+        if (
+            task.passing_faults >= _FAULTS_IN_A_ROW
+            and slot
+            and (following := task.schedule.after(slot))
+        ):
+            wait = (following - slot) * 2 ** min(task.passing_faults - _FAULTS_IN_A_ROW, 12)
+            task.backoff_since, task.backoff_until = now, now + min(wait, _LONGEST_BACKOFF)
 
 
 def refuse_if_pending(task: Task) -> None:
@@ -164,7 +196,7 @@ def _check_afresh(task: Task, now: datetime) -> None:
 
 
 def count(task: Task, run: Run, *, replaces_uncounted: bool = False) -> None:
-    """Let a settled run count towards the task's end.
+    """Count a settled run towards --max-executions, and end a one-off that has had its run.
 
     A retry counts only if it took over the news of a failed run that was not counted.
     """

@@ -25,7 +25,7 @@ _OTHER_ENDS = (re.compile(r"[^\x00-\x7f]"), re.compile(r"[^\w\x00-\x7f]"), re.co
 
 
 def find_links(text: str) -> Iterator[str]:
-    """Where it is unclear how much of the punctuation after a link is its own, gives each way."""
+    """The links in a text. Where punctuation may or may not belong to one, both spellings."""
     for found in _LINK.finditer(unescaped(text)):
         link = _before_stray_bracket(found[0])
         shorter = (link[: end.start()] for it in _OTHER_ENDS if (end := it.search(link)))
@@ -42,7 +42,7 @@ def unescaped(text: str) -> str:
 
 
 def decoded(text: str) -> str:
-    """As a server may have understood it, in lower case."""
+    """The text in lower case, with every escape that a server may decode undone."""
     for _ in range(3):
         text = unquote(unescaped(text))
     return unicodedata.normalize("NFKC", text).replace("。", ".").lower()
@@ -59,7 +59,7 @@ def server_of(url: str) -> tuple[str, int]:
 
 
 def link_key(url: str) -> int:
-    """The same whatever the escapes, the fragment, a final slash and the host's case."""
+    """A hash that ignores the escapes, the fragment, a final slash and the host's case."""
     parts = urlsplit(unescaped(url))
     rest = (parts.username, unquote(parts.path).rstrip("/"), unquote(parts.query))
     return hash((parts.scheme, server_of(url), *rest))

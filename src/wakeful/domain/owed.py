@@ -15,7 +15,7 @@ TRY_AGAIN = timedelta(minutes=15)
 
 @dataclass(frozen=True)
 class Owed:
-    """The events that a failed run leaves untold."""
+    """Counts of the events that a failed run did not handle. They are owed until a run does."""
 
     again: int = 0
     """How many will be offered again."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from wakeful.domain.spec import TaskSpec
+from wakeful.errors import msg
 
 _UNSEEN = re.compile(
     r"\b(?:as (?:we |i |you )?(?:just |previously |already )?(?:discussed|agreed|said earlier)"
@@ -33,12 +34,14 @@ def prompt_warnings(spec: TaskSpec) -> Iterator[str]:
     if spec.prompt is None:
         return
     if not spec.is_bound and (found := _UNSEEN.search(spec.prompt)):
-        yield (
-            f'Its prompt says "{found[0]}", but a run has not seen that conversation. '
-            "Put what it needs in the prompt."
+        yield msg(
+            'Its prompt says "{words}", but a run has not seen that conversation. '
+            "Put what it needs in the prompt.",
+            words=found[0],
         )
     if (spec.repeats or spec.has_events) and (found := _DATE.search(spec.prompt)):
-        yield (
-            f'Its prompt has the fixed date "{found[0]}", which is the same at every run. '
-            'If it should move, write "today" or "the last 7 days".'
+        yield msg(
+            'Its prompt has the fixed date "{date}", which is the same at every run. '
+            'If it should move, write "today" or "the last 7 days".',
+            date=found[0],
         )

@@ -1,4 +1,4 @@
-"""The two built-in tasks: what they are told, and what of them is their owner's to change."""
+"""The two built-in review tasks: their prompts, and which options the owner may change."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -17,7 +17,7 @@ ReviewKind = Literal["self", "things"]
 RECENT = timedelta(days=7)
 """Nothing older is reviewed."""
 
-_OWNERS = {
+_CHANGEABLE = {
     *("every", "start_at", "cron", "tz", "missed", "grace", "jitter", "active_hours"),
     *("model", "fallback_model", "effort", "budgets", "timeout", "max_steps"),
     *("deliver", "tags", "lock", "path"),
@@ -128,14 +128,14 @@ def review_spec(kind: str, profile: str, workspace: str, zone: str) -> TaskSpec:
 def up_to_date(spec: TaskSpec) -> TaskSpec:
     """A review as this version defines it, with all that its owner chose."""
     fresh = review_spec(spec.review or "", spec.profile, spec.workspace, spec.tz)
-    return fresh.model_copy(update={name: getattr(spec, name) for name in _OWNERS})
+    return fresh.model_copy(update={name: getattr(spec, name) for name in _CHANGEABLE})
 
 
 def refuse_redefining(old: TaskSpec, new: TaskSpec) -> None:
     if old.review is None:
         return
     for name in (name for name, value in new if value != getattr(old, name)):
-        if name not in _OWNERS:
+        if name not in _CHANGEABLE:
             raise WakefulError(
                 "task_built_in",
                 "{name} is built in, and its {option} is fixed. You can change its repeating "

@@ -129,7 +129,7 @@ class Caller(Flag):
 class Rule:
     needs: Need | None = None
     is_harmless: bool = False
-    """Whether it leaves what the task does, and what it is told, as they are."""
+    """Whether changing it changes neither what the task does nor what its agent is told."""
     is_recorded: bool = False
     """Whether Wakeful sets it, and no flag does."""
 
@@ -147,11 +147,11 @@ class Grant(Rule):
     edit_order: Order | None = None
     """What a token may change it to on another's task, where that is stricter than `order`."""
     free_for: Caller = Caller.NONE
-    """Those who may give any value."""
+    """The callers who may give any value."""
     inherited: bool = False
-    """Whether a run's new task takes it. Any other is taken only if its default is too much."""
+    """Whether a task made by a run always copies it. Others do if their default allows more."""
     needs_network: bool = False
-    """Whether a new task with no network is spared from taking it."""
+    """Whether it is copied only to a task that has the network."""
     may_stay: bool = False
     """Whether a run may manage a task that has more than the run, if it adds nothing."""
     is_firm: bool = False
@@ -161,7 +161,7 @@ class Grant(Rule):
 HARMLESS = Rule(is_harmless=True)
 """Anyone who may edit the task may set it."""
 WORDS = Rule()
-"""The same, but it says what the task does. That happens within the task's grants."""
+"""The same, but it changes what the task does, within the task's grants."""
 RECORDED = Rule(is_recorded=True)
 
 

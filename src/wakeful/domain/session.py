@@ -1,4 +1,4 @@
-"""A session: one conversation with an agent. Each turn in it is a run."""
+"""An agent, its sessions and their goals. A session is one conversation; each turn is a run."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -59,7 +59,7 @@ class Session:
         self.spec = self.spec or self.settings.as_spec()
 
     def suits(self, spec: TaskSpec) -> bool:
-        """False once its task has moved to another profile, workspace or runtime."""
+        """Whether the task still has this session's profile, workspace and runtime."""
         names = ("profile", "workspace", "runtime")
         return all(getattr(self.settings, name) == getattr(spec, name) for name in names)
 

@@ -43,13 +43,13 @@ class Circumstances:
     """When the host last started, or woke from sleep."""
     pauses: list[Pause]
     live_runs: int
-    """Counting a check that is under way."""
+    """Queued and running runs, plus a check that is under way."""
     only_queued: bool
 
 
 def account(task: Task, given: Circumstances) -> list[Run]:
     """Give the rows for every slot that is due, oldest first, and move the task past them."""
-    return list(_Accountant(task, given).rows())
+    return list(_DueSlots(task, given).rows())
 
 
 def abandon(task: Task, slot: datetime, now: datetime) -> Run:
@@ -80,7 +80,7 @@ def upcoming(
     return times
 
 
-class _Accountant:
+class _DueSlots:
     def __init__(self, task: Task, given: Circumstances) -> None:
         self._task = task
         self._spec = task.spec

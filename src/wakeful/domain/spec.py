@@ -20,7 +20,7 @@ from pydantic import (
 
 from wakeful.domain import cleaning, rules
 from wakeful.domain.budget import clean_budgets
-from wakeful.domain.cleaning import clean_label, clean_name
+from wakeful.domain.cleaning import clean_label, clean_word
 from wakeful.domain.hosts import MOST_HOSTS
 from wakeful.domain.rules import (
     AGENT,
@@ -423,7 +423,7 @@ class ConversationOptions(Model):
         str | None,
         Input("A new session for each run (default), a single one of its own, or an existing one.",
               "new|single|current|ID",
-              clean=lambda it: None if clean_name(it) == "new" else clean_name(it),
+              clean=lambda it: None if clean_word(it) == "new" else clean_word(it),
               resets="session"),
         Rule(needs=AGENT),
         Form("routing", "Session id", example="ses_…", is_code=True, only=("routing", "existing")),
@@ -473,14 +473,14 @@ class AgentOptions(Model):
 
     profile: Annotated[
         str,
-        Input("Whose memory, skills and secrets it has.", "NAME", clean=clean_name,
+        Input("Whose memory, skills and secrets it has.", "NAME", clean=clean_word,
               resets="session"),
         Grant("a profile", eq, free_for=Caller.TOKEN, inherited=True),
     ] = DEFAULT_PROFILE
     skills: Annotated[
         list[str],
         Input("Load this skill into each run.", "NAME", flag="skill", most=20,
-              clean=lambda names: sorted(set(map(clean_name, names)))),
+              clean=lambda names: sorted(set(map(clean_word, names)))),
         Rule(needs=AGENT),
     ] = []
     mcp: Annotated[
@@ -534,7 +534,7 @@ class AgentOptions(Model):
     runtime: Annotated[
         str,
         Input("What does the work; see `runtime list` (default: builtin).", "NAME",
-              clean=clean_name, resets="session"),
+              clean=clean_word, resets="session"),
         Grant("a runtime", rules.same_or_none, needs=AGENT, free_for=_UNCONFINED, inherited=True),
     ] = BUILTIN
     model: Annotated[
@@ -622,7 +622,7 @@ class DeliveryOptions(Model):
     ] = "never"
     review_via: Annotated[
         str | None,
-        Input("Send each draft to its reviewer here.", "CHANNEL", clean=clean_name, free_text=True),
+        Input("Send each draft to its reviewer here.", "CHANNEL", clean=clean_word, free_text=True),
         # A draft is sent there unreviewed, and its link approves it.
         _FIRM_GRANT("a reviewer", rules.same_or_none, needs=HOLD, inherited=True),
         Form("delivery", "Send me the draft through", answers={"": "The outbox only"}, only=_HELD),

@@ -1,4 +1,4 @@
-"""A task, and where it stands."""
+"""A task with its status, the pauses that hold it back, and the comments on it."""
 
 import re
 from dataclasses import dataclass, field
@@ -52,19 +52,19 @@ class Task:
     last_said: str | None = None
     """The digest of the latest result that was not suppressed."""
     approved: dict[str, str] | None = None
-    """What the latest approved run was made with."""
+    """`Run.made_with` of the latest approved run."""
     lasting_faults: int = 0
     passing_faults: int = 0
     backoff_since: datetime | None = None
     backoff_until: datetime | None = None
     agent_id: str = ""
-    """That of its workspace, whether or not the folder is registered."""
+    """The id of its workspace's agent, whether or not the folder is registered."""
     session_id: str | None = None
-    """The session that all of its runs are turns in, if there is one."""
+    """The one session that all of its runs use, if it has one."""
     made_by: str | None = None
     """The owner, a token, or the task or session whose run made it."""
     depth: int = 0
-    """How many tasks stand between it and a person."""
+    """0 if a person made it, and otherwise one more than the task whose run did."""
     readable: bool = True
     """False when the stored spec is damaged, and `spec` only stands in for it."""
 
@@ -128,7 +128,7 @@ def pause_at(moment: datetime, task: Task, pauses: list[Pause]) -> Pause | None:
 
 
 def with_backoff(task: Task, pauses: list[Pause]) -> list[Pause]:
-    """To its slots, a task's back-off is one more pause."""
+    """The pauses, with the task's back-off added as one more."""
     if task.backoff_since is None:
         return pauses
     return [*pauses, Pause(None, task.backoff_since, task.backoff_until, is_backoff=True)]

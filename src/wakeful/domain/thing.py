@@ -47,7 +47,7 @@ class Thing:
 class ThingLink(Model):
     kind: LinkKind
     id: str
-    """That of the session, record or run."""
+    """The id of the session, record or run."""
     title: str
     note: str
     linked_at: Instant

@@ -6,14 +6,14 @@ from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from wakeful.domain.dates import read_date
 from wakeful.domain.spelling import MONTHS, WEEKDAYS, number_of, to_ascii, to_english
-from wakeful.domain.time_of_day import (
+from wakeful.domain.time_words import (
     DAY,
     HALF_DAY,
     TimeOfDay,
     Unclear,
     find_time_of_day,
+    read_date,
     say_clock,
 )
 from wakeful.domain.zones import say_abbreviation, suggest_zones
@@ -97,9 +97,9 @@ def canonical_zone(name: str) -> str:
         return names[typed]
     raise WakefulError(
         "zone_unknown",
-        "{name!r} is not a time zone. Use an IANA name such as Europe/Berlin.{name2}",
+        "{name!r} is not a time zone. Use an IANA name such as Europe/Berlin.{hint}",
         name=name[:100],
-        name2=suggest_zones(name[:100]),
+        hint=suggest_zones(name[:100]),
     )
 
 
@@ -218,12 +218,12 @@ def _to_instant(local: datetime, abbreviation: str | None, text: str) -> datetim
     if len(instants) > 1:
         raise WakefulError(
             "time_ambiguous",
-            "{text!r} happens twice in {tzinfo}, as the clocks go back. Add the offset: {passes} "
-            "or {passes2}.",
+            "{text!r} happens twice in {tzinfo}, as the clocks go back. Add the offset: {first} "
+            "or {second}.",
             text=text,
             tzinfo=local.tzinfo,
-            passes=passes[0].isoformat(),
-            passes2=passes[1].isoformat(),
+            first=passes[0].isoformat(),
+            second=passes[1].isoformat(),
         )
     if not instants:
         meanings = say_abbreviation(abbreviation or "")

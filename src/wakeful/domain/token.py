@@ -1,4 +1,4 @@
-"""A token: what an outside caller shows, and what that lets it do."""
+"""An outside caller's token with its scopes, and the audit record of a change."""
 
 import hashlib
 from datetime import datetime
@@ -30,7 +30,7 @@ class Token(Model):
 
 
 def fingerprint(secret: str) -> str:
-    """A token has 256 random bits, so a fast hash hides it as well as a slow one would."""
+    """The hash that is stored. A token has 256 random bits, so a fast hash is enough."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 

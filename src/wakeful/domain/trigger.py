@@ -20,7 +20,7 @@ _M = TypeVar("_M", bound=Model)
 
 
 class CheckFailed(WakefulError):
-    """A check that says nothing about the world. A `passing` one is expected to mend itself.
+    """A check that gave no answer. `passing` marks a fault that may go away by itself.
 
     `retry_after` is how many seconds the server asked to be left alone. `refused` is the host that
     a confined page or feed watch may not reach.
@@ -151,7 +151,7 @@ def parse_checkpoint(given: object) -> dict[str, Any] | None:
 
 
 def validate_exactly(model: type[_M], value: object) -> _M:
-    """No coercion and no snake_case: other hosts of the protocol would refuse them."""
+    """Validate with no coercion and no snake_case keys, as other hosts of the protocol do."""
     try:
         return model.model_validate(value, strict=True, by_name=False)
     except ValidationError as error:

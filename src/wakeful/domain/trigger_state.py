@@ -39,13 +39,13 @@ class Activation(Evidence):
 
 
 class Reading(Model):
-    """How the text that a watch last read begins. Only this shows that it reads the right thing."""
+    """The start of the text that a watch last read, to show that it reads the right thing."""
 
     text: str
     cut: bool
     read_at: Instant
     error: Problem | None = None
-    """Why it could read nothing when it was made. Later failures are a check's."""
+    """Why the first reading, when the watch was added, failed. Later ones set `last_error`."""
 
 
 class TriggerState(Model):
@@ -64,7 +64,7 @@ class TriggerState(Model):
     last_activation_event_id: str | None = None
     consecutive_failures: int = 0
     lasting_failures: int = 0
-    """Those of them that were not the network's fault. Only these block a task."""
+    """The consecutive failures that were not the network's fault. Only these block a task."""
     failing_since: Instant | None = None
     backoff_until: Instant | None = None
     last_error: CheckError | None = None
@@ -84,7 +84,7 @@ class TriggerState(Model):
         self.checkpoint_revision += 1
 
     def note_reading(self, text: str | None, now: datetime) -> None:
-        """None means that the watch had no need to read again."""
+        """Keep the start of `text`. None means that the watch had no need to read again."""
         if text is not None:
             is_cut = len(text) > _READING_KEPT
             self.last_reading = Reading(text=text[:_READING_KEPT], cut=is_cut, read_at=now)

@@ -1,4 +1,4 @@
-"""The base model and field types that give every door the same JSON."""
+"""The base model and field types that give every interface the same JSON, and small helpers."""
 
 import re
 import secrets
@@ -35,14 +35,14 @@ class Model(BaseModel):
 
     @classmethod
     def of(cls, record: object, **more: object) -> Self:
-        """A view of a record: those of its fields that this model has."""
+        """Build one from the attributes of `record` that are fields of this model, and `more`."""
         known = cls.model_fields
         shared = {name: value for name, value in vars(record).items() if name in known}
         return cls(**shared | more)
 
 
 def say_if_too_many(error: ValidationError) -> str | None:
-    """Ask before `errors()`, which takes a kilobyte for each fault: 2 MiB can hold 150,000."""
+    """A summary if there are too many faults to list: `errors()` takes a kilobyte for each."""
     count = error.error_count()
     return f"{count:,} of its keys or values are wrong" if count > 1000 else None
 

@@ -1,4 +1,4 @@
-"""The reply in which a detector says whether to wake a model, and the rules that it must keep."""
+"""A detector's reply, the rules that it must keep, and the evidence that it hands to a run."""
 
 import re
 import unicodedata
@@ -72,7 +72,7 @@ class _Reply(Model):
 
 
 def parse_reply(stdout: bytes) -> Verdict:
-    """Raises CheckFailed for anything but one valid reply."""
+    """Read a detector's output. Raises CheckFailed for anything but one valid reply."""
     try:
         reply = validate_exactly(_Reply, json_object(stdout.decode()))
     except UnicodeDecodeError as error:

@@ -7,8 +7,9 @@ from functools import cache
 from zoneinfo import ZoneInfo
 
 from wakeful.domain.spelling import to_english
+from wakeful.errors import msg
 
-_MOST = 3
+_MOST_SUGGESTED = 3
 # The zone database says nothing of where people live, so these are suggested before the rest.
 _POPULOUS = (
     *("Asia/Shanghai", "Asia/Kolkata", "America/New_York", "America/Chicago", "America/Denver"),
@@ -34,19 +35,19 @@ _OTHER_NAMES = {
     "America/Denver": "mt",
     "America/Los_Angeles": "洛杉矶 美西 pt san_francisco seattle california",
 }
-_OFFSET = re.compile(r"(?:etc/)?(?:utc|gmt)? ?([+-]) ?(\d\d?)(?::?([0-5]\d)|(\.\d\d?))?")
+_TYPED_OFFSET = re.compile(r"(?:etc/)?(?:utc|gmt)? ?([+-]) ?(\d\d?)(?::?([0-5]\d)|(\.\d\d?))?")
 
 
 def suggest_zones(name: str) -> str:
     """Sentences to append to a refusal, or nothing when no zone is likely."""
     typed = re.sub(r"[东東] ?(\d+) ?[区區]", r"+\1", to_english(name.replace("时间", "")))
-    if found := _OFFSET.fullmatch(re.sub(r"西 ?(\d+) ?[区區]", r"-\1", typed)):
+    if found := _TYPED_OFFSET.fullmatch(re.sub(r"西 ?(\d+) ?[区區]", r"-\1", typed)):
         span = timedelta(hours=int(found[2]) + float(found[4] or 0), minutes=int(found[3] or 0))
         return _with_offset(-span if found[1] == "-" else span)
     if meanings := say_abbreviation(typed):
         return f" {meanings}"
-    zones = _of_place(typed)[:_MOST]
-    return f" Did you mean {' or '.join(zones)}?" if zones else ""
+    zones = _of_place(typed)[:_MOST_SUGGESTED]
+    return msg(" Did you mean {names}?", names=" or ".join(zones)) if zones else ""
 
 
 def say_abbreviation(word: str) -> str:
@@ -74,7 +75,12 @@ def say_zone(zone: str) -> str:
 def sign_warning(zone: str) -> str | None:
     if not (offset := _offset_in_name(zone)):
         return None
-    return f"{zone} is {say_offset(-offset)}: its name has the opposite sign.{_with_offset(offset)}"
+    return msg(
+        "{zone} is {offset}: its name has the opposite sign.{others}",
+        zone=zone,
+        offset=say_offset(-offset),
+        others=_with_offset(offset),
+    )
 
 
 def _offset_in_name(zone: str) -> timedelta | None:
@@ -84,12 +90,17 @@ def _offset_in_name(zone: str) -> timedelta | None:
 
 def _with_offset(offset: timedelta) -> str:
     if not offset:
-        return " Did you mean UTC?"
-    for season, when in enumerate(("", " in summer")):
-        zones = [zone for zone, seasons in _seasons().items() if seasons[season][0] == offset]
-        if zones:
-            return f" Zones at {say_offset(offset)}{when}: {', '.join(zones[:_MOST])}."
-    return f" No zone is at {say_offset(offset)}."
+        return msg(" Did you mean {names}?", names="UTC")
+    said = say_offset(offset)
+    winter, summer = (
+        ", ".join([zone for zone, it in _seasons().items() if it[n][0] == offset][:_MOST_SUGGESTED])
+        for n in (0, 1)
+    )
+    if winter:
+        return msg(" Zones at {offset}: {zones}.", offset=said, zones=winter)
+    if summer:
+        return msg(" Zones at {offset} in summer: {zones}.", offset=said, zones=summer)
+    return msg(" No zone is at {offset}.", offset=said)
 
 
 def _of_place(typed: str) -> list[str]:
