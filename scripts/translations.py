@@ -36,7 +36,7 @@ def extract():
     return found
 
 
-def python_calls(file, keywords, _comment_tags, _options):
+def python_calls(file, keywords, comment_tags, options):
     """Babel's own method misses a call inside an f-string, and takes pieces of expressions."""
     for call in (it for it in ast.walk(ast.parse(file.read())) if isinstance(it, ast.Call)):
         if (name := getattr(call.func, "id", None)) in keywords:
