@@ -1,4 +1,4 @@
-"""The one way into an operation, from any door: check the caller, do it once, note who did."""
+"""How every interface calls an operation: check the caller, do it once, and record who did."""
 
 import asyncio
 from dataclasses import replace
@@ -16,13 +16,9 @@ from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.callers import access, outsiders
-from wakeful.operations.callers.authority import (
-    changes_something,
-    require_manageable,
-    suits_trial,
-    task_in_reach,
-)
+from wakeful.operations.callers import access, limits
+from wakeful.operations.callers.access import changes_something, suits_trial, task_in_reach
+from wakeful.operations.callers.limits import TokenLimits
 from wakeful.operations.declare import Call, Operation
 from wakeful.operations.devices import paired
 from wakeful.operations.fleet import relay
@@ -52,9 +48,9 @@ async def perform(
         relay = paired.relay_for(call, operation, key)
         return await _do(call, replace(operation, handler=relay), fields)
     if call.run is not None or call.is_limited:
-        await call.engine.ledger.read(lambda tx: _authorise(tx, call, operation, fields))
-    if call.is_limited and (name := operation.name) in outsiders.WORDING:
-        await call.engine.ledger.write(lambda tx: outsiders.admit(tx, call, name, fields))
+        await call.read(lambda tx: _authorise(tx, call, operation, fields))
+    if call.is_limited and (name := operation.name) in limits.ADDS_WORDS:
+        await call.write(lambda tx: call.services[TokenLimits].admit(tx, call, name, fields))
     if (key := getattr(fields, "idempotency_key", None) or key) and not operation.reads:
         if "idempotency_key" not in operation.input.model_fields:
             raise WakefulError(
@@ -88,13 +84,13 @@ def _authorise(tx: Reader, call: Call, operation: Operation, fields: Any) -> Non
         task = task_in_reach(tx, call.run, fields.id)
         fields.id = task.id
         if operation.on_task == "manages" and call.run is not None:
-            require_manageable(tx, call.run, task, operation.name)
+            limits.require_manageable(tx, call.run, task, operation.name)
     if call.is_limited:
         access.require_sight_of_turn(tx, call, operation, fields)
     if call.is_confined and operation.name == "task trigger test":
-        raise outsiders.unconfined_only()
+        raise limits.unconfined_only()
     if call.is_limited and operation.name in ("task update", "task webhook"):
-        outsiders.require_plain(tx, call, task_in_reach(tx, None, fields.id).spec)
+        call.services[TokenLimits].require_within(tx, call, task_in_reach(tx, None, fields.id).spec)
 
 
 async def _do(call: Call, operation: Operation, fields: Any) -> Model:
@@ -102,12 +98,12 @@ async def _do(call: Call, operation: Operation, fields: Any) -> Model:
     is_part = getattr(reply, "upload", None)  # Only the last request of an upload stores.
     if changes_something(operation) and not (is_part or call.is_trial):
         change = Change(
-            at=call.engine.clock.now(),
+            at=call.now(),
             actor=call.actor,
             operation=operation.name,
             subject=_subject(reply, fields),
         )
-        await call.engine.ledger.write(lambda tx: tx.changes.note(change))
+        await call.write(lambda tx: tx.changes.note(change))
     return reply
 
 
@@ -119,7 +115,7 @@ def _subject(reply: Model, fields: Any) -> str | None:
 
 
 async def _once(call: Call, operation: Operation, fields: Any, key: str) -> Model:
-    ledger, now = call.engine.ledger, call.engine.clock.now()
+    now = call.now()
     folder = origin.folder if (origin := getattr(fields, "origin", None)) else None
     chosen = fields.model_dump_json(exclude={"origin", "idempotency_key"})
     asked = digest(f"{operation.name} {folder} {chosen}")
@@ -129,16 +125,16 @@ async def _once(call: Call, operation: Operation, fields: Any, key: str) -> Mode
         return tx.requests.begin(key, asked, now)
 
     async with _under_way.setdefault(key, asyncio.Lock()):
-        if earlier := await ledger.write(begin):
+        if earlier := await call.write(begin):
             return _replay(asked, *earlier)
         try:
             reply = await _do(call, operation, fields)
         except LedgerFault:  # It may have come after the thing was made.
             raise
         except WakefulError:
-            await ledger.write(lambda tx: tx.requests.forget(key))
+            await call.write(lambda tx: tx.requests.forget(key))
             raise
-        await ledger.write(lambda tx: tx.requests.finish(key, reply.model_dump_json()))
+        await call.write(lambda tx: tx.requests.finish(key, reply.model_dump_json()))
         return reply
 
 

@@ -1,14 +1,15 @@
 """Who a caller is, and which operations a token's scopes and agents open to it."""
 
-import secrets
-from typing import Any, get_args
+from importlib import import_module
+from typing import Any, cast, get_args
 
-from wakeful.domain.token import Scope, fingerprint
-from wakeful.engine.engine import Engine
+from wakeful.domain.run import Cause
+from wakeful.domain.task import Task
+from wakeful.domain.token import Scope
 from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
+from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader
-from wakeful.operations.callers.outsiders import OWN_BUSINESS
 from wakeful.operations.declare import Call, Operation
 
 # By an operation's first word: the scope that may change such things. Any other is admin's alone.
@@ -38,22 +39,17 @@ _SELF_LIMITING = {
     *("session start", "goal create", "agent list", "runtime list", "runtime describe"),
     *("task calendar", "task overview", "task refusals"),
 }
-
-
-async def authenticate(engine: Engine, shown: str, *, same_machine: bool) -> Call:
-    if secrets.compare_digest(shown.encode(), engine.parts.owner_token.encode()):
-        return Call(engine, None, same_machine)
-    if run := engine.dispatcher.runs.holder_of(shown):
-        return Call(engine, run, same_machine)
-    token = await engine.ledger.read(lambda tx: tx.tokens.shown(fingerprint(shown)))
-    if token and token.is_valid(engine.clock.now()):
-        return Call(engine, None, same_machine, token)
-    # One answer for all, so that a wrong guess learns nothing.
-    raise WakefulError(
-        "unauthorized",
-        "The token is missing, wrong, expired or revoked. Send one from `wakeful token create` as "
-        "`Authorization: Bearer`, or set WAKEFUL_API_TOKEN.",
-    )
+_OPEN_TO_OUTSIDERS_RUN = {
+    *("task exit", "task comment", "task comments", "notebook get", "notebook set"),
+    *("notebook clear", "goal get", "goal update", "skill list", "skill get"),
+    *("memory list", "memory search"),  # Not `memory add`: the owner's runs would recall it.
+}
+"""All that a run may call if a limited token wrote its words, and only about its own task."""
+_ENABLING = {"task run", "task start", "task rerun", "task run-now"}
+_ENABLING |= {"task check-now", "task reset-checkpoint"}
+TRIGGER_TEST = "task trigger test"
+_REHEARSED = ("notebook ", "memory ", "thing ", "task comment", "task exit", TRIGGER_TEST)
+DEEPEST = 2
 
 
 def scopes_for(operation: Operation) -> set[Scope]:
@@ -82,7 +78,7 @@ def say_scopes(operation: Operation) -> str:
 
 def may_call(call: Call, operation: Operation) -> bool:
     if call.run is not None:
-        is_open = operation.name in OWN_BUSINESS or not call.run.started.has_outsider
+        is_open = operation.name in _OPEN_TO_OUTSIDERS_RUN or not call.run.started.has_outsider
         if call.run.started.drafting and not (operation.reads or operation.name in ONLY_LOOKS):
             return False
         return operation.for_runs and is_open
@@ -183,3 +179,58 @@ def _agent_of(tx: Reader, call: Call, kind: str, reference: str, given: Any) -> 
         return find_session(tx, reference).agent_id
     except WakefulError:
         return None
+
+
+def is_attended(run: LiveRun) -> bool:
+    return run.started.run.cause is Cause.MESSAGE
+
+
+def may_enable(run: LiveRun) -> bool:
+    task = run.started.task
+    return is_attended(run) or (
+        task is not None and task.spec.can_schedule and task.depth < DEEPEST
+    )
+
+
+def suits_trial(operation: Operation) -> bool:
+    """Whether it changes nothing, or can be answered with nothing kept."""
+    return not changes_something(operation) or operation.name.startswith(_REHEARSED)
+
+
+def changes_something(operation: Operation) -> bool:
+    return not (operation.reads or operation.name in ONLY_LOOKS)
+
+
+def is_of_use(run: LiveRun, operation: Operation) -> bool:
+    """False for an operation that is open to runs, but would always refuse this one."""
+    started, name = run.started, operation.name
+    if started.is_trial and not suits_trial(operation):
+        return False
+    if name == "task exit":
+        return started.task is not None and started.spec.ai_can_exit
+    if name.startswith("notebook "):
+        return started.task_id is not None
+    if name == "goal create":
+        return is_attended(run)
+    if name.startswith("goal "):
+        return started.session is not None and not started.is_trial
+    return may_enable(run) or name not in _ENABLING
+
+
+def task_in_reach(tx: Reader, run: LiveRun | None, reference: str | None) -> Task:
+    """The task that a caller means. A run's own is implied."""
+    if not (reference := reference or (run.started.task_id if run else None)):
+        raise WakefulError("input_invalid", "Name a task. It is implied only inside its own runs.")
+    task = find_task(tx, reference, profile=run.started.spec.profile if run else None)
+    if run and run.started.has_outsider and task.id != run.started.task_id:
+        raise forbidden("A run that an outside caller worded may reach no other task")
+    return task
+
+
+def forbidden(why: str) -> WakefulError:
+    return WakefulError("forbidden", "{why}. Say in your result what the owner should do.", why=why)
+
+
+async def authenticate(engine: Any, shown: str, *, same_machine: bool) -> Call:  # TEMPORARY
+    sign_ins = import_module("wakeful.operations.callers.signing_in").SignIns
+    return cast(Call, await engine[sign_ins].authenticate(shown, same_machine=same_machine))

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfoNotFoundError
 
 import tzlocal
 
+from wakeful.config.home import Home
 from wakeful.domain.agent import Agent
 from wakeful.domain.choices import Origin
 from wakeful.domain.ids import agent_id_of
@@ -59,18 +60,20 @@ def current_workspace(
     return None if str(real) in too_wide and not call.run else str(real), None
 
 
-def managed_workspace(call: Call, task_id: str) -> str:
-    return os.path.realpath(call.engine.parts.home.path("workspaces", task_id))
+def managed_workspace(home: Home | Call, name: str) -> str:
+    """A folder in the home, for a task that has no workspace of its own."""
+    home = home.services[Home] if isinstance(home, Call) else home  # TEMPORARY, with `| Call`
+    return os.path.realpath(home.path("workspaces", name))
 
 
 def is_empty_workspace(folder: str) -> bool:
-    """Also another host's, whose home is elsewhere."""
+    """Whether it is the `empty_workspace` of this host or of another in the fleet."""
     return Path(folder).match("workspaces/drafting")
 
 
-async def empty_workspace(call: Call) -> str:
-    """For drafting by a caller who is in no folder that a task should have."""
-    folder = managed_workspace(call, "drafting")
+async def empty_workspace(home: Home | Call) -> str:
+    """The folder to draft in when the caller's own is no fit workspace."""
+    folder = managed_workspace(home, "drafting")
     await asyncio.to_thread(os.makedirs, folder, exist_ok=True)
     return folder
 

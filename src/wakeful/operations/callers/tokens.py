@@ -5,11 +5,14 @@ import shlex
 import sys
 from pathlib import Path
 
+from wakeful.config.settings_file import LiveSettings
+from wakeful.delivery.routes import Routes
 from wakeful.domain.choices import FilePath, Short
 from wakeful.domain.compose import clean_label
 from wakeful.domain.times import parse_duration
 from wakeful.domain.token import Change, Scope, Token, fingerprint
 from wakeful.domain.types import Model, option
+from wakeful.engine.identity import Identity
 from wakeful.engine.lookup import find_agent
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Transaction
@@ -69,7 +72,9 @@ class ChangeList(Model):
     "wakeful token create --name claude --scope tasks --scope read",
     fails=("token_exists", "agent_not_found", "option_conflict", "duration_invalid"),
 )
-async def create(call: Call, given: CreateToken) -> CreatedToken:
+async def create(
+    call: Call, given: CreateToken, routes: Routes, identity: Identity, settings: LiveSettings
+) -> CreatedToken:
     """Make a token for another program or agent. Its secret is shown this once.
 
     The reply has a prompt to paste into that agent. `tasks` and `sessions` let their holder
@@ -87,7 +92,7 @@ async def create(call: Call, given: CreateToken) -> CreatedToken:
             "The scope {scope} reaches what belongs to no agent, so --agent would not hold.",
             scope=scope,
         )
-    secret, now = f"wk_{secrets.token_urlsafe(32)}", call.engine.clock.now()
+    secret, now = f"wk_{secrets.token_urlsafe(32)}", call.now()
     lasts = None if given.expires_in.lower() == "never" else parse_duration(given.expires_in)
 
     def write(tx: Transaction) -> Token:
@@ -95,9 +100,7 @@ async def create(call: Call, given: CreateToken) -> CreatedToken:
             name=clean_label(given.name or f"token-{secrets.token_hex(2)}", "name"),
             scopes=sorted(set(given.scopes)),
             agents=given.agents and [find_agent(tx, it).agent_id for it in given.agents],
-            channels=[
-                call.engine.parts.routes.channels.find(it).name for it in given.channels or ()
-            ],
+            channels=[routes.channels.find(it).name for it in given.channels or ()],
             unconfined=given.unconfined,
             created_at=now,
             expires_at=None if lasts is None else now + lasts,
@@ -109,14 +112,15 @@ async def create(call: Call, given: CreateToken) -> CreatedToken:
         tx.tokens.add(token, fingerprint(secret))
         return token
 
-    token = await call.engine.ledger.write(write)
-    return CreatedToken(token=secret, info=token, handover=_handover(call, token, secret))
+    token = await call.write(write)
+    handover = _handover(token, secret, identity.url, settings.get().public_url)
+    return CreatedToken(token=secret, info=token, handover=handover)
 
 
-def _handover(call: Call, token: Token, secret: str) -> str:
+def _handover(token: Token, secret: str, url: str, public: str | None) -> str:
+    """A prompt that tells another agent how to use the token."""
     program = shlex.quote(str(Path(sys.executable).with_name("wakeful")))
-    prefix = f"WAKEFUL_URL={call.engine.parts.url} WAKEFUL_API_TOKEN={secret} {program}"
-    public = call.engine.parts.settings.get().public_url
+    prefix = f"WAKEFUL_URL={url} WAKEFUL_API_TOKEN={secret} {program}"
     remote = f"On another machine, set WAKEFUL_URL={public} and use its own `wakeful`. "
     return (
         "You can hand work to Wakeful, which runs it on a schedule while nobody watches. "
@@ -130,7 +134,7 @@ def _handover(call: Call, token: Token, secret: str) -> str:
 @operation("token list", "wakeful token list", reads=True)
 async def list_tokens(call: Call, given: Paged) -> TokenList:
     """List tokens, with those that have expired or been revoked."""
-    return TokenList(**page_of(await call.engine.ledger.read(lambda tx: tx.tokens.all()), given))
+    return TokenList(**page_of(await call.read(lambda tx: tx.tokens.all()), given))
 
 
 @operation("token revoke", "wakeful token revoke claude", fails=("token_not_found",))
@@ -143,17 +147,15 @@ async def revoke(call: Call, given: NamedToken) -> RevokedToken:
             raise WakefulError(
                 "token_not_found", "There is no such token. See `wakeful token list`."
             )
-        token.revoked_at = token.revoked_at or call.engine.clock.now()
+        token.revoked_at = token.revoked_at or call.now()
         tx.tokens.save(token)
         return RevokedToken(info=token)
 
-    return await call.engine.ledger.write(write)
+    return await call.write(write)
 
 
 @operation("audit", "wakeful audit --subject task_2ce5ad1fdb88", reads=True)
 async def audit(call: Call, given: ListChanges) -> ChangeList:
     """List who changed what, newest first."""
-    page = await call.engine.ledger.read(
-        lambda tx: tx.changes.page(given.limit, given.cursor, given.subject)
-    )
+    page = await call.read(lambda tx: tx.changes.page(given.limit, given.cursor, given.subject))
     return ChangeList(items=page.items, next_cursor=cursor_text(page.next_cursor))

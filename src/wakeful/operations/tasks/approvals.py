@@ -6,13 +6,14 @@ from typing import Annotated
 
 from pydantic import Field
 
+from wakeful.config.home import Home
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.task import Task
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_task
-from wakeful.engine.preparing.preflight import provision
+from wakeful.engine.preparing.preflight import Preflight
 from wakeful.operations.declare import Call, operation
-from wakeful.operations.tasks.receipt import TaskReply, task_reply
+from wakeful.operations.tasks.receipt import Receipts, TaskReply
 from wakeful.operations.tasks.views import NamedTask
 from wakeful.sandbox.changes.data_marks import MOST_MARKS, DataMarks, can_be_data
 from wakeful.sandbox.changes.journal import Journal
@@ -52,29 +53,30 @@ class Approvals(Model):
     "wakeful task approve nightly-build",
     fails=("task_not_found", "path_invalid", "mark_not_found"),
 )
-async def approve(call: Call, given: Approve) -> TaskReply:
+async def approve(
+    call: Call, given: Approve, home: Home, preflight: Preflight, receipts: Receipts
+) -> TaskReply:
     """Let a task's unconfined commands use the files that a confined run changed."""
-    engine, home = call.engine, call.engine.parts.home
-    task = await engine.ledger.read(lambda tx: find_task(tx, given.id))
+    task = await call.read(lambda tx: find_task(tx, given.id))
     if given.data or given.not_data:
         add, remove = (
             [os.path.join(task.spec.workspace, it) for it in paths]
             for paths in (given.data, given.not_data)
         )
         changed = await asyncio.to_thread(DataMarks(home, task.id).change, add, remove)
-        return await task_reply(engine, "approve", task, changed=changed)
-    for path in (held := await _held(call, task)):
+        return await receipts.reply("approve", task, changed=changed)
+    for path in (held := await _held(call, preflight, task)):
         await asyncio.to_thread(Journal(home).approve, path)
-    return await task_reply(engine, "approve", task, changed=bool(held))
+    return await receipts.reply("approve", task, changed=bool(held))
 
 
 @operation(
     "task approvals", "wakeful task approvals nightly-build", reads=True, fails=("task_not_found",)
 )
-async def approvals(call: Call, given: NamedTask) -> Approvals:
+async def approvals(call: Call, given: NamedTask, home: Home, preflight: Preflight) -> Approvals:
     """List the files that wait for `task approve`, and those that are marked as data."""
-    task = await call.engine.ledger.read(lambda tx: find_task(tx, given.id))
-    held = await _held(call, task)
+    task = await call.read(lambda tx: find_task(tx, given.id))
+    held = await _held(call, preflight, task)
 
     def describe() -> Approvals:
         files = [
@@ -85,13 +87,13 @@ async def approvals(call: Call, given: NamedTask) -> Approvals:
             )
             for path, by in held.items()
         ]
-        marks = DataMarks(call.engine.parts.home, task.id).all()
+        marks = DataMarks(home, task.id).all()
         return Approvals(task_id=task.id, held=files, data=marks)
 
     return await asyncio.to_thread(describe)
 
 
-async def _held(call: Call, task: Task) -> dict[str, str]:
-    agent = await call.engine.ledger.read(lambda tx: tx.agents.get(task.agent_id))
+async def _held(call: Call, preflight: Preflight, task: Task) -> dict[str, str]:
+    agent = await call.read(lambda tx: tx.agents.get(task.agent_id))
     spec = with_defaults(task.spec, agent)
-    return (await asyncio.to_thread(provision, spec, task, call.engine.parts)).held
+    return (await asyncio.to_thread(preflight.for_check, spec, task)).held

@@ -77,7 +77,7 @@ async def calendar(call: Call, given: AskCalendar) -> Calendar:
     A task with more than 4 slots a day is named once instead. It shows the newest 60 tasks and
     about 300 slots at most; `complete` says whether that was all.
     """
-    now, zone = call.engine.clock.now(), ZoneInfo(default_zone(given.origin, given.tz))
+    now, zone = call.now(), ZoneInfo(default_zone(given.origin, given.tz))
     # Noon, as some zones have days with no midnight.
     first = parse_time(f"{given.from_ or 'today'} 12:00", zone.key, now).astimezone(zone).date()
     dates = [first + timedelta(days=n) for n in range(given.days)]
@@ -106,7 +106,7 @@ async def calendar(call: Call, given: AskCalendar) -> Calendar:
                 day.slots.append(slot)
         return Calendar(tz=zone.key, days=[*days.values()], frequent=frequent, complete=complete)
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)
 
 
 def _slots(

@@ -1,4 +1,4 @@
-"""A task's timeline, where its owner and its agent talk."""
+"""Comments on a task, by which its owner and its agent talk."""
 
 from wakeful.domain.choices import Short
 from wakeful.domain.comment import Comment
@@ -7,7 +7,7 @@ from wakeful.domain.types import Model, option
 from wakeful.engine.transitions import turns
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.callers.authority import task_in_reach
+from wakeful.operations.callers.access import task_in_reach
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.tasks import named_hosts
 
@@ -47,12 +47,11 @@ async def comment(call: Call, given: AddComment) -> CommentReply:
     A person's comment becomes a turn in the task's latest session, or in that of the comment it
     answers. With no session yet, it waits for the next run.
     """
-    mask = call.run.recorder.mask if call.run else call.engine.parts.mask
-    if not (body := mask(given.body.strip())):
+    if not (body := call.mask(given.body.strip())):
         raise WakefulError("body_empty", "The comment is empty.")
 
     def write(tx: Transaction) -> CommentReply:
-        task, now = task_in_reach(tx, call.run, given.id), call.engine.clock.now()
+        task, now = task_in_reach(tx, call.run, given.id), call.now()
         parent = tx.comments.get(given.reply_to) if given.reply_to else None
         if given.reply_to and (parent is None or parent.task_id != task.id):
             raise WakefulError(
@@ -72,10 +71,8 @@ async def comment(call: Call, given: AddComment) -> CommentReply:
         own = tx.sessions.get(task.session_id or "")
         session = session or own or tx.sessions.latest_of(task.id)
         if call.run is not None:
-            added.run_id, added.session_id = (
-                call.run.recorder.run.id,
-                call.run.recorder.run.session_id,
-            )
+            run = call.run.recorder.run
+            added.run_id, added.session_id = run.id, run.session_id
         elif session and session.suits(task.spec):
             named_hosts.note_message(call, tx, session, body)
             turn = session.new_turn(Cause.COMMENT, added.as_message, now)
@@ -101,4 +98,4 @@ async def comments(call: Call, given: ListComments) -> CommentList:
         page = tx.comments.page(task_in_reach(tx, call.run, given.id).id, given.limit, given.cursor)
         return CommentList(items=page.items, next_cursor=cursor_text(page.next_cursor))
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)

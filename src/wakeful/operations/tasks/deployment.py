@@ -1,19 +1,17 @@
-"""A task in a few plain lines, the same before it is confirmed and after it is made."""
+"""A task summed up in a few plain lines, for its receipt and for confirming a candidate."""
 
 import os
 import shlex
 from collections.abc import Iterator
-from datetime import timedelta
-from zoneinfo import ZoneInfo
 
-from wakeful.domain.cron import uneven_steps
+from wakeful.delivery.routes import Routes
 from wakeful.domain.hosts import ANY_HOST
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.times import say_time
 from wakeful.domain.types import MessageText, Model
-from wakeful.domain.zones import sign_warning
 from wakeful.engine.engine import Engine
 from wakeful.errors import msg
+from wakeful.runtimes.registry import Runtimes
 
 _LONGEST_ACTION = 100
 
@@ -36,10 +34,10 @@ class Deployment(Model):
     """What it may do beyond working in its own folder, in the sandbox."""
 
 
-def deployment(engine: Engine, spec: TaskSpec) -> Deployment:
+def describe_deployment(spec: TaskSpec, runtimes: Runtimes) -> Deployment:
     """Give the spec its agent's defaults first."""
     is_external = spec.prompt is not None and spec.runtime != BUILTIN
-    if is_external and engine.parts.runtimes.is_packaged(spec.runtime):  # Never in the sandbox.
+    if is_external and runtimes.is_packaged(spec.runtime):  # Never in the sandbox.
         spec = spec.model_copy(update={"permission_mode": "full"})
     return Deployment(
         activation=_activation(spec),
@@ -52,8 +50,8 @@ def deployment(engine: Engine, spec: TaskSpec) -> Deployment:
     )
 
 
-def destination(engine: Engine, spec: TaskSpec) -> Destination:
-    channels = engine.parts.routes.for_results(spec)
+def describe_destination(spec: TaskSpec, routes: Routes) -> Destination:
+    channels = routes.for_results(spec)
     if not channels:
         meaning = msg(
             "Results go nowhere: they are only kept in its runs. Add {--deliver} CHANNEL."
@@ -68,17 +66,6 @@ def destination(engine: Engine, spec: TaskSpec) -> Destination:
         held=held.get(spec.hold, ""),
     )
     return Destination(channels=channels, meaning=meaning)
-
-
-def drift_warnings(spec: TaskSpec) -> Iterator[str]:
-    """Where the slots may not be when their owner expects them."""
-    yield from uneven_steps(spec.cron or "")
-    yield from filter(None, [sign_warning(spec.tz)])
-    # Only an interval can say "every other Friday at 9", and it does not keep to the clock.
-    if spec.every and spec.start_at and not spec.every % timedelta(days=1):
-        months = (spec.start_at + timedelta(days=30 * n) for n in range(12))
-        if len({it.astimezone(ZoneInfo(spec.tz)).utcoffset() for it in months}) > 1:
-            yield f"As an interval, its time of day moves when the clocks change in {spec.tz}."
 
 
 def _activation(spec: TaskSpec) -> str:
@@ -173,3 +160,11 @@ def _grants(spec: TaskSpec) -> Iterator[str]:
         msg("Enables the tasks that it makes"): spec.can_schedule,
     }
     return filter(grants.get, grants)
+
+
+def deployment(engine: Engine, spec: TaskSpec) -> Deployment:  # TEMPORARY
+    return describe_deployment(spec, engine[Runtimes])
+
+
+def destination(engine: Engine, spec: TaskSpec) -> Destination:  # TEMPORARY
+    return describe_destination(spec, engine[Routes])

@@ -22,9 +22,9 @@ from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers.origin import current_workspace, default_zone
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 from wakeful.operations.host.status import count_failing
-from wakeful.operations.tasks.receipt import TaskReply, task_reply
+from wakeful.operations.tasks.receipt import Receipts, TaskReply
 from wakeful.operations.tasks.runs import view_of
-from wakeful.operations.tasks.views import NamedTask, Reference, Surroundings, TaskView, task_view
+from wakeful.operations.tasks.views import NamedTask, Reference, Surroundings, TaskView, TaskViews
 
 
 class ListTasks(Paged):
@@ -87,7 +87,7 @@ class Explained(Model):
 
 
 @operation("task list", "wakeful task list --status running --tag work", reads=True, for_runs=True)
-async def list_tasks(call: Call, given: ListTasks) -> TaskList:
+async def list_tasks(call: Call, given: ListTasks, views: TaskViews) -> TaskList:
     """List the tasks of the current workspace, newest first, and say how many are elsewhere.
 
     From the home folder, or from another machine, it lists those of all workspaces.
@@ -109,10 +109,9 @@ async def list_tasks(call: Call, given: ListTasks) -> TaskList:
             failing=given.failing,
         )
         page = tx.tasks.page(given.limit, given.cursor, which)
-        around = Surroundings.read(tx, page.items, call.engine.clock.now())
-        views = [task_view(call.engine, task, around) for task in page.items]
+        around = Surroundings.read(tx, page.items, call.now())
         return TaskList(
-            items=views,
+            items=[views.of(task, around) for task in page.items],
             next_cursor=cursor_text(page.next_cursor),
             workspace=here,
             filtered=any((given.status, tag, given.query, given.failing)),
@@ -120,7 +119,7 @@ async def list_tasks(call: Call, given: ListTasks) -> TaskList:
             summary=_summary(call, tx, page.items) if given.summary else None,
         )
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)
 
 
 def _summary(call: Call, tx: Reader, tasks: list[Task]) -> ListSummary:
@@ -138,10 +137,10 @@ def _summary(call: Call, tx: Reader, tasks: list[Task]) -> ListSummary:
     fails=("task_not_found", "task_ambiguous"),
     on_task="reads",
 )
-async def get(call: Call, given: NamedTask) -> TaskReply:
+async def get(call: Call, given: NamedTask, receipts: Receipts) -> TaskReply:
     """Show a task, when it runs next, and anything that would block it."""
-    task = await call.engine.ledger.read(lambda tx: find_task(tx, given.id))
-    return await task_reply(call.engine, "get", task, changed=False)
+    task = await call.read(lambda tx: find_task(tx, given.id))
+    return await receipts.reply("get", task, changed=False)
 
 
 @operation(
@@ -156,7 +155,7 @@ async def preview(call: Call, given: Preview) -> Times:
     Give a task, schedule flags, or both to see what `task update` would do. For a task that is not
     enabled, these are the times it would have.
     """
-    now = call.engine.clock.now()
+    now = call.now()
 
     def read(tx: Reader) -> Times:
         if given.id is None:
@@ -177,7 +176,7 @@ async def preview(call: Call, given: Preview) -> Times:
         words = task.schedule.describe()
         return Times(description=words, tz=task.spec.tz, next=times, enabled=enabled)
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)
 
 
 def _rehearse(task: Task, spec: TaskSpec, now: datetime, after: datetime) -> None:
@@ -202,7 +201,7 @@ async def explain(call: Call, given: Explain) -> Explained:
 
     A bare time of day means the latest one that has passed, in the task's zone.
     """
-    now = call.engine.clock.now()
+    now = call.now()
 
     def read(tx: Reader) -> Explained:
         task = find_task(tx, given.id)
@@ -213,4 +212,4 @@ async def explain(call: Call, given: Explain) -> Explained:
             task_id=task.id, at=said.at, verdict=said.verdict, explanation=said.text, run=run
         )
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)

@@ -6,11 +6,11 @@ from datetime import datetime
 from wakeful.domain import lifecycle
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Model, option
-from wakeful.engine.engine import Changed
+from wakeful.engine.commands import Commands
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Transaction
 from wakeful.operations.declare import Call, operation
-from wakeful.operations.tasks.receipt import TaskReply, task_reply
+from wakeful.operations.tasks.receipt import Receipts, TaskReply
 from wakeful.operations.tasks.views import NamedTask
 
 _NOT_FOUND = ("task_not_found", "task_ambiguous")
@@ -24,33 +24,33 @@ class Exit(Model):
 
 
 @operation("task run", "wakeful task run backup", fails=_CANNOT_ENABLE, on_task="manages")
-async def run(call: Call, given: NamedTask) -> TaskReply:
+async def run(call: Call, given: NamedTask, commands: Commands, receipts: Receipts) -> TaskReply:
     """Enable a task's schedule.
 
     This executes nothing by itself; `task run-now` does. Repeating it changes nothing.
     """
-    return await _reply(call, "run", await call.engine.change(given.id, lifecycle.enable))
+    return await receipts.after("run", await commands.change(given.id, lifecycle.enable))
 
 
 @operation("task stop", "wakeful task stop backup", fails=_NOT_FOUND, on_task="manages")
-async def stop(call: Call, given: NamedTask) -> TaskReply:
+async def stop(call: Call, given: NamedTask, commands: Commands, receipts: Receipts) -> TaskReply:
     """Stop a task's schedule, and end its live run.
 
     Stopped time is not caught up.
     """
-    return await _reply(call, "stop", await call.engine.halt(given.id, lifecycle.stop))
+    return await receipts.after("stop", await commands.halt(given.id, lifecycle.stop))
 
 
 @operation("task start", "wakeful task start backup", fails=_CANNOT_ENABLE, on_task="manages")
-async def start(call: Call, given: NamedTask) -> TaskReply:
+async def start(call: Call, given: NamedTask, commands: Commands, receipts: Receipts) -> TaskReply:
     """Resume a stopped task, at the times it had before."""
-    return await _reply(call, "start", await call.engine.change(given.id, lifecycle.enable))
+    return await receipts.after("start", await commands.change(given.id, lifecycle.enable))
 
 
 @operation(
     "task rerun", "wakeful task rerun backup", fails=(*_NOT_FOUND, "task_ended"), on_task="manages"
 )
-async def rerun(call: Call, given: NamedTask) -> TaskReply:
+async def rerun(call: Call, given: NamedTask, commands: Commands, receipts: Receipts) -> TaskReply:
     """Re-arm a finished, blocked or archived task.
 
     Its count of executions starts again, and a one-off whose time has passed fires now.
@@ -65,16 +65,18 @@ async def rerun(call: Call, given: NamedTask) -> TaskReply:
             task.anchor = min(task.anchor, now)
         lifecycle.rerun(task, now)
 
-    return await _reply(call, "rerun", await call.engine.edit(given.id, rearm))
+    return await receipts.after("rerun", await commands.edit(given.id, rearm))
 
 
 @operation("task archive", "wakeful task archive backup", fails=_NOT_FOUND, on_task="manages")
-async def archive(call: Call, given: NamedTask) -> TaskReply:
+async def archive(
+    call: Call, given: NamedTask, commands: Commands, receipts: Receipts
+) -> TaskReply:
     """Stop a task and hide it from lists, keeping its history.
 
     `task rerun` brings it back.
     """
-    return await _reply(call, "archive", await call.engine.halt(given.id, lifecycle.archive))
+    return await receipts.after("archive", await commands.halt(given.id, lifecycle.archive))
 
 
 @operation(
@@ -83,12 +85,12 @@ async def archive(call: Call, given: NamedTask) -> TaskReply:
     fails=_NOT_FOUND,
     confirm="Delete the task {id}, its history and any results not yet sent?",
 )
-async def delete(call: Call, given: NamedTask) -> TaskReply:
+async def delete(call: Call, given: NamedTask, commands: Commands, receipts: Receipts) -> TaskReply:
     """Delete a task, its history and its unsent results, for good.
 
     A live run is ended first. The workspace is never touched.
     """
-    reply = await _reply(call, "delete", Changed(await call.engine.delete(given.id), True))
+    reply = await receipts.reply("delete", await commands.delete(given.id), changed=True)
     reply.receipt.status_meaning = "Deleted, with its history. Its workspace is untouched."
     return reply
 
@@ -99,7 +101,7 @@ async def delete(call: Call, given: NamedTask) -> TaskReply:
     fails=("not_in_run", "exit_not_allowed"),
     for_runs=True,
 )
-async def exit_task(call: Call, given: Exit) -> TaskReply:
+async def exit_task(call: Call, given: Exit, commands: Commands, receipts: Receipts) -> TaskReply:
     """End the task from inside one of its runs.
 
     The task must have --ai-can-exit true. The run itself goes on to its end.
@@ -113,9 +115,4 @@ async def exit_task(call: Call, given: Exit) -> TaskReply:
     def end(task: Task, now: datetime) -> None:
         lifecycle.exit_from_run(copy(task) if call.is_trial else task, reason)
 
-    done = await call.engine.change(call.task_id, end)
-    return await _reply(call, "exit", done)
-
-
-async def _reply(call: Call, name: str, done: Changed) -> TaskReply:
-    return await task_reply(call.engine, name, done.task, changed=done.changed)
+    return await receipts.after("exit", await commands.change(call.task_id, end))

@@ -11,7 +11,7 @@ from functools import cache, partial
 
 from wakeful.config.home import Home
 from wakeful.domain.choices import TaskChoices
-from wakeful.domain.compose_waking import WATCH_FIELDS
+from wakeful.domain.compose import WATCH_FIELDS
 from wakeful.domain.host_names import NAMING, hosts_in, hosts_named_by, joined
 from wakeful.domain.hosts import clean_host, covers
 from wakeful.domain.session import Session
@@ -19,8 +19,9 @@ from wakeful.domain.spec import TaskSpec, is_reworded
 from wakeful.domain.task import Task
 from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError, msg
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.callers.outsiders import is_its_own
+from wakeful.operations.callers.limits import is_sole_author
 from wakeful.operations.declare import Call
 from wakeful.sandbox.git_remotes import Remotes, remotes_of
 from wakeful.sandbox.network.reach import REGISTRIES
@@ -28,16 +29,18 @@ from wakeful.sandbox.network.reach import REGISTRIES
 _KEY, _AT_A_TIME = "namedHosts", 1000
 
 
-def after_save(call: Call, tx: Reader, task: Task, spec: TaskSpec, given: TaskChoices) -> list[str]:
+def after_save(
+    home: Home, call: Call, tx: Reader, task: Task, spec: TaskSpec, given: TaskChoices
+) -> list[str]:
     """The named hosts of a task that is being given this spec."""
     old = task.spec
     if call.run is not None and (maker := call.run.started.spec).mode != "full":
         is_kept = not is_reworded(old, spec)
         return old.named_hosts if is_kept else maker.named_hosts if _uses_hosts(spec) else []
-    if call.is_limited and not is_its_own(tx, call, task):
+    if call.is_limited and not is_sole_author(tx, call, task):
         return old.named_hosts
     said = {"watch" if name in WATCH_FIELDS else name for name, it in given if it is not None}
-    return after_owners_save(partial(remotes_of, call.engine.parts.home), old, spec, said)
+    return after_owners_save(partial(remotes_of, home), old, spec, said)
 
 
 def after_owners_save(
@@ -84,14 +87,14 @@ def note_message(call: Call, tx: Transaction, session: Session, text: str) -> No
     """List the hosts that a person's message names, for the rest of the session."""
     if call.run is not None or call.is_limited:
         return
-    hosts = joined(hosts_in(text, session.spec.workspace), session.spec.named_hosts)
-    if hosts != session.spec.named_hosts:
-        session.spec.named_hosts = hosts
-        tx.sessions.reconfigure(session.id, session.spec)
+    hosts = joined(hosts_in(text, session.settings.workspace), session.settings.named_hosts)
+    if hosts != session.settings.named_hosts:
+        session.settings.named_hosts = hosts
+        tx.sessions.reconfigure(session.id, session.settings)
 
 
-def of_new_session(call: Call, spec: TaskSpec, text: str) -> list[str]:
-    remotes = remotes_of(call.engine.parts.home, spec.workspace)
+def for_new_session(home: Home, spec: TaskSpec, text: str) -> list[str]:
+    remotes = remotes_of(home, spec.workspace)
     return joined(remotes.trusted, hosts_in(text, spec.workspace))
 
 
@@ -111,9 +114,15 @@ def remote_warnings(home: Home, spec: TaskSpec) -> Iterator[str]:
             )
 
 
-async def record_for_older_tasks(engine: Engine) -> None:
-    """Once, for those stored before hosts were recorded. The oldest is done last, and so tells."""
-    remotes = cache(partial(remotes_of, engine.parts.home))
+async def record_for_older_tasks(ledger: Ledger | Engine, home: Home | None = None) -> None:
+    """Fill in the named hosts of tasks that an earlier release stored without them.
+
+    The oldest task is done last, so looking at it alone tells whether any are left.
+    """
+    if isinstance(ledger, Engine):  # TEMPORARY, with `| Engine` and `| None = None`
+        home, ledger = ledger[Home], ledger.ledger
+    assert home  # TEMPORARY
+    remotes = cache(partial(remotes_of, home))
 
     def record(cursor: int | None, tx: Transaction) -> int | None:
         page = tx.task_batches.lacking(_KEY, _AT_A_TIME, cursor)
@@ -124,9 +133,9 @@ async def record_for_older_tasks(engine: Engine) -> None:
         tx.task_batches.restate(it for it in page.items if it.readable)
         return page.next_cursor
 
-    if await engine.ledger.read(lambda tx: tx.task_batches.oldest_lacks(_KEY)):
+    if await ledger.read(lambda tx: tx.task_batches.oldest_lacks(_KEY)):
         cursor = None
-        while cursor := await engine.ledger.write(partial(record, cursor)):
+        while cursor := await ledger.write(partial(record, cursor)):
             continue
 
 
@@ -139,3 +148,7 @@ def _owners_words(task: Task) -> Collection[str]:
 
 def _uses_hosts(spec: TaskSpec) -> bool:
     return not spec.review and (spec.takes_sandbox_choices or spec.watch is not None)
+
+
+def of_new_session(call: Call, spec: TaskSpec, text: str) -> list[str]:  # TEMPORARY
+    return for_new_session(call.services[Home], spec, text)

@@ -1,12 +1,16 @@
 """What needs the owner, what is new, what is running and what is next."""
 
 from datetime import datetime, timedelta
+from functools import partial
 
 from wakeful.domain.run import OpenQuestion, RunStatus
 from wakeful.domain.run_view import RunView, run_view
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Instant, MessageText, Model, option
 from wakeful.engine.budgets import day_of
+from wakeful.engine.commands import Commands
+from wakeful.engine.dispatcher import Dispatcher
+from wakeful.engine.engine import Engine
 from wakeful.engine.lookup import find_task
 from wakeful.engine.transitions import owed_news
 from wakeful.ledger.tables.task_filter import Filter
@@ -17,7 +21,7 @@ from wakeful.operations.host.questions import open_questions, sees_host
 from wakeful.operations.host.status import PauseView, count_failing
 from wakeful.operations.host.usage import BudgetView, host_budgets
 from wakeful.operations.tasks.refusals import Noted, RefusalView, waiting_refusals
-from wakeful.operations.tasks.views import NamedTask, Reference, Surroundings, TaskView, task_view
+from wakeful.operations.tasks.views import NamedTask, Reference, Surroundings, TaskView, TaskViews
 
 SHOWN = 8
 
@@ -75,12 +79,14 @@ class Dismiss(NamedTask):
 
 
 @operation("task overview", "wakeful task overview", reads=True)
-async def overview(call: Call, given: Nothing) -> Overview:
+async def overview(
+    call: Call, given: Nothing, views: TaskViews, engine: Engine, dispatcher: Dispatcher
+) -> Overview:
     """Show what needs you, the latest results, what is running and the next 24 hours."""
-    engine, agents, now = call.engine, call.agents, call.engine.clock.now()
+    agents, now = call.agents, call.now()
     whole = sees_host(call)
     budgets = host_budgets(engine, now)
-    trouble = [engine.dispatcher.trouble.message] if engine.dispatcher.trouble else []
+    trouble = [dispatcher.trouble.message] if dispatcher.trouble else []
     warnings = [*trouble, *engine.warnings()] if whole else []
 
     def read(tx: Reader) -> Overview:
@@ -92,7 +98,7 @@ async def overview(call: Call, given: Nothing) -> Overview:
             "unread": tx.news.count_unseen("result", agents),
         }
         undecided, counts["deliveries"] = tx.outlook.undecided(SHOWN) if whole else ([], 0)
-        blocked, failing_checks, coming = _tasks(call, tx, now, counts)
+        blocked, failing_checks, coming = _tasks(call, views, tx, now, counts)
         tokens, usd = tx.outlook.spent_on(day_of(now))
         refusals = waiting_refusals(call, tx, SHOWN)
         counts["refusals"] = refusals.total
@@ -112,7 +118,7 @@ async def overview(call: Call, given: Nothing) -> Overview:
             warnings=warnings,
         )
 
-    return await engine.ledger.read(read)
+    return await call.read(read)
 
 
 def _failing(tx: Reader, agents: list[str] | None) -> list[NewsItem]:
@@ -125,24 +131,21 @@ def _failing(tx: Reader, agents: list[str] | None) -> list[NewsItem]:
 
 
 def _tasks(
-    call: Call, tx: Reader, now: datetime, counts: dict[str, int]
+    call: Call, views: TaskViews, tx: Reader, now: datetime, counts: dict[str, int]
 ) -> tuple[list[TaskView], list[TaskView], list[TaskView]]:
     """Those that are blocked, those whose checks fail, and those that are coming."""
-    blind = tx.tasks.page(SHOWN, None, Filter(agents=call.agents, only_check_fails=True)).items
+    failing = tx.tasks.page(SHOWN, None, Filter(agents=call.agents, only_check_fails=True)).items
     blocked = tx.tasks.page(SHOWN, None, Filter(TaskStatus.BLOCKED, agents=call.agents)).items
     # With a pause, the soonest slots may not be the soonest runs.
     end, most = now + timedelta(days=1), 5 * SHOWN if tx.pauses.since(now) else SHOWN
     ids, all_due = tx.outlook.due_by(end, most, call.agents)
     due = [task for task in map(tx.tasks.get, ids) if task]
-    around = Surroundings.read(tx, blocked + blind + due, now)
-
-    def views(tasks: list[Task]) -> list[TaskView]:
-        return [task_view(call.engine, task, around) for task in tasks]
-
-    coming = [it for it in views(due) if it.next_execution_at and it.next_execution_at <= end]
+    around = Surroundings.read(tx, blocked + failing + due, now)
+    view = partial(views.of, around=around)
+    coming = [it for it in map(view, due) if it.next_execution_at and it.next_execution_at <= end]
     counts["coming"] = len(coming) + (0 if around.pauses else all_due - len(ids))
     coming.sort(key=lambda it: it.next_execution_at or end)
-    return views(blocked), views(blind), coming[:SHOWN]
+    return list(map(view, blocked)), list(map(view, failing)), coming[:SHOWN]
 
 
 def _busy(call: Call, tx: Reader, counts: dict[str, int]) -> list[RunView]:
@@ -163,11 +166,11 @@ async def mark_read(call: Call, given: MarkRead) -> Noted:
         task_id = find_task(tx, given.id).id if given.id else None
         return Noted(changed=tx.news.mark_read(task_id))
 
-    return await call.engine.ledger.write(write)
+    return await call.write(write)
 
 
 @operation("task dismiss", "wakeful task dismiss backup", fails=("task_not_found",))
-async def dismiss(call: Call, given: Dismiss) -> Noted:
+async def dismiss(call: Call, given: Dismiss, commands: Commands) -> Noted:
     """Take a task's failure off the overview, and drop the news that failed runs left owed.
 
     Its runs stay as they are, each with its evidence for `run retry`.
@@ -181,5 +184,5 @@ async def dismiss(call: Call, given: Dismiss) -> Noted:
         else:
             changed = owed_news.dismiss(tx, task, now) | tx.news.end_trouble(task.id)
 
-    await call.engine.edit(given.id, drop)
+    await commands.edit(given.id, drop)
     return Noted(changed=changed)

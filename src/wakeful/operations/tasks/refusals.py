@@ -1,6 +1,7 @@
 """The hosts that runs were refused: showing them, and allowing or dismissing them."""
 
 from datetime import datetime
+from typing import TypeVar
 
 from wakeful.domain import lifecycle
 from wakeful.domain.agent import with_defaults
@@ -15,10 +16,11 @@ from wakeful.domain.hosts import (
     is_private,
     split_host,
 )
-from wakeful.domain.session import Session
+from wakeful.domain.session import Session, SessionSettings
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Instant, MessageText, Model, option
+from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_session, find_task
 from wakeful.engine.transitions.start import session_spec
 from wakeful.errors import WakefulError, msg
@@ -26,8 +28,10 @@ from wakeful.ledger.tables.refusals import Refusal
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.host.questions import sees_host
-from wakeful.operations.tasks.specs import vet
+from wakeful.operations.tasks.specs import Specs
 from wakeful.operations.tasks.views import NamedTask, Reference
+
+Granted = TypeVar("Granted", TaskSpec, SessionSettings)
 
 MOST_LISTED = 200
 _BAD_HOST = ("host_invalid", "option_conflict", "permission_mode_conflict")
@@ -99,7 +103,7 @@ async def list_refusals(call: Call, given: ListRefusals) -> Refusals:
         found = tx.refusals.of_task(find_task(tx, given.id).id)
         return _listed(tx, found, len(found), MOST_LISTED)
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)
 
 
 @operation(
@@ -107,15 +111,18 @@ async def list_refusals(call: Call, given: ListRefusals) -> Refusals:
     "wakeful task allow-host brief api.example.com",
     fails=("task_not_found", *_BAD_HOST),
 )
-async def allow_for_task(call: Call, given: AllowForTask) -> Allowed:
+async def allow_for_task(
+    call: Call, given: AllowForTask, specs: Specs, commands: Commands
+) -> Allowed:
     """Add a host to those that a task may reach, with effect from its next run.
 
     A task that speaks in an existing session has that session's hosts, so the session gets it too.
     """
-    task = await call.engine.ledger.read(lambda tx: find_task(tx, given.id))
+    task = await call.read(lambda tx: find_task(tx, given.id))
     if task.spec.is_bound and task.spec.session:
-        await allow_for_session(call, AllowForSession(id=task.spec.session, host=given.host))
-    return await _allow_task(call, task, given.host)
+        of_session = AllowForSession(id=task.spec.session, host=given.host)
+        await allow_for_session(call, of_session, specs, commands)
+    return await _allow_task(call, specs, commands, task, given.host)
 
 
 @operation(
@@ -123,12 +130,13 @@ async def allow_for_task(call: Call, given: AllowForTask) -> Allowed:
     "wakeful session allow-host ses_3f9a61c07b2e api.example.com",
     fails=("session_not_found", *_BAD_HOST),
 )
-async def allow_for_session(call: Call, given: AllowForSession) -> Allowed:
+async def allow_for_session(
+    call: Call, given: AllowForSession, specs: Specs, commands: Commands
+) -> Allowed:
     """Add a host to those that a session may reach, with effect from its next turn.
 
     A task's own session has the task's hosts, so there it is the task that gets it.
     """
-    engine = call.engine
 
     def read(tx: Reader) -> tuple[Session, Task | None]:
         session = find_session(tx, given.id)
@@ -136,44 +144,46 @@ async def allow_for_session(call: Call, given: AllowForSession) -> Allowed:
         return session, task if task and session.suits(task.spec) else None
 
     def write(tx: Transaction) -> Allowed:
-        old = find_session(tx, given.id).spec
+        old = find_session(tx, given.id).settings
         spec = _with_host(old, given.host)
         tx.sessions.reconfigure(given.id, spec)
         tx.refusals.close(given.id, spec.allow_host, dismiss=False)
         return Allowed(allow_host=spec.allow_host, changed=spec != old, warnings=[])
 
-    session, task = await engine.ledger.read(read)
+    session, task = await call.read(read)
     if task is not None:
-        return await _allow_task(call, task, given.host)
-    await vet(call, session.spec, _with_host(session.spec, given.host))
-    return await engine.write(write)
+        return await _allow_task(call, specs, commands, task, given.host)
+    old = session.settings.as_spec()
+    await specs.vet(old, _with_host(old, given.host))
+    return await commands.write(write)
 
 
 @operation(
     "session dismiss", "wakeful session dismiss ses_3f9a61c07b2e", fails=("session_not_found",)
 )
-async def dismiss_for_session(call: Call, given: OfSession) -> Noted:
+async def dismiss_for_session(call: Call, given: OfSession, commands: Commands) -> Noted:
     """Take the hosts that a session was refused off the overview, for good."""
 
     def write(tx: Transaction) -> bool:
         return tx.refusals.close(find_session(tx, given.id).id, None, dismiss=True)
 
-    return Noted(changed=await call.engine.write(write))
+    return Noted(changed=await commands.write(write))
 
 
-async def _allow_task(call: Call, task: Task, host: str) -> Allowed:
-    engine = call.engine
+async def _allow_task(
+    call: Call, specs: Specs, commands: Commands, task: Task, host: str
+) -> Allowed:
     lifecycle.require_readable(task)
     wanted = _with_host(task.spec, host)
     check_action(wanted)
-    await vet(call, task.spec, wanted)
+    await specs.vet(task.spec, wanted)
 
     def add(tx: Transaction, task: Task, now: datetime) -> None:
         lifecycle.revise(task, _with_host(task.spec, host), now)
         tx.refusals.close(task.id, task.spec.allow_host, dismiss=False)
 
-    done = await engine.edit(task.id, add)
-    sources = await engine.ledger.read(lambda tx: tx.sources.of_tasks([task.id]))
+    done = await commands.edit(task.id, add)
+    sources = await call.read(lambda tx: tx.sources.of_tasks([task.id]))
     warnings: list[str] = [
         msg(
             "It comes from {file}. Add the host to allow-host there, or `apply` will drop it.",
@@ -185,7 +195,7 @@ async def _allow_task(call: Call, task: Task, host: str) -> Allowed:
     return Allowed(allow_host=done.task.spec.allow_host, changed=done.changed, warnings=warnings)
 
 
-def _with_host(spec: TaskSpec, host: str) -> TaskSpec:
+def _with_host(spec: Granted, host: str) -> Granted:
     hosts = sorted({*spec.allow_host, *(clean_hosts([host]) or [clean_host(host)])})
     if len(hosts) > MOST_HOSTS:
         raise WakefulError(
@@ -198,7 +208,7 @@ def _with_host(spec: TaskSpec, host: str) -> TaskSpec:
 
 def waiting_refusals(call: Call, tx: Reader, limit: int) -> Refusals:
     """Those that were granted in some other way are passed over, so more than `limit` are read."""
-    now, most = call.engine.clock.now(), min(5 * limit, MOST_LISTED)
+    now, most = call.now(), min(5 * limit, MOST_LISTED)
     found, total = tx.refusals.waiting(most, now, call.agents, with_sessions=sees_host(call))
     return _listed(tx, found, total, limit)
 

@@ -7,9 +7,11 @@ from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import LIVE, Entry, Run
 from wakeful.domain.run_view import FullRunView, RunView, run_view
 from wakeful.domain.types import Model, option
+from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_run, find_task
 from wakeful.engine.transitions.settle import CANCELLED
 from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.tasks.views import NamedTask, Reference
@@ -80,7 +82,7 @@ class Log(Model):
     fails=("task_not_found", "option_conflict", *_CANNOT_QUEUE),
     on_task="manages",
 )
-async def run_now(call: Call, given: RunNow) -> RunReply:
+async def run_now(call: Call, given: RunNow, commands: Commands, ledger: Ledger) -> RunReply:
     """Execute a task once, now.
 
     Its status and schedule stay as they are, even if it is stopped or paused. Its checkpoint does
@@ -90,8 +92,8 @@ async def run_now(call: Call, given: RunNow) -> RunReply:
         raise WakefulError(
             "forbidden", "A run may not wait for another, which may be waiting for it."
         )
-    run = await call.engine.run_now(given.id, delivers=not given.no_deliver)
-    return await _reply(call, run.id, wait=given.wait)
+    run = await commands.run_now(given.id, delivers=not given.no_deliver)
+    return await _reply(ledger, run.id, wait=given.wait)
 
 
 @operation(
@@ -115,19 +117,19 @@ async def list_runs(call: Call, given: ListRuns) -> RunList:
         ]
         return RunList(items=views, next_cursor=cursor_text(page.next_cursor))
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)
 
 
 @operation("run get", "wakeful run get run_5c1e0a7b93d4", reads=True, fails=("run_not_found",))
-async def get(call: Call, given: NamedRun) -> RunReply:
+async def get(call: Call, given: NamedRun, ledger: Ledger) -> RunReply:
     """Show a run: whether it ran, its result, its output and its cost."""
-    return await _reply(call, given.id)
+    return await _reply(ledger, given.id)
 
 
 @operation(
     "run logs", "wakeful run logs run_5c1e0a7b93d4 --follow", reads=True, fails=("run_not_found",)
 )
-async def logs(call: Call, given: ReadLog) -> Log:
+async def logs(call: Call, given: ReadLog, ledger: Ledger) -> Log:
     """Show a script's output or an agent's transcript, oldest first.
 
     nextCursor is null only when the run is over and nothing is left to read.
@@ -147,24 +149,24 @@ async def logs(call: Call, given: ReadLog) -> Log:
             next_cursor=str(page[-1].id if page else start) if more else None,
         )
 
-    return await call.engine.ledger.until(given.id, read)
+    return await ledger.until(given.id, read)
 
 
 @operation(
     "run cancel", "wakeful run cancel run_5c1e0a7b93d4", fails=("run_not_found", "run_not_live")
 )
-async def cancel(call: Call, given: NamedRun) -> RunReply:
+async def cancel(call: Call, given: NamedRun, commands: Commands, ledger: Ledger) -> RunReply:
     """End a queued or running run, with all of its processes.
 
     The task's schedule goes on.
     """
-    run = await call.engine.ledger.read(lambda tx: find_run(tx, given.id))
+    run = await call.read(lambda tx: find_run(tx, given.id))
     if run.status not in LIVE:
         raise WakefulError(
             "run_not_live", "The run is already over: it is {status}.", status=run.status
         )
-    await call.engine.end_runs([run.id], CANCELLED)
-    return await _reply(call, run.id)
+    await commands.end_runs([run.id], CANCELLED)
+    return await _reply(ledger, run.id)
 
 
 @operation(
@@ -172,16 +174,16 @@ async def cancel(call: Call, given: NamedRun) -> RunReply:
     "wakeful run retry run_5c1e0a7b93d4 --wait",
     fails=("run_not_found", *_CANNOT_QUEUE),
 )
-async def retry(call: Call, given: Retry) -> RunReply:
+async def retry(call: Call, given: Retry, commands: Commands, ledger: Ledger) -> RunReply:
     """Do a run's work again, as a new run of the task as it now stands.
 
     It gets the same evidence, or only the part that is still owed, and any news that ran out of
     tries in the task's other runs. The earlier run stays in the history.
     """
-    return await _reply(call, (await call.engine.retry(given.id)).id, wait=given.wait)
+    return await _reply(ledger, (await commands.retry(given.id)).id, wait=given.wait)
 
 
-async def _reply(call: Call, run_id: str, *, wait: bool = False) -> RunReply:
+async def _reply(ledger: Ledger, run_id: str, *, wait: bool = False) -> RunReply:
     def read(tx: Reader) -> RunReply | None:
         run = find_run(tx, run_id)
         if wait and run.status in LIVE:
@@ -196,7 +198,7 @@ async def _reply(call: Call, run_id: str, *, wait: bool = False) -> RunReply:
             unread=tx.news.is_unread(run.id),
         )
 
-    return await call.engine.ledger.until(run_id, read)
+    return await ledger.until(run_id, read)
 
 
 def _changes(before: Run, run: Run) -> list[str]:

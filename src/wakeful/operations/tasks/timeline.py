@@ -31,7 +31,7 @@ async def timeline(call: Call, given: AskTimeline) -> Timeline:
 
     --limit and --cursor count runs, as in `task runs`.
     """
-    now, most_others = call.engine.clock.now(), 2 * given.limit
+    now, most_others = call.now(), 2 * given.limit
 
     def read(tx: Reader) -> Timeline:
         task = find_task(tx, given.id)
@@ -54,4 +54,4 @@ async def timeline(call: Call, given: AskTimeline) -> Timeline:
             next_cursor=cursor_text(page.next_cursor),
         )
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from wakeful.activation.checker import Checker
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import FilePath, Origin, TriggerText
 from wakeful.domain.connections import Connection
@@ -16,15 +17,16 @@ from wakeful.domain.trigger import CheckFailed, Checkpoint, Trigger, parse_check
 from wakeful.domain.trigger_state import CheckOutcome, TriggerState
 from wakeful.domain.types import Model, option
 from wakeful.domain.verdict import Decision, Verdict
+from wakeful.engine.commands import Commands
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.lookup import find_task, require_check
 from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers import origin
-from wakeful.operations.callers.authority import require_within
+from wakeful.operations.callers.limits import require_within
 from wakeful.operations.declare import Call, operation
-from wakeful.operations.tasks.receipt import TaskReply, task_reply
+from wakeful.operations.tasks.receipt import Receipts, TaskReply
 from wakeful.operations.tasks.views import NamedTask, Reference
 
 
@@ -78,13 +80,13 @@ class CheckedNow(Model):
     fails=("trigger_invalid", "sandbox_denied"),
     for_runs=True,
 )
-async def validate(call: Call, given: Validate) -> Validated:
+async def validate(call: Call, given: Validate, checker: Checker) -> Validated:
     """Check a trigger file, and give it with its defaults filled in. Nothing is run.
 
     The help of `task trigger test` says how to write one, and its detector.
     """
     policy = call.run.sandbox.policy if call.run and call.run.sandbox else None
-    await call.engine.parts.checker.validate(given.spec, policy)
+    await checker.validate(given.spec, policy)
     return Validated(trigger=given.spec)
 
 
@@ -162,7 +164,7 @@ async def _unsaved_task(call: Call, given: Test) -> Task:
     trigger = given.spec if given.spec and not given.spec.is_always else None
     path = origin.default_path(call, given.origin)
     spec = TaskSpec(name="test", trigger=trigger, workspace=workspace, path=path)
-    task = require_check(lifecycle.create(spec, call.engine.clock.now()))
+    task = require_check(lifecycle.create(spec, call.now()))
     if run is not None:
         # Under its owner's id, so that its tests take turns, and share the run's caches.
         task.id, task.spec = run.started.owner_id, await asyncio.to_thread(_granted, run, spec)
@@ -172,7 +174,7 @@ async def _unsaved_task(call: Call, given: Test) -> Task:
 def _granted(run: LiveRun, tried: TaskSpec) -> TaskSpec:
     """The detector and its folder, with the grants of the run that tries it."""
     own = run.started.spec
-    changes = {"trigger": tried.trigger, "watch": None, "on_file": None}
+    changes = {"trigger": tried.trigger, "watch": None, **dict.fromkeys(own.event_watches)}
     spec = own.model_copy(
         update=changes
         | {"workspace": os.path.realpath(tried.workspace), "worktree": False}
@@ -211,22 +213,23 @@ async def check_now(call: Call, given: NamedTask, dispatcher: Dispatcher) -> Che
     fails=("task_not_found", "trigger_missing", "activation_pending", "task_busy"),
     on_task="manages",
 )
-async def reset_checkpoint(call: Call, given: NamedTask) -> TaskReply:
+async def reset_checkpoint(
+    call: Call, given: NamedTask, dispatcher: Dispatcher, commands: Commands, receipts: Receipts
+) -> TaskReply:
     """Empty a task's checkpoint. A watch then takes a new baseline.
 
     Its health, and the ids of the events that it has handled, stay.
     """
-    engine = call.engine
 
     def reset(tx: Reader, task: Task, now: datetime) -> None:
         lifecycle.refuse_if_pending(require_check(task))
-        if task.id in engine.dispatcher.checking or tx.runs.live(task.id):
+        if task.id in dispatcher.checking or tx.runs.live(task.id):
             raise WakefulError("task_busy", "A check or run is under way. Wait, or stop the task.")
         task.state.move_checkpoint(None, now)
 
-    done = await engine.edit(given.id, reset)
-    return await task_reply(engine, "reset-checkpoint", done.task, changed=True)
+    done = await commands.edit(given.id, reset)
+    return await receipts.reply("reset-checkpoint", done.task, changed=True)
 
 
 async def _checkable(call: Call, reference: str) -> Task:
-    return require_check(await call.engine.ledger.read(lambda tx: find_task(tx, reference)))
+    return require_check(await call.read(lambda tx: find_task(tx, reference)))

@@ -14,7 +14,9 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Pause, Task, TaskStatus
 from wakeful.domain.trigger_state import TriggerState
 from wakeful.domain.types import Instant, MessageText, Model, option
+from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.engine import Engine
+from wakeful.engine.identity import Identity
 from wakeful.ledger.tables.events import OwedEvents
 from wakeful.ledger.transaction import Reader
 
@@ -71,40 +73,47 @@ class Surroundings:
         return cls(now, tx.pauses.since(now), by_task, latest, waiting, deliveries, owed)
 
 
-def task_view(engine: Engine, task: Task, around: Surroundings) -> TaskView:
-    latest = around.latest.get(task.id)
-    return TaskView(
-        **vars(task.spec),
-        id=task.id,
-        status=task.status,
-        status_reason=task.reason,
-        execution_state=_execution_state(engine, task, around.live.get(task.id)),
-        schedule=task.schedule.describe(),
-        next_execution_at=next(iter(upcoming(task, around.pauses, 1)), None),
-        executions=task.executions,
-        agent_id=task.agent_id,
-        session_id=task.session_id,
-        made_by=task.made_by,
-        trigger_state=task.state if task.spec.source else None,
-        webhook_url=webhook_url(engine, task) if task.spec.on_webhook else None,
-        waiting_events=around.waiting_events.get(task.id, 0),
-        owed_events=owed.count if (owed := around.owed.get(task.id)) else 0,
-        last_run=run_view(latest, task.spec.name, around.deliveries[latest.id], full=False)
-        if latest
-        else None,
-        created_at=task.created_at,
-        updated_at=task.updated_at,
-    )
+@dataclass
+class TaskViews:
+    identity: Identity
+    dispatcher: Dispatcher
+
+    def of(self, task: Task, around: Surroundings) -> TaskView:
+        latest = around.latest.get(task.id)
+        return TaskView(
+            **vars(task.spec),
+            id=task.id,
+            status=task.status,
+            status_reason=task.reason,
+            execution_state=self._execution_state(task, around.live.get(task.id)),
+            schedule=task.schedule.describe(),
+            next_execution_at=next(iter(upcoming(task, around.pauses, 1)), None),
+            executions=task.executions,
+            agent_id=task.agent_id,
+            session_id=task.session_id,
+            made_by=task.made_by,
+            trigger_state=task.state if task.spec.source else None,
+            webhook_url=self.webhook_url(task) if task.spec.on_webhook else None,
+            waiting_events=around.waiting_events.get(task.id, 0),
+            owed_events=owed.count if (owed := around.owed.get(task.id)) else 0,
+            last_run=run_view(latest, task.spec.name, around.deliveries[latest.id], full=False)
+            if latest
+            else None,
+            created_at=task.created_at,
+            updated_at=task.updated_at,
+        )
+
+    def webhook_url(self, task: Task) -> str:
+        return f"{self.identity.address}/hooks/{task.id}"
+
+    def _execution_state(self, task: Task, run: Run | None) -> ExecutionState:
+        if run is None:
+            return "checking" if task.check_slot or task.id in self.dispatcher.checking else "idle"
+        if run.status is RunStatus.QUEUED:
+            return "queued"
+        live = self.dispatcher.runs.get(run.id)
+        return "stopping" if live and live.halted else "running"
 
 
-def webhook_url(engine: Engine, task: Task) -> str:
-    return f"{engine.parts.address}/hooks/{task.id}"
-
-
-def _execution_state(engine: Engine, task: Task, run: Run | None) -> ExecutionState:
-    if run is None:
-        return "checking" if task.check_slot or task.id in engine.dispatcher.checking else "idle"
-    if run.status is RunStatus.QUEUED:
-        return "queued"
-    live = engine.dispatcher.runs.get(run.id)
-    return "stopping" if live and live.halted else "running"
+def task_view(engine: Engine, task: Task, around: Surroundings) -> TaskView:  # TEMPORARY
+    return engine[TaskViews].of(task, around)

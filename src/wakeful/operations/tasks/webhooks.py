@@ -3,17 +3,19 @@
 import asyncio
 from datetime import datetime
 
+from wakeful.config.secrets import Secrets
 from wakeful.delivery.refused_webhooks import refusal_warnings
 from wakeful.domain import lifecycle
 from wakeful.domain.binding import set_command
 from wakeful.domain.choices import Short
 from wakeful.domain.task import Task
 from wakeful.domain.types import MessageText, Model, option
+from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Transaction
 from wakeful.operations.declare import Call, operation
-from wakeful.operations.tasks.receipt import Webhook, webhook_of
+from wakeful.operations.tasks.receipt import Receipts, Webhook
 from wakeful.operations.tasks.views import NamedTask
 
 
@@ -35,15 +37,16 @@ class WebhookReply(Model):
     "wakeful task webhook deploy",
     fails=("task_not_found", "webhook_missing", "secret_not_found"),
 )
-async def webhook(call: Call, given: ShowWebhook) -> WebhookReply:
+async def webhook(
+    call: Call, given: ShowWebhook, secrets: Secrets, commands: Commands, receipts: Receipts
+) -> WebhookReply:
     """Show a task's webhook: its address, its secret, and what it has refused lately.
 
     Some senders, such as Stripe, issue the secret themselves. Store it with `secret set NAME`, and
     give the name with --use-secret. It is then shown only as ${NAME}.
     """
-    engine, name = call.engine, given.use_secret
-    if name is not None:
-        await _require_usable(call, given, name)
+    if (name := given.use_secret) is not None:
+        await _require_usable(call, secrets, given, name)
 
     def replace_secret(tx: Transaction, task: Task, now: datetime) -> None:
         if task.spec.on_webhook and (given.rotate or name):
@@ -51,21 +54,24 @@ async def webhook(call: Call, given: ShowWebhook) -> WebhookReply:
             lifecycle.equip(task)
             tx.refused_webhooks.forget(task.id)
 
-    task = (await engine.edit(given.id, replace_secret)).task
-    if (shown := webhook_of(engine, task)) is None:
-        fix = f"Give it one with `wakeful task update {task.id} --on-webhook`."
-        raise WakefulError("webhook_missing", "The task has no webhook. {fix}", fix=fix)
-    warnings = await engine.ledger.read(lambda it: refusal_warnings(it, task, engine.clock.now()))
+    task = (await commands.edit(given.id, replace_secret)).task
+    if (shown := receipts.webhook(task)) is None:
+        raise WakefulError(
+            "webhook_missing",
+            "The task has no webhook. Give it one with `wakeful task update {id} --on-webhook`.",
+            id=task.id,
+        )
+    warnings = await call.read(lambda it: refusal_warnings(it, task, call.now()))
     return WebhookReply(webhook=shown, warnings=warnings)
 
 
-async def _require_usable(call: Call, given: ShowWebhook, name: str) -> None:
+async def _require_usable(call: Call, secrets: Secrets, given: ShowWebhook, name: str) -> None:
     if given.rotate:
         raise WakefulError("input_invalid", "Give --rotate or --use-secret, not both.")
     if call.is_limited:  # It could try its guesses at any secret on the webhook.
         raise WakefulError("forbidden", "--use-secret needs a token with the scope admin.")
-    profile = (await call.engine.ledger.read(lambda it: find_task(it, given.id))).spec.profile
-    if name not in await asyncio.to_thread(call.engine.parts.secrets.of(profile).names):
+    profile = (await call.read(lambda it: find_task(it, given.id))).spec.profile
+    if name not in await asyncio.to_thread(secrets.of(profile).names):
         # What was typed is not repeated, since it may be the secret itself.
         raise WakefulError(
             "secret_not_found",

@@ -1,0 +1,229 @@
+"""What a run or a limited token may give to a task or a session: no more than it has.
+
+A run that nobody watches may also enable nothing, unless its task allows it: a model that takes
+its own prompt for a request would schedule itself for ever.
+
+Whoever writes a prompt, comment or message can use the grants of the task or session that reads
+it. So a limited token may write only where it holds every grant. That task or session is then
+marked `outsider`, which keeps its runs from doing through Wakeful what the token could not.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from wakeful.delivery.routes import Routes
+from wakeful.domain.agent import with_defaults
+from wakeful.domain.flags import flag
+from wakeful.domain.grants import Grants
+from wakeful.domain.hosts import ANY_HOST, covers
+from wakeful.domain.ids import agent_id_of
+from wakeful.domain.rules import Caller
+from wakeful.domain.session import Session
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Task, TaskStatus
+from wakeful.engine.budgets import Budgets
+from wakeful.engine.lookup import find_session, find_task
+from wakeful.engine.running.live import LiveRun
+from wakeful.engine.transitions import outsiders
+from wakeful.engine.transitions.start import session_spec
+from wakeful.errors import WakefulError, msg
+from wakeful.ledger.tables.task_filter import Filter
+from wakeful.ledger.transaction import Reader, Transaction
+from wakeful.operations.callers.access import TRIGGER_TEST, forbidden, is_attended, may_enable
+from wakeful.operations.declare import Call
+from wakeful.sandbox.policy import allows
+
+MOST_TASKS_MADE = 20
+ADDS_WORDS = {"task comment", "notebook set", "session send", "goal create", "goal update"}
+ADDS_WORDS |= {"session answer"}  # It allows what the agent has asked to do.
+
+
+@dataclass
+class Defaults:
+    """Fills in what a spec leaves open, so that a default is checked as strictly as a choice."""
+
+    budgets: Budgets
+    routes: Routes
+
+    def with_settings(self, spec: TaskSpec) -> TaskSpec:
+        budgets = [str(it) for it in self.budgets.of_task(spec).values()]
+        return spec.model_copy(
+            update={"deliver": self.routes.for_results(spec), "budgets": budgets}
+        )
+
+    def in_effect(self, tx: Reader, spec: TaskSpec) -> TaskSpec:
+        """An agent's `full` counts even for a confined task, so that its maker is told."""
+        agent = tx.agents.get(agent_id_of(spec.workspace))
+        mode = with_defaults(spec.model_copy(update={"confined": False}), agent).permission_mode
+        return self.with_settings(spec.model_copy(update={"permission_mode": mode}))
+
+    def grants(self, tx: Reader, spec: TaskSpec) -> Grants:
+        return Grants.of(self.in_effect(tx, spec))
+
+
+@dataclass
+class RunLimits:
+    defaults: Defaults
+
+    def require_giveable(self, tx: Reader, run: LiveRun, spec: TaskSpec, base: TaskSpec) -> None:
+        """Refuse a grant that the run lacks, in a spec that it has just made from `base`."""
+        held = _held(run, spec, self.defaults.with_settings(run.started.spec))
+        wanted = self.defaults.grants(tx, spec)
+        added = wanted.beyond(self.defaults.grants(tx, base)) if base.action else wanted.values
+        _refuse(
+            held, [it for it in wanted.beyond(held) if it in added or not held.rules[it].may_stay]
+        )
+
+    def inherit(
+        self, tx: Reader, run: LiveRun, spec: TaskSpec, chosen: Collection[str]
+    ) -> TaskSpec:
+        """Give a run's new task the run's own limits, for the options that it did not choose."""
+        made = tx.tasks.page(MOST_TASKS_MADE, None, Filter(made_by=run.started.owner_id)).items
+        if len(made) == MOST_TASKS_MADE:
+            why = msg(
+                "One task or session may have made {n} unarchived tasks at most", n=MOST_TASKS_MADE
+            )
+            raise forbidden(why)
+        maker = run.started.spec
+        held = _held(run, spec, self.defaults.with_settings(maker))
+        return held.inherit(maker, spec, chosen, partial(self.defaults.in_effect, tx))
+
+
+def require_manageable(tx: Reader, run: LiveRun, task: Task, operation: str) -> None:
+    # A test's caller chooses the check's input, and gets all of its output.
+    if is_attended(run) or operation == TRIGGER_TEST:
+        require_within(run, with_defaults(task.spec, tx.agents.get(task.agent_id)))
+    if is_attended(run):
+        return
+    is_unstarted = operation == "task update" and task.status is TaskStatus.TODO
+    allowed = (
+        may_enable(run) or is_unstarted or operation in ("task stop", "task archive", TRIGGER_TEST)
+    )
+    if task.made_by != run.started.owner_id or not allowed:
+        raise forbidden(
+            "With nobody watching, a run may only edit, test, stop or archive the tasks that it "
+            "made, and may enable them only with --can-schedule"
+        )
+
+
+def require_within(run: LiveRun, spec: TaskSpec) -> None:
+    """Refuse an existing task that has a grant which the run lacks. Give its agent's defaults."""
+    held = _held(run, spec, run.started.spec)
+    _refuse(held, [it for it in Grants.of(spec).beyond(held) if not held.rules[it].may_stay])
+
+
+def _held(run: LiveRun, spec: TaskSpec, own: TaskSpec) -> Grants:
+    """What a run may give to this task."""
+    caller = Caller.ATTENDED if is_attended(run) else Caller.NONE
+    if own.mode == "full":
+        caller |= Caller.FULL | (Caller.FULL_SHELL if own.may_use("shell") else Caller.NONE)
+    held = Grants.held_by(own, caller)
+    if spec.workspace == own.workspace:
+        return held
+    can_write = run.sandbox is not None and allows(run.sandbox.policy.writes, spec.workspace)
+    return held.freed("worktree", *(["workspace"] if can_write else []))
+
+
+def _refuse(held: Grants, options: list[str]) -> None:
+    for name in options:
+        raise forbidden(
+            msg("A run may not give or manage {what} beyond its own", what=held.rules[name].what)
+        )
+
+
+@dataclass
+class TokenLimits:
+    defaults: Defaults
+
+    def admit(self, tx: Transaction, call: Call, operation: str, given: Any) -> None:
+        """Check and mark the task or session that an ADDS_WORDS operation is about to write to."""
+        if operation in ("task comment", "notebook set"):
+            if given.id:
+                task = find_task(tx, given.id, agents=call.agents)
+                self._require_task_within(tx, call, task)
+                outsiders.mark_task(tx, task)
+        elif operation == "goal update":
+            if goal := tx.goals.get(given.id or ""):
+                self.admit_to_session(tx, call, goal.session_id)
+        elif session_id := given.session if operation == "goal create" else given.id:
+            self.admit_to_session(tx, call, session_id)
+
+    def admit_to_session(self, tx: Transaction, call: Call, session_id: str) -> None:
+        session = find_session(tx, session_id)
+        self.require_session_within(tx, call, session)
+        outsiders.mark_session(tx, session)
+
+    def require_session_within(self, tx: Reader, call: Call, session: Session) -> None:
+        self.require_within(tx, call, session.settings.as_spec())
+        if task := tx.tasks.get(session.task_id or ""):
+            self._require_task_within(tx, call, task)
+
+    def _require_task_within(self, tx: Reader, call: Call, task: Task) -> None:
+        self.require_within(tx, call, task.spec)
+        if task.spec.is_bound and (session := tx.sessions.get(task.spec.session or "")):
+            self.require_within(tx, call, session_spec(tx, session))
+
+    def require_within(
+        self, tx: Reader, call: Call, spec: TaskSpec, old: TaskSpec | None = None
+    ) -> None:
+        """Refuse a spec with a grant that the token lacks. `old` is the spec before its edit."""
+        if spec.review:
+            raise _admin_only("give or word a task that has a review's powers")
+        if call.is_confined and spec.has_local_checks:
+            raise unconfined_only()
+        held = self._held(tx, call, spec)
+        if call.is_confined:  # It can name any public host, so one that the owner allowed may stay.
+            held.values["allow_host"] = [
+                it for it in (old or spec).allow_host if covers([ANY_HOST], it)
+            ]
+        for name in self.defaults.grants(tx, spec).beyond(held):
+            if (rule := held.rules[name]).free_for & Caller.UNCONFINED_TOKEN:
+                raise unconfined_only()
+            raise _admin_only(
+                msg("give or word a task that has {what} beyond this token's", what=rule.what)
+            )
+
+    def require_no_looser(self, tx: Reader, call: Call, spec: TaskSpec, task: Task) -> None:
+        """Refuse an edit that loosens a limit which somebody else set, or a firm one."""
+        new, old = (self.defaults.grants(tx, it) for it in (spec, task.spec))
+        loosened = new.loosened_from(old)
+        if is_sole_author(tx, call, task):
+            loosened = [name for name in loosened if new.rules[name].is_firm and name in old.values]
+        for name in loosened:
+            raise _admin_only(msg("loosen this task's {option}", option=flag(name)))
+
+    def _held(self, tx: Reader, call: Call, spec: TaskSpec) -> Grants:
+        """A token has what a task with no flags has, and its own channels."""
+        assert call.token is not None
+        own = self.defaults.with_settings(TaskSpec(name=""))
+        own.deliver = [*own.channels, *call.token.channels]
+        caller = Caller.TOKEN | (Caller.NONE if call.is_confined else Caller.UNCONFINED_TOKEN)
+        held = Grants.held_by(own, caller)
+        if call.agents and (agent := tx.agents.get(agent_id_of(spec.workspace))):
+            held.values["profile"] = agent.profile
+        return held
+
+
+def is_sole_author(tx: Reader, call: Call, task: Task) -> bool:
+    """Whether the token is making the task, or made it and nobody else has edited it."""
+    if task.made_by is None and task.readable and not task.spec.action:
+        return True
+    editors = {task.made_by, *tx.changes.actors("task update", task.id)}
+    return editors == {call.actor} and not tx.sources.of_tasks([task.id])  # Nor by `apply`.
+
+
+def unconfined_only() -> WakefulError:
+    return WakefulError(
+        "forbidden",
+        "That reaches outside the sandbox, as detectors, local watches, the owner's scripts, "
+        "external agents, `full` and the --allow flags do. It needs a token made with "
+        "--unconfined.",
+    )
+
+
+def _admin_only(doing: str) -> WakefulError:
+    return WakefulError(
+        "forbidden", "Only the scope `admin` may {doing}. Ask the owner.", doing=doing
+    )
