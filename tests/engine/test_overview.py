@@ -4,7 +4,7 @@ import pytest
 
 from wakeful.domain.run import Outcome, Result, RunStatus
 from wakeful.errors import WakefulError
-from wakeful.operations.callers import signing_in
+from wakeful.operations.callers.signing_in import SignIns
 
 pytestmark = pytest.mark.anyio
 
@@ -86,13 +86,13 @@ async def test_a_timeline_tells_runs_missed_slots_and_downtime_apart(world):
 
 async def test_links_and_cookies_expire(world):
     used, late = [(await world.call("open"))["url"].partition("#")[2] for _ in range(2)]
-    cookie = await signing_in.sign_in_by_link(world.engine, used)
+    cookie = await world.services[SignIns].sign_in_by_link(used)
     await world.jump("11m")
     with pytest.raises(WakefulError, match="used or expired"):
-        await signing_in.sign_in_by_link(world.engine, late)
-    assert await signing_in.signed_in(world.engine, cookie, same_machine=False)
+        await world.services[SignIns].sign_in_by_link(late)
+    assert await world.services[SignIns].signed_in(cookie, same_machine=False)
     await world.jump("30d")
-    assert await signing_in.signed_in(world.engine, cookie, same_machine=False) is None
+    assert await world.services[SignIns].signed_in(cookie, same_machine=False) is None
 
 
 async def test_status_tells_of_a_weekend_asleep_for_a_day(world):

@@ -1,7 +1,7 @@
 import pytest
 
 from wakeful.errors import WakefulError
-from wakeful.operations.callers.access import authenticate
+from wakeful.operations.callers.signing_in import SignIns
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Call
 from wakeful.operations.perform import perform
@@ -40,11 +40,11 @@ class Callers:
 
     def __init__(self, world):
         self.world = world
-        self.owner = Caller(world, Call(world.engine, None, True))
+        self.owner = Caller(world, Call(world.services, None, True))
 
     async def token(self, *scopes, name="outside", **more):
         made = await self.world.call("token create", name=name, scopes=list(scopes), **more)
-        call = await authenticate(self.world.engine, made["token"], same_machine=True)
+        call = await self.world.services[SignIns].authenticate(made["token"], same_machine=True)
         return Caller(self.world, call)
 
     async def run(self, name="maker", **fields):
@@ -63,7 +63,7 @@ class Callers:
         self.world.runtime.holding = True
         run = (await self.world.call(operation, **fields))["run"]
         live = self.world.engine.dispatcher.runs[run["id"]]
-        caller = Caller(self.world, Call(self.world.engine, live, True))
+        caller = Caller(self.world, Call(self.world.services, live, True))
         caller.live, caller.hosts = live, live.started.spec.named_hosts
         return caller
 

@@ -11,6 +11,7 @@ from sqlalchemy import select, update
 from wakeful.config.home import Home
 from wakeful.domain.host_names import MOST_NAMED, hosts_in
 from wakeful.domain.hosts import clean_host
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.schema.tasks import tasks
 from wakeful.operations.tasks import named_hosts
 from wakeful.sandbox.git_remotes import remotes_of
@@ -219,9 +220,9 @@ async def test_older_tasks_get_what_their_owner_named(world, callers, monkeypatc
             tx.connection.execute(older)
 
     await world.engine.ledger.write(make_older)
-    await named_hosts.record_for_older_tasks(world.engine)
+    await named_hosts.record_for_older_tasks(world.services[Ledger], world.services[Home])
     git(world.workspace, "remote", "add", "later", "https://later.example/x")
-    await named_hosts.record_for_older_tasks(world.engine)
+    await named_hosts.record_for_older_tasks(world.services[Ledger], world.services[Home])
     assert {
         it: (await world.task(it))["namedHosts"] for it in ("maker", "made", "tokens", "reworded")
     } == {

@@ -22,11 +22,10 @@ from starlette.responses import (
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
-from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import LedgerFault
 from wakeful.operations.callers.access import require_callable
-from wakeful.operations.callers.signing_in import signed_in
+from wakeful.operations.callers.signing_in import SignIns
 from wakeful.operations.declare import OPERATIONS
 from wakeful.services import Services
 from wakeful.web import forms, guard, live, pages  # noqa: F401 (They declare pages.)
@@ -118,8 +117,8 @@ async def _admit(page: Page, visit: Visit, *, same_machine: bool) -> None:
     if page.method == "POST":
         visit.guard.require_our_origin(request)
     if visit.cookie and visit.guard.has_key(request):
-        visit.caller = await signed_in(
-            visit.services[Engine], visit.cookie, same_machine=same_machine
+        visit.caller = await visit.services[SignIns].signed_in(
+            visit.cookie, same_machine=same_machine
         )
     if not page.public and visit.caller is None:
         raise WakefulError("unauthorized", "Sign in first.")

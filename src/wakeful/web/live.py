@@ -6,10 +6,9 @@ from contextlib import suppress
 
 from starlette.responses import Response, StreamingResponse
 
-from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Ledger
-from wakeful.operations.callers.signing_in import signed_in
+from wakeful.operations.callers.signing_in import SignIns
 from wakeful.web.page import page
 from wakeful.web.visit import Visit
 
@@ -34,7 +33,7 @@ async def _changes(visit: Visit) -> AsyncIterator[str]:
                     await heard.changed.wait()
             keys = set(heard.take())
             try:
-                if not await signed_in(visit.services[Engine], visit.cookie, same_machine=False):
+                if not await visit.services[SignIns].signed_in(visit.cookie, same_machine=False):
                     yield "data: signed-out\n\n"
                     return
             except WakefulError:

@@ -6,7 +6,6 @@ A browser trades a link or a token for its cookie, which stays valid only while 
 import secrets
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, cast
 
 from wakeful.config.settings_file import LiveSettings
 from wakeful.domain.token import Change, Token, fingerprint
@@ -127,23 +126,3 @@ async def open_task_center(
     secret = await call.write(lambda tx: sign_ins.issue(tx, call, "link"))
     # A fragment is in no request, so no log, Referer or link preview ever has it.
     return SignInLink(url=f"{address}/sign-in#{secret}", expires_at=expires_at)
-
-
-def public_url(engine: Any) -> str | None:  # TEMPORARY, to the end of the file
-    return cast(LiveSettings, engine[LiveSettings]).get().public_url
-
-
-async def sign_in_by_link(engine: Any, secret: str) -> str:
-    return await cast(SignIns, engine[SignIns]).sign_in_by_link(secret)
-
-
-async def sign_in_by_token(engine: Any, token: str) -> str:
-    return await cast(SignIns, engine[SignIns]).sign_in_by_token(token)
-
-
-async def signed_in(engine: Any, cookie: str, *, same_machine: bool) -> Call | None:
-    return await cast(SignIns, engine[SignIns]).signed_in(cookie, same_machine=same_machine)
-
-
-async def sign_out(engine: Any, cookie: str) -> None:
-    await cast(SignIns, engine[SignIns]).sign_out(cookie)

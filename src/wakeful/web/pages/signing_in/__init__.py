@@ -2,9 +2,8 @@
 
 from starlette.responses import Response
 
-from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError, msg
-from wakeful.operations.callers import signing_in
+from wakeful.operations.callers.signing_in import LIFETIME, SignIns
 from wakeful.web.page import View, done, page
 from wakeful.web.visit import Visit
 
@@ -16,12 +15,12 @@ async def ask(visit: Visit) -> View:
 
 @page("/sign-in", method="POST", public=True)
 async def sign_in(visit: Visit) -> Response:
-    engine, link = visit.services[Engine], visit.text("link")
+    sign_ins, link = visit.services[SignIns], visit.text("link")
     try:
         if link:
-            cookie = await signing_in.sign_in_by_link(engine, link)
+            cookie = await sign_ins.sign_in_by_link(link)
         else:
-            cookie = await signing_in.sign_in_by_token(engine, visit.text("token").strip())
+            cookie = await sign_ins.sign_in_by_token(visit.text("token").strip())
     except WakefulError as error:
         if error.code != "unauthorized":
             raise
@@ -30,12 +29,12 @@ async def sign_in(visit: Visit) -> Response:
             raise WakefulError("link_spent", spent) from None
         wrong = msg("That token is wrong, expired or revoked.")
         raise WakefulError("token_refused", wrong, field="token") from None
-    await signing_in.sign_out(engine, visit.cookie)
+    await sign_ins.sign_out(visit.cookie)
     response = done(key=visit.guard.key_for(cookie), go=visit.text("next") or "/")
     response.set_cookie(
         visit.guard.cookie_name(),
         cookie,
-        max_age=int(signing_in.LIFETIME["cookie"].total_seconds()),
+        max_age=int(LIFETIME["cookie"].total_seconds()),
         httponly=True,
         samesite="lax",  # Strict would greet a link in an alert with the sign-in page.
         secure=visit.request.headers["origin"].startswith("https:"),
@@ -46,7 +45,7 @@ async def sign_in(visit: Visit) -> Response:
 @page("/sign-out", method="POST", public=True)
 async def sign_out(visit: Visit) -> Response:
     if visit.caller:
-        await signing_in.sign_out(visit.services[Engine], visit.cookie)
+        await visit.services[SignIns].sign_out(visit.cookie)
     response = done(go="/sign-in", key="")
     response.delete_cookie(visit.guard.cookie_name())
     return response
