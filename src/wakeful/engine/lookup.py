@@ -58,7 +58,7 @@ def find_run(tx: Reader, run_id: str) -> Run:
 
 def find_session(tx: Reader, session_id: str, *, profile: str | None = None) -> Session:
     session = tx.sessions.get(session_id)
-    if session is not None and profile in (None, session.spec.profile):
+    if session is not None and profile in (None, session.settings.profile):
         return session
     raise WakefulError(
         "session_not_found",

@@ -5,7 +5,7 @@ from functools import partial
 from wakeful.agents.briefing import files_that_instruct
 from wakeful.config.home import Home
 from wakeful.domain.run import Cause
-from wakeful.domain.spec import TaskSpec
+from wakeful.domain.spec import OUTSIDE_CAUSES, TaskSpec
 from wakeful.engine.transitions.start import Started
 from wakeful.runtimes.protocol import Author, Authorship
 from wakeful.sandbox.changes.journal import Journal
@@ -30,7 +30,7 @@ def authorship(home: Home, started: Started, *, has_history: bool) -> Authorship
 def _evidence_author(started: Started, by_run: bool) -> Author:
     """Who wrote the evidence. A run can make its own detector, file or task say anything."""
     spec, cause = started.spec, started.run.cause
-    if (spec.watch and spec.watch.kind in ("url", "feed")) or cause is Cause.WEBHOOK:
+    if (spec.watch and spec.watch.kind in ("url", "feed")) or cause in OUTSIDE_CAUSES:
         return "outsider"
     return "another run" if by_run or spec.confined else "outsider"
 

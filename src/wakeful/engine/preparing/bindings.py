@@ -29,7 +29,7 @@ def bound_secrets(
 
 def problems(spec: TaskSpec, secrets: Secrets) -> Iterator[Problem]:
     """Each use of a secret that would let it leave its hosts."""
-    if spec.mode == "full" and spec.runtime not in MODELLESS:
+    if spec.mode == "full" and spec.has_agent:
         for name in filter(secrets.chosen_hosts, spec.secrets):
             unbind = f"{set_command(name, secrets.profile)} --readable"
             message = msg(

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from wakeful.config.home import Home
-from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
+from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError, msg
@@ -25,7 +25,7 @@ async def policy_of_checks(home: Home, spec: TaskSpec) -> Policy | None:
 def problems(spec: TaskSpec) -> Iterator[Problem]:
     try:
         refuse_contradictions(spec)  # Its agent's permission mode may have changed since.
-        if spec.runtime in MODELLESS:
+        if not spec.has_agent:
             refuse_sandbox_choices(spec)
     except WakefulError as error:
         yield Problem.of(error)

@@ -10,7 +10,7 @@ from wakeful.config.masking import Masker
 from wakeful.delivery.routes import Routes
 from wakeful.domain.connections import LONGEST_HOST, MOST_OF_EACH, Connection, with_connection
 from wakeful.domain.run import Entry, Role, Usage
-from wakeful.domain.session import Session, configuration_of
+from wakeful.domain.session import Session, SessionSettings
 from wakeful.domain.silence import without_markers
 from wakeful.domain.types import new_id
 from wakeful.engine.budgets import Budgets, Meter, Write
@@ -70,7 +70,7 @@ class RunRecorder:
             self._session = Session(
                 id=run.session_id or new_id("ses"),
                 title=f"Schedule: {task.spec.name}",
-                spec=configuration_of(self.spec),
+                settings=SessionSettings.of_task(self.spec),
                 agent_id=task.agent_id,
                 task_id=task.id,
                 opened_by=None if run.session_id else run.id,
@@ -195,7 +195,7 @@ class RunRecorder:
                 charge(tx)
             if ours := tx.runs.save_progress(run):
                 if session and continuing:
-                    tx.sessions.reconfigure(session.id, session.spec)
+                    tx.sessions.reconfigure(session.id, session.settings)
                 elif session:
                     tx.sessions.add(session)
                 if history and run.session_id:

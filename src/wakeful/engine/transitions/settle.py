@@ -11,6 +11,7 @@ from wakeful.domain.comment import Comment
 from wakeful.domain.delivery import LATE_AFTER, has_output, spoke
 from wakeful.domain.owed import MOST_OFFERS, Owed
 from wakeful.domain.run import WORKLESS, Cause, Outcome, Run, RunStatus
+from wakeful.domain.spec import EVENT_CAUSES
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import say_duration, say_time
 from wakeful.domain.types import Problem
@@ -29,7 +30,7 @@ INTERRUPTED = Outcome.of(
     ),
 )
 CANCELLED = Outcome.of(RunStatus.CANCELLED, "cancelled", msg("The run was cancelled by hand."))
-_FOR_NEWS = (Cause.DETECTOR, Cause.WEBHOOK, Cause.TASK, Cause.FILE)
+_FOR_NEWS = (Cause.DETECTOR, *EVENT_CAUSES)
 _NOT_STORED = ("lasting", "harmless")
 _SOONEST_RETRY, _LATEST_RETRY = timedelta(seconds=1), timedelta(seconds=15)
 

@@ -65,11 +65,11 @@ class Started:
 
     @property
     def has_outsider(self) -> bool:
-        return self.spec.outsider or bool(self.session and self.session.spec.outsider)
+        return self.spec.outsider or bool(self.session and self.session.settings.outsider)
 
     @property
     def drafting(self) -> str | None:
-        return self.session.spec.drafting if self.session else None
+        return self.session.settings.drafting if self.session else None
 
 
 def start_waiting(
@@ -177,12 +177,12 @@ def session_spec(tx: Reader, session: Session) -> TaskSpec:
     """The spec of a session's next turn. A task's own session follows the task's changes."""
     task = tx.tasks.get(session.task_id) if session.task_id else None
     if task is None or not session.suits(task.spec):
-        return session.spec
+        return session.settings.as_spec()
     current = with_defaults(task.spec, tx.agents.get(task.agent_id))
-    spec = _configured_as(session.spec, current)
-    model = current.model or session.spec.model
+    spec = _configured_as(session.settings.as_spec(), current)
+    model = current.model or session.settings.model
     limits = {name: getattr(current, name) for name in _LIMITS_OF_TASK}
-    hosts = joined(current.named_hosts, session.spec.named_hosts)
+    hosts = joined(current.named_hosts, session.settings.named_hosts)
     return spec.model_copy(update={"model": model, "named_hosts": hosts, **limits})
 
 

@@ -30,7 +30,7 @@ def after_turn(tx: Transaction, turn: Run, session: Session, now: datetime) -> N
         unsaid = [] if tx.logs.has_any(turn.id) or not turn.message else [turn.message]
         said = [Entry(at=turn.scheduled_at, role="user", text=text) for text in unsaid]
         note = Entry(at=now, role="note", text=f"This turn is {turn.status}. {turn.error.message}")
-        tx.logs.append(turn, session.spec.profile, [*said, note])
+        tx.logs.append(turn, session.settings.profile, [*said, note])
     if turn.cause is Cause.COMMENT and turn.status in WORKLESS:
         tx.comments.put_back(turn.id)
     if turn.goal_id is not None and (own := tx.goals.get(turn.goal_id)):
