@@ -11,8 +11,7 @@ from wakeful.engine.running.job import Toolkit
 from wakeful.engine.running.live import LiveRun
 from wakeful.engine.transitions.start import Started
 from wakeful.errors import WakefulError, did_you_mean
-from wakeful.operations.callers.access import may_call
-from wakeful.operations.callers.authority import TRIGGER_TEST, changes_something, is_of_use
+from wakeful.operations.callers.access import TRIGGER_TEST, is_of_use, may_call
 from wakeful.operations.declare import Call, Operation
 from wakeful.operations.finding import every_operation
 from wakeful.operations.perform import perform
@@ -60,7 +59,7 @@ async def _use(call: Call, arguments: dict[str, Any]) -> str:
     # Any other is refused by name, with the reason.
     operation = find(name, offered)
     reply = await perform(call, operation, fields_in(arguments))
-    is_rehearsed = call.is_trial and changes_something(operation) and operation.name != TRIGGER_TEST
+    is_rehearsed = call.is_trial and operation.changes_something and operation.name != TRIGGER_TEST
     return reply.model_dump_json(exclude_none=True) + _NOT_KEPT * is_rehearsed
 
 

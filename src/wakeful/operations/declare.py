@@ -131,6 +131,9 @@ class Call:
         return self.run.started.spec.workspace if self.run else None
 
 
+ONLY_LOOKS = {"skill list", "skill get", "runtime list", "runtime describe"}  # TEMPORARY
+
+
 @dataclass(frozen=True)
 class Operation:
     name: str
@@ -142,6 +145,12 @@ class Operation:
     fails: tuple[str, ...] = ()
     """The codes that it can refuse with, beyond those of any request."""
     reads: bool = False
+    only_looks: bool = False
+    """Whether it changes nothing, though it is a POST."""
+    admin_only: bool = False
+    """Whether a token needs `admin`, whatever scope opens the rest of its group."""
+    enables: bool = False
+    """Whether it makes a task run, which an unattended run may do only with --can-schedule."""
     for_runs: bool = False
     """Whether a run's own token may call it."""
     on_task: Literal["reads", "manages"] | None = None
@@ -154,6 +163,10 @@ class Operation:
     @property
     def summary(self) -> str:
         return self.help.partition("\n")[0]
+
+    @property
+    def changes_something(self) -> bool:
+        return not (self.reads or self.only_looks or self.name in ONLY_LOOKS)  # TEMPORARY: the last
 
     @property
     def method(self) -> str:

@@ -17,7 +17,7 @@ from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers import access, limits
-from wakeful.operations.callers.access import changes_something, suits_trial, task_in_reach
+from wakeful.operations.callers.access import suits_trial, task_in_reach
 from wakeful.operations.callers.limits import TokenLimits
 from wakeful.operations.declare import Call, Operation
 from wakeful.operations.devices import paired
@@ -63,7 +63,7 @@ async def perform(
 async def _admit_run(run: LiveRun, operation: Operation, fields: Any) -> None:
     if "origin" in operation.input.model_fields:  # Times mean what they mean to its task.
         fields.origin = (fields.origin or Origin()).model_copy(update={"zone": run.started.spec.tz})
-    if not changes_something(operation):
+    if not operation.changes_something:
         return
     if not run.started.is_trial:
         await run.recorder.about_to_act()
@@ -96,7 +96,7 @@ def _authorise(tx: Reader, call: Call, operation: Operation, fields: Any) -> Non
 async def _do(call: Call, operation: Operation, fields: Any) -> Model:
     reply = await relay.handle(call, operation, fields)
     is_part = getattr(reply, "upload", None)  # Only the last request of an upload stores.
-    if changes_something(operation) and not (is_part or call.is_trial):
+    if operation.changes_something and not (is_part or call.is_trial):
         change = Change(
             at=call.now(),
             actor=call.actor,

@@ -10,6 +10,7 @@ from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
 from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader
+from wakeful.operations import declare
 from wakeful.operations.declare import Call, Operation
 
 # By an operation's first word: the scope that may change such things. Any other is admin's alone.
@@ -18,21 +19,10 @@ _CHANGED_BY: dict[str, Scope] = {
     **dict.fromkeys(("session", "goal"), "sessions"),
     "record": "records",
 }
-_ADMINS_ALONE = {"task approve", "task archive", "task delete", "session delete"}
-_ADMINS_ALONE |= {"task draft", "task discuss", "task confirm"}
-_ADMINS_ALONE |= {"task mark-read", "task dismiss", "session dismiss"}
-_ADMINS_ALONE |= {"task allow-host", "session allow-host"}
-_ADMINS_ALONE |= {"run diff", "run undo", "run redo"}  # A diff shows what is in files.
+_ADMINS_ALONE = {"task draft", "task discuss", "task confirm", "session delete"}  # TEMPORARY
 _NEEDED_BY_ALL = {"status", "agent", "runtime"}
 _READABLE = {"usage", "delivery", "memory", "profile", "skill", "thing"}
-ONLY_LOOKS = {
-    "task preview",
-    "task trigger validate",
-    "skill list",
-    "skill get",
-    "runtime list",
-    "runtime describe",
-}
+ONLY_LOOKS = {"task preview", "task trigger validate", *declare.ONLY_LOOKS}  # TEMPORARY
 # These name no one agent, and keep to a tied token's agents by themselves.
 _SELF_LIMITING = {
     *("task add", "task create-direct", "task list", "task preview", "task trigger validate"),
@@ -45,8 +35,6 @@ _OPEN_TO_OUTSIDERS_RUN = {
     *("memory list", "memory search"),  # Not `memory add`: the owner's runs would recall it.
 }
 """All that a run may call if a limited token wrote its words, and only about its own task."""
-_ENABLING = {"task run", "task start", "task rerun", "task run-now"}
-_ENABLING |= {"task check-now", "task reset-checkpoint"}
 TRIGGER_TEST = "task trigger test"
 _REHEARSED = ("notebook ", "memory ", "thing ", "task comment", "task exit", TRIGGER_TEST)
 DEEPEST = 2
@@ -56,11 +44,11 @@ def scopes_for(operation: Operation) -> set[Scope]:
     """Any one of these opens the operation."""
     group = operation.name.partition(" ")[0]
     scopes: set[Scope] = {"admin"}
-    if operation.name in _ADMINS_ALONE:
+    if operation.admin_only or operation.name in _ADMINS_ALONE:  # TEMPORARY: the second
         return scopes
     if group in _CHANGED_BY:
         scopes.add(_CHANGED_BY[group])
-    if operation.reads or operation.name in ONLY_LOOKS:
+    if not operation.changes_something:
         if group in (*_CHANGED_BY, *_NEEDED_BY_ALL, *_READABLE):
             scopes.add("read")
         if group in _NEEDED_BY_ALL:
@@ -79,7 +67,7 @@ def say_scopes(operation: Operation) -> str:
 def may_call(call: Call, operation: Operation) -> bool:
     if call.run is not None:
         is_open = operation.name in _OPEN_TO_OUTSIDERS_RUN or not call.run.started.has_outsider
-        if call.run.started.drafting and not (operation.reads or operation.name in ONLY_LOOKS):
+        if call.run.started.drafting and operation.changes_something:
             return False
         return operation.for_runs and is_open
     if call.token is None or "admin" in call.token.scopes:
@@ -194,11 +182,7 @@ def may_enable(run: LiveRun) -> bool:
 
 def suits_trial(operation: Operation) -> bool:
     """Whether it changes nothing, or can be answered with nothing kept."""
-    return not changes_something(operation) or operation.name.startswith(_REHEARSED)
-
-
-def changes_something(operation: Operation) -> bool:
-    return not (operation.reads or operation.name in ONLY_LOOKS)
+    return not operation.changes_something or operation.name.startswith(_REHEARSED)
 
 
 def is_of_use(run: LiveRun, operation: Operation) -> bool:
@@ -214,7 +198,7 @@ def is_of_use(run: LiveRun, operation: Operation) -> bool:
         return is_attended(run)
     if name.startswith("goal "):
         return started.session is not None and not started.is_trial
-    return may_enable(run) or name not in _ENABLING
+    return may_enable(run) or not operation.enables
 
 
 def task_in_reach(tx: Reader, run: LiveRun | None, reference: str | None) -> Task:

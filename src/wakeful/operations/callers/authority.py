@@ -1,7 +1,6 @@
 """TEMPORARY"""
 
 from wakeful.operations.callers.access import TRIGGER_TEST as TRIGGER_TEST
-from wakeful.operations.callers.access import changes_something as changes_something
 from wakeful.operations.callers.access import forbidden as forbidden
 from wakeful.operations.callers.access import is_attended as is_attended
 from wakeful.operations.callers.access import is_of_use as is_of_use

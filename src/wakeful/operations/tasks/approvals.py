@@ -52,6 +52,7 @@ class Approvals(Model):
     "task approve",
     "wakeful task approve nightly-build",
     fails=("task_not_found", "path_invalid", "mark_not_found"),
+    admin_only=True,
 )
 async def approve(
     call: Call, given: Approve, home: Home, preflight: Preflight, receipts: Receipts

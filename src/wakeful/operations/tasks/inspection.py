@@ -148,6 +148,7 @@ async def get(call: Call, given: NamedTask, receipts: Receipts) -> TaskReply:
     'wakeful task preview --cron "0 9 * * 5#2" --tz Europe/London --count 3',
     fails=("task_not_found", "cron_invalid", "zone_unknown", "schedule_conflict", "time_invalid"),
     on_task="reads",
+    only_looks=True,
 )
 async def preview(call: Call, given: Preview) -> Times:
     """Say a schedule in words, with its next times. Nothing is stored.

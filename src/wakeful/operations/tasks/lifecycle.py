@@ -23,7 +23,9 @@ class Exit(Model):
     )
 
 
-@operation("task run", "wakeful task run backup", fails=_CANNOT_ENABLE, on_task="manages")
+@operation(
+    "task run", "wakeful task run backup", fails=_CANNOT_ENABLE, on_task="manages", enables=True
+)
 async def run(call: Call, given: NamedTask, commands: Commands, receipts: Receipts) -> TaskReply:
     """Enable a task's schedule.
 
@@ -41,14 +43,20 @@ async def stop(call: Call, given: NamedTask, commands: Commands, receipts: Recei
     return await receipts.after("stop", await commands.halt(given.id, lifecycle.stop))
 
 
-@operation("task start", "wakeful task start backup", fails=_CANNOT_ENABLE, on_task="manages")
+@operation(
+    "task start", "wakeful task start backup", fails=_CANNOT_ENABLE, on_task="manages", enables=True
+)
 async def start(call: Call, given: NamedTask, commands: Commands, receipts: Receipts) -> TaskReply:
     """Resume a stopped task, at the times it had before."""
     return await receipts.after("start", await commands.change(given.id, lifecycle.enable))
 
 
 @operation(
-    "task rerun", "wakeful task rerun backup", fails=(*_NOT_FOUND, "task_ended"), on_task="manages"
+    "task rerun",
+    "wakeful task rerun backup",
+    fails=(*_NOT_FOUND, "task_ended"),
+    on_task="manages",
+    enables=True,
 )
 async def rerun(call: Call, given: NamedTask, commands: Commands, receipts: Receipts) -> TaskReply:
     """Re-arm a finished, blocked or archived task.
@@ -68,7 +76,13 @@ async def rerun(call: Call, given: NamedTask, commands: Commands, receipts: Rece
     return await receipts.after("rerun", await commands.edit(given.id, rearm))
 
 
-@operation("task archive", "wakeful task archive backup", fails=_NOT_FOUND, on_task="manages")
+@operation(
+    "task archive",
+    "wakeful task archive backup",
+    fails=_NOT_FOUND,
+    on_task="manages",
+    admin_only=True,
+)
 async def archive(
     call: Call, given: NamedTask, commands: Commands, receipts: Receipts
 ) -> TaskReply:
@@ -84,6 +98,7 @@ async def archive(
     "wakeful task delete backup --yes",
     fails=_NOT_FOUND,
     confirm="Delete the task {id}, its history and any results not yet sent?",
+    admin_only=True,
 )
 async def delete(call: Call, given: NamedTask, commands: Commands, receipts: Receipts) -> TaskReply:
     """Delete a task, its history and its unsent results, for good.

@@ -158,7 +158,9 @@ def _busy(call: Call, tx: Reader, counts: dict[str, int]) -> list[RunView]:
     return [run_view(run, names.get(run.task_id), [], full=False) for run in runs]
 
 
-@operation("task mark-read", "wakeful task mark-read brief", fails=("task_not_found",))
+@operation(
+    "task mark-read", "wakeful task mark-read brief", fails=("task_not_found",), admin_only=True
+)
 async def mark_read(call: Call, given: MarkRead) -> Noted:
     """Mark a task's results as read, or those of all tasks."""
 
@@ -169,7 +171,9 @@ async def mark_read(call: Call, given: MarkRead) -> Noted:
     return await call.write(write)
 
 
-@operation("task dismiss", "wakeful task dismiss backup", fails=("task_not_found",))
+@operation(
+    "task dismiss", "wakeful task dismiss backup", fails=("task_not_found",), admin_only=True
+)
 async def dismiss(call: Call, given: Dismiss, commands: Commands) -> Noted:
     """Take a task's failure off the overview, and drop the news that failed runs left owed.
 

@@ -110,6 +110,7 @@ async def list_refusals(call: Call, given: ListRefusals) -> Refusals:
     "task allow-host",
     "wakeful task allow-host brief api.example.com",
     fails=("task_not_found", *_BAD_HOST),
+    admin_only=True,
 )
 async def allow_for_task(
     call: Call, given: AllowForTask, specs: Specs, commands: Commands
@@ -129,6 +130,7 @@ async def allow_for_task(
     "session allow-host",
     "wakeful session allow-host ses_3f9a61c07b2e api.example.com",
     fails=("session_not_found", *_BAD_HOST),
+    admin_only=True,
 )
 async def allow_for_session(
     call: Call, given: AllowForSession, specs: Specs, commands: Commands
@@ -159,7 +161,10 @@ async def allow_for_session(
 
 
 @operation(
-    "session dismiss", "wakeful session dismiss ses_3f9a61c07b2e", fails=("session_not_found",)
+    "session dismiss",
+    "wakeful session dismiss ses_3f9a61c07b2e",
+    fails=("session_not_found",),
+    admin_only=True,
 )
 async def dismiss_for_session(call: Call, given: OfSession, commands: Commands) -> Noted:
     """Take the hosts that a session was refused off the overview, for good."""

@@ -81,6 +81,7 @@ class Log(Model):
     "wakeful task run-now brief --wait",
     fails=("task_not_found", "option_conflict", *_CANNOT_QUEUE),
     on_task="manages",
+    enables=True,
 )
 async def run_now(call: Call, given: RunNow, commands: Commands, ledger: Ledger) -> RunReply:
     """Execute a task once, now.

@@ -79,6 +79,7 @@ class CheckedNow(Model):
     "wakeful task trigger validate --spec-file inbox.json",
     fails=("trigger_invalid", "sandbox_denied"),
     for_runs=True,
+    only_looks=True,
 )
 async def validate(call: Call, given: Validate, checker: Checker) -> Validated:
     """Check a trigger file, and give it with its defaults filled in. Nothing is run.
@@ -190,6 +191,7 @@ def _granted(run: LiveRun, tried: TaskSpec) -> TaskSpec:
     fails=("task_not_found", "trigger_missing", "activation_pending", "detector_check_failed"),
     on_task="manages",
     slow=True,
+    enables=True,
 )
 async def check_now(call: Call, given: NamedTask, dispatcher: Dispatcher) -> CheckedNow:
     """Make a real check now, even during back-off, and start a run if it finds news.
@@ -212,6 +214,7 @@ async def check_now(call: Call, given: NamedTask, dispatcher: Dispatcher) -> Che
     "wakeful task reset-checkpoint inbox",
     fails=("task_not_found", "trigger_missing", "activation_pending", "task_busy"),
     on_task="manages",
+    enables=True,
 )
 async def reset_checkpoint(
     call: Call, given: NamedTask, dispatcher: Dispatcher, commands: Commands, receipts: Receipts

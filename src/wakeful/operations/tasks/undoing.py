@@ -228,7 +228,15 @@ class RunChanges:
         return WakefulError("not_recorded", "This run's changes are not recorded. {why}", why=why)
 
 
-@operation("run diff", "wakeful run diff run_5c1e0a7b93d4", reads=True, fails=_NO_RECORD, slow=True)
+# A diff shows what is in files, so the scope `read` is not enough.
+@operation(
+    "run diff",
+    "wakeful run diff run_5c1e0a7b93d4",
+    reads=True,
+    fails=_NO_RECORD,
+    slow=True,
+    admin_only=True,
+)
 async def diff(call: Call, given: ReadDiff, changes: RunChanges) -> Diff:
     """Show what a confined run changed in its workspace and its --allow-write paths."""
     return await changes.diff(given)
@@ -239,6 +247,7 @@ async def diff(call: Call, given: ReadDiff, changes: RunChanges) -> Diff:
     "wakeful run undo run_5c1e0a7b93d4",
     fails=(*_NO_RECORD, "nothing_to_undo", "workspace_busy"),
     slow=True,
+    admin_only=True,
 )
 async def undo(call: Call, given: NamedRun, changes: RunChanges) -> Restored:
     """Put back the files that a confined run changed, as they were before it.
@@ -254,6 +263,7 @@ async def undo(call: Call, given: NamedRun, changes: RunChanges) -> Restored:
     "wakeful run redo run_5c1e0a7b93d4",
     fails=(*_NO_RECORD, "nothing_to_undo", "not_undone", "workspace_busy"),
     slow=True,
+    admin_only=True,
 )
 async def redo(call: Call, given: NamedRun, changes: RunChanges) -> Restored:
     """Take back a `run undo`: put the files as the run left them. Nothing is executed."""
