@@ -7,7 +7,7 @@ import pytest
 
 from wakeful.agents.briefing import LONGEST_SKILL_LIST, Prepared, prepare
 from wakeful.agents.profiles import Profiles
-from wakeful.agents.skill_format import read_skill
+from wakeful.agents.skills import read_skill
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
 from wakeful.domain.spec import TaskSpec

@@ -6,7 +6,7 @@ import subprocess
 
 from tests.support.host import COMMANDS, WAKEFUL
 from wakeful import skill
-from wakeful.agents.skill_format import read_skill
+from wakeful.agents.skills import read_skill
 
 
 def test_readme_needs_no_host_and_is_the_start_of_a_valid_skill(new_host):

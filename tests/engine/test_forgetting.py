@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.model_server import call, report, text
-from wakeful.agents.facts import clean_fact
+from wakeful.agents.memories import clean_fact
 from wakeful.runtimes.builtin.compaction import MOST_RUNS, SUMMARY_ORDERS
 from wakeful.runtimes.forgetting import FORGOTTEN, eraser, memories_in
 

@@ -5,7 +5,7 @@ import pytest
 from tests.engine.test_speaking import run, said
 from tests.support.receivers import reply
 from wakeful.errors import WakefulError
-from wakeful.operations.delivery import review_page
+from wakeful.operations.delivery.draft_page import DraftPage
 
 pytestmark = pytest.mark.anyio
 ADDRESS = "https://wakeful.example.com"
@@ -43,14 +43,14 @@ async def test_a_link_decides_its_own_draft_once_and_is_stored_nowhere(world, re
     held, ticket = await draft(world, receiver)
     assert ticket in receiver.requests[-1].event["data"]["text"]
 
-    shown = (await review_page.look(world.engine, ticket)).draft
+    shown = (await world.services[DraftPage].look(ticket)).draft
     assert (shown.text, shown.channels) == ("The words", ["team"])
     with pytest.raises(WakefulError, match="has changed"):
-        await review_page.decide(world.engine, ticket, "approve", "another version")
+        await world.services[DraftPage].decide(ticket, "approve", "another version")
     assert await status_of(world, held) == "held"
 
     for verdict in ("approve", "reject"):
-        after = await review_page.decide(world.engine, ticket, verdict, shown.version)
+        after = await world.services[DraftPage].decide(ticket, verdict, shown.version)
         assert (after.status, after.draft) == ("approved", None)
     assert (await status_of(world, held), await status_of(world, other)) == ("sent", "held")
     assert (await world.call("audit"))["items"][0]["actor"] == "review link (phone)"
@@ -63,13 +63,13 @@ async def test_a_link_is_refused_when_false_or_expired(world, receiver):
     held, lasting = await draft(world, receiver)
     for false in ("", lasting[:-1], lasting[:12] + brief[12:], lasting.upper(), "é" * 44):
         with pytest.raises(WakefulError, match="has expired"):
-            await review_page.look(world.engine, false)
+            await world.services[DraftPage].look(false)
     await world.jump("1h")
-    assert (await review_page.look(world.engine, brief)).status == "expired"
-    version = (await review_page.look(world.engine, lasting)).draft.version
+    assert (await world.services[DraftPage].look(brief)).status == "expired"
+    version = (await world.services[DraftPage].look(lasting)).draft.version
     await world.jump("7d")
     with pytest.raises(WakefulError, match="has expired"):
-        await review_page.decide(world.engine, lasting, "approve", version)
+        await world.services[DraftPage].decide(lasting, "approve", version)
     assert await status_of(world, held) == "held"
 
 

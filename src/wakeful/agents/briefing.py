@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 
 from wakeful.agents.documents import read_document, refuse_stray_link
 from wakeful.agents.profiles import Profiles
-from wakeful.agents.skill_format import digest_of
-from wakeful.agents.skills import Skill, Skills
+from wakeful.agents.skills import Skill, Skills, digest_of
 from wakeful.config.home import Home
 from wakeful.domain.ids import digest
 from wakeful.domain.spec import TaskSpec
@@ -24,12 +23,14 @@ _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
 @dataclass
 class Prepared:
+    """The standing instructions of a run, with the digests of their files and any problems."""
+
     standing: str = ""
     """The same bytes for as long as the files are the same, so that providers can cache it."""
     digests: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
-    def say(self, heading: str, text: str, digest_as: str | None = None) -> None:
+    def add(self, heading: str, text: str, digest_as: str | None = None) -> None:
         if text:
             self.standing = f"{self.standing}\n\n# {heading}\n\n{text}".strip()
             if digest_as:
@@ -44,21 +45,21 @@ class Prepared:
 
 
 def prepare(home: Home, spec: TaskSpec) -> Prepared:
-    """This reads files, so call it off the event loop."""
+    """Read the persona, notes, instructions and skills. It blocks, so call it in a thread."""
     prepared = Prepared()
     with prepared.noting_problems():
         profile = Profiles(home).find(spec.profile)
         with prepared.noting_problems():
-            prepared.say("Your persona", profile.persona, "persona")
-            prepared.say("About the user", profile.user_notes, "user notes")
+            prepared.add("Your persona", profile.persona, "persona")
+            prepared.add("About the user", profile.user_notes, "user notes")
         with prepared.noting_problems():
-            _say_instructions(prepared, home, spec.workspace)
-        _say_skills(prepared, Skills(home, profile, spec.workspace), spec.skills)
+            _add_instructions(prepared, home, spec.workspace)
+        _add_skills(prepared, Skills(home, profile, spec.workspace), spec.skills)
     return prepared
 
 
 def files_that_instruct(home: Home, spec: TaskSpec) -> list[str]:
-    """Those that `prepare` reads and a run may be able to write, whether they exist or not."""
+    """The files that `prepare` reads and a run may be able to write, even if they are missing."""
     skills = Skills(home, Profiles(home).find(spec.profile), spec.workspace).all()
     files = [os.path.join(spec.workspace, name) for name in _INSTRUCTION_FILES]
     files += [skill.path for skill in skills]
@@ -77,7 +78,7 @@ def recall(tx: Reader, spec: TaskSpec, task_id: str | None, message: str) -> str
 
 
 def quoted_notes(notes: dict[str, str]) -> str:
-    """Each under its tag, in a block that it cannot close."""
+    """Wrap each text in its tag, escaped so that it cannot close the tag."""
     blocks = [
         f"<{tag}>\n{text.replace(f'</{tag}', f'< /{tag}')}\n</{tag}>"
         for tag, text in notes.items()
@@ -87,16 +88,16 @@ def quoted_notes(notes: dict[str, str]) -> str:
     return "\n".join([caution, *blocks]) if blocks else ""
 
 
-def _say_instructions(prepared: Prepared, home: Home, workspace: str) -> None:
+def _add_instructions(prepared: Prepared, home: Home, workspace: str) -> None:
     for name in _INSTRUCTION_FILES if workspace else ():
         if os.path.isfile(path := os.path.join(workspace, name)):
             refuse_stray_link(path, workspace, home.folder, "instructions_invalid")
             text = read_document(path, "instructions_invalid")
-            prepared.say(f"The workspace's instructions ({name})", text, "instructions")
+            prepared.add(f"The workspace's instructions ({name})", text, "instructions")
             return
 
 
-def _say_skills(prepared: Prepared, skills: Skills, bound: list[str]) -> None:
+def _add_skills(prepared: Prepared, skills: Skills, bound: list[str]) -> None:
     others = {skill.name: skill for skill in skills.all()}
     for name in dict.fromkeys(bound):
         if (skill := others.pop(name, None)) is None:
@@ -108,8 +109,8 @@ def _say_skills(prepared: Prepared, skills: Skills, bound: list[str]) -> None:
             with prepared.noting_problems():
                 prepared.digests[f"skill {name}"] = digest_of(skill.folder)
             about = f"{skill.description}\nFollow this skill. Its files are in {skill.folder}."
-            prepared.say(f"Skill: {name}", f"{about}\n\n{skill.instructions}")
-    prepared.say("Skills on demand", _listing([it for it in others.values() if not it.problem]))
+            prepared.add(f"Skill: {name}", f"{about}\n\n{skill.instructions}")
+    prepared.add("Skills on demand", _listing([it for it in others.values() if not it.problem]))
 
 
 def _listing(skills: list[Skill]) -> str:

@@ -33,16 +33,16 @@ def read_document(path: str, code: str) -> str:
 
 
 def refuse_stray_link(path: str, workspace: str, home: str, code: str) -> None:
-    """A run can write links in its workspace, and the host reads with the owner's rights.
+    """Refuse a link that leads into the home, or out of the workspace to anything but Markdown.
 
-    So a link may lead out of the workspace only to Markdown, and never into the home.
+    A run can write links in its workspace, and the host reads with the owner's rights.
     """
     target = os.path.realpath(path)
     if _is_in(target, home):  # Which may itself be in the workspace.
-        fair = _is_in(target, workspace) and _is_in(os.path.realpath(workspace), home)
+        allowed = _is_in(target, workspace) and _is_in(os.path.realpath(workspace), home)
     else:
-        fair = _is_in(target, workspace) or target.lower().endswith(".md")
-    if not fair:
+        allowed = _is_in(target, workspace) or target.lower().endswith(".md")
+    if not allowed:
         raise WakefulError(
             code,
             "{path} links to {target}, which a run may not be given. Copy the text instead.",

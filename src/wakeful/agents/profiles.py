@@ -10,7 +10,7 @@ from wakeful.agents.documents import read_document
 from wakeful.config.home import Home, write_private
 from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.types import model_name
-from wakeful.errors import WakefulError, did_you_mean, msg
+from wakeful.errors import WakefulError, did_you_mean
 
 _NAME = re.compile(r"\w[\w-]{0,49}")
 _PERSONA, _USER_NOTES, _SETTINGS = "persona.md", "user.md", "profile.toml"
@@ -58,7 +58,7 @@ class Profile:
     def change(
         self, *, persona: str | None = None, user_notes: str | None = None, model: str | None = None
     ) -> None:
-        """None keeps a part as it is, and an empty text removes it."""
+        """Write the profile's files. None keeps one as it is, and an empty text removes it."""
         import tomlkit
 
         os.makedirs(self.folder, mode=0o700, exist_ok=True)
@@ -91,8 +91,9 @@ class Profiles:
     def create(self, name: str) -> Profile:
         name = name.strip().lower()
         if not _NAME.fullmatch(name):
-            message = msg("A profile's name is up to 50 letters, digits, _ and -.")
-            raise WakefulError("profile_invalid", message)
+            raise WakefulError(
+                "profile_invalid", "A profile's name is up to 50 letters, digits, _ and -."
+            )
         if self._exists(name):
             raise WakefulError(
                 "profile_exists",
@@ -117,7 +118,7 @@ class Profiles:
 
 
 def remove_folder(path: str) -> None:
-    """Of a folder that is linked from elsewhere, only the link is ours to remove."""
+    """Delete a folder. If it is a link, delete only the link."""
     if os.path.islink(path):
         os.unlink(path)
     else:

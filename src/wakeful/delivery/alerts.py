@@ -1,4 +1,4 @@
-"""Telling the owner of trouble: once for each kind in a streak, and once when it is over."""
+"""Alerts to the owner: one for each kind of trouble while it lasts, and one when it is over."""
 
 import re
 from collections.abc import Collection
@@ -14,12 +14,12 @@ from wakeful.domain.times import say_time
 from wakeful.ledger.transaction import Transaction
 
 _TROUBLED = (RunStatus.FAILED, RunStatus.BLOCKED, RunStatus.MISSED)
-_FATES = {
+_STATUS_WORDS = {
     DeliveryStatus.FAILED: "failed",
     DeliveryStatus.UNKNOWN: "may not have arrived",
     DeliveryStatus.QUEUED: "is still being retried",
 }
-_OUR_WORDS = ("timeout", "interrupted", "budget_exceeded")
+_WORDED_BY_US = ("timeout", "interrupted", "budget_exceeded")
 _FIRST_CLAUSE_END = re.compile(r"[:.](?:\s|$)")
 _NOTHING_OWED = Owed()
 _ONCE = "You will not be told again until it recovers or fails in another way."
@@ -27,7 +27,7 @@ _ONCE = "You will not be told again until it recovers or fails in another way."
 
 @dataclass(frozen=True)
 class Alerts:
-    """An alert carries no run output, which may be private or hostile; it says where to look."""
+    """Queues alerts. None carries a run's output, which may be private or hostile."""
 
     tx: Transaction
     routes: Routes
@@ -36,7 +36,7 @@ class Alerts:
     def about_run(
         self, task: Task, run: Run, told: Collection[str] = (), owed: Owed = _NOTHING_OWED
     ) -> None:
-        """`told` are channels that are already being sent as much."""
+        """Alert of a run's failure or a task's recovery, except on the channels in `told`."""
         if not run.delivers:
             return
         when = say_time(run.scheduled_at, task.spec.tz)
@@ -103,7 +103,10 @@ class Alerts:
                 self._post(task, f"Channel {channel}: recovered", "A message to it has arrived.")
         elif delivery.kind != "test" and self.tx.streaks.note(subject, delivery.status, None):
             task = self.tx.tasks.get(delivery.task_id or "")
-            fate, why = _FATES[delivery.status], delivery.reason.message if delivery.reason else ""
+            fate, why = (
+                _STATUS_WORDS[delivery.status],
+                delivery.reason.message if delivery.reason else "",
+            )
             text = (
                 f"The delivery of {delivery.title!r} to {channel} {fate}. {why}\n"
                 f"See `wakeful delivery get {delivery.id}`. {_ONCE}"
@@ -121,7 +124,7 @@ class Alerts:
         told: Collection[str] = (),
     ) -> None:
         if task and task.is_made_by_run and task.spec.hold != "never":
-            # Even its name is that run's word, which must not get past the hold in an alert.
+            # A run chose even its name, which an alert must not carry past the hold.
             title = f"{task.id}: {title.rpartition(': ')[2]}"
             text = f"A run made this task, whose words are held. See `wakeful task get {task.id}`."
         for channel in self.routes.for_alerts(task.spec if task else None):
@@ -133,7 +136,7 @@ class Alerts:
 
 
 def _trouble_of(run: Run, owed: Owed) -> tuple[str, str] | None:
-    """The code and the words for a run that did not succeed. None if that is no trouble."""
+    """The code and the wording for a run that did not succeed. None if it needs no alert."""
     error = run.error
     if run.status is RunStatus.COMPLETED:
         return "failure", "ended with the result failure."
@@ -142,7 +145,7 @@ def _trouble_of(run: Run, owed: Owed) -> tuple[str, str] | None:
     fate = "failed" if run.status is RunStatus.FAILED else f"was {run.status}"
     more = f", with {run.count - 1:,} more" if run.count > 1 else ""
     cause = error.message
-    if run.status is RunStatus.FAILED and error.code not in _OUR_WORDS:
+    if run.status is RunStatus.FAILED and error.code not in _WORDED_BY_US:
         # The rest is a provider's or a program's complaint, which may quote the prompt.
         cause = f"{_FIRST_CLAUSE_END.split(cause, maxsplit=1)[0]}."
     return error.code, f"{fate}{more} ({error.code}). {cause}"

@@ -1,9 +1,10 @@
-"""Pinging an outside monitor while all is well, so that it notices when all is not."""
+"""Pings an outside monitor while the host is healthy, so that it notices when the pings stop."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from wakeful.channels.router import ChannelRouter
 from wakeful.config.settings_file import LiveSettings
@@ -13,25 +14,24 @@ log = logging.getLogger(__name__)
 _LOOK_EVERY = 5.0
 
 
+@dataclass
 class Heartbeat:
-    def __init__(
-        self, settings: LiveSettings, router: ChannelRouter, healthy: Callable[[], bool]
-    ) -> None:
-        self._settings = settings
-        self._router = router
-        self._healthy = healthy
-        self.trouble: str | None = None
+    settings: LiveSettings
+    router: ChannelRouter
+    healthy: Callable[[], bool]
+    trouble: str | None = None
+    """Why the latest ping failed."""
 
     async def run(self) -> None:
         pinged = float("-inf")
         while True:
-            settings = self._settings.get()
+            settings = self.settings.get()
             interval = max(settings.heartbeat_interval.total_seconds(), 1)
             if settings.heartbeat_url is None:
                 self.trouble = None
-            elif time.monotonic() - pinged >= interval and self._healthy():
+            elif time.monotonic() - pinged >= interval and self.healthy():
                 pinged = time.monotonic()
-                trouble = await self._router.ping(settings.heartbeat_url)
+                trouble = await self.router.ping(settings.heartbeat_url)
                 if trouble and trouble != self.trouble:
                     log.warning("The heartbeat failed: %s", trouble)
                 self.trouble = trouble

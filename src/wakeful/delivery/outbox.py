@@ -1,21 +1,32 @@
-"""The loop that sends what is queued. Each channel has its own turn, so none waits on another."""
+"""The outbox: the loop that sends queued deliveries, each attempt, and what its answer means.
+
+Each channel is sent to separately, so that none waits for another.
+"""
 
 import asyncio
 import logging
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Protocol
 
+from wakeful.channels.protocol import Attempt, Message, Target
 from wakeful.channels.router import ChannelRouter
-from wakeful.delivery import attempts
-from wakeful.delivery.attempts import Parcel, Sender
-from wakeful.delivery.review_links import ReviewLinks
+from wakeful.delivery.alerts import Alerts
+from wakeful.delivery.draft_links import DraftLinks, with_link, without_link
 from wakeful.delivery.routes import Routes
-from wakeful.domain.delivery import Delivery, DeliveryStatus
+from wakeful.domain.delivery import LATE_AFTER, Delivery, DeliveryStatus, said_late
+from wakeful.domain.run import Run
+from wakeful.domain.run_view import run_view
 from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Task
+from wakeful.domain.times import say_duration
+from wakeful.domain.types import Problem
+from wakeful.errors import WakefulError, msg
+from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.deliveries import OUTBOX
 from wakeful.ledger.transaction import Reader, Transaction
@@ -26,57 +37,73 @@ log = logging.getLogger(__name__)
 _AT_ONCE = {"webhook": 16, "file": 4}
 _NAP = 5.0  # Timers stand still while a laptop sleeps.
 _LAST_SENDS = 5.0
+GIVE_UP_AFTER = timedelta(days=3)
+_ALERT_AFTER = timedelta(hours=1)
+_FIRST_WAIT, _LONGEST_WAIT, _LONGEST_ASKED = 2, 300, 3600
+_CUT_OFF = Attempt("unknown", "The host stopped while it was being sent.")
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    """A delivery, with the message that its channel is given."""
+
+    delivery: Delivery
+    message: Message
+    reworded: bool
+    """Whether the delivery's text now says that it is late, and has yet to be stored."""
 
 
 class Cluster(Protocol):
     """What the outbox asks about other hosts."""
 
-    def sends(self, tx: Reader) -> bool: ...
+    def sends(self, tx: Reader) -> bool:
+        """Whether this host is the one that sends. In a fleet, that can change at any time."""
 
     def is_current(self, tx: Reader) -> bool: ...
 
 
+def _forget(tx: Transaction, delivery: Delivery) -> None:  # TEMPORARY
+    if delivery.kind == "result" and (task := tx.tasks.get(delivery.task_id or "")):
+        task.last_said = None
+        tx.tasks.save(task)
+
+
+@dataclass
 class Outbox:
-    def __init__(
-        self,
-        ledger: Ledger,
-        router: ChannelRouter,
-        routes: Routes,
-        now: Callable[[], datetime],
-        cluster: Cluster,
-        link_key: Callable[[], str],
-        on_expiry: Callable[[Transaction, Delivery], None],
-    ) -> None:
-        self._on_expiry = on_expiry
-        self._link_key = link_key
-        self._ledger = ledger
-        self._routes = routes
-        self._router = router
-        self._now = now
-        self._sender = Sender(ledger, router, routes, now, cluster.sends)
-        self._cluster = cluster
+    ledger: Ledger
+    router: ChannelRouter
+    routes: Routes
+    now: Callable[[], datetime]
+    cluster: Cluster
+    link_key: Callable[[], str]
+    on_expiry: Callable[[Transaction, Delivery], None]
+    """Called in the transaction in which a draft expires."""
+    on_undelivered: Callable[[Transaction, Delivery], None] = _forget  # TEMPORARY default
+    """Called in the transaction in which a delivery fails for good, or expires."""
+
+    def __post_init__(self) -> None:
+        self.links = DraftLinks(self.routes, self.link_key)
+        self.sending: dict[str, tuple[str, asyncio.Task[None]]] = {}
+        """The channel and the asyncio task of each send under way, by delivery id."""
         self._changed = asyncio.Event()
         self._loop: asyncio.Task[None] | None = None
-        self.sending: dict[str, tuple[str, asyncio.Task[None]]] = {}
-
-    @property
-    def links(self) -> ReviewLinks:
-        return ReviewLinks(self._routes, self._link_key())
 
     async def recover(self) -> None:
-        """Conclude whatever is marked as being sent, and is not."""
+        """Conclude the deliveries that are marked `sending`, but that this host is not sending."""
 
         def conclude(tx: Transaction) -> None:
-            if self._cluster.sends(tx):
-                attempts.recover(tx, self._routes, self._now(), self.sending)
+            if self.cluster.sends(tx):
+                for delivery in tx.deliveries.having(DeliveryStatus.SENDING):
+                    if delivery.id not in self.sending:
+                        self._conclude(tx, delivery, _CUT_OFF)
 
-        await self._ledger.write(conclude)
+        await self.ledger.write(conclude)
 
     def warm(self, spec: TaskSpec) -> None:
         """Get ready to send a result that is sure to come soon."""
-        for name in self._routes.for_results(spec) if spec.deliver_when != "failure" else ():
-            if channel := self._routes.channels.get(name):
-                self._router.warm(channel.url)
+        for name in self.routes.for_results(spec) if spec.deliver_when != "failure" else ():
+            if channel := self.routes.channels.get(name):
+                self.router.warm(channel.url)
 
     def wake(self) -> None:
         self._changed.set()
@@ -98,17 +125,17 @@ class Outbox:
     async def dispatch(self) -> datetime | None:
         """Start the sends that are due. Gives the time at which more will be."""
         busy = {delivery: channel for delivery, (channel, _) in self.sending.items()}
-        parcels, expired, next_at = await self._ledger.read(partial(self._look, busy=busy))
-        for parcel in parcels:
-            send = asyncio.create_task(self._sender.send(parcel))
-            self.sending[parcel.delivery.id] = parcel.delivery.channel, send
-            send.add_done_callback(partial(self._done, parcel.delivery.id))
+        due, expired, next_at = await self.ledger.read(partial(self._find_due, busy=busy))
+        for outgoing in due:
+            send = asyncio.create_task(self._send(outgoing))
+            self.sending[outgoing.delivery.id] = outgoing.delivery.channel, send
+            send.add_done_callback(partial(self._done, outgoing.delivery.id))
         if expired:
-            await self._ledger.write(self._expire_drafts)
+            await self.ledger.write(self._expire_drafts)
         return next_at
 
     async def _run(self) -> None:
-        with self._ledger.watching(OUTBOX, self._changed):
+        with self.ledger.watching(OUTBOX, self._changed):
             while True:
                 self._changed.clear()
                 try:
@@ -117,34 +144,185 @@ class Outbox:
                     log.error("The outbox cannot work: %s", error)
                     await asyncio.sleep(_NAP)
                     continue
-                wait = min(_NAP, (next_at - self._now()).total_seconds()) if next_at else None
+                wait = min(_NAP, (next_at - self.now()).total_seconds()) if next_at else None
                 with suppress(TimeoutError):
                     async with asyncio.timeout(wait):
                         await self._changed.wait()
 
     def _expire_drafts(self, tx: Transaction) -> None:
-        for draft in attempts.expire_drafts(tx, self._now()):
-            self._on_expiry(tx, draft)
+        now = self.now()
+        why = Problem(
+            code="expired", message=msg("Nobody approved it before its {--draft-expiry}.")
+        )
+        expired = [
+            draft
+            for channel in tx.deliveries.soonest(DeliveryStatus.HELD)
+            for draft in tx.deliveries.due(DeliveryStatus.HELD, channel, now, 100)
+        ]
+        for draft in expired:
+            draft.end(DeliveryStatus.REJECTED, why, now)
+            tx.deliveries.save(draft, was=DeliveryStatus.HELD)
+            self.on_undelivered(tx, draft)
+        for draft in expired:
+            self.on_expiry(tx, draft)
 
-    def _look(self, tx: Reader, busy: dict[str, str]) -> tuple[list[Parcel], bool, datetime | None]:
-        if not (self._cluster.sends(tx) and self._cluster.is_current(tx)):
+    def _find_due(
+        self, tx: Reader, busy: dict[str, str]
+    ) -> tuple[list[Outgoing], bool, datetime | None]:
+        """What to send now, whether a draft has expired, and when more will be due."""
+        if not (self.cluster.sends(tx) and self.cluster.is_current(tx)):
             return [], False, None
-        now, taken, parcels = self._now(), Counter(busy.values()), []
+        now, taken, ready = self.now(), Counter(busy.values()), []
         expiries = list(tx.deliveries.soonest(DeliveryStatus.HELD).values())
         later = list(expiries)
         for name, due_at in tx.deliveries.soonest(DeliveryStatus.QUEUED, busy).items():
-            room = self._room(name) - taken[name]
+            room = self._most_at_once(name) - taken[name]
             if room > 0:
                 later.append(due_at)
             if room > 0 and due_at <= now:
                 due = tx.deliveries.due(DeliveryStatus.QUEUED, name, now, room, busy)
-                parcels += [attempts.pack(tx, delivery, self.links, now) for delivery in due]
-        return parcels, any(at <= now for at in expiries), min(later, default=None)
+                ready += [_prepare(tx, delivery, self.links, now) for delivery in due]
+        return ready, any(at <= now for at in expiries), min(later, default=None)
 
-    def _room(self, name: str) -> int:
-        channel = self._routes.channels.get(name)
+    def _most_at_once(self, name: str) -> int:
+        channel = self.routes.channels.get(name)
         return _AT_ONCE.get(channel.url.partition(":")[0].partition("+")[0], 1) if channel else 1
 
     def _done(self, delivery_id: str, _: object) -> None:
         del self.sending[delivery_id]
         self._changed.set()
+
+    async def _send(self, outgoing: Outgoing) -> None:
+        delivery = outgoing.delivery
+        try:
+            if outgoing.reworded:
+                await self.ledger.write(lambda it: it.deliveries.reword(delivery.id, delivery.text))
+            attempt = await self._attempt(delivery, outgoing.message)
+        except LedgerFault as fault:
+            attempt = Attempt("not_sent", fault.message)
+        except WakefulError as error:
+            passing = error.code == "channel_unavailable"
+            attempt = Attempt("not_sent" if passing else "refused", error.message)
+        except Exception:
+            log.exception("Delivery %s broke", delivery.id)
+            sure = delivery.status is DeliveryStatus.QUEUED
+            attempt = Attempt(
+                "refused" if sure else "unknown", "Wakeful itself failed. See its log."
+            )
+
+        def store(tx: Transaction) -> None:
+            if attempt is not None and self.cluster.sends(tx):
+                self._conclude(tx, delivery, attempt)
+
+        if attempt is not None:
+            await self.ledger.write_with_retry(store)
+
+    async def _attempt(self, delivery: Delivery, message: Message) -> Attempt | None:
+        """Send the parts that are left. None if another host or a person took it."""
+        channel = self.routes.channels.find(delivery.channel)
+        # Planning comes first: it starts the sending child, while a crash still costs nothing.
+        parts = await self.router.plan(channel.url, message)
+        cuts = await self.router.parts_digest(channel.url, message) if parts > 1 else None
+        # A new URL or a new version may cut the text elsewhere. Better twice than never.
+        if (parts, cuts) != (delivery.parts, delivery.parts_digest):
+            delivery.parts, delivery.parts_digest, delivery.parts_sent = parts, cuts, 0
+        target = Target(channel.url, channel.signing_secret)
+        attempt = Attempt("sent")
+        while delivery.parts_sent < parts and attempt.verdict == "sent":
+            if not await self._mark_sending(delivery):
+                return None
+            attempt = await self.router.send(target, message, delivery.parts_sent)
+            delivery.parts_sent += attempt.verdict == "sent"
+        return attempt
+
+    async def _mark_sending(self, delivery: Delivery) -> bool:
+        """Store `sending` before each part's first byte. False if it is no longer ours."""
+        marked = replace(
+            delivery, status=DeliveryStatus.SENDING, due_at=None, updated_at=self.now()
+        )
+        was = delivery.status
+        if ours := await self.ledger.write(
+            lambda tx: self.cluster.sends(tx) and tx.deliveries.save(marked, was=was)
+        ):
+            delivery.status = DeliveryStatus.SENDING
+        return ours
+
+    def _conclude(self, tx: Transaction, tried: Delivery, attempt: Attempt) -> None:
+        """Store what an attempt means: sent, to be retried, failed or unknown."""
+        delivery, now = replace(tried, attempts=tried.attempts + 1), self.now()
+        channel = self.routes.channels.get(delivery.channel)
+        unknown = attempt.verdict == "unknown"
+        harmless = unknown and channel is not None and channel.deduplicates
+        may_retry = (attempt.verdict == "not_sent" or harmless) and delivery.kind != "test"
+        waited = now - (delivery.trying_since or now)
+        why = Problem(code=attempt.verdict, message=without_link(attempt.detail, delivery))
+        # The count keeps a host that was off for days from giving up at its first try.
+        if may_retry and delivery.attempts > 10 and waited > GIVE_UP_AFTER:
+            why.message += f" It was tried for {say_duration(GIVE_UP_AFTER)}."
+            may_retry = False
+        if attempt.verdict == "sent":
+            delivery.end(DeliveryStatus.SENT, None, now)
+        elif may_retry:
+            delivery.end(DeliveryStatus.QUEUED, why, now)
+            delivery.due_at = now + _backoff(delivery.attempts, attempt.retry_after)
+        else:
+            delivery.end(DeliveryStatus.UNKNOWN if unknown else DeliveryStatus.FAILED, why, now)
+        if not tx.deliveries.save(delivery, was=tried.status):
+            return
+        stuck = delivery.attempts > 1 and waited > _ALERT_AFTER
+        if delivery.due_at is None or stuck:
+            Alerts(tx, self.routes, now).about_delivery(delivery)
+        if delivery.status is DeliveryStatus.FAILED:
+            self.on_undelivered(tx, delivery)
+
+
+def _prepare(tx: Reader, delivery: Delivery, links: DraftLinks, now: datetime) -> Outgoing:
+    task = tx.tasks.get(delivery.task_id) if delivery.task_id else None
+    run = tx.runs.get(delivery.run_id) if delivery.run_id else None
+    name = task.spec.name if task else "Wakeful"
+    stored = delivery.text
+    delivery.text = _text_to_send(delivery, task, run, now)
+    data: dict[str, object] = {"title": delivery.title, "text": delivery.text}
+    data["task"] = {"id": task.id, "name": name} if task else None
+    if run is not None:
+        if delivery.kind == "alert" or delivery.edited:  # Neither may carry the run's own words.
+            result = run.result and run.result.model_copy(update={"summary": ""})
+            run = replace(run, result=result, output=delivery.text if delivery.edited else None)
+        data["run"] = run_view(run, name, []).model_dump(mode="json", exclude={"deliveries"})
+    message = Message(
+        id=delivery.id,
+        kind=delivery.kind,
+        title=delivery.title,
+        text=delivery.text,
+        task_name=name,
+        at=delivery.created_at,
+        zone=task.spec.tz if task else "UTC",
+        failed=delivery.bad_news,
+        data=data,
+    )
+    link = links.url_for(tx, delivery)
+    return Outgoing(
+        delivery, with_link(message, link) if link else message, delivery.text != stored
+    )
+
+
+def queue_again(tx: Transaction, delivery: Delivery, now: datetime) -> None:
+    """Queue a delivery for a resend by hand. Its wait so far counts towards lateness."""
+    task, run = tx.tasks.get(delivery.task_id or ""), tx.runs.get(delivery.run_id or "")
+    if whole := tx.deliveries.get(delivery.id):
+        tx.deliveries.reword(delivery.id, _text_to_send(whole, task, run, now))
+    delivery.queue(now)
+
+
+def _text_to_send(delivery: Delivery, task: Task | None, run: Run | None, now: datetime) -> str:
+    is_late = now - (delivery.trying_since or now) > LATE_AFTER
+    # Once a part is out, the text must stay as it is, or the rest would be cut elsewhere.
+    if task and run and delivery.kind == "result" and is_late and not delivery.parts_sent:
+        return said_late(delivery.text, run.scheduled_at, task.spec.tz)
+    return delivery.text
+
+
+def _backoff(attempts: int, asked: float | None) -> timedelta:
+    """The wait before the next attempt. `asked` is the service's Retry-After, in seconds."""
+    wait = min(_FIRST_WAIT * 2 ** min(attempts - 1, 10), _LONGEST_WAIT)
+    return timedelta(seconds=round(max(wait, min(asked or 0, _LONGEST_ASKED))))

@@ -31,7 +31,7 @@ class Refusal(StrEnum):
 
 
 def note_refusal(tx: Transaction, routes: Routes, task: Task, why: Refusal, now: datetime) -> None:
-    """A reason is alerted again only once it has not come up for as long as it is remembered."""
+    """Record a refusal, and alert unless the same reason came up within `REMEMBERED`."""
     is_new = why.name not in tx.refused_webhooks.since(task.id, now - REMEMBERED)
     tx.refused_webhooks.note(task.id, why.name, now)
     if is_new and task.status is TaskStatus.RUNNING:

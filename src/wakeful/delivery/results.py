@@ -26,9 +26,11 @@ from wakeful.ledger.transaction import Transaction
 
 @dataclass(frozen=True)
 class Posted:
+    """What `post_result` put in the outbox."""
+
     deliveries: Sequence[Delivery] = ()
     kept_back: Problem | None = None
-    """Why words that needed approval got no draft, and so must reach no follower either."""
+    """Why a result that needed approval got no draft, in which case no follower gets it."""
 
     @property
     def is_held(self) -> bool:
@@ -36,7 +38,7 @@ class Posted:
 
     @property
     def channels(self) -> list[str]:
-        """Those that are being sent something."""
+        """The channels for which something was queued."""
         return [it.channel for it in self.deliveries if it.status is DeliveryStatus.QUEUED]
 
 
@@ -51,7 +53,7 @@ def post_result(
     postscript: str,
     followed: bool,
 ) -> Posted:
-    """`postscript` is for the owner, and so is left out of a draft."""
+    """Queue, hold or suppress the result for each channel. A draft leaves out `postscript`."""
     spec, text = task.spec, words_of(run)
     silence, hold = why_not_said(spec, run, task.last_said), why_held(spec, run, task.approved)
     if silence is None:
@@ -83,14 +85,16 @@ def post_result(
         draft.end(DeliveryStatus.HELD, hold, now)
         draft.due_at = now + spec.draft_expiry if spec.draft_expiry else None
     if drafts and hold and spec.review_via:
-        posted = [*posted, _for_review(spec.review_via, drafts, hold, run, spec.tz)]
+        posted = [*posted, _approval_request(spec.review_via, drafts, hold, run, spec.tz)]
     for delivery in posted:
         delivery.task_id, delivery.run_id, delivery.bad_news = task.id, run.id, not run.succeeded
         tx.deliveries.add(delivery)
     return Posted(posted, kept_back)
 
 
-def _for_review(channel: str, held: list[Delivery], why: Problem, run: Run, zone: str) -> Delivery:
+def _approval_request(
+    channel: str, held: list[Delivery], why: Problem, run: Run, zone: str
+) -> Delivery:
     draft = held[0]
     until = f" It expires on {say_time(draft.due_at, zone)}." if draft.due_at else ""
     text = (

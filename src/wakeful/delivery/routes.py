@@ -1,4 +1,4 @@
-"""Which channels hear of a task."""
+"""Which channels get a task's results and alerts."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ class Routes:
     channels: Channels
 
     def for_results(self, spec: TaskSpec | None) -> list[str]:
-        chosen = spec.deliver if spec and spec.deliver is not None else None
+        chosen = spec.deliver if spec else None
         if chosen is None:
             chosen = self.settings.get().default_deliver
         if chosen is None:

@@ -1,6 +1,6 @@
 """What agents remember: facts for a profile, and a notebook for each task."""
 
-from wakeful.agents.facts import LONGEST_MEMORY, clean_fact, find_memory, reword
+from wakeful.agents.memories import LONGEST_MEMORY, clean_fact, find_memory, reword
 from wakeful.domain.choices import Short
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_task

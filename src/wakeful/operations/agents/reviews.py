@@ -125,7 +125,7 @@ async def list_changes(call: Call, given: ListChanges) -> ReviewChangeList:
 )
 async def undo_change(call: Call, given: NamedChange) -> ReviewChangeReply:
     """Take back one change of a review's. It refuses if that would lose a later edit."""
-    from wakeful.agents.reviews.undo import undo
+    from wakeful.agents.reviews.changes import undo
 
     engine = call.engine
     change = await engine.ledger.read(lambda tx: tx.reviews.change(given.id.strip()))

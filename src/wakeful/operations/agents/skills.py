@@ -3,7 +3,7 @@
 import asyncio
 import os
 
-from wakeful.agents.skills import Skill, Skills, Source
+from wakeful.agents.skills import Location, Skill, Skills
 from wakeful.domain.choices import FilePath, Origin, Short
 from wakeful.domain.types import Model, Problem, option
 from wakeful.errors import WakefulError
@@ -42,7 +42,7 @@ class AddSkill(InProfile):
 class SkillView(Model):
     name: str
     description: str
-    source: Source
+    source: Location
     folder: str
     problem: Problem | None
 
@@ -75,7 +75,7 @@ async def list_skills(call: Call, given: ListSkills) -> SkillList:
     A malformed skill is listed with its problem, and is not offered to runs.
     """
     skills = await asyncio.to_thread((await _in_reach(call, given)).all)
-    return SkillList(**page_of([SkillView.of(skill) for skill in skills], given))
+    return SkillList(**page_of([SkillView.of(it, source=it.location) for it in skills], given))
 
 
 @operation(
@@ -90,7 +90,7 @@ async def get(call: Call, given: GetSkill) -> FullSkillReply:
     if skill.problem:
         raise WakefulError(skill.problem.code, skill.problem.message)
     files = await asyncio.to_thread(skill.own_files)
-    return FullSkillReply(skill=FullSkillView.of(skill, files=files))
+    return FullSkillReply(skill=FullSkillView.of(skill, source=skill.location, files=files))
 
 
 @operation(
@@ -136,4 +136,4 @@ async def _in_reach(call: Call, given: InWorkspace) -> Skills:
 
 
 def _reply(skill: Skill) -> SkillReply:
-    return SkillReply(skill=SkillView.of(skill))
+    return SkillReply(skill=SkillView.of(skill, source=skill.location))

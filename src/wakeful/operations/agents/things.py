@@ -3,7 +3,14 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from wakeful.agents.things import find_thing, kind_of_target, require_free_name, start_thing
+from wakeful.agents.things import (
+    find_thing,
+    kind_of_target,
+    merge_things,
+    rename_thing,
+    set_summary,
+    start_thing,
+)
 from wakeful.domain.choices import Short
 from wakeful.domain.thing import (
     LONGEST_NOTE,
@@ -11,11 +18,10 @@ from wakeful.domain.thing import (
     Thing,
     ThingLink,
     ThingStatus,
-    clean_name,
     clean_summary,
 )
 from wakeful.domain.types import Instant, Model, option
-from wakeful.errors import WakefulError, msg
+from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.profiles import InProfile, profile_of
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
@@ -158,14 +164,7 @@ async def get(call: Call, given: GetThing) -> ThingWithLinks:
 async def update(call: Call, given: UpdateThing) -> ThingReply:
     """Replace a Thing's summary."""
     summary = _summary(call, given.summary)
-
-    def rule(tx: Transaction, thing: Thing, now: datetime) -> bool:
-        if changed := summary != thing.summary:
-            thing.summary, thing.news_at = summary, now
-            tx.things.save(thing)
-        return changed
-
-    return await _edit(call, given, rule)
+    return await _edit(call, given, lambda tx, thing, now: set_summary(tx, thing, summary, now))
 
 
 @operation(
@@ -173,14 +172,7 @@ async def update(call: Call, given: UpdateThing) -> ThingReply:
 )
 async def rename(call: Call, given: RenameThing) -> ThingReply:
     """Rename a Thing. A prompt that has the old name no longer brings it in."""
-
-    def rule(tx: Transaction, thing: Thing, now: datetime) -> bool:
-        old, thing.name = thing.name, clean_name(given.new_name)
-        require_free_name(tx, thing)
-        tx.things.save(thing)
-        return thing.name != old
-
-    return await _edit(call, given, rule)
+    return await _edit(call, given, lambda tx, thing, _: rename_thing(tx, thing, given.new_name))
 
 
 @operation(
@@ -192,22 +184,8 @@ async def merge(call: Call, given: MergeThing) -> ThingReply:
     """Fold one Thing into another, which gets its links and its summary."""
 
     def rule(tx: Transaction, kept: Thing, now: datetime) -> bool:
-        folded = find_thing(tx, kept.profile, given.name)
-        if folded.id == kept.id:
-            raise WakefulError(
-                "option_conflict", "Both names mean {name!r}. Name another.", name=kept.name
-            )
-        both = "\n\n".join(dict.fromkeys(filter(None, (kept.summary, folded.summary))))
-        if given.summary is None and len(both) > LONGEST_SUMMARY:
-            message = msg(
-                "Their summaries are too long to join. Give a shorter one with --summary."
-            )
-            raise WakefulError("summary_too_large", message)
-        kept.summary = both if given.summary is None else _summary(call, given.summary)
-        kept.news_at = max(kept.news_at, folded.news_at)
-        tx.things.save(kept)
-        tx.things.move_links(folded, kept)
-        tx.things.delete(folded)
+        summary = given.summary and call.masked(given.summary)
+        merge_things(tx, find_thing(tx, kept.profile, given.name), kept, summary)
         return True
 
     return await _edit(call, NamedThing(name=given.into, profile=given.profile), rule)

@@ -2,12 +2,14 @@
 
 import asyncio
 
-from wakeful.channels.router import new_signing_secret
+from wakeful.channels.router import ChannelRouter, new_signing_secret
 from wakeful.config.channels import Channel
+from wakeful.delivery.routes import Routes
 from wakeful.domain.choices import Short
 from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.types import Instant, Model, option
 from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, Paged, operation, page_of
 from wakeful.operations.delivery.deliveries import DeliveryReply, reply_for
@@ -59,13 +61,13 @@ class ChannelList(Model):
     "wakeful channel add phone ntfys://ntfy.sh/my-secret-topic",
     fails=("channel_invalid", "channel_exists"),
 )
-async def add(call: Call, given: AddChannel) -> ChannelReply:
+async def add(call: Call, given: AddChannel, routes: Routes, router: ChannelRouter) -> ChannelReply:
     """Name a place that results can go to. Nothing is sent; `channel test` does that.
 
     The URL is a secret, and is never shown again. For a webhook, the reply has the signing secret.
     """
-    channels, url = call.engine.parts.routes.channels, given.url.strip()
-    found = await call.engine.parts.router.inspect(url)
+    channels, url = routes.channels, given.url.strip()
+    found = await router.inspect(url)
     if (old := channels.get(given.name)) and not given.replace:
         raise WakefulError(
             "channel_exists", "{name} exists. Add --replace to change its URL.", name=old.name
@@ -80,16 +82,16 @@ async def add(call: Call, given: AddChannel) -> ChannelReply:
         signing_secret=secret if found.signed else None,
         # A folder knows a message by its id, and never takes one twice.
         deduplicates=given.deduplicates or url.lower().startswith("file:"),
-        created_at=call.engine.clock.now(),
+        created_at=call.now(),
     )
     await asyncio.to_thread(channels.save, channel)
     return ChannelReply(channel=_view(channel), signing_secret=channel.signing_secret)
 
 
 @operation("channel list", "wakeful channel list", reads=True)
-async def list_channels(call: Call, given: Paged) -> ChannelList:
+async def list_channels(call: Call, given: Paged, routes: Routes) -> ChannelList:
     """List the channels, with their URLs masked."""
-    channels = call.engine.parts.routes.channels.all()
+    channels = routes.channels.all()
     channels.sort(key=lambda it: it.created_at.timestamp() if it.created_at else 0, reverse=True)
     return ChannelList(**page_of(list(map(_view, channels)), given))
 
@@ -100,19 +102,18 @@ async def list_channels(call: Call, given: Paged) -> ChannelList:
     fails=("channel_not_found", "delivery_failed", "delivery_unknown"),
     slow=True,
 )
-async def test(call: Call, given: NamedChannel) -> DeliveryReply:
+async def test(call: Call, given: NamedChannel, routes: Routes, ledger: Ledger) -> DeliveryReply:
     """Send a test message, with no task and no model, and say whether it arrived."""
-    engine = call.engine
-    channel = engine.parts.routes.channels.find(given.name)
+    channel = routes.channels.find(given.name)
     text = f"If you can read this, the channel {channel.name} works."
-    test = Delivery.queued(channel.name, "test", "A test from Wakeful", text, engine.clock.now())
-    await engine.ledger.write(lambda tx: tx.deliveries.add(test))
+    test = Delivery.queued(channel.name, "test", "A test from Wakeful", text, call.now())
+    await call.write(lambda tx: tx.deliveries.add(test))
 
     def concluded(tx: Reader) -> DeliveryReply | None:
         reply = reply_for(tx, test.id)
         return None if reply.delivery.status in _UNSENT else reply
 
-    reply = await engine.ledger.until(test.id, concluded)
+    reply = await ledger.until(test.id, concluded)
     if why := reply.delivery.reason:
         code = f"delivery_{reply.delivery.status}"
         raise WakefulError(code, why.message, reply.model_dump(mode="json"))
@@ -125,9 +126,8 @@ async def test(call: Call, given: NamedChannel) -> DeliveryReply:
     fails=("channel_not_found", "channel_in_use"),
     confirm="Delete the channel {name}?",
 )
-async def delete(call: Call, given: NamedChannel) -> ChannelReply:
+async def delete(call: Call, given: NamedChannel, routes: Routes) -> ChannelReply:
     """Delete a channel that no task, setting or unsent message needs."""
-    routes = call.engine.parts.routes
     channel = routes.channels.find(given.name)
 
     def users(tx: Reader) -> list[str]:
@@ -139,7 +139,7 @@ async def delete(call: Call, given: NamedChannel) -> ChannelReply:
             *([f"{unsent} unsent message(s); see `wakeful delivery list`"] if unsent else []),
         ]
 
-    if using := await call.engine.ledger.read(users):
+    if using := await call.read(users):
         raise WakefulError(
             "channel_in_use",
             "{name} is used by {using}. Change that first.",
@@ -147,7 +147,7 @@ async def delete(call: Call, given: NamedChannel) -> ChannelReply:
             using=", ".join(using),
         )
     routes.channels.delete(channel)
-    await call.engine.ledger.write(lambda tx: tx.streaks.end(f"channel {channel.name}"))
+    await call.write(lambda tx: tx.streaks.end(f"channel {channel.name}"))
     return ChannelReply(channel=_view(channel))
 
 

@@ -1,16 +1,15 @@
 """The outbox: reading it, and the choices that only a person can make."""
 
-from collections.abc import Callable
-from datetime import datetime
 from functools import partial
 from typing import Literal
 
-from wakeful.delivery.attempts import queue_again, reset_last_said
+from wakeful.delivery.outbox import queue_again
 from wakeful.domain.choices import Short
-from wakeful.domain.delivery import FOLLOWERS, Delivery, DeliveryStatus, Kind
+from wakeful.domain.delivery import Delivery, DeliveryStatus, Kind
 from wakeful.domain.types import Instant, Model, Problem, option
+from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_task
-from wakeful.engine.transitions import followers
+from wakeful.engine.transitions import deliveries
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
@@ -89,13 +88,13 @@ async def list_deliveries(call: Call, given: ListDeliveries) -> DeliveryList:
         views = [DeliveryView.of(delivery) for delivery in page.items]
         return DeliveryList(items=views, next_cursor=cursor_text(page.next_cursor))
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)
 
 
 @operation("delivery get", "wakeful delivery get dlv_7b01c9e4a2f6", reads=True, fails=_REFUSALS[:1])
 async def get(call: Call, given: NamedDelivery) -> DeliveryReply:
     """Show a delivery, with its text."""
-    return await call.engine.ledger.read(lambda tx: reply_for(tx, given.id))
+    return await call.read(lambda tx: reply_for(tx, given.id))
 
 
 @operation(
@@ -103,33 +102,36 @@ async def get(call: Call, given: NamedDelivery) -> DeliveryReply:
     "wakeful delivery approve dlv_7b01c9e4a2f6 --body-file edited.md",
     fails=(*_REFUSALS, "body_empty"),
 )
-async def approve(call: Call, given: Approve) -> DeliveryReply:
+async def approve(call: Call, given: Approve, commands: Commands) -> DeliveryReply:
     """Send a held draft, as it is or edited."""
     if given.body is not None and not given.body.strip():
         raise WakefulError("body_empty", "The text is empty. To send nothing, use `reject`.")
-
-    return await _decide(call, given.id, _HELD, partial(release, body=given.body))
+    return await _decide(
+        call, commands, given.id, _HELD, partial(deliveries.approve, body=given.body)
+    )
 
 
 @operation("delivery reject", "wakeful delivery reject dlv_7b01c9e4a2f6", fails=_REFUSALS)
-async def reject(call: Call, given: NamedDelivery) -> DeliveryReply:
+async def reject(call: Call, given: NamedDelivery, commands: Commands) -> DeliveryReply:
     """Drop a held draft, or a message that is still queued."""
-    return await _decide(call, given.id, (*_HELD, DeliveryStatus.QUEUED), drop)
+    return await _decide(
+        call, commands, given.id, (*_HELD, DeliveryStatus.QUEUED), deliveries.reject
+    )
 
 
 @operation("delivery resend", "wakeful delivery resend dlv_7b01c9e4a2f6", fails=_REFUSALS)
-async def resend(call: Call, given: NamedDelivery) -> DeliveryReply:
+async def resend(call: Call, given: NamedDelivery, commands: Commands) -> DeliveryReply:
     """Send a failed or unknown delivery again, under the same id.
 
     The task does not run again, and parts that are known to have arrived are not repeated.
     """
-    return await _decide(call, given.id, _IN_DOUBT, queue_again)
+    return await _decide(call, commands, given.id, _IN_DOUBT, queue_again)
 
 
 @operation(
     "delivery resolve", "wakeful delivery resolve dlv_7b01c9e4a2f6 --status sent", fails=_REFUSALS
 )
-async def resolve(call: Call, given: Resolve) -> DeliveryReply:
+async def resolve(call: Call, given: Resolve, commands: Commands) -> DeliveryReply:
     """Say what became of an unknown delivery. Nothing is sent."""
     status = DeliveryStatus(given.status)
     said = {
@@ -137,36 +139,17 @@ async def resolve(call: Call, given: Resolve) -> DeliveryReply:
         "failed": msg("It was marked failed by hand."),
     }
     why = Problem(code="resolved", message=said[given.status])
-    return await _decide(call, given.id, _IN_DOUBT, lambda _tx, it, now: it.end(status, why, now))
-
-
-def release(tx: Transaction, draft: Delivery, now: datetime, body: str | None = None) -> None:
-    if draft.due_at is not None and draft.due_at <= now:
-        raise WakefulError("delivery_state_invalid", "The draft has expired.")
-    if draft.channel == FOLLOWERS:
-        draft.end(DeliveryStatus.SENT, None, now)
-    else:
-        draft.queue(now)
-    if body is not None:
-        draft.edited = True
-        tx.deliveries.reword(draft.id, body)
-    task, run = tx.tasks.get(draft.task_id or ""), tx.runs.get(draft.run_id or "")
-    if task and run:
-        task.approved = run.made_with
-        tx.tasks.save(task)
-
-
-def drop(tx: Transaction, draft: Delivery, now: datetime) -> None:
-    why = Problem(code="rejected", message=msg("It was rejected by hand."))
-    draft.end(DeliveryStatus.REJECTED, why, now)
-    reset_last_said(tx, draft)
+    return await _decide(
+        call, commands, given.id, _IN_DOUBT, lambda _tx, it, now: it.end(status, why, now)
+    )
 
 
 async def _decide(
     call: Call,
+    commands: Commands,
     reference: str,
     allowed: tuple[DeliveryStatus, ...],
-    change: Callable[[Transaction, Delivery, datetime], None],
+    rule: deliveries.Rule,
 ) -> DeliveryReply:
     def write(tx: Transaction) -> DeliveryReply:
         named = _find(tx, reference)
@@ -177,14 +160,10 @@ async def _decide(
                 status=named[0].status,
                 allowed=" or ".join(allowed),
             )
-        for delivery in fitting:
-            was = delivery.status
-            change(tx, delivery, call.engine.clock.now())
-            tx.deliveries.save(delivery, was=was)
-        followers.after_decision(tx, fitting[0].run_id, call.engine.clock.now())
+        deliveries.decide(tx, fitting, rule, call.now())
         return reply_for(tx, fitting[0].id)
 
-    return await call.engine.write(write)
+    return await commands.write(write)
 
 
 def reply_for(tx: Reader, reference: str) -> DeliveryReply:

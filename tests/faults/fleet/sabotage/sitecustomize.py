@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from wakeful.channels.protocol import Attempt
-from wakeful.delivery import attempts
+from wakeful.delivery import outbox
 from wakeful.domain.host import Timing
 from wakeful.domain.run import RunStatus
 from wakeful.fleet import membership
@@ -11,7 +11,7 @@ from wakeful.fleet import membership
 # A host that is cut off goes on with its runs.
 Timing.lease = 3600
 # A message that may have arrived is sent again.
-attempts._CUT_OFF = Attempt("not_sent", "Sabotage")
+outbox._CUT_OFF = Attempt("not_sent", "Sabotage")
 # A lost host's run is started again.
 membership.settle = lambda tx, _clock, _routes, run, _outcome: tx.runs.save(
     replace(run, status=RunStatus.QUEUED, started_at=None), was=RunStatus.RUNNING

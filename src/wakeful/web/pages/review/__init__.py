@@ -2,9 +2,8 @@
 
 from starlette.responses import RedirectResponse, Response
 
-from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError
-from wakeful.operations.delivery import review_page
+from wakeful.operations.delivery.draft_page import Decision, DraftPage
 from wakeful.web.page import View, page
 from wakeful.web.visit import Visit
 
@@ -12,7 +11,7 @@ from wakeful.web.visit import Visit
 @page("/review/{ticket}", public=True)
 async def show(visit: Visit) -> View:
     try:
-        state = await review_page.look(visit.services[Engine], visit.path["ticket"])
+        state = await visit.services[DraftPage].look(visit.path["ticket"])
     except WakefulError as error:
         if error.code != "review_not_found":
             raise
@@ -23,7 +22,7 @@ async def show(visit: Visit) -> View:
 @page("/review/{ticket}", method="POST", public=True)
 async def decide(visit: Visit) -> Response:
     """A plain form, as a chat app's own browser may run no script."""
-    verdict: review_page.Verdict
+    verdict: Decision
     match visit.text("verdict"):
         case "approve":
             verdict = "approve"
@@ -32,9 +31,7 @@ async def decide(visit: Visit) -> Response:
         case _:
             raise WakefulError("input_invalid", "The verdict is approve or reject.")
     try:
-        await review_page.decide(
-            visit.services[Engine], visit.path["ticket"], verdict, visit.text("version")
-        )
+        await visit.services[DraftPage].decide(visit.path["ticket"], verdict, visit.text("version"))
     except WakefulError as error:
         if error.code not in ("review_not_found", "draft_changed"):  # The page itself shows these.
             raise

@@ -1,4 +1,4 @@
-"""The rules of a profile's memory, for whoever writes to it."""
+"""Checking, finding and rewording a profile's memories."""
 
 from datetime import datetime
 

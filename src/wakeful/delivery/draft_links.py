@@ -1,4 +1,4 @@
-"""Links that let a reviewer decide on one draft without signing in.
+"""The "review links" of --review-via, which approve or reject a draft without signing in.
 
 A link is the id of the message that was sent for review, and a signature. It is made as that
 message leaves and is stored nowhere, so no reader of the outbox, the ledger or a log can find it.
@@ -6,7 +6,8 @@ message leaves and is stored nowhere, so no reader of the outbox, the ledger or 
 
 import hmac
 import re
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from wakeful.channels.protocol import Message
@@ -20,14 +21,16 @@ _ON_THIS_MACHINE = ("file:", "desktop:")  # A run could read these, and approve 
 
 
 @dataclass(frozen=True)
-class Review:
+class LinkedDrafts:
+    """The drafts that one link decides on."""
+
     request: Delivery
     """The message that the reviewer was sent."""
     drafts: list[Delivery]
     """One for each channel that the result is meant for."""
 
     @classmethod
-    def of(cls, tx: Reader, request: Delivery) -> "Review":
+    def of(cls, tx: Reader, request: Delivery) -> "LinkedDrafts":
         run_id = request.run_id or ""
         return cls(request, tx.deliveries.of_runs([run_id])[run_id])
 
@@ -42,9 +45,9 @@ class Review:
 
 
 @dataclass(frozen=True)
-class ReviewLinks:
+class DraftLinks:
     routes: Routes
-    key: str = field(repr=False)
+    key: Callable[[], str]
 
     def url_for(self, tx: Reader, delivery: Delivery) -> str | None:
         """The link that this message should carry, if any."""
@@ -52,22 +55,22 @@ class ReviewLinks:
         if delivery.kind != "draft" or address is None:
             return None
         reviewer = self._url_of(delivery)
-        audience = map(self._url_of, Review.of(tx, delivery).drafts)
+        audience = map(self._url_of, LinkedDrafts.of(tx, delivery).drafts)
         if reviewer.lower().startswith(_ON_THIS_MACHINE) or reviewer in audience:
             return None
         return f"{address}/review/{self._ticket(delivery.id)}"
 
-    def open(self, tx: Reader, ticket: str, now: datetime) -> Review | None:
-        """None for a ticket that is false or has expired."""
+    def open(self, tx: Reader, ticket: str, now: datetime) -> LinkedDrafts | None:
+        """None for a ticket that is forged or has expired."""
         found = _TICKET.fullmatch(ticket)
         if not found or not hmac.compare_digest(ticket, self._ticket(f"dlv_{found[1]}")):
             return None
         request = tx.deliveries.get(f"dlv_{found[1]}")
-        review = Review.of(tx, request) if request else None
-        return review if review and now < review.expires_at else None
+        linked = LinkedDrafts.of(tx, request) if request else None
+        return linked if linked and now < linked.expires_at else None
 
     def _ticket(self, request_id: str) -> str:
-        signature = hmac.digest(self.key.encode(), f"review {request_id}".encode(), "sha256")
+        signature = hmac.digest(self.key().encode(), f"review {request_id}".encode(), "sha256")
         return request_id.removeprefix("dlv_") + signature[:16].hex()
 
     def _url_of(self, delivery: Delivery) -> str:
@@ -82,6 +85,6 @@ def with_link(message: Message, url: str) -> Message:
 
 
 def without_link(complaint: str, delivery: Delivery) -> str:
-    """A service's complaint is stored, and may quote what it was sent."""
+    """Remove the ticket from a service's error, which is stored and may quote the message."""
     ticket = re.escape(delivery.id.removeprefix("dlv_")) + "[0-9a-f]+"
     return re.sub(ticket, "…", complaint)
