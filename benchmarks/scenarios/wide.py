@@ -20,7 +20,6 @@ from benchmarks.products.wakeful import LATER
 from benchmarks.scenarios.scale import within
 from tests.support.host import COMMANDS
 from tests.support.visitor import Visitor
-from wakeful.operations.callers.access import ONLY_LOOKS
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.web import pages
 from wakeful.web.page import PAGES
@@ -154,7 +153,7 @@ def _requests(ids):
     }
     for operation in OPERATIONS:
         name = operation.name
-        if (operation.reads or name in ONLY_LOOKS) and name not in LEFT_OUT:
+        if not operation.changes_something and name not in LEFT_OUT:
             needed = {
                 key: "hi" if key == "query" else ids[name.split()[0]]
                 for key, field in operation.fields().items()

@@ -5,8 +5,8 @@ from importlib import import_module
 from wakeful.operations.declare import DECLARED
 
 _MODULES = {
-    "tasks": "authoring lifecycle approvals inspection timeline calendar overview refusals runs "
-    "undoing triggers webhooks comments",
+    "tasks": "authoring lifecycle approvals inspection calendar overview refusals runs "
+    "undoing triggers comments",
     "drafts": "drafting proposed",
     "taskfiles": "applying exporting importing templates",
     "agents": "workspaces talking sessions goals profiles skills memory records things reviews",

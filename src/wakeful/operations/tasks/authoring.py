@@ -1,27 +1,41 @@
-"""Making and changing tasks."""
+"""Making and changing tasks: building a spec from a caller's choices, checking it, storing it."""
 
+import os
 from dataclasses import dataclass
 from datetime import datetime
 
+from wakeful.activation.checker import Checker
+from wakeful.agents.profiles import Profiles
+from wakeful.config.home import Home
+from wakeful.config.settings_file import LiveSettings
+from wakeful.delivery.routes import Routes
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import Short, TaskChoices
+from wakeful.domain.compose import check_action, check_interval, compose
+from wakeful.domain.flags import at_fault, flag
 from wakeful.domain.ids import agent_id_of
-from wakeful.domain.spec import TaskSpec
+from wakeful.domain.session import CONFIGURATION
+from wakeful.domain.spec import BUILTIN, TaskSpec, is_reworded
 from wakeful.domain.task import Task
+from wakeful.domain.trigger import CheckFailed, Trigger, Watch
 from wakeful.domain.types import option
 from wakeful.engine.commands import Commands
 from wakeful.engine.dispatcher import Dispatcher
-from wakeful.engine.lookup import find_task
+from wakeful.engine.lookup import find_agent, find_session, find_task
+from wakeful.engine.preparing.confinement import policy_of_checks
+from wakeful.engine.transitions.followers import refuse_cycle
+from wakeful.engine.transitions.start import session_spec
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader, Transaction
+from wakeful.operations.callers import origin
 from wakeful.operations.callers.access import may_enable
-from wakeful.operations.callers.limits import TokenLimits
-from wakeful.operations.declare import Call, operation
+from wakeful.operations.callers.limits import RunLimits, TokenLimits, require_manageable
+from wakeful.operations.declare import Call, Repeatable, operation
+from wakeful.operations.tasks import named_hosts
 from wakeful.operations.tasks.receipt import Receipts, TaskReply
-from wakeful.operations.tasks.specs import AddTask as AddTask
-from wakeful.operations.tasks.specs import CreateTask as CreateTask
-from wakeful.operations.tasks.specs import Specs
 from wakeful.operations.tasks.views import NamedTask
+from wakeful.runtimes.limits import refuse_contradictions
+from wakeful.runtimes.registry import Runtimes
 
 BAD_CHOICES = (
     *("action_missing", "action_conflict", "schedule_conflict", "option_conflict"),
@@ -34,11 +48,208 @@ BAD_CHOICES = (
 )
 
 
+class AddTask(Repeatable, TaskChoices):
+    name: Short = option("A name to know it by.", "NAME", default=..., style="positional")
+
+
+class CreateTask(Repeatable, TaskChoices):
+    name: Short = option("A name to know it by.", "NAME", default=...)
+
+
 class UpdateTask(TaskChoices, NamedTask):
     name: Short | None = option("A new name.", "NAME")
     clear: list[Short] | None = option(
         "Put a flag back to its default; `schedule` removes the whole schedule.", "FIELD"
     )
+
+
+@dataclass
+class Specs:
+    """Builds and checks a task's spec. It stores nothing in the ledger."""
+
+    home: Home
+    settings: LiveSettings
+    routes: Routes
+    runtimes: Runtimes
+    checker: Checker
+    run_limits: RunLimits
+    token_limits: TokenLimits
+
+    def new_task(
+        self,
+        call: Call,
+        tx: Reader,
+        given: AddTask | CreateTask,
+        now: datetime,
+        id: str | None = None,
+    ) -> Task:
+        """The task that the choices make. It is not vetted, armed or stored yet."""
+        zone = call.run.started.spec.tz if call.run else origin.default_zone(given.origin, given.tz)
+        task = lifecycle.create(TaskSpec(name=given.name, tz=zone), now)
+        task.id = id or task.id
+        task.spec = self.build(call, tx, task, given, now)
+        task.agent_id = agent_id_of(task.spec.workspace)
+        task.made_by = call.run.started.owner_id if call.run else call.actor
+        task.depth = maker.depth + 1 if call.run and (maker := call.run.started.task) else 0
+        return task
+
+    def build(
+        self, call: Call, tx: Reader, task: Task, given: TaskChoices, now: datetime
+    ) -> TaskSpec:
+        spec = self.settle_choices(call, tx, task, given, now)
+        spec.named_hosts = named_hosts.after_save(self.home, call, tx, task, spec, given)
+        if call.confines and spec.watch is not None and spec.watch == task.spec.watch:
+            named_hosts.require_still_watchable(task.spec, spec)
+        return spec
+
+    def settle_choices(
+        self, call: Call, tx: Reader, task: Task, given: TaskChoices, now: datetime
+    ) -> TaskSpec:
+        """All of the spec but its named hosts, checked against what the caller may give."""
+        base, is_new = task.spec, not task.spec.action
+        if given.workspace is not None and given.workspace.startswith("agent_"):
+            with at_fault("workspace"):
+                folder = find_agent(tx, given.workspace).workspace
+            given = given.model_copy(update={"workspace": folder})
+        spec = compose(base, given, now, getattr(given, "clear", None) or ())
+        if spec.workspace != base.workspace or is_new:
+            here = spec.workspace or origin.current_workspace(call, tx, given.origin)[0]
+            spec.workspace = os.path.realpath(here or origin.managed_workspace(self.home, task.id))
+        for name in ("allow_read", "allow_write"):
+            if getattr(given, name) is not None:
+                setattr(spec, name, sorted(set(map(os.path.realpath, getattr(spec, name)))))
+        # A command is written for its author's PATH.
+        if not spec.path or given.script or given.trigger or given.watch_command:
+            spec.path = origin.default_path(call, given.origin)
+        if call.confines and is_reworded(base, spec):
+            spec.confined = True
+        if is_new:
+            spec = self._inherit(call, tx, spec, given)
+        if spec.is_bound:
+            with at_fault("session"):
+                self._bind(call, tx, spec, base, given)
+        if given.after_task is not None:  # Named by its id, which outlasts a renaming.
+            with at_fault("after_task"):
+                earlier = find_task(
+                    tx, given.after_task, profile=call.own_profile, agents=call.agents
+                )
+                refuse_cycle(tx, task.id, earlier)
+            spec.after_task = earlier.id
+
+        check_action(spec)
+        if (spec.every, spec.runtime, spec.source) != (base.every, base.runtime, base.source):
+            check_interval(spec, self.settings.get().min_interval)
+        self._require_allowed(call, tx, task, spec, given)
+        if call.is_limited:
+            spec.outsider = True
+        elif call.run is None and given.prompt:
+            spec.outsider = False  # The words are the owner's again.
+        if given.prompt and (call.run is not None or not call.is_limited):
+            spec.run_worded = call.run is not None
+        return spec
+
+    async def vet(self, old: TaskSpec, spec: TaskSpec) -> None:
+        """Refuse now what could only ever fail later."""
+        with at_fault("runtime"):
+            runtime = self.runtimes[spec.runtime]
+        runtime.vet(spec)
+        refuse_contradictions(spec)
+        if spec.runtime != BUILTIN and any(budget.endswith("/run") for budget in spec.budgets):
+            raise WakefulError(
+                "runtime_unsupported",
+                "{runtime} tells its usage only at the end. Use a budget for the day.",
+                runtime=spec.runtime,
+            )
+        if spec.profile != old.profile:
+            with at_fault("profile"):
+                Profiles(self.home).find(spec.profile)
+        for name in sorted({*spec.channels} - {*old.channels}):
+            with at_fault("review_via" if name == spec.review_via else "deliver"):
+                self.routes.channels.find(name)
+        policy = await policy_of_checks(self.home, spec) if spec.has_checks else None
+        for name, check in _checks(spec).items():
+            if check != _checks(old).get(name):
+                try:
+                    await self.checker.validate(check, policy)
+                except CheckFailed as error:  # Its data describes a check, and none was made.
+                    raise WakefulError(error.code, error.message, field=name) from None
+
+    def make_managed_workspace(self, task: Task) -> None:
+        folder = task.spec.workspace
+        if folder.endswith(task.id) and folder == origin.managed_workspace(self.home, task.id):
+            os.makedirs(folder, exist_ok=True)
+
+    def _require_allowed(
+        self, call: Call, tx: Reader, task: Task, spec: TaskSpec, given: TaskChoices
+    ) -> None:
+        if call.run is not None:
+            said = given.model_dump_json(exclude={"origin", "workspace"})
+            if call.run.recorder.mask(said) != said:
+                raise WakefulError(
+                    "forbidden", msg("That holds a secret's value. Grant it with {--secret}.")
+                )
+            self.run_limits.require_giveable(tx, call.run, spec, task.spec)
+        if call.is_limited:
+            self.token_limits.require_within(tx, call, spec, task.spec)
+            if task.spec.action:
+                self.token_limits.require_no_looser(tx, call, spec, task)
+        if call.agents is not None and agent_id_of(spec.workspace) not in call.agents:
+            raise WakefulError(
+                "forbidden", msg("This token is tied to agents. Give one's id as {--workspace}.")
+            )
+
+    def _inherit(self, call: Call, tx: Reader, spec: TaskSpec, given: TaskChoices) -> TaskSpec:
+        """A new task takes its defaults from the run that makes it, or else from its agent."""
+        if call.run is not None:
+            chosen = [name for name, it in given if it is not None]
+            return self.run_limits.inherit(tx, call.run, spec, chosen)
+        if agent := tx.agents.get(agent_id_of(spec.workspace)):
+            spec.profile = spec.profile if given.profile else agent.profile
+            spec.runtime = agent.runtime if spec.prompt and not given.runtime else spec.runtime
+        return spec
+
+    def _bind(
+        self, call: Call, tx: Reader, spec: TaskSpec, base: TaskSpec, given: TaskChoices
+    ) -> None:
+        """A task that speaks in an existing session takes that session's configuration."""
+        if spec.session == "current":
+            spec.session = call.run.recorder.run.session_id if call.run else None
+        if spec.session is None:
+            message = msg(
+                "{--session} current is for an agent to use in its turn. Give a session's id."
+            )
+            raise WakefulError("session_not_found", message)
+        if spec.session == base.session and tx.sessions.get(spec.session) is None:
+            return  # Its receipt says that the session is gone.
+        session = find_session(tx, spec.session, profile=call.own_profile)
+        if call.is_limited and not (call.token and "sessions" in call.token.scopes):
+            raise WakefulError(
+                "forbidden", "To speak in an existing session, a token needs `sessions`."
+            )
+        if call.is_limited:
+            self.token_limits.require_session_within(tx, call, session)
+        if call.run is not None and session.task_id not in (None, call.task_id):
+            # What is said there steers that task, and it gets whatever that task is given later.
+            owner = find_task(tx, session.task_id or "")
+            require_manageable(tx, call.run, owner, "task update")
+        configured = session_spec(tx, session)
+        for name in CONFIGURATION:
+            cleared = spec.session == base.session and getattr(spec, name) != getattr(base, name)
+            theirs = getattr(configured, name)
+            if (getattr(given, name) is not None or cleared) and getattr(spec, name) != theirs:
+                raise WakefulError(
+                    "option_conflict",
+                    "A session keeps its configuration, so {option} cannot differ from it. Leave "
+                    "that out, or use {--session} single.",
+                    option=flag(name),
+                )
+            setattr(spec, name, theirs)
+
+
+def _checks(spec: TaskSpec) -> dict[str, Trigger | Watch]:
+    """The detector or watches that a task runs, by the option that gives each."""
+    own = {"watch" if spec.watch else "trigger": spec.source} if spec.source else {}
+    return {**own, **spec.event_watches}
 
 
 @dataclass
@@ -191,3 +402,14 @@ def new_task(call: Call, tx: Reader, given: AddTask | CreateTask, now: datetime)
 
 def make_managed_workspace(call: Call, task: Task) -> None:
     call.services[Specs].make_managed_workspace(task)
+
+
+# TEMPORARY, to the end of the file
+def settle_choices(
+    call: Call, tx: Reader, task: Task, given: TaskChoices, now: datetime
+) -> TaskSpec:
+    return call.services[Specs].settle_choices(call, tx, task, given, now)
+
+
+async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
+    await call.services[Specs].vet(old, spec)

@@ -86,6 +86,17 @@ class Explained(Model):
     run: RunView | None
 
 
+class AskTimeline(Paged, NamedTask):
+    pass
+
+
+class Timeline(Model):
+    since: Instant
+    until: Instant
+    items: list[Mark]
+    next_cursor: str | None
+
+
 @operation("task list", "wakeful task list --status running --tag work", reads=True, for_runs=True)
 async def list_tasks(call: Call, given: ListTasks, views: TaskViews) -> TaskList:
     """List the tasks of the current workspace, newest first, and say how many are elsewhere.
@@ -211,6 +222,44 @@ async def explain(call: Call, given: Explain) -> Explained:
         run = view_of(tx, said.run, full=False) if said.run else None
         return Explained(
             task_id=task.id, at=said.at, verdict=said.verdict, explanation=said.text, run=run
+        )
+
+    return await call.read(read)
+
+
+@operation(
+    "task timeline",
+    "wakeful task timeline brief",
+    reads=True,
+    fails=("task_not_found", "task_ambiguous"),
+    on_task="reads",
+)
+async def timeline(call: Call, given: AskTimeline) -> Timeline:
+    """List a task's latest runs, newest first, with the checks and host downtime among them.
+
+    --limit and --cursor count runs, as in `task runs`.
+    """
+    now, most_others = call.now(), 2 * given.limit
+
+    def read(tx: Reader) -> Timeline:
+        task = find_task(tx, given.id)
+        page = tx.history.runs(task.id, given.limit, given.cursor)
+        ends = [it.through or it.at for it in page.items]
+        until = max(ends) if ends and given.cursor else max([now, *ends])
+        checks = tx.history.checks(task.id, until, most_others)
+        since = min([it.at for it in (*page.items, *checks)], default=task.created_at)
+        # It starts where both kinds are whole, since a gap would say that nothing happened.
+        if page.next_cursor:
+            since = min(it.at for it in page.items)
+        if len(checks) == most_others:
+            since = max(since, checks[-1].at)
+        checks = [it for it in checks if (it.through or it.at) >= since]
+        marks = [*page.items, *checks, *tx.history.downtimes(since, until, most_others)]
+        return Timeline(
+            since=since,
+            until=until,
+            items=sorted(marks, key=lambda it: it.at, reverse=True),
+            next_cursor=cursor_text(page.next_cursor),
         )
 
     return await call.read(read)

@@ -2,7 +2,7 @@
 
 from wakeful.domain.task import Task
 from wakeful.engine.engine import Engine
-from wakeful.operations.tasks.warnings import TaskWarnings
+from wakeful.operations.tasks.receipt import TaskWarnings
 
 
 async def obstacles(engine: Engine, tasks: list[Task]) -> list[list[str]]:

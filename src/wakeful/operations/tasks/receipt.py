@@ -1,36 +1,53 @@
 """The receipt: what a command did to a task, what that means, and what stands in its way."""
 
+import asyncio
+from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
 from wakeful.config.home import Home
+from wakeful.delivery.refused_webhooks import refusal_warnings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.agent import with_defaults
+from wakeful.domain.budget import Spend
+from wakeful.domain.cron import uneven_steps
+from wakeful.domain.prompt_advice import prompt_warnings
 from wakeful.domain.slots import upcoming
-from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.task import Task, TaskStatus, pause_at
+from wakeful.domain.times import say_time
 from wakeful.domain.types import Instant, MessageText, Model
+from wakeful.domain.zones import sign_warning
+from wakeful.engine.budgets import Budgets
 from wakeful.engine.clock import Clock
+from wakeful.engine.cluster import Cluster
 from wakeful.engine.commands import Changed
+from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.engine import Engine
 from wakeful.engine.identity import Identity
+from wakeful.engine.preparing import confinement
+from wakeful.engine.preparing.preflight import Preflight
+from wakeful.engine.transitions.start import missing_session
+from wakeful.errors import msg
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.tables.events import OwedEvents
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.host.persistence import Persistence, persistence
-from wakeful.operations.tasks.deployment import (
+from wakeful.operations.tasks.named_hosts import remote_warnings
+from wakeful.operations.tasks.views import (
     Deployment,
     Destination,
-    describe_deployment,
-    describe_destination,
-)
-from wakeful.operations.tasks.views import (
     ExecutionState,
     Surroundings,
     TaskView,
     TaskViews,
+    describe_deployment,
+    describe_destination,
 )
-from wakeful.operations.tasks.warnings import TaskWarnings, reading_warnings
 from wakeful.runtimes.registry import Runtimes
 
 _AUTHORING = ("add", "create-direct", "update")
@@ -103,6 +120,168 @@ class TaskReply(Model):
 
 
 @dataclass
+class TaskWarnings:
+    """What will block a task's runs, and what may surprise its owner."""
+
+    home: Home
+    ledger: Ledger
+    routes: Routes
+    budgets: Budgets
+    cluster: Cluster
+    preflight: Preflight
+    dispatcher: Dispatcher
+    engine: Engine
+    """For the warnings about the whole host."""
+
+    async def about(self, task: Task, around: Surroundings, *, is_new: bool) -> list[str]:
+        """`is_new` adds advice on wording, which is given once as the owner may well ignore it."""
+        if task.status is TaskStatus.ARCHIVED:
+            return []
+        agent, session = await self.ledger.read(
+            lambda tx: (tx.agents.get(task.agent_id), tx.sessions.get(task.session_id or ""))
+        )
+        checked = await asyncio.to_thread(
+            self.preflight.for_run, with_defaults(task.spec, agent), task
+        )
+        problems, placement = await self.cluster.foresee(checked.spec, checked.problems)
+        problems += missing_session(task, session)
+        warnings: list[str] = [
+            msg("Its runs will be blocked: {why}", why=it.message) for it in problems
+        ]
+        warnings += placement + checked.warnings
+        warnings += await asyncio.to_thread(list, confinement.advice(self.home, checked.spec))
+        spec = task.spec
+        warnings += [f"Lost in its import: {loss}" for loss in spec.losses]
+        for name in (it for it in spec.channels if self.routes.channels.get(it) is None):
+            warnings.append(f"Its channel does not exist yet: `wakeful channel add {name} URL`.")
+        if is_new:
+            warnings += await asyncio.to_thread(list, prompt_warnings(spec))
+            warnings += _drift_warnings(spec)
+            warnings += await asyncio.to_thread(list, remote_warnings(self.home, checked.spec))
+        speaks = spec.message or spec.hold != "never" or spec.deliver_when != "always"
+        if speaks and not spec.review and not self.routes.for_results(spec):
+            warnings.append(
+                msg("Its results go nowhere. Add {--deliver} CHANNEL, or set default_deliver.")
+            )
+        if spec.prompt is not None:
+            pressing = self.budgets.pressing(task.id, spec, Spend(), around.now)
+            warnings += [str(standing) for standing in pressing if standing.whose == task.id]
+        if owed := around.owed.get(task.id):
+            warnings.append(_say_owed(task, owed))
+        last = around.latest.get(task.id)
+        if last and last.usage and last.usage.cost_usd is None and "usd" in "".join(spec.budgets):
+            warnings.append(
+                f"{last.model} has no known price, so only a budget in tokens limits it."
+            )
+        if task.backoff_until and task.backoff_until > around.now:
+            until = say_time(task.backoff_until, spec.tz)
+            warnings.append(
+                msg("Its model keeps failing, so its slots are skipped until {time}.", time=until)
+            )
+        if trouble := self.dispatcher.trouble:
+            warnings.append(msg("It will not fire: {why}", why=trouble.message))
+        if task.last_slot and task.is_ahead_of(around.now):
+            warnings.append(
+                f"Its slots are on record up to {say_time(task.last_slot, task.spec.tz)}, and none "
+                f"runs twice. If the clock was wrong then, use `wakeful task rerun {task.id}`."
+            )
+        if pause := pause_at(around.now, task, around.pauses):
+            warnings.append(
+                msg(
+                    "It is paused until {time}. Slots before then are skipped.",
+                    time=say_time(pause.until, spec.tz),
+                )
+                if pause.until
+                else msg("It is paused until `wakeful resume`. Slots before then are skipped.")
+            )
+        return warnings + self.engine.warnings()
+
+    def about_waking(self, tx: Reader, task: Task, now: datetime) -> Iterator[str]:
+        """Why its checks or events may not start a run."""
+        spec, state = task.spec, task.state
+        if spec.source is not None and not spec.is_scheduled:
+            yield msg(
+                "It has no schedule, so it checks only on `wakeful task check-now`. Add {--every}."
+            )
+        if state.last_error and state.backoff_until and task.status is TaskStatus.RUNNING:
+            until = say_time(state.backoff_until, spec.tz)
+            yield msg(
+                "Its last check failed, so the next waits until {time}: {why}",
+                time=until,
+                why=state.last_error.message,
+            )
+        if spec.after_task is not None and tx.tasks.get(spec.after_task) is None:
+            yield f"The task that it follows, {spec.after_task}, is deleted. Change --after-task."
+        if trouble := (self.cluster.file_troubles() | self.dispatcher.file_troubles).get(task.id):
+            yield f"Its --on-file sees nothing: {trouble}"
+        yield from refusal_warnings(tx, task, now)
+
+    async def obstacles(self, tasks: list[Task]) -> list[list[str]]:
+        """For each task, the missing folders, skills, secrets and models, each with its fix.
+
+        Tasks that need the same things are checked once.
+        """
+        ids = list({task.agent_id for task in tasks})
+        agents = {it.agent_id: it for it in await self.ledger.read(lambda it: it.agents.all(ids))}
+        found: dict[str, list[str]] = {}
+
+        def of(task: Task) -> list[str]:
+            spec = with_defaults(task.spec, agents.get(task.agent_id))
+            if spec.workspace.endswith(task.id):  # Its own folder is made when it is stored.
+                spec = spec.model_copy(update={"workspace": self.home.folder})
+            equipment = (
+                spec.workspace,
+                spec.runtime,
+                spec.profile,
+                spec.model,
+                spec.fallback_model,
+            )
+            sender = spec.watch if spec.watch and spec.watch.secret_names else None
+            secrets = (spec.secrets, spec.env_file, spec.mode, sender)
+            kind = repr((equipment, spec.skills, secrets, spec.tools, spec.mcp))
+            if kind not in found:
+                found[kind] = [it.message for it in self.preflight.for_run(spec, None).problems]
+            return found[kind]
+
+        return await asyncio.to_thread(lambda: list(map(of, tasks)))
+
+
+def _reading_warnings(task: Task, others: list[str]) -> Iterator[str]:
+    if (reading := task.state.last_reading) is None or task.state.last_error:
+        return
+    if reading.error is None and not reading.text.strip():
+        yield msg("Its watch reads nothing at all. If that is not expected, it may never see news.")
+    # What blocks its runs also stops its check, and is said once.
+    elif reading.error and not any(reading.error.message in other for other in others):
+        yield msg("Its watch could not read its target: {why}", why=reading.error.message)
+
+
+def _say_owed(task: Task, owed: OwedEvents) -> str:
+    if owed.waiting == owed.count:
+        then = msg("Its next run gets them.")
+    else:
+        then = msg(
+            "Use `wakeful run retry {run}`, or `wakeful task dismiss {task}`.",
+            run=owed.run_id,
+            task=task.id,
+        )
+    return msg(
+        "News is still owed: a run failed with {n:,} event(s). {then}", n=owed.count, then=then
+    )
+
+
+def _drift_warnings(spec: TaskSpec) -> Iterator[str]:
+    """Where the slots may not be when their owner expects them."""
+    yield from uneven_steps(spec.cron or "")
+    yield from filter(None, [sign_warning(spec.tz)])
+    # Only an interval can say "every other Friday at 9", and it does not keep to the clock.
+    if spec.every and spec.start_at and not spec.every % timedelta(days=1):
+        months = (spec.start_at + timedelta(days=30 * n) for n in range(12))
+        if len({it.astimezone(ZoneInfo(spec.tz)).utcoffset() for it in months}) > 1:
+            yield f"As an interval, its time of day moves when the clocks change in {spec.tz}."
+
+
+@dataclass
 class Receipts:
     home: Home
     ledger: Ledger
@@ -147,7 +326,7 @@ class Receipts:
                 stop_command=f"wakeful task stop {task.id}",
                 url=f"{self.identity.address}/tasks/{task.id}",
             ),
-            warnings=[*reading_warnings(task, warnings), *warnings],
+            warnings=[*_reading_warnings(task, warnings), *warnings],
         )
         return TaskReply(task=view, receipt=receipt, savings=savings)
 

@@ -28,7 +28,7 @@ from wakeful.ledger.tables.refusals import Refusal
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.host.questions import sees_host
-from wakeful.operations.tasks.specs import Specs
+from wakeful.operations.tasks.authoring import Specs
 from wakeful.operations.tasks.views import NamedTask, Reference
 
 Granted = TypeVar("Granted", TaskSpec, SessionSettings)
