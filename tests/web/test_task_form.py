@@ -5,7 +5,6 @@ import pytest
 from wakeful.errors import WakefulError
 from wakeful.operations.tasks.authoring import AddTask
 from wakeful.taskfiles.writing import keys_of
-from wakeful.web.pages.creating.blame import blame
 from wakeful.web.pages.creating.fields import fields
 from wakeful.web.pages.creating.form import TaskForm
 
@@ -104,4 +103,4 @@ async def test_a_refusal_lands_beside_its_field(world):
         with pytest.raises(WakefulError) as refused:  # noqa: PT012
             form.require_filled()
             await world.call("task add", **form.as_new())
-        assert blame(refused.value, form)[0] == field, refused.value.message
+        assert form.field_at_fault(refused.value) == field, refused.value.message

@@ -183,8 +183,7 @@ def _resolve_check(given: dict[str, Any], base: TaskSpec, cleared: set[str]) -> 
 
 def _resolve(given: dict[str, Any], zone: str, now: datetime) -> dict[str, Any]:
     if "tz" in given:
-        with at_fault("tz"):
-            zone = given["tz"] = canonical_zone(given["tz"])
+        zone = given["tz"] = canonical_zone(given["tz"])
     for name, value in given.items():
         with at_fault(name):
             given[name] = _stored(name, value, zone, now)

@@ -98,6 +98,7 @@ def canonical_zone(name: str) -> str:
     raise WakefulError(
         "zone_unknown",
         "{name!r} is not a time zone. Use an IANA name such as Europe/Berlin.{hint}",
+        field="tz",
         name=name[:100],
         hint=suggest_zones(name[:100]),
     )

@@ -13,6 +13,7 @@ from wakeful.domain.spec import OPTIONS, rivals
 from wakeful.domain.types import Instant, choice_words
 from wakeful.errors import Message
 from wakeful.operations.catalog import OPERATIONS
+from wakeful.web.host_words import label
 from wakeful.web.visit import _
 
 Kind = Literal["text", "number", "moment", "lines", "pairs", "switch", "choice"]
@@ -93,6 +94,5 @@ def _field(key: str, schema: dict[str, Any]) -> Field:
     option = OPTIONS["in_" if key == "in" else to_snake(key)]
     kind = "text" if option.input.style == "file" else _KINDS.get(schema.get("type", ""), "text")
     kind = "choice" if choices else "moment" if option.type == Instant | None else kind
-    label = name.replace("-", " ").capitalize().replace("Mcp", "MCP")
-    form = option.form or Form("more", label, option.input.help)
+    form = option.form or Form("more", label(name), option.input.help)
     return Field(name, key, kind, choices, option.input.style, option.commas, form)

@@ -8,10 +8,11 @@ from datetime import UTC, datetime
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
+from wakeful.domain.flags import option_at_fault
 from wakeful.domain.ids import digest
 from wakeful.domain.times import canonical_zone, parse_time
-from wakeful.errors import WakefulError
-from wakeful.web.pages.creating.fields import Field, fields, names_of
+from wakeful.errors import WakefulError, msg
+from wakeful.web.pages.creating.fields import Field, fields, name_of, names_of
 
 ACTIONS, SCHEDULES, CHECKS = names_of("action"), names_of("schedule"), names_of("check")
 DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -20,10 +21,8 @@ _DAY_RANGES = {"*": DAYS, "mon-fri": DAYS[:5], "1-5": DAYS[:5]}
 _BLANK = {"schedule": "daily", "time": "08:00", "days": "\n".join(DAYS)}
 
 
-class Unfilled(WakefulError):
-    def __init__(self, field: str, message: str = "Fill this in.") -> None:
-        super().__init__("input_invalid", message)
-        self.field = field
+def unfilled(field: str) -> WakefulError:
+    return WakefulError("input_invalid", msg("Fill this in."), field=field)
 
 
 class TaskForm:
@@ -65,8 +64,18 @@ class TaskForm:
         only = fields()[name].only
         return not only or self[only[0]] in only[1:]
 
+    def field_at_fault(self, error: WakefulError) -> str | None:
+        """The field to show a refusal beside, unless that one is hidden."""
+        name = name_of(option_at_fault(error) or "")
+        if name == "cron" and self["schedule"] == "daily":
+            return "time"
+        if name in CHECKS:  # Every watch is stored as `watch`, whichever field it was typed in.
+            name = self["activation"]
+        is_shown = self.shows(name) if name in fields() else name in ("time", "days")
+        return name if is_shown else None
+
     def chosen(self) -> dict[str, str]:
-        """The text of each flag that counts."""
+        """The text of each flag that is filled in and on show."""
         chosen = {name: self[name] for name in fields() if self[name] and self.shows(name)}
         if self["schedule"] == "daily":
             chosen["cron"] = self._daily_cron()
@@ -79,20 +88,20 @@ class TaskForm:
         return chosen
 
     def require_filled(self) -> None:
-        """An answer whose field is empty would quietly mean another answer."""
+        """Refuse an answer whose field is empty, which would quietly mean another answer."""
         needed = ["name", self["action"], self["activation"], self["schedule"], "tz"]
         needed += ["workspace", "deliver", *(["session"] if self["action"] == "prompt" else [])]
         for name in needed:
             if name == "once" and not (self["at"] or self["in"] or self["once"]):
-                raise Unfilled("at")
+                raise unfilled("at")
             if name in fields() and name != "once" and self.shows(name) and not self[name]:
-                raise Unfilled(name)
+                raise unfilled(name)
 
     def as_new(self) -> dict[str, Any]:
         return _input(self.chosen())
 
     def fingerprint(self) -> str:
-        """Goes to the browser and back, to tell what this person changed from what others did."""
+        """A digest of each field, which the browser posts back to show what this person changed."""
         return " ".join(f"{name}={digest(text)}" for name, text in self.chosen().items())
 
     def as_change(self, fingerprint: str, among: Container[str] | None = None) -> dict[str, Any]:
@@ -116,9 +125,9 @@ class TaskForm:
     def _daily_cron(self) -> str:
         clock = re.fullmatch(r"(\d\d?):(\d\d)", self["time"])
         if clock is None:
-            raise Unfilled("time")
+            raise unfilled("time")
         if not (days := tuple(day for day in DAYS if day in self["days"])):
-            raise Unfilled("days", "Choose at least one day.")
+            raise WakefulError("input_invalid", msg("Choose at least one day."), field="days")
         ranges = (name for name, its in _DAY_RANGES.items() if its == days)
         return f"{int(clock[2])} {int(clock[1])} * * {next(ranges, ','.join(days))}"
 
@@ -172,5 +181,5 @@ def _as_value(field: Field, text: str) -> Any:
     if field.kind == "lines":
         return list(map(os.path.expanduser, items)) if field.style == "paths" else items
     if not all("=" in item for item in items):
-        raise Unfilled(field.name, "Write each line as NAME=value.")
+        raise WakefulError("input_invalid", msg("Write each line as NAME=value."), field=field.name)
     return {name.strip(): value for name, _, value in (it.partition("=") for it in items)}
