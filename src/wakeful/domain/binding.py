@@ -82,8 +82,8 @@ def clean_only_at(typed: Iterable[str]) -> tuple[str, ...]:
     if ANY_HOST in hosts or not 0 < len(hosts) <= _MOST_BOUND:
         raise WakefulError(
             "host_invalid",
-            "Give --only-at 1 to {most_bound} hosts. A secret that may go to any host can be "
-            "read, so give --readable for that.",
+            "Give {--only-at} 1 to {most_bound} hosts. A secret that may go to any host can be "
+            "read, so give {--readable} for that.",
             most_bound=_MOST_BOUND,
         )
     return hosts
