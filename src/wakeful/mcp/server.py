@@ -16,7 +16,6 @@ from wakeful import __version__, skill
 from wakeful.client.connection import Unreachable
 from wakeful.errors import WakefulError, as_message, did_you_mean, input_key, msg
 from wakeful.operations import agent_tool
-from wakeful.operations.callers.access import ONLY_LOOKS
 from wakeful.operations.catalog import OPERATIONS
 from wakeful.operations.declare import Operation
 
@@ -82,7 +81,7 @@ def _property(key: str, field: dict[str, Any]) -> dict[str, Any]:
 
 def _annotations(operations: list[Operation]) -> types.ToolAnnotations:
     # Even adding a task counts as destructive: its commands can do anything.
-    looks = all(it.reads or it.name in ONLY_LOOKS for it in operations)
+    looks = not any(it.changes_something for it in operations)
     return types.ToolAnnotations(read_only_hint=looks, destructive_hint=not looks)
 
 
