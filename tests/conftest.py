@@ -73,11 +73,24 @@ def shared_host(tmp_path_factory):
 
 
 @pytest.fixture
-def host(shared_host, tmp_path):
+def both_databases(database_url):
+    """With `usefixtures("both_databases")` a test runs twice, with its `host` on each."""
+    return database_url
+
+
+@pytest.fixture
+def host(request, shared_host, tmp_path):
     """A running host whose ledger and home are empty, and a new workspace."""
-    (tmp_path / "workspace").mkdir()
-    with shared_host.lend(tmp_path / "workspace") as host:
-        yield host
+    workspace = tmp_path / "workspace"
+    workspace.mkdir()
+    wants_both = "both_databases" in request.fixturenames
+    if url := wants_both and request.getfixturevalue("both_databases"):
+        with Host(request.getfixturevalue("tmp_path_factory").mktemp("postgresql")) as host:
+            host.workspace, host.env["WAKEFUL_DATABASE_URL"] = workspace, url
+            yield host.start()
+    else:
+        with shared_host.lend(workspace) as host:
+            yield host
 
 
 @pytest.fixture

@@ -25,8 +25,9 @@ def over_stdio(host, token=None, **env):
 
 @asynccontextmanager
 async def over_http(host, token=None, **how):
+    headers = {"Authorization": f"Bearer {token or host.token}"}
     async with (
-        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token or host.token}"}) as http,
+        httpx2.AsyncClient(headers=headers, timeout=60) as http,
         Client(streamable_http_client(f"{host.url}/mcp", http_client=http), **how) as client,
     ):
         yield client
@@ -84,6 +85,7 @@ async def test_the_tool_list_is_compact_and_says_what_is_safe(host):
 
 
 @pytest.mark.parametrize("connect", [over_stdio, over_http])
+@pytest.mark.usefixtures("both_databases")
 async def test_a_scoped_token_sees_and_does_only_its_share(host, connect):
     host.add("theirs", script="true")
     made = host.call("token create", scopes=["read"])

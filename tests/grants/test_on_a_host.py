@@ -7,6 +7,7 @@ from wakeful.sandbox import availability
 
 
 @pytest.mark.long
+@pytest.mark.usefixtures("both_databases")
 def test_a_script_that_a_confined_run_makes_is_confined(host, model, tmp_path):
     if lack := availability():
         pytest.skip(lack.message)

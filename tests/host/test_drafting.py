@@ -74,6 +74,7 @@ def test_a_draft_is_shown_and_confirming_creates_just_that_once(host, model, rec
     assert (len(tasks(host)), len(model.requests)) == (1, 1)
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_a_candidate_is_one_task_however_it_is_confirmed(host, model):
     model.script(propose())
     made = draft(host, yes=True)
@@ -196,6 +197,7 @@ def test_a_model_that_is_away_or_over_budget_is_reported_at_once(host, model):
     assert refusal(draft, host).code == "budget_exceeded"
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_only_an_admin_drafts_and_only_in_a_draft(host, model):
     assert code_of(holder(host, "tasks", "sessions"), "task draft", words=WORDS) == "forbidden"
     model.script(text("What for?"))

@@ -6,6 +6,8 @@ from tests.host.test_tokens import code_of, holder
 from tests.support import acp_agent
 from tests.support.acp_agent import report, say, script, use
 
+pytestmark = pytest.mark.usefixtures("both_databases")
+
 
 @pytest.fixture
 def agent(host, tmp_path):
@@ -46,6 +48,21 @@ def test_it_needs_unconfined_for_an_external_agent(host, agent):
     caller = holder(host, "tasks", "sessions")
     assert code_of(caller, "session start", agent=agent, prompt="Hi") == "forbidden"
     assert code_of(caller, "task add", name="t", prompt="Hi", runtime="scripted") == "forbidden"
+
+
+def test_a_task_that_it_binds_to_a_session_marks_the_session(host, agent):
+    owners = host.call("session start", agent=agent, prompt=script(say("Hi")), wait=True)
+    bound = {"name": "bound", "session": owners["session"]["sessionId"]}
+    other = host.add("other", script="true")
+    archive = script(use("wakeful", operation="task archive", input={"id": other}), report())
+    assert code_of(holder(host, "tasks"), "task add", **bound, prompt=archive) == "forbidden"
+
+    caller = holder(host, "tasks", "sessions", unconfined=True)
+    made = caller.call("task add", **bound, prompt=archive)["task"]
+    run = host.run_now(made["id"])
+    assert (made["outsider"], run["sessionId"]) == (True, bound["session"])
+    host.call("session send", id=bound["session"], prompt=archive, wait=True)
+    assert host.task(other)["status"] != "archived"
 
 
 def test_it_cannot_speak_to_what_has_secrets(host, agent):

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.support import postgres
 from tests.support.host import COMMANDS, Refused, eventually
 
 OPERATIONS = [name for name, command in COMMANDS.items() if command.method]
@@ -74,6 +75,7 @@ def code_of(caller, operation, **fields):
 
 
 @pytest.mark.parametrize("scope", ALLOWED)
+@pytest.mark.usefixtures("both_databases")
 def test_every_operation_against_every_scope(host, scope):
     caller = holder(host, scope)
     # An unknown field is refused after the scope is checked, and before anything is done.
@@ -82,12 +84,16 @@ def test_every_operation_against_every_scope(host, scope):
     assert {name for name, code in codes.items() if code != "forbidden"} == ALLOWED[scope] | ANYONE
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_a_token_is_shown_once_stored_hashed_and_ends_at_once(host):
     made = host.data("token", "create", "--scope", "read", "--name", "helper")
     prefix = made["handover"].split("\n\n")[1]
     ran = subprocess.run(f"{prefix} task list --json", shell=True, env={}, capture_output=True)
     assert json.loads(ran.stdout)["success"]
     stored = b"".join(file.read_bytes() for file in host.home.glob("wakeful.db*"))
+    if url := host.env.get("WAKEFUL_DATABASE_URL"):
+        stored = subprocess.check_output([postgres.programs() / "pg_dump", url])
+    assert made["info"]["id"].encode() in stored
     assert made["token"].encode() not in stored + host.cli("token", "list").stdout.encode()
 
     host.data("token", "revoke", "helper")
@@ -100,6 +106,7 @@ def test_a_token_is_shown_once_stored_hashed_and_ends_at_once(host):
     assert replies[0][1]["code"] == "unauthorized"
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_only_an_admin_gives_a_task_secrets_or_rewords_one_that_has_them(host):
     caller, granted = holder(host, "tasks"), host.add(script="true", secrets=["KEY"])
     assert code_of(caller, "task add", name="t", script="env", secrets=["KEY"]) == "forbidden"
@@ -107,6 +114,7 @@ def test_only_an_admin_gives_a_task_secrets_or_rewords_one_that_has_them(host):
     assert code_of(caller, "task stop", id=granted) == "done"
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_a_token_gives_no_more_budget_or_channels_than_it_has(host, receiver):
     channel = host.add_channel("phone", receiver)
     caller, task = holder(host, "tasks"), {"name": "t", "prompt": "Hi"}
@@ -119,6 +127,7 @@ def test_a_token_gives_no_more_budget_or_channels_than_it_has(host, receiver):
     )
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_a_token_tied_to_an_agent_cannot_tell_that_others_exist(host, tmp_path):
     mine, theirs = (
         host.call("agent create", workspace=str(it))["agent"]["agentId"]
@@ -160,6 +169,7 @@ def test_a_token_tied_to_an_agent_cannot_tell_that_others_exist(host, tmp_path):
     host.call("session delete", id=session)
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_each_change_records_who_made_it(host):
     caller = holder(host, "tasks", name="robot")
     task = caller.add(script="true")
@@ -197,6 +207,7 @@ def test_a_repeated_call_makes_one_thing_even_across_a_kill(new_host):
     assert len(host.call("task list")["items"]) == 2
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_changes_are_streamed_until_the_token_is_revoked(host):
     caller = holder(host, "read")
     with closing(HTTPConnection(urlsplit(host.url).netloc, timeout=30)) as connection:
@@ -216,6 +227,7 @@ def test_changes_are_streamed_until_the_token_is_revoked(host):
         assert later.encode() not in stream.read()
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_refusals_and_help_say_what_a_token_needs(host):
     caller = copy.copy(host)
     caller.token = host.call("token create", scopes=["read"])["token"]

@@ -61,6 +61,7 @@ def test_instructions_that_a_run_wrote_are_only_notes(host, model, agent):
 
 
 @pytest.mark.long
+@pytest.mark.usefixtures("both_databases")
 def test_a_token_tied_to_an_agent_lists_only_its_refusals(host, model, agent, tmp_path):
     mine = host.call("agent create", workspace=str(host.workspace))["agent"]["agentId"]
     for name, folder in (("mine", host.workspace), ("theirs", tmp_path)):

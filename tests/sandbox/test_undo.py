@@ -89,6 +89,7 @@ def test_a_run_of_an_earlier_version_is_not_said_to_have_changed_nothing(new_hos
         assert refusal(host, operation, id=run).startswith("not_recorded")
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_only_an_admin_sees_a_diff_or_undoes(host, work):
     run = work("wakeful run diff $WAKEFUL_RUN_ID 2>said")
     assert "may not use" in (host.workspace / "said").read_text()

@@ -81,6 +81,7 @@ def test_a_caller_elsewhere_sends_its_files_and_names_none_of_the_hosts(host):
     assert code_of(host, "apply", **afar) == "caller_not_local"
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_exported_tasks_come_back_the_same(host):
     host.add("Nightly / build", script="make # all", cron="@daily", tz="Asia/Tokyo", onWebhook=True)
     host.add("README", prompt="Say no:\n---\nyes", afterTask="Nightly / build", tools=["none"])

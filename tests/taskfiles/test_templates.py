@@ -155,6 +155,7 @@ def test_bad_input(host, fields, code):
     assert code_of(host, "template use", **{"template": "reminder"} | fields) == code
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_a_token_gets_no_more_from_a_template_than_from_task_add(host, receiver):
     parameters = {"sources": "a", "channel": host.add_channel("team", receiver)}
     asked = {"template": "news-digest", "parameters": parameters}
