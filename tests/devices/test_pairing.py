@@ -14,7 +14,7 @@ import pytest
 
 from tests.support.devices import LOOPBACK, open_agent, pair, refusal, remote_agents
 from tests.support.host import eventually
-from wakeful.devices.invitation import Invitation
+from wakeful.devices.pairing import Invitation
 from wakeful.devices.roster import MOST_GUESSES
 
 ANY_PORT = {"port": 0, **LOOPBACK}
@@ -134,5 +134,5 @@ def test_the_port_lives_as_long_as_it_is_needed_and_outlasts_a_restart(unpaired,
 def test_a_host_that_never_pairs_loads_none_of_it():
     loaded = "import sys, wakeful.host.serve; print(*sys.modules)"
     names = subprocess.check_output([sys.executable, "-c", loaded], text=True).split()
-    unwanted = ("wakeful.devices", "wakeful.operations.devices.remote", "cryptography")
+    unwanted = ("wakeful.devices", "wakeful.operations.remote.calling", "cryptography")
     assert [name for name in names if name.startswith(unwanted)] == []

@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 
 from wakeful.devices import addresses, wire
 from wakeful.devices.dial import Callee, dial
-from wakeful.devices.identity import Identity, unverified
-from wakeful.devices.invitation import Invitation
+from wakeful.devices.keys import DeviceKey, unverified
 from wakeful.devices.listener import Listener, bound
+from wakeful.devices.pairing import Invitation
 from wakeful.devices.roster import MOST_DEVICES, Device, Roster
-from wakeful.devices.wire import Greeting, Line, Reply, Request
+from wakeful.devices.wire import Connection, Greeting, Reply, Request
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.operations.agents.sessions import SessionList
-from wakeful.operations.devices import paired
-from wakeful.operations.devices.remote.replies import adopt
+from wakeful.operations.remote.calling import checked_reply
+from wakeful.operations.remote.paired import PairedDevices
 
 NOW = datetime(2027, 1, 2, tzinfo=UTC)
 INVITATION = Invitation(bytes(range(32)), bytes(16), NOW, ["server.lan:7412", "[fd00::1]:7412"])
@@ -31,12 +31,14 @@ INVITATION = Invitation(bytes(range(32)), bytes(16), NOW, ["server.lan:7412", "[
 def keys(tmp_path_factory):
     folder = tmp_path_factory.mktemp("keys")
     names = ("caller", "server", "other")
-    return SimpleNamespace(**{name: Identity(str(folder / name)) for name in names})
+    return SimpleNamespace(**{name: DeviceKey(str(folder / name)) for name in names})
 
 
 def callee(keys, *ports, context=None):
     where = [f"127.0.0.1:{port}" for port in ports]
-    return Callee("server", keys.server.pin, where, context or keys.caller.calling, keys.caller.pin)
+    return Callee(
+        "server", keys.server.pin, where, context or keys.caller.client_context, keys.caller.pin
+    )
 
 
 @asynccontextmanager
@@ -45,7 +47,7 @@ async def scripted(identity, keys, greeting=None, reply=None):
     heard = []
 
     async def converse(reader, writer):
-        line = Line(reader, writer)
+        line = Connection(reader, writer)
         try:
             line.send(greeting or Greeting())
             heard.append(await line.receive(Request, 1000))
@@ -56,7 +58,7 @@ async def scripted(identity, keys, greeting=None, reply=None):
             pass
         line.close()
 
-    context = identity.answering([keys.caller.certificate])
+    context = identity.server_context([keys.caller.certificate])
     async with await asyncio.start_server(converse, "127.0.0.1", 0, ssl=context) as server:
         yield server.sockets[0].getsockname()[1], heard
 
@@ -69,7 +71,7 @@ async def listening(keys):
         return {"known": line.certificate is not None, "bulk": "x" * request.fields.get("size", 0)}
 
     answerer = SimpleNamespace(
-        answering=keys.server.answering([keys.caller.certificate]), answer=answer
+        server_context=keys.server.server_context([keys.caller.certificate]), answer=answer
     )
     listener = Listener(bound("127.0.0.1", 0), answerer)
     yield listener.port
@@ -122,7 +124,7 @@ async def test_the_listener_knows_its_callers_and_bounds_what_passes(keys):
         known, stranger = callee(keys, port), callee(keys, port, context=unverified())
         for caller, is_known in ((known, True), (stranger, False)):
             assert (await dial(caller, Request(call="x"), changes=False)).data["known"] is is_known
-        unknown = callee(keys, port, context=keys.other.calling)
+        unknown = callee(keys, port, context=keys.other.client_context)
         assert (await failure(unknown)).code == "device_unpaired"
         assert (await failure(stranger, changes=False, bulk="x" * 20_000)).code == "device_offline"
         assert (await failure(known, size=wire.LARGEST_REPLY)).code == "reply_too_large"
@@ -137,7 +139,9 @@ async def test_the_listener_knows_its_callers_and_bounds_what_passes(keys):
 async def test_a_caller_past_the_cap_on_connections_is_told_so(keys, monkeypatch, cap):
     monkeypatch.setattr(f"wakeful.devices.listener.{cap}", 1)
     async with listening(keys) as port:
-        held = Line(*await asyncio.open_connection("127.0.0.1", port, ssl=keys.caller.calling))
+        held = Connection(
+            *await asyncio.open_connection("127.0.0.1", port, ssl=keys.caller.client_context)
+        )
         error = await failure(callee(keys, port))
         assert (error.code, "too many calls" in error.message) == ("device_offline", True)
         held.close()
@@ -166,7 +170,7 @@ def test_a_reply_can_name_only_what_is_on_its_device(keys):
         **dict.fromkeys(("model", "permissionMode", "archivedAt")),
         **dict.fromkeys(("createdAt", "updatedAt"), "2027-01-02T00:00:00.000Z"),
     }
-    [session] = adopt(device, SessionList, {"items": [honest], "nextCursor": None}).items
+    [session] = checked_reply(device, SessionList, {"items": [honest], "nextCursor": None}).items
     assert (session.session_id, session.task_id) == (f"ses_0123456789ab@{device.id}", None)
     respelt = {key.replace("sessionId", "session_id"): it for key, it in honest.items()}
     for items in (
@@ -177,7 +181,7 @@ def test_a_reply_can_name_only_what_is_on_its_device(keys):
         [honest] * 5000,
     ):
         with pytest.raises(WakefulError, match="cannot read"):
-            adopt(device, SessionList, {"items": items, "nextCursor": None})
+            checked_reply(device, SessionList, {"items": items, "nextCursor": None})
 
 
 @given(st.lists(st.tuples(st.integers(0, 170), st.sampled_from([" ", "\n", "\r\n> ", "\t"]))))
@@ -197,7 +201,7 @@ def test_a_cut_or_mistyped_invitation_is_refused_before_anything_is_called(at):
 
 
 def test_an_invitation_of_another_version_says_so(monkeypatch):
-    monkeypatch.setattr("wakeful.devices.invitation.PROTOCOL", 2)
+    monkeypatch.setattr("wakeful.devices.pairing.PROTOCOL", 2)
     with pytest.raises(WakefulError, match="speaks version 2"):
         Invitation.read(str(INVITATION))
 
@@ -214,7 +218,7 @@ def test_addresses_as_people_type_them():
 
 def test_a_damaged_file_is_named_and_left_alone(tmp_path):
     (file := tmp_path / "file").write_text("{")
-    for load in (Roster.load, lambda path: Identity(str(path))):
+    for load in (Roster.load, lambda path: DeviceKey(str(path))):
         with pytest.raises(WakefulError, match="Put it back"):
             load(file)
     assert file.read_text() == "{"
@@ -224,7 +228,7 @@ def test_a_damaged_file_is_named_and_left_alone(tmp_path):
 async def test_a_host_on_postgresql_says_why_it_does_not_pair(world, database_url):
     if database_url:
         with pytest.raises(WakefulError, match="does not pair"):
-            await paired.station_of(world.engine)
+            await world.services[PairedDevices].endpoint()
     else:
-        async with paired.resumed(world.engine):
-            assert (await paired.station_of(world.engine)).port is None
+        async with world.services[PairedDevices].resumed():
+            assert (await world.services[PairedDevices].endpoint()).port is None

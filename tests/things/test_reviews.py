@@ -7,8 +7,9 @@ import pytest
 
 from tests.support.model_server import call, error, report, text
 from tests.things.conftest import as_token, refusal
+from wakeful.config.home import Home
 from wakeful.domain import review
-from wakeful.operations.agents.reviews import prepare_reviews
+from wakeful.operations.agents.reviews import ReviewTasks
 
 pytestmark = pytest.mark.anyio
 SKILL = "---\nname: deploy\ndescription: Ships it.\n---\n\nBuild first.\nRun make ship.\n"
@@ -34,7 +35,7 @@ async def shown_by(world, name="Self-Review"):
 
 
 async def test_self_review_learns_within_its_limits_and_can_be_undone(thinking, model, receiver):
-    world, folder = thinking, Path(thinking.engine.parts.home.path("profiles", "default"))
+    world, folder = thinking, Path(thinking.services[Home].path("profiles", "default"))
     (skill := folder / "skills/deploy/SKILL.md").parent.mkdir(parents=True)
     skill.write_text(SKILL)
     await world.call("channel add", name="phone", url=receiver.url)
@@ -216,7 +217,7 @@ async def test_a_review_is_the_owners_to_time_and_wakefuls_to_word(world, monkey
 
     for kind, it in review.REVIEWS.items():
         monkeypatch.setitem(review.REVIEWS, kind, replace(it, prompt="Newer", cron="0 1 * * *"))
-    await prepare_reviews(world.engine)
+    await world.services[ReviewTasks].prepare()
     tasks = [it["task"] for it in (await world.call("review list"))["items"]]
     assert [(it["prompt"], it["cron"], it["model"], it["status"]) for it in tasks] == [
         ("Newer", "0 9 * * mon", "other:small", "stopped"),

@@ -195,7 +195,8 @@ def files_of(folder: str) -> list[str]:
         if seen > MOST_FILES or size > LARGEST_SKILL:
             raise WakefulError(
                 "skill_invalid",
-                "{folder} holds over {files:,} files or {size} MiB. Keep the bulk outside the skill.",
+                "{folder} holds over {files:,} files or {size} MiB. "
+                "Keep the bulk outside the skill.",
                 folder=folder,
                 files=MOST_FILES,
                 size=LARGEST_SKILL >> 20,

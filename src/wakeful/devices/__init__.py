@@ -1,1 +1,1 @@
-"""Hosts of one person, paired directly."""
+"""Paired devices: one person's hosts, which call each other over TLS. Loaded on first use."""

@@ -26,7 +26,7 @@ def joined(host: str, port: int) -> str:
 
 
 def split(address: str, port: int | None = None) -> tuple[str, int]:
-    """`port` is for an address that names none."""
+    """The host and the port. `port` is the default."""
     typed = address.strip()[:300]
     try:
         is_bare_ipv6 = typed.count(":") > 1 and not typed.startswith("[")
@@ -53,7 +53,7 @@ Addresses = Annotated[list[str], AfterValidator(lambda addresses: cleaned(addres
 
 
 def families_of(address: str) -> list[int]:
-    """Those to look a name up in, each apart since either may lead nowhere. A number needs none."""
+    """The address families to resolve a name in, separately since either may lead nowhere."""
     try:
         ip_address(split(address)[0])
     except ValueError:
@@ -71,7 +71,7 @@ async def resolved(address: str, family: int) -> tuple[str, int]:
 
 
 def own(bind: str | None, port: int) -> list[str]:
-    """Those that another machine is likeliest to reach this one at."""
+    """The addresses at which another machine is most likely to reach this one."""
     if bind and not ip_address(bind).is_unspecified:
         return [joined(bind, port)]
     families = [socket.AF_INET] if bind == "0.0.0.0" else [socket.AF_INET, socket.AF_INET6]

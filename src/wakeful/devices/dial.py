@@ -7,13 +7,13 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from wakeful.devices import addresses
-from wakeful.devices.identity import pin_of
+from wakeful.devices.keys import pin_of
 from wakeful.devices.wire import (
     LARGEST_FROM_STRANGER,
     LARGEST_REPLY,
+    Connection,
     Data,
     Greeting,
-    Line,
     Reply,
     Request,
     require_protocol,
@@ -48,18 +48,18 @@ class Answer:
 
 
 async def dial(callee: Callee, request: Request, *, changes: bool, waits: bool = False) -> Answer:
-    """`changes` says that the call has an effect, so a lost answer leaves a doubt."""
+    """Make the call. With `changes` it has an effect, so a lost answer is `device_unconfirmed`."""
     try:
         async with asyncio.timeout(CONNECT_SECONDS) as connecting:
-            line = await _connect(callee, connecting)
+            connection = await _connect(callee, connecting)
     except TimeoutError:
         raise _offline(callee, f"no answer in {CONNECT_SECONDS} s") from None
-    with closing(line):
-        await _be_greeted(callee, line)
+    with closing(connection):
+        await _read_greeting(callee, connection)
         try:
             async with asyncio.timeout(None if waits else REPLY_SECONDS):
-                line.send(request)
-                reply = await line.receive(Reply, LARGEST_REPLY)
+                connection.send(request)
+                reply = await connection.receive(Reply, LARGEST_REPLY)
         except OSError:
             why = msg("The link to {name} was lost before it answered.", name=callee.name)
             raise unconfirmed(why) if changes else WakefulError("device_offline", why) from None
@@ -67,7 +67,7 @@ async def dial(callee: Callee, request: Request, *, changes: bool, waits: bool =
             raise unreadable(callee.name, changes=changes) from None
     if reply.refusal:
         raise _refusal(callee, reply.refusal, changes=changes)
-    return Answer(reply.data, line.certificate or b"")
+    return Answer(reply.data, connection.certificate or b"")
 
 
 def unconfirmed(why: str) -> WakefulError:
@@ -95,8 +95,8 @@ def unpaired(name: str) -> WakefulError:
     )
 
 
-async def _connect(callee: Callee, connecting: asyncio.Timeout) -> Line:
-    """All addresses at once, as most of a machine's own lead nowhere from here."""
+async def _connect(callee: Callee, connecting: asyncio.Timeout) -> Connection:
+    """Try all of the device's addresses at once, since most cannot be reached from here."""
     attempts = [
         asyncio.create_task(_open(address, family, callee.context))
         for address in callee.addresses
@@ -106,15 +106,15 @@ async def _connect(callee: Callee, connecting: asyncio.Timeout) -> Line:
     try:
         for attempt in asyncio.as_completed(attempts):
             try:
-                address, line = await attempt
+                address, connection = await attempt
             except OSError as error:
                 if isinstance(error, ConnectionRefusedError):
                     why = "refused"
                 elif isinstance(error, ConnectionError):
                     why = "it hung up, as it does when it has too many calls at once"
                 continue
-            if (pin := pin_of(line.certificate or b"")) == callee.pin:
-                return (chosen := line)
+            if (pin := pin_of(connection.certificate or b"")) == callee.pin:
+                return (chosen := connection)
             if pin != callee.own_pin:  # Two machines may have one address, as Docker's bridge.
                 stranger = address
     except asyncio.CancelledError:
@@ -134,22 +134,24 @@ async def _connect(callee: Callee, connecting: asyncio.Timeout) -> Line:
     raise _offline(callee, why)
 
 
-async def _open(address: str, family: int, context: ssl.SSLContext) -> tuple[str, Line]:
+async def _open(address: str, family: int, context: ssl.SSLContext) -> tuple[str, Connection]:
     host, port = await addresses.resolved(address, family)
-    return address, Line(*await asyncio.open_connection(host, port, ssl=context))
+    return address, Connection(*await asyncio.open_connection(host, port, ssl=context))
 
 
-def _drop(attempts: Collection[asyncio.Task[tuple[str, Line]]], but: Line | None) -> None:
+def _drop(
+    attempts: Collection[asyncio.Task[tuple[str, Connection]]], but: Connection | None
+) -> None:
     for attempt in attempts:
         has_line = not (attempt.cancel() or attempt.cancelled() or attempt.exception())
-        if has_line and (line := attempt.result()[1]) is not but:
-            line.close()
+        if has_line and (connection := attempt.result()[1]) is not but:
+            connection.close()
 
 
-async def _be_greeted(callee: Callee, line: Line) -> None:
+async def _read_greeting(callee: Callee, connection: Connection) -> None:
     try:
         async with asyncio.timeout(CONNECT_SECONDS):
-            greeting = await line.receive(Greeting, LARGEST_FROM_STRANGER)
+            greeting = await connection.receive(Greeting, LARGEST_FROM_STRANGER)
     except TimeoutError:
         raise _offline(callee, f"no answer in {CONNECT_SECONDS} s") from None
     except OSError:  # In TLS 1.3 a caller's certificate is refused after its own handshake ends.

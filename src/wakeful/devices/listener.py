@@ -16,9 +16,9 @@ from wakeful.devices.wire import (
     LARGEST_REQUEST,
     PULSE,
     SILENCE,
+    Connection,
     Data,
     Greeting,
-    Line,
     Reply,
     Request,
 )
@@ -43,13 +43,13 @@ _TOO_LARGE = Problem(
 
 
 class Answerer(Protocol):
-    answering: ssl.SSLContext
+    server_context: ssl.SSLContext
 
-    async def answer(self, line: Line, request: Request) -> Data: ...
+    async def answer(self, connection: Connection, request: Request) -> Data: ...
 
 
 def bound(bind: str | None, port: int | None) -> socket.socket:
-    """With no `bind`, on every address. With no `port`, on the default one or else on any."""
+    """A listening socket. By default on every address, and on the usual port or else any."""
     is_dual = bind in (None, "::") and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if is_dual or ":" in (bind or "") else socket.AF_INET
     where = (bind or "", DEFAULT_PORT if port is None else port)
@@ -67,7 +67,7 @@ def bound(bind: str | None, port: int | None) -> socket.socket:
 
 
 class Listener:
-    """It accepts by hand: asyncio's server can neither count handshakes nor change its trust."""
+    """Accepts calls itself, as asyncio's server cannot count handshakes or change its trust."""
 
     def __init__(self, server: socket.socket, answerer: Answerer) -> None:
         server.setblocking(False)
@@ -78,7 +78,7 @@ class Listener:
         self._accepting = asyncio.create_task(self._accept())
 
     async def close(self) -> None:
-        """Calls that are under way go on, so that each can be told why it ends."""
+        """Stop accepting. Calls under way go on, so that each can be told why it ends."""
         self._accepting.cancel()
         await asyncio.wait([self._accepting])
         self._server.close()
@@ -86,51 +86,53 @@ class Listener:
     async def _accept(self) -> None:
         while True:
             try:
-                connection, peer = await asyncio.get_running_loop().sock_accept(self._server)
+                accepted, peer = await asyncio.get_running_loop().sock_accept(self._server)
             except OSError:  # As when the process is out of descriptors.
                 await asyncio.sleep(1)
                 continue
             host = peer[0]
             if len(self.calls) >= MOST_CONNECTIONS or self._callers[host] >= MOST_FROM_ONE_ADDRESS:
-                connection.close()
+                accepted.close()
             else:
                 self._callers[host] += 1
-                self.calls.add(call := asyncio.create_task(self._take(connection, host)))
+                self.calls.add(call := asyncio.create_task(self._take(accepted, host)))
                 call.add_done_callback(self.calls.discard)
             await asyncio.sleep(0)  # A full backlog is accepted without ever yielding.
 
-    async def _take(self, connection: socket.socket, host: str) -> None:
+    async def _take(self, accepted: socket.socket, host: str) -> None:
         try:
-            with suppress(OSError, ValueError), closing(await self._secure(connection)) as line:
-                await _converse(line, self._answerer.answer)
+            with suppress(OSError, ValueError), closing(await self._secure(accepted)) as connection:
+                await _converse(connection, self._answerer.answer)
         finally:
             self._callers -= Counter([host])
 
-    async def _secure(self, connection: socket.socket) -> Line:
+    async def _secure(self, accepted: socket.socket) -> Connection:
         loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         transport, protocol = await loop.connect_accepted_socket(
             lambda: asyncio.StreamReaderProtocol(reader),
-            connection,
-            ssl=self._answerer.answering,
+            accepted,
+            ssl=self._answerer.server_context,
             ssl_handshake_timeout=SILENCE,
         )
-        return Line(reader, asyncio.StreamWriter(transport, protocol, reader, loop))
+        return Connection(reader, asyncio.StreamWriter(transport, protocol, reader, loop))
 
 
-async def _converse(line: Line, answer: Callable[[Line, Request], Awaitable[Data]]) -> None:
-    line.send(Greeting())
-    async with asyncio.timeout(_UPLOAD_SECONDS if line.certificate else SILENCE):
-        largest = LARGEST_REQUEST if line.certificate else LARGEST_FROM_STRANGER
-        request = await line.receive(Request, largest)
-    working = asyncio.create_task(_reply_to(request, answer(line, request)))
-    gone = asyncio.create_task(line.hung_up())
+async def _converse(
+    connection: Connection, answer: Callable[[Connection, Request], Awaitable[Data]]
+) -> None:
+    connection.send(Greeting())
+    async with asyncio.timeout(_UPLOAD_SECONDS if connection.certificate else SILENCE):
+        largest = LARGEST_REQUEST if connection.certificate else LARGEST_FROM_STRANGER
+        request = await connection.receive(Request, largest)
+    working = asyncio.create_task(_reply_to(request, answer(connection, request)))
+    gone = asyncio.create_task(connection.hung_up())
     try:
         either = (working, gone)
         while not (await asyncio.wait(either, timeout=PULSE, return_when="FIRST_COMPLETED"))[0]:
-            line.send()
+            connection.send()
         if working.done():
-            line.send(working.result())
+            connection.send(working.result())
             await asyncio.wait([gone], timeout=_UPLOAD_SECONDS)
     finally:
         working.cancel()

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from wakeful.devices.addresses import Addresses, cleaned
-from wakeful.devices.identity import pin_of
+from wakeful.devices.keys import pin_of
 from wakeful.devices.wire import Frame
 from wakeful.domain.types import Instant
 from wakeful.errors import WakefulError, msg
@@ -16,7 +16,7 @@ from wakeful.errors import WakefulError, msg
 MOST_DEVICES = 32
 MOST_GUESSES = 10
 _INVITATIONS_KEPT = 32
-_INVITE_AGAIN = "Make a new one there with `wakeful device invite`."
+_INVITE_AGAIN = msg("Make a new one there with `wakeful device invite`.")
 
 
 class Device(Frame):
@@ -32,13 +32,13 @@ class Device(Frame):
         """The same after pairing again, and so are the ids of its agents and sessions."""
         return f"dev_{pin_of(self.certificate).hex()[:16]}"
 
-    def reach_at(self, addresses: list[str]) -> None:
-        """A full list loses the oldest number first, since a name outlives any of them."""
+    def add_addresses(self, addresses: list[str]) -> None:
+        """A full list drops its oldest IP address first, since a host name lasts longer."""
         names_first = sorted(self.addresses, key=lambda it: not it[0].isalpha())
         self.addresses = cleaned([*addresses, *names_first])
 
 
-class Invited(Frame):
+class StoredInvitation(Frame):
     digest: bytes
     expires_at: Instant
     name: str | None = None
@@ -50,12 +50,14 @@ class Invited(Frame):
 
 
 class Opening(Frame):
+    """What `agent open` allowed."""
+
     devices: list[str] | None = None
     """None is every device, also those that are paired later."""
     unconfined: bool = False
 
 
-class Turn(Frame):
+class RemoteTurn(Frame):
     """A message that a device has sent, which is cancelled if the device loses its access."""
 
     run_id: str
@@ -67,9 +69,9 @@ class Roster(Frame):
     bind: str | None = None
     port: int | None = None
     devices: list[Device] = []
-    invited: list[Invited] = []
+    invited: list[StoredInvitation] = []
     openings: dict[str, Opening] = {}
-    turns: list[Turn] = []
+    turns: list[RemoteTurn] = []
 
     @classmethod
     def load(cls, path: Path) -> "Roster":
@@ -100,7 +102,7 @@ class Roster(Frame):
             )
         return found[0]
 
-    def holder_of(self, certificate: bytes) -> Device | None:
+    def with_certificate(self, certificate: bytes) -> Device | None:
         return next((it for it in self.paired if it.certificate == certificate), None)
 
     def require_room_for(self, pin: bytes) -> None:
@@ -134,11 +136,11 @@ class Roster(Frame):
         }
 
     def invite(self, secret: bytes, expires_at: datetime, name: str | None) -> None:
-        invited = Invited(digest=_digest(secret), expires_at=expires_at, name=name)
+        invited = StoredInvitation(digest=_digest(secret), expires_at=expires_at, name=name)
         self.invited = [invited, *self.invited][:_INVITATIONS_KEPT]
 
-    def redeem(self, secret: bytes, now: datetime) -> Invited | None:
-        """None for a wrong guess, which counts against every open invitation."""
+    def redeem(self, secret: bytes, now: datetime) -> StoredInvitation | None:
+        """Use up an invitation. None for a wrong secret, which counts against every open one."""
         shown = _digest(secret)
         found = (it for it in self.invited if secrets.compare_digest(it.digest, shown))
         if (invited := next(found, None)) is None:
@@ -153,11 +155,12 @@ class Roster(Frame):
                 invite_again=_INVITE_AGAIN,
             )
         if invited.guesses >= MOST_GUESSES:
-            message = msg(
-                "It was withdrawn after {most_guesses} wrong ones were tried.",
+            raise WakefulError(
+                "invitation_withdrawn",
+                "It was withdrawn after {most_guesses} wrong ones were tried. {invite_again}",
                 most_guesses=MOST_GUESSES,
+                invite_again=_INVITE_AGAIN,
             )
-            raise WakefulError("invitation_withdrawn", f"{message} {_INVITE_AGAIN}")
         if now >= invited.expires_at:
             raise invitation_expired()
         invited.is_used = True

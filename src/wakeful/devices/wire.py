@@ -50,11 +50,11 @@ class Reply(Frame):
     refusal: Problem | None = None
 
 
-class Introduction(Frame):
+class PairingReply(Frame):
     name: str = Field(max_length=200)
 
 
-class Application(Introduction):
+class PairingRequest(PairingReply):
     secret: bytes
     certificate: bytes
     addresses: Addresses = Field(min_length=1)
@@ -77,7 +77,7 @@ def require_protocol(theirs: int, who: str) -> None:
         )
 
 
-class Line:
+class Connection:
     """Raises OSError when the link fails, and ValueError when what comes over it is wrong."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -9,7 +9,7 @@ _MODULES = {
     "undoing triggers comments",
     "drafts": "drafting proposed",
     "taskfiles": "applying exporting importing templates",
-    "agents": "workspaces talking sessions goals profiles skills memory records things reviews",
+    "agents": "workspaces sessions goals profiles skills memory records things reviews",
     "delivery": "channels deliveries",
     "host": "status runtimes settings usage doctor secrets",
     "callers": "signing_in tokens",

@@ -9,13 +9,14 @@ from wakeful.domain.compose import clean_text
 from wakeful.domain.goal import DEFAULT_MAX_TURNS, OPEN, Goal, GoalStatus
 from wakeful.domain.times import parse_time
 from wakeful.domain.types import Model, option
+from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_session
 from wakeful.engine.transitions import turns
 from wakeful.engine.transitions.settle import CANCELLED
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.agents.talking import open_session
-from wakeful.operations.callers.authority import forbidden, is_attended
+from wakeful.operations.agents.sessions import Conversations
+from wakeful.operations.callers.access import forbidden, is_attended
 from wakeful.operations.callers.origin import default_zone
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.tasks import named_hosts
@@ -69,7 +70,9 @@ class GoalList(Model):
     fails=("agent_not_found", "session_not_found", "goal_exists", "time_in_past"),
     for_runs=True,
 )
-async def create(call: Call, given: CreateGoal) -> GoalReply:
+async def create(
+    call: Call, given: CreateGoal, commands: Commands, conversations: Conversations
+) -> GoalReply:
     """Have a session work at an objective, turn after turn, until it is complete or blocked."""
     objective, session_id = clean_text("prompt", given.objective), given.session
     if call.run is not None:
@@ -80,23 +83,23 @@ async def create(call: Call, given: CreateGoal) -> GoalReply:
         raise WakefulError("option_conflict", "A session has its agent. Give one of the two.")
 
     def write(tx: Transaction) -> GoalReply:
-        now = call.engine.clock.now()
+        now = call.now()
         if session_id:
             session = find_session(tx, session_id)
         else:
-            session = open_session(call, tx, given.agent, given.origin, f"Goal: {objective}")
-        if not session.spec.may_use("wakeful"):
+            session = conversations.open(call, tx, given.agent, given.origin, f"Goal: {objective}")
+        if not session.settings.as_spec().may_use("wakeful"):
             message = msg("That session lacks the wakeful tool, so it could never end the goal.")
             raise WakefulError("option_conflict", message)
         _require_no_other(tx, session.id)
         named_hosts.note_message(call, tx, session, objective)
-        masked = call.engine.parts.mask(objective)
+        masked = call.mask_all(objective)
         goal = Goal(session_id=session.id, objective=masked, created_at=now, updated_at=now)
         _limit(goal, given, now)
         turns.pursue(tx, goal, now)
         return GoalReply(goal=goal)
 
-    return await call.engine.write(write)
+    return await commands.write(write)
 
 
 @operation(
@@ -104,13 +107,13 @@ async def create(call: Call, given: CreateGoal) -> GoalReply:
 )
 async def get(call: Call, given: NamedGoal) -> GoalReply:
     """Show a goal, and how far it has come."""
-    return GoalReply(goal=await call.engine.ledger.read(lambda tx: _find(call, tx, given.id)))
+    return GoalReply(goal=await call.read(lambda tx: _find(call, tx, given.id)))
 
 
 @operation("goal list", "wakeful goal list --status active", reads=True)
 async def list_goals(call: Call, given: ListGoals) -> GoalList:
     """List goals, newest first."""
-    page = await call.engine.ledger.read(
+    page = await call.read(
         lambda tx: tx.goals.page(
             given.limit, given.cursor, status=given.status, session_id=given.session
         )
@@ -124,7 +127,7 @@ async def list_goals(call: Call, given: ListGoals) -> GoalList:
     fails=_REFUSALS,
     for_runs=True,
 )
-async def update(call: Call, given: UpdateGoal) -> GoalReply:
+async def update(call: Call, given: UpdateGoal, commands: Commands) -> GoalReply:
     """Mark a goal complete or blocked, or change its objective or limits."""
     if (
         call.run
@@ -138,7 +141,7 @@ async def update(call: Call, given: UpdateGoal) -> GoalReply:
         raise WakefulError(
             "input_invalid", "Give --status with its --reason, or what is to change."
         )
-    mask = call.run.recorder.mask if call.run else call.engine.parts.mask
+    mask = call.mask
 
     def revise(tx: Transaction, goal: Goal, now: datetime) -> None:
         _limit(goal, given, now)
@@ -150,24 +153,24 @@ async def update(call: Call, given: UpdateGoal) -> GoalReply:
             _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.EXPIRED)
             goal.set(GoalStatus(given.status), given.reason and mask(given.reason), now)
 
-    return await _change(call, given.id, revise)
+    return await _change(call, commands, given.id, revise)
 
 
 @operation("goal pause", "wakeful goal pause goal_81d2c55e09af", fails=_REFUSALS)
-async def pause(call: Call, given: NamedGoal) -> GoalReply:
+async def pause(call: Call, given: NamedGoal, commands: Commands) -> GoalReply:
     """Start no more of a goal's turns. One that is running finishes."""
 
     def hold(tx: Reader, goal: Goal, now: datetime) -> None:
         _require(goal, *OPEN)
         goal.set(GoalStatus.PAUSED, None, now)
 
-    return await _change(call, given.id, hold)
+    return await _change(call, commands, given.id, hold)
 
 
 @operation(
     "goal resume", "wakeful goal resume goal_81d2c55e09af", fails=(*_REFUSALS, "goal_exists")
 )
-async def resume(call: Call, given: NamedGoal) -> GoalReply:
+async def resume(call: Call, given: NamedGoal, commands: Commands) -> GoalReply:
     """Go on with a paused or blocked goal, or an expired one whose limit was raised."""
 
     def go_on(tx: Reader, goal: Goal, now: datetime) -> None:
@@ -181,35 +184,38 @@ async def resume(call: Call, given: NamedGoal) -> GoalReply:
         goal.set(GoalStatus.ACTIVE, None, now)
         goal.failures = 0
 
-    return await _change(call, given.id, go_on)
+    return await _change(call, commands, given.id, go_on)
 
 
 @operation("goal cancel", "wakeful goal cancel goal_81d2c55e09af", fails=_REFUSALS)
-async def cancel(call: Call, given: NamedGoal) -> GoalReply:
+async def cancel(call: Call, given: NamedGoal, commands: Commands) -> GoalReply:
     """End a goal for good, with its running turn."""
 
     def end(tx: Reader, goal: Goal, now: datetime) -> None:
         _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.CANCELLED)
         goal.set(GoalStatus.CANCELLED, None, now)
 
-    reply = await _change(call, given.id, end)
-    live = await call.engine.ledger.read(lambda tx: tx.runs.live_in(reply.goal.session_id))
+    reply = await _change(call, commands, given.id, end)
+    live = await call.read(lambda tx: tx.runs.live_in(reply.goal.session_id))
     its = [turn.id for turn in live if turn.goal_id == reply.goal.id]
-    await call.engine.end_runs(its, CANCELLED)
+    await commands.end_runs(its, CANCELLED)
     return reply
 
 
 async def _change(
-    call: Call, goal_id: str | None, rule: Callable[[Transaction, Goal, datetime], None]
+    call: Call,
+    commands: Commands,
+    goal_id: str | None,
+    rule: Callable[[Transaction, Goal, datetime], None],
 ) -> GoalReply:
     def write(tx: Transaction) -> GoalReply:
-        goal, now = _find(call, tx, goal_id), call.engine.clock.now()
+        goal, now = _find(call, tx, goal_id), call.now()
         rule(tx, goal, now)
         tx.goals.save(goal)
         turns.pursue(tx, tx.goals.open_in(goal.session_id) or goal, now)
         return GoalReply(goal=_find(call, tx, goal.id))
 
-    return await call.engine.write(write)
+    return await commands.write(write)
 
 
 def _find(call: Call, tx: Reader, goal_id: str | None) -> Goal:

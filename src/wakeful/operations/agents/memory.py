@@ -1,13 +1,14 @@
 """What agents remember: facts for a profile, and a notebook for each task."""
 
 from wakeful.agents.memories import LONGEST_MEMORY, clean_fact, find_memory, reword
+from wakeful.agents.profiles import Profiles
 from wakeful.domain.choices import Short
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.memories import Memory
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.agents.profiles import InProfile, profile_of
+from wakeful.operations.agents.profiles import InProfile, profile_name
 from wakeful.operations.declare import Call, Paged, cursor_text, operation, page_of
 
 LONGEST_NOTEBOOK = 4000
@@ -52,18 +53,17 @@ class MemoryList(Model):
 
 
 @operation("memory add", 'wakeful memory add "Invoices go to Mei."', for_runs=True, fails=_BAD_FACT)
-async def add(call: Call, given: Fact) -> MemoryReply:
+async def add(call: Call, given: Fact, profiles: Profiles) -> MemoryReply:
     """Remember a lasting fact, for all of the profile's later runs.
 
     A fact that is already there is not added again. To correct one, use `memory update`.
     """
-    profile, text = (await profile_of(call, given)).name, clean_fact(call.masked(given.text))
+    profile, text = await profile_name(call, given, profiles), clean_fact(call.masked(given.text))
 
     def write(tx: Transaction) -> MemoryReply:
         if known := tx.memories.saying(profile, text):
             return MemoryReply(memory=known, changed=False)
-        now = call.engine.clock.now()
-        return MemoryReply(memory=tx.memories.add(profile, text, call.task_id, now))
+        return MemoryReply(memory=tx.memories.add(profile, text, call.task_id, call.now()))
 
     return await call.keep(write)
 
@@ -71,12 +71,10 @@ async def add(call: Call, given: Fact) -> MemoryReply:
 @operation(
     "memory list", "wakeful memory list", reads=True, for_runs=True, fails=("profile_not_found",)
 )
-async def list_memories(call: Call, given: ListMemories) -> MemoryList:
+async def list_memories(call: Call, given: ListMemories, profiles: Profiles) -> MemoryList:
     """List the profile's memories, newest first."""
-    profile = (await profile_of(call, given)).name
-    page = await call.engine.ledger.read(
-        lambda tx: tx.memories.page(profile, given.limit, given.cursor)
-    )
+    profile = await profile_name(call, given, profiles)
+    page = await call.read(lambda tx: tx.memories.page(profile, given.limit, given.cursor))
     return MemoryList(items=page.items, next_cursor=cursor_text(page.next_cursor))
 
 
@@ -87,12 +85,10 @@ async def list_memories(call: Call, given: ListMemories) -> MemoryList:
     for_runs=True,
     fails=("profile_not_found",),
 )
-async def search(call: Call, given: SearchMemories) -> MemoryList:
+async def search(call: Call, given: SearchMemories, profiles: Profiles) -> MemoryList:
     """Find memories that have any of the words: the best 200, best first."""
-    profile = (await profile_of(call, given)).name
-    found = await call.engine.ledger.read(
-        lambda tx: tx.memories.relevant(profile, given.query, _MOST_FOUND)
-    )
+    profile = await profile_name(call, given, profiles)
+    found = await call.read(lambda tx: tx.memories.relevant(profile, given.query, _MOST_FOUND))
     return MemoryList(**page_of(found, given))
 
 
@@ -102,13 +98,13 @@ async def search(call: Call, given: SearchMemories) -> MemoryList:
     for_runs=True,
     fails=("memory_not_found", "memory_exists", *_BAD_FACT),
 )
-async def update(call: Call, given: UpdateMemory) -> MemoryReply:
+async def update(call: Call, given: UpdateMemory, profiles: Profiles) -> MemoryReply:
     """Replace a memory that is wrong or out of date."""
-    profile, text = (await profile_of(call, given)).name, clean_fact(call.masked(given.text))
+    profile, text = await profile_name(call, given, profiles), clean_fact(call.masked(given.text))
 
     def write(tx: Transaction) -> MemoryReply:
         memory = find_memory(tx, profile, given.id)
-        reworded = reword(tx, memory, text, call.engine.clock.now())
+        reworded = reword(tx, memory, text, call.now())
         return MemoryReply(memory=reworded, changed=text != memory.text)
 
     return await call.keep(write)
@@ -121,9 +117,9 @@ async def update(call: Call, given: UpdateMemory) -> MemoryReply:
     fails=("memory_not_found", "profile_not_found"),
     confirm="Delete the memory {id}?",
 )
-async def delete(call: Call, given: NamedMemory) -> MemoryReply:
+async def delete(call: Call, given: NamedMemory, profiles: Profiles) -> MemoryReply:
     """Forget a memory."""
-    profile = (await profile_of(call, given)).name
+    profile = await profile_name(call, given, profiles)
 
     def write(tx: Transaction) -> MemoryReply:
         memory = find_memory(tx, profile, given.id)
@@ -162,7 +158,7 @@ async def get_notebook(call: Call, given: NamedNotebook) -> NotebookReply:
         task_id = _task_id(tx, call, given)
         return Notebook(task_id=task_id, text=tx.notebooks.get(task_id))
 
-    return NotebookReply(notebook=await call.engine.ledger.read(read))
+    return NotebookReply(notebook=await call.read(read))
 
 
 @operation(

@@ -1,16 +1,16 @@
 """Profiles: separate identities, each with its own memory, skills and secrets."""
 
 import asyncio
-from datetime import datetime
 from typing import Literal
 
 from wakeful.agents.profiles import Profile, Profiles
-from wakeful.domain import lifecycle
+from wakeful.config.secrets import Secrets
 from wakeful.domain.choices import Short
 from wakeful.domain.spec import DEFAULT_PROFILE
-from wakeful.domain.task import Task
 from wakeful.domain.types import Model, ModelName, Problem, option
-from wakeful.errors import WakefulError
+from wakeful.engine.commands import Commands
+from wakeful.engine.transitions import reviews
+from wakeful.errors import Option, WakefulError
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, Paged, operation, page_of
@@ -23,9 +23,17 @@ class InProfile(Model):
     profile: Short | None = option("The profile (default: default, or a run's own).", "NAME")
 
 
-async def profile_of(call: Call, given: InProfile) -> Profile:
+async def find_profile(call: Call, given: InProfile, profiles: Profiles) -> Profile:
     """The profile that the caller means, which must exist."""
-    return await asyncio.to_thread(_profiles(call).find, call.profile(given.profile))
+    return await asyncio.to_thread(profiles.find, call.profile(given.profile))
+
+
+async def profile_name(call: Call, given: InProfile, profiles: Profiles) -> str:
+    return (await find_profile(call, given, profiles)).name
+
+
+async def profile_of(call: Call, given: InProfile) -> Profile:  # TEMPORARY
+    return await find_profile(call, given, call.services[Profiles])
 
 
 class NamedProfile(Model):
@@ -72,26 +80,25 @@ class ProfileList(Model):
     'wakeful profile create work --persona "You are a terse release manager."',
     fails=("profile_exists", "profile_invalid", "model_invalid"),
 )
-async def create(call: Call, given: CreateProfile) -> ProfileReply:
+async def create(call: Call, given: CreateProfile, profiles: Profiles) -> ProfileReply:
     """Make a profile, with no memories, skills or secrets."""
-    profile = await asyncio.to_thread(_profiles(call).create, given.name)
+    profile = await asyncio.to_thread(profiles.create, given.name)
     texts = {"persona": given.persona or "", "user_notes": given.user_notes or ""}
     await asyncio.to_thread(profile.change, model=given.model, **texts)
     return await _reply(profile)
 
 
 @operation("profile list", "wakeful profile list", reads=True)
-async def list_profiles(call: Call, given: Paged) -> ProfileList:
+async def list_profiles(call: Call, given: Paged, profiles: Profiles) -> ProfileList:
     """List the profiles, by name."""
-    profiles = _profiles(call)
     views = await asyncio.to_thread(lambda: [_view(profiles.find(it)) for it in profiles.names()])
     return ProfileList(**page_of(views, given))
 
 
 @operation("profile show", "wakeful profile show work", reads=True, fails=("profile_not_found",))
-async def show(call: Call, given: NamedProfile) -> ProfileReply:
+async def show(call: Call, given: NamedProfile, profiles: Profiles) -> ProfileReply:
     """Show a profile, and the folder in which you can edit it."""
-    return await _reply(await _find(call, given))
+    return await _reply(await asyncio.to_thread(profiles.find, given.name))
 
 
 @operation(
@@ -99,16 +106,18 @@ async def show(call: Call, given: NamedProfile) -> ProfileReply:
     "wakeful profile update default --user-notes-file me.md",
     fails=("profile_not_found", "model_invalid", "option_conflict"),
 )
-async def update(call: Call, given: UpdateProfile) -> ProfileReply:
+async def update(call: Call, given: UpdateProfile, profiles: Profiles) -> ProfileReply:
     """Change a profile, with effect from the next run."""
     changes = given.model_dump(exclude={"name", "clear"}, exclude_none=True, by_alias=False)
     for flag in set(given.clear or ()):
         if (field := flag.replace("-", "_")) in changes:
-            raise WakefulError("option_conflict", "--{flag} is both set and cleared.", flag=flag)
+            raise WakefulError(
+                "option_conflict", "{option} is both set and cleared.", option=Option(f"--{flag}")
+            )
         changes[field] = ""
     if not changes:
         raise WakefulError("input_invalid", "Nothing to change. Give a flag, or --clear FIELD.")
-    profile = await _find(call, given)
+    profile = await asyncio.to_thread(profiles.find, given.name)
     await asyncio.to_thread(profile.change, **changes)
     return await _reply(profile)
 
@@ -119,11 +128,17 @@ async def update(call: Call, given: UpdateProfile) -> ProfileReply:
     fails=("profile_not_found", "profile_in_use"),
     confirm="Delete the profile {name}, with its memories, Things, skills and secrets?",
 )
-async def delete(call: Call, given: NamedProfile) -> ProfileReply:
+async def delete(
+    call: Call, given: NamedProfile, profiles: Profiles, secrets: Secrets, commands: Commands
+) -> ProfileReply:
     """Delete a profile that nothing uses, with its memories, Things, skills and secrets."""
-    profile = await _find(call, given)
+    profile = await asyncio.to_thread(profiles.find, given.name)
     if profile.name == DEFAULT_PROFILE:
         raise WakefulError("profile_in_use", "The default profile is built in, and has to stay.")
+
+    def its_reviews(tx: Reader) -> dict[str, str]:
+        _require_unused(tx, profile.name)
+        return tx.reviews.of_profile(profile.name)
 
     def forget(tx: Transaction) -> None:
         _require_unused(tx, profile.name)
@@ -131,26 +146,14 @@ async def delete(call: Call, given: NamedProfile) -> ProfileReply:
         tx.things.delete_all(profile.name)
 
     reply = await _reply(profile)
-    await _delete_reviews(call, profile.name)
-    await call.engine.ledger.write(forget)
+    for task_id in (await call.read(its_reviews)).values():
+        await commands.halt(task_id, reviews.make_deletable)
+        await commands.delete(task_id)
+    await call.write(forget)
     # The folder goes last, so that a later profile of this name can inherit nothing.
-    await asyncio.to_thread(call.engine.parts.secrets.of(profile.name).delete_all)
-    await asyncio.to_thread(_profiles(call).delete, profile)
+    await asyncio.to_thread(secrets.of(profile.name).delete_all)
+    await asyncio.to_thread(profiles.delete, profile)
     return reply
-
-
-async def _delete_reviews(call: Call, profile: str) -> None:
-    def read(tx: Reader) -> dict[str, str]:
-        _require_unused(tx, profile)
-        return tx.reviews.of_profile(profile)
-
-    def make_ordinary(task: Task, now: datetime) -> None:
-        lifecycle.stop(task, now)
-        task.spec = task.spec.model_copy(update={"watch": None})
-
-    for task_id in (await call.engine.ledger.read(read)).values():
-        await call.engine.halt(task_id, make_ordinary)
-        await call.engine.delete(task_id)
 
 
 def _require_unused(tx: Reader, profile: str) -> None:
@@ -167,14 +170,6 @@ def _require_unused(tx: Reader, profile: str) -> None:
             profile=profile,
             users=", ".join(users[:_MOST_NAMED]),
         )
-
-
-def _profiles(call: Call) -> Profiles:
-    return Profiles(call.engine.parts.home)
-
-
-async def _find(call: Call, given: NamedProfile) -> Profile:
-    return await asyncio.to_thread(_profiles(call).find, given.name)
 
 
 async def _reply(profile: Profile) -> ProfileReply:

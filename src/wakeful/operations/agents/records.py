@@ -15,12 +15,15 @@ from wakeful.domain.choices import FilePath, Origin, Short, TaskChoices
 from wakeful.domain.compose import clean_tag
 from wakeful.domain.types import Model, Problem, new_id, option
 from wakeful.errors import WakefulError, msg
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.records import Record
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.local_files import local_path
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
-from wakeful.operations.tasks.authoring import BAD_CHOICES, CreateTask, create_task
+from wakeful.operations.tasks.authoring import BAD_CHOICES, Authoring
 from wakeful.operations.tasks.receipt import TaskReply
+from wakeful.operations.tasks.specs import CreateTask
+from wakeful.runtimes.registry import Runtimes
 
 LONGEST_NOTE = 256 * 1024
 _LONGEST_NAME = 60
@@ -33,7 +36,6 @@ _NO_MODEL = Problem(
         "record transcribe ID`."
     ),
 )
-_being_transcribed: Counter[str] = Counter()
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,47 @@ class RecordList(Model):
     next_cursor: str | None
 
 
+class Recordings:
+    """Transcribes the audio of records, and knows which are being transcribed."""
+
+    def __init__(self, files: AudioFiles, ledger: Ledger, runtimes: Runtimes) -> None:
+        self.files, self._ledger, self._runtimes = files, ledger, runtimes
+        self._under_way: Counter[str] = Counter()
+
+    async def transcribe(self, record: Record) -> Record:
+        """Store the transcript, or why there is none."""
+        transcript = None
+        self._under_way[record.id] += 1
+        try:
+            if record.audio:
+                path = Path(self.files.path(record.audio))
+                transcript = await self._runtimes.builtin.transcribe(path)
+            problem = _NO_MODEL if transcript is None else None
+        except WakefulError as error:
+            problem = Problem.of(error)
+        finally:
+            self._under_way -= Counter([record.id])
+
+        def write(tx: Transaction) -> Record:
+            latest = find_record(tx, record.id)
+            latest.transcription_error = problem
+            if transcript is not None:
+                latest.transcript = transcript.strip()
+            tx.records.save(latest)
+            tx.touched.add(latest.id)  # A failure is no change, but is news to an open page.
+            return latest
+
+        return await self._ledger.write(write)
+
+    def view(self, record: Record) -> RecordView:
+        """It has the audio's whole path, which is not stored because a home can move."""
+        audio = record.audio and self.files.path(record.audio)
+        return RecordView.of(record, audio=audio, transcribing=record.id in self._under_way)
+
+    def reply(self, record: Record) -> RecordReply:
+        return RecordReply(record=self.view(record))
+
+
 @operation(
     "record create",
     'wakeful record create "Compare the two storage quotes #office"',
@@ -110,7 +153,7 @@ class RecordList(Model):
         "caller_not_local",
     ),
 )
-async def create(call: Call, given: CreateRecord) -> RecordReply:
+async def create(call: Call, given: CreateRecord, recordings: Recordings) -> RecordReply:
     """Save a note or a recording. Nothing is run.
 
     A recording is saved first, and then transcribed if a transcription model is configured.
@@ -121,36 +164,36 @@ async def create(call: Call, given: CreateRecord) -> RecordReply:
     if not text and given.audio is None and given.upload is None:
         raise WakefulError("record_empty", "Give a note, --body-file or --audio.")
     tags = sorted({_tag(tag) for tag in (*_TAG.findall(text), *(given.tags or ()))})
-    record = Record(id=new_id("rec"), text=text, tags=tags, created_at=call.engine.clock.now())
+    record = Record(id=new_id("rec"), text=text, tags=tags, created_at=call.now())
     if sent := given.upload:
-        keep = _files(call).keep_open
+        keep = recordings.files.keep_open
         record.audio = await asyncio.to_thread(keep, sent.file, sent.name, record.id)
     elif given.audio is not None:
-        source = local_path(call, given.origin, given.audio)
-        record.audio = await asyncio.to_thread(_files(call).keep, source, record.id)
-    await call.engine.ledger.write(lambda tx: tx.records.add(record))
+        path = local_path(call, given.origin, given.audio)
+        record.audio = await asyncio.to_thread(recordings.files.keep, path, record.id)
+    await call.write(lambda tx: tx.records.add(record))
     if record.audio and not given.no_transcribe:
-        record = await _transcribed(call, record)
-    return _reply(call, record)
+        record = await recordings.transcribe(record)
+    return recordings.reply(record)
 
 
 @operation("record list", "wakeful record list --tag office --query quotes", reads=True)
-async def list_records(call: Call, given: ListRecords) -> RecordList:
+async def list_records(call: Call, given: ListRecords, recordings: Recordings) -> RecordList:
     """List or search the records, newest first."""
     tag = None if given.tag is None else _tag(given.tag)
-    page = await call.engine.ledger.read(
+    page = await call.read(
         lambda tx: tx.records.page(given.limit, given.cursor, tag=tag, text=given.query)
     )
-    items = [_shown(call, record) for record in page.items]
+    items = [recordings.view(record) for record in page.items]
     return RecordList(items=items, next_cursor=cursor_text(page.next_cursor))
 
 
 @operation(
     "record get", "wakeful record get rec_7b01c9e4a2f6", reads=True, fails=("record_not_found",)
 )
-async def get(call: Call, given: NamedRecord) -> RecordReply:
+async def get(call: Call, given: NamedRecord, recordings: Recordings) -> RecordReply:
     """Show a record, its transcript, and the tasks made from it."""
-    return _reply(call, await call.engine.ledger.read(lambda tx: find_record(tx, given.id)))
+    return recordings.reply(await call.read(lambda tx: find_record(tx, given.id)))
 
 
 @operation(
@@ -159,12 +202,12 @@ async def get(call: Call, given: NamedRecord) -> RecordReply:
     slow=True,
     fails=("record_not_found", "record_has_no_audio", _NO_MODEL.code, "model_error"),
 )
-async def transcribe(call: Call, given: NamedRecord) -> RecordReply:
+async def transcribe(call: Call, given: NamedRecord, recordings: Recordings) -> RecordReply:
     """Transcribe a record's audio again. If that fails, an earlier transcript is kept."""
-    record = await call.engine.ledger.read(lambda tx: find_record(tx, given.id))
+    record = await call.read(lambda tx: find_record(tx, given.id))
     if record.audio is None:
         raise WakefulError("record_has_no_audio", "{id} is a note, with no audio.", id=record.id)
-    reply = _reply(call, await _transcribed(call, record))
+    reply = recordings.reply(await recordings.transcribe(record))
     if why := reply.record.transcription_error:
         raise WakefulError(why.code, why.message, reply.model_dump(mode="json"))
     return reply
@@ -175,12 +218,12 @@ async def transcribe(call: Call, given: NamedRecord) -> RecordReply:
     "wakeful record to-task rec_7b01c9e4a2f6 --in 2h",
     fails=("record_not_found", "record_has_no_text", *BAD_CHOICES),
 )
-async def to_task(call: Call, given: RecordToTask) -> TaskReply:
+async def to_task(call: Call, given: RecordToTask, authoring: Authoring) -> TaskReply:
     """Make a task from a record, as `task add` would. Each links to the other.
 
     The record's words are the prompt and its tags are the task's, unless flags say otherwise.
     """
-    record = await call.engine.ledger.read(lambda tx: find_record(tx, given.id))
+    record = await call.read(lambda tx: find_record(tx, given.id))
     first_words = " ".join(record.words[: 4 * _LONGEST_NAME].split())[:_LONGEST_NAME].strip()
     choices: dict[str, Any] = {"name": first_words or record.id, "tags": record.tags or None}
     choices |= {name: value for name, value in given if value is not None and name != "id"}
@@ -193,7 +236,7 @@ async def to_task(call: Call, given: RecordToTask) -> TaskReply:
             )
         choices["prompt"] = record.words
     task = _TaskOfRecord.model_construct(None, record_id=record.id, **choices)
-    return await create_task(call, task, "add", enable=True)
+    return await authoring.create(call, task, "add", enable=True)
 
 
 @operation(
@@ -202,7 +245,7 @@ async def to_task(call: Call, given: RecordToTask) -> TaskReply:
     fails=("record_not_found",),
     confirm="Delete the record {id}?",
 )
-async def delete(call: Call, given: NamedRecord) -> RecordReply:
+async def delete(call: Call, given: NamedRecord, recordings: Recordings) -> RecordReply:
     """Delete a record and its audio. Tasks that were made from it stay."""
 
     def write(tx: Transaction) -> Record:
@@ -210,36 +253,10 @@ async def delete(call: Call, given: NamedRecord) -> RecordReply:
         tx.records.delete(record.id)
         return record
 
-    record = await call.engine.ledger.write(write)
+    record = await call.write(write)
     if record.audio:
-        await asyncio.to_thread(_files(call).delete, record.audio)
-    return _reply(call, record)
-
-
-async def _transcribed(call: Call, record: Record) -> Record:
-    runtime, transcript = call.engine.parts.runtimes.builtin, None
-    _being_transcribed[record.id] += 1
-    try:
-        if record.audio:
-            transcript = await runtime.transcribe(Path(_files(call).path(record.audio)))
-        problem = _NO_MODEL if transcript is None else None
-    except WakefulError as error:
-        problem = Problem.of(error)
-    finally:
-        _being_transcribed[record.id] -= 1
-        if not _being_transcribed[record.id]:
-            del _being_transcribed[record.id]
-
-    def write(tx: Transaction) -> Record:
-        latest = find_record(tx, record.id)
-        latest.transcription_error = problem
-        if transcript is not None:
-            latest.transcript = transcript.strip()
-        tx.records.save(latest)
-        tx.touched.add(latest.id)  # A failure is no change, but is news to an open page.
-        return latest
-
-    return await call.engine.ledger.write(write)
+        await asyncio.to_thread(recordings.files.delete, record.audio)
+    return recordings.reply(record)
 
 
 def find_record(tx: Reader, record_id: str) -> Record:
@@ -254,17 +271,3 @@ def find_record(tx: Reader, record_id: str) -> Record:
 
 def _tag(text: str) -> str:
     return clean_tag(text.strip().lstrip("#"))
-
-
-def _files(call: Call) -> AudioFiles:
-    return AudioFiles(call.engine.parts.home)
-
-
-def _shown(call: Call, record: Record) -> RecordView:
-    """With the audio's whole path, which is not stored because a home can move."""
-    audio = record.audio and _files(call).path(record.audio)
-    return RecordView.of(record, audio=audio, transcribing=record.id in _being_transcribed)
-
-
-def _reply(call: Call, record: Record) -> RecordReply:
-    return RecordReply(record=_shown(call, record))

@@ -3,22 +3,28 @@
 import asyncio
 import logging
 import os
-from datetime import datetime
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
 
+from wakeful.agents.profiles import Profiles
+from wakeful.config.home import Home
 from wakeful.config.review_choice import forget_choice, read_choice
-from wakeful.domain import lifecycle
 from wakeful.domain.choices import Origin, Short
-from wakeful.domain.ids import agent_id_of
-from wakeful.domain.review import REVIEWS, ReviewChange, ReviewKind, review_spec, up_to_date
-from wakeful.domain.task import DORMANT, Task, TaskStatus
+from wakeful.domain.review import REVIEWS, ReviewChange, ReviewKind, review_spec
+from wakeful.domain.spec import DEFAULT_PROFILE
+from wakeful.domain.task import DORMANT
 from wakeful.domain.types import MessageText, Model, option
+from wakeful.engine.clock import Clock
+from wakeful.engine.commands import Commands
 from wakeful.engine.engine import Engine
+from wakeful.engine.transitions import reviews
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.transaction import Transaction
-from wakeful.operations.agents.profiles import InProfile, profile_of
+from wakeful.ledger.ledger import Ledger
+from wakeful.operations.agents.profiles import InProfile, profile_name
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
-from wakeful.operations.tasks.receipt import task_reply
+from wakeful.operations.tasks.receipt import Receipts
 from wakeful.operations.tasks.views import TaskView
 
 log = logging.getLogger(__name__)
@@ -70,37 +76,82 @@ class ReviewChangeReply(Model):
     changed: bool
 
 
+@dataclass
+class ReviewTasks:
+    """Turns the reviews' tasks on and off. Each is made when it is first turned on."""
+
+    home: Home
+    ledger: Ledger
+    clock: Clock
+    commands: Commands
+
+    async def ids(self, profile: str, kinds: Iterable[str]) -> dict[str, str]:
+        found = await self.ledger.read(lambda tx: tx.reviews.of_profile(profile))
+        return {kind: found[kind] for kind in kinds if kind in found}
+
+    async def turn_on(self, profile: str, kinds: Iterable[str], zone: str) -> None:
+        workspace = origin.managed_workspace(self.home, "reviews")
+        await asyncio.to_thread(os.makedirs, workspace, exist_ok=True)
+        for kind in kinds:
+            spec = review_spec(kind, profile, workspace, zone)
+            create = partial(reviews.create_if_missing, spec=spec, now=self.clock.now())
+            await self.commands.change(await self.ledger.write(create), reviews.turn_on)
+
+    async def turn_off(self, profile: str, kinds: Iterable[str]) -> None:
+        for task_id in (await self.ids(profile, kinds)).values():
+            await self.commands.halt(task_id, reviews.turn_off)
+
+    async def prepare(self) -> None:
+        """As a host starts: take up this version's prompts, and what `init` chose with no host."""
+        if await self.ledger.read(lambda tx: tx.reviews.task_ids()):
+            await self.ledger.write(reviews.update_prompts)
+        if choice := read_choice(self.home):
+            try:
+                if choice.on:
+                    await self.turn_on(
+                        DEFAULT_PROFILE, REVIEWS, origin.default_zone(None, choice.zone)
+                    )
+                else:
+                    await self.turn_off(DEFAULT_PROFILE, REVIEWS)
+            except WakefulError as error:  # No reason to keep every other task from running.
+                log.warning("The reviews are not as `init` chose: %s", error.message)
+            else:
+                forget_choice(self.home)
+
+
 @operation("review start", "wakeful review start", fails=(*_NO_PROFILE, "zone_unknown"))
-async def start(call: Call, given: StartReviews) -> ReviewList:
+async def start(
+    call: Call, given: StartReviews, profiles: Profiles, tasks: ReviewTasks, receipts: Receipts
+) -> ReviewList:
     """Turn on a profile's Self-Review (12:00) and Things Daily Review (22:00).
 
     Each asks the model once a day, and only if there is something new. They are tasks, so
     `task update` moves them or gives them another model.
     """
-    profile, zone = (await profile_of(call, given)).name, origin.default_zone(given.origin)
-    for kind in given.kinds:
-        await call.engine.change(await _task_of(call, kind, profile, zone), _turn_on)
-    return await list_reviews(call, given)
+    profile = await profile_name(call, given, profiles)
+    await tasks.turn_on(profile, given.kinds, origin.default_zone(given.origin))
+    return await list_reviews(call, given, profiles, tasks, receipts)
 
 
 @operation("review stop", "wakeful review stop self", fails=_NO_PROFILE)
-async def stop(call: Call, given: WhichReviews) -> ReviewList:
+async def stop(
+    call: Call, given: WhichReviews, profiles: Profiles, tasks: ReviewTasks, receipts: Receipts
+) -> ReviewList:
     """Turn reviews off, and end their live runs. Their schedules and changes are kept."""
-    for task_id in (await _task_ids(call, given)).values():
-        await call.engine.halt(task_id, _turn_off)
-    return await list_reviews(call, given)
+    await tasks.turn_off(await profile_name(call, given, profiles), given.kinds)
+    return await list_reviews(call, given, profiles, tasks, receipts)
 
 
 @operation("review list", "wakeful review list", reads=True, fails=_NO_PROFILE)
-async def list_reviews(call: Call, given: WhichReviews) -> ReviewList:
+async def list_reviews(
+    call: Call, given: WhichReviews, profiles: Profiles, tasks: ReviewTasks, receipts: Receipts
+) -> ReviewList:
     """Say whether a profile's reviews are on, and when they next look."""
-    engine, task_ids = call.engine, await _task_ids(call, given)
-    tasks = await engine.ledger.read(
-        lambda tx: {kind: tx.tasks.get(task_ids.get(kind, "")) for kind in given.kinds}
-    )
+    ids = await tasks.ids(await profile_name(call, given, profiles), given.kinds)
+    found = await call.read(lambda tx: {it: tx.tasks.get(ids.get(it, "")) for it in given.kinds})
     items, warnings = [], []
-    for kind, task in tasks.items():
-        reply = await task_reply(engine, "get", task, changed=False) if task else None
+    for kind, task in found.items():
+        reply = await receipts.reply("get", task, changed=False) if task else None
         on = task is not None and task.status not in DORMANT
         view = reply.task if reply else None
         items.append(ReviewView(kind=kind, name=REVIEWS[kind].name, on=on, task=view))
@@ -109,11 +160,13 @@ async def list_reviews(call: Call, given: WhichReviews) -> ReviewList:
 
 
 @operation("review changes", "wakeful review changes self", reads=True, fails=_NO_PROFILE)
-async def list_changes(call: Call, given: ListChanges) -> ReviewChangeList:
+async def list_changes(
+    call: Call, given: ListChanges, profiles: Profiles, tasks: ReviewTasks
+) -> ReviewChangeList:
     """List what a profile's reviews changed, with the text before and after, newest first."""
-    task_ids = list((await _task_ids(call, given)).values())
-    page = await call.engine.ledger.read(
-        lambda tx: tx.reviews.changes(task_ids, given.limit, given.cursor)
+    ids = await tasks.ids(await profile_name(call, given, profiles), given.kinds)
+    page = await call.read(
+        lambda tx: tx.reviews.changes([*ids.values()], given.limit, given.cursor)
     )
     return ReviewChangeList(items=page.items, next_cursor=cursor_text(page.next_cursor))
 
@@ -123,72 +176,21 @@ async def list_changes(call: Call, given: ListChanges) -> ReviewChangeList:
     "wakeful review undo chg_7b01c9e4a2f6",
     fails=("change_not_found", "changed_since"),
 )
-async def undo_change(call: Call, given: NamedChange) -> ReviewChangeReply:
+async def undo_change(
+    call: Call, given: NamedChange, home: Home, ledger: Ledger
+) -> ReviewChangeReply:
     """Take back one change of a review's. It refuses if that would lose a later edit."""
     from wakeful.agents.reviews.changes import undo
 
-    engine = call.engine
-    change = await engine.ledger.read(lambda tx: tx.reviews.change(given.id.strip()))
+    change = await call.read(lambda tx: tx.reviews.change(given.id.strip()))
     if change is None:
         message = msg("No change has the id {id!r}. See `wakeful review changes`.", id=given.id)
         raise WakefulError("change_not_found", message)
     if change.undone_at is not None:
         return ReviewChangeReply(change=change, changed=False)
-    undone = await undo(engine.parts.home, engine.ledger, change, engine.clock.now())
+    undone = await undo(home, ledger, change, call.now())
     return ReviewChangeReply(change=undone, changed=True)
 
 
-async def prepare_reviews(engine: Engine) -> None:
-    """As a host starts: take up this version's prompts, and what `init` chose with no host."""
-
-    def refresh(tx: Transaction, task_ids: list[str]) -> None:
-        for task in filter(None, map(tx.tasks.get, task_ids)):
-            if task.spec.review in REVIEWS and (spec := up_to_date(task.spec)) != task.spec:
-                task.spec = spec
-                tx.tasks.redefine(task)
-
-    if task_ids := await engine.ledger.read(lambda tx: tx.reviews.task_ids()):
-        await engine.ledger.write(lambda tx: refresh(tx, task_ids))
-    if choice := read_choice(engine.parts.home):
-        call = Call(engine, None, True)
-        try:
-            if choice.on:
-                await start(call, StartReviews(origin=Origin(zone=choice.zone)))
-            else:
-                await stop(call, WhichReviews())
-        except WakefulError as error:  # No reason to keep every other task from running.
-            log.warning("The reviews are not as `init` chose: %s", error.message)
-        else:
-            forget_choice(engine.parts.home)
-
-
-def _turn_on(task: Task, now: datetime) -> None:
-    (lifecycle.rerun if task.status is TaskStatus.BLOCKED else lifecycle.enable)(task, now)
-
-
-def _turn_off(task: Task, now: datetime) -> None:
-    lifecycle.stop(task, now)
-    lifecycle.finish(task, TaskStatus.STOPPED, None)  # Also one that is blocked.
-
-
-async def _task_ids(call: Call, given: WhichReviews) -> dict[str, str]:
-    profile = (await profile_of(call, given)).name
-    found = await call.engine.ledger.read(lambda tx: tx.reviews.of_profile(profile))
-    return {kind: found[kind] for kind in given.kinds if kind in found}
-
-
-async def _task_of(call: Call, kind: str, profile: str, zone: str) -> str:
-    """The id of the review's task, which is made when it is first wanted."""
-    now, workspace = call.engine.clock.now(), origin.managed_workspace(call, "reviews")
-    await asyncio.to_thread(os.makedirs, workspace, exist_ok=True)
-
-    def write(tx: Transaction) -> str:
-        if task_id := tx.reviews.of_profile(profile).get(kind):
-            return task_id
-        task = lifecycle.create(review_spec(kind, profile, workspace, zone), now)
-        task.agent_id, task.made_by = agent_id_of(workspace), "wakeful"
-        tx.tasks.add(task)
-        tx.reviews.add(task)
-        return task.id
-
-    return await call.engine.ledger.write(write)
+async def prepare_reviews(engine: Engine) -> None:  # TEMPORARY
+    await engine[ReviewTasks].prepare()

@@ -1,26 +1,42 @@
-"""Sessions that exist: what was said in them, how they stand, and ending them."""
+"""Sessions: starting one, sending it messages, reading it, and ending it."""
 
 import asyncio
 import shutil
+from dataclasses import dataclass
 from typing import Literal
 
-from wakeful.domain.choices import FilePath, Short
-from wakeful.domain.run import Role, RunStatus
-from wakeful.domain.session import Session
-from wakeful.domain.spec import PermissionMode
+from wakeful.agents.profiles import Profiles
+from wakeful.config.home import Home
+from wakeful.config.settings_file import LiveSettings
+from wakeful.domain.choices import FilePath, Origin, Short
+from wakeful.domain.compose import clean_text
+from wakeful.domain.run import LIVE, Cause, Role, Run, RunStatus
+from wakeful.domain.run_view import FullRunView
+from wakeful.domain.session import Session, SessionSettings
+from wakeful.domain.spec import BUILTIN, PermissionMode
 from wakeful.domain.types import Instant, Model, Problem, option
-from wakeful.engine.lookup import find_agent, find_session, find_task
+from wakeful.engine.commands import Commands
+from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
+from wakeful.engine.running.live import LiveRuns
 from wakeful.engine.transitions import turns
 from wakeful.engine.transitions.settle import CANCELLED
-from wakeful.errors import WakefulError
+from wakeful.engine.upkeep.copies import UndoCopies
+from wakeful.errors import WakefulError, msg
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.logs import SPOKEN
 from wakeful.ledger.tables.words import snippet
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.declare import Call, Paged, cursor_text, operation
-from wakeful.operations.devices.paired import REMOTE_FAILS
+from wakeful.operations.agents.workspaces import require_unarchived
+from wakeful.operations.callers import origin
+from wakeful.operations.callers.limits import TokenLimits
+from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
+from wakeful.operations.remote.paired import REMOTE_FAILS
+from wakeful.operations.tasks import named_hosts
+from wakeful.operations.tasks.runs import view_of
 
 State = Literal["idle", "running", "waiting_user_action"]
-NO_SESSION = ("session_not_found",)
+_NO_SESSION = ("session_not_found",)
+_BAD_PROMPT = ("prompt_empty", "prompt_too_large")
 
 
 class NamedSession(Model):
@@ -110,12 +126,140 @@ class Hits(Model):
     next_cursor: str | None
 
 
+class Saying(Repeatable):
+    prompt: str = option("The message.", "TEXT", default=..., style="text")
+    wait: bool = option("Wait for the answer.", default=False, style="switch")
+
+
+class Start(Saying):
+    agent: FilePath | None = option("The agent (default: the current folder's).", "ID")
+    origin: Origin | None = None
+
+
+class Send(Saying, NamedSession):
+    pass
+
+
+class TurnReply(Model):
+    session: SessionView
+    run: FullRunView
+
+
+@dataclass
+class Conversations:
+    """Opens sessions with agents, and waits for their turns."""
+
+    home: Home
+    settings: LiveSettings
+    ledger: Ledger
+    limits: TokenLimits
+
+    def open(
+        self, call: Call, tx: Transaction, agent_name: str | None, caller: Origin | None, about: str
+    ) -> Session:
+        """Store a new session with the named agent, or else with that of the caller's folder."""
+        agent = (
+            find_agent(tx, agent_name)
+            if agent_name
+            else origin.current_workspace(call, tx, caller)[1]
+        )
+        if agent is None:
+            message = msg(
+                "This folder is no agent. Give --agent, "
+                "or run `wakeful agent create --workspace .`."
+            )
+            raise WakefulError("agent_not_found", message)
+        require_unarchived(agent)
+        model = agent.model
+        if agent.runtime == BUILTIN:
+            model = (
+                model or Profiles(self.home).find(agent.profile).model or self.settings.get().model
+            )
+        settings = SessionSettings(
+            name=agent.name,
+            workspace=agent.workspace,
+            profile=agent.profile,
+            runtime=agent.runtime,
+            model=model,
+            permission_mode=agent.permission_mode,
+            tz=origin.default_zone(caller),
+            path=origin.default_path(call, caller),
+            outsider=call.is_limited,
+        )
+        spec = settings.as_spec()
+        if call.is_limited:
+            self.limits.require_within(tx, call, spec)
+        settings.named_hosts = named_hosts.for_new_session(self.home, spec, about)
+        title, now = call.mask_all(" ".join(about[:1000].split()))[:60], call.now()
+        session = Session(
+            title=title, settings=settings, agent_id=agent.agent_id, created_at=now, updated_at=now
+        )
+        tx.sessions.add(session)
+        return session
+
+    async def reply(self, turn: Run, *, wait: bool) -> TurnReply:
+        def read(tx: Reader) -> TurnReply | None:
+            run = find_run(tx, turn.id)
+            if wait and run.status in LIVE:
+                return None
+            session = find_session(tx, turn.session_id or "")
+            return TurnReply(session=session_view(session), run=view_of(tx, run))
+
+        return await self.ledger.until(turn.id, read)
+
+
+@operation(
+    "session start",
+    'wakeful session start --agent api --prompt "Why is the build red?" --wait',
+    fails=("agent_not_found", "agent_archived", *_BAD_PROMPT, *REMOTE_FAILS, "device_unconfirmed"),
+)
+async def start(
+    call: Call, given: Start, commands: Commands, conversations: Conversations
+) -> TurnReply:
+    """Start a conversation with an agent. It returns once the message is stored.
+
+    The session takes the agent's model, permissions and profile, and keeps them. With the id of
+    a paired device's agent, it runs on that device.
+    """
+    prompt = clean_text("prompt", given.prompt)
+
+    def write(tx: Transaction) -> Run:
+        session = conversations.open(call, tx, given.agent, given.origin, prompt)
+        return _send(call, tx, session, prompt)
+
+    return await conversations.reply(await commands.write(write), wait=given.wait)
+
+
+@operation(
+    "session send",
+    'wakeful session send ses_3f9a61c07b2e --prompt "And on main?" --wait',
+    fails=(*_NO_SESSION, *_BAD_PROMPT, "rate_limited", *REMOTE_FAILS, "device_unconfirmed"),
+)
+async def send(
+    call: Call, given: Send, commands: Commands, conversations: Conversations
+) -> TurnReply:
+    """Add a message to a session, also to that of a task's run.
+
+    It returns once the message is stored. Messages to a busy session wait, in order.
+    """
+    prompt = clean_text("prompt", given.prompt)
+    turn = await commands.write(lambda tx: _send(call, tx, find_session(tx, given.id), prompt))
+    return await conversations.reply(turn, wait=given.wait)
+
+
+def _send(call: Call, tx: Transaction, session: Session, prompt: str) -> Run:
+    named_hosts.note_message(call, tx, session, prompt)
+    turn = session.new_turn(Cause.MESSAGE, call.mask_all(prompt), call.now())
+    turns.send(tx, session, turn)
+    return turn
+
+
 @operation(
     "session get",
     "wakeful session get ses_3f9a61c07b2e",
     reads=True,
     for_runs=True,
-    fails=(*NO_SESSION, *REMOTE_FAILS),
+    fails=(*_NO_SESSION, *REMOTE_FAILS),
 )
 async def get(call: Call, given: Read) -> Transcript:
     """Show a session's latest messages, oldest first.
@@ -142,22 +286,22 @@ async def get(call: Call, given: Read) -> Transcript:
                 )
         return Transcript(session=session_view(session), items=items, next_cursor=cursor)
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)
 
 
 @operation(
     "session state",
     "wakeful session state ses_3f9a61c07b2e",
     reads=True,
-    fails=(*NO_SESSION, *REMOTE_FAILS),
+    fails=(*_NO_SESSION, *REMOTE_FAILS),
 )
-async def state(call: Call, given: NamedSession) -> SessionState:
+async def state(call: Call, given: NamedSession, runs: LiveRuns) -> SessionState:
     """Say whether a session is idle, running or waiting for a person."""
 
     def read(tx: Reader) -> SessionState:
         session, live = find_session(tx, given.id), tx.runs.live_in(given.id)
         running = next((turn.id for turn in live if turn.status is RunStatus.RUNNING), None)
-        turn = call.engine.dispatcher.runs.get(running or "")
+        turn = runs.get(running or "")
         question = turn.recorder.question if turn else None
         return SessionState(
             question=question and Question(text=question.text, options=question.options),
@@ -169,17 +313,17 @@ async def state(call: Call, given: NamedSession) -> SessionState:
             error=None if running else tx.runs.last_error_in(session.id),
         )
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)
 
 
 @operation(
     "session answer",
     "wakeful session answer ses_3f9a61c07b2e --option 1",
-    fails=(*NO_SESSION, "nothing_asked"),
+    fails=(*_NO_SESSION, "nothing_asked"),
 )
-async def answer(call: Call, given: Answer) -> SessionState:
+async def answer(call: Call, given: Answer, runs: LiveRuns) -> SessionState:
     """Answer the question that a session is waiting on. `session state` shows it."""
-    turn = call.engine.dispatcher.runs.get((await state(call, given)).run_id or "")
+    turn = runs.get((await state(call, given, runs)).run_id or "")
     if turn is None or (question := turn.recorder.question) is None or question.answer.done():
         raise WakefulError("nothing_asked", "The session is not waiting for an answer.")
     if given.option > len(question.options):
@@ -187,7 +331,7 @@ async def answer(call: Call, given: Answer) -> SessionState:
             "input_invalid", "--option is from 1 to {count}.", count=len(question.options)
         )
     question.answer.set_result(given.option - 1)
-    return await state(call, given)
+    return await state(call, given, runs)
 
 
 @operation(
@@ -211,31 +355,41 @@ async def list_sessions(call: Call, given: ListSessions) -> SessionList:
             items=list(map(session_view, page.items)), next_cursor=cursor_text(page.next_cursor)
         )
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)
 
 
-@operation("session cancel", "wakeful session cancel ses_3f9a61c07b2e", fails=NO_SESSION)
-async def cancel(call: Call, given: NamedSession) -> SessionState:
+@operation("session cancel", "wakeful session cancel ses_3f9a61c07b2e", fails=_NO_SESSION)
+async def cancel(
+    call: Call, given: NamedSession, runs: LiveRuns, commands: Commands
+) -> SessionState:
     """End a session's turn, drop the messages that wait, and pause its goal."""
 
     def write(tx: Transaction) -> list[str]:
         session = find_session(tx, given.id)
-        turns.pause_goal(tx, session.id, call.engine.clock.now())
+        turns.pause_goal(tx, session.id, call.now())
         return [turn.id for turn in tx.runs.live_in(session.id)]
 
-    await call.engine.end_runs(await call.engine.write(write), CANCELLED)
-    return await state(call, given)
+    await commands.end_runs(await commands.write(write), CANCELLED)
+    return await state(call, given, runs)
 
 
 @operation(
     "session delete",
     "wakeful session delete ses_3f9a61c07b2e --yes",
-    fails=(*NO_SESSION, "session_busy"),
+    fails=(*_NO_SESSION, "session_busy"),
+    admin_only=True,
     confirm="Delete the session {id} and its transcript?",
 )
-async def delete(call: Call, given: NamedSession) -> SessionState:
+async def delete(
+    call: Call,
+    given: NamedSession,
+    runs: LiveRuns,
+    commands: Commands,
+    home: Home,
+    copies: UndoCopies,
+) -> SessionState:
     """Delete a session, with its transcript and goals. Tasks bound to it are then blocked."""
-    idle = await cancel(call, given)
+    idle = await cancel(call, given, runs, commands)
 
     def write(tx: Transaction) -> None:
         if tx.runs.live_in(given.id):
@@ -243,10 +397,10 @@ async def delete(call: Call, given: NamedSession) -> SessionState:
         tx.logs.forget_session(given.id)
         tx.sessions.delete(id=given.id)
 
-    await call.engine.write(write)
-    output = call.engine.parts.home.path("output", idle.session.session_id)
+    await commands.write(write)
+    output = home.path("output", idle.session.session_id)
     await asyncio.to_thread(shutil.rmtree, output, ignore_errors=True)
-    await call.engine.parts.copies.forget_deleted()
+    await copies.forget_deleted()
     return idle
 
 
@@ -266,13 +420,10 @@ async def search(call: Call, given: Find) -> Hits:
             items=hits, next_cursor=cursor_text(hits[-1].id) if len(found) > given.limit else None
         )
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)
 
 
 def session_view(session: Session) -> SessionView:
-    spec = session.spec
-    shown = {
-        name: getattr(spec, name)
-        for name in ("workspace", "profile", "runtime", "model", "permission_mode")
-    }
+    names = ("workspace", "profile", "runtime", "model", "permission_mode")
+    shown = {name: getattr(session.settings, name) for name in names}
     return SessionView.of(session, session_id=session.id, **shown)

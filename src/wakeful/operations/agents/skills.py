@@ -3,11 +3,13 @@
 import asyncio
 import os
 
+from wakeful.agents.profiles import Profiles
 from wakeful.agents.skills import Location, Skill, Skills
+from wakeful.config.home import Home
 from wakeful.domain.choices import FilePath, Origin, Short
 from wakeful.domain.types import Model, Problem, option
 from wakeful.errors import WakefulError
-from wakeful.operations.agents.profiles import InProfile, profile_of
+from wakeful.operations.agents.profiles import InProfile, find_profile
 from wakeful.operations.callers.local_files import absolute_path, is_local, local_path
 from wakeful.operations.declare import Call, Paged, operation, page_of
 
@@ -68,13 +70,19 @@ class SkillList(Model):
 _NOWHERE = ("profile_not_found", "workspace_missing")
 
 
-@operation("skill list", "wakeful skill list --profile work", for_runs=True, fails=_NOWHERE)
-async def list_skills(call: Call, given: ListSkills) -> SkillList:
+@operation(
+    "skill list",
+    "wakeful skill list --profile work",
+    for_runs=True,
+    only_looks=True,
+    fails=_NOWHERE,
+)
+async def list_skills(call: Call, given: ListSkills, home: Home) -> SkillList:
     """List the skills of the profile and the workspace, with what each is for.
 
     A malformed skill is listed with its problem, and is not offered to runs.
     """
-    skills = await asyncio.to_thread((await _in_reach(call, given)).all)
+    skills = await asyncio.to_thread((await _in_reach(call, given, home)).all)
     return SkillList(**page_of([SkillView.of(it, source=it.location) for it in skills], given))
 
 
@@ -82,11 +90,12 @@ async def list_skills(call: Call, given: ListSkills) -> SkillList:
     "skill get",
     "wakeful skill get release-notes",
     for_runs=True,
+    only_looks=True,
     fails=("skill_not_found", "skill_invalid", *_NOWHERE),
 )
-async def get(call: Call, given: GetSkill) -> FullSkillReply:
+async def get(call: Call, given: GetSkill, home: Home) -> FullSkillReply:
     """Read a skill's instructions, and the names of its files."""
-    skill = await asyncio.to_thread((await _in_reach(call, given)).find, given.name)
+    skill = await asyncio.to_thread((await _in_reach(call, given, home)).find, given.name)
     if skill.problem:
         raise WakefulError(skill.problem.code, skill.problem.message)
     files = await asyncio.to_thread(skill.own_files)
@@ -98,10 +107,10 @@ async def get(call: Call, given: GetSkill) -> FullSkillReply:
     "wakeful skill add ./release-notes",
     fails=("skill_invalid", "skill_exists", "profile_not_found", "caller_not_local"),
 )
-async def add(call: Call, given: AddSkill) -> SkillReply:
+async def add(call: Call, given: AddSkill, home: Home) -> SkillReply:
     """Copy a skill's folder into a profile."""
     folder = local_path(call, given.origin, given.folder)
-    skills = Skills(call.engine.parts.home, await profile_of(call, given))
+    skills = Skills(home, await find_profile(call, given, Profiles(home)))
     return _reply(await asyncio.to_thread(skills.add, folder, replace=given.replace))
 
 
@@ -111,15 +120,15 @@ async def add(call: Call, given: AddSkill) -> SkillReply:
     fails=("skill_not_found", "profile_not_found"),
     confirm="Delete the skill {name}?",
 )
-async def delete(call: Call, given: NamedSkill) -> SkillReply:
+async def delete(call: Call, given: NamedSkill, home: Home) -> SkillReply:
     """Delete a profile's skill. Runs that are bound to it are blocked until it is added again."""
-    skills = Skills(call.engine.parts.home, await profile_of(call, given))
+    skills = Skills(home, await find_profile(call, given, Profiles(home)))
     skill = await asyncio.to_thread(skills.find, given.name)
     await asyncio.to_thread(skills.delete, skill)
     return _reply(skill)
 
 
-async def _in_reach(call: Call, given: InWorkspace) -> Skills:
+async def _in_reach(call: Call, given: InWorkspace, home: Home) -> Skills:
     workspace = given.workspace
     if call.run is not None:
         if workspace not in (None, call.workspace):
@@ -131,8 +140,8 @@ async def _in_reach(call: Call, given: InWorkspace) -> Skills:
         raise WakefulError(
             "workspace_missing", "{workspace} is not a folder on the host.", workspace=workspace
         )
-    profile = await profile_of(call, given)
-    return Skills(call.engine.parts.home, profile, workspace and absolute_path(workspace))
+    profile = await find_profile(call, given, Profiles(home))
+    return Skills(home, profile, workspace and absolute_path(workspace))
 
 
 def _reply(skill: Skill) -> SkillReply:

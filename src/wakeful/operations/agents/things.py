@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 
+from wakeful.agents.profiles import Profiles
 from wakeful.agents.things import (
     find_thing,
     kind_of_target,
@@ -23,7 +24,7 @@ from wakeful.domain.thing import (
 from wakeful.domain.types import Instant, Model, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.agents.profiles import InProfile, profile_of
+from wakeful.operations.agents.profiles import InProfile, profile_name
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 
 _NOT_FOUND = ("thing_not_found", "profile_not_found")
@@ -106,13 +107,15 @@ class ThingList(Model):
     for_runs=True,
     fails=(*_BAD_NAME, "summary_too_large", "too_many_things", "profile_not_found"),
 )
-async def create(call: Call, given: CreateThing) -> ThingReply:
+async def create(call: Call, given: CreateThing, profiles: Profiles) -> ThingReply:
     """Start a Thing: a topic that `#its-name` brings into any prompt."""
-    profile, summary = (await profile_of(call, given)).name, _summary(call, given.summary or "")
+    profile, summary = (
+        await profile_name(call, given, profiles),
+        _summary(call, given.summary or ""),
+    )
 
     def write(tx: Transaction) -> ThingReply:
-        now = call.engine.clock.now()
-        thing = start_thing(tx, profile, call.masked(given.name), summary, now)
+        thing = start_thing(tx, profile, call.masked(given.name), summary, call.now())
         return ThingReply(thing=_views(call, tx, [thing])[0])
 
     return await call.keep(write)
@@ -125,25 +128,25 @@ async def create(call: Call, given: CreateThing) -> ThingReply:
     for_runs=True,
     fails=("profile_not_found",),
 )
-async def list_things(call: Call, given: ListThings) -> ThingList:
+async def list_things(call: Call, given: ListThings, profiles: Profiles) -> ThingList:
     """List the profile's Things, those with the latest news first."""
-    profile = (await profile_of(call, given)).name
-    standing = (given.status, call.engine.clock.now()) if given.status else None
+    profile = await profile_name(call, given, profiles)
+    standing = (given.status, call.now()) if given.status else None
 
     def read(tx: Reader) -> ThingList:
         page = tx.things.page(profile, given.limit, given.cursor or 0, standing)
         views = _views(call, tx, page.items)
         return ThingList(items=views, next_cursor=cursor_text(page.next_cursor))
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)
 
 
 @operation(
     "thing get", "wakeful thing get office-move", reads=True, for_runs=True, fails=_NOT_FOUND
 )
-async def get(call: Call, given: GetThing) -> ThingWithLinks:
+async def get(call: Call, given: GetThing, profiles: Profiles) -> ThingWithLinks:
     """Show a Thing's summary, and its links, newest first."""
-    profile = (await profile_of(call, given)).name
+    profile = await profile_name(call, given, profiles)
 
     def read(tx: Reader) -> ThingWithLinks:
         thing = find_thing(tx, profile, given.name)
@@ -152,7 +155,7 @@ async def get(call: Call, given: GetThing) -> ThingWithLinks:
         cursor = cursor_text(page.next_cursor)
         return ThingWithLinks(thing=view, items=page.items, next_cursor=cursor)
 
-    return await call.engine.ledger.read(read)
+    return await call.read(read)
 
 
 @operation(
@@ -161,18 +164,22 @@ async def get(call: Call, given: GetThing) -> ThingWithLinks:
     for_runs=True,
     fails=(*_NOT_FOUND, "summary_too_large"),
 )
-async def update(call: Call, given: UpdateThing) -> ThingReply:
+async def update(call: Call, given: UpdateThing, profiles: Profiles) -> ThingReply:
     """Replace a Thing's summary."""
     summary = _summary(call, given.summary)
-    return await _edit(call, given, lambda tx, thing, now: set_summary(tx, thing, summary, now))
+    return await _edit(
+        call, profiles, given, lambda tx, thing, now: set_summary(tx, thing, summary, now)
+    )
 
 
 @operation(
     "thing rename", 'wakeful thing rename office-move "New office"', fails=(*_NOT_FOUND, *_BAD_NAME)
 )
-async def rename(call: Call, given: RenameThing) -> ThingReply:
+async def rename(call: Call, given: RenameThing, profiles: Profiles) -> ThingReply:
     """Rename a Thing. A prompt that has the old name no longer brings it in."""
-    return await _edit(call, given, lambda tx, thing, _: rename_thing(tx, thing, given.new_name))
+    return await _edit(
+        call, profiles, given, lambda tx, thing, _: rename_thing(tx, thing, given.new_name)
+    )
 
 
 @operation(
@@ -180,7 +187,7 @@ async def rename(call: Call, given: RenameThing) -> ThingReply:
     "wakeful thing merge lease --into office-move",
     fails=(*_NOT_FOUND, "option_conflict", "summary_too_large"),
 )
-async def merge(call: Call, given: MergeThing) -> ThingReply:
+async def merge(call: Call, given: MergeThing, profiles: Profiles) -> ThingReply:
     """Fold one Thing into another, which gets its links and its summary."""
 
     def rule(tx: Transaction, kept: Thing, now: datetime) -> bool:
@@ -188,7 +195,7 @@ async def merge(call: Call, given: MergeThing) -> ThingReply:
         merge_things(tx, find_thing(tx, kept.profile, given.name), kept, summary)
         return True
 
-    return await _edit(call, NamedThing(name=given.into, profile=given.profile), rule)
+    return await _edit(call, profiles, NamedThing(name=given.into, profile=given.profile), rule)
 
 
 @operation(
@@ -197,7 +204,7 @@ async def merge(call: Call, given: MergeThing) -> ThingReply:
     for_runs=True,
     fails=(*_NOT_FOUND, "link_target_not_found"),
 )
-async def link(call: Call, given: LinkThing) -> ThingReply:
+async def link(call: Call, given: LinkThing, profiles: Profiles) -> ThingReply:
     """Link a session, record or run to a Thing. A link that is there stays as it is."""
     target, note = given.target.strip(), " ".join(call.masked(given.note or "").split())
 
@@ -207,14 +214,16 @@ async def link(call: Call, given: LinkThing) -> ThingReply:
             raise WakefulError("forbidden", "A run may not read records, and so may not link one.")
         return tx.things.link(thing, kind, target, note, now)
 
-    return await _edit(call, given, rule)
+    return await _edit(call, profiles, given, rule)
 
 
 @operation("thing unlink", "wakeful thing unlink office-move rec_7b01c9e4a2f6", fails=_NOT_FOUND)
-async def unlink(call: Call, given: UnlinkThing) -> ThingReply:
+async def unlink(call: Call, given: UnlinkThing, profiles: Profiles) -> ThingReply:
     """Take a link off a Thing. What it led to is untouched."""
     target = given.target.strip()
-    return await _edit(call, given, lambda tx, thing, _now: tx.things.unlink(thing, target))
+    return await _edit(
+        call, profiles, given, lambda tx, thing, _now: tx.things.unlink(thing, target)
+    )
 
 
 @operation(
@@ -223,25 +232,28 @@ async def unlink(call: Call, given: UnlinkThing) -> ThingReply:
     fails=_NOT_FOUND,
     confirm="Delete the Thing {name}?",
 )
-async def delete(call: Call, given: NamedThing) -> ThingReply:
+async def delete(call: Call, given: NamedThing, profiles: Profiles) -> ThingReply:
     """Delete a Thing and its links. What they led to is untouched."""
 
     def rule(tx: Transaction, thing: Thing, now: datetime) -> bool:
         tx.things.delete(thing)
         return True
 
-    return await _edit(call, given, rule)
+    return await _edit(call, profiles, given, rule)
 
 
 async def _edit(
-    call: Call, given: NamedThing, rule: Callable[[Transaction, Thing, datetime], bool]
+    call: Call,
+    profiles: Profiles,
+    given: NamedThing,
+    rule: Callable[[Transaction, Thing, datetime], bool],
 ) -> ThingReply:
-    """`rule` says whether it changed anything."""
-    profile = (await profile_of(call, given)).name
+    """Apply `rule`, which gives whether it changed anything, to the named Thing."""
+    profile = await profile_name(call, given, profiles)
 
     def write(tx: Transaction) -> ThingReply:
         thing = find_thing(tx, profile, given.name)
-        changed = rule(tx, thing, call.engine.clock.now())
+        changed = rule(tx, thing, call.now())
         return ThingReply(thing=_views(call, tx, [thing])[0], changed=changed)
 
     return await call.keep(write)
@@ -252,7 +264,7 @@ def _summary(call: Call, text: str) -> str:
 
 
 def _views(call: Call, tx: Reader, things: list[Thing]) -> list[ThingView]:
-    now, counts = call.engine.clock.now(), tx.things.link_counts([it.id for it in things])
+    now, counts = call.now(), tx.things.link_counts([it.id for it in things])
     return [
         ThingView.of(
             it, mention=f"#{it.key}", status=it.status(now), link_count=counts.get(it.id, 0)

@@ -1,6 +1,8 @@
 """Agents: workspace folders with their defaults."""
 
 import os
+import zlib
+from dataclasses import dataclass
 from typing import Literal
 
 from wakeful.agents.profiles import Profiles
@@ -10,12 +12,15 @@ from wakeful.domain.compose import clean_label
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.spec import MODELLESS, PermissionMode, TaskSpec
 from wakeful.domain.types import Model, option
+from wakeful.engine.identity import Identity
 from wakeful.engine.lookup import find_agent
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Transaction
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
-from wakeful.operations.devices import paired
+from wakeful.operations.remote import paired
+from wakeful.operations.remote.paired import PairedDevices
+from wakeful.runtimes.registry import Runtimes
 
 _NOT_FOUND = ("agent_not_found",)
 
@@ -94,12 +99,58 @@ class Current(Model):
     run_id: str | None
 
 
+@dataclass
+class Agents:
+    """Checks, stores and shows agents."""
+
+    identity: Identity
+    profiles: Profiles
+    runtimes: Runtimes
+    devices: PairedDevices
+
+    def revised(self, agent: Agent, given: Defaults, **more: object) -> Agent:
+        """A checked copy, with the defaults that were given and with `more`."""
+        chosen = {
+            name: value
+            for name in Defaults.model_fields
+            if (value := getattr(given, name)) is not None
+        }
+        agent = agent.model_copy(update=chosen | more)
+        agent.runtime = agent.runtime.strip().lower()
+        agent.name = clean_label(agent.name, "name")
+        if given.profile is not None:
+            agent.profile = self.profiles.find(given.profile).name
+        spec = TaskSpec(
+            name=agent.name,
+            prompt="",
+            runtime=agent.runtime,
+            model=agent.model,
+            permission_mode=agent.permission_mode,
+        )
+        if agent.runtime in MODELLESS:
+            raise WakefulError(
+                "option_conflict", "The runtime {runtime} runs no agent.", runtime=agent.runtime
+            )
+        self.runtimes[spec.runtime].vet(spec)
+        return agent
+
+    def store(self, tx: Transaction, old: Agent | None, agent: Agent) -> AgentReply:
+        tx.agents.save(agent)
+        return AgentReply(agent=self.view(agent), changed=agent != old)
+
+    def view(self, agent: Agent) -> AgentView:
+        is_open = self.devices.is_open(agent.agent_id)
+        return AgentView.of(
+            agent, selector=agent.agent_id, device_name=self.identity.name, is_open=is_open
+        )
+
+
 @operation(
     "agent create",
     "wakeful agent create --workspace ~/projects/api --profile work",
     fails=("path_invalid", "workspace_missing", "profile_not_found"),
 )
-async def create(call: Call, given: CreateAgent) -> AgentReply:
+async def create(call: Call, given: CreateAgent, agents: Agents) -> AgentReply:
     """Register a folder as an agent. Nothing is written in it.
 
     The same folder, however it is spelt, is the same agent. This also brings back an archived one.
@@ -130,34 +181,37 @@ async def create(call: Call, given: CreateAgent) -> AgentReply:
             agent_id=agent_id_of(folder),
             name=os.path.basename(folder) or folder,
             workspace=folder,
-            created_at=call.engine.clock.now(),
+            created_at=call.now(),
         )
-        return _store(call, tx, old, _revised(call, agent, given, archived_at=None))
+        return agents.store(tx, old, agents.revised(agent, given, archived_at=None))
 
-    return await call.engine.ledger.write(write)
+    return await call.write(write)
 
 
 @operation("agent list", "wakeful agent list", reads=True)
-async def list_agents(call: Call, given: ListAgents) -> AgentList:
+async def list_agents(
+    call: Call, given: ListAgents, agents: Agents, devices: PairedDevices
+) -> AgentList:
     """List agents, newest first, with those that paired devices have opened.
 
     A device that does not answer is left out, as are all devices for a token without `admin`.
     `complete` is then false.
     """
-    wants_devices = not (given.archived or given.local) and paired.has_station(call.engine)
+    wants_devices = not (given.archived or given.local) and devices.is_set_up
     if wants_devices and paired.may_reach(call):
-        from wakeful.operations.devices.remote.calling import merged_agents
+        from wakeful.operations.remote.calling import ask_for_agents
 
-        if merged := await merged_agents(call, given):
-            return merged
-    page = await call.engine.ledger.read(
+        if theirs := await ask_for_agents(devices, AgentList):
+            own = await call.read(lambda tx: tx.agents.all())
+            return _merged([agents.view(it) for it in own if not it.archived_at], theirs, given)
+    page = await call.read(
         lambda tx: tx.agents.page(
             given.limit, given.cursor, archived=given.archived, among=call.agents
         )
     )
-    views = [agent_view(call, agent) for agent in page.items]
+    views = [agents.view(agent) for agent in page.items]
     listed = AgentList(items=views, next_cursor=cursor_text(page.next_cursor))
-    if wants_devices and not paired.may_reach(call) and await paired.has_devices(call.engine):
+    if wants_devices and not paired.may_reach(call) and await devices.any_paired():
         listed.complete = False
         listed.warnings = ["This list is partial: paired devices' agents need the scope `admin`."]
     return listed
@@ -166,14 +220,14 @@ async def list_agents(call: Call, given: ListAgents) -> AgentList:
 @operation(
     "agent show", "wakeful agent show api", reads=True, fails=(*_NOT_FOUND, *paired.REMOTE_FAILS)
 )
-async def show(call: Call, given: NamedAgent) -> AgentReply:
+async def show(call: Call, given: NamedAgent, agents: Agents) -> AgentReply:
     """Show an agent and its defaults."""
-    agent = await call.engine.ledger.read(lambda tx: find_agent(tx, given.id))
-    return AgentReply(agent=agent_view(call, agent))
+    agent = await call.read(lambda tx: find_agent(tx, given.id))
+    return AgentReply(agent=agents.view(agent))
 
 
 @operation("agent update", "wakeful agent update api --model ollama:qwen3", fails=_NOT_FOUND)
-async def update(call: Call, given: UpdateAgent) -> AgentReply:
+async def update(call: Call, given: UpdateAgent, agents: Agents) -> AgentReply:
     """Change an agent's defaults.
 
     Its tasks follow a new model or permission mode unless they pin their own. Its sessions keep
@@ -181,32 +235,33 @@ async def update(call: Call, given: UpdateAgent) -> AgentReply:
     """
     names = [name.replace("-", "_") for name in given.clear or ()]
     if both := [name for name in names if getattr(given, name)]:
-        raise WakefulError("option_conflict", "{both} is both set and cleared.", both=both[0])
+        raise WakefulError("option_conflict", "{option} is both set and cleared.", option=both[0])
     cleared = {name: Agent.model_fields[name].default for name in names}
 
     def write(tx: Transaction) -> AgentReply:
         old = find_agent(tx, given.id)
-        return _store(call, tx, old, _revised(call, old, given, **cleared))
+        return agents.store(tx, old, agents.revised(old, given, **cleared))
 
-    return await call.engine.ledger.write(write)
+    return await call.write(write)
 
 
 @operation("agent archive", "wakeful agent archive api", fails=_NOT_FOUND)
-async def archive(call: Call, given: NamedAgent) -> AgentReply:
+async def archive(
+    call: Call, given: NamedAgent, agents: Agents, devices: PairedDevices
+) -> AgentReply:
     """Hide an agent, and start no more sessions with it.
 
     Its folder, tasks and sessions stay. It is closed to paired devices. `agent create` brings it
     back.
     """
-
-    await close(call, given)
+    await close(call, given, agents, devices)
 
     def write(tx: Transaction) -> AgentReply:
         old = find_agent(tx, given.id)
-        since = old.archived_at or call.engine.clock.now()
-        return _store(call, tx, old, old.model_copy(update={"archived_at": since}))
+        since = old.archived_at or call.now()
+        return agents.store(tx, old, old.model_copy(update={"archived_at": since}))
 
-    return await call.engine.ledger.write(write)
+    return await call.write(write)
 
 
 @operation(
@@ -214,7 +269,9 @@ async def archive(call: Call, given: NamedAgent) -> AgentReply:
     "wakeful agent open api --device laptop",
     fails=(*_NOT_FOUND, "agent_archived", "agent_unconfined", "device_not_found", *paired.FAILS),
 )
-async def open_to_devices(call: Call, given: OpenAgent) -> AgentReply:
+async def open_to_devices(
+    call: Call, given: OpenAgent, agents: Agents, devices: PairedDevices
+) -> AgentReply:
     """Let paired devices talk to an agent, and read its conversations.
 
     Without --device it is open to all of them, also those that you pair later. They can have it do
@@ -222,7 +279,7 @@ async def open_to_devices(call: Call, given: OpenAgent) -> AgentReply:
     """
     from wakeful.devices.roster import Opening
 
-    agent = await call.engine.ledger.read(lambda tx: find_agent(tx, given.id))
+    agent = await call.read(lambda tx: find_agent(tx, given.id))
     require_unarchived(agent)
     if not (given.unconfined or is_sandboxed(agent.runtime, agent.permission_mode)):
         raise WakefulError(
@@ -231,36 +288,36 @@ async def open_to_devices(call: Call, given: OpenAgent) -> AgentReply:
             "could act as you. Use `agent update`, or add --unconfined.",
             name=agent.name,
         )
-    async with (await paired.station_of(call.engine)).editing() as roster:
-        devices = given.devices and sorted({roster.find(it).id for it in given.devices})
-        opening = Opening(devices=devices, unconfined=given.unconfined)
+    async with (await devices.endpoint()).editing() as roster:
+        chosen = given.devices and sorted({roster.find(it).id for it in given.devices})
+        opening = Opening(devices=chosen, unconfined=given.unconfined)
         changed = roster.openings.get(agent.agent_id) != opening
         roster.openings[agent.agent_id] = opening
-    return AgentReply(agent=agent_view(call, agent), changed=changed)
+    return AgentReply(agent=agents.view(agent), changed=changed)
 
 
 @operation("agent close", "wakeful agent close api", fails=_NOT_FOUND)
-async def close(call: Call, given: NamedAgent) -> AgentReply:
+async def close(
+    call: Call, given: NamedAgent, agents: Agents, devices: PairedDevices
+) -> AgentReply:
     """Close an agent to paired devices, at once. Turns that they have sent it are cancelled."""
-    agent = await call.engine.ledger.read(lambda tx: find_agent(tx, given.id))
+    agent = await call.read(lambda tx: find_agent(tx, given.id))
     was_open = False
-    if paired.has_station(call.engine):
-        async with (await paired.station_of(call.engine)).editing() as roster:
+    if devices.is_set_up:
+        async with (await devices.endpoint()).editing() as roster:
             was_open = roster.openings.pop(agent.agent_id, None) is not None
-    return AgentReply(agent=agent_view(call, agent), changed=was_open)
+    return AgentReply(agent=agents.view(agent), changed=was_open)
 
 
 @operation("agent current", "wakeful agent current", reads=True, for_runs=True)
-async def current(call: Call, given: Locate) -> Current:
+async def current(call: Call, given: Locate, agents: Agents) -> Current:
     """Say who the caller is, and in which workspace, task and session."""
-    workspace, agent = await call.engine.ledger.read(
-        lambda tx: origin.current_workspace(call, tx, given.origin)
-    )
+    workspace, agent = await call.read(lambda tx: origin.current_workspace(call, tx, given.origin))
     run = call.run.recorder.run if call.run else None
     return Current(
         caller="run" if run else "token" if call.token else "owner",
         workspace=workspace,
-        agent=agent_view(call, agent) if agent else None,
+        agent=agents.view(agent) if agent else None,
         profile=call.profile(agent.profile if agent and not run else None),
         task_id=call.task_id,
         session_id=run.session_id if run else None,
@@ -268,46 +325,34 @@ async def current(call: Call, given: Locate) -> Current:
     )
 
 
-def _revised(call: Call, agent: Agent, given: Defaults, **more: object) -> Agent:
-    parts = call.engine.parts
-    chosen = {
-        name: value for name in Defaults.model_fields if (value := getattr(given, name)) is not None
-    }
-    agent = agent.model_copy(update=chosen | more)
-    agent.runtime = agent.runtime.strip().lower()
-    agent.name = clean_label(agent.name, "name")
-    if given.profile is not None:
-        agent.profile = Profiles(parts.home).find(given.profile).name
-    spec = TaskSpec(
-        name=agent.name,
-        prompt="",
-        runtime=agent.runtime,
-        model=agent.model,
-        permission_mode=agent.permission_mode,
+def _merged(
+    own: list[AgentView], theirs: list[AgentList | WakefulError], given: Paged
+) -> AgentList:
+    """One page of this host's agents and those of the devices that answered."""
+    missing = [it.message for it in theirs if isinstance(it, WakefulError)]
+    heard = [it.items for it in theirs if isinstance(it, AgentList)]
+    every = sorted((it for some in (own, *heard) for it in some), key=_place, reverse=True)
+    rest = [it for it in every if given.cursor is None or _place(it) < given.cursor]
+    page = rest[: given.limit]
+    return AgentList(
+        items=page,
+        next_cursor=cursor_text(_place(page[-1])) if len(rest) > len(page) else None,
+        network_status="online" if not missing else "partial" if heard else "offline",
+        complete=not missing,
+        warnings=[f"Some agents may be missing. {why}" for why in missing],
     )
-    if agent.runtime in MODELLESS:
-        raise WakefulError(
-            "option_conflict", "The runtime {runtime} runs no agent.", runtime=agent.runtime
-        )
-    parts.runtimes[spec.runtime].vet(spec)
-    return agent
 
 
-def _store(call: Call, tx: Transaction, old: Agent | None, agent: Agent) -> AgentReply:
-    tx.agents.save(agent)
-    return AgentReply(agent=agent_view(call, agent), changed=agent != old)
-
-
-def agent_view(call: Call, agent: Agent) -> AgentView:
-    return AgentView.of(
-        agent,
-        selector=agent.agent_id,
-        device_name=call.engine.parts.name,
-        is_open=paired.is_open(call.engine, agent.agent_id),
-    )
+def _place(agent: AgentView) -> int:
+    """Its age and a tie-break, as a cursor that holds while devices come and go between pages."""
+    milliseconds = round(agent.created_at.timestamp() * 1000)
+    return milliseconds << 20 | zlib.crc32(agent.agent_id.encode()) >> 12
 
 
 def require_unarchived(agent: Agent) -> None:
     if agent.archived_at is not None:
-        fix = f"Bring it back with `wakeful agent create --workspace {agent.workspace}`."
+        fix = msg(
+            "Bring it back with `wakeful agent create --workspace {folder}`.",
+            folder=agent.workspace,
+        )
         raise WakefulError("agent_archived", "{name} is archived. {fix}", name=agent.name, fix=fix)

@@ -70,7 +70,7 @@ async def add(call: Call, given: AddChannel, routes: Routes, router: ChannelRout
     found = await router.inspect(url)
     if (old := channels.get(given.name)) and not given.replace:
         raise WakefulError(
-            "channel_exists", "{name} exists. Add --replace to change its URL.", name=old.name
+            "channel_exists", "{name} exists. Add {--replace} to change its URL.", name=old.name
         )
     secret = (old and old.signing_secret) or new_signing_secret()
     channel = Channel(

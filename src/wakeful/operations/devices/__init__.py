@@ -1,1 +1,1 @@
-"""Pairing with other machines, asking them, and answering them."""
+"""Pairing with other machines, and answering their calls."""

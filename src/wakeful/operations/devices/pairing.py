@@ -10,18 +10,18 @@ from wakeful.domain.compose import clean_label
 from wakeful.domain.types import Duration, Instant, Model, Problem, option
 from wakeful.errors import WakefulError, msg
 from wakeful.operations.declare import Call, Paged, operation, page_of
-from wakeful.operations.devices import paired
+from wakeful.operations.remote.paired import FAILS, PairedDevices
 
 if TYPE_CHECKING:
-    from wakeful.devices.pairing import Terms
+    from wakeful.devices.endpoint import Endpoint
+    from wakeful.devices.pairing import PairingOptions
     from wakeful.devices.roster import Device
-    from wakeful.devices.station import Station
 
 _USUAL, _LONGEST = timedelta(minutes=10), timedelta(days=1)
-_CANNOT_LISTEN = ("address_invalid", "address_unavailable", *paired.FAILS)
+_CANNOT_LISTEN = ("address_invalid", "address_unavailable", *FAILS)
 
 
-class Meeting(Model):
+class PairingChoices(Model):
     name: Short | None = option("What to call the other device (default: its own name).", "NAME")
     addresses: list[Short] | None = option(
         "Where the other can reach this host (default: this machine's addresses).",
@@ -36,11 +36,11 @@ class Meeting(Model):
     )
 
 
-class Invite(Meeting):
+class Invite(PairingChoices):
     expires_in: Duration | None = option("How long it lasts (default: 10m).", "DURATION")
 
 
-class AddDevice(Meeting):
+class AddDevice(PairingChoices):
     invitation: str = option(
         "What `device invite` printed.", "INVITATION", default=..., style="secret", max_length=8192
     )
@@ -89,7 +89,7 @@ class DeviceList(Model):
 
 
 @operation("device invite", "wakeful device invite --address server.lan", fails=_CANNOT_LISTEN)
-async def invite(call: Call, given: Invite) -> Invited:
+async def invite(call: Call, given: Invite, devices: PairedDevices) -> Invited:
     """Make an invitation, for `device add` on your other machine. It works once.
 
     This host then listens for devices, on a port of its own, for as long as it has an invitation
@@ -97,12 +97,12 @@ async def invite(call: Call, given: Invite) -> Invited:
     """
     from wakeful.devices import pairing
 
-    lasts, terms = _USUAL if given.expires_in is None else given.expires_in, _terms(given)
+    lasts, options = _USUAL if given.expires_in is None else given.expires_in, _options(given)
     if not timedelta(seconds=1) <= lasts <= _LONGEST:
         raise WakefulError("duration_invalid", "An invitation lasts from 1s to 1d.")
-    station = await paired.station_of(call.engine)
-    made = await pairing.invite(station, lasts, terms)
-    warnings = _open_to_all(station)
+    endpoint = await devices.endpoint()
+    made = await pairing.invite(endpoint, lasts, options)
+    warnings = _open_to_all(endpoint)
     if all(it.startswith(("127.", "[::1]", "localhost:")) for it in made.addresses):
         warnings.append("Only this machine can reach that address. See --address and --bind.")
     return Invited.of(made, invitation=str(made), warnings=warnings)
@@ -116,72 +116,69 @@ async def invite(call: Call, given: Invite) -> Invited:
         *("device_offline", "device_certificate_changed", "device_incompatible", *_CANNOT_LISTEN),
     ),
 )
-async def add(call: Call, given: AddDevice) -> DeviceReply:
+async def add(call: Call, given: AddDevice, devices: PairedDevices) -> DeviceReply:
     """Pair with the host that made an invitation.
 
     Each can then use the agents that the other has opened, if it can reach it.
     """
     from wakeful.devices import pairing
-    from wakeful.devices.invitation import Invitation
 
-    invitation, terms = Invitation.read(given.invitation), _terms(given)
-    station = await paired.station_of(call.engine)
-    device = await pairing.accept(station, invitation, terms)
-    return DeviceReply(device=_view(station, device, None), warnings=_open_to_all(station))
+    invitation, options = pairing.Invitation.read(given.invitation), _options(given)
+    endpoint = await devices.endpoint()
+    device = await pairing.accept(endpoint, invitation, options)
+    return DeviceReply(device=_view(endpoint, device, None), warnings=_open_to_all(endpoint))
 
 
 @operation("device list", "wakeful device list", reads=True, fails=("devices_damaged",))
-async def list_devices(call: Call, given: Paged) -> DeviceList:
+async def list_devices(call: Call, given: Paged, devices: PairedDevices) -> DeviceList:
     """List paired devices, and ask each whether it is online."""
-    if not paired.has_station(call.engine):
+    if not devices.is_set_up:
         return DeviceList(items=[], next_cursor=None)
-    station = await paired.station_of(call.engine)
-    await station.tend()
-    page = page_of(station.roster.devices, given)
+    endpoint = await devices.endpoint()
+    await endpoint.refresh_listener()
+    page = page_of(endpoint.roster.devices, given)
     return DeviceList(
-        items=await asyncio.gather(*(_look_at(station, it) for it in page["items"])),
+        items=await asyncio.gather(*(_look_at(endpoint, it) for it in page["items"])),
         next_cursor=page["next_cursor"],
-        port=station.port,
-        warnings=[station.trouble.message] if station.trouble else [],
+        port=endpoint.port,
+        warnings=[endpoint.trouble.message] if endpoint.trouble else [],
     )
 
 
 @operation(
     "device update",
     "wakeful device update server --address 192.168.1.20",
-    fails=("device_not_found", "address_invalid", *paired.FAILS),
+    fails=("device_not_found", "address_invalid", *FAILS),
 )
-async def update(call: Call, given: UpdateDevice) -> DeviceReply:
+async def update(call: Call, given: UpdateDevice, devices: PairedDevices) -> DeviceReply:
     """Say where a device has moved to. Its certificate must still be the same."""
     from wakeful.devices import addresses
 
-    station = await paired.existing_station(call.engine)
-    async with station.editing() as roster:
+    endpoint = await devices.existing_endpoint()
+    async with endpoint.editing() as roster:
         device = roster.find(given.id)
         _, port = addresses.split(device.addresses[0])
         device.addresses = addresses.cleaned(given.addresses, port)
-    return DeviceReply(device=await _look_at(station, device))
+    return DeviceReply(device=await _look_at(endpoint, device))
 
 
-@operation(
-    "device remove", "wakeful device remove laptop", fails=("device_not_found", *paired.FAILS)
-)
-async def remove(call: Call, given: NamedDevice) -> DeviceReply:
+@operation("device remove", "wakeful device remove laptop", fails=("device_not_found", *FAILS))
+async def remove(call: Call, given: NamedDevice, devices: PairedDevices) -> DeviceReply:
     """End a pairing at once, both ways. Turns that the device has sent are cancelled.
 
     The sessions that it started stay.
     """
     from wakeful.devices import pairing
 
-    station = await paired.existing_station(call.engine)
-    device, knows = await pairing.remove(station, given.id)
+    endpoint = await devices.existing_endpoint()
+    device, knows = await pairing.remove(endpoint, given.id)
     untold = f"{device.name} could not be told. Remove this host there too."
     view = DeviceView.of(device, id=device.id, status="unpaired", open_agents=[])
     return DeviceReply(device=view, warnings=[] if knows else [untold])
 
 
-def _terms(given: Meeting) -> "Terms":
-    from wakeful.devices.pairing import Terms
+def _options(given: PairingChoices) -> "PairingOptions":
+    from wakeful.devices.pairing import PairingOptions
 
     try:
         bind = given.bind and str(ip_address(given.bind.strip().strip("[]")))
@@ -189,28 +186,28 @@ def _terms(given: Meeting) -> "Terms":
         message = msg("--bind takes an IP address of this machine, not {bind!r}.", bind=given.bind)
         raise WakefulError("address_invalid", message) from None
     name = given.name and clean_label(given.name, "name")
-    return Terms(name, bind, given.port, given.addresses)
+    return PairingOptions(name, bind, given.port, given.addresses)
 
 
-def _open_to_all(station: "Station") -> list[str]:
-    count = sum(it.devices is None for it in station.roster.openings.values())
+def _open_to_all(endpoint: "Endpoint") -> list[str]:
+    count = sum(it.devices is None for it in endpoint.roster.openings.values())
     said = f"{count} agent(s) here are open to every device, and so to this one. See `agent list`."
     return [said] if count else []
 
 
-async def _look_at(station: "Station", device: "Device") -> DeviceView:
-    from wakeful.devices.station import HELLO
+async def _look_at(endpoint: "Endpoint", device: "Device") -> DeviceView:
+    from wakeful.devices.endpoint import HELLO
 
-    heard = await station.glance(device, HELLO)
-    return _view(station, device, heard if isinstance(heard, WakefulError) else None)
+    heard = await endpoint.ask_briefly(device, HELLO)
+    return _view(endpoint, device, heard if isinstance(heard, WakefulError) else None)
 
 
-def _view(station: "Station", device: "Device", error: WakefulError | None) -> DeviceView:
+def _view(endpoint: "Endpoint", device: "Device", error: WakefulError | None) -> DeviceView:
     statuses = {"device_offline": "offline", "device_unpaired": "unpaired"}
     return DeviceView.of(
         device,
         id=device.id,
         status=statuses.get(error.code, "refused") if error else "online",
         problem=error and Problem(code=error.code, message=error.message),
-        open_agents=list(station.roster.open_to(device.id)),
+        open_agents=list(endpoint.roster.open_to(device.id)),
     )

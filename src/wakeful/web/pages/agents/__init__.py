@@ -6,8 +6,7 @@ from starlette.responses import Response
 
 from wakeful.domain.agent import is_sandboxed
 from wakeful.domain.spec import MODELLESS
-from wakeful.engine.engine import Engine
-from wakeful.operations.devices import paired
+from wakeful.operations.remote.paired import PairedDevices, may_reach
 from wakeful.web.forms import fields_of
 from wakeful.web.page import View, done, page
 from wakeful.web.visit import Visit, _
@@ -25,7 +24,7 @@ async def agents(visit: Visit) -> View:
         "agents/agents.html",
         agents=found,
         archived=archived,
-        has_devices=paired.has_station(visit.services[Engine]) and paired.may_reach(visit.call),
+        has_devices=visit.services[PairedDevices].is_set_up and may_reach(visit.call),
         recent=None if archived else await visit.maybe("session list", no_tasks=True, limit=6),
         **await _choices(visit),
     )
@@ -52,7 +51,7 @@ async def agent(visit: Visit) -> View:
         agent=shown,
         sessions=sessions,
         is_sandboxed=is_sandboxed(shown.runtime, shown.permission_mode),
-        has_devices=paired.has_station(visit.services[Engine]),
+        has_devices=visit.services[PairedDevices].is_set_up,
         **await _choices(visit),
     )
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from wakeful.errors import WakefulError
-from wakeful.operations.devices.paired import REMOTE_ID
 from wakeful.operations.drafts.candidates import id_in
+from wakeful.operations.remote.paired import REMOTE_ID
 from wakeful.web.page import View, page
 from wakeful.web.pages.sessions.entries import for_chat
 from wakeful.web.visit import Visit

@@ -9,35 +9,40 @@ from typing import Any, TypeVar
 
 from wakeful.config.home import write_private
 from wakeful.devices.dial import Callee, dial, unpaired
-from wakeful.devices.identity import Identity, pin_of
+from wakeful.devices.keys import DeviceKey, pin_of
 from wakeful.devices.listener import Listener, bound
 from wakeful.devices.roster import Device, Roster
-from wakeful.devices.wire import Data, Line, Request
+from wakeful.devices.wire import Connection, Data, Request
 from wakeful.domain.run import Outcome, RunStatus
-from wakeful.engine.engine import Engine
+from wakeful.engine.clock import Clock
+from wakeful.engine.commands import Commands
 from wakeful.errors import WakefulError
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-GLANCE_SECONDS = 1.25
+BRIEF_SECONDS = 1.25
 """How long a list waits for a device, which leaves the whole command under 2 s."""
-HELLO = "hello"
+HELLO, OPEN_AGENTS, AWAIT_TURN = "hello", "agent list", "turn"
+"""The calls that are answered without performing an operation."""
 _REVOKED = Outcome.of(
     RunStatus.CANCELLED, "access_ended", "The device that sent it may no longer use this agent."
 )
 
-Door = Callable[["Station", Line, Request], Awaitable[Data]]
+Handler = Callable[["Endpoint", Connection, Request], Awaitable[Data]]
 
 
-class Station:
-    def __init__(self, engine: Engine, folder: Path, door: Door) -> None:
+class Endpoint:
+    def __init__(
+        self, folder: Path, name: str, clock: Clock, commands: Commands, handler: Handler
+    ) -> None:
         """It reads files, and may make a key, so call it in a thread."""
         folder.mkdir(mode=0o700, exist_ok=True)
-        self.engine, self._door, self._path = engine, door, folder / "roster.json"
+        self.name, self.now, self._commands = name, clock.now, commands
+        self._handler, self._path = handler, folder / "roster.json"
         self.roster = Roster.load(self._path)
-        self.identity = Identity(str(folder / "key.pem"))
-        self.answering = self.identity.answering(it.certificate for it in self.roster.paired)
+        self.key = DeviceKey(str(folder / "key.pem"))
+        self.server_context = self.key.server_context(it.certificate for it in self.roster.paired)
         self.changed = asyncio.Event()
         """Set, and replaced, each time that the roster changes."""
         self.trouble: WakefulError | None = None
@@ -45,18 +50,18 @@ class Station:
         self._lock = asyncio.Lock()
         self._listener: Listener | None = None
         self._expiry: asyncio.TimerHandle | None = None
-        self._chores: set[asyncio.Task[Any]] = set()
+        self._background: set[asyncio.Task[Any]] = set()
 
     async def start(self) -> None:
-        await self.tend()
+        await self.refresh_listener()
         if self.trouble:
             log.warning("%s", self.trouble.message)
-        self._say_where()
+        self._announce_address()
         await self._cancel_revoked_turns()  # The last host may have died before it could.
 
     async def close(self) -> None:
-        for chore in (*self._chores, *(self._listener.calls if self._listener else ())):
-            chore.cancel()
+        for task in (*self._background, *(self._listener.calls if self._listener else ())):
+            task.cancel()
         if self._expiry:
             self._expiry.cancel()
         await self._stop_listening()
@@ -65,25 +70,25 @@ class Station:
     def port(self) -> int | None:
         return self._listener.port if self._listener else None
 
-    async def answer(self, line: Line, request: Request) -> Data:
-        return await self._door(self, line, request)
+    async def answer(self, connection: Connection, request: Request) -> Data:
+        return await self._handler(self, connection, request)
 
     async def ask(
         self, device: Device, call: str, fields: Data, *, changes: bool = False, waits: bool = False
     ) -> Data:
         if device.left_at:
             raise unpaired(device.name)
-        own = self.identity
+        own = self.key
         callee = Callee(
-            device.name, pin_of(device.certificate), device.addresses, own.calling, own.pin
+            device.name, pin_of(device.certificate), device.addresses, own.client_context, own.pin
         )
         request = Request(call=call, fields=fields, port=self.port)
         return (await dial(callee, request, changes=changes, waits=waits)).data
 
-    async def glance(self, device: Device, call: str) -> Data | WakefulError:
-        """A call that nobody should wait long for."""
+    async def ask_briefly(self, device: Device, call: str) -> Data | WakefulError:
+        """Call with a short timeout. An error is returned, not raised."""
         try:
-            async with asyncio.timeout(GLANCE_SECONDS):
+            async with asyncio.timeout(BRIEF_SECONDS):
                 return await self.ask(device, call, {})
         except TimeoutError:
             return WakefulError(
@@ -92,59 +97,59 @@ class Station:
         except WakefulError as error:
             return error
 
-    def to_the_end(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
-        """Work that a caller who hangs up must not leave half done."""
-        self._chores.add(chore := asyncio.create_task(work))
-        chore.add_done_callback(self._chores.discard)
-        return asyncio.shield(chore)
+    def shielded(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+        """Run work that must finish even if the caller hangs up."""
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
+        return asyncio.shield(task)
 
     @asynccontextmanager
     async def editing(self) -> AsyncIterator[Roster]:
-        """A draft of the roster. It is on disk and in force at the end, or dropped at an error."""
+        """Yields a copy of the roster, which is stored and used unless the block raises."""
         async with self._lock:
             old = self.roster
             try:
-                yield (draft := old.model_copy(deep=True))
-                if draft != old:
-                    await asyncio.to_thread(self._store, draft)
-                    self.roster = draft
+                yield (edited := old.model_copy(deep=True))
+                if edited != old:
+                    await asyncio.to_thread(self._store, edited)
+                    self.roster = edited
                     self.changed.set()
                     self.changed = asyncio.Event()
             finally:
                 await self._listen_if_needed()
             await self._cancel_revoked_turns()
-            if draft.port != old.port:
-                self._say_where()
+            if edited.port != old.port:
+                self._announce_address()
 
-    async def tend(self) -> None:
+    async def refresh_listener(self) -> None:
         async with self._lock:
             await self._listen_if_needed()
 
-    async def listen_at(self, draft: Roster, bind: str | None, port: int | None) -> int:
-        """What is not given stays as it was, since paired devices have noted it."""
-        draft.bind, wanted = bind or draft.bind, draft.port if port is None else port
-        if (draft.bind, wanted) != (self.roster.bind, self.port):
+    async def listen_at(self, edited: Roster, bind: str | None, port: int | None) -> int:
+        """Listen, and give the port. What is not given stays, since paired devices know it."""
+        edited.bind, wanted = bind or edited.bind, edited.port if port is None else port
+        if (edited.bind, wanted) != (self.roster.bind, self.port):
             await self._stop_listening()
-        self._listener = self._listener or Listener(bound(draft.bind, wanted), self)
-        draft.port = self._listener.port
-        return draft.port
+        self._listener = self._listener or Listener(bound(edited.bind, wanted), self)
+        edited.port = self._listener.port
+        return edited.port
 
     def _store(self, roster: Roster) -> None:
         write_private(str(self._path), roster.model_dump_json(indent=1))
-        self.answering = self.identity.answering(it.certificate for it in roster.paired)
+        self.server_context = self.key.server_context(it.certificate for it in roster.paired)
 
-    def _say_where(self) -> None:
-        """A device notes where each call comes from, and so finds a host that has moved."""
+    def _announce_address(self) -> None:
+        """Call each device, which notes where a call comes from and so finds a moved host."""
         for device in self.roster.paired:
-            self.to_the_end(self.glance(device, HELLO))
+            self.shielded(self.ask_briefly(device, HELLO))
 
     async def _cancel_revoked_turns(self) -> None:
         roster = self.roster
         revoked = [it for it in roster.turns if it.agent_id not in roster.open_to(it.device_id)]
-        await self.engine.end_runs([it.run_id for it in revoked], _REVOKED)
+        await self._commands.end_runs([it.run_id for it in revoked], _REVOKED)
 
     async def _listen_if_needed(self) -> None:
-        roster, now = self.roster, self.engine.clock.now()
+        roster, now = self.roster, self.now()
         ends = [it.expires_at for it in roster.invited if it.is_open(now)]
         self.trouble = None
         if self._expiry:
@@ -153,7 +158,7 @@ class Station:
             await self._stop_listening()
         if ends and not roster.paired:
             self._expiry = asyncio.get_running_loop().call_later(
-                (max(ends) - now).total_seconds(), lambda: self.to_the_end(self.tend())
+                (max(ends) - now).total_seconds(), lambda: self.shielded(self.refresh_listener())
             )
         if (roster.paired or ends) and self._listener is None:
             try:

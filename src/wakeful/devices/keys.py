@@ -21,7 +21,7 @@ def trusting(context: ssl.SSLContext, certificates: Iterable[bytes]) -> ssl.SSLC
     return context
 
 
-class Identity:
+class DeviceKey:
     def __init__(self, path: str) -> None:
         self._path = path
         if not os.path.exists(path):
@@ -31,7 +31,7 @@ class Identity:
             with open(path, encoding="ascii") as file:
                 text = file.read()
             self.certificate = ssl.PEM_cert_to_DER_cert(text[text.index(ssl.PEM_HEADER) :])
-            self.calling = self._context(ssl.PROTOCOL_TLS_CLIENT)
+            self.client_context = self._context(ssl.PROTOCOL_TLS_CLIENT)
         except (OSError, ValueError):
             raise WakefulError(
                 "devices_damaged",
@@ -41,8 +41,8 @@ class Identity:
             ) from None
         self.pin = pin_of(self.certificate)
 
-    def answering(self, paired: Iterable[bytes]) -> ssl.SSLContext:
-        """A caller shows a paired device's certificate, or none if it has come to pair."""
+    def server_context(self, paired: Iterable[bytes]) -> ssl.SSLContext:
+        """Accepts a paired device's certificate, or none from a caller that has come to pair."""
         context = self._context(ssl.PROTOCOL_TLS_SERVER)
         context.verify_mode, context.num_tickets = ssl.CERT_OPTIONAL, 0
         return trusting(context, paired)
@@ -54,7 +54,7 @@ class Identity:
 
 
 def unverified(side: "ssl._SSLMethod" = ssl.PROTOCOL_TLS_CLIENT) -> ssl.SSLContext:
-    """No authority vouches for a device. Its caller compares the pin before saying anything."""
+    """A context with no certificate authority. The caller checks the pin before it sends."""
     context = ssl.SSLContext(side)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE

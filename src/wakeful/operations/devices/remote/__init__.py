@@ -1,1 +1,0 @@
-"""Operations between paired devices: asking one, and answering one."""
