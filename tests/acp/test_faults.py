@@ -6,7 +6,7 @@ import pytest
 from tests.acp.rig import Person
 from tests.runtimes.rig import is_running
 from tests.support.acp_agent import config, end, report, say, script, step, use
-from wakeful.runtimes.acp.link import WORKER
+from wakeful.runtimes.acp.connection import WORKER
 from wakeful.runtimes.protocol import HostTool
 
 SYSTEM_ERROR = {"_meta": {"codex": {"threadStatus": {"type": "systemError"}}}}
@@ -79,7 +79,7 @@ def test_a_broken_agent_fails_with_its_words_and_harms_no_other(
 
         async def meanwhile(_):
             if quirk == "hang":
-                monkeypatch.setattr("wakeful.runtimes.acp.link.START_SECONDS", 1)
+                monkeypatch.setattr("wakeful.runtimes.acp.connection.START_SECONDS", 1)
             ended.append(await rig.running("Hi", runtime="broken", secrets=["API_KEY"]))
             return "Over"
 

@@ -128,7 +128,7 @@ def carry(name, home, env=(), writable=(), bound=(), **choices):
     agent, policy = agents({})[name], Policy({}, dict.fromkeys(writable, True))
     given = {**agent.env, "HOME": str(home), "TMPDIR": "/scratch", **dict(env)}
     login = Login(TaskSpec(name="Test", **choices), given, policy, bound)
-    agent.carry_login(login)
+    agent.copy_login(login)
     return login
 
 

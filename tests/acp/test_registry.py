@@ -69,7 +69,7 @@ def test_describe_starts_the_agent_only_when_asked(rig, memory):
 
 def test_a_package_adds_a_runtime(rig, tmp_path, monkeypatch):
     (tmp_path / "parrot_runtime.py").write_text(
-        "from wakeful.runtimes.message import MessageRuntime\n"
+        "from wakeful.runtimes.script import MessageRuntime\n"
         "def make(settings, secrets, supervisor): return MessageRuntime()\n"
     )
     info = tmp_path / "parrot-2.0.dist-info"

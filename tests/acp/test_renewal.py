@@ -1,7 +1,7 @@
 import asyncio
 import time
 
-from wakeful.runtimes.acp.renewal import AccessToken, Renewals, Token
+from wakeful.runtimes.acp.login import AccessToken, Renewals, Token
 
 
 def test_a_renewal_outlives_its_run_and_is_not_done_twice():

@@ -10,8 +10,7 @@ import pytest
 from tests.support.acp_agent import config, heard, report, script, step
 from tests.support.model_server import ModelServer
 from wakeful.domain.types import Problem
-from wakeful.runtimes.acp.home import AgentHome
-from wakeful.runtimes.acp.sandboxed import untouched_path
+from wakeful.runtimes.acp.sandboxed import AgentHome, untouched_path
 from wakeful.sandbox import availability
 from wakeful.sandbox.policy import Policy
 

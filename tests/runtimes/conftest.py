@@ -11,7 +11,7 @@ shared_rig = Rig.session_fixture()
 @pytest.fixture
 def rig(shared_rig, model, tmp_path, monkeypatch):
     """Runs in tmp_path against `model`, on a worker that other tests share."""
-    monkeypatch.setattr("wakeful.runtimes.builtin.panel.RETRY_WAITS", (0, 0, 0, 0))
+    monkeypatch.setattr("wakeful.runtimes.builtin.models.RETRY_WAITS", (0, 0, 0, 0))
     for provider in ("ANTHROPIC", "OPENAI", "GOOGLE", "OPENROUTER", "BRAVE", "TAVILY"):
         monkeypatch.delenv(f"{provider}_API_KEY", raising=False)
     shared_rig.forget_secrets()

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.model_server import Raw, Say, Stream, call, error, report, text
-from wakeful.runtimes.builtin.panel import NUDGES
+from wakeful.runtimes.builtin.models import NUDGES
 
 FILTERED = text("", ending="content_filter")
 

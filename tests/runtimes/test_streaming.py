@@ -20,8 +20,7 @@ from tests.support.model_server import (
     text,
     whole,
 )
-from wakeful.runtimes.builtin.worker.mending import join_text_events
-from wakeful.runtimes.builtin.worker.transport import LARGEST_BODY
+from wakeful.runtimes.builtin.worker.transport import LARGEST_BODY, join_text_events
 
 DONE = "data: [DONE]\n\n"
 

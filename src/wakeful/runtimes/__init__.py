@@ -1,1 +1,1 @@
-"""What executes a run, behind one small protocol."""
+"""The runtimes, which execute runs. `protocol` is their interface, and `registry` finds them."""

@@ -22,7 +22,7 @@ def memory_ids(history: str) -> set[str]:
 
 
 def memories_in(text: str) -> set[Shown]:
-    """In a turn's context, or in what a `memory` operation answered."""
+    """The memories shown in a turn's context, or in a `memory` operation's reply."""
     if "mem_" not in text:
         return set()
     found = {
@@ -45,7 +45,7 @@ def is_quoted(text: str, lower_case: str) -> bool:
 
 
 def eraser(texts: Iterable[str], note: str, spared: Iterable[str] = ()) -> Callable[[str], str]:
-    """Puts the note wherever one of the texts stands, unless as a part of a spared one."""
+    """A function that replaces each of the texts with the note, except inside a spared text."""
     kept = {form for text in spared for form in _forms(text)}
     forms = sorted(kept.union(*map(_forms, texts)), key=len, reverse=True)
     pattern = re.compile("|".join(map(_whole_words, forms)) or "(?!)", re.IGNORECASE)
@@ -53,7 +53,7 @@ def eraser(texts: Iterable[str], note: str, spared: Iterable[str] = ()) -> Calla
 
 
 def _forms(text: str) -> set[str]:
-    """As it is quoted in a sentence, and in JSON."""
+    """The text as it would be quoted in a sentence and in JSON, in lower case."""
     bare = text.rstrip(_FINAL_STOPS) or text
     in_json = (json.dumps(bare, ensure_ascii=only)[1:-1] for only in (True, False))
     return {form.lower() for form in (bare, *in_json)}

@@ -1,8 +1,10 @@
-"""Which tools a task's grants leave it, and the refusal of grants that cannot be honoured."""
+"""Checks of a task's choices: which tools they permit, and which cannot be honoured."""
+
+from collections.abc import Callable
 
 from wakeful.domain.flags import flag
-from wakeful.domain.rules import SANDBOX_NEEDS
-from wakeful.domain.spec import MODELLESS, TaskSpec, options_that_need
+from wakeful.domain.rules import SANDBOX
+from wakeful.domain.spec import TaskSpec, options_that_need
 from wakeful.domain.tools import (
     BUILTIN_TOOLS,
     ToolNeed,
@@ -10,10 +12,23 @@ from wakeful.domain.tools import (
     server_of_tool,
     tools_that_need,
 )
+from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError, msg
 from wakeful.sandbox import availability
 
 _CONFLICT = "permission_mode_conflict"
+
+
+def collect_problems(*checks: Callable[[], object]) -> list[Problem]:
+    """Call each check, and give each distinct refusal."""
+    problems: list[Problem] = []
+    for check in checks:
+        try:
+            check()
+        except WakefulError as error:
+            if (problem := Problem.of(error)) not in problems:
+                problems.append(problem)
+    return problems
 
 
 def permitted_tools(spec: TaskSpec) -> list[str]:
@@ -94,8 +109,9 @@ def refuse_contradictions(spec: TaskSpec) -> None:
 
 
 def refuse_sandbox_choices(spec: TaskSpec) -> None:
-    is_confined = spec.runtime in MODELLESS and spec.takes_sandbox_choices
-    for name in () if is_confined else options_that_need(*SANDBOX_NEEDS):
+    """For a task whose work does not run in the sandbox."""
+    is_confined = not spec.has_agent and spec.takes_sandbox_choices
+    for name in () if is_confined else options_that_need(SANDBOX):
         if not spec.is_default(name) and name != "permission_mode":
             raise WakefulError(
                 "runtime_unsupported",

@@ -25,6 +25,7 @@ CLOSE_SECONDS = 3.0
 
 
 def check_server(name: str, spec: TaskSpec, known: Mapping[str, McpServer]) -> None:
+    """Refuse a server that is not configured, or whose program is not on the task's PATH."""
     from_file: dict[str, str] = {}
     with suppress(WakefulError):  # The engine reports a bad file.
         from_file = read_env_file(spec.env_file) if spec.env_file else {}
@@ -52,8 +53,9 @@ class McpServers:
             if "error" in listed:
                 raise WakefulError(
                     "mcp_unavailable",
-                    f"The MCP server {name} did not start; check [mcp.{name}] in config.toml. "
-                    f"{listed['error']}",
+                    "The MCP server {name} did not start; check [mcp.{name}] in config.toml. {why}",
+                    name=name,
+                    why=listed["error"],
                 )
             theirs: dict[str, Any] = {}
             for tool in listed["tools"]:
@@ -136,13 +138,18 @@ def _choose(spec: TaskSpec, server: str, tools: Mapping[str, Any]) -> list[str]:
         if not meant:
             hint = did_you_mean(name, list(tools)) or f" It has: {', '.join(tools) or 'none'}."
             raise WakefulError(
-                "tool_unknown", f"--tools names {name}, which the MCP server {server} lacks.{hint}"
+                "tool_unknown",
+                "{--tools} names {name}, which the MCP server {server} lacks.{hint}",
+                name=name,
+                server=server,
+                hint=hint,
             )
         if meant.isdisjoint(permitted):
             raise WakefulError(
                 "permission_mode_conflict",
-                f"The permission mode read-only withholds {name}, which --tools names, since its "
+                "The permission mode read-only withholds {name}, which {--tools} names, since its "
                 "server does not mark it as read-only. Change one of the two.",
+                name=name,
             )
         chosen |= meant
     return [alias for alias in permitted if alias in chosen]

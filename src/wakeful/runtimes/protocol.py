@@ -1,4 +1,4 @@
-"""What the engine and a runtime promise each other."""
+"""The interface between the engine and a runtime."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,11 +11,16 @@ from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Outcome, Role, Run, Usage
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem
+from wakeful.errors import WakefulError
 from wakeful.processes.scope import Scope, Spawner
 from wakeful.sandbox.run import Sandbox
 
 LONGEST_OUTPUT = 1024 * 1024
 """Characters of a run's output that the ledger keeps."""
+
+
+class LastingError(WakefulError):
+    """A failure that will come again until someone fixes its cause."""
 
 
 class Recorder(Protocol):
@@ -34,7 +39,7 @@ class Recorder(Protocol):
         """Record a host that the run reached or was refused."""
 
     def hear(self, piece: str) -> None:
-        """More of a reply that is still arriving. It is shown until the next entry, not stored."""
+        """Pass on more of a reply that is still arriving. It is shown, but not stored."""
 
     def require_budget(self) -> None:
         """Call before each model request. Raises `budget_exceeded` if there is none left."""
@@ -81,20 +86,20 @@ Author = Literal["owner", "outsider", "this session", "another run"]
 
 @dataclass(frozen=True)
 class Authorship:
-    """Who wrote what the first request holds."""
+    """Who wrote each part of the first request, which decides where `fetch` may go."""
 
     message: Author = "owner"
     evidence: Author = "outsider"
     comments: Sequence[tuple[Author, str]] = ()
     usual_hosts: Sequence[str] = ()
-    """Those that the task's earlier runs chose before they had read outside text."""
+    """The hosts that the task's earlier runs chose before they had read outside text."""
     briefing_was_edited: Callable[[], bool] = bool
     """Whether a confined run may have written a part of the standing briefing. It reads files."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """All that one run is given."""
+    """Everything that a runtime is given for one run."""
 
     run: Run
     spec: TaskSpec
@@ -131,7 +136,7 @@ class Job:
 
     @property
     def commands(self) -> Spawner:
-        """Starts what an agent may have had a hand in."""
+        """Starts commands that an agent may have written or changed, in the sandbox if any."""
         return self.sandbox or self.scope
 
 

@@ -14,19 +14,18 @@ from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import PermissionMode, TaskSpec
 from wakeful.domain.tools import TOOLS, tools_that_need
 from wakeful.domain.types import Problem
-from wakeful.errors import WakefulError, did_you_mean
+from wakeful.errors import WakefulError, did_you_mean, msg
 from wakeful.processes.resident import Resident
 from wakeful.processes.scope import Supervisor
-from wakeful.runtimes.acp.agents import MODES, Agent, agents
-from wakeful.runtimes.acp.link import WORKER
-from wakeful.runtimes.acp.renewal import Renewals
+from wakeful.runtimes.acp.agents import MODES, AgentProgram, agents
+from wakeful.runtimes.acp.connection import WORKER
+from wakeful.runtimes.acp.login import Renewals
 from wakeful.runtimes.acp.runtime import AcpRuntime
 from wakeful.runtimes.builtin.runtime import BuiltinRuntime
 from wakeful.runtimes.description import Description
-from wakeful.runtimes.limits import refuse_sandbox_choices
-from wakeful.runtimes.message import MessageRuntime
+from wakeful.runtimes.limits import collect_problems, refuse_sandbox_choices
 from wakeful.runtimes.protocol import Job, Runtime
-from wakeful.runtimes.script import ScriptRuntime
+from wakeful.runtimes.script import MessageRuntime, ScriptRuntime
 from wakeful.sandbox import availability
 
 log = logging.getLogger(__name__)
@@ -35,9 +34,8 @@ GROUP = "wakeful.runtimes"
 _WRITING = [name for name in TOOLS if name in tools_that_need("write")]
 _BUILTIN_MODES: dict[PermissionMode, str] = {
     "read-only": f"The agent has no {', '.join(_WRITING[:-1])} or {_WRITING[-1]}. The system keeps "
-    "its tools and "
-    "--verify from writing, and from reading Wakeful's home and credential stores. MCP servers are "
-    "not confined, and only the tools that they mark read-only are offered.",
+    "its tools and --verify from writing, and from reading Wakeful's home and credential stores. "
+    "MCP servers are not confined, and only the tools that they mark read-only are offered.",
     "workspace": "The default. The system lets its tools, commands and --verify write only in the "
     "workspace, a scratch folder and the task's caches, and keeps them from Wakeful's home, "
     "credential stores and local sockets. MCP servers are not confined.",
@@ -97,8 +95,12 @@ class Runtimes(Mapping[str, Runtime]):
                 return self._load(entry)
         return _Unavailable(
             "runtime_unknown",
-            f"No runtime is named {name!r}. Choose one from `wakeful runtime list`, or add "
-            f"[runtimes.{name}] to config.toml.{did_you_mean(name, list(self))}",
+            msg(
+                "No runtime is named {name!r}. Choose one from `wakeful runtime list`, or add "
+                "[runtimes.{name}] to config.toml.{hint}",
+                name=name,
+                hint=did_you_mean(name, list(self)),
+            ),
         )
 
     def __iter__(self) -> Iterator[str]:
@@ -115,10 +117,10 @@ class Runtimes(Mapping[str, Runtime]):
 
     def is_packaged(self, name: str) -> bool:
         """Whether it comes from a package, and so is never in the sandbox."""
-        return isinstance(self[name], _Packaged)
+        return isinstance(self[name], _Plugin)
 
     async def describe(self, name: str, path: str | None, *, ask: bool) -> Description:
-        """`path` is the PATH to look on. `ask` starts the runtime, to have it speak for itself."""
+        """`path` is the PATH to look on. `ask` starts the runtime, to ask for its models."""
         runtime = self[name]
         if isinstance(runtime, _Unavailable):
             if name not in self:
@@ -126,7 +128,7 @@ class Runtimes(Mapping[str, Runtime]):
             return Description(name=name, installed=False, problem=runtime.problem)
         if name in self._own:
             return self._describe_own(name)
-        assert isinstance(runtime, AcpRuntime | _Packaged)
+        assert isinstance(runtime, AcpRuntime | _Plugin)
         return await runtime.describe(path or "", ask=ask)
 
     async def close(self) -> None:
@@ -138,19 +140,24 @@ class Runtimes(Mapping[str, Runtime]):
             except Exception:
                 log.exception("The runtime %s did not close", name)
 
-    def _agents(self) -> dict[str, Agent]:
+    def _agents(self) -> dict[str, AgentProgram]:
         return agents(self._settings.get().runtimes)
 
     def _load(self, entry: EntryPoint) -> Runtime:
         try:
             runtime = entry.load()(self._settings, self._secrets, self._supervisor)
-            self._plugins[entry.name] = _Packaged(entry, runtime)
+            self._plugins[entry.name] = _Plugin(entry, runtime)
         except Exception as error:
             log.exception("The runtime %s did not load", entry.name)
             return _Unavailable(
                 "runtime_broken",
-                f"The runtime {entry.name} ({entry.value}) did not load: {type(error).__name__}. "
-                "See `wakeful host logs`, and mend or remove its package.",
+                msg(
+                    "The runtime {name} ({place}) did not load: {error}. "
+                    "See `wakeful host logs`, and mend or remove its package.",
+                    name=entry.name,
+                    place=entry.value,
+                    error=type(error).__name__,
+                ),
             )
         return self._plugins[entry.name]
 
@@ -168,7 +175,7 @@ def _entries() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=GROUP)}
 
 
-class _Packaged:
+class _Plugin:
     """A runtime from a package. It runs in the host, so Wakeful cannot confine it, and says so."""
 
     def __init__(self, entry: EntryPoint, runtime: Runtime) -> None:
@@ -176,11 +183,7 @@ class _Packaged:
         self._caveat = f"{entry.name} comes from a package, and does not run in Wakeful's sandbox."
 
     def check(self, spec: TaskSpec) -> list[Problem]:
-        try:
-            refuse_sandbox_choices(spec)
-        except WakefulError as error:
-            return [Problem.of(error)]
-        return self._runtime.check(spec)
+        return collect_problems(lambda: refuse_sandbox_choices(spec)) or self._runtime.check(spec)
 
     def vet(self, spec: TaskSpec) -> None:
         refuse_sandbox_choices(spec)
@@ -210,6 +213,8 @@ class _Packaged:
 
 
 class _Unavailable(ScriptRuntime):
+    """Takes the place of a runtime that is unknown or did not load."""
+
     def __init__(self, code: str, message: str) -> None:
         self.problem = Problem(code=code, message=message)
 

@@ -1,4 +1,4 @@
-"""Runs a shell line, with no model."""
+"""The two runtimes that use no model: `script` and `message`."""
 
 import json
 from collections.abc import Iterator
@@ -19,6 +19,8 @@ _LONGEST_SUMMARY = 200
 
 
 class ScriptRuntime:
+    """Runs the task's shell line."""
+
     def check(self, spec: TaskSpec) -> list[Problem]:
         return []
 
@@ -37,8 +39,16 @@ class ScriptRuntime:
         pass
 
 
+class MessageRuntime(ScriptRuntime):
+    """A reminder: its output is the task's own text."""
+
+    async def run(self, job: Job) -> Outcome:
+        text = job.spec.message or ""
+        return Outcome(RunStatus.COMPLETED, Result(status="success", summary=last_line(text)), text)
+
+
 async def run_command(job: Job, command: str, name: str) -> tuple[Result, str]:
-    """Run a shell line in the workspace, logging it live. Gives its verdict and its stdout."""
+    """Run a shell line in the workspace, logging it live. Gives its result and its stdout."""
     stdout, stderr = (
         Capture(
             LONGEST_OUTPUT, job.folder / f"{name}.{role}", job.mask, partial(job.record.log, role)
@@ -69,7 +79,7 @@ async def run_command(job: Job, command: str, name: str) -> tuple[Result, str]:
 
 @contextmanager
 def _events_file(job: Job) -> Iterator[IO[bytes] | int]:
-    """Not arguments, which could become code, nor a pipe, which a dying host would cut short."""
+    """The script's stdin. Arguments could become code, and a dying host would cut a pipe short."""
     if not job.evidence:
         yield DEVNULL
         return

@@ -17,7 +17,9 @@ MODES: tuple[PermissionMode, ...] = ("read-only", "workspace", "full")
 
 
 @dataclass(frozen=True)
-class Agent:
+class AgentProgram:
+    """How to start an external agent, and what it needs in the sandbox."""
+
     name: str
     command: str
     args: tuple[str, ...] = ()
@@ -25,9 +27,9 @@ class Agent:
     modes: Mapping[PermissionMode, str] = field(default_factory=dict)
     """Its own mode for each of ours."""
     package: str | None = None
-    """On npm."""
+    """Its name on npm."""
     log_in: str = "Log in to it as the host's user, or give the task its key with --secret."
-    carry_login: Callable[[Login], None] = lambda login: None
+    copy_login: Callable[[Login], None] = lambda login: None
     conversations: tuple[str, ...] | None = None
     """Patterns of what its home keeps from run to run. None keeps all."""
     conversation_files: tuple[str, ...] = ()
@@ -81,7 +83,7 @@ def _log_in(command: str, key: str) -> str:
 _OPENCODE_ASKS = {"*": "ask"} | dict.fromkeys(("glob", "grep", "skill", "todowrite"), "allow")
 
 _KNOWN = (
-    Agent(
+    AgentProgram(
         "claude-code",
         "claude-agent-acp",
         env={
@@ -93,12 +95,12 @@ _KNOWN = (
         modes=dict.fromkeys(MODES, "default"),
         package="@agentclientprotocol/claude-agent-acp",
         log_in=_log_in("claude", "ANTHROPIC_API_KEY"),
-        carry_login=claude_code.carry,
+        copy_login=claude_code.copy_login,
         conversations=(".claude/projects",),
         conversation_files=(".claude/projects/*/{id}.jsonl",),
         quiet=("api.anthropic.com", "mcp-proxy.anthropic.com", "platform.claude.com"),
     ),
-    Agent(
+    AgentProgram(
         "codex",
         "codex-acp",
         env={"CODEX_CONFIG": json.dumps(codex.QUIET)},
@@ -106,12 +108,12 @@ _KNOWN = (
         modes=dict.fromkeys(MODES, "agent-full-access"),
         package="@agentclientprotocol/codex-acp",
         log_in="Log in with `codex login` as the host's user, with no keyring.",
-        carry_login=codex.carry,
+        copy_login=codex.copy_login,
         conversations=(".codex/sessions",),
         conversation_files=(".codex/sessions/*/*/*/rollout-*-{id}.jsonl*",),
         quiet=("chatgpt.com", "ab.chatgpt.com", "auth.openai.com"),
     ),
-    Agent(
+    AgentProgram(
         "gemini",
         "gemini",
         args=("--acp",),
@@ -120,12 +122,12 @@ _KNOWN = (
         modes=dict.fromkeys(MODES, "default"),
         package="@google/gemini-cli",
         log_in=_log_in("gemini", "GEMINI_API_KEY"),
-        carry_login=gemini.carry,
+        copy_login=gemini.copy_login,
         conversations=(".gemini/projects.json", ".gemini/tmp"),
         conversation_files=(".gemini/tmp/*/chats/session-*-{id:.8}.json*",),
         quiet=("play.googleapis.com", "www.googleapis.com"),
     ),
-    Agent(
+    AgentProgram(
         "opencode",
         "opencode",
         args=("acp",),
@@ -133,17 +135,17 @@ _KNOWN = (
         modes=dict.fromkeys(MODES, "build"),
         package="opencode-ai",
         log_in="Log in with `opencode auth login` as the host's user.",
-        carry_login=opencode.carry,
+        copy_login=opencode.copy_login,
         conversations=(".local/share/opencode/opencode*.db*",),
         quiet=("models.opencode.ai", "models.dev", "auth.openai.com"),
     ),
 )
 
 
-def agents(blocks: Mapping[str, AcpAgent]) -> dict[str, Agent]:
+def agents(blocks: Mapping[str, AcpAgent]) -> dict[str, AgentProgram]:
     found = {agent.name: agent for agent in _KNOWN}
     for name, block in blocks.items():
-        usual = found.get(name) or Agent(name, name)
+        usual = found.get(name) or AgentProgram(name, name)
         found[name] = replace(
             usual,
             command=block.command or usual.command,

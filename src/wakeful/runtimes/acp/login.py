@@ -1,16 +1,22 @@
-"""An agent's login and provider, read from the user's files and made safe to put in a sandbox."""
+"""An agent's login and provider, read from the user's files and made safe to put in a sandbox.
 
+A refresh token never enters the sandbox. When the access token expires, the agent itself is started
+outside it, on the user's own files and with no text from any run, and refreshes as it always does.
+"""
+
+import asyncio
 import io
 import json
 import os
 import re
 import socket
+import time
 import tomllib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from dotenv.parser import parse_stream
@@ -18,13 +24,14 @@ from dotenv.parser import parse_stream
 from wakeful.domain.hosts import clean_host, is_address, is_public, join_host, split_host
 from wakeful.domain.spec import TaskSpec
 from wakeful.errors import WakefulError
-from wakeful.runtimes.acp.renewal import AccessToken, Token
+from wakeful.runtimes.protocol import LastingError
 from wakeful.sandbox.network.bound import BoundSecret, bind
 from wakeful.sandbox.policy import Policy, allows
 
+_MARGIN = 10.0
+"""Seconds that a token must still last, for a request to arrive with it."""
 Json = dict[str, Any]
 
-UNUSABLE = "login_unusable"
 NEVER = 4_102_444_800_000
 """The year 2100 in milliseconds: the expiry of the agent's copy of a token."""
 WITHHELD = "withheld-by-wakeful"
@@ -36,6 +43,63 @@ _SECRET_FIELD = re.compile("key|token|secret|password|authorization|^access$", r
 _STRING = r'("(?:\\.|[^"\\])*")'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
+
+
+class Token(NamedTuple):
+    value: str
+    expires: float
+    """In seconds since the epoch."""
+
+
+IsFresh = Callable[[], Awaitable[bool]]
+
+
+class AccessToken:
+    """Read from the user's login for each request, since any program of theirs may rotate it."""
+
+    def __init__(self, read: Callable[[], Token]) -> None:
+        self._read = read
+        self._token = read()
+        self._given_up_on: str | None = None
+
+    async def current(self, renew: Callable[[IsFresh], Awaitable[None]]) -> str:
+        if not await self._is_fresh() and (stale := self._token).value != self._given_up_on:
+            await asyncio.sleep(stale.expires - time.time())  # OpenCode renews no sooner.
+            await renew(self._is_fresh)
+            self._given_up_on = stale.value
+            await self._is_fresh()
+        return self._token.value
+
+    async def _is_fresh(self) -> bool:
+        with suppress(WakefulError, LookupError, TypeError):  # Half written, or logged out since.
+            self._token = await asyncio.to_thread(self._read)
+        return self._token.expires > time.time() + _MARGIN
+
+
+class Renewals:
+    """Runs renewals one at a time, each to its end.
+
+    Two at once could spend a refresh token twice, and one cut short could lose the new one.
+    """
+
+    def __init__(self) -> None:
+        self._one_at_a_time = asyncio.Lock()
+        self._going: set[asyncio.Task[None]] = set()
+
+    async def run(self, renewal: Coroutine[Any, Any, None]) -> None:
+        """It goes on even if the run that needed it ends."""
+
+        async def in_turn() -> None:
+            async with self._one_at_a_time:
+                await renewal
+
+        task = asyncio.create_task(in_turn())
+        self._going.add(task)
+        task.add_done_callback(self._going.discard)
+        await asyncio.shield(task)
+
+    async def close(self) -> None:
+        await asyncio.gather(*self._going, return_exceptions=True)
 
 
 class Login:
@@ -62,7 +126,7 @@ class Login:
         self.secrets: dict[str, BoundSecret] = {}
         """By the value that was hidden."""
         self.tokens: dict[str, AccessToken] = {}
-        """Those of the secrets that expire."""
+        """The secrets that expire, by their value."""
 
     @property
     def browses(self) -> bool:
@@ -106,17 +170,17 @@ class Login:
             self.files[name] = json.dumps(data, indent=2).encode()
 
     def env_file(self, file: Path) -> dict[str, str]:
-        """As the agents read one, which is to skip a bad line."""
+        """Bad lines are skipped, as the agents skip them."""
         entries = parse_stream(io.StringIO(self.read(file).decode(errors="replace")))
         return {it.key: it.value for it in entries if it.key and it.value}
 
-    def adopt(self, variables: Mapping[str, object], prefixes: tuple[str, ...]) -> None:
-        """Variables from the agent's settings. The task's own win."""
+    def add_variables(self, variables: Mapping[str, object], prefixes: tuple[str, ...]) -> None:
+        """Take variables from the agent's settings. The task's own win."""
         for name, value in variables.items():
             if name.startswith(prefixes):
                 self.env.setdefault(name, str(value))
 
-    def open(self, *urls: str) -> list[str]:
+    def allow(self, *urls: str) -> list[str]:
         """Let the run reach these addresses of the provider. Gives them as hosts."""
         hosts = [host for url in urls for host in _hosts_of(url)]
         self.hosts += hosts
@@ -183,8 +247,8 @@ def parse(content: bytes, source: Path | str) -> Json:
 
 
 def unusable(source: Path | str, why: str) -> WakefulError:
-    return WakefulError(
-        UNUSABLE,
+    return LastingError(
+        "login_unusable",
         "The agent's login cannot be taken from {source}: {why}. Mend that, or choose "
         "{--permission-mode} full to run the agent with its own files and no sandbox.",
         source=source,

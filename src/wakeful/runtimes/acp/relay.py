@@ -8,7 +8,7 @@ import os
 import select
 import sys
 
-DOOR = "door"
+LISTENER = "door"
 """The pipe on which a relay names itself. Its own two pipes are NAME.up and NAME.down."""
 
 
@@ -18,7 +18,7 @@ def main(folder: str, server: str) -> None:
     for end in ("up", "down"):
         os.mkfifo(f"{name}.{end}", 0o600)
     down = os.open(f"{name}.down", os.O_RDONLY | os.O_NONBLOCK)
-    os.write(os.open(DOOR, os.O_WRONLY | os.O_NONBLOCK), f"{name}\n".encode())
+    os.write(os.open(LISTENER, os.O_WRONLY | os.O_NONBLOCK), f"{name}\n".encode())
     with open(f"{name}.up", "wb") as up:  # This waits until the worker has opened both.
         while True:
             source = select.select([0, down], [], [])[0][0]

@@ -1,11 +1,11 @@
-"""An external agent, as the engine sees it."""
+"""The runtime of an external agent: it checks a task, runs its turn and renews the login."""
 
 import asyncio
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -13,31 +13,36 @@ from pathlib import Path
 from typing import Any
 
 from wakeful.config.home import Home
+from wakeful.config.mcp import McpServer, find_server, with_program, with_secrets
 from wakeful.config.settings_file import LiveSettings
+from wakeful.domain.flags import flag
 from wakeful.domain.run import Outcome, RunStatus
-from wakeful.domain.spec import TaskSpec
+from wakeful.domain.spec import PermissionMode, TaskSpec
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError, msg
 from wakeful.processes.environment import child_environment
 from wakeful.processes.resident import Resident
 from wakeful.processes.scope import Supervisor
-from wakeful.runtimes.acp import servers
-from wakeful.runtimes.acp.agents import Agent
-from wakeful.runtimes.acp.faults import AgentError
-from wakeful.runtimes.acp.link import Link
-from wakeful.runtimes.acp.login import UNUSABLE
-from wakeful.runtimes.acp.permissions import MEANINGS
-from wakeful.runtimes.acp.renewal import IsFresh, Renewals
+from wakeful.runtimes.acp.agents import AgentProgram
+from wakeful.runtimes.acp.connection import AgentConnection
+from wakeful.runtimes.acp.login import IsFresh, Renewals
 from wakeful.runtimes.acp.sandboxed import touched, untouched_path
 from wakeful.runtimes.acp.turn import Turn
 from wakeful.runtimes.acp.wire import TOOL_SERVER, Event
 from wakeful.runtimes.description import Description
-from wakeful.runtimes.limits import refuse_contradictions
+from wakeful.runtimes.limits import collect_problems, refuse_contradictions
 from wakeful.runtimes.mcp_servers import McpServers
-from wakeful.runtimes.protocol import Job
+from wakeful.runtimes.protocol import Job, LastingError
 from wakeful.sandbox import availability, network_lack
 from wakeful.sandbox.scratch import scratch_folder
 
+_MODES: dict[PermissionMode, str] = {
+    "read-only": "The agent runs in Wakeful's sandbox, where it can write only to a home and a "
+    "scratch folder of its own. Wakeful refuses the commands that it asks about.",
+    "workspace": "The default. The agent and its commands run unasked in Wakeful's sandbox, with a "
+    "home of their own. MCP servers are not confined.",
+    "full": "The agent has all of the user's rights, and Wakeful allows every request.",
+}
 _MAY_HIDE_CALLS = ("runtime_crashed", "runtime_protocol", "worker_crashed")
 _MAY_BE_THE_SANDBOX = ("runtime_crashed", "runtime_hung", "model_error")
 _RENEWAL_SECONDS = 120.0
@@ -48,7 +53,7 @@ class AcpRuntime:
 
     def __init__(
         self,
-        agent: Agent,
+        agent: AgentProgram,
         home: Home,
         settings: LiveSettings,
         supervisor: Supervisor,
@@ -63,33 +68,27 @@ class AcpRuntime:
         self._renewals = renewals
 
     def check(self, spec: TaskSpec) -> list[Problem]:
-        checks: list[Callable[[], object]] = [
+        return collect_problems(
             partial(self._agent.find, spec.path),
             partial(self.vet, spec),
             partial(self._require_sandbox, spec),
-            *(partial(servers.locate, name, spec, self._settings.get().mcp) for name in spec.mcp),
-        ]
-        problems = []
-        for check in checks:
-            try:
-                check()
-            except WakefulError as error:
-                problems.append(Problem(code=error.code, message=error.message))
-        return problems
+            *(partial(_locate_server, name, spec, self._settings.get().mcp) for name in spec.mcp),
+        )
 
     def vet(self, spec: TaskSpec) -> None:
-        for chosen, flag, why in (
-            (spec.tools, "--tools", "it has tools of its own. Use --permission-mode"),
-            (spec.fallback_model, "--fallback-model", "it makes its own requests. Leave that out"),
-            (spec.max_steps, "--max-steps", "it does not tell of its requests. Use --timeout"),
+        for field, why in (
+            ("tools", msg("it has tools of its own. Use {--permission-mode}")),
+            ("fallback_model", msg("it makes its own requests. Leave that out")),
+            ("max_steps", msg("it does not tell of its requests. Use {--timeout}")),
         ):
-            if chosen is not None:
+            if getattr(spec, field) is not None:
                 raise WakefulError(
                     "runtime_unsupported",
                     "The runtime {name} cannot honour {flag}: {why}, or choose {--runtime} "
                     "builtin.",
                     name=self._agent.name,
-                    flag=flag,
+                    flag=flag(field),
+                    field=field,
                     why=why,
                 )
         refuse_contradictions(spec)
@@ -98,6 +97,7 @@ class AcpRuntime:
                 "runtime_unsupported",
                 "{tool_server} is Wakeful's own MCP server. Rename [mcp.{tool_server}].",
                 tool_server=TOOL_SERVER,
+                field="mcp",
             )
 
     def warm(self, spec: TaskSpec) -> None:
@@ -113,12 +113,12 @@ class AcpRuntime:
                 program = self._agent.find(job.spec.path)
                 tools = await hosted.start() if job.sandbox else []
                 its_own = [] if job.sandbox else job.spec.mcp
-                given = [servers.for_agent(name, job, known) for name in its_own]
+                given = [_server_for_agent(name, job, known) for name in its_own]
             except WakefulError as error:
                 return Outcome.of(RunStatus.BLOCKED, error.code, job.mask(error.message))
             job.record.open_session()
             for name in its_own:
-                if servers.has_timeouts(known[name]):
+                if known[name].model_fields_set & {"start_timeout", "call_timeout"}:
                     note = (
                         f"{self._agent.name} keeps its own time limits, not those of [mcp.{name}]."
                     )
@@ -134,8 +134,9 @@ class AcpRuntime:
         except WakefulError as error:
             message = "\n".join(filter(None, [error.message, self._advice(job, error)]))
             problem = Problem(code=error.code, message=job.mask(message))
-            lasting = error.lasting if isinstance(error, AgentError) else error.code == UNUSABLE
-            outcome = Outcome(RunStatus.FAILED, error=problem, lasting=lasting)
+            outcome = Outcome(
+                RunStatus.FAILED, error=problem, lasting=isinstance(error, LastingError)
+            )
             if error.code in _MAY_HIDE_CALLS:
                 return outcome
         return replace(outcome, harmless=not turn.has_called)
@@ -146,7 +147,7 @@ class AcpRuntime:
             name=agent.name,
             installed=False,
             install=agent.install,
-            permission_modes=MEANINGS,
+            permission_modes=_MODES,
         )
         try:
             about.program = await asyncio.to_thread(agent.find, path)
@@ -154,12 +155,12 @@ class AcpRuntime:
             about.version = await asyncio.to_thread(_packaged_version, about.program, agent.package)
             if ask:
                 env = agent.environment(path, child_environment(path))
-                async with self._alone(about.program, env) as (link, folder):
-                    opened = await link.start(folder)
+                async with self._outside_runs(about.program, env) as (connection, folder):
+                    opened = await connection.start(folder)
                 about.version = opened["version"] or about.version
                 about.default_model, about.models = opened["model"], opened["models"]
         except WakefulError as error:
-            about.problem = Problem(code=error.code, message=error.message)
+            about.problem = Problem.of(error)
         about.problem = about.problem or await asyncio.to_thread(self._sandbox_problem)
         return about
 
@@ -189,12 +190,11 @@ class AcpRuntime:
                 message=msg("{name} must be confined. {message}", name=name, message=lack.message),
             )
         if why := network_lack():
-            fix = "Or choose --permission-mode full to work without a sandbox."
             message = msg(
-                "{name} could not reach its model from the sandbox. {why} {fix}",
+                "{name} could not reach its model from the sandbox. {why} "
+                "Or choose {--permission-mode} full to work without a sandbox.",
                 name=name,
                 why=why,
-                fix=fix,
             )
             return Problem(code="sandbox_unavailable", message=message)
         return None
@@ -213,10 +213,13 @@ class AcpRuntime:
         async def renew(program: str) -> None:
             if await is_fresh():  # Another run has seen to it.
                 return
-            async with asyncio.timeout(_RENEWAL_SECONDS), self._alone(program, env) as (link, cwd):
-                await link.start(cwd, model=job.spec.model)
+            async with (
+                asyncio.timeout(_RENEWAL_SECONDS),
+                self._outside_runs(program, env) as (connection, cwd),
+            ):
+                await connection.start(cwd, model=job.spec.model)
                 if not await is_fresh():  # Some renew only for a request to the model.
-                    await link.prompt("Reply with OK, and use no tool.")
+                    await connection.prompt("Reply with OK, and use no tool.")
 
         program = await asyncio.to_thread(shutil.which, agent.command, path=env["PATH"])
         why = ""
@@ -232,17 +235,39 @@ class AcpRuntime:
         job.record.log("note", f"The login of {agent.name} had expired. {how}")
 
     @asynccontextmanager
-    async def _alone(self, program: str, env: Mapping[str, str]) -> AsyncIterator[tuple[Link, str]]:
-        """The agent outside any run, in an empty folder, and refused whatever it asks."""
-        link, scope = Link(self._worker, self._agent, _refuse), self._supervisor.scope()
+    async def _outside_runs(
+        self, program: str, env: Mapping[str, str]
+    ) -> AsyncIterator[tuple[AgentConnection, str]]:
+        """Start the agent outside any run, in an empty folder. Whatever it asks is refused."""
+        connection, scope = (
+            AgentConnection(self._worker, self._agent, _refuse),
+            self._supervisor.scope(),
+        )
         # Not in /tmp, which a task may be given: agents take settings from the folders above.
         os.makedirs(parent := scratch_folder(self._home, ""), mode=0o700, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix="agent-", dir=parent) as folder:
             try:
-                async with link.connected(scope, program, env, folder):
-                    yield link, folder
+                async with connection.connected(scope, program, env, folder):
+                    yield connection, folder
             finally:
                 await scope.close()
+
+
+def _locate_server(name: str, spec: TaskSpec, known: Mapping[str, McpServer]) -> McpServer:
+    path = child_environment(spec.path)["PATH"]
+    return with_program(name, find_server(name, known), path, spec.workspace)
+
+
+def _server_for_agent(name: str, job: Job, known: Mapping[str, McpServer]) -> dict[str, Any]:
+    """The server as ACP describes it, for an agent with no sandbox to start it itself."""
+    server = with_secrets(name, _locate_server(name, job.spec, known), job.secrets)
+    if server.url:
+        return {"type": "http", "name": name, "url": server.url, "headers": _pairs(server.headers)}
+    return {"name": name, "command": server.command, "args": server.args, "env": _pairs(server.env)}
+
+
+def _pairs(values: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{"name": name, "value": value} for name, value in values.items()]
 
 
 def _refuse(event: Event) -> Awaitable[None] | None:

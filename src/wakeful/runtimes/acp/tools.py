@@ -1,5 +1,7 @@
-"""The tools that Wakeful gives an external agent."""
+"""An external agent's tool calls: running Wakeful's tools, and permitting the agent's own."""
 
+import asyncio
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,17 +17,21 @@ from wakeful.domain.tools import (
     without_nulls,
 )
 from wakeful.errors import WakefulError
-from wakeful.runtimes.acp.wire import TOOL_SERVER, ToolAnswer
+from wakeful.runtimes.acp.wire import TOOL_SERVER, Option, Permission, ToolAnswer
 from wakeful.runtimes.answer.tracker import AnswerTracker
 from wakeful.runtimes.protocol import HostTool, Job
 
+_WRITING = ("edit", "delete", "move")
+
 
 class Tools:
-    def __init__(self, job: Job, answer: AnswerTracker, of_servers: Sequence[HostTool]) -> None:
-        """`of_servers` are the tools of those MCP servers that the host has started."""
+    """The tools that the host carries out for the agent."""
+
+    def __init__(self, job: Job, answer: AnswerTracker, mcp_tools: Sequence[HostTool]) -> None:
+        """`mcp_tools` are the tools of those MCP servers that the host has started."""
         self._job = job
         self._answer = answer
-        tools = [*job.host_tools, *of_servers]
+        tools = [*job.host_tools, *mcp_tools]
         if job.spec.ai_can_exit:
             tools.append(HostTool(**tool_schema(ExitTask), call=self._exit_task))
         if job.reports:
@@ -61,3 +67,41 @@ class Tools:
     async def _report(self, arguments: dict[str, Any]) -> str:
         self._answer.take_report(ReportResult.model_validate(without_nulls(arguments)))
         return "Recorded. End your turn now."
+
+
+async def decide_permission(job: Job, asked: Permission) -> tuple[Option | None, str | None]:
+    """The option to answer with, and who refused, if it is a refusal."""
+    options = asked["options"]
+    # Once rather than always, which some agents write into their settings.
+    yes, no = _first(options, "allow_once"), _first(options, "reject_once", "reject_always")
+    if why := await asyncio.to_thread(_refused_by_policy, job, asked):
+        return no, why
+    only_looks = asked["server"] or asked["kind"] in ("read", "search", "think", "fetch")
+    if job.spec.mode != "read-only" or only_looks:
+        if yes := yes or _first(options, "allow_always"):
+            return yes, None
+        return no, "The agent offered no way to allow it."
+    if not job.attended or asked["kind"] in _WRITING:
+        return no, "The permission mode is read-only, and this needs --permission-mode workspace."
+    question = job.mask(f"Allow this? {asked['call']}")
+    index = await job.record.ask_person(question, [job.mask(option["name"]) for option in options])
+    if index is None:
+        return no, "The person did not answer."
+    allowed = options[index]["kind"].startswith("allow")
+    return options[index], None if allowed else "The person said no."
+
+
+def _refused_by_policy(job: Job, asked: Permission) -> str | None:
+    """The sandbox would stop it anyway. Refusing first gives the owner the flag that opens it."""
+    writes = asked["kind"] in _WRITING and job.spec.mode != "read-only"
+    if job.sandbox and (writes or asked["kind"] in ("read", "search")):
+        try:
+            for path in asked["paths"]:
+                job.sandbox.policy.require(os.path.join(job.spec.workspace, path), write=writes)
+        except (PermissionError, ValueError) as error:
+            return str(error)
+    return None
+
+
+def _first(options: list[Option], *kinds: str) -> Option | None:
+    return next((option for kind in kinds for option in options if option["kind"] == kind), None)

@@ -8,21 +8,21 @@ from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from pydantic import ValidationError
+
 from wakeful.domain.run import Outcome, Role, RunStatus, Usage
 from wakeful.domain.tools import ReportResult
+from wakeful.domain.types import Model
 from wakeful.errors import WakefulError
 from wakeful.processes.capture import Capture
 from wakeful.processes.resident import Resident
-from wakeful.runtimes.acp.agents import Agent
-from wakeful.runtimes.acp.faults import AgentError, check_ending
-from wakeful.runtimes.acp.history import History, read_history
-from wakeful.runtimes.acp.link import Link
-from wakeful.runtimes.acp.permissions import decide
+from wakeful.runtimes.acp.agents import AgentProgram
+from wakeful.runtimes.acp.connection import AgentConnection, check_ending
 from wakeful.runtimes.acp.sandboxed import Renew, enter_sandbox
-from wakeful.runtimes.acp.tools import Tools
+from wakeful.runtimes.acp.tools import Tools, decide_permission
 from wakeful.runtimes.acp.wire import Event, Permission, ToolAnswer
 from wakeful.runtimes.answer.tracker import AnswerTracker
-from wakeful.runtimes.forgetting import memories_in, outdated
+from wakeful.runtimes.forgetting import Shown, memories_in, outdated
 from wakeful.runtimes.prompt import opening, system_prompt, turn_context
 from wakeful.runtimes.protocol import HostTool, Job
 from wakeful.sandbox.scratch import remove_scratch
@@ -33,35 +33,61 @@ _MOST_NUDGES = 3
 _LONGEST_TOOL_ENTRY = 20_000
 
 
+class History(Model):
+    """What is kept between turns. The agent has the conversation itself, so this only names it."""
+
+    runtime: str
+    session: str
+    briefed: str = ""
+    """A digest of the standing instructions that the conversation already holds."""
+    cost_usd: float = 0
+    """The conversation's whole cost so far, which is how agents report it."""
+    confined: bool = False
+    """Whether it is in the agent's own home, and not in the user's."""
+    memories: set[Shown] = set()
+
+
+def read_history(text: str, runtime: str) -> History | None:
+    """None if another runtime wrote it."""
+    try:
+        history = History.model_validate_json(text)
+    except ValidationError:
+        return None
+    return history if history.runtime == runtime else None
+
+
 class Turn:
     def __init__(
-        self, job: Job, agent: Agent, worker: Resident, of_servers: Sequence[HostTool]
+        self, job: Job, agent: AgentProgram, worker: Resident, mcp_tools: Sequence[HostTool]
     ) -> None:
         self._job = job
         self._agent = agent
-        self._link = Link(worker, agent, self._hear)
-        self._answer = AnswerTracker(job, (tool.name for tool in (*job.host_tools, *of_servers)))
-        self._tools = Tools(job, self._answer, of_servers)
+        self._connection = AgentConnection(worker, agent, self._on_event)
+        self._answer = AnswerTracker(job, (tool.name for tool in (*job.host_tools, *mcp_tools)))
+        self._tools = Tools(job, self._answer, mcp_tools)
         self._history = History(runtime=agent.name, session="", confined=job.sandbox is not None)
         self._model = agent.name
         self._usage = Usage()
         self._deadline = asyncio.timeout(None)
         self._one_question = asyncio.Lock()
         self._last_said = ""
-        """In the current prompt, and since its latest tool call."""
+        """The agent's last message in the current prompt, if no tool call followed it."""
         self._just_refused = False
         self._entries = 0
         self.has_called = False
-        """Whether the agent has told of any call of a tool, but for its report."""
+        """Whether the agent has called any tool other than report_result."""
 
     async def take(self, program: str, servers: Sequence[dict[str, Any]], renew: Renew) -> Outcome:
         job, agent, earlier = self._job, self._agent, self._resumable()
         folder = await asyncio.to_thread(_make_tools_folder, job)
         if job.sandbox:
-            program, env = await enter_sandbox(job, agent, program, folder, earlier, renew)
+            session, confined = (earlier.session, earlier.confined) if earlier else (None, False)
+            program, env = await enter_sandbox(
+                job, agent, program, folder, session, confined, renew
+            )
         else:
             env = agent.environment(job.spec.path, job.env)
-        async with self._link.connected(
+        async with self._connection.connected(
             job.commands, program, env, job.spec.workspace, servers, self._tools.schemas, folder
         ):
             await self._open_conversation(earlier)
@@ -71,7 +97,7 @@ class Turn:
             except (TimeoutError, WakefulError) as error:
                 if self._answer.report is None:
                     raise
-                self._answer.unsay(self._last_said)  # It may be the error itself.
+                self._answer.discard_message(self._last_said)  # It may be the error itself.
                 why = str(error) or f"It was still going {SECONDS_AFTER_REPORT:g} seconds later."
                 self._log("note", f"The report stands, but the turn did not end well. {why}")
         return self._outcome()
@@ -96,7 +122,7 @@ class Turn:
 
     async def _open_conversation(self, earlier: History | None) -> None:
         job, name = self._job, self._agent.name
-        opened = await self._link.start(
+        opened = await self._connection.start(
             job.spec.workspace,
             resume=earlier.session if earlier else None,
             model=job.spec.model,
@@ -109,7 +135,7 @@ class Turn:
             self._history = earlier.model_copy(update={"confined": self._history.confined})
         self._history.session = opened["session"]
         self._model = opened["model"] or name
-        self._keep()
+        self._save()
 
     async def _converse(self) -> None:
         job = self._job
@@ -119,7 +145,7 @@ class Turn:
         self._log("system", told)
         await self._prompt(f"{told}\n\n{await opening(job)}")
         self._history.briefed = digest
-        self._keep()
+        self._save()
         # Some agents take a refusal as an order to stop and wait for a person.
         for _ in range(0 if job.attended else _MOST_NUDGES):
             if self._just_refused and not self._answer.report:
@@ -131,14 +157,14 @@ class Turn:
     async def _prompt(self, text: str) -> None:
         self._job.record.require_budget()
         self._last_said, self._just_refused = "", False
-        ending = await self._link.prompt(self._job.mask(text))
+        ending = await self._connection.prompt(self._job.mask(text))
         self._model = ending["model"] or self._model
         self._usage.input_tokens += ending["input_tokens"]
         self._usage.output_tokens += ending["output_tokens"]
-        self._keep()
+        self._save()
         check_ending(self._agent, ending, self._last_said, self._just_refused)
 
-    def _hear(self, event: Event) -> Awaitable[object] | None:
+    def _on_event(self, event: Event) -> Awaitable[object] | None:
         body = event["body"]
         match event["kind"]:
             case "log":
@@ -161,7 +187,7 @@ class Turn:
             self._job.record.require_budget()
         if role == "assistant":
             self._last_said, self._just_refused = text, False
-            text = self._answer.hear(text)
+            text = self._answer.add_message(text)
         elif role == "tool_call":
             self._answer.begin_call()
             self._last_said, self._just_refused = "", False
@@ -176,12 +202,12 @@ class Turn:
         added = total - before if total >= before else total  # Its count began again.
         self._usage.cost_usd = round((self._usage.cost_usd or 0) + added, 9)
         self._history.cost_usd = total
-        self._keep()
+        self._save()
 
     async def _permit(self, asked: Permission) -> str | None:
         self.has_called = True
         async with self._one_question:
-            option, refusal = await decide(self._job, asked)
+            option, refusal = await decide_permission(self._job, asked)
         if refusal:
             self._just_refused = True
             self._answer.end_call(failed=True)
@@ -206,13 +232,14 @@ class Turn:
             return outcome
         if self._just_refused and self._job.attended:
             return Outcome(RunStatus.COMPLETED, output="")
-        raise AgentError(
+        raise WakefulError(
             "empty_reply",
-            f"{self._agent.name} ended its turn with no answer. Look in `wakeful run logs` for "
+            "{name} ended its turn with no answer. Look in `wakeful run logs` for "
             "what was refused, try again, or choose another model.",
+            name=self._agent.name,
         )
 
-    def _keep(self) -> None:
+    def _save(self) -> None:
         self._job.record.keep_history(self._history.model_dump_json())
         self._job.record.spend(self._model, self._usage.model_copy())
 
@@ -220,7 +247,7 @@ class Turn:
         text = self._job.mask(text)
         if role in ("system", "tool") and (shown := memories_in(text) - self._history.memories):
             self._history.memories |= shown
-            self._keep()
+            self._save()
         return self._job.record.log(role, self._fit(text) if role.startswith("tool") else text)
 
     def _fit(self, text: str) -> str:
@@ -232,7 +259,7 @@ class Turn:
 
 
 def _make_tools_folder(job: Job) -> str:
-    """In the run's own folder, which no other run can open."""
+    """The folder for the relay's pipes. It is in the run's own, which no other run can open."""
     folder = os.path.realpath(job.folder / "tools")
     os.makedirs(folder, mode=0o700, exist_ok=True)
 

@@ -1,4 +1,4 @@
-"""What the host and the worker say to each other."""
+"""The messages between the host and the ACP worker."""
 
 from typing import Any, Literal, TypedDict
 

@@ -1,1 +1,1 @@
-"""From all that an agent says in a turn to the one answer that is delivered, for every agent."""
+"""Picks the answer to deliver from all that an agent says in a turn. Every agent uses it."""

@@ -5,7 +5,7 @@ It knows English and Chinese. What it does not know counts as an answer, so that
 
 import re
 
-from wakeful.runtimes.answer.quoting import HAN
+from wakeful.runtimes.answer.markup import HAN
 
 _LONGEST = 600
 """Characters. Narration is short, and so is the part of a text that is searched for it."""
@@ -81,7 +81,7 @@ def is_narration(text: str, summary: str = "", *, even_filler: bool = True) -> b
 
 
 def without_reporting(text: str) -> str:
-    """Less sentences such as "Let me report the result now" at its start and its end."""
+    """Remove sentences such as "Let me report the result now" from the start and the end."""
     first = _SENTENCE_END.split(text[:_LONGEST])
     start = _reporting_length(first[:-1] if len(text) > _LONGEST else first)  # Not half of one.
     text = text[start:]

@@ -6,8 +6,8 @@ None is ever run: the text may be quoted from a page that the model has read.
 import re
 from collections.abc import Collection
 
+from wakeful.runtimes.answer.markup import is_mention, line_before, or_code
 from wakeful.runtimes.answer.narration import is_narration
-from wakeful.runtimes.answer.quoting import is_mention, line_before, or_code
 
 _ARGUMENTS = "arguments|parameters|args|params|input|action_input|tool_input"
 _CALL = or_code(

@@ -8,9 +8,8 @@ from wakeful.domain.run import Outcome, Result, RunStatus
 from wakeful.domain.silence import is_silent, without_markers
 from wakeful.domain.tools import TOOLS, ExitTask, ReportResult, ToolError
 from wakeful.errors import WakefulError
-from wakeful.runtimes.answer.citations import without_citation_markup
+from wakeful.runtimes.answer.markup import without_citation_markup, without_reasoning
 from wakeful.runtimes.answer.narration import is_narration, without_reporting, words
-from wakeful.runtimes.answer.reasoning import without_reasoning
 from wakeful.runtimes.answer.text_calls import find_text_call
 from wakeful.runtimes.protocol import Job
 
@@ -40,7 +39,7 @@ _SHORT = 300
 
 
 def readable(text: str) -> str:
-    """A model's text less its reasoning and its citation markup."""
+    """A model's text without its reasoning and its citation markup."""
     plain = without_citation_markup(without_reasoning(text))
     return text if plain == text else plain.strip()
 
@@ -62,15 +61,15 @@ class _Said:
 class AnswerTracker:
     def __init__(self, job: Job, tools: Iterable[str]) -> None:
         self.report: ReportResult | None = None
-        """The latest report. One that was sent back stands too, until the agent works on."""
+        """The latest report. One that was refused counts too, until the agent calls a tool."""
         self.accepted = False
         """Whether a report has been accepted."""
         self._job = job
         self._tools = {*TOOLS, *_NOT_WORK, *tools}
         self._said: list[_Said] = []
-        """Since the latest work, the likeliest answer first."""
+        """The messages since the latest tool call, the likeliest answer first."""
         self._parts: list[str] = []
-        """Of a reply that the provider has paused."""
+        """The pieces so far of a reply that the provider has paused."""
         self._earlier = ""
         """What read as an answer before later calls. It is used if nothing else is said."""
         self._told: set[str] = set()
@@ -80,7 +79,7 @@ class AnswerTracker:
         self._only_reasoned = False
         self._any_worked = self._any_failed = False
 
-    def hear(self, text: str, *, goes_on: bool = False) -> str:
+    def add_message(self, text: str, *, goes_on: bool = False) -> str:
         """Take in a message, or a part of one that `goes_on`. Gives what a person may see of it."""
         said = readable(text).strip()
         self._only_reasoned = not said
@@ -97,12 +96,12 @@ class AnswerTracker:
             self._parts.append(said)
         return without_markers(said)
 
-    def unsay(self, text: str) -> None:
-        """This message turned out to be an error's text."""
+    def discard_message(self, text: str) -> None:
+        """Drop a message that turned out to be an error's text."""
         self._said = [it for it in self._said if it.text != text]
 
     def begin_call(self, name: str = "") -> None:
-        """The agent works on, so what it has said so far was not its answer."""
+        """Note a tool call. What the agent said before it is then not its answer."""
         if name in _NOT_WORK:
             return
         self._text_call, self._corrections = "", 0
@@ -129,7 +128,7 @@ class AnswerTracker:
                 raise _text_call_error("The agent")
             raise ToolError(f"Not accepted: the report holds a tool call. {CALL_AS_TEXT}")
         unknown = {name: it for name, it in (report.model_extra or {}).items() if it}
-        self._hold(report.model_copy(update={"summary": summary, "output": output}))
+        self._set_report(report.model_copy(update={"summary": summary, "output": output}))
         names = ", ".join(f"`{name}`" for name in unknown)
         faults = {
             CALL_AS_TEXT: bool(self._text_call) and not _is_report(self._text_call),
@@ -137,7 +136,7 @@ class AnswerTracker:
             ALL_FAILED: report.status == "success" and self._all_failed,
         }
         self._text_call = ""
-        if new := [text for text, applies in faults.items() if applies and self._once(text)]:
+        if new := [text for text, applies in faults.items() if applies and self._first_time(text)]:
             raise ToolError(f"Not accepted yet. {' '.join(new).format(names=names)}")
         if unknown:
             self._job.record.log("note", self._job.mask(f"The report's {names} was left out."))
@@ -152,9 +151,9 @@ class AnswerTracker:
             if not self._may_correct():
                 return None
             text, self._text_call = CALL_AS_TEXT, ""
-        elif self._only_reasoned and not self._said and self._once(NO_ANSWER):
+        elif self._only_reasoned and not self._said and self._first_time(NO_ANSWER):
             text = NO_ANSWER
-        elif self._job.reports and self._once(REMINDER):
+        elif self._job.reports and self._first_time(REMINDER):
             text = REMINDER
         else:
             return None
@@ -198,8 +197,8 @@ class AnswerTracker:
         for said in self._said:
             said.beside_call = False
 
-    def _hold(self, report: ReportResult) -> None:
-        """Make it the standing report. A model that repeats one often leaves parts out."""
+    def _set_report(self, report: ReportResult) -> None:
+        """Make it the current report, filling in what a model left out on repeating it."""
         earlier = self.report
         if earlier and earlier.status != report.status:  # It takes back all that it had said.
             self._said = [it for it in self._said if it.reports_before == self._reports_made]
@@ -272,8 +271,8 @@ class AnswerTracker:
         self._corrections += 1
         return self._corrections <= MOST_CORRECTIONS
 
-    def _once(self, text: str) -> bool:
-        """Whether the agent has yet to be told this, which it then is."""
+    def _first_time(self, text: str) -> bool:
+        """True the first time that it is called with this text."""
         is_new = text not in self._told
         self._told.add(text)
         return is_new
@@ -306,5 +305,5 @@ def _adds_to(summary: str, text: str) -> bool:
 
 
 def _is_label(summary: str) -> bool:
-    """Such as "Done", which tells nothing."""
+    """Whether the summary is as empty as "Done"."""
     return not _has_number(summary) and (len(words(summary)) < 2 or is_narration(summary))

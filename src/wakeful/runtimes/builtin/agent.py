@@ -18,24 +18,24 @@ _NOT_ALONE = (
 )
 
 
-class Agent:
+class AgentLoop:
     def __init__(self, job: Job, conversation: Conversation, toolbox: Toolbox) -> None:
         self._job = job
         self._conversation = conversation
         self._toolbox = toolbox
-        self._answer = AnswerTracker(job, conversation.speaker.offer.names)
-        self._last_word: str | None = None
+        self._answer = AnswerTracker(job, conversation.models.current.toolset.names)
+        self._final_result: str | None = None
         """The result of a tool that ends the turn."""
 
-    async def work(self) -> Outcome:
+    async def run(self) -> Outcome:
         try:
             await self._take_steps()
         except WakefulError as error:
             if self._answer.report is None:
                 raise
             self._log("note", f"The report stands, but the turn did not end well. {error.message}")
-        if self._last_word is not None:
-            return Outcome(RunStatus.COMPLETED, output=self._last_word)
+        if self._final_result is not None:
+            return Outcome(RunStatus.COMPLETED, output=self._final_result)
         if outcome := self._answer.outcome(self._model):
             return outcome
         raise WakefulError(
@@ -45,12 +45,12 @@ class Agent:
     async def _take_steps(self) -> None:
         steps = self._job.spec.max_steps or DEFAULT_MAX_STEPS
         for step in range(1, steps + 1):
-            reply = await self._hear()
+            reply = await self._next_reply()
             if reply["ending"] == "paused":  # The provider goes on when it is asked again.
                 continue
             if reply["calls"]:
                 await self._run_calls(reply["calls"])
-                if self._answer.accepted or self._last_word is not None:
+                if self._answer.accepted or self._final_result is not None:
                     return
             elif reply["text"] and step < steps and (nudge := self._answer.nudge()):
                 self._conversation.add({"role": "user", "text": nudge})
@@ -64,30 +64,30 @@ class Agent:
 
     @property
     def _model(self) -> str:
-        return self._conversation.speaker.endpoint.name
+        return self._conversation.models.current.endpoint.name
 
-    async def _hear(self) -> Reply:
+    async def _next_reply(self) -> Reply:
         reply = await self._conversation.next_reply()
-        await self._toolbox.web.hear(reply)
+        await self._toolbox.guard.note_reply(reply)
         for search in reply["searches"]:
             self._log("note", f"The provider ran {say_call(search)}")
             self._answer.end_call(failed=False)
-        if shown := self._answer.hear(reply["text"], goes_on=reply["ending"] == "paused"):
+        if shown := self._answer.add_message(reply["text"], goes_on=reply["ending"] == "paused"):
             self._log("assistant", shown)
         if reply["ending"] == "length":
             raise WakefulError("model_error", f"The reply of {self._model} {_CUT_SHORT}")
         return reply
 
     async def _run_calls(self, calls: list[ToolCall]) -> None:
-        offer = self._conversation.speaker.offer
+        toolset = self._conversation.models.current.toolset
         if [call["name"] for call in calls] != [ReportResult.name]:
-            self._conversation.keep()  # After a crash, the next turn must know what may have run.
+            self._conversation.save()  # After a crash, the next turn must know what may have run.
         for call in calls:
             # Stored first, so that after a crash the transcript names all that may have happened.
             stored = self._job.record.log("tool_call", self._job.mask(say_call(call)))
             self._answer.begin_call(call["name"])
             try:
-                tool = offer.parse(call)
+                tool = toolset.parse(call)
                 if isinstance(tool, ReportResult):
                     if len(calls) > 1:
                         raise ToolError(_NOT_ALONE)
@@ -98,7 +98,7 @@ class Agent:
                 text, failed = await self._toolbox.run(tool), False
                 in_vain = isinstance(tool, Shell) and command_failed(tool, text)
                 if isinstance(tool, ExternalCall) and tool.tool.ends_turn:
-                    self._last_word = text
+                    self._final_result = text
             except ToolError as error:
                 text, failed, in_vain = self._job.mask(str(error)), True, True
             self._answer.end_call(call["name"], failed=in_vain)

@@ -1,14 +1,14 @@
 """Keeping a conversation bounded: its oldest turns, or a turn's first steps, become a summary.
 
-Many go at once, so that between two foldings each request begins as the one before did.
+Many go at once, so that between two compactions each request begins as the one before did.
 """
 
 import json
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 
-from wakeful.runtimes.builtin.history import History, Turn, reworded, shown
-from wakeful.runtimes.builtin.panel import TooLong
+from wakeful.runtimes.builtin.history import History, Turn, reworded, shown_memories
+from wakeful.runtimes.builtin.models import TooLong
 from wakeful.runtimes.builtin.wire import Message, Question, UserMessage, say_call
 from wakeful.runtimes.forgetting import Shown, eraser
 from wakeful.runtimes.prompt import without_context
@@ -39,7 +39,7 @@ Ask = Callable[[Question, bool], Awaitable[str | None]]
 
 
 def overflow(history: History) -> int:
-    """How many of the oldest turns are due to be folded."""
+    """How many of the oldest turns are due to be summarised."""
     sizes = [_size(turn) for turn in history.turns]
     runs = [place for place, turn in enumerate(history.turns) if turn["is_run"]]
     count = runs[-RUNS_KEPT - 1] + 1 if len(runs) > MOST_RUNS else 0
@@ -60,8 +60,8 @@ def trim_results(history: History) -> None:
                     message["text"] = _clip(message["text"], _LONGEST_OLD_RESULT)
 
 
-async def fold(history: History, count: int, ask: Ask) -> bool:
-    """False if no model wrote the summary, so that excerpts stand in for it."""
+async def compact_turns(history: History, count: int, ask: Ask) -> bool:
+    """Summarise the oldest turns. False if no model answered, so that excerpts were used."""
     old = [message for turn in history.turns[:count] for message in turn["messages"]]
     old = _without_memories(old, history.memories)
     written = await _summarise(history.summary, old, ask, lambda _: _LONGEST_OLD_RESULT)
@@ -75,8 +75,8 @@ def steps_of(turn: Turn) -> list[int]:
     return [place for place, it in enumerate(turn["messages"]) if it["role"] == "model"]
 
 
-async def fold_steps(turn: Turn, count: int, ask: Ask) -> tuple[str, bool]:
-    """Fold a turn's first steps. The message that opened it stays whole.
+async def compact_steps(turn: Turn, count: int, ask: Ask) -> tuple[str, bool]:
+    """Summarise a turn's first steps. The message that opened it stays whole.
 
     Gives the summary, and whether a model wrote it.
     """
@@ -85,7 +85,7 @@ async def fold_steps(turn: Turn, count: int, ask: Ask) -> tuple[str, bool]:
     while messages[end - 1]["role"] == "user":  # What the next reply answers stays before it.
         end -= 1
     task = UserMessage(role="user", text=without_context(messages[0]["text"]))
-    old = _without_memories(messages[1:end], shown(messages))
+    old = _without_memories(messages[1:end], shown_memories(messages))
     # The work goes on, so what its tools found matters, and they get all the room there is.
     results = sum(message["role"] == "tool" for message in old) or 1
     written = await _summarise("", [task, *old], ask, lambda room: room // (results + 1))
@@ -109,7 +109,7 @@ def cut(history: History, turn: Turn, limit: int) -> None:
 
 
 def _without_memories(messages: list[Message], memories: set[Shown]) -> list[Message]:
-    """Once a summary had put one in other words, it could no longer be forgotten."""
+    """Hide memories from the summariser: once reworded, one could no longer be erased."""
     hide = eraser((text for _, text in memories), "[kept in memory]")
     return [reworded(message, hide) for message in messages]
 
@@ -133,7 +133,7 @@ async def _summarise(
 
 
 def _excerpts(summary: str, messages: list[Message]) -> str:
-    """Once clipped, this is how the conversation began and the last that happened in it."""
+    """A summary made without a model. Clipping it keeps the first and the last events."""
     lines = (
         _clip(line, _LONGEST_EXCERPT)
         for message in messages

@@ -20,8 +20,8 @@ Answer = dict[str, Any]
 Send = Callable[[Answer], Awaitable[Answer]]
 
 
-class Web:
-    """The rule's heavier steps go to a thread, one at a time."""
+class FetchGuard:
+    """Applies the sandbox's FetchRule to one turn. Its slow steps go to a thread, one at a time."""
 
     def __init__(self, job: Job, history: History) -> None:
         self._job, self._history = job, history
@@ -30,8 +30,8 @@ class Web:
         # Wakeful's own API is for commands, which hold a token for it.
         reach = job.sandbox.reach._replace(own=()) if job.sandbox else anywhere
         self._rule = FetchRule(reach, listed_only=spec.listed_only)
-        self._follows = bool(job.sandbox and spec.network and spec.may_use(Fetch.name))
-        self._follows &= not spec.listed_only
+        self._tracks = bool(job.sandbox and spec.network and spec.may_use(Fetch.name))
+        self._tracks &= not spec.listed_only
         self._queries: list[str] = []
         self._was_edited: bool | None = None
 
@@ -40,7 +40,7 @@ class Web:
         job, rule, history = self._job, self._rule, self._history
         job.run.chosen_hosts = latest_hosts(job.authorship.usual_hosts)
         kept, history.fetching = history.fetching, {}
-        if not self._follows:
+        if not self._tracks:
             return
         # What a turn read while nothing followed it is not known.
         rule.has_read = kept.get("has_read", bool(history.turns or history.summary))
@@ -51,11 +51,11 @@ class Web:
             self._read_words(author, text)
         if job.evidence:
             await asyncio.to_thread(self._read_evidence)
-        self._keep()
+        self._save()
 
-    async def hear(self, reply: Reply) -> None:
-        """Before any of its calls runs, since all were written at once."""
-        if not self._follows:
+    async def note_reply(self, reply: Reply) -> None:
+        """Call before any of the reply's calls runs, since the model wrote them all at once."""
+        if not self._tracks:
             return
         if reply["searches"] or reply["found"]:
             # The provider may have written each query after reading the results of another.
@@ -69,31 +69,31 @@ class Web:
             self._rule.begin_step(())
         if reply["found"]:
             await self.read_results("\n".join(self._queries), reply["found"])
-        self._keep()
+        self._save()
 
     async def note_call(self, call: BuiltinTool | ExternalCall) -> None:
         """Only the web tools give the agent links, and they record their own results."""
-        if self._follows and not isinstance(call, Fetch | WebSearch):
+        if self._tracks and not isinstance(call, Fetch | WebSearch):
             arguments = call.arguments if isinstance(call, ExternalCall) else call.model_dump()
             if "http" in (written := json.dumps(arguments, ensure_ascii=False)).lower():
                 await asyncio.to_thread(self._rule.note_written, written)
             self._rule.has_read |= isinstance(call, ExternalCall) or call.gives_outside_text
-            self._keep()
+            self._save()
 
     async def read_results(self, query: str, links: Iterable[str]) -> None:
-        if self._follows:
+        if self._tracks:
             await asyncio.to_thread(self._rule.read_results, query, links)
-            self._keep()
+            self._save()
 
     async def fetch(self, url: str, send: Send, fit: Callable[[Answer], str]) -> str:
         """`send` makes one request, and `fit` gives an answer's text as the model is to see it."""
         permit, answer = await self._follow_redirects(url.strip(), send)
         self._rule.has_read |= not answer.get("unanswered")
-        self._keep()
+        self._save()
         text = fit(answer)
-        if self._follows:
+        if self._tracks:
             await asyncio.to_thread(self._rule.read_page, permit.asked_about, text, answer["links"])
-            self._keep()
+            self._save()
         return text
 
     async def _follow_redirects(self, asked: str, send: Send) -> tuple[Permit, Answer]:
@@ -110,9 +110,7 @@ class Web:
             if permit is None:
                 raise self._refuse(host, self._say_unlisted(host), is_redirect)
             reach = rule.reach._replace(listed=(*rule.reach.listed, join_host(name, port)))
-            answer = await send(
-                {"url": permit.url, "reach": reach if self._follows else rule.reach}
-            )
+            answer = await send({"url": permit.url, "reach": reach if self._tracks else rule.reach})
             if "refused" in answer:
                 raise self._refuse(answer["refused"], answer["text"], is_redirect)
             self._job.record.note_connection(host, True)
@@ -123,7 +121,7 @@ class Web:
     def _refuse(self, host: str, why: str, is_redirect: bool) -> ToolError:
         self._job.record.note_connection(host, False)
         self._rule.has_read |= is_redirect  # A server chose the name that the model now reads.
-        self._keep()
+        self._save()
         return ToolError(f"Refused{' a redirect' * is_redirect}. {why}")
 
     def _say_unlisted(self, host: str) -> str:
@@ -144,7 +142,7 @@ class Web:
         self._rule.has_read |= author in ("outsider", "another run")
 
     def _read_evidence(self) -> None:
-        """Whole, since the agent can read what was cut from a file."""
+        """Read all of it, since the agent can get what was cut from a file."""
         job, self._rule.has_read = self._job, True
         if job.authorship.evidence != "outsider":
             return
@@ -167,9 +165,9 @@ class Web:
         own = self._rule.begin_step(urls, "\n".join(notes), job.authorship.usual_hosts)
         job.run.chosen_hosts = latest_hosts([*job.run.chosen_hosts, *own])
 
-    def _keep(self) -> None:
-        """In the history, which is stored with the messages that this accounts for."""
-        if self._follows:
+    def _save(self) -> None:
+        """Save the rule's state in the history, so that it is stored with the messages."""
+        if self._tracks:
             rule = self._rule
             links = list(dict.fromkeys(rule.shown))
             self._history.fetching = {

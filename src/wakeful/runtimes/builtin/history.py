@@ -30,11 +30,11 @@ class Turn(TypedDict):
 @dataclass
 class History:
     system_digest: str = ""
-    """Of the system prompt that the transcript last got."""
+    """A digest of the system prompt that was last written to the transcript."""
     summary: str = ""
     turns: list[Turn] = field(default_factory=list)
     memories: set[Shown] = field(default_factory=set)
-    """Those that its turns were shown, and whose words may still stand in it."""
+    """The memories that its turns were shown, and whose text may still be in it."""
     fetching: dict[str, Any] = field(default_factory=dict)
     """What its turns have read, as far as that decides where `fetch` may go."""
 
@@ -50,7 +50,7 @@ class History:
         for turn in history.turns:
             turn["messages"] = _paired([_plain(m, mask) for m in turn["messages"]], ids)
         history.memories = {(it[0], mask(it[1])) for it in history.memories}
-        history.memories |= shown(history.messages())
+        history.memories |= shown_memories(history.messages())
         return history
 
     def forget(self, current: Mapping[str, str]) -> None:
@@ -81,8 +81,8 @@ class History:
         return [summary, *said] if self.summary else said
 
 
-def shown(messages: list[Message]) -> set[Shown]:
-    """Only from Wakeful itself. A page could otherwise have any words erased, as a false memory."""
+def shown_memories(messages: list[Message]) -> set[Shown]:
+    """The memories that Wakeful itself showed. A page could forge one to have any words erased."""
     found: set[Shown] = set()
     asking: set[str] = set()
     for message in messages:
@@ -124,7 +124,7 @@ def _plain(message: Message, mask: Masker) -> Message:
 
 
 def _paired(messages: list[Message], ids: set[str]) -> list[Message]:
-    """As every API demands: no empty reply, and each call with an id of its own and a result."""
+    """Make the messages valid for every API: no empty reply, and an id and a result a call."""
     paired: list[Message] = []
     for place, message in enumerate(messages):
         if message["role"] == "user":

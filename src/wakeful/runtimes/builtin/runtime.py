@@ -1,7 +1,6 @@
-"""The built-in runtime, as the engine sees it."""
+"""The built-in runtime: it checks a task, sets up its models and tools, and runs the loop."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
@@ -10,24 +9,24 @@ from pathlib import Path
 from wakeful.config.models import Endpoint, find_endpoint, window_warnings
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings_file import LiveSettings
+from wakeful.domain.flags import at_fault
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.tools import ReportResult
 from wakeful.domain.types import Problem, model_name
 from wakeful.errors import WakefulError, msg
 from wakeful.processes.scope import Supervisor
-from wakeful.runtimes.builtin.agent import Agent
+from wakeful.runtimes.builtin.agent import AgentLoop
 from wakeful.runtimes.builtin.conversation import Conversation
-from wakeful.runtimes.builtin.fetch_guard import Web
-from wakeful.runtimes.builtin.panel import Candidate, LastingError, Panel, refuse_empty
+from wakeful.runtimes.builtin.fetch_guard import FetchGuard
+from wakeful.runtimes.builtin.models import ModelChain, ModelChoice, ModelWorker, refuse_empty
 from wakeful.runtimes.builtin.toolbox import Toolbox
 from wakeful.runtimes.builtin.toolset import ToolSet, make_toolset
 from wakeful.runtimes.builtin.wire import Question
-from wakeful.runtimes.builtin.worker_link import WorkerLink
-from wakeful.runtimes.limits import permitted_tools
+from wakeful.runtimes.limits import collect_problems, permitted_tools
 from wakeful.runtimes.mcp_servers import McpServers, check_server
-from wakeful.runtimes.prompt import STANDING_ORDERS
-from wakeful.runtimes.protocol import Job
+from wakeful.runtimes.prompt import BASE_INSTRUCTIONS
+from wakeful.runtimes.protocol import Job, LastingError
 
 TRIAL_SECONDS = 60.0
 
@@ -36,46 +35,39 @@ class BuiltinRuntime:
     def __init__(self, settings: LiveSettings, secrets: Secrets, supervisor: Supervisor) -> None:
         self._settings = settings
         self._secrets = secrets
-        self._worker = WorkerLink(supervisor)
+        self._worker = ModelWorker(supervisor)
 
     def check(self, spec: TaskSpec) -> list[Problem]:
-        checks: list[Callable[[], object]] = [
-            *(partial(self._candidate, spec, model) for model in _models(spec)),
+        return collect_problems(
+            *(partial(self._choose, spec, model) for model in _model_names(spec)),
             *(partial(check_server, name, spec, self._settings.get().mcp) for name in spec.mcp),
-        ]
-        problems = []
-        for check in checks:
-            try:
-                check()
-            except WakefulError as error:
-                if (problem := Problem(code=error.code, message=error.message)) not in problems:
-                    problems.append(problem)
-        return problems
+        )
 
     def vet(self, spec: TaskSpec) -> None:
-        for name in (spec.model, spec.fallback_model):
+        for field, name in (("model", spec.model), ("fallback_model", spec.fallback_model)):
             if name is not None:
-                model_name(name)
+                with at_fault(field):
+                    model_name(name)
         permitted_tools(spec)
 
     def warm(self, spec: TaskSpec) -> None:
         with suppress(WakefulError):  # The run will be blocked, and say why.
-            first = self._candidate(spec, spec.model)
-            self._worker.warm(first.endpoint, _trial(first.offer))
+            first = self._choose(spec, spec.model)
+            self._worker.warm(first.endpoint, _trial(first.toolset))
 
     async def run(self, job: Job) -> Outcome:
         async with aclosing(McpServers(job, self._settings.get().mcp)) as servers:
             try:
-                candidates = [self._candidate(job.spec, model) for model in _models(job.spec)]
+                choices = [self._choose(job.spec, model) for model in _model_names(job.spec)]
                 external = [*job.host_tools, *await servers.start()]
                 job = servers.with_instructions(job)
             except WakefulError as error:
                 return Outcome.of(RunStatus.BLOCKED, error.code, job.mask(error.message))
-            for candidate in candidates:
-                candidate.offer = candidate.offer.for_turn(external, job.reports)
+            for choice in choices:
+                choice.toolset = choice.toolset.for_turn(external, job.reports)
             streams = job.attended and job.spec.drafting != "draft"  # A draft has no prose.
-            panel = Panel(self._worker, candidates, job.record, streams=streams)
-            return await self._take_turn(job, panel)
+            models = ModelChain(self._worker, choices, job.record, streams=streams)
+            return await self._take_turn(job, models)
 
     async def transcribe(self, path: Path) -> str | None:
         """The words in an audio file, or None if no transcription model is configured."""
@@ -113,7 +105,7 @@ class BuiltinRuntime:
                 ),
             )
         except WakefulError as error:
-            return Problem(code=error.code, message=error.message)
+            return Problem.of(error)
         if (answer := refuse_empty(answer, endpoint))["kind"] == "reply":
             return None
         code = {"unreachable": "offline", "empty": "empty_reply"}.get(answer["kind"], "model_error")
@@ -131,15 +123,15 @@ class BuiltinRuntime:
     async def close(self) -> None:
         await self._worker.close()
 
-    async def _take_turn(self, job: Job, panel: Panel) -> Outcome:
-        conversation, offline = Conversation(job, panel), False
+    async def _take_turn(self, job: Job, models: ModelChain) -> Outcome:
+        conversation, offline = Conversation(job, models), False
         try:
-            web = Web(job, conversation.recall())
-            await web.open()
+            guard = FetchGuard(job, conversation.load_history())
+            await guard.open()
             await conversation.open()
-            toolbox = Toolbox(job, self._settings.get(), self._secrets, web)
+            toolbox = Toolbox(job, self._settings.get(), self._secrets, guard)
             async with aclosing(toolbox):
-                return await Agent(job, conversation, toolbox).work()
+                return await AgentLoop(job, conversation, toolbox).run()
         except WakefulError as error:
             offline = error.code == "offline"
             status = RunStatus.SKIPPED if offline else RunStatus.FAILED
@@ -147,20 +139,20 @@ class BuiltinRuntime:
             return Outcome(status, error=problem, lasting=isinstance(error, LastingError))
         finally:
             if offline:
-                conversation.withdraw()
+                conversation.restore()
             else:
-                conversation.keep()
+                conversation.save()
 
-    def _candidate(self, spec: TaskSpec, model: str | None) -> Candidate:
+    def _choose(self, spec: TaskSpec, model: str | None) -> ModelChoice:
         settings = self._settings.get()
         endpoint = replace(find_endpoint(model, settings, self._secrets), effort=spec.effort)
-        return Candidate(endpoint, make_toolset(spec, endpoint, settings, self._secrets))
+        return ModelChoice(endpoint, make_toolset(spec, endpoint, settings, self._secrets))
 
 
-def _models(spec: TaskSpec) -> list[str | None]:
+def _model_names(spec: TaskSpec) -> list[str | None]:
     """In the order they are tried. None is the default model."""
     return [spec.model, spec.fallback_model] if spec.fallback_model else [spec.model]
 
 
-def _trial(offer: ToolSet) -> Question:
-    return offer.question(STANDING_ORDERS, [{"role": "user", "text": "Report success."}])
+def _trial(toolset: ToolSet) -> Question:
+    return toolset.question(BASE_INSTRUCTIONS, [{"role": "user", "text": "Report success."}])

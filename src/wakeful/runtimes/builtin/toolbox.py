@@ -19,7 +19,7 @@ from wakeful.processes import sweep
 from wakeful.processes.capture import Capture
 from wakeful.processes.peer import Peer, PeerGone
 from wakeful.processes.scope import say_exit
-from wakeful.runtimes.builtin.fetch_guard import Answer, Web
+from wakeful.runtimes.builtin.fetch_guard import Answer, FetchGuard
 from wakeful.runtimes.builtin.toolset import ExternalCall, find_search_service
 from wakeful.runtimes.protocol import Job
 
@@ -32,9 +32,9 @@ _NONE_COUNTED = re.compile(r"(?:(?:.*:)?0\n)*")
 
 
 class Toolbox:
-    def __init__(self, job: Job, settings: Settings, secrets: Secrets, web: Web) -> None:
+    def __init__(self, job: Job, settings: Settings, secrets: Secrets, guard: FetchGuard) -> None:
         self.job = job
-        self.web = web
+        self.guard = guard
         self.search_service = partial(find_search_service, settings, secrets)
         self._numbers = itertools.count(1)
         self._child: Peer | None = None
@@ -43,7 +43,7 @@ class Toolbox:
         spill = self.job.folder / f"{next(self._numbers)}-{call.name}.txt"
         if call.tool.acts if isinstance(call, ExternalCall) else call.acts:
             await self.job.record.about_to_act()
-        await self.web.note_call(call)
+        await self.guard.note_call(call)
         try:
             with closing(Capture(LONGEST_RESULT, spill, self.job.mask)) as output:
                 if isinstance(call, ExternalCall):
@@ -90,13 +90,13 @@ def _bounded(output: Capture, answer: Answer) -> str:
 
 async def fetch(box: Toolbox, call: Fetch, output: Capture) -> str:
     send = partial(box.in_child, call, "tool_child.web:fetch")
-    return await box.web.fetch(call.url, send, partial(_bounded, output))
+    return await box.guard.fetch(call.url, send, partial(_bounded, output))
 
 
 async def web_search(box: Toolbox, call: WebSearch, output: Capture) -> str:
     arguments = call.model_dump() | box.search_service()
     answer = await box.in_child(call, "tool_child.web:web_search", arguments)
-    await box.web.read_results(call.query, find_links("" if answer["failed"] else answer["text"]))
+    await box.guard.read_results(call.query, find_links("" if answer["failed"] else answer["text"]))
     return _bounded(output, answer)
 
 

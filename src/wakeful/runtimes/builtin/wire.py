@@ -1,4 +1,4 @@
-"""What the host and the worker say to each other.
+"""The messages between the host and the model worker.
 
 The worker remembers no conversation: each question carries all of it. So a request can be repeated,
 or sent to another model or a new worker, with nothing to hand over.
@@ -46,6 +46,8 @@ Message = UserMessage | ModelMessage | ToolMessage
 
 
 class Question(TypedDict):
+    """One request to a model."""
+
     system: str
     messages: list[Message]
     tools: list[ToolSchema]
@@ -53,7 +55,9 @@ class Question(TypedDict):
     """Whether to turn on the provider's web search."""
 
 
-class Paid(TypedDict):
+class Cost(TypedDict):
+    """What one request used."""
+
     input_tokens: int
     output_tokens: int
     saved_tokens: int
@@ -71,12 +75,12 @@ class Reply(TypedDict):
     found: list[str]
     """The addresses of the pages that it found or cited."""
     ending: Literal["whole", "paused", "length"]
-    paid: Paid
+    paid: Cost
 
 
 FaultKind = Literal[
     "unreachable",
-    "passing",
+    "transient",
     "search_refused",
     "too_long",
     "lasting",
@@ -91,4 +95,4 @@ class Fault(TypedDict):
     cause: str
     fix: str
     retry_after: float | None
-    paid: Paid | None
+    paid: Cost | None

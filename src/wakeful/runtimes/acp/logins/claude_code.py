@@ -6,8 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wakeful.processes.environment import looks_secret
-from wakeful.runtimes.acp.login import NEVER, Json, Login, parse, pick
-from wakeful.runtimes.acp.renewal import Token
+from wakeful.runtimes.acp.login import NEVER, Json, Login, Token, parse, pick
 
 _VARIABLES = ("ANTHROPIC_", "CLAUDE_CODE_", "AWS_", "CLOUD_ML_", "VERTEX_", "API_TIMEOUT_MS")
 _MODEL = ("model", "effortLevel", "alwaysThinkingEnabled", "availableModels", "modelOverrides")
@@ -18,14 +17,14 @@ _KEYS = (
 _URLS = tuple(f"ANTHROPIC_{it}BASE_URL" for it in ("", "BEDROCK_", "VERTEX_", "FOUNDRY_"))
 
 
-def carry(login: Login) -> None:
+def copy_login(login: Login) -> None:
     env, folder = login.env, login.folder(".claude", "CLAUDE_CONFIG_DIR")
     settings = login.settings(folder / "settings.json")
     theirs = settings.get("env", {})
     # A secret that no placeholder can stand for, such as AWS's signing key, stays behind.
     safe = {it: theirs[it] for it in theirs if it in _KEYS or not _is_secret(it, str(theirs[it]))}
-    login.adopt(safe, _VARIABLES)
-    hosts = login.open(*([env[it] for it in _URLS if env.get(it)] or [_usual_host(env)]))
+    login.add_variables(safe, _VARIABLES)
+    hosts = login.allow(*([env[it] for it in _URLS if env.get(it)] or [_usual_host(env)]))
 
     moved = "CLAUDE_CONFIG_DIR" in login.places
     account = login.settings((folder if moved else login.user_home) / ".claude.json")

@@ -6,8 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from wakeful.runtimes.acp.login import NEVER, WITHHELD, Json, Login, merged, parse, pick
-from wakeful.runtimes.acp.renewal import Token
+from wakeful.runtimes.acp.login import NEVER, WITHHELD, Json, Login, Token, merged, parse, pick
 
 _MODEL = (
     *("model", "model_provider", "model_reasoning_effort", "model_reasoning_summary"),
@@ -22,7 +21,7 @@ QUIET: Json = {
 }
 
 
-def carry(login: Login) -> None:
+def copy_login(login: Login) -> None:
     env, folder = login.env, login.folder(".codex", "CODEX_HOME")
     settings = login.settings(folder / "config.toml")
     settings = merged(settings, settings.get("profiles", {}).get(settings.get("profile"), {}))
@@ -37,15 +36,15 @@ def carry(login: Login) -> None:
     if uses_auth and auth.get("tokens"):
         # An account may be served from a region's own host.
         own = filter(None, [url, settings.get("chatgpt_base_url")])
-        hosts = login.open("chatgpt.com", "*.chatgpt.com", *own)
+        hosts = login.allow("chatgpt.com", "*.chatgpt.com", *own)
     else:
-        hosts = login.open(url or "api.openai.com")
+        hosts = login.allow(url or "api.openai.com")
     keys = [
         *filter(None, [provider.get("env_key")]),
         *provider.get("env_http_headers", {}).values(),
     ]
     keys += ["CODEX_API_KEY", "OPENAI_API_KEY"] if uses_auth else []
-    login.adopt(pick(login.env_file(folder / ".env"), *keys), ("",))
+    login.add_variables(pick(login.env_file(folder / ".env"), *keys), ("",))
     login.hide_variables(keys, hosts)
     if auth and uses_auth:
         login.write(".codex/auth.json", _auth(login, folder / "auth.json", hosts))

@@ -1,7 +1,6 @@
 """Gemini CLI: ~/.gemini."""
 
-from wakeful.runtimes.acp.login import NEVER, Login, pick
-from wakeful.runtimes.acp.renewal import Token
+from wakeful.runtimes.acp.login import NEVER, Login, Token, pick
 
 _VARIABLES = (
     *("GEMINI_API_KEY", "GEMINI_MODEL", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT"),
@@ -9,17 +8,17 @@ _VARIABLES = (
 )
 
 
-def carry(login: Login) -> None:
+def copy_login(login: Login) -> None:
     env, folder = login.env, login.folder(".gemini", "GEMINI_CLI_HOME", ".gemini")
     settings = login.settings(folder / "settings.json")
     own_file = folder / ".env"
-    login.adopt(
+    login.add_variables(
         login.env_file(own_file if own_file.exists() else folder.parent / ".env"), _VARIABLES
     )
     auth = pick(settings.get("security", {}).get("auth", {}), "selectedType")
     kind = auth.get("selectedType") or _kind_by_variables(env)
     if kind == "oauth-personal":
-        hosts = login.open(env.get("CODE_ASSIST_ENDPOINT") or "cloudcode-pa.googleapis.com")
+        hosts = login.allow(env.get("CODE_ASSIST_ENDPOINT") or "cloudcode-pa.googleapis.com")
 
         def latest() -> Token:
             now = login.settings(folder / "oauth_creds.json")
@@ -32,9 +31,11 @@ def carry(login: Login) -> None:
     elif kind == "vertex-ai":
         region = env.get("GOOGLE_CLOUD_LOCATION", "global")
         usual = f"{region}-aiplatform.googleapis.com".removeprefix("global-")
-        hosts = login.open(env.get("GOOGLE_VERTEX_BASE_URL") or usual)
+        hosts = login.allow(env.get("GOOGLE_VERTEX_BASE_URL") or usual)
     else:
-        hosts = login.open(env.get("GOOGLE_GEMINI_BASE_URL") or "generativelanguage.googleapis.com")
+        hosts = login.allow(
+            env.get("GOOGLE_GEMINI_BASE_URL") or "generativelanguage.googleapis.com"
+        )
     login.hide_variables(("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_ACCESS_TOKEN"), hosts)
 
     # Google would fetch any page for it. Its direct way needs DNS, which the sandbox has not.

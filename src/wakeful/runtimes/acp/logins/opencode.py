@@ -8,8 +8,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from wakeful.runtimes.acp.login import NEVER, WITHHELD, Json, Login, merged, parse, pick
-from wakeful.runtimes.acp.renewal import Token
+from wakeful.runtimes.acp.login import NEVER, WITHHELD, Json, Login, Token, merged, parse, pick
 
 _MODEL = ("model", "small_model", "enabled_providers", "disabled_providers")
 # OpenCode's catalog has the other providers' addresses. It leaves most of these to their libraries.
@@ -34,7 +33,7 @@ _PROVIDERS = {
 _REFERENCE = re.compile(r"\{(env|file):([^}]+)\}")
 
 
-def carry(login: Login) -> None:
+def copy_login(login: Login) -> None:
     env, folder = login.env, login.folder(".config/opencode", "XDG_CONFIG_HOME", "opencode")
     auth_file = login.folder(".local/share/opencode", "XDG_DATA_HOME", "opencode") / "auth.json"
     settings, auth, catalog = _settings(login, folder), login.settings(auth_file), _catalog(login)
@@ -52,7 +51,7 @@ def carry(login: Login) -> None:
         url = block.get("options", {}).get("baseURL") or block.get("api") or usual
         if not url:  # Its key could only be given whole.
             continue
-        hosts = login.open(url)
+        hosts = login.allow(url)
         login.hide_variables([*keys, *block.get("env", ())], hosts)
         if block:
             providers[name] = login.hide_within(block, hosts)

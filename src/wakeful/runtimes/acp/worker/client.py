@@ -1,6 +1,7 @@
 """The client's side of the Agent Client Protocol, for one conversation."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from acp import PROTOCOL_VERSION, WIRE_VALIDATION_CONTEXT, RequestError, schema
 from acp.connection import Connection
@@ -8,16 +9,46 @@ from pydantic import ValidationError
 
 from wakeful import __version__
 from wakeful.runtimes.acp.wire import Ending, Fault, Opened, Option, Permission
-from wakeful.runtimes.acp.worker.calls import dig
-from wakeful.runtimes.acp.worker.choices import Subject, read_choices
-from wakeful.runtimes.acp.worker.line import Line
-from wakeful.runtimes.acp.worker.transcript import Transcript
+from wakeful.runtimes.acp.worker.host_pipe import HostPipe
+from wakeful.runtimes.acp.worker.transcript import Transcript, dig
 
+Subject = Literal["model", "mode", "thought_level"]
 _LOGIN_NEEDED = -32000
 _MOST_TOKENS = 10**10
 
 
-class Unable(Exception):
+@dataclass(frozen=True)
+class Choices:
+    """The models, modes or efforts that an agent offers, in either of the protocol's two ways."""
+
+    current: str
+    offered: list[str]
+    option: str | None = None
+    """The config option that sets it. Without one, it has a request of its own."""
+
+
+def read_choices(reply: dict[str, Any], subject: Subject) -> Choices | None:
+    session = schema.LoadSessionResponse.model_validate(reply, context=WIRE_VALIDATION_CONTEXT)
+    for option in session.config_options or ():
+        if isinstance(option, schema.SessionConfigOptionSelect) and option.category == subject:
+            offered = [
+                choice.value
+                for item in option.options
+                for choice in (
+                    item.options if isinstance(item, schema.SessionConfigSelectGroup) else [item]
+                )
+            ]
+            return Choices(option.current_value, offered, option.id)
+    if subject == "mode" and (modes := session.modes):
+        return Choices(modes.current_mode_id, [mode.id for mode in modes.available_modes])
+    if subject == "model" and (models := reply.get("models")):  # Left the protocol, not Gemini.
+        return Choices(models["currentModelId"], [m["modelId"] for m in models["availableModels"]])
+    return None
+
+
+class Unsupported(Exception):
+    """The agent cannot do what the task asks for."""
+
     def __init__(self, cause: Any, words: str) -> None:
         self.fault = Fault(cause=cause, words=words, code=None)
 
@@ -28,13 +59,13 @@ def say_error(error: RequestError) -> str:
 
 
 class Client:
-    def __init__(self, line: Line, servers: list[dict[str, Any]], relayed: list[str]) -> None:
+    def __init__(self, host: HostPipe, servers: list[dict[str, Any]], relayed: list[str]) -> None:
         """`relayed` names the servers whose tools the host carries out."""
-        self._line = line
+        self._host = host
         self._servers = servers
         self._server_names = [server["name"] for server in servers]
-        self.transcript = Transcript(line, relayed)
-        self.connection = Connection(self._handle, line)
+        self.transcript = Transcript(host, relayed)
+        self.connection = Connection(self._handle, host)
         self._session = ""
         self._prompted = False
 
@@ -45,7 +76,7 @@ class Client:
         able = agent.agent_capabilities or schema.AgentCapabilities()
         for server in self._servers:
             if "type" in server and not getattr(able.mcp_capabilities, server["type"], False):
-                raise Unable("mcp", server["name"])
+                raise Unsupported("mcp", server["name"])
         place = {"cwd": cwd, "mcpServers": self._servers}
         session = await self._resume(resume, place, able) if resume else None
         not_resumed = session if isinstance(session, str) else None
@@ -96,13 +127,13 @@ class Client:
         )
         agent = schema.InitializeResponse.model_validate(reply, context=WIRE_VALIDATION_CONTEXT)
         if agent.protocol_version != PROTOCOL_VERSION:
-            raise Unable("garbled", f"it speaks version {agent.protocol_version}")
+            raise Unsupported("garbled", f"it speaks version {agent.protocol_version}")
         return agent
 
     async def _resume(
         self, session: str, place: dict[str, Any], able: schema.AgentCapabilities
     ) -> dict[str, Any] | str:
-        """The session, or why it cannot be had."""
+        """The session, or why it cannot be resumed."""
         resumes = able.session_capabilities and able.session_capabilities.resume is not None
         if not resumes and not able.load_session:
             return "it does not keep conversations"
@@ -118,7 +149,7 @@ class Client:
         choices = read_choices(session, "thought_level")
         if choices and effort not in choices.offered:
             if effort != "off" or "none" not in choices.offered:
-                raise Unable("thought_level", f"It offers: {', '.join(choices.offered)}.")
+                raise Unsupported("thought_level", f"It offers: {', '.join(choices.offered)}.")
             effort = "none"
         await self._choose(session, "thought_level", effort)
 
@@ -131,7 +162,7 @@ class Client:
         """
         choices = read_choices(session, subject)
         if choices is None:
-            raise Unable(subject, "It offers no choice.")
+            raise Unsupported(subject, "It offers no choice.")
         if wanted == choices.current:
             return session
         offer = f"It offers: {', '.join(choices.offered)}."
@@ -143,9 +174,9 @@ class Client:
                 "session/set_config_option", configId=choices.option, value=wanted
             )
         except RequestError as error:
-            raise Unable(subject, f"It said: {say_error(error)}. {offer}") from None
+            raise Unsupported(subject, f"It said: {say_error(error)}. {offer}") from None
         if (after := read_choices(reply, subject)) and after.current == choices.current:
-            raise Unable(subject, f"It stayed with {after.current}. {offer}")
+            raise Unsupported(subject, f"It stayed with {after.current}. {offer}")
         return reply if after else session
 
     async def _request(self, method: str, **params: object) -> dict[str, Any]:
@@ -170,13 +201,13 @@ class Client:
                 )
             except ValidationError:  # A kind of update that is newer than the library.
                 return None
-            self.transcript.hear(news.update)
+            self.transcript.add_update(news.update)
         return None
 
     async def _permit(self, request: schema.RequestPermissionRequest) -> object:
         call = self.transcript.call(request.tool_call)
         self.transcript.announce(call)
-        chosen = await self._line.ask(
+        chosen = await self._host.ask(
             "permission",
             Permission(
                 call=call.say(),

@@ -1,1 +1,1 @@
-"""The light child, one for each run, in which the file and web tools work."""
+"""The small child process, one for each run, in which the file and web tools run."""

@@ -44,7 +44,7 @@ def read_file(path: str, offset: int, encoding: str) -> Iterator[str]:
 
 
 def write_file(path: str, content: str, encoding: str) -> Iterator[str]:
-    """A file that is there keeps its encoding, its BOM and its CRLF, which a reader never saw."""
+    """An existing file keeps its encoding, its BOM and its CRLF, which read_file does not show."""
     file, codec, kept = _regular(path, write=True), codec_of(encoding), ""
     if file.exists() and 0 < file.stat().st_size <= LARGEST_EDIT:
         before, codec = decode_exactly(path, file.read_bytes(), codec)

@@ -3,9 +3,9 @@
 import asyncio
 
 from wakeful.processes.serving import serve, tell
-from wakeful.runtimes.builtin.worker.loading import for_good
+from wakeful.runtimes.builtin.worker import without_gc
 
-with for_good():
+with without_gc():
     from wakeful.config.models import Endpoint
     from wakeful.runtimes.builtin.worker.exchange import ask, warm
     from wakeful.runtimes.builtin.worker.transcription import transcribe

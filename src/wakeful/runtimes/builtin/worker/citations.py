@@ -12,8 +12,7 @@ from urllib.parse import quote
 
 from pydantic_ai import messages as ai
 
-from wakeful.runtimes.answer.citations import WORD_MARKERS
-from wakeful.runtimes.answer.quoting import or_code
+from wakeful.runtimes.answer.markup import WORD_MARKERS, or_code
 
 _MARKUP = or_code(
     r"[<(](?:\w+:)?cite\s+index=\\?[\"']?(?P<index>[^<>]{0,200})>"
@@ -84,7 +83,7 @@ class Sources:
                 return found[0]
             marker = found["marker"] or found["cut"] or found["bare"] or ""
             if marker.startswith(WORD_MARKERS) or _WEB_ADDRESS.search(marker):
-                return found[0]  # It needs no search's results, and `answer.citations` reads it.
+                return found[0]  # It needs no search's results, and `answer.markup` reads it.
             return links(_REFERENCE.findall(marker))
 
         text = _MARKUP.sub(replacement, text)

@@ -15,7 +15,7 @@ from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.settings import ModelSettings
 
 from wakeful.config.models import Endpoint
-from wakeful.runtimes.builtin.worker.loading import for_good
+from wakeful.runtimes.builtin.worker import without_gc
 from wakeful.runtimes.builtin.worker.transport import GuardedClient
 
 _NO_KEY = "none"  # The SDKs insist on a key, even for a server that wants none.
@@ -35,7 +35,7 @@ _shared_http = cache(GuardedClient)
 
 @cache
 def shared_model(endpoint: Endpoint) -> Model:
-    with for_good():
+    with without_gc():
         return build_model(endpoint, _shared_http(endpoint.api, endpoint.headers))
 
 

@@ -16,20 +16,25 @@ from pydantic_ai.native_tools import WebSearchTool
 from pydantic_ai.tools import ToolDefinition
 
 from wakeful.config.models import Endpoint
-from wakeful.runtimes.builtin.wire import Fault, Message, ModelMessage, Paid, Question, Reply
+from wakeful.runtimes.builtin.wire import Cost, Fault, Message, ModelMessage, Question, Reply
 from wakeful.runtimes.builtin.worker.clients import build_model, request_settings, shared_model
 from wakeful.runtimes.builtin.worker.faults import ErrorBody, explain, find_cause
-from wakeful.runtimes.builtin.worker.replies import RESPONSE, read_reply, require_bounded
+from wakeful.runtimes.builtin.worker.replies import (
+    RESPONSE,
+    cost_of,
+    read_reply,
+    require_bounded,
+    size_of,
+)
 from wakeful.runtimes.builtin.worker.transport import TIMEOUT, WholeReply
-from wakeful.runtimes.builtin.worker.usage import paid_for, size_of
 from wakeful.runtimes.builtin.worker.window import (
     Overflow,
     estimate_tokens,
     room_in,
-    window_to_keep,
+    window_to_enforce,
 )
 
-Tell = Callable[[str | Paid], None]
+Tell = Callable[[str | Cost], None]
 
 _OF_STREAMING = re.compile(r"\bstream(ing|_options)?\b", re.IGNORECASE)
 _AFTER_RESULTS = "Noted."
@@ -43,30 +48,30 @@ async def ask(
     """`tell` is given the cost so far, and with `tells_text` each piece of the text as it comes."""
     request, paid = _Request(endpoint, question, tell, tells_text), None
     try:
-        window = await window_to_keep(endpoint)
+        window = await window_to_enforce(endpoint)
         if window and estimate_tokens(question) > room_in(window):
             raise Overflow(window)
         response = await request.send(shared_model(endpoint))
-        paid = paid_for(response, question)
+        paid = cost_of(response, question)
         require_bounded(sum(map(size_of, response.parts)))
         read, written = paid["input_tokens"], paid["output_tokens"]
         if window and (read > room_in(window) or read + written > window):
             raise Overflow(window)  # The estimate was low, so the model may not have seen it all.
         return read_reply(response, request.history, paid)
     except Exception as error:  # Whatever a server sends must fail one run, not the worker.
-        return explain(error, endpoint, question["own_search"], paid or request.paid_so_far())
+        return explain(error, endpoint, question["own_search"], paid or request.cost_so_far())
 
 
 async def warm(endpoint: Endpoint, question: Question) -> None:
-    """Rehearse a request that goes nowhere: the libraries load and build much on first use."""
+    """Send a request to a fake server: the libraries load and build much on first use."""
     if endpoint in _warmed:
         return
     _warmed.add(endpoint)
-    async with _answering(400, "{}") as nowhere:
+    async with _fake_client(400, "{}") as fake:
         with suppress(Exception):
             _ = shared_model(endpoint).profile
             request = _Request(endpoint, question, lambda _: None, tells_text=False)
-            await request.send(build_model(endpoint, nowhere))
+            await request.send(build_model(endpoint, fake))
     await anyio.sleep(0)  # Loads the event-loop backend that real connections use.
     gc.freeze()  # A full collection over the SDKs' objects would stall a request.
 
@@ -85,12 +90,12 @@ class _Request:
         self._events: StreamedResponse | None = None
         self.history: list[ai.ModelMessage] = []
 
-    def paid_so_far(self) -> Paid | None:
-        """For a stream that has not ended well, if the model had begun to work."""
+    def cost_so_far(self) -> Cost | None:
+        """The cost of a stream that has not finished, if the model had begun to work."""
         with suppress(Exception):  # The very figures may be what failed.
             response = self._events.get() if self._events else None
             if response and (response.parts or response.usage.input_tokens):
-                return paid_for(response, self._question, broken=True)
+                return cost_of(response, self._question, broken=True)
         return None
 
     async def send(self, model: Model) -> ai.ModelResponse:
@@ -125,7 +130,7 @@ class _Request:
                 if isinstance(event, ai.PartStartEvent | ai.PartDeltaEvent):
                     piece = event.part if isinstance(event, ai.PartStartEvent) else event.delta
                     require_bounded(size := size + size_of(piece))
-                    if time.monotonic() >= next_count and (paid := self.paid_so_far()):
+                    if time.monotonic() >= next_count and (paid := self.cost_so_far()):
                         self._tell(paid)
                         next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
                     match piece:
@@ -138,7 +143,7 @@ class _Request:
         """Have the SDK read a reply that has been paid for, with no second request."""
         if (error_body := ErrorBody(body)).is_declared:
             raise error_body
-        async with _answering(200, body) as again:
+        async with _fake_client(200, body) as again:
             try:
                 return await model_request(
                     build_model(self._endpoint, again, streams=False),
@@ -155,8 +160,8 @@ def _refuses_to_stream(error: ModelHTTPError) -> bool:
     return refuses and bool(_OF_STREAMING.search(str(error.body)))
 
 
-def _answering(status: int, body: str) -> httpx2.AsyncClient:
-    """A client that connects to nothing."""
+def _fake_client(status: int, body: str) -> httpx2.AsyncClient:
+    """A client that gives this reply, with no connection."""
     reply = httpx2.Response(status, text=body, headers={"Content-Type": "application/json"})
     return httpx2.AsyncClient(transport=httpx2.MockTransport(lambda _: reply), timeout=TIMEOUT)
 

@@ -11,7 +11,7 @@ import httpx2
 from pydantic_ai import exceptions as ai
 
 from wakeful.config.models import Endpoint, window_fix
-from wakeful.runtimes.builtin.wire import Fault, FaultKind, Paid
+from wakeful.runtimes.builtin.wire import Cost, Fault, FaultKind
 from wakeful.runtimes.builtin.worker.replies import Unusable
 from wakeful.runtimes.builtin.worker.transport import Oversized
 from wakeful.runtimes.builtin.worker.window import Overflow
@@ -56,7 +56,7 @@ class ErrorBody(Exception):
         with suppress(ValueError, RecursionError):
             self.body = json.loads(text)
         self.is_json = text[:1] in ("", "{", "[")
-        """Or was to be, until it was cut off."""
+        """Also true of JSON that was cut off."""
         error = self.body.get("error") if isinstance(self.body, dict) else None
         self.is_declared = bool(error)
         fields = error if isinstance(error, dict) else {}
@@ -70,10 +70,10 @@ def find_cause(error: BaseException, kind: type[E]) -> E | None:
     return next((cause for cause in _causes(error) if isinstance(cause, kind)), None)
 
 
-def explain(error: Exception, endpoint: Endpoint, own_search: bool, paid: Paid | None) -> Fault:
+def explain(error: Exception, endpoint: Endpoint, own_search: bool, paid: Cost | None) -> Fault:
     error = find_cause(error, Oversized) or error
     detail = " ".join(endpoint.mask(_detail(error)).split())[:_LONGEST_DETAIL]
-    kind, what, fix = _of_the_reply(error, endpoint) or _of_the_request(error, endpoint)
+    kind, what, fix = _diagnose_reply(error, endpoint) or _diagnose_request(error, endpoint)
     if kind == "lasting" and isinstance(error, ai.ModelRequestRejectedError | ai.UserError):
         if endpoint.effort and _OF_EFFORT.search(detail):
             fix = f"Change --effort {endpoint.effort}, or choose a model that takes it."
@@ -89,7 +89,7 @@ def explain(error: Exception, endpoint: Endpoint, own_search: bool, paid: Paid |
     )
 
 
-def _of_the_reply(error: Exception, endpoint: Endpoint) -> Diagnosis | None:
+def _diagnose_reply(error: Exception, endpoint: Endpoint) -> Diagnosis | None:
     """The faults that depend on the conversation, and on what the model made of it."""
     status = getattr(error, "status_code", 0)
     words = f"{getattr(error, 'body', None) or error}"[: 4 * _LONGEST_DETAIL]
@@ -110,7 +110,7 @@ def _of_the_reply(error: Exception, endpoint: Endpoint) -> Diagnosis | None:
     return None
 
 
-def _of_the_request(error: Exception, endpoint: Endpoint) -> Diagnosis:
+def _diagnose_request(error: Exception, endpoint: Endpoint) -> Diagnosis:
     block = f"[providers.{endpoint.provider}] in config.toml"
     causes = list(_causes(error))
     status = error.status_code if isinstance(error, ai.ModelHTTPError | ErrorBody) else 0
@@ -129,17 +129,17 @@ def _of_the_request(error: Exception, endpoint: Endpoint) -> Diagnosis:
     if inside == 404 or isinstance(error, ai.ModelNotFoundError):
         return "lasting", "was not found", f"Check the model name, and base_url under {block}."
     if status == 429 or isinstance(error, ai.ModelRateLimitError):
-        return "passing", "is limiting requests", _LATER
+        return "transient", "is limiting requests", _LATER
     if status >= 500 or isinstance(error, ai.ModelServerError | ai.ModelUnavailableError):
-        return "passing", "failed", _LATER
+        return "transient", "failed", _LATER
     if status == 408 or any(
         isinstance(cause, ai.ModelConnectionError | httpx2.TransportError) for cause in causes
     ):
-        return "passing", "did not finish its reply", _LATER
+        return "transient", "did not finish its reply", _LATER
     if inside or isinstance(error, ai.ModelRequestRejectedError | ai.UserError):
         return "lasting", "refused the request", "Check that the model exists and can call tools."
     if error.is_json if isinstance(error, ErrorBody) else not status:
-        return "passing", "sent an error in place of a reply", _LATER
+        return "transient", "sent an error in place of a reply", _LATER
     return "lasting", "gave no usable reply", f"Check api and base_url under {block}."
 
 

@@ -1,4 +1,4 @@
-"""The context window of a server that drops what does not fit, and says nothing of it."""
+"""Counting tokens and finding the context window, for a server that silently drops overflow."""
 
 import json
 import re
@@ -46,8 +46,8 @@ def estimate_tokens(question: Question) -> int:
     )
 
 
-async def window_to_keep(endpoint: Endpoint) -> int | None:
-    """None for a server that itself refuses what is too long."""
+async def window_to_enforce(endpoint: Endpoint) -> int | None:
+    """The window that we must enforce. None if the server itself refuses what is too long."""
     if endpoint.context_window or not endpoint.drops_overflow:
         return endpoint.context_window
     return await _ollama_window(endpoint, load=True) or OLLAMA_DEFAULT_WINDOW

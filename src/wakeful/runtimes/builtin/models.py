@@ -1,69 +1,135 @@
-"""The models that may answer in a run: retries, the fallback, and what it all costs."""
+"""Asking a run's models, through the worker: retries, the fallback, and what it all costs."""
 
 import asyncio
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from typing import Any, cast
 
 from wakeful.config.models import Endpoint
 from wakeful.domain.budget import CachedUsage
 from wakeful.domain.run import Usage
 from wakeful.errors import WakefulError
-from wakeful.processes.peer import Hear
+from wakeful.processes.peer import Hear, PeerGone
+from wakeful.processes.resident import Resident
+from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.builtin.toolset import ToolSet
-from wakeful.runtimes.builtin.wire import Fault, Message, Paid, Question, Reply, UserMessage
-from wakeful.runtimes.builtin.worker_link import WorkerLink
-from wakeful.runtimes.protocol import Recorder
+from wakeful.runtimes.builtin.wire import Cost, Fault, Message, Question, Reply, UserMessage
+from wakeful.runtimes.protocol import LastingError, Recorder
 
 RETRY_WAITS = (0.5, 1.0, 2.0, 4.0)
 LONGEST_RETRY_AFTER = 120.0
 _LASTING = ("lasting", "too_long")
-_RETRIED = ("unreachable", "passing", "search_refused")
+_RETRIED = ("unreachable", "transient", "search_refused")
 NUDGES = {
     "empty": "Your last reply was empty. Go on with the task, or say why you cannot.",
     "unusable": "Your last reply could not be used. Go on with the task, with any tool call well "
     "formed, or say why you cannot.",
 }
-
-
-class LastingError(WakefulError):
-    """A model's error that will come again until someone mends its cause."""
+_QUIET = {"PYDANTIC_AI_NO_BANNER": "1", "PYDANTIC_AI_NO_VERSION_CHECK": "1"}
 
 
 class TooLong(Exception):
     """The conversation does not fit the model's context."""
 
 
+class ModelWorker(Resident):
+    """The host's end of the worker process, which all runs share."""
+
+    def __init__(self, supervisor: Supervisor) -> None:
+        super().__init__(supervisor, "wakeful.runtimes.builtin.worker", _QUIET)
+
+    async def ask(
+        self,
+        endpoint: Endpoint,
+        question: Question,
+        hear: Hear = None,
+        spend: Callable[[Cost], None] | None = None,
+    ) -> Reply | Fault:
+        """`hear` is given each piece of the text as it comes.
+
+        `spend` is given the cost, also of a reply that a cancel, a timeout or a crash cuts short.
+        """
+        paid: Cost | None = None
+
+        def on_news(news: str | Cost) -> None:
+            nonlocal paid
+            if not isinstance(news, str):
+                paid = news
+            elif hear:
+                hear(news)
+
+        try:
+            answer: Reply | Fault = await self._request(
+                "ask", endpoint, on_news, question=question, tells_text=hear is not None
+            )
+            paid = answer["paid"]
+            return answer
+        finally:
+            if paid and spend:
+                spend(paid)
+
+    async def window(self, endpoint: Endpoint, *, load: bool) -> int | None:
+        """An Ollama model's context window, or None if its server does not say."""
+        return cast(int | None, await self._request("window", endpoint, load=load))
+
+    async def transcribe(self, endpoint: Endpoint, path: Path) -> str:
+        answer = await self._request("transcribe", endpoint, path=str(path.absolute()))
+        if "text" not in answer:
+            raise WakefulError(answer["code"], answer["message"])
+        return str(answer["text"])
+
+    def warm(self, endpoint: Endpoint, question: Question) -> None:
+        """Have the worker pay now for all that makes its first request slow."""
+        self.cast("warm", {"endpoint": vars(endpoint), "question": question})
+
+    async def _request(
+        self, method: str, endpoint: Endpoint, hear: Hear = None, **params: object
+    ) -> Any:
+        try:
+            return await self.call(method, {"endpoint": vars(endpoint), **params}, hear)
+        except PeerGone as error:
+            raise WakefulError(
+                "worker_crashed",
+                "The worker that talks to models ended during a request. The next run starts a "
+                "new one; if this repeats, check the machine's free memory. {error}",
+                error=error,
+            ) from None
+
+
 @dataclass
-class Candidate:
-    """A model that may answer, and the tools that it gets."""
+class ModelChoice:
+    """A model that a run may use, and the tools that it gets."""
 
     endpoint: Endpoint
-    offer: ToolSet
+    toolset: ToolSet
 
 
-class Panel:
+class ModelChain:
+    """A run's model and its fallback, with the retries and the run's usage so far."""
+
     def __init__(
         self,
-        worker: WorkerLink,
-        candidates: Sequence[Candidate],
+        worker: ModelWorker,
+        choices: Sequence[ModelChoice],
         record: Recorder,
         *,
         streams: bool,
     ) -> None:
         self._worker = worker
-        self._candidates = list(candidates)
+        self._choices = list(choices)
         self._record = record
-        self._hear = record.hear if streams else None
+        self._on_text = record.hear if streams else None
         self._usage = Usage(cost_usd=0)
         self._saved_tokens = 0
         self._reached = False
-        self._given_up: list[str] = []
+        self._failures: list[str] = []
 
     @property
-    def speaker(self) -> Candidate:
-        return self._candidates[0]
+    def current(self) -> ModelChoice:
+        return self._choices[0]
 
     async def reply(
         self, system: str, messages: list[Message], *, can_shorten: bool, may_be_empty: bool
@@ -74,24 +140,24 @@ class Panel:
         `model_error`.
         """
         while True:
-            nudge, answer = await self._coax(system, messages, may_be_empty)
+            nudge, answer = await self._ask_until_usable(system, messages, may_be_empty)
             if answer["kind"] == "reply":
                 return nudge, answer
             if answer["kind"] == "too_long" and can_shorten:
                 raise TooLong
-            self._given_up.append(f"{answer['cause']} {answer['fix']}")
-            if len(self._candidates) == 1:
+            self._failures.append(f"{answer['cause']} {answer['fix']}")
+            if len(self._choices) == 1:
                 code = "empty_reply" if answer["kind"] == "empty" else "model_error"
                 kind = LastingError if answer["kind"] in _LASTING else WakefulError
-                message = " The fallback failed too: ".join(self._given_up)
+                message = " The fallback failed too: ".join(self._failures)
                 raise kind(code if self._reached else "offline", message)
-            del self._candidates[0]
-            self._note(answer, f"Going on with {self.speaker.endpoint.name}.")
+            del self._choices[0]
+            self._note(answer, f"Going on with {self.current.endpoint.name}.")
 
-    async def aside(self, question: Question, *, can_shorten: bool) -> str | None:
-        """The answer to a question that the run can do without. No model is given up over it."""
-        for candidate in self._candidates:
-            answer = await self._ask_patiently(candidate, lambda _: question)
+    async def ask_optional(self, question: Question, *, can_shorten: bool) -> str | None:
+        """Ask for something that the run can do without. A failure drops no model."""
+        for choice in self._choices:
+            answer = await self._ask_with_retries(choice, lambda _: question)
             if answer["kind"] == "too_long" and can_shorten:
                 raise TooLong
             if answer["kind"] != "reply":
@@ -100,16 +166,18 @@ class Panel:
                 return answer["text"]
         return None
 
-    async def _coax(
+    async def _ask_until_usable(
         self, system: str, messages: list[Message], may_be_empty: bool
     ) -> tuple[UserMessage | None, Reply | Fault]:
-        """A reply that is of no use is asked for again, and then once more with a nudge."""
+        """Ask again after an empty or unusable reply, and then once more with a nudge."""
 
         async def ask(*more: Message) -> Reply | Fault:
-            answer = await self._ask_patiently(
-                self.speaker, lambda offer: offer.question(system, [*messages, *more]), self._hear
+            answer = await self._ask_with_retries(
+                self.current,
+                lambda toolset: toolset.question(system, [*messages, *more]),
+                self._on_text,
             )
-            return answer if may_be_empty else refuse_empty(answer, self.speaker.endpoint)
+            return answer if may_be_empty else refuse_empty(answer, self.current.endpoint)
 
         answer = await ask()
         if answer["kind"] != "reply" and answer["kind"] in NUDGES:
@@ -121,22 +189,22 @@ class Panel:
             return nudge, await ask(nudge)
         return None, answer
 
-    async def _ask_patiently(
-        self, speaker: Candidate, question: Callable[[ToolSet], Question], hear: Hear = None
+    async def _ask_with_retries(
+        self, model: ModelChoice, question: Callable[[ToolSet], Question], hear: Hear = None
     ) -> Reply | Fault:
         waits = list(RETRY_WAITS)
         while True:
             self._record.require_budget()
             answer = await self._worker.ask(
-                speaker.endpoint, question(speaker.offer), hear, partial(self._spend, speaker)
+                model.endpoint, question(model.toolset), hear, partial(self._spend, model)
             )
             self._reached |= answer["kind"] != "unreachable"
             if answer["kind"] == "reply" or answer["kind"] not in _RETRIED or not self._reached:
                 return answer
             if answer["kind"] == "search_refused":
-                if not (offer := speaker.offer.without_own_search()):
+                if not (toolset := model.toolset.without_own_search()):
                     return answer
-                speaker.offer = offer
+                model.toolset = toolset
                 self._note(answer, "Going on without the provider's web search.")
                 continue
             if not waits:
@@ -154,7 +222,7 @@ class Panel:
     def _note(self, fault: Fault, then: str) -> None:
         self._record.log("note", f"{fault['cause']} {then}")
 
-    def _spend(self, speaker: Candidate, paid: Paid) -> None:
+    def _spend(self, model: ModelChoice, paid: Cost) -> None:
         before, cost = self._usage, paid["cost_usd"]
         usage = self._usage = Usage(
             input_tokens=before.input_tokens + paid["input_tokens"],
@@ -165,7 +233,7 @@ class Panel:
         self._saved_tokens += paid["saved_tokens"]
         if self._saved_tokens:
             usage = CachedUsage(**dict(usage), saved_tokens=self._saved_tokens)
-        self._record.spend(speaker.endpoint.name, usage)
+        self._record.spend(model.endpoint.name, usage)
 
 
 def refuse_empty(answer: Reply | Fault, endpoint: Endpoint) -> Reply | Fault:

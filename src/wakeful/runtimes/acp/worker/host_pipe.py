@@ -1,4 +1,4 @@
-"""One run's line to the host, which holds the agent's pipes."""
+"""One run's messages to and from the host, which holds the agent's stdin and stdout."""
 
 import asyncio
 import itertools
@@ -8,24 +8,24 @@ from typing import Any
 from wakeful.runtimes.acp.wire import Event
 
 
-class Line:
+class HostPipe:
     """Carries events to the host in order. It is also the ACP library's Transport."""
 
     def __init__(self) -> None:
-        self.heard: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
+        self.incoming: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
         self._events: list[Event] = []
         self._news = asyncio.Event()
         self._numbers = itertools.count()
         self._asked: dict[int, asyncio.Future[Any]] = {}
 
-    def tell(self, kind: Any, body: object, number: int | None = None) -> None:
+    def notify(self, kind: Any, body: object, number: int | None = None) -> None:
         self._events.append(Event(kind=kind, body=body, number=number))
         self._news.set()
 
     async def ask(self, kind: Any, body: object) -> Any:
         number = next(self._numbers)
         self._asked[number] = asyncio.get_running_loop().create_future()
-        self.tell(kind, body, number)
+        self.notify(kind, body, number)
         try:
             return await self._asked[number]
         finally:
@@ -42,10 +42,10 @@ class Line:
         return events
 
     async def send(self, message: dict[str, Any]) -> None:
-        self.tell("write", json.dumps(message))
+        self.notify("write", json.dumps(message))
 
     async def receive(self) -> dict[str, Any] | None:
-        return await self.heard.get()
+        return await self.incoming.get()
 
     async def close(self) -> None:
-        self.heard.put_nowait(None)
+        self.incoming.put_nowait(None)
