@@ -11,7 +11,7 @@ from wakeful.engine.running.job import Toolkit
 from wakeful.engine.running.live import LiveRun
 from wakeful.engine.transitions.start import Started
 from wakeful.errors import WakefulError, did_you_mean
-from wakeful.operations.callers.access import TRIGGER_TEST, is_of_use, may_call
+from wakeful.operations.callers.access import TRIGGER_TEST, is_usable_by, may_call
 from wakeful.operations.declare import Call, Operation
 from wakeful.operations.finding import every_operation
 from wakeful.operations.perform import perform
@@ -54,7 +54,7 @@ async def _use(call: Call, arguments: dict[str, Any]) -> str:
     name, offered = name_in(arguments), [it for it in await every_operation() if it.for_runs]
     if asks_for_help(name):
         assert call.run is not None
-        usable = [it for it in offered if may_call(call, it) and is_of_use(call.run, it)]
+        usable = [it for it in offered if may_call(call, it) and is_usable_by(call.run, it)]
         return help_on(name, usable)
     # Any other is refused by name, with the reason.
     operation = find(name, offered)

@@ -42,9 +42,9 @@ async def perform(
     access.require_callable(call, operation)
     fields: Any = operation.validate(given)
     if call.run is not None:
-        await _admit_run(call.run, operation, fields)
+        await _prepare_for_run(call.run, operation, fields)
     if paired.names_remote(operation, fields):
-        # The device keeps the idempotency key, as only it knows what a lost answer was.
+        # The device keeps the idempotency key, as only it can repeat an answer that was lost.
         relay = paired.relay_for(call, operation, key)
         return await _do(call, replace(operation, handler=relay), fields)
     if call.run is not None or call.is_limited:
@@ -60,8 +60,8 @@ async def perform(
     return await _do(call, operation, fields)
 
 
-async def _admit_run(run: LiveRun, operation: Operation, fields: Any) -> None:
-    if "origin" in operation.input.model_fields:  # Times mean what they mean to its task.
+async def _prepare_for_run(run: LiveRun, operation: Operation, fields: Any) -> None:
+    if "origin" in operation.input.model_fields:  # It gives times in its task's zone.
         fields.origin = (fields.origin or Origin()).model_copy(update={"zone": run.started.spec.tz})
     if not operation.changes_something:
         return
@@ -86,8 +86,8 @@ def _authorise(tx: Reader, call: Call, operation: Operation, fields: Any) -> Non
         if operation.on_task == "manages" and call.run is not None:
             limits.require_manageable(tx, call.run, task, operation.name)
     if call.is_limited:
-        access.require_sight_of_turn(tx, call, operation, fields)
-    if call.is_confined and operation.name == "task trigger test":
+        access.require_scope_for_run(tx, call, operation, fields)
+    if call.is_confined and operation.name == access.TRIGGER_TEST:
         raise limits.unconfined_only()
     if call.is_limited and operation.name in ("task update", "task webhook"):
         call.services[TokenLimits].require_within(tx, call, task_in_reach(tx, None, fields.id).spec)
@@ -97,12 +97,8 @@ async def _do(call: Call, operation: Operation, fields: Any) -> Model:
     reply = await relay.handle(call, operation, fields)
     is_part = getattr(reply, "upload", None)  # Only the last request of an upload stores.
     if operation.changes_something and not (is_part or call.is_trial):
-        change = Change(
-            at=call.now(),
-            actor=call.actor,
-            operation=operation.name,
-            subject=_subject(reply, fields),
-        )
+        subject = _subject(reply, fields)
+        change = Change(at=call.now(), actor=call.actor, operation=operation.name, subject=subject)
         await call.write(lambda tx: tx.changes.note(change))
     return reply
 
@@ -115,6 +111,7 @@ def _subject(reply: Model, fields: Any) -> str | None:
 
 
 async def _once(call: Call, operation: Operation, fields: Any, key: str) -> Model:
+    """Do the operation, or give the stored reply if this idempotency key was used before."""
     now = call.now()
     folder = origin.folder if (origin := getattr(fields, "origin", None)) else None
     chosen = fields.model_dump_json(exclude={"origin", "idempotency_key"})

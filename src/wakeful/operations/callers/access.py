@@ -1,4 +1,4 @@
-"""Who a caller is, and which operations a token's scopes and agents open to it."""
+"""Which operations a token or a run may call, and about which tasks, sessions and runs."""
 
 from importlib import import_module
 from typing import Any, cast, get_args
@@ -13,7 +13,7 @@ from wakeful.ledger.transaction import Reader
 from wakeful.operations import declare
 from wakeful.operations.declare import Call, Operation
 
-# By an operation's first word: the scope that may change such things. Any other is admin's alone.
+# The scope that may change things, by an operation's first word. Any other group needs `admin`.
 _CHANGED_BY: dict[str, Scope] = {
     **dict.fromkeys(("task", "run", "notebook", "pause", "resume", "template"), "tasks"),
     **dict.fromkeys(("session", "goal"), "sessions"),
@@ -23,8 +23,9 @@ _ADMINS_ALONE = {"task draft", "task discuss", "task confirm", "session delete"}
 _NEEDED_BY_ALL = {"status", "agent", "runtime"}
 _READABLE = {"usage", "delivery", "memory", "profile", "skill", "thing"}
 ONLY_LOOKS = {"task preview", "task trigger validate", *declare.ONLY_LOOKS}  # TEMPORARY
-# These name no one agent, and keep to a tied token's agents by themselves.
-_SELF_LIMITING = {
+_TAKE_AN_ID = ("task", "notebook", "run", "session", "goal", "agent")
+# Open to a token that is tied to agents even if they name none, as they filter by its agents.
+_FILTER_BY_AGENT = {
     *("task add", "task create-direct", "task list", "task preview", "task trigger validate"),
     *("session start", "goal create", "agent list", "runtime list", "runtime describe"),
     *("task calendar", "task overview", "task refusals"),
@@ -36,12 +37,12 @@ _OPEN_TO_OUTSIDERS_RUN = {
 }
 """All that a run may call if a limited token wrote its words, and only about its own task."""
 TRIGGER_TEST = "task trigger test"
-_REHEARSED = ("notebook ", "memory ", "thing ", "task comment", "task exit", TRIGGER_TEST)
-DEEPEST = 2
+_OPEN_TO_TRIALS = ("notebook ", "memory ", "thing ", "task comment", "task exit", TRIGGER_TEST)
+_MOST_DEPTH = 2  # How long a chain of tasks may be in which each enabled the next.
 
 
 def scopes_for(operation: Operation) -> set[Scope]:
-    """Any one of these opens the operation."""
+    """A token needs any one of these to call the operation."""
     group = operation.name.partition(" ")[0]
     scopes: set[Scope] = {"admin"}
     if operation.admin_only or operation.name in _ADMINS_ALONE:  # TEMPORARY: the second
@@ -77,10 +78,10 @@ def may_call(call: Call, operation: Operation) -> bool:
 
 
 def _suits_tied_token(operation: Operation) -> bool:
-    """Whether `require_in_reach` can ever let it through."""
+    """Whether some input to the operation could pass `require_in_reach`."""
     group, fields = operation.name.partition(" ")[0], operation.input.model_fields.keys()
-    by_id = group in ("task", "notebook", "run", "session", "goal", "agent") and "id" in fields
-    return by_id or operation.name in _SELF_LIMITING or not fields.isdisjoint({"agent", "task"})
+    by_id = group in _TAKE_AN_ID and "id" in fields
+    return by_id or operation.name in _FILTER_BY_AGENT or not fields.isdisjoint({"agent", "task"})
 
 
 def may_ever_call(call: Call, operation: Operation) -> bool:
@@ -94,7 +95,7 @@ def require_callable(call: Call, operation: Operation) -> None:
     if call.run is not None and call.run.started.drafting:
         why = msg("A discussion changes nothing. Call propose_task, and the person can confirm it.")
     elif call.run is not None:
-        who = "A run that an outside caller worded" if operation.for_runs else "A run"
+        who = msg("A run that an outside caller worded") if operation.for_runs else msg("A run")
         why = msg(
             "{who} may not use `{name}`. Say in its result what the owner should do.",
             who=who,
@@ -113,34 +114,26 @@ def require_callable(call: Call, operation: Operation) -> None:
 
 
 def require_in_reach(tx: Reader, call: Call, operation: Operation, given: Any) -> None:
-    """For a token that is tied to agents, whatever belongs to another does not exist."""
-    group, agents = operation.name.partition(" ")[0], call.agents
+    """To a token that is tied to agents, report whatever belongs to another as not found."""
+    group, id = operation.name.partition(" ")[0], getattr(given, "id", None)
     named = {kind: getattr(given, kind, None) for kind in ("agent", "task")}
-    if group in ("task", "notebook", "run", "session", "goal", "agent"):
-        named["task" if group == "notebook" else group] = getattr(given, "id", None) or named.get(
-            group
-        )
+    if group in _TAKE_AN_ID:
+        named["task" if group == "notebook" else group] = id or named.get(group)
     if group == "goal":
         named["session"] = getattr(given, "session", None)
-    if not any(named.values()) and operation.name not in _SELF_LIMITING:
-        message = msg(
-            "This token is tied to agents, and may ask only about their tasks and sessions."
+    if not any(named.values()) and operation.name not in _FILTER_BY_AGENT:
+        raise WakefulError(
+            "forbidden",
+            "This token is tied to agents, and may ask only about their tasks and sessions.",
         )
-        raise WakefulError("forbidden", message)
-    for kind, reference in named.items():
-        if reference is not None and _agent_of(tx, call, kind, reference, given) not in (
-            agents or ()
-        ):
-            raise WakefulError(
-                f"{kind}_not_found",
-                "No {kind} has the id or name {reference!r}.",
-                kind=kind,
-                reference=reference,
-            )
+    for kind, it in named.items():
+        if it is not None and _agent_of(tx, call, kind, it, given) not in (call.agents or ()):
+            message = msg("No {kind} has the id or name {reference!r}.", kind=kind, reference=it)
+            raise WakefulError(f"{kind}_not_found", message)
 
 
-def require_sight_of_turn(tx: Reader, call: Call, operation: Operation, given: Any) -> None:
-    """A turn belongs to its session and a review quotes sessions, so both need that scope."""
+def require_scope_for_run(tx: Reader, call: Call, operation: Operation, given: Any) -> None:
+    """A session's turn, or a review's run, holds a session's words and so needs `sessions`."""
     if call.token and operation.name.startswith("run ") and "sessions" not in call.token.scopes:
         may_read = operation.reads and "read" in call.token.scopes
         task_id = None if may_read else find_run(tx, given.id).task_id
@@ -170,23 +163,24 @@ def _agent_of(tx: Reader, call: Call, kind: str, reference: str, given: Any) -> 
 
 
 def is_attended(run: LiveRun) -> bool:
+    """Whether the run answers a person's message, so that somebody is watching it."""
     return run.started.run.cause is Cause.MESSAGE
 
 
 def may_enable(run: LiveRun) -> bool:
     task = run.started.task
     return is_attended(run) or (
-        task is not None and task.spec.can_schedule and task.depth < DEEPEST
+        task is not None and task.spec.can_schedule and task.depth < _MOST_DEPTH
     )
 
 
 def suits_trial(operation: Operation) -> bool:
-    """Whether it changes nothing, or can be answered with nothing kept."""
-    return not operation.changes_something or operation.name.startswith(_REHEARSED)
+    """Whether a trial may call it: it changes nothing, or can answer and then roll back."""
+    return not operation.changes_something or operation.name.startswith(_OPEN_TO_TRIALS)
 
 
-def is_of_use(run: LiveRun, operation: Operation) -> bool:
-    """False for an operation that is open to runs, but would always refuse this one."""
+def is_usable_by(run: LiveRun, operation: Operation) -> bool:
+    """False if the operation is open to runs, but would always refuse this run."""
     started, name = run.started, operation.name
     if started.is_trial and not suits_trial(operation):
         return False

@@ -3,4 +3,3 @@
 from wakeful.operations.callers.access import TRIGGER_TEST as TRIGGER_TEST
 from wakeful.operations.callers.access import forbidden as forbidden
 from wakeful.operations.callers.access import is_attended as is_attended
-from wakeful.operations.callers.access import is_of_use as is_of_use

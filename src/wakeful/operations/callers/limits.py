@@ -49,12 +49,11 @@ class Defaults:
 
     def with_settings(self, spec: TaskSpec) -> TaskSpec:
         budgets = [str(it) for it in self.budgets.of_task(spec).values()]
-        return spec.model_copy(
-            update={"deliver": self.routes.for_results(spec), "budgets": budgets}
-        )
+        deliver = self.routes.for_results(spec)
+        return spec.model_copy(update={"deliver": deliver, "budgets": budgets})
 
     def in_effect(self, tx: Reader, spec: TaskSpec) -> TaskSpec:
-        """An agent's `full` counts even for a confined task, so that its maker is told."""
+        """Adds its agent's mode too. `full` counts even if confined, so that the caller is told."""
         agent = tx.agents.get(agent_id_of(spec.workspace))
         mode = with_defaults(spec.model_copy(update={"confined": False}), agent).permission_mode
         return self.with_settings(spec.model_copy(update={"permission_mode": mode}))
@@ -72,9 +71,7 @@ class RunLimits:
         held = _held(run, spec, self.defaults.with_settings(run.started.spec))
         wanted = self.defaults.grants(tx, spec)
         added = wanted.beyond(self.defaults.grants(tx, base)) if base.action else wanted.values
-        _refuse(
-            held, [it for it in wanted.beyond(held) if it in added or not held.rules[it].may_stay]
-        )
+        _require_held(held, wanted, added)
 
     def inherit(
         self, tx: Reader, run: LiveRun, spec: TaskSpec, chosen: Collection[str]
@@ -97,11 +94,9 @@ def require_manageable(tx: Reader, run: LiveRun, task: Task, operation: str) -> 
         require_within(run, with_defaults(task.spec, tx.agents.get(task.agent_id)))
     if is_attended(run):
         return
-    is_unstarted = operation == "task update" and task.status is TaskStatus.TODO
-    allowed = (
-        may_enable(run) or is_unstarted or operation in ("task stop", "task archive", TRIGGER_TEST)
-    )
-    if task.made_by != run.started.owner_id or not allowed:
+    is_harmless = operation in ("task stop", "task archive", TRIGGER_TEST)
+    edits_todo = operation == "task update" and task.status is TaskStatus.TODO
+    if task.made_by != run.started.owner_id or not (may_enable(run) or is_harmless or edits_todo):
         raise forbidden(
             "With nobody watching, a run may only edit, test, stop or archive the tasks that it "
             "made, and may enable them only with --can-schedule"
@@ -110,12 +105,11 @@ def require_manageable(tx: Reader, run: LiveRun, task: Task, operation: str) -> 
 
 def require_within(run: LiveRun, spec: TaskSpec) -> None:
     """Refuse an existing task that has a grant which the run lacks. Give its agent's defaults."""
-    held = _held(run, spec, run.started.spec)
-    _refuse(held, [it for it in Grants.of(spec).beyond(held) if not held.rules[it].may_stay])
+    _require_held(_held(run, spec, run.started.spec), Grants.of(spec), ())
 
 
 def _held(run: LiveRun, spec: TaskSpec, own: TaskSpec) -> Grants:
-    """What a run may give to this task."""
+    """The grants that a run whose spec is `own` may give to the task with this `spec`."""
     caller = Caller.ATTENDED if is_attended(run) else Caller.NONE
     if own.mode == "full":
         caller |= Caller.FULL | (Caller.FULL_SHELL if own.may_use("shell") else Caller.NONE)
@@ -126,11 +120,12 @@ def _held(run: LiveRun, spec: TaskSpec, own: TaskSpec) -> Grants:
     return held.freed("worktree", *(["workspace"] if can_write else []))
 
 
-def _refuse(held: Grants, options: list[str]) -> None:
-    for name in options:
-        raise forbidden(
-            msg("A run may not give or manage {what} beyond its own", what=held.rules[name].what)
-        )
+def _require_held(held: Grants, wanted: Grants, added: Collection[str]) -> None:
+    """A grant that the run lacks passes only if it was there already, and its rule lets it stay."""
+    for name in wanted.beyond(held):
+        if name in added or not held.rules[name].may_stay:
+            what = held.rules[name].what
+            raise forbidden(msg("A run may not give or manage {what} beyond its own", what=what))
 
 
 @dataclass
@@ -170,14 +165,13 @@ class TokenLimits:
     ) -> None:
         """Refuse a spec with a grant that the token lacks. `old` is the spec before its edit."""
         if spec.review:
-            raise _admin_only("give or word a task that has a review's powers")
+            raise _admin_only(msg("give or word a task that has a review's powers"))
         if call.is_confined and spec.has_local_checks:
             raise unconfined_only()
         held = self._held(tx, call, spec)
         if call.is_confined:  # It can name any public host, so one that the owner allowed may stay.
-            held.values["allow_host"] = [
-                it for it in (old or spec).allow_host if covers([ANY_HOST], it)
-            ]
+            allowed = (old or spec).allow_host
+            held.values["allow_host"] = [it for it in allowed if covers([ANY_HOST], it)]
         for name in self.defaults.grants(tx, spec).beyond(held):
             if (rule := held.rules[name]).free_for & Caller.UNCONFINED_TOKEN:
                 raise unconfined_only()
@@ -195,7 +189,7 @@ class TokenLimits:
             raise _admin_only(msg("loosen this task's {option}", option=flag(name)))
 
     def _held(self, tx: Reader, call: Call, spec: TaskSpec) -> Grants:
-        """A token has what a task with no flags has, and its own channels."""
+        """The token's grants: those of a task with no flags, and its own channels."""
         assert call.token is not None
         own = self.defaults.with_settings(TaskSpec(name=""))
         own.deliver = [*own.channels, *call.token.channels]

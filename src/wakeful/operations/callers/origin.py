@@ -46,7 +46,7 @@ def current_workspace(
     folder = call.workspace or (here and here.folder)
     if not (folder and os.path.isabs(folder) and os.path.isdir(folder)):
         return None, None
-    # An agent let loose in one of these would have everything that the person owns.
+    # As a workspace, any of these would give an agent everything that the person owns.
     too_wide = {"/", os.path.realpath(os.path.expanduser("~")), here and here.home}
     real = Path(folder).resolve()
     nearest_first = [
@@ -102,6 +102,6 @@ def absolute_path(path: str) -> str:
 
 
 def _on_this_machine(call: Call, origin: Origin | None) -> Origin | None:
-    # The name tells an SSH tunnel from a local caller; the address tells two namesakes apart.
+    # The name rules out an SSH tunnel, and the address another machine of the same name.
     here = origin is not None and call.same_machine and origin.machine == socket.gethostname()
     return origin if here else None

@@ -89,7 +89,7 @@ async def create(
     for scope in {"admin", "records"}.intersection(given.scopes if given.agents else ()):
         raise WakefulError(
             "option_conflict",
-            "The scope {scope} reaches what belongs to no agent, so --agent would not hold.",
+            "The scope {scope} reaches what belongs to no agent, so {--agent} would not hold.",
             scope=scope,
         )
     secret, now = f"wk_{secrets.token_urlsafe(32)}", call.now()

@@ -19,13 +19,13 @@ from wakeful.domain.spec import BUILTIN, TaskSpec, is_reworded
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckFailed, Trigger, Watch
 from wakeful.domain.types import option
-from wakeful.engine.commands import Commands
+from wakeful.engine.commands import Changed, Commands
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.engine.preparing.confinement import policy_of_checks
 from wakeful.engine.transitions.followers import refuse_cycle
 from wakeful.engine.transitions.start import session_spec
-from wakeful.errors import WakefulError, msg
+from wakeful.errors import Message, WakefulError, msg
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers import origin
 from wakeful.operations.callers.access import may_enable
@@ -56,6 +56,9 @@ class CreateTask(Repeatable, TaskChoices):
     name: Short = option("A name to know it by.", "NAME", default=...)
 
 
+NewTask = AddTask | CreateTask
+
+
 class UpdateTask(TaskChoices, NamedTask):
     name: Short | None = option("A new name.", "NAME")
     clear: list[Short] | None = option(
@@ -76,12 +79,7 @@ class Specs:
     token_limits: TokenLimits
 
     def new_task(
-        self,
-        call: Call,
-        tx: Reader,
-        given: AddTask | CreateTask,
-        now: datetime,
-        id: str | None = None,
+        self, call: Call, tx: Reader, given: NewTask, now: datetime, id: str | None = None
     ) -> Task:
         """The task that the choices make. It is not vetted, armed or stored yet."""
         zone = call.run.started.spec.tz if call.run else origin.default_zone(given.origin, given.tz)
@@ -149,7 +147,7 @@ class Specs:
         return spec
 
     async def vet(self, old: TaskSpec, spec: TaskSpec) -> None:
-        """Refuse now what could only ever fail later."""
+        """Refuse a spec that could never run. A name or check that `old` had is not looked up."""
         with at_fault("runtime"):
             runtime = self.runtimes[spec.runtime]
         runtime.vet(spec)
@@ -211,7 +209,7 @@ class Specs:
     def _bind(
         self, call: Call, tx: Reader, spec: TaskSpec, base: TaskSpec, given: TaskChoices
     ) -> None:
-        """A task that speaks in an existing session takes that session's configuration."""
+        """Give a task that runs in an existing session that session's configuration."""
         if spec.session == "current":
             spec.session = call.run.recorder.run.session_id if call.run else None
         if spec.session is None:
@@ -263,13 +261,7 @@ class Authoring:
     receipts: Receipts
 
     async def create(
-        self,
-        call: Call,
-        given: AddTask | CreateTask,
-        operation: str,
-        *,
-        enable: bool,
-        id: str | None = None,
+        self, call: Call, given: NewTask, name: str, *, enable: bool, id: str | None = None
     ) -> TaskReply:
         now = call.now()
         task = await call.read(lambda tx: self.specs.new_task(call, tx, given, now, id))
@@ -278,7 +270,7 @@ class Authoring:
         withheld = enable and call.run is not None and not may_enable(call.run)
         self.specs.make_managed_workspace(task)  # Before a first slot can come.
         task = await self.commands.create(task, enable=enable and not withheld)
-        reply = await self._reply(call, operation, task, given, changed=True, read=True)
+        reply = await self._reply(call, name, Changed(task, True), given, read=True)
         if withheld:
             why = msg(
                 "A run that nobody is watching made it, so it waits for its owner's "
@@ -303,9 +295,7 @@ class Authoring:
 
         done = await self.commands.edit(old.id, revise)
         rewatched = done.task.spec.watch != old.spec.watch
-        return await self._reply(
-            call, "update", done.task, given, changed=done.changed, read=rewatched
-        )
+        return await self._reply(call, "update", done, given, read=rewatched)
 
     async def _mark_session(self, call: Call, spec: TaskSpec) -> None:
         """Mark the session that a limited token's task will speak in, before it can."""
@@ -318,26 +308,31 @@ class Authoring:
             await call.write(mark)
 
     async def _reply(
-        self, call: Call, name: str, task: Task, given: TaskChoices, *, changed: bool, read: bool
+        self, call: Call, name: str, done: Changed, given: TaskChoices, *, read: bool
     ) -> TaskReply:
-        self.specs.make_managed_workspace(task)
+        """`read` has the task's watch read its target now, so that the receipt can warn."""
+        self.specs.make_managed_workspace(task := done.task)
         if read:
             await self.dispatcher.read_first(task)
-        reply = await self.receipts.reply(name, task, changed=changed)
+        reply = await self.receipts.after(name, done)
         if "name" in given.model_fields_set:
             reply.receipt.warnings += await _namesake_warnings(call, task)
         reply.webhook = self.receipts.webhook(task) if given.on_webhook and not call.run else None
         return reply
 
 
-async def _namesake_warnings(call: Call, task: Task) -> list[str]:
-    """Mending a mistake by typing `task add` again leaves both tasks running."""
+async def _namesake_warnings(call: Call, task: Task) -> list[Message]:
+    """Warn of a task with the same name, since repeating `task add` leaves both running."""
     named = await call.read(
         lambda tx: tx.tasks.named(task.spec.name, 2, call.own_profile, call.agents)
     )
     return [
-        f"{other.id} ({other.status}) has this name too, so commands now need an id. "
-        f"If this task replaces it: `wakeful task delete {other.id}`."
+        msg(
+            "{id} ({status}) has this name too, so commands now need an id. "
+            "If this task replaces it: `wakeful task delete {id}`.",
+            id=other.id,
+            status=other.status,
+        )
         for other in named
         if other.id != task.id
     ][:1]

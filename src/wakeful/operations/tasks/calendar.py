@@ -112,7 +112,7 @@ async def calendar(call: Call, given: AskCalendar) -> Calendar:
 def _slots(
     tx: Reader, task: Task, pauses: list[Pause], start: datetime, end: datetime
 ) -> list[Slot] | None:
-    """None if the task is frequent."""
+    """A task's past and planned slots in the period, or None if there are too many to list."""
     schedule, name = task.schedule, task.spec.name
     since = max(start, task.created_at) - MILLISECOND
     soon = list(islice(schedule.starting(schedule.after(since)), MOST_IN_A_DAY + 1))
@@ -137,7 +137,7 @@ def _slots(
 
 
 def _as_at(task: Task, moment: datetime) -> Task:
-    """The task as it will stand at `moment`, if each slot until then has a run."""
+    """The task as it will be at `moment`, if each slot until then has a run."""
     if task.next_slot is None or task.next_slot >= moment:
         return task
     slot, executions = task.schedule.after(moment - MILLISECOND), task.executions

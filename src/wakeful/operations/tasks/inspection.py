@@ -179,7 +179,7 @@ async def preview(call: Call, given: Preview) -> Times:
         enabled = task.status is TaskStatus.RUNNING
         zone = canonical_zone(given.tz or task.spec.tz)
         after = parse_time(given.after, zone, now) if given.after else now
-        _rehearse(task, compose(task.spec, given, min(now, after)), now, after)
+        _set_as_enabled(task, compose(task.spec, given, min(now, after)), now, after)
         if given.id is None and not task.spec.is_scheduled:
             raise WakefulError(
                 "input_invalid", msg("Name a task, or give {--cron}, {--every} or {--at}.")
@@ -191,8 +191,8 @@ async def preview(call: Call, given: Preview) -> Times:
     return await call.read(read)
 
 
-def _rehearse(task: Task, spec: TaskSpec, now: datetime, after: datetime) -> None:
-    """Make a copy of a task stand as it would at `after`, with this spec and enabled."""
+def _set_as_enabled(task: Task, spec: TaskSpec, now: datetime, after: datetime) -> None:
+    """Change an unsaved copy of a task to how it would be at `after`, enabled with this spec."""
     if task.status not in (TaskStatus.RUNNING, TaskStatus.STOPPED):
         task.anchor, task.executions = lifecycle.create(spec, now).anchor, 0
     lifecycle.revise(task, spec, now)
@@ -248,7 +248,7 @@ async def timeline(call: Call, given: AskTimeline) -> Timeline:
         until = max(ends) if ends and given.cursor else max([now, *ends])
         checks = tx.history.checks(task.id, until, most_others)
         since = min([it.at for it in (*page.items, *checks)], default=task.created_at)
-        # It starts where both kinds are whole, since a gap would say that nothing happened.
+        # Start where neither runs nor checks are cut off, or a gap would look like idleness.
         if page.next_cursor:
             since = min(it.at for it in page.items)
         if len(checks) == most_others:

@@ -1,8 +1,8 @@
 """Recording the hosts that a task or a session names, which its commands may then reach.
 
-Only words that the owner gives count, and only as they are given. So nothing that a run or a
-token wrote earlier, in a prompt or in `.git/config`, is listed by some later save. To give a
-workspace is to give its git remotes.
+A host counts only if the owner names it in the request being saved. So one that a run or a token
+wrote earlier, in a prompt or in `.git/config`, is not picked up by a later save. When the owner
+gives a workspace, its git remotes count as named.
 """
 
 import os
@@ -46,7 +46,7 @@ def after_save(
 def after_owners_save(
     find_remotes: Callable[[str], Remotes], old: TaskSpec, spec: TaskSpec, said: Collection[str]
 ) -> list[str]:
-    """`said` are the options that the owner has just given."""
+    """The named hosts after a save by the owner, who has just given the options in `said`."""
     if not _uses_hosts(spec):
         return []
     remotes = find_remotes(spec.workspace)
@@ -56,7 +56,7 @@ def after_owners_save(
     if not (others := {*old.named_hosts} - {*named}):
         return named
     kept = others & {*hosts_named_by(spec), *remotes.hosts}
-    # Its maker's hosts are not in its words, and another host's folder cannot be read from here.
+    # Keep what cannot be found again: hosts inherited from a run, or from a folder elsewhere.
     is_inherited = old.confined and not any(name in said for name in (*NAMING, "workspace"))
     is_elsewhere = spec.workspace == old.workspace and not os.path.isdir(spec.workspace)
     if is_inherited or is_elsewhere:
@@ -65,7 +65,7 @@ def after_owners_save(
 
 
 def require_still_watchable(old: TaskSpec, spec: TaskSpec) -> None:
-    """A confined caller's words confine a task's watch, which must not break it in passing."""
+    """A confined caller's edit confines the watch. Refuse it if the watch would lose its host."""
     assert spec.watch is not None
     if spec.has_local_checks:  # Such a caller can edit only those that are confined already.
         return
@@ -140,7 +140,7 @@ async def record_for_older_tasks(ledger: Ledger | Engine, home: Home | None = No
 
 
 def _owners_words(task: Task) -> Collection[str]:
-    """The options of an older task that no run or token can have worded for another."""
+    """The options of an older task whose text can only have come from whoever made it."""
     if task.is_made_by_run:
         return ()
     return ("watch",) if task.spec.outsider and task.made_by == "owner" else NAMING

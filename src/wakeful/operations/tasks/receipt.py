@@ -151,50 +151,51 @@ class TaskWarnings:
         warnings += placement + checked.warnings
         warnings += await asyncio.to_thread(list, confinement.advice(self.home, checked.spec))
         spec = task.spec
-        warnings += [f"Lost in its import: {loss}" for loss in spec.losses]
-        for name in (it for it in spec.channels if self.routes.channels.get(it) is None):
-            warnings.append(f"Its channel does not exist yet: `wakeful channel add {name} URL`.")
+        warnings += [msg("Lost in its import: {loss}", loss=loss) for loss in spec.losses]
+        warnings += [
+            msg("Its channel does not exist yet: `wakeful channel add {name} URL`.", name=name)
+            for name in spec.channels
+            if self.routes.channels.get(name) is None
+        ]
         if is_new:
             warnings += await asyncio.to_thread(list, prompt_warnings(spec))
             warnings += _drift_warnings(spec)
             warnings += await asyncio.to_thread(list, remote_warnings(self.home, checked.spec))
+        return [*warnings, *self._about_runs(task, around), *self.engine.warnings()]
+
+    def _about_runs(self, task: Task, around: Surroundings) -> Iterator[str]:
+        spec = task.spec
         speaks = spec.message or spec.hold != "never" or spec.deliver_when != "always"
         if speaks and not spec.review and not self.routes.for_results(spec):
-            warnings.append(
-                msg("Its results go nowhere. Add {--deliver} CHANNEL, or set default_deliver.")
-            )
+            yield msg("Its results go nowhere. Add {--deliver} CHANNEL, or set default_deliver.")
         if spec.prompt is not None:
             pressing = self.budgets.pressing(task.id, spec, Spend(), around.now)
-            warnings += [str(standing) for standing in pressing if standing.whose == task.id]
+            yield from (str(standing) for standing in pressing if standing.whose == task.id)
         if owed := around.owed.get(task.id):
-            warnings.append(_say_owed(task, owed))
+            yield _say_owed(task, owed)
         last = around.latest.get(task.id)
         if last and last.usage and last.usage.cost_usd is None and "usd" in "".join(spec.budgets):
-            warnings.append(
-                f"{last.model} has no known price, so only a budget in tokens limits it."
+            model = last.model
+            yield msg(
+                "{model} has no known price, so only a budget in tokens limits it.", model=model
             )
         if task.backoff_until and task.backoff_until > around.now:
             until = say_time(task.backoff_until, spec.tz)
-            warnings.append(
-                msg("Its model keeps failing, so its slots are skipped until {time}.", time=until)
-            )
+            yield msg("Its model keeps failing, so its slots are skipped until {time}.", time=until)
         if trouble := self.dispatcher.trouble:
-            warnings.append(msg("It will not fire: {why}", why=trouble.message))
+            yield msg("It will not fire: {why}", why=trouble.message)
         if task.last_slot and task.is_ahead_of(around.now):
-            warnings.append(
-                f"Its slots are on record up to {say_time(task.last_slot, task.spec.tz)}, and none "
-                f"runs twice. If the clock was wrong then, use `wakeful task rerun {task.id}`."
+            yield msg(
+                "Its slots are on record up to {time}, and none runs twice. If the clock was wrong "
+                "then, use `wakeful task rerun {id}`.",
+                time=say_time(task.last_slot, spec.tz),
+                id=task.id,
             )
-        if pause := pause_at(around.now, task, around.pauses):
-            warnings.append(
-                msg(
-                    "It is paused until {time}. Slots before then are skipped.",
-                    time=say_time(pause.until, spec.tz),
-                )
-                if pause.until
-                else msg("It is paused until `wakeful resume`. Slots before then are skipped.")
-            )
-        return warnings + self.engine.warnings()
+        if (pause := pause_at(around.now, task, around.pauses)) and pause.until:
+            until = say_time(pause.until, spec.tz)
+            yield msg("It is paused until {time}. Slots before then are skipped.", time=until)
+        elif pause:
+            yield msg("It is paused until `wakeful resume`. Slots before then are skipped.")
 
     def about_waking(self, tx: Reader, task: Task, now: datetime) -> Iterator[str]:
         """Why its checks or events may not start a run."""
@@ -210,10 +211,12 @@ class TaskWarnings:
                 time=until,
                 why=state.last_error.message,
             )
-        if spec.after_task is not None and tx.tasks.get(spec.after_task) is None:
-            yield f"The task that it follows, {spec.after_task}, is deleted. Change --after-task."
+        if (earlier := spec.after_task) and tx.tasks.get(earlier) is None:
+            yield msg(
+                "The task that it follows, {id}, is deleted. Change {--after-task}.", id=earlier
+            )
         if trouble := (self.cluster.file_troubles() | self.dispatcher.file_troubles).get(task.id):
-            yield f"Its --on-file sees nothing: {trouble}"
+            yield msg("Its {--on-file} sees nothing: {why}", why=trouble)
         yield from refusal_warnings(tx, task, now)
 
     async def obstacles(self, tasks: list[Task]) -> list[list[str]]:
@@ -229,16 +232,10 @@ class TaskWarnings:
             spec = with_defaults(task.spec, agents.get(task.agent_id))
             if spec.workspace.endswith(task.id):  # Its own folder is made when it is stored.
                 spec = spec.model_copy(update={"workspace": self.home.folder})
-            equipment = (
-                spec.workspace,
-                spec.runtime,
-                spec.profile,
-                spec.model,
-                spec.fallback_model,
-            )
-            sender = spec.watch if spec.watch and spec.watch.secret_names else None
-            secrets = (spec.secrets, spec.env_file, spec.mode, sender)
-            kind = repr((equipment, spec.skills, secrets, spec.tools, spec.mcp))
+            agent = (spec.runtime, spec.profile, spec.model, spec.fallback_model, spec.skills)
+            secret_watch = spec.watch if spec.watch and spec.watch.secret_names else None
+            secrets = (spec.secrets, spec.env_file, spec.mode, secret_watch)
+            kind = repr((spec.workspace, agent, secrets, spec.tools, spec.mcp))
             if kind not in found:
                 found[kind] = [it.message for it in self.preflight.for_run(spec, None).problems]
             return found[kind]
@@ -271,14 +268,16 @@ def _say_owed(task: Task, owed: OwedEvents) -> str:
 
 
 def _drift_warnings(spec: TaskSpec) -> Iterator[str]:
-    """Where the slots may not be when their owner expects them."""
+    """Ways in which the slots may not fall when the owner expects them."""
     yield from uneven_steps(spec.cron or "")
     yield from filter(None, [sign_warning(spec.tz)])
     # Only an interval can say "every other Friday at 9", and it does not keep to the clock.
     if spec.every and spec.start_at and not spec.every % timedelta(days=1):
         months = (spec.start_at + timedelta(days=30 * n) for n in range(12))
         if len({it.astimezone(ZoneInfo(spec.tz)).utcoffset() for it in months}) > 1:
-            yield f"As an interval, its time of day moves when the clocks change in {spec.tz}."
+            yield msg(
+                "As an interval, its time of day moves when the clocks change in {tz}.", tz=spec.tz
+            )
 
 
 @dataclass

@@ -212,7 +212,7 @@ def _with_host(spec: Granted, host: str) -> Granted:
 
 
 def waiting_refusals(call: Call, tx: Reader, limit: int) -> Refusals:
-    """Those that were granted in some other way are passed over, so more than `limit` are read."""
+    """The refusals that still wait. It reads more than `limit`, as some were granted since."""
     now, most = call.now(), min(5 * limit, MOST_LISTED)
     found, total = tx.refusals.waiting(most, now, call.agents, with_sessions=sees_host(call))
     return _listed(tx, found, total, limit)
@@ -221,7 +221,7 @@ def waiting_refusals(call: Call, tx: Reader, limit: int) -> Refusals:
 def _listed(tx: Reader, found: list[Refusal], total: int, limit: int) -> Refusals:
     items: list[RefusalView] = []
     for refusal in found:
-        name, spec = _whose(tx, refusal)
+        name, spec = _name_and_spec(tx, refusal)
         if not any(awaits_grant(spec, it) for it in refusal.hosts):
             total -= 1
         elif len(items) < limit:
@@ -230,8 +230,8 @@ def _listed(tx: Reader, found: list[Refusal], total: int, limit: int) -> Refusal
     return Refusals(items=items, total=total)
 
 
-def _whose(tx: Reader, refusal: Refusal) -> tuple[str, TaskSpec]:
-    """Its name, and what its next run would be granted."""
+def _name_and_spec(tx: Reader, refusal: Refusal) -> tuple[str, TaskSpec]:
+    """The name of the task or session that was refused, and the spec of its next run."""
     if refusal.task_id is None:
         own = find_session(tx, refusal.session_id or "")
         return own.title, session_spec(tx, own)

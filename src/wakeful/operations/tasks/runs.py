@@ -110,12 +110,7 @@ async def list_runs(call: Call, given: ListRuns) -> RunList:
     def read(tx: Reader) -> RunList:
         task_id = None if given.id is None else find_task(tx, given.id).id
         page = tx.runs.page(task_id, given.limit, given.cursor, given.full)
-        names = tx.tasks.names([run.task_id for run in page.items])
-        sent = tx.deliveries.of_runs([run.id for run in page.items])
-        views = [
-            run_view(run, names.get(run.task_id), sent[run.id], full=given.full)
-            for run in page.items
-        ]
+        views = _views_of(tx, page.items, full=given.full)
         return RunList(items=views, next_cursor=cursor_text(page.next_cursor))
 
     return await call.read(read)
@@ -209,5 +204,10 @@ def _changes(before: Run, run: Run) -> list[str]:
 
 
 def view_of(tx: Reader, run: Run, *, full: bool = True) -> RunView:
-    name = tx.tasks.names([run.task_id]).get(run.task_id)
-    return run_view(run, name, tx.deliveries.of_runs([run.id])[run.id], full=full)
+    return _views_of(tx, [run], full=full)[0]
+
+
+def _views_of(tx: Reader, runs: list[Run], *, full: bool) -> list[RunView]:
+    names = tx.tasks.names([run.task_id for run in runs])
+    sent = tx.deliveries.of_runs([run.id for run in runs])
+    return [run_view(run, names.get(run.task_id), sent[run.id], full=full) for run in runs]

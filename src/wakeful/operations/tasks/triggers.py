@@ -140,11 +140,11 @@ async def test(call: Call, given: Test, dispatcher: Dispatcher) -> Tested:
             "input_invalid", msg("Give either a task, or --spec-file and {--workspace}.")
         )
     task = await (_checkable(call, given.id) if given.id else _unsaved_task(call, given))
-    stand_in = "checkpoint" in given.model_fields_set
+    has_checkpoint = "checkpoint" in given.model_fields_set
     try:
         checked = await dispatcher.test_check(
             task,
-            Checkpoint(value=given.checkpoint) if stand_in else None,
+            Checkpoint(value=given.checkpoint) if has_checkpoint else None,
             is_saved=given.id is not None,
             ends_with_caller=call.run is not None,  # A run that is stopped leaves nothing working.
         )
@@ -289,15 +289,15 @@ async def webhook(
 
 async def _require_usable(call: Call, secrets: Secrets, given: ShowWebhook, name: str) -> None:
     if given.rotate:
-        raise WakefulError("input_invalid", "Give --rotate or --use-secret, not both.")
-    if call.is_limited:  # It could try its guesses at any secret on the webhook.
-        raise WakefulError("forbidden", "--use-secret needs a token with the scope admin.")
+        raise WakefulError("input_invalid", msg("Give {--rotate} or {--use-secret}, not both."))
+    if call.is_limited:  # It could use the webhook to test its guesses of any secret.
+        raise WakefulError("forbidden", msg("{--use-secret} needs a token with the scope admin."))
     profile = (await call.read(lambda it: find_task(it, given.id))).spec.profile
     if name not in await asyncio.to_thread(secrets.of(profile).names):
         # What was typed is not repeated, since it may be the secret itself.
         raise WakefulError(
             "secret_not_found",
-            "--use-secret takes the name of a secret, and none has that name. Store the sender's "
-            "with `{command}` first.",
+            "{--use-secret} takes the name of a secret, and none has that name. Store the "
+            "sender's with `{command}` first.",
             command=set_command("NAME", profile),
         )

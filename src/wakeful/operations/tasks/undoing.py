@@ -91,6 +91,8 @@ class _PastRun:
 
 @dataclass
 class RunChanges:
+    """Shows and reverses the changes that a run made to files."""
+
     home: Home
     ledger: Ledger
     settings: LiveSettings
@@ -211,7 +213,7 @@ class RunChanges:
         elif run.worktree or (spec and spec.worktree and not spec.allow_write):
             why = "It had a --worktree, so your checkout is as it was. Git shows what it did there."
         elif self.cluster.is_fleet and run.host not in (None, self.identity.name):
-            why = f"Or they are, but on the host {run.host}, which does not answer."
+            why = msg("Or they are, but on the host {host}, which does not answer.", host=run.host)
         elif not settings.undo_store_mb:
             why = "The setting undo_store_mb is 0."
         elif run.started_at and run.started_at.timestamp() <= Store(self.home).expired_until:

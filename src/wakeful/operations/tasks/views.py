@@ -144,7 +144,7 @@ class Deployment(Model):
 
 
 def describe_deployment(spec: TaskSpec, runtimes: Runtimes) -> Deployment:
-    """Give the spec its agent's defaults first."""
+    """`spec` must have its agent's defaults filled in."""
     is_external = spec.prompt is not None and spec.runtime != BUILTIN
     if is_external and runtimes.is_packaged(spec.runtime):  # Never in the sandbox.
         spec = spec.model_copy(update={"permission_mode": "full"})
