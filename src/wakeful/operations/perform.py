@@ -1,7 +1,6 @@
 """How every interface calls an operation: check the caller, do it once, and record who did."""
 
 import asyncio
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 from weakref import WeakValueDictionary
@@ -20,8 +19,8 @@ from wakeful.operations.callers import access, limits
 from wakeful.operations.callers.access import suits_trial, task_in_reach
 from wakeful.operations.callers.limits import TokenLimits
 from wakeful.operations.declare import Call, Operation
-from wakeful.operations.devices import paired
 from wakeful.operations.fleet import relay
+from wakeful.operations.remote import paired
 
 KEYS_KEPT = timedelta(days=7)
 _SUBJECTS = (
@@ -44,9 +43,11 @@ async def perform(
     if call.run is not None:
         await _prepare_for_run(call.run, operation, fields)
     if paired.names_remote(operation, fields):
+        paired.require_relayable(call, operation)
+        from wakeful.operations.remote.calling import relayed  # It loads the TLS code.
+
         # The device keeps the idempotency key, as only it can repeat an answer that was lost.
-        relay = paired.relay_for(call, operation, key)
-        return await _do(call, replace(operation, handler=relay), fields)
+        return await _do(call, relayed(operation, fields, key), fields)
     if call.run is not None or call.is_limited:
         await call.read(lambda tx: _authorise(tx, call, operation, fields))
     if call.is_limited and (name := operation.name) in limits.ADDS_WORDS:
