@@ -11,6 +11,7 @@ from sqlalchemy import text
 from sqlalchemy.exc import IntegrityError
 
 from wakeful.domain import lifecycle
+from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.run import Cause, Entry, Result, RunStatus, Usage
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Pause, TaskStatus
@@ -95,6 +96,26 @@ async def test_only_one_of_many_claimants_moves_a_run(ledger):
     run.status = RunStatus.RUNNING
     tries = [ledger.write(lambda b: b.runs.save(run, was=RunStatus.QUEUED)) for _ in range(20)]
     assert sorted(await asyncio.gather(*tries)) == [False] * 19 + [True]
+
+
+@pytest.mark.parametrize(
+    ("was", "to"), [("completed", "queued"), ("cancelled", "running"), ("queued", "completed")]
+)
+async def test_a_run_makes_only_the_listed_moves(ledger, was, to):
+    run = await add_run(ledger, await add_task(ledger), status=RunStatus(was))
+    moved = replace(run, status=RunStatus(to))
+    with pytest.raises(RuntimeError, match=f"from {was} to {to}"):
+        await ledger.write(lambda tx: tx.runs.save(moved, was=run.status))
+    assert (await ledger.read(lambda tx: tx.runs.get(run.id))).status == was
+
+
+async def test_a_sent_delivery_is_never_queued_again(ledger):
+    queued = Delivery.queued("phone", "alert", "Title", "Text", NOW)
+    sent = replace(queued, status=DeliveryStatus.SENT)
+    await ledger.write(lambda tx: tx.deliveries.add(sent))
+    with pytest.raises(RuntimeError, match="from sent to queued"):
+        await ledger.write(lambda tx: tx.deliveries.save(queued, was=sent.status))
+    assert (await ledger.read(lambda tx: tx.deliveries.get(sent.id))).status == "sent"
 
 
 async def test_a_failing_write_is_undone_and_spares_those_that_share_its_commit(ledger):

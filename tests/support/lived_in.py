@@ -19,6 +19,7 @@ from wakeful.domain.types import Problem
 from wakeful.domain.verdict import Reason
 from wakeful.engine.budgets import day_of
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.schema.runs import runs as RUNS
 from wakeful.ledger.tables.spending import Charge
 
 HOUR, DAY, SECOND = timedelta(hours=1), timedelta(days=1), timedelta(seconds=1)
@@ -142,7 +143,9 @@ class _Past:
     def fail(self, run, code, message):
         run.status, run.error = RunStatus.FAILED, Problem(code=code, message=message)
         run.result = run.output = None
-        self.tx.runs.save(run, was=RunStatus.COMPLETED)
+        # No verb of the ledger's makes a completed run a failed one.
+        self.tx.connection.execute(RUNS.update().filter_by(id=run.id).values(status=run.status))
+        self.tx.runs.save(run, was=run.status)
 
     def slots(self, name, every, count):
         """Oldest first. Those that fell while the host was down are recorded as one span."""

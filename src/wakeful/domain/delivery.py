@@ -31,6 +31,31 @@ class DeliveryStatus(StrEnum):
     REJECTED = "rejected"
 
 
+DELIVERY_MOVES = {
+    DeliveryStatus.HELD: {
+        DeliveryStatus.QUEUED,  # Approved.
+        DeliveryStatus.SENT,  # Approved, and only the following tasks were waiting for it.
+        DeliveryStatus.REJECTED,  # By hand, or it expired.
+    },
+    DeliveryStatus.QUEUED: {
+        DeliveryStatus.SENDING,  # A part is about to leave, or a restore puts it in doubt.
+        DeliveryStatus.SENT,  # No part was left to send.
+        DeliveryStatus.FAILED,  # Before any part left, as when its channel is gone.
+        DeliveryStatus.REJECTED,
+    },
+    DeliveryStatus.SENDING: {
+        DeliveryStatus.SENT,
+        DeliveryStatus.QUEUED,  # To be tried again.
+        DeliveryStatus.FAILED,
+        DeliveryStatus.UNKNOWN,
+    },
+    # By hand, with `delivery resend` or `delivery resolve`.
+    DeliveryStatus.FAILED: {DeliveryStatus.QUEUED, DeliveryStatus.SENT},
+    DeliveryStatus.UNKNOWN: {DeliveryStatus.QUEUED, DeliveryStatus.SENT, DeliveryStatus.FAILED},
+}
+"""The only changes of status that the ledger stores. The other statuses are final."""
+
+
 @dataclass(kw_only=True)
 class Delivery:
     channel: str
@@ -96,21 +121,22 @@ def why_not_said(spec: TaskSpec, run: Run, last_said: str | None) -> Problem | N
     """The reason to suppress a completed run's result, if there is one."""
     repeated = digest(words_of(run).strip()) == last_said
     if not run.delivers:
-        code, message = "no_deliver", "The run was a trial, with --no-deliver."
+        code, message = "no_deliver", msg("The run was a trial, with {--no-deliver}.")
     elif not run.succeeded:
         if has_output(run) or not repeated:
             return None
-        code, message = "repeated_failure", "It failed as before, with no output. That was sent."
+        code = "repeated_failure"
+        message = msg("It failed as before, with no output. That was sent.")
     elif spec.deliver_when == "failure":
-        code, message = "not_a_failure", "The task delivers only failures."
+        code, message = "not_a_failure", msg("The task delivers only failures.")
     elif not run.notifies:
-        code, message = "notify_false", "The agent said that there is nothing to report."
+        code, message = "notify_false", msg("The agent said that there is nothing to report.")
     elif not (run.output or "").strip():
-        code, message = "empty_output", "The output was empty."
+        code, message = "empty_output", msg("The output was empty.")
     elif spec.message is None and is_silent(run.output):
-        code, message = "silent_marker", "The output was only a marker that asks for silence."
+        code, message = "silent_marker", msg("The output was only a marker that asks for silence.")
     elif spec.deliver_when == "change" and repeated:
-        code, message = "unchanged", "The output was the same as the last one delivered."
+        code, message = "unchanged", msg("The output was the same as the last one delivered.")
     else:
         return None
     return Problem(code=code, message=message)

@@ -36,6 +36,26 @@ class RunStatus(StrEnum):
 
 LIVE = (RunStatus.QUEUED, RunStatus.RUNNING)
 WORKLESS = (RunStatus.BLOCKED, RunStatus.SKIPPED, RunStatus.MISSED)
+RUN_MOVES = {
+    RunStatus.QUEUED: {
+        RunStatus.RUNNING,  # It starts, or a restore puts it in doubt.
+        RunStatus.CANCELLED,
+        RunStatus.BLOCKED,  # Its rows cannot be read, or no host of the fleet can take it.
+        RunStatus.SKIPPED,  # Its task was paused, or is no longer enabled.
+    },
+    RunStatus.RUNNING: {
+        RunStatus.COMPLETED,
+        RunStatus.FAILED,
+        RunStatus.CANCELLED,
+        RunStatus.BLOCKED,  # It lacks something, such as a secret or budget.
+        RunStatus.QUEUED,  # Its model is offline, and it waits to try again.
+        RunStatus.SKIPPED,  # Its model stayed offline for all of offline_wait.
+    },
+}
+"""The only changes of status that the ledger stores. The other statuses are final.
+
+A run is added as queued. A slot in which nothing will run is added with its final status.
+"""
 
 
 class Result(Model):

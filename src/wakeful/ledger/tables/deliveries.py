@@ -8,10 +8,10 @@ from typing import Any
 
 from sqlalchemy import bindparam, delete, func, insert, literal, select, update
 
-from wakeful.domain.delivery import Delivery, DeliveryStatus
+from wakeful.domain.delivery import DELIVERY_MOVES, Delivery, DeliveryStatus
 from wakeful.domain.types import Problem
 from wakeful.ledger.schema.deliveries import deliveries, streaks
-from wakeful.ledger.tables import Queries
+from wakeful.ledger.tables import Queries, require_move
 from wakeful.ledger.tables.pages import Page, newest_first
 
 OUTBOX = "outbox"
@@ -94,6 +94,7 @@ class DeliveriesWriter(DeliveriesReader):
 
     def save(self, delivery: Delivery, *, was: DeliveryStatus) -> bool:
         """Store all but its text, if its status is still `was`."""
+        require_move(DELIVERY_MOVES, was, delivery.status)
         self._touch(delivery)
         values = {k: v for k, v in _columns(delivery).items() if k not in ("id", "text")}
         return (

@@ -18,12 +18,12 @@ from sqlalchemy import (
 )
 
 from wakeful.domain import connections
-from wakeful.domain.run import LIVE, Cause, Result, Run, RunStatus, Usage
+from wakeful.domain.run import LIVE, RUN_MOVES, Cause, Result, Run, RunStatus, Usage
 from wakeful.domain.types import Problem
 from wakeful.ledger.schema.runs import runs
 from wakeful.ledger.schema.sessions import sessions
 from wakeful.ledger.schema.tasks import tasks
-from wakeful.ledger.tables import Queries
+from wakeful.ledger.tables import Queries, require_move
 from wakeful.ledger.tables.pages import Page, newest_first
 
 _WHOLE = select(runs)
@@ -175,6 +175,7 @@ class RunsWriter(RunsReader):
 
     def save(self, run: Run, *, was: RunStatus) -> bool:
         """Store the run only if its status is still `was`. False if someone else moved it."""
+        require_move(RUN_MOVES, was, run.status)
         self._touched.add(run.id)
         return self._db.execute(_MOVE, {"run": run.id, "was": was, **_columns(run)}).rowcount == 1
 
