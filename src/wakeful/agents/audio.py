@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 from typing import BinaryIO
 
+from wakeful.agents.documents import cannot_read
 from wakeful.config.home import Home
 from wakeful.errors import WakefulError, msg
 
@@ -27,12 +28,7 @@ class AudioFiles:
         try:
             original = open(path, "rb")  # noqa: SIM115
         except OSError as error:
-            raise WakefulError(
-                "audio_unreadable",
-                "Cannot read {path}: {strerror}.",
-                path=path,
-                strerror=error.strerror,
-            ) from None
+            raise cannot_read("audio_unreadable", path, error) from None
         with original:
             return self.keep_open(original, path, record_id)
 

@@ -24,12 +24,14 @@ def read_document(path: str, code: str) -> str:
             if "\0" not in (text := file.read()):
                 return text.strip()
     except OSError as error:
-        raise WakefulError(
-            code, "Cannot read {path}: {strerror}.", path=path, strerror=error.strerror
-        ) from None
+        raise cannot_read(code, path, error) from None
     except UnicodeError:
         pass
     raise WakefulError(code, "{path} is not UTF-8 text. Save it as UTF-8.", path=path)
+
+
+def cannot_read(code: str, path: str, error: OSError) -> WakefulError:
+    return WakefulError(code, "Cannot read {path}: {strerror}.", path=path, strerror=error.strerror)
 
 
 def refuse_stray_link(path: str, workspace: str, home: str, code: str) -> None:

@@ -104,9 +104,6 @@ class Profiles:
         os.makedirs(profile.skills_folder, mode=0o700)
         return profile
 
-    def delete(self, profile: Profile) -> None:
-        remove_folder(profile.folder)
-
     def _exists(self, name: str) -> bool:
         if name == DEFAULT_PROFILE:
             return True

@@ -10,8 +10,8 @@ from functools import lru_cache
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from wakeful.agents.documents import read_document, refuse_stray_link
-from wakeful.agents.profiles import Profile, remove_folder
+from wakeful.agents.documents import cannot_read, read_document, refuse_stray_link
+from wakeful.agents.profiles import Profile
 from wakeful.config.home import Home
 from wakeful.domain.ids import digest
 from wakeful.domain.types import Problem
@@ -110,9 +110,6 @@ class Skills:
             os.rename(staged, target)
         return self._load(name, "profile", target)
 
-    def delete(self, skill: Skill) -> None:
-        remove_folder(skill.folder)
-
     def _places(self) -> dict[str, tuple[Location, str]]:
         parents: list[tuple[Location, str]] = [("profile", self._profile.skills_folder)]
         if self._workspace:
@@ -144,12 +141,7 @@ def _copy(original: str, target: str) -> None:
     try:
         shutil.copy(original, target)
     except PermissionError as error:
-        raise WakefulError(
-            "skill_invalid",
-            "Cannot read {path}: {strerror}.",
-            path=original,
-            strerror=error.strerror,
-        ) from None
+        raise cannot_read("skill_invalid", original, error) from None
 
 
 @dataclass(frozen=True)
@@ -213,12 +205,7 @@ def digest_of(folder: str) -> str:
             version = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
             parts.append((name, _file_digest(path, version)))
     except OSError as error:
-        raise WakefulError(
-            "skill_invalid",
-            "Cannot read {path}: {strerror}.",
-            path=error.filename,
-            strerror=error.strerror,
-        ) from None
+        raise cannot_read("skill_invalid", error.filename, error) from None
     return digest(json.dumps(parts))
 
 

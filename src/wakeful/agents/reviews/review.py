@@ -101,7 +101,7 @@ class ReviewRuntime:
 
     async def run(self, job: Job) -> Outcome:
         """It looks up what is unread itself, so that a retry or a run by hand has its limits."""
-        from wakeful.agents.reviews.tools import SelfReviewTools, ThingsReviewTools
+        from wakeful.agents.reviews.changes import SelfReviewTools, ThingsReviewTools
 
         ledger, runtime = self.ledger, self.runtimes[job.spec.runtime]
         if (task := await ledger.read(lambda tx: tx.tasks.get(job.run.task_id or ""))) is None:

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Literal
 
-from wakeful.agents.profiles import Profile, Profiles
+from wakeful.agents.profiles import Profile, Profiles, remove_folder
 from wakeful.config.secrets import Secrets
 from wakeful.domain.choices import Short
 from wakeful.domain.spec import DEFAULT_PROFILE
@@ -152,7 +152,7 @@ async def delete(
     await call.write(forget)
     # The folder goes last, so that a later profile of this name can inherit nothing.
     await asyncio.to_thread(secrets.of(profile.name).delete_all)
-    await asyncio.to_thread(profiles.delete, profile)
+    await asyncio.to_thread(remove_folder, profile.folder)
     return reply
 
 

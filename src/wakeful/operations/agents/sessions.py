@@ -155,14 +155,10 @@ class Conversations:
     limits: TokenLimits
 
     def open(
-        self, call: Call, tx: Transaction, agent_name: str | None, caller: Origin | None, about: str
+        self, call: Call, tx: Transaction, name: str | None, caller: Origin | None, about: str
     ) -> Session:
         """Store a new session with the named agent, or else with that of the caller's folder."""
-        agent = (
-            find_agent(tx, agent_name)
-            if agent_name
-            else origin.current_workspace(call, tx, caller)[1]
-        )
+        agent = find_agent(tx, name) if name else origin.current_workspace(call, tx, caller)[1]
         if agent is None:
             message = msg(
                 "This folder is no agent. Give --agent, "
@@ -171,20 +167,11 @@ class Conversations:
             raise WakefulError("agent_not_found", message)
         require_unarchived(agent)
         model = agent.model
-        if agent.runtime == BUILTIN:
-            model = (
-                model or Profiles(self.home).find(agent.profile).model or self.settings.get().model
-            )
-        settings = SessionSettings(
-            name=agent.name,
-            workspace=agent.workspace,
-            profile=agent.profile,
-            runtime=agent.runtime,
-            model=model,
-            permission_mode=agent.permission_mode,
-            tz=origin.default_zone(caller),
-            path=origin.default_path(call, caller),
-            outsider=call.is_limited,
+        if agent.runtime == BUILTIN and not model:
+            model = Profiles(self.home).find(agent.profile).model or self.settings.get().model
+        zone, path = origin.default_zone(caller), origin.default_path(call, caller)
+        settings = SessionSettings.of(
+            agent, model=model, tz=zone, path=path, outsider=call.is_limited
         )
         spec = settings.as_spec()
         if call.is_limited:
@@ -275,15 +262,8 @@ async def get(call: Call, given: Read) -> Transcript:
         cursor = cursor_text(items[0].id) if len(older) > given.limit else None
         for turn in tx.runs.live_in(session.id) if given.before is None else ():
             if turn.message and not tx.logs.has_any(turn.id):
-                items.append(
-                    Message(
-                        id=None,
-                        at=turn.scheduled_at,
-                        role="user",
-                        text=turn.message,
-                        run_id=turn.id,
-                    )
-                )
+                at, text = turn.scheduled_at, turn.message
+                items.append(Message(id=None, at=at, role="user", text=text, run_id=turn.id))
         return Transcript(session=session_view(session), items=items, next_cursor=cursor)
 
     return await call.read(read)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 
-from wakeful.agents.profiles import Profiles
+from wakeful.agents.profiles import Profiles, remove_folder
 from wakeful.agents.skills import Location, Skill, Skills
 from wakeful.config.home import Home
 from wakeful.domain.choices import FilePath, Origin, Short
@@ -124,7 +124,7 @@ async def delete(call: Call, given: NamedSkill, home: Home) -> SkillReply:
     """Delete a profile's skill. Runs that are bound to it are blocked until it is added again."""
     skills = Skills(home, await find_profile(call, given, Profiles(home)))
     skill = await asyncio.to_thread(skills.find, given.name)
-    await asyncio.to_thread(skills.delete, skill)
+    await asyncio.to_thread(remove_folder, skill.folder)
     return _reply(skill)
 
 

@@ -1,7 +1,8 @@
 """Things: named topics, each with a summary and links to what touches it."""
 
 from collections.abc import Callable
-from datetime import datetime
+from dataclasses import dataclass
+from functools import partial
 
 from wakeful.agents.profiles import Profiles
 from wakeful.agents.things import (
@@ -26,6 +27,9 @@ from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.profiles import InProfile, profile_name
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
+
+_Rule = Callable[[Transaction, Thing], bool]
+"""Changes a Thing, and gives whether anything changed."""
 
 _NOT_FOUND = ("thing_not_found", "profile_not_found")
 _BAD_NAME = ("thing_name_invalid", "thing_exists")
@@ -101,6 +105,20 @@ class ThingList(Model):
     next_cursor: str | None
 
 
+@dataclass
+class Things:
+    profiles: Profiles
+
+    async def edit(self, call: Call, given: NamedThing, rule: _Rule) -> ThingReply:
+        profile = await profile_name(call, given, self.profiles)
+
+        def write(tx: Transaction) -> ThingReply:
+            changed = rule(tx, thing := find_thing(tx, profile, given.name))
+            return ThingReply(thing=_views(call, tx, [thing])[0], changed=changed)
+
+        return await call.keep(write)
+
+
 @operation(
     "thing create",
     'wakeful thing create "Office move" --summary "The lease ends in May."',
@@ -109,10 +127,8 @@ class ThingList(Model):
 )
 async def create(call: Call, given: CreateThing, profiles: Profiles) -> ThingReply:
     """Start a Thing: a topic that `#its-name` brings into any prompt."""
-    profile, summary = (
-        await profile_name(call, given, profiles),
-        _summary(call, given.summary or ""),
-    )
+    profile = await profile_name(call, given, profiles)
+    summary = clean_summary(call.masked(given.summary or ""))
 
     def write(tx: Transaction) -> ThingReply:
         thing = start_thing(tx, profile, call.masked(given.name), summary, call.now())
@@ -164,22 +180,18 @@ async def get(call: Call, given: GetThing, profiles: Profiles) -> ThingWithLinks
     for_runs=True,
     fails=(*_NOT_FOUND, "summary_too_large"),
 )
-async def update(call: Call, given: UpdateThing, profiles: Profiles) -> ThingReply:
+async def update(call: Call, given: UpdateThing, things: Things) -> ThingReply:
     """Replace a Thing's summary."""
-    summary = _summary(call, given.summary)
-    return await _edit(
-        call, profiles, given, lambda tx, thing, now: set_summary(tx, thing, summary, now)
-    )
+    summary = clean_summary(call.masked(given.summary))
+    return await things.edit(call, given, partial(set_summary, summary=summary, now=call.now()))
 
 
 @operation(
     "thing rename", 'wakeful thing rename office-move "New office"', fails=(*_NOT_FOUND, *_BAD_NAME)
 )
-async def rename(call: Call, given: RenameThing, profiles: Profiles) -> ThingReply:
+async def rename(call: Call, given: RenameThing, things: Things) -> ThingReply:
     """Rename a Thing. A prompt that has the old name no longer brings it in."""
-    return await _edit(
-        call, profiles, given, lambda tx, thing, _: rename_thing(tx, thing, given.new_name)
-    )
+    return await things.edit(call, given, partial(rename_thing, name=given.new_name))
 
 
 @operation(
@@ -187,15 +199,15 @@ async def rename(call: Call, given: RenameThing, profiles: Profiles) -> ThingRep
     "wakeful thing merge lease --into office-move",
     fails=(*_NOT_FOUND, "option_conflict", "summary_too_large"),
 )
-async def merge(call: Call, given: MergeThing, profiles: Profiles) -> ThingReply:
+async def merge(call: Call, given: MergeThing, things: Things) -> ThingReply:
     """Fold one Thing into another, which gets its links and its summary."""
 
-    def rule(tx: Transaction, kept: Thing, now: datetime) -> bool:
+    def rule(tx: Transaction, kept: Thing) -> bool:
         summary = given.summary and call.masked(given.summary)
         merge_things(tx, find_thing(tx, kept.profile, given.name), kept, summary)
         return True
 
-    return await _edit(call, profiles, NamedThing(name=given.into, profile=given.profile), rule)
+    return await things.edit(call, NamedThing(name=given.into, profile=given.profile), rule)
 
 
 @operation(
@@ -204,26 +216,24 @@ async def merge(call: Call, given: MergeThing, profiles: Profiles) -> ThingReply
     for_runs=True,
     fails=(*_NOT_FOUND, "link_target_not_found"),
 )
-async def link(call: Call, given: LinkThing, profiles: Profiles) -> ThingReply:
+async def link(call: Call, given: LinkThing, things: Things) -> ThingReply:
     """Link a session, record or run to a Thing. A link that is there stays as it is."""
     target, note = given.target.strip(), " ".join(call.masked(given.note or "").split())
 
-    def rule(tx: Transaction, thing: Thing, now: datetime) -> bool:
+    def rule(tx: Transaction, thing: Thing) -> bool:
         kind = kind_of_target(tx, thing.profile, target)
         if kind == "record" and call.run is not None:  # The link would show it the first words.
             raise WakefulError("forbidden", "A run may not read records, and so may not link one.")
-        return tx.things.link(thing, kind, target, note, now)
+        return tx.things.link(thing, kind, target, note, call.now())
 
-    return await _edit(call, profiles, given, rule)
+    return await things.edit(call, given, rule)
 
 
 @operation("thing unlink", "wakeful thing unlink office-move rec_7b01c9e4a2f6", fails=_NOT_FOUND)
-async def unlink(call: Call, given: UnlinkThing, profiles: Profiles) -> ThingReply:
+async def unlink(call: Call, given: UnlinkThing, things: Things) -> ThingReply:
     """Take a link off a Thing. What it led to is untouched."""
     target = given.target.strip()
-    return await _edit(
-        call, profiles, given, lambda tx, thing, _now: tx.things.unlink(thing, target)
-    )
+    return await things.edit(call, given, lambda tx, thing: tx.things.unlink(thing, target))
 
 
 @operation(
@@ -232,35 +242,14 @@ async def unlink(call: Call, given: UnlinkThing, profiles: Profiles) -> ThingRep
     fails=_NOT_FOUND,
     confirm="Delete the Thing {name}?",
 )
-async def delete(call: Call, given: NamedThing, profiles: Profiles) -> ThingReply:
+async def delete(call: Call, given: NamedThing, things: Things) -> ThingReply:
     """Delete a Thing and its links. What they led to is untouched."""
 
-    def rule(tx: Transaction, thing: Thing, now: datetime) -> bool:
+    def rule(tx: Transaction, thing: Thing) -> bool:
         tx.things.delete(thing)
         return True
 
-    return await _edit(call, profiles, given, rule)
-
-
-async def _edit(
-    call: Call,
-    profiles: Profiles,
-    given: NamedThing,
-    rule: Callable[[Transaction, Thing, datetime], bool],
-) -> ThingReply:
-    """Apply `rule`, which gives whether it changed anything, to the named Thing."""
-    profile = await profile_name(call, given, profiles)
-
-    def write(tx: Transaction) -> ThingReply:
-        thing = find_thing(tx, profile, given.name)
-        changed = rule(tx, thing, call.now())
-        return ThingReply(thing=_views(call, tx, [thing])[0], changed=changed)
-
-    return await call.keep(write)
-
-
-def _summary(call: Call, text: str) -> str:
-    return clean_summary(call.masked(text))
+    return await things.edit(call, given, rule)
 
 
 def _views(call: Call, tx: Reader, things: list[Thing]) -> list[ThingView]:

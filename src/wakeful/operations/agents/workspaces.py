@@ -110,11 +110,9 @@ class Agents:
 
     def revised(self, agent: Agent, given: Defaults, **more: object) -> Agent:
         """A checked copy, with the defaults that were given and with `more`."""
-        chosen = {
-            name: value
-            for name in Defaults.model_fields
-            if (value := getattr(given, name)) is not None
-        }
+        chosen = given.model_dump(
+            include={*Defaults.model_fields}, exclude_none=True, by_alias=False
+        )
         agent = agent.model_copy(update=chosen | more)
         agent.runtime = agent.runtime.strip().lower()
         agent.name = clean_label(agent.name, "name")
@@ -168,15 +166,9 @@ async def create(call: Call, given: CreateAgent, agents: Agents) -> AgentReply:
 
     def write(tx: Transaction) -> AgentReply:
         # On a file system that ignores letter case, even resolved paths can differ.
-        same = (it for it in tx.agents.all() if it.workspace.lower() == folder.lower())
-        old = next(
-            (
-                it
-                for it in same
-                if os.path.isdir(it.workspace) and os.path.samefile(it.workspace, folder)
-            ),
-            None,
-        )
+        alike = (it for it in tx.agents.all() if it.workspace.lower() == folder.lower())
+        existing = (it for it in alike if os.path.isdir(it.workspace))
+        old = next((it for it in existing if os.path.samefile(it.workspace, folder)), None)
         agent = old or Agent(
             agent_id=agent_id_of(folder),
             name=os.path.basename(folder) or folder,

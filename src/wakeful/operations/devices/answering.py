@@ -1,7 +1,7 @@
 """What a paired device may ask of this host.
 
 It is an outside caller, with a token that is tied to one open agent and lasts for one call. So it
-is held to the rules of `outsiders`, and is named in the audit.
+is held to the rules for limited tokens, and is named in the audit.
 """
 
 import asyncio
@@ -45,9 +45,8 @@ _UNPAIRED = "This host is not paired with it any more. Pair again with `wakeful 
 def make_endpoint(
     services: Services, home: Home, identity: Identity, clock: Clock, commands: Commands
 ) -> Endpoint:
-    return Endpoint(
-        Path(home.path("devices")), identity.name, clock, commands, partial(_answer, services)
-    )
+    folder = Path(home.path("devices"))
+    return Endpoint(folder, identity.name, clock, commands, partial(_answer, services))
 
 
 async def _answer(
@@ -63,15 +62,15 @@ async def _answer(
     await endpoint.shielded(pairing.note_address(endpoint, device, connection, request))
     if request.call == HELLO:
         return {}
+    ledger = services[Ledger]
     if request.call == OPEN_AGENTS:
-        return (
-            await _open_agents(endpoint, device, services[Ledger], services[Agents])
-        ).model_dump(mode="json")
+        found = await ledger.read(lambda tx: tx.agents.all([*endpoint.roster.open_to(device.id)]))
+        still_open = endpoint.roster.open_to(device.id)
+        views = [services[Agents].view(it) for it in found if it.agent_id in still_open]
+        return AgentList(items=views, next_cursor=None).model_dump(mode="json")
     if request.call not in (*RELAYED, AWAIT_TURN):
         raise WakefulError("forbidden", "A paired device may only talk to open agents.")
-    access = await services[Ledger].read(
-        lambda tx: _access_for(tx, services, endpoint, device, request)
-    )
+    access = await ledger.read(lambda tx: _access_for(tx, services, endpoint, device, request))
     return (await access.while_allowed(_serve(access, request))).model_dump(mode="json")
 
 
@@ -206,10 +205,3 @@ def _require_agents_own_configuration(access: _Access) -> None:
             "That session has permissions or a profile that its agent has lost. Start anew."
         )
         raise WakefulError("forbidden", message)
-
-
-async def _open_agents(endpoint: Endpoint, device: Device, ledger: Ledger, agents: Agents) -> Model:
-    found = await ledger.read(lambda tx: tx.agents.all(list(endpoint.roster.open_to(device.id))))
-    still_open = endpoint.roster.open_to(device.id)
-    views = [agents.view(it) for it in found if it.agent_id in still_open]
-    return AgentList(items=views, next_cursor=None)

@@ -29,7 +29,7 @@ _NONE_OF_OURS: Data = {"taskId": None, "taskName": None, "retryOf": None, "deliv
 
 
 def relayed(operation: Operation, fields: Any, key: str | None) -> Operation:
-    """The same operation, performed by the device that `fields` names. It keeps the key too."""
+    """The same operation, performed by the device that `fields` names. The key goes with it."""
     if key and not operation.reads:
         fields.idempotency_key = fields.idempotency_key or key[:200]
     return _relayed(operation)
@@ -54,17 +54,16 @@ async def _relay(operation: Operation, call: Call, given: Any, devices: PairedDe
             return await _follow(endpoint, device, operation.name, fields, operation.output)
         data = await endpoint.ask(device, operation.name, fields)
         return checked_reply(device, operation.output, data)
-    fields["prompt"] = call.mask_all(clean_text("prompt", given.prompt))
     fields["idempotencyKey"] = given.idempotency_key or None
+    fields["prompt"] = call.mask_all(clean_text("prompt", given.prompt))
     data = await endpoint.ask(device, operation.name, fields, changes=True)
     sent = checked_reply(device, operation.output, data, changes=True)
     if not given.wait:
         return sent
+    turn = {"id": data["run"]["id"]}
     # A second call, so that a link which fails now still leaves the caller the session's id.
     try:
-        return await _follow(
-            endpoint, device, AWAIT_TURN, {"id": data["run"]["id"]}, operation.output
-        )
+        return await _follow(endpoint, device, AWAIT_TURN, turn, operation.output)
     except WakefulError as error:
         error.data = sent.model_dump(mode="json")
         raise
