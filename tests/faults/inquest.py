@@ -10,7 +10,13 @@ from tests.faults.workload import WOKEN
 from tests.support.host import OVER, Refused, eventually
 
 _PATIENCE = 40
-_RESIDENTS = ("wakeful serve", "wakeful-watchdog", "builtin.worker", "webhook_child", "sentry")
+_RESIDENTS = (
+    "wakeful serve",
+    "wakeful-watchdog",
+    "builtin.worker",
+    "webhook_child",
+    "lease_watchdog",
+)
 # No operation lists a detector's slots, so they are read from the ledger.
 _CHECKED = text("""
     SELECT first / 1000, through / 1000, count FROM checks WHERE task_id = :task

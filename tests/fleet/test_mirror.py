@@ -30,8 +30,7 @@ class Place:
     def restart(self):
         home = Home(str(self.folder))
         routes = SimpleNamespace(channels=Channels(home, has_desktop=False))
-        parts = SimpleNamespace(home=home, ledger=self.ledger, clock=Clock(), routes=routes)
-        self.mirror = Mirror(parts, KEY)
+        self.mirror = Mirror(KEY, home, self.ledger, Clock(), routes)
 
     def write(self, path, text):
         (self.folder / path).parent.mkdir(parents=True, exist_ok=True)

@@ -18,7 +18,7 @@ from tests.support.fleet import Fleet, states
 from tests.support.host import Refused, alive, eventually, pid_in
 from tests.support.model_server import call, report, text
 from tests.support.visitor import Visitor
-from wakeful.fleet.home_files import LARGEST_FILE
+from wakeful.fleet.mirror import LARGEST_FILE
 
 pytestmark = pytest.mark.long
 

@@ -15,7 +15,7 @@ from tests.support.host import WAKEFUL, Host, eventually
 from tests.support.service_manager import put_on_path
 from wakeful.config.home import Home
 from wakeful.host import control, service
-from wakeful.host.managers import Launchd, Systemd
+from wakeful.host.service import Launchd, Systemd
 
 pytestmark = pytest.mark.long
 
@@ -128,8 +128,9 @@ def test_standard_error_follows_the_log_when_it_rotates(new_host):
         stderr.truncate(10 << 20)
         code = (
             "import logging; from wakeful.config.home import Home\n"
-            "from wakeful.host import tenancy\n"
-            "tenancy.start_logging(Home()); logging.error('rotated'); raise SystemExit('crashed')"
+            "from wakeful.host import state_files\n"
+            "state_files.start_logging(Home())\n"
+            "logging.error('rotated'); raise SystemExit('crashed')"
         )
         subprocess.run([sys.executable, "-c", code], env=new_host.env, stderr=stderr)
     assert [line.split()[-1] for line in log.read_text().splitlines()] == ["rotated", "crashed"]

@@ -56,7 +56,7 @@ async def hook(world):
     task = await world.add(onWebhook=True)
     await world.call("secret set", name="HOOK", value=ISSUED)
     await world.call("task webhook", id=task, useSecret="HOOK")
-    transport = httpx2.ASGITransport(create_app(world.engine))
+    transport = httpx2.ASGITransport(create_app(world.services))
     async with httpx2.AsyncClient(transport=transport, base_url="http://wakeful") as client:
         yield Hook(world, task, client)
 

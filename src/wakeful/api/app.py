@@ -18,15 +18,18 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from wakeful.api.hooks import Hooks
-from wakeful.api.metrics import Metrics
 from wakeful.api.stream import changes
-from wakeful.engine.engine import Engine
+from wakeful.engine.dispatcher import Dispatcher
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import LedgerFault
-from wakeful.operations.callers.access import authenticate, may_ever_call
+from wakeful.ledger.ledger import Ledger
+from wakeful.operations.callers.access import may_ever_call
+from wakeful.operations.callers.signing_in import SignIns
 from wakeful.operations.declare import Call, Operation
 from wakeful.operations.finding import every_operation, operation_named
+from wakeful.operations.host.status import sees_host
 from wakeful.operations.perform import perform
+from wakeful.services import Services
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +56,14 @@ _STATUS = {
 }
 
 
-def create_app(engine: Engine) -> Starlette:
+def create_app(services: Services) -> Starlette:
+    async def caller_of(request: Request) -> Call:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        shown = token if scheme.lower() == "bearer" else ""
+        return await services[SignIns].authenticate(shown, same_machine=_is_local(request))
+
     async def health(request: Request) -> Response:
-        trouble = engine.dispatcher.trouble
+        trouble = services[Dispatcher].trouble
         # It needs no token, so it gives the code and not the message, which names paths.
         return JSONResponse({"status": trouble.code if trouble else "ok"}, 503 if trouble else 200)
 
@@ -73,21 +81,21 @@ def create_app(engine: Engine) -> Starlette:
         return await _answer(partial(serve, operation), request)
 
     async def serve(operation: Operation, request: Request) -> str:
-        call, key = await caller_of(engine, request), request.headers.get("idempotency-key")
+        call, key = await caller_of(request), request.headers.get("idempotency-key")
         return (
             await perform(call, operation, await _input(request, operation), key)
         ).model_dump_json()
 
     async def stream(request: Request) -> Response:
-        if (call := await caller_of(engine, request)).run is not None:
+        if (call := await caller_of(request)).run is not None:
             raise WakefulError("forbidden", "A run may not listen to changes.")
-        events = changes(call, partial(caller_of, engine, request))
+        events = changes(call, services[Ledger], partial(caller_of, request))
         return StreamingResponse(
             events, media_type="text/event-stream", headers={"Cache-Control": "no-store"}
         )
 
     async def allowed(request: Request) -> str:
-        call = await caller_of(engine, request)
+        call = await caller_of(request)
         names = [it.name for it in await every_operation() if may_ever_call(call, it)]
         return json.dumps({"items": names})
 
@@ -97,7 +105,7 @@ def create_app(engine: Engine) -> Starlette:
         return asyncio.ensure_future(asyncio.to_thread(import_module, "wakeful.mcp.http"))
 
     async def mcp(request: Request) -> ASGIApp:
-        call = await caller_of(engine, request)
+        call = await caller_of(request)
         return partial((await asyncio.shield(mcp_module())).answer, call, LARGEST_REQUEST)
 
     @cache
@@ -105,7 +113,7 @@ def create_app(engine: Engine) -> Starlette:
         """As with MCP: a host that no browser visits never pays for it."""
 
         def load() -> ASGIApp:
-            return cast(ASGIApp, import_module("wakeful.web.app").create_app(engine, _is_local))
+            return cast(ASGIApp, import_module("wakeful.web.app").create_app(services, _is_local))
 
         return asyncio.ensure_future(asyncio.to_thread(load))
 
@@ -115,12 +123,18 @@ def create_app(engine: Engine) -> Starlette:
         await (await asyncio.shield(task_center()))(scope, receive, send)
 
     async def scrape(request: Request) -> Response:
-        return await metrics.scrape(await caller_of(engine, request))
+        if (call := await caller_of(request)).run is not None or not sees_host(call):
+            raise WakefulError(
+                "forbidden",
+                "Metrics need a token from `wakeful token create --scope read`, tied to no agent.",
+            )
+        from wakeful.api.metrics import Metrics  # Only a host that is scraped pays for it.
+
+        return await services[Metrics].scrape()
 
     async def hook(request: Request) -> str | Response:
-        return await hooks.receive(request, partial(_body, request))
+        return await services[Hooks].receive(request, partial(_body, request))
 
-    hooks, metrics = Hooks(engine), Metrics()
     app = Starlette(
         routes=[
             Route("/api/v1/events", partial(_answer, stream)),
@@ -158,12 +172,6 @@ async def _answer(work: Callable[[Request], Awaitable[str | ASGIApp]], request: 
     return Response(f'{{"success":true,"data":{data}}}', media_type="application/json")
 
 
-async def caller_of(engine: Engine, request: Request) -> Call:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    shown = token if scheme.lower() == "bearer" else ""
-    return await authenticate(engine, shown, same_machine=_is_local(request))
-
-
 def _is_local(request: Request) -> bool:
     peer = request.client.host if request.client else ""
     return bool(peer) and (ip_address(peer).is_loopback or peer == request.scope["server"][0])
@@ -174,10 +182,13 @@ async def _input(request: Request, operation: Operation) -> bytes | dict[str, st
     if operation.reads and len(query.multi_items()) == len(query):
         return dict(query)
     if query:
-        where = "once each, in the query" if operation.reads else "as a JSON body, not in the query"
-        raise WakefulError(
-            "input_invalid", "{path} takes its fields {where}.", path=operation.path, where=where
-        )
+        if operation.reads:
+            message = msg("{path} takes its fields once each, in the query.", path=operation.path)
+        else:
+            message = msg(
+                "{path} takes its fields as a JSON body, not in the query.", path=operation.path
+            )
+        raise WakefulError("input_invalid", message)
     return await _body(request, LARGEST_REQUEST)
 
 

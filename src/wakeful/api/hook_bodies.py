@@ -1,4 +1,4 @@
-"""A webhook's body as text and data, with nothing left out."""
+"""Decoding a webhook's body into text and data, with nothing left out."""
 
 import base64
 import zlib
@@ -28,7 +28,7 @@ class Body:
     text: str | None = None
     data: Data | None = None
     remark: str = ""
-    """What its reader must know."""
+    """A note for the agent on how the body was read."""
 
 
 def read_body(post: Post, mask: Masker) -> Body:
@@ -87,7 +87,7 @@ def _decoded(content: bytes, charset: str) -> str:
 
 
 def _codec(charset: str) -> str:
-    """As a browser reads the label, so that gb2312 has all of GBK."""
+    """Read a charset's label as a browser does, so that gb2312 has all of GBK."""
     if charset.lower() == "utf-8":
         return "utf-8"
     from w3lib.encoding import resolve_encoding

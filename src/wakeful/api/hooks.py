@@ -1,4 +1,4 @@
-"""Webhooks: taking one in as evidence, or refusing it where the owner will see."""
+"""Receiving webhooks: check the signature, then store the event or record the refusal."""
 
 import asyncio
 import json
@@ -18,25 +18,27 @@ from starlette.responses import JSONResponse, Response
 from wakeful.api.hook_bodies import LARGEST_WEBHOOK, read_body
 from wakeful.api.senders import ANY_SENDERS_IDS, ANYONE, SENDERS, Post, Sender, look_up, proofs
 from wakeful.config.masking import Masker
+from wakeful.config.secrets import Secrets
 from wakeful.delivery.refused_webhooks import Refusal, note_refusal
+from wakeful.delivery.routes import Routes
 from wakeful.domain.evidence import Evidence
 from wakeful.domain.ids import digest
-from wakeful.domain.run import Cause
-from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.task import Task
 from wakeful.domain.times import format_time
 from wakeful.domain.trigger import SECRET_REFERENCE
 from wakeful.domain.types import new_id
 from wakeful.domain.verdict import LONGEST_SUMMARY, Handoff
-from wakeful.engine.engine import Engine
-from wakeful.engine.transitions.events import receive
+from wakeful.engine.clock import Clock
+from wakeful.engine.commands import Commands
+from wakeful.engine.transitions.webhooks import store_webhook
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Transaction
 
 log = logging.getLogger(__name__)
 
-MOST_A_MINUTE = 600
-MOST_WAITING = 1000
+_MOST_A_MINUTE = 600
 _LONGEST_ID = 256
 _GREETINGS = ("github.ping", "bitbucket.diagnostics:ping")
 _ABOUT_THE_EVENT = re.compile(r"event|topic|action|resource|^ce-|message-type|shop-domain")
@@ -67,9 +69,15 @@ class _Event:
     """The sender's own id for it."""
 
 
+@dataclass
 class Hooks:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    ledger: Ledger
+    clock: Clock
+    secrets: Secrets
+    routes: Routes
+    commands: Commands
+
+    def __post_init__(self) -> None:
         self._arrivals: defaultdict[str, deque[float]] = defaultdict(deque)
         self._noted: dict[tuple[str, Refusal], tuple[str | None, int]] = {}
 
@@ -88,33 +96,35 @@ class Hooks:
             raise
 
     async def _take(self, task_id: str, post: Post) -> str | Response:
-        engine = self._engine
         if (task := await self._task(task_id)) is None:
             raise _Unproven
-        now = engine.clock.now()
+        now = self.clock.now()
         secret, sender = await asyncio.to_thread(self._prove, task, post, now)
         self._count(task.id)
-        mask = Masker([secret, *engine.parts.secrets.every_value()])
+        mask = Masker([secret, *self.secrets.every_value()])
         event = await asyncio.to_thread(_event_of, post, sender, mask, now)
         kind, data = event.evidence.event_kind, event.evidence.handoff.data or {}
         if kind in _GREETINGS:
             return json.dumps({"status": "ignored"})
         if kind == "slack.url_verification":
             return JSONResponse({"challenge": data.get("challenge")})
-        status = await engine.write(lambda tx: _store(tx, task_id, event))
+        is_new = await self.commands.write(
+            lambda tx: store_webhook(tx, task_id, event.evidence, event.key)
+        )
         if sender.name == "Slack":  # It would take a body for the answer to a command or a form.
             return Response()
+        status = "accepted" if is_new else "duplicate"
         return json.dumps({"status": status, "eventId": event.evidence.event_id})
 
     async def _task(self, task_id: str) -> Task | None:
-        task = await self._engine.ledger.read(lambda tx: tx.tasks.get(task_id))
+        task = await self.ledger.read(lambda tx: tx.tasks.get(task_id))
         return task if task and task.webhook_secret else None
 
     def _prove(self, task: Task, post: Post, now: datetime) -> tuple[str, Sender]:
-        """The task's secret, and the sender by whose scheme the webhook shows it."""
+        """The task's secret, and the sender whose signature scheme the webhook satisfies."""
         secret = task.webhook_secret or ""
         if named := SECRET_REFERENCE.fullmatch(secret):
-            stored = self._engine.parts.secrets.of(task.spec.profile).all()
+            stored = self.secrets.of(task.spec.profile).all()
             secret = stored.get(named[1], "").strip()
         if not secret:
             raise _Unproven(Refusal.SECRET_MISSING)
@@ -131,17 +141,15 @@ class Hooks:
         arrivals, now = self._arrivals[task_id], time.monotonic()
         while arrivals and arrivals[0] < now - 60:
             arrivals.popleft()
-        if len(arrivals) >= MOST_A_MINUTE:
+        if len(arrivals) >= _MOST_A_MINUTE:
             raise WakefulError(
-                "rate_limited",
-                "A task takes {most_a_minute} webhooks a minute.",
-                most_a_minute=MOST_A_MINUTE,
+                "rate_limited", "A task takes {count} webhooks a minute.", count=_MOST_A_MINUTE
             )
         arrivals.append(now)
 
     async def _note(self, task_id: str, why: Refusal) -> None:
-        """Once a minute for each reason, so that a stranger cannot keep the ledger writing."""
-        engine, now = self._engine, self._engine.clock.now()
+        """Record a refusal, once a minute for each reason, so a stranger cannot force writes."""
+        now = self.clock.now()
         if (task := await self._task(task_id)) is None:
             return
         occasion = (task.webhook_secret, int(now.timestamp() // 60))
@@ -152,39 +160,23 @@ class Hooks:
 
         def note(tx: Transaction) -> None:
             if current := tx.tasks.get(task_id):
-                note_refusal(tx, engine.parts.routes, current, why, now)
+                note_refusal(tx, self.routes, current, why, now)
 
-        await engine.ledger.write(note)
-
-
-def _store(tx: Transaction, task_id: str, event: _Event) -> str:
-    if event.key is not None and tx.events.knows(task_id, event.key):
-        return "duplicate"
-    task = tx.tasks.get(task_id)
-    if task is None or task.status is not TaskStatus.RUNNING:
-        raise WakefulError("task_state_invalid", "The task is not enabled, so it will not run.")
-    if len(tx.events.waiting(task_id)) >= MOST_WAITING:
-        raise WakefulError(
-            "rate_limited",
-            "{most_waiting} events are waiting. Send it later.",
-            most_waiting=MOST_WAITING,
-        )
-    receive(tx, task, Cause.WEBHOOK, event.evidence, event.evidence.detected_at, key=event.key)
-    return "accepted"
+        await self.ledger.write(note)
 
 
 def _event_of(post: Post, proven: Sender, mask: Masker, now: datetime) -> _Event:
-    """The scheme alone does not say who sent it: GitLab, for one, may sign as many others do."""
+    """Make the event. Its sender may not be `proven`: GitLab may sign as many others do."""
     body = read_body(post, mask)
     candidates = (proven,) if proven.name else SENDERS
-    sender = next((it for it in candidates if it.is_behind(post)), ANYONE)
+    sender = next((it for it in candidates if it.matches(post)), ANYONE)
     name, event = sender.name, mask(look_up(sender.events, post, body.data))[:100]
     # The proof's own id comes first: where that is signed, a replay cannot bring a new one.
     own = proven.ids if proven is sender or not proven.name else ""
     key = mask(look_up(f"{own} {ANY_SENDERS_IDS} {sender.ids}", post, body.data))
     key = key if len(key) <= _LONGEST_ID else digest(key)
     arrived = " ".join(filter(None, ["A", name, event, "webhook arrived.", body.remark]))
-    summary = mask("\n".join([arrived, *_particulars(post, event)]))
+    summary = mask("\n".join([arrived, *_identifying_lines(post, event)]))
     evidence = Evidence(
         event_id=key or new_id("event"),
         event_kind=f"{name.lower()}.{event}" if event else "webhook",
@@ -196,8 +188,8 @@ def _event_of(post: Post, proven: Sender, mask: Masker, now: datetime) -> _Event
     return _Event(evidence, key or None)
 
 
-def _particulars(post: Post, event: str) -> list[str]:
-    """What else says which event it is, for a sender that is not known too."""
+def _identifying_lines(post: Post, event: str) -> list[str]:
+    """The headers and query that may say which event it is, even for an unknown sender."""
     lines = [
         f"{name}: {value.encode('latin-1').decode(errors='backslashreplace')}"
         for name, value in post.headers.items()

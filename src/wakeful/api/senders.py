@@ -21,7 +21,7 @@ _SIGNED_WITH_A_TIME = re.compile(rb"[0-9]{10}\.\s*\{|v0:[0-9]{10}:")
 
 @dataclass(frozen=True)
 class Post:
-    """A webhook as it came."""
+    """A webhook's request, unparsed."""
 
     headers: Mapping[str, str]
     """By names in lower case, with values read as Latin-1."""
@@ -142,8 +142,8 @@ class Sender:
     ids: str = ""
     events: str = ""
 
-    def is_behind(self, post: Post) -> bool:
-        """By its header for the event if it has one, since others may share its scheme."""
+    def matches(self, post: Post) -> bool:
+        """Whether it sent this. Its event header decides, as others may share its scheme."""
         telling = next((it for it in self.events.split() if it[0] != "."), self.header)
         return bool(self.name) and telling in post.headers
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call
 
@@ -15,9 +16,10 @@ _GATHER = 0.05  # Changes that come together share a read.
 _NEEDS = {"task": "tasks", "run": "tasks", "turn": "sessions", "delivery": "read"}
 
 
-async def changes(call: Call, check_token: Callable[[], Awaitable[Call]]) -> AsyncIterator[str]:
-    """Each event says how one thing now stands, so a slow reader skips steps and never lags."""
-    ledger = call.engine.ledger
+async def changes(
+    call: Call, ledger: Ledger, check_token: Callable[[], Awaitable[Call]]
+) -> AsyncIterator[str]:
+    """Each event gives a thing's current state, so a slow reader skips steps and never lags."""
     with ledger.listening() as heard:
         yield ": listening\n\n"
         while not ledger.dismissed:
@@ -36,14 +38,14 @@ async def changes(call: Call, check_token: Callable[[], Awaitable[Call]]) -> Asy
 def _describe(tx: Reader, call: Call, keys: list[str]) -> list[str]:
     scopes = {"read"} if call.token is None else set(call.token.scopes)
     events = []
-    for kind, agent_id, data in filter(None, (_standing(tx, key) for key in keys)):
+    for kind, agent_id, data in filter(None, (_current_state(tx, key) for key in keys)):
         in_scope = not scopes.isdisjoint({"read", "admin", _NEEDS[kind]})
         if in_scope and (call.agents is None or agent_id in call.agents):
             events.append(f"event: {kind}\ndata: {json.dumps(data)}\n\n")
     return events
 
 
-def _standing(tx: Reader, key: str) -> tuple[str, str | None, dict[str, object]] | None:
+def _current_state(tx: Reader, key: str) -> tuple[str, str | None, dict[str, object]] | None:
     if key.startswith("task_"):
         task = tx.tasks.get(key)
         return (

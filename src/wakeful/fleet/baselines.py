@@ -9,9 +9,9 @@ from wakeful.activation.checker import Checker
 from wakeful.activation.memory import state_file
 from wakeful.config.home import write_private
 from wakeful.domain.trigger import Watch
-from wakeful.ledger.fleet.transaction import FleetTransaction
+from wakeful.ledger.fleet.transaction import FleetReader, FleetTransaction
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.transaction import Reader
+from wakeful.ledger.transaction import Transaction
 from wakeful.processes.scope import Supervisor
 
 
@@ -26,7 +26,7 @@ class SharedChecker(Checker):
         whose = request.task_id, request.folder.name
         if (before := _file_of(request, request.checkpoint.value)) and not before.exists():
             state = await self._ledger.read(
-                lambda tx: FleetTransaction(tx).baselines.get(*whose, before.stem)
+                lambda tx: FleetReader(tx).baselines.get(*whose, before.stem)
             )
             if state is not None:
                 before.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -37,7 +37,7 @@ class SharedChecker(Checker):
         ):
             text = await asyncio.to_thread(after.read_text)
 
-            def keep(tx: Reader) -> None:
+            def keep(tx: Transaction) -> None:
                 if tx.tasks.get(request.task_id):
                     baselines = FleetTransaction(tx).baselines
                     baselines.put(*whose, after.stem, text)

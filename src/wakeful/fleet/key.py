@@ -18,13 +18,16 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from wakeful.config.home import write_private
-from wakeful.domain.host import Host
-from wakeful.engine.parts import Parts
+from wakeful.config.home import Home, write_private
+from wakeful.config.settings_file import LiveSettings
+from wakeful.domain.fleet import Host
+from wakeful.engine.clock import Clock
+from wakeful.engine.identity import Identity
 from wakeful.errors import WakefulError
 from wakeful.ledger.fleet.hosts import HOSTS
-from wakeful.ledger.fleet.transaction import FleetTransaction
-from wakeful.ledger.transaction import Reader
+from wakeful.ledger.fleet.transaction import FleetReader, FleetTransaction
+from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.transaction import Reader, Transaction
 
 PROOF = "key-proof"
 """The shared file that tells the right key from a wrong one."""
@@ -47,52 +50,59 @@ class Key:
 
     def fits(self, tx: Reader) -> bool:
         with suppress(InvalidTag):
-            if (proof := FleetTransaction(tx).files.get(PROOF)) and proof.sealed:
+            if (proof := FleetReader(tx).files.get(PROOF)) and proof.sealed:
                 return self.open(PROOF, proof.sealed) == b""
         return False
 
-    def hand_to(self, host: Host, tx: Reader) -> None:
-        public = serialization.load_pem_public_key((host.card.public_key or "").encode())
+    def hand_to(self, host: Host, tx: Transaction) -> None:
+        public = serialization.load_pem_public_key((host.info.public_key or "").encode())
         assert isinstance(public, rsa.RSAPublicKey)
         hosts = FleetTransaction(tx).hosts
         if (still := hosts.all().get(host.name)) and still.worker == host.worker:
             hosts.hand_key(host.name, public.encrypt(self.secret, _OAEP))
 
 
-async def obtain(parts: Parts, ask: Callable[[str | None], Awaitable[None]]) -> Key:
-    """`ask` puts a public key on this host's card, or takes it off."""
-    file, chosen = Path(parts.home.path("fleet-key")), parts.settings.get().fleet_key
+async def obtain(
+    ask: Callable[[str | None], Awaitable[None]],
+    identity: Identity,
+    home: Home,
+    settings: LiveSettings,
+    ledger: Ledger,
+    clock: Clock,
+) -> Key:
+    """Get the fleet's key. `ask` publishes a public key for this host, or withdraws it."""
+    file, chosen = Path(home.path("fleet-key")), settings.get().fleet_key
     had_one = file.exists()
     key = _from_setting(chosen) if chosen else _read_or_make(file)
 
-    def settle(tx: Reader) -> bool:
+    def adopt(tx: Transaction) -> bool:
         """True if ours is the fleet's key, which it becomes if no other is in use."""
         fleet = FleetTransaction(tx)
         if key.fits(tx):
             return True
-        others = [it for it in fleet.hosts.all().values() if it.name != parts.name]
-        holders = [it for it in others if it.card.public_key is None]
+        others = [it for it in fleet.hosts.all().values() if it.name != identity.name]
+        holders = [it for it in others if it.info.public_key is None]
         in_use = holders or fleet.files.has_other_than(PROOF)
         # Of several that ask, one makes the key, or each would replace the other's.
-        first = chosen or all(it.worker != fleet.hosts.senior() for it in others)
+        first = chosen or all(it.worker != fleet.hosts.oldest_worker() for it in others)
         if fleet.files.get(PROOF) is None or (first and not in_use):
-            fleet.files.put(PROOF, key.seal(PROOF, b""), parts.clock.now())
+            fleet.files.put(PROOF, key.seal(PROOF, b""), clock.now())
             return True
         if chosen or (in_use and not holders):
             raise _no_key(file, chosen=bool(chosen))
         return False
 
     def handed(tx: Reader) -> bytes | None:
-        return FleetTransaction(tx).hosts.all()[parts.name].sealed_key
+        return FleetReader(tx).hosts.all()[identity.name].sealed_key
 
-    if await parts.ledger.write(settle):
+    if await ledger.write(adopt):
         return key
     pair = await asyncio.to_thread(rsa.generate_private_key, 65537, 3072)
     form = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
     await ask(pair.public_key().public_bytes(*form).decode())
-    with parts.ledger.watching(HOSTS, asyncio.Event()) as changed:
-        while not await parts.ledger.write(settle):
-            if sealed := await parts.ledger.read(handed):
+    with ledger.watching(HOSTS, asyncio.Event()) as changed:
+        while not await ledger.write(adopt):
+            if sealed := await ledger.read(handed):
                 key = Key(pair.decrypt(sealed, _OAEP))
                 if had_one:  # It may be the last key to another fleet.
                     file.rename(file.with_name(f"{file.name}.replaced-{secrets.token_hex(3)}"))
@@ -106,7 +116,7 @@ async def obtain(parts: Parts, ask: Callable[[str | None], Awaitable[None]]) -> 
 
 
 def _from_setting(text: str) -> Key:
-    """What a fleet-key file holds means that same key."""
+    """The contents of a fleet-key file mean that same key. Any other text is hashed."""
     is_key = re.fullmatch("[0-9a-f]{64}", text := text.strip())
     return Key(bytes.fromhex(text) if is_key else sha256(text.encode()).digest())
 

@@ -1,44 +1,64 @@
-"""A host among others: the engine's cluster, put together from the parts beside this file."""
+"""A host's `Cluster` in a fleet. It starts the fleet's background work and answers the engine."""
 
 import asyncio
 import hmac
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+import json
+import os
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
+import psutil
+
 from wakeful import __version__
 from wakeful.activation.checker import Checker
+from wakeful.config.home import Home
 from wakeful.config.settings import Settings
+from wakeful.config.settings_file import LiveSettings
+from wakeful.delivery.outbox import Outbox
+from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import DeliveryStatus
-from wakeful.domain.host import Card, Host, Timing
+from wakeful.domain.fleet import Host, HostInfo, Timing
+from wakeful.domain.ids import digest
 from wakeful.domain.run import OpenQuestion, Outcome, RunStatus
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.token import fingerprint
 from wakeful.domain.types import Problem
 from wakeful.engine.cluster import Assignment, Cluster, Load
-from wakeful.engine.engine import Engine
-from wakeful.errors import WakefulError
-from wakeful.fleet import abilities, card, chores, foresight, key
+from wakeful.engine.dispatcher import Dispatcher
+from wakeful.engine.identity import Identity
+from wakeful.errors import WakefulError, msg
+from wakeful.fleet import key
 from wakeful.fleet.baselines import SharedChecker
-from wakeful.fleet.clock import FleetClock
+from wakeful.fleet.capabilities import Capabilities
+from wakeful.fleet.host_requests import Answer, HostRequests
 from wakeful.fleet.journals import Journals
-from wakeful.fleet.membership import CUT_OFF, Membership
+from wakeful.fleet.maintenance import Maintenance, cancel, repeat
+from wakeful.fleet.membership import CUT_OFF, FleetClock, Membership
 from wakeful.fleet.mirror import Mirror
-from wakeful.fleet.placing import Left, Placing
-from wakeful.fleet.watching import Watching
+from wakeful.fleet.placement import FileWatches, Left, Placement
 from wakeful.ledger.fleet.files import FILES
 from wakeful.ledger.fleet.hosts import HOSTS
 from wakeful.ledger.fleet.jobs import HALTS, JOBS
 from wakeful.ledger.fleet.placement import NEEDS, OFFERS
 from wakeful.ledger.fleet.shared import TASKS, SharedLedger
-from wakeful.ledger.fleet.transaction import FleetTransaction
+from wakeful.ledger.fleet.transaction import FleetReader, FleetTransaction
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.processes.scope import Supervisor
+from wakeful.services import Services
 
 _SHARE_WAIT = 2.0
 _HALT_WAIT = 15.0
 _TIDY_EVERY = 600.0
+# Any host may apply these to anyone's work.
+_ALIKE = (
+    *("model", "transcription_model", "min_interval", "offline_wait", "keep_runs"),
+    *("keep_runs_for", "default_deliver", "alert_channel", "task_budget", "host_budget"),
+    *("fleet_takeover", "public_url", "providers", "search", "mcp"),
+)
 
 
 class Member(Cluster):
@@ -54,49 +74,63 @@ class Member(Cluster):
         self._public_key: str | None = None
         self._key: key.Key | None = None
         self._mirror: Mirror | None = None
-        self._roll_call = asyncio.Lock()
+        self._syncing_hosts = asyncio.Lock()
 
     def checker(self, supervisor: Supervisor) -> Checker:
         return SharedChecker(supervisor, self.ledger)
 
     @asynccontextmanager
-    async def joined(self, engine: Engine) -> AsyncIterator[None]:
-        self._engine, self._parts = engine, (parts := engine.parts)
-        self._place, beat = card.place_of(parts.home), self.timing.beat
-        self._membership = membership = Membership(engine, self.ledger, self.timing, self._card)
-        self._journals = Journals(parts)
+    async def joined(self, services: Services, answer: Answer) -> AsyncIterator[None]:
+        """Be one of the fleet. `answer` handles the other hosts' requests."""
+        self._wire(services)
+        membership, maintenance, beat = self._membership, self._maintenance, self.timing.beat
         await membership.join()
         async with AsyncExitStack() as stack:
             stack.push_async_callback(membership.leave)
 
-            def keep(work: Coroutine[Any, Any, None]) -> None:
-                stack.push_async_callback(chores.end, asyncio.create_task(work))
+            def spawn(work: Coroutine[Any, Any, None]) -> None:
+                stack.push_async_callback(cancel, asyncio.create_task(work))
 
-            def repeat(
-                chore: Callable[[], Awaitable[object]], every: float | None, *news: str
+            def keep(
+                step: Callable[[], Awaitable[object]], every: float | None, *keys: str
             ) -> None:
-                keep(chores.repeat(self.ledger, chore, every, *news))
+                spawn(repeat(self.ledger, step, every, *keys))
 
-            keep(membership.stay_in_touch())
-            keep(membership.mind_lease())
+            spawn(membership.send_heartbeats())
+            spawn(membership.enforce_lease())
             await membership.first_heartbeat()
-            repeat(self._call_roll, beat, HOSTS)
-            self._key = await key.obtain(parts, self._ask_for_key)
-            self._mirror = Mirror(parts, self._key)
+            keep(self._sync_hosts, beat, HOSTS)
+            self._key = await services.call(key.obtain, self._ask_for_key)
+            self._mirror = services.call(Mirror, self._key)
             await self.sync_files()
             if self._mirror.changed_fleet:  # Perhaps by a slip in database_url.
-                await chores.tidy(parts, self._mirror.files.set_aside)
-            await abilities.survey(parts, again=True)
-            repeat(self.learn_of_writes, beat)
-            repeat(self.sync_files, beat, FILES)
-            repeat(partial(abilities.survey, parts, again=False), None, NEEDS, HOSTS)
-            repeat(partial(abilities.survey, parts, again=True), beat)
-            repeat(self._wake, None, JOBS, OFFERS, HOSTS, TASKS)
-            repeat(lambda: chores.end_unwanted(engine, membership.worker), beat, HALTS, TASKS)
-            repeat(Watching(engine, self.timing).follow, beat, TASKS, OFFERS, HOSTS)
-            repeat(self._mind_outbox, beat, HOSTS)
-            repeat(partial(chores.tidy, parts), _TIDY_EVERY)
+                await maintenance.tidy(self._mirror.files.set_aside)
+            await self.capabilities.answer_needs(again=True)
+            keep(self.learn_of_writes, beat)
+            keep(self.sync_files, beat, FILES)
+            keep(partial(self.capabilities.answer_needs, again=False), None, NEEDS, HOSTS)
+            keep(partial(self.capabilities.answer_needs, again=True), beat)
+            keep(self._wake, None, JOBS, OFFERS, HOSTS, TASKS)
+            keep(lambda: maintenance.end_cancelled(membership.worker), beat, HALTS, TASKS)
+            keep(services.call(FileWatches, self._placement).follow, beat, TASKS, OFFERS, HOSTS)
+            keep(self._recover_sends, beat, HOSTS)
+            keep(maintenance.tidy, _TIDY_EVERY)
+            spawn(self.requests.serve(answer))
             yield
+
+    def _wire(self, services: Services) -> None:
+        """These all need the cluster, so they cannot be given to its constructor."""
+        self._identity, self._settings = services[Identity], services[LiveSettings]
+        self._routes, self._outbox = services[Routes], services[Outbox]
+        self._dispatcher, self._maintenance = services[Dispatcher], services[Maintenance]
+        self.capabilities, self.requests = services[Capabilities], services[HostRequests]
+        self._journals, self._place = services[Journals], _place_of(services[Home])
+        self._membership = services.call(Membership, self.ledger, self.timing, self._info)
+
+    def _placement(self, tx: Transaction, left: Left) -> Placement:
+        return Placement(
+            tx, self.timing, left, self._identity, self._settings, self.clock, self._routes
+        )
 
     @property
     def cut_off(self) -> Outcome | None:
@@ -107,27 +141,27 @@ class Member(Cluster):
         return hmac.new(self._key.secret, b"signing", "sha256").hexdigest() if self._key else None
 
     def owners(self, tx: Reader) -> list[str]:
-        return [host.card.owner for host in FleetTransaction(tx).hosts.all(gone=True).values()]
+        return [host.info.owner for host in FleetReader(tx).hosts.all(gone=True).values()]
 
     def assign(self, tx: Transaction, load: Load) -> Assignment:
-        placing = Placing(tx, self._parts, self.timing, self._left)
+        placement = self._placement(tx, self._left)
         ready = not self.cut_off and self.is_current(tx)
-        share = placing.assign(self._membership.worker, load, ready=ready)
-        self._left = placing.left
-        return share
+        assignment = placement.assign(self._membership.worker, load, ready=ready)
+        self._left = placement.left
+        return assignment
 
     def keeps(self, tx: Reader, task_id: str) -> bool:
-        return FleetTransaction(tx).keepers.of(task_id) == self._parts.name
+        return FleetReader(tx).watch_hosts.of(task_id) == self._identity.name
 
     def sends(self, tx: Reader) -> bool:
         """One host sends everything, so that a channel's messages keep their order and rate."""
-        return FleetTransaction(tx).hosts.senior() == self._membership.worker
+        return FleetReader(tx).hosts.oldest_worker() == self._membership.worker
 
     def is_current(self, tx: Reader) -> bool:
-        return bool(self._mirror and self._mirror.version >= FleetTransaction(tx).files.version())
+        return bool(self._mirror and self._mirror.version >= FleetReader(tx).files.version())
 
     async def tell_of_writing(self, run_id: str, folders: list[str]) -> None:
-        await self._journals.tell(run_id, folders)
+        await self._journals.announce(run_id, folders)
 
     async def learn_of_writes(self) -> None:
         await self._journals.catch_up()
@@ -153,14 +187,14 @@ class Member(Cluster):
         return True
 
     async def foresee(self, spec: TaskSpec, here: list[Problem]) -> tuple[list[Problem], list[str]]:
-        return await foresight.foresee(self._parts, spec, here)
+        return await self.capabilities.preview(spec, here)
 
     async def share_files(self) -> None:
         """Exchange files with the ledger, and give the other hosts a moment to have them too."""
 
         def all_have(tx: Reader) -> bool | None:
-            hosts, now = FleetTransaction(tx).hosts.all().values(), self.clock.now()
-            return all(it.card.files_version >= version for it in hosts if it.answers(now)) or None
+            hosts, now = FleetReader(tx).hosts.all().values(), self.clock.now()
+            return all(it.info.files_version >= version for it in hosts if it.answers(now)) or None
 
         version = await self.sync_files()
         with suppress(TimeoutError):  # One that is behind starts nothing until it has caught up.
@@ -168,77 +202,114 @@ class Member(Cluster):
                 await self.ledger.until(HOSTS, all_have)
 
     def warnings(self) -> list[str]:
-        return list(card.warnings(self._hosts, self._parts.name))
+        own = self._hosts.get(self._identity.name)
+        return list(_warnings(own, self._hosts)) if own else []
 
     def questions(self, tx: Reader) -> list[OpenQuestion]:
-        others = (
-            it for it in FleetTransaction(tx).hosts.all().values() if it.name != self._parts.name
-        )
-        return [question for host in others for question in host.card.questions]
+        return [it for info in self._others(FleetReader(tx).hosts.all()) for it in info.questions]
 
     def file_troubles(self) -> dict[str, str]:
-        others = (it for name, it in self._hosts.items() if name != self._parts.name)
-        return {task: why for host in others for task, why in host.card.file_troubles.items()}
+        others = self._others(self._hosts)
+        return {task: why for info in others for task, why in info.file_troubles.items()}
 
-    def _card(self) -> Card:
-        parts, mirror = self._parts, self._mirror
-        return Card(
+    def host_with_audio(self, tx: Reader, record_id: str) -> str | None:
+        """The host that has a record's audio, if that was too large to assignment."""
+        hosts = FleetReader(tx).hosts.all().values()
+        return next((it.name for it in hosts if record_id in it.info.own_records), None)
+
+    def _others(self, hosts: dict[str, Host]) -> list[HostInfo]:
+        return [host.info for name, host in hosts.items() if name != self._identity.name]
+
+    def _info(self) -> HostInfo:
+        settings, mirror = self._settings.get(), self._mirror
+        return HostInfo(
             version=__version__,
-            url=parts.url,
+            url=self._identity.url,
             place=self._place,
-            owner=fingerprint(parts.owner_token),
-            started_at=self._engine.started_at,
+            owner=fingerprint(self._identity.owner_token),
+            started_at=self._identity.started_at,
             takeover=self._takeover,
-            labels=parts.settings.get().host_labels,
-            capacity=parts.settings.get().max_concurrent_runs if mirror and mirror.version else 0,
-            stopping=self._engine.dispatcher.stopping,
-            settings=card.settings_of(parts),
+            labels=settings.host_labels,
+            capacity=settings.max_concurrent_runs if mirror and mirror.version else 0,
+            stopping=self._dispatcher.stopping,
+            settings=_digests(settings, self._routes.channels.has_desktop),
             files_version=mirror.version if mirror else 0,
             troubles=mirror.troubles if mirror else [],
-            file_troubles=self._engine.dispatcher.file_troubles,
+            file_troubles=self._dispatcher.file_troubles,
             own_records=mirror.own_records if mirror else [],
-            questions=self._engine.dispatcher.runs.questions(),
+            questions=self._dispatcher.runs.questions(),
             public_key=self._public_key,
         )
 
     async def _ask_for_key(self, public_key: str | None) -> None:
         self._public_key = public_key
-        await self._call_roll()
+        await self._sync_hosts()
 
-    async def _call_roll(self) -> None:
-        async with self._roll_call:
-            hosts = self._hosts = await self.ledger.read(
-                lambda it: FleetTransaction(it).hosts.all()
-            )
-            own, shown = hosts.get(self._parts.name), self._card()
+    async def _sync_hosts(self) -> None:
+        """Publish this host's info, give the key to those that ask, and remove the dead."""
+        async with self._syncing_hosts:
+            hosts = self._hosts = await self.ledger.read(lambda tx: FleetReader(tx).hosts.all())
+            own, info = hosts.get(self._identity.name), self._info()
             if own is None or own.worker != self._membership.worker:
                 return
-            if own.card != shown:
-                await self.ledger.write(lambda tx: FleetTransaction(tx).hosts.show(own, shown))
-            if shown.stopping:
-                await chores.hand_back(self._engine, just_told=not own.card.stopping)
+            if own.info != info:
+                await self.ledger.write(lambda tx: FleetTransaction(tx).hosts.publish(own, info))
+            if info.stopping:
+                await self._maintenance.release_work(first_time=not own.info.stopping)
             for host in hosts.values():
-                if self._key and host.card.public_key and not host.sealed_key:
+                if self._key and host.info.public_key and not host.sealed_key:
                     await self.ledger.write(partial(self._key.hand_to, host))
-            await self._membership.bury(hosts)
+            await self._membership.remove_dead(hosts)
 
     async def sync_files(self) -> int:
         assert self._mirror is not None
         before = self._mirror.version, self._mirror.own_records
         await self._mirror.sync()
         if (self._mirror.version, self._mirror.own_records) != before:
-            await self._call_roll()
+            await self._sync_hosts()
             await self._wake()
         return self._mirror.version
 
     async def _wake(self) -> None:
-        self._engine.dispatcher.wake()
-        self._engine.outbox.wake()
+        self._dispatcher.wake()
+        self._outbox.wake()
 
-    async def _mind_outbox(self) -> None:
+    async def _recover_sends(self) -> None:
         def has_strays(tx: Reader) -> bool:
             marked = tx.deliveries.having(DeliveryStatus.SENDING) if self.sends(tx) else []
-            return any(it.id not in self._engine.outbox.sending for it in marked)
+            return any(it.id not in self._outbox.sending for it in marked)
 
         if await self.ledger.read(has_strays):
-            await self._engine.outbox.recover()
+            await self._outbox.recover()
+
+
+def _place_of(home: Home) -> str:
+    lock = os.stat(home.lock)
+    return digest(f"{socket.gethostname()} {psutil.boot_time() // 60} {lock.st_dev} {lock.st_ino}")
+
+
+def _digests(settings: Settings, has_desktop: bool) -> dict[str, str]:
+    values = settings.model_dump(mode="json", include=set(_ALIKE))
+    values["the time zone, by which a budget's day ends"] = time.localtime().tm_gmtoff
+    values["having a desktop to notify"] = has_desktop
+    return {name: digest(json.dumps(it, sort_keys=True))[:8] for name, it in values.items()}
+
+
+def _warnings(own: Host, hosts: dict[str, Host]) -> Iterator[str]:
+    if own.draining:
+        yield msg(
+            "This host is drained, and takes no new work until `wakeful fleet resume {name}`.",
+            name=own.name,
+        )
+    ours = own.info.settings
+    for name, host in hosts.items():
+        if differing := [it for it in ours if host.info.settings.get(it, ours[it]) != ours[it]]:
+            yield msg(
+                "The hosts {own} and {other} differ in {settings}. Work follows whichever takes "
+                "it, so give both the same settings.",
+                own=own.name,
+                other=name,
+                settings="; ".join(differing),
+            )
+        for trouble in host.info.troubles:
+            yield msg("The host {name}: {trouble}", name=name, trouble=trouble)

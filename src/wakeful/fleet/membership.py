@@ -1,21 +1,28 @@
-"""Being one of the fleet: joining, heartbeats, burying the dead, and being taken for dead."""
+"""Being one of the fleet: its clock, joining, heartbeats, the lease, and removing dead hosts."""
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
-from wakeful.domain.host import Card, Host, Timing
+from wakeful.config.home import Home
+from wakeful.delivery.routes import Routes
+from wakeful.domain.fleet import Host, HostInfo, Timing
 from wakeful.domain.run import Outcome, RunStatus
-from wakeful.domain.times import say_duration
-from wakeful.engine.engine import Engine
+from wakeful.domain.times import say_duration, to_milliseconds
+from wakeful.engine.budgets import Budgets
+from wakeful.engine.clock import Clock
+from wakeful.engine.commands import Commands
+from wakeful.engine.dispatcher import Dispatcher
+from wakeful.engine.identity import Identity
 from wakeful.engine.transitions.settle import INTERRUPTED, settle
 from wakeful.errors import WakefulError
-from wakeful.fleet import sentry
-from wakeful.fleet.clock import steady
+from wakeful.fleet import lease_watchdog
 from wakeful.ledger.faults import LedgerFault, unavailable
-from wakeful.ledger.fleet.shared import Line, SharedLedger
+from wakeful.ledger.fleet.shared import HeartbeatConnection, SharedLedger, Uptime
 from wakeful.ledger.fleet.transaction import FleetTransaction
 from wakeful.ledger.transaction import Reader, Transaction
 
@@ -30,21 +37,64 @@ CUT_OFF = Outcome.of(
 )
 _RECONNECT = 0.5
 _GONE_SHOWN_FOR = timedelta(days=7)
+_JITTER = timedelta(seconds=1)
+# Linux's monotonic clock stands still while the machine sleeps.
+_STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
+def steady() -> float:
+    """A monotonic clock that also counts time asleep."""
+    return time.clock_gettime(_STEADY)
+
+
+class FleetClock(Clock):
+    """The database's clock, which all hosts go by whatever their own say.
+
+    `awake_since` is the fleet's: the end of the last time in which no host was up.
+    """
+
+    def __init__(self, timing: Timing) -> None:
+        self._gap = timedelta(seconds=timing.silence + timing.patience)
+        self._set_at = datetime.now(UTC), steady()
+        super().__init__()
+
+    def set(self, now: datetime, stretch: Uptime) -> None:
+        with self._lock:
+            self._set_at = (now := now.astimezone(UTC)), steady()
+            unbroken = stretch and stretch[0] <= now <= stretch[1] + self._gap
+            self.awake_since = stretch[0] if stretch and unbroken else to_milliseconds(now)
+
+    def now(self) -> datetime:
+        with self._lock:
+            # Each setting comes a little late, by its own amount. That must not turn time back.
+            if not self._last_read - _JITTER < (now := self._wall()) < self._last_read:
+                self._last_read = now
+            return self._last_read
+
+    def _wall(self) -> datetime:
+        then, at = self._set_at
+        return to_milliseconds(then + timedelta(seconds=steady() - at))
+
+
+@dataclass
 class Membership:
-    def __init__(
-        self, engine: Engine, ledger: SharedLedger, timing: Timing, card: Callable[[], Card]
-    ) -> None:
-        self._engine = engine
-        self._ledger = ledger
-        self._timing = timing
-        self._card = card
-        self._name = engine.parts.name
+    _ledger: SharedLedger
+    _timing: Timing
+    _info: Callable[[], HostInfo]
+    _identity: Identity
+    _home: Home
+    _clock: Clock
+    _routes: Routes
+    _budgets: Budgets
+    _dispatcher: Dispatcher
+    _commands: Commands
+
+    def __post_init__(self) -> None:
+        self._name = self._identity.name
         self._beaten_at = float("-inf")
-        self._in_touch_since = float("inf")
+        self._connected_since = float("inf")
         self.worker = 0
-        self._in_touch = asyncio.Event()
+        self._connected = asyncio.Event()
 
     @property
     def lease_left(self) -> float:
@@ -52,93 +102,92 @@ class Membership:
 
     async def join(self) -> None:
         first = None
-        while namesake := await self._register():
+        while same_name := await self._register():
             if first is None:
                 log.info("Waiting to see whether another host named %s is alive", self._name)
-            elif namesake.seen_at > first.seen_at:
+            elif same_name.seen_at > first.seen_at:
                 raise WakefulError(
                     "host_name_taken",
                     "Another host of the fleet, at {url}, is named {name}. If this home is a "
-                    "copy, delete {value}, or write another name in it.",
-                    url=namesake.card.url,
+                    "copy, delete {file}, or write another name in it.",
+                    url=same_name.info.url,
                     name=self._name,
-                    value=self._engine.parts.home.path("host-name"),
+                    file=self._home.path("host-name"),
                 )
-            first = first or namesake
+            first = first or same_name
             await asyncio.sleep(self._timing.beat)
 
     async def leave(self) -> None:
         def leave(tx: Transaction) -> None:
-            if (
-                own := FleetTransaction(tx).hosts.all().get(self._name)
-            ) and own.worker == self.worker:
-                self._strike_off(tx, own, lost=False)
+            own = FleetTransaction(tx).hosts.all().get(self._name)
+            if own and own.worker == self.worker:
+                self._unregister(tx, own, lost=False)
 
         with suppress(LedgerFault):  # The others will notice.
             await self._ledger.write(leave)
 
-    async def stay_in_touch(self) -> None:
-        said = None
+    async def send_heartbeats(self) -> None:
+        logged = None
         while True:
             try:
-                async with self._ledger.line(self._engine.parts.budgets.add) as line:
-                    await self._beat(line)
+                async with self._ledger.heartbeat_connection(self._budgets.add) as connection:
+                    await self._beat(connection)
                     await self._ledger.read(self._load_spending)
-                    if said:
+                    if logged:
                         log.info("The host is in touch with the fleet again")
-                    said, self._in_touch_since = None, steady()
-                    self._in_touch.set()
-                    self._engine.dispatcher.wake()
+                    logged, self._connected_since = None, steady()
+                    self._connected.set()
+                    self._dispatcher.wake()
                     while True:
-                        await line.listen(self._timing.beat)
-                        await self._beat(line)
+                        await connection.listen(self._timing.beat)
+                        await self._beat(connection)
             except Exception as error:
-                if str(error) != said:
-                    log.error(said := str(error), exc_info=not isinstance(error, WakefulError))
-                self._in_touch_since = float("inf")
+                if str(error) != logged:
+                    log.error(logged := str(error), exc_info=not isinstance(error, WakefulError))
+                self._connected_since = float("inf")
                 await asyncio.sleep(_RECONNECT)
 
     async def first_heartbeat(self) -> None:
         try:
-            await asyncio.wait_for(self._in_touch.wait(), self._timing.takeover)
+            await asyncio.wait_for(self._connected.wait(), self._timing.takeover)
         except TimeoutError:
             raise unavailable(self._ledger.where, "it takes no heartbeat") from None
 
-    async def mind_lease(self) -> None:
-        async with sentry.posted(self._engine.parts.home.path("children")) as expect_word_in:
+    async def enforce_lease(self) -> None:
+        async with lease_watchdog.running(self._home.path("children")) as set_timeout:
             while True:
                 if (left := self.lease_left) <= 0:
                     self._end_work()
-                expect_word_in(max(left, 0) + self._timing.takeover / 10)
+                set_timeout(max(left, 0) + self._timing.takeover / 10)
                 await asyncio.sleep(min(max(left, 0.1), self._timing.beat))
 
-    async def bury(self, hosts: dict[str, Host]) -> None:
-        """Strike off the hosts that have been silent for too long."""
-        takeover = max(host.card.takeover for host in hosts.values())
+    async def remove_dead(self, hosts: dict[str, Host]) -> None:
+        """Unregister the hosts that have been silent for too long."""
+        takeover = max(host.info.takeover for host in hosts.values())
 
-        def bury(tx: Transaction) -> list[str]:
+        def remove_dead(tx: Transaction) -> list[str]:
             fleet = FleetTransaction(tx)
             present = fleet.hosts.all().values()
-            pruned = fleet.hosts.prune(max(it.card.takeover for it in present).total_seconds())
+            pruned = fleet.hosts.prune(max(it.info.takeover for it in present).total_seconds())
             dead = [host for host in present if host.worker in pruned or not host.registered]
             for host in dead:
-                self._strike_off(tx, host, lost=True)
+                self._unregister(tx, host, lost=True)
             return [host.name for host in dead]
 
         # After the database was away, everyone is silent. They get time to speak first.
-        settled_in = steady() - self._in_touch_since > self._timing.takeover / 3
-        limit = self._engine.clock.now() - takeover
+        settled_in = steady() - self._connected_since > self._timing.takeover / 3
+        limit = self._clock.now() - takeover
         if settled_in and any(it.seen_at < limit or not it.registered for it in hosts.values()):
-            for name in await self._engine.write(bury):
+            for name in await self._commands.write(remove_dead):
                 log.warning(
                     "The host %s was silent for %s, and is lost", name, say_duration(takeover)
                 )
 
-    async def _beat(self, line: Line) -> None:
+    async def _beat(self, connection: HeartbeatConnection) -> None:
         sent_at = steady()
-        registered = await line.beat(self.worker)
+        registered = await connection.beat(self.worker)
         if self.lease_left <= 0:
-            self._in_touch_since = steady()
+            self._connected_since = steady()
         if self.lease_left <= 0 or not registered:
             self._end_work()
         if registered:
@@ -149,32 +198,32 @@ class Membership:
             await self.join()
 
     async def _register(self) -> Host | None:
-        """Gives the host that has this one's name, if that may be alive."""
-        card, sent_at = self._card(), steady()
+        """Register this host. If one with its name may be alive, gives that one instead."""
+        info, sent_at = self._info(), steady()
 
         def register(tx: Transaction) -> Host | int:
-            hosts, now = FleetTransaction(tx).hosts, self._engine.clock.now()
+            hosts, now = FleetTransaction(tx).hosts, self._clock.now()
             for other in hosts.all().values():
-                alive = now - other.seen_at <= other.card.takeover
+                alive = now - other.seen_at <= other.info.takeover
                 if other.name != self._name:
                     if alive:
-                        _refuse_other_version(other, card)
+                        _refuse_other_version(other, info)
                 # The lock on its home shows that an earlier host of the same place is dead.
-                elif alive and other.card.place != card.place:
+                elif alive and other.info.place != info.place:
                     return other
                 else:
-                    self._strike_off(tx, other, lost=True)
+                    self._unregister(tx, other, lost=True)
             hosts.forget_gone(now - _GONE_SHOWN_FOR)
             FleetTransaction(tx).jobs.withdraw()  # Some may say that no host can take them.
             self._interrupt_orphans(tx)  # As after a restore, or a host on its own.
-            return hosts.register(self._name, card, now)
+            return hosts.register(self._name, info, now)
 
         if isinstance(found := await self._ledger.write(register), Host):
             return found
         self.worker, self._beaten_at = found, sent_at
         return None
 
-    def _strike_off(self, tx: Transaction, host: Host, *, lost: bool) -> None:
+    def _unregister(self, tx: Transaction, host: Host, *, lost: bool) -> None:
         fleet = FleetTransaction(tx)
         fleet.hosts.unregister(host, lost=lost)
         fleet.jobs.withdraw()  # Some waited for that host.
@@ -182,27 +231,27 @@ class Membership:
 
     def _interrupt_orphans(self, tx: Transaction) -> None:
         for run in FleetTransaction(tx).jobs.orphans():
-            settle(tx, self._engine.clock, self._engine.routes, run, INTERRUPTED)
+            settle(tx, self._clock, self._routes, run, INTERRUPTED)
 
     def _end_work(self) -> None:
-        for live in self._engine.dispatcher.runs.values():
+        for live in self._dispatcher.runs.values():
             live.halt(CUT_OFF)
-        for check in self._engine.dispatcher.checking.values():
+        for check in self._dispatcher.checking.values():
             if not check.cancelling():
                 check.cancel()
 
     def _load_spending(self, tx: Reader) -> None:
-        self._engine.parts.budgets.load(tx, self._engine.clock.now())
+        self._budgets.load(tx, self._clock.now())
 
 
-def _refuse_other_version(other: Host, card: Card) -> None:
-    if other.card.version.split(".")[:2] != card.version.split(".")[:2]:
+def _refuse_other_version(other: Host, info: HostInfo) -> None:
+    if other.info.version.split(".")[:2] != info.version.split(".")[:2]:
         raise WakefulError(
             "fleet_incompatible",
-            "This is Wakeful {version}, and the host {name} runs {card_version}. Only the last "
+            "This is Wakeful {version}, and the host {name} runs {theirs}. Only the last "
             "number may differ in a fleet. Install that version here, or stop all hosts and "
             "upgrade them together.",
-            version=card.version,
+            version=info.version,
             name=other.name,
-            card_version=other.card.version,
+            theirs=other.info.version,
         )

@@ -1,4 +1,4 @@
-"""`doctor` with no host: a host's parts, put together so that they change nothing."""
+"""`doctor` with no host running. It assembles a host's services so that they change nothing."""
 
 import asyncio
 import os

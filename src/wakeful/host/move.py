@@ -8,18 +8,17 @@ from typing import Any
 from wakeful.config.home import Home
 from wakeful.config.settings_file import LiveSettings
 from wakeful.engine.clock import Clock
-from wakeful.engine.parts import Parts
 from wakeful.errors import WakefulError
 from wakeful.fleet import key
 from wakeful.fleet.mirror import Mirror
-from wakeful.host import tenancy
+from wakeful.host import state_files
 from wakeful.host.serve import assemble
 from wakeful.ledger import copies
-from wakeful.ledger.fleet.transaction import FleetTransaction
+from wakeful.ledger.fleet.transaction import FleetReader, FleetTransaction
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.moving import Arriving, arriving
 from wakeful.ledger.schema import REVISION
-from wakeful.ledger.transaction import Reader
+from wakeful.ledger.transaction import Transaction
 
 
 def move(home: Home) -> dict[str, Any]:
@@ -36,8 +35,8 @@ def move(home: Home) -> dict[str, Any]:
             "{folder} has no SQLite ledger to move. Check WAKEFUL_HOME.",
             folder=home.folder,
         )
-    with tenancy.hold(home), TemporaryDirectory(dir=home.folder, prefix=".move-") as folder:
-        tenancy.refuse_second_move(home)
+    with state_files.lock(home), TemporaryDirectory(dir=home.folder, prefix=".move-") as folder:
+        state_files.refuse_second_move(home)
         scratch = Home(folder)
         with arriving(url) as ledger:
             if revision != REVISION:
@@ -45,7 +44,7 @@ def move(home: Home) -> dict[str, Any]:
             rows = ledger.fill_from((home if revision == REVISION else scratch).database)
             files, warnings = asyncio.run(_share_files(home, scratch, ledger))
             # Before the commit: at no moment may a host be able to start on each ledger.
-            tenancy.note_ledger(home, ledger.where)
+            state_files.note_ledger(home, ledger.where)
     if any(Path(home.path("devices")).glob("*")):
         warnings.append("A fleet does not pair, so this home's paired devices now lie idle.")
     moved = {"source": home.database, "ledger": ledger.where, "rows": rows, "files": files}
@@ -53,21 +52,21 @@ def move(home: Home) -> dict[str, Any]:
 
 
 async def _share_files(home: Home, scratch: Home, ledger: Arriving) -> tuple[int, list[str]]:
-    """Now, so that no host can ever take this home's work without its secrets or baselines."""
+    """Before the commit, so no host can take this home's work without its secrets or baselines."""
 
     async def ask_nobody(_: str | None) -> None:
         raise AssertionError("The key of a new ledger is its first home's")
 
-    def keep_baselines(tx: Reader) -> None:
+    def keep_baselines(tx: Transaction) -> None:
         for file in Path(home.path("output")).glob("*/*/baselines/*.json"):
             task_id, folder = file.parts[-4:-2]
             if tx.tasks.get(task_id):
                 FleetTransaction(tx).baselines.put(task_id, folder, file.stem, file.read_text())
 
     await ledger.write(keep_baselines)
-    async with assemble(home, "", Clock(), scratch=scratch) as onlooking:
-        parts = onlooking.replacing({Ledger: ledger})[Parts]
-        mirror = Mirror(parts, await key.obtain(parts, ask_nobody))
+    async with assemble(home, "", Clock(), scratch=scratch) as read_only:
+        services = read_only.replacing({Ledger: ledger})
+        mirror = services.call(Mirror, await services.call(key.obtain, ask_nobody))
         await mirror.sync()
-    shared = await ledger.read(lambda tx: FleetTransaction(tx).files.versions_after(0))
+    shared = await ledger.read(lambda tx: FleetReader(tx).files.versions_after(0))
     return len(shared.keys() - {key.PROOF}), mirror.troubles

@@ -19,7 +19,7 @@ from wakeful.config.settings_file import parse_settings, read_config
 from wakeful.domain.times import to_milliseconds
 from wakeful.engine.transitions.restore import doubt_restored
 from wakeful.errors import WakefulError, msg
-from wakeful.host import tenancy
+from wakeful.host import state_files
 from wakeful.host.backup import ARCHIVED, DUMP, MANIFEST, SQLITE, kept_in
 from wakeful.ledger import connect, copies
 from wakeful.ledger.ledger import Ledger
@@ -31,11 +31,14 @@ def restore(home: Home, archive: Path) -> dict[str, Any]:
     home.create()
     umask = os.umask(0o077)
     try:
-        with tenancy.hold(home), TemporaryDirectory(dir=home.folder, prefix=".restore-") as folder:
+        with (
+            state_files.lock(home),
+            TemporaryDirectory(dir=home.folder, prefix=".restore-") as folder,
+        ):
             staged = Home(folder)
             about = _unpack(archive, Path(folder))
             url = _prepare_ledger(home, staged, about["ledger"])
-            in_doubt = asyncio.run(_doubt(staged, url))
+            in_doubt = asyncio.run(_mark_in_doubt(staged, url))
             aside = _swap(Path(home.folder), Path(folder))
     finally:
         os.umask(umask)
@@ -80,9 +83,9 @@ def _unpack(archive: Path, folder: Path) -> dict[str, str]:
     if about["revision"] > REVISION:
         raise WakefulError(
             "ledger_too_new",
-            "{archive} is from Wakeful {about}. Upgrade, then restore it.",
+            "{archive} is from Wakeful {version}. Upgrade, then restore it.",
             archive=archive,
-            about=about["version"],
+            version=about["version"],
         )
     return about
 
@@ -99,7 +102,7 @@ def _belongs(member: tarfile.TarInfo) -> bool:
 
 
 def _prepare_ledger(home: Home, staged: Home, ledger: str) -> str | None:
-    """Gives the PostgreSQL database that now holds it, if that is where it goes."""
+    """Verify the backup's ledger, or load it into PostgreSQL and give that database's URL."""
     config = read_config(staged.config)
     named = parse_settings(config, "the backup's config.toml").database_url
     if ledger == SQLITE:
@@ -120,7 +123,7 @@ def _prepare_ledger(home: Home, staged: Home, ledger: str) -> str | None:
     return url
 
 
-async def _doubt(staged: Home, url: str | None) -> dict[str, int]:
+async def _mark_in_doubt(staged: Home, url: str | None) -> dict[str, int]:
     ledger, now = Ledger(staged.database, url), to_milliseconds(datetime.now(UTC))
     try:
         return await ledger.write(lambda tx: doubt_restored(tx, now))

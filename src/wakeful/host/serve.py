@@ -1,17 +1,21 @@
 """Putting a host together, and taking it down in the opposite order."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, cast
+
+import psutil
 
 from wakeful import __version__
 from wakeful.activation.checker import Checker
@@ -28,6 +32,7 @@ from wakeful.domain.spec import REVIEW_WATCH
 from wakeful.domain.times import format_time
 from wakeful.engine.clock import Clock, Wakeup
 from wakeful.engine.cluster import Cluster
+from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.engine import Engine, make_outbox
 from wakeful.engine.identity import Identity
 from wakeful.engine.running.job import Toolkit
@@ -35,18 +40,18 @@ from wakeful.engine.upkeep.copies import UndoCopies
 from wakeful.engine.upkeep.persistence import MARK
 from wakeful.engine.upkeep.retention import Retention
 from wakeful.errors import WakefulError
-from wakeful.host import tenancy
+from wakeful.host import state_files
 from wakeful.host.backup import back_up_before_migration
 from wakeful.host.control import DRAIN, RESTART, serve_command
 from wakeful.host.http import HANDED_DOWN, listen, serving
-from wakeful.host.memory import keep_trimming
 from wakeful.ledger.connect import has_had_fleet
 from wakeful.ledger.copies import ReadOnlyLedger
 from wakeful.ledger.ledger import Ledger
 from wakeful.operations.agent_tool import AgentToolkit
-from wakeful.operations.agents.reviews import prepare_reviews
-from wakeful.operations.devices import paired
-from wakeful.operations.fleet.relay import answering_errands
+from wakeful.operations.agents.reviews import ReviewTasks
+from wakeful.operations.finding import every_operation
+from wakeful.operations.fleet.relay import Relay
+from wakeful.operations.remote.paired import PairedDevices
 from wakeful.operations.tasks.named_hosts import record_for_older_tasks
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.registry import Runtimes
@@ -54,11 +59,13 @@ from wakeful.sandbox.changes.journal import Journal
 from wakeful.services import Services
 
 if TYPE_CHECKING:
+    from wakeful.devices.endpoint import Endpoint
     from wakeful.fleet.member import Member
 
 log = logging.getLogger(__name__)
 
 _AWAKE_SINCE = "WAKEFUL_AWAKE_SINCE"
+_TRIM_EVERY, _WORTH_TRIMMING = 30, 2 * 2**20
 
 
 def serve(home: Home, bind: str, port: int | None, on_ready: Callable[[str], None]) -> None:
@@ -66,8 +73,8 @@ def serve(home: Home, bind: str, port: int | None, on_ready: Callable[[str], Non
     # All that the host writes is private. What a run's commands write keeps the person's umask.
     umask = os.umask(0o077)
     home.create()
-    with tenancy.hold(home):
-        tenancy.start_logging(home)
+    with state_files.lock(home):
+        state_files.start_logging(home)
         listener, url = listen(bind, port)
         kept = listener.dup()
         clock = Clock()
@@ -84,8 +91,8 @@ def _become_next_host(listener: socket.socket, clock: Clock) -> NoReturn:
     listener.set_inheritable(True)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Whoever read the first line has gone.
     command = serve_command()
-    legacy = {HANDED_DOWN: str(listener.fileno()), _AWAKE_SINCE: format_time(clock.awake_since)}
-    os.execve(command[0], command, os.environ | legacy)
+    inherited = {HANDED_DOWN: str(listener.fileno()), _AWAKE_SINCE: format_time(clock.awake_since)}
+    os.execve(command[0], command, os.environ | inherited)
 
 
 @asynccontextmanager
@@ -107,7 +114,7 @@ async def assemble(
         stack.callback(supervisor.close)
         database_url = settings.get().database_url
         if scratch is None:
-            tenancy.refuse_fallback(home, database_url)
+            state_files.refuse_fallback(home, database_url)
             back_up_before_migration(home, database_url)
         cluster: Cluster
         ledger: Ledger
@@ -121,11 +128,11 @@ async def assemble(
             cluster, checker = Cluster(), Checker(supervisor)
         stack.push_async_callback(ledger.close)
         if scratch is None:
-            tenancy.note_ledger(home, ledger.where)
+            state_files.note_ledger(home, ledger.where)
         stack.push_async_callback(checker.close)
         router = ChannelRouter(supervisor)
         stack.push_async_callback(router.close)
-        name, token = tenancy.host_name(own), tenancy.owner_token(own)
+        name, token = state_files.host_name(own), state_files.owner_token(own)
         given = {
             Home: home,
             LiveSettings: settings,
@@ -141,7 +148,15 @@ async def assemble(
             Routes: Routes(settings, Channels(home, has_desktop=has_desktop())),
         }
         checker.register(REVIEW_WATCH, ReviewWatch(ledger))
-        yield Services(given, {Runtimes: _runtimes, Outbox: make_outbox, Toolkit: AgentToolkit})
+        yield Services(
+            given,
+            {
+                Runtimes: _runtimes,
+                Outbox: make_outbox,
+                Toolkit: AgentToolkit,
+                PairedDevices: _paired_devices,
+            },
+        )
 
 
 def _runtimes(
@@ -159,6 +174,15 @@ def _runtimes(
     return runtimes
 
 
+def _paired_devices(services: Services, home: Home, ledger: Ledger) -> PairedDevices:
+    def make_endpoint() -> "Endpoint":  # Only a host that pairs loads it.
+        from wakeful.operations.devices.answering import make_endpoint
+
+        return services.call(make_endpoint)
+
+    return PairedDevices(home, ledger, make_endpoint)
+
+
 async def _serve(
     home: Home,
     listener: socket.socket,
@@ -167,7 +191,7 @@ async def _serve(
     umask: int,
     on_ready: Callable[[str], None],
 ) -> bool:
-    """True if it is to start again."""
+    """Run the host until a signal stops it. True if it is to start again."""
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, RESTART, DRAIN):
         if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # nohup
@@ -178,23 +202,22 @@ async def _serve(
         engine, ledger = services[Engine], services[Ledger]
         async with (
             _in_cluster(services),
-            answering_errands(engine),
-            serving(create_app(engine), listener),
+            serving(create_app(services), listener),
             AsyncExitStack() as running,
         ):
             running.push_async_callback(engine.close)
             await services[UndoCopies].finish_records()
-            await record_for_older_tasks(engine)
-            await prepare_reviews(engine)
+            await record_for_older_tasks(ledger, home)
+            await services[ReviewTasks].prepare()
             await engine.start()
-            await running.enter_async_context(paired.resumed(engine))
+            await running.enter_async_context(services[PairedDevices].resumed())
             running.callback(asyncio.create_task(services[Retention].keep_pruning()).cancel)
-            running.callback(asyncio.create_task(keep_trimming()).cancel)
+            running.callback(asyncio.create_task(_keep_trimming()).cancel)
             services.call(_announce, listener)
             gc.freeze()  # Collections then skip all that was imported, and pause less.
             log.info("Wakeful %s is listening on %s, with %s", __version__, url, ledger.where)
             on_ready(url)
-            order = await _wind_down(engine, signals)
+            order = await services.call(_wind_down, signals)
     while not signals.empty():
         order = signals.get_nowait()
     again = order in (RESTART, DRAIN)
@@ -202,10 +225,14 @@ async def _serve(
     return again
 
 
-def _in_cluster(services: Services) -> AbstractAsyncContextManager[None]:
+@asynccontextmanager
+async def _in_cluster(services: Services) -> AsyncIterator[None]:
     if not (cluster := services[Cluster]).is_fleet:
-        return nullcontext()
-    return cast("Member", cluster).joined(services[Engine])
+        yield
+        return
+    await every_operation()  # Another host may ask for any of them.
+    async with cast("Member", cluster).joined(services, partial(services[Relay].answer, services)):
+        yield
 
 
 async def _refuse_wrong_ledger(home: Home, ledger: Ledger, cluster: Cluster) -> None:
@@ -221,7 +248,7 @@ async def _refuse_wrong_ledger(home: Home, ledger: Ledger, cluster: Cluster) -> 
 
 def _announce(listener: socket.socket, home: Home, identity: Identity, ledger: Ledger) -> None:
     bind, port = listener.getsockname()[:2]
-    tenancy.announce(
+    state_files.announce(
         home,
         identity.url,
         bind=bind,
@@ -232,28 +259,45 @@ def _announce(listener: socket.socket, home: Home, identity: Identity, ledger: L
     )
 
 
-async def _wind_down(engine: Engine, signals: asyncio.Queue[int]) -> int:
+async def _wind_down(
+    signals: asyncio.Queue[int], dispatcher: Dispatcher, settings: LiveSettings
+) -> int:
     """Wait for a signal, and then for live runs. Gives the last signal, which is the one obeyed."""
     order = await signals.get()
-    while later := await _let_runs_finish(engine, signals, order):
+    while later := await _let_runs_finish(signals, order, dispatcher, settings):
         if DRAIN not in (order, later):
             return later
         order = later
     return order
 
 
-async def _let_runs_finish(engine: Engine, signals: asyncio.Queue[int], order: int) -> int | None:
+async def _let_runs_finish(
+    signals: asyncio.Queue[int], order: int, dispatcher: Dispatcher, settings: LiveSettings
+) -> int | None:
     """Gives the signal that came first, if one did."""
-    grace = None if order == DRAIN else engine.settings.get().shutdown_grace.total_seconds()
-    if (live := len(engine.dispatcher.runs)) and grace is not None:
+    grace = None if order == DRAIN else settings.get().shutdown_grace.total_seconds()
+    if (live := len(dispatcher.runs)) and grace is not None:
         log.info("Giving %d run(s) %g s to finish. Signal again to end them now.", live, grace)
     elif live:
         log.info("Restarting once %d run(s) have finished", live)
     signalled = asyncio.create_task(signals.get())
-    waits: list[asyncio.Task[object]] = [asyncio.create_task(engine.dispatcher.drain()), signalled]
+    waits: list[asyncio.Task[object]] = [asyncio.create_task(dispatcher.drain()), signalled]
     if order in (RESTART, DRAIN):
-        waits.append(asyncio.create_task(engine.dispatcher.claim_for_next_host()))
+        waits.append(asyncio.create_task(dispatcher.claim_for_next_host()))
     done, _ = await asyncio.wait(waits, timeout=grace, return_when=asyncio.FIRST_COMPLETED)
     for wait in waits:
         wait.cancel()
     return signalled.result() if signalled in done else None
+
+
+async def _keep_trimming() -> None:
+    """Give back the memory that a burst of work leaves. glibc keeps it unless it is asked."""
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+    process = psutil.Process()
+    trimmed_at = process.memory_info().rss
+    while trim:
+        await asyncio.sleep(_TRIM_EVERY)
+        if process.memory_info().rss > trimmed_at + _WORTH_TRIMMING:
+            gc.collect()
+            await asyncio.to_thread(trim, 0)
+            trimmed_at = process.memory_info().rss

@@ -1,16 +1,18 @@
-"""Files that would be in one home, were there only one."""
+"""What the hosts' homes share: sealed files, watches' baselines, and where runs could write."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, func, select
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, or_, select
 from sqlalchemy.dialects.postgresql import insert
 
-from wakeful.ledger.schema.fleet import shared_files, watch_baselines
+from wakeful.domain.run import RunStatus
+from wakeful.ledger.schema.fleet import shared_files, watch_baselines, write_spans
 from wakeful.ledger.schema.runs import runs
 from wakeful.ledger.schema.sessions import sessions
 from wakeful.ledger.schema.tasks import tasks
+from wakeful.ledger.tables import Queries
 
 FILES = "files"
 """What to watch in order to hear of a change to a shared file."""
@@ -18,8 +20,8 @@ FILES = "files"
 _VERSION = select(func.coalesce(func.max(shared_files.c.version), 0))
 
 
-def next_number(connection: Connection, column: ColumnElement[int], now: datetime) -> int:
-    """From the clock, so that a home cannot take a new or restored ledger's for one it has seen."""
+def _next_number(connection: Connection, column: ColumnElement[int], now: datetime) -> int:
+    """Based on the clock, so that a new or restored ledger repeats no number that a home saw."""
     last = connection.execute(select(func.max(column))).scalar() or 0
     return max(last + 1, int(now.timestamp() * 1000))
 
@@ -33,11 +35,7 @@ class SharedFile:
     """None if it was deleted."""
 
 
-class Files:
-    def __init__(self, connection: Connection, touched: set[str]) -> None:
-        self._db = connection
-        self._touched = touched
-
+class FilesReader(Queries):
     def version(self) -> int:
         return self._db.scalar(_VERSION) or 0
 
@@ -57,28 +55,29 @@ class Files:
         others = exists().where(shared_files.c.path != path, shared_files.c.sealed.is_not(None))
         return bool(self._db.scalar(select(others)))
 
-    def put(self, path: str, sealed: bytes | None, now: datetime, executable: bool = False) -> int:
-        version = next_number(self._db, shared_files.c.version, now)
-        row = {"version": version, "executable": executable, "sealed": sealed}
-        new = insert(shared_files).values(path=path, **row)
-        self._db.execute(new.on_conflict_do_update(index_elements=["path"], set_=row))
-        self._touched.add(FILES)
-        return version
-
     def owners_among(self, ids: Collection[str]) -> set[str]:
         """Those that are the id of a task, a session or a run."""
         found = (select(it.c.id).where(it.c.id.in_(ids)) for it in (tasks, sessions, runs))
         return {it for query in found for it in self._db.scalars(query)}
 
 
-class Baselines:
-    def __init__(self, connection: Connection) -> None:
-        self._db = connection
+class FilesWriter(FilesReader):
+    def put(self, path: str, sealed: bytes | None, now: datetime, executable: bool = False) -> int:
+        version = _next_number(self._db, shared_files.c.version, now)
+        row = {"version": version, "executable": executable, "sealed": sealed}
+        new = insert(shared_files).values(path=path, **row)
+        self._db.execute(new.on_conflict_do_update(index_elements=["path"], set_=row))
+        self._touched.add(FILES)
+        return version
 
+
+class BaselinesReader(Queries):
     def get(self, task_id: str, folder: str, digest: str) -> str | None:
         query = select(watch_baselines.c.state).filter_by(task_id=task_id, folder=folder)
         return self._db.execute(query.filter_by(digest=digest)).scalar()
 
+
+class BaselinesWriter(BaselinesReader):
     def put(self, task_id: str, folder: str, digest: str, state: str) -> None:
         row = {"task_id": task_id, "folder": folder, "digest": digest, "state": state}
         self._db.execute(insert(watch_baselines).on_conflict_do_nothing(), row)
@@ -86,3 +85,36 @@ class Baselines:
     def keep_only(self, task_id: str, folder: str, digests: Collection[str]) -> None:
         theirs = delete(watch_baselines).filter_by(task_id=task_id, folder=folder)
         self._db.execute(theirs.where(watch_baselines.c.digest.not_in(digests)))
+
+
+_spans = write_spans.c
+
+
+@dataclass(frozen=True)
+class Span:
+    seq: int
+    run_id: str
+    host: str
+    folders: list[str]
+    since: datetime
+    is_open: bool
+    finished_at: datetime | None
+
+
+class SpansReader(Queries):
+    """When and where confined runs could write, for hosts that may share a disk with them."""
+
+    def of_others(self, host: str, after: int, also: Collection[int], limit: int) -> list[Span]:
+        query = select(write_spans, runs.c.status == RunStatus.RUNNING, runs.c.finished_at)
+        query = query.join(runs).where(
+            _spans.host != host, or_(_spans.seq > after, _spans.seq.in_(also))
+        )
+        return [Span(*row) for row in self._db.execute(query.order_by(_spans.seq).limit(limit))]
+
+
+class SpansWriter(SpansReader):
+    def add(self, run_id: str, host: str, folders: list[str], now: datetime) -> None:
+        row = {"run_id": run_id, "host": host, "folders": folders, "since": now}
+        self._db.execute(
+            insert(write_spans), {"seq": _next_number(self._db, _spans.seq, now), **row}
+        )

@@ -38,6 +38,7 @@ from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.ledger.schema.fleet import halts
 from wakeful.ledger.schema.runs import runs
+from wakeful.ledger.tables import Queries
 from wakeful.ledger.tables.runs import STARTABLE, load_run
 
 JOBS, HALTS = "jobs", "halts"
@@ -69,14 +70,14 @@ class Queue:
     first_job: int
 
 
-def ask(connection: Connection, query: str, **values: object) -> CursorResult[Any]:
+def run_query(connection: Connection, query: str, **values: object) -> CursorResult[Any]:
     """Run one of Procrastinate's named queries."""
     return connection.exec_driver_sql(sql.queries[query], values)
 
 
 def install(connection: Connection) -> None:
     schema = SchemaManager.get_schema()
-    if ask(connection, "check_connection").scalar() is None:
+    if run_query(connection, "check_connection").scalar() is None:
         connection.exec_driver_sql(schema.replace("%", "%%"))
     known = connection.scalars(text("SELECT proname FROM pg_proc WHERE proname ^@ 'procrast'"))
     if missing := set(re.findall(r"CREATE FUNCTION (\w+)", schema)) - set(known):
@@ -88,55 +89,20 @@ def install(connection: Connection) -> None:
         )
 
 
-class Jobs:
-    def __init__(self, connection: Connection, touched: set[str]) -> None:
-        self._db = connection
-        self._touched = touched
-
+class JobsReader(Queries):
     def undeferred(self, now: datetime, limit: int) -> list[Run]:
         """The runs that may start and have no job yet."""
         return self.startable(list(self._db.scalars(_UNDEFERRED)), now, limit)
 
-    def defer(self, queue_of_run: dict[str, str]) -> None:
-        jobs = [
-            Job(queue=queue, lock=None, queueing_lock=run, task_name="run", task_kwargs={"id": run})
-            for run, queue in queue_of_run.items()
-        ]
-        try:
-            _MANAGER.batch_defer_jobs(jobs, connection=self._db.connection.driver_connection)
-        except exceptions.ConnectorException as error:
-            raise OperationalError(None, None, error.__cause__ or error) from None
-        self._touched.add(JOBS)
-
     def queues(self) -> dict[str, Queue]:
         return {name: Queue(*rest) for name, *rest in self._db.execute(_WAITING)}
-
-    def fetch(self, queues: list[str], worker: int) -> str | None:
-        """Take the oldest job of these queues. Gives its run's id."""
-        job = ask(self._db, "fetch_job", queues=queues, worker_id=worker).one()
-        if job.id is None:
-            return None
-        self._touched.add(job.args["id"])  # So the job is dropped if its run does not start.
-        return str(job.args["id"])
 
     def startable(self, run_ids: list[str], now: datetime, limit: int) -> list[Run]:
         among = {"runs": run_ids, "now": now, "limit": limit}
         return list(map(load_run, self._db.execute(_STARTABLE_AMONG, among))) if run_ids else []
 
-    def follow(self, run_ids: Collection[str]) -> None:
-        """Drop the jobs whose runs have moved on."""
-        self._db.execute(_OUT_OF_STEP, {"runs": list(run_ids)})
-
-    def withdraw(self, task_ids: Collection[str] | None = None) -> None:
-        """Drop the jobs that wait, or those of some tasks, so that they are placed afresh."""
-        query = _FINISH.where(_TODO)
-        if task_ids is not None:
-            theirs = or_(runs.c.task_id.in_(task_ids), runs.c.about.in_(task_ids))
-            query = query.where(exists().where(_OF_RUN, theirs))
-        self._db.execute(query)
-
     def stranded(self, queue: str, why: Problem, since: datetime | None, limit: int) -> list[Run]:
-        """Of a queue's runs, those that do not say `why` yet, or have since before `since`."""
+        """A queue's runs that do not show `why` yet, or have shown it since before `since`."""
         news = runs.c.error_message.is_distinct_from(why.message)
         query = select(runs).where(exists().where(_OF_RUN, _TODO, _jobs.queue_name == queue))
         query = query.where(news | (runs.c.offline_since <= since) if since else news)
@@ -151,16 +117,49 @@ class Jobs:
         query = select(_jobs.queueing_lock).where(_DOING, _jobs.worker_id == worker)
         return list(self._db.scalars(query))
 
-    def abort(self, run_ids: Collection[str], why: Problem) -> None:
-        theirs = select(_jobs.id, _jobs.queueing_lock).where(_jobs.queueing_lock.in_(run_ids))
-        for job_id, run_id in self._db.execute(theirs.where(_DOING)).all():
-            ask(self._db, "cancel_job", job_id=job_id, abort=True, delete_job=False)
-            self._db.execute(
-                insert(halts).on_conflict_do_nothing(), {"run_id": run_id, **dict(why)}
-            )
-        self._touched.add(HALTS)
-
     def aborted(self, worker: int) -> dict[str, Problem]:
         query = select(halts).where(halts.c.run_id == _jobs.queueing_lock, _DOING)
         rows = self._db.execute(query.where(_jobs.worker_id == worker, _jobs.abort_requested))
         return {row.run_id: Problem(code=row.code, message=row.message) for row in rows}
+
+
+class JobsWriter(JobsReader):
+    def defer(self, queue_of_run: dict[str, str]) -> None:
+        jobs = [
+            Job(queue=queue, lock=None, queueing_lock=run, task_name="run", task_kwargs={"id": run})
+            for run, queue in queue_of_run.items()
+        ]
+        try:
+            _MANAGER.batch_defer_jobs(jobs, connection=self._db.connection.driver_connection)
+        except exceptions.ConnectorException as error:
+            raise OperationalError(None, None, error.__cause__ or error) from None
+        self._touched.add(JOBS)
+
+    def fetch(self, queues: list[str], worker: int) -> str | None:
+        """Take the oldest job of these queues. Gives its run's id."""
+        job = run_query(self._db, "fetch_job", queues=queues, worker_id=worker).one()
+        if job.id is None:
+            return None
+        self._touched.add(job.args["id"])  # So the job is dropped if its run does not start.
+        return str(job.args["id"])
+
+    def drop_stale(self, run_ids: Collection[str]) -> None:
+        """Drop the jobs whose runs have moved on."""
+        self._db.execute(_OUT_OF_STEP, {"runs": list(run_ids)})
+
+    def withdraw(self, task_ids: Collection[str] | None = None) -> None:
+        """Drop the jobs that wait, or those of some tasks, so that they are placed afresh."""
+        query = _FINISH.where(_TODO)
+        if task_ids is not None:
+            theirs = or_(runs.c.task_id.in_(task_ids), runs.c.about.in_(task_ids))
+            query = query.where(exists().where(_OF_RUN, theirs))
+        self._db.execute(query)
+
+    def abort(self, run_ids: Collection[str], why: Problem) -> None:
+        theirs = select(_jobs.id, _jobs.queueing_lock).where(_jobs.queueing_lock.in_(run_ids))
+        for job_id, run_id in self._db.execute(theirs.where(_DOING)).all():
+            run_query(self._db, "cancel_job", job_id=job_id, abort=True, delete_job=False)
+            self._db.execute(
+                insert(halts).on_conflict_do_nothing(), {"run_id": run_id, **dict(why)}
+            )
+        self._touched.add(HALTS)

@@ -16,7 +16,7 @@ import psycopg
 from procrastinate import sql
 from sqlalchemy import Connection, Engine, text
 
-from wakeful.domain.host import Timing
+from wakeful.domain.fleet import Timing
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger import connect
 from wakeful.ledger.columns import Moment
@@ -38,11 +38,11 @@ _TAKE_TURN = text(
     f" pg_advisory_xact_lock({_WRITE_LOCK})"
 )
 # A statement of its own, since one sees only what was committed when it began.
-_LOOK_AROUND = text(
+_READ_STATE = text(
     "SELECT clock_timestamp(), version_num, since, seen_at FROM alembic_version"
     " LEFT JOIN (SELECT * FROM uptime ORDER BY seen_at DESC LIMIT 1) AS latest ON true"
 ).columns(since=Moment, seen_at=Moment)
-_TELL = text(f"SELECT pg_notify('{_CHANNEL}', it) FROM unnest(CAST(:news AS text[])) AS it")
+_NOTIFY = text(f"SELECT pg_notify('{_CHANNEL}', it) FROM unnest(CAST(:news AS text[])) AS it")
 # The timeout above misses a writer that froze while it was sending, or being sent, a statement.
 _END_FROZEN_WRITER = f"""
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -50,19 +50,19 @@ _END_FROZEN_WRITER = f"""
       AND datname = current_database() AND usename = current_user AND wait_event_type = 'Client'
       AND state_change < now() - make_interval(secs => %s)"""
 
-Stretch = tuple[datetime, datetime] | None
+Uptime = tuple[datetime, datetime] | None
 """When the latest stretch of uptime began, and when a host was last seen in it."""
 
 
 class SharedLedger(Ledger):
     def __init__(
-        self, url: str, timing: Timing, on_turn: Callable[[datetime, Stretch], None]
+        self, url: str, timing: Timing, on_turn: Callable[[datetime, Uptime], None]
     ) -> None:
         """`on_turn` is told the database's time as each write begins."""
         self._timing = timing
         self._on_turn = on_turn
         self._patience = {"patience": f"{timing.patience * 1000:.0f}"}
-        self._speaker = secrets.token_hex(6)
+        self._sender = secrets.token_hex(6)
         # Without these, a connection that a partition has cut would hang for a quarter of an hour.
         self._options: dict[str, Any] = {
             "connect_timeout": round(timing.patience),
@@ -104,7 +104,7 @@ class SharedLedger(Ledger):
     def _perform(self, tx: Transaction, works: list[Callable[[Transaction], Any]]) -> list[Any]:
         connection = tx.connection
         connection.execute(_TAKE_TURN, self._patience)
-        now, revision, since, seen_at = connection.execute(_LOOK_AROUND).one()
+        now, revision, since, seen_at = connection.execute(_READ_STATE).one()
         if revision != REVISION:
             message = msg(
                 "A newer Wakeful has migrated {where}. Upgrade this host.", where=self.where
@@ -115,26 +115,28 @@ class SharedLedger(Ledger):
         self._keep_jobs_in_step(tx)
         charges = [vars(replace(it, name="")) for it in tx.spending.added]
         # Numbered, as PostgreSQL would drop the second of two equal charges.
-        news = [json.dumps([self._speaker, *it]) for it in enumerate([*tx.touched, *charges])]
+        news = [json.dumps([self._sender, *it]) for it in enumerate([*tx.touched, *charges])]
         if news:
-            connection.execute(_TELL, {"news": news})
+            connection.execute(_NOTIFY, {"news": news})
         return results
 
     def _keep_jobs_in_step(self, tx: Transaction) -> None:
-        queue = jobs.Jobs(tx.connection, tx.touched)
+        queue = jobs.JobsWriter(tx.connection, tx.touched)
         if moved := [key for key in tx.touched if key.startswith("run_")]:
-            queue.follow(moved)
+            queue.drop_stale(moved)
         if edited := [key for key in tx.touched if key.startswith("task_")]:
             queue.withdraw(edited)  # They may need another host now.
             tx.touched.add(TASKS)
 
     @asynccontextmanager
-    async def line(self, on_charge: Callable[[Charge], None]) -> AsyncIterator["Line"]:
+    async def heartbeat_connection(
+        self, on_charge: Callable[[Charge], None]
+    ) -> AsyncIterator["HeartbeatConnection"]:
         """Raises LedgerFault when it breaks."""
 
         def hear(notice: str) -> None:
-            speaker, _, news = json.loads(notice)
-            if speaker != self._speaker:
+            sender, _, news = json.loads(notice)
+            if sender != self._sender:
                 self._notify([news]) if isinstance(news, str) else on_charge(Charge(**news))
 
         _, address = self._engine.dialect.create_connect_args(self._engine.url)
@@ -145,13 +147,13 @@ class SharedLedger(Ledger):
                 await connection.execute(f"SELECT pg_advisory_lock_shared({connect.HOST_LOCK})")
                 await connection.execute(f"LISTEN {_CHANNEL}")
                 self._notify(self._watchers)  # Anything may have changed while nobody listened.
-                yield Line(connection, self._timing, hear)
+                yield HeartbeatConnection(connection, self._timing, hear)
         except psycopg.Error as error:
             raise unavailable(self.where, error) from None
 
 
-class Line:
-    """A host's own connection for news and heartbeats, which never wait for a turn to write."""
+class HeartbeatConnection:
+    """A host's connection for notifications and heartbeats, which never wait for the lock."""
 
     def __init__(
         self, connection: psycopg.AsyncConnection, timing: Timing, hear: Callable[[str], None]
@@ -161,7 +163,7 @@ class Line:
         self._hear = hear
 
     async def beat(self, worker: int) -> bool:
-        """False if the worker has been struck off."""
+        """False if the worker has been unregistered."""
         await self._db.execute(sql.queries["update_heartbeat"], {"worker_id": worker})
         await self._db.execute(_END_FROZEN_WRITER, [2 * self._timing.patience])
         found = await self._db.execute(

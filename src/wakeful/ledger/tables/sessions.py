@@ -6,8 +6,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, delete, exists, insert, or_, select, update
 
-from wakeful.domain.session import Session
-from wakeful.domain.spec import TaskSpec
+from wakeful.domain.session import Session, SessionSettings
 from wakeful.ledger.schema.runs import runs
 from wakeful.ledger.schema.sessions import entries, sessions
 from wakeful.ledger.schema.tasks import tasks
@@ -88,10 +87,10 @@ class SessionsReader(Queries):
 class SessionsWriter(SessionsReader):
     def add(self, session: Session) -> None:
         plain = {name: getattr(session, name) for name in _PLAIN}
-        self._db.execute(_INSERT, {**plain, **_configuration(session.spec)})
+        self._db.execute(_INSERT, {**plain, **_settings_columns(session.settings)})
 
-    def reconfigure(self, session_id: str, spec: TaskSpec) -> None:
-        self._db.execute(_UPDATE, {"session": session_id, **_configuration(spec)})
+    def reconfigure(self, session_id: str, settings: SessionSettings) -> None:
+        self._db.execute(_UPDATE, {"session": session_id, **_settings_columns(settings)})
 
     def touch(self, session_id: str, now: datetime, *, archived: bool) -> None:
         times = {"updated_at": now, "archived_at": now if archived else None}
@@ -110,11 +109,11 @@ class SessionsWriter(SessionsReader):
         return gone
 
 
-def _configuration(spec: TaskSpec) -> dict[str, str | None]:
-    whole = spec.model_dump_json(exclude_defaults=True)
-    return {"profile": spec.profile, "drafting": spec.drafting, "spec": whole}
+def _settings_columns(settings: SessionSettings) -> dict[str, str | None]:
+    whole = settings.model_dump_json(exclude_defaults=True)
+    return {"profile": settings.profile, "drafting": settings.drafting, "spec": whole}
 
 
 def _load(row: Any) -> Session:
     plain = {name: getattr(row, name) for name in _PLAIN}
-    return Session(spec=TaskSpec.model_validate_json(row.spec), **plain)
+    return Session(settings=SessionSettings.model_validate_json(row.spec), **plain)

@@ -7,6 +7,7 @@ from wakeful.domain.types import Model, option
 from wakeful.operations.callers.origin import default_path
 from wakeful.operations.declare import Call, Paged, operation, page_of
 from wakeful.runtimes.description import Description
+from wakeful.runtimes.registry import Runtimes
 
 
 class ListRuntimes(Paged):
@@ -27,20 +28,24 @@ class RuntimeReply(Model):
     runtime: Description
 
 
-@operation("runtime list", "wakeful runtime list")
-async def list_runtimes(call: Call, given: ListRuntimes) -> RuntimeList:
+@operation("runtime list", "wakeful runtime list", only_looks=True)
+async def list_runtimes(call: Call, given: ListRuntimes, runtimes: Runtimes) -> RuntimeList:
     """List the runtimes, with which are installed and how to install the rest."""
-    runtimes, path = call.engine.parts.runtimes, _path(call, given.origin)
+    path = _path(call, given.origin)
     described = await asyncio.gather(*(runtimes.describe(it, path, ask=False) for it in runtimes))
     return RuntimeList(**page_of(described, given))
 
 
 @operation(
-    "runtime describe", "wakeful runtime describe codex", fails=("runtime_unknown",), slow=True
+    "runtime describe",
+    "wakeful runtime describe codex",
+    fails=("runtime_unknown",),
+    slow=True,
+    only_looks=True,
 )
-async def describe(call: Call, given: NamedRuntime) -> RuntimeReply:
+async def describe(call: Call, given: NamedRuntime, runtimes: Runtimes) -> RuntimeReply:
     """Start a runtime and ask for its version, models and permission modes."""
-    runtimes, path = call.engine.parts.runtimes, _path(call, given.origin)
+    path = _path(call, given.origin)
     return RuntimeReply(runtime=await runtimes.describe(given.name.lower(), path, ask=True))
 
 

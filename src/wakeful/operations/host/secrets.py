@@ -1,14 +1,23 @@
-"""Secrets go in and are deleted. No operation gives a value back."""
+"""Setting, listing and deleting secrets. No operation gives a value back."""
 
 import asyncio
 
+from wakeful.agents.profiles import Profile, Profiles
 from wakeful.config.secrets import Secrets
 from wakeful.domain.binding import clean_only_at
 from wakeful.domain.choices import Short
 from wakeful.domain.types import Model, option
-from wakeful.errors import WakefulError
-from wakeful.operations.agents.profiles import InProfile, profile_of
+from wakeful.errors import WakefulError, msg
 from wakeful.operations.declare import Call, Paged, operation, page_of
+
+
+class InProfile(Model):
+    profile: Short | None = option("The profile (default: default, or a run's own).", "NAME")
+
+
+async def find_profile(call: Call, given: InProfile, profiles: Profiles) -> Profile:
+    """The profile that the caller means, which must exist."""
+    return await asyncio.to_thread(profiles.find, call.profile(given.profile))
 
 
 class ListSecrets(Paged, InProfile):
@@ -61,20 +70,24 @@ class SecretList(Model):
     "wakeful secret set NOTION_TOKEN --only-at api.notion.com < token.txt",
     fails=("secret_invalid", "host_invalid", "profile_not_found"),
 )
-async def set_secret(call: Call, given: SetSecret) -> SecretReply:
+async def set_secret(
+    call: Call, given: SetSecret, store: Secrets, profiles: Profiles
+) -> SecretReply:
     """Store a secret, for a provider's key or for a task's --secret."""
     only_at = None if given.only_at is None else clean_only_at(given.only_at)
     if given.readable and only_at:
-        raise WakefulError("secret_invalid", "Give --only-at or --readable, not both.")
-    secrets = await _secrets(call, given)
+        raise WakefulError("secret_invalid", msg("Give {--only-at} or {--readable}, not both."))
+    secrets = store.of((await find_profile(call, given, profiles)).name)
     await asyncio.to_thread(secrets.set, given.name, given.value, () if given.readable else only_at)
     return SecretReply(secret=_shown(secrets, given.name))
 
 
 @operation("secret list", "wakeful secret list", reads=True, fails=("profile_not_found",))
-async def list_secrets(call: Call, given: ListSecrets) -> SecretList:
+async def list_secrets(
+    call: Call, given: ListSecrets, store: Secrets, profiles: Profiles
+) -> SecretList:
     """List the names of the secrets, and the hosts that each is bound to."""
-    secrets = await _secrets(call, given)
+    secrets = store.of((await find_profile(call, given, profiles)).name)
     shown = await asyncio.to_thread(lambda: [_shown(secrets, it) for it in secrets.names()])
     return SecretList(**page_of(shown, given))
 
@@ -85,9 +98,11 @@ async def list_secrets(call: Call, given: ListSecrets) -> SecretList:
     fails=("secret_not_found", "profile_not_found"),
     confirm="Delete the secret {name}?",
 )
-async def delete_secret(call: Call, given: NamedSecret) -> SecretReply:
+async def delete_secret(
+    call: Call, given: NamedSecret, store: Secrets, profiles: Profiles
+) -> SecretReply:
     """Delete a secret. Runs that need it are blocked until it is set again."""
-    secrets = await _secrets(call, given)
+    secrets = store.of((await find_profile(call, given, profiles)).name)
     deleted = _shown(secrets, given.name)
     secrets.delete(given.name)
     return SecretReply(secret=deleted)
@@ -96,7 +111,3 @@ async def delete_secret(call: Call, given: NamedSecret) -> SecretReply:
 def _shown(secrets: Secrets, name: str) -> Secret:
     binding = secrets.binding(name)
     return Secret(name=name, only_at=list(binding.hosts), by_default=binding.by_default)
-
-
-async def _secrets(call: Call, given: InProfile) -> Secrets:
-    return call.engine.parts.secrets.of((await profile_of(call, given)).name)

@@ -1,6 +1,7 @@
 """The default model, its providers, and the settings that say where messages go."""
 
 import asyncio
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import StringConstraints
@@ -9,12 +10,17 @@ from pydantic.alias_generators import to_camel
 from wakeful.config import editing
 from wakeful.config.channels import NOWHERE
 from wakeful.config.headers import read_header_lines
+from wakeful.config.home import Home
 from wakeful.config.models import BUILT_IN_PROVIDERS, find_endpoint, providers
+from wakeful.config.secrets import Secrets
 from wakeful.config.settings import Api, HttpUrl, PublicUrl
+from wakeful.config.settings_file import LiveSettings
+from wakeful.delivery.routes import Routes
 from wakeful.domain.choices import FilePath, Short
 from wakeful.domain.types import Model, ModelName, option
-from wakeful.errors import WakefulError
+from wakeful.errors import Option, WakefulError, msg
 from wakeful.operations.declare import Call, Nothing, operation
+from wakeful.runtimes.registry import Runtimes
 
 _TRIAL_FAILS = ("model_not_configured", "credential_missing", "offline", "model_error")
 Clearable = Literal["default-deliver", "alert-channel", "public-url", "transcription-model"]
@@ -62,7 +68,7 @@ class UpdateSettings(Model):
     clear: list[Clearable] | None = option("Put a setting back to its default.", "SETTING")
 
 
-class Reach(Model):
+class ProviderFields(Model):
     base_url: HttpUrl | None = option("The provider's address.", "URL")
     api: Api | None = option("What it speaks (default: openai-chat).")
     key: Key | None = option(
@@ -79,7 +85,7 @@ class Reach(Model):
     )
 
 
-class SetModel(Reach):
+class SetModel(ProviderFields):
     model: ModelName = option("As provider:model.", "MODEL", default=..., style="positional")
     no_trial: bool = option("Save it untried.", default=False, style="switch")
 
@@ -97,14 +103,73 @@ class NamedProvider(Model):
     name: ProviderName = option("The provider's name.", "NAME", default=..., style="positional")
 
 
-class SetProvider(Reach, NamedProvider):
+class SetProvider(ProviderFields, NamedProvider):
     pass
 
 
+@dataclass
+class SettingsViews:
+    """The settings as callers see them, and what a request would change of a provider."""
+
+    home: Home
+    settings: LiveSettings
+    secrets: Secrets
+
+    def connection(self, name: str, given: ProviderFields) -> editing.Connection:
+        """A stored key goes only to its own address, or a caller could read it back."""
+        known = next((it for it in self._providers() if it.name == name), None)
+        address = None if known and given.base_url == known.base_url else given.base_url
+        api = None if known and given.api == known.api else given.api
+        if known and address and known.has_key and not given.key:
+            raise WakefulError(
+                "key_required",
+                "The stored key of {name} is not sent to a new address. Give the key again.",
+                name=name,
+            )
+        headers = read_header_lines(given.headers or ())
+        for header in known.headers if known and address else ():
+            if header.lower() not in map(str.lower, headers):
+                raise WakefulError(
+                    "key_required",
+                    "The stored header {header} is not sent to a new address. Give it again, or "
+                    "with no value to remove it.",
+                    header=header,
+                )
+        return editing.Connection(address, api, given.key, headers)
+
+    def _providers(self) -> list[ProviderView]:
+        settings = self.settings.get()
+        return [
+            ProviderView(
+                name=name,
+                api=it.api,
+                base_url=it.base_url,
+                key_name=it.api_key_env,
+                has_key=bool(it.api_key_env and self.secrets.credential(it.api_key_env)),
+                headers=[*(it.headers or ())],
+                built_in=name in BUILT_IN_PROVIDERS,
+                configured=name in settings.providers,
+            )
+            for name, it in providers(settings).items()
+        ]
+
+    def reply(self, warnings: list[str]) -> SettingsReply:
+        variables = {
+            to_camel(it): editing.overriding_variable(it) for it in SettingsView.model_fields
+        }
+        view = SettingsView.of(
+            self.settings.get(),
+            providers=self._providers(),
+            overridden={name: variable for name, variable in variables.items() if variable},
+            file=self.home.config,
+        )
+        return SettingsReply(settings=view, warnings=[*warnings, *self.settings.warnings()])
+
+
 @operation("settings show", "wakeful settings show", reads=True)
-async def show(call: Call, given: Nothing) -> SettingsReply:
+async def show(call: Call, given: Nothing, views: SettingsViews) -> SettingsReply:
     """Show the default model, the providers, and where messages go. No key is shown."""
-    return _reply(call, [])
+    return views.reply([])
 
 
 @operation(
@@ -112,21 +177,26 @@ async def show(call: Call, given: Nothing) -> SettingsReply:
     "wakeful settings update --public-url https://wakeful.example.com --alert-channel phone",
     fails=("channel_not_found", "option_conflict", "config_invalid"),
 )
-async def update(call: Call, given: UpdateSettings) -> SettingsReply:
+async def update(
+    call: Call, given: UpdateSettings, home: Home, routes: Routes, views: SettingsViews
+) -> SettingsReply:
     """Change these settings in config.toml, which keeps its comments. No restart is needed."""
-    parts = call.engine.parts
     changes = given.model_dump(exclude_none=True, exclude={"clear"}, by_alias=False)
     if given.default_deliver is not None:
         named = [] if given.default_deliver == [NOWHERE] else given.default_deliver
-        changes["default_deliver"] = [parts.routes.channels.find(it).name for it in named]
+        changes["default_deliver"] = [routes.channels.find(it).name for it in named]
     if given.alert_channel is not None:
-        changes["alert_channel"] = parts.routes.channels.find(given.alert_channel).name
+        changes["alert_channel"] = routes.channels.find(given.alert_channel).name
     for name in given.clear or ():
         if changes.setdefault(name.replace("-", "_"), None) is not None:
-            raise WakefulError("option_conflict", "--{name} is both set and cleared.", name=name)
+            raise WakefulError(
+                "option_conflict", "{option} is both set and cleared.", option=Option(f"--{name}")
+            )
     if not changes:
-        raise WakefulError("input_invalid", "Nothing to change. Give a flag, or --clear SETTING.")
-    return _reply(call, await asyncio.to_thread(editing.save_settings, parts.home, changes))
+        raise WakefulError(
+            "input_invalid", msg("Nothing to change. Give a flag, or {--clear} SETTING.")
+        )
+    return views.reply(await asyncio.to_thread(editing.save_settings, home, changes))
 
 
 @operation(
@@ -135,22 +205,25 @@ async def update(call: Call, given: UpdateSettings) -> SettingsReply:
     fails=(*_TRIAL_FAILS, "key_required", "config_invalid"),
     slow=True,
 )
-async def set_model(call: Call, given: SetModel) -> SettingsReply:
+async def set_model(
+    call: Call, given: SetModel, home: Home, runtimes: Runtimes, views: SettingsViews
+) -> SettingsReply:
     """Try a model with one small request, and make it the default if it answers."""
-    parts = call.engine.parts
-    how = _connection(call, given.model.partition(":")[0], given)
-    trial = None if given.no_trial else parts.runtimes.builtin
-    return _reply(call, await editing.adopt_model(parts.home, given.model, how, trial))
+    how = views.connection(given.model.partition(":")[0], given)
+    trial = None if given.no_trial else runtimes.builtin
+    return views.reply(await editing.adopt_model(home, given.model, how, trial))
 
 
 @operation("model try", "wakeful model try ollama:qwen3", fails=_TRIAL_FAILS, slow=True)
-async def try_model(call: Call, given: TryModel) -> TriedModel:
+async def try_model(
+    call: Call, given: TryModel, settings: LiveSettings, secrets: Secrets, runtimes: Runtimes
+) -> TriedModel:
     """Send a model one small request, and say whether it answered."""
-    parts, began = call.engine.parts, call.engine.clock.now()
-    endpoint = find_endpoint(given.model, parts.settings.get(), parts.secrets)
-    if problem := await parts.runtimes.builtin.try_model(endpoint):
+    began = call.now()
+    endpoint = find_endpoint(given.model, settings.get(), secrets)
+    if problem := await runtimes.builtin.try_model(endpoint):
         raise WakefulError(problem.code, problem.message)
-    return TriedModel(model=endpoint.name, seconds=(parts.clock.now() - began).total_seconds())
+    return TriedModel(model=endpoint.name, seconds=(call.now() - began).total_seconds())
 
 
 @operation(
@@ -158,16 +231,17 @@ async def try_model(call: Call, given: TryModel) -> TriedModel:
     "wakeful provider set local --base-url http://127.0.0.1:8080/v1",
     fails=("key_required", "secret_invalid", "config_invalid"),
 )
-async def set_provider(call: Call, given: SetProvider) -> SettingsReply:
+async def set_provider(
+    call: Call, given: SetProvider, home: Home, settings: LiveSettings, views: SettingsViews
+) -> SettingsReply:
     """Add a provider, or change its address, API, key or headers."""
-    parts = call.engine.parts
-    if given.base_url is None and given.name not in providers(parts.settings.get()):
+    if given.base_url is None and given.name not in providers(settings.get()):
         raise WakefulError(
-            "input_invalid", "{name} is new, so it needs a --base-url.", name=given.name
+            "input_invalid", "{name} is new, so it needs a {--base-url}.", name=given.name
         )
-    how = _connection(call, given.name, given)
-    await asyncio.to_thread(editing.save_provider, parts.home, given.name, how)
-    return _reply(call, editing.overrides({"providers": None}))
+    how = views.connection(given.name, given)
+    await asyncio.to_thread(editing.save_provider, home, given.name, how)
+    return views.reply(editing.overrides({"providers": None}))
 
 
 @operation(
@@ -176,9 +250,11 @@ async def set_provider(call: Call, given: SetProvider) -> SettingsReply:
     fails=("provider_not_found", "provider_in_use"),
     confirm="Delete the provider {name}?",
 )
-async def delete_provider(call: Call, given: NamedProvider) -> SettingsReply:
+async def delete_provider(
+    call: Call, given: NamedProvider, home: Home, live: LiveSettings, views: SettingsViews
+) -> SettingsReply:
     """Remove a provider's block from config.toml. Its key stays among the secrets."""
-    parts, settings = call.engine.parts, call.engine.parts.settings.get()
+    settings = live.get()
     if given.name not in settings.providers:
         raise WakefulError(
             "provider_not_found", "config.toml has no [providers.{name}].", name=given.name
@@ -188,57 +264,5 @@ async def delete_provider(call: Call, given: NamedProvider) -> SettingsReply:
             raise WakefulError(
                 "provider_in_use", "{model} is in use. Choose another model first.", model=model
             )
-    await asyncio.to_thread(editing.remove_provider, parts.home, given.name)
-    return _reply(call, editing.overrides({"providers": None}))
-
-
-def _connection(call: Call, name: str, given: Reach) -> editing.Connection:
-    """A stored key goes only to the address that it was stored for, or it could be read back."""
-    known = next((it for it in _providers(call) if it.name == name), None)
-    address = None if known and given.base_url == known.base_url else given.base_url
-    api = None if known and given.api == known.api else given.api
-    if known and address and known.has_key and not given.key:
-        raise WakefulError(
-            "key_required",
-            "The stored key of {name} is not sent to a new address. Give the key again.",
-            name=name,
-        )
-    headers = read_header_lines(given.headers or ())
-    for header in known.headers if known and address else ():
-        if header.lower() not in map(str.lower, headers):
-            raise WakefulError(
-                "key_required",
-                "The stored header {header} is not sent to a new address. Give it again, or with "
-                "no value to remove it.",
-                header=header,
-            )
-    return editing.Connection(address, api, given.key, headers)
-
-
-def _providers(call: Call) -> list[ProviderView]:
-    settings, secrets = call.engine.parts.settings.get(), call.engine.parts.secrets
-    return [
-        ProviderView(
-            name=name,
-            api=it.api,
-            base_url=it.base_url,
-            key_name=it.api_key_env,
-            has_key=bool(it.api_key_env and secrets.credential(it.api_key_env)),
-            headers=[*(it.headers or ())],
-            built_in=name in BUILT_IN_PROVIDERS,
-            configured=name in settings.providers,
-        )
-        for name, it in providers(settings).items()
-    ]
-
-
-def _reply(call: Call, warnings: list[str]) -> SettingsReply:
-    parts = call.engine.parts
-    variables = {to_camel(it): editing.overriding_variable(it) for it in SettingsView.model_fields}
-    view = SettingsView.of(
-        parts.settings.get(),
-        providers=_providers(call),
-        overridden={name: variable for name, variable in variables.items() if variable},
-        file=parts.home.config,
-    )
-    return SettingsReply(settings=view, warnings=[*warnings, *parts.settings.warnings()])
+    await asyncio.to_thread(editing.remove_provider, home, given.name)
+    return views.reply(editing.overrides({"providers": None}))

@@ -1,10 +1,13 @@
-"""The host as a whole: how it is, and holidays."""
+"""The host's status, and pausing and resuming all of its tasks."""
 
 import os
 from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import timedelta
 
 from wakeful import __version__
+from wakeful.config.home import Home
+from wakeful.config.settings_file import LiveSettings
 from wakeful.domain.choices import Origin, Short
 from wakeful.domain.compose import clean_tag
 from wakeful.domain.delivery import DeliveryStatus
@@ -13,14 +16,21 @@ from wakeful.domain.slots import upcoming
 from wakeful.domain.task import Pause
 from wakeful.domain.times import parse_time, say_time
 from wakeful.domain.types import Instant, Model, Problem, option
-from wakeful.errors import WakefulError
+from wakeful.engine.cluster import Cluster
+from wakeful.engine.commands import Commands
+from wakeful.engine.dispatcher import Dispatcher
+from wakeful.engine.engine import Engine
+from wakeful.engine.identity import Identity
+from wakeful.engine.running.live import LiveRuns
+from wakeful.engine.transitions import pauses
+from wakeful.engine.upkeep.persistence import MARK, outlook
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.origin import default_zone
 from wakeful.operations.declare import Call, Nothing, operation
-from wakeful.operations.host.persistence import Persistence, persistence
-from wakeful.operations.host.questions import open_questions
 
 _NEXT_SHOWN = 5
 _LATELY = timedelta(days=1)
@@ -42,6 +52,12 @@ class DispatcherView(Model):
     alive: bool
     last_pass_at: Instant | None
     problem: Problem | None
+
+
+class Persistence(Model):
+    outlives_logout: bool
+    outlives_reboot: bool
+    meaning: str
 
 
 class NextRun(Model):
@@ -95,106 +111,132 @@ class Pauses(Model):
     warnings: list[str] = []
 
 
+def persistence(home: Home) -> Persistence:
+    """Whether this host will outlive a logout and a reboot."""
+    return Persistence.model_validate(outlook(home, managed=MARK in os.environ))
+
+
+def sees_host(call: Call) -> bool:
+    """Deliveries, spending and conversations are the whole host's, and need a scope to read it."""
+    may_read = call.token is None or not {"read", "admin"}.isdisjoint(call.token.scopes)
+    return may_read and call.agents is None
+
+
+@dataclass
+class Questions:
+    """The questions that live runs, on any host, are waiting to have answered."""
+
+    runs: LiveRuns
+    cluster: Cluster
+
+    def open(self, call: Call, tx: Reader) -> list[OpenQuestion]:
+        return [*self.runs.questions(), *self.cluster.questions(tx)] if sees_host(call) else []
+
+
 @operation("status", "wakeful status", reads=True)
-async def status(call: Call, given: Nothing) -> Status:
+async def status(
+    call: Call,
+    given: Nothing,
+    identity: Identity,
+    home: Home,
+    ledger: Ledger,
+    settings: LiveSettings,
+    dispatcher: Dispatcher,
+    engine: Engine,
+    questions: Questions,
+) -> Status:
     """Say whether the dispatcher is alive, what needs you, and what is next.
 
     The CLI exits 1 if nothing can fire.
     """
-    engine, parts = call.engine, call.engine.parts
-    trouble = engine.dispatcher.trouble
+    trouble = dispatcher.trouble
     try:
-        counted = await engine.ledger.read(lambda tx: _count(call, tx))
+        counted = await ledger.read(lambda tx: _count(call, tx, questions))
     except LedgerFault as fault:
         counted, trouble = {}, Problem(code=fault.code, message=fault.message)
     return Status(
         version=__version__,
-        host=parts.name,
-        url=parts.url,
+        host=identity.name,
+        url=identity.url,
         pid=os.getpid(),
-        started_at=engine.started_at,
-        home=parts.home.folder,
-        ledger=engine.ledger.where,
-        model=parts.settings.get().model,
+        started_at=identity.started_at,
+        home=home.folder,
+        ledger=ledger.where,
+        model=settings.get().model,
         dispatcher=DispatcherView(
-            alive=trouble is None, last_pass_at=engine.dispatcher.last_pass_at, problem=trouble
+            alive=trouble is None, last_pass_at=dispatcher.last_pass_at, problem=trouble
         ),
-        persistence=persistence(parts.home),
+        persistence=persistence(home),
         warnings=engine.warnings(),
         **counted,
     )
 
 
-def _count(call: Call, tx: Reader) -> dict[str, object]:
-    now = call.engine.clock.now()
-    pauses = tx.pauses.since(now)
+def _count(call: Call, tx: Reader, questions: Questions) -> dict[str, object]:
+    now = call.now()
+    paused = tx.pauses.since(now)
     coming = [
         NextRun(task_id=task.id, name=task.spec.name, at=at)
         # With a pause, the soonest slots may not be the soonest runs.
-        for task in tx.tasks.coming(200 if pauses else 2 * _NEXT_SHOWN)
-        for at in upcoming(task, pauses, 1)
+        for task in tx.tasks.coming(200 if paused else 2 * _NEXT_SHOWN)
+        for at in upcoming(task, paused, 1)
     ]
     down = tx.history.downtimes(now - _LATELY, now, 1)
     return {
         "last_downtime": Downtime(since=down[0].at, until=down[0].through) if down else None,
-        "questions": open_questions(call, tx),
+        "questions": questions.open(call, tx),
         "tasks": tx.tasks.counts(),
         "failing": count_failing(tx, None),
         "runs": tx.runs.live_counts(),
         "deliveries": tx.deliveries.counts(*_UNFINISHED),
         "next": sorted(coming, key=lambda run: run.at)[:_NEXT_SHOWN],
-        "pauses": _views(pauses),
+        "pauses": _views(paused),
     }
 
 
 def count_failing(tx: Reader, agents: Collection[str] | None) -> int:
-    unseeing = tx.tasks.count(Filter(agents=agents, only_check_fails=True))
-    return unseeing + tx.news.count_unseen("trouble", agents)
+    failing_checks = tx.tasks.count(Filter(agents=agents, only_check_fails=True))
+    return failing_checks + tx.news.count_unseen("trouble", agents)
 
 
 @operation("pause", 'wakeful pause --tag work --until "2027-08-16 07:00"', fails=("time_in_past",))
-async def pause(call: Call, given: PauseTasks) -> Pauses:
+async def pause(call: Call, given: PauseTasks, commands: Commands) -> Pauses:
     """Pause scheduled runs, for a holiday.
 
     Live runs finish, and `task run-now` still works. Paused slots are recorded as skipped, and are
     not caught up.
     """
-    clock, zone = call.engine.clock, default_zone(given.origin)
+    zone = default_zone(given.origin)
     tag = None if given.tag is None else clean_tag(given.tag)
-    until = None if given.until is None else parse_time(given.until, zone, clock.now())
+    until = None if given.until is None else parse_time(given.until, zone, call.now())
 
     def write(tx: Transaction) -> Pauses:
-        now = clock.now()
+        now = call.now()
         if until is not None and until <= now:
-            raise WakefulError("time_in_past", "{time} has passed.", time=say_time(until, zone))
-        earlier = [pause for pause in tx.pauses.since(now) if pause.tag == tag]
-        tx.pauses.end(tag, now)
-        tx.pauses.add(Pause(tag, now, until))
+            raise WakefulError(
+                "time_in_past", "{time} has passed.", field="until", time=say_time(until, zone)
+            )
         unused = tag is not None and not tx.tasks.page(1, None, Filter(tag=tag)).items
         return Pauses(
-            changed=[pause.until for pause in earlier] != [until],
+            changed=pauses.pause(tx, tag, until, now),
             pauses=_views(tx.pauses.since(now)),
-            warnings=[f"No task has the tag {tag!r}."] if unused else [],
+            warnings=[msg("No task has the tag {tag!r}.", tag=tag)] if unused else [],
         )
 
-    return await call.engine.write(write)
+    return await commands.write(write)
 
 
 @operation("resume", "wakeful resume")
-async def resume(call: Call, given: ResumeTasks) -> Pauses:
+async def resume(call: Call, given: ResumeTasks, commands: Commands) -> Pauses:
     """End a pause. Tasks go on from their next slot."""
     tag = None if given.tag is None else clean_tag(given.tag)
 
     def write(tx: Transaction) -> Pauses:
-        now = call.engine.clock.now()
-        ending = [pause for pause in tx.pauses.since(now) if tag in (None, pause.tag)]
-        for pause in ending:
-            tx.pauses.end(pause.tag, now)
-        tx.tasks.hurry_events(now)
-        return Pauses(changed=bool(ending), pauses=_views(tx.pauses.since(now)))
+        now = call.now()
+        return Pauses(changed=pauses.resume(tx, tag, now), pauses=_views(tx.pauses.since(now)))
 
-    return await call.engine.write(write)
+    return await commands.write(write)
 
 
-def _views(pauses: list[Pause]) -> list[PauseView]:
-    return [PauseView.of(pause) for pause in pauses]
+def _views(paused: list[Pause]) -> list[PauseView]:
+    return [PauseView.of(pause) for pause in paused]

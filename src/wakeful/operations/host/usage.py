@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from datetime import date, datetime, timedelta
 
 from wakeful.domain.types import Model, option
-from wakeful.engine.budgets import day_of
+from wakeful.engine.budgets import Budgets, day_of
 from wakeful.engine.engine import Engine
 from wakeful.ledger.tables.spending import Charge
 from wakeful.ledger.transaction import Reader
@@ -56,12 +56,12 @@ class Spent(Model):
 
 
 @operation("usage", "wakeful usage --days 7", reads=True)
-async def usage(call: Call, given: Period) -> Spent:
+async def usage(call: Call, given: Period, budgets: Budgets) -> Spent:
     """Show spending by task, model and day, and the month's forecast.
 
     The forecast is the month so far, plus the last seven days' average for each day left.
     """
-    engine, now = call.engine, call.engine.clock.now()
+    now = call.now()
     today = date.fromisoformat(day_of(now))
     first = str(today - timedelta(days=given.days - 1))
     earliest = min(first, str(today - timedelta(days=31)))
@@ -77,16 +77,20 @@ async def usage(call: Call, given: Period) -> Spent:
             by_model=_dearest_first(_grouped(charges, lambda it: (it.model, it.model))),
             by_day=_grouped(reversed(charges), lambda it: (it.day, it.day)),
             forecast=_forecast(known, today),
-            host_budgets=host_budgets(engine, now),
+            host_budgets=budget_views(budgets, now),
         )
 
-    return await engine.ledger.read(read)
+    return await call.read(read)
 
 
-def host_budgets(engine: Engine, now: datetime) -> list[BudgetView]:
+def host_budgets(engine: Engine, now: datetime) -> list[BudgetView]:  # TEMPORARY
+    return budget_views(engine.budgets, now)
+
+
+def budget_views(budgets: Budgets, now: datetime) -> list[BudgetView]:
     return [
         BudgetView.of(it.budget, budget=str(it.budget), share_spent=round(it.share, 4))
-        for it in engine.parts.budgets.of_host(now)
+        for it in budgets.of_host(now)
     ]
 
 

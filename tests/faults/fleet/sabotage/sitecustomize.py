@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from wakeful.channels.protocol import Attempt
 from wakeful.delivery import outbox
-from wakeful.domain.host import Timing
+from wakeful.domain.fleet import Timing
 from wakeful.domain.run import RunStatus
 from wakeful.fleet import membership
 

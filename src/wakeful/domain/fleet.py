@@ -32,7 +32,7 @@ class Timing:
 
     @property
     def patience(self) -> float:
-        """How long one host may keep the others from writing while it says nothing."""
+        """How long a silent host may hold the write lock."""
         return max(self.takeover / 6, 2)
 
     @property
@@ -41,15 +41,15 @@ class Timing:
         return self.takeover * 2 / 3
 
 
-class Card(Model):
-    """What a host says of itself."""
+class HostInfo(Model):
+    """What a host publishes about itself for the others."""
 
     model_config = ConfigDict(extra="ignore")  # Another version's must be read to be refused.
 
     version: str
     url: str
     place: str
-    """Tells its home from a copy of it."""
+    """A digest that differs between its home and a copy of that home."""
     owner: str
     """The fingerprint of its owner's token."""
     started_at: Instant
@@ -82,26 +82,28 @@ class Host:
     seen_at: datetime
     running: int
     sealed_key: bytes | None
-    card: Card
+    info: HostInfo
 
     def answers(self, now: datetime) -> bool:
-        """Whether it has finished joining, and is heard from."""
-        return self.card.capacity > 0 and self.state(now) != "silent"
+        """Whether it has finished joining, and its heartbeats arrive."""
+        return self.info.capacity > 0 and self.state(now) != "silent"
 
     def state(self, now: datetime) -> HostState:
         if self.worker is None:
             return "lost" if self.lost else "stopped"
-        silence = Timing(self.card.takeover.total_seconds()).silence
+        silence = Timing(self.info.takeover.total_seconds()).silence
         if now - self.seen_at > timedelta(seconds=silence):
             return "silent"
-        if self.card.stopping:
+        if self.info.stopping:
             return "stopping"
         if self.draining:
             return "draining" if self.running else "drained"
         return "up"
 
 
-class Need(Model):
+class HostNeed(Model):
+    """What a host must have to do a piece of work."""
+
     label: str | None = None
     workspace: str | None = None
     runtime: str | None = None
@@ -110,7 +112,7 @@ class Need(Model):
     """The host that has what an earlier check or turn left."""
 
     @classmethod
-    def of_work(cls, spec: TaskSpec) -> "Need":
+    def of_work(cls, spec: TaskSpec) -> "HostNeed":
         external = spec.runtime not in (BUILTIN, *MODELLESS)
         return cls(
             label=spec.host,

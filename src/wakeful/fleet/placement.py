@@ -1,39 +1,56 @@
-"""One host's share of the work: it defers what may start, and takes what it is best placed for."""
+"""One host's share of the work: it queues jobs for what may start, and takes what suits it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from wakeful.domain.host import Host, Need, Timing
+from wakeful.config.settings_file import LiveSettings
+from wakeful.delivery.routes import Routes
+from wakeful.domain.fleet import Host, HostNeed, Timing
 from wakeful.domain.run import Outcome, Run, RunStatus
 from wakeful.domain.spec import BUILTIN
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckFailed
+from wakeful.engine.clock import Clock
 from wakeful.engine.cluster import Assignment, Load
-from wakeful.engine.parts import Parts
+from wakeful.engine.dispatcher import Dispatcher
+from wakeful.engine.identity import Identity
 from wakeful.engine.transitions import check_results
+from wakeful.engine.transitions.placement import clear_stranded, mark_stranded
 from wakeful.engine.transitions.settle import INTERRUPTED, settle
 from wakeful.engine.transitions.start import Started, session_spec, start
-from wakeful.fleet.abilities import NO_HOST, can, may, why_stranded
+from wakeful.fleet.capabilities import can, may, why_stranded
 from wakeful.ledger.fleet.jobs import JOBS, Queue
 from wakeful.ledger.fleet.placement import Answers
-from wakeful.ledger.fleet.transaction import FleetTransaction
-from wakeful.ledger.transaction import Transaction
+from wakeful.ledger.fleet.transaction import FleetReader, FleetTransaction
+from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.transaction import Reader, Transaction
 
 _AT_ONCE = 100
-_COURTESY = timedelta(milliseconds=250)
+_LEFT_FOR = timedelta(milliseconds=250)
 """How long work is left for a host that has more room. That one may have just died."""
 
 Left = dict[str | int, datetime]
 """Since when this host has left a job, or a task's checks, for another."""
 
 
-class Placing:
-    """Lasts one pass."""
+class Placement:
+    """Decides what this host takes, within one transaction."""
 
-    def __init__(self, tx: Transaction, parts: Parts, timing: Timing, left_before: Left) -> None:
+    def __init__(
+        self,
+        tx: Transaction,
+        timing: Timing,
+        left_before: Left,
+        identity: Identity,
+        settings: LiveSettings,
+        clock: Clock,
+        routes: Routes,
+    ) -> None:
         self._tx, self._fleet = tx, FleetTransaction(tx)
-        self._parts, self._name = parts, parts.name
-        self._now = parts.clock.now()
+        self._name, self._settings = identity.name, settings
+        self._clock, self._routes = clock, routes
+        self._now = clock.now()
         self._again_at = self._now + timedelta(seconds=timing.beat)
         self._hosts = self._fleet.hosts.all()
         self._up = {name: it for name, it in self._hosts.items() if it.state(self._now) == "up"}
@@ -47,15 +64,15 @@ class Placing:
             return Assignment([], [], self._again_at)
         self._interrupt_strays(own, load)
         if own.draining:
-            self._fleet.keepers.release_all(self._name, but=load.checking)
+            self._fleet.watch_hosts.release_all(self._name, but=load.checking)
         self._defer()
         queues = self._fleet.jobs.queues()
         answers = self._fleet.needs.answers(queues) if queues else {}
         for queue in queues:
-            self._say_if_stranded(queue, answers[queue])
+            self._mark_if_stranded(queue, answers[queue])
         if own.draining or not ready:
-            for task_id, keeper in self._fleet.keepers.of_checks().items():
-                if keeper is None and (task := self._tx.tasks.get(task_id)):
+            for task_id, holder in self._fleet.watch_hosts.of_checks().items():
+                if holder is None and (task := self._tx.tasks.get(task_id)):
                     self._fail_if_stranded(task)
             return Assignment([], [], self._again_at)
         started = list(self._take(worker, load.room, queues, answers))
@@ -63,23 +80,23 @@ class Placing:
             self._tx.touched.discard(JOBS)  # Nothing is left to wake the others for.
         return Assignment(started, list(self._checks(load)), self._again_at)
 
-    def keeps(self, task: Task, keeper: str | None) -> bool:
-        """Whether this host keeps watch for the task, taking that on or giving it up if need be."""
-        if keeper not in (None, self._name) or self._name not in self._up:
+    def takes_watch(self, task: Task, holder: str | None) -> bool:
+        """Whether this host is the task's watch host, taking or releasing that as needed."""
+        if holder not in (None, self._name) or self._name not in self._up:
             return False
-        answers = self._ask(Need.of_work(task.spec))
-        if keeper is not None:
-            if not may(answers, keeper):
-                self._fleet.keepers.release(task.id)
+        answers = self._ask(HostNeed.of_work(task.spec))
+        if holder is not None:
+            if not may(answers, holder):
+                self._fleet.watch_hosts.release(task.id)
                 self._tx.touched.add(task.id)
-            return may(answers, keeper)
+            return may(answers, holder)
         if not can(answers, self._name):
             return False
-        kept = self._fleet.keepers.counts()
-        idler = any(may(answers, name) and kept[name] < kept[self._name] for name in self._up)
+        watches = self._fleet.watch_hosts.counts()
+        idler = any(may(answers, name) and watches[name] < watches[self._name] for name in self._up)
         if idler and self._leaves(task.id):
             return False
-        self._fleet.keepers.appoint(task.id, self._name)
+        self._fleet.watch_hosts.assign(task.id, self._name)
         return True
 
     def _interrupt_strays(self, own: Host, load: Load) -> None:
@@ -87,14 +104,13 @@ class Placing:
         if own.worker and own.running > len(load.running):
             for run_id in self._fleet.jobs.held_by(own.worker):
                 if run_id not in load.running and (run := self._tx.runs.get(run_id)):
-                    settle(self._tx, self._parts.clock, self._parts.routes, run, INTERRUPTED)
+                    settle(self._tx, self._clock, self._routes, run, INTERRUPTED)
 
     def _defer(self) -> None:
         if waiting := self._fleet.jobs.undeferred(self._now, _AT_ONCE):
             self._fleet.jobs.defer({run.id: self._queue_for(run) for run in waiting})
         for run in waiting:
-            if _clear_no_host(run):
-                self._tx.runs.save(run, was=RunStatus.QUEUED)
+            clear_stranded(self._tx, run)
         if len(waiting) == _AT_ONCE:
             self._again_at = self._now
 
@@ -102,27 +118,27 @@ class Placing:
         try:
             need, near = self._need_of(run)
         except (ValueError, LookupError):  # Any host can find it unreadable, and say so.
-            need, near = Need(), None
+            need, near = HostNeed(), None
         if near in self._up and may(self._ask(need), near):
-            need = Need(**{**need.model_dump(), "near": near})
+            need = HostNeed(**{**need.model_dump(), "near": near})
         self._ask(need)
         return need.key
 
-    def _need_of(self, run: Run) -> tuple[Need, str | None]:
-        """And the host that has files which the run would otherwise do without."""
+    def _need_of(self, run: Run) -> tuple[HostNeed, str | None]:
+        """The run's need, and the host that has files which it would otherwise do without."""
         task = self._tx.tasks.get(run.task_id) if run.task_id else None
         session = self._tx.sessions.get(run.session_id) if run.session_id else None
         spec = task.spec if task else session_spec(self._tx, session) if session else None
         if spec is None:
             raise LookupError(run.id)
         near = None
-        if task and (spec.source or spec.on_file):
-            near = self._fleet.keepers.of(task.id)
+        if task and spec.has_checks:
+            near = self._fleet.watch_hosts.of(task.id)
         if session and (spec.worktree or spec.runtime != BUILTIN):
             near = self._fleet.needs.last_host_in(session.id) or near
-        return Need.of_work(spec), near
+        return HostNeed.of_work(spec), near
 
-    def _ask(self, need: Need) -> Answers:
+    def _ask(self, need: HostNeed) -> Answers:
         if need.key not in self._answers:
             self._fleet.needs.ask(need, self._now)
             self._answers[need.key] = self._fleet.needs.answers([need.key])[need.key]
@@ -147,18 +163,11 @@ class Placing:
             waiting -= 1
             run = next(iter(self._fleet.jobs.startable([fetched], self._now, 1)), None)
             if run:
-                _clear_no_host(run)
-            if run and (
-                started := start(
-                    self._tx,
-                    self._parts.clock,
-                    self._parts.routes,
-                    self._name,
-                    run,
-                    pauses,
-                    self._now,
-                )
-            ):
+                clear_stranded(self._tx, run)
+            started = run and start(
+                self._tx, self._clock, self._routes, self._name, run, pauses, self._now
+            )
+            if started:
                 room -= 1
                 yield started
             else:  # It may be deferred again, or have made way for another.
@@ -168,59 +177,89 @@ class Placing:
 
     def _roomier_by(self, answers: Answers, room: int) -> int:
         others = (it for name, it in self._up.items() if name != self._name and may(answers, name))
-        return sum(max(0, it.card.capacity - it.running - room) for it in others)
+        return sum(max(0, it.info.capacity - it.running - room) for it in others)
 
     def _leaves(self, work: str | int) -> bool:
-        """False once it has been left for long enough."""
-        until = self.left.setdefault(work, self._left_before.get(work, self._now)) + _COURTESY
+        """Whether to leave the work for another host. False once it has waited long enough."""
+        until = self.left.setdefault(work, self._left_before.get(work, self._now)) + _LEFT_FOR
         if until > self._now:
             self._again_at = min(self._again_at, until)
         return until > self._now
 
     def _checks(self, load: Load) -> Iterator[Task]:
-        for task_id, keeper in self._fleet.keepers.of_checks().items():
-            if task_id in load.checking or keeper not in (None, self._name):
+        for task_id, holder in self._fleet.watch_hosts.of_checks().items():
+            if task_id in load.checking or holder not in (None, self._name):
                 continue
             if (task := self._tx.tasks.get(task_id)) and task.check_slot:
-                if self.keeps(task, keeper):
+                if self.takes_watch(task, holder):
                     yield task
                 else:
                     self._fail_if_stranded(task)
 
     def _gives_up_before(self, answers: Answers) -> datetime | None:
-        """Work waits for a host that is only draining, since somebody chose that."""
+        """Work stranded before this fails. None if it waits for a host that is only draining."""
         if any(may(answers, name) for name in self._hosts):
             return None
-        return self._now - self._parts.settings.get().offline_wait
+        return self._now - self._settings.get().offline_wait
 
-    def _say_if_stranded(self, queue: str, answers: Answers) -> None:
+    def _mark_if_stranded(self, queue: str, answers: Answers) -> None:
         if (why := why_stranded(answers, self._hosts, self._now)) is None:
             return
         limit = self._gives_up_before(answers)
         for run in self._fleet.jobs.stranded(queue, why, limit, _AT_ONCE):
             if run.error == why:
-                settle(
-                    self._tx,
-                    self._parts.clock,
-                    self._parts.routes,
-                    run,
-                    Outcome(RunStatus.BLOCKED, error=why),
-                )
+                blocked = Outcome(RunStatus.BLOCKED, error=why)
+                settle(self._tx, self._clock, self._routes, run, blocked)
             else:
-                run.error, run.offline_since = why, self._now
-                self._tx.runs.save(run, was=RunStatus.QUEUED)
+                mark_stranded(self._tx, run, why, self._now)
 
     def _fail_if_stranded(self, task: Task) -> None:
-        answers = self._ask(Need.of_work(task.spec))
+        answers = self._ask(HostNeed.of_work(task.spec))
         why, limit = why_stranded(answers, self._hosts, self._now), self._gives_up_before(answers)
         if why and limit and task.check_slot and task.check_slot <= limit:
             failure = CheckFailed(why.code, why.message)
-            check_results.store(
-                self._tx, self._parts.clock, self._parts.routes, task, task.check_slot, failure
-            )
+            check_results.store(self._tx, self._clock, self._routes, task, task.check_slot, failure)
 
 
-def _clear_no_host(run: Run) -> bool:
-    if said := run.error is not None and run.error.code == NO_HOST:
-        run.error = run.offline_since = None
-    return said
+@dataclass
+class FileWatches:
+    """Divides the tasks that wait for file events among the hosts."""
+
+    placement: Callable[[Transaction, Left], Placement]
+    identity: Identity
+    ledger: Ledger
+    dispatcher: Dispatcher
+
+    def __post_init__(self) -> None:
+        self._left: Left = {}
+
+    async def follow(self) -> None:
+        """Listen for the file events that fall to this host."""
+        ours, unassigned, with_baseline = await self.ledger.read(self._look)
+        if unassigned:
+            ours += await self.ledger.write(lambda tx: self._take(tx, unassigned))
+        if not self.dispatcher.stopping:
+            self.dispatcher.listen_for(ours, unseen={task.id for task in ours} - with_baseline)
+
+    def _look(self, tx: Reader) -> tuple[list[Task], list[str], set[str]]:
+        """The tasks that stay ours, those that may change hands, and all that have a baseline."""
+        if not (tasks := tx.tasks.woken_by_files()):
+            return [], [], set()
+        fleet, name = FleetReader(tx), self.identity.name
+        needs = {task.id: HostNeed.of_work(task.spec).key for task in tasks}
+        holders, answers = fleet.watch_hosts.among(needs), fleet.needs.answers({*needs.values()})
+        ours, unassigned = [], []
+        for task in tasks:
+            if holders.get(task.id) == name and can(answers[needs[task.id]], name):
+                ours.append(task)
+            elif holders.get(task.id) in (None, name):
+                unassigned.append(task.id)
+        return ours, unassigned, tx.events.with_baseline()
+
+    def _take(self, tx: Transaction, task_ids: list[str]) -> list[Task]:
+        placement = self.placement(tx, self._left)
+        holders = FleetTransaction(tx).watch_hosts.among(task_ids)
+        tasks = filter(None, map(tx.tasks.get, task_ids))
+        taken = [task for task in tasks if placement.takes_watch(task, holders.get(task.id))]
+        self._left = placement.left
+        return taken

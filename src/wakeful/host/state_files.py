@@ -1,4 +1,4 @@
-"""A host's hold on its home: the lock, its name and token, its log and its address."""
+"""The files that a host keeps in its home: lock, name, token, address, log and ledger's place."""
 
 import json
 import logging
@@ -18,41 +18,42 @@ _ELSEWHERE = "ledger-elsewhere"
 
 
 @contextmanager
-def hold(home: Home) -> Iterator[None]:
+def lock(home: Home) -> Iterator[None]:
     """Be this home's only host. The system frees the lock however the process ends."""
-    lock = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
+    file = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        os.lockf(lock, os.F_TLOCK, 0)
+        os.lockf(file, os.F_TLOCK, 0)
     except OSError:
-        os.close(lock)
+        os.close(file)
         raise WakefulError(
             "host_already_running",
-            "A host is already running on {folder} (pid {home}). Use that one, or stop it with "
+            "A host is already running on {folder} (pid {pid}). Use that one, or stop it with "
             "`wakeful host stop`.",
             folder=home.folder,
-            home=home.host_pid(),
+            pid=home.host_pid(),
         ) from None
     try:
         Path(home.address).unlink(missing_ok=True)
-        os.write(lock, f"{os.getpid():<20}".encode())
+        os.write(file, f"{os.getpid():<20}".encode())
         yield
     finally:
         Path(home.address).unlink(missing_ok=True)
-        os.close(lock)
+        os.close(file)
 
 
 def announce(home: Home, url: str, **details: object) -> None:
+    """Write the address at which clients find this host."""
     write_private(home.address, json.dumps({"url": url, "pid": os.getpid(), **details}))
 
 
 def owner_token(home: Home) -> str:
-    return _kept(home.token, f"wk_{secrets.token_urlsafe(32)}")
+    return _read_or_write(home.token, f"wk_{secrets.token_urlsafe(32)}")
 
 
 def host_name(home: Home) -> str:
     """Kept in the home, as a laptop's own name changes with its network."""
     machine = socket.gethostname().partition(".")[0]
-    return _kept(home.path("host-name"), f"{machine}-{secrets.token_hex(3)}")
+    return _read_or_write(home.path("host-name"), f"{machine}-{secrets.token_hex(3)}")
 
 
 def note_ledger(home: Home, where: str) -> None:
@@ -66,10 +67,10 @@ def refuse_fallback(home: Home, database_url: str | None) -> None:
     if database_url is None and note.exists():
         raise WakefulError(
             "database_url_missing",
-            "This home's ledger is {note}, but database_url is not set. Set it in config.toml or "
-            "as WAKEFUL_DATABASE_URL. For a local ledger instead, delete {note2}.",
-            note=note.read_text(),
-            note2=note,
+            "This home's ledger is {ledger}, but database_url is not set. Set it in config.toml or "
+            "as WAKEFUL_DATABASE_URL. For a local ledger instead, delete {file}.",
+            ledger=note.read_text(),
+            file=note,
         )
     # A fleet's host would also remove the output and baselines of tasks that it does not know.
     if database_url is not None and not note.exists() and os.path.exists(home.database):
@@ -86,14 +87,14 @@ def refuse_second_move(home: Home) -> None:
     if (note := Path(home.path(_ELSEWHERE))).exists():
         raise WakefulError(
             "ledger_moved",
-            "This home's ledger is already {note}. To change servers, use `wakeful backup` and "
-            "`restore`. If no host has ever run there, delete {note2} and move again.",
-            note=note.read_text(),
-            note2=note,
+            "This home's ledger is already {ledger}. To change servers, use `wakeful backup` and "
+            "`restore`. If no host has ever run there, delete {file} and move again.",
+            ledger=note.read_text(),
+            file=note,
         )
 
 
-def _kept(path: str, new: str) -> str:
+def _read_or_write(path: str, new: str) -> str:
     with suppress(FileNotFoundError):
         if old := Path(path).read_text(encoding="utf-8-sig").strip():
             return old

@@ -1,6 +1,6 @@
-"""Ends a host's runs when the host stands still, as under SIGSTOP, and so cannot end them itself.
+"""A process that ends a host's runs when the host is frozen, as under SIGSTOP, past its lease.
 
-Run as a module, it is told on each line of its input how many seconds to wait for the next.
+Each line of its input says how many seconds to wait for the next line.
 """
 
 import asyncio
@@ -16,25 +16,25 @@ from wakeful.processes.sweep import end_recorded
 
 
 @asynccontextmanager
-async def posted(children: str) -> AsyncIterator[Callable[[float], None]]:
-    """Gives the function with which to tell it of the next wait."""
-    sentry = await asyncio.create_subprocess_exec(
+async def running(children: str) -> AsyncIterator[Callable[[float], None]]:
+    """Start the watchdog. Yields a function that sets how long it waits for the next call."""
+    process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", __name__, children),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.DEVNULL,
         env=child_environment(),
         start_new_session=True,
     )
-    pipe = sentry.stdin
+    pipe = process.stdin
     assert pipe is not None
     try:
         yield lambda seconds: None if pipe.is_closing() else pipe.write(f"{seconds}\n".encode())
     finally:
         pipe.close()
-        await sentry.wait()
+        await process.wait()
 
 
-def _stand_guard(children: Path) -> None:
+def _watch(children: Path) -> None:
     wait = None
     while True:
         if not select.select([0], [], [], wait)[0]:
@@ -42,11 +42,11 @@ def _stand_guard(children: Path) -> None:
             for scopes in children.glob("*"):
                 end_recorded(scopes)
                 scopes.mkdir(exist_ok=True)  # The host may yet come back to use it.
-        elif said := os.read(0, 1 << 16):
-            wait = float(said.split()[-1])
+        elif lines := os.read(0, 1 << 16):
+            wait = float(lines.split()[-1])
         else:
             return
 
 
 if __name__ == "__main__":
-    _stand_guard(Path(sys.argv[1]))
+    _watch(Path(sys.argv[1]))
