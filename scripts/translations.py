@@ -8,7 +8,7 @@ from babel.messages.extract import extract_from_file
 
 from wakeful.taskfiles.templating import all_templates
 from wakeful.web import languages
-from wakeful.web.host_words import label
+from wakeful.web.formats import label
 from wakeful.web.pages.creating import fields
 
 SOURCE = languages.ROOT.parent
@@ -20,6 +20,7 @@ KEYWORDS = {
     "_p": ((1, "c"), 2),
 }
 HAS_KEYWORD = re.compile(rf"\b({'|'.join(KEYWORDS)})\(")
+PARAMETER = re.compile(r"(?<=\{)\w+")
 STRICT = {"silent": "false"}  # Or a template with a syntax error would just yield nothing.
 REQUIRED = "A page's own text."
 
@@ -68,13 +69,21 @@ def refreshed(language):
     for entry in catalog:
         if entry.context in (languages.CODE_CONTEXT, languages.VERDICT_CONTEXT):
             wanted.add(entry.id, context=entry.context)
-    for entry in catalog.obsolete.values():  # Its text may have come back.
-        if entry.id and catalog.get(entry.id, entry.context) is None:
-            catalog[entry.id] = entry
-    catalog.obsolete.clear()
     catalog.update(wanted, no_fuzzy_matching=True, update_creation_date=False)
     catalog.obsolete = {key: it for key, it in catalog.obsolete.items() if is_translated(it)}
     return catalog
+
+
+def reuse_obsolete(catalog):
+    """Move a translation to a text that differs from its old one only in its parameters' names."""
+    live = (it for it in catalog if not (it.pluralizable or it.context))
+    by_shape = {PARAMETER.sub("", it.id): it for it in live}
+    for key, old in list(catalog.obsolete.items()):
+        if not (old.pluralizable or old.context) and (new := by_shape.get(PARAMETER.sub("", key))):
+            names = dict(zip(PARAMETER.findall(key), PARAMETER.findall(new.id), strict=True))
+            moved = PARAMETER.sub(lambda it, names=names: names.get(it[0], it[0]), old.string)
+            new.string = new.string or moved
+            del catalog.obsolete[key]
 
 
 def is_translated(entry):
@@ -88,6 +97,7 @@ def missing(catalog):
 def main():
     for language in languages.LANGUAGES.keys() - {"en"}:
         catalog, path = refreshed(language), languages.catalog_file(language)
+        reuse_obsolete(catalog)
         for text in missing(catalog):
             print(f"{path.name}: translate {text!r}")
         for entry in catalog.obsolete.values():

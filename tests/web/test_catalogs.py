@@ -6,8 +6,8 @@ from string import Formatter
 import pytest
 
 from scripts import translations
-from wakeful.web.assets import ASSETS
 from wakeful.web.languages import CODE_CONTEXT, ROOT, VERDICT_CONTEXT
+from wakeful.web.rendering import ASSETS
 
 
 @pytest.fixture(scope="module")

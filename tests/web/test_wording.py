@@ -2,9 +2,9 @@
 
 import pytest
 
+from wakeful.web.formats import cron_in_chinese
 from wakeful.web.languages import choose
-from wakeful.web.markdown import gist, markdown, ticks
-from wakeful.web.schedules import cron_in_chinese
+from wakeful.web.markdown import code_spans, excerpt, markdown
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from wakeful.web.schedules import cron_in_chinese
     ids=["tags", "links", "fence", "long"],
 )
 def test_text_never_becomes_markup(text):
-    for html in (markdown(text), ticks(text)):
+    for html in (markdown(text), code_spans(text)):
         assert not any(tag in html for tag in ("<script", "<img", "<a ", "<b>"))
 
 
@@ -36,12 +36,12 @@ def test_a_table_is_aligned_without_inline_style():
 
 
 def test_commands_in_a_message_are_code():
-    assert ticks("Use `a <b>`.") == "Use <code>a &lt;b&gt;</code>."
+    assert code_spans("Use `a <b>`.") == "Use <code>a &lt;b&gt;</code>."
 
 
 def test_a_gist_is_one_plain_line():
-    assert gist("## News\n\n**Two** `things`\nhappened") == "News · Two things happened"
-    assert gist("word " * 100, 9) == "word word…"
+    assert excerpt("## News\n\n**Two** `things`\nhappened") == "News · Two things happened"
+    assert excerpt("word " * 100, 9) == "word word…"
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""The Task Center: pages rendered on the server, over the same operations as every other door."""
+"""The Task Center: pages rendered on the server, over the same operations as the API."""

@@ -1,4 +1,4 @@
-"""What keeps other sites, and other servers on this machine, from driving the host."""
+"""Checks of Host, Origin, cookie and key, against other sites and other local servers."""
 
 import hmac
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ class Guard:
             return name in ("localhost", urlsplit(self.settings.get().public_url or "").hostname)
 
     def require_our_origin(self, request: Request) -> None:
-        """SameSite does not tell ports apart; Origin does."""
+        """Refuse a form from another origin. SameSite would not do: it ignores the port."""
         ours = [f"http://{request.headers['host']}", self.settings.get().public_url]
         if request.headers.get("origin", "") not in ours:
             raise WakefulError(
@@ -71,7 +71,7 @@ class Guard:
         """The second credential. The cookie is not enough: servers on other ports get it too.
 
         It is given once, at sign-in, and kept in localStorage, which ports do not share. With a
-        `path` it opens only that, for where a browser can send no header: a stream, a sound, a file.
+        `path` it opens only that, for requests with no header: a stream, a sound, a file.
         """
         signed = f"{cookie} {path}".encode()
         return hmac.new(self.signing.key().encode(), signed, "sha256").hexdigest()
@@ -82,7 +82,3 @@ class Guard:
             shown, path = request.query_params.get("key"), request.url.path
         right = self.key_for(self.cookie_of(request), path)
         return hmac.compare_digest((shown or "").encode(), right.encode())
-
-    def keyed(self, request: Request, path: str) -> str:
-        """An address that this browser can open with no header."""
-        return f"{path}?key={self.key_for(self.cookie_of(request), path)}"

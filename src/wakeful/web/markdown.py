@@ -1,4 +1,4 @@
-"""Text from people and models, as HTML that can do nothing and load nothing."""
+"""Untrusted text as HTML that runs no script and loads nothing."""
 
 import re
 from collections.abc import Sequence
@@ -43,30 +43,30 @@ _PARSER = Parser(renderer_cls=_Renderer)
 def markdown(text: str | None) -> Markup:
     if text and len(text) > _LONGEST:
         return Markup("<pre>{}</pre>").format(text)
-    return (_remembered if len(text or "") < 10_000 else _render)(text or "")
+    return (_cached if len(text or "") < 10_000 else _render)(text or "")
 
 
 def _render(text: str) -> Markup:
     return Markup(_PARSER.render(text))
 
 
-_remembered = lru_cache(300)(_render)  # A live transcript is rendered again whenever it grows.
+_cached = lru_cache(300)(_render)  # A live transcript is rendered again whenever it grows.
 
 
-def ticks(text: str | None) -> Markup:
-    """One of Wakeful's own messages, in which only `commands` are marked up."""
+def code_spans(text: str | None) -> Markup:
+    """One of Wakeful's own messages as HTML, in which only `commands` are marked up."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text or ""))))
 
 
-def gist(text: str | None, length: int = 200) -> str:
-    """How some Markdown begins, as one plain line."""
+def excerpt(text: str | None, length: int = 200) -> str:
+    """The start of some Markdown, as one line of plain text."""
     inlines = (token.children or () for token in _PARSER.parse((text or "")[: length * 3]))
     lines = ("".join(it.content or " " * ("break" in it.type) for it in line) for line in inlines)
     plain = " · ".join(filter(None, lines)) or (text or "")[: length + 1].strip("`\n ")
     return plain if len(plain) <= length else f"{plain[:length].rstrip()}…"
 
 
-def marked(text: str) -> Markup:
-    """Easy to read, with every character on show. Rendering would hide where a link leads."""
+def highlighted(text: str) -> Markup:
+    """Markdown source with bold and headings stressed. Rendering would hide where a link leads."""
     bold = _BOLD.sub(r"<i>**</i><b>\1</b><i>**</i>", str(escape(text)))
     return Markup(_HEADING.sub(r"<i>\1</i><b>\2</b>", bold))

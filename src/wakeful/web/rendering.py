@@ -1,9 +1,11 @@
-"""Views into HTML, on one thread of their own, so that pages queue up and runs do not."""
+"""Static files, and the rendering of templates. That has its own thread, so pages delay no run."""
 
 import asyncio
 import gzip
+import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -11,10 +13,40 @@ from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from wakeful.web import formats, host_words, languages, markdown, navigation, schedules
-from wakeful.web.assets import ASSETS
-from wakeful.web.page import View
-from wakeful.web.visit import current, gettext
+from wakeful.web import formats, markdown
+from wakeful.web.languages import LANGUAGES, ROOT
+from wakeful.web.page import View, current_request, gettext, may_open, sections
+
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+@dataclass(frozen=True)
+class Asset:
+    url: str
+    media_type: str
+    plain: bytes
+    packed: bytes
+
+    def response(self, *, packed: bool) -> Response:
+        headers = {"Cache-Control": "max-age=31536000, immutable", "Vary": "Accept-Encoding"}
+        if packed:
+            headers["Content-Encoding"] = "gzip"
+        return Response(self.packed if packed else self.plain, 200, headers, self.media_type)
+
+
+def _load_assets() -> dict[str, Asset]:
+    found = {}
+    for folder in (ROOT / "static", ROOT / "pages"):
+        for file in (it for it in folder.rglob("*") if it.suffix in _TYPES):
+            name, plain = file.relative_to(folder).as_posix(), file.read_bytes()
+            url = f"/static/{name}?v={hashlib.sha256(plain).hexdigest()[:10]}"
+            found[name] = Asset(url, _TYPES[file.suffix], plain, gzip.compress(plain))
+    return found
+
+
+ASSETS = _load_assets()
+"""By name: `theme.css` from static/, or `home/page.css` from pages/."""
+
 
 _thread = ThreadPoolExecutor(1, "render")
 
@@ -25,11 +57,12 @@ def _gettext(text: str, /, **values: object) -> Markup:
 
 
 def _ngettext(one: str, many: str, n: int, /, **values: object) -> Markup:
-    return escape(current.get().translations.ngettext(one, many, n)).format(n=f"{n:,}", **values)
+    text = current_request.get().translations.ngettext(one, many, n)
+    return escape(text).format(n=f"{n:,}", **values)
 
 
 def _pgettext(context: str, text: str, /, **values: object) -> Markup:
-    return escape(current.get().translations.pgettext(context, text)).format(**values)
+    return escape(current_request.get().translations.pgettext(context, text)).format(**values)
 
 
 def _icon(name: str) -> Markup:
@@ -37,16 +70,16 @@ def _icon(name: str) -> Markup:
     return use.format(ASSETS["vendor/icons.svg"].url, name)
 
 
-def _here(**changes: object) -> str:
+def _url_with(**changes: object) -> str:
     """This page's address with some of its query changed, and from its first page."""
-    visit = current.get()
-    query = {**visit.query, "cursor": None, **changes}
+    request = current_request.get()
+    query = {**request.query, "cursor": None, **changes}
     kept = urlencode({key: value for key, value in query.items() if value not in (None, "")})
-    return f"{visit.request.url.path}?{kept}".removesuffix("?")
+    return f"{request.http.url.path}?{kept}".removesuffix("?")
 
 
 environment = Environment(
-    loader=FileSystemLoader([languages.ROOT / "templates", languages.ROOT / "pages"]),
+    loader=FileSystemLoader([ROOT / "templates", ROOT / "pages"]),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
@@ -58,30 +91,25 @@ environment.globals |= {
     "_n": _ngettext,
     "_p": _pgettext,
     "icon": _icon,
-    "here": _here,
-    "keyed": lambda path: current.get().guard.keyed(current.get().request, path),
-    "may": lambda operation: current.get().may(operation),
-    "offered": lambda path: navigation.offered(current.get(), path),
-    "sections": navigation.sections,
+    "url_with": _url_with,
+    "signed_url": lambda path: current_request.get().signed_url(path),
+    "may": lambda operation: current_request.get().may(operation),
+    "may_open": lambda path: may_open(current_request.get(), path),
+    "sections": sections,
     "ASSETS": ASSETS,
-    "LANGUAGES": languages.LANGUAGES,
+    "LANGUAGES": LANGUAGES,
     "STATUSES": formats.STATUSES,
 }
 environment.filters |= {
     it.__name__: it
     for it in (
         *(formats.when, formats.ago, formats.day, formats.clock, formats.day_and_time),
-        *(formats.local, formats.duration, formats.money, formats.number),
-        *(formats.word, formats.tone, formats.outcome, formats.caption),
-        *(schedules.schedule, schedules.briefly, schedules.repeating),
-        *(markdown.markdown, markdown.ticks, markdown.gist, markdown.marked),
-        *(
-            host_words.translated,
-            host_words.told,
-            host_words.problem,
-            host_words.verdict,
-            host_words.label,
-        ),
+        *(formats.duration, formats.money, formats.number),
+        *(formats.status_label, formats.tone, formats.outcome, formats.caption),
+        *(formats.schedule, formats.short_schedule, formats.repeating, formats.candidate_schedule),
+        *(markdown.markdown, markdown.code_spans, markdown.excerpt, markdown.highlighted),
+        *(formats.translated, formats.message_html, formats.problem_html),
+        *(formats.verdict, formats.label),
     )
 }
 
@@ -109,10 +137,10 @@ async def render(view: View) -> Response:
 
 
 def _render(view: View) -> Response:
-    visit = current.get()
+    request = current_request.get()
     ui = environment.get_template("ui.html").module
-    html = environment.get_template(view.template).render(view.context, visit=visit, ui=ui)
+    html = environment.get_template(view.template).render(view.context, request=request, ui=ui)
     body = html.encode(errors="replace")
-    if not takes_gzip(visit.request):
+    if not takes_gzip(request.http):
         return HTMLResponse(body, view.http_status)
     return HTMLResponse(gzip.compress(body, 3), view.http_status, {"Content-Encoding": "gzip"})

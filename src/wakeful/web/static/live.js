@@ -8,7 +8,7 @@ let stale = false;
 let refreshing = false;
 let listening;
 
-function hear(message) {
+function onChange(message) {
   if (message === "signed-out") return refresh({ quietly: true }).catch(() => {});
   document.getElementById("offline").hidden = message !== "offline";
   if (message === "offline") return;
@@ -35,7 +35,7 @@ async function catchUp() {
 const isSelecting = () => !getSelection().isCollapsed && !document.activeElement.matches(CONTROLS);
 
 function listen(signal) {
-  const tell = (message) => (hear(message), tabs.postMessage(message));
+  const tell = (message) => (onChange(message), tabs.postMessage(message));
   return new Promise((resolve) => {
     let source;
     const connect = () => {
@@ -57,7 +57,7 @@ function listen(signal) {
   });
 }
 
-function attend() {
+function followChanges() {
   listening?.abort();
   if (document.hidden) return;
   const { signal } = (listening = new AbortController());
@@ -68,9 +68,9 @@ function attend() {
 }
 
 if (app().dataset.live) {
-  tabs.onmessage = ({ data }) => hear(data);
-  document.addEventListener("visibilitychange", attend);
+  tabs.onmessage = ({ data }) => onChange(data);
+  document.addEventListener("visibilitychange", followChanges);
   document.addEventListener("selectionchange", () => stale && catchUp());
   addEventListener("pagehide", () => listening?.abort());
-  attend();
+  followChanges();
 }

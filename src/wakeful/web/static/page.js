@@ -9,11 +9,11 @@ const CONTROLS = "input, textarea, select";
 function morph(old, fresh, style = "outerHTML") {
   const atEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 40;
   const following = [...document.querySelectorAll("[data-follow]")].filter(atEnd);
-  sayRelativeTimes(fresh);
+  showRelativeTimes(fresh);
   Idiomorph.morph(old, style === "innerHTML" ? [...fresh.childNodes] : fresh, {
     morphStyle: style,
     callbacks: {
-      beforeNodeMorphed: (node, next) => node === old || !isThePersons(node, next),
+      beforeNodeMorphed: (node, next) => node === old || !holdsUserState(node, next),
       beforeNodeRemoved: (node) => !node.matches?.("[data-refusal]"),
       beforeAttributeUpdated: (name) => !["open", "aria-busy"].includes(name),
     },
@@ -22,7 +22,7 @@ function morph(old, fresh, style = "outerHTML") {
   document.dispatchEvent(new CustomEvent("wakeful:updated"));
 }
 
-function isThePersons(node, next) {
+function holdsUserState(node, next) {
   if (!node.matches) return false;
   if (node.matches("[data-keep]")) return node.id === next.id;
   if (node.matches("form:has([data-refusal])")) return node.getAttribute("action") === next.getAttribute("action");
@@ -104,7 +104,7 @@ const unreachable = () => toast(toasts.dataset.unreachable, "bad");
 
 const relative = new Intl.RelativeTimeFormat(document.documentElement.lang, { style: "short", numeric: "auto" });
 
-function sayRelativeTimes(root = document) {
+function showRelativeTimes(root = document) {
   for (const time of root.querySelectorAll("time[data-relative]")) {
     const minutes = (Date.parse(time.dateTime) - Date.now()) / 60000;
     const size = Math.abs(minutes);
@@ -162,8 +162,8 @@ document.addEventListener("click", (event) => {
 
 window.wakeful = { refresh, request, show, go, toast };
 
-sayRelativeTimes();
-setInterval(() => document.hidden || sayRelativeTimes(), 5000);
+showRelativeTimes();
+setInterval(() => document.hidden || showRelativeTimes(), 5000);
 for (const box of document.querySelectorAll("[data-follow]")) box.scrollTop = box.scrollHeight;
 if (sessionStorage.getItem("toast")) toast(sessionStorage.getItem("toast"));
 sessionStorage.removeItem("toast");

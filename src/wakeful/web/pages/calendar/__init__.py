@@ -1,20 +1,19 @@
-"""A week of slots: what became of those that are past, and those to come."""
+"""The calendar: a week of slots, with the outcome of each past one."""
 
 from datetime import date, timedelta
 
-from wakeful.web.page import View, page
-from wakeful.web.visit import Visit
+from wakeful.web.page import PageRequest, View, page
 
 _WEEK = timedelta(days=7)
 
 
 @page("/calendar", needs="task calendar")
-async def week(visit: Visit) -> View:
-    today = visit.now.astimezone(visit.zone).date()
+async def week(request: PageRequest) -> View:
+    today = request.now.astimezone(request.zone).date()
     monday = today - timedelta(days=today.weekday())
-    asked = {name: visit.query.get(name) or None for name in ("tag", "query")}
-    asked["from"] = visit.query.get("from") or monday.isoformat()
-    calendar = await visit.ask("task calendar", **asked)
+    asked = {name: request.query.get(name) or None for name in ("tag", "query")}
+    asked["from"] = request.query.get("from") or monday.isoformat()
+    calendar = await request.perform("task calendar", **asked)
     days = {date.fromisoformat(day.date): day.slots for day in calendar.days}
     return View(
         "calendar/week.html",

@@ -3,23 +3,22 @@
 from typing import Any
 
 from wakeful.errors import WakefulError
-from wakeful.web.page import View, page
-from wakeful.web.visit import Visit
+from wakeful.web.page import PageRequest, View, page
 
 _ON_THE_RUNS_PAGE, _ON_THEIR_OWN = 10, 50
 
 
 @page("/runs/{id}/changes", needs="run diff")
-async def changes(visit: Visit) -> View:
-    run = (await visit.ask("run get", id=visit.path["id"])).run
-    cursor = visit.query.get("cursor")
-    files = await visit.ask("run diff", id=run.id, limit=_ON_THEIR_OWN, cursor=cursor)
+async def changes(request: PageRequest) -> View:
+    run = (await request.perform("run get", id=request.path["id"])).run
+    cursor = request.query.get("cursor")
+    files = await request.perform("run diff", id=run.id, limit=_ON_THEIR_OWN, cursor=cursor)
     return View("changes/changes.html", run=run, files=files)
 
 
-async def first_changes(visit: Visit, run_id: str) -> Any:
+async def first_changes(request: PageRequest, run_id: str) -> Any:
     """None where there are none to show, as for a run that is live or was not confined."""
     try:
-        return await visit.ask("run diff", id=run_id, limit=_ON_THE_RUNS_PAGE)
+        return await request.perform("run diff", id=run_id, limit=_ON_THE_RUNS_PAGE)
     except WakefulError:
         return None

@@ -11,96 +11,99 @@ from wakeful.domain.types import new_id
 from wakeful.errors import WakefulError
 from wakeful.taskfiles.reading import read_task_file
 from wakeful.taskfiles.writing import keys_of
-from wakeful.web.host_words import translated
-from wakeful.web.page import View, done, page
+from wakeful.web.formats import translated
+from wakeful.web.page import PageRequest, View, _, done, page
 from wakeful.web.pages.creating import fields
 from wakeful.web.pages.creating.form import SCHEDULES, TaskForm, unfilled
-from wakeful.web.visit import Visit, _
 
 _TIMING = {fields.name_of(name) for name in ScheduleChoices.model_fields}
 
 
 @page("/new", needs="task add")
-async def new(visit: Visit) -> View:
-    form = TaskForm.showing({"workspace": visit.query.get("workspace")}, visit.zone.key)
-    shown = await visit.maybe("settings show")
-    templates = await visit.maybe("template list")
+async def new(request: PageRequest) -> View:
+    form = TaskForm.showing({"workspace": request.query.get("workspace")}, request.zone.key)
+    shown = await request.perform_or_none("settings show")
+    templates = await request.perform_or_none("template list")
     return View(
         "creating/new.html",
         templates=templates.items if templates else [],
         has_model=shown is None or shown.settings.model is not None,
-        **await _form_values(visit, form),
+        **await _form_values(request, form),
     )
 
 
 @page("/new", method="POST", needs="task add")
-async def create(visit: Visit) -> Response:
-    form, trying = _posted(visit), visit.text("then") == "try"
+async def create(request: PageRequest) -> Response:
+    form, trying = _posted(request), request.text("then") == "try"
     with _beside_its_field(form):
         form.require_filled()
         operation = "task create-direct" if trying else "task add"
-        reply = await visit.ask(operation, idempotencyKey=visit.text("key"), **form.as_new())
+        reply = await request.perform(
+            operation, idempotencyKey=request.text("key"), **form.as_new()
+        )
     task = reply.model_dump()["task"]  # The reply to a second click is a stored one, untyped.
     to_trials = trying or bool(form["on-webhook"])  # The webhook's secret is there.
     return done(_("Created"), go=f"/tasks/{task['id']}{'/trials' * to_trials}")
 
 
 @page("/tasks/{id}/edit", needs="task update")
-async def edit(visit: Visit) -> View:
-    task = (await visit.ask("task get", id=visit.path["id"])).task
+async def edit(request: PageRequest) -> View:
+    task = (await request.perform("task get", id=request.path["id"])).task
     form = TaskForm.showing(keys_of(task), task.tz)
-    return View("creating/edit.html", **await _form_values(visit, form, task))
+    return View("creating/edit.html", **await _form_values(request, form, task))
 
 
 @page("/tasks/{id}/edit", method="POST", needs="task update")
-async def save(visit: Visit) -> Response:
-    form, id = _posted(visit), visit.path["id"]
+async def save(request: PageRequest) -> Response:
+    form, id = _posted(request), request.path["id"]
     with _beside_its_field(form):
         form.require_filled()
-        if change := form.as_change(visit.text("before")):
-            await visit.ask("task update", id=id, **change)
+        if change := form.as_change(request.text("before")):
+            await request.perform("task update", id=id, **change)
     message = _("Saved") if change else _("Nothing was changed")
-    return done(message, go=f"/tasks/{id}{'/trials' * (visit.text('then') == 'try')}")
+    return done(message, go=f"/tasks/{id}{'/trials' * (request.text('then') == 'try')}")
 
 
 @page("/new/preview", method="POST", needs="task preview")
-async def preview(visit: Visit) -> View:
-    form, id = _posted(visit), visit.text("id") or None
-    return View("creating/preview.html", **await _times(visit, form, id, visit.text("before")))
+async def preview(request: PageRequest) -> View:
+    form, id = _posted(request), request.text("id") or None
+    return View("creating/preview.html", **await _times(request, form, id, request.text("before")))
 
 
 @page("/new/draft", method="POST", needs="task draft")
-async def draft(visit: Visit) -> View:
-    if not (words := visit.text("words").strip()):
+async def draft(request: PageRequest) -> View:
+    if not (words := request.text("words").strip()):
         raise unfilled("words")
-    drafted = await visit.ask("task draft", words=words, session=visit.text("session") or None)
+    drafted = await request.perform(
+        "task draft", words=words, session=request.text("session") or None
+    )
     return View("creating/drafted.html", drafted=drafted, key=new_id("form"))
 
 
 @page("/new/fill", method="POST", needs="task add")
-async def from_candidate(visit: Visit) -> View:
-    form = _form_of(visit, visit.text("text"), "draft")
-    return View("creating/form.html", **await _form_values(visit, form))
+async def from_candidate(request: PageRequest) -> View:
+    form = _form_of(request, request.text("text"), "draft")
+    return View("creating/form.html", **await _form_values(request, form))
 
 
 @page("/new/template/{name}", method="POST", needs="template show")
-async def from_template(visit: Visit) -> View:
-    given = {name: visit.text(name) for name in visit.form}
-    shown = await visit.ask("template show", template=visit.path["name"], parameters=given)
+async def from_template(request: PageRequest) -> View:
+    given = {name: request.text(name) for name in request.form}
+    shown = await request.perform("template show", template=request.path["name"], parameters=given)
     for parameter in shown.template.parameters:
-        if parameter.required and not visit.text(parameter.name).strip():
+        if parameter.required and not request.text(parameter.name).strip():
             raise unfilled(parameter.name)
-    form = _form_of(visit, shown.text, shown.template.name)
+    form = _form_of(request, shown.text, shown.template.name)
     if "this workspace" in form["prompt"]:  # An empty folder would give it nothing to read.
         form.typed["place"] = "folder"
-    return View("creating/form.html", **await _form_values(visit, form))
+    return View("creating/form.html", **await _form_values(request, form))
 
 
 @page("/tasks/{id}/trials", needs="task run-now")
-async def trials(visit: Visit) -> View:
-    reply = await visit.ask("task get", id=visit.path["id"])
-    task, run_id = reply.task, visit.query.get("run")
-    ran = await visit.maybe("run get", id=run_id) if run_id else None
+async def trials(request: PageRequest) -> View:
+    reply = await request.perform("task get", id=request.path["id"])
+    task, run_id = reply.task, request.query.get("run")
+    ran = await request.perform_or_none("run get", id=run_id) if run_id else None
     ran = ran if ran and ran.run.task_id == task.id else None
     read = (it for it in (ran.evidence if ran else ()) if it.reason_code == "reading")
     return View(
@@ -109,39 +112,39 @@ async def trials(visit: Visit) -> View:
         receipt=reply.receipt,
         run=ran.run if ran else None,
         reading=next(read, None),
-        times=await visit.ask("task preview", id=task.id),
+        times=await request.perform("task preview", id=task.id),
         problem=None,
         channels=list(dict.fromkeys([*reply.receipt.delivery.channels, *task.channels])),
     )
 
 
 @page("/trials/channel", method="POST", needs="channel test")
-async def try_channel(visit: Visit) -> View:
+async def try_channel(request: PageRequest) -> View:
     try:
-        await visit.ask("channel test", name=visit.text("name"))
+        await request.perform("channel test", name=request.text("name"))
     except WakefulError as error:
-        return View("creating/verdict.html", error=error)
-    return View("creating/verdict.html", error=None)
+        return View("creating/channel_test.html", error=error)
+    return View("creating/channel_test.html", error=None)
 
 
 @page("/tasks/{id}/webhook", method="POST", needs="task webhook")
-async def webhook_secret(visit: Visit) -> View:
-    reply = await visit.ask("task webhook", id=visit.path["id"])
+async def webhook_secret(request: PageRequest) -> View:
+    reply = await request.perform("task webhook", id=request.path["id"])
     return View("creating/webhook.html", webhook=reply.webhook)
 
 
-def _form_of(visit: Visit, task_file: str, name: str) -> TaskForm:
+def _form_of(request: PageRequest, task_file: str, name: str) -> TaskForm:
     given = read_task_file(task_file, f"{name}.md").choices.model_dump(mode="json")
     return TaskForm.showing(
-        {fields.name_of(key): value for key, value in given.items()}, visit.zone.key
+        {fields.name_of(key): value for key, value in given.items()}, request.zone.key
     )
 
 
-async def _form_values(visit: Visit, form: TaskForm, task: Any = None) -> dict[str, Any]:
+async def _form_values(request: PageRequest, form: TaskForm, task: Any = None) -> dict[str, Any]:
     """What form.html needs."""
-    agents = await visit.maybe("agent list", local=True)
-    listed = await visit.maybe("channel list", limit=200)
-    token = visit.call.token
+    agents = await request.perform_or_none("agent list", local=True)
+    listed = await request.perform_or_none("channel list", limit=200)
+    token = request.call.token
     known = [it.name for it in listed.items] if listed else token.channels if token else []
     named = [*form["deliver"].split(), *form["review-via"].split()]
     before = form.fingerprint() if task else ""
@@ -155,19 +158,21 @@ async def _form_values(visit: Visit, form: TaskForm, task: Any = None) -> dict[s
         "FIELDS": fields.fields(),
         "fields_in": fields.fields_in,
         "answers_to": fields.answers_to,
-        **await _times(visit, form, task and task.id, before),
+        **await _times(request, form, task and task.id, before),
     }
 
 
-async def _times(visit: Visit, form: TaskForm, id: str | None, before: str) -> dict[str, Any]:
+async def _times(
+    request: PageRequest, form: TaskForm, id: str | None, before: str
+) -> dict[str, Any]:
     if form["schedule"] == "hand":
         return {"times": None, "problem": None}
     try:
         change = form.as_change(before, among=_TIMING)
         if id and "clear" not in change:  # Only the stored task knows its anchor and its count.
-            times = await visit.ask("task preview", id=id, **change)
+            times = await request.perform("task preview", id=id, **change)
         else:
-            times = await visit.ask("task preview", **form.as_change("", among=_TIMING))
+            times = await request.perform("task preview", **form.as_change("", among=_TIMING))
     except WakefulError as error:
         # The form's own refusals are of a field that is not filled in yet.
         is_daily = form["schedule"] == "daily"
@@ -183,8 +188,8 @@ def _label(flag: str) -> str:
     return f"“{_(field.form.label)}”" if field else flag
 
 
-def _posted(visit: Visit) -> TaskForm:
-    return TaskForm.posted((name, str(text)) for name, text in visit.form.multi_items())
+def _posted(request: PageRequest) -> TaskForm:
+    return TaskForm.posted((name, str(text)) for name, text in request.form.multi_items())
 
 
 @contextmanager

@@ -13,8 +13,8 @@ from wakeful.domain.spec import OPTIONS, rivals
 from wakeful.domain.types import Instant, choice_words
 from wakeful.errors import Message
 from wakeful.operations.catalog import OPERATIONS
-from wakeful.web.host_words import label
-from wakeful.web.visit import _
+from wakeful.web.formats import label
+from wakeful.web.page import _
 
 Kind = Literal["text", "number", "moment", "lines", "pairs", "switch", "choice"]
 

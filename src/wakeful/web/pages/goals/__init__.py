@@ -1,14 +1,15 @@
-"""Goals: what agents are working at, turn after turn."""
+"""The list of goals."""
 
-from wakeful.web.page import View, page
-from wakeful.web.visit import Visit
+from wakeful.web.page import PageRequest, View, page
 
 
 @page("/goals", needs="goal list")
-async def goals(visit: Visit) -> View:
-    status = visit.query.get("status") or None
-    found = await visit.ask("goal list", status=status, limit=25, cursor=visit.query.get("cursor"))
-    agents = await visit.ask("agent list", local=True, limit=200)
+async def goals(request: PageRequest) -> View:
+    status = request.query.get("status") or None
+    found = await request.perform(
+        "goal list", status=status, limit=25, cursor=request.query.get("cursor")
+    )
+    agents = await request.perform("agent list", local=True, limit=200)
     return View(
         "goals/goals.html",
         goals=found,

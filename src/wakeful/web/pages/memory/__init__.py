@@ -1,40 +1,43 @@
 """What a profile knows: its memories, its notes, and the reviews that add to both."""
 
+from typing import Any
+
 from starlette.responses import Response
 
-from wakeful.web.page import View, done, page
-from wakeful.web.pages.memory.profiles import in_profile, profile_of
-from wakeful.web.visit import Visit, _
+from wakeful.domain.spec import DEFAULT_PROFILE
+from wakeful.web.page import PageRequest, View, _, done, page
 
 
 @page("/memory", needs="memory list")
-async def memories(visit: Visit) -> View:
-    query = visit.query.get("query", "").strip() or None
-    found = await visit.ask(
+async def memories(request: PageRequest) -> View:
+    query = request.query.get("query", "").strip() or None
+    found = await request.perform(
         "memory search" if query else "memory list",
-        profile=profile_of(visit),
+        profile=profile_of(request),
         query=query,
         limit=30,
-        cursor=visit.query.get("cursor"),
+        cursor=request.query.get("cursor"),
     )
-    return await in_profile(visit, "memory/memories.html", memories=found, query=query)
+    return await in_profile(request, "memory/memories.html", memories=found, query=query)
 
 
 @page("/memory/notes", needs="profile show")
-async def notes(visit: Visit) -> View:
-    shown = await visit.ask("profile show", name=profile_of(visit))
-    return await in_profile(visit, "memory/notes.html", it=shown.profile)
+async def notes(request: PageRequest) -> View:
+    shown = await request.perform("profile show", name=profile_of(request))
+    return await in_profile(request, "memory/notes.html", it=shown.profile)
 
 
 @page("/memory/notes", method="POST", needs="profile update")
-async def save_notes(visit: Visit) -> Response:
+async def save_notes(request: PageRequest) -> Response:
     """Only what was edited is written, as a review may have added to the rest meanwhile."""
-    typed = {name: visit.text(name).strip() for name in ("persona", "user_notes", "model")}
-    edited = {name: text for name, text in typed.items() if text != visit.text(f"_{name}").strip()}
+    typed = {name: request.text(name).strip() for name in ("persona", "user_notes", "model")}
+    edited = {
+        name: text for name, text in typed.items() if text != request.text(f"_{name}").strip()
+    }
     if edited:
-        await visit.ask(
+        await request.perform(
             "profile update",
-            name=visit.text("name"),
+            name=request.text("name"),
             clear=[name.replace("_", "-") for name, text in edited.items() if not text],
             **{name: text for name, text in edited.items() if text},
         )
@@ -42,11 +45,23 @@ async def save_notes(visit: Visit) -> Response:
 
 
 @page("/memory/reviews", needs="review list")
-async def reviews(visit: Visit) -> View:
-    profile, cursor = profile_of(visit), visit.query.get("cursor")
+async def reviews(request: PageRequest) -> View:
+    profile, cursor = profile_of(request), request.query.get("cursor")
     return await in_profile(
-        visit,
+        request,
         "memory/reviews.html",
-        reviews=await visit.ask("review list", profile=profile),
-        changes=await visit.ask("review changes", profile=profile, limit=20, cursor=cursor),
+        reviews=await request.perform("review list", profile=profile),
+        changes=await request.perform("review changes", profile=profile, limit=20, cursor=cursor),
     )
+
+
+def profile_of(request: PageRequest) -> str:
+    """The profile that the query names. Memory, skills and Things each belong to one."""
+    return request.query.get("profile") or DEFAULT_PROFILE
+
+
+async def in_profile(request: PageRequest, template: str, **context: Any) -> View:
+    """A view with what `memory/profiles.html` needs."""
+    profiles = (await request.perform("profile list", limit=1000)).items
+    names = {it.name: it.name for it in profiles}
+    return View(template, profile=profile_of(request), profiles=names, **context)

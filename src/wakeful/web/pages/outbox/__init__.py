@@ -1,21 +1,20 @@
-"""The outbox: drafts to decide on, doubts to settle, and all that was sent."""
+"""The outbox: held drafts, failed and unknown deliveries, and the history."""
 
 from starlette.responses import Response
 
 from wakeful.errors import WakefulError, msg
-from wakeful.web.page import View, done, page
-from wakeful.web.visit import Visit, _
+from wakeful.web.page import PageRequest, View, _, done, page
 
-_DRAFTS_SHOWN, _DOUBTS_SHOWN = 8, 40
+_DRAFTS_SHOWN, _UNDELIVERED_SHOWN = 8, 40
 
 
 @page("/outbox", needs="delivery list")
-async def outbox(visit: Visit) -> View:
-    query = visit.query
+async def outbox(request: PageRequest) -> View:
+    query = request.query
     if not {"status", "task", "channel"} & query.keys():
-        return await _waiting(visit)
+        return await _waiting(request)
     status = query.get("status", "all")
-    listed = await visit.ask(
+    listed = await request.perform(
         "delivery list",
         status=None if status == "all" else status,
         **{name: query.get(name) or None for name in ("task", "channel", "cursor")},
@@ -23,33 +22,33 @@ async def outbox(visit: Visit) -> View:
     return View("outbox/history.html", listed=listed, tab=f"/outbox?status={status}")
 
 
-async def _waiting(visit: Visit) -> View:
-    held = await visit.ask("delivery list", status="held", limit=_DRAFTS_SHOWN)
-    drafts = [await visit.maybe("delivery get", id=it.id) for it in held.items]
-    doubts = {
-        status: await visit.ask("delivery list", status=status, limit=_DOUBTS_SHOWN)
+async def _waiting(request: PageRequest) -> View:
+    held = await request.perform("delivery list", status="held", limit=_DRAFTS_SHOWN)
+    drafts = [await request.perform_or_none("delivery get", id=it.id) for it in held.items]
+    undelivered = {
+        status: await request.perform("delivery list", status=status, limit=_UNDELIVERED_SHOWN)
         for status in ("unknown", "failed")
     }
     return View(
         "outbox/waiting.html",
         drafts=[it.delivery for it in drafts if it],
         more_drafts=held.next_cursor,
-        doubts=doubts,
+        undelivered=undelivered,
         tab="/outbox",
     )
 
 
 @page("/outbox/{id}", needs="delivery get")
-async def delivery(visit: Visit) -> View:
-    reply = await visit.ask("delivery get", id=visit.path["id"])
+async def delivery(request: PageRequest) -> View:
+    reply = await request.perform("delivery get", id=request.path["id"])
     return View("outbox/delivery.html", delivery=reply.delivery)
 
 
 @page("/outbox/{id}/approve", method="POST", needs="delivery approve")
-async def approve_edited(visit: Visit) -> Response:
+async def approve_edited(request: PageRequest) -> Response:
     """Not through /do/, which leaves out a blank field, and so would send the unedited text."""
-    if not (body := visit.text("body")).strip():
+    if not (body := request.text("body")).strip():
         message = msg("The text is empty. To send nothing, reject the draft.")
         raise WakefulError("body_empty", message, field="body")
-    await visit.ask("delivery approve", id=visit.path["id"], body=body)
+    await request.perform("delivery approve", id=request.path["id"], body=body)
     return done(_("Approved"))

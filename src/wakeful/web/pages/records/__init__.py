@@ -11,47 +11,46 @@ from starlette.responses import FileResponse, Response
 from wakeful.agents.audio import LARGEST_AUDIO
 from wakeful.errors import WakefulError
 from wakeful.operations.agents.records import Upload
-from wakeful.web.page import LARGEST_FORM, View, done, page
-from wakeful.web.visit import Visit, _
+from wakeful.web.page import LARGEST_FORM, PageRequest, View, _, done, page
 
 
 @page("/records", needs="record list")
-async def records(visit: Visit) -> View:
-    query, tag = visit.query.get("query", "").strip() or None, visit.query.get("tag") or None
-    cursor = visit.query.get("cursor")
-    found = await visit.ask("record list", query=query, tag=tag, limit=20, cursor=cursor)
+async def records(request: PageRequest) -> View:
+    query, tag = request.query.get("query", "").strip() or None, request.query.get("tag") or None
+    cursor = request.query.get("cursor")
+    found = await request.perform("record list", query=query, tag=tag, limit=20, cursor=cursor)
     return View("records/records.html", records=found, query=query, tag=tag, largest=LARGEST_AUDIO)
 
 
 @page("/records", method="POST", needs="record create", largest=LARGEST_AUDIO + LARGEST_FORM)
-async def save(visit: Visit) -> Response:
+async def save(request: PageRequest) -> Response:
     """A recording is listed as soon as it is safe, and transcribed after the answer has gone."""
-    sent, text, upload = visit.form.get("audio"), visit.text("text").strip(), None
+    sent, text, upload = request.form.get("audio"), request.text("text").strip(), None
     if isinstance(sent, UploadFile) and sent.filename:
         upload = Upload(sent.filename, sent.file)
     if not (text or upload):
         raise WakefulError("record_empty", "Write a note, or add a recording.", field="text")
-    made = await visit.ask("record create", text=text, upload=upload, no_transcribe=True)
+    made = await request.perform("record create", text=text, upload=upload, no_transcribe=True)
     response = done(_("Saved"))
     if upload:
-        response.background = BackgroundTask(_transcribe, visit, made.record.id)
+        response.background = BackgroundTask(_transcribe, request, made.record.id)
     return response
 
 
-async def _transcribe(visit: Visit, record_id: str) -> None:
+async def _transcribe(request: PageRequest, record_id: str) -> None:
     with suppress(WakefulError):  # The record keeps the reason, and the page shows it.
-        await visit.ask("record transcribe", id=record_id)
+        await request.perform("record transcribe", id=record_id)
 
 
 @page("/records/{id}", needs="record get")
-async def record(visit: Visit) -> View:
-    found = await visit.ask("record get", id=visit.path["id"])
+async def record(request: PageRequest) -> View:
+    found = await request.perform("record get", id=request.path["id"])
     return View("records/record.html", record=found.record)
 
 
 @page("/records/{id}/audio", needs="record get")
-async def audio(visit: Visit) -> Response:
-    path = (await visit.ask("record get", id=visit.path["id"])).record.audio
+async def audio(request: PageRequest) -> Response:
+    path = (await request.perform("record get", id=request.path["id"])).record.audio
     if not (path and await asyncio.to_thread(os.path.isfile, path)):
         raise WakefulError("audio_not_found", "This host has no recording for that record.")
     return FileResponse(path)

@@ -1,17 +1,16 @@
-"""The page behind a review link. The link is its only key, and a visit changes nothing."""
+"""The page behind a review link. The link is its only key, and opening it changes nothing."""
 
 from starlette.responses import RedirectResponse, Response
 
 from wakeful.errors import WakefulError
 from wakeful.operations.delivery.draft_page import Decision, DraftPage
-from wakeful.web.page import View, page
-from wakeful.web.visit import Visit
+from wakeful.web.page import PageRequest, View, page
 
 
 @page("/review/{ticket}", public=True)
-async def show(visit: Visit) -> View:
+async def show(request: PageRequest) -> View:
     try:
-        state = await visit.services[DraftPage].look(visit.path["ticket"])
+        state = await request.services[DraftPage].look(request.path["ticket"])
     except WakefulError as error:
         if error.code != "review_not_found":
             raise
@@ -20,10 +19,10 @@ async def show(visit: Visit) -> View:
 
 
 @page("/review/{ticket}", method="POST", public=True)
-async def decide(visit: Visit) -> Response:
+async def decide(request: PageRequest) -> Response:
     """A plain form, as a chat app's own browser may run no script."""
     verdict: Decision
-    match visit.text("verdict"):
+    match request.text("verdict"):
         case "approve":
             verdict = "approve"
         case "reject":
@@ -31,8 +30,10 @@ async def decide(visit: Visit) -> Response:
         case _:
             raise WakefulError("input_invalid", "The verdict is approve or reject.")
     try:
-        await visit.services[DraftPage].decide(visit.path["ticket"], verdict, visit.text("version"))
+        await request.services[DraftPage].decide(
+            request.path["ticket"], verdict, request.text("version")
+        )
     except WakefulError as error:
         if error.code not in ("review_not_found", "draft_changed"):  # The page itself shows these.
             raise
-    return RedirectResponse(visit.request.url.path, 303)
+    return RedirectResponse(request.http.url.path, 303)

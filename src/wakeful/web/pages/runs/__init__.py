@@ -1,4 +1,4 @@
-"""A run: whether it ran, whether it worked, and who was told."""
+"""A run's page: its status, result, deliveries and log."""
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
@@ -9,9 +9,8 @@ from typing import Any
 from starlette.responses import Response, StreamingResponse
 
 from wakeful.domain.run import LIVE
-from wakeful.web.page import View, page
+from wakeful.web.page import PageRequest, View, page
 from wakeful.web.pages.changes import first_changes
-from wakeful.web.visit import Visit
 
 _ENTRIES_SHOWN = 200
 _CHARACTERS_SHOWN, _OF_ONE_ENTRY = 150_000, 20_000
@@ -25,15 +24,19 @@ class _Tail:
 
 
 @page("/runs/{id}", needs="run get")
-async def run(visit: Visit) -> View:
-    reply = await visit.ask("run get", id=visit.path["id"])
+async def run(request: PageRequest) -> View:
+    reply = await request.perform("run get", id=request.path["id"])
     run = reply.run
     if run.task_id is None:  # A turn makes sense only after what came before it.
-        log = await visit.maybe("session get", id=run.session_id, limit=_ENTRIES_SHOWN, tools=True)
+        log = await request.perform_or_none(
+            "session get", id=run.session_id, limit=_ENTRIES_SHOWN, tools=True
+        )
     if run.task_id or log is None:
-        log = await visit.ask("run logs", id=run.id, last=_ENTRIES_SHOWN)
-    before = reply.previous_run_id and await visit.maybe("run get", id=reply.previous_run_id)
-    session = run.session_id and await visit.maybe("session state", id=run.session_id)
+        log = await request.perform("run logs", id=run.id, last=_ENTRIES_SHOWN)
+    before = reply.previous_run_id and await request.perform_or_none(
+        "run get", id=reply.previous_run_id
+    )
+    session = run.session_id and await request.perform_or_none("session state", id=run.session_id)
     return View(
         "runs/run.html",
         reply=reply,
@@ -42,7 +45,7 @@ async def run(visit: Visit) -> View:
         log=_tail(log.items),
         before=before and before.run,
         differences=before and partial(_differences, before.run.output, run.output),
-        files=await first_changes(visit, run.id),
+        files=await first_changes(request, run.id),
         session=session,
         question=session and session.run_id == run.id and session.question,
     )
@@ -72,8 +75,8 @@ def _differences(before: str | None, after: str | None) -> list[str] | None:
 
 
 @page("/runs/{id}/log", needs="run logs")
-async def whole_log(visit: Visit) -> Response:
-    first = await visit.ask("run logs", id=visit.path["id"], limit=_ENTRIES_SHOWN)
+async def whole_log(request: PageRequest) -> Response:
+    first = await request.perform("run logs", id=request.path["id"], limit=_ENTRIES_SHOWN)
 
     async def text() -> AsyncIterator[str]:
         log = first
@@ -84,7 +87,7 @@ async def whole_log(visit: Visit) -> Response:
             )
             if log.next_cursor is None:
                 return
-            log = await visit.ask(
+            log = await request.perform(
                 "run logs", id=log.run.id, limit=_ENTRIES_SHOWN, cursor=log.next_cursor
             )
 

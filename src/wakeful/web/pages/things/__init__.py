@@ -2,27 +2,26 @@
 
 from starlette.responses import Response
 
-from wakeful.web.page import View, done, page
-from wakeful.web.pages.memory.profiles import in_profile, profile_of
-from wakeful.web.visit import Visit, _
+from wakeful.web.page import PageRequest, View, _, done, page
+from wakeful.web.pages.memory import in_profile, profile_of
 
 
 @page("/things", needs="thing list")
-async def things(visit: Visit) -> View:
-    status, cursor = visit.query.get("status") or None, visit.query.get("cursor")
-    found = await visit.ask(
-        "thing list", profile=profile_of(visit), status=status, limit=36, cursor=cursor
+async def things(request: PageRequest) -> View:
+    status, cursor = request.query.get("status") or None, request.query.get("cursor")
+    found = await request.perform(
+        "thing list", profile=profile_of(request), status=status, limit=36, cursor=cursor
     )
-    return await in_profile(visit, "things/things.html", things=found, status=status)
+    return await in_profile(request, "things/things.html", things=found, status=status)
 
 
 @page("/things/{id}", needs="thing get")
-async def thing(visit: Visit) -> View:
-    profile, cursor = profile_of(visit), visit.query.get("cursor")
-    found = await visit.ask(
-        "thing get", profile=profile, name=visit.path["id"], limit=25, cursor=cursor
+async def thing(request: PageRequest) -> View:
+    profile, cursor = profile_of(request), request.query.get("cursor")
+    found = await request.perform(
+        "thing get", profile=profile, name=request.path["id"], limit=25, cursor=cursor
     )
-    every = await visit.ask("thing list", profile=profile, limit=200)
+    every = await request.perform("thing list", profile=profile, limit=200)
     return View(
         "things/thing.html",
         profile=profile,
@@ -33,8 +32,8 @@ async def thing(visit: Visit) -> View:
 
 
 @page("/things/{id}", method="POST", needs="thing update")
-async def change(visit: Visit) -> Response:
-    it = {"name": visit.path["id"], "profile": visit.text("profile")}
-    await visit.ask("thing rename", new_name=visit.text("newName"), **it)
-    await visit.ask("thing update", summary=visit.text("summary"), **it)
+async def change(request: PageRequest) -> Response:
+    it = {"name": request.path["id"], "profile": request.text("profile")}
+    await request.perform("thing rename", new_name=request.text("newName"), **it)
+    await request.perform("thing update", summary=request.text("summary"), **it)
     return done(_("Saved"))

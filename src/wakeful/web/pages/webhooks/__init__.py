@@ -3,24 +3,25 @@
 from starlette.responses import Response
 
 from wakeful.errors import WakefulError
-from wakeful.web.page import View, done, page
-from wakeful.web.visit import Visit, _
+from wakeful.web.page import PageRequest, View, _, done, page
 
 
 @page("/tasks/{id}/webhook", needs="task webhook")
-async def webhook(visit: Visit) -> View:
-    reply = await visit.ask("task get", id=visit.path["id"])
+async def webhook(request: PageRequest) -> View:
+    reply = await request.perform("task get", id=request.path["id"])
     return View("webhooks/webhook.html", task=reply.task, warnings=reply.receipt.warnings)
 
 
 @page("/tasks/{id}/webhook/issued", method="POST", needs="secret set")
-async def use_issued_secret(visit: Visit) -> Response:
-    task = (await visit.ask("task get", id=visit.path["id"])).task
+async def use_issued_secret(request: PageRequest) -> Response:
+    task = (await request.perform("task get", id=request.path["id"])).task
     name = f"WEBHOOK_{task.id.upper()}"
     try:
-        await visit.ask("secret set", name=name, value=visit.text("value"), profile=task.profile)
+        await request.perform(
+            "secret set", name=name, value=request.text("value"), profile=task.profile
+        )
     except WakefulError as error:
         error.field = "value"
         raise
-    await visit.ask("task webhook", id=task.id, useSecret=name)
+    await request.perform("task webhook", id=task.id, useSecret=name)
     return done(_("Saved"), go=f"/tasks/{task.id}/webhook")

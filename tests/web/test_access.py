@@ -110,6 +110,7 @@ def test_a_runs_token_gets_no_link_and_no_cookie(host):
     assert host.http("POST", "/api/v1/open", "{}", {"Authorization": f"Bearer {token}"})[0] == 403
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_a_revoked_token_ends_its_cookie_and_its_stream(host):
     reader, token = holder(host, "read")
     with reader.open("GET", "/live") as stream:
@@ -137,6 +138,7 @@ def test_a_sign_in_outlives_the_host_but_not_the_owners_token(new_host, owner):
     assert visitor.get("/").status == 303
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_a_reader_is_offered_no_action_and_cannot_take_one(host):
     run = host.run_once(script="exit 1")
     reader, _ = holder(host, "read")
@@ -146,6 +148,7 @@ def test_a_reader_is_offered_no_action_and_cannot_take_one(host):
     assert reader.post("/do/task/stop", id=run["taskId"]).json["code"] == "forbidden"
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_a_tied_token_is_offered_no_list_of_all_conversations(host):
     agent = host.call("agent create", workspace=str(host.workspace))["agent"]["agentId"]
     visitor, _ = holder(host, "sessions", agents=[agent])
@@ -155,6 +158,7 @@ def test_a_tied_token_is_offered_no_list_of_all_conversations(host):
 
 
 @pytest.mark.parametrize("scope", ["tasks", "sessions", "records"])
+@pytest.mark.usefixtures("both_databases")
 def test_every_page_that_a_token_is_offered_opens(host, scope):
     host.run_once(script="echo Hello")
     visitor, _ = holder(host, scope)
@@ -165,6 +169,7 @@ def test_every_page_that_a_token_is_offered_opens(host, scope):
         assert visitor.get(path).status in (200, 303), path
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_a_tied_token_sees_only_its_agents_tasks(host):
     other = host.run_once("not-theirs", script="echo Private; exit 1", tags=["private-tag"])
     host.run_once("not-theirs-either", script="echo Private", every="1h")
@@ -181,6 +186,7 @@ def test_a_tied_token_sees_only_its_agents_tasks(host):
         assert visitor.get(path).status == 404
 
 
+@pytest.mark.usefixtures("both_databases")
 def test_a_change_is_audited_under_its_tokens_name(host):
     task, (visitor, token) = host.add(script="true"), holder(host, "tasks")
     assert visitor.post("/do/task/stop", id=task).json["success"]
