@@ -46,7 +46,7 @@ def _fill(tx, run_id, messages, facts, prose):
     """Copies of a real run and its session. The first session has a tenth of all the messages."""
     run = tx.runs.get(run_id)
     session, now = tx.sessions.get(run.session_id), run.finished_at
-    profile, ids = session.spec.profile, [new_id("ses") for _ in range(SESSIONS)]
+    profile, ids = session.settings.profile, [new_id("ses") for _ in range(SESSIONS)]
     for session_id in ids:
         tx.sessions.add(replace(session, id=session_id, title=prose.name()))
     for number, first in enumerate(range(0, MESSAGES, MESSAGES_A_RUN)):

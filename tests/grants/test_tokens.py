@@ -84,7 +84,7 @@ async def test_a_session_or_an_agents_default_is_no_way_round(world, callers):
     assert await token.code("task update", id=task, session=session) == "forbidden"
 
     def is_marked(tx):
-        return tx.sessions.get(session).spec.outsider
+        return tx.sessions.get(session).settings.outsider
 
     assert not await world.engine.ledger.read(is_marked)
     own = await token.add(prompt="Work", session=session)

@@ -1,4 +1,4 @@
-"""A delivery: one message to one channel. And the rules for when a run has something to say."""
+"""Deliveries, the rules for when a run's result is sent or held, and a run as callers see it."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -79,7 +79,7 @@ class Delivery:
     parts: int | None = None
     parts_sent: int = 0
     parts_digest: str | None = None
-    """Stands for where its text was cut, so that the rest is not cut elsewhere."""
+    """A digest of where its text was cut, so that the rest is not cut elsewhere."""
 
     @classmethod
     def queued(cls, channel: str, kind: Kind, title: str, text: str, now: datetime) -> "Delivery":
@@ -98,13 +98,13 @@ class Delivery:
 
 
 def has_output(run: Run) -> bool:
-    """An agent that gave no output has its summary in that place."""
+    """Whether the run has output of its own. An agent that gave none has its summary there."""
     summary = run.result.summary.strip() if run.result else None
     return not is_silent(run.output) and (run.output or "").strip() != summary
 
 
 def said_late(text: str, due: datetime, zone: str) -> str:
-    """So that a reminder for this morning is not taken as one for now."""
+    """The text with a note of when it was due, so that it is not taken as one for now."""
     return text if text.startswith(_LATE) else f"{_LATE}{say_time(due, zone)}.\n\n{text}"
 
 
@@ -148,7 +148,7 @@ def spoke(spec: TaskSpec, run: Run, last_said: str | None) -> bool | None:
 
 
 def differences(before: dict[str, str], after: dict[str, str]) -> list[str]:
-    """In words, what a run was made with that an earlier one was not."""
+    """In words, how two values of `Run.made_with` differ."""
     return [
         f"the {name} changed from {before.get(name)} to {after.get(name)}"
         if name in ("model", "runtime")

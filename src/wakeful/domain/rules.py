@@ -108,7 +108,6 @@ WORK = Need(lambda it: it.message is None, lambda _: msg("A message runs no comm
 COMMANDS = Need(lambda it: it.message is None or it.source, WORK.say_lack)
 HOLD = Need(lambda it: it.hold != "never", lambda _: msg("The task has no {--hold}"))
 SCHEDULE = Need(lambda it: it.is_scheduled, lambda _: msg("The task has no schedule"))
-SANDBOX_NEEDS = (SANDBOX,)
 
 
 class Caller(Flag):

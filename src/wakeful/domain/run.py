@@ -98,7 +98,7 @@ class Outcome:
     output: str | None = None
     error: Problem | None = None
     notifies: bool = True
-    """False when the agent said that there is nothing to tell."""
+    """False when the agent said that there is nothing to report."""
     lasting: bool = False
     """Whether the error will recur until someone mends it, as a bad key does."""
     harmless: bool = False
@@ -132,10 +132,10 @@ class Run:
     holds_followers: bool = False
     """The tasks that follow its task wait for its draft to be decided."""
     digests: dict[str, str] = field(default_factory=dict)
-    """Of the texts that it was made from, by name."""
+    """Digests of the texts that it was made from, by name."""
     message: str | None = None
     about: str | None = None
-    """The task that such a turn is about."""
+    """For a turn with no task of its own, the task that it is about."""
     goal_id: str | None = None
     lock: str | None = None
     worktree: str | None = None
@@ -158,7 +158,7 @@ class Run:
     usage: Usage | None = None
     connections: list[Connection] = field(default_factory=list)
     chosen_hosts: list[str] = field(default_factory=list)
-    """Those that it, or an earlier run of its task, fetched from before reading outside text."""
+    """The hosts that it, or an earlier run of its task, fetched from before reading outside text."""
 
     @property
     def made_with(self) -> dict[str, str]:

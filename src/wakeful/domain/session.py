@@ -76,7 +76,3 @@ class Session:
             lock=self.settings.lock,
             by_hand=True,
         )
-
-
-def configuration_of(spec: TaskSpec) -> TaskSpec:
-    return SessionSettings.of_task(spec).as_spec()
