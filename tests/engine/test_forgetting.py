@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support.model_server import call, report, text
 from wakeful.agents.memories import clean_fact
-from wakeful.runtimes.builtin.compaction import MOST_RUNS, SUMMARY_ORDERS
+from wakeful.runtimes.builtin.conversation import MOST_RUNS, SUMMARY_INSTRUCTIONS
 from wakeful.runtimes.forgetting import FORGOTTEN, eraser, memories_in
 
 pytestmark = pytest.mark.anyio
@@ -80,7 +80,7 @@ async def test_no_summary_is_made_from_a_memory(agent_world, turn, model):
     for _ in range(MOST_RUNS + 1):
         await turn()
     summarised = await turn(text("They opened the gate."))
-    assert SUMMARY_ORDERS[:30] in summarised
+    assert SUMMARY_INSTRUCTIONS[:30] in summarised
     assert "4711" not in summarised
 
 

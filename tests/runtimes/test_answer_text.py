@@ -7,8 +7,7 @@ import pytest
 
 from wakeful.domain.silence import is_silent, without_markers
 from wakeful.domain.spec import TOOLS
-from wakeful.runtimes.answer.narration import is_narration, without_reporting
-from wakeful.runtimes.answer.text_calls import find_text_call
+from wakeful.runtimes.answer.narration import find_text_call, is_narration, without_reporting
 from wakeful.runtimes.answer.tracker import readable
 
 FINE = "Disk is fine."

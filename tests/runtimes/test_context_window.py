@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.model_server import Raw, Say, call, error, report, text
 from wakeful.config.models import Endpoint
-from wakeful.runtimes.builtin.compaction import SUMMARY_ORDERS
+from wakeful.runtimes.builtin.conversation import SUMMARY_INSTRUCTIONS
 
 TASK = "Find the marmot"
 LLAMA_CPP = {
@@ -25,7 +25,7 @@ def refusing_over(size, steps, summary=None):
     def answer(request):
         if len(request.raw) > size:
             return Raw(400, {"error": LLAMA_CPP})
-        if request.system == SUMMARY_ORDERS:
+        if request.system == SUMMARY_INSTRUCTIONS:
             return summary or text("In short")
         return next(steps, report())
 

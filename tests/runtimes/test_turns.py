@@ -10,7 +10,7 @@ import pytest
 from tests.runtimes.rig import NOW, Notebook, happens
 from tests.support.model_server import APIS, Hang, Raw, Say, call, error, report, text
 from wakeful.errors import WakefulError
-from wakeful.runtimes.builtin.compaction import LONGEST_SUMMARY, MOST_RUNS, SUMMARY_ORDERS
+from wakeful.runtimes.builtin.conversation import LONGEST_SUMMARY, MOST_RUNS, SUMMARY_INSTRUCTIONS
 from wakeful.runtimes.protocol import Briefing, HostTool
 
 
@@ -33,7 +33,7 @@ def session(rig):
 
 
 def summarising(summary, otherwise):
-    return lambda request: summary if request.system == SUMMARY_ORDERS else otherwise
+    return lambda request: summary if request.system == SUMMARY_INSTRUCTIONS else otherwise
 
 
 def test_a_conversation_turn_just_answers(session, model):

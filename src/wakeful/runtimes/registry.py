@@ -2,9 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
 
 from wakeful import __version__
 from wakeful.config.home import Home
@@ -43,7 +42,7 @@ _BUILTIN_MODES: dict[PermissionMode, str] = {
 }
 
 
-class Runtimes(Mapping[str, Runtime]):
+class Runtimes:
     """Follows config.toml and the installed packages as they change.
 
     Indexing never fails: an unknown name gives a runtime that refuses new tasks and blocks runs,
@@ -106,14 +105,8 @@ class Runtimes(Mapping[str, Runtime]):
     def __iter__(self) -> Iterator[str]:
         return iter(dict.fromkeys([*self._own, *self._agents(), *sorted(_entries())]))
 
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
     def __contains__(self, name: object) -> bool:
         return name in self._own or name in self._agents() or name in _entries()
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default  # noqa: SIM401
 
     def is_packaged(self, name: str) -> bool:
         """Whether it comes from a package, and so is never in the sandbox."""

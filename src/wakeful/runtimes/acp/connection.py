@@ -67,9 +67,7 @@ _UNSUPPORTED = {
 class AgentConnection:
     """Runs an agent in the run's scope, and passes its messages to and from the worker."""
 
-    def __init__(
-        self, worker: Resident, agent: AgentProgram, listener: Listener | None = None
-    ) -> None:
+    def __init__(self, worker: Resident, agent: AgentProgram, listener: Listener) -> None:
         self._worker = worker
         self._agent = agent
         self._listener = listener
@@ -113,19 +111,12 @@ class AgentConnection:
                 task.cancel()
             self._worker.cast("close", {"key": self._id})
 
-    async def start(
-        self,
-        cwd: str,
-        resume: str | None = None,
-        model: str | None = None,
-        mode: str | None = None,
-        effort: str | None = None,
-    ) -> Opened:
+    async def start(self, cwd: str, **choices: str | None) -> Opened:
+        """Open a conversation. `choices` are those of the worker's `Client.start`."""
+        given = {name: it for name, it in choices.items() if it}
         try:
             async with asyncio.timeout(START_SECONDS):
-                opened: Opened = await self._request(
-                    "start", cwd=cwd, resume=resume, model=model, mode=mode, effort=effort
-                )
+                opened: Opened = await self._request("start", cwd=cwd, **given)
         except TimeoutError:
             what = msg("was not ready after {seconds:g} seconds", seconds=START_SECONDS)
             raise _process_error(self._agent, self._process, "runtime_hung", what) from None
@@ -145,7 +136,7 @@ class AgentConnection:
                 raise _explain(self._agent, self._process, event["body"])
             if event["kind"] == "write":
                 self._process.write(event["body"])
-            elif self._listener and (answer := self._listener(event)):
+            elif answer := self._listener(event):
                 self._in_background(self._answer(event["number"], answer))
 
     async def _next_event(self) -> Event:

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -48,24 +48,16 @@ _MAY_BE_THE_SANDBOX = ("runtime_crashed", "runtime_hung", "model_error")
 _RENEWAL_SECONDS = 120.0
 
 
+@dataclass(frozen=True)
 class AcpRuntime:
     """Holds no state of its own. All agents share the worker."""
 
-    def __init__(
-        self,
-        agent: AgentProgram,
-        home: Home,
-        settings: LiveSettings,
-        supervisor: Supervisor,
-        worker: Resident,
-        renewals: Renewals,
-    ) -> None:
-        self._agent = agent
-        self._home = home
-        self._settings = settings
-        self._supervisor = supervisor
-        self._worker = worker
-        self._renewals = renewals
+    _agent: AgentProgram
+    _home: Home
+    _settings: LiveSettings
+    _supervisor: Supervisor
+    _worker: Resident
+    _renewals: Renewals
 
     def check(self, spec: TaskSpec) -> list[Problem]:
         return collect_problems(
@@ -134,9 +126,8 @@ class AcpRuntime:
         except WakefulError as error:
             message = "\n".join(filter(None, [error.message, self._advice(job, error)]))
             problem = Problem(code=error.code, message=job.mask(message))
-            outcome = Outcome(
-                RunStatus.FAILED, error=problem, lasting=isinstance(error, LastingError)
-            )
+            lasting = isinstance(error, LastingError)
+            outcome = Outcome(RunStatus.FAILED, error=problem, lasting=lasting)
             if error.code in _MAY_HIDE_CALLS:
                 return outcome
         return replace(outcome, harmless=not turn.has_called)
@@ -144,10 +135,7 @@ class AcpRuntime:
     async def describe(self, path: str, *, ask: bool) -> Description:
         agent = self._agent
         about = Description(
-            name=agent.name,
-            installed=False,
-            install=agent.install,
-            permission_modes=_MODES,
+            name=agent.name, installed=False, install=agent.install, permission_modes=_MODES
         )
         try:
             about.program = await asyncio.to_thread(agent.find, path)
@@ -171,7 +159,7 @@ class AcpRuntime:
         """What the sandbox may have had to do with a failure."""
         if job.sandbox is None or error.code not in _MAY_BE_THE_SANDBOX:
             return ""
-        if self._agent.package or self._agent.hosts:
+        if self._agent.package or self._agent.config.hosts:
             return job.sandbox.explain(error.message, failed=False)
         return (
             "It runs in the sandbox, where it may need `hosts`, `login_files` and `allow_read` "
@@ -239,10 +227,8 @@ class AcpRuntime:
         self, program: str, env: Mapping[str, str]
     ) -> AsyncIterator[tuple[AgentConnection, str]]:
         """Start the agent outside any run, in an empty folder. Whatever it asks is refused."""
-        connection, scope = (
-            AgentConnection(self._worker, self._agent, _refuse),
-            self._supervisor.scope(),
-        )
+        connection = AgentConnection(self._worker, self._agent, _refuse)
+        scope = self._supervisor.scope()
         # Not in /tmp, which a task may be given: agents take settings from the folders above.
         os.makedirs(parent := scratch_folder(self._home, ""), mode=0o700, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix="agent-", dir=parent) as folder:

@@ -55,12 +55,12 @@ async def enter_sandbox(
             login.secrets[value] = replace(login.secrets[value], renew=current)
         files = _program_files(agent, program, login.env["PATH"], sandbox.policy)
         needs = Needs(
-            reads=[*files, *login.reads, *map(os.path.realpath, agent.allow_read)],
+            reads=[*files, *login.reads, *map(os.path.realpath, agent.config.allow_read)],
             state=[
                 str(home.folder),
                 sandbox.scratch,
                 tools,
-                *map(os.path.realpath, agent.allow_write),
+                *map(os.path.realpath, agent.config.allow_write),
             ],
             hosts=login.hosts,
             quiet=agent.quiet,
@@ -112,11 +112,10 @@ def _login(job: Job, agent: AgentProgram, sandbox: Sandbox) -> Login:
         agent.copy_login(login)
     except (AttributeError, LookupError, TypeError):
         raise unusable(f"the files of {agent.name}", "they are not as it writes them") from None
-    # What config.toml says of it.
-    login.allow(*agent.hosts)
+    login.allow(*agent.config.hosts)
     hosts = list(login.hosts)
-    login.hide_variables(agent.keys, hosts)
-    for name in agent.login_files:
+    login.hide_variables(agent.config.keys, hosts)
+    for name in agent.config.login_files:
         login.copy(login.user_home / name, name)
         if name.endswith((".json", ".toml")) and name in login.files:
             login.write(name, login.hide_within(parse(login.files[name], name), hosts))

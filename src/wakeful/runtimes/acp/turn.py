@@ -1,4 +1,4 @@
-"""One turn of an external agent: prompt it, record what it does, and decide how it ended."""
+"""One turn of an external agent: prompt it, answer its calls, and decide how it ended."""
 
 import asyncio
 import hashlib
@@ -11,7 +11,15 @@ from typing import Any
 from pydantic import ValidationError
 
 from wakeful.domain.run import Outcome, Role, RunStatus, Usage
-from wakeful.domain.tools import ReportResult
+from wakeful.domain.tools import (
+    ExitTask,
+    ReportResult,
+    ToolError,
+    ToolSchema,
+    say_faults,
+    tool_schema,
+    without_nulls,
+)
 from wakeful.domain.types import Model
 from wakeful.errors import WakefulError
 from wakeful.processes.capture import Capture
@@ -19,8 +27,7 @@ from wakeful.processes.resident import Resident
 from wakeful.runtimes.acp.agents import AgentProgram
 from wakeful.runtimes.acp.connection import AgentConnection, check_ending
 from wakeful.runtimes.acp.sandboxed import Renew, enter_sandbox
-from wakeful.runtimes.acp.tools import Tools, decide_permission
-from wakeful.runtimes.acp.wire import Event, Permission, ToolAnswer
+from wakeful.runtimes.acp.wire import TOOL_SERVER, Event, Option, Permission, ToolAnswer
 from wakeful.runtimes.answer.tracker import AnswerTracker
 from wakeful.runtimes.forgetting import Shown, memories_in, outdated
 from wakeful.runtimes.prompt import opening, system_prompt, turn_context
@@ -31,6 +38,7 @@ SECONDS_AFTER_REPORT = 60.0
 GO_ON = "That was refused, and will be again. Go on without it, or say why you cannot."
 _MOST_NUDGES = 3
 _LONGEST_TOOL_ENTRY = 20_000
+_WRITING = ("edit", "delete", "move")
 
 
 class History(Model):
@@ -47,15 +55,6 @@ class History(Model):
     memories: set[Shown] = set()
 
 
-def read_history(text: str, runtime: str) -> History | None:
-    """None if another runtime wrote it."""
-    try:
-        history = History.model_validate_json(text)
-    except ValidationError:
-        return None
-    return history if history.runtime == runtime else None
-
-
 class Turn:
     def __init__(
         self, job: Job, agent: AgentProgram, worker: Resident, mcp_tools: Sequence[HostTool]
@@ -64,7 +63,7 @@ class Turn:
         self._agent = agent
         self._connection = AgentConnection(worker, agent, self._on_event)
         self._answer = AnswerTracker(job, (tool.name for tool in (*job.host_tools, *mcp_tools)))
-        self._tools = Tools(job, self._answer, mcp_tools)
+        self._tools = _HostTools(job, self._answer, mcp_tools)
         self._history = History(runtime=agent.name, session="", confined=job.sandbox is not None)
         self._model = agent.name
         self._usage = Usage()
@@ -106,7 +105,10 @@ class Turn:
         job = self._job
         if not job.history:
             return None
-        if (earlier := read_history(job.history, self._agent.name)) is None:
+        earlier = None
+        with suppress(ValidationError):
+            earlier = History.model_validate_json(job.history)
+        if earlier is None or earlier.runtime != self._agent.name:
             self._start_afresh("another runtime held it")
         elif outdated(earlier.memories, job.memories):
             self._start_afresh("a memory that it was shown has since been deleted or changed")
@@ -207,7 +209,7 @@ class Turn:
     async def _permit(self, asked: Permission) -> str | None:
         self.has_called = True
         async with self._one_question:
-            option, refusal = await decide_permission(self._job, asked)
+            option, refusal = await _decide_permission(self._job, asked)
         if refusal:
             self._just_refused = True
             self._answer.end_call(failed=True)
@@ -270,3 +272,86 @@ def _make_tools_folder(job: Job) -> str:
 
     job.scope.afterwards(lambda: asyncio.to_thread(remove))
     return folder
+
+
+class _HostTools:
+    """The tools that the host carries out for the agent."""
+
+    def __init__(self, job: Job, answer: AnswerTracker, mcp_tools: Sequence[HostTool]) -> None:
+        """`mcp_tools` are the tools of those MCP servers that the host has started."""
+        self._job = job
+        self._answer = answer
+        tools = [*job.host_tools, *mcp_tools]
+        if job.spec.ai_can_exit:
+            tools.append(HostTool(**tool_schema(ExitTask), call=self._exit_task))
+        if job.reports:
+            tools.append(HostTool(**tool_schema(ReportResult), call=self._report))
+        self._tools = {tool.name: tool for tool in tools}
+
+    @property
+    def schemas(self) -> dict[str, list[ToolSchema]]:
+        """By the MCP server that the agent gets them from."""
+        found: dict[str, list[ToolSchema]] = {}
+        for name, tool in self._tools.items():
+            theirs = (it for it in self._job.spec.mcp if name.startswith(f"{it}__"))
+            found.setdefault(next(theirs, TOOL_SERVER), []).append(
+                ToolSchema(name=name, description=tool.description, parameters=tool.parameters)
+            )
+        return found
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> ToolAnswer:
+        if name not in self._tools:
+            return ToolAnswer(text=f"This run has no tool named {name}.", failed=True)
+        try:
+            text, failed = await self._tools[name].call(arguments), False
+        except ValidationError as error:
+            text, failed = f"Bad arguments. {say_faults(error)}", True
+        except (WakefulError, ToolError) as error:
+            text, failed = str(error), True
+        return ToolAnswer(text=self._job.mask(text), failed=failed)
+
+    async def _exit_task(self, arguments: dict[str, Any]) -> str:
+        await self._job.record.exit_task(ExitTask.model_validate(arguments).reason)
+        return "The task has ended. This run goes on."
+
+    async def _report(self, arguments: dict[str, Any]) -> str:
+        self._answer.take_report(ReportResult.model_validate(without_nulls(arguments)))
+        return "Recorded. End your turn now."
+
+
+async def _decide_permission(job: Job, asked: Permission) -> tuple[Option | None, str | None]:
+    """The option to answer with, and who refused, if it is a refusal."""
+    options = asked["options"]
+    # Once rather than always, which some agents write into their settings.
+    yes, no = _first(options, "allow_once"), _first(options, "reject_once", "reject_always")
+    if why := await asyncio.to_thread(_refused_by_policy, job, asked):
+        return no, why
+    only_looks = asked["server"] or asked["kind"] in ("read", "search", "think", "fetch")
+    if job.spec.mode != "read-only" or only_looks:
+        if yes := yes or _first(options, "allow_always"):
+            return yes, None
+        return no, "The agent offered no way to allow it."
+    if not job.attended or asked["kind"] in _WRITING:
+        return no, "The permission mode is read-only, and this needs --permission-mode workspace."
+    question = job.mask(f"Allow this? {asked['call']}")
+    index = await job.record.ask_person(question, [job.mask(option["name"]) for option in options])
+    if index is None:
+        return no, "The person did not answer."
+    allowed = options[index]["kind"].startswith("allow")
+    return options[index], None if allowed else "The person said no."
+
+
+def _refused_by_policy(job: Job, asked: Permission) -> str | None:
+    """The sandbox would stop it anyway. Refusing first gives the owner the flag that opens it."""
+    writes = asked["kind"] in _WRITING and job.spec.mode != "read-only"
+    if job.sandbox and (writes or asked["kind"] in ("read", "search")):
+        try:
+            for path in asked["paths"]:
+                job.sandbox.policy.require(os.path.join(job.spec.workspace, path), write=writes)
+        except (PermissionError, ValueError) as error:
+            return str(error)
+    return None
+
+
+def _first(options: list[Option], *kinds: str) -> Option | None:
+    return next((option for kind in kinds for option in options if option["kind"] == kind), None)

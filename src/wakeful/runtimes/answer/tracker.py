@@ -9,8 +9,7 @@ from wakeful.domain.silence import is_silent, without_markers
 from wakeful.domain.tools import TOOLS, ExitTask, ReportResult, ToolError
 from wakeful.errors import WakefulError
 from wakeful.runtimes.answer.markup import without_citation_markup, without_reasoning
-from wakeful.runtimes.answer.narration import is_narration, without_reporting, words
-from wakeful.runtimes.answer.text_calls import find_text_call
+from wakeful.runtimes.answer.narration import find_text_call, is_narration, without_reporting, words
 from wakeful.runtimes.protocol import Job
 
 MOST_CORRECTIONS = 2

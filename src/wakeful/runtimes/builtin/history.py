@@ -124,7 +124,7 @@ def _plain(message: Message, mask: Masker) -> Message:
 
 
 def _paired(messages: list[Message], ids: set[str]) -> list[Message]:
-    """Make the messages valid for every API: no empty reply, and an id and a result a call."""
+    """Make the messages valid for every API: no empty reply, and no call without a result."""
     paired: list[Message] = []
     for place, message in enumerate(messages):
         if message["role"] == "user":

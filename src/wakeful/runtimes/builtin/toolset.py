@@ -109,9 +109,8 @@ def make_toolset(
                     error.code, template, model=endpoint.name, fix=error.message
                 ) from None
             names.remove(WebSearch.name)
-    return ToolSet(
-        (*(BUILTIN_TOOLS[name] for name in names), ReportResult), own_search, needs_search
-    )
+    tools = [BUILTIN_TOOLS[name] for name in names]
+    return ToolSet((*tools, ReportResult), own_search, needs_search)
 
 
 def has_own_search(endpoint: Endpoint) -> bool:

@@ -10,8 +10,8 @@ from wakeful.domain.tools import ToolSchema
 from wakeful.processes.serving import serve
 from wakeful.runtimes.acp.wire import Event, Fault, ToolAnswer
 from wakeful.runtimes.acp.worker.client import Client, Unsupported, say_error
-from wakeful.runtimes.acp.worker.host_pipe import HostPipe
 from wakeful.runtimes.acp.worker.tool_server import PipeServer, serve_tools
+from wakeful.runtimes.acp.worker.transcript import HostPipe
 
 
 @dataclass

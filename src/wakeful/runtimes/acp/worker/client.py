@@ -9,8 +9,7 @@ from pydantic import ValidationError
 
 from wakeful import __version__
 from wakeful.runtimes.acp.wire import Ending, Fault, Opened, Option, Permission
-from wakeful.runtimes.acp.worker.host_pipe import HostPipe
-from wakeful.runtimes.acp.worker.transcript import Transcript, dig
+from wakeful.runtimes.acp.worker.transcript import HostPipe, Transcript, dig
 
 Subject = Literal["model", "mode", "thought_level"]
 _LOGIN_NEEDED = -32000
@@ -70,7 +69,7 @@ class Client:
         self._prompted = False
 
     async def start(
-        self, cwd: str, resume: str | None, model: str | None, mode: str | None, effort: str | None
+        self, cwd: str, resume: str = "", model: str = "", mode: str = "", effort: str = ""
     ) -> Opened:
         agent = await self._initialize()
         able = agent.agent_capabilities or schema.AgentCapabilities()

@@ -1,5 +1,7 @@
-"""Turning an agent's stream of updates into whole messages and tool calls."""
+"""What the worker tells the host of one run: the agent's updates, as whole messages and calls."""
 
+import asyncio
+import itertools
 import json
 from collections.abc import Collection
 from typing import Any
@@ -7,10 +9,55 @@ from typing import Any
 from acp import schema
 from acp.schema import ContentToolCallContent, FileEditToolCallContent, ToolCallUpdate
 
-from wakeful.runtimes.acp.worker.host_pipe import HostPipe
+from wakeful.runtimes.acp.wire import Event
 from wakeful.runtimes.protocol import LONGEST_OUTPUT
 
 _CODEX_WARNING = "Warning: Model metadata for"
+
+
+class HostPipe:
+    """Carries events to the host in order. It is also the ACP library's Transport, since the host
+    holds the agent's stdin and stdout.
+    """
+
+    def __init__(self) -> None:
+        self.incoming: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
+        self._events: list[Event] = []
+        self._news = asyncio.Event()
+        self._numbers = itertools.count()
+        self._asked: dict[int, asyncio.Future[Any]] = {}
+
+    def notify(self, kind: Any, body: object, number: int | None = None) -> None:
+        self._events.append(Event(kind=kind, body=body, number=number))
+        self._news.set()
+
+    async def ask(self, kind: Any, body: object) -> Any:
+        number = next(self._numbers)
+        self._asked[number] = asyncio.get_running_loop().create_future()
+        self.notify(kind, body, number)
+        try:
+            return await self._asked[number]
+        finally:
+            del self._asked[number]
+
+    def answer(self, number: int, answer: object) -> None:
+        if (asked := self._asked.get(number)) and not asked.done():
+            asked.set_result(answer)
+
+    async def events(self) -> list[Event]:
+        await self._news.wait()
+        self._news.clear()
+        events, self._events = self._events, []
+        return events
+
+    async def send(self, message: dict[str, Any]) -> None:
+        self.notify("write", json.dumps(message))
+
+    async def receive(self) -> dict[str, Any] | None:
+        return await self.incoming.get()
+
+    async def close(self) -> None:
+        self.incoming.put_nowait(None)
 
 
 def dig(value: Any, *keys: str | int) -> Any:

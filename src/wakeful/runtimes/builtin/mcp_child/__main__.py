@@ -172,8 +172,8 @@ async def connect(name: str, server: dict[str, Any], seconds: float) -> dict[str
     return await connections[name].list_tools(seconds)
 
 
-async def call(name: str, tool: str, arguments: dict[str, Any], seconds: float) -> dict[str, Any]:
-    return await connections[name].call(tool, arguments, seconds)
+async def call(name: str, **params: Any) -> dict[str, Any]:
+    return await connections[name].call(**params)
 
 
 async def close() -> None:

@@ -7,8 +7,7 @@ from wakeful.runtimes.builtin.worker import without_gc
 
 with without_gc():
     from wakeful.config.models import Endpoint
-    from wakeful.runtimes.builtin.worker.exchange import ask, warm
-    from wakeful.runtimes.builtin.worker.transcription import transcribe
+    from wakeful.runtimes.builtin.worker.exchange import ask, transcribe, warm
     from wakeful.runtimes.builtin.worker.window import try_ollama_window
 
 asyncio.run(

@@ -1,10 +1,11 @@
-"""One request to a model: from the host's question to pydantic-ai, and back."""
+"""One request to a model: from the host's question or recording to the provider, and back."""
 
 import gc
 import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import anyio
 import httpx2
@@ -18,7 +19,7 @@ from pydantic_ai.tools import ToolDefinition
 from wakeful.config.models import Endpoint
 from wakeful.runtimes.builtin.wire import Cost, Fault, Message, ModelMessage, Question, Reply
 from wakeful.runtimes.builtin.worker.clients import build_model, request_settings, shared_model
-from wakeful.runtimes.builtin.worker.faults import ErrorBody, explain, find_cause
+from wakeful.runtimes.builtin.worker.faults import ErrorBody, explain, find_cause, short_detail
 from wakeful.runtimes.builtin.worker.replies import (
     RESPONSE,
     cost_of,
@@ -40,6 +41,12 @@ _OF_STREAMING = re.compile(r"\bstream(ing|_options)?\b", re.IGNORECASE)
 _AFTER_RESULTS = "Noted."
 _SECONDS_BETWEEN_COUNTS = 1
 _warmed: set[Endpoint] = set()
+_AUDIO_FIXES = {
+    **dict.fromkeys((401, 403), "Store a valid API key with `wakeful secret set`."),
+    **dict.fromkeys((400, 415, 422), "Check that the file is audio in a format the model takes."),
+    404: "Check transcription_model, and its provider's base_url, in config.toml.",
+    413: "Shorten or compress the recording.",
+}
 
 
 async def ask(
@@ -231,3 +238,38 @@ def _response(message: ModelMessage) -> ai.ModelResponse:
     words = [ai.TextPart(message["text"])] if message["text"] else []
     calls = [ai.ToolCallPart(c["name"], c["arguments"], c["id"]) for c in message["calls"]]
     return ai.ModelResponse(parts=[*words, *calls])
+
+
+async def transcribe(endpoint: Endpoint, path: str) -> dict[str, str]:
+    """Ask an OpenAI-compatible /audio/transcriptions. Gives {text}, or {code, message}."""
+    try:
+        response = await _post_audio(endpoint, Path(path))
+    except OSError as error:
+        message = f"{path} cannot be read: {error.strerror}. Check the file and its permissions."
+        return {"code": "audio_unreadable", "message": message}
+    except Exception as error:  # It must fail one request, not the worker that runs share.
+        fix = "Check the network, and the provider's base_url in config.toml."
+        return _audio_failure(endpoint, "gave no answer", str(error) or type(error).__name__, fix)
+    if not response.is_success:
+        fix = _AUDIO_FIXES.get(response.status_code, "Try again later.")
+        return _audio_failure(endpoint, f"answered HTTP {response.status_code}", response.text, fix)
+    try:
+        return {"text": response.json()["text"].strip()}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return _audio_failure(endpoint, "sent no transcript", response.text, _AUDIO_FIXES[404])
+
+
+async def _post_audio(endpoint: Endpoint, path: Path) -> httpx2.Response:
+    with path.open("rb") as audio:
+        async with httpx2.AsyncClient(timeout=TIMEOUT) as http:
+            return await http.post(
+                f"{endpoint.base_url.rstrip('/')}/audio/transcriptions",
+                headers=endpoint.plain_headers,
+                data={"model": endpoint.model},
+                files={"file": (path.name, audio)},  # Servers tell the format by the name.
+            )
+
+
+def _audio_failure(endpoint: Endpoint, what: str, detail: str, fix: str) -> dict[str, str]:
+    message = f"{endpoint.name} {what}: {short_detail(detail, endpoint).rstrip('.')}. {fix}"
+    return {"code": "transcription_failed", "message": message}

@@ -72,7 +72,7 @@ def find_cause(error: BaseException, kind: type[E]) -> E | None:
 
 def explain(error: Exception, endpoint: Endpoint, own_search: bool, paid: Cost | None) -> Fault:
     error = find_cause(error, Oversized) or error
-    detail = " ".join(endpoint.mask(_detail(error)).split())[:_LONGEST_DETAIL]
+    detail = short_detail(_detail(error), endpoint)
     kind, what, fix = _diagnose_reply(error, endpoint) or _diagnose_request(error, endpoint)
     if kind == "lasting" and isinstance(error, ai.ModelRequestRejectedError | ai.UserError):
         if endpoint.effort and _OF_EFFORT.search(detail):
@@ -87,6 +87,10 @@ def explain(error: Exception, endpoint: Endpoint, own_search: bool, paid: Cost |
         retry_after=error.retry_after if isinstance(error, ai.ModelAPIError) else None,
         paid=paid,
     )
+
+
+def short_detail(text: str, endpoint: Endpoint) -> str:
+    return " ".join(endpoint.mask(text).split())[:_LONGEST_DETAIL]
 
 
 def _diagnose_reply(error: Exception, endpoint: Endpoint) -> Diagnosis | None:
