@@ -19,7 +19,7 @@ from wakeful.operations.callers import access, limits
 from wakeful.operations.callers.access import suits_trial, task_in_reach
 from wakeful.operations.callers.limits import TokenLimits
 from wakeful.operations.declare import Call, Operation
-from wakeful.operations.fleet import relay
+from wakeful.operations.fleet.relay import Relay
 from wakeful.operations.remote import paired
 
 KEYS_KEPT = timedelta(days=7)
@@ -95,7 +95,7 @@ def _authorise(tx: Reader, call: Call, operation: Operation, fields: Any) -> Non
 
 
 async def _do(call: Call, operation: Operation, fields: Any) -> Model:
-    reply = await relay.handle(call, operation, fields)
+    reply = await call.services[Relay].handle(call, operation, fields)
     is_part = getattr(reply, "upload", None)  # Only the last request of an upload stores.
     if operation.changes_something and not (is_part or call.is_trial):
         subject = _subject(reply, fields)

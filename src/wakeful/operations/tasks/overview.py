@@ -7,7 +7,7 @@ from wakeful.domain.run import OpenQuestion, RunStatus
 from wakeful.domain.run_view import RunView, run_view
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Instant, MessageText, Model, option
-from wakeful.engine.budgets import day_of
+from wakeful.engine.budgets import Budgets, day_of
 from wakeful.engine.commands import Commands
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.engine import Engine
@@ -17,9 +17,8 @@ from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.delivery.deliveries import FullDeliveryView
-from wakeful.operations.host.questions import open_questions, sees_host
-from wakeful.operations.host.status import PauseView, count_failing
-from wakeful.operations.host.usage import BudgetView, host_budgets
+from wakeful.operations.host.status import PauseView, Questions, count_failing, sees_host
+from wakeful.operations.host.usage import BudgetView, budget_views
 from wakeful.operations.tasks.refusals import Noted, RefusalView, waiting_refusals
 from wakeful.operations.tasks.views import NamedTask, Reference, Surroundings, TaskView, TaskViews
 
@@ -80,12 +79,18 @@ class Dismiss(NamedTask):
 
 @operation("task overview", "wakeful task overview", reads=True)
 async def overview(
-    call: Call, given: Nothing, views: TaskViews, engine: Engine, dispatcher: Dispatcher
+    call: Call,
+    given: Nothing,
+    views: TaskViews,
+    questions: Questions,
+    budgets: Budgets,
+    engine: Engine,
+    dispatcher: Dispatcher,
 ) -> Overview:
     """Show what needs you, the latest results, what is running and the next 24 hours."""
     agents, now = call.agents, call.now()
     whole = sees_host(call)
-    budgets = host_budgets(engine, now)
+    shares = budget_views(budgets, now)
     trouble = [dispatcher.trouble.message] if dispatcher.trouble else []
     warnings = [*trouble, *engine.warnings()] if whole else []
 
@@ -104,7 +109,7 @@ async def overview(
         counts["refusals"] = refusals.total
         return Overview(
             refusals=refusals.items,
-            questions=open_questions(call, tx),
+            questions=questions.open(call, tx),
             blocked=blocked,
             failing_checks=failing_checks,
             failing=_failing(tx, agents),
@@ -114,7 +119,7 @@ async def overview(
             coming=coming,
             counts=counts,
             pauses=[PauseView.of(pause) for pause in tx.pauses.since(now)],
-            today=Today(tokens=tokens, cost_usd=usd, budgets=budgets) if whole else None,
+            today=Today(tokens=tokens, cost_usd=usd, budgets=shares) if whole else None,
             warnings=warnings,
         )
 

@@ -36,7 +36,7 @@ from wakeful.errors import msg
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.events import OwedEvents
 from wakeful.ledger.transaction import Reader
-from wakeful.operations.host.persistence import Persistence, persistence
+from wakeful.operations.host.status import Persistence, persistence
 from wakeful.operations.tasks.named_hosts import remote_warnings
 from wakeful.operations.tasks.views import (
     Deployment,

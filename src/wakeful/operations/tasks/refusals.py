@@ -27,7 +27,7 @@ from wakeful.errors import WakefulError, msg
 from wakeful.ledger.tables.refusals import Refusal
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, operation
-from wakeful.operations.host.questions import sees_host
+from wakeful.operations.host.status import sees_host
 from wakeful.operations.tasks.authoring import Specs
 from wakeful.operations.tasks.views import NamedTask, Reference
 
