@@ -131,9 +131,6 @@ class Call:
         return self.run.started.spec.workspace if self.run else None
 
 
-ONLY_LOOKS = {"skill list", "skill get", "runtime list", "runtime describe"}  # TEMPORARY
-
-
 @dataclass(frozen=True)
 class Operation:
     name: str
@@ -166,7 +163,7 @@ class Operation:
 
     @property
     def changes_something(self) -> bool:
-        return not (self.reads or self.only_looks or self.name in ONLY_LOOKS)  # TEMPORARY: the last
+        return not (self.reads or self.only_looks)
 
     @property
     def method(self) -> str:

@@ -1,7 +1,6 @@
 """Which operations a token or a run may call, and about which tasks, sessions and runs."""
 
-from importlib import import_module
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
 from wakeful.domain.run import Cause
 from wakeful.domain.task import Task
@@ -10,7 +9,6 @@ from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
 from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader
-from wakeful.operations import declare
 from wakeful.operations.declare import Call, Operation
 
 # The scope that may change things, by an operation's first word. Any other group needs `admin`.
@@ -22,7 +20,6 @@ _CHANGED_BY: dict[str, Scope] = {
 _ADMINS_ALONE = {"task draft", "task discuss", "task confirm", "session delete"}  # TEMPORARY
 _NEEDED_BY_ALL = {"status", "agent", "runtime"}
 _READABLE = {"usage", "delivery", "memory", "profile", "skill", "thing"}
-ONLY_LOOKS = {"task preview", "task trigger validate", *declare.ONLY_LOOKS}  # TEMPORARY
 _TAKE_AN_ID = ("task", "notebook", "run", "session", "goal", "agent")
 # Open to a token that is tied to agents even if they name none, as they filter by its agents.
 _FILTER_BY_AGENT = {
@@ -207,8 +204,3 @@ def task_in_reach(tx: Reader, run: LiveRun | None, reference: str | None) -> Tas
 
 def forbidden(why: str) -> WakefulError:
     return WakefulError("forbidden", "{why}. Say in your result what the owner should do.", why=why)
-
-
-async def authenticate(engine: Any, shown: str, *, same_machine: bool) -> Call:  # TEMPORARY
-    sign_ins = import_module("wakeful.operations.callers.signing_in").SignIns
-    return cast(Call, await engine[sign_ins].authenticate(shown, same_machine=same_machine))

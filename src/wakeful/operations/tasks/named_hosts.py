@@ -17,7 +17,6 @@ from wakeful.domain.hosts import clean_host, covers
 from wakeful.domain.session import Session
 from wakeful.domain.spec import TaskSpec, is_reworded
 from wakeful.domain.task import Task
-from wakeful.engine.engine import Engine
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader, Transaction
@@ -114,14 +113,11 @@ def remote_warnings(home: Home, spec: TaskSpec) -> Iterator[str]:
             )
 
 
-async def record_for_older_tasks(ledger: Ledger | Engine, home: Home | None = None) -> None:
+async def record_for_older_tasks(ledger: Ledger, home: Home) -> None:
     """Fill in the named hosts of tasks that an earlier release stored without them.
 
     The oldest task is done last, so looking at it alone tells whether any are left.
     """
-    if isinstance(ledger, Engine):  # TEMPORARY, with `| Engine` and `| None = None`
-        home, ledger = ledger[Home], ledger.ledger
-    assert home  # TEMPORARY
     remotes = cache(partial(remotes_of, home))
 
     def record(cursor: int | None, tx: Transaction) -> int | None:
@@ -148,7 +144,3 @@ def _owners_words(task: Task) -> Collection[str]:
 
 def _uses_hosts(spec: TaskSpec) -> bool:
     return not spec.review and (spec.takes_sandbox_choices or spec.watch is not None)
-
-
-def of_new_session(call: Call, spec: TaskSpec, text: str) -> list[str]:  # TEMPORARY
-    return for_new_session(call.services[Home], spec, text)
