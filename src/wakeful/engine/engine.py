@@ -21,7 +21,7 @@ from wakeful.engine.commands import Commands
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.identity import Signing
 from wakeful.engine.parts import Parts
-from wakeful.engine.transitions import followers
+from wakeful.engine.transitions import deliveries, followers
 from wakeful.engine.transitions.settle import CANCELLED as CANCELLED
 from wakeful.engine.transitions.settle import recover
 from wakeful.ledger.faults import LedgerFault
@@ -46,7 +46,16 @@ def make_outbox(
     def after_expiry(tx: Transaction, draft: Delivery) -> None:
         followers.after_decision(tx, draft.run_id, clock.now())
 
-    return Outbox(ledger, router, routes, clock.now, cluster, signing.key, on_expiry=after_expiry)
+    return Outbox(
+        ledger,
+        router,
+        routes,
+        clock.now,
+        cluster,
+        signing.key,
+        on_expiry=after_expiry,
+        on_undelivered=deliveries.forget_last_result,
+    )
 
 
 @dataclass(eq=False)

@@ -43,6 +43,16 @@ def change(tx: Transaction, clock: Clock, routes: Routes, task: Task, rule: Rule
     return before
 
 
+def rerun(tx: Transaction, task: Task, now: datetime) -> None:
+    """Re-arm a task. If it has slots on record after `now`, the clock was wrong: they are freed."""
+    if task.is_ahead_of(now):  # Only a person can say which of two clock readings was wrong.
+        tx.runs.free_slots(task.id, now)
+        tx.checks.forget(task.id, now)
+        task.last_slot, task.status = None, TaskStatus.STOPPED
+        task.anchor = min(task.anchor, now)
+    lifecycle.rerun(task, now)
+
+
 def watched_glob(task: Task) -> str | None:
     return task.spec.on_file if task.status is TaskStatus.RUNNING else None
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from wakeful.delivery.alerts import Alerts
 from wakeful.delivery.results import Posted, post_result
 from wakeful.delivery.routes import Routes
-from wakeful.domain import faults, lifecycle
+from wakeful.domain import lifecycle
 from wakeful.domain.comment import Comment
 from wakeful.domain.delivery import LATE_AFTER, has_output, spoke
 from wakeful.domain.owed import MOST_OFFERS, Owed
@@ -122,7 +122,7 @@ def _settle_for_task(
         if was_owed:
             owed_news.end_spent_one_off(tx, task, run)
         enabled = task.status is TaskStatus.RUNNING
-        faults.react(task, run, now, lasting=lasting)
+        lifecycle.count_model_fault(task, run, now, lasting=lasting)
         owed_news.plan_next_run(task, run, owed, now, was_owed=was_owed)
         following = followers.followers_of(tx, task, run)
         late_for = _late_for(tx, task, run, was_owed=was_owed)
