@@ -2,6 +2,7 @@
 
 import pytest
 
+from wakeful.engine.commands import Commands
 from wakeful.errors import WakefulError
 from wakeful.operations.taskfiles.apply import planning
 
@@ -231,7 +232,7 @@ async def test_files_can_follow_each_other(world, folder):
 
 
 async def test_what_happens_while_it_plans_is_not_lost(world, folder, monkeypatch):
-    commit, meanwhile = planning.commit_batch, []
+    commit, meanwhile = world.services[Commands].store_batch, []
 
     async def late(*batch):
         await meanwhile.pop()
@@ -239,7 +240,7 @@ async def test_what_happens_while_it_plans_is_not_lost(world, folder, monkeypatc
 
     folder.write("a.md")
     await folder.apply()
-    monkeypatch.setattr(planning, "commit_batch", late)
+    monkeypatch.setattr(world.services[Commands], "store_batch", late)
     folder.write("a.md", f"{HOURLY}\ntag: x")
     meanwhile.append(world.live_for("1m"))
     await folder.apply()
@@ -253,3 +254,21 @@ async def test_what_happens_while_it_plans_is_not_lost(world, folder, monkeypatc
         assert (await folder.refusal()).code == "changed_meanwhile"
     tasks = (await world.call("task list", all=True))["items"]
     assert [it["tags"] for it in tasks] == [["y"], ["y"]]
+
+
+async def test_a_refusal_by_the_host_names_the_line_of_its_key(agent_world):
+    folder = Folder(agent_world)
+    faults = [
+        *("tz: Mars", "at: soon", "at: 2020-01-01", "deadline: 2020-01-01", "every: 1s"),
+        *("cron: 61 * * * *", "jitter: 5m", "tools: x", "deliver: pager", "after-task: nobody"),
+        *("profile: nobody", "session: ses_1", "budget: lots", "secret: a-b"),
+        *("workspace: agent_0123456789ab", "watch-url: ftp://a.example", "allow-host: a/b!"),
+        *("active-hours: never", "model: half"),
+    ]
+    for number, fault in enumerate(faults):
+        folder.write(f"{number:02}.md", f"prompt: Work\n{fault}")
+    refusals = (await folder.refusal()).message.splitlines()[1:]
+    assert [it for it in refusals if ".md:3: " not in it or "--clear" in it] == []
+    assert [it.partition(".md:")[0][-2:] for it in refusals] == [
+        f"{n:02}" for n in range(len(faults))
+    ]

@@ -2,21 +2,23 @@ import pytest
 
 from wakeful.domain.token import Token
 from wakeful.errors import WakefulError
+from wakeful.ledger.ledger import Ledger
 from wakeful.operations.declare import Call
-from wakeful.operations.taskfiles.batches import Wanted, check_all, store_all
-from wakeful.operations.tasks.authoring import AddTask
+from wakeful.operations.taskfiles.batches import Batches, NewTask
+from wakeful.operations.tasks.specs import AddTask
 
 pytestmark = pytest.mark.anyio
 
 
 def wanted(key, enable=True, **fields):
     given = AddTask(**{"name": key, "script": "true", "every": "1h", "tz": "UTC"} | fields)
-    return Wanted(key, given, enable)
+    return NewTask(key, given, enable)
 
 
 async def store(world, *batch):
-    call = Call(world.engine, None, True)
-    return await store_all(call, "peer", [*zip(batch, await check_all(call, batch), strict=True)])
+    call, batches = Call(world.services, None, True), world.services[Batches]
+    checked = await batches.check_all(call, batch)
+    return await batches.store_all(call, "peer", [*zip(batch, checked, strict=True)])
 
 
 async def test_stored_tasks_run_and_their_source_outlives_them(world):
@@ -25,7 +27,7 @@ async def test_stored_tasks_run_and_their_source_outlives_them(world):
     assert [run["status"] for run in await world.runs(on.id)] == ["completed"]
     assert len((await world.call("task list", tag="a", all=True))["items"]) == 1
     await world.call("task delete", id=on.id)
-    known = await world.engine.ledger.read(lambda tx: tx.sources.of("peer"))
+    known = await world.services[Ledger].read(lambda tx: tx.sources.of("peer"))
     assert {key: (it.task_id, it.status) for key, it in known.items()} == {
         "on": (on.id, None),
         "off": (off.id, "todo"),
@@ -42,6 +44,7 @@ async def test_a_key_that_is_taken_stores_none_of_the_batch(world):
 async def test_each_is_checked_as_task_add_checks_it(world):
     token = Token(name="ci", scopes=["tasks"], created_at=world.now)
     batch = [wanted("a", secrets=["KEY"]), wanted("b", every="0s"), wanted("c", profile="nobody")]
-    *refused, good = await check_all(Call(world.engine, None, True, token), [*batch, wanted("d")])
+    call = Call(world.services, None, True, token)
+    *refused, good = await world.services[Batches].check_all(call, [*batch, wanted("d")])
     assert [it.code for it in refused] == ["forbidden", "interval_too_short", "profile_not_found"]
     assert good.spec.confined

@@ -1,1 +1,1 @@
-"""From plain words to a proposed task: what the model is told, and what it is held to."""
+"""For `task draft` and `task discuss`: the model's instructions, and checks of its proposals."""

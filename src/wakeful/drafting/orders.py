@@ -1,4 +1,4 @@
-"""What the model is told in a draft or a discussion. Its turn adds the date and the zone."""
+"""The instructions of a model that proposes tasks. Each turn adds the date and the zone."""
 
 from wakeful.domain.spec import TaskSpec
 
@@ -22,7 +22,7 @@ _ROLES = {
         "which the person reads. You cannot create or change a task, so never say that you have."
     ),
 }
-_CRAFT = """\
+_RULES = """\
 - Never make up a time. "Daily", "every morning" and "later" name none, so ask.
 - The action is remind for a reminder, run for a shell command that they wrote out, else agent.
 - The agent that gets the text has not seen this conversation and cannot ask. Give it the exact \
@@ -52,4 +52,4 @@ def orders(spec: TaskSpec, channels: list[str]) -> str:
         f"The person's folder, which is the default workspace: {spec.workspace}",
         f"The channels that results can go to: {', '.join(channels) or 'none yet'}",
     ]
-    return "\n\n".join(["# Your job", _ROLES[spec.drafting], _CRAFT, "\n".join(facts)])
+    return "\n\n".join(["# Your job", _ROLES[spec.drafting], _RULES, "\n".join(facts)])

@@ -1,4 +1,4 @@
-"""What a model may propose: the part of `task add` that plain words can call for."""
+"""The arguments of the `propose_task` tool, and reading them into fields of `task add`."""
 
 import os
 import re
@@ -76,7 +76,7 @@ _FIELDS = _OFFERED | {
     for key in keys.values()
 }
 PATHS = ("workspace", "watchFile", "onFile", "watchGit", "allowRead", "allowWrite")
-# With these, what a person reads on a terminal is not what would run.
+# These characters could make a terminal show other text than what would run.
 _HIDING = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]"
 )

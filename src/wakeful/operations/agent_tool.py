@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from wakeful.domain.types import choice_words
-from wakeful.engine.engine import Engine
 from wakeful.engine.running.job import Toolkit
 from wakeful.engine.running.live import LiveRun
 from wakeful.engine.transitions.start import Started
@@ -38,7 +37,8 @@ class AgentToolkit(Toolkit):
             return [own]
         from wakeful.operations.drafts.tools import DraftingTools  # Few hosts ever need it.
 
-        drafting = DraftingTools(self.services[Engine], live).offered()
+        owner = Call(self.services, None, same_machine=True)
+        drafting = self.services.call(DraftingTools, owner, live).offered()
         return drafting if live.started.drafting == "draft" else [own, *drafting]
 
 

@@ -7,7 +7,7 @@ from wakeful.operations.declare import DECLARED
 _MODULES = {
     "tasks": "authoring lifecycle approvals inspection calendar overview refusals runs "
     "undoing triggers comments",
-    "drafts": "drafting proposed",
+    "drafts": "drafting",
     "taskfiles": "applying exporting importing templates",
     "agents": "workspaces sessions goals profiles skills memory records things reviews",
     "delivery": "channels deliveries",

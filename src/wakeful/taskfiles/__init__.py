@@ -1,1 +1,1 @@
-"""Tasks as files: Wakeful's own, and other schedulers'."""
+"""Reading and writing task files and templates, and reading other schedulers' job files."""

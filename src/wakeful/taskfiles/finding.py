@@ -1,11 +1,11 @@
-"""Which files a path stands for, and their text. The CLI imports this, so it must load quickly."""
+"""Finding and reading the task files under a path. The CLI imports this, so keep it light."""
 
 import os
 from collections.abc import Iterator
 from typing import NoReturn
 
 from wakeful.config.text_files import read_start
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 
 LARGEST_FILE = 512 * 1024
 MOST_FILES = 100_000
@@ -13,7 +13,7 @@ _PART = 256 * 1024  # In characters, of which JSON makes six bytes at worst.
 
 
 def place_of(path: str, *, may_be_gone: bool = False) -> str:
-    """One name for a file or folder, however it is reached. A linked file keeps its own name."""
+    """The canonical path of a file or folder. A link to a file keeps its own name."""
     if not (may_be_gone or os.path.lexists(path)):
         raise WakefulError("file_unreadable", "There is no file or folder {path}.", path=path)
     if os.path.isdir(path) or not os.path.lexists(path):
@@ -34,7 +34,7 @@ def find_files(place: str) -> list[str]:
 
 
 def yaml_warnings(place: str) -> list[str]:
-    """Whoever wrote a task as YAML would otherwise believe that it was applied."""
+    """Name the *.yaml files, whose author would otherwise believe that they were applied."""
     found = sorted(
         os.path.relpath(os.path.join(folder, name), place)
         for folder, names in (_walk(place) if os.path.isdir(place) else ())
@@ -42,9 +42,8 @@ def yaml_warnings(place: str) -> list[str]:
         if name.lower().endswith((".yaml", ".yml")) and not name.startswith(".")
     )
     named = ", ".join(found[:3]) + f" and {len(found) - 3:,} more" * (len(found) > 3)
-    return [f"Passed over {named}: a task file is a *.md, with its YAML as front matter."] * any(
-        found
-    )
+    why = "Passed over {files}: a task file is a *.md, with its YAML as front matter."
+    return [msg(why, files=named)] if found else []
 
 
 def covers(place: str, path: str) -> bool:
@@ -63,7 +62,7 @@ def read_file(path: str) -> str:
 
 
 def read_files(paths: list[str]) -> Iterator[dict[str, str]]:
-    """Their texts by path, in parts that each fit in a request."""
+    """The files' texts by path, in parts that each fit in a request."""
     part: dict[str, str] = {}
     size = 0
     for path in paths:

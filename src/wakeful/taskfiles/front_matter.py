@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 import yaml
 
+from wakeful.errors import msg
+
 Value = str | list["Value"] | dict[str, "Value"]
 
 _DEEPEST = 6
@@ -19,7 +21,6 @@ _CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
 # No YAML value starts with these, and the commonest cron expressions do.
 _BARE_CRON = re.compile(r"^(cron *:[ \t]+)([*@][^#'\n]*)", re.MULTILINE | re.IGNORECASE)
 _COMMENT = re.compile(r"[ \t]*(#[^\n]*)")
-_QUOTE = "Put the value in 'single quotes'."
 
 
 class Malformed(Exception):
@@ -34,7 +35,7 @@ class Setting:
     """None if it is left empty."""
     line: int
     comment: str
-    """What YAML drops after its unquoted values, a line each. It may be meant as part of them."""
+    """The comments after its unquoted values, one a line. They may be meant as part of them."""
 
 
 def split(text: str) -> tuple[list[Setting], str] | None:
@@ -52,8 +53,11 @@ def split(text: str) -> tuple[list[Setting], str] | None:
         mark = error.context_mark if "scanning" in (error.context or "") else error.problem_mark
         raise Malformed(
             first + (mark.line if mark else 0),
-            f"This is not YAML ({error.problem}). Write `key: value`, indent with spaces, and "
-            "put a value that has `: ` in it, or starts with a symbol, in 'single quotes'.",
+            msg(
+                "This is not YAML ({problem}). Write `key: value`, indent with spaces, and put a "
+                "value that has `: ` in it, or starts with a symbol, in 'single quotes'.",
+                problem=error.problem,
+            ),
         ) from None
     except yaml.reader.ReaderError as error:
         line = first + head.count("\n", 0, max(0, head.find(chr(error.character))))
@@ -82,22 +86,26 @@ class _Reader:
         seen = set()
         while not isinstance(key := next(self._events), yaml.MappingEndEvent):
             if not isinstance(key, yaml.ScalarEvent):
-                raise Malformed(self._line(key), f"A key must be a word. {_QUOTE}")
+                why = msg("A key must be a word. Put the value in 'single quotes'.")
+                raise Malformed(self._line(key), why)
             if key.value in seen:
-                raise Malformed(self._line(key), f"{key.value[:100]} is given twice. Keep one.")
+                why = msg("{key} is given twice. Keep one.", key=key.value[:100])
+                raise Malformed(self._line(key), why)
             seen.add(key.value)
             yield key.value, self._line(key), next(self._events)
 
     def _value(self, event: yaml.Event, depth: int) -> Value:
         if getattr(event, "anchor", None) or getattr(event, "tag", None):
-            raise Malformed(self._line(event), f"Anchors, aliases and tags are not read. {_QUOTE}")
+            why = msg("Anchors, aliases and tags are not read. Put the value in 'single quotes'.")
+            raise Malformed(self._line(event), why)
         if isinstance(event, yaml.ScalarEvent):
             end = None if event.style else event.end_mark
             if end and (comment := _COMMENT.match(self._head, end.index)):
                 self._comment += f"{comment[1]}\n"
             return event.value
         if depth == _DEEPEST:
-            raise Malformed(self._line(event), f"This is nested over {_DEEPEST} levels deep.")
+            why = msg("This is nested over {most} levels deep.", most=_DEEPEST)
+            raise Malformed(self._line(event), why)
         if isinstance(event, yaml.MappingStartEvent):
             return {key: self._value(start, depth + 1) for key, _, start in self._pairs()}
         items = []

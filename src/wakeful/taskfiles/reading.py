@@ -1,4 +1,4 @@
-"""From a task file's text to the fields of `task add`. It loads YAML, so is imported late.
+"""Reading a task file into the fields of `task add`. It loads YAML, so import it lazily.
 
 Only the shapes of the values are checked here. Each refusal starts with `path:line:`.
 """
@@ -16,21 +16,17 @@ from pydantic import ValidationError
 
 from wakeful.domain.choices import Short, TaskChoices
 from wakeful.domain.compose import clean_label
-from wakeful.domain.flags import flag
-from wakeful.errors import WakefulError, did_you_mean
+from wakeful.domain.flags import flag, option_at_fault
+from wakeful.domain.spec import OPTIONS, rivals
+from wakeful.errors import WakefulError, as_message, did_you_mean, msg
 from wakeful.taskfiles.finding import require_small
 from wakeful.taskfiles.front_matter import Malformed, Setting, Value, split
 
 OWN_KEYS = ("enabled", "outsider", "confined")
-"""What a file says that is no flag of `task add`."""
+"""The keys of a file that are not flags of `task add`."""
 UNFILLED = "unfilled"
 """Marks a saved template that still has placeholders."""
 _INCLUDES = {"prompt_file": "prompt", "trigger_file": "trigger"}
-_FREE_TEXT = {
-    *("name", "prompt", "script", "message", "verify", "select", "watch_header", "watch_command"),
-    *("env", "tags", "lock", "trigger", "workspace", "watch_file", "on_file", "watch_git"),
-    *("deliver", "review_via"),
-}
 _COMMANDS = ("script", "verify", "watch_command")
 # Keys that other schedulers' files have. The nearest spelling would mislead.
 _INSTEAD = {
@@ -45,25 +41,6 @@ _INSTEAD = {
     "channel": "Write deliver.",
     "disabled": "Write `enabled: false`.",
     "paused": "Write `enabled: false`.",
-}
-_LISTS_OF_WORDS = ("tools", "tags", "skills", "secrets", "mcp", "deliver", "budgets", "allow_host")
-# The keys that a refusal is about, by the first word of its code, where that is not the key.
-_BLAMED = {
-    "zone": ("tz",),
-    "time": ("at", "in_", "start_at", "deadline"),
-    "interval": ("every",),
-    "active": ("active_hours",),
-    "tool": ("tools",),
-    "tag": ("tags",),
-    "budget": ("budgets",),
-    "channel": ("deliver", "review_via"),
-    "task": ("after_task",),
-    "agent": ("workspace",),
-    "host": ("allow_host", "host"),
-    "env": ("env", "secrets"),
-    "model": ("model", "fallback_model"),
-    "schedule": ("cron", "every", "at"),
-    "watch": tuple(name for name in TaskChoices.model_fields if name.startswith("watch")),
 }
 
 
@@ -88,13 +65,15 @@ class TaskFile:
         return {name: getattr(self.choices, name) for name in given}
 
     def located(self, error: WakefulError) -> WakefulError:
-        flags = [_field_named(it) for it in re.findall(r"--([a-z-]+)", error.message)]
-        topic = error.code.partition("_")[0]
-        keys = [it for it in (*_BLAMED.get(topic, (topic,)), *flags) if it in self.lines]
-        quoted = [it for it in keys if repr(getattr(self.choices, it or "")) in error.message]
-        key = next(iter(quoted + [it for it in flags if it in keys] + keys), None)
-        message = re.sub(r", or remove it with --clear [a-z-]+", "", error.message)
-        return _refusal(self.path, self.lines.get(key or "", 1), message, error.code)
+        """The error, with this file's path and the line of the key at fault."""
+        name = option_at_fault(error)
+        # The file may give that option by another of its kind, as `in` gives `at`.
+        kinds = (rivals("schedule"), rivals("check"))
+        keys = [name, *(it for kind in kinds if name in kind for it in kind)]
+        line = next((self.lines[it] for it in keys if it in self.lines), 1)
+        said = as_message(error.message)
+        why = msg(said.template.replace(", or remove it with --clear {name}", ""), **said.params)
+        return _refusal(self.path, line, why, error.code)
 
 
 def read_task_file(text: str, path: str, include: Callable[[str], str] | None = None) -> TaskFile:
@@ -105,7 +84,7 @@ def read_task_file(text: str, path: str, include: Callable[[str], str] | None = 
     except Malformed as error:
         raise _refusal(path, error.line, error.why) from None
     if parts is None:
-        why = "It has no front matter. Start it with ---, `key: value` lines, and --- again."
+        why = msg("It has no front matter. Start it with ---, `key: value` lines, and --- again.")
         raise _refusal(path, 1, why, "not_a_task_file")
     return task_file_of(*parts, path, include)
 
@@ -122,20 +101,36 @@ def task_file_of(
             key = _key_of(setting)
             name = _INCLUDES.get(key, key)
             if name in lines:
-                raise _invalid(f"{setting.key} is already given on line {lines[name]}. Keep one.")
+                raise _invalid(
+                    msg(
+                        "{key} is already given on line {line}. Keep one.",
+                        key=setting.key,
+                        line=lines[name],
+                    )
+                )
             if setting.value is None:
                 continue
             if name == "prompt" and name in fields:
-                raise _invalid(f"The body is the prompt already. Remove it, or {setting.key}.")
+                raise _invalid(
+                    msg("The body is the prompt already. Remove it, or {key}.", key=setting.key)
+                )
             if name in ("script", "message") and body.strip():
-                why = f"The body is a prompt, so there can be no {name}. Keep one of the two."
                 raise WakefulError(
-                    "action_conflict", "{why} Notes go above it, after `# `.", why=why
+                    "action_conflict",
+                    "The body is a prompt, so there can be no {name}. Keep one of the two. Notes "
+                    "go above it, after `# `.",
+                    name=name,
                 )
             lines[name] = setting.line
             if key in _INCLUDES:
                 if include is None:
-                    raise _invalid(f"{setting.key} cannot be read here. Write it out as {name}.")
+                    raise _invalid(
+                        msg(
+                            "{key} cannot be read here. Write it out as {name}.",
+                            key=setting.key,
+                            name=name,
+                        )
+                    )
                 included.append(_path(_text(setting.value), folder))
                 fields[name] = include(included[-1])
             else:
@@ -153,23 +148,27 @@ def _key_of(setting: Setting) -> str:
         instead = _INSTEAD.get(_folded(setting.key))
         hint = f" {instead}" if instead else did_you_mean(setting.key[:100].lower(), known)
         hint = hint or " The keys are the flags of `wakeful task add`."
-        raise _invalid(f"There is no key {setting.key[:100]!r}.{hint}")
+        raise _invalid(msg("There is no key {key!r}.{hint}", key=setting.key[:100], hint=hint))
     if _is_cut(name, setting):
         raise _invalid(
-            f"YAML drops everything from the # on. If it belongs to {setting.key}, put the value "
-            "in 'single quotes'. If it is a comment, give it a line of its own."
+            msg(
+                "YAML drops everything from the # on. If it belongs to {key}, put the value in "
+                "'single quotes'. If it is a comment, give it a line of its own.",
+                key=setting.key,
+            )
         )
     return name
 
 
 def _is_cut(name: str, setting: Setting) -> bool:
+    """Whether what YAML took for a comment was probably meant as part of the value."""
     if name in _COMMANDS and setting.comment and isinstance(setting.value, str):
         try:
             shlex.split(setting.value)
         except ValueError:  # The # is between the shell's quotes.
             return True
     is_word = re.search(r"^#[^\s#]", setting.comment, re.MULTILINE)
-    return bool(is_word) and name in _FREE_TEXT
+    return bool(is_word) and (name == "name" or (name in OPTIONS and OPTIONS[name].input.free_text))
 
 
 def _field_named(key: str) -> str | None:
@@ -201,7 +200,7 @@ def _shaped(name: str, value: Value, folder: str) -> object:
     if name == "trigger":
         return _trigger(value)
     match _kinds()[name]:
-        case "array" if name in _LISTS_OF_WORDS and isinstance(value, str):
+        case "array" if OPTIONS[name].commas and isinstance(value, str):
             return [word.strip() for word in value.split(",") if word.strip()]
         case "array":
             return _texts(value, ": " if name == "watch_header" else None)
@@ -247,7 +246,7 @@ def _path(path: str, folder: str) -> str:
 
 
 def _trigger(value: Value) -> str:
-    """A trigger file's JSON, which has one number."""
+    """The trigger as JSON. Values are read as text, so its one number is converted here."""
     if isinstance(value, str):
         return value
     trigger: Any = value
@@ -268,7 +267,8 @@ def _validated(fields: dict[str, Any], lines: dict[str, int], path: str) -> File
     cause = fault.get("ctx", {}).get("error")
     if not isinstance(cause, WakefulError):
         cause = _invalid(f"{fault['msg']}.")
-    raise _refusal(path, lines.get(name, 1), f"Bad {flag(name)[2:]}: {cause.message}", cause.code)
+    why = msg("Bad {where}: {why}", where=flag(name)[2:], why=cause.message)
+    raise _refusal(path, lines.get(name, 1), why, cause.code)
 
 
 def _invalid(why: str) -> WakefulError:
@@ -276,4 +276,4 @@ def _invalid(why: str) -> WakefulError:
 
 
 def _refusal(path: str, line: int, why: str, code: str = "task_file_invalid") -> WakefulError:
-    return WakefulError(code, f"{path}:{line}: {why}")
+    return WakefulError(code, "{path}:{line}: {why}", path=path, line=line, why=why)

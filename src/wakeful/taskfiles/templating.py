@@ -11,7 +11,7 @@ from importlib.resources import files
 from typing import Any
 from urllib.parse import quote
 
-from wakeful.errors import WakefulError, did_you_mean
+from wakeful.errors import WakefulError, did_you_mean, msg
 from wakeful.taskfiles.front_matter import Setting, split
 
 _PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}")
@@ -28,7 +28,7 @@ class Template:
     body: str
 
     def without(self, keys: Collection[str]) -> "Template":
-        """Its body counts as the key `prompt`."""
+        """The template without these keys. `prompt` stands for its body."""
         kept = [it for it in self.settings if it.key not in keys]
         return replace(self, settings=kept, body="" if "prompt" in keys else self.body)
 
@@ -41,15 +41,15 @@ class Template:
         return [name for name in needed if name in self.used and not given.get(name, "").strip()]
 
     def filled(self, given: dict[str, str]) -> tuple[list[Setting], str]:
-        """A parameter with no value keeps its placeholder."""
+        """Its settings and body, filled in. A parameter with no value keeps its placeholder."""
         for name in given.keys() - self.parameters.keys():
             known = list(self.parameters)
-            hint = did_you_mean(name, known) or f" It has {', '.join(known)}."
+            hint = did_you_mean(name, known) or msg(" It has {names}.", names=", ".join(known))
             raise WakefulError(
                 "parameter_unknown",
-                "The template {name} has no parameter {name2!r}.{hint}",
-                name=self.name,
-                name2=name[:100],
+                "The template {template} has no parameter {name!r}.{hint}",
+                template=self.name,
+                name=name[:100],
                 hint=hint,
             )
         for name in given.keys() - self.used:
@@ -105,7 +105,7 @@ def find_template(name: str) -> Template:
     known = all_templates()
     if template := known.get(typed := "-".join(name.lower().split())):
         return template
-    hint = did_you_mean(typed, list(known)) or f" There are {', '.join(known)}."
+    hint = did_you_mean(typed, list(known)) or msg(" There are {names}.", names=", ".join(known))
     raise WakefulError(
         "template_not_found", "There is no template {name!r}.{hint}", name=name, hint=hint
     )

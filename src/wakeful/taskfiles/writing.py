@@ -1,7 +1,4 @@
-"""From a spec to a task file's text, which reads back as the same spec.
-
-It loads YAML, so is imported late.
-"""
+"""Writing a spec as a task file that reads back the same. It loads YAML, so import it lazily."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -10,13 +7,13 @@ from zoneinfo import ZoneInfo
 
 import yaml
 
-from wakeful.domain.compose_waking import WATCH_FIELDS
+from wakeful.domain.compose import WATCH_FIELDS
 from wakeful.domain.flags import flag
-from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
+from wakeful.domain.spec import BUILTIN, MODELLESS, OPTIONS, TaskSpec
 from wakeful.domain.trigger import Watch
 
 _FIELDS = tuple(TaskSpec.model_fields)
-_NOT_CHOSEN = {"path", "record_id", "losses", "named_hosts", "run_worded"}
+_WRITTEN = {*OPTIONS, "name", "listed_only", "outsider", "confined"}
 
 
 def write_task_file(spec: TaskSpec, *, enabled: bool = True, follows: str | None = None) -> str:
@@ -34,11 +31,11 @@ def text_of(keys: dict[str, Any]) -> str:
 def keys_of(
     spec: TaskSpec, follows: str | None = None, fields: Collection[str] = _FIELDS
 ) -> dict[str, Any]:
-    """What a file must say to give this spec. A default that depends on who applies it is said."""
+    """The keys of a file for this spec. Defaults are left out, but for the zone, which varies."""
     chosen = spec.model_dump(mode="json", by_alias=False, exclude_defaults=True, include={*fields})
     chosen["tz"] = spec.tz
     keys: dict[str, Any] = {}
-    for name in (it for it in fields if it in chosen and it not in _NOT_CHOSEN):
+    for name in (it for it in fields if it in chosen and it in _WRITTEN):
         value = getattr(spec, name)
         if isinstance(value, Watch):
             keys |= _watch_keys(value)

@@ -1,1 +1,1 @@
-"""Tasks from plain words: a model proposes, and a person confirms."""
+"""Tasks from plain words: a model proposes a candidate, and a person confirms it."""

@@ -6,9 +6,11 @@ id can only ever create the text that was shown under it.
 
 import os
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from wakeful.config.home import Home
+from wakeful.delivery.routes import Routes
 from wakeful.domain import lifecycle
 from wakeful.domain.agent import with_defaults
 from wakeful.domain.choices import Origin
@@ -16,22 +18,30 @@ from wakeful.domain.ids import digest
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
-from wakeful.domain.types import Instant, Model
-from wakeful.errors import WakefulError, msg
+from wakeful.domain.types import Instant, MessageText, Model
+from wakeful.errors import WakefulError, as_message, msg
 from wakeful.ledger.tables.logs import StoredEntry
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers import origin
-from wakeful.operations.declare import DECLARED, Call
-from wakeful.operations.tasks.authoring import AddTask, new_task
-from wakeful.operations.tasks.deployment import Deployment, Destination, deployment, destination
-from wakeful.operations.tasks.receipt import warnings_about
-from wakeful.operations.tasks.specs import vet
+from wakeful.operations.declare import Call
+from wakeful.operations.tasks.authoring import Authoring
+from wakeful.operations.tasks.deployment import (
+    Deployment,
+    Destination,
+    describe_deployment,
+    describe_destination,
+)
+from wakeful.operations.tasks.receipt import TaskReply
+from wakeful.operations.tasks.specs import AddTask, Specs
 from wakeful.operations.tasks.views import Surroundings
+from wakeful.operations.tasks.warnings import TaskWarnings
+from wakeful.runtimes.registry import Runtimes
 
 if TYPE_CHECKING:
     from wakeful.taskfiles.reading import TaskFile
 
 MOST_ENTRIES = 10_000
+_NO_PATH = "draft"  # Stands for the path in a refusal, since a candidate is in no file.
 _NOTE = re.compile(r"A candidate\. To create it: wakeful task confirm (\S+)\n(.*)", re.DOTALL)
 
 
@@ -40,12 +50,16 @@ class Candidate(Model):
     """What `task confirm` takes. None for a text that the caller gave."""
     text: str
     fields: dict[str, Any]
-    """The same as the input of `task add`."""
+    """As the input of `task add`."""
     schedule: str
     next_executions: list[Instant]
     deployment: Deployment
     delivery: Destination
-    warnings: list[str]
+    warnings: list[MessageText]
+
+
+class _TaskOfRecord(AddTask):
+    record_id: str | None
 
 
 def candidate_id(run_id: str, text: str) -> str:
@@ -53,7 +67,7 @@ def candidate_id(run_id: str, text: str) -> str:
 
 
 def task_id_of(candidate_id: str) -> str:
-    """So the ledger itself holds one task for a candidate, whoever confirms it and however."""
+    """A fixed id, so that the ledger can hold only one task for a candidate."""
     return f"task_{digest(candidate_id)[:12]}"
 
 
@@ -80,89 +94,119 @@ def find_text(tx: Reader, id: str) -> tuple[str, str]:
     raise WakefulError("candidate_not_found", message)
 
 
-def as_input(fields: dict[str, Any], caller: Origin | None) -> AddTask:
-    add = next(it for it in DECLARED if it.input is AddTask)
-    given = add.validate(fields | {"origin": caller})
-    assert isinstance(given, AddTask)
-    return given
+@dataclass
+class Candidates:
+    """Checks candidates, describes them, and creates their tasks."""
+
+    home: Home
+    routes: Routes
+    runtimes: Runtimes
+    specs: Specs
+    warnings: TaskWarnings
+    authoring: Authoring
+
+    async def check(self, call: Call, given: AddTask) -> Task:
+        """The task that `task add` would make. Nothing is stored."""
+        now = call.now().replace(microsecond=0)  # Its times are for people to read.
+        task = await call.read(lambda tx: self.specs.new_task(call, tx, given, now))
+        await self.specs.vet(TaskSpec(name=given.name), task.spec)
+        return task
+
+    def text_of(self, task: Task, *, enabled: bool = True) -> str:
+        from wakeful.taskfiles.writing import write_task_file
+
+        folder = "" if self._has_managed_workspace(task) else task.spec.workspace
+        return write_task_file(task.spec.model_copy(update={"workspace": folder}), enabled=enabled)
+
+    async def normalise(self, call: Call, text: str, caller: Origin | None) -> str:
+        """Check a person's own text, and write out its relative times, paths and defaults."""
+        file = _parse(text, caller)
+        try:
+            task = await self.check(call, AddTask(**file.fields, origin=caller))
+        except WakefulError as error:
+            raise file.located(error) from None
+        return self.text_of(task, enabled=file.choices.enabled)
+
+    async def describe(
+        self, call: Call, text: str, caller: Origin | None, id: str | None
+    ) -> Candidate:
+        given, enabled = _read_normalised(text, caller)
+        task = await self.check(call, given)
+        given.prompt = task.spec.prompt  # Without the blank lines round a file's body.
+        lifecycle.enable(task, now := task.created_at)
+        around, namesakes, agent = await call.read(
+            lambda tx: (
+                Surroundings.read(tx, [task], now),
+                tx.tasks.named(task.spec.name),
+                tx.agents.get(task.agent_id),
+            )
+        )
+        if self._has_managed_workspace(task):  # That folder is made only with the task.
+            task.spec.workspace = await origin.empty_workspace(self.home)
+        warnings = await self.warnings.about(task, around, is_new=True)
+        if namesakes:
+            warnings.append(
+                msg("The task {id} has the same name. This would add another.", id=namesakes[0].id)
+            )
+        if not enabled:
+            warnings.append(msg("It will not be enabled until `wakeful task run`."))
+        return Candidate(
+            id=id,
+            text=text,
+            fields=given.model_dump(mode="json", exclude_none=True, exclude={"origin"}),
+            schedule=task.schedule.describe(),
+            next_executions=upcoming(task, around.pauses, 3) if enabled else [],
+            deployment=describe_deployment(with_defaults(task.spec, agent), self.runtimes),
+            delivery=describe_destination(task.spec, self.routes),
+            warnings=warnings,
+        )
+
+    async def describe_all(
+        self, call: Call, log: list[StoredEntry], caller: Origin | None
+    ) -> list[Candidate]:
+        return [await self.describe(call, text, caller, id) for id, text in texts_in(log).items()]
+
+    async def create(
+        self,
+        call: Call,
+        text: str,
+        session_id: str | None,
+        caller: Origin | None,
+        id: str | None = None,
+    ) -> TaskReply:
+        """Create the task, linked to the record that its session started from, if any."""
+        given, enable = _read_normalised(text, caller)
+        session = await call.read(lambda tx: tx.sessions.get(session_id or ""))
+        record_id = session.settings.record_id if session else None
+        linked = _TaskOfRecord.model_construct(None, record_id=record_id, **dict(given))
+        name = "add" if enable else "create-direct"
+        return await self.authoring.create(call, linked, name, enable=enable, id=id)
+
+    def _has_managed_workspace(self, task: Task) -> bool:
+        return task.spec.workspace == origin.managed_workspace(self.home, task.id)
 
 
-def read_text(text: str, caller: Origin | None) -> tuple[AddTask, bool]:
-    """A task file as the input of `task add`, and whether it is to be enabled."""
+def _read_normalised(text: str, caller: Origin | None) -> tuple[AddTask, bool]:
+    """A candidate as the input of `task add`, and whether it is to be enabled."""
+    # A candidate that names no workspace gets a new one, not the caller's folder.
+    caller = caller and caller.model_copy(update={"folder": None})
     file = _parse(text, caller)
     return AddTask(**file.fields, origin=caller), file.choices.enabled
-
-
-async def spell_out(call: Call, text: str, caller: Origin | None) -> str:
-    """A person's own text, checked and made to mean the same later and from another folder."""
-    file = _parse(text, caller)
-    try:
-        task = await rehearse(call, AddTask(**file.fields, origin=caller))
-    except WakefulError as error:
-        raise file.located(error) from None
-    return text_of(call, task, enabled=file.choices.enabled)
-
-
-async def rehearse(call: Call, given: AddTask) -> Task:
-    """The task that `task add` would make. Nothing is stored."""
-    now = call.engine.clock.now().replace(microsecond=0)  # Its times are for people to read.
-    task = await call.engine.ledger.read(lambda tx: new_task(call, tx, given, now))
-    await vet(call, TaskSpec(name=given.name), task.spec)
-    return task
-
-
-def text_of(call: Call, task: Task, *, enabled: bool = True) -> str:
-    from wakeful.taskfiles.writing import write_task_file
-
-    folder = "" if _has_own_folder(call, task) else task.spec.workspace
-    return write_task_file(task.spec.model_copy(update={"workspace": folder}), enabled=enabled)
-
-
-async def present(call: Call, text: str, caller: Origin | None, id: str | None) -> Candidate:
-    engine, (given, enabled) = call.engine, read_text(text, caller)
-    task = await rehearse(call, given)
-    given.prompt = task.spec.prompt  # Without the blank lines round a file's body.
-    lifecycle.enable(task, now := task.created_at)
-    around, twins, agent = await engine.ledger.read(
-        lambda tx: (
-            Surroundings.read(tx, [task], now),
-            tx.tasks.named(task.spec.name),
-            tx.agents.get(task.agent_id),
-        )
-    )
-    if _has_own_folder(call, task):  # That is made only with the task.
-        task.spec.workspace = await origin.empty_workspace(call)
-    warnings = await warnings_about(engine, task, around, is_new=True)
-    warnings += [f"The task {it.id} has the same name. This would add another." for it in twins[:1]]
-    warnings += ["It will not be enabled until `wakeful task run`."] * (not enabled)
-    return Candidate(
-        id=id,
-        text=text,
-        fields=given.model_dump(mode="json", exclude_none=True, exclude={"origin"}),
-        schedule=task.schedule.describe(),
-        next_executions=upcoming(task, around.pauses, 3) if enabled else [],
-        deployment=deployment(engine, with_defaults(task.spec, agent)),
-        delivery=destination(engine, task.spec),
-        warnings=warnings,
-    )
 
 
 def _parse(text: str, caller: Origin | None) -> "TaskFile":
     from wakeful.taskfiles.reading import read_task_file
 
-    # No such file exists. Its folder is where relative paths start.
-    path = os.path.join((caller and caller.folder) or "", "draft")
+    # Relative paths start at the file's folder.
+    path = os.path.join((caller and caller.folder) or "", _NO_PATH)
     try:
         file = read_task_file(text, path)
     except WakefulError as error:
-        raise WakefulError(error.code, error.message.replace(path, "draft", 1)) from None
+        message = msg(as_message(error.message).template, **error.params | {"path": _NO_PATH})
+        raise WakefulError(error.code, message) from None
     if file.choices.outsider or file.choices.confined:
-        message = msg(
-            "A draft is your own, so leave out outsider and confined, or use `wakeful apply`."
+        raise WakefulError(
+            "option_conflict",
+            "A draft is your own, so leave out outsider and confined, or use `wakeful apply`.",
         )
-        raise WakefulError("option_conflict", message)
-    return replace(file, path="draft")
-
-
-def _has_own_folder(call: Call, task: Task) -> bool:
-    return task.spec.workspace == origin.managed_workspace(call, task.id)
+    return replace(file, path=_NO_PATH)

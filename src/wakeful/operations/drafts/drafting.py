@@ -1,4 +1,4 @@
-"""From plain words to a task: a model proposes, validation decides, and a person confirms."""
+"""The operations that get candidates from a model, show them, and confirm them."""
 
 import asyncio
 from weakref import WeakValueDictionary
@@ -7,24 +7,25 @@ from pydantic import Field
 
 from wakeful.domain.choices import Origin, Short
 from wakeful.domain.compose import LONGEST_PROMPT
-from wakeful.domain.types import Model, option
+from wakeful.domain.run import Run
+from wakeful.domain.task import Task
+from wakeful.domain.types import MessageText, Model, option
 from wakeful.drafting.orders import OR_ASK, QUESTION, RETRY, WHEN
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.tables.logs import StoredEntry
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, Repeatable, operation
-from wakeful.operations.drafts import candidates
-from wakeful.operations.drafts.candidates import Candidate
-from wakeful.operations.drafts.exchange import Talk, refuse_beside, take_turn
-from wakeful.operations.tasks.authoring import BAD_CHOICES, AddTask, create_task
-from wakeful.operations.tasks.receipt import Receipt, TaskReply, Webhook, task_reply, webhook_of
+from wakeful.operations.drafts.candidates import Candidate, Candidates, find_text, task_id_of
+from wakeful.operations.drafts.exchange import DraftingSessions, Talk, refuse_beside
+from wakeful.operations.tasks.authoring import BAD_CHOICES
+from wakeful.operations.tasks.receipt import Receipt, Receipts, TaskReply, Webhook
 from wakeful.operations.tasks.views import TaskView
 
 _OPENER = "I want to hand some work to Wakeful. Help me work out the task."
 _MODEL_FAULTS = ("model_not_configured", "model_error", "offline", "budget_exceeded")
-_confirming: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
-class Draft(Repeatable, Talk):
+class DraftTask(Repeatable, Talk):
     text: str | None = option(
         "Instead of words, a draft that you edited. No model is asked.",
         "FILE",
@@ -40,13 +41,20 @@ class Confirm(Repeatable):
     origin: Origin | None = None
 
 
-class _TaskOfRecord(AddTask):
-    record_id: str | None
+class NamedCandidate(Model):
+    id: Short = option("The candidate's id.", "ID", default=..., style="positional")
+
+
+class CandidateReply(Model):
+    candidate: Candidate | None
+    """None once it is a task."""
+    task_id: str | None = None
+    task_name: str | None = None
 
 
 class Drafted(Model):
     session_id: str | None
-    questions: list[str] = []
+    questions: list[MessageText] = []
     candidate: Candidate | None = None
     """None while there are questions."""
     task: TaskView | None = None
@@ -60,24 +68,50 @@ class Discussed(Model):
     candidates: list[Candidate]
 
 
+class Confirmations:
+    """Creates each candidate's task once, however many callers confirm it."""
+
+    def __init__(self, candidates: Candidates, receipts: Receipts) -> None:
+        self._candidates, self._receipts = candidates, receipts
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def confirm(self, call: Call, id: str, caller: Origin | None) -> TaskReply:
+        task_id = task_id_of(id)
+        async with self._locks.setdefault(id, asyncio.Lock()):
+            if task := await call.read(lambda tx: tx.tasks.get(task_id)):
+                reply = await self._receipts.reply("add", task, changed=False)
+                reply.webhook = self._receipts.webhook(task) if task.spec.on_webhook else None
+                return reply
+            text, session_id = await call.read(lambda tx: find_text(tx, id))
+            return await self._candidates.create(call, text, session_id, caller, task_id)
+
+
 @operation(
     "task draft",
     'wakeful task draft "every weekday at 8, check ~/projects/api for major dependency updates"',
     slow=True,
+    admin_only=True,
     fails=("draft_incomplete", "draft_invalid", "session_not_found", *_MODEL_FAULTS),
 )
-async def draft(call: Call, given: Draft) -> Drafted:
+async def draft_task(
+    call: Call,
+    given: DraftTask,
+    sessions: DraftingSessions,
+    candidates: Candidates,
+    confirmations: Confirmations,
+) -> Drafted:
     """Turn plain words into a task, and show it before it is created.
 
     On a terminal you answer its questions, then confirm, correct, edit or drop it. Otherwise it
     gives the questions, or a candidate for `task confirm`, and creates nothing without --yes.
     """
     if given.text is None:
-        drafted = await _from_words(call, given)
+        run, log = await sessions.take_turn(call, given, "draft")
+        drafted = await _result_of_turn(call, candidates, run, log, given.origin)
     else:
         refuse_beside("--file", given, "words", "record", "workspace", "tz", "model")
-        text = await candidates.spell_out(call, given.text, given.origin)
-        shown = await candidates.present(call, text, _placeless(given.origin), None)
+        text = await candidates.normalise(call, given.text, given.origin)
+        shown = await candidates.describe(call, text, given.origin, None)
         drafted = Drafted(session_id=given.session, candidate=shown)
     if not given.yes:
         return drafted
@@ -93,9 +127,11 @@ async def draft(call: Call, given: Draft) -> Drafted:
             drafted.model_dump(mode="json"),
         )
     if drafted.candidate.id:
-        made = await confirm(call, Confirm(id=drafted.candidate.id, origin=given.origin))
+        made = await confirmations.confirm(call, drafted.candidate.id, given.origin)
     else:
-        made = await _create(call, drafted.candidate.text, drafted.session_id, given.origin)
+        made = await candidates.create(
+            call, drafted.candidate.text, drafted.session_id, given.origin
+        )
     drafted.task, drafted.receipt, drafted.webhook = made.task, made.receipt, made.webhook
     return drafted
 
@@ -104,9 +140,12 @@ async def draft(call: Call, given: Draft) -> Drafted:
     "task discuss",
     'wakeful task discuss "I keep missing security advisories"',
     slow=True,
+    admin_only=True,
     fails=("record_not_found", "record_has_no_text", "session_not_found", *_MODEL_FAULTS),
 )
-async def discuss(call: Call, given: Talk) -> Discussed:
+async def discuss(
+    call: Call, given: Talk, sessions: DraftingSessions, candidates: Candidates
+) -> Discussed:
     """Work out with an agent what to schedule. It can read, but can create nothing.
 
     It writes candidate task files, and you confirm those that you want. On a terminal this is a
@@ -114,7 +153,7 @@ async def discuss(call: Call, given: Talk) -> Discussed:
     """
     if not (given.words or given.record or given.session):
         given.words = _OPENER
-    run, log = await take_turn(call, given, "discussion")
+    run, log = await sessions.take_turn(call, given, "discussion")
     if run.error:
         raise WakefulError(
             run.error.code,
@@ -122,7 +161,7 @@ async def discuss(call: Call, given: Talk) -> Discussed:
             message=run.error.message,
             session_id=run.session_id,
         )
-    shown = await _present_all(call, log, given)
+    shown = await candidates.describe_all(call, log, given.origin)
     return Discussed(session_id=run.session_id, reply=run.output or "", candidates=shown)
 
 
@@ -130,25 +169,39 @@ async def discuss(call: Call, given: Talk) -> Discussed:
     "task confirm",
     "wakeful task confirm cand_3f9a61c07b2e_8d41e07a9c25b6f3",
     fails=("candidate_not_found", *BAD_CHOICES),
+    admin_only=True,
 )
-async def confirm(call: Call, given: Confirm) -> TaskReply:
+async def confirm(call: Call, given: Confirm, confirmations: Confirmations) -> TaskReply:
     """Create and enable a candidate from `task draft` or `task discuss`, exactly as it was shown.
 
     No model is asked. Confirming it again gives the same task.
     """
-    engine, id = call.engine, given.id.strip()
-    task_id = candidates.task_id_of(id)
-    async with _confirming.setdefault(id, asyncio.Lock()):
-        if task := await engine.ledger.read(lambda tx: tx.tasks.get(task_id)):
-            reply = await task_reply(engine, "add", task, changed=False)
-            reply.webhook = webhook_of(engine, task) if task.spec.on_webhook else None
-            return reply
-        text, session_id = await engine.ledger.read(lambda tx: candidates.find_text(tx, id))
-        return await _create(call, text, session_id, given.origin, task_id)
+    return await confirmations.confirm(call, given.id.strip(), given.origin)
 
 
-async def _from_words(call: Call, given: Draft) -> Drafted:
-    run, log = await take_turn(call, given, "draft")
+@operation(
+    "candidate get",
+    "wakeful candidate get cand_3f9a61c07b2e_8d41e07a9c25b6f3",
+    reads=True,
+    fails=("candidate_not_found", *BAD_CHOICES),
+)
+async def get(call: Call, given: NamedCandidate, candidates: Candidates) -> CandidateReply:
+    """Show what `task confirm` would create, or the task that it did create."""
+
+    def read(tx: Reader) -> tuple[str, Task | None]:
+        confirmed = tx.tasks.get(task_id_of(given.id))
+        return find_text(tx, given.id)[0], confirmed
+
+    text, confirmed = await call.read(read)
+    if confirmed:
+        return CandidateReply(candidate=None, task_id=confirmed.id, task_name=confirmed.spec.name)
+    return CandidateReply(candidate=await candidates.describe(call, text, Origin(), given.id))
+
+
+async def _result_of_turn(
+    call: Call, candidates: Candidates, run: Run, log: list[StoredEntry], caller: Origin | None
+) -> Drafted:
+    """The turn's one candidate, or else its questions for the person."""
     notes = [entry.text for entry in log if entry.role == "note"]
     if questions := [it.removeprefix(QUESTION) for it in notes if it.startswith(QUESTION)]:
         return Drafted(session_id=run.session_id, questions=questions)
@@ -156,12 +209,16 @@ async def _from_words(call: Call, given: Draft) -> Drafted:
         raise WakefulError(
             run.error.code, "Nothing was created. {message}", message=run.error.message
         )
-    shown = await _present_all(call, log, given)
+    shown = await candidates.describe_all(call, log, caller)
     if len(shown) == 1:
         return Drafted(session_id=run.session_id, candidate=shown[0])
     if shown:  # To pick one would drop the others unseen.
         names = ", ".join(it.fields["name"] for it in shown)
-        question = f"That is {len(shown)} tasks ({names}), and a draft is one. Which is it to be?"
+        question = msg(
+            "That is {count} tasks ({names}), and a draft is one. Which is it to be?",
+            count=len(shown),
+            names=names,
+        )
         return Drafted(session_id=run.session_id, questions=[question])
     refusals = [
         it.text.removeprefix("Error: ").removesuffix(RETRY) for it in log if it.role == "tool"
@@ -171,33 +228,15 @@ async def _from_words(call: Call, given: Draft) -> Drafted:
     # It may ask without the tool. After a refusal, that is only a model giving up politely.
     if not refusals and run.output and any(mark in run.output for mark in "?\uff1f\u061f"):
         return Drafted(session_id=run.session_id, questions=[run.output])
-    why = f"Its last try was refused: {refusals[-1]}" if refusals else f"It said: {run.output}"
+    if refusals:
+        why = msg("Its last try was refused: {why}", why=refusals[-1][:500])
+    else:
+        why = msg("It said: {text}", text=str(run.output)[:500])
     raise WakefulError(
         "draft_invalid",
         "Nothing was created: {model} gave no valid task. {why}\nSay it another way, try another "
         "{--model}, or use `wakeful task add`. `wakeful run logs {id}` has it all.",
         model=run.model,
-        why=why[:500],
+        why=why,
         id=run.id,
     )
-
-
-async def _present_all(call: Call, log: list[StoredEntry], given: Talk) -> list[Candidate]:
-    texts, caller = candidates.texts_in(log), _placeless(given.origin)
-    return [await candidates.present(call, text, caller, id) for id, text in texts.items()]
-
-
-async def _create(
-    call: Call, text: str, session_id: str | None, caller: Origin | None, id: str | None = None
-) -> TaskReply:
-    given, enable = candidates.read_text(text, _placeless(caller))
-    session = await call.engine.ledger.read(lambda tx: tx.sessions.get(session_id or ""))
-    record_id = session.spec.record_id if session else None
-    linked = _TaskOfRecord.model_construct(None, record_id=record_id, **dict(given))
-    name = "add" if enable else "create-direct"
-    return await create_task(call, linked, name, enable=enable, id=id)
-
-
-def _placeless(caller: Origin | None) -> Origin | None:
-    """A candidate names its workspace, or else is to have a new one."""
-    return caller and caller.model_copy(update={"folder": None})

@@ -1,23 +1,27 @@
-"""One exchange with the model that drafts.
+"""Talking to the model that proposes candidates.
 
-A draft or a discussion is a session and each exchange a turn, so it is queued, budgeted and on
-record like any other work.
+`task draft` and `task discuss` each use a session, and each exchange is a turn. So it is queued,
+budgeted and recorded like any other run.
 """
 
 import asyncio
 import os
+from dataclasses import dataclass
 
+from wakeful.config.home import Home
 from wakeful.domain.choices import FilePath, Origin, Short
 from wakeful.domain.compose import clean_text
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.run import LIVE, Cause, Run
-from wakeful.domain.session import Session
-from wakeful.domain.spec import BUILTIN, Drafting, TaskSpec
+from wakeful.domain.session import Session, SessionSettings
+from wakeful.domain.spec import BUILTIN, Drafting
 from wakeful.domain.types import Model, ModelName, option
-from wakeful.engine.engine import CANCELLED
+from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_agent, find_run, find_session
-from wakeful.engine.running import turns
+from wakeful.engine.transitions import turns
+from wakeful.engine.transitions.settle import CANCELLED
 from wakeful.errors import WakefulError, msg
+from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.logs import StoredEntry
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.records import find_record
@@ -47,50 +51,64 @@ class Talk(Model):
     origin: Origin | None = None
 
 
-async def take_turn(call: Call, given: Talk, kind: Drafting) -> tuple[Run, list[StoredEntry]]:
-    engine, nowhere = call.engine, await origin.empty_workspace(call)
-    if given.session:
-        refuse_beside("--session", given, "record", "workspace", "tz", "model")
+@dataclass
+class DraftingSessions:
+    home: Home
+    ledger: Ledger
+    commands: Commands
 
-    def prepare(tx: Reader) -> tuple[Session, str]:
-        words = engine.parts.mask(_words(tx, given))
-        if given.session is None:
-            return _new_session(call, tx, given, kind, nowhere, words), words
-        if (session := find_session(tx, given.session)).spec.drafting != kind:
+    async def take_turn(
+        self, call: Call, given: Talk, kind: Drafting
+    ) -> tuple[Run, list[StoredEntry]]:
+        """Send the words, and give the turn and its log once it is over."""
+        nowhere = await origin.empty_workspace(self.home)
+        if given.session:
+            refuse_beside("--session", given, "record", "workspace", "tz", "model")
+
+        def prepare(tx: Reader) -> tuple[Session, str]:
+            words = call.mask_all(_words(tx, given))
+            if given.session is None:
+                return _new_session(call, tx, given, kind, nowhere, words), words
+            if (session := find_session(tx, given.session)).settings.drafting != kind:
+                raise WakefulError(
+                    "session_not_found",
+                    "{id} is not a {kind}. Leave out {--session} to start one.",
+                    id=session.id,
+                    kind=kind,
+                )
+            # An outside caller's words could be quoted as the person's.
+            if kind == "draft" and session.settings.outsider:
+                message = msg(
+                    "An outside caller has spoken in {id}. Start a new draft.", id=session.id
+                )
+                raise WakefulError("forbidden", message)
+            return session, words
+
+        session, words = await call.read(prepare)
+        if not await asyncio.to_thread(os.path.isdir, folder := session.settings.workspace):
             raise WakefulError(
-                "session_not_found",
-                "{id} is not a {kind}. Leave out {--session} to start one.",
-                id=session.id,
-                kind=kind,
+                "workspace_missing", "{folder} is not a folder. Give {--workspace}.", folder=folder
             )
-        if kind == "draft" and session.spec.outsider:  # Its words would pass for the person's.
-            message = msg("An outside caller has spoken in {id}. Start a new draft.", id=session.id)
-            raise WakefulError("forbidden", message)
-        return session, words
+        turn = session.new_turn(Cause.MESSAGE, words, call.now())
 
-    session, words = await engine.ledger.read(prepare)
-    if not await asyncio.to_thread(os.path.isdir, folder := session.spec.workspace):
-        raise WakefulError(
-            "workspace_missing", "{folder} is not a folder. Give {--workspace}.", folder=folder
-        )
-    turn = session.new_turn(Cause.MESSAGE, words, engine.clock.now())
+        def send(tx: Transaction) -> None:
+            if given.session is None:
+                tx.sessions.add(session)
+            turns.send(tx, find_session(tx, session.id), turn)
 
-    def send(tx: Transaction) -> None:
-        if given.session is None:
-            tx.sessions.add(session)
-        turns.send(tx, find_session(tx, session.id), turn)
+        def ended(tx: Reader) -> tuple[Run, list[StoredEntry]] | None:
+            if (run := find_run(tx, turn.id)).status in LIVE and not run.offline_since:
+                return None
+            return run, tx.logs.after(run.id, 0, candidates.MOST_ENTRIES)
 
-    def ended(tx: Reader) -> tuple[Run, list[StoredEntry]] | None:
-        if (run := find_run(tx, turn.id)).status in LIVE and not run.offline_since:
-            return None
-        return run, tx.logs.after(run.id, 0, candidates.MOST_ENTRIES)
-
-    await engine.write(send)
-    run, log = await engine.ledger.until(turn.id, ended)
-    if run.status in LIVE:  # A task's run would wait for the model. A person should not.
-        await engine.end_runs([run.id], CANCELLED)
-        raise WakefulError("offline", run.error.message if run.error else "The model is offline.")
-    return run, log
+        await self.commands.write(send)
+        run, log = await self.ledger.until(turn.id, ended)
+        if run.status in LIVE:  # A task's run would wait for the model. A person should not.
+            await self.commands.end_runs([run.id], CANCELLED)
+            raise WakefulError(
+                "offline", run.error.message if run.error else "The model is offline."
+            )
+        return run, log
 
 
 def _words(tx: Reader, given: Talk) -> str:
@@ -119,7 +137,7 @@ def _new_session(
         folder = os.path.realpath(absolute_path(given.workspace))
     # Built in and read-only, whatever the agent's defaults: with a shell, or as an external agent
     # outside the sandbox, it could create a task by means that the host never sees.
-    spec = TaskSpec(
+    settings = SessionSettings(
         name=kind,
         drafting=kind,
         permission_mode="read-only",
@@ -130,12 +148,14 @@ def _new_session(
         path=origin.default_path(call, given.origin),
     )
     if kind == "draft":
-        spec.tools, spec.max_steps = ["wakeful"], _ATTEMPTS
+        settings.tools, settings.max_steps = ["wakeful"], _ATTEMPTS
     if agent := tx.agents.get(agent_id := agent_id_of(folder)):
-        spec.profile = agent.profile
-        spec.model = spec.model or (agent.model if agent.runtime == BUILTIN else None)
-    title, now = f"{kind.title()}: {' '.join(words[:1000].split())}"[:60], call.engine.clock.now()
-    return Session(title=title, spec=spec, agent_id=agent_id, created_at=now, updated_at=now)
+        settings.profile = agent.profile
+        settings.model = settings.model or (agent.model if agent.runtime == BUILTIN else None)
+    title, now = f"{kind.title()}: {' '.join(words[:1000].split())}"[:60], call.now()
+    return Session(
+        title=title, settings=settings, agent_id=agent_id, created_at=now, updated_at=now
+    )
 
 
 def refuse_beside(flag: str, given: Talk, *names: str) -> None:

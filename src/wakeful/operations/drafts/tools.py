@@ -1,20 +1,21 @@
-"""The tools of a draft or a discussion. They write notes for the person, and never a task."""
+"""The tools `propose_task` and `ask`. They write notes for the person, and never a task."""
 
 import asyncio
 from typing import Any
 
+from wakeful.delivery.routes import Routes
 from wakeful.domain.choices import Origin
 from wakeful.domain.task import Task
 from wakeful.drafting.checks import TIME_NOT_GIVEN, require_asked_for, require_quoted_times
 from wakeful.drafting.orders import QUESTION, RETRY, WHEN
 from wakeful.drafting.proposal import PARAMETERS, Proposal, read_proposal
-from wakeful.engine.engine import Engine
-from wakeful.engine.preparing.preflight import preflight
+from wakeful.engine.preparing.preflight import Preflight
 from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError
 from wakeful.operations.callers import origin
-from wakeful.operations.declare import Call
-from wakeful.operations.drafts import candidates
+from wakeful.operations.declare import OPERATIONS, Call
+from wakeful.operations.drafts.candidates import Candidates, note_of
+from wakeful.operations.tasks.specs import AddTask
 from wakeful.runtimes.protocol import HostTool
 
 _MOST_MESSAGES = 100
@@ -26,21 +27,29 @@ _ASK = {
 
 
 class DraftingTools:
-    """For one turn."""
+    """The tools of one turn. `owner` is a call as the owner, who alone can confirm a candidate."""
 
-    def __init__(self, engine: Engine, run: LiveRun) -> None:
-        # Judged as the owner's, who alone can confirm it.
-        self._call = Call(engine, None, same_machine=True)
+    def __init__(
+        self,
+        owner: Call,
+        run: LiveRun,
+        candidates: Candidates,
+        preflight: Preflight,
+        routes: Routes,
+    ) -> None:
+        self._call, self._candidates = owner, candidates
+        self._preflight, self._routes = preflight, routes
         self._run = run
         self._spec = run.started.spec
-        self._is_draft = run.started.drafting == "draft"
+        # `task draft --yes` creates a candidate unread. In a discussion the agent may suggest.
+        self._is_strict = run.started.drafting == "draft"
         self._was_told_to_ask = False
 
     def offered(self) -> list[HostTool]:
         about = "Show the person a task, which they may confirm."
-        propose = HostTool("propose_task", about, PARAMETERS, self._propose, self._is_draft)
+        propose = HostTool("propose_task", about, PARAMETERS, self._propose, self._is_strict)
         ask = HostTool("ask", "Ask the person for what is missing.", _ASK, self._ask, True)
-        return [propose, ask] if self._is_draft else [propose]
+        return [propose, ask] if self._is_strict else [propose]
 
     async def _ask(self, arguments: dict[str, Any]) -> str:
         if not (question := str(arguments.get("question") or "").strip()):
@@ -50,49 +59,49 @@ class DraftingTools:
 
     async def _propose(self, arguments: dict[str, Any]) -> str:
         try:
-            task = await self._judge(arguments)
+            task = await self._check(arguments)
         except WakefulError as error:
             if error.code == TIME_NOT_GIVEN:
                 if self._was_told_to_ask:
                     return await self._ask({"question": WHEN})
                 self._was_told_to_ask = True
-            raise WakefulError(error.code, f"{error.message}{RETRY}") from None
+            raise WakefulError(error.code, error.message + RETRY) from None
         recorder = self._run.recorder
-        text = recorder.mask(candidates.text_of(self._call, task))
-        await recorder.log("note", candidates.note_of(recorder.run.id, text))
+        text = recorder.mask(self._candidates.text_of(task))
+        await recorder.log("note", note_of(recorder.run.id, text))
         return f"Shown to the person, and not created. Its schedule: {task.schedule.describe()}."
 
-    async def _judge(self, arguments: dict[str, Any]) -> Task:
+    async def _check(self, arguments: dict[str, Any]) -> Task:
         call, folder = self._call, self._spec.workspace
         proposal = read_proposal(arguments, folder)
         fields = {"workspace": folder} | proposal.fields
         if origin.is_empty_workspace(fields["workspace"]):
             del fields["workspace"]
-        given = candidates.as_input(fields, Origin(zone=self._spec.tz))
-        task = await candidates.rehearse(call, given)
+        given = OPERATIONS["task add"].validate(fields | {"origin": Origin(zone=self._spec.tz)})
+        assert isinstance(given, AddTask)
+        task = await self._candidates.check(call, given)
         await self._require_skills(task)
-        # A draft may be confirmed unread, by --yes. In a discussion the agent may suggest.
-        if self._is_draft:
-            await self._require_said(proposal, task)
+        if self._is_strict:
+            await self._require_asked_for(proposal, task)
         return task
 
     async def _require_skills(self, task: Task) -> None:
-        checked = await asyncio.to_thread(preflight, task.spec, task, self._call.engine.parts)
+        checked = await asyncio.to_thread(self._preflight.for_run, task.spec, task)
         for problem in checked.problems:
             if problem.code == "skill_missing":
                 raise WakefulError(
                     problem.code, "{message} Or leave it out.", message=problem.message
                 )
 
-    async def _require_said(self, proposal: Proposal, task: Task) -> None:
+    async def _require_asked_for(self, proposal: Proposal, task: Task) -> None:
         run = self._run.started.run
-        earlier = await self._call.engine.ledger.read(
+        earlier = await self._call.read(
             lambda tx: tx.logs.before(run.session_id or "", None, _MOST_MESSAGES, ("user",))
         )
         words = "\n".join([run.message or "", *(entry.text for entry in earlier)])
 
         def check() -> None:
-            channels = [it.name for it in self._call.engine.parts.routes.channels.all()]
+            channels = [it.name for it in self._routes.channels.all()]
             require_asked_for(proposal, words, self._spec.workspace, channels)
             require_quoted_times(proposal, task.spec, words)
 

@@ -1,69 +1,10 @@
-"""Making the tasks agree with their files. The steps, in `apply/`, load on first use."""
+"""The `apply` operation. Its steps, in `apply/`, load YAML and so are imported on first use."""
 
-from typing import Any, Literal
-
-from wakeful.domain.choices import FilePath, Origin, Short
-from wakeful.domain.task import TaskStatus
-from wakeful.domain.types import Model, option
 from wakeful.operations.declare import Call, operation
+from wakeful.operations.taskfiles.apply.protocol import Applied, Apply, Uploads
+from wakeful.operations.taskfiles.batches import Batches
 from wakeful.operations.tasks.authoring import BAD_CHOICES
-
-Action = Literal["create", "update", "unchanged", "prune", "orphan"]
-
-
-def _switch(help: str) -> Any:
-    return option(help, default=False, style="switch")
-
-
-class Apply(Model):
-    path: FilePath = option(
-        "A task file, or a folder of them.", "PATH", default=..., style="folder"
-    )
-    dry_run: bool = _switch("Show the difference, and change nothing.")
-    prune: bool = _switch("Archive the tasks that came from PATH, and whose files are gone.")
-    allow_empty: bool = _switch("Go on though the folder is gone or empty, so as to prune all.")
-    adopt: bool = _switch("Take over tasks from elsewhere that have the files' names.")
-    approve: bool = _switch("Accept files that a sandboxed run may have written.")
-    files: dict[FilePath, str] | None = option(
-        "Each file's text, by its absolute path (default: the host reads PATH on its own disk)."
-    )
-    more: bool = _switch("More files follow, so only keep these and give an `upload`.")
-    upload: Short | None = option("What the request before this one gave.")
-    origin: Origin | None = None
-
-
-class FieldChange(Model):
-    field: str
-    before: str | None
-    after: str | None
-
-
-class AppliedTask(Model):
-    id: str | None
-    """A task that a dry run would create has none."""
-    name: str
-    file: str
-    action: Action
-    status: TaskStatus
-    schedule: str | None = None
-    """In words, for a task that is new."""
-    changes: list[FieldChange] = []
-    notes: list[str] = []
-    warnings: list[str] = []
-
-
-class Applied(Model):
-    path: str
-    dry_run: bool
-    changed: bool = False
-    counts: dict[str, int] = {}
-    items: list[AppliedTask] = []
-    ignored: list[str] = []
-    """Markdown files with no front matter."""
-    warnings: list[str] = []
-    upload: str | None = None
-    unchecked: int = 0
-    """Of the files in an upload. A request with `more` and empty `files` checks some."""
+from wakeful.operations.tasks.warnings import TaskWarnings
 
 
 @operation(
@@ -76,7 +17,9 @@ class Applied(Model):
     ),
     slow=True,
 )
-async def apply(call: Call, given: Apply) -> Applied:
+async def apply(
+    call: Call, given: Apply, batches: Batches, uploads: Uploads, warnings: TaskWarnings
+) -> Applied:
     """Make the tasks agree with a task file, or a folder of them.
 
     A task file is Markdown: its front matter has the flags of `task add` as keys, and its body is
@@ -84,4 +27,4 @@ async def apply(call: Call, given: Apply) -> Applied:
     """
     from wakeful.operations.taskfiles.apply.steps import apply_files
 
-    return await apply_files(call, given)
+    return await apply_files(call, given, batches, uploads, warnings)

@@ -14,14 +14,14 @@ from wakeful.domain import lifecycle
 from wakeful.domain.batches import in_batches
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
-from wakeful.engine.claiming.batch_edit import changed_meanwhile, commit_batch
+from wakeful.engine.commands import Commands
+from wakeful.engine.transitions.task_sources import record_import
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.sources import Provenance
 from wakeful.ledger.tables.task_batches import TaskRows
-from wakeful.ledger.transaction import Transaction
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call
-from wakeful.operations.tasks.authoring import AddTask, CreateTask, make_managed_workspace, new_task
-from wakeful.operations.tasks.specs import vet
+from wakeful.operations.tasks.specs import AddTask, Specs
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,74 +30,76 @@ _AT_A_TIME = 200  # The ledger has two readers, and others must get their turn.
 
 
 @dataclass(frozen=True)
-class Wanted:
+class NewTask:
+    """A request for one task of a batch."""
+
     key: str
-    """What its source calls it. No two may be the same."""
-    given: AddTask | CreateTask
+    """The key in its source, which must be unique."""
+    given: AddTask
     enable: bool
     memo: dict[str, Any] = field(default_factory=dict)
 
 
-async def check_all(call: Call, wanted: Sequence[Wanted]) -> list[Task | WakefulError]:
-    if call.run is not None:
-        raise WakefulError("forbidden", "A run makes tasks one at a time, with `task add`.")
-    now = call.engine.clock.now()
-    checked = await each(call, wanted, lambda tx, it: new_task(call, tx, it.given, now))
-    blank = TaskSpec(name="")
-    return [
-        (await refusal_of(call, blank, it.spec) or it) if isinstance(it, Task) else it
-        for it in checked
-    ]
+@dataclass
+class Batches:
+    specs: Specs
+    commands: Commands
+
+    async def check_all(self, call: Call, wanted: Sequence[NewTask]) -> list[Task | WakefulError]:
+        if call.run is not None:
+            raise WakefulError("forbidden", "A run makes tasks one at a time, with `task add`.")
+        now, blank = call.now(), TaskSpec(name="")
+        checked = await try_each(
+            call, wanted, lambda tx, it: self.specs.new_task(call, tx, it.given, now)
+        )
+        return [
+            (await self.refusal_of(blank, it.spec) or it) if isinstance(it, Task) else it
+            for it in checked
+        ]
+
+    async def store_all(
+        self, call: Call, source: str, checked: Sequence[tuple[NewTask, Task]]
+    ) -> list[Task]:
+        now = call.now()
+        new = await asyncio.to_thread(
+            lambda: [(task, self.rows_of(task, now, enable=it.enable)) for it, task in checked]
+        )
+        added = [Provenance(source, it.key, task.id, it.memo) for it, task in checked]
+        await self.commands.store_batch(new, [], lambda tx: record_import(tx, source, added))
+        return [task for _, task in checked]
+
+    async def refusal_of(self, old: TaskSpec, spec: TaskSpec) -> WakefulError | None:
+        await asyncio.sleep(0)  # `vet` seldom waits, and thousands in a row would hold the loop.
+        try:
+            await self.specs.vet(old, spec)
+        except WakefulError as error:
+            return error
+        return None
+
+    def rows_of(self, task: Task, now: datetime, *, enable: bool) -> TaskRows:
+        """Prepare a new task for storing. Intervals count from `now`, however long checks took."""
+        task.created_at = task.updated_at = now
+        lifecycle.equip(task)
+        if enable:
+            lifecycle.enable(task, now)
+        self.specs.make_managed_workspace(task)
+        return TaskRows.of(task, now)
 
 
-async def store_all(call: Call, source: str, checked: Sequence[tuple[Wanted, Task]]) -> list[Task]:
-    now = call.engine.clock.now()
-    new = await asyncio.to_thread(
-        lambda: [(task, ready(call, task, now, enable=it.enable)) for it, task in checked]
-    )
-    provenances = [Provenance(source, it.key, task.id, it.memo) for it, task in checked]
-
-    def record(tx: Transaction) -> None:
-        if tx.sources.of(source, (it.key for it in provenances)):
-            raise changed_meanwhile()
-        tx.sources.add(provenances)
-
-    await commit_batch(call.engine, new, [], record)
-    return [task for _, task in checked]
-
-
-async def each(
-    call: Call, items: Iterable[T], work: Callable[[Transaction, T], R]
+async def try_each(
+    call: Call, items: Iterable[T], work: Callable[[Reader, T], R]
 ) -> list[R | WakefulError]:
-    """What `work` makes of each item, or its refusal, worked out off the event loop."""
+    """For each item, the result of `work` or the error that it raised. Runs in ledger reads."""
 
-    def some(part: list[T], tx: Transaction) -> list[R | WakefulError]:
+    def some(part: list[T], tx: Reader) -> list[R | WakefulError]:
         results: list[R | WakefulError] = []
         for item in part:
             try:
                 results.append(work(tx, item))
             except WakefulError as error:
-                results.append(WakefulError(error.code, error.message))  # Without its frames.
+                # A copy, since thousands of tracebacks would keep their frames in memory.
+                results.append(WakefulError(error.code, error.message, field=error.field))
         return results
 
     parts = in_batches(items, _AT_A_TIME)
-    return [it for part in parts for it in await call.engine.ledger.read(partial(some, part))]
-
-
-async def refusal_of(call: Call, old: TaskSpec, spec: TaskSpec) -> WakefulError | None:
-    await asyncio.sleep(0)  # `vet` seldom waits, and thousands in a row would hold the loop.
-    try:
-        await vet(call, old, spec)
-    except WakefulError as error:
-        return error
-    return None
-
-
-def ready(call: Call, task: Task, now: datetime, *, enable: bool) -> TaskRows:
-    """Arm a new task. Its intervals count from `now`, however long the checks took."""
-    task.created_at = task.updated_at = now
-    lifecycle.equip(task)
-    if enable:
-        lifecycle.enable(task, now)
-    make_managed_workspace(call, task)
-    return TaskRows.of(task, now)
+    return [it for part in parts for it in await call.read(partial(some, part))]

@@ -1,4 +1,4 @@
-"""Tasks as the files that would make them."""
+"""Writing tasks as task files."""
 
 import re
 from collections.abc import Iterator
@@ -53,7 +53,7 @@ async def export(call: Call, given: Export) -> Exported:
     """
     if given.id and given.tag:
         raise WakefulError("option_conflict", msg("Give a task or {--tag}, not both."))
-    mask = call.engine.parts.mask
+    mask = call.mask_all
 
     def look(tx: Reader) -> Exported:
         reply = Exported(items=[], warnings=[])
@@ -68,19 +68,19 @@ async def export(call: Call, given: Export) -> Exported:
             reply.next_cursor = cursor_text(page.next_cursor)
         for task in tasks:
             if task.readable:
-                _add(reply, task, _keys(tx, call, task), mask)
+                _add(reply, task, _keys(tx, task, call.agents), mask)
             else:
-                reply.warnings.append(f"{task.id} is left out. {task.reason}")
+                reply.warnings.append(msg("{id} is left out. {why}", id=task.id, why=task.reason))
         return reply
 
-    return await call.engine.ledger.read(look)
+    return await call.read(look)
 
 
-def _keys(tx: Reader, call: Call, task: Task) -> dict[str, Any]:
+def _keys(tx: Reader, task: Task, agents: list[str] | None) -> dict[str, Any]:
     from wakeful.taskfiles.writing import keys_of
 
     spec = task.spec
-    keys = keys_of(spec, _name_of(tx, call, spec.after_task))
+    keys = keys_of(spec, _name_of(tx, spec.after_task, agents))
     if agent := tx.agents.get(task.agent_id):  # Left out, these would be taken from the agent.
         keys |= {"profile": spec.profile} if spec.profile != agent.profile else {}
         keys |= {"runtime": spec.runtime} if spec.prompt and spec.runtime != agent.runtime else {}
@@ -88,10 +88,10 @@ def _keys(tx: Reader, call: Call, task: Task) -> dict[str, Any]:
     return keys | ({} if is_enabled else {"enabled": False})
 
 
-def _name_of(tx: Reader, call: Call, task_id: str | None) -> str | None:
-    """A name suits another host too, where an id would not. But it must name this task alone."""
+def _name_of(tx: Reader, task_id: str | None, agents: list[str] | None) -> str | None:
+    """The task's name, if it is unique and visible. Unlike an id, it works on another host."""
     task = tx.tasks.get(task_id) if task_id else None
-    if task is None or (call.agents is not None and task.agent_id not in call.agents):
+    if task is None or (agents is not None and task.agent_id not in agents):
         return None
     return task.spec.name if len(tx.tasks.named(task.spec.name)) == 1 else None
 
@@ -100,26 +100,35 @@ def _add(reply: Exported, task: Task, keys: dict[str, Any], mask: Masker) -> Non
     from wakeful.taskfiles.writing import text_of
 
     name = mask(task.spec.name)
+    warn = reply.warnings.append
     if (safe := mask.within(keys, keys=False)) != keys:
-        reply.warnings.append(
-            f"{name} holds a secret's value, which is written as {MASK}. "
-            "Grant the secret by name before you apply the file."
+        warn(
+            msg(
+                "{name} holds a secret's value, which is written as {mask}. "
+                "Grant the secret by name before you apply the file.",
+                name=name,
+                mask=MASK,
+            )
         )
     if task.spec.losses:
-        reply.warnings.append(f"{name} was imported only in part, and its file does not say so.")
+        warn(msg("{name} was imported only in part, and its file does not say so.", name=name))
     for what in _credentials(task.spec):
-        reply.warnings.append(
-            f"{name} has {what} written out. If that is a credential, store it with "
-            "`wakeful secret set` before you share the file."
+        warn(
+            msg(
+                "{name} has {what} written out. If that is a credential, store it with "
+                "`wakeful secret set` before you share the file.",
+                name=name,
+                what=what,
+            )
         )
     reply.items.append(ExportedTask(id=task.id, name=name, text=text_of(safe)))
 
 
 def _credentials(spec: TaskSpec) -> Iterator[str]:
-    yield from (f"the variable {name}" for name in spec.env if _CREDENTIAL.search(name))
+    yield from (msg("the variable {name}", name=it) for it in spec.env if _CREDENTIAL.search(it))
     for header in spec.watch.headers if spec.watch else ():
         name, _, value = header.partition(":")
         if _CREDENTIAL.search(name) and "${" not in value:
-            yield f"the header {name}"
+            yield msg("the header {name}", name=name)
     if spec.watch and re.match(r"\w+://[^/@]+:[^/@]+@", spec.watch.target):
-        yield "a password in its watch's URL"
+        yield msg("a password in its watch's URL")

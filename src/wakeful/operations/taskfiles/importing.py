@@ -1,30 +1,105 @@
 """Making tasks of other schedulers' jobs, which the caller has read from their files."""
 
 import asyncio
+import json
 import shlex
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal, Self
 
+from wakeful.config.settings_file import LiveSettings
+from wakeful.delivery.routes import Routes
 from wakeful.domain import lifecycle
 from wakeful.domain.batches import in_batches
 from wakeful.domain.choices import FilePath, Origin, Short
 from wakeful.domain.compose import clean_tag
+from wakeful.domain.cron import without_idle_steps
+from wakeful.domain.ids import digest
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.times import format_duration
 from wakeful.domain.types import Model, option
+from wakeful.engine.commands import Commands
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.sources import Provenance
 from wakeful.operations.callers.origin import current_workspace
-from wakeful.operations.declare import Call, operation
-from wakeful.operations.taskfiles.batches import Wanted, store_all
-from wakeful.operations.taskfiles.foreign_jobs import Converted, ForeignJob, convert
-from wakeful.operations.tasks.authoring import AddTask
-from wakeful.operations.tasks.readiness import obstacles
-from wakeful.operations.tasks.views import Surroundings, TaskView, task_view
+from wakeful.operations.declare import OPERATIONS, Call, operation
+from wakeful.operations.taskfiles.batches import Batches, NewTask
+from wakeful.operations.tasks.specs import AddTask
+from wakeful.operations.tasks.views import Surroundings, TaskView, TaskViews
+from wakeful.operations.tasks.warnings import TaskWarnings
 
+# These change with each of the job's runs, or with the import's flags, so they are no edit.
+_NOT_EDITS = ("startAt", "maxExecutions", "tz", "workspace")
 _CHECKS = ("trigger", "watchUrl", "watchCommand")
 _ENABLED_AT_ONCE = 50  # They share a commit, and runs that are due wait for it.
+
+
+class ForeignJob(Model):
+    key: Short
+    where: Short
+    name: Short
+    read_from: FilePath | None = None
+    """Its file and machine, or else its scheduler's name, if it has one."""
+    choices: dict[str, Any] = {}
+    """The keys of `task add`."""
+    paused: bool = False
+    losses: list[str] = []
+    doubts: list[str] = []
+    notes: list[str] = []
+    channels: dict[Short, str] = {}
+    """The channels that it delivers to, each with an example of the URL to add it with."""
+
+    def digest(self) -> str:
+        """Changes when the job is edited."""
+        settled = {key: it for key, it in self.choices.items() if key not in _NOT_EDITS}
+        return digest(json.dumps(settled, sort_keys=True))
+
+    def with_loss(self, loss: str, **choices: object) -> Self:
+        changed = {"choices": self.choices | choices, "losses": [*self.losses, loss]}
+        return self.model_copy(update=changed)
+
+
+@dataclass(frozen=True)
+class Converted:
+    given: AddTask
+    task: Task
+
+    def notes_on(self, job: ForeignJob) -> list[str]:
+        theirs, ours = job.choices.get("cron"), self.task.spec.cron
+        if ours is None or ours.split() == str(theirs).split():
+            return job.notes
+        return [*job.notes, f"A step of {theirs!r} is never taken, so it is written as {ours!r}."]
+
+
+def _as_input(job: ForeignJob, defaults: dict[str, Any]) -> Model | WakefulError:
+    fixed = {"name": job.name, "origin": defaults["origin"]}
+    fixed |= {"deliver": []} if job.channels else {}
+    try:
+        # `task add` refuses a step that is never taken. An imported job keeps the slots it had.
+        if isinstance(cron := job.choices.get("cron"), str):
+            fixed["cron"] = without_idle_steps(cron)
+        return OPERATIONS["task add"].validate(defaults | job.choices | fixed)
+    except WakefulError as error:
+        return error
+
+
+def _without_refused(
+    job: ForeignJob, result: Converted | WakefulError, least: str
+) -> ForeignJob | None:
+    """The job with a refused interval or jitter given up as a loss. None for any other result."""
+    code = result.code if isinstance(result, WakefulError) else None
+    every, delay = job.choices.get("every"), job.choices.get("jitter")
+    if code == "interval_too_short" and every != least:
+        return job.with_loss(
+            f"It runs every {least}, not every {every}: that is min_interval. "
+            "Lower that setting or add a watch, then change --every.",
+            every=least,
+        )
+    if code == "jitter_too_long" and delay:
+        loss = f"Its random delay of {delay} would reach the next slot, so it has none."
+        return job.with_loss(loss, jitter=None)
+    return None
 
 
 class Import(Model):
@@ -64,8 +139,8 @@ class Import(Model):
         return [self.source.removeprefix("system-"), *named]
 
     @property
-    def place(self) -> str:
-        """Within which a job is imported once."""
+    def source_name(self) -> str:
+        """The source that the jobs' keys belong to. Each key is imported once from it."""
         return ":".join(self.tags)
 
 
@@ -90,13 +165,13 @@ class Imported(Model):
 
 
 @dataclass(frozen=True)
-class _Arrival:
+class _Import:
     """A job whose task is new, or is an earlier import's that nobody has enabled yet."""
 
     job: ForeignJob
     task: Task
     needs: list[str]
-    """What to settle before it is enabled."""
+    """What is missing or in doubt, and so keeps it from being enabled."""
     notes: list[str]
     given: AddTask | None = None
     """None if the task is stored already."""
@@ -107,13 +182,151 @@ class _Arrival:
         return [*self.needs, *losses] or (["The job is paused."] if self.job.paused else [])
 
 
+@dataclass
+class Importer:
+    settings: LiveSettings
+    routes: Routes
+    commands: Commands
+    batches: Batches
+    warnings: TaskWarnings
+    views: TaskViews
+
+    async def run(self, call: Call, given: Import) -> Imported:
+        jobs = {job.key: job for job in given.jobs}
+        if len(jobs) < len(given.jobs):
+            raise WakefulError("input_invalid", "Two jobs have the same key. Give each its own.")
+        known = await call.read(lambda tx: tx.sources.of(given.source_name, jobs))
+        new, refused = await self._new(
+            call, given, [it for it in given.jobs if it.key not in known]
+        )
+        waiting = await _waiting(call, jobs, known) if given.enable else []
+        imports = await self._with_needs(new + waiting)
+
+        left_off = {it.job.key: it.objections for it in imports if it.objections and not it.given}
+        taken = [it for it in imports if it.job.key not in left_off]
+        items = await self._views(call, await self._store(call, given, taken))
+
+        def skipped(job: ForeignJob) -> Skipped:
+            if error := refused.get(job.key):
+                return Skipped.of(job, code=error.code, reason=error.message)
+            return _seen_before(job, known[job.key], left_off.get(job.key))
+
+        return Imported(
+            dry_run=given.dry_run,
+            items=[items[key] for key in jobs if key in items],
+            skipped=[skipped(job) for job in given.jobs if job.key not in items],
+        )
+
+    async def _new(
+        self, call: Call, given: Import, jobs: list[ForeignJob]
+    ) -> tuple[list[_Import], dict[str, WakefulError]]:
+        # Found once here, since finding it for each job would take most of the import's time.
+        here, _ = await call.read(lambda it: current_workspace(call, it, given.origin))
+        folder = given.workspace or here
+        defaults = {"tz": given.tz, "workspace": folder, "tags": given.tags, "origin": given.origin}
+        made = await self._convert(call, jobs, defaults)
+        imports = [
+            _Import(job, it.task, job.doubts, it.notes_on(job), it.given)
+            for job in jobs
+            if isinstance(it := made[job.key], Converted)
+        ]
+        return imports, {key: it for key, it in made.items() if isinstance(it, WakefulError)}
+
+    async def _convert(
+        self, call: Call, jobs: list[ForeignJob], defaults: dict[str, Any]
+    ) -> dict[str, Converted | WakefulError]:
+        """By key, each job's task or the reason why it can have none. Nothing is stored."""
+        results: dict[str, Converted | WakefulError] = {}
+        least = format_duration(self.settings.get().min_interval)
+        while jobs:
+            results |= await self._check(call, jobs, defaults)
+            jobs = [it for job in jobs if (it := _without_refused(job, results[job.key], least))]
+        return results
+
+    async def _check(
+        self, call: Call, jobs: list[ForeignJob], defaults: dict[str, Any]
+    ) -> dict[str, Converted | WakefulError]:
+        """Check as `task add` does, but allow channels that are still to be added."""
+        inputs = await asyncio.to_thread(lambda: {it.key: _as_input(it, defaults) for it in jobs})
+        valid = {key: it for key, it in inputs.items() if isinstance(it, AddTask)}
+        wanted = [NewTask(key, it, enable=False) for key, it in valid.items()]
+        checked = inputs | dict(zip(valid, await self.batches.check_all(call, wanted), strict=True))
+
+        def result(job: ForeignJob) -> Converted | WakefulError:
+            if isinstance(task := checked[job.key], WakefulError):
+                if task.code == "time_in_past" and (at := job.choices.get("at")):
+                    return WakefulError(task.code, "Its one time, {at}, has passed.", at=at)
+                return task
+            assert isinstance(task, Task)
+            task.spec.losses = list(job.losses)
+            task.spec.deliver = list(job.channels) or task.spec.deliver
+            task.status = TaskStatus.STOPPED if job.paused else task.status
+            return Converted(valid[job.key], task)
+
+        return {job.key: result(job) for job in jobs}
+
+    async def _with_needs(self, imports: list[_Import]) -> list[_Import]:
+        """Add to `needs` the channels, folders, skills, secrets and models that each lacks."""
+        channels = self.routes.channels
+
+        def unreachable(it: _Import) -> list[str]:
+            return [
+                f"Its channel does not exist yet: `wakeful channel add {name} "
+                f"{shlex.quote(it.job.channels.get(name, 'URL'))}`."
+                for name in it.task.spec.channels
+                if channels.get(name) is None
+            ]
+
+        blocks = await self.warnings.obstacles([it.task for it in imports])
+        return [
+            replace(it, needs=[*it.needs, *unreachable(it), *blocked])
+            for it, blocked in zip(imports, blocks, strict=True)
+        ]
+
+    async def _store(self, call: Call, given: Import, imports: list[_Import]) -> list[_Import]:
+        """Store the new tasks, and enable those that may be. Gives them all as they then are."""
+        ready = {it.task.id for it in imports if given.enable and not it.objections}
+        if given.dry_run:
+            for task in (it.task for it in imports if it.task.id in ready):
+                lifecycle.enable(task, call.now())
+            return imports
+
+        def wanted(job: ForeignJob, added: AddTask, task: Task) -> NewTask:
+            memo = {"readFrom": job.read_from, "digest": job.digest()}
+            return NewTask(job.key, added, enable=task.id in ready, memo=memo)
+
+        if new := [(wanted(it.job, it.given, it.task), it.task) for it in imports if it.given]:
+            await self.batches.store_all(call, given.source_name, new)
+        enabled: dict[str, Task] = {}
+        for ids in in_batches(ready - {task.id for _, task in new}, _ENABLED_AT_ONCE):
+            changes = await asyncio.gather(
+                *(self.commands.change(it, lifecycle.enable) for it in ids)
+            )
+            enabled |= {it.task.id: it.task for it in changes}
+        return [replace(it, task=enabled.get(it.task.id, it.task)) for it in imports]
+
+    async def _views(self, call: Call, imports: list[_Import]) -> dict[str, ImportedTask]:
+        tasks = [it.task for it in imports]
+        around = await call.read(lambda it: Surroundings.read(it, tasks, call.now()))
+        return await asyncio.to_thread(
+            lambda: {
+                it.job.key: ImportedTask.model_construct(
+                    **vars(self.views.of(it.task, around)),
+                    where=it.job.where,
+                    warnings=[*it.task.spec.losses, *it.needs, *it.notes],
+                )
+                for it in imports
+            }
+        )
+
+
 @operation(
     "import",
     "crontab -l | wakeful import crontab - --dry-run",
     fails=("file_unreadable", "import_invalid", "import_too_large", "zone_unknown"),
     slow=True,
 )
-async def import_jobs(call: Call, given: Import) -> Imported:
+async def import_jobs(call: Call, given: Import, importer: Importer) -> Imported:
     """Make tasks of the jobs in Hermes, OpenClaw, Yachiyo or a crontab.
 
     Each job becomes a task, or is skipped with the reason. The tasks are not enabled, so that
@@ -121,65 +334,28 @@ async def import_jobs(call: Call, given: Import) -> Imported:
     that lost something on the way has a warning for each loss, and only `task run` enables it.
     A job is imported once, even if its task is deleted later.
     """
-    jobs = {job.key: job for job in given.jobs}
-    if len(jobs) < len(given.jobs):
-        raise WakefulError("input_invalid", "Two jobs have the same key. Give each its own.")
-    known = await call.engine.ledger.read(lambda tx: tx.sources.of(given.place, jobs))
-    new, refused = await _new(call, given, [it for it in given.jobs if it.key not in known])
-    waiting = await _waiting(call, jobs, known) if given.enable else []
-    arrivals = await _with_needs(call, new + waiting)
-
-    left_off = {it.job.key: it.objections for it in arrivals if it.objections and not it.given}
-    taken = [it for it in arrivals if it.job.key not in left_off]
-    items = await _views(call, await _take_in(call, given, taken))
-
-    def skipped(job: ForeignJob) -> Skipped:
-        if error := refused.get(job.key):
-            return Skipped.of(job, code=error.code, reason=error.message)
-        return _seen_before(job, known[job.key], left_off.get(job.key))
-
-    return Imported(
-        dry_run=given.dry_run,
-        items=[items[key] for key in jobs if key in items],
-        skipped=[skipped(job) for job in given.jobs if job.key not in items],
-    )
-
-
-async def _new(
-    call: Call, given: Import, jobs: list[ForeignJob]
-) -> tuple[list[_Arrival], dict[str, WakefulError]]:
-    # Found once here, since finding it for each job would take most of the import's time.
-    here, _ = await call.engine.ledger.read(lambda it: current_workspace(call, it, given.origin))
-    folder = given.workspace or here
-    defaults = {"tz": given.tz, "workspace": folder, "tags": given.tags, "origin": given.origin}
-    made = await convert(call, jobs, defaults)
-    arrivals = [
-        _Arrival(job, it.task, job.doubts, it.notes_on(job), it.given)
-        for job in jobs
-        if isinstance(it := made[job.key], Converted)
-    ]
-    return arrivals, {key: it for key, it in made.items() if isinstance(it, WakefulError)}
+    return await importer.run(call, given)
 
 
 async def _waiting(
     call: Call, jobs: dict[str, ForeignJob], known: dict[str, Provenance]
-) -> list[_Arrival]:
+) -> list[_Import]:
     """The tasks of earlier imports that nobody has enabled yet."""
     todo = {it.task_id: it for it in known.values() if it.status is TaskStatus.TODO}
-    seen = await call.engine.ledger.read(lambda tx: tx.task_batches.get(todo))
+    seen = await call.read(lambda tx: tx.task_batches.get(todo))
 
-    def arrival(task: Task, earlier: Provenance) -> _Arrival:
+    def pending(task: Task, earlier: Provenance) -> _Import:
         job = jobs[earlier.key]
-        doubts = job.doubts + _gone_stale(job, task.spec, call.engine.clock.now())
+        doubts = job.doubts + _gone_stale(job, task.spec, call.now())
         if _is_edited(job, earlier):
             doubts += _less_guarded(job, task.spec)
-        return _Arrival(job, task, doubts, job.notes + _differences(job, earlier))
+        return _Import(job, task, doubts, job.notes + _differences(job, earlier))
 
-    return [arrival(it.task, todo[it.task.id]) for it in seen.values()]
+    return [pending(it.task, todo[it.task.id]) for it in seen.values()]
 
 
 def _gone_stale(job: ForeignJob, spec: TaskSpec, now: datetime) -> list[str]:
-    """The old scheduler goes on between an import and its --enable."""
+    """Doubts that arose since the import, while the old scheduler went on running the job."""
     zone, left = str(job.choices.get("tz", spec.tz)), job.choices.get("maxExecutions")
     doubts = []
     if spec.at and spec.at <= now:
@@ -195,7 +371,7 @@ def _gone_stale(job: ForeignJob, spec: TaskSpec, now: datetime) -> list[str]:
 
 
 def _is_edited(job: ForeignJob, earlier: Provenance) -> bool:
-    """Or is read otherwise than by the release that imported it."""
+    """Also true if this release reads the job differently from the one that imported it."""
     return earlier.memo.get("digest") not in (None, job.digest())
 
 
@@ -223,62 +399,6 @@ def _differences(job: ForeignJob, earlier: Provenance) -> list[str]:
     if _is_edited(job, earlier):
         remarks.append("The job has changed since, and its task has not. See `task update`.")
     return remarks
-
-
-async def _with_needs(call: Call, arrivals: list[_Arrival]) -> list[_Arrival]:
-    """With the channels, folders, skills, secrets and models that each lacks."""
-    channels = call.engine.parts.routes.channels
-
-    def unreachable(arrival: _Arrival) -> list[str]:
-        return [
-            f"Its channel does not exist yet: `wakeful channel add {name} "
-            f"{shlex.quote(arrival.job.channels.get(name, 'URL'))}`."
-            for name in arrival.task.spec.channels
-            if channels.get(name) is None
-        ]
-
-    blocks = await obstacles(call.engine, [it.task for it in arrivals])
-    return [
-        replace(it, needs=[*it.needs, *unreachable(it), *blocked])
-        for it, blocked in zip(arrivals, blocks, strict=True)
-    ]
-
-
-async def _take_in(call: Call, given: Import, arrivals: list[_Arrival]) -> list[_Arrival]:
-    """Store the new tasks, and enable those that may be. Gives them all as they then are."""
-    engine = call.engine
-    ready = {it.task.id for it in arrivals if given.enable and not it.objections}
-    if given.dry_run:
-        for task in (it.task for it in arrivals if it.task.id in ready):
-            lifecycle.enable(task, engine.clock.now())
-        return arrivals
-
-    def wanted(job: ForeignJob, added: AddTask, task: Task) -> Wanted:
-        memo = {"readFrom": job.read_from, "digest": job.digest()}
-        return Wanted(job.key, added, enable=task.id in ready, memo=memo)
-
-    if new := [(wanted(it.job, it.given, it.task), it.task) for it in arrivals if it.given]:
-        await store_all(call, given.place, new)
-    enabled: dict[str, Task] = {}
-    for ids in in_batches(ready - {task.id for _, task in new}, _ENABLED_AT_ONCE):
-        changes = await asyncio.gather(*(engine.change(it, lifecycle.enable) for it in ids))
-        enabled |= {it.task.id: it.task for it in changes}
-    return [replace(it, task=enabled.get(it.task.id, it.task)) for it in arrivals]
-
-
-async def _views(call: Call, arrivals: list[_Arrival]) -> dict[str, ImportedTask]:
-    engine, tasks = call.engine, [it.task for it in arrivals]
-    around = await engine.ledger.read(lambda it: Surroundings.read(it, tasks, engine.clock.now()))
-    return await asyncio.to_thread(
-        lambda: {
-            it.job.key: ImportedTask.model_construct(
-                **vars(task_view(engine, it.task, around)),
-                where=it.job.where,
-                warnings=[*it.task.spec.losses, *it.needs, *it.notes],
-            )
-            for it in arrivals
-        }
-    )
 
 
 def _seen_before(job: ForeignJob, earlier: Provenance, objections: list[str] | None) -> Skipped:

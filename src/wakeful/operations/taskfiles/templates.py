@@ -1,30 +1,27 @@
-"""Starting from a task that already works."""
+"""Listing and showing the task templates, and making a task from one."""
 
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from pydantic import BeforeValidator
 
 from wakeful.domain.choices import Short, TaskChoices
-from wakeful.domain.compose_waking import WATCH_FIELDS
 from wakeful.domain.flags import flag
+from wakeful.domain.spec import rivals
 from wakeful.domain.types import Model, option
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.operations.declare import Call, Nothing, Repeatable, operation
-from wakeful.operations.tasks.authoring import BAD_CHOICES, AddTask, create_task
+from wakeful.operations.tasks.authoring import BAD_CHOICES, Authoring
 from wakeful.operations.tasks.receipt import TaskReply
+from wakeful.operations.tasks.specs import AddTask
 
 if TYPE_CHECKING:
     from wakeful.taskfiles.templating import Template
 
 _FAILS = ("template_not_found", "parameter_unknown", "parameter_invalid")
 # A flag from one of these groups replaces whatever the template has from it.
-_ALTERNATIVES = (
-    {"at", "in_", "once", "every", "cron"},
-    {"prompt", "script", "message"},
-    {"trigger", *WATCH_FIELDS},
-)
+_ALTERNATIVES = ({*rivals("schedule")}, {*rivals("action")}, {*rivals("check")})
 _DEPENDENTS = {"watch_url": ("select",), "hold": ("draft-expiry",), "runtime": ("tools",)}
 # A query has no objects, so there they come as JSON text.
 Values = Annotated[
@@ -100,7 +97,7 @@ async def show(call: Call, given: NamedTemplate) -> TemplateReply:
     "wakeful template use page-watch --set url=https://example.org/tea --every 6h",
     fails=(*_FAILS, "parameter_missing", *BAD_CHOICES),
 )
-async def use(call: Call, given: UseTemplate) -> TaskReply:
+async def use(call: Call, given: UseTemplate, authoring: Authoring) -> TaskReply:
     """Create a task from a template, and enable it.
 
     Any flag of `task add` replaces what the template says.
@@ -112,14 +109,17 @@ async def use(call: Call, given: UseTemplate) -> TaskReply:
     template = find_template(given.template).without(set(_replaced({*own})))
     filled = template.filled(given.parameters or {})
     if missing := template.missing(given.parameters or {}):
-        asks = (f"Give --set {it}=VALUE. {template.parameters[it]['help']}" for it in missing)
-        raise WakefulError("parameter_missing", " ".join(asks))
+        asks = [
+            msg("Give --set {name}=VALUE. {help}", name=it, help=template.parameters[it]["help"])
+            for it in missing
+        ]
+        raise WakefulError("parameter_missing", asks[0] if len(asks) == 1 else " ".join(asks))
     try:
         fields = task_file_of(*filled, template.name).fields
     except WakefulError as error:  # Its line is in a file that the caller has never seen.
-        raise WakefulError(error.code, error.message.partition(": ")[2]) from None
+        raise WakefulError(error.code, cast(str, error.params["why"])) from None
     # Both halves are valid already, and a trigger does not pass through validation twice.
-    return await create_task(call, AddTask.model_construct(**fields | own), "add", enable=True)
+    return await authoring.create(call, AddTask.model_construct(**fields | own), "add", enable=True)
 
 
 def _replaced(chosen: set[str]) -> Iterator[str]:

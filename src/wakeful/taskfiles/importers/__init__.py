@@ -1,1 +1,1 @@
-"""Other schedulers' jobs, read into a task's choices. They run where the file is: in the CLI."""
+"""Readers of other schedulers' job files. They run in the CLI, on the files' machine."""

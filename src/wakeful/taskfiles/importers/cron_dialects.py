@@ -5,6 +5,7 @@ from typing import Literal
 
 from cronsim.cronsim import CronSimError, Field
 
+from wakeful.errors import msg
 from wakeful.taskfiles.importers.job import Job, unsupported
 
 Dialect = Literal["croniter", "croner", "cron-parser"]
@@ -25,7 +26,8 @@ _UNSURE = {
 def read_cron(job: Job, expression: str, dialect: Dialect) -> None:
     fields = expression.replace("?", "*").split()
     if len(fields) == 7 and fields.pop() != "*":
-        raise unsupported(f"{expression!r} names years. Add it by hand, with --at or --deadline.")
+        why = msg("{cron!r} names years. Add it by hand, with --at or --deadline.", cron=expression)
+        raise unsupported(why)
     second = fields.pop(5 if dialect == "croniter" else 0) if len(fields) == 6 else "0"
     step = re.fullmatch(r"(?:\*|0(?=/))(?:/([1-9][0-9]?))?", second)
     if step and fields == ["*"] * 5 and 60 % int(step[1] or 1) == 0:
@@ -50,7 +52,7 @@ def read_cron(job: Job, expression: str, dialect: Dialect) -> None:
 
 
 def end_week_on_seven(weekdays: str) -> str:
-    """In `sat-sun`, Sunday is the last day and not the first."""
+    """Write Sunday as 7 where it ends a range, as in `sat-sun`."""
     return re.sub(r"(?i)(?<!\bsun)(?<!\b0)-(sun|0)\b", "-7", weekdays)
 
 
@@ -104,7 +106,7 @@ def _as_ours(fields: list[str], dialect: Dialect) -> list[str]:
 
 
 def _in_order(fields: list[str], dialect: Dialect) -> list[str]:
-    """With every range from low to high."""
+    """The fields, with every range rewritten to go from low to high."""
     weekdays = re.sub("(?i)#L", "L", end_week_on_seven(fields[_WEEKDAY]))
     if dialect != "cron-parser":  # In which, as here, an open step goes on to 7: Sunday.
         weekdays = re.sub(r"(?<![^,])(\w+)(?<!7)/", r"\1-6/", weekdays)
@@ -115,7 +117,7 @@ def _in_order(fields: list[str], dialect: Dialect) -> list[str]:
 
 
 def _unwrapped(term: str, lowest: int, highest: int) -> str:
-    """22-2 goes through midnight."""
+    """Split a range that wraps round, such as 22-2, into two."""
     ends = re.fullmatch("([0-9]{1,2})-([0-9]{1,2})", term)
     if ends and int(ends[1]) > int(ends[2]):
         return f"{ends[1]}-{max(highest, int(ends[1]))},{lowest}-{ends[2]}"

@@ -13,13 +13,13 @@ from wakeful.taskfiles.importers.job import (
     NO_TIME_LIMIT,
     Job,
     Place,
+    Recipient,
     fingerprint,
     name_channels,
     require_few,
     shell_line,
     unsupported,
 )
-from wakeful.taskfiles.importers.recipients import Recipient
 
 MOST_VARIABLES = 200  # Each job below them gets its own copy.
 _SHELL = "/bin/sh"
@@ -86,7 +86,7 @@ def _unquoted(value: str) -> str:
 def _read_entry(
     job: Job, line: str, comment: str, variables: dict[str, str], place: Place, *, system: bool
 ) -> None:
-    job.call(comment)
+    job.set_name(comment)
     if not (entry := _ENTRY.fullmatch(line)):
         # The line is not quoted, since it may be a secret's setting gone wrong.
         message = msg("It is neither NAME=value nor five time fields and a command. Correct it.")
@@ -110,7 +110,7 @@ def _read_entry(
         )
     command = _read_flags(job, command)
     # A name goes into messages, so it leaves out the likes of PGPASSWORD=... at the start.
-    job.call(comment, _ASSIGNMENTS.sub("", command, count=1))
+    job.set_name(comment, _ASSIGNMENTS.sub("", command, count=1))
     _read_schedule(job, entry[1].split(), variables, place.zone)
     job.choices |= {
         "script": _script(command, variables.get("SHELL") or _SHELL),

@@ -1,9 +1,10 @@
 """Hermes Agent's cron/jobs.json, with the config.yaml and the scripts that go with it."""
 
 import os
+import re
 import shlex
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -11,14 +12,11 @@ from zoneinfo import ZoneInfo
 import yaml
 from pydantic import BeforeValidator, Field
 
-from wakeful.domain.times import canonical_zone
+from wakeful.domain.times import canonical_zone, parse_time
 from wakeful.errors import WakefulError
 from wakeful.taskfiles.importers.cron_dialects import read_cron
-from wakeful.taskfiles.importers.hermes_schedules import parse_schedule
-from wakeful.taskfiles.importers.job import Job, Place, shell_line
-from wakeful.taskfiles.importers.json_jobs import load, read_each
-from wakeful.taskfiles.importers.recipients import Recipient
-from wakeful.taskfiles.importers.shapes import Shape
+from wakeful.taskfiles.importers.job import Job, Place, Recipient, shell_line
+from wakeful.taskfiles.importers.json_jobs import Shape, load, read_each
 
 _HOW = "Give Hermes's ~/.hermes/cron/jobs.json."
 _LONGEST_CHECK_MS = 300_000
@@ -43,6 +41,19 @@ _TOOLSETS = {
 }
 
 Names = Annotated[list[str], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)]
+_DURATION = re.compile(r"(every |in )?(\d{0,9}) ?(m|mins?|minutes?|h|hrs?|hours?|d|days?)")
+_MINUTES = {"m": 1, "h": 60, "d": 1440}
+_CRON = re.compile(r"@\w+|[\d*][\d*,/-]* [\d*][\d*,/-]*( \S+){3,4}")
+_DAYS_AND_TIME = re.compile(r"(?:every )?([a-z, ]+?) (?:at )?(\d.*|noon|midday|midnight)")
+_CLOCK_WORDS = {"noon": "12:00", "midday": "12:00", "midnight": "00:00"}
+_WEEK = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
+_DAYS = {
+    **{day[:length]: str(n) for n, day in enumerate(_WEEK) for length in (3, 4, 5, None)},
+    **dict.fromkeys(("day", "daily", "everyday"), "*"),
+    **dict.fromkeys(("weekday", "weekdays"), "1-5"),
+    **dict.fromkeys(("weekend", "weekends"), "0,6"),
+}
+_LONGEST_SCHEDULE = 200
 
 
 def _times(given: object) -> object:
@@ -124,13 +135,13 @@ class HermesJob(Shape):
     origin: Annotated[Chat, BeforeValidator(lambda it: it if isinstance(it, dict) else {})] = Field(
         default_factory=Chat
     )
-    """Hermes takes anything but an object for a remark on where the job came from."""
+    """The chat that the job came from. Hermes treats any value but an object as a remark."""
 
 
 @dataclass(frozen=True)
 class Installation:
     home: str
-    """The person's, not Hermes's."""
+    """The user's home folder."""
     scripts: str
     zone: str
     provider: str
@@ -155,7 +166,7 @@ def _installation(place: Place) -> Installation:
     try:
         zone = canonical_zone(str(config.get("timezone") or "").strip() or place.zone)
     except WakefulError as error:
-        raise WakefulError(error.code, f"{path}: {error.message}") from None
+        raise WakefulError(error.code, "{path}: {why}", path=path, why=error.message) from None
     provider = model.get("provider") if isinstance(model, dict) else None
     return Installation(place.home, find("scripts") or usual, zone, str(provider or ""))
 
@@ -178,7 +189,7 @@ def _config(path: str) -> dict[str, Any]:
 
 def _read_job(hermes: Installation, job: Job, entry: dict[str, Any]) -> None:
     theirs = HermesJob.read(job, _as_stored(entry))
-    job.call(entry.get("name"), theirs.prompt, theirs.script)
+    job.set_name(entry.get("name"), theirs.prompt, theirs.script)
     job.paused = not theirs.enabled or theirs.state == "paused" or bool(theirs.paused_at)
     if theirs.state not in _STATES:
         job.losses.append(f"Its state {theirs.state[:50]!r} is not understood, and is dropped.")
@@ -204,10 +215,10 @@ def _read_job(hermes: Installation, job: Job, entry: dict[str, Any]) -> None:
 
 
 def _as_stored(entry: dict[str, Any]) -> dict[str, Any]:
-    """A file that a person or an agent wrote has these two as they are typed."""
+    """Convert `schedule` and `repeat`, which a file edited by hand has as typed text."""
     stored = dict(entry)
     if isinstance(schedule := entry.get("schedule"), str):
-        stored["schedule"] = parse_schedule(schedule, entry.get("next_run_at"))
+        stored["schedule"] = _parse_schedule(schedule, entry.get("next_run_at"))
     if isinstance(repeat := entry.get("repeat"), int | str):
         stored["repeat"] = {"times": repeat}
     return stored
@@ -359,3 +370,53 @@ def _recipients(targets: list[str], origin: Chat) -> list[Recipient]:
             service, _, address = target.partition(":")
             recipients.append(Recipient(service.strip().lower(), address.strip()))
     return recipients
+
+
+def _parse_schedule(text: str, next_run_at: object) -> dict[str, Any]:
+    """The object that Hermes would store for a schedule typed as text in an edited file."""
+    typed = " ".join(text.lower().split())
+    if len(typed) > _LONGEST_SCHEDULE:
+        raise _unreadable(typed, "is too long")
+    if duration := _DURATION.fullmatch(typed):
+        if duration[1] == "every ":
+            minutes = int(duration[2] or 1) * _MINUTES[duration[3][0]]
+            return {"kind": "interval", "minutes": minutes}
+        if duration[1] is None:
+            raise _unreadable(typed, "means once up to Hermes 0.19, and an interval after it")
+        if next_run_at is None:
+            raise _unreadable(typed, "does not say from when")
+        return {"kind": "once", "run_at": next_run_at}
+    if re.match(r"\d{4}-\d\d-\d\d", typed):
+        return {"kind": "once", "run_at": text.strip()}
+    if expression := typed if _CRON.fullmatch(typed) else _days_as_cron(typed):
+        return {"kind": "cron", "expr": expression}
+    raise _unreadable(typed, "is not one that Hermes reads")
+
+
+def _days_as_cron(typed: str) -> str | None:
+    """As in 'every monday and friday at 9am'."""
+    if not (found := _DAYS_AND_TIME.fullmatch(typed)):
+        return None
+    days = [it for it in found[1].replace(",", " ").split() if it != "and"]
+    clock = f"{found[2]}:00" if found[2].isdecimal() else _CLOCK_WORDS.get(found[2], found[2])
+    if (
+        not days
+        or not all(it in _DAYS for it in days)
+        or not re.fullmatch(r"[\d: ]+([ap]m)?", clock)
+    ):
+        return None
+    try:
+        at = parse_time(clock, "UTC", datetime.now(UTC))
+    except WakefulError:
+        return None
+    return f"{at.minute} {at.hour} * * {','.join(_DAYS[it] for it in days)}"
+
+
+def _unreadable(typed: str, why: str) -> WakefulError:
+    return WakefulError(
+        "job_invalid",
+        "Its schedule {typed!r} {why}. Write it like 'every 30m', '0 9 * * *', 'every monday 9am' "
+        "or '2027-03-01T09:00'.",
+        typed=typed[:_LONGEST_SCHEDULE],
+        why=why,
+    )

@@ -1,8 +1,9 @@
-"""A job of another scheduler, on its way to being a task."""
+"""Another scheduler's job as an importer has read it, and the channels for its recipients."""
 
 import json
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,8 +12,14 @@ from typing import Any, get_args
 from wakeful.domain.ids import digest
 from wakeful.domain.spec import Effort
 from wakeful.errors import WakefulError
-from wakeful.taskfiles.importers.recipients import Recipient, channel_names
 
+_LONGEST_CHANNEL = 64
+_URL_SHAPES = {
+    "telegram": "tgram://BOT_TOKEN/{}",
+    "slack": "slack://BOT_TOKEN/{}",
+    "discord": "https://discord.com/api/webhooks/ID/TOKEN",
+    "email": "mailtos://USER:PASSWORD@SERVER?to={}",
+}
 NO_TIME_LIMIT = "7d"  # Every run has a limit here, and the default would cut a backup short.
 MOST_JOBS = 100_000
 _LONGEST_NAME = 80
@@ -31,8 +38,50 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 @dataclass(frozen=True)
+class Recipient:
+    service: str
+    """In lower case."""
+    address: str = ""
+    label: str = ""
+    """Tells it from similar recipients, such as by the sending account. Not part of the URL."""
+    url: str = ""
+    """The shape of its channel's URL, if the service has no usual one."""
+
+    @property
+    def url_shape(self) -> str:
+        return self.url or _URL_SHAPES.get(self.service, "URL").format(self.address or "ADDRESS")
+
+    @property
+    def name(self) -> str:
+        words = re.findall(r"\w[\w.]*", f"{self.service} {self.address} {self.label}".lower())
+        return "-".join(words) or "chat"
+
+
+def channel_names(recipients: Iterable[Recipient]) -> dict[Recipient, str]:
+    """A distinct channel name for each, so that no result goes to another job's readers.
+
+    A name leaves out signs and case, so the group -123 and the person 123 would share one.
+    """
+    alike = defaultdict(set)
+    for recipient in recipients:
+        alike[recipient.name].add(recipient)
+    names = {}
+    for name, group in alike.items():
+        for it in group:
+            if len(group) > 1:
+                names[it] = _with_digest(name, f"{it.service}\n{it.address}\n{it.label}")
+            else:
+                names[it] = name if len(name) <= _LONGEST_CHANNEL else _with_digest(name, name)
+    return names
+
+
+def _with_digest(name: str, identity: str) -> str:
+    return f"{name[: _LONGEST_CHANNEL - 9]}-{digest(json.dumps([identity]))[:8]}"
+
+
+@dataclass(frozen=True)
 class Place:
-    """Where a file was found, and what its jobs take for granted."""
+    """The path of a job file, and the defaults for its jobs."""
 
     path: str | None
     """None for standard input."""
@@ -56,30 +105,30 @@ class Job:
     paused: bool = False
     losses: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
-    """What to settle before it is enabled. Unlike a loss, it may be gone by the next import."""
+    """Problems that keep the task disabled. Unlike a loss, one may be gone by the next import."""
     notes: list[str] = field(default_factory=list)
     recipients: list[Recipient] | None = None
     """None if the job does not say. `name_channels` turns them into `channels`."""
     channels: dict[str, str] = field(default_factory=dict)
-    """For each that it delivers to, the shape of the URL to add it with."""
+    """The channels that it delivers to, each with an example of the URL to add it with."""
     refusal: WakefulError | None = None
 
     @contextmanager
     def or_skipped(self) -> Iterator[None]:
-        """One broken job must not stop the rest."""
+        """Record an error as this job's refusal, so that one broken job does not stop the rest."""
         try:
             yield
         except WakefulError as error:
             self.refusal = error
 
-    def call(self, *names: object) -> None:
-        """Name it by the first of these that is some text."""
+    def set_name(self, *names: object) -> None:
+        """Name the job after the first of these that is text and not blank."""
         name = next((it for it in names if isinstance(it, str) and it.strip()), self.where)
         name = " ".join(_CONTROLS.sub(" ", name[: 10 * _LONGEST_NAME]).split())
         self.name = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
 
     def lose_keys(self, paths: list[str], whose: str = "Its") -> None:
-        """Their values are never quoted, since one may be a secret."""
+        """Record unknown keys as losses, without their values, since one may be a secret."""
         self.losses += [
             f"{whose} key {path[:100]!r} is not understood, and is dropped. If that limits when "
             "the job runs or who hears of it, the task has no such limit."
@@ -89,7 +138,7 @@ class Job:
             self.losses.append(f"{more:,} more keys are not understood, and are dropped.")
 
     def tell_failures_to(self, recipients: list[Recipient], key: str) -> None:
-        """For a job whose `key` gives failures other readers than its results, or none."""
+        """Handle a `key` that sends failures to other recipients than results, or to none."""
         if set(recipients) == set(self.recipients or ()):
             return
         if not self.recipients:
@@ -109,7 +158,7 @@ class Job:
             self.losses.append(f"Its {key} ({level[:20]}) is no level of --effort. Choose one.")
 
     def give_variables(self, variables: Mapping[str, str]) -> None:
-        """Anyone who may read a task sees its variables, so a secret is only named."""
+        """Set `env`. Any reader of a task sees that, so what looks secret is granted by name."""
         from wakeful.processes.environment import looks_secret
 
         hidden = sorted(

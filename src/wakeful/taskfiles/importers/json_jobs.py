@@ -1,17 +1,20 @@
-"""What the job files in JSON have in common."""
+"""Reading a JSON file of jobs, checking each against a model, and finding its unknown keys."""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
 
 from wakeful.errors import WakefulError, msg
 from wakeful.taskfiles.importers.job import Job, fingerprint, name_channels, require_few
 
 _LONGEST_ID = 100
-_TELLTALES = (
+_KEYS_BY_SCHEDULER = (
     ("openclaw", {"payload"}),
     ("openclaw", {"schedule", "message"}),
     ("openclaw", {"schedule", "text"}),
@@ -20,6 +23,11 @@ _TELLTALES = (
     ("yachiyo", {"cronExpression"}),
     ("yachiyo", {"runAt"}),
 )
+_PLAINLY = {
+    "missing": "it is missing",
+    "union_tag_not_found": "it has no kind",
+    **dict.fromkeys(("model_type", "model_attributes_type", "dict_type"), "it must be an object"),
+}
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,7 @@ class JobFile:
 
 
 def load(text: str, source: str, how_to_get_one: str) -> JobFile:
-    """The list in the document, or a bare list, or a job on its own."""
+    """Parse a document with a list of jobs, a bare list, or a single job."""
     try:
         # Not strict, since Hermes too reads a line break that was typed into a prompt.
         document = json.loads(text, object_hook=_without_nulls, strict=False)
@@ -55,7 +63,9 @@ def load(text: str, source: str, how_to_get_one: str) -> JobFile:
         )
     require_few(len(entries))
     objects = [it for it in entries if isinstance(it, dict)]
-    writers = [name for name, keys in _TELLTALES if any(keys <= it.keys() for it in objects)]
+    writers = [
+        name for name, keys in _KEYS_BY_SCHEDULER if any(keys <= it.keys() for it in objects)
+    ]
     if writers and source not in writers:
         raise WakefulError(
             "import_invalid",
@@ -69,7 +79,7 @@ def load(text: str, source: str, how_to_get_one: str) -> JobFile:
 def read_each(
     file: JobFile, read: Callable[[Job, dict[str, Any]], None], ignored: str = r"(?!)"
 ) -> list[Job]:
-    """A key beside the jobs may govern them all, so each loses those that are not `ignored`."""
+    """Read each job. An unknown key beside the list may affect all, so it is a loss for each."""
     jobs, seen = [], Counter[str]()
     unknown = [key for key in file.beside if not re.fullmatch(ignored, key)]
     for number, entry in enumerate(file.entries, 1):
@@ -82,7 +92,7 @@ def read_each(
             timing = (fields.get(it) for it in ("cronExpression", "runAt"))
             words = (fields[it] for it in ("message", "text") if it in fields)
             job = Job(fingerprint(id, *essence, *timing, *words), f"job {number}")
-        job.call(fields.get("name"), fields.get("displayName"), fields.get("prompt"))
+        job.set_name(fields.get("name"), fields.get("displayName"), fields.get("prompt"))
         seen[job.key] += 1
         with job.or_skipped():
             if not isinstance(entry, dict):
@@ -100,3 +110,38 @@ def read_each(
 
 def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None}
+
+
+class Shape(BaseModel):
+    """A JSON object of a job. A key that is neither a field nor `ignored` is a loss."""
+
+    model_config = ConfigDict(defer_build=True, coerce_numbers_to_str=True, extra="allow")
+
+    ignored: ClassVar[str] = r"(?!)"
+    """A pattern for the keys that are known to change nothing: labels and run state."""
+
+    @classmethod
+    def read(cls, job: Job, entry: dict[str, Any]) -> Self:
+        try:
+            shape = cls.model_validate(entry)
+        except ValidationError as error:
+            fault = error.errors(include_input=False)[0]
+        else:
+            job.lose_keys(list(shape.unknown_keys()))
+            return shape
+        where = ".".join(map(str, fault["loc"]))[:100]
+        why = _PLAINLY.get(fault["type"], fault["msg"][:200])
+        raise WakefulError("job_invalid", "Correct its {where}: {why}.", where=where, why=why)
+
+    def unknown_keys(self) -> Iterator[str]:
+        """Each as a dotted path, from this object and from all within it."""
+        yield from (key for key in self.model_extra or () if not re.fullmatch(self.ignored, key))
+        for name, field in type(self).model_fields.items():
+            value = getattr(self, name)
+            for inner in value if isinstance(value, list) else [value]:
+                if isinstance(inner, Shape):
+                    yield from (f"{field.alias or name}.{key}" for key in inner.unknown_keys())
+
+
+class CamelShape(Shape):
+    model_config = ConfigDict(alias_generator=to_camel, val_temporal_unit="milliseconds")

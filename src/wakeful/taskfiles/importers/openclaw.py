@@ -16,14 +16,12 @@ from wakeful.taskfiles.importers.job import (
     NO_TIME_LIMIT,
     Job,
     Place,
+    Recipient,
     fingerprint,
     shell_line,
     unsupported,
 )
-from wakeful.taskfiles.importers.json_jobs import load, read_each
-from wakeful.taskfiles.importers.openclaw_legacy import modernised
-from wakeful.taskfiles.importers.recipients import Recipient
-from wakeful.taskfiles.importers.shapes import CamelShape
+from wakeful.taskfiles.importers.json_jobs import CamelShape, load, read_each
 
 _HOW = "Give what `openclaw cron list --all --json` prints."
 _BUILT_IN = ("heartbeat:", "skill-collection-review:", "memory-core:")
@@ -49,6 +47,17 @@ _TOOLS = {
 
 
 Seconds = Annotated[float, Field(ge=0, lt=10**9)]
+Json = dict[str, Any]
+_KINDS = {it.lower(): it for it in ("agentTurn", "systemEvent")}
+_SCHEDULE_KINDS = {"at": "at", "everyMs": "every", "expr": "cron"}
+_OF_TURN = ("model", "thinking", "timeoutSeconds", "allowUnsafeExternalContent")
+_OF_DELIVERY = {
+    "channel": "channel",
+    "provider": "channel",
+    "to": "to",
+    "threadId": "threadId",
+    "bestEffortDeliver": "bestEffort",
+}
 
 
 class At(CamelShape):
@@ -122,7 +131,7 @@ class Route(CamelShape):
         return {name: it for name in Route.model_fields if (it := getattr(self, name))}
 
     def over(self, below: "Route") -> "Route":
-        """It takes what it leaves out from a route below it, if that is of the same kind."""
+        """This route, with its empty fields taken from `below` if that is of the same kind."""
         differs = self.channel not in ("", below.channel)
         if differs or self.mode not in ("", below.mode or "announce"):
             return self
@@ -205,7 +214,7 @@ def read(text: str, place: Place) -> list[Job]:
 def _read_job(place: Place, sessions: Counter[str], job: Job, entry: dict[str, Any]) -> None:
     if str(entry.get("declarationKey")).startswith(_BUILT_IN):
         raise WakefulError("job_built_in", "It is OpenClaw's own housekeeping.")
-    theirs = OpenClawJob.read(job, modernised(entry))
+    theirs = OpenClawJob.read(job, _modernised(entry))
     job.paused = not theirs.enabled
     agent = "" if theirs.agent_id == "main" else f"-{theirs.agent_id}"
     folder = os.path.join(place.home, ".openclaw", f"workspace{agent}")
@@ -367,7 +376,7 @@ def _read_conditions(job: Job, theirs: OpenClawJob) -> None:
 
 
 def _note_differences(job: Job, theirs: OpenClawJob) -> None:
-    """What is understood, has no place here, and is no reason to keep the task off."""
+    """Note the settings that Wakeful ignores, but that need not keep the task disabled."""
     turn = theirs.payload if isinstance(theirs.payload, Turn) else None
     differences = {
         "Its description is not kept.": theirs.description.strip(),
@@ -384,3 +393,68 @@ def _note_differences(job: Job, theirs: OpenClawJob) -> None:
         ),
     }
     job.notes += [note for note, applies in differences.items() if applies]
+
+
+def _modernised(entry: Json) -> Json:
+    """Rewrite a job of an older release, as `openclaw doctor` does.
+
+    A key is moved only to a place that is free or holds the same. One that disagrees stays where it
+    is, and so becomes a loss.
+    """
+    job = {key: dict(it) if isinstance(it, dict) else it for key, it in entry.items()}
+    if isinstance(job.get("schedule"), str):
+        job["schedule"] = {"expr": job["schedule"]}
+    if isinstance(schedule := job.get("schedule"), dict):
+        _modernise_schedule(schedule)
+    if "payload" not in job and (key := _first(job, "message", "text", "command")):
+        job["payload"] = {"message" if key == "message" else "text": job.pop(key)}
+    payload, delivery = job.get("payload"), job.setdefault("delivery", {})
+    if isinstance(payload, dict) and isinstance(delivery, dict):
+        _modernise_payload(job, payload)
+        _modernise_delivery(delivery, payload, job)
+    return job
+
+
+def _modernise_schedule(schedule: Json) -> None:
+    _move(schedule, "atMs", schedule, "at")
+    _move(schedule, "cron", schedule, "expr")
+    if "kind" in schedule:
+        schedule["kind"] = _word(schedule["kind"])
+    elif key := _first(schedule, *_SCHEDULE_KINDS):
+        schedule["kind"] = _SCHEDULE_KINDS[key]
+
+
+def _modernise_payload(job: Json, payload: Json) -> None:
+    if "kind" in payload:
+        payload["kind"] = _KINDS.get(kind := _word(payload["kind"]), kind)
+    elif key := _first(payload, "message", "text"):
+        payload["kind"] = "agentTurn" if key == "message" else "systemEvent"
+    if payload.get("kind") in _KINDS.values():
+        _move(payload, "text", payload, "message")
+        for key in ("message", *_OF_TURN):
+            _move(job, key, payload, key)
+
+
+def _modernise_delivery(delivery: Json, *older_places: Json) -> None:
+    if "mode" in delivery:
+        mode = _word(delivery["mode"])
+        delivery["mode"] = "announce" if mode == "deliver" else mode
+    for place in older_places:
+        if isinstance(place.get("deliver"), bool):
+            place["deliver"] = "announce" if place["deliver"] else "none"
+            _move(place, "deliver", delivery, "mode")
+        for old, new in _OF_DELIVERY.items():
+            _move(place, old, delivery, new)
+
+
+def _move(source: Json, key: str, target: Json, new_key: str) -> None:
+    if key in source and target.setdefault(new_key, source[key]) == source[key]:
+        del source[key]
+
+
+def _first(fields: Json, *keys: str) -> str | None:
+    return next((key for key in keys if key in fields), None)
+
+
+def _word(value: object) -> str:
+    return str(value).strip().lower()

@@ -9,8 +9,7 @@ from pydantic import ConfigDict
 from wakeful.errors import WakefulError
 from wakeful.taskfiles.importers.cron_dialects import read_cron
 from wakeful.taskfiles.importers.job import Job, Place
-from wakeful.taskfiles.importers.json_jobs import load, read_each
-from wakeful.taskfiles.importers.shapes import CamelShape
+from wakeful.taskfiles.importers.json_jobs import CamelShape, load, read_each
 
 CHOICES = {
     "name": "name",
@@ -72,7 +71,7 @@ def _read_job(place: Place, job: Job, payload: dict[str, Any]) -> None:
 
 
 def read_payload(job: Job, payload: dict[str, Any], *, is_whole: bool) -> None:
-    """An update's payload is not whole. Its nulls are left to the caller."""
+    """`is_whole` is false for an update, whose null values the caller handles."""
     theirs = Payload.read(job, payload)
     timed = [it for it in (theirs.cron_expression, theirs.run_at) if it is not None]
     if len(timed) > 1 or (is_whole and not timed):

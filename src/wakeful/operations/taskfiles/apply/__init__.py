@@ -1,1 +1,1 @@
-"""The steps of `apply`: gather the files, match them to tasks, plan each change, and report."""
+"""The steps of `apply`: parse the files, match them to tasks, plan each change, and report."""

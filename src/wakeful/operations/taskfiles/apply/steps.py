@@ -1,88 +1,100 @@
-"""One request to `apply`, from its files to its reply."""
+"""Handling one request to `apply`: add its files to the plan, store it, and report."""
 
 import asyncio
 import socket
 from collections import Counter
-from typing import get_args
+from typing import Any, get_args
 
+from wakeful.config.masking import Masker
 from wakeful.domain.choices import Origin
+from wakeful.domain.task import TaskStatus
 from wakeful.errors import WakefulError
+from wakeful.ledger.tables.sources import Provenance
 from wakeful.operations.callers.local_files import absolute_path, is_local, local_path
 from wakeful.operations.declare import Call
-from wakeful.operations.taskfiles.apply.gathering import Gathered, refuse_if_any
-from wakeful.operations.taskfiles.apply.planning import Plan
-from wakeful.operations.taskfiles.apply.reporting import report
-from wakeful.operations.taskfiles.apply.uploads import put_aside, take_up
-from wakeful.operations.taskfiles.applying import Action, Applied, AppliedTask, Apply
-from wakeful.operations.tasks.receipt import warnings_about
+from wakeful.operations.taskfiles.apply.matching import FileSet, refuse_if_any
+from wakeful.operations.taskfiles.apply.planning import Plan, Step, difference
+from wakeful.operations.taskfiles.apply.protocol import Action, Applied, AppliedTask, Apply, Uploads
+from wakeful.operations.taskfiles.batches import Batches
 from wakeful.operations.tasks.views import Surroundings
+from wakeful.operations.tasks.warnings import TaskWarnings
 from wakeful.taskfiles import finding
 
 _MOST_ADVISED = 50  # Looking for what would block a task takes several milliseconds.
+_LEFT_AS_IT_IS = {
+    TaskStatus.TODO: "It is not enabled. `wakeful task run` enables it.",
+    TaskStatus.STOPPED: "It stays stopped, until `wakeful task start`.",
+    TaskStatus.BLOCKED: "It is blocked. `wakeful task get` says why.",
+    TaskStatus.DONE: "It has finished. `wakeful task rerun` re-arms it.",
+    TaskStatus.ARCHIVED: "It stays archived, until `wakeful task rerun`.",
+}
+_STARTED_BY_HAND = "It was enabled by hand, and stays so until `wakeful task stop`."
 
 
-async def apply_files(call: Call, given: Apply) -> Applied:
-    plan = await _plan_so_far(call, given)
-    gathered = plan.gathered
-    reply = Applied(path=gathered.place, dry_run=given.dry_run)
+async def apply_files(
+    call: Call, given: Apply, batches: Batches, uploads: Uploads, warnings: TaskWarnings
+) -> Applied:
+    plan = await _plan_so_far(call, given, batches, uploads)
+    found = plan.found
+    reply = Applied(path=found.root, dry_run=given.dry_run)
     if given.more:
         if given.files == {}:
             await plan.check_some()
-        reply.upload, reply.unchecked = put_aside(plan), plan.unchecked
+        reply.upload, reply.unchecked = uploads.keep(plan, found.root, call.actor), plan.unchecked
         return reply
-    if not (gathered.files or gathered.settled or gathered.faults or given.allow_empty):
+    if not (found.files or found.settled or found.faults or given.allow_empty):
         raise WakefulError(
             "no_task_files",
             "{place} has no task file: a *.md that starts with front matter. Check the path. To "
             "prune all that came from there, add --prune --allow-empty.",
-            place=gathered.place,
+            place=found.root,
         )
-    await plan.conclude(prune=given.prune, adopt=given.adopt)
-    doubts = [] if given.approve else await asyncio.to_thread(_doubts, plan)
+    await plan.check_rest(prune=given.prune, adopt=given.adopt)
+    unapproved = [] if given.approve else await asyncio.to_thread(_unapproved, plan)
     if not given.dry_run:
-        refuse_if_any(doubts)
+        refuse_if_any(unapproved)
         await plan.store(prune=given.prune)
-    mask = call.engine.parts.mask
-    reply.items = await asyncio.to_thread(report, plan, mask, dry_run=given.dry_run)
+    reply.items = await asyncio.to_thread(_report, plan, call.mask_all, dry_run=given.dry_run)
     counts = Counter(it.action for it in reply.items)
     reply.counts = {action: counts[action] for action in get_args(Action)}
     reply.changed = not given.dry_run and any(counts[it] for it in ("create", "update", "prune"))
-    reply.ignored = gathered.ignored
-    reply.warnings = [*(it.message for it in doubts), *plan.warnings]
+    reply.ignored = found.ignored
+    reply.warnings = [*(it.message for it in unapproved), *plan.warnings]
     if given.files is None and given.upload is None:  # Else only the caller can see the folder.
-        reply.warnings += await asyncio.to_thread(finding.yaml_warnings, gathered.place)
-    await _advise(call, plan, reply.items)
+        reply.warnings += await asyncio.to_thread(finding.yaml_warnings, found.root)
+    await _add_warnings(call, warnings, plan, reply.items)
     return reply
 
 
-async def _plan_so_far(call: Call, given: Apply) -> Plan:
+async def _plan_so_far(call: Call, given: Apply, batches: Batches, uploads: Uploads) -> Plan:
     if given.files is None:
         path = local_path(call, given.origin, given.path)
-        place = await asyncio.to_thread(finding.place_of, path, may_be_gone=given.allow_empty)
+        root = await asyncio.to_thread(finding.place_of, path, may_be_gone=given.allow_empty)
     else:
-        place = absolute_path(given.path).rstrip("/") or "/"
+        root = absolute_path(given.path).rstrip("/") or "/"
     if given.upload is not None:
-        plan = take_up(given.upload, place, call.actor)
+        plan = uploads.take(given.upload, root, call.actor)
+        assert isinstance(plan, Plan)
         if given.files == {}:
             return plan
-        gathered = plan.gathered
+        found = plan.found
     else:
-        earlier = await call.engine.ledger.read(lambda tx: tx.sources.below(place))
-        gathered = Gathered(place, call.actor, is_local(call, given.origin), {})
-        for known in (it for it in earlier if finding.covers(place, it.source)):
-            gathered.known.setdefault(known.source, []).append(known)
+        earlier = await call.read(lambda tx: tx.sources.below(root))
+        found = FileSet(root, is_local(call, given.origin), {})
+        for known in (it for it in earlier if finding.covers(root, it.source)):
+            found.known.setdefault(known.source, []).append(known)
 
     def add() -> None:
         sent = None if given.files is None else [given.files]
-        for texts in sent or finding.read_files(finding.find_files(place)):
-            gathered.add(texts)
+        for texts in sent or finding.read_files(finding.find_files(root)):
+            found.add(texts)
 
     await asyncio.to_thread(add)
-    here = Origin(machine=socket.gethostname()) if gathered.is_local else None
-    return Plan(call, gathered, given.origin or here)
+    here = Origin(machine=socket.gethostname()) if found.is_local else None
+    return Plan(call, batches, found, given.origin or here)
 
 
-def _doubts(plan: Plan) -> list[WakefulError]:
+def _unapproved(plan: Plan) -> list[WakefulError]:
     return [
         WakefulError(
             "file_unapproved",
@@ -95,14 +107,63 @@ def _doubts(plan: Plan) -> list[WakefulError]:
     ]
 
 
-async def _advise(call: Call, plan: Plan, items: list[AppliedTask]) -> None:
-    """What the receipt of `task add` would warn of."""
-    engine = call.engine
+async def _add_warnings(
+    call: Call, warnings: TaskWarnings, plan: Plan, items: list[AppliedTask]
+) -> None:
+    """Give each changed task the warnings that `task add` would."""
     changed = [it for it in plan.steps if it.changes][:_MOST_ADVISED]
     tasks = {it.match.file.path: it.task for it in changed}
-    around = await engine.ledger.read(
-        lambda tx: Surroundings.read(tx, list(tasks.values()), engine.clock.now())
-    )
+    around = await call.read(lambda tx: Surroundings.read(tx, list(tasks.values()), call.now()))
     for item in items:
         if item.action in ("create", "update") and (task := tasks.get(item.file)):
-            item.warnings = await warnings_about(engine, task, around, is_new=True)
+            item.warnings = await warnings.about(task, around, is_new=True)
+
+
+def _report(plan: Plan, mask: Masker, *, dry_run: bool) -> list[AppliedTask]:
+    deleted = {it.key for it in plan.gone if it.status is None}
+    items = [_of_step(it, mask, deleted, dry_run) for it in plan.steps]
+    for known in plan.found.settled:
+        items.append(
+            _of_known(known, "unchanged", _status_note(known.status, known.memo["enabled"]))
+        )
+    for known in plan.gone:
+        if known.task_id in plan.prunings:
+            items.append(_of_known(known, "prune", "It is archived, with its history."))
+            items[-1].status = TaskStatus.ARCHIVED
+        elif known.status not in (None, TaskStatus.ARCHIVED):
+            items.append(_of_known(known, "orphan", "Its file is gone. --prune archives it."))
+    return sorted(items, key=lambda it: it.file)
+
+
+def _of_known(known: Provenance, action: Action, note: str | None) -> AppliedTask:
+    assert known.status is not None
+    where: dict[str, Any] = {"id": known.task_id, "name": known.key, "file": known.source}
+    return AppliedTask(**where, action=action, status=known.status, notes=[note] if note else [])
+
+
+def _of_step(step: Step, mask: Masker, deleted: set[str], dry_run: bool) -> AppliedTask:
+    match, task, enabled = step.match, step.task, step.match.file.choices.enabled
+    item = AppliedTask(
+        id=None if dry_run and step.is_new else task.id,
+        name=match.name,
+        file=match.file.path,
+        action="update" if step.edit else "unchanged",
+        status=task.status,
+    )
+    if step.is_new:
+        item.schedule = step.schedule or task.schedule.describe()
+        item.action, item.status = "create", TaskStatus.RUNNING if enabled else TaskStatus.TODO
+        item.changes = difference(None, task, mask) if dry_run else []
+        item.notes += ["It was deleted, but its file is still there."] * (match.name in deleted)
+        return item
+    item.changes = step.difference
+    if match.is_foreign:
+        item.notes.append("It belongs to this file from now on.")
+    item.notes += filter(None, [_status_note(task.status, enabled)])
+    return item
+
+
+def _status_note(status: TaskStatus | None, enabled: bool) -> str | None:
+    if enabled:
+        return _LEFT_AS_IT_IS.get(status) if status else None
+    return _STARTED_BY_HAND if status is TaskStatus.RUNNING else None
