@@ -14,7 +14,7 @@ from wakeful.fleet.key import PROOF, Key
 from wakeful.fleet.mirror import Mirror
 from wakeful.ledger.fleet.transaction import FleetTransaction
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.schema.fleet import shared_files
+from wakeful.ledger.schema import shared_files
 
 pytestmark = pytest.mark.anyio
 KEY = Key(bytes(32))

@@ -19,8 +19,7 @@ from wakeful.errors import WakefulError
 from wakeful.host.move import move
 from wakeful.ledger import connect, copies
 from wakeful.ledger.columns import Moment
-from wakeful.ledger.schema.base import metadata
-from wakeful.ledger.schema.sessions import entries
+from wakeful.ledger.schema import entries, metadata
 
 pytestmark = pytest.mark.long
 

@@ -12,7 +12,7 @@ from wakeful.config.home import Home
 from wakeful.domain.host_names import MOST_NAMED, hosts_in
 from wakeful.domain.hosts import clean_host
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.schema.tasks import tasks
+from wakeful.ledger.schema import tasks
 from wakeful.operations.tasks import named_hosts
 from wakeful.sandbox.git_remotes import remotes_of
 

@@ -11,7 +11,7 @@ from wakeful.config.secrets import Secrets
 from wakeful.domain.run import Entry
 from wakeful.engine.diagnosis.needed_grants import MOST_RUNS, MOST_SUGGESTED, needed_grants
 from wakeful.engine.preparing.preflight import Preflight
-from wakeful.ledger.schema.runs import runs
+from wakeful.ledger.schema import runs
 
 pytestmark = pytest.mark.anyio
 

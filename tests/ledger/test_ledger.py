@@ -19,9 +19,7 @@ from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.ledger import connect
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.schema import REVISION, metadata
-from wakeful.ledger.schema.memory import TEXT_INDEX
-from wakeful.ledger.schema.shortcuts import SHORTCUTS
+from wakeful.ledger.schema import REVISION, SHORTCUTS, TEXT_INDEX, metadata
 from wakeful.ledger.tables.task_filter import Filter
 
 pytestmark = pytest.mark.anyio

@@ -19,7 +19,7 @@ from wakeful.domain.types import Problem
 from wakeful.domain.verdict import Reason
 from wakeful.engine.budgets import day_of
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.schema.runs import runs as RUNS
+from wakeful.ledger.schema import runs as RUNS
 from wakeful.ledger.tables.spending import Charge
 
 HOUR, DAY, SECOND = timedelta(hours=1), timedelta(days=1), timedelta(seconds=1)

@@ -74,18 +74,18 @@ class Metrics:
             for status in statuses:
                 gauge.labels(status).set(counts.get(status, 0))
         now = self.clock.now()
-        self._wait.set(max(0, (now - (tx.figures.queued_since() or now)).total_seconds()))
+        self._wait.set(max(0, (now - (tx.stats.queued_since() or now)).total_seconds()))
 
     def _count_new_runs(self, tx: Reader) -> None:
-        rows = tx.figures.runs_among([*self._live, *(it for it, _ in self._spans.values())])
+        rows = tx.stats.runs_among([*self._live, *(it for it, _ in self._spans.values())])
         self._live = set()
         for row in rows:
             self._count(row)
-        while rows := tx.figures.runs_after(self._seq, self.identity.started_at, _PAGE):
+        while rows := tx.stats.runs_after(self._seq, self.identity.started_at, _PAGE):
             for row in rows:
                 self._count(row)
             self._seq = rows[-1].seq
-        self._seq = tx.figures.newest_run()  # Lower, if the newest were deleted.
+        self._seq = tx.stats.newest_run()  # Lower, if the newest were deleted.
 
     def _count(self, run: Any) -> None:
         if run.status in LIVE:

@@ -16,7 +16,7 @@ from wakeful.host.serve import assemble
 from wakeful.ledger import copies
 from wakeful.ledger.fleet.transaction import FleetReader, FleetTransaction
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.moving import Arriving, arriving
+from wakeful.ledger.moving import UncommittedLedger, new_ledger
 from wakeful.ledger.schema import REVISION
 from wakeful.ledger.transaction import Transaction
 
@@ -38,7 +38,7 @@ def move(home: Home) -> dict[str, Any]:
     with state_files.lock(home), TemporaryDirectory(dir=home.folder, prefix=".move-") as folder:
         state_files.refuse_second_move(home)
         scratch = Home(folder)
-        with arriving(url) as ledger:
+        with new_ledger(url) as ledger:
             if revision != REVISION:
                 copies.migrated_snapshot(home.database, scratch.database)
             rows = ledger.fill_from((home if revision == REVISION else scratch).database)
@@ -51,7 +51,9 @@ def move(home: Home) -> dict[str, Any]:
     return moved | {"warnings": warnings}
 
 
-async def _share_files(home: Home, scratch: Home, ledger: Arriving) -> tuple[int, list[str]]:
+async def _share_files(
+    home: Home, scratch: Home, ledger: UncommittedLedger
+) -> tuple[int, list[str]]:
     """Before the commit, so no host can take this home's work without its secrets or baselines."""
 
     async def ask_nobody(_: str | None) -> None:

@@ -22,8 +22,7 @@ from sqlalchemy.exc import DBAPIError
 
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import damaged
-from wakeful.ledger.schema import REVISION, metadata
-from wakeful.ledger.schema.fleet import hosts
+from wakeful.ledger.schema import REVISION, hosts, metadata
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +104,7 @@ def refuse_if_lost(path: str) -> None:
 
 
 def refuse_if_not_ours(path: str) -> None:
-    """Asked read-only: a writer changes the file even by opening and closing it."""
+    """Refuse another program's file, reading only: a writer changes it even by opening it."""
     # Any other trouble is met again, and explained, when the file is opened in earnest.
     with suppress(DBAPIError), read_only_sqlite_engine(path).connect() as connection:
         stored_revision(connection, path)
@@ -161,7 +160,7 @@ def prepare(connection: Connection, where: str) -> None:
 
 
 def _refuse_other_encoding(connection: Connection, where: str) -> None:
-    """A run whose output the database cannot hold could never be settled."""
+    """Refuse all but UTF-8: a run whose output cannot be stored could never be settled."""
     if connection.dialect.name == "postgresql":
         encoding = connection.scalar(text("SHOW server_encoding"))
         if encoding != "UTF8":

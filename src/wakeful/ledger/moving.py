@@ -12,9 +12,7 @@ from wakeful.errors import WakefulError
 from wakeful.ledger import connect, copies
 from wakeful.ledger.fleet import jobs
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.schema import metadata
-from wakeful.ledger.schema.memory import TEXT_INDEX, search_terms
-from wakeful.ledger.schema.shortcuts import SHORTCUTS
+from wakeful.ledger.schema import SHORTCUTS, TEXT_INDEX, metadata, search_terms
 from wakeful.ledger.transaction import Transaction
 
 _DERIVED = (TEXT_INDEX, *SHORTCUTS)
@@ -24,7 +22,7 @@ T = TypeVar("T")
 _LAST_NUMBER = text("SELECT seq FROM sqlite_sequence WHERE name = :table")
 
 
-class Arriving(Ledger):
+class UncommittedLedger(Ledger):
     """The new ledger, which nobody else can see yet. All that is done to it is one transaction."""
 
     def __init__(self, connection: Connection, where: str) -> None:
@@ -37,7 +35,7 @@ class Arriving(Ledger):
         return asyncio.ensure_future(self.read(work))
 
     def fill_from(self, path: str) -> dict[str, int]:
-        """Gives the number of rows in each table."""
+        """Copy a SQLite ledger in. Gives the number of rows in each table."""
         with copies.looking(path, None) as (source, _):
             _refuse_unknown_tables(source, path)
             return {table.name: self._copy(source, table) for table in metadata.sorted_tables}
@@ -89,8 +87,8 @@ class Arriving(Ledger):
 
 
 @contextmanager
-def arriving(url: str) -> Iterator[Arriving]:
-    """It is committed if the block ends well. No host can start on the database until then."""
+def new_ledger(url: str) -> Iterator[UncommittedLedger]:
+    """An empty ledger, committed if the block succeeds. No host can start on it until then."""
     with copies.looking("", url) as (look, where), ExitStack() as stack:
         _refuse_unless_empty(look, where)  # Before the lock, which any running host would deny.
         look.rollback()
@@ -105,7 +103,7 @@ def arriving(url: str) -> Iterator[Arriving]:
                 )
             connect.prepare(connection, where)
             jobs.install(connection)
-            yield Arriving(connection, where)
+            yield UncommittedLedger(connection, where)
 
 
 def _refuse_unless_empty(connection: Connection, where: str) -> None:

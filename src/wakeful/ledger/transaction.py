@@ -6,8 +6,6 @@ from typing import TypeVar, cast
 from sqlalchemy import Connection, NestedTransaction
 
 from wakeful.ledger.tables import Queries
-from wakeful.ledger.tables.absences import PausesReader, PausesWriter, UptimeReader, UptimeWriter
-from wakeful.ledger.tables.agents import AgentsReader, AgentsWriter
 from wakeful.ledger.tables.callers import (
     ChangesReader,
     ChangesWriter,
@@ -15,13 +13,22 @@ from wakeful.ledger.tables.callers import (
     TokensReader,
     TokensWriter,
 )
-from wakeful.ledger.tables.checks import ChecksReader, ChecksWriter
-from wakeful.ledger.tables.comments import CommentsReader, CommentsWriter
-from wakeful.ledger.tables.deliveries import DeliveriesReader, DeliveriesWriter, StreaksWriter
-from wakeful.ledger.tables.events import EventsReader, EventsWriter
-from wakeful.ledger.tables.figures import FiguresReader
-from wakeful.ledger.tables.goals import GoalsReader, GoalsWriter
-from wakeful.ledger.tables.history import HistoryReader
+from wakeful.ledger.tables.deliveries import (
+    DeliveredReader,
+    DeliveriesReader,
+    DeliveriesWriter,
+    RefusedWebhooksReader,
+    RefusedWebhooksWriter,
+    StreaksWriter,
+)
+from wakeful.ledger.tables.events import ChecksReader, ChecksWriter, EventsReader, EventsWriter
+from wakeful.ledger.tables.history import (
+    HistoryReader,
+    PausesReader,
+    PausesWriter,
+    UptimeReader,
+    UptimeWriter,
+)
 from wakeful.ledger.tables.logs import LogsReader, LogsWriter
 from wakeful.ledger.tables.memories import (
     MemoriesReader,
@@ -30,22 +37,29 @@ from wakeful.ledger.tables.memories import (
     NotebooksWriter,
 )
 from wakeful.ledger.tables.news import NewsReader, NewsWriter
-from wakeful.ledger.tables.outlook import OutlookReader
+from wakeful.ledger.tables.overview import OverviewReader, StatsReader
 from wakeful.ledger.tables.records import RecordsReader, RecordsWriter
 from wakeful.ledger.tables.refusals import RefusalsReader, RefusalsWriter
 from wakeful.ledger.tables.retention import RetentionReader, RetentionWriter
 from wakeful.ledger.tables.reviews import ReviewsReader, ReviewsWriter
 from wakeful.ledger.tables.runs import RunsReader, RunsWriter
 from wakeful.ledger.tables.search import SearchReader, SearchWriter
-from wakeful.ledger.tables.sessions import SessionsReader, SessionsWriter
+from wakeful.ledger.tables.sessions import (
+    AgentsReader,
+    AgentsWriter,
+    CommentsReader,
+    CommentsWriter,
+    GoalsReader,
+    GoalsWriter,
+    SessionsReader,
+    SessionsWriter,
+)
 from wakeful.ledger.tables.sign_ins import SignInsReader, SignInsWriter
-from wakeful.ledger.tables.sources import SourcesReader, SourcesWriter
+from wakeful.ledger.tables.sources import ProvenanceReader, ProvenanceWriter
 from wakeful.ledger.tables.spending import SpendingReader, SpendingWriter
 from wakeful.ledger.tables.task_batches import TaskBatchesReader, TaskBatchesWriter
 from wakeful.ledger.tables.tasks import TasksReader, TasksWriter
 from wakeful.ledger.tables.things import ThingsReader, ThingsWriter
-from wakeful.ledger.tables.told import ToldReader
-from wakeful.ledger.tables.webhooks import RefusedWebhooksReader, RefusedWebhooksWriter
 
 Q = TypeVar("Q", bound=Queries)
 
@@ -64,17 +78,20 @@ class Reader:
     changes = topic(ChangesReader)
     checks = topic(ChecksReader)
     comments = topic(CommentsReader)
+    delivered = topic(DeliveredReader)
     deliveries = topic(DeliveriesReader)
     events = topic(EventsReader)
-    figures = topic(FiguresReader)
+    figures = topic(StatsReader)  # TEMPORARY
     goals = topic(GoalsReader)
     history = topic(HistoryReader)
     logs = topic(LogsReader)
     memories = topic(MemoriesReader)
     news = topic(NewsReader)
     notebooks = topic(NotebooksReader)
-    outlook = topic(OutlookReader)
+    outlook = topic(OverviewReader)  # TEMPORARY
+    overview = topic(OverviewReader)
     pauses = topic(PausesReader)
+    provenance = topic(ProvenanceReader)
     records = topic(RecordsReader)
     refusals = topic(RefusalsReader)
     refused_webhooks = topic(RefusedWebhooksReader)
@@ -84,13 +101,14 @@ class Reader:
     search = topic(SearchReader)
     sessions = topic(SessionsReader)
     sign_ins = topic(SignInsReader)
-    sources = topic(SourcesReader)
+    sources = topic(ProvenanceReader)  # TEMPORARY
     spending = topic(SpendingReader)
+    stats = topic(StatsReader)
     task_batches = topic(TaskBatchesReader)
     tasks = topic(TasksReader)
     things = topic(ThingsReader)
     tokens = topic(TokensReader)
-    told = topic(ToldReader)
+    told = topic(DeliveredReader)  # TEMPORARY
     uptime = topic(UptimeReader)
 
 
@@ -110,6 +128,7 @@ class Transaction(Reader):
     news: NewsWriter = topic(NewsWriter)
     notebooks: NotebooksWriter = topic(NotebooksWriter)
     pauses: PausesWriter = topic(PausesWriter)
+    provenance: ProvenanceWriter = topic(ProvenanceWriter)
     records: RecordsWriter = topic(RecordsWriter)
     refusals: RefusalsWriter = topic(RefusalsWriter)
     refused_webhooks: RefusedWebhooksWriter = topic(RefusedWebhooksWriter)
@@ -120,7 +139,7 @@ class Transaction(Reader):
     search: SearchWriter = topic(SearchWriter)
     sessions: SessionsWriter = topic(SessionsWriter)
     sign_ins: SignInsWriter = topic(SignInsWriter)
-    sources: SourcesWriter = topic(SourcesWriter)
+    sources: ProvenanceWriter = topic(ProvenanceWriter)  # TEMPORARY
     spending: SpendingWriter = topic(SpendingWriter)
     streaks: StreaksWriter = topic(StreaksWriter)
     task_batches: TaskBatchesWriter = topic(TaskBatchesWriter)

@@ -8,10 +8,7 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, or_, sel
 from sqlalchemy.dialects.postgresql import insert
 
 from wakeful.domain.run import RunStatus
-from wakeful.ledger.schema.fleet import shared_files, watch_baselines, write_spans
-from wakeful.ledger.schema.runs import runs
-from wakeful.ledger.schema.sessions import sessions
-from wakeful.ledger.schema.tasks import tasks
+from wakeful.ledger.schema import runs, sessions, shared_files, tasks, watch_baselines, write_spans
 from wakeful.ledger.tables import Queries
 
 FILES = "files"

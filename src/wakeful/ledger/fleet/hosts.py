@@ -10,7 +10,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from wakeful.domain.fleet import Host, HostInfo
 from wakeful.ledger.fleet.jobs import run_query
-from wakeful.ledger.schema.fleet import errands, hosts, keepers, offers
+from wakeful.ledger.schema import errands, hosts, keepers, offers
 from wakeful.ledger.tables import Queries
 
 HOSTS = "hosts"

@@ -36,8 +36,7 @@ from sqlalchemy.exc import OperationalError
 from wakeful.domain.run import Run, RunStatus
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
-from wakeful.ledger.schema.fleet import halts
-from wakeful.ledger.schema.runs import runs
+from wakeful.ledger.schema import halts, runs
 from wakeful.ledger.tables import Queries
 from wakeful.ledger.tables.runs import STARTABLE, load_run
 

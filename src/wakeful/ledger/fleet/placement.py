@@ -8,9 +8,7 @@ from sqlalchemy import bindparam, delete, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from wakeful.domain.fleet import HostNeed
-from wakeful.ledger.schema.fleet import keepers, needs, offers
-from wakeful.ledger.schema.runs import runs
-from wakeful.ledger.schema.tasks import tasks
+from wakeful.ledger.schema import keepers, needs, offers, runs, tasks
 from wakeful.ledger.tables import Queries
 
 NEEDS, OFFERS = "needs", "offers"

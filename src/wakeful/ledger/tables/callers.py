@@ -1,13 +1,12 @@
-"""Outside callers: their tokens, what they changed, and the requests that they may repeat."""
+"""Callers: their tokens and sign-ins, what they changed, and the requests that they may repeat."""
 
 from datetime import datetime
 
 from sqlalchemy import bindparam, delete, insert, select, update
 
 from wakeful.domain.token import Change, Token
-from wakeful.ledger.schema.callers import changes, requests, tokens
-from wakeful.ledger.tables import Queries
-from wakeful.ledger.tables.pages import Page, newest_first
+from wakeful.ledger.schema import changes, requests, tokens
+from wakeful.ledger.tables import Page, Queries, newest_first
 
 _SHOWN = select(tokens.c.body).where(tokens.c.fingerprint == bindparam("fingerprint"))
 _NOTE = insert(changes)

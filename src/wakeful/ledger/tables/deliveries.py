@@ -1,18 +1,29 @@
-"""The outbox, and the streaks that keep an alert from being repeated."""
+"""The outbox, what it has delivered, and the streaks that keep an alert from being repeated."""
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, insert, literal, select, update
+from sqlalchemy import (
+    ColumnElement,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    literal,
+    select,
+    update,
+)
 
 from wakeful.domain.delivery import DELIVERY_MOVES, Delivery, DeliveryStatus
+from wakeful.domain.run import Run
 from wakeful.domain.types import Problem
-from wakeful.ledger.schema.deliveries import deliveries, streaks
-from wakeful.ledger.tables import Queries, require_move
-from wakeful.ledger.tables.pages import Page, newest_first
+from wakeful.ledger.schema import deliveries, runs, streaks
+from wakeful.ledger.tables import Page, Queries, newest_first, require_move
+from wakeful.ledger.tables.runs import BRIEF, load_run
 
 OUTBOX = "outbox"
 """What to watch in order to hear of anything new to send."""
@@ -111,7 +122,7 @@ class DeliveriesWriter(DeliveriesReader):
 
 
 class StreaksWriter(Queries):
-    """Which troubles the owner has been told of, since their subject was last well."""
+    """The alerts sent about each subject since it last worked, so that none is repeated."""
 
     def note(self, subject: str, code: str, task_id: str | None) -> bool:
         """True if this is the streak's first trouble of its kind."""
@@ -150,3 +161,84 @@ def _load(row: Any) -> Delivery:
     stored = row._mapping
     plain = {name: stored[name] for name in _PLAIN}
     return Delivery(status=DeliveryStatus(row.status), reason=reason, **plain)
+
+
+# One that is on its way counts, or the next run would queue the same news behind it.
+_UNDELIVERED = (
+    *(DeliveryStatus.HELD, DeliveryStatus.FAILED),
+    *(DeliveryStatus.SUPPRESSED, DeliveryStatus.REJECTED),
+)
+_ITS_RESULT = (deliveries.c.run_id == runs.c.id, deliveries.c.kind == "result")
+# A task with no channel is read in its runs.
+_NO_CHANNEL = ~exists().where(*_ITS_RESULT)
+_OF_TASK = runs.c.task_id == bindparam("task")
+_STANDS = exists().where(*_ITS_RESULT, deliveries.c.status != DeliveryStatus.REJECTED)
+_LAST_SUCCESS = BRIEF.where(_OF_TASK, runs.c.spoke == bindparam("spoke"), _NO_CHANNEL | _STANDS)
+_LAST_SUCCESS = _LAST_SUCCESS.order_by(runs.c.seq.desc()).limit(1)
+_REACHED = (*_ITS_RESULT, *(deliveries.c.status != status for status in _UNDELIVERED))
+_EDITED = select(deliveries.c.text).where(*_REACHED, deliveries.c.edited).limit(1)
+_TEXT = func.coalesce(_EDITED.scalar_subquery(), runs.c.output, "")
+_SENT = select(runs.c.id, runs.c.finished_at, func.substr(_TEXT, 1, bindparam("longest")))
+_SENT = _SENT.where(_OF_TASK, runs.c.spoke == bindparam("spoke"))
+_SENT = _SENT.where(_NO_CHANNEL | exists().where(*_REACHED))
+_SENT = _SENT.order_by(runs.c.seq.desc()).limit(bindparam("most"))
+
+
+@dataclass(frozen=True)
+class Sent:
+    run_id: str
+    at: datetime
+    text: str
+
+
+class DeliveredReader(Queries):
+    """The results that reached a task's owner. Trials, failures and rejected drafts do not."""
+
+    def last_success(self, task_id: str) -> Run | None:
+        """The latest success, even a silent one. The index holds those apart: two look-ups."""
+        asked = ({"task": task_id, "spoke": spoke} for spoke in (True, False))
+        rows = [row for values in asked for row in self._db.execute(_LAST_SUCCESS, values)]
+        return load_run(max(rows, key=lambda row: row.seq)) if rows else None
+
+    def successes(self, task_id: str, most: int) -> list[tuple[str, bool]]:
+        """The latest successes' ids, each with whether it predates recorded connections."""
+        query = select(runs.c.seq, runs.c.id, runs.c.connections.is_(None).label("older"))
+        query = query.where(_OF_TASK, runs.c.spoke == bindparam("spoke"))
+        query = query.order_by(runs.c.seq.desc()).limit(most)
+        asked = ({"task": task_id, "spoke": spoke} for spoke in (True, False))
+        rows = [row for values in asked for row in self._db.execute(query, values)]
+        return [(row.id, row.older) for row in sorted(rows, key=lambda row: -row.seq)[:most]]
+
+    def results(self, task_id: str, most: int, longest: int) -> list[Sent]:
+        """Newest first, each as it was approved, and cut to `longest` characters."""
+        values = {"task": task_id, "spoke": True, "most": most, "longest": longest}
+        return [Sent(*row) for row in self._db.execute(_SENT, values)]
+
+
+_SUBJECT = "refused webhook "
+
+
+class RefusedWebhooksReader(Queries):
+    """When a task last refused a webhook, for each reason.
+
+    Each reason is a streak whose code is the time, so no sender can add more rows.
+    """
+
+    def since(self, task_id: str, moment: datetime) -> dict[str, datetime]:
+        rows = self._db.execute(select(streaks).where(_of(task_id)).order_by(streaks.c.subject))
+        latest = {it.subject.rpartition(" ")[2]: datetime.fromisoformat(it.code) for it in rows}
+        return {reason: at for reason, at in latest.items() if at > moment}
+
+
+class RefusedWebhooksWriter(RefusedWebhooksReader):
+    def note(self, task_id: str, reason: str, now: datetime) -> None:
+        StreaksWriter(self._db, self._touched).renew(
+            f"{_SUBJECT}{task_id} {reason}", now.isoformat(), task_id
+        )
+
+    def forget(self, task_id: str) -> None:
+        self._db.execute(delete(streaks).where(_of(task_id)))
+
+
+def _of(task_id: str) -> ColumnElement[bool]:
+    return (streaks.c.task_id == task_id) & streaks.c.subject.startswith(_SUBJECT)

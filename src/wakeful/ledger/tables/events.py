@@ -1,7 +1,8 @@
-"""Evidence: waiting for a task's next run, or handed to a run, and owed until it is told."""
+"""What checks and event sources found: events for a task's runs, and checks that made no run."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Row, bindparam, delete, func, insert, select, update
@@ -9,7 +10,8 @@ from sqlalchemy import Row, bindparam, delete, func, insert, select, update
 from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import LIVE, Cause
 from wakeful.domain.trigger import Checkpoint
-from wakeful.ledger.schema.runs import events, file_baselines, runs
+from wakeful.domain.trigger_state import CheckSpan
+from wakeful.ledger.schema import checks, events, file_baselines, runs
 from wakeful.ledger.tables import Queries
 
 BASELINES = "baselines"
@@ -38,7 +40,7 @@ _OWED = _OWED.group_by(events.c.task_id)
 
 @dataclass(frozen=True)
 class OwedEvents:
-    """Those of a task that failed runs have left untold."""
+    """A task's events that a run failed with, so that their news is still to be delivered."""
 
     count: int
     waiting: int
@@ -48,11 +50,13 @@ class OwedEvents:
 
 
 class EventsReader(Queries):
+    """An event waits, is handed to a run, and is owed until a run succeeds with it."""
+
     def knows(self, task_id: str, key: str) -> bool:
         return self._db.execute(_KNOWN, {"task": task_id, "sent_as": key}).first() is not None
 
     def waiting(self, task_id: str) -> list[tuple[int, int]]:
-        """Each one's number and size, oldest first."""
+        """The number and size of each waiting event, oldest first."""
         return [(row.seq, row.size) for row in self._db.execute(_WAITING, {"task": task_id})]
 
     def waiting_counts(self, task_ids: list[str]) -> dict[str, int]:
@@ -80,7 +84,7 @@ class EventsReader(Queries):
         return {task: OwedEvents(count, count - held, run) for task, count, held, run in found}
 
     def baseline(self, task_id: str) -> Checkpoint | None:
-        """How the files of a task with --on-file last stood."""
+        """The last known state of the files of a task with --on-file."""
         query = select(file_baselines.c.baseline).where(file_baselines.c.task_id == task_id)
         text = self._db.execute(query).scalar()
         return Checkpoint.model_validate_json(text) if text else None
@@ -158,7 +162,7 @@ class EventsWriter(EventsReader):
             self._copy(row, retry_id, 0 if owed else None)
 
     def dismiss(self, task_id: str) -> bool:
-        """Owe nothing that a run has failed with, but for what a live run has. True if any was."""
+        """Stop owing the events that runs failed with, except a live run's. True if any was."""
         owed = (events.c.task_id == task_id, _AFTER_FAILURE)
         live = select(runs.c.id).where(runs.c.task_id == task_id, runs.c.status.in_(LIVE))
         dropped = self._db.execute(delete(events).where(*owed, events.c.run_id.is_(None))).rowcount
@@ -175,3 +179,40 @@ class EventsWriter(EventsReader):
     def _copy(self, row: Row[Any], run_id: str | None, failures: int | None) -> None:
         kept = {name: getattr(row, name) for name in ("task_id", "cause", "size", "evidence")}
         self._db.execute(_INSERT, {**kept, "wakes": True, "run_id": run_id, "failures": failures})
+
+
+_CHECKS = select(checks).where(checks.c.task_id == bindparam("task_id"))
+_UP_TO = _CHECKS.where(checks.c.first <= bindparam("at")).order_by(checks.c.first.desc()).limit(1)
+_AFTER = _CHECKS.where(checks.c.first > bindparam("at")).order_by(checks.c.first).limit(1)
+_ADD_CHECK = insert(checks)
+_EXTEND_CHECK = update(checks).where(
+    checks.c.task_id == bindparam("task"), checks.c.first == bindparam("slot")
+)
+
+
+class ChecksReader(Queries):
+    """The slots of checked tasks that made no run. A month of quiet checks is one row."""
+
+    def up_to(self, task_id: str, moment: datetime) -> CheckSpan | None:
+        return self._one(_UP_TO, task_id, moment)
+
+    def after(self, task_id: str, moment: datetime) -> CheckSpan | None:
+        return self._one(_AFTER, task_id, moment)
+
+    def _one(self, query: Any, task_id: str, moment: datetime) -> CheckSpan | None:
+        row = self._db.execute(query, {"task_id": task_id, "at": moment}).mappings().first()
+        return CheckSpan(**row) if row else None
+
+
+class ChecksWriter(ChecksReader):
+    def add(self, span: CheckSpan) -> None:
+        self._touched.add(f"check_{span.task_id}")
+        self._db.execute(_ADD_CHECK, vars(span))
+
+    def extend(self, span: CheckSpan, by: CheckSpan) -> None:
+        self._touched.add(f"check_{span.task_id}")
+        grown = {"through": by.through, "count": span.count + by.count, "message": by.message}
+        self._db.execute(_EXTEND_CHECK, {"task": span.task_id, "slot": span.first, **grown})
+
+    def forget(self, task_id: str, after: datetime) -> None:
+        self._db.execute(delete(checks).where(checks.c.task_id == task_id, checks.c.first > after))

@@ -1,18 +1,64 @@
-"""Tasks' recent past, as marks. Each query reads a bounded number of rows from an index."""
+"""The past: pauses, the host's uptime, and tasks' recent runs and checks for timelines."""
 
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Select, Table, bindparam, func, select
+from sqlalchemy import Select, Table, bindparam, func, insert, or_, select, update
 
 from wakeful.domain.mark import Mark, outcome_of
-from wakeful.ledger.schema.runs import checks, runs
-from wakeful.ledger.schema.sessions import entries
-from wakeful.ledger.schema.tasks import tasks, uptime
-from wakeful.ledger.tables import Queries
-from wakeful.ledger.tables.pages import Page, newest_first
+from wakeful.domain.task import Pause
+from wakeful.ledger.schema import checks, entries, pauses, runs, tasks, uptime
+from wakeful.ledger.tables import Page, Queries, newest_first
+
+_UNENDED = or_(pauses.c.until.is_(None), pauses.c.until > bindparam("moment"))
+_PAUSES = select(pauses).where(_UNENDED).order_by(pauses.c.seq)
+_SEEN = update(uptime).where(uptime.c.since == bindparam("awake"))
+
+
+class PausesReader(Queries):
+    def since(self, moment: datetime) -> list[Pause]:
+        """The pauses that had not ended by `moment`."""
+        rows = self._db.execute(_PAUSES, {"moment": moment})
+        return [Pause(row.tag, row.since, row.until) for row in rows]
+
+
+class PausesWriter(PausesReader):
+    def add(self, pause: Pause) -> None:
+        self._db.execute(
+            insert(pauses), {"tag": pause.tag, "since": pause.since, "until": pause.until}
+        )
+
+    def end(self, tag: str | None, now: datetime) -> None:
+        ended = update(pauses).where(_UNENDED, pauses.c.tag.is_not_distinct_from(tag))
+        self._db.execute(ended.values(until=now), {"moment": now})
+
+
+@dataclass(frozen=True)
+class Downtime:
+    last_seen: datetime
+    back_at: datetime
+
+
+class UptimeReader(Queries):
+    """One row for each stretch in which the host, or any host of a fleet, was awake."""
+
+    def downtime_at(self, moment: datetime) -> Downtime | None:
+        before = select(func.max(uptime.c.seen_at)).where(uptime.c.since <= moment)
+        after = select(func.min(uptime.c.since)).where(uptime.c.since > moment)
+        last_seen, back_at = self._db.execute(before).scalar(), self._db.execute(after).scalar()
+        return (
+            Downtime(last_seen, back_at) if last_seen and back_at and last_seen < moment else None
+        )
+
+
+class UptimeWriter(UptimeReader):
+    def mark(self, since: datetime, seen_at: datetime) -> None:
+        if not self._db.execute(_SEEN, {"awake": since, "seen_at": seen_at}).rowcount:
+            self._db.execute(insert(uptime), {"since": since, "seen_at": seen_at})
+
 
 STRIP = 14
 _WORTH_SHOWING = timedelta(seconds=30)
@@ -42,6 +88,8 @@ _RECENT_CHECKS = _last_of_each(_CHECKS, checks, "first")
 
 
 class HistoryReader(Queries):
+    """Marks for timelines. Each query reads a bounded number of rows from an index."""
+
     def recent(self, task_ids: Collection[str]) -> dict[str, list[Mark]]:
         """Each task's latest runs and spans of checks, oldest first."""
         found = defaultdict(list)

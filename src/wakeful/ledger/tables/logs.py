@@ -6,8 +6,7 @@ from typing import Any, Final
 from sqlalchemy import bindparam, delete, insert, or_, select
 
 from wakeful.domain.run import Entry, Run
-from wakeful.ledger.schema.runs import runs
-from wakeful.ledger.schema.sessions import entries, sessions
+from wakeful.ledger.schema import entries, runs, sessions
 from wakeful.ledger.tables import Queries
 from wakeful.ledger.tables.search import SearchReader, SearchWriter
 
@@ -80,7 +79,7 @@ class LogsWriter(LogsReader):
         self._forget(entries.c.session_id == session_id)
 
     def forget_task(self, task_id: str) -> None:
-        """What its runs said in someone else's session stays part of that session."""
+        """Delete a task's logs, except what its runs said in a session that is not its own."""
         its_runs = entries.c.run_id.in_(select(runs.c.id).where(runs.c.task_id == task_id))
         its_sessions = select(sessions.c.id).where(sessions.c.task_id == task_id)
         self._forget(

@@ -1,4 +1,4 @@
-"""Each profile's memories, and each task's notebook."""
+"""What is kept for later: profiles' memories, tasks' notebooks, and notes and recordings."""
 
 import unicodedata
 from collections.abc import Collection
@@ -9,9 +9,8 @@ from sqlalchemy import bindparam, delete, insert, select, update
 
 from wakeful.domain.ids import digest
 from wakeful.domain.types import Instant, Model, new_id
-from wakeful.ledger.schema.memory import memories, notebooks
-from wakeful.ledger.tables import Queries
-from wakeful.ledger.tables.pages import Page, newest_first
+from wakeful.ledger.schema import memories, notebooks
+from wakeful.ledger.tables import Page, Queries, newest_first
 from wakeful.ledger.tables.search import SearchReader, SearchWriter
 
 _OF_PROFILE = memories.c.profile == bindparam("profile")
@@ -35,12 +34,12 @@ class MemoriesReader(Queries):
         return self._one(profile, memories.c.id == memory_id)
 
     def texts(self, profile: str, ids: Collection[str]) -> dict[str, str]:
-        """Of those that there are, by id."""
+        """The texts of those that exist, by id."""
         query = select(memories.c.id, memories.c.text).where(_OF_PROFILE, memories.c.id.in_(ids))
         return dict(iter(self._db.execute(query, {"profile": profile}))) if ids else {}
 
     def saying(self, profile: str, text: str) -> Memory | None:
-        """The memory with this text, but for letter case, spacing and a final stop."""
+        """The memory with this text, ignoring letter case, spacing and a final full stop."""
         return self._one(profile, memories.c.fingerprint == _fingerprint(text))
 
     def page(self, profile: str, limit: int, cursor: int | None) -> Page[Memory]:

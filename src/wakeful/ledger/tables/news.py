@@ -20,9 +20,7 @@ from sqlalchemy import (
 
 from wakeful.domain.run import Run
 from wakeful.domain.task import TaskStatus
-from wakeful.ledger.schema.browser import news
-from wakeful.ledger.schema.runs import runs
-from wakeful.ledger.schema.tasks import tasks
+from wakeful.ledger.schema import news, runs, tasks
 from wakeful.ledger.tables import Queries
 
 Kind = Literal["result", "trouble"]
@@ -96,7 +94,7 @@ class NewsWriter(NewsReader):
 
 
 def _shown(kind: Kind, agents: Collection[str] | None, *, few: bool) -> list[ColumnElement[bool]]:
-    """For a few rows, each one's task is fetched. For many, lists of ids are read once."""
+    """Conditions for the news that is shown. With `few`, they look up each row's task."""
     ids = select(tasks.c.id).correlate_except(tasks)
     # That a task is blocked says more than its last failure does.
     statuses = [TaskStatus.ARCHIVED, *[TaskStatus.BLOCKED] * (kind == "trouble")]

@@ -7,10 +7,8 @@ from typing import Any
 from sqlalchemy import delete, insert, select, update
 
 from wakeful.domain.types import Instant, Model, Problem
-from wakeful.ledger.schema.memory import records
-from wakeful.ledger.schema.tasks import tasks
-from wakeful.ledger.tables import Queries
-from wakeful.ledger.tables.pages import Page, newest_first
+from wakeful.ledger.schema import records, tasks
+from wakeful.ledger.tables import Page, Queries, newest_first
 from wakeful.ledger.tables.search import SearchReader, SearchWriter
 
 _BATCH = 1000

@@ -14,9 +14,7 @@ from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, u
 from wakeful.domain.connections import MOST_OF_EACH
 from wakeful.domain.run import Run
 from wakeful.domain.task import TaskStatus
-from wakeful.ledger.schema.browser import refusals
-from wakeful.ledger.schema.sessions import sessions
-from wakeful.ledger.schema.tasks import tasks
+from wakeful.ledger.schema import refusals, sessions, tasks
 from wakeful.ledger.tables import Queries
 
 Kind = Literal["run", "check"]
@@ -42,7 +40,7 @@ class RefusalsReader(Queries):
     def waiting(
         self, limit: int, now: datetime, agents: Collection[str] | None, *, with_sessions: bool
     ) -> tuple[list[Refusal], int]:
-        """The latest, and how many there are."""
+        """The latest refusals that wait for the owner, and how many there are."""
         of_task = select(tasks.c.id).where(
             tasks.c.id == refusals.c.task_id, tasks.c.status != TaskStatus.ARCHIVED
         )
@@ -80,7 +78,7 @@ class RefusalsWriter(RefusalsReader):
             self._note(owner_id, "run", hosts, replaces, {**whose, "run_id": run.id, "at": now})
 
     def note_check(self, task_id: str, hosts: Sequence[str], now: datetime) -> None:
-        """They replace those of the check before."""
+        """Store a check's refused hosts, in place of those of the check before."""
         self._note(task_id, "check", hosts, True, {"task_id": task_id, "at": now})
 
     def close(self, owner_id: str, hosts: Collection[str] | None, *, dismiss: bool) -> bool:

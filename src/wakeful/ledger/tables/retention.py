@@ -1,4 +1,4 @@
-"""Which runs may be forgotten, and forgetting them with all that is theirs."""
+"""Finding the runs that are past keeping, and deleting them with their logs and sessions."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,14 +8,10 @@ from sqlalchemy import ColumnElement, delete, exists, false, func, or_, select, 
 from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.run import LIVE
 from wakeful.domain.task import Task
-from wakeful.ledger.schema.browser import news
-from wakeful.ledger.schema.deliveries import deliveries
-from wakeful.ledger.schema.runs import events, runs
-from wakeful.ledger.schema.sessions import comments, goals, sessions
-from wakeful.ledger.schema.tasks import tasks
+from wakeful.ledger.schema import comments, deliveries, events, goals, news, runs, sessions, tasks
 from wakeful.ledger.tables import Queries
+from wakeful.ledger.tables.deliveries import DeliveredReader
 from wakeful.ledger.tables.logs import LogsWriter
-from wakeful.ledger.tables.told import ToldReader
 
 _DONE_WITH = (DeliveryStatus.SENT, DeliveryStatus.SUPPRESSED, DeliveryStatus.REJECTED)
 _other = runs.alias("other")
@@ -41,11 +37,13 @@ class RetentionReader(Queries):
         """Oldest first."""
         remembered = [
             it.run_id
-            for it in ToldReader(self._db, self._touched).results(task.id, 1, 0)
+            for it in DeliveredReader(self._db, self._touched).results(task.id, 1, 0)
             if task.spec.prompt
         ]
         remembered += (
-            [last.id] if (last := ToldReader(self._db, self._touched).last_success(task.id)) else []
+            [last.id]
+            if (last := DeliveredReader(self._db, self._touched).last_success(task.id))
+            else []
         )
         needed = _needed(task, limits.now, remembered)
         query = select(runs.c.id).where(_beyond(task, limits), ~needed)
@@ -61,7 +59,7 @@ class RetentionReader(Queries):
 
 class RetentionWriter(RetentionReader):
     def forget(self, run_ids: list[str]) -> list[str]:
-        """Gives the sessions that went with them."""
+        """Delete the runs. Gives the sessions that were deleted with them."""
         theirs = runs.c.id.in_(run_ids)
         used = set(self._db.execute(select(runs.c.session_id).where(theirs)).scalars()) - {None}
         for run_id in run_ids:

@@ -10,14 +10,18 @@ from sqlalchemy import delete, exists, func, insert, select, update
 from wakeful.domain.review import RECENT, ReviewChange
 from wakeful.domain.run import LIVE
 from wakeful.domain.task import Task
-from wakeful.ledger.schema.callers import changes
-from wakeful.ledger.schema.memory import records
-from wakeful.ledger.schema.runs import runs
-from wakeful.ledger.schema.sessions import entries, sessions
-from wakeful.ledger.schema.things import outsider_runs, review_changes, reviews
-from wakeful.ledger.schema.things import review_marks as marks
-from wakeful.ledger.tables import Queries
-from wakeful.ledger.tables.pages import Page, newest_first
+from wakeful.ledger.schema import (
+    changes,
+    entries,
+    outsider_runs,
+    records,
+    review_changes,
+    reviews,
+    runs,
+    sessions,
+)
+from wakeful.ledger.schema import review_marks as marks
+from wakeful.ledger.tables import Page, Queries, newest_first
 
 _NOT_A_REVIEWS = ~exists().where(reviews.c.task_id == sessions.c.task_id)
 

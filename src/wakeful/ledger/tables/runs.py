@@ -20,11 +20,8 @@ from sqlalchemy import (
 from wakeful.domain import connections
 from wakeful.domain.run import LIVE, RUN_MOVES, Cause, Result, Run, RunStatus, Usage
 from wakeful.domain.types import Problem
-from wakeful.ledger.schema.runs import runs
-from wakeful.ledger.schema.sessions import sessions
-from wakeful.ledger.schema.tasks import tasks
-from wakeful.ledger.tables import Queries, require_move
-from wakeful.ledger.tables.pages import Page, newest_first
+from wakeful.ledger.schema import runs, sessions, tasks
+from wakeful.ledger.tables import Page, Queries, newest_first, require_move
 
 _WHOLE = select(runs)
 BRIEF = select(*(c for c in runs.c if c is not runs.c.output), null().label("output"))
@@ -107,7 +104,7 @@ class RunsReader(Queries):
         return self._db.execute(_NEXT_RETRY, {"now": now}).scalar()
 
     def last_executed(self, task_id: str) -> Run | None:
-        """Trials do not count."""
+        """The task's latest run that completed or failed. Trials do not count."""
         found = (
             self._one(_LATEST_WITH, task_id=task_id, status=status)
             for status in (RunStatus.COMPLETED, RunStatus.FAILED)
@@ -186,12 +183,12 @@ class RunsWriter(RunsReader):
         return self._db.execute(_PROGRESS, ours | _columns(run)).rowcount == 1
 
     def free_slots(self, task_id: str, after: datetime) -> None:
-        """The rows stay in the history, but no longer hold their slots."""
+        """Let later slots run again. Their rows stay in the history."""
         later = update(runs).where(runs.c.task_id == task_id, runs.c.slot > after)
         self._db.execute(later.values(slot=None))
 
     def withdraw(self, run_id: str) -> None:
-        """Take back a turn that nobody asked for by name, and that has not started."""
+        """Delete a queued turn that no caller is waiting for."""
         self._touched.add(run_id)
         self._db.execute(delete(runs).where(runs.c.id == run_id, _QUEUED))
 
@@ -201,17 +198,8 @@ _PLAIN = (
     *("message", "about", "goal_id", "lock", "worktree"),
     *("task_id", "runtime", "scheduled_at", "count", "through", "covers_from", "retry_of"),
     *("ready_at", "offline_since", "started_at", "finished_at"),
-    *(
-        "slot",
-        "by_hand",
-        "delivers",
-        "notifies",
-        "digests",
-        "session_id",
-        "model",
-        "host",
-        "output",
-    ),
+    *("slot", "by_hand", "delivers", "notifies", "digests"),
+    *("session_id", "model", "host", "output"),
 )
 
 

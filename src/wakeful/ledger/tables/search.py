@@ -1,4 +1,8 @@
-"""Full-text search: FTS5 on SQLite and GIN on PostgreSQL, over the same terms."""
+"""Full-text search: FTS5 on SQLite and GIN on PostgreSQL.
+
+Text is split into terms here, so that both databases agree, in any language.
+
+"""
 
 import json
 import math
@@ -9,9 +13,9 @@ from typing import Literal, get_args
 from sqlalchemy import Connection, bindparam, delete, insert, select, text
 
 from wakeful.domain.ids import digest
-from wakeful.ledger.schema.memory import search_terms
+from wakeful.ledger.schema import search_terms
 from wakeful.ledger.tables import Queries
-from wakeful.ledger.tables.words import telling_terms, terms_asked, terms_of
+from wakeful.ledger.tables.words import key_terms, required_terms, terms_of
 
 Kind = Literal["message", "memory", "record"]
 
@@ -50,7 +54,7 @@ class SearchReader(Queries):
             query = (
                 f"{query[:_QUERY_END].rsplit(' ', 1)[0]} {query[-_QUERY_END:].split(' ', 1)[-1]}"
             )
-        terms = _marked(kind, (any_word and telling_terms(query)) or terms_asked(query))
+        terms = _marked(kind, (any_word and key_terms(query)) or required_terms(query))
         if not terms:
             return []
         if len(terms) > _MOST_TERMS:  # A long prompt says what it is about at its start or its end.
@@ -100,7 +104,7 @@ def _row(kind: Kind, key: int) -> int:
 
 
 def _marked(kind: Kind, terms: list[str]) -> list[str]:
-    """Each kind has terms of its own, so that many messages do not slow a search of memories."""
+    """Prefix terms by kind, so that many messages do not slow a search of memories."""
     mark = str(_NUMBERS[kind])
     return [mark + term for term in terms]
 

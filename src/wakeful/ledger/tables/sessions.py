@@ -1,4 +1,4 @@
-"""Sessions, and what their runtimes keep of them."""
+"""Agents, and what is said to them: sessions, goals and tasks' comments."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -6,22 +6,45 @@ from typing import Any
 
 from sqlalchemy import bindparam, delete, exists, insert, or_, select, update
 
+from wakeful.domain.agent import Agent
+from wakeful.domain.comment import Comment
+from wakeful.domain.goal import OPEN, Goal
 from wakeful.domain.session import Session, SessionSettings
-from wakeful.ledger.schema.runs import runs
-from wakeful.ledger.schema.sessions import entries, sessions
-from wakeful.ledger.schema.tasks import tasks
-from wakeful.ledger.tables import Queries
-from wakeful.ledger.tables.pages import Page, newest_first
+from wakeful.ledger.schema import agents, comments, entries, goals, runs, sessions, tasks
+from wakeful.ledger.tables import Page, Queries, newest_first
+
+_AGENT = select(agents.c.body).where(agents.c.id == bindparam("id"))
+
+
+class AgentsReader(Queries):
+    def get(self, agent_id: str) -> Agent | None:
+        body = self._db.execute(_AGENT, {"id": agent_id}).scalar()
+        return Agent.model_validate_json(body) if body else None
+
+    def all(self, among: Collection[str] | None = None) -> list[Agent]:
+        query = select(agents.c.body)
+        bodies = self._db.execute(query if among is None else query.where(agents.c.id.in_(among)))
+        return list(map(Agent.model_validate_json, bodies.scalars()))
+
+    def page(
+        self, limit: int, cursor: int | None, *, archived: bool, among: Collection[str] | None
+    ) -> Page[Agent]:
+        query = select(agents).where(agents.c.archived == archived)
+        query = query if among is None else query.where(agents.c.id.in_(among))
+        found = newest_first(self._db, query, limit, cursor)
+        return Page([Agent.model_validate_json(row.body) for row in found.items], found.next_cursor)
+
+
+class AgentsWriter(AgentsReader):
+    def save(self, agent: Agent) -> None:
+        row = {"archived": agent.archived_at is not None, "body": agent.model_dump_json()}
+        if not self._db.execute(update(agents).where(agents.c.id == agent.agent_id), row).rowcount:
+            self._db.execute(insert(agents), {"id": agent.agent_id, **row})
+
 
 _PLAIN = (
-    "id",
-    "title",
-    "agent_id",
-    "task_id",
-    "opened_by",
-    "created_at",
-    "updated_at",
-    "archived_at",
+    *("id", "title", "agent_id", "task_id", "opened_by"),
+    *("created_at", "updated_at", "archived_at"),
 )
 _SELECT = select(*(column for column in sessions.c if column is not sessions.c.history))
 _THIS = sessions.c.id == bindparam("session")
@@ -37,7 +60,7 @@ class SessionsReader(Queries):
 
     def get(self, session_id: str) -> Session | None:
         row = self._db.execute(_GET, {"session": session_id}).first()
-        return _load(row) if row else None
+        return _load_session(row) if row else None
 
     def titles(self, session_ids: Collection[str]) -> dict[str, str]:
         query = select(sessions.c.id, sessions.c.title).where(sessions.c.id.in_(session_ids))
@@ -49,7 +72,7 @@ class SessionsReader(Queries):
             runs.c.task_id == task_id, runs.c.started_at.is_not(None)
         )
         row = self._db.execute(query.order_by(runs.c.seq.desc()).limit(1)).first()
-        return _load(row) if row else None
+        return _load_session(row) if row else None
 
     def page(
         self,
@@ -66,10 +89,10 @@ class SessionsReader(Queries):
         chosen = [columns[name] == value for name, value in having.items() if value]
         chosen += [sessions.c.task_id.is_(None)] * no_tasks
         found = newest_first(self._db, _SELECT.where(*chosen, *more), limit, cursor)
-        return Page([_load(row) for row in found.items], found.next_cursor)
+        return Page([_load_session(row) for row in found.items], found.next_cursor)
 
     def conversations(self, limit: int, cursor: int | None, **having: str | None) -> Page[Session]:
-        """Like `page`, but only those in which no task has or had a part, or was drafted."""
+        """Like `page`, without the sessions that a task has used, or that drafted one."""
         by_task = or_(runs.c.task_id.is_not(None), runs.c.about.is_not(None))
         return self.page(
             limit,
@@ -100,7 +123,7 @@ class SessionsWriter(SessionsReader):
         self._db.execute(_UPDATE, {"session": session_id, "history": history})
 
     def delete(self, **having: str) -> list[str]:
-        """With their transcripts, goals and turns. A task's own runs stay. Gives their ids."""
+        """Delete them with their transcripts, goals and turns, but no task's runs. Gives ids."""
         chosen = [sessions.c[name] == value for name, value in having.items()]
         theirs = runs.c.session_id.in_(select(sessions.c.id).where(*chosen))
         self._db.execute(delete(runs).where(theirs, runs.c.task_id.is_(None)))
@@ -114,6 +137,74 @@ def _settings_columns(settings: SessionSettings) -> dict[str, str | None]:
     return {"profile": settings.profile, "drafting": settings.drafting, "spec": whole}
 
 
-def _load(row: Any) -> Session:
+def _load_session(row: Any) -> Session:
     plain = {name: getattr(row, name) for name in _PLAIN}
     return Session(settings=SessionSettings.model_validate_json(row.spec), **plain)
+
+
+_OPEN_IN = select(goals.c.body).where(goals.c.open_in == bindparam("session"))
+
+
+class GoalsReader(Queries):
+    def get(self, goal_id: str) -> Goal | None:
+        return _load_goal(
+            self._db.execute(select(goals.c.body).where(goals.c.id == goal_id)).scalar()
+        )
+
+    def open_in(self, session_id: str) -> Goal | None:
+        return _load_goal(self._db.execute(_OPEN_IN, {"session": session_id}).scalar())
+
+    def page(self, limit: int, cursor: int | None, **having: str | None) -> Page[Goal]:
+        chosen = (goals.c[name] == value for name, value in having.items() if value)
+        found = newest_first(self._db, select(goals).where(*chosen), limit, cursor)
+        return Page([Goal.model_validate_json(row.body) for row in found.items], found.next_cursor)
+
+
+class GoalsWriter(GoalsReader):
+    def save(self, goal: Goal) -> None:
+        open_in = goal.session_id if goal.status in OPEN else None
+        row = {"status": goal.status, "open_in": open_in, "body": goal.model_dump_json()}
+        if not self._db.execute(update(goals).where(goals.c.id == goal.id), row).rowcount:
+            self._db.execute(insert(goals), {"id": goal.id, "session_id": goal.session_id, **row})
+
+
+def _load_goal(body: str | None) -> Goal | None:
+    return Goal.model_validate_json(body) if body else None
+
+
+_WAITING = select(comments).where(
+    comments.c.task_id == bindparam("task"), comments.c.run_id.is_(None)
+)
+_WAITING = _WAITING.order_by(comments.c.seq).limit(20)
+
+
+class CommentsReader(Queries):
+    def get(self, comment_id: str) -> Comment | None:
+        row = self._db.execute(select(comments).where(comments.c.id == comment_id)).first()
+        return _load_comment(row) if row else None
+
+    def waiting(self, task_id: str) -> list[Comment]:
+        return [_load_comment(row) for row in self._db.execute(_WAITING, {"task": task_id})]
+
+    def page(self, task_id: str, limit: int, cursor: int | None) -> Page[Comment]:
+        query = select(comments).where(comments.c.task_id == task_id)
+        found = newest_first(self._db, query, limit, cursor)
+        return Page([_load_comment(row) for row in found.items], found.next_cursor)
+
+
+class CommentsWriter(CommentsReader):
+    def add(self, comment: Comment) -> None:
+        self._db.execute(insert(comments), dict(comment))
+
+    def mark_given(self, comment_ids: list[str], run_id: str, session_id: str | None) -> None:
+        given = update(comments).where(comments.c.id.in_(comment_ids))
+        self._db.execute(given.values(run_id=run_id, session_id=session_id))
+
+    def put_back(self, run_id: str) -> None:
+        """Let the comments of a run that reached no model wait for the task's next run."""
+        unheard = update(comments).where(comments.c.run_id == run_id)
+        self._db.execute(unheard.values(run_id=None, session_id=None))
+
+
+def _load_comment(row: Any) -> Comment:
+    return Comment(**{name: getattr(row, name) for name in Comment.model_fields})

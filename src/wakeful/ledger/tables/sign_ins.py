@@ -6,8 +6,7 @@ from typing import Literal
 from sqlalchemy import bindparam, delete, insert, select
 
 from wakeful.domain.token import Token
-from wakeful.ledger.schema.browser import sign_ins
-from wakeful.ledger.schema.callers import tokens
+from wakeful.ledger.schema import sign_ins, tokens
 from wakeful.ledger.tables import Queries
 
 Kind = Literal["link", "cookie"]
@@ -21,6 +20,8 @@ _HOLDER = _HOLDER.outerjoin(tokens, tokens.c.id == sign_ins.c.holder)
 
 
 class SignInsReader(Queries):
+    """One-time links and browsers' cookies, by their fingerprints."""
+
     def holder(self, fingerprint: str, kind: Kind, now: datetime) -> Token | str | None:
         """The token that it stands for, or else the text that it was stored with."""
         row = self._db.execute(_HOLDER, {"shown": fingerprint, "kind": kind, "now": now}).first()

@@ -9,8 +9,7 @@ from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select
 from wakeful.domain.batches import in_batches
 from wakeful.domain.ids import digest
 from wakeful.domain.task import TaskStatus
-from wakeful.ledger.schema.sources import task_sources
-from wakeful.ledger.schema.tasks import tasks
+from wakeful.ledger.schema import task_sources, tasks
 from wakeful.ledger.tables import Queries
 
 _COLUMNS = task_sources.c
@@ -32,7 +31,7 @@ class Provenance:
     spec_digest: str | None = None
 
 
-class SourcesReader(Queries):
+class ProvenanceReader(Queries):
     def of(self, source: str, keys: Iterable[str] | None = None) -> dict[str, Provenance]:
         """By key: all of a source's, or those with these keys."""
         ours = _COLUMNS.source == source
@@ -61,7 +60,7 @@ class SourcesReader(Queries):
         ]
 
 
-class SourcesWriter(SourcesReader):
+class ProvenanceWriter(ProvenanceReader):
     def add(self, provenances: Iterable[Provenance]) -> None:
         names = _COLUMNS.keys()
         for part in in_batches(provenances):

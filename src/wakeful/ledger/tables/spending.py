@@ -15,7 +15,7 @@ from sqlalchemy import (
     update,
 )
 
-from wakeful.ledger.schema.spending import SUMMED, spending
+from wakeful.ledger.schema import SUMMED, spending
 from wakeful.ledger.tables import Queries
 
 _KEYS = ("day", "spender", "model")

@@ -1,4 +1,8 @@
-"""Many tasks at once. Their rows are made beforehand, since the one writer also starts runs."""
+"""Many tasks at once, and the file or job that each applied or imported task came from.
+
+A batch's rows are made before its transaction, since the one writer also starts runs.
+
+"""
 
 import json
 from collections.abc import Collection, Iterable
@@ -13,10 +17,8 @@ from wakeful.domain.ids import digest
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.ledger.columns import AnyText
-from wakeful.ledger.schema.shortcuts import has_shortcuts
-from wakeful.ledger.schema.tasks import task_changes, task_tags, tasks
-from wakeful.ledger.tables import Queries
-from wakeful.ledger.tables.pages import Page, newest_first
+from wakeful.ledger.schema import has_shortcuts, task_changes, task_tags, tasks
+from wakeful.ledger.tables import Page, Queries, newest_first
 from wakeful.ledger.tables.tasks import SELECT_TASKS, definition_columns, load_task, state_columns
 
 # SQLite writes its text index out after each statement, so these change a whole part in one.
@@ -51,7 +53,7 @@ class Seen:
 
 
 def spec_digest(spec: TaskSpec) -> str:
-    """What a Provenance's will be, once this spec is stored."""
+    """The `Provenance.spec_digest` that this spec will have once it is stored."""
     return digest(spec.model_dump_json())
 
 
@@ -71,7 +73,7 @@ class TaskBatchesReader(Queries):
         return found
 
     def oldest_lacks(self, key: str) -> bool:
-        """Whether its spec was stored before specs had this key."""
+        """Whether the oldest task's spec was stored before specs had this key."""
         return bool(self._db.execute(select(_lacks(key)).order_by(tasks.c.seq).limit(1)).scalar())
 
     def lacking(self, key: str, limit: int, cursor: int | None) -> Page[Task]:
@@ -85,7 +87,7 @@ class TaskBatchesReader(Queries):
 
 class TaskBatchesWriter(TaskBatchesReader):
     def restate(self, batch: Iterable[Task]) -> None:
-        """Store specs that have changed in nothing that has a column of its own."""
+        """Store specs whose changes affect no other column."""
         if rows := [{"task": it.id, "spec": it.spec.model_dump_json()} for it in batch]:
             self._db.execute(update(tasks).where(tasks.c.id == bindparam("task")), rows)
 

@@ -1,4 +1,4 @@
-"""Which tasks a list is of, as SQL."""
+"""The conditions that choose which tasks a list shows."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -9,9 +9,7 @@ from sqlalchemy import ColumnElement, Connection, column, func, or_, select
 
 from wakeful.domain.task import TaskStatus
 from wakeful.ledger.columns import AnyText
-from wakeful.ledger.schema.browser import news
-from wakeful.ledger.schema.shortcuts import has_shortcuts, task_counts, task_trigrams
-from wakeful.ledger.schema.tasks import task_tags, tasks
+from wakeful.ledger.schema import has_shortcuts, news, task_counts, task_tags, task_trigrams, tasks
 
 IS_ENABLED = tasks.c.status + "" == TaskStatus.RUNNING
 """Most tasks are, so any other index is better. Adding "" keeps SQLite out of that of status."""
@@ -79,7 +77,7 @@ class Filter:
         return or_(workspace == self.within, func.substr(workspace, 1, len(below)) == below)
 
     def shortcuts(self, db: Connection) -> Iterator[ColumnElement[bool]]:
-        """Conditions that keep out no more than the others do, but lead SQLite to an index."""
+        """Redundant conditions that lead SQLite to an index."""
         if not has_shortcuts(db):
             return
         if self.text and (likely := _likely_to_hold(db, self.text)) is not None:

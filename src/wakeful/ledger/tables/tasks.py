@@ -20,10 +20,8 @@ from wakeful.domain.schedule import Schedule
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.trigger_state import TriggerState
-from wakeful.ledger.schema.shortcuts import has_shortcuts, task_counts
-from wakeful.ledger.schema.tasks import task_changes, task_tags, tasks
-from wakeful.ledger.tables import Queries
-from wakeful.ledger.tables.pages import Page, newest_first
+from wakeful.ledger.schema import has_shortcuts, task_changes, task_counts, task_tags, tasks
+from wakeful.ledger.tables import Page, Queries, newest_first
 from wakeful.ledger.tables.task_filter import ANY, IS_ENABLED, Filter
 
 UNREADABLE = (
@@ -51,7 +49,7 @@ _ONE_BY_ONE = select(
 
 @dataclass(frozen=True)
 class Change:
-    """How a task stood from some time on."""
+    """A task's status and schedule from some time on."""
 
     at: datetime
     status: TaskStatus
@@ -130,7 +128,7 @@ class TasksReader(Queries):
         return self._db.execute(select(func.count()).select_from(tasks).where(*chosen)).scalar_one()
 
     def count_elsewhere(self, which: Filter) -> int:
-        """Those that only the filter's folder keeps out."""
+        """How many tasks match the filter in all but its folder."""
         rest, counted = replace(which, within=None), self._counted
         if rest != Filter(which.status, archived=which.archived):
             return self.count(rest, ~which.holds(tasks.c.workspace))

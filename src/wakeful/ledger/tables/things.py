@@ -8,14 +8,9 @@ from typing import Any
 from sqlalchemy import delete, exists, func, insert, or_, select, update
 
 from wakeful.domain.thing import ACTIVE_FOR, LinkKind, Thing, ThingLink, ThingStatus
-from wakeful.ledger.schema.memory import records
-from wakeful.ledger.schema.runs import runs
-from wakeful.ledger.schema.sessions import sessions
-from wakeful.ledger.schema.tasks import tasks
-from wakeful.ledger.schema.things import thing_links as links
-from wakeful.ledger.schema.things import things
-from wakeful.ledger.tables import Queries
-from wakeful.ledger.tables.pages import Page, newest_first
+from wakeful.ledger.schema import records, runs, sessions, tasks, things
+from wakeful.ledger.schema import thing_links as links
+from wakeful.ledger.tables import Page, Queries, newest_first
 
 _KINDS: tuple[LinkKind, ...] = ("session", "record", "run")
 _LONGEST_TITLE = 120

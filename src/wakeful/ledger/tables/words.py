@@ -21,18 +21,18 @@ _FILLER_WORDS = """
 
 
 def terms_of(text: str) -> list[str]:
-    """What a text is found by."""
+    """The terms under which a text is indexed."""
     return _terms(text, with_characters=True)
 
 
-def terms_asked(query: str) -> list[str]:
-    """What a text must hold to match the query."""
+def required_terms(query: str) -> list[str]:
+    """The terms that a text must hold to match the query."""
     return _terms(query, with_characters=False)
 
 
-def telling_terms(query: str) -> list[str]:
+def key_terms(query: str) -> list[str]:
     """The terms that say what a query is about."""
-    return [term for term in terms_asked(query) if term not in _FILLERS]
+    return [term for term in required_terms(query) if term not in _FILLERS]
 
 
 def snippet(text: str, query: str) -> str:
@@ -41,7 +41,7 @@ def snippet(text: str, query: str) -> str:
     folded = _fold(line)
     patterns = (
         rf"(?<![a-z0-9]){term}s?(?![a-z0-9])" if term.isascii() else term
-        for term in terms_asked(query[:1000])
+        for term in required_terms(query[:1000])
     )
     found = re.search("|".join(patterns), folded)
     place = found.start() if found else 0
@@ -73,4 +73,4 @@ def _fold(text: str) -> str:
     return unicodedata.normalize("NFC", bare)
 
 
-_FILLERS = frozenset(terms_asked(_FILLER_WORDS))
+_FILLERS = frozenset(required_terms(_FILLER_WORDS))

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from wakeful.ledger.schema.memory import create_text_index
+from wakeful.ledger.schema import create_text_index
 
 revision = "0002"
 down_revision = "0001"

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from alembic import op
 
 from wakeful.ledger.columns import Moment
-from wakeful.ledger.schema.shortcuts import create_shortcuts
+from wakeful.ledger.schema import create_shortcuts
 
 revision = "0009"
 down_revision = "0008"

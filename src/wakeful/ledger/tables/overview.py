@@ -1,17 +1,15 @@
-"""All tasks at a glance, or those of some agents: how many, which are busy, and which are next."""
+"""Queries across all tasks, for the overview, metrics, `doctor` and `restore`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, func, or_, select
 
 from wakeful.domain.delivery import DeliveryStatus
+from wakeful.domain.goal import GoalStatus
 from wakeful.domain.run import RunStatus
-from wakeful.ledger.schema.deliveries import deliveries
-from wakeful.ledger.schema.runs import runs
-from wakeful.ledger.schema.spending import spending
-from wakeful.ledger.schema.tasks import task_tags, tasks
+from wakeful.ledger.schema import deliveries, goals, runs, spending, task_tags, tasks, uptime
 from wakeful.ledger.tables import Queries
 from wakeful.ledger.tables.task_filter import Filter
 
@@ -20,7 +18,9 @@ _MOST_TAGS = 100
 _UNDECIDED = (DeliveryStatus.HELD, DeliveryStatus.UNKNOWN, DeliveryStatus.FAILED)
 
 
-class OutlookReader(Queries):
+class OverviewReader(Queries):
+    """All tasks, or those of some agents: which are busy, and which are next."""
+
     def tags(self, agents: Agents) -> list[str]:
         query = select(task_tags.c.tag).distinct().order_by(task_tags.c.tag).limit(_MOST_TAGS)
         query = query if agents is None else query.join(tasks).where(*_of(agents))
@@ -67,3 +67,44 @@ class OutlookReader(Queries):
 
 def _of(agents: Agents) -> list[ColumnElement[bool]]:
     return list(Filter(archived=True, agents=agents).conditions())
+
+
+_COUNTED = select(
+    *runs.c["seq", "id", "task_id", "cause", "status", "result_status", "count", "through"],
+    *runs.c["scheduled_at", "started_at", "finished_at", "model"],
+    *runs.c["input_tokens", "output_tokens", "cost_usd"],
+)
+
+
+class StatsReader(Queries):
+    """What metrics, `doctor` and `restore` ask of the ledger as a whole."""
+
+    def runs_after(self, seq: int, since: datetime, limit: int) -> Sequence[Any]:
+        """Oldest first, leaving out those that ended before `since`."""
+        recent = or_(runs.c.finished_at.is_(None), runs.c.finished_at >= since)
+        query = _COUNTED.where(runs.c.seq > seq, recent).order_by(runs.c.seq).limit(limit)
+        return self._db.execute(query).all()
+
+    def runs_among(self, run_ids: Collection[str]) -> Sequence[Any]:
+        return self._db.execute(_COUNTED.where(runs.c.id.in_(run_ids))).all()
+
+    def newest_run(self) -> int:
+        return self._db.execute(select(func.max(runs.c.seq))).scalar() or 0
+
+    def queued_since(self) -> datetime | None:
+        oldest = select(func.min(runs.c.scheduled_at)).where(runs.c.status == RunStatus.QUEUED)
+        return self._db.execute(oldest).scalar()
+
+    def last_awake(self) -> datetime | None:
+        return self._db.execute(select(func.max(uptime.c.seen_at))).scalar()
+
+    def queued_runs(self) -> Sequence[str]:
+        query = select(runs.c.id).where(runs.c.status == RunStatus.QUEUED)
+        return self._db.execute(query).scalars().all()
+
+    def sessions_with_active_goals(self) -> Sequence[str]:
+        query = select(goals.c.session_id).where(goals.c.status == GoalStatus.ACTIVE)
+        return self._db.execute(query).scalars().all()
+
+    def first_unclaimed_slot(self) -> datetime | None:
+        return self._db.execute(select(func.min(tasks.c.next_slot))).scalar()
