@@ -262,7 +262,7 @@ async def test_a_refusal_by_the_host_names_the_line_of_its_key(agent_world):
         *("tz: Mars", "at: soon", "at: 2020-01-01", "deadline: 2020-01-01", "every: 1s"),
         *("cron: 61 * * * *", "jitter: 5m", "tools: x", "deliver: pager", "after-task: nobody"),
         *("profile: nobody", "session: ses_1", "budget: lots", "secret: a-b"),
-        *("workspace: agent_0123456789ab", "watch-url: ftp://a.example", "allow-host: a/b!"),
+        *("workspace: agent_0123456789ab", "watch-url: ftp://a.example", "allow-host: $(x)"),
         *("active-hours: never", "model: half"),
     ]
     for number, fault in enumerate(faults):
