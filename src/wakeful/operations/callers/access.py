@@ -17,7 +17,6 @@ _CHANGED_BY: dict[str, Scope] = {
     **dict.fromkeys(("session", "goal"), "sessions"),
     "record": "records",
 }
-_ADMINS_ALONE = {"task draft", "task discuss", "task confirm", "session delete"}  # TEMPORARY
 _NEEDED_BY_ALL = {"status", "agent", "runtime"}
 _READABLE = {"usage", "delivery", "memory", "profile", "skill", "thing"}
 _TAKE_AN_ID = ("task", "notebook", "run", "session", "goal", "agent")
@@ -42,7 +41,7 @@ def scopes_for(operation: Operation) -> set[Scope]:
     """A token needs any one of these to call the operation."""
     group = operation.name.partition(" ")[0]
     scopes: set[Scope] = {"admin"}
-    if operation.admin_only or operation.name in _ADMINS_ALONE:  # TEMPORARY: the second
+    if operation.admin_only:
         return scopes
     if group in _CHANGED_BY:
         scopes.add(_CHANGED_BY[group])

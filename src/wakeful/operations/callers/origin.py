@@ -60,9 +60,8 @@ def current_workspace(
     return None if str(real) in too_wide and not call.run else str(real), None
 
 
-def managed_workspace(home: Home | Call, name: str) -> str:
+def managed_workspace(home: Home, name: str) -> str:
     """A folder in the home, for a task that has no workspace of its own."""
-    home = home.services[Home] if isinstance(home, Call) else home  # TEMPORARY, with `| Call`
     return os.path.realpath(home.path("workspaces", name))
 
 
@@ -71,7 +70,7 @@ def is_empty_workspace(folder: str) -> bool:
     return Path(folder).match("workspaces/drafting")
 
 
-async def empty_workspace(home: Home | Call) -> str:
+async def empty_workspace(home: Home) -> str:
     """The folder to draft in when the caller's own is no fit workspace."""
     folder = managed_workspace(home, "drafting")
     await asyncio.to_thread(os.makedirs, folder, exist_ok=True)

@@ -382,29 +382,3 @@ async def update(call: Call, given: UpdateTask, authoring: Authoring) -> TaskRep
     if not given.model_fields_set - {"id", "origin"}:
         raise WakefulError("input_invalid", "Nothing to change. Give a flag, or --clear FIELD.")
     return await authoring.update(call, given)
-
-
-# TEMPORARY, to the end of the file
-async def create_task(
-    call: Call, given: AddTask | CreateTask, operation: str, *, enable: bool, id: str | None = None
-) -> TaskReply:
-    return await call.services[Authoring].create(call, given, operation, enable=enable, id=id)
-
-
-def new_task(call: Call, tx: Reader, given: AddTask | CreateTask, now: datetime) -> Task:
-    return call.services[Specs].new_task(call, tx, given, now)
-
-
-def make_managed_workspace(call: Call, task: Task) -> None:
-    call.services[Specs].make_managed_workspace(task)
-
-
-# TEMPORARY, to the end of the file
-def settle_choices(
-    call: Call, tx: Reader, task: Task, given: TaskChoices, now: datetime
-) -> TaskSpec:
-    return call.services[Specs].settle_choices(call, tx, task, given, now)
-
-
-async def vet(call: Call, old: TaskSpec, spec: TaskSpec) -> None:
-    await call.services[Specs].vet(old, spec)

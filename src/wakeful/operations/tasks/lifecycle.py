@@ -4,11 +4,11 @@ from copy import copy
 from datetime import datetime
 
 from wakeful.domain import lifecycle
-from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.task import Task
 from wakeful.domain.types import Model, option
 from wakeful.engine.commands import Commands
+from wakeful.engine.transitions import edit
 from wakeful.errors import WakefulError
-from wakeful.ledger.transaction import Transaction
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.tasks.receipt import Receipts, TaskReply
 from wakeful.operations.tasks.views import NamedTask
@@ -63,17 +63,7 @@ async def rerun(call: Call, given: NamedTask, commands: Commands, receipts: Rece
 
     Its count of executions starts again, and a one-off whose time has passed fires now.
     """
-
-    def rearm(tx: Transaction, task: Task, now: datetime) -> None:
-        # Only a person can say which of two clock readings was the wrong one.
-        if task.is_ahead_of(now):
-            tx.runs.free_slots(task.id, now)
-            tx.checks.forget(task.id, now)
-            task.last_slot, task.status = None, TaskStatus.STOPPED
-            task.anchor = min(task.anchor, now)
-        lifecycle.rerun(task, now)
-
-    return await receipts.after("rerun", await commands.edit(given.id, rearm))
+    return await receipts.after("rerun", await commands.edit(given.id, edit.rerun))
 
 
 @operation(

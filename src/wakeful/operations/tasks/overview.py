@@ -88,8 +88,7 @@ async def overview(
     dispatcher: Dispatcher,
 ) -> Overview:
     """Show what needs you, the latest results, what is running and the next 24 hours."""
-    agents, now = call.agents, call.now()
-    whole = sees_host(call)
+    agents, now, whole = call.agents, call.now(), sees_host(call)
     shares = budget_views(budgets, now)
     trouble = [dispatcher.trouble.message] if dispatcher.trouble else []
     warnings = [*trouble, *engine.warnings()] if whole else []

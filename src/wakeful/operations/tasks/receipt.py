@@ -359,18 +359,3 @@ def _meaning(task: Task, state: ExecutionState) -> str:
     elif task.recheck_at is not None:
         standing = "Blocked until a check succeeds"
     return f"{standing}; {_ACTIVITY[state]}. {task.reason or ''}".strip()
-
-
-# TEMPORARY, to the end of the file
-async def task_reply(engine: Engine, operation: str, task: Task, *, changed: bool) -> TaskReply:
-    return await engine[Receipts].reply(operation, task, changed=changed)
-
-
-def webhook_of(engine: Engine, task: Task) -> Webhook | None:
-    return engine[Receipts].webhook(task)
-
-
-async def warnings_about(
-    engine: Engine, task: Task, around: Surroundings, *, is_new: bool
-) -> list[str]:
-    return await engine[TaskWarnings].about(task, around, is_new=is_new)

@@ -1,6 +1,7 @@
 """Seeing what a confined run changed in its workspace, and putting it back."""
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -121,7 +122,7 @@ class RunChanges:
             undone=found["state"] in ("undone", "redoing"),
             left=found["left"],
             not_kept=found["not_kept"],
-            warnings=_warnings(found),
+            warnings=list(_warnings(found)),
         )
 
     async def restore(self, run_id: str, *, undoes: bool) -> Restored:
@@ -272,17 +273,15 @@ async def redo(call: Call, given: NamedRun, changes: RunChanges) -> Restored:
     return await changes.restore(given.id, undoes=False)
 
 
-def _warnings(found: dict[str, Any]) -> list[str]:
-    warnings: list[str] = []
+def _warnings(found: dict[str, Any]) -> Iterator[str]:
     if others := found.get("overlapping"):
         names = ", ".join(dict.fromkeys(it.partition(".")[0] for it in others))
-        warnings.append(
-            msg("{names} could write there at the same time. Those changes count too.", names=names)
+        yield msg(
+            "{names} could write there at the same time. Those changes count too.", names=names
         )
     if found.get("is_late"):
-        warnings.append(
-            msg("A crash or a full disk delayed the record. Changes until then count as the run's.")
+        yield msg(
+            "A crash or a full disk delayed the record. Changes until then count as the run's."
         )
     if found.get("state") in ("undoing", "redoing"):
-        warnings.append(msg("An undo or a redo was cut off. Repeat it to finish it."))
-    return warnings
+        yield msg("An undo or a redo was cut off. Repeat it to finish it.")

@@ -21,7 +21,6 @@ from wakeful.domain.times import say_time
 from wakeful.domain.trigger_state import TriggerState
 from wakeful.domain.types import Instant, MessageText, Model, option
 from wakeful.engine.dispatcher import Dispatcher
-from wakeful.engine.engine import Engine
 from wakeful.engine.identity import Identity
 from wakeful.errors import msg
 from wakeful.ledger.tables.events import OwedEvents
@@ -269,15 +268,3 @@ def _grants(spec: TaskSpec) -> Iterator[str]:
         msg("Enables the tasks that it makes"): spec.can_schedule,
     }
     return filter(grants.get, grants)
-
-
-def task_view(engine: Engine, task: Task, around: Surroundings) -> TaskView:  # TEMPORARY
-    return engine[TaskViews].of(task, around)
-
-
-def deployment(engine: Engine, spec: TaskSpec) -> Deployment:  # TEMPORARY
-    return describe_deployment(spec, engine[Runtimes])
-
-
-def destination(engine: Engine, spec: TaskSpec) -> Destination:  # TEMPORARY
-    return describe_destination(spec, engine[Routes])
