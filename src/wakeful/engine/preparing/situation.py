@@ -3,12 +3,14 @@
 import json
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 
-from wakeful.agents.briefing import quoted_notes
+from wakeful.agents.briefing import files_that_instruct, quoted_notes
 from wakeful.agents.things import describe, things_in
+from wakeful.config.home import Home
 from wakeful.delivery.routes import Routes
 from wakeful.domain.run import Cause
-from wakeful.domain.spec import TaskSpec
+from wakeful.domain.spec import OUTSIDE_CAUSES, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.thing import might_mention
 from wakeful.domain.times import say_time
@@ -16,6 +18,8 @@ from wakeful.engine.preparing.worktree import Worktree
 from wakeful.engine.transitions.start import Started
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader, Transaction
+from wakeful.runtimes.protocol import Author, Authorship
+from wakeful.sandbox.changes.journal import Journal
 
 MOST_RESULTS = 10
 LONGEST_RESULT = 32_000
@@ -118,3 +122,32 @@ async def bring_in_things(ledger: Ledger, started: Started, now: datetime) -> st
         return quoted_notes({"things": told})
 
     return await ledger.write(write)
+
+
+def authorship(home: Home, started: Started, *, has_history: bool) -> Authorship:
+    person: Author = "outsider" if started.has_outsider else "owner"
+    by_run = started.task is not None and started.task.spec.run_worded
+    message: Author = "another run" if by_run else person
+    if started.run.cause is Cause.GOAL and has_history:  # An earlier turn may have set the goal.
+        message = "outsider" if started.has_outsider else "this session"
+    earlier = filter(None, (started.last_success, started.last_run))
+    return Authorship(
+        message=message,
+        comments=[(person, it.body) for it in started.comments],
+        evidence=_evidence_author(started, by_run),
+        usual_hosts=[host for run in earlier for host in run.chosen_hosts],
+        briefing_was_edited=partial(_was_edited, home, started.spec),
+    )
+
+
+def _evidence_author(started: Started, by_run: bool) -> Author:
+    """Who wrote the evidence. A run can make its own detector, file or task say anything."""
+    spec, cause = started.spec, started.run.cause
+    if (spec.watch and spec.watch.kind in ("url", "feed")) or cause in OUTSIDE_CAUSES:
+        return "outsider"
+    return "another run" if by_run or spec.confined else "outsider"
+
+
+def _was_edited(home: Home, spec: TaskSpec) -> bool:
+    journal = Journal(home)
+    return not journal.is_empty and bool(journal.unapproved(files_that_instruct(home, spec)))

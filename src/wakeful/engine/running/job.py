@@ -21,9 +21,8 @@ from wakeful.domain.times import format_time
 from wakeful.engine.clock import Clock
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.identity import Identity
-from wakeful.engine.preparing.authorship import authorship
 from wakeful.engine.preparing.preflight import Preflight, Provision
-from wakeful.engine.preparing.situation import bring_in_things, sent_lately, situation
+from wakeful.engine.preparing.situation import authorship, bring_in_things, sent_lately, situation
 from wakeful.engine.preparing.worktree import Worktree
 from wakeful.engine.running.live import LiveRun
 from wakeful.engine.transitions.start import Started, missing_session

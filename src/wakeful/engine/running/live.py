@@ -1,16 +1,224 @@
-"""The runs that are working on this host."""
+"""The runs that are working on this host, and the storing of their logs and usage."""
 
 import asyncio
+import logging
 import secrets
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 
-from wakeful.domain.run import OpenQuestion, Outcome
+from wakeful.config.masking import Masker
+from wakeful.delivery.routes import Routes
+from wakeful.domain.connections import LONGEST_HOST, MOST_OF_EACH, Connection, with_connection
+from wakeful.domain.run import Entry, OpenQuestion, Outcome, Role, Usage
+from wakeful.domain.session import Session, SessionSettings
+from wakeful.domain.silence import without_markers
+from wakeful.domain.types import new_id
+from wakeful.engine.budgets import Budgets, Meter, Write
+from wakeful.engine.clock import Clock, Wakeup
 from wakeful.engine.preparing.worktree import Worktree
-from wakeful.engine.running.recorder import RunRecorder
+from wakeful.engine.transitions.edit import exit_from_run
 from wakeful.engine.transitions.start import Started
 from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.transaction import Transaction
 from wakeful.processes.scope import Scope
+from wakeful.runtimes.answer.tracker import readable
 from wakeful.sandbox.run import Sandbox
+
+log = logging.getLogger(__name__)
+
+_TRY_STORING_AGAIN = 1.0
+
+
+@dataclass(frozen=True)
+class Asked:
+    text: str
+    options: list[str]
+    answer: asyncio.Future[int]
+
+
+class RunRecorder:
+    """Stores a live run's log. Whatever arrives during one write shares the next."""
+
+    def __init__(
+        self,
+        started: Started,
+        ledger: Ledger,
+        clock: Clock,
+        routes: Routes,
+        budgets: Budgets,
+        wakeup: Wakeup,
+    ) -> None:
+        self._ledger, self._clock, self._routes, self._wakeup = ledger, clock, routes, wakeup
+        self._started = started
+        self.run = started.run
+        self.spec = started.spec
+        self.mask = Masker(())
+        self.question: Asked | None = None
+        self._session: Session | None = None
+        self._history: str | None = None
+        self._meter = Meter(budgets, clock, routes, started)
+        self._charges: list[Write] = []
+        self._entries: list[Entry] = []
+        self._pieces: list[str] = []
+        self._acted_is_stored = started.run.acted
+        self._has_dropped_hosts = False
+        self._behind = False
+        self._flushing: asyncio.Task[None] | None = None
+
+    def open_session(self) -> None:
+        run, task, now = self.run, self._started.task, self._clock.now()
+        # A session that a task owns follows the task. Any other keeps its own configuration.
+        if task is not None and (self._started.is_trial or not task.spec.is_bound):
+            self._session = Session(
+                id=run.session_id or new_id("ses"),
+                title=f"Schedule: {task.spec.name}",
+                settings=SessionSettings.of_task(self.spec),
+                agent_id=task.agent_id,
+                task_id=task.id,
+                opened_by=None if run.session_id else run.id,
+                created_at=now,
+                updated_at=now,
+            )
+            run.session_id = self._session.id
+        self.log("user", self.spec.prompt or "")
+
+    def keep_history(self, history: str) -> None:
+        self._history = history
+        self._flush()
+
+    def note_worktree(self, folder: str | None) -> None:
+        self.run.worktree = folder
+        self._flush()
+
+    def note_connection(self, host: str, allowed: bool) -> None:
+        known = self.run.connections
+        new = Connection(host=self.mask.in_any_case(host)[:LONGEST_HOST], allowed=allowed)
+        if new in known:
+            return
+        self.run.connections = with_connection(known, new)
+        if len(self.run.connections) == len(known) and not self._has_dropped_hosts:
+            self._has_dropped_hosts = True
+            self.log(
+                "note", f"Only {MOST_OF_EACH} allowed and {MOST_OF_EACH} refused hosts are kept."
+            )
+        self._flush()
+
+    def hear(self, piece: str) -> None:
+        self._pieces.append(piece)
+
+    @property
+    def arriving(self) -> str:
+        """The reply so far, without an end that may turn out to begin a secret."""
+        return self.mask.split(without_markers(readable("".join(self._pieces))))[0]
+
+    def log(self, role: Role, text: str) -> Awaitable[object]:
+        self._pieces = []
+        self._entries.append(Entry(at=self._clock.now(), role=role, text=self.mask(text)))
+        return asyncio.shield(self._flush())
+
+    def require_budget(self) -> None:
+        self._meter.require_room()
+
+    def spend(self, model: str, usage: Usage) -> None:
+        self.run.model, self.run.usage = model, usage
+        store, warnings = self._meter.charge(model, usage)
+        self._charges.append(store)
+        for warning in warnings:
+            self.log("note", warning)
+        self._flush()
+
+    async def about_to_act(self) -> None:
+        """Mark the run as having acted. One with news waits, or a crash could repeat the act."""
+        self.run.acted = True
+        while self._started.evidence and not self._acted_is_stored:
+            await asyncio.shield(self._flush())
+            if not self._acted_is_stored:
+                await asyncio.sleep(_TRY_STORING_AGAIN)
+
+    async def exit_task(self, reason: str) -> None:
+        if self._started.is_trial:
+            self.log("note", "A real run would have ended the task here. A trial does not.")
+            return
+        reason = self.mask(reason)
+        await self._ledger.write(
+            lambda tx: exit_from_run(tx, self._clock, self._routes, self.run, reason)
+        )
+
+    async def ask_person(self, question: str, options: list[str]) -> int | None:
+        answer = asyncio.get_running_loop().create_future()
+        asked = self.question = Asked(self.mask(question), list(map(self.mask, options)), answer)
+        listed = ", ".join(f"{number} {it}" for number, it in enumerate(asked.options, 1))
+        how = f"wakeful session answer {self.run.session_id} --option N"
+        self.log("note", f"{asked.text}\nAnswer with `{how}`: {listed}.")
+        self._wakeup.set()  # A run that waits for a person holds no place.
+        try:
+            return await asked.answer
+        finally:
+            self.question = None
+
+    async def rest(self) -> Callable[[Transaction], bool]:
+        """Gives a write of all that is unstored, which says whether the run is still ours."""
+        self._behind = False
+        if self._flushing:
+            await self._flushing
+        return self._unstored()
+
+    def _flush(self) -> asyncio.Task[None]:
+        self._behind = True
+        if self._flushing is None or self._flushing.done():
+            self._flushing = asyncio.create_task(self._write())
+        return self._flushing
+
+    async def _write(self) -> None:
+        while self._behind:
+            self._behind = False
+            session, history, taken = self._session, self._history, len(self._entries)
+            charged, acted = len(self._charges), self.run.acted
+            try:
+                is_ours = await self._ledger.write(self._unstored())
+            except LedgerFault as fault:  # All is kept for the next write.
+                log.error("Run %s cannot store its log: %s", self.run.id, fault.message)
+                return
+            self._acted_is_stored = acted and is_ours
+            del self._entries[:taken], self._charges[:charged]
+            if session:
+                self._session = None
+            if history is self._history:
+                self._history = None
+
+    def _unstored(self) -> Callable[[Transaction], bool]:
+        run, session, entries = replace(self.run), self._session, _joined(self._entries)
+        history = self._history
+        continuing = self._started.session is not None and not self._started.is_trial
+        charges = list(self._charges)
+
+        def store(tx: Transaction) -> bool:
+            for charge in charges:
+                charge(tx)
+            if ours := tx.runs.save_progress(run):
+                if session and continuing:
+                    tx.sessions.reconfigure(session.id, session.settings)
+                elif session:
+                    tx.sessions.add(session)
+                if history and run.session_id:
+                    tx.sessions.keep_history(run.session_id, history)
+                tx.logs.append(run, self.spec.profile, entries)
+            return ours
+
+        return store
+
+
+def _joined(entries: list[Entry]) -> list[Entry]:
+    """A chatty script's pieces become one entry. Messages stay apart."""
+    joined = []
+    for role, group in groupby(entries, lambda entry: entry.role):
+        pieces = list(group)
+        if role in ("stdout", "stderr"):
+            pieces = [Entry(at=pieces[0].at, role=role, text="".join(p.text for p in pieces))]
+        joined += pieces
+    return joined
 
 
 @dataclass

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import os
+import re
 from collections import defaultdict
-from collections.abc import Collection, Coroutine
+from collections.abc import Collection, Coroutine, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,7 +20,7 @@ from wakeful.config.masking import Masker
 from wakeful.config.secrets import Secrets
 from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause
-from wakeful.domain.spec import is_reworded
+from wakeful.domain.spec import TaskSpec, is_reworded
 from wakeful.domain.task import Task
 from wakeful.domain.times import format_time
 from wakeful.domain.trigger import CheckFailed, Checkpoint, Watch
@@ -29,7 +31,6 @@ from wakeful.engine.clock import Clock, Wakeup
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.preparing.confinement import policy_of_checks
 from wakeful.engine.running.live import LiveRun
-from wakeful.engine.sources.own_writes import added_unnamed, changed_while_waiting
 from wakeful.engine.transitions import events
 from wakeful.engine.transitions.edit import watched_glob
 from wakeful.ledger.faults import LedgerFault
@@ -38,6 +39,35 @@ from wakeful.ledger.tables.events import BASELINES
 from wakeful.ledger.transaction import Transaction
 from wakeful.processes.activity import Activity
 from wakeful.sandbox.policy import Policy
+
+_LARGEST_SCRIPT = 256 * 1024
+_SCRIPTS = (".sh", ".py", ".js", ".mjs", ".ts", ".rb", ".pl")
+_WORD = re.compile(r"[^\W\d_]+")
+
+
+def changed_while_waiting(files: Iterable[str], since: float, activity: Activity) -> bool:
+    """Whether a file changed while all of the run's processes slept, so not by the run."""
+    for path in files:
+        with suppress(OSError):
+            changed_at = os.stat(path).st_ctime
+            if changed_at > since and not activity.was_busy_at(changed_at):
+                return True
+    return not activity.busy
+
+
+def added_unnamed(added: Iterable[str], spec: TaskSpec, also_said: Iterable[str]) -> bool:
+    """Whether a file was added that the run never named, so probably not by the run."""
+    commands = f"{spec.script or ''} {spec.verify or ''}"
+    said = [commands, *also_said]
+    for word in commands.split():
+        script = Path(spec.workspace, word.strip("'\";"))
+        with suppress(OSError):
+            runnable = script.suffix in _SCRIPTS or os.access(script, os.X_OK)
+            if runnable and script.is_file() and script.stat().st_size <= _LARGEST_SCRIPT:
+                said.append(script.read_text(errors="replace"))
+    known = set(_WORD.findall(" ".join(said)))
+    return any(known.isdisjoint(_WORD.findall(Path(path).stem)[:1]) for path in added)
+
 
 log = logging.getLogger(__name__)
 
