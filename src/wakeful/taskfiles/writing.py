@@ -16,8 +16,8 @@ _FIELDS = tuple(TaskSpec.model_fields)
 _WRITTEN = {*OPTIONS, "name", "listed_only", "outsider", "confined"}
 
 
-def write_task_file(spec: TaskSpec, *, enabled: bool = True, follows: str | None = None) -> str:
-    return text_of(keys_of(spec, follows) | ({} if enabled else {"enabled": False}))
+def write_task_file(spec: TaskSpec, *, enabled: bool = True) -> str:
+    return text_of(keys_of(spec) | ({} if enabled else {"enabled": False}))
 
 
 def text_of(keys: dict[str, Any]) -> str:

@@ -24,17 +24,15 @@ from wakeful.ledger.tables.logs import StoredEntry
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import Call
-from wakeful.operations.tasks.authoring import Authoring
-from wakeful.operations.tasks.deployment import (
+from wakeful.operations.tasks.authoring import AddTask, Authoring, Specs
+from wakeful.operations.tasks.receipt import TaskReply, TaskWarnings
+from wakeful.operations.tasks.views import (
     Deployment,
     Destination,
+    Surroundings,
     describe_deployment,
     describe_destination,
 )
-from wakeful.operations.tasks.receipt import TaskReply
-from wakeful.operations.tasks.specs import AddTask, Specs
-from wakeful.operations.tasks.views import Surroundings
-from wakeful.operations.tasks.warnings import TaskWarnings
 from wakeful.runtimes.registry import Runtimes
 
 if TYPE_CHECKING:

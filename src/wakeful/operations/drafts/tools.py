@@ -15,7 +15,7 @@ from wakeful.errors import WakefulError
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import OPERATIONS, Call
 from wakeful.operations.drafts.candidates import Candidates, note_of
-from wakeful.operations.tasks.specs import AddTask
+from wakeful.operations.tasks.authoring import AddTask
 from wakeful.runtimes.protocol import HostTool
 
 _MOST_MESSAGES = 100

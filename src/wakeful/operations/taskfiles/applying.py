@@ -4,7 +4,7 @@ from wakeful.operations.declare import Call, operation
 from wakeful.operations.taskfiles.apply.protocol import Applied, Apply, Uploads
 from wakeful.operations.taskfiles.batches import Batches
 from wakeful.operations.tasks.authoring import BAD_CHOICES
-from wakeful.operations.tasks.warnings import TaskWarnings
+from wakeful.operations.tasks.receipt import TaskWarnings
 
 
 @operation(

@@ -21,7 +21,7 @@ from wakeful.ledger.tables.sources import Provenance
 from wakeful.ledger.tables.task_batches import TaskRows
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call
-from wakeful.operations.tasks.specs import AddTask, Specs
+from wakeful.operations.tasks.authoring import AddTask, Specs
 
 T = TypeVar("T")
 R = TypeVar("R")

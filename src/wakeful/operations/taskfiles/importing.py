@@ -25,9 +25,9 @@ from wakeful.ledger.tables.sources import Provenance
 from wakeful.operations.callers.origin import current_workspace
 from wakeful.operations.declare import OPERATIONS, Call, operation
 from wakeful.operations.taskfiles.batches import Batches, NewTask
-from wakeful.operations.tasks.specs import AddTask
+from wakeful.operations.tasks.authoring import AddTask
+from wakeful.operations.tasks.receipt import TaskWarnings
 from wakeful.operations.tasks.views import Surroundings, TaskView, TaskViews
-from wakeful.operations.tasks.warnings import TaskWarnings
 
 # These change with each of the job's runs, or with the import's flags, so they are no edit.
 _NOT_EDITS = ("startAt", "maxExecutions", "tz", "workspace")

@@ -12,9 +12,8 @@ from wakeful.domain.spec import rivals
 from wakeful.domain.types import Model, option
 from wakeful.errors import WakefulError, msg
 from wakeful.operations.declare import Call, Nothing, Repeatable, operation
-from wakeful.operations.tasks.authoring import BAD_CHOICES, Authoring
+from wakeful.operations.tasks.authoring import BAD_CHOICES, AddTask, Authoring
 from wakeful.operations.tasks.receipt import TaskReply
-from wakeful.operations.tasks.specs import AddTask
 
 if TYPE_CHECKING:
     from wakeful.taskfiles.templating import Template

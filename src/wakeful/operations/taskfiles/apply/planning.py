@@ -41,8 +41,8 @@ from wakeful.operations.taskfiles.apply.matching import (
 )
 from wakeful.operations.taskfiles.apply.protocol import FieldChange
 from wakeful.operations.taskfiles.batches import Batches, try_each
+from wakeful.operations.tasks.authoring import Specs
 from wakeful.operations.tasks.named_hosts import after_owners_save
-from wakeful.operations.tasks.specs import Specs
 from wakeful.sandbox.changes.journal import Journal
 from wakeful.sandbox.changes.named import with_links
 from wakeful.sandbox.git_remotes import remotes_of

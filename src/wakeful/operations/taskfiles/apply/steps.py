@@ -16,8 +16,8 @@ from wakeful.operations.taskfiles.apply.matching import FileSet, refuse_if_any
 from wakeful.operations.taskfiles.apply.planning import Plan, Step, difference
 from wakeful.operations.taskfiles.apply.protocol import Action, Applied, AppliedTask, Apply, Uploads
 from wakeful.operations.taskfiles.batches import Batches
+from wakeful.operations.tasks.receipt import TaskWarnings
 from wakeful.operations.tasks.views import Surroundings
-from wakeful.operations.tasks.warnings import TaskWarnings
 from wakeful.taskfiles import finding
 
 _MOST_ADVISED = 50  # Looking for what would block a task takes several milliseconds.
