@@ -63,8 +63,8 @@ async def test_what_was_told_and_what_is_owed_are_worked_out(tmp_path, database_
     engine.dispose()
 
     def look(tx):
-        assert tx.told.last_success(task.id).id == "quiet"
-        assert [it.run_id for it in tx.told.results(task.id, 10, 100)] == ["told"]
+        assert tx.delivered.last_success(task.id).id == "quiet"
+        assert [it.run_id for it in tx.delivered.results(task.id, 10, 100)] == ["told"]
         assert [name for name in RUNS if tx.runs.get(name).acted] == ["cut_off"]
         assert tx.runs.get("failure").chosen_hosts == ["news.test"]
         tx.events.hand_over(task.id, "next", 99)

@@ -213,7 +213,7 @@ class Member(Cluster):
         return {task: why for info in others for task, why in info.file_troubles.items()}
 
     def host_with_audio(self, tx: Reader, record_id: str) -> str | None:
-        """The host that has a record's audio, if that was too large to assignment."""
+        """The host that has a record's audio, if that was too large to share."""
         hosts = FleetReader(tx).hosts.all().values()
         return next((it.name for it in hosts if record_id in it.info.own_records), None)
 

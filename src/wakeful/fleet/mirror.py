@@ -23,7 +23,7 @@ from cryptography.exceptions import InvalidTag
 from wakeful.config.home import Home, write_private
 from wakeful.delivery.routes import Routes
 from wakeful.engine.clock import Clock
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.fleet.key import PROOF, Key
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.fleet.files import SharedFile
@@ -181,11 +181,19 @@ class Mirror:
 
     @property
     def troubles(self) -> list[str]:
-        said = [self._fault] if self._fault else []
+        troubles = [self._fault] if self._fault else []
         if (aside := self.files.aside) and aside.exists():
-            said.append(f"Some of its files differed from the fleet's, and were moved to {aside}.")
+            troubles.append(
+                msg(
+                    "Some of its files differed from the fleet's, and were moved to {aside}.",
+                    aside=aside,
+                )
+            )
         left_out = sorted(self._left_out.items())[:_MOST_NAMED]
-        return said + [f"{path!r} {why}, so the others do not get it." for path, why in left_out]
+        return troubles + [
+            msg("{path!r} {why}, so the others do not get it.", path=path, why=why)
+            for path, why in left_out
+        ]
 
     @property
     def own_records(self) -> list[str]:
@@ -200,8 +208,8 @@ class Mirror:
                 raise
             except (OSError, InvalidTag, WakefulError) as error:
                 why = str(error) or "its key is not the fleet's"
-                self._fault = (
-                    f"It cannot exchange files with the fleet, and may take no work: {why}"
+                self._fault = msg(
+                    "It cannot exchange files with the fleet, and may take no work: {why}", why=why
                 )
                 raise
             self._fault = None

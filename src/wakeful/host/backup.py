@@ -14,7 +14,7 @@ from typing import Any
 from wakeful import __version__
 from wakeful.config.home import Home
 from wakeful.domain.times import format_time
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger import copies
 from wakeful.ledger.schema import REVISION
 
@@ -77,7 +77,9 @@ def _files(paths: list[Path], warnings: list[str], *, top: bool = True) -> Itera
         if path.is_file():
             yield path
         elif path.is_symlink() and not top:
-            warnings.append(f"{path} is a link to a folder or to nothing, and is left out.")
+            warnings.append(
+                msg("{path} is a link to a folder or to nothing, and is left out.", path=path)
+            )
         elif path.is_dir():
             yield from _files(sorted(path.iterdir()), warnings, top=False)
 

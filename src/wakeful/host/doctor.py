@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from wakeful.config.home import Home
 from wakeful.engine.clock import Clock
 from wakeful.engine.diagnosis.doctor import Doctor, Finding, fault, ok
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.host.serve import assemble
 from wakeful.ledger import copies
 
@@ -33,4 +33,4 @@ def _database_alone(path: str) -> list[Finding]:
         copies.verify(path)
     except WakefulError as error:
         return [fault("database", error)]
-    return [ok("database", f"{path} passes a full integrity check.")]
+    return [ok("database", msg("{path} passes a full integrity check.", path=path))]

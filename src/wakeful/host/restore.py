@@ -154,14 +154,15 @@ def _move(path: Path, source: Path, target: Path) -> None:
 
 def _consequences(in_doubt: dict[str, int]) -> list[str]:
     fates = {
-        "runs": "unfinished run(s) become `interrupted`. `wakeful run retry` repeats one.",
-        "messages": "unsent message(s) become `unknown`, unless their channel drops duplicates.",
-        "drafts": "held draft(s) may have been sent since. Look before you approve them.",
-        "goals": "goal(s) are paused until `wakeful goal resume`.",
+        "runs": "{n} unfinished run(s) become `interrupted`. `wakeful run retry` repeats one.",
+        "messages": "{n} unsent message(s) become `unknown`, unless their channel drops "
+        "duplicates.",
+        "drafts": "{n} held draft(s) may have been sent since. Look before you approve them.",
+        "goals": "{n} goal(s) are paused until `wakeful goal resume`.",
     }
     return [
         "All tasks are paused until `wakeful resume`, and slots since the backup are skipped.",
         "After that, watches and waiting events may bring news again that was handled since.",
         "Tokens revoked since the backup work again. See `wakeful token list`.",
-        *(f"{in_doubt[kind]} {fate}" for kind, fate in fates.items() if in_doubt[kind]),
+        *(msg(fate, n=in_doubt[kind]) for kind, fate in fates.items() if in_doubt[kind]),
     ]

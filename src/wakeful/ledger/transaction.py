@@ -81,7 +81,6 @@ class Reader:
     delivered = topic(DeliveredReader)
     deliveries = topic(DeliveriesReader)
     events = topic(EventsReader)
-    figures = topic(StatsReader)  # TEMPORARY
     goals = topic(GoalsReader)
     history = topic(HistoryReader)
     logs = topic(LogsReader)
@@ -108,7 +107,6 @@ class Reader:
     tasks = topic(TasksReader)
     things = topic(ThingsReader)
     tokens = topic(TokensReader)
-    told = topic(DeliveredReader)  # TEMPORARY
     uptime = topic(UptimeReader)
 
 

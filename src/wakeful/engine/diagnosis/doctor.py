@@ -133,7 +133,7 @@ class Doctor:
         return [*found, ok("database", f"{where} {verdict}.")], True
 
     def _clock(self, tx: Reader) -> Finding:
-        now, seen = self.clock.now(), tx.figures.last_awake()
+        now, seen = self.clock.now(), tx.stats.last_awake()
         if seen is None or seen <= now + _CLOCK_SLACK:
             return ok("clock", f"It is {say_time(now, 'UTC')}, and nothing on record is later.")
         message = msg(

@@ -198,7 +198,7 @@ async def needed_grants(
     spec = given.spec
     if spec.mode == "full" or spec.review:
         return None
-    successes = await ledger.read(lambda tx: tx.told.successes(task.id, MOST_RUNS))
+    successes = await ledger.read(lambda tx: tx.delivered.successes(task.id, MOST_RUNS))
     older = [run_id for run_id, is_older in successes if is_older]
     of_secrets = [host for secret in given.bound for host in secret.hosts]
     reach = Reach((*spec.allow_host, *of_secrets), (*REGISTRIES, *spec.named_hosts))

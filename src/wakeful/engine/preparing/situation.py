@@ -85,7 +85,7 @@ def sent_lately(tx: Reader, task: Task, history: str | None) -> str:
     """The latest results that reached the owner, each whole."""
     blocks: list[str] = []
     room, shown = RESULTS_BUDGET, set()
-    for sent in tx.told.results(task.id, MOST_RESULTS, LONGEST_RESULT + 1):
+    for sent in tx.delivered.results(task.id, MOST_RESULTS, LONGEST_RESULT + 1):
         text = sent.text.strip()
         if text in shown:
             continue

@@ -16,19 +16,19 @@ def doubt_restored(tx: Transaction, now: datetime) -> dict[str, int]:
     It is marked as begun, so the next host treats it as it does a dead host's work: runs become
     `interrupted` and messages `unknown`, and neither is repeated unasked.
     """
-    goals = tx.figures.sessions_with_active_goals()
+    goals = tx.stats.sessions_with_active_goals()
     for session_id in goals:
         turns.pause_goal(tx, session_id, now)
     for task in filter(None, map(tx.tasks.get, tx.tasks.awaiting_check())):
         check_slots.abandon(tx, task)
         tx.tasks.save(task)
-    for run in filter(None, map(tx.runs.get, tx.figures.queued_runs())):
+    for run in filter(None, map(tx.runs.get, tx.stats.queued_runs())):
         tx.runs.save(replace(run, status=RunStatus.RUNNING, started_at=now), was=run.status)
     for it in tx.deliveries.having(DeliveryStatus.QUEUED):
         tx.deliveries.save(replace(it, status=DeliveryStatus.SENDING), was=it.status)
     # From the first slot that the backup has not seen, so that none of them is caught up.
     tx.pauses.end(None, now)
-    tx.pauses.add(Pause(None, min(now, tx.figures.first_unclaimed_slot() or now), None))
+    tx.pauses.add(Pause(None, min(now, tx.stats.first_unclaimed_slot() or now), None))
     messages = tx.deliveries.counts(DeliveryStatus.SENDING, DeliveryStatus.HELD)
     return {
         "runs": len(tx.runs.running()),

@@ -147,7 +147,7 @@ def _task_run(
         task,
         session,
         tx.runs.last_executed(task.id),
-        tx.told.last_success(task.id),
+        tx.delivered.last_success(task.id),
         evidence=[] if run.cause is Cause.MANUAL else tx.events.of_run(run.id),
         comments=tx.comments.waiting(task.id) if prompted and run.delivers else [],
     )

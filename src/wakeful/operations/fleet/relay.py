@@ -34,10 +34,6 @@ _ON_COPIES = ("run diff", "run undo", "run redo")
 _ON_A_CHECK = ("task check-now", "task trigger test")
 
 
-async def handle(call: Call, operation: Operation, fields: Any) -> Model:  # TEMPORARY
-    return await call.services[Relay].handle(call, operation, fields)
-
-
 @dataclass
 class Relay:
     identity: Identity

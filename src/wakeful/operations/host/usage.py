@@ -7,7 +7,6 @@ from datetime import date, datetime, timedelta
 
 from wakeful.domain.types import Model, option
 from wakeful.engine.budgets import Budgets, day_of
-from wakeful.engine.engine import Engine
 from wakeful.ledger.tables.spending import Charge
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, operation
@@ -81,10 +80,6 @@ async def usage(call: Call, given: Period, budgets: Budgets) -> Spent:
         )
 
     return await call.read(read)
-
-
-def host_budgets(engine: Engine, now: datetime) -> list[BudgetView]:  # TEMPORARY
-    return budget_views(engine.budgets, now)
 
 
 def budget_views(budgets: Budgets, now: datetime) -> list[BudgetView]:

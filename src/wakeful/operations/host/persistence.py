@@ -1,4 +1,0 @@
-"""TEMPORARY"""
-
-from wakeful.operations.host.status import Persistence as Persistence
-from wakeful.operations.host.status import persistence as persistence
