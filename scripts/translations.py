@@ -14,7 +14,7 @@ from wakeful.web.pages.creating import fields
 SOURCE = languages.ROOT.parent
 NEVER_ON_A_PAGE = ("cli", "client", "mcp")
 KEYWORDS = {
-    **dict.fromkeys(("_", "msg"), (1,)),
+    **dict.fromkeys(("_", "msg", "invalid"), (1,)),
     **dict.fromkeys(("WakefulError", "LedgerFault"), (2,)),
     "_n": (1, 2),
     "_p": ((1, "c"), 2),

@@ -17,3 +17,4 @@ def test_a_refusal_uses_the_label_and_no_flag(host, browse, locale, words):
     field = page.locator(".field:has([name=jitter])")
     label = field.locator("label > span").inner_text()
     expect(field.locator(".error")).to_contain_text(f"“{label}” {words}")
+    expect(page.locator("#preview")).to_contain_text(f"“{label}” {words}")
