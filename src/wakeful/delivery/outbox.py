@@ -25,7 +25,7 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.times import say_duration
 from wakeful.domain.types import Problem
-from wakeful.errors import WakefulError, msg
+from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.deliveries import OUTBOX
@@ -62,12 +62,6 @@ class Cluster(Protocol):
     def is_current(self, tx: Reader) -> bool: ...
 
 
-def _forget(tx: Transaction, delivery: Delivery) -> None:  # TEMPORARY
-    if delivery.kind == "result" and (task := tx.tasks.get(delivery.task_id or "")):
-        task.last_said = None
-        tx.tasks.save(task)
-
-
 @dataclass
 class Outbox:
     ledger: Ledger
@@ -76,10 +70,10 @@ class Outbox:
     now: Callable[[], datetime]
     cluster: Cluster
     link_key: Callable[[], str]
-    on_expiry: Callable[[Transaction, Delivery], None]
-    """Called in the transaction in which a draft expires."""
-    on_undelivered: Callable[[Transaction, Delivery], None] = _forget  # TEMPORARY default
-    """Called in the transaction in which a delivery fails for good, or expires."""
+    on_expiry: Callable[[Transaction, Delivery, datetime], None]
+    """Ends a draft that nobody approved in time."""
+    on_failure: Callable[[Transaction, Delivery], None]
+    """Called in the transaction in which a delivery fails for good."""
 
     def __post_init__(self) -> None:
         self.links = DraftLinks(self.routes, self.link_key)
@@ -151,20 +145,9 @@ class Outbox:
 
     def _expire_drafts(self, tx: Transaction) -> None:
         now = self.now()
-        why = Problem(
-            code="expired", message=msg("Nobody approved it before its {--draft-expiry}.")
-        )
-        expired = [
-            draft
-            for channel in tx.deliveries.soonest(DeliveryStatus.HELD)
-            for draft in tx.deliveries.due(DeliveryStatus.HELD, channel, now, 100)
-        ]
-        for draft in expired:
-            draft.end(DeliveryStatus.REJECTED, why, now)
-            tx.deliveries.save(draft, was=DeliveryStatus.HELD)
-            self.on_undelivered(tx, draft)
-        for draft in expired:
-            self.on_expiry(tx, draft)
+        for channel in tx.deliveries.soonest(DeliveryStatus.HELD):
+            for draft in tx.deliveries.due(DeliveryStatus.HELD, channel, now, 100):
+                self.on_expiry(tx, draft, now)
 
     def _find_due(
         self, tx: Reader, busy: dict[str, str]
@@ -273,7 +256,7 @@ class Outbox:
         if delivery.due_at is None or stuck:
             Alerts(tx, self.routes, now).about_delivery(delivery)
         if delivery.status is DeliveryStatus.FAILED:
-            self.on_undelivered(tx, delivery)
+            self.on_failure(tx, delivery)
 
 
 def _prepare(tx: Reader, delivery: Delivery, links: DraftLinks, now: datetime) -> Outgoing:

@@ -12,7 +12,6 @@ from wakeful.config.settings_file import LiveSettings
 from wakeful.delivery.heartbeat import Heartbeat
 from wakeful.delivery.outbox import Outbox
 from wakeful.delivery.routes import Routes
-from wakeful.domain.delivery import Delivery
 from wakeful.engine.budgets import NEARLY, Budgets
 from wakeful.engine.clock import Clock
 from wakeful.engine.cluster import Cluster
@@ -21,12 +20,11 @@ from wakeful.engine.commands import Commands
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.identity import Signing
 from wakeful.engine.parts import Parts
-from wakeful.engine.transitions import deliveries, followers
+from wakeful.engine.transitions import deliveries
 from wakeful.engine.transitions.settle import CANCELLED as CANCELLED
 from wakeful.engine.transitions.settle import recover
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.transaction import Transaction
 from wakeful.processes.upgrade import installed_version, say_upgrade
 from wakeful.runtimes.registry import Runtimes
 from wakeful.services import Services
@@ -43,19 +41,8 @@ def make_outbox(
     cluster: Cluster,
     signing: Signing,
 ) -> Outbox:
-    def after_expiry(tx: Transaction, draft: Delivery) -> None:
-        followers.after_decision(tx, draft.run_id, clock.now())
-
-    return Outbox(
-        ledger,
-        router,
-        routes,
-        clock.now,
-        cluster,
-        signing.key,
-        on_expiry=after_expiry,
-        on_undelivered=deliveries.forget_last_result,
-    )
+    on_expiry, on_failure = deliveries.expire, deliveries.forget_last_result
+    return Outbox(ledger, router, routes, clock.now, cluster, signing.key, on_expiry, on_failure)
 
 
 @dataclass(eq=False)

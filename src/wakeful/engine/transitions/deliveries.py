@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 
 from wakeful.domain.delivery import FOLLOWERS, Delivery, DeliveryStatus
 from wakeful.domain.types import Problem
@@ -39,10 +40,15 @@ def approve(tx: Transaction, draft: Delivery, now: datetime, body: str | None = 
         tx.tasks.save(task)
 
 
-def reject(tx: Transaction, draft: Delivery, now: datetime) -> None:
-    why = Problem(code="rejected", message=msg("It was rejected by hand."))
+def reject(tx: Transaction, draft: Delivery, now: datetime, why: Problem | None = None) -> None:
+    why = why or Problem(code="rejected", message=msg("It was rejected by hand."))
     draft.end(DeliveryStatus.REJECTED, why, now)
     forget_last_result(tx, draft)
+
+
+def expire(tx: Transaction, draft: Delivery, now: datetime) -> None:
+    why = Problem(code="expired", message=msg("Nobody approved it before its {--draft-expiry}."))
+    decide(tx, [draft], partial(reject, why=why), now)
 
 
 def forget_last_result(tx: Transaction, delivery: Delivery) -> None:

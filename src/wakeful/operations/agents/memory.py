@@ -8,8 +8,9 @@ from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.memories import Memory
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.agents.profiles import InProfile, profile_name
+from wakeful.operations.agents.profiles import profile_name
 from wakeful.operations.declare import Call, Paged, cursor_text, operation, page_of
+from wakeful.operations.host.secrets import InProfile
 
 LONGEST_NOTEBOOK = 4000
 _MOST_FOUND = 200  # The same for every page, so that the ranking is too.

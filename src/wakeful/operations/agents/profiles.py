@@ -14,26 +14,14 @@ from wakeful.errors import Option, WakefulError
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, Paged, operation, page_of
+from wakeful.operations.host.secrets import InProfile, find_profile
 
 _LONGEST_TEXT = 32_000
 _MOST_NAMED = 20
 
 
-class InProfile(Model):
-    profile: Short | None = option("The profile (default: default, or a run's own).", "NAME")
-
-
-async def find_profile(call: Call, given: InProfile, profiles: Profiles) -> Profile:
-    """The profile that the caller means, which must exist."""
-    return await asyncio.to_thread(profiles.find, call.profile(given.profile))
-
-
 async def profile_name(call: Call, given: InProfile, profiles: Profiles) -> str:
     return (await find_profile(call, given, profiles)).name
-
-
-async def profile_of(call: Call, given: InProfile) -> Profile:  # TEMPORARY
-    return await find_profile(call, given, call.services[Profiles])
 
 
 class NamedProfile(Model):

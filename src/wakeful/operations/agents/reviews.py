@@ -17,13 +17,13 @@ from wakeful.domain.task import DORMANT
 from wakeful.domain.types import MessageText, Model, option
 from wakeful.engine.clock import Clock
 from wakeful.engine.commands import Commands
-from wakeful.engine.engine import Engine
 from wakeful.engine.transitions import reviews
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
-from wakeful.operations.agents.profiles import InProfile, profile_name
+from wakeful.operations.agents.profiles import profile_name
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
+from wakeful.operations.host.secrets import InProfile
 from wakeful.operations.tasks.receipt import Receipts
 from wakeful.operations.tasks.views import TaskView
 
@@ -190,7 +190,3 @@ async def undo_change(
         return ReviewChangeReply(change=change, changed=False)
     undone = await undo(home, ledger, change, call.now())
     return ReviewChangeReply(change=undone, changed=True)
-
-
-async def prepare_reviews(engine: Engine) -> None:  # TEMPORARY
-    await engine[ReviewTasks].prepare()

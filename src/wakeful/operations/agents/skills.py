@@ -9,9 +9,9 @@ from wakeful.config.home import Home
 from wakeful.domain.choices import FilePath, Origin, Short
 from wakeful.domain.types import Model, Problem, option
 from wakeful.errors import WakefulError
-from wakeful.operations.agents.profiles import InProfile, find_profile
 from wakeful.operations.callers.local_files import absolute_path, is_local, local_path
 from wakeful.operations.declare import Call, Paged, operation, page_of
+from wakeful.operations.host.secrets import InProfile, find_profile
 
 
 class InWorkspace(InProfile):

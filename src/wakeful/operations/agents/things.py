@@ -25,8 +25,9 @@ from wakeful.domain.thing import (
 from wakeful.domain.types import Instant, Model, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.agents.profiles import InProfile, profile_name
+from wakeful.operations.agents.profiles import profile_name
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
+from wakeful.operations.host.secrets import InProfile
 
 _Rule = Callable[[Transaction, Thing], bool]
 """Changes a Thing, and gives whether anything changed."""

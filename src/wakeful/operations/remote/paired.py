@@ -4,9 +4,8 @@ import asyncio
 import logging
 import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from wakeful.config.home import Home
@@ -14,7 +13,6 @@ from wakeful.domain.types import Model
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
 from wakeful.operations.declare import Call, Operation
-from wakeful.services import Services
 
 if TYPE_CHECKING:
     from wakeful.devices.endpoint import Endpoint
@@ -35,19 +33,10 @@ RELAYED = {
 _MAY_NAME_ONE = ["id", "agent", "session", "workspace"]
 
 
-class EndpointMaker:  # TEMPORARY: the host's factory gives a plain callable.
-    def __init__(self, services: Services) -> None:
-        self._services = services
-
-    def __call__(self) -> "Endpoint":
-        module = import_module("wakeful.operations.devices.answering")
-        return self._services.call(module.make_endpoint)  # type: ignore[no-any-return]
-
-
 class PairedDevices:
     """Holds this host's endpoint for devices, which is loaded and started on first use."""
 
-    def __init__(self, home: Home, ledger: Ledger, make_endpoint: EndpointMaker) -> None:
+    def __init__(self, home: Home, ledger: Ledger, make_endpoint: Callable[[], "Endpoint"]) -> None:
         self._folder, self._make_endpoint = home.path("devices"), make_endpoint
         self._is_on_postgresql = ledger.where != home.database
         self._endpoint: Endpoint | None = None
