@@ -158,7 +158,7 @@ class Run:
     usage: Usage | None = None
     connections: list[Connection] = field(default_factory=list)
     chosen_hosts: list[str] = field(default_factory=list)
-    """The hosts that it, or an earlier run of its task, fetched from before reading outside text."""
+    """Hosts that it, or an earlier run of its task, fetched from before reading outside text."""
 
     @property
     def made_with(self) -> dict[str, str]:

@@ -42,8 +42,7 @@ class SessionSettings(LimitOptions, AgentOptions, WorkspaceOptions):
 @dataclass(kw_only=True)
 class Session:
     title: str
-    settings: SessionSettings = None  # type: ignore[assignment]
-    spec: TaskSpec = None  # type: ignore[assignment]
+    settings: SessionSettings
     agent_id: str
     created_at: datetime
     updated_at: datetime
@@ -53,10 +52,6 @@ class Session:
     opened_by: str | None = None
     """The task's run that it was made for."""
     archived_at: datetime | None = None
-
-    def __post_init__(self) -> None:
-        self.settings = self.settings or SessionSettings.of(self.spec)
-        self.spec = self.spec or self.settings.as_spec()
 
     def suits(self, spec: TaskSpec) -> bool:
         """Whether the task still has this session's profile, workspace and runtime."""

@@ -1,2 +1,0 @@
-from wakeful.domain.compose import DETAILS as DETAILS
-from wakeful.domain.compose import WATCH_FIELDS as WATCH_FIELDS
