@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.activation.rig import NOW
-from wakeful.domain.evidence import Evidence, evidence_block
 from wakeful.domain.trigger import CheckFailed, parse_trigger
-from wakeful.domain.verdict import Handoff, parse_reply
+from wakeful.domain.verdict import Evidence, Handoff, evidence_block, parse_reply
 from wakeful.errors import WakefulError
 
 ABSENT = ...

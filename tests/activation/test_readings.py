@@ -2,7 +2,7 @@
 
 import pytest
 
-from wakeful.domain.json_data import json_size
+from wakeful.domain.types import json_size
 from wakeful.domain.verdict import LARGEST_TEXT
 
 pytestmark = pytest.mark.anyio

@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from wakeful.domain.choices import TaskChoices
-from wakeful.domain.compose import compose
-from wakeful.domain.prompt_advice import prompt_warnings
+from wakeful.domain.compose import compose, prompt_warnings
 from wakeful.domain.spec import TaskSpec
 from wakeful.drafting.checks import require_asked_for, require_quoted_times
 from wakeful.drafting.proposal import read_proposal

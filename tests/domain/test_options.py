@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.grants.test_rules import LADDERS, RIVALS
-from wakeful.domain.flags import at_fault, flag, option_at_fault
+from wakeful.domain.choices import at_fault, flag, option_at_fault
 from wakeful.domain.session import SessionSettings
 from wakeful.domain.spec import EVENT_SOURCES, OPTIONS, TaskSpec
 from wakeful.errors import WakefulError, msg

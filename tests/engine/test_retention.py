@@ -8,8 +8,8 @@ import pytest
 from tests.support.host import eventually
 from wakeful.config.home import Home
 from wakeful.domain.delivery import Delivery, DeliveryStatus
-from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause, Entry, RunStatus
+from wakeful.domain.verdict import Evidence
 from wakeful.engine.upkeep import retention
 from wakeful.engine.upkeep.retention import Retention
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from wakeful.domain.choices import TaskChoices
 from wakeful.domain.compose import DETAILS, WATCH_FIELDS
 from wakeful.domain.grants import Grants
-from wakeful.domain.rules import RECORDED, Caller, Grant, rules_of, unclassified
+from wakeful.domain.options import RECORDED, Caller, Grant, rules_of, unclassified
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.trigger import Watch
 

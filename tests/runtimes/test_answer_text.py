@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from wakeful.domain.silence import is_silent, without_markers
-from wakeful.domain.spec import TOOLS
+from wakeful.domain.delivery import is_silent, without_markers
+from wakeful.domain.tools import TOOLS
 from wakeful.runtimes.answer.narration import find_text_call, is_narration, without_reporting
 from wakeful.runtimes.answer.tracker import readable
 

@@ -9,10 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 from wakeful.domain import lifecycle
-from wakeful.domain.comment import Comment
 from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.run import Cause, Entry, Result, RunStatus, Usage
-from wakeful.domain.task import TaskStatus
+from wakeful.domain.task import Comment, TaskStatus
 from wakeful.domain.times import to_milliseconds
 from wakeful.domain.trigger_state import CheckSpan
 from wakeful.domain.types import Problem

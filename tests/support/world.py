@@ -6,10 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 from wakeful.agents.reviews.review import ReviewRuntime
 from wakeful.config.home import Home
-from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause, Outcome, Result, RunStatus
 from wakeful.domain.times import parse_duration
-from wakeful.domain.verdict import Handoff
+from wakeful.domain.verdict import Evidence, Handoff
 from wakeful.engine.checks import Checks
 from wakeful.engine.clock import Clock
 from wakeful.engine.commands import Commands

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wakeful.domain.compose import compose
-from wakeful.domain.spec import TOOLS, TaskSpec
+from wakeful.domain.spec import TaskSpec
+from wakeful.domain.tools import TOOLS
 from wakeful.errors import WakefulError
 from wakeful.taskfiles.reading import FileChoices, read_task_file
 from wakeful.taskfiles.writing import write_task_file

@@ -9,9 +9,9 @@ from wakeful.activation.feed_entries import compare_feed
 from wakeful.activation.memory import BaselineStore
 from wakeful.activation.watcher import Entries, Feed, Text
 from wakeful.config.masking import Masker
-from wakeful.domain.json_data import json_size
 from wakeful.domain.times import format_time
 from wakeful.domain.trigger import Watch
+from wakeful.domain.types import json_size
 from wakeful.domain.verdict import LARGEST_TEXT, Event, Handoff, Reason, Verdict
 
 _LONGEST_TARGET = 300

@@ -13,7 +13,7 @@ from python_multipart.multipart import Field, File, FormParser, parse_options_he
 
 from wakeful.api.senders import Post
 from wakeful.config.masking import Masker
-from wakeful.domain.json_data import json_object
+from wakeful.domain.types import json_object
 from wakeful.errors import WakefulError
 
 LARGEST_WEBHOOK = 1024 * 1024

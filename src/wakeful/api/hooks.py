@@ -21,13 +21,12 @@ from wakeful.config.masking import Masker
 from wakeful.config.secrets import Secrets
 from wakeful.delivery.refused_webhooks import Refusal, note_refusal
 from wakeful.delivery.routes import Routes
-from wakeful.domain.evidence import Evidence
 from wakeful.domain.ids import digest
 from wakeful.domain.task import Task
 from wakeful.domain.times import format_time
 from wakeful.domain.trigger import SECRET_REFERENCE
 from wakeful.domain.types import new_id
-from wakeful.domain.verdict import LONGEST_SUMMARY, Handoff
+from wakeful.domain.verdict import LONGEST_SUMMARY, Evidence, Handoff
 from wakeful.engine.clock import Clock
 from wakeful.engine.commands import Commands
 from wakeful.engine.transitions.webhooks import store_webhook

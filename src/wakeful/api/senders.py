@@ -11,7 +11,7 @@ from urllib.parse import unquote_to_bytes
 
 from standardwebhooks import Webhook
 
-from wakeful.domain.json_data import json_object
+from wakeful.domain.types import json_object
 
 REPLAY_WINDOW_SECONDS = 300
 _SECONDS = re.compile(r"[0-9]{1,11}")

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from wakeful.config.home import Home, write_private
 from wakeful.config.masking import SHORTEST_SECRET
-from wakeful.domain.binding import Binding
-from wakeful.domain.known_tokens import fits_a_header
+from wakeful.domain.secret_hosts import Binding, fits_a_header
 from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.types import VARIABLE_NAME
 from wakeful.errors import WakefulError, did_you_mean

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import Delivery, DeliveryStatus
-from wakeful.domain.owed import Owed
+from wakeful.domain.lifecycle import Owed
 from wakeful.domain.run import Run, RunStatus
 from wakeful.domain.task import Task
 from wakeful.domain.times import say_time

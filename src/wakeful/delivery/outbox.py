@@ -18,9 +18,8 @@ from wakeful.channels.router import ChannelRouter
 from wakeful.delivery.alerts import Alerts
 from wakeful.delivery.draft_links import DraftLinks, with_link, without_link
 from wakeful.delivery.routes import Routes
-from wakeful.domain.delivery import LATE_AFTER, Delivery, DeliveryStatus, said_late
+from wakeful.domain.delivery import LATE_AFTER, Delivery, DeliveryStatus, run_view, said_late
 from wakeful.domain.run import Run
-from wakeful.domain.run_view import run_view
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.times import say_duration

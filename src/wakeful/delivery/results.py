@@ -9,6 +9,7 @@ from wakeful.domain.delivery import (
     FOLLOWERS,
     Delivery,
     DeliveryStatus,
+    is_silent,
     said_late,
     why_held,
     why_not_said,
@@ -16,7 +17,6 @@ from wakeful.domain.delivery import (
 )
 from wakeful.domain.ids import digest
 from wakeful.domain.run import Run
-from wakeful.domain.silence import is_silent
 from wakeful.domain.task import Task
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Problem

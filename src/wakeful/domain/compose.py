@@ -1,7 +1,8 @@
 """From a caller's choices to a spec: resolve them, lay them over the old ones, check the whole."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import reduce
 from itertools import islice, pairwise
@@ -10,14 +11,10 @@ from zoneinfo import ZoneInfo
 
 from pydantic.alias_generators import to_snake
 
-from wakeful.domain.choices import ScheduleChoices
-from wakeful.domain.cleaning import LONGEST_PROMPT as LONGEST_PROMPT
-from wakeful.domain.cleaning import clean_label as clean_label
-from wakeful.domain.cleaning import clean_tag as clean_tag
-from wakeful.domain.cleaning import clean_text as clean_text
+from wakeful.domain.choices import ScheduleChoices, at_fault, flag
+from wakeful.domain.cleaning import clean_label, clean_text
 from wakeful.domain.cron import refuse_idle_steps
-from wakeful.domain.flags import at_fault, flag
-from wakeful.domain.rules import Rivals, rules_of
+from wakeful.domain.options import Rivals, rules_of
 from wakeful.domain.schedule import FIRST_SLOT_DELAY, ActiveHours, Schedule
 from wakeful.domain.spec import OPTIONS, ActivationOptions, ScheduleOptions, TaskSpec, rivals
 from wakeful.domain.times import canonical_zone, format_duration, parse_time, say_time
@@ -72,7 +69,7 @@ def compose(
         )
     _check_schedule(spec, base, now)
     _refuse_unusable(spec, ActivationOptions.model_fields)
-    if spec.source is not None and spec.missed == "all":
+    if spec.condition is not None and spec.missed == "all":
         raise _unusable("missed", msg("One check covers all the time since the last"))
     return spec
 
@@ -100,7 +97,7 @@ def check_action(spec: TaskSpec) -> None:
 
 
 def check_interval(spec: TaskSpec, min_interval: timedelta) -> None:
-    always_wakes = spec.prompt is not None and spec.source is None
+    always_wakes = spec.prompt is not None and spec.condition is None
     if always_wakes and spec.every is not None and spec.every < min_interval:
         raise WakefulError(
             "interval_too_short",
@@ -275,3 +272,44 @@ def _check_slots(spec: TaskSpec, base: TaskSpec, now: datetime) -> None:
                 field="jitter",
                 duration=format_duration(min(gaps)),
             )
+
+
+_UNSEEN = re.compile(
+    r"\b(?:as (?:we |i |you )?(?:just |previously |already )?(?:discussed|agreed|said earlier)"
+    r"|(?:we|you and i) (?:just |previously )?(?:discussed|talked about|spoke about|agreed on)"
+    r"|(?:i|you) (?:just )?(?:mentioned|showed you|told you|sent you)"
+    r"|(?:our|this) (?:earlier |previous |last )?(?:conversation|chat|discussion)"
+    r"|(?:like|same as) (?:before|last time|earlier)|(?:mentioned|discussed|from) earlier"
+    r"|wie besprochen|comme (?:convenu|discuté)|como (?:hablamos|acordamos|combinado))\b"
+    r"|\A.{0,40}\b(?:the|as) above\b"  # Further in, it may mean the prompt's own text.
+    r"|刚才|之前(?:说|讨论|提到)的|先ほど|さっき",
+    re.IGNORECASE,
+)
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_DATE = re.compile(
+    r"(?<![A-Za-z0-9/=_.-])(?:20\d\d[-/]\d\d?[-/]\d\d?|\d\d?[./]\d\d?[./]20\d\d"  # Not in a path.
+    rf"|{_DAY}(?: of)? (?!may \D){_MONTH}\b(?:,? 20\d\d)?|{_MONTH}\.? {_DAY}\b(?:,? 20\d\d)?"
+    r"|(?:20\d\d年)?\d\d?月\d\d?[日号])",
+    re.IGNORECASE,
+)
+
+
+def prompt_warnings(spec: TaskSpec) -> Iterator[str]:
+    if spec.prompt is None:
+        return
+    if not spec.is_bound and (found := _UNSEEN.search(spec.prompt)):
+        yield msg(
+            'Its prompt says "{words}", but a run has not seen that conversation. '
+            "Put what it needs in the prompt.",
+            words=found[0],
+        )
+    if (spec.repeats or spec.has_events) and (found := _DATE.search(spec.prompt)):
+        yield msg(
+            'Its prompt has the fixed date "{date}", which is the same at every run. '
+            'If it should move, write "today" or "the last 7 days".',
+            date=found[0],
+        )

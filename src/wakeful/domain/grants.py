@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from wakeful.domain.budget import TASK_DEFAULTS, in_force
-from wakeful.domain.rules import (
+from wakeful.domain.options import (
     AGENT,
     COMMANDS,
     SANDBOX,

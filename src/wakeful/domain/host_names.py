@@ -6,7 +6,15 @@ import shlex
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from wakeful.domain.hosts import clean_host, is_address, is_public, split_host
+from wakeful.domain.hosts import (
+    clean_host,
+    covers,
+    is_address,
+    is_one_host,
+    is_private,
+    is_public,
+    split_host,
+)
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.trigger import CommandDetector
 from wakeful.errors import WakefulError
@@ -77,3 +85,22 @@ def joined(*lists: Iterable[str]) -> list[str]:
     """The hosts of all lists, sorted. Where there are too many, the earlier lists win."""
     hosts = dict.fromkeys(host for hosts in lists for host in hosts)
     return sorted(list(hosts)[:MOST_NAMED])
+
+
+def awaits_grant(spec: TaskSpec, host: str) -> bool:
+    """Whether the task lacks this host. With --network false, the owner has refused them all."""
+    return spec.network and not _is_granted(spec, host)
+
+
+def _is_granted(spec: TaskSpec, host: str) -> bool:
+    """Whether a task's own choices open a host that one of its runs asked for."""
+    if not is_one_host(host):
+        return False
+    name, port = split_host(host)
+    # A host that was noted with no port was asked for on one of the web's.
+    spellings = [host] if port else [f"{host}:80", f"{host}:443"]
+    if any(covers(spec.allow_host, it) for it in spellings):
+        return True
+    if is_private(name):
+        return spec.allow_private_network
+    return covers(spec.named_hosts, host) or (spec.prompt is not None and spec.mode == "full")

@@ -2,12 +2,14 @@
 
 import base64
 import secrets
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from wakeful.domain.grants import Grants
 from wakeful.domain.review import refuse_redefining, refuse_removing
 from wakeful.domain.run import WORKLESS, Cause, Run, RunStatus
 from wakeful.domain.schedule import FIRST_SLOT_DELAY
+from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec, options_that_reset
 from wakeful.domain.task import DORMANT, Task, TaskStatus
 from wakeful.domain.times import MILLISECOND, say_time
@@ -158,8 +160,8 @@ def revise(task: Task, spec: TaskSpec, now: datetime) -> None:
     equip(task)
     if changed.intersection(options_that_reset("model faults")):
         forget_faults(task)
-    if spec.source != old.source:
-        _change_source(task, old, now)
+    if spec.condition != old.condition:
+        _change_condition(task, old, now)
     elif old.has_confined_checks and not Grants.of(spec).within(Grants.of(old)):
         _check_afresh(task, now)  # It may have failed for want of this grant.
     if old.every is None and spec.every is not None:
@@ -174,12 +176,12 @@ def revise(task: Task, spec: TaskSpec, now: datetime) -> None:
     end_if_due(task, now)
 
 
-def _change_source(task: Task, old: TaskSpec, now: datetime) -> None:
+def _change_condition(task: Task, old: TaskSpec, now: datetime) -> None:
     refuse_if_pending(task)
     before, after = (
         spec.watch and spec.watch.model_dump(exclude={"headers"}) for spec in (old, task.spec)
     )
-    if task.spec.source is None:
+    if task.spec.condition is None:
         task.state = TriggerState()
     elif before != after and task.state.checkpoint is not None:
         task.state.move_checkpoint(None, now)  # It describes something that is no longer watched.
@@ -189,7 +191,7 @@ def _change_source(task: Task, old: TaskSpec, now: datetime) -> None:
 def _check_afresh(task: Task, now: datetime) -> None:
     task.state.heal()
     task.state.last_reading = None
-    if task.recheck_at is not None and task.spec.source is None:
+    if task.recheck_at is not None and task.spec.condition is None:
         resume(task, now)
     elif task.recheck_at is not None:
         task.recheck_at = now
@@ -274,3 +276,36 @@ def _first_slot(task: Task, now: datetime) -> datetime | None:
     if slot is None and task.spec.is_one_off:
         return max(now, accounted + MILLISECOND)
     return slot
+
+
+MOST_OFFERS = 3
+"""How often the news of a failed run is offered again without being asked."""
+TRY_AGAIN = timedelta(minutes=15)
+
+
+@dataclass(frozen=True)
+class Owed:
+    """Counts of the events that a failed run did not handle. They are owed until a run does."""
+
+    again: int = 0
+    """How many will be offered again."""
+    for_owner: int = 0
+    """How many wait for the owner to retry or dismiss them."""
+
+    def explain(self, task: Task, run: Run) -> str:
+        if self.for_owner:
+            why = "It may have half acted on" if run.acted else "Wakeful has stopped retrying"
+            return (
+                f"{why} the news that woke it, which is still owed and stays under Needs "
+                f"attention. Use `wakeful run retry {run.id}` or `wakeful task dismiss {task.id}`."
+            )
+        if not self.again:
+            return ""
+        when = "once the task is enabled"
+        if task.status is TaskStatus.RUNNING and task.events_at is not None:
+            when = f"on {say_time(task.events_at, task.spec.tz)}"
+        return f"The news that woke it is still owed, and is offered again {when}."
+
+
+def next_offer(task: Task, now: datetime) -> datetime:
+    return next(iter(upcoming(task, [], 1)), now + TRY_AGAIN)

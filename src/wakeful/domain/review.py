@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from wakeful.domain.flags import flag
+from wakeful.domain.choices import flag
 from wakeful.domain.spec import DEFAULT_PROFILE, REVIEW_WATCH, TaskSpec
 from wakeful.domain.trigger import Watch
 from wakeful.domain.types import Instant, Model, new_id

@@ -20,8 +20,7 @@ from wakeful.domain.time_words import (
     find_time_of_day,
     say_clock,
 )
-from wakeful.domain.times import MILLISECOND, format_time, say_duration, say_time
-from wakeful.domain.zones import say_zone
+from wakeful.domain.times import MILLISECOND, format_time, say_duration, say_time, say_zone
 from wakeful.errors import WakefulError
 
 FIRST_SLOT_DELAY = timedelta(seconds=2)

@@ -127,7 +127,7 @@ class _DueSlots:
         for slot in chosen:
             # A one-off has no later slot, so it waits behind a trial run instead.
             waits = (policy == "all" and not on_time) or (
-                self._spec.is_one_off and not self._spec.source
+                self._spec.is_one_off and not self._spec.condition
             )
             if given.live_runs and not waits:
                 why = _STILL_QUEUED if given.only_queued else OVERLAP

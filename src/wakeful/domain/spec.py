@@ -18,11 +18,11 @@ from pydantic import (
     model_validator,
 )
 
-from wakeful.domain import cleaning, rules
+from wakeful.domain import cleaning, options
 from wakeful.domain.budget import clean_budgets
 from wakeful.domain.cleaning import clean_label, clean_word
 from wakeful.domain.hosts import MOST_HOSTS
-from wakeful.domain.rules import (
+from wakeful.domain.options import (
     AGENT,
     COMMANDS,
     HARMLESS,
@@ -42,7 +42,7 @@ from wakeful.domain.rules import (
     harmless,
 )
 from wakeful.domain.run import Cause
-from wakeful.domain.tools import TOOLS as TOOLS
+from wakeful.domain.tools import TOOLS
 from wakeful.domain.trigger import Trigger, Watch, parse_trigger
 from wakeful.domain.types import Duration, FilePath, Instant, Model
 from wakeful.errors import Message, WakefulError, msg
@@ -160,7 +160,7 @@ class ActionOptions(Model):
         str | None,
         Input("A shell line run afterwards. If it fails, the result is a failure.", "COMMAND",
               type=str, free_text=True),
-        Grant("a --verify", rules.anything, edit_order=rules.same_if_set, needs=WORK),
+        Grant("a --verify", options.anything, edit_order=options.same_if_set, needs=WORK),
     ] = None
 
 
@@ -348,7 +348,7 @@ class ActivationOptions(Model):
     ] = None
 
     @property
-    def source(self) -> Trigger | Watch | None:
+    def condition(self) -> Trigger | Watch | None:
         """The detector or watch that is asked, at each slot, whether there is anything to do."""
         return self.trigger or self.watch
 
@@ -376,7 +376,7 @@ class ActivationOptions(Model):
 
     @property
     def has_checks(self) -> bool:
-        return self.source is not None or bool(self.event_watches)
+        return self.condition is not None or bool(self.event_watches)
 
     @property
     def has_local_checks(self) -> bool:
@@ -458,13 +458,13 @@ class WorkspaceOptions(Model):
         str | None,
         Input("Take turns with the other tasks that have this lock.", "NAME",
               clean=lambda it: clean_label(it, "lock").lower(), free_text=True),
-        _HARMLESS_GRANT("a lock", rules.anything, edit_order=rules.same_if_set),
+        _HARMLESS_GRANT("a lock", options.anything, edit_order=options.same_if_set),
     ] = None
     host: Annotated[
         str | None,
         Input("Run only on a host with this name or label.", "LABEL",
               clean=lambda it: clean_label(it, "host").lower()),
-        Grant("a host", rules.same_if_set, is_firm=True),
+        Grant("a host", options.same_if_set, is_firm=True),
     ] = None
 
 
@@ -486,12 +486,12 @@ class AgentOptions(Model):
     mcp: Annotated[
         list[str],
         Input("Give it this MCP server's tools.", "NAME", most=20, clean=lambda it: sorted({*it})),
-        Grant("MCP tools", rules.servers_within, needs=AGENT),
+        Grant("MCP tools", options.servers_within, needs=AGENT),
     ] = []
     permission_mode: Annotated[
         PermissionMode | None,
         Input("What the agent may do (default: workspace)."),
-        _OF_SANDBOX("permissions", rules.ranked(*FREEDOM), is_firm=True),
+        _OF_SANDBOX("permissions", options.ranked(*FREEDOM), is_firm=True),
     ] = None
     """None is the runtime's own default."""
     allow_read: Annotated[
@@ -499,18 +499,18 @@ class AgentOptions(Model):
         Input("Let it read this too, beyond its workspace and the system.", "PATH", style="paths",
               most=50),
         # The very same paths: one below them could be a credential store that they leave closed.
-        _OF_SANDBOX("paths to read", rules.subset),
+        _OF_SANDBOX("paths to read", options.subset),
     ] = []
     allow_write: Annotated[
         list[str],
         Input("Let it write here too.", "PATH", style="paths", most=50),
-        _OF_SANDBOX("paths to write", rules.subset, inherited=False),
+        _OF_SANDBOX("paths to write", options.subset, inherited=False),
     ] = []
     allow_host: Annotated[
         list[str],
         Input("Let it reach this host too: *.example.com, ADDRESS:PORT, or * for any public one.",
               "HOST", most=MOST_HOSTS, clean=cleaning.clean_allowed_hosts),
-        _OF_NETWORK("hosts", rules.covered),
+        _OF_NETWORK("hosts", options.covered),
     ] = []
     named_hosts: Annotated[list[str], RECORDED] = []
     """Its git remotes' hosts and those in its own words, as they were when the owner saved it."""
@@ -535,7 +535,7 @@ class AgentOptions(Model):
         str,
         Input("What does the work; see `runtime list` (default: builtin).", "NAME",
               clean=clean_word, resets="session"),
-        Grant("a runtime", rules.same_or_none, needs=AGENT, free_for=_UNCONFINED, inherited=True),
+        Grant("a runtime", options.same_or_none, needs=AGENT, free_for=_UNCONFINED, inherited=True),
     ] = BUILTIN
     model: Annotated[
         str | None,
@@ -560,25 +560,25 @@ class AgentOptions(Model):
             f"The agent's tools, or none (default: all of {', '.join(TOOLS)}). "
             "SERVER__TOOL limits an --mcp server to the tools named; * is a wildcard there.",
             "A,B|none", style="commas", clean=cleaning.clean_tools),
-        Grant("tools", rules.subset, needs=AGENT, inherited=True),
+        Grant("tools", options.subset, needs=AGENT, inherited=True),
     ] = None
     secrets: Annotated[
         list[str],
         Input("Give the run's commands this secret, as a variable.", "NAME", flag="secret",
               most=100, clean=cleaning.clean_variable_names),
-        Grant("secrets", rules.subset, needs=COMMANDS),
+        Grant("secrets", options.subset, needs=COMMANDS),
     ] = []
     env: Annotated[
         dict[str, str],
         Input("Give the run's commands this variable.", "K=V", clean=cleaning.clean_variables,
               free_text=True),
-        Grant("variables", rules.variables_within, edit_order=eq, needs=COMMANDS,
+        Grant("variables", options.variables_within, edit_order=eq, needs=COMMANDS,
               free_for=Caller.FULL_SHELL | Caller.TOKEN),
     ] = {}
     env_file: Annotated[
         str | None,
         Input("Give them the variables in this file, read at each run.", "FILE", style="path"),
-        Grant("an env file", rules.same_or_none, needs=COMMANDS),
+        Grant("an env file", options.same_or_none, needs=COMMANDS),
     ] = None
 
     @property
@@ -601,7 +601,7 @@ class DeliveryOptions(Model):
         list[str] | None,
         Input("Send results to this channel, or none (default: the default_deliver setting).",
               "CHANNEL", most=20, clean=cleaning.clean_channels, free_text=True),
-        _HARMLESS_GRANT("channels", rules.subset, free_for=Caller.ATTENDED, may_stay=True),
+        _HARMLESS_GRANT("channels", options.subset, free_for=Caller.ATTENDED, may_stay=True),
         Form("channels", "Channels", only=("audience", "chosen")),
     ] = None
     """None follows the default_deliver setting."""
@@ -615,7 +615,7 @@ class DeliveryOptions(Model):
     hold: Annotated[
         Hold,
         Input("Keep results as drafts until they are approved (default: never)."),
-        _FIRM_GRANT("unreviewed delivery", rules.ranked("always", "on-change", "never")),
+        _FIRM_GRANT("unreviewed delivery", options.ranked("always", "on-change", "never")),
         Form("delivery", "Ask me first",
              answers={"": "Never", "always": "Every time",
                       "on-change": "After the task or its model changes"}),
@@ -624,7 +624,7 @@ class DeliveryOptions(Model):
         str | None,
         Input("Send each draft to its reviewer here.", "CHANNEL", clean=clean_word, free_text=True),
         # A draft is sent there unreviewed, and its link approves it.
-        _FIRM_GRANT("a reviewer", rules.same_or_none, needs=HOLD, inherited=True),
+        _FIRM_GRANT("a reviewer", options.same_or_none, needs=HOLD, inherited=True),
         Form("delivery", "Send me the draft through", answers={"": "The outbox only"}, only=_HELD),
     ] = None
     draft_expiry: Annotated[
@@ -649,7 +649,7 @@ class LimitOptions(Model):
         list[str],
         Input("A limit such as 2usd/run or 500000tokens/day.", "LIMIT", flag="budget", most=4,
               clean=clean_budgets),
-        _FIRM_GRANT("a budget", rules.each_within, needs=AGENT, inherited=True, may_stay=True),
+        _FIRM_GRANT("a budget", options.each_within, needs=AGENT, inherited=True, may_stay=True),
     ] = []
     can_schedule: Annotated[
         bool,
@@ -719,10 +719,10 @@ class TaskSpec(  # Its fields are in the reverse order of these.
 
     @property
     def needs_workspace(self) -> bool:
-        return not self.review and (self.message is None or self.source is not None)
+        return not self.review and (self.message is None or self.condition is not None)
 
 
-OPTIONS = rules.options_of(  # In the order of the help.
+OPTIONS = options.options_of(  # In the order of the help.
     *(ScheduleOptions, ActionOptions, ActivationOptions, EndOptions, WorkspaceOptions),
     *(ConversationOptions, AgentOptions, Labels, DeliveryOptions, LimitOptions),
 )
@@ -738,19 +738,19 @@ def _defaults(model: type[TaskSpec]) -> dict[str, object]:
 
 @cache
 def options_that_need(need: Need) -> tuple[str, ...]:
-    return tuple(name for name, rule in rules.rules_of(TaskSpec).items() if rule.needs is need)
+    return tuple(name for name, rule in options.rules_of(TaskSpec).items() if rule.needs is need)
 
 
 @cache
-def options_that_reset(what: rules.Resets) -> tuple[str, ...]:
+def options_that_reset(what: options.Resets) -> tuple[str, ...]:
     return tuple(name for name, it in OPTIONS.items() if it.input.resets == what)
 
 
-def rivals(kind: rules.Rivals) -> tuple[str, ...]:
+def rivals(kind: options.Rivals) -> tuple[str, ...]:
     return tuple(name for name, it in OPTIONS.items() if it.input.one_of == kind)
 
 
 def is_reworded(old: TaskSpec, new: TaskSpec) -> bool:
     """Whether more has changed than such things as its schedule, model, limits and channels."""
-    changed = (rules.rules_of(TaskSpec)[name] for name, it in new if it != getattr(old, name))
+    changed = (options.rules_of(TaskSpec)[name] for name, it in new if it != getattr(old, name))
     return any(not (rule.is_harmless or rule.is_recorded) for rule in changed)

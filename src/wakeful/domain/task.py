@@ -4,12 +4,15 @@ import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field
 
 from wakeful.domain.run import Cause, Run, RunStatus
 from wakeful.domain.schedule import Schedule
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.trigger_state import TriggerState
-from wakeful.domain.types import new_id
+from wakeful.domain.types import Instant, Model, new_id
 
 
 class TaskStatus(StrEnum):
@@ -132,3 +135,24 @@ def with_backoff(task: Task, pauses: list[Pause]) -> list[Pause]:
     if task.backoff_since is None:
         return pauses
     return [*pauses, Pause(None, task.backoff_since, task.backoff_until, is_backoff=True)]
+
+
+class Comment(Model):
+    id: str = Field(default_factory=lambda: new_id("cmt"))
+    task_id: str
+    author: Literal["person", "agent"]
+    body: str
+    reply_to: str | None = None
+    session_id: str | None = None
+    run_id: str | None = None
+    """The run that wrote it, or that was given it. None while it waits for the next run."""
+    created_at: Instant
+
+    @property
+    def as_message(self) -> str:
+        return (
+            f"The owner commented on the task {self.task_id} (comment {self.id}):\n\n"
+            f"{self.body}\n\n"
+            'To answer on its timeline, use the wakeful tool\'s operation "task comment" with '
+            f'replyTo "{self.id}".'
+        )

@@ -7,8 +7,14 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, Field, ValidationError
 
 from wakeful.domain.connections import Connection
-from wakeful.domain.json_data import json_object, json_size
-from wakeful.domain.types import VARIABLE_NAME, Instant, Model, say_if_too_many
+from wakeful.domain.types import (
+    VARIABLE_NAME,
+    Instant,
+    Model,
+    json_object,
+    json_size,
+    say_if_too_many,
+)
 from wakeful.errors import WakefulError
 
 LARGEST_TRIGGER = 256 * 1024

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from wakeful.domain.evidence import Evidence
 from wakeful.domain.trigger import CheckFailed, Checkpoint
 from wakeful.domain.types import Instant, Model, Problem
-from wakeful.domain.verdict import PROTOCOL_VERSION, Reason, Verdict
+from wakeful.domain.verdict import PROTOCOL_VERSION, Evidence, Reason, Verdict
 
 CheckOutcome = Literal["quiet", "activate", "deduplicated", "error"]
 

@@ -1,9 +1,11 @@
 """The base model and field types that give every interface the same JSON, and small helpers."""
 
+import json
 import re
 import secrets
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +19,7 @@ from pydantic import (
     WrapValidator,
 )
 from pydantic.alias_generators import to_camel
+from pydantic_core import from_json
 
 from wakeful.domain.times import format_duration, format_time, parse_duration
 from wakeful.errors import Message, WakefulError
@@ -121,3 +124,36 @@ def model_name(name: str) -> str:
 
 ModelName = Annotated[str, Field(max_length=200), AfterValidator(model_name)]
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
+
+
+DEEPEST = 64
+
+
+def json_size(value: object) -> int:
+    """Bytes as compact UTF-8 JSON, the measure of every limit on an object."""
+    return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
+
+
+def json_object(text: str) -> Any:
+    try:
+        value = from_json(text, allow_inf_nan=False)
+        json.dumps(value, allow_nan=False)  # 1e999 is read as infinity, which cannot be stored.
+    except ValueError as error:
+        raise ValueError(f"it is not JSON ({error})") from None
+    if not isinstance(value, dict):
+        raise ValueError("it is not a JSON object")
+    level: list[Any] = [value]
+    for _ in range(DEEPEST):
+        nested = (it.values() if isinstance(it, dict) else it for it in level)
+        level = [it for inner in nested for it in inner if isinstance(it, dict | list)]
+    if level:  # It could be read now, but not once it is stored inside something else.
+        raise ValueError(f"it is nested over {DEEPEST} levels deep")
+    return value
+
+
+Item = TypeVar("Item")
+
+
+def in_batches(items: Iterable[Item], size: int = 500) -> Iterator[list[Item]]:
+    listed = list(items)
+    return (listed[start : start + size] for start in range(0, len(listed), size))

@@ -32,12 +32,12 @@ def require_quoted_times(proposal: Proposal, spec: TaskSpec, words: str) -> None
             "not_asked_for", "Copy the person's words about the end into endWords, or give no end."
         )
     if not spec.is_scheduled:
-        if spec.source or not (spec.has_events or proposal.by_hand):
+        if spec.condition or not (spec.has_events or proposal.by_hand):
             raise WakefulError(
                 TIME_NOT_GIVEN, "It would never run. Give it a schedule. {ask}", ask=OR_ASK
             )
     # The model may choose how often a watch looks: a quiet check costs nothing.
-    elif not (spec.source and spec.every) and not _is_quoted(proposal.when_words, words):
+    elif not (spec.condition and spec.every) and not _is_quoted(proposal.when_words, words):
         raise WakefulError(
             TIME_NOT_GIVEN,
             "whenWords must be the person's own words. Copy them exactly. {ask}",

@@ -22,7 +22,6 @@ from wakeful.config.secrets import Secrets
 from wakeful.config.settings_file import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.connections import LONGEST_HOST, Connection, with_connection
-from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause, Run
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
@@ -30,7 +29,7 @@ from wakeful.domain.times import format_time
 from wakeful.domain.trigger import CheckCause, CheckFailed, Checkpoint
 from wakeful.domain.trigger_state import evidence_of
 from wakeful.domain.types import Problem
-from wakeful.domain.verdict import Handoff
+from wakeful.domain.verdict import Evidence, Handoff
 from wakeful.engine.clock import Clock, Wakeup
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.lookup import find_task, require_check
@@ -185,7 +184,7 @@ class Checks:
         self, task: Task, cause: CheckCause, checkpoint: Checkpoint, slot: datetime | None = None
     ) -> Checked:
         """Raises CheckFailed. Stores nothing."""
-        spec, source = task.spec, task.spec.source
+        spec, source = task.spec, task.spec.condition
         assert source is not None
         self._programs.total_tokens = self.settings.get().max_concurrent_checks
         networked = spec.watch is not None and spec.watch.kind in _NETWORK_KINDS

@@ -199,8 +199,8 @@ class Dispatcher:
 
     async def follow(self, before: Task | None, task: Task) -> None:
         """Bring the stages into line with a task that was just added or changed."""
-        if before and (task.spec.source, task.check_slot) != (
-            before.spec.source,
+        if before and (task.spec.condition, task.check_slot) != (
+            before.spec.condition,
             before.check_slot,
         ):
             await self._checks.cancel(task.id)
@@ -231,7 +231,7 @@ class Dispatcher:
         wakes = [now + _HEARTBEAT, tx.runs.next_retry(now), *(due for due, _ in soonest)]
         wakes.append(work.look_again_at)
         # Most checks are quiet, and a worker kept warm for them would never leave.
-        sure = [(due, task) for due, task in soonest if task.spec.source is None]
+        sure = [(due, task) for due, task in soonest if task.spec.condition is None]
         coming = [(due, task) for due, task in sure if not pause_at(due, task, pauses)]
         return _Pass(now, work.started, work.to_check, min(filter(None, wakes)), coming)
 

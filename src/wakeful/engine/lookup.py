@@ -3,9 +3,8 @@
 import unicodedata
 from collections.abc import Collection
 
-from wakeful.domain.agent import Agent
 from wakeful.domain.run import Run
-from wakeful.domain.session import Session
+from wakeful.domain.session import Agent, Session
 from wakeful.domain.task import Task
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.task_filter import Filter
@@ -87,7 +86,7 @@ def find_agent(tx: Reader, reference: str) -> Agent:
 
 
 def require_check(task: Task) -> Task:
-    if task.spec.source is None:
+    if task.spec.condition is None:
         raise WakefulError(
             "trigger_missing", "There is no detector or watch here. See `wakeful task add --help`."
         )

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from wakeful.domain.flags import flag
-from wakeful.domain.rules import SANDBOX
+from wakeful.domain.choices import flag
+from wakeful.domain.options import SANDBOX
 from wakeful.domain.spec import TaskSpec, options_that_need
 from wakeful.domain.tools import (
     BUILTIN_TOOLS,

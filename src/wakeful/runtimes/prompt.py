@@ -7,13 +7,12 @@ import asyncio
 import json
 from pathlib import Path
 
-from wakeful.domain.evidence import Evidence, evidence_block
 from wakeful.domain.hosts import ANY_HOST
 from wakeful.domain.run import Run
 from wakeful.domain.spec import BUILTIN
 from wakeful.domain.times import format_time, say_time
 from wakeful.domain.tools import Fetch, Shell
-from wakeful.domain.verdict import LARGEST_HANDOFF, LARGEST_TEXT, Handoff
+from wakeful.domain.verdict import LARGEST_HANDOFF, LARGEST_TEXT, Evidence, Handoff, evidence_block
 from wakeful.runtimes.limits import permitted_tools
 from wakeful.runtimes.protocol import Job
 

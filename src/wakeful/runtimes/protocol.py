@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from wakeful.config.masking import Masker
-from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Outcome, Role, Run, Usage
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem
+from wakeful.domain.verdict import Evidence
 from wakeful.errors import WakefulError
 from wakeful.processes.scope import Scope, Spawner
 from wakeful.sandbox.run import Sandbox

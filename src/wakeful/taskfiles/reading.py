@@ -14,10 +14,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from wakeful.domain.choices import Short, TaskChoices
-from wakeful.domain.compose import clean_label
-from wakeful.domain.flags import flag, option_at_fault
+from wakeful.domain.choices import TaskChoices, flag, option_at_fault
+from wakeful.domain.cleaning import clean_label
 from wakeful.domain.spec import OPTIONS, rivals
+from wakeful.domain.types import Short
 from wakeful.errors import WakefulError, as_message, did_you_mean, msg
 from wakeful.taskfiles.finding import require_small
 from wakeful.taskfiles.front_matter import Malformed, Setting, Value, split

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 import yaml
 
+from wakeful.domain.choices import flag
 from wakeful.domain.compose import WATCH_FIELDS
-from wakeful.domain.flags import flag
 from wakeful.domain.spec import BUILTIN, MODELLESS, OPTIONS, TaskSpec
 from wakeful.domain.trigger import Watch
 

@@ -10,12 +10,11 @@ from typing import Any
 from markupsafe import Markup
 
 from wakeful.domain.cron import ALIASES
-from wakeful.domain.mark import Mark, outcome_of
-from wakeful.domain.run_view import RunView
+from wakeful.domain.delivery import RunView
+from wakeful.domain.run import Mark, outcome_of
 from wakeful.domain.spec import EVENT_SOURCES
-from wakeful.domain.times import parse_duration, say_time
+from wakeful.domain.times import parse_duration, say_time, say_zone
 from wakeful.domain.types import Problem
-from wakeful.domain.zones import say_zone
 from wakeful.errors import WakefulError, as_message, input_key, msg
 from wakeful.operations.drafts.candidates import Candidate
 from wakeful.operations.tasks.views import TaskView

@@ -8,7 +8,7 @@ from tests.support.host import Refused
 from tests.support.model_server import call
 from tests.support.stand_ins import forge
 from tests.support.web_server import WebServer
-from wakeful.domain.binding import Binding
+from wakeful.domain.secret_hosts import Binding
 from wakeful.errors import WakefulError
 
 VALUE = "ghp_" + "R3alValu3" * 4

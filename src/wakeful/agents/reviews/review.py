@@ -7,7 +7,6 @@ from datetime import datetime
 
 from wakeful.activation.check import Check
 from wakeful.config.home import Home
-from wakeful.domain.evidence import Evidence
 from wakeful.domain.review import RECENT, REVIEWS
 from wakeful.domain.run import Outcome, Result, Run, RunStatus
 from wakeful.domain.spec import DEFAULT_PROFILE, TaskSpec
@@ -15,7 +14,7 @@ from wakeful.domain.task import Task
 from wakeful.domain.thing import LinkKind
 from wakeful.domain.times import format_time
 from wakeful.domain.types import Problem, new_id
-from wakeful.domain.verdict import Event, Handoff, Reason, Verdict
+from wakeful.domain.verdict import Event, Evidence, Handoff, Reason, Verdict
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.logs import SPOKEN, StoredEntry

@@ -19,11 +19,11 @@ from wakeful.config.models import Endpoint, find_endpoint
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings_file import LiveSettings
 from wakeful.delivery.routes import Routes
-from wakeful.domain.agent import with_defaults
 from wakeful.domain.budget import Spend
 from wakeful.domain.delivery import DeliveryStatus
-from wakeful.domain.granted_hosts import awaits_grant
+from wakeful.domain.host_names import awaits_grant
 from wakeful.domain.run import RunStatus
+from wakeful.domain.session import with_defaults
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import DORMANT, Task, TaskStatus, pause_at
 from wakeful.domain.times import say_time

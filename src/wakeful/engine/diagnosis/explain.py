@@ -94,7 +94,9 @@ class _Explainer:
             return f"The task's status is now {task.status}. {task.reason or ''}".strip()
         times = upcoming(task, self._tx.pauses.since(self._now), 1)
         if times:
-            return f"The next {'check' if task.spec.source else 'run'} is on {self._say(times[0])}."
+            return (
+                f"The next {'check' if task.spec.condition else 'run'} is on {self._say(times[0])}."
+            )
         return "It is paused until `wakeful resume`." if task.next_slot else "No slot is to come."
 
     def _recorded(self, moment: datetime, run: Run) -> Explanation:

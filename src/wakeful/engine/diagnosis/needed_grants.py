@@ -18,9 +18,8 @@ from typing import Any
 
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
-from wakeful.domain.flags import flag
-from wakeful.domain.granted_hosts import awaits_grant
-from wakeful.domain.host_names import hosts_in, public_host
+from wakeful.domain.choices import flag
+from wakeful.domain.host_names import awaits_grant, hosts_in, public_host
 from wakeful.domain.hosts import (
     covers,
     host_to_grant,

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from wakeful.config.mcp import McpServer, secrets_named, with_secrets
 from wakeful.config.secrets import Secrets
-from wakeful.domain.binding import Binding, set_command
 from wakeful.domain.hosts import clean_host, covers
-from wakeful.domain.known_tokens import service_of
+from wakeful.domain.secret_hosts import Binding, service_of, set_command
 from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError, msg

@@ -16,7 +16,7 @@ from wakeful.config.models import credentials
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings_file import LiveSettings
 from wakeful.delivery.routes import Routes
-from wakeful.domain.binding import set_command
+from wakeful.domain.secret_hosts import set_command
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem

@@ -10,9 +10,9 @@ from itertools import groupby
 from wakeful.config.masking import Masker
 from wakeful.delivery.routes import Routes
 from wakeful.domain.connections import LONGEST_HOST, MOST_OF_EACH, Connection, with_connection
+from wakeful.domain.delivery import without_markers
 from wakeful.domain.run import Entry, OpenQuestion, Outcome, Role, Usage
 from wakeful.domain.session import Session, SessionSettings
-from wakeful.domain.silence import without_markers
 from wakeful.domain.types import new_id
 from wakeful.engine.budgets import Budgets, Meter, Write
 from wakeful.engine.clock import Clock, Wakeup

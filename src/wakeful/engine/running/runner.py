@@ -11,10 +11,10 @@ from wakeful.config.home import Home
 from wakeful.config.masking import Masker
 from wakeful.config.settings_file import LiveSettings
 from wakeful.delivery.routes import Routes
-from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Outcome, Result, RunStatus
 from wakeful.domain.times import format_duration
 from wakeful.domain.types import Problem
+from wakeful.domain.verdict import Evidence
 from wakeful.engine.budgets import Budgets
 from wakeful.engine.clock import Clock, Wakeup
 from wakeful.engine.running.job import JobMaker, output_folder

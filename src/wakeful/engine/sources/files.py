@@ -18,7 +18,6 @@ from wakeful.activation.monitor import FileMonitor
 from wakeful.config.home import Home
 from wakeful.config.masking import Masker
 from wakeful.config.secrets import Secrets
-from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause
 from wakeful.domain.spec import TaskSpec, is_reworded
 from wakeful.domain.task import Task
@@ -26,7 +25,7 @@ from wakeful.domain.times import format_time
 from wakeful.domain.trigger import CheckFailed, Checkpoint, Watch
 from wakeful.domain.trigger_state import evidence_of
 from wakeful.domain.types import new_id
-from wakeful.domain.verdict import Handoff, Verdict
+from wakeful.domain.verdict import Evidence, Handoff, Verdict
 from wakeful.engine.clock import Clock, Wakeup
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.preparing.confinement import policy_of_checks

@@ -116,7 +116,7 @@ def block(tx: Transaction, clock: Clock, routes: Routes, task_id: str) -> None:
 
 def still_wanted(task: Task, checked: Task, slot: datetime | None) -> bool:
     return (
-        task.spec.source == checked.spec.source
+        task.spec.condition == checked.spec.condition
         and task.state.checkpoint_revision == checked.state.checkpoint_revision
         and task.state.pending_activation is None
         and slot in (None, task.check_slot)

@@ -9,7 +9,7 @@ from datetime import datetime
 from wakeful.delivery.alerts import Alerts
 from wakeful.delivery.routes import Routes
 from wakeful.domain import lifecycle, slots
-from wakeful.domain.owed import Owed
+from wakeful.domain.lifecycle import Owed
 from wakeful.domain.run import Cause, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus, pause_at
 from wakeful.domain.times import MILLISECOND
@@ -86,7 +86,7 @@ def _store(
         tx.runs.add(slots.abandon(task, unclaimed, now))
     redefined = task.spec is not before.spec
     ended = task.status not in (before.status, TaskStatus.RUNNING)
-    if ended or task.spec.source is None:
+    if ended or task.spec.condition is None:
         check_slots.abandon(tx, task)
     if redefined:
         tx.tasks.redefine(task)
@@ -98,7 +98,7 @@ def _store(
         Alerts(tx, routes, now).about_unblock(task, announce=by_itself)
     if ended and task.recheck_at is None:
         _withdraw_waiting_runs(tx, routes, task, now)
-    may_wait = task.spec.has_events or task.spec.source is not None or task.events_at is not None
+    may_wait = task.spec.has_events or task.spec.condition is not None or task.events_at is not None
     mended = may_wait and (redefined or task.status is not before.status)
     if mended or (task.events_at is not None and task.events_at <= now and not task.check_slot):
         events.queue_if_woken(tx, task, now)
@@ -124,7 +124,7 @@ def _claim_slots(
     for run in slots.account(
         task, slots.Circumstances(now, clock.awake_since, pauses, busy, only_queued)
     ):
-        if task.spec.source is not None:
+        if task.spec.condition is not None:
             check_slots.take(tx, task, run, now)
             if task.spec.is_one_off:  # One that repeats loses nothing: its next check sees it all.
                 Alerts(tx, routes, now).about_run(task, run)

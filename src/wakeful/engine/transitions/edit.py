@@ -8,9 +8,9 @@ from typing import Self
 
 from wakeful.delivery.routes import Routes
 from wakeful.domain import lifecycle
-from wakeful.domain.batches import in_batches
 from wakeful.domain.run import Run
 from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.types import in_batches
 from wakeful.engine.clock import Clock
 from wakeful.engine.transitions.claim import editing
 from wakeful.errors import WakefulError, msg

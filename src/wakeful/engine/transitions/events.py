@@ -3,10 +3,10 @@
 from datetime import datetime
 from itertools import accumulate, islice
 
-from wakeful.domain.evidence import Evidence
-from wakeful.domain.owed import TRY_AGAIN
+from wakeful.domain.lifecycle import TRY_AGAIN
 from wakeful.domain.run import Cause, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus, pause_at
+from wakeful.domain.verdict import Evidence
 from wakeful.ledger.transaction import Transaction
 
 MOST_PER_RUN = 100

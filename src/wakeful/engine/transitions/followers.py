@@ -4,12 +4,11 @@ from dataclasses import replace
 from datetime import datetime
 
 from wakeful.domain.delivery import DeliveryStatus, why_held
-from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import format_time
 from wakeful.domain.types import Problem
-from wakeful.domain.verdict import Handoff
+from wakeful.domain.verdict import Evidence, Handoff
 from wakeful.engine.transitions import events
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader, Transaction

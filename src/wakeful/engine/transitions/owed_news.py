@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from wakeful.domain import lifecycle
-from wakeful.domain.owed import MOST_OFFERS, TRY_AGAIN, Owed, next_offer
+from wakeful.domain.lifecycle import MOST_OFFERS, TRY_AGAIN, Owed, next_offer
 from wakeful.domain.run import WORKLESS, Cause, Run, RunStatus
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Problem

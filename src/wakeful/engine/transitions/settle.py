@@ -7,12 +7,11 @@ from wakeful.delivery.alerts import Alerts
 from wakeful.delivery.results import Posted, post_result
 from wakeful.delivery.routes import Routes
 from wakeful.domain import lifecycle
-from wakeful.domain.comment import Comment
 from wakeful.domain.delivery import LATE_AFTER, has_output, spoke
-from wakeful.domain.owed import MOST_OFFERS, Owed
+from wakeful.domain.lifecycle import MOST_OFFERS, Owed
 from wakeful.domain.run import WORKLESS, Cause, Outcome, Run, RunStatus
 from wakeful.domain.spec import EVENT_CAUSES
-from wakeful.domain.task import Task, TaskStatus
+from wakeful.domain.task import Comment, Task, TaskStatus
 from wakeful.domain.times import say_duration, say_time
 from wakeful.domain.types import Problem
 from wakeful.engine.clock import Clock

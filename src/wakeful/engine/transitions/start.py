@@ -5,17 +5,15 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from wakeful.delivery.routes import Routes
-from wakeful.domain.agent import with_defaults
-from wakeful.domain.comment import Comment
-from wakeful.domain.evidence import Evidence
 from wakeful.domain.host_names import joined
 from wakeful.domain.ids import digest
 from wakeful.domain.run import Cause, Outcome, Run, RunStatus
-from wakeful.domain.session import CONFIGURATION, Session
+from wakeful.domain.session import CONFIGURATION, Session, with_defaults
 from wakeful.domain.slots import PAUSED
 from wakeful.domain.spec import BUILTIN, TaskSpec
-from wakeful.domain.task import Pause, Task, TaskStatus, pause_at
+from wakeful.domain.task import Comment, Pause, Task, TaskStatus, pause_at
 from wakeful.domain.types import Problem
+from wakeful.domain.verdict import Evidence
 from wakeful.engine.clock import Clock
 from wakeful.engine.transitions import events, turns
 from wakeful.engine.transitions.claim import say_withdrawn

@@ -2,9 +2,8 @@
 
 from datetime import datetime
 
-from wakeful.domain.goal import Goal, GoalStatus
 from wakeful.domain.run import WORKLESS, Cause, Entry, Run, RunStatus
-from wakeful.domain.session import Session
+from wakeful.domain.session import Goal, GoalStatus, Session
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Transaction
 

@@ -1,8 +1,8 @@
 """Storing a webhook whose signature has been checked."""
 
-from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import Cause
 from wakeful.domain.task import TaskStatus
+from wakeful.domain.verdict import Evidence
 from wakeful.engine.transitions.events import receive
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Transaction

@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, delete, func, insert, select, update
 
-from wakeful.domain.evidence import Evidence
 from wakeful.domain.run import LIVE, Cause
 from wakeful.domain.trigger import Checkpoint
 from wakeful.domain.trigger_state import CheckSpan
+from wakeful.domain.verdict import Evidence
 from wakeful.ledger.schema import checks, events, file_baselines, runs
 from wakeful.ledger.tables import Queries
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Select, Table, bindparam, func, insert, or_, select, update
 
-from wakeful.domain.mark import Mark, outcome_of
+from wakeful.domain.run import Mark, outcome_of
 from wakeful.domain.task import Pause
 from wakeful.ledger.schema import checks, entries, pauses, runs, tasks, uptime
 from wakeful.ledger.tables import Page, Queries, newest_first

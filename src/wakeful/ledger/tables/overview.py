@@ -7,8 +7,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, or_, select
 
 from wakeful.domain.delivery import DeliveryStatus
-from wakeful.domain.goal import GoalStatus
 from wakeful.domain.run import RunStatus
+from wakeful.domain.session import GoalStatus
 from wakeful.ledger.schema import deliveries, goals, runs, spending, task_tags, tasks, uptime
 from wakeful.ledger.tables import Queries
 from wakeful.ledger.tables.task_filter import Filter

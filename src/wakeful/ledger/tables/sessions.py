@@ -6,10 +6,8 @@ from typing import Any
 
 from sqlalchemy import bindparam, delete, exists, insert, or_, select, update
 
-from wakeful.domain.agent import Agent
-from wakeful.domain.comment import Comment
-from wakeful.domain.goal import OPEN, Goal
-from wakeful.domain.session import Session, SessionSettings
+from wakeful.domain.session import OPEN, Agent, Goal, Session, SessionSettings
+from wakeful.domain.task import Comment
 from wakeful.ledger.schema import agents, comments, entries, goals, runs, sessions, tasks
 from wakeful.ledger.tables import Page, Queries, newest_first
 

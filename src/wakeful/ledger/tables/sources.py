@@ -6,9 +6,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select
 
-from wakeful.domain.batches import in_batches
 from wakeful.domain.ids import digest
 from wakeful.domain.task import TaskStatus
+from wakeful.domain.types import in_batches
 from wakeful.ledger.schema import task_sources, tasks
 from wakeful.ledger.tables import Queries
 

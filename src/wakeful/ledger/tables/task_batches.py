@@ -12,10 +12,10 @@ from typing import Any, Self
 
 from sqlalchemy import ColumnElement, bindparam, delete, insert, select, text, update
 
-from wakeful.domain.batches import in_batches
 from wakeful.domain.ids import digest
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
+from wakeful.domain.types import in_batches
 from wakeful.ledger.columns import AnyText
 from wakeful.ledger.schema import has_shortcuts, task_changes, task_tags, tasks
 from wakeful.ledger.tables import Page, Queries, newest_first

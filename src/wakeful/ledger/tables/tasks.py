@@ -195,18 +195,18 @@ _STATE = (
 
 def state_columns(task: Task) -> dict[str, Any]:
     state = {name: getattr(task, name) for name in (*_STATE, "status", "due_at")}
-    is_checked = task.spec.source is not None and task.status is TaskStatus.RUNNING
+    is_checked = task.spec.condition is not None and task.status is TaskStatus.RUNNING
     state["failing_since"] = task.state.failing_since if is_checked else None
     state["reason_wording"] = task.reason
     if task.readable:  # A damaged row keeps what it had.
-        state["state"] = task.state.model_dump_json() if task.spec.source else None
+        state["state"] = task.state.model_dump_json() if task.spec.condition else None
     return state
 
 
 def definition_columns(spec: TaskSpec) -> dict[str, Any]:
     return {
         "name": spec.name,
-        "lane": "model" if spec.prompt is not None and spec.source is None else "other",
+        "lane": "model" if spec.prompt is not None and spec.condition is None else "other",
         "after_task": spec.after_task,
         "channels": f" {' '.join(spec.channels)} ",
         "profile": spec.profile,

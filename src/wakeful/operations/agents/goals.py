@@ -4,11 +4,11 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Literal
 
-from wakeful.domain.choices import FilePath, Origin, Short
-from wakeful.domain.compose import clean_text
-from wakeful.domain.goal import DEFAULT_MAX_TURNS, OPEN, Goal, GoalStatus
+from wakeful.domain.choices import Origin
+from wakeful.domain.cleaning import clean_text
+from wakeful.domain.session import DEFAULT_MAX_TURNS, OPEN, Goal, GoalStatus
 from wakeful.domain.times import parse_time
-from wakeful.domain.types import Model, option
+from wakeful.domain.types import FilePath, Model, Short, option
 from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_session
 from wakeful.engine.transitions import turns

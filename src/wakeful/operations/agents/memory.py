@@ -2,8 +2,7 @@
 
 from wakeful.agents.memories import LONGEST_MEMORY, clean_fact, find_memory, reword
 from wakeful.agents.profiles import Profiles
-from wakeful.domain.choices import Short
-from wakeful.domain.types import Model, option
+from wakeful.domain.types import Model, Short, option
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.memories import Memory

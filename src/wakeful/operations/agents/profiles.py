@@ -5,9 +5,8 @@ from typing import Literal
 
 from wakeful.agents.profiles import Profile, Profiles, remove_folder
 from wakeful.config.secrets import Secrets
-from wakeful.domain.choices import Short
 from wakeful.domain.spec import DEFAULT_PROFILE
-from wakeful.domain.types import Model, ModelName, Problem, option
+from wakeful.domain.types import Model, ModelName, Problem, Short, option
 from wakeful.engine.commands import Commands
 from wakeful.engine.transitions import reviews
 from wakeful.errors import Option, WakefulError

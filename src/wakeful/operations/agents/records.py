@@ -11,9 +11,9 @@ from pydantic import Field, PlainValidator
 from pydantic.json_schema import SkipJsonSchema
 
 from wakeful.agents.audio import AudioFiles
-from wakeful.domain.choices import FilePath, Origin, Short, TaskChoices
-from wakeful.domain.compose import clean_tag
-from wakeful.domain.types import Model, Problem, new_id, option
+from wakeful.domain.choices import Origin, TaskChoices
+from wakeful.domain.cleaning import clean_tag
+from wakeful.domain.types import FilePath, Model, Problem, Short, new_id, option
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.records import Record

@@ -10,11 +10,11 @@ from functools import partial
 from wakeful.agents.profiles import Profiles
 from wakeful.config.home import Home
 from wakeful.config.review_choice import forget_choice, read_choice
-from wakeful.domain.choices import Origin, Short
+from wakeful.domain.choices import Origin
 from wakeful.domain.review import REVIEWS, ReviewChange, ReviewKind, review_spec
 from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.task import DORMANT
-from wakeful.domain.types import MessageText, Model, option
+from wakeful.domain.types import MessageText, Model, Short, option
 from wakeful.engine.clock import Clock
 from wakeful.engine.commands import Commands
 from wakeful.engine.transitions import reviews

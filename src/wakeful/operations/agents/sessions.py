@@ -8,13 +8,13 @@ from typing import Literal
 from wakeful.agents.profiles import Profiles
 from wakeful.config.home import Home
 from wakeful.config.settings_file import LiveSettings
-from wakeful.domain.choices import FilePath, Origin, Short
-from wakeful.domain.compose import clean_text
+from wakeful.domain.choices import Origin
+from wakeful.domain.cleaning import clean_text
+from wakeful.domain.delivery import FullRunView
 from wakeful.domain.run import LIVE, Cause, Role, Run, RunStatus
-from wakeful.domain.run_view import FullRunView
 from wakeful.domain.session import Session, SessionSettings
 from wakeful.domain.spec import BUILTIN, PermissionMode
-from wakeful.domain.types import Instant, Model, Problem, option
+from wakeful.domain.types import FilePath, Instant, Model, Problem, Short, option
 from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
 from wakeful.engine.running.live import LiveRuns

@@ -6,8 +6,8 @@ import os
 from wakeful.agents.profiles import Profiles, remove_folder
 from wakeful.agents.skills import Location, Skill, Skills
 from wakeful.config.home import Home
-from wakeful.domain.choices import FilePath, Origin, Short
-from wakeful.domain.types import Model, Problem, option
+from wakeful.domain.choices import Origin
+from wakeful.domain.types import FilePath, Model, Problem, Short, option
 from wakeful.errors import WakefulError
 from wakeful.operations.callers.local_files import absolute_path, is_local, local_path
 from wakeful.operations.declare import Call, Paged, operation, page_of

@@ -13,7 +13,6 @@ from wakeful.agents.things import (
     set_summary,
     start_thing,
 )
-from wakeful.domain.choices import Short
 from wakeful.domain.thing import (
     LONGEST_NOTE,
     LONGEST_SUMMARY,
@@ -22,7 +21,7 @@ from wakeful.domain.thing import (
     ThingStatus,
     clean_summary,
 )
-from wakeful.domain.types import Instant, Model, option
+from wakeful.domain.types import Instant, Model, Short, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.profiles import profile_name

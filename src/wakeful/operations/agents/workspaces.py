@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from wakeful.agents.profiles import Profiles
-from wakeful.domain.agent import Agent, is_sandboxed
-from wakeful.domain.choices import FilePath, Short, Whereabouts
-from wakeful.domain.compose import clean_label
+from wakeful.domain.choices import Whereabouts
+from wakeful.domain.cleaning import clean_label
 from wakeful.domain.ids import agent_id_of
+from wakeful.domain.session import Agent, is_sandboxed
 from wakeful.domain.spec import MODELLESS, PermissionMode, TaskSpec
-from wakeful.domain.types import Model, option
+from wakeful.domain.types import FilePath, Model, Short, option
 from wakeful.engine.identity import Identity
 from wakeful.engine.lookup import find_agent
 from wakeful.errors import WakefulError, msg

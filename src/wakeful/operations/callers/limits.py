@@ -14,13 +14,12 @@ from functools import partial
 from typing import Any
 
 from wakeful.delivery.routes import Routes
-from wakeful.domain.agent import with_defaults
-from wakeful.domain.flags import flag
+from wakeful.domain.choices import flag
 from wakeful.domain.grants import Grants
 from wakeful.domain.hosts import ANY_HOST, covers
 from wakeful.domain.ids import agent_id_of
-from wakeful.domain.rules import Caller
-from wakeful.domain.session import Session
+from wakeful.domain.options import Caller
+from wakeful.domain.session import Session, with_defaults
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.budgets import Budgets

@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfoNotFoundError
 import tzlocal
 
 from wakeful.config.home import Home
-from wakeful.domain.agent import Agent
 from wakeful.domain.choices import Origin
 from wakeful.domain.ids import agent_id_of
+from wakeful.domain.session import Agent
 from wakeful.domain.times import canonical_zone
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader

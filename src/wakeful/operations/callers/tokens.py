@@ -7,11 +7,10 @@ from pathlib import Path
 
 from wakeful.config.settings_file import LiveSettings
 from wakeful.delivery.routes import Routes
-from wakeful.domain.choices import FilePath, Short
-from wakeful.domain.compose import clean_label
+from wakeful.domain.cleaning import clean_label
 from wakeful.domain.times import parse_duration
 from wakeful.domain.token import Change, Scope, Token, fingerprint
-from wakeful.domain.types import Model, option
+from wakeful.domain.types import FilePath, Model, Short, option
 from wakeful.engine.identity import Identity
 from wakeful.engine.lookup import find_agent
 from wakeful.errors import WakefulError

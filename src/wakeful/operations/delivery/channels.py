@@ -5,9 +5,8 @@ import asyncio
 from wakeful.channels.router import ChannelRouter, new_signing_secret
 from wakeful.config.channels import Channel
 from wakeful.delivery.routes import Routes
-from wakeful.domain.choices import Short
 from wakeful.domain.delivery import Delivery, DeliveryStatus
-from wakeful.domain.types import Instant, Model, option
+from wakeful.domain.types import Instant, Model, Short, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader

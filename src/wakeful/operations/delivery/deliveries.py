@@ -4,9 +4,8 @@ from functools import partial
 from typing import Literal
 
 from wakeful.delivery.outbox import queue_again
-from wakeful.domain.choices import Short
 from wakeful.domain.delivery import Delivery, DeliveryStatus, Kind
-from wakeful.domain.types import Instant, Model, Problem, option
+from wakeful.domain.types import Instant, Model, Problem, Short, option
 from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_task
 from wakeful.engine.transitions import deliveries

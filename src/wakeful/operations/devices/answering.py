@@ -16,9 +16,8 @@ from wakeful.devices import pairing
 from wakeful.devices.endpoint import AWAIT_TURN, HELLO, OPEN_AGENTS, Endpoint
 from wakeful.devices.roster import Device, Opening, RemoteTurn
 from wakeful.devices.wire import Connection, Data, Request
-from wakeful.domain.agent import Agent, is_sandboxed
 from wakeful.domain.run import LIVE
-from wakeful.domain.session import Session
+from wakeful.domain.session import Agent, Session, is_sandboxed
 from wakeful.domain.spec import FREEDOM
 from wakeful.domain.token import Token
 from wakeful.domain.types import Model

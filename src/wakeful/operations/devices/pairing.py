@@ -5,9 +5,8 @@ from datetime import timedelta
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, Literal
 
-from wakeful.domain.choices import Short
-from wakeful.domain.compose import clean_label
-from wakeful.domain.types import Duration, Instant, Model, Problem, option
+from wakeful.domain.cleaning import clean_label
+from wakeful.domain.types import Duration, Instant, Model, Problem, Short, option
 from wakeful.errors import WakefulError, msg
 from wakeful.operations.declare import Call, Paged, operation, page_of
 from wakeful.operations.remote.paired import FAILS, PairedDevices

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from wakeful.config.home import Home
 from wakeful.delivery.routes import Routes
 from wakeful.domain import lifecycle
-from wakeful.domain.agent import with_defaults
 from wakeful.domain.choices import Origin
 from wakeful.domain.ids import digest
+from wakeful.domain.session import with_defaults
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task

@@ -12,14 +12,14 @@ from weakref import WeakValueDictionary
 from pydantic import Field
 
 from wakeful.config.home import Home
-from wakeful.domain.choices import FilePath, Origin, Short
-from wakeful.domain.compose import LONGEST_PROMPT, clean_text
+from wakeful.domain.choices import Origin
+from wakeful.domain.cleaning import LONGEST_PROMPT, clean_text
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.run import LIVE, Cause, Run
 from wakeful.domain.session import Session, SessionSettings
 from wakeful.domain.spec import BUILTIN, Drafting
 from wakeful.domain.task import Task
-from wakeful.domain.types import MessageText, Model, ModelName, option
+from wakeful.domain.types import FilePath, MessageText, Model, ModelName, Short, option
 from wakeful.drafting.orders import OR_ASK, QUESTION, RETRY, WHEN
 from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_agent, find_run, find_session

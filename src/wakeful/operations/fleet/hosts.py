@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from wakeful import __version__
 from wakeful.config.settings_file import LiveSettings
-from wakeful.domain.choices import Short
 from wakeful.domain.fleet import HostState
-from wakeful.domain.types import Duration, Instant, Model, option
+from wakeful.domain.types import Duration, Instant, Model, Short, option
 from wakeful.engine.clock import Clock
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.commands import Commands

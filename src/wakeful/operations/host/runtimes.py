@@ -2,8 +2,8 @@
 
 import asyncio
 
-from wakeful.domain.choices import Origin, Short
-from wakeful.domain.types import Model, option
+from wakeful.domain.choices import Origin
+from wakeful.domain.types import Model, Short, option
 from wakeful.operations.callers.origin import default_path
 from wakeful.operations.declare import Call, Paged, operation, page_of
 from wakeful.runtimes.description import Description

@@ -4,9 +4,8 @@ import asyncio
 
 from wakeful.agents.profiles import Profile, Profiles
 from wakeful.config.secrets import Secrets
-from wakeful.domain.binding import clean_only_at
-from wakeful.domain.choices import Short
-from wakeful.domain.types import Model, option
+from wakeful.domain.secret_hosts import clean_only_at
+from wakeful.domain.types import Model, Short, option
 from wakeful.errors import WakefulError, msg
 from wakeful.operations.declare import Call, Paged, operation, page_of
 

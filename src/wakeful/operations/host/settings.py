@@ -16,8 +16,7 @@ from wakeful.config.secrets import Secrets
 from wakeful.config.settings import Api, HttpUrl, PublicUrl
 from wakeful.config.settings_file import LiveSettings
 from wakeful.delivery.routes import Routes
-from wakeful.domain.choices import FilePath, Short
-from wakeful.domain.types import Model, ModelName, option
+from wakeful.domain.types import FilePath, Model, ModelName, Short, option
 from wakeful.errors import Option, WakefulError, msg
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.runtimes.registry import Runtimes

@@ -8,14 +8,14 @@ from datetime import timedelta
 from wakeful import __version__
 from wakeful.config.home import Home
 from wakeful.config.settings_file import LiveSettings
-from wakeful.domain.choices import Origin, Short
-from wakeful.domain.compose import clean_tag
+from wakeful.domain.choices import Origin
+from wakeful.domain.cleaning import clean_tag
 from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.run import OpenQuestion
 from wakeful.domain.slots import upcoming
 from wakeful.domain.task import Pause
 from wakeful.domain.times import parse_time, say_time
-from wakeful.domain.types import Instant, Model, Problem, option
+from wakeful.domain.types import Instant, Model, Problem, Short, option
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.commands import Commands
 from wakeful.engine.dispatcher import Dispatcher

@@ -10,7 +10,7 @@ from wakeful.devices.dial import unreadable
 from wakeful.devices.endpoint import AWAIT_TURN, OPEN_AGENTS, Endpoint
 from wakeful.devices.roster import Device
 from wakeful.devices.wire import Data
-from wakeful.domain.compose import clean_text
+from wakeful.domain.cleaning import clean_text
 from wakeful.domain.run import LIVE, RunStatus
 from wakeful.domain.types import Model
 from wakeful.errors import WakefulError

@@ -11,9 +11,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from wakeful.domain import lifecycle
-from wakeful.domain.batches import in_batches
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
+from wakeful.domain.types import in_batches
 from wakeful.engine.commands import Commands
 from wakeful.engine.transitions.task_sources import record_import
 from wakeful.errors import WakefulError

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from wakeful.config.masking import MASK, Masker
-from wakeful.domain.choices import Short
-from wakeful.domain.compose import clean_tag
+from wakeful.domain.cleaning import clean_tag
 from wakeful.domain.lifecycle import require_readable
 from wakeful.domain.review import refuse_exporting
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
-from wakeful.domain.types import Model, option
+from wakeful.domain.types import Model, Short, option
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.tables.task_filter import Filter

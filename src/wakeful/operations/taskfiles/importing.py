@@ -10,15 +10,14 @@ from typing import Any, Literal, Self
 from wakeful.config.settings_file import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain import lifecycle
-from wakeful.domain.batches import in_batches
-from wakeful.domain.choices import FilePath, Origin, Short
-from wakeful.domain.compose import clean_tag
+from wakeful.domain.choices import Origin
+from wakeful.domain.cleaning import clean_tag
 from wakeful.domain.cron import without_idle_steps
 from wakeful.domain.ids import digest
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import format_duration
-from wakeful.domain.types import Model, option
+from wakeful.domain.types import FilePath, Model, Short, in_batches, option
 from wakeful.engine.commands import Commands
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.sources import Provenance
@@ -378,7 +377,7 @@ def _is_edited(job: ForeignJob, earlier: Provenance) -> bool:
 def _less_guarded(job: ForeignJob, spec: TaskSpec) -> list[str]:
     """Ways in which the task would run more often than its job, or tell other people."""
     doubts = []
-    if spec.source is None and not job.choices.keys().isdisjoint(_CHECKS):
+    if spec.condition is None and not job.choices.keys().isdisjoint(_CHECKS):
         doubts.append(
             "The job checks for news first, and its task would run at every slot. Give it that "
             "watch or detector with `task update`."

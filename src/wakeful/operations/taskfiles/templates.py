@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 from pydantic import BeforeValidator
 
-from wakeful.domain.choices import Short, TaskChoices
-from wakeful.domain.flags import flag
+from wakeful.domain.choices import TaskChoices, flag
 from wakeful.domain.spec import rivals
-from wakeful.domain.types import Model, option
+from wakeful.domain.types import Model, Short, option
 from wakeful.errors import WakefulError, msg
 from wakeful.operations.declare import Call, Nothing, Repeatable, operation
 from wakeful.operations.tasks.authoring import BAD_CHOICES, AddTask, Authoring

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from wakeful.config.home import Home
-from wakeful.domain.agent import with_defaults
+from wakeful.domain.session import with_defaults
 from wakeful.domain.task import Task
 from wakeful.domain.types import Model, option
 from wakeful.engine.lookup import find_task

@@ -10,15 +10,14 @@ from wakeful.config.home import Home
 from wakeful.config.settings_file import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain import lifecycle
-from wakeful.domain.choices import Short, TaskChoices
+from wakeful.domain.choices import TaskChoices, at_fault, flag
 from wakeful.domain.compose import check_action, check_interval, compose
-from wakeful.domain.flags import at_fault, flag
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.session import CONFIGURATION
 from wakeful.domain.spec import BUILTIN, TaskSpec, is_reworded
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckFailed, Trigger, Watch
-from wakeful.domain.types import option
+from wakeful.domain.types import Short, option
 from wakeful.engine.commands import Changed, Commands
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.lookup import find_agent, find_session, find_task
@@ -135,7 +134,7 @@ class Specs:
             spec.after_task = earlier.id
 
         check_action(spec)
-        if (spec.every, spec.runtime, spec.source) != (base.every, base.runtime, base.source):
+        if (spec.every, spec.runtime, spec.condition) != (base.every, base.runtime, base.condition):
             check_interval(spec, self.settings.get().min_interval)
         self._require_allowed(call, tx, task, spec, given)
         if call.is_limited:
@@ -246,7 +245,7 @@ class Specs:
 
 def _checks(spec: TaskSpec) -> dict[str, Trigger | Watch]:
     """The detector or watches that a task runs, by the option that gives each."""
-    own = {"watch" if spec.watch else "trigger": spec.source} if spec.source else {}
+    own = {"watch" if spec.watch else "trigger": spec.condition} if spec.condition else {}
     return {**own, **spec.event_watches}
 
 

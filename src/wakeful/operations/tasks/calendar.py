@@ -5,12 +5,12 @@ from datetime import UTC, date, datetime, time, timedelta
 from itertools import islice
 from zoneinfo import ZoneInfo
 
-from wakeful.domain.choices import Short, Whereabouts
-from wakeful.domain.compose import clean_tag
+from wakeful.domain.choices import Whereabouts
+from wakeful.domain.cleaning import clean_tag
 from wakeful.domain.slots import upcoming
 from wakeful.domain.task import Pause, Task, TaskStatus
 from wakeful.domain.times import MILLISECOND, parse_time
-from wakeful.domain.types import Duration, Instant, Model, option
+from wakeful.domain.types import Duration, Instant, Model, Short, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader
@@ -141,7 +141,7 @@ def _as_at(task: Task, moment: datetime) -> Task:
     if task.next_slot is None or task.next_slot >= moment:
         return task
     slot, executions = task.schedule.after(moment - MILLISECOND), task.executions
-    if slot and task.spec.max_executions and task.spec.source is None:
+    if slot and task.spec.max_executions and task.spec.condition is None:
         executions += task.schedule.count(task.next_slot, slot) - 1
     return replace(task, next_slot=slot, executions=executions)
 

@@ -1,9 +1,8 @@
 """Comments on a task, by which its owner and its agent talk."""
 
-from wakeful.domain.choices import Short
-from wakeful.domain.comment import Comment
 from wakeful.domain.run import Cause
-from wakeful.domain.types import Model, option
+from wakeful.domain.task import Comment
+from wakeful.domain.types import Model, Short, option
 from wakeful.engine.transitions import turns
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction

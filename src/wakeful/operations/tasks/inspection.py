@@ -5,15 +5,16 @@ from datetime import datetime
 from pydantic import Field
 
 from wakeful.domain import lifecycle
-from wakeful.domain.choices import ScheduleChoices, Short, Whereabouts
-from wakeful.domain.compose import clean_tag, compose
-from wakeful.domain.mark import Mark
-from wakeful.domain.run_view import RunView
+from wakeful.domain.choices import ScheduleChoices, Whereabouts
+from wakeful.domain.cleaning import clean_tag
+from wakeful.domain.compose import compose
+from wakeful.domain.delivery import RunView
+from wakeful.domain.run import Mark
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import canonical_zone, parse_time
-from wakeful.domain.types import Instant, Model, option
+from wakeful.domain.types import Instant, Model, Short, option
 from wakeful.engine.diagnosis import explain as explaining
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError, msg

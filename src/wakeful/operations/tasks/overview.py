@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 from functools import partial
 
+from wakeful.domain.delivery import RunView, run_view
 from wakeful.domain.run import OpenQuestion, RunStatus
-from wakeful.domain.run_view import RunView, run_view
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Instant, MessageText, Model, option
 from wakeful.engine.budgets import Budgets, day_of

@@ -12,16 +12,15 @@ from pydantic import Field
 from wakeful.config.home import Home
 from wakeful.delivery.refused_webhooks import refusal_warnings
 from wakeful.delivery.routes import Routes
-from wakeful.domain.agent import with_defaults
 from wakeful.domain.budget import Spend
+from wakeful.domain.compose import prompt_warnings
 from wakeful.domain.cron import uneven_steps
-from wakeful.domain.prompt_advice import prompt_warnings
+from wakeful.domain.session import with_defaults
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus, pause_at
-from wakeful.domain.times import say_time
+from wakeful.domain.times import say_time, sign_warning
 from wakeful.domain.types import Instant, MessageText, Model
-from wakeful.domain.zones import sign_warning
 from wakeful.engine.budgets import Budgets
 from wakeful.engine.clock import Clock
 from wakeful.engine.cluster import Cluster
@@ -200,7 +199,7 @@ class TaskWarnings:
     def about_waking(self, tx: Reader, task: Task, now: datetime) -> Iterator[str]:
         """Why its checks or events may not start a run."""
         spec, state = task.spec, task.state
-        if spec.source is not None and not spec.is_scheduled:
+        if spec.condition is not None and not spec.is_scheduled:
             yield msg(
                 "It has no schedule, so it checks only on `wakeful task check-now`. Add {--every}."
             )
@@ -338,7 +337,7 @@ class Receipts:
 
 
 def _savings(tx: Reader, task: Task) -> Savings | None:
-    if task.spec.source is None:
+    if task.spec.condition is None:
         return None
     avoided = task.state.quiet_count if task.spec.prompt else 0
     tokens, dollars = tx.runs.usual_usage(task.id)
@@ -353,7 +352,7 @@ def _savings(tx: Reader, task: Task) -> Savings | None:
 def _meaning(task: Task, state: ExecutionState) -> str:
     standing = _STANDING[task.status]
     if task.status is TaskStatus.RUNNING and not task.spec.is_scheduled:
-        verb = "check-now" if task.spec.source else "run-now"
+        verb = "check-now" if task.spec.condition else "run-now"
         by_hand = f"It has no schedule, and runs only by `wakeful task {verb}`"
         standing = "Waiting for events" if task.spec.has_events else by_hand
     elif task.recheck_at is not None:

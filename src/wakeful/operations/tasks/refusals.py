@@ -4,10 +4,8 @@ from datetime import datetime
 from typing import TypeVar
 
 from wakeful.domain import lifecycle
-from wakeful.domain.agent import with_defaults
-from wakeful.domain.choices import Short
 from wakeful.domain.compose import check_action
-from wakeful.domain.granted_hosts import awaits_grant
+from wakeful.domain.host_names import awaits_grant
 from wakeful.domain.hosts import (
     MOST_HOSTS,
     clean_host,
@@ -16,10 +14,10 @@ from wakeful.domain.hosts import (
     is_private,
     split_host,
 )
-from wakeful.domain.session import Session, SessionSettings
+from wakeful.domain.session import Session, SessionSettings, with_defaults
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
-from wakeful.domain.types import Instant, MessageText, Model, option
+from wakeful.domain.types import Instant, MessageText, Model, Short, option
 from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_session, find_task
 from wakeful.engine.transitions.start import session_spec

@@ -2,11 +2,10 @@
 
 from pydantic import SerializeAsAny
 
-from wakeful.domain.delivery import differences
-from wakeful.domain.evidence import Evidence
+from wakeful.domain.delivery import FullRunView, RunView, differences, run_view
 from wakeful.domain.run import LIVE, Entry, Run
-from wakeful.domain.run_view import FullRunView, RunView, run_view
 from wakeful.domain.types import Model, option
+from wakeful.domain.verdict import Evidence
 from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_run, find_task
 from wakeful.engine.transitions.settle import CANCELLED

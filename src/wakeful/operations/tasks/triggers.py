@@ -11,14 +11,14 @@ from wakeful.activation.checker import Checker
 from wakeful.config.secrets import Secrets
 from wakeful.delivery.refused_webhooks import refusal_warnings
 from wakeful.domain import lifecycle
-from wakeful.domain.binding import set_command
-from wakeful.domain.choices import FilePath, Origin, Short, TriggerText
+from wakeful.domain.choices import Origin
 from wakeful.domain.connections import Connection
-from wakeful.domain.spec import TaskSpec
+from wakeful.domain.secret_hosts import set_command
+from wakeful.domain.spec import TaskSpec, TriggerText
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckFailed, Checkpoint, Trigger, parse_checkpoint
 from wakeful.domain.trigger_state import CheckOutcome, TriggerState
-from wakeful.domain.types import MessageText, Model, option
+from wakeful.domain.types import FilePath, MessageText, Model, Short, option
 from wakeful.domain.verdict import Decision, Verdict
 from wakeful.engine.commands import Commands
 from wakeful.engine.dispatcher import Dispatcher

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings_file import LiveSettings
-from wakeful.domain.agent import with_defaults
 from wakeful.domain.run import LIVE, Run
+from wakeful.domain.session import with_defaults
 from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import MessageText, Model, option

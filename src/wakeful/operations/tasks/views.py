@@ -10,10 +10,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from wakeful.delivery.routes import Routes
-from wakeful.domain.delivery import Delivery
+from wakeful.domain.delivery import Delivery, RunView, run_view
 from wakeful.domain.hosts import ANY_HOST
 from wakeful.domain.run import Run, RunStatus
-from wakeful.domain.run_view import RunView, run_view
 from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Pause, Task, TaskStatus
@@ -101,7 +100,7 @@ class TaskViews:
             agent_id=task.agent_id,
             session_id=task.session_id,
             made_by=task.made_by,
-            trigger_state=task.state if task.spec.source else None,
+            trigger_state=task.state if task.spec.condition else None,
             webhook_url=self.webhook_url(task) if task.spec.on_webhook else None,
             waiting_events=around.waiting_events.get(task.id, 0),
             owed_events=owed.count if (owed := around.owed.get(task.id)) else 0,

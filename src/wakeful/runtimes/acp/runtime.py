@@ -15,7 +15,7 @@ from typing import Any
 from wakeful.config.home import Home
 from wakeful.config.mcp import McpServer, find_server, with_program, with_secrets
 from wakeful.config.settings_file import LiveSettings
-from wakeful.domain.flags import flag
+from wakeful.domain.choices import flag
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import PermissionMode, TaskSpec
 from wakeful.domain.types import Problem

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from wakeful.domain.delivery import is_silent, without_markers
 from wakeful.domain.run import Outcome, Result, RunStatus
-from wakeful.domain.silence import is_silent, without_markers
 from wakeful.domain.tools import TOOLS, ExitTask, ReportResult, ToolError
 from wakeful.errors import WakefulError
 from wakeful.runtimes.answer.markup import without_citation_markup, without_reasoning

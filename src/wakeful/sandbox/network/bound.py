@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from wakeful.domain.hosts import is_listed
-from wakeful.domain.known_tokens import public_prefix
+from wakeful.domain.secret_hosts import public_prefix
 
 _SHORTEST_RANDOM_PART = 16
 _MARK = "Wakeful"

@@ -12,9 +12,8 @@ from typing import Any
 
 from wakeful.config.masking import Masker
 from wakeful.domain import lifecycle
-from wakeful.domain.choices import Origin
+from wakeful.domain.choices import Origin, at_fault
 from wakeful.domain.cron import without_idle_steps
-from wakeful.domain.flags import at_fault
 from wakeful.domain.host_names import NAMING
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.spec import TaskSpec

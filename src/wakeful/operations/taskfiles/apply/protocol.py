@@ -3,9 +3,9 @@
 import asyncio
 from typing import Any, Literal
 
-from wakeful.domain.choices import FilePath, Origin, Short
+from wakeful.domain.choices import Origin
 from wakeful.domain.task import TaskStatus
-from wakeful.domain.types import Model, new_id, option
+from wakeful.domain.types import FilePath, Model, Short, new_id, option
 from wakeful.errors import WakefulError
 
 _UPLOAD_TIMEOUT = 120  # Seconds between two requests.

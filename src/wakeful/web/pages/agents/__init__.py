@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from wakeful.domain.agent import is_sandboxed
+from wakeful.domain.session import is_sandboxed
 from wakeful.domain.spec import MODELLESS
 from wakeful.operations.remote.paired import PairedDevices, may_reach
 from wakeful.web.page import PageRequest, View, _, done, page

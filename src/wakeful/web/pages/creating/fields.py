@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from pydantic.alias_generators import to_snake
 
-from wakeful.domain.flags import flag
-from wakeful.domain.rules import Form, Rivals
+from wakeful.domain.choices import flag
+from wakeful.domain.options import Form, Rivals
 from wakeful.domain.spec import OPTIONS, rivals
 from wakeful.domain.types import Instant, choice_words
 from wakeful.errors import Message

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
-from wakeful.domain.flags import option_at_fault
+from wakeful.domain.choices import option_at_fault
 from wakeful.domain.ids import digest
 from wakeful.domain.times import canonical_zone, parse_time
 from wakeful.errors import WakefulError, msg

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from wakeful.domain.mark import Mark
+from wakeful.domain.run import Mark
 from wakeful.domain.times import format_time
 from wakeful.errors import WakefulError
 from wakeful.operations.tasks.timeline import Timeline

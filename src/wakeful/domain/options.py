@@ -105,7 +105,7 @@ SANDBOX = Need(
     lambda it: msg("This {kind} does not run in the sandbox", kind=it.runtime),
 )
 WORK = Need(lambda it: it.message is None, lambda _: msg("A message runs no command"))
-COMMANDS = Need(lambda it: it.message is None or it.source, WORK.say_lack)
+COMMANDS = Need(lambda it: it.message is None or it.condition, WORK.say_lack)
 HOLD = Need(lambda it: it.hold != "never", lambda _: msg("The task has no {--hold}"))
 SCHEDULE = Need(lambda it: it.is_scheduled, lambda _: msg("The task has no schedule"))
 
