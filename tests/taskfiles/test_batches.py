@@ -5,7 +5,7 @@ from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Ledger
 from wakeful.operations.declare import Call
 from wakeful.operations.taskfiles.batches import Batches, NewTask
-from wakeful.operations.tasks.specs import AddTask
+from wakeful.operations.tasks.authoring import AddTask
 
 pytestmark = pytest.mark.anyio
 

@@ -18,11 +18,10 @@ from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.records import Record
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.callers.local_files import local_path
+from wakeful.operations.callers.origin import local_path
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
-from wakeful.operations.tasks.authoring import BAD_CHOICES, Authoring
+from wakeful.operations.tasks.authoring import BAD_CHOICES, Authoring, CreateTask
 from wakeful.operations.tasks.receipt import TaskReply
-from wakeful.operations.tasks.specs import CreateTask
 from wakeful.runtimes.registry import Runtimes
 
 LONGEST_NOTE = 256 * 1024

@@ -9,7 +9,7 @@ from wakeful.config.home import Home
 from wakeful.domain.choices import Origin
 from wakeful.domain.types import FilePath, Model, Problem, Short, option
 from wakeful.errors import WakefulError
-from wakeful.operations.callers.local_files import absolute_path, is_local, local_path
+from wakeful.operations.callers.origin import absolute_path, is_local, local_path
 from wakeful.operations.declare import Call, Paged, operation, page_of
 from wakeful.operations.host.secrets import InProfile, find_profile
 

@@ -31,7 +31,7 @@ from wakeful.ledger.tables.logs import StoredEntry
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.records import find_record
 from wakeful.operations.callers import origin
-from wakeful.operations.callers.local_files import absolute_path
+from wakeful.operations.callers.origin import absolute_path
 from wakeful.operations.declare import Call, Repeatable, operation
 from wakeful.operations.drafts.candidates import (
     MOST_ENTRIES,

@@ -28,7 +28,7 @@ from wakeful.ledger.tables.sources import Provenance
 from wakeful.ledger.tables.task_batches import Seen, TaskRows, spec_digest
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers import origin
-from wakeful.operations.callers.local_files import is_local
+from wakeful.operations.callers.origin import is_local
 from wakeful.operations.declare import Call
 from wakeful.operations.taskfiles.apply.matching import (
     FileSet,

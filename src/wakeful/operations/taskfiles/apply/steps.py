@@ -10,7 +10,7 @@ from wakeful.domain.choices import Origin
 from wakeful.domain.task import TaskStatus
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.sources import Provenance
-from wakeful.operations.callers.local_files import absolute_path, is_local, local_path
+from wakeful.operations.callers.origin import absolute_path, is_local, local_path
 from wakeful.operations.declare import Call
 from wakeful.operations.taskfiles.apply.matching import FileSet, refuse_if_any
 from wakeful.operations.taskfiles.apply.planning import Plan, Step, difference

@@ -9,7 +9,7 @@ from typing import Any
 from wakeful.domain.run import Mark
 from wakeful.domain.times import format_time
 from wakeful.errors import WakefulError
-from wakeful.operations.tasks.timeline import Timeline
+from wakeful.operations.tasks.inspection import Timeline
 from wakeful.operations.tasks.views import TaskView
 from wakeful.web.page import PageRequest, View, page
 

@@ -1,5 +1,0 @@
-"""TEMPORARY"""
-
-from wakeful.operations.tasks.authoring import AddTask as AddTask
-from wakeful.operations.tasks.authoring import CreateTask as CreateTask
-from wakeful.operations.tasks.authoring import Specs as Specs

@@ -1,3 +1,0 @@
-"""TEMPORARY"""
-
-from wakeful.operations.tasks.inspection import Timeline as Timeline

@@ -1,3 +1,0 @@
-"""TEMPORARY"""
-
-from wakeful.operations.tasks.receipt import TaskWarnings as TaskWarnings
