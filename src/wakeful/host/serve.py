@@ -1,14 +1,15 @@
-"""Putting a host together, and taking it down in the opposite order."""
+"""Putting a host together, serving HTTP, and taking it down in the opposite order."""
 
 import asyncio
 import ctypes
+import errno
 import gc
 import logging
 import os
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from datetime import datetime
 from functools import partial
 from importlib.util import find_spec
@@ -16,6 +17,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, cast
 
 import psutil
+import uvicorn
+from starlette.types import ASGIApp
 
 from wakeful import __version__
 from wakeful.activation.checker import Checker
@@ -43,7 +46,6 @@ from wakeful.errors import WakefulError
 from wakeful.host import state_files
 from wakeful.host.backup import back_up_before_migration
 from wakeful.host.control import DRAIN, RESTART, serve_command
-from wakeful.host.http import HANDED_DOWN, listen, serving
 from wakeful.ledger.connect import has_had_fleet
 from wakeful.ledger.copies import ReadOnlyLedger
 from wakeful.ledger.ledger import Ledger
@@ -64,6 +66,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_DEFAULT_PORT = 7411
+_HANDED_DOWN = "WAKEFUL_LISTENER"
+"""The descriptor of the socket that a restarting host kept open, so no caller is refused."""
+_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _AWAKE_SINCE = "WAKEFUL_AWAKE_SINCE"
 _TRIM_EVERY, _WORTH_TRIMMING = 30, 2 * 2**20
 
@@ -75,7 +81,7 @@ def serve(home: Home, bind: str, port: int | None, on_ready: Callable[[str], Non
     home.create()
     with state_files.lock(home):
         state_files.start_logging(home)
-        listener, url = listen(bind, port)
+        listener, url = _listen(bind, port)
         kept = listener.dup()
         clock = Clock()
         if since := os.environ.pop(_AWAKE_SINCE, None):  # So a slot in a restart is not missed.
@@ -91,7 +97,7 @@ def _become_next_host(listener: socket.socket, clock: Clock) -> NoReturn:
     listener.set_inheritable(True)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Whoever read the first line has gone.
     command = serve_command()
-    inherited = {HANDED_DOWN: str(listener.fileno()), _AWAKE_SINCE: format_time(clock.awake_since)}
+    inherited = {_HANDED_DOWN: str(listener.fileno()), _AWAKE_SINCE: format_time(clock.awake_since)}
     os.execve(command[0], command, os.environ | inherited)
 
 
@@ -202,7 +208,7 @@ async def _serve(
         engine, ledger = services[Engine], services[Ledger]
         async with (
             _in_cluster(services),
-            serving(create_app(services), listener),
+            _serving(create_app(services), listener),
             AsyncExitStack() as running,
         ):
             running.push_async_callback(engine.close)
@@ -301,3 +307,73 @@ async def _keep_trimming() -> None:
             gc.collect()
             await asyncio.to_thread(trim, 0)
             trimmed_at = process.memory_info().rss
+
+
+def _listen(bind: str, port: int | None) -> tuple[socket.socket, str]:
+    """The socket, and the URL at which this machine reaches it."""
+    if descriptor := os.environ.pop(_HANDED_DOWN, None):
+        listener = socket.socket(fileno=int(descriptor))
+        listener.set_inheritable(False)
+        return listener, _url(listener)
+    family = socket.AF_INET6 if ":" in bind else socket.AF_INET
+    try:
+        listener = socket.create_server(
+            (bind, _DEFAULT_PORT if port is None else port), family=family
+        )
+    except (OSError, OverflowError) as error:
+        if port is None and getattr(error, "errno", None) == errno.EADDRINUSE:
+            return _listen(bind, 0)
+        raise WakefulError(
+            "address_unavailable",
+            "Cannot listen on {bind}: {error}. Choose another --bind or --port (0 is any).",
+            bind=bind,
+            error=error,
+        ) from None
+    # Without this, a reply's second packet waits 40 ms for the first to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener, _url(listener)
+
+
+def _url(listener: socket.socket) -> str:
+    address, port = listener.getsockname()[:2]
+    address = _ANY_ADDRESS.get(address, address)
+    return f"http://{f'[{address}]' if ':' in address else address}:{port}"
+
+
+class _Server(uvicorn.Server):
+    """Leaves signals to the host, and does without the ten wake-ups a second of uvicorn's loop."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.closing = asyncio.Event()
+        # Not Config.headers, which only that loop would apply.
+        self.server_state.default_headers = [(b"wakeful-version", __version__.encode())]
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+    async def main_loop(self) -> None:
+        await self.closing.wait()
+
+
+@asynccontextmanager
+async def _serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
+    server = _Server(
+        uvicorn.Config(
+            app,
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=2,
+        )
+    )
+    running = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        server.closing.set()
+        await running

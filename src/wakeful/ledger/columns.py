@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime
 
-from sqlalchemy import BigInteger, Dialect, Integer, Text, TypeDecorator
+from sqlalchemy import BigInteger, Dialect, ForeignKey, Integer, Text, TypeDecorator
 
 from wakeful.domain.times import MILLISECOND
 from wakeful.errors import dump_message, load_message
@@ -12,6 +12,11 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 # SQLite numbers rows by itself only when the type is spelt INTEGER.
 Sequence = BigInteger().with_variant(Integer, "sqlite")
+
+
+def gone_with(column: str) -> ForeignKey:
+    """A key to the row with which this one is deleted."""
+    return ForeignKey(column, ondelete="CASCADE")
 
 
 class Moment(TypeDecorator[datetime]):

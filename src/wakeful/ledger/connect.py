@@ -20,7 +20,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DBAPIError
 
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import damaged
 from wakeful.ledger.schema import REVISION, hosts, metadata
 
@@ -72,10 +72,10 @@ def postgres_engine(
             connect_args=options or {"connect_timeout": 10},
         )
     except ImportError:
-        fix = "needs the fleet extra: install Wakeful again with '.[fleet]'"
+        why = msg("database_url needs the fleet extra: install Wakeful again with '.[fleet]'.")
     except ValueError:
-        fix = "is not like postgresql://user:password@host:5432/database"
-    raise WakefulError("config_invalid", "database_url {fix}.", fix=fix)
+        why = msg("database_url is not like postgresql://user:password@host:5432/database.")
+    raise WakefulError("config_invalid", why)
 
 
 def claim_postgres(engine: Engine) -> Connection:
@@ -164,13 +164,12 @@ def _refuse_other_encoding(connection: Connection, where: str) -> None:
     if connection.dialect.name == "postgresql":
         encoding = connection.scalar(text("SHOW server_encoding"))
         if encoding != "UTF8":
-            fix = "Make a database with `createdb --encoding UTF8 --template template0`."
             raise WakefulError(
                 "config_invalid",
-                "{where} is encoded in {encoding}. {fix}",
+                "{where} is encoded in {encoding}. Make a database with `createdb --encoding UTF8 "
+                "--template template0`.",
                 where=where,
                 encoding=encoding,
-                fix=fix,
             )
 
 

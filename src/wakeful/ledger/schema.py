@@ -26,8 +26,9 @@ from sqlalchemy import (
     table,
     text,
 )
+from sqlalchemy.schema import SchemaItem
 
-from wakeful.ledger.columns import AnyText, Moment, Sequence, Wording
+from wakeful.ledger.columns import AnyText, Moment, Sequence, Wording, gone_with
 
 REVISION = "0012"
 
@@ -41,13 +42,23 @@ metadata = MetaData(
 )
 
 
-def _gone_with(column: str) -> ForeignKey:
-    return ForeignKey(column, ondelete="CASCADE")
+def _table(name: str, *parts: SchemaItem, **options: Any) -> Table:
+    return Table(name, metadata, *parts, **options)
+
+
+def _numbered(name: str, *parts: SchemaItem, **options: Any) -> Table:
+    """A table whose rows are numbered by `seq`, in the order in which they were added."""
+    return _table(name, Column("seq", Sequence, primary_key=True), *parts, **options)
+
+
+def _with_ids(name: str, *parts: SchemaItem) -> Table:
+    """A numbered table whose rows also have an `id` that callers know them by."""
+    return _numbered(name, Column("id", AnyText, nullable=False, unique=True), *parts)
 
 
 def _owner(name: str, column: str, *, key: bool = False) -> Column[str]:
     """A required column that names the row with which this one is deleted."""
-    return Column(name, Text, _gone_with(column), nullable=False, primary_key=key)
+    return Column(name, Text, gone_with(column), nullable=False, primary_key=key)
 
 
 def _where_set(column: str) -> Index:
@@ -60,11 +71,8 @@ def _where_set(column: str) -> Index:
 
 # Tasks, their history, and the pauses and uptime that explain their slots.
 
-tasks = Table(
+tasks = _with_ids(
     "tasks",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
-    Column("id", AnyText, nullable=False, unique=True),
     Column("name", AnyText, nullable=False, index=True),
     Column("lane", Text, nullable=False),
     Column("status", Text, nullable=False),
@@ -107,17 +115,14 @@ tasks = Table(
     Index(None, "status", "seq"),
 )
 
-task_tags = Table(
+task_tags = _table(
     "task_tags",
-    metadata,
     _owner("task_id", "tasks.id", key=True),
     Column("tag", AnyText, primary_key=True, index=True),
 )
 
-task_changes = Table(
+task_changes = _numbered(
     "task_changes",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
     _owner("task_id", "tasks.id"),
     Column("at", Moment, nullable=False),
     Column("status", Text, nullable=False),
@@ -126,26 +131,22 @@ task_changes = Table(
     Index(None, "task_id", "at"),
 )
 
-pauses = Table(
+pauses = _numbered(
     "pauses",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
     Column("tag", AnyText),
     Column("since", Moment, nullable=False),
     Column("until", Moment, index=True),
 )
 
-uptime = Table(
+uptime = _table(
     "uptime",
-    metadata,
     Column("since", Moment, primary_key=True, autoincrement=False),
     Column("seen_at", Moment, nullable=False),
 )
 
 
-task_sources = Table(
+task_sources = _table(
     "task_sources",
-    metadata,
     Column("source", AnyText, primary_key=True),
     Column("key", AnyText, primary_key=True),
     # No foreign key: the row outlives the task, so that an import does not bring it back.
@@ -208,12 +209,9 @@ def create_shortcuts(_table: Table, connection: Connection, **_: Any) -> None:
 
 # Runs, and the checks and events that lead to them.
 
-runs = Table(
+runs = _with_ids(
     "runs",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
-    Column("id", AnyText, nullable=False, unique=True),
-    Column("task_id", Text, _gone_with("tasks.id")),
+    Column("task_id", Text, gone_with("tasks.id")),
     Column("about", Text),
     Column("goal_id", Text),
     Column("lock", AnyText),
@@ -262,9 +260,8 @@ runs = Table(
     Index(None, "status", "seq"),
 )
 
-checks = Table(
+checks = _table(
     "checks",
-    metadata,
     _owner("task_id", "tasks.id", key=True),
     Column("first", Moment, primary_key=True),
     Column("through", Moment, nullable=False),
@@ -274,10 +271,8 @@ checks = Table(
     Column("message", AnyText, nullable=False),
 )
 
-events = Table(
+events = _numbered(
     "events",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
     _owner("task_id", "tasks.id"),
     Column("run_id", Text, index=True),
     Column("cause", Text, nullable=False),
@@ -292,18 +287,16 @@ events = Table(
     Index(None, "task_id", "run_id", "seq"),
 )
 
-file_baselines = Table(
+file_baselines = _table(
     "file_baselines",
-    metadata,
     _owner("task_id", "tasks.id", key=True),
     Column("baseline", Text, nullable=False),
 )
 
 
 SUMMED = ("input_tokens", "output_tokens", "cost_usd", "unpriced_tokens")
-spending = Table(
+spending = _table(
     "spending",
-    metadata,
     Column("day", Text, primary_key=True),
     Column("spender", Text, primary_key=True),
     Column("model", AnyText, primary_key=True),
@@ -320,12 +313,9 @@ spending = Table(
 
 # The outbox, and the streaks that keep an alert from being repeated.
 
-deliveries = Table(
+deliveries = _with_ids(
     "deliveries",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
-    Column("id", AnyText, nullable=False, unique=True),
-    Column("task_id", Text, _gone_with("tasks.id"), index=True),
+    Column("task_id", Text, gone_with("tasks.id"), index=True),
     Column("run_id", AnyText, index=True),
     Column("channel", AnyText, nullable=False),
     Column("kind", Text, nullable=False),
@@ -349,33 +339,26 @@ deliveries = Table(
     Index(None, "status", "seq"),
 )
 
-streaks = Table(
+streaks = _table(
     "streaks",
-    metadata,
     Column("subject", AnyText, primary_key=True),
     Column("code", Text, primary_key=True),
-    Column("task_id", Text, _gone_with("tasks.id"), index=True),
+    Column("task_id", Text, gone_with("tasks.id"), index=True),
 )
 
 
 # Agents, and what is said to them: sessions, goals and comments.
 
-agents = Table(
+agents = _with_ids(
     "agents",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
-    Column("id", AnyText, nullable=False, unique=True),
     Column("archived", Boolean, nullable=False),
     Column("body", Text, nullable=False),
 )
 
-sessions = Table(
+sessions = _with_ids(
     "sessions",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
-    Column("id", AnyText, nullable=False, unique=True),
     Column("agent_id", Text, nullable=False),
-    Column("task_id", Text, _gone_with("tasks.id"), index=True),
+    Column("task_id", Text, gone_with("tasks.id"), index=True),
     Column("opened_by", Text),
     Column("profile", Text, nullable=False, index=True),
     Column("created_at", Moment, nullable=False),
@@ -386,12 +369,11 @@ sessions = Table(
     Column("history", AnyText),
     Column("drafting", Text),
     Index(None, "agent_id", "seq"),
+    Index(None, "profile", "updated_at"),
 )
 
-entries = Table(
+entries = _numbered(
     "entries",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
     Column("run_id", Text, ForeignKey("runs.id", ondelete="SET NULL")),
     Column("session_id", Text),
     Column("at", Moment, nullable=False),
@@ -402,11 +384,8 @@ entries = Table(
     sqlite_autoincrement=True,  # A number used twice would hide an entry from `logs --follow`.
 )
 
-goals = Table(
+goals = _with_ids(
     "goals",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
-    Column("id", AnyText, nullable=False, unique=True),
     _owner("session_id", "sessions.id"),
     Column("open_in", Text, unique=True),  # Its session while it is open: one to a session.
     Column("status", Text, nullable=False),
@@ -414,11 +393,8 @@ goals = Table(
     Index(None, "session_id"),
 )
 
-comments = Table(
+comments = _with_ids(
     "comments",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
-    Column("id", AnyText, nullable=False, unique=True),
     _owner("task_id", "tasks.id"),
     Column("author", Text, nullable=False),
     Column("reply_to", Text),
@@ -432,11 +408,8 @@ comments = Table(
 
 # Memories, notebooks, records and the search index.
 
-memories = Table(
+memories = _with_ids(
     "memories",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
-    Column("id", AnyText, nullable=False, unique=True),
     Column("profile", AnyText, nullable=False),
     Column("fingerprint", Text, nullable=False),
     Column("task_id", Text),
@@ -447,18 +420,14 @@ memories = Table(
     Index(None, "profile", "seq"),
 )
 
-notebooks = Table(
+notebooks = _table(
     "notebooks",
-    metadata,
-    Column("task_id", Text, _gone_with("tasks.id"), primary_key=True),
+    _owner("task_id", "tasks.id", key=True),
     Column("text", AnyText, nullable=False),
 )
 
-records = Table(
+records = _with_ids(
     "records",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
-    Column("id", AnyText, nullable=False, unique=True),
     Column("created_at", Moment, nullable=False),
     Column("tags", AnyText, nullable=False),
     Column("audio", Text),
@@ -468,9 +437,8 @@ records = Table(
     Column("transcript", AnyText),
 )
 
-search_terms = Table(
+search_terms = _table(
     "search_terms",
-    metadata,
     Column("id", Sequence, primary_key=True, autoincrement=False),
     Column("terms", Text().with_variant(ARRAY(Text), "postgresql"), nullable=False),
 )
@@ -504,11 +472,8 @@ def create_text_index(_table: Table, connection: Connection, **_: Any) -> None:
 
 # Things, and the reviews.
 
-things = Table(
+things = _with_ids(
     "things",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
-    Column("id", AnyText, nullable=False, unique=True),
     Column("profile", AnyText, nullable=False),
     Column("key", AnyText, nullable=False),
     Column("name", AnyText, nullable=False),
@@ -519,14 +484,12 @@ things = Table(
 )
 
 # One of the three targets is set. Each has its own key, so that no link outlives what it quotes.
-thing_links = Table(
+thing_links = _numbered(
     "thing_links",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
-    Column("thing_id", Text, _gone_with("things.id"), nullable=False),
-    Column("session_id", AnyText, _gone_with("sessions.id")),
-    Column("record_id", AnyText, _gone_with("records.id")),
-    Column("run_id", AnyText, _gone_with("runs.id")),
+    _owner("thing_id", "things.id"),
+    Column("session_id", AnyText, gone_with("sessions.id")),
+    Column("record_id", AnyText, gone_with("records.id")),
+    Column("run_id", AnyText, gone_with("runs.id")),
     Column("at", Moment, nullable=False),
     Column("note", AnyText, nullable=False),
     UniqueConstraint("session_id", "thing_id"),
@@ -535,68 +498,55 @@ thing_links = Table(
     Index(None, "thing_id", "seq"),
 )
 
-reviews = Table(
+reviews = _table(
     "reviews",
-    metadata,
     Column("profile", AnyText, primary_key=True),
     Column("kind", Text, primary_key=True),
-    Column("task_id", Text, _gone_with("tasks.id"), nullable=False, unique=True),
+    Column("task_id", Text, gone_with("tasks.id"), nullable=False, unique=True),
 )
 
-review_marks = Table(
+review_marks = _table(
     "review_marks",
-    metadata,
-    Column("task_id", Text, _gone_with("tasks.id"), primary_key=True),
+    _owner("task_id", "tasks.id", key=True),
     Column("subject", Text, primary_key=True),
     Column("through", BigInteger, nullable=False),
     Column("at", Moment, nullable=False),
 )
 
-review_changes = Table(
+review_changes = _with_ids(
     "review_changes",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
-    Column("id", AnyText, nullable=False, unique=True),
-    Column("task_id", Text, _gone_with("tasks.id"), nullable=False),
+    _owner("task_id", "tasks.id"),
     Column("run_id", AnyText, nullable=False, index=True),  # It outlives the run.
     Column("body", JSON, nullable=False),
     Index(None, "task_id", "seq"),
 )
 
 # A task's mark goes when its owner rewords it, but what was said under the mark stays.
-outsider_runs = Table(
+outsider_runs = _table(
     "outsider_runs",
-    metadata,
-    Column("run_id", Text, _gone_with("runs.id"), primary_key=True),
+    _owner("run_id", "runs.id", key=True),
 )
-
-Index(None, sessions.c.profile, sessions.c.updated_at)
 
 
 # Outside callers: their tokens, changes and requests.
 
-tokens = Table(
+tokens = _numbered(
     "tokens",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
     Column("fingerprint", Text, nullable=False, unique=True),
     Column("body", Text, nullable=False),
 )
 
-changes = Table(
+changes = _numbered(
     "changes",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
     Column("at", Moment, nullable=False),
     Column("actor", AnyText, nullable=False),
     Column("operation", Text, nullable=False),
     Column("subject", AnyText, index=True),
 )
 
-requests = Table(
+requests = _table(
     "requests",
-    metadata,
     Column("key", AnyText, primary_key=True),
     Column("digest", Text, nullable=False),
     Column("at", Moment, nullable=False, index=True),
@@ -606,35 +556,32 @@ requests = Table(
 
 # Browsers' sign-ins, and what the owner has yet to see.
 
-sign_ins = Table(
+sign_ins = _table(
     "sign_ins",
-    metadata,
     Column("fingerprint", Text, primary_key=True),
     Column("kind", Text, nullable=False),
     Column("holder", Text, nullable=False),
     Column("expires_at", Moment, nullable=False, index=True),
 )
 
-news = Table(
+news = _table(
     "news",
-    metadata,
-    Column("task_id", Text, _gone_with("tasks.id"), primary_key=True),
+    _owner("task_id", "tasks.id", key=True),
     Column("kind", Text, primary_key=True),
-    Column("run_id", Text, _gone_with("runs.id"), nullable=False, index=True),
+    Column("run_id", Text, gone_with("runs.id"), nullable=False, index=True),
     Column("at", Moment, nullable=False),
     Column("unseen", BigInteger, nullable=False),
     Column("is_new", Boolean, nullable=False),  # Whether any is unseen, for the index to sort by.
     Index(None, "kind", "is_new", "at", "task_id"),
 )
 
-refusals = Table(
+refusals = _table(
     "refusals",
-    metadata,
     Column("owner_id", Text, primary_key=True),  # The task's id, or else the session's.
     Column("kind", Text, primary_key=True),
-    Column("task_id", Text, _gone_with("tasks.id"), index=True),
-    Column("session_id", Text, _gone_with("sessions.id"), index=True),
-    Column("run_id", Text, _gone_with("runs.id"), index=True),
+    Column("task_id", Text, gone_with("tasks.id"), index=True),
+    Column("session_id", Text, gone_with("sessions.id"), index=True),
+    Column("run_id", Text, gone_with("runs.id"), index=True),
     Column("at", Moment, nullable=False),
     Column("is_open", Boolean, nullable=False),  # Whether it has any hosts, for the index.
     Column("hosts", JSON, nullable=False),
@@ -645,9 +592,8 @@ refusals = Table(
 
 # What hosts that share a ledger know of each other. A single host leaves these tables empty.
 
-hosts = Table(
+hosts = _table(
     "hosts",
-    metadata,
     Column("name", AnyText, primary_key=True),
     Column("worker", BigInteger),  # Its id in Procrastinate's registry. Null once it has gone.
     Column("draining", Boolean, nullable=False),
@@ -657,50 +603,43 @@ hosts = Table(
     Column("card", Text, nullable=False),
 )
 
-needs = Table(
+needs = _table(
     "needs",
-    metadata,
     Column("key", Text, primary_key=True),
     Column("asked_at", Moment, nullable=False, index=True),
     Column("body", Text, nullable=False),
 )
 
-offers = Table(
+offers = _table(
     "offers",
-    metadata,
-    Column("need", Text, _gone_with("needs.key"), primary_key=True),
-    Column("host", AnyText, _gone_with("hosts.name"), primary_key=True),
+    _owner("need", "needs.key", key=True),
+    Column("host", AnyText, gone_with("hosts.name"), primary_key=True),
     Column("lack", AnyText),
 )
 
-keepers = Table(
+keepers = _table(
     "keepers",
-    metadata,
-    Column("task_id", Text, _gone_with("tasks.id"), primary_key=True),
+    _owner("task_id", "tasks.id", key=True),
     Column("host", AnyText, nullable=False, index=True),
 )
 
-halts = Table(
+halts = _table(
     "halts",
-    metadata,
-    Column("run_id", Text, _gone_with("runs.id"), primary_key=True),
+    _owner("run_id", "runs.id", key=True),
     Column("code", Text, nullable=False),
     Column("message", Text, nullable=False),
 )
 
-write_spans = Table(
+write_spans = _numbered(
     "write_spans",
-    metadata,
-    Column("seq", Sequence, primary_key=True),
-    Column("run_id", Text, _gone_with("runs.id"), nullable=False, index=True),
+    Column("run_id", Text, gone_with("runs.id"), nullable=False, index=True),
     Column("host", AnyText, nullable=False),
     Column("folders", JSON, nullable=False),
     Column("since", Moment, nullable=False),
 )
 
-errands = Table(
+errands = _table(
     "errands",
-    metadata,
     Column("id", Text, primary_key=True),
     Column("host", AnyText, nullable=False),
     Column("at", Moment, nullable=False),
@@ -708,19 +647,17 @@ errands = Table(
     Column("reply", Text),
 )
 
-shared_files = Table(
+shared_files = _table(
     "shared_files",
-    metadata,
     Column("path", AnyText, primary_key=True),
     Column("version", BigInteger, nullable=False, index=True),
     Column("executable", Boolean, nullable=False),
     Column("sealed", LargeBinary),  # Null for a file that was deleted.
 )
 
-watch_baselines = Table(
+watch_baselines = _table(
     "watch_baselines",
-    metadata,
-    Column("task_id", Text, _gone_with("tasks.id"), primary_key=True),
+    _owner("task_id", "tasks.id", key=True),
     Column("folder", Text, primary_key=True),
     Column("digest", Text, primary_key=True),
     Column("state", Text, nullable=False),

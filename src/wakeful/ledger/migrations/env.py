@@ -2,5 +2,8 @@
 
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"])
+from wakeful.ledger.schema import metadata
+
+# The metadata lends its naming convention to the keys that a migration makes.
+context.configure(connection=context.config.attributes["connection"], target_metadata=metadata)
 context.run_migrations()

@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, delete, insert, select, update
 
 from wakeful.domain.token import Change, Token
 from wakeful.ledger.schema import changes, requests, tokens
-from wakeful.ledger.tables import Page, Queries, newest_first
+from wakeful.ledger.tables import Page, Queries, from_row
 
 _SHOWN = select(tokens.c.body).where(tokens.c.fingerprint == bindparam("fingerprint"))
 _NOTE = insert(changes)
@@ -19,9 +19,7 @@ class TokensReader(Queries):
 
     def all(self) -> list[Token]:
         """Newest first."""
-        bodies = (
-            self._db.execute(select(tokens.c.body).order_by(tokens.c.seq.desc())).scalars().all()
-        )
+        bodies = self._db.scalars(select(tokens.c.body).order_by(tokens.c.seq.desc())).all()
         return list(map(Token.model_validate_json, bodies))
 
 
@@ -39,16 +37,11 @@ class TokensWriter(TokensReader):
 class ChangesReader(Queries):
     def actors(self, operation: str, subject: str) -> set[str]:
         chosen = changes.c.subject == subject, changes.c.operation == operation
-        return set(self._db.execute(select(changes.c.actor).where(*chosen).distinct()).scalars())
+        return set(self._db.scalars(select(changes.c.actor).where(*chosen).distinct()))
 
     def page(self, limit: int, cursor: int | None, subject: str | None) -> Page[Change]:
         query = select(changes).where(changes.c.subject == subject) if subject else select(changes)
-        found = newest_first(self._db, query, limit, cursor)
-        items = [
-            Change(at=r.at, actor=r.actor, operation=r.operation, subject=r.subject)
-            for r in found.items
-        ]
-        return Page(items, found.next_cursor)
+        return self._page(query, limit, cursor, lambda row: from_row(Change, row))
 
 
 class ChangesWriter(ChangesReader):

@@ -22,7 +22,7 @@ from wakeful.domain.delivery import DELIVERY_MOVES, Delivery, DeliveryStatus
 from wakeful.domain.run import Run
 from wakeful.domain.types import Problem
 from wakeful.ledger.schema import deliveries, runs, streaks
-from wakeful.ledger.tables import Page, Queries, newest_first, require_move
+from wakeful.ledger.tables import Page, Queries, require_move
 from wakeful.ledger.tables.runs import BRIEF, load_run
 
 OUTBOX = "outbox"
@@ -91,8 +91,7 @@ class DeliveriesReader(Queries):
 
     def page(self, limit: int, cursor: int | None, **having: str | None) -> Page[Delivery]:
         chosen = (deliveries.c[name] == value for name, value in having.items() if value)
-        found = newest_first(self._db, _BRIEF.where(*chosen), limit, cursor)
-        return Page([_load(row) for row in found.items], found.next_cursor)
+        return self._page(_BRIEF.where(*chosen), limit, cursor, _load)
 
     def _all(self, query: Any, **values: object) -> list[Delivery]:
         return [_load(row) for row in self._db.execute(query, values)]
@@ -232,9 +231,7 @@ class RefusedWebhooksReader(Queries):
 
 class RefusedWebhooksWriter(RefusedWebhooksReader):
     def note(self, task_id: str, reason: str, now: datetime) -> None:
-        StreaksWriter(self._db, self._touched).renew(
-            f"{_SUBJECT}{task_id} {reason}", now.isoformat(), task_id
-        )
+        self._use(StreaksWriter).renew(f"{_SUBJECT}{task_id} {reason}", now.isoformat(), task_id)
 
     def forget(self, task_id: str) -> None:
         self._db.execute(delete(streaks).where(_of(task_id)))

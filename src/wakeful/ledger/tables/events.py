@@ -93,7 +93,7 @@ class EventsReader(Queries):
         return set(self._db.scalars(select(file_baselines.c.task_id)))
 
     def of_run(self, run_id: str) -> list[Evidence]:
-        texts = self._db.execute(_OF_RUN, {"run": run_id}).scalars().all()
+        texts = self._db.scalars(_OF_RUN, {"run": run_id}).all()
         # What is offered again has a newer row than what arrived during its failed run.
         return sorted(map(Evidence.model_validate_json, texts), key=lambda it: it.detected_at)
 

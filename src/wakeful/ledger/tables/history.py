@@ -11,7 +11,7 @@ from sqlalchemy import Select, Table, bindparam, func, insert, or_, select, upda
 from wakeful.domain.run import Mark, outcome_of
 from wakeful.domain.task import Pause
 from wakeful.ledger.schema import checks, entries, pauses, runs, tasks, uptime
-from wakeful.ledger.tables import Page, Queries, newest_first
+from wakeful.ledger.tables import Page, Queries
 
 _UNENDED = or_(pauses.c.until.is_(None), pauses.c.until > bindparam("moment"))
 _PAUSES = select(pauses).where(_UNENDED).order_by(pauses.c.seq)
@@ -99,8 +99,7 @@ class HistoryReader(Queries):
         return {id: sorted(found[id], key=lambda it: it.at)[-STRIP:] for id in task_ids}
 
     def runs(self, task_id: str, limit: int, cursor: int | None) -> Page[Mark]:
-        found = newest_first(self._db, _RUNS.where(runs.c.task_id == task_id), limit, cursor)
-        return Page([_run(row) for row in found.items], found.next_cursor)
+        return self._page(_RUNS.where(runs.c.task_id == task_id), limit, cursor, _run)
 
     def checks(self, task_id: str, until: datetime, limit: int) -> list[Mark]:
         """Newest first."""

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, delete, insert, or_, select
 
 from wakeful.domain.run import Entry, Run
 from wakeful.ledger.schema import entries, runs, sessions
-from wakeful.ledger.tables import Queries
+from wakeful.ledger.tables import Queries, from_row
 from wakeful.ledger.tables.search import SearchReader, SearchWriter
 
 SPOKEN = ("user", "assistant")
@@ -43,23 +43,13 @@ class LogsReader(Queries):
     def find(
         self, profile: str | None, words: str, limit: int, cursor: int | None
     ) -> list[StoredEntry]:
-        found = SearchReader(self._db, self._touched).find(_MESSAGE, profile, words, limit, cursor)
+        found = self._use(SearchReader).find(_MESSAGE, profile, words, limit, cursor)
         return self._all(
             select(entries).where(entries.c.seq.in_(found)).order_by(entries.c.seq.desc())
         )
 
     def _all(self, query: Any) -> list[StoredEntry]:
-        return [
-            StoredEntry(
-                id=row.seq,
-                run_id=row.run_id,
-                session_id=row.session_id,
-                at=row.at,
-                role=row.role,
-                text=row.text,
-            )
-            for row in self._db.execute(query)
-        ]
+        return [from_row(StoredEntry, row, id=row.seq) for row in self._db.execute(query)]
 
 
 class LogsWriter(LogsReader):
@@ -68,9 +58,9 @@ class LogsWriter(LogsReader):
             return
         self._touched.add(run.id)
         rows = [{"run_id": run.id, "session_id": run.session_id, **dict(it)} for it in added]
-        for entry, seq in zip(added, self._db.execute(_APPEND, rows).scalars().all(), strict=True):
+        for entry, seq in zip(added, self._db.scalars(_APPEND, rows).all(), strict=True):
             if entry.role in SPOKEN:
-                SearchWriter(self._db, self._touched).put(_MESSAGE, seq, profile, entry.text)
+                self._use(SearchWriter).put(_MESSAGE, seq, profile, entry.text)
 
     def forget_run(self, run_id: str) -> None:
         self._forget(entries.c.run_id == run_id)
@@ -88,7 +78,5 @@ class LogsWriter(LogsReader):
 
     def _forget(self, which: Any) -> None:
         spoken = select(entries.c.seq).where(which, entries.c.role.in_(SPOKEN))
-        SearchWriter(self._db, self._touched).drop(
-            _MESSAGE, self._db.execute(spoken).scalars().all()
-        )
+        self._use(SearchWriter).drop(_MESSAGE, self._db.scalars(spoken).all())
         self._db.execute(delete(entries).where(which))

@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, delete, insert, select, update
 from wakeful.domain.ids import digest
 from wakeful.domain.types import Instant, Model, new_id
 from wakeful.ledger.schema import memories, notebooks
-from wakeful.ledger.tables import Page, Queries, newest_first
+from wakeful.ledger.tables import Page, Queries, from_row
 from wakeful.ledger.tables.search import SearchReader, SearchWriter
 
 _OF_PROFILE = memories.c.profile == bindparam("profile")
@@ -44,23 +44,20 @@ class MemoriesReader(Queries):
 
     def page(self, profile: str, limit: int, cursor: int | None) -> Page[Memory]:
         query = select(memories).where(memories.c.profile == profile)
-        found = newest_first(self._db, query, limit, cursor)
-        return Page([_load(row) for row in found.items], found.next_cursor)
+        return self._page(query, limit, cursor, lambda row: from_row(Memory, row))
 
     def relevant(self, profile: str, query: str, limit: int) -> list[Memory]:
         """Best first."""
         if self._db.scalar(_ANY, {"profile": profile}) is None:  # Most runs need go no further.
             return []
-        keys = SearchReader(self._db, self._touched).find(
-            "memory", profile, query, limit, any_word=True
-        )
+        keys = self._use(SearchReader).find("memory", profile, query, limit, any_word=True)
         rows = {row.seq: row for row in self._db.execute(_NUMBERED, {"keys": keys})}
-        return [_load(rows[key]) for key in keys]
+        return [from_row(Memory, rows[key]) for key in keys]
 
     def _one(self, profile: str, condition: Any) -> Memory | None:
         query = select(memories).where(memories.c.profile == profile, condition)
         row = self._db.execute(query).first()
-        return _load(row) if row else None
+        return from_row(Memory, row) if row else None
 
 
 class MemoriesWriter(MemoriesReader):
@@ -80,12 +77,12 @@ class MemoriesWriter(MemoriesReader):
     def _store(self, statement: Any, text: str, now: datetime) -> Memory:
         statement = statement.values(text=text, fingerprint=_fingerprint(text), updated_at=now)
         row = self._db.execute(statement.returning(memories)).one()
-        SearchWriter(self._db, self._touched).put("memory", row.seq, row.profile, text)
-        return _load(row)
+        self._use(SearchWriter).put("memory", row.seq, row.profile, text)
+        return from_row(Memory, row)
 
     def _delete(self, condition: Any) -> None:
         keys = self._db.scalars(delete(memories).where(condition).returning(memories.c.seq)).all()
-        SearchWriter(self._db, self._touched).drop("memory", keys)
+        self._use(SearchWriter).drop("memory", keys)
 
 
 class NotebooksReader(Queries):
@@ -102,7 +99,3 @@ class NotebooksWriter(NotebooksReader):
 
 def _fingerprint(text: str) -> str:
     return digest(" ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(" .!。"))
-
-
-def _load(row: Any) -> Memory:
-    return Memory(**{name: getattr(row, name) for name in Memory.model_fields})

@@ -24,7 +24,7 @@ class OverviewReader(Queries):
     def tags(self, agents: Agents) -> list[str]:
         query = select(task_tags.c.tag).distinct().order_by(task_tags.c.tag).limit(_MOST_TAGS)
         query = query if agents is None else query.join(tasks).where(*_of(agents))
-        return list(self._db.execute(query).scalars())
+        return list(self._db.scalars(query))
 
     def due_by(self, moment: datetime, limit: int, agents: Agents) -> tuple[list[str], int]:
         """The first tasks that the dispatcher will look at, and how many there are."""
@@ -100,11 +100,11 @@ class StatsReader(Queries):
 
     def queued_runs(self) -> Sequence[str]:
         query = select(runs.c.id).where(runs.c.status == RunStatus.QUEUED)
-        return self._db.execute(query).scalars().all()
+        return self._db.scalars(query).all()
 
     def sessions_with_active_goals(self) -> Sequence[str]:
         query = select(goals.c.session_id).where(goals.c.status == GoalStatus.ACTIVE)
-        return self._db.execute(query).scalars().all()
+        return self._db.scalars(query).all()
 
     def first_unclaimed_slot(self) -> datetime | None:
         return self._db.execute(select(func.min(tasks.c.next_slot))).scalar()

@@ -8,7 +8,7 @@ from sqlalchemy import delete, insert, select, update
 
 from wakeful.domain.types import Instant, Model, Problem
 from wakeful.ledger.schema import records, tasks
-from wakeful.ledger.tables import Page, Queries, newest_first
+from wakeful.ledger.tables import Page, Queries
 from wakeful.ledger.tables.search import SearchReader, SearchWriter
 
 _BATCH = 1000
@@ -43,7 +43,7 @@ class RecordsReader(Queries):
             query = query.where(records.c.tags.contains(f"\n{tag}\n", autoescape=True))
         if text is not None:
             query = query.where(records.c.seq.in_(self._matching(query, text, limit + 1, cursor)))
-        found = newest_first(self._db, query, limit, cursor)
+        found = self._page(query, limit, cursor, lambda row: row)
         return Page(self._load(found.items), found.next_cursor)
 
     def _matching(self, query: Any, text: str, enough: int, cursor: int | None) -> list[int]:
@@ -51,7 +51,7 @@ class RecordsReader(Queries):
         kept: list[int] = []
         numbers = query.with_only_columns(records.c.seq)
         while len(kept) < enough and (
-            keys := SearchReader(self._db, self._touched).find("record", None, text, _BATCH, cursor)
+            keys := self._use(SearchReader).find("record", None, text, _BATCH, cursor)
         ):
             kept += self._db.scalars(numbers.where(records.c.seq.in_(keys)))
             cursor = keys[-1]
@@ -87,7 +87,7 @@ class RecordsWriter(RecordsReader):
 
     def delete(self, record_id: str) -> None:
         gone = delete(records).where(records.c.id == record_id).returning(records.c.seq)
-        SearchWriter(self._db, self._touched).drop("record", self._db.scalars(gone).all())
+        self._use(SearchWriter).drop("record", self._db.scalars(gone).all())
 
     def _store(self, statement: Any, record: Record) -> None:
         error = record.transcription_error
@@ -98,6 +98,4 @@ class RecordsWriter(RecordsReader):
             error_message=error and error.message,
         )
         key = self._db.execute(statement.returning(records.c.seq)).scalar_one()
-        SearchWriter(self._db, self._touched).put(
-            "record", key, "", " ".join([*record.tags, record.words])
-        )
+        self._use(SearchWriter).put("record", key, "", " ".join([*record.tags, record.words]))

@@ -29,29 +29,23 @@ class RetentionReader(Queries):
         many = func.count() > limits.most if limits.most else false()
         old = func.min(runs.c.finished_at) < limits.since if limits.since else false()
         query = select(runs.c.task_id).where(runs.c.task_id.is_not(None)).group_by(runs.c.task_id)
-        return list(self._db.execute(query.having(or_(many, old))).scalars())
+        return list(self._db.scalars(query.having(or_(many, old))))
 
     def expired(
         self, task: Task, limits: Limits, limit: int, among: list[str] | None = None
     ) -> list[str]:
         """Oldest first."""
-        remembered = [
-            it.run_id
-            for it in DeliveredReader(self._db, self._touched).results(task.id, 1, 0)
-            if task.spec.prompt
-        ]
-        remembered += (
-            [last.id]
-            if (last := DeliveredReader(self._db, self._touched).last_success(task.id))
-            else []
-        )
+        delivered = self._use(DeliveredReader)
+        remembered = [it.run_id for it in delivered.results(task.id, 1, 0) if task.spec.prompt]
+        if last := delivered.last_success(task.id):
+            remembered.append(last.id)
         needed = _needed(task, limits.now, remembered)
         query = select(runs.c.id).where(_beyond(task, limits), ~needed)
         if among is None:
             query = query.where(runs.c.task_id == task.id).order_by(runs.c.seq).limit(limit)
         else:
             query = query.where(runs.c.id.in_(among))
-        return list(self._db.execute(query).scalars())
+        return list(self._db.scalars(query))
 
     def existing(self, run_ids: list[str]) -> list[str]:
         return list(self._db.scalars(select(runs.c.id).where(runs.c.id.in_(run_ids))))
@@ -61,9 +55,9 @@ class RetentionWriter(RetentionReader):
     def forget(self, run_ids: list[str]) -> list[str]:
         """Delete the runs. Gives the sessions that were deleted with them."""
         theirs = runs.c.id.in_(run_ids)
-        used = set(self._db.execute(select(runs.c.session_id).where(theirs)).scalars()) - {None}
+        used = set(self._db.scalars(select(runs.c.session_id).where(theirs))) - {None}
         for run_id in run_ids:
-            LogsWriter(self._db, self._touched).forget_run(run_id)
+            self._use(LogsWriter).forget_run(run_id)
         self._db.execute(delete(deliveries).where(deliveries.c.run_id.in_(run_ids)))
         handed = events.c.run_id.in_(run_ids)
         self._db.execute(delete(events).where(handed, events.c.key.is_(None)))
@@ -75,8 +69,8 @@ class RetentionWriter(RetentionReader):
             ~exists().where(runs.c.session_id == sessions.c.id),
             sessions.c.id.not_in(select(tasks.c.session_id).where(tasks.c.session_id.in_(used))),
         )
-        for session_id in (gone := list(self._db.execute(unused).scalars())):
-            LogsWriter(self._db, self._touched).forget_session(session_id)
+        for session_id in (gone := list(self._db.scalars(unused))):
+            self._use(LogsWriter).forget_session(session_id)
             self._db.execute(delete(sessions).where(sessions.c.id == session_id))
         return gone
 

@@ -21,7 +21,7 @@ from wakeful.ledger.schema import (
     sessions,
 )
 from wakeful.ledger.schema import review_marks as marks
-from wakeful.ledger.tables import Page, Queries, newest_first
+from wakeful.ledger.tables import Page, Queries
 
 _NOT_A_REVIEWS = ~exists().where(reviews.c.task_id == sessions.c.task_id)
 
@@ -100,8 +100,7 @@ class ReviewsReader(Queries):
         self, task_ids: Collection[str], limit: int, cursor: int | None = None
     ) -> Page[ReviewChange]:
         query = select(review_changes).where(review_changes.c.task_id.in_(task_ids))
-        found = newest_first(self._db, query, limit, cursor)
-        return Page([ReviewChange.model_validate(it.body) for it in found.items], found.next_cursor)
+        return self._page(query, limit, cursor, lambda row: ReviewChange.model_validate(row.body))
 
 
 class ReviewsWriter(ReviewsReader):

@@ -21,7 +21,7 @@ from wakeful.domain import connections
 from wakeful.domain.run import LIVE, RUN_MOVES, Cause, Result, Run, RunStatus, Usage
 from wakeful.domain.types import Problem
 from wakeful.ledger.schema import runs, sessions, tasks
-from wakeful.ledger.tables import Page, Queries, newest_first, require_move
+from wakeful.ledger.tables import Page, Queries, require_move
 
 _WHOLE = select(runs)
 BRIEF = select(*(c for c in runs.c if c is not runs.c.output), null().label("output"))
@@ -147,8 +147,7 @@ class RunsReader(Queries):
     def page(self, task_id: str | None, limit: int, cursor: int | None, full: bool) -> Page[Run]:
         query = _WHOLE if full else BRIEF
         query = query.where(runs.c.task_id == task_id if task_id else runs.c.task_id.is_not(None))
-        found = newest_first(self._db, query, limit, cursor)
-        return Page([load_run(row) for row in found.items], found.next_cursor)
+        return self._page(query, limit, cursor, load_run)
 
     def _all(self, query: Any, **values: object) -> list[Run]:
         return [load_run(row) for row in self._db.execute(query, values)]

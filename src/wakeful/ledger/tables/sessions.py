@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, delete, exists, insert, or_, select, update
 from wakeful.domain.session import OPEN, Agent, Goal, Session, SessionSettings
 from wakeful.domain.task import Comment
 from wakeful.ledger.schema import agents, comments, entries, goals, runs, sessions, tasks
-from wakeful.ledger.tables import Page, Queries, newest_first
+from wakeful.ledger.tables import Page, Queries, from_row
 
 _AGENT = select(agents.c.body).where(agents.c.id == bindparam("id"))
 
@@ -29,8 +29,7 @@ class AgentsReader(Queries):
     ) -> Page[Agent]:
         query = select(agents).where(agents.c.archived == archived)
         query = query if among is None else query.where(agents.c.id.in_(among))
-        found = newest_first(self._db, query, limit, cursor)
-        return Page([Agent.model_validate_json(row.body) for row in found.items], found.next_cursor)
+        return self._page(query, limit, cursor, lambda row: Agent.model_validate_json(row.body))
 
 
 class AgentsWriter(AgentsReader):
@@ -86,8 +85,7 @@ class SessionsReader(Queries):
         )
         chosen = [columns[name] == value for name, value in having.items() if value]
         chosen += [sessions.c.task_id.is_(None)] * no_tasks
-        found = newest_first(self._db, _SELECT.where(*chosen, *more), limit, cursor)
-        return Page([_load_session(row) for row in found.items], found.next_cursor)
+        return self._page(_SELECT.where(*chosen, *more), limit, cursor, _load_session)
 
     def conversations(self, limit: int, cursor: int | None, **having: str | None) -> Page[Session]:
         """Like `page`, without the sessions that a task has used, or that drafted one."""
@@ -125,7 +123,7 @@ class SessionsWriter(SessionsReader):
         chosen = [sessions.c[name] == value for name, value in having.items()]
         theirs = runs.c.session_id.in_(select(sessions.c.id).where(*chosen))
         self._db.execute(delete(runs).where(theirs, runs.c.task_id.is_(None)))
-        gone = list(self._db.execute(select(sessions.c.id).where(*chosen)).scalars())
+        gone = list(self._db.scalars(select(sessions.c.id).where(*chosen)))
         self._db.execute(delete(sessions).where(*chosen))
         return gone
 
@@ -154,8 +152,12 @@ class GoalsReader(Queries):
 
     def page(self, limit: int, cursor: int | None, **having: str | None) -> Page[Goal]:
         chosen = (goals.c[name] == value for name, value in having.items() if value)
-        found = newest_first(self._db, select(goals).where(*chosen), limit, cursor)
-        return Page([Goal.model_validate_json(row.body) for row in found.items], found.next_cursor)
+        return self._page(
+            select(goals).where(*chosen),
+            limit,
+            cursor,
+            lambda row: Goal.model_validate_json(row.body),
+        )
 
 
 class GoalsWriter(GoalsReader):
@@ -179,15 +181,14 @@ _WAITING = _WAITING.order_by(comments.c.seq).limit(20)
 class CommentsReader(Queries):
     def get(self, comment_id: str) -> Comment | None:
         row = self._db.execute(select(comments).where(comments.c.id == comment_id)).first()
-        return _load_comment(row) if row else None
+        return from_row(Comment, row) if row else None
 
     def waiting(self, task_id: str) -> list[Comment]:
-        return [_load_comment(row) for row in self._db.execute(_WAITING, {"task": task_id})]
+        return [from_row(Comment, row) for row in self._db.execute(_WAITING, {"task": task_id})]
 
     def page(self, task_id: str, limit: int, cursor: int | None) -> Page[Comment]:
         query = select(comments).where(comments.c.task_id == task_id)
-        found = newest_first(self._db, query, limit, cursor)
-        return Page([_load_comment(row) for row in found.items], found.next_cursor)
+        return self._page(query, limit, cursor, lambda row: from_row(Comment, row))
 
 
 class CommentsWriter(CommentsReader):
@@ -202,7 +203,3 @@ class CommentsWriter(CommentsReader):
         """Let the comments of a run that reached no model wait for the task's next run."""
         unheard = update(comments).where(comments.c.run_id == run_id)
         self._db.execute(unheard.values(run_id=None, session_id=None))
-
-
-def _load_comment(row: Any) -> Comment:
-    return Comment(**{name: getattr(row, name) for name in Comment.model_fields})

@@ -3,17 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    Connection,
-    Select,
-    bindparam,
-    cast,
-    func,
-    insert,
-    select,
-    update,
-)
+from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, insert, select, update
 
 from wakeful.ledger.schema import SUMMED, spending
 from wakeful.ledger.tables import Queries

@@ -18,7 +18,7 @@ from wakeful.domain.task import Task
 from wakeful.domain.types import in_batches
 from wakeful.ledger.columns import AnyText
 from wakeful.ledger.schema import has_shortcuts, task_changes, task_tags, tasks
-from wakeful.ledger.tables import Page, Queries, newest_first
+from wakeful.ledger.tables import Page, Queries
 from wakeful.ledger.tables.tasks import SELECT_TASKS, definition_columns, load_task, state_columns
 
 # SQLite writes its text index out after each statement, so these change a whole part in one.
@@ -77,8 +77,7 @@ class TaskBatchesReader(Queries):
         return bool(self._db.execute(select(_lacks(key)).order_by(tasks.c.seq).limit(1)).scalar())
 
     def lacking(self, key: str, limit: int, cursor: int | None) -> Page[Task]:
-        found = newest_first(self._db, SELECT_TASKS.where(_lacks(key)), limit, cursor)
-        return Page([load_task(row) for row in found.items], found.next_cursor)
+        return self._page(SELECT_TASKS.where(_lacks(key)), limit, cursor, load_task)
 
     def _rows(self, task_ids: Iterable[str]) -> Iterable[Any]:
         for part in in_batches(task_ids):

@@ -21,7 +21,7 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.trigger_state import TriggerState
 from wakeful.ledger.schema import has_shortcuts, task_changes, task_counts, task_tags, tasks
-from wakeful.ledger.tables import Page, Queries, newest_first
+from wakeful.ledger.tables import Page, Queries
 from wakeful.ledger.tables.task_filter import ANY, IS_ENABLED, Filter
 
 UNREADABLE = (
@@ -70,15 +70,14 @@ class TasksReader(Queries):
         agents: Collection[str] | None = None,
     ) -> list[Task]:
         seen = Filter(profile=profile, agents=agents, archived=True).conditions()
-        query = SELECT_TASKS.where(tasks.c.name == name, *seen).limit(limit)
-        return [load_task(row) for row in self._db.execute(query)]
+        return self._all(SELECT_TASKS.where(tasks.c.name == name, *seen).limit(limit))
 
     def names(self, task_ids: list[str | None]) -> dict[str | None, str]:
         query = select(tasks.c.id, tasks.c.name).where(tasks.c.id.in_(task_ids))
         return {row.id: row.name for row in self._db.execute(query)}
 
     def due(self, now: datetime, limit: int) -> list[Task]:
-        return [load_task(row) for row in self._db.execute(_DUE, {"now": now, "limit": limit})]
+        return self._all(_DUE, now=now, limit=limit)
 
     def soonest(self) -> list[tuple[datetime, Task]]:
         """The task that is due first among those that always wake a model, and among the rest."""
@@ -86,28 +85,22 @@ class TasksReader(Queries):
         return [(row.due_at, load_task(row)) for row in rows if row]
 
     def awaiting_check(self) -> list[str]:
-        return list(self._db.execute(_CHECKING).scalars())
+        return list(self._db.scalars(_CHECKING))
 
     def following(self, task_id: str) -> list[Task]:
-        return [load_task(row) for row in self._db.execute(_FOLLOWING, {"id": task_id})]
+        return self._all(_FOLLOWING, id=task_id)
 
     def using_channel(self, name: str) -> list[Task]:
-        query = SELECT_TASKS.where(tasks.c.channels.contains(f" {name} ", autoescape=True)).limit(
-            20
-        )
-        return [load_task(row) for row in self._db.execute(query)]
+        using = tasks.c.channels.contains(f" {name} ", autoescape=True)
+        return self._all(SELECT_TASKS.where(using).limit(20))
 
     def woken_by_files(self) -> list[Task]:
-        query = SELECT_TASKS.where(
-            tasks.c.on_file.is_not(None), tasks.c.status == TaskStatus.RUNNING
-        )
-        return [load_task(row) for row in self._db.execute(query)]
+        enabled = tasks.c.status == TaskStatus.RUNNING
+        return self._all(SELECT_TASKS.where(tasks.c.on_file.is_not(None), enabled))
 
     def coming(self, limit: int) -> list[Task]:
-        query = (
-            SELECT_TASKS.where(tasks.c.due_at.is_not(None)).order_by(tasks.c.due_at).limit(limit)
-        )
-        return [load_task(row) for row in self._db.execute(query)]
+        query = SELECT_TASKS.where(tasks.c.due_at.is_not(None))
+        return self._all(query.order_by(tasks.c.due_at).limit(limit))
 
     def counts(self, agents: Collection[str] | None = None) -> dict[str, int]:
         """By status."""
@@ -120,8 +113,7 @@ class TasksReader(Queries):
 
     def page(self, limit: int, cursor: int | None = None, which: Filter = ANY) -> Page[Task]:
         query = SELECT_TASKS.where(*which.conditions(), *which.shortcuts(self._db))
-        found = newest_first(self._db, query, limit, cursor)
-        return Page([load_task(row) for row in found.items], found.next_cursor)
+        return self._page(query, limit, cursor, load_task)
 
     def count(self, which: Filter, *more: ColumnElement[bool]) -> int:
         chosen = (*which.conditions(), *which.shortcuts(self._db), *more)
@@ -144,6 +136,9 @@ class TasksReader(Queries):
             .limit(1)
         ).first()
         return Change(row.at, TaskStatus(row.status), row.reason, row.schedule) if row else None
+
+    def _all(self, query: Any, **values: object) -> list[Task]:
+        return [load_task(row) for row in self._db.execute(query, values)]
 
     @property
     def _counted(self) -> Any:

@@ -10,7 +10,7 @@ from sqlalchemy import delete, exists, func, insert, or_, select, update
 from wakeful.domain.thing import ACTIVE_FOR, LinkKind, Thing, ThingLink, ThingStatus
 from wakeful.ledger.schema import records, runs, sessions, tasks, things
 from wakeful.ledger.schema import thing_links as links
-from wakeful.ledger.tables import Page, Queries, newest_first
+from wakeful.ledger.tables import Page, Queries
 
 _KINDS: tuple[LinkKind, ...] = ("session", "record", "run")
 _LONGEST_TITLE = 120
@@ -63,8 +63,7 @@ class ThingsReader(Queries):
             .outerjoin(runs, runs.c.id == links.c.run_id)
             .outerjoin(tasks, tasks.c.id == runs.c.task_id)
         )
-        found = newest_first(self._db, query.where(links.c.thing_id == thing.id), limit, cursor)
-        return Page(list(map(_load_link, found.items)), found.next_cursor)
+        return self._page(query.where(links.c.thing_id == thing.id), limit, cursor, _load_link)
 
     def link_counts(self, thing_ids: Collection[str]) -> dict[str, int]:
         query = select(links.c.thing_id, func.count()).where(links.c.thing_id.in_(thing_ids))

@@ -3,66 +3,60 @@
 import sqlalchemy as sa
 from alembic import op
 
+from wakeful.ledger.columns import Sequence, gone_with
+
 revision = "0001"
 down_revision = None
-
-SEQUENCE = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
 def upgrade() -> None:
     op.create_table(
         "agents",
-        sa.Column("seq", SEQUENCE, nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("seq", Sequence, primary_key=True),
+        sa.Column("id", sa.Text(), nullable=False, unique=True),
         sa.Column("archived", sa.Boolean(), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("seq", name="agents_pk"),
-        sa.UniqueConstraint("id", name="agents_one_id"),
     )
     op.create_table(
         "changes",
-        sa.Column("seq", SEQUENCE, nullable=False),
+        sa.Column("seq", Sequence, primary_key=True),
         sa.Column("at", sa.BigInteger(), nullable=False),
         sa.Column("actor", sa.Text(), nullable=False),
         sa.Column("operation", sa.Text(), nullable=False),
         sa.Column("subject", sa.Text()),
-        sa.PrimaryKeyConstraint("seq", name="changes_pk"),
     )
     op.create_index("changes_by_subject", "changes", ["subject"])
     op.create_table(
         "pauses",
-        sa.Column("seq", SEQUENCE, nullable=False),
+        sa.Column("seq", Sequence, primary_key=True),
         sa.Column("tag", sa.Text()),
         sa.Column("since", sa.BigInteger(), nullable=False),
         sa.Column("until", sa.BigInteger()),
-        sa.PrimaryKeyConstraint("seq", name="pauses_pk"),
     )
     op.create_index("pauses_by_until", "pauses", ["until"])
     op.create_table(
         "requests",
-        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), primary_key=True),
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("at", sa.BigInteger(), nullable=False),
         sa.Column("reply", sa.Text()),
-        sa.PrimaryKeyConstraint("key", name="requests_pk"),
     )
     op.create_index("requests_by_at", "requests", ["at"])
     op.create_table(
         "spending",
-        sa.Column("day", sa.Text(), nullable=False),
-        sa.Column("spender", sa.Text(), nullable=False),
-        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("day", sa.Text(), primary_key=True),
+        sa.Column("spender", sa.Text(), primary_key=True),
+        sa.Column("model", sa.Text(), primary_key=True),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("input_tokens", sa.BigInteger(), nullable=False),
         sa.Column("output_tokens", sa.BigInteger(), nullable=False),
         sa.Column("cost_usd", sa.Double(), nullable=False),
         sa.Column("unpriced_tokens", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("day", "spender", "model", name="spending_pk"),
     )
     op.create_table(
         "tasks",
-        sa.Column("seq", SEQUENCE, nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("seq", Sequence, primary_key=True),
+        sa.Column("id", sa.Text(), nullable=False, unique=True),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("lane", sa.Text(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
@@ -96,8 +90,6 @@ def upgrade() -> None:
         sa.Column("state", sa.Text()),
         sa.Column("spec", sa.Text(), nullable=False),
         sa.Column("search", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("seq", name="tasks_pk"),
-        sa.UniqueConstraint("id", name="tasks_one_id"),
     )
     op.create_index("tasks_by_after_task", "tasks", ["after_task"])
     op.create_index("tasks_by_check_slot", "tasks", ["check_slot"])
@@ -108,57 +100,44 @@ def upgrade() -> None:
     op.create_index("tasks_by_status_seq", "tasks", ["status", "seq"])
     op.create_table(
         "tokens",
-        sa.Column("seq", SEQUENCE, nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("seq", Sequence, primary_key=True),
+        sa.Column("id", sa.Text(), nullable=False, unique=True),
+        sa.Column("fingerprint", sa.Text(), nullable=False, unique=True),
         sa.Column("body", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("seq", name="tokens_pk"),
-        sa.UniqueConstraint("fingerprint", name="tokens_one_fingerprint"),
-        sa.UniqueConstraint("id", name="tokens_one_id"),
     )
     op.create_table(
         "uptime",
-        sa.Column("since", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("since", sa.BigInteger(), primary_key=True, autoincrement=False),
         sa.Column("seen_at", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("since", name="uptime_pk"),
     )
     op.create_table(
         "checks",
-        sa.Column("task_id", sa.Text(), nullable=False),
-        sa.Column("first", sa.BigInteger(), nullable=False),
+        sa.Column("task_id", sa.Text(), gone_with("tasks.id"), primary_key=True),
+        sa.Column("first", sa.BigInteger(), primary_key=True),
         sa.Column("through", sa.BigInteger(), nullable=False),
         sa.Column("count", sa.BigInteger(), nullable=False),
         sa.Column("outcome", sa.Text(), nullable=False),
         sa.Column("code", sa.Text(), nullable=False),
         sa.Column("message", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["task_id"], ["tasks.id"], name="checks_task_id_fk", ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("task_id", "first", name="checks_pk"),
     )
     op.create_table(
         "comments",
-        sa.Column("seq", SEQUENCE, nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("seq", Sequence, primary_key=True),
+        sa.Column("id", sa.Text(), nullable=False, unique=True),
+        sa.Column("task_id", sa.Text(), gone_with("tasks.id"), nullable=False),
         sa.Column("author", sa.Text(), nullable=False),
         sa.Column("reply_to", sa.Text()),
         sa.Column("session_id", sa.Text()),
         sa.Column("run_id", sa.Text()),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["task_id"], ["tasks.id"], name="comments_task_id_fk", ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("seq", name="comments_pk"),
-        sa.UniqueConstraint("id", name="comments_one_id"),
     )
     op.create_index("comments_by_task_id_seq", "comments", ["task_id", "seq"])
     op.create_table(
         "deliveries",
-        sa.Column("seq", SEQUENCE, nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("task_id", sa.Text()),
+        sa.Column("seq", Sequence, primary_key=True),
+        sa.Column("id", sa.Text(), nullable=False, unique=True),
+        sa.Column("task_id", sa.Text(), gone_with("tasks.id")),
         sa.Column("run_id", sa.Text()),
         sa.Column("channel", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -176,11 +155,6 @@ def upgrade() -> None:
         sa.Column("reason_message", sa.Text()),
         sa.Column("title", sa.Text(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["task_id"], ["tasks.id"], name="deliveries_task_id_fk", ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("seq", name="deliveries_pk"),
-        sa.UniqueConstraint("id", name="deliveries_one_id"),
     )
     op.create_index("deliveries_by_run_id", "deliveries", ["run_id"])
     op.create_index(
@@ -190,36 +164,28 @@ def upgrade() -> None:
     op.create_index("deliveries_by_task_id", "deliveries", ["task_id"])
     op.create_table(
         "events",
-        sa.Column("seq", SEQUENCE, nullable=False),
-        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("seq", Sequence, primary_key=True),
+        sa.Column("task_id", sa.Text(), gone_with("tasks.id"), nullable=False),
         sa.Column("run_id", sa.Text()),
         sa.Column("cause", sa.Text(), nullable=False),
         sa.Column("key", sa.Text()),
         sa.Column("wakes", sa.Boolean(), nullable=False),
         sa.Column("size", sa.BigInteger(), nullable=False),
         sa.Column("evidence", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["task_id"], ["tasks.id"], name="events_task_id_fk", ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("seq", name="events_pk"),
-        sa.UniqueConstraint("task_id", "key", name="events_one_task_id_key"),
+        sa.UniqueConstraint("task_id", "key"),
     )
     op.create_index("events_by_run_id", "events", ["run_id"])
     op.create_index("events_by_task_id_run_id_seq", "events", ["task_id", "run_id", "seq"])
     op.create_table(
         "file_baselines",
-        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text(), gone_with("tasks.id"), primary_key=True),
         sa.Column("baseline", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["task_id"], ["tasks.id"], name="file_baselines_task_id_fk", ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("task_id", name="file_baselines_pk"),
     )
     op.create_table(
         "runs",
-        sa.Column("seq", SEQUENCE, nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("task_id", sa.Text()),
+        sa.Column("seq", Sequence, primary_key=True),
+        sa.Column("id", sa.Text(), nullable=False, unique=True),
+        sa.Column("task_id", sa.Text(), gone_with("tasks.id")),
         sa.Column("about", sa.Text()),
         sa.Column("goal_id", sa.Text()),
         sa.Column("lock", sa.Text()),
@@ -253,12 +219,7 @@ def upgrade() -> None:
         sa.Column("result_summary", sa.Text()),
         sa.Column("message", sa.Text()),
         sa.Column("output", sa.Text()),
-        sa.ForeignKeyConstraint(
-            ["task_id"], ["tasks.id"], name="runs_task_id_fk", ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("seq", name="runs_pk"),
-        sa.UniqueConstraint("id", name="runs_one_id"),
-        sa.UniqueConstraint("task_id", "slot", name="runs_one_task_id_slot"),
+        sa.UniqueConstraint("task_id", "slot"),
     )
     op.create_index("runs_by_lock_status_seq", "runs", ["lock", "status", "seq"])
     op.create_index("runs_by_session_id_status_seq", "runs", ["session_id", "status", "seq"])
@@ -267,10 +228,10 @@ def upgrade() -> None:
     op.create_index("runs_by_task_id_status_seq", "runs", ["task_id", "status", "seq"])
     op.create_table(
         "sessions",
-        sa.Column("seq", SEQUENCE, nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("seq", Sequence, primary_key=True),
+        sa.Column("id", sa.Text(), nullable=False, unique=True),
         sa.Column("agent_id", sa.Text(), nullable=False),
-        sa.Column("task_id", sa.Text()),
+        sa.Column("task_id", sa.Text(), gone_with("tasks.id")),
         sa.Column("opened_by", sa.Text()),
         sa.Column("profile", sa.Text(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
@@ -279,79 +240,52 @@ def upgrade() -> None:
         sa.Column("title", sa.Text(), nullable=False),
         sa.Column("spec", sa.Text(), nullable=False),
         sa.Column("history", sa.Text()),
-        sa.ForeignKeyConstraint(
-            ["task_id"], ["tasks.id"], name="sessions_task_id_fk", ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("seq", name="sessions_pk"),
-        sa.UniqueConstraint("id", name="sessions_one_id"),
     )
     op.create_index("sessions_by_agent_id_seq", "sessions", ["agent_id", "seq"])
     op.create_index("sessions_by_profile", "sessions", ["profile"])
     op.create_index("sessions_by_task_id", "sessions", ["task_id"])
     op.create_table(
         "streaks",
-        sa.Column("subject", sa.Text(), nullable=False),
-        sa.Column("code", sa.Text(), nullable=False),
-        sa.Column("task_id", sa.Text()),
-        sa.ForeignKeyConstraint(
-            ["task_id"], ["tasks.id"], name="streaks_task_id_fk", ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("subject", "code", name="streaks_pk"),
+        sa.Column("subject", sa.Text(), primary_key=True),
+        sa.Column("code", sa.Text(), primary_key=True),
+        sa.Column("task_id", sa.Text(), gone_with("tasks.id")),
     )
     op.create_index("streaks_by_task_id", "streaks", ["task_id"])
     op.create_table(
         "task_changes",
-        sa.Column("seq", SEQUENCE, nullable=False),
-        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("seq", Sequence, primary_key=True),
+        sa.Column("task_id", sa.Text(), gone_with("tasks.id"), nullable=False),
         sa.Column("at", sa.BigInteger(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text()),
         sa.Column("schedule", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["task_id"], ["tasks.id"], name="task_changes_task_id_fk", ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("seq", name="task_changes_pk"),
     )
     op.create_index("task_changes_by_task_id_at", "task_changes", ["task_id", "at"])
     op.create_table(
         "task_tags",
-        sa.Column("task_id", sa.Text(), nullable=False),
-        sa.Column("tag", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["task_id"], ["tasks.id"], name="task_tags_task_id_fk", ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("task_id", "tag", name="task_tags_pk"),
+        sa.Column("task_id", sa.Text(), gone_with("tasks.id"), primary_key=True),
+        sa.Column("tag", sa.Text(), primary_key=True),
     )
     op.create_index("task_tags_by_tag", "task_tags", ["tag"])
     op.create_table(
         "entries",
-        sa.Column("seq", SEQUENCE, nullable=False),
-        sa.Column("run_id", sa.Text()),
+        sa.Column("seq", Sequence, primary_key=True),
+        sa.Column("run_id", sa.Text(), sa.ForeignKey("runs.id", ondelete="SET NULL")),
         sa.Column("session_id", sa.Text()),
         sa.Column("at", sa.BigInteger(), nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("text", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["run_id"], ["runs.id"], name="entries_run_id_fk", ondelete="SET NULL"
-        ),
-        sa.PrimaryKeyConstraint("seq", name="entries_pk"),
         sqlite_autoincrement=True,
     )
     op.create_index("entries_by_run_id_seq", "entries", ["run_id", "seq"])
     op.create_index("entries_by_session_id_seq", "entries", ["session_id", "seq"])
     op.create_table(
         "goals",
-        sa.Column("seq", SEQUENCE, nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("session_id", sa.Text(), nullable=False),
-        sa.Column("open_in", sa.Text()),
+        sa.Column("seq", Sequence, primary_key=True),
+        sa.Column("id", sa.Text(), nullable=False, unique=True),
+        sa.Column("session_id", sa.Text(), gone_with("sessions.id"), nullable=False),
+        sa.Column("open_in", sa.Text(), unique=True),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["session_id"], ["sessions.id"], name="goals_session_id_fk", ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("seq", name="goals_pk"),
-        sa.UniqueConstraint("id", name="goals_one_id"),
-        sa.UniqueConstraint("open_in", name="goals_one_open_in"),
     )
     op.create_index("goals_by_session_id", "goals", ["session_id"])

@@ -5,6 +5,8 @@ import re
 import sqlalchemy as sa
 from alembic import op
 
+from wakeful.ledger.columns import gone_with
+
 revision = "0011"
 down_revision = "0010"
 
@@ -29,9 +31,9 @@ def upgrade() -> None:
         "refusals",
         sa.Column("owner_id", sa.Text(), primary_key=True),
         sa.Column("kind", sa.Text(), primary_key=True),
-        _gone_with("task_id", "tasks"),
-        _gone_with("session_id", "sessions"),
-        _gone_with("run_id", "runs"),
+        sa.Column("task_id", sa.Text(), gone_with("tasks.id")),
+        sa.Column("session_id", sa.Text(), gone_with("sessions.id")),
+        sa.Column("run_id", sa.Text(), gone_with("runs.id")),
         sa.Column("at", sa.BigInteger(), nullable=False),
         sa.Column("is_open", sa.Boolean(), nullable=False),
         sa.Column("hosts", sa.JSON(), nullable=False),
@@ -48,8 +50,3 @@ def _note_first_fetches() -> None:
     for run_id, call in ledger.execute(sa.text(_FIRST_CALLS)).all():
         if found := _FETCHED.match((call or "").lower()):
             ledger.execute(runs.update().where(runs.c.id == run_id), {"chosen_hosts": [found[1]]})
-
-
-def _gone_with(name: str, table: str) -> sa.Column[str]:
-    key = sa.ForeignKey(f"{table}.id", ondelete="CASCADE", name=f"refusals_{name}_fk")
-    return sa.Column(name, sa.Text(), key)
