@@ -43,7 +43,7 @@ def publish(web, name, value, after=""):
 
 def restore(task, name):
     stored = json.loads(Path(__file__).with_name("old_baselines.json").read_text())[name]
-    watch, text = task.condition, json.dumps(stored["state"], sort_keys=True)
+    watch, text = task.source, json.dumps(stored["state"], sort_keys=True)
     subject = digest(json.dumps([watch.kind, watch.target, watch.select]))[:12]
     value = {"watch": subject, "digest": stored["digest"]}
     (task.folder / "baselines").mkdir(parents=True)
