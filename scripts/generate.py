@@ -65,6 +65,7 @@ def option(key, field):
         "metavar": "true|false" if kind == "boolean" else hints.get("metavar"),
         "choices": choice_words(field),
         "required": field["required"],
+        "event": hints.get("event"),
     }
     return {name: value for name, value in described.items() if value}
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.support.acp_agent import config, heard
-from wakeful.config.settings_file import parse_settings
+from wakeful.config.settings import parse_settings
 from wakeful.domain.spec import TaskSpec
 from wakeful.errors import WakefulError
 from wakeful.runtimes.script import ScriptRuntime

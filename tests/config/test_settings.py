@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.errors import WakefulError
 
 

@@ -9,7 +9,7 @@ from tests.project.pages import PAGES, ROOT
 from tests.support.host import COMMANDS
 from wakeful.cli.parser import HelpWanted, find_command, leaf_parser
 from wakeful.cli.spellings import translate
-from wakeful.config.settings_file import parse_settings
+from wakeful.config.settings import parse_settings
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=str)
 BY_PATH = {page.path: page for page in PAGES}

@@ -12,7 +12,7 @@ import pytest
 from tests.runtimes.rig import is_running
 from tests.support.model_server import Say, call
 from wakeful.config.mcp import McpServer, with_secrets
-from wakeful.config.settings_file import parse_settings
+from wakeful.config.settings import parse_settings
 from wakeful.domain.grants import Grants
 from wakeful.errors import WakefulError
 

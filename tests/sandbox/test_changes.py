@@ -98,7 +98,7 @@ def bench(tmp_path):
 @pytest.fixture
 def plain_bench(monkeypatch):
     """As a user whom modes bind."""
-    from wakeful.sandbox.changes import diff, findings, restore  # noqa: F401 (while they can be)
+    from wakeful.sandbox.changes import diff, restore  # noqa: F401 (while they can be)
 
     was = os.geteuid()
     with TemporaryDirectory() as folder:

@@ -7,7 +7,7 @@ import pytest
 
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.processes.scope import Supervisor
 
 

@@ -10,8 +10,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Protocol
 
 from wakeful.activation.check import Check, Checked, require_readable
-from wakeful.activation.compare import clean
-from wakeful.activation.conclude import conclude, unchanged
+from wakeful.activation.compare import clean, conclude, unchanged
 from wakeful.activation.local import LocalWatcher
 from wakeful.activation.memory import BaselineStore
 from wakeful.activation.program import ask_detector, validate_detector
@@ -28,7 +27,7 @@ from wakeful.activation.watcher import (
 )
 from wakeful.domain.trigger import SECRET_REFERENCE, CheckFailed, CommandDetector, Trigger, Watch
 from wakeful.domain.verdict import LONGEST_SUMMARY, Verdict
-from wakeful.errors import WakefulError, did_you_mean, msg
+from wakeful.errors import WakefulError, did_you_mean, load_message, msg
 from wakeful.processes.peer import PeerGone, Resident
 from wakeful.processes.scope import Supervisor
 from wakeful.sandbox.policy import Policy
@@ -188,14 +187,12 @@ def _parse_headers(watch: Watch) -> dict[str, str]:
         name, colon, value = line.partition(":")
         if not colon or not _NAME.fullmatch(name) or _CONTROL.search(value):
             raise invalid(
-                msg("Write {--watch-header} number {n} as 'Name: value', on one line.", n=number)
+                "Write {--watch-header} number {n} as 'Name: value', on one line.", n=number
             )
         if "${" in SECRET_REFERENCE.sub("", value):
-            raise invalid(msg("In the header {name}, name a secret as ${{NAME}}.", name=name))
+            raise invalid("In the header {name}, name a secret as ${{NAME}}.", name=name)
         if name.lower() in headers:
-            raise invalid(
-                msg("The header {name} is given twice. Join its values in one.", name=name)
-            )
+            raise invalid("The header {name} is given twice. Join its values in one.", name=name)
         headers[name.lower()] = value.strip()
     return headers
 
@@ -260,6 +257,6 @@ class WatcherProcess(Resident):
                     error=error,
                 ),
             ) from None
-        if "failure" in answer:
-            raise CheckFailed(**answer["failure"])
+        if failure := answer.get("failure"):
+            raise CheckFailed(**failure | {"message": load_message(answer) or failure["message"]})
         return answer

@@ -1,16 +1,22 @@
-"""Compares a watch's reading with its baseline, and describes what is new."""
+"""Compares a watch's reading with its baseline, and turns what is new into a verdict."""
 
 import difflib
 import hmac
 import re
 import secrets
-from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
+from wakeful.activation.check import Check
 from wakeful.activation.memory import BaselineStore, digest
-from wakeful.activation.watcher import Text
+from wakeful.activation.watcher import Entries, Entry, Feed, Text
 from wakeful.config.masking import Masker
+from wakeful.domain.times import format_time
+from wakeful.domain.trigger import Watch
+from wakeful.domain.types import json_size
+from wakeful.domain.verdict import LARGEST_TEXT, Event, Handoff, Reason, Verdict
 
 ENTRIES_REMEMBERED = 20_000
 _CONTEXT = 2
@@ -18,6 +24,9 @@ _MOST_LINES_ALIGNED = 2000  # Aligning takes quadratic time, or worse.
 
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
 _HIDDEN = "Only a part that cannot be shown has changed, such as a secret."
+
+_LONGEST_TARGET = 300
+_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,7 @@ def count(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
-def compare_text(before: str, text: str, shown: str) -> News | None:
+def _compare_text(before: str, text: str, shown: str) -> News | None:
     """`shown` is `text` line for line, as the agent gets it."""
     if before == text:
         return None
@@ -54,26 +63,26 @@ def compare_text(before: str, text: str, shown: str) -> News | None:
     return News(f"{count(signs['+'], 'line')} added, {signs['-']:,} removed", "\n".join(lines))
 
 
-def entry_key(entry_id: str) -> str:
+def _entry_key(entry_id: str) -> str:
     return digest(entry_id)[:16]
 
 
-def entry_news(descriptions: list[str]) -> News:
+def _entry_news(descriptions: list[str]) -> News:
     return News(count(len(descriptions), "new entry", "new entries"), "\n\n".join(descriptions))
 
 
-def compare_entries(
+def _compare_entries(
     before: list[str] | None, entries: dict[str, str]
 ) -> tuple[list[str], News | None]:
     """The ids to remember, oldest first, and the news."""
     seen = before or []
-    present = {entry_key(entry_id): text for entry_id, text in entries.items()}
+    present = {_entry_key(entry_id): text for entry_id, text in entries.items()}
     known = set(seen)
     new = [text for key, text in present.items() if key not in known]
     if not new:
         return seen, None
     gone = [key for key in seen if key not in present][-ENTRIES_REMEMBERED:]
-    return [*gone, *present], entry_news(new)
+    return [*gone, *present], _entry_news(new)
 
 
 def _difference(old: list[str], new: list[str], shown: list[str]) -> list[str]:
@@ -122,7 +131,7 @@ def clean(text: str, mask: Masker) -> str:
     return mask(text).encode(errors="backslashreplace").decode()
 
 
-def compare_reading(seen: Text, store: BaselineStore, mask: Masker) -> Finding:
+def _compare_reading(seen: Text, store: BaselineStore, mask: Masker) -> Finding:
     """Cleaning can make two texts equal, and a new secret can make one differ from its baseline.
 
     Where cleaning alters a text, the state also has a keyed hash of the original, which decides.
@@ -144,7 +153,7 @@ def compare_reading(seen: Text, store: BaselineStore, mask: Masker) -> Finding:
     elif _is_baseline(seen.text, before):
         news = None
     else:
-        news = compare_text(clean(before["text"], mask), text, shown)
+        news = _compare_text(clean(before["text"], mask), text, shown)
         news = news or News("a hidden part changed", _HIDDEN)
     return Finding(state, news, seen.hint, shown, private=is_altered)
 
@@ -161,9 +170,9 @@ def _since_old_form(before: str, seen: Text, text: str, shown: str, mask: Masker
         return None
     before = clean(before, mask)
     if old == text:
-        return compare_text(before, text, shown)
+        return _compare_text(before, text, shown)
     details = dict(zip(text.split("\n"), shown.split("\n"), strict=False))
-    return compare_text(before, old, "\n".join(details.get(it, it) for it in old.split("\n")))
+    return _compare_text(before, old, "\n".join(details.get(it, it) for it in old.split("\n")))
 
 
 def _printable(text: str, mask: Masker) -> str:
@@ -173,3 +182,191 @@ def _printable(text: str, mask: Masker) -> str:
 
 def _keyed_hash(salt: str, text: str) -> str:
     return hmac.digest(salt.encode(), text.encode(errors="surrogatepass"), "sha256").hex()
+
+
+class _Traits(NamedTuple):
+    """A short digest of each, or "" for one that the entry lacks."""
+
+    id: str
+    link: str
+    title: str
+    text: str
+    date: str
+
+
+_Key = Callable[[_Traits], tuple[str, ...] | None]
+_SAME_ENTRY: list[_Key] = [
+    lambda it: it,
+    lambda it: it[1:] if it.link or it.date else None,  # It was renumbered.
+    lambda it: (it.id, it.link, it.title, it.text),  # Its date moved.
+    lambda it: (it.id, it.link, it.title, it.date),  # Its text was edited.
+]
+# An id that no other entry has had vouches for an edit, unless too little else is left.
+_SAME_ID: list[_Key] = [
+    lambda it: (it.id, it.link),
+    lambda it: (it.id, it.title, it.date),
+    lambda it: (it.id, it.text, it.title) if it.text else None,
+    lambda it: (it.id, it.text, it.date) if it.text and it.date else None,
+]
+
+
+def _compare_feed(before: Any, feed: Feed) -> Finding:
+    """Ids cannot be trusted: feeds omit them, repeat them and renumber them.
+
+    So an entry is matched by several traits, the surest combination first, and a remembered entry
+    accounts for only one.
+    """
+    state = {"entries": [], "old": before} if isinstance(before, list) else before or {}
+    known = [_Traits(*line.split(",")) for line in state.get("entries", ())]
+    present = {_traits(entry): entry for entry in feed.entries}
+    matches = _match(list(present), known)
+    unmatched = {traits: entry for traits, entry in present.items() if traits not in matches}
+    new, old = _without_old(unmatched, state.get("old", []), feed.doubt_old_ids)
+    news = _entry_news([entry.description for entry in new]) if new else None
+    # Some feeds date every entry anew on each visit, which must not cost a write each time.
+    edited = any(now[:-1] != then[:-1] for now, then in matches.items())
+    if not unmatched and not edited and isinstance(before, dict):
+        return Finding(before, None, feed.hint)
+    accounted = set(matches.values())
+    gone = [it for it in known if it not in accounted][-ENTRIES_REMEMBERED:]
+    lines = [",".join(traits) for traits in (*gone, *present)]
+    return Finding({"entries": lines, "old": old}, news, feed.hint)
+
+
+def _traits(entry: Entry) -> _Traits:
+    parts = entry.id, entry.link, entry.title, entry.text, entry.date
+    return _Traits(*(part and digest(part)[:12] for part in parts))
+
+
+def _match(present: list[_Traits], known: list[_Traits]) -> dict[_Traits, _Traits]:
+    """The remembered entry that each present one is, for those that have one."""
+    matches: dict[_Traits, _Traits] = {}
+
+    def pair(candidates: list[_Traits], key: _Key) -> None:
+        # Beside a twin that is accounted for, what differs is what tells entries apart.
+        twins = {key(it) for it in matches}
+        wanted = {key(it) for it in candidates if it not in matches} - twins - {None}
+        if not wanted:
+            return
+        taken, free = set(matches.values()), defaultdict(list)
+        for it in known:
+            if key(it) in wanted and it not in taken:
+                free[key(it)].append(it)
+        for it in candidates:
+            if it not in matches and (alike := free.get(key(it))):
+                matches[it] = alike.pop()
+
+    for key in _SAME_ENTRY:
+        pair(present, key)
+    if _is_renumbered(present, known):  # With other software come new dates and summaries too.
+        pair(present, lambda it: (it.link, it.title))
+    uses, old_uses = (Counter(it.id for it in side if it.id) for side in (present, known))
+    for key in _SAME_ID:
+        pair([it for it in present if uses[it.id] == old_uses[it.id] == 1], key)
+    return matches
+
+
+def _is_renumbered(present: list[_Traits], known: list[_Traits]) -> bool:
+    """Whether no entry has kept its id: the feed has new ids, or numbers entries by position."""
+
+    def shared(key: _Key) -> int:
+        return len(set(map(key, present)) & set(map(key, known)) - {None})
+
+    if shared(lambda it: (it.id, it.link, it.title)):
+        return False
+    # One title and link under a new id is more likely something that happened again.
+    ids_moved = shared(lambda it: (it.id,) if it.id else None) > 0
+    return ids_moved or shared(lambda it: (it.link, it.title)) > 1
+
+
+def _without_old(
+    unmatched: dict[_Traits, Entry], old: list[str], doubt: bool
+) -> tuple[list[Entry], list[str]]:
+    """The entries that a state of the old form did not know either, and its keys still unused."""
+    if not old:
+        return list(unmatched.values()), old
+    keys = [_entry_key(entry.old_id) for entry in unmatched.values()]
+    uses = Counter(keys)
+    told = {key for key in old if uses[key] == 1 or not doubt}
+    new = [entry for key, entry in zip(keys, unmatched.values(), strict=True) if key not in told]
+    return new, [key for key in old if key not in uses]
+
+
+def unchanged() -> Verdict:
+    return Verdict(decision="quiet", reason=Reason(code="unchanged", message="Nothing changed"))
+
+
+def say_target(watch: Watch, mask: Masker) -> str:
+    return _CREDENTIALS.sub("", clean(watch.target, mask))[:_LONGEST_TARGET]
+
+
+def conclude(
+    watch: Watch, check: Check, store: BaselineStore, seen: Text | Entries | Feed | Finding
+) -> tuple[Verdict, str | None]:
+    """The verdict, and the reading as it may be shown. It writes files, so call it in a thread."""
+    finding = seen if isinstance(seen, Finding) else _compare(seen, store, check.mask)
+    reading = finding.reading
+    if reading is not None and not _fits(reading):
+        reading = _cut(reading, f"\n[Cut. The whole reading has {len(reading):,} characters]")
+    return _verdict(watch, check, store, finding), reading
+
+
+def _verdict(watch: Watch, check: Check, store: BaselineStore, finding: Finding) -> Verdict:
+    checkpoint = store.keep(finding.state, private=finding.private)
+    store.keep_hint(finding.hint, checkpoint["digest"] if checkpoint else store.baseline)
+    if checkpoint is None:
+        return unchanged()
+    if store.baseline is None or finding.news is None:
+        first = Reason(code="baseline", message="Recorded a baseline")
+        reason = first if store.baseline is None else unchanged().reason
+        return Verdict(
+            decision="quiet", reason=reason, next_checkpoint=checkpoint, moves_checkpoint=True
+        )
+    summary = f"{say_target(watch, check.mask)}: {finding.news.summary}"
+    handoff = _handoff(summary, finding.news, store, check.mask)
+    return Verdict(
+        decision="activate",
+        reason=Reason(code="changed", message=handoff.summary),
+        event=Event(
+            # The revision tells a return to an earlier state from the first time it was reached.
+            id=f"{watch.kind}-{check.checkpoint.revision}-{checkpoint['digest'][:12]}",
+            kind=f"watch.{watch.kind}",
+            occurred_at=format_time(check.checked_at),
+        ),
+        handoff=handoff,
+        next_checkpoint=checkpoint,
+        moves_checkpoint=True,
+    )
+
+
+def _compare(seen: Text | Entries | Feed, store: BaselineStore, mask: Masker) -> Finding:
+    if isinstance(seen, Text):
+        return _compare_reading(seen, store, mask)
+    if isinstance(seen, Feed):
+        finding = _compare_feed(store.before, seen)
+        descriptions = [entry.description for entry in seen.entries]
+    else:
+        finding = Finding(*_compare_entries(store.before, seen.entries), seen.hint)
+        descriptions = list(seen.entries.values())
+    return replace(finding, reading=clean("\n\n".join(descriptions), mask))
+
+
+def _handoff(summary: str, news: News, store: BaselineStore, mask: Masker) -> Handoff:
+    text = clean(news.text, mask)
+    if _fits(text) and json_size(news.data) <= LARGEST_TEXT:
+        return Handoff(summary=summary, text=text, data=news.data)
+    file = store.keep_evidence(text)
+    note = f"\n[Cut. All {len(text):,} characters are in {file}]"
+    return Handoff(summary=summary, text=_cut(text, note), data={"cut": True, "file": str(file)})
+
+
+def _fits(text: str) -> bool:
+    """Measured as JSON, where a control character takes six bytes of the hand-off's limit."""
+    return len(text) <= LARGEST_TEXT and json_size(text) <= LARGEST_TEXT
+
+
+def _cut(text: str, note: str) -> str:
+    start = text[:LARGEST_TEXT]
+    while (excess := json_size(start + note) - LARGEST_TEXT) > 0:
+        start = start[: -max(1, excess // 6)]
+    return start + note

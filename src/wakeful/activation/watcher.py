@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from wakeful.domain.trigger import CheckFailed, Watch
-from wakeful.errors import WakefulError, msg
+from wakeful.errors import WakefulError
 
 __all__ = ["CheckFailed", "Entries", "Look", "Text", "Unchanged", "Watch", "Watcher", "invalid"]
 
@@ -103,8 +103,9 @@ class Watcher(WatchKind, ABC):
         """Read the target as it is now, or raise CheckFailed. Wakeful does the comparing."""
 
 
-def invalid(message: str) -> WakefulError:
-    return WakefulError("watch_invalid", message)
+def invalid(message: str, **params: Any) -> WakefulError:
+    """With `params`, the message is a template."""
+    return WakefulError("watch_invalid", message, **params)
 
 
 def failure_fields(error: WakefulError) -> dict[str, Any]:
@@ -121,14 +122,12 @@ def failure_fields(error: WakefulError) -> dict[str, Any]:
 def validate_watch(kind: WatchKind, watch: Watch) -> None:
     if not watch.target.strip() or "\0" in watch.target:
         raise invalid(
-            msg("The {kind} watch needs a target, with no NUL character in it.", kind=watch.kind)
+            "The {kind} watch needs a target, with no NUL character in it.", kind=watch.kind
         )
     if watch.select is not None and "select" not in kind.takes:
-        raise invalid(
-            msg("A {kind} watch has no use for {--select}. Leave it out.", kind=watch.kind)
-        )
+        raise invalid("A {kind} watch has no use for {--select}. Leave it out.", kind=watch.kind)
     if watch.headers and "headers" not in kind.takes:
         raise invalid(
-            msg("A {kind} watch has no use for {--watch-header}. Leave it out.", kind=watch.kind)
+            "A {kind} watch has no use for {--watch-header}. Leave it out.", kind=watch.kind
         )
     kind.validate(watch)

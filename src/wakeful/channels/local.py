@@ -16,7 +16,6 @@ from wakeful.channels.outcomes import CHECK_ARRIVAL, failure
 from wakeful.channels.protocol import Attempt, Channel, ChannelInfo, Message, Target, invalid
 from wakeful.channels.sending import on_own_thread
 from wakeful.config.home import sync_folder, write_private
-from wakeful.errors import msg
 from wakeful.processes.environment import child_environment
 from wakeful.processes.scope import Supervisor, say_exit
 
@@ -85,12 +84,10 @@ def _program() -> str | None:
 
 def _program_for(url: str) -> str:
     if url.lower() != "desktop://":
-        raise invalid(msg("The desktop's URL takes no path or options. Write desktop://."))
+        raise invalid("The desktop's URL takes no path or options. Write desktop://.")
     if program := _program():
         return program
-    raise invalid(
-        msg("Desktop notifications need notify-send. Install libnotify-bin or libnotify.")
-    )
+    raise invalid("Desktop notifications need notify-send. Install libnotify-bin or libnotify.")
 
 
 def _arguments(message: Message) -> list[str]:
@@ -134,10 +131,8 @@ def _folder(url: str) -> Path:
     written = re.fullmatch(r"file://(/[^?#]*)", url, re.IGNORECASE)
     if not written or "%00" in url:
         raise invalid(
-            msg(
-                "A folder's URL is file:// and an absolute path, as in file:///home/me/briefs. It "
-                "takes no options: write ? as %3F and # as %23."
-            )
+            "A folder's URL is file:// and an absolute path, as in file:///home/me/briefs. It "
+            "takes no options: write ? as %3F and # as %23."
         )
     return Path(unquote(written[1]))
 

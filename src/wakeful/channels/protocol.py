@@ -105,8 +105,8 @@ class Channel(Protocol):
         return
 
 
-def invalid(why: str) -> WakefulError:
-    return WakefulError("channel_invalid", why)
+def invalid(why: str, /, **params: Any) -> WakefulError:
+    return WakefulError("channel_invalid", why, **params)
 
 
 def without_control_codes(text: str) -> str:

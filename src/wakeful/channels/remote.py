@@ -12,7 +12,7 @@ from wakeful.channels.outcomes import CHECK_ARRIVAL, failure
 from wakeful.channels.protocol import Attempt, Channel, ChannelInfo, Message, Target, invalid
 from wakeful.channels.url_secrets import secret_values
 from wakeful.domain.times import format_time
-from wakeful.errors import WakefulError, msg
+from wakeful.errors import WakefulError, load_message
 from wakeful.processes.peer import PeerGone, Resident
 from wakeful.processes.scope import Supervisor
 
@@ -60,7 +60,7 @@ class SenderLink(Resident):
         except TimeoutError:
             raise PeerGone("It stopped answering") from None
         if isinstance(answer, dict) and "invalid" in answer:
-            raise invalid(answer["invalid"])
+            raise invalid(load_message(answer) or answer["invalid"])
         return answer
 
 
@@ -116,7 +116,7 @@ class Webhooks(SenderLink, Channel):
     async def send(self, target: Target, message: Message, part: int) -> Attempt:
         url = _address(target.url, _PREFIX).geturl()
         if not target.signing_secret:
-            raise invalid(msg("The webhook has no signing secret. Add the channel again."))
+            raise invalid("The webhook has no signing secret. Add the channel again.")
         request = {"url": url, "id": message.id, "body": _body(message)}
         return await self.attempt("post", {**request, "secret": target.signing_secret})
 
@@ -151,10 +151,8 @@ def _address(url: str, prefix: str) -> SplitResult:
         sound = False
     if not sound:
         raise invalid(
-            msg(
-                "The URL is malformed. Write it as {prefix}https://example.com/path.", prefix=prefix
-            )
+            "The URL is malformed. Write it as {prefix}https://example.com/path.", prefix=prefix
         )
     if address.fragment:
-        raise invalid(msg("What follows # in a URL is never sent. Remove it, or write # as %23."))
+        raise invalid("What follows # in a URL is never sent. Remove it, or write # as %23.")
     return address

@@ -17,7 +17,7 @@ from wakeful.channels.protocol import (
 from wakeful.channels.remote import Services, Webhooks, new_signing_secret
 from wakeful.channels.url_secrets import secret_values
 from wakeful.config.masking import Masker
-from wakeful.errors import WakefulError, msg
+from wakeful.errors import WakefulError
 from wakeful.processes.scope import Supervisor
 
 __all__ = ["ChannelRouter", "has_desktop", "new_signing_secret"]
@@ -81,9 +81,7 @@ class ChannelRouter:
         scheme = _SCHEME.match(url)
         if not scheme or len(url) > _LONGEST_URL or not url.isprintable():
             raise invalid(
-                msg(
-                    "This is not a channel's URL. Give one line, such as tgram://TOKEN/CHAT, "
-                    "webhook+https://example.com/hook, file:///folder or desktop://."
-                )
+                "This is not a channel's URL. Give one line, such as tgram://TOKEN/CHAT, "
+                "webhook+https://example.com/hook, file:///folder or desktop://."
             )
         return self._own_kinds.get(scheme[1].lower().partition("+")[0], self._services)

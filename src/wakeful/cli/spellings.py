@@ -34,7 +34,7 @@ _FLAGS = {
 }
 _MODES = {"once": (), "scheduled": ("--at", "--in"), "recurring": ("--every", "--cron")}
 _TIMING = ("cronExpression", "runAt")
-_FIRING = ("cron", "at", "every", "once", "onWebhook", "onFile", "afterTask")
+_SCHEDULES = ("cron", "at", "every", "once")
 
 
 def translate(words: list[str]) -> list[list[str]]:
@@ -174,7 +174,8 @@ def _enabling(task: Data, flags: list[str]) -> str:
 
 
 def _require_schedule_left(task: Data, cleared: set[str]) -> None:
-    if not any(task[key] for key in _FIRING if key not in cleared):
+    events = [it.key for it in load_commands()["task add"].options if it.event]
+    if not any(task[key] for key in (*_SCHEDULES, *events) if key not in cleared):
         raise UsageError(
             "That would leave the task with no schedule, so it would never fire. Give "
             "cronExpression or runAt, or stop it with `wakeful schedule disable`.",

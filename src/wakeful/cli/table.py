@@ -21,6 +21,8 @@ class Option(SimpleNamespace):
     metavar: str | None = None
     choices: list[str] | None = None
     required: bool = False
+    event: bool = False
+    """Whether it names an event that fires the task."""
 
 
 class Command(SimpleNamespace):

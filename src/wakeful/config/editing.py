@@ -13,8 +13,7 @@ from wakeful.config.headers import secret_names
 from wakeful.config.home import Home, write_private
 from wakeful.config.models import Endpoint, find_endpoint, providers, window_warnings
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings import Settings
-from wakeful.config.settings_file import parse_settings, read_config
+from wakeful.config.settings import Settings, parse_settings, read_config
 from wakeful.domain.types import Problem, model_name
 from wakeful.errors import WakefulError
 

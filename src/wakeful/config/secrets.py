@@ -9,7 +9,7 @@ from wakeful.config.masking import SHORTEST_SECRET
 from wakeful.domain.secret_hosts import Binding, fits_a_header
 from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.types import VARIABLE_NAME
-from wakeful.errors import WakefulError, did_you_mean
+from wakeful.errors import WakefulError, did_you_mean, msg
 
 LONGEST_SECRET = 32 * 1024
 _PROFILE_FOLDER = "profile."  # No secret's name has a dot.
@@ -90,8 +90,10 @@ class Secrets:
         if (self.chosen_hosts(name) if only_at is None else only_at) and not fits_a_header(value):
             raise WakefulError(
                 "secret_invalid",
-                "A secret that is bound to hosts is sent in an HTTP header, so it must be one line "
-                "of text. Give --readable for any other, such as a private key.",
+                msg(
+                    "A secret that is bound to hosts is sent in an HTTP header, so it must be one "
+                    "line of text. Give {--readable} for any other, such as a private key."
+                ),
             )
         for folder in (self._root, self._folder):
             folder.mkdir(mode=0o700, exist_ok=True)

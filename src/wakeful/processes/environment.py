@@ -14,13 +14,12 @@ from wakeful.errors import WakefulError
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
+NETWORK_SETTINGS = (*CERTIFICATES, *_PROXIES, *map(str.lower, _PROXIES))
 _INHERITED = (
     *("HOME", "USER", "LOGNAME", "USERPROFILE", "USERNAME", "TMPDIR", "TEMP", "TMP"),
     *("SystemRoot", "SYSTEMROOT", "WINDIR", "ComSpec", "COMSPEC", "PATHEXT"),
     *("APPDATA", "LOCALAPPDATA", "PROGRAMDATA"),
-    *CERTIFICATES,
-    *_PROXIES,
-    *(name.lower() for name in _PROXIES),
+    *NETWORK_SETTINGS,
 )
 # The last one holds `wakeful` itself, which a run needs for `wakeful task exit`.
 _USUAL_FOLDERS = (

@@ -16,12 +16,12 @@ from wakeful.sandbox.places import (
     SYSTEM,
     credential_stores,
     system_secrets,
+    toolchains,
     trusted_code,
     user_homes,
 )
 from wakeful.sandbox.policy import Policy, Rules, allows, is_within, links_to, mixed_folders
 from wakeful.sandbox.repository import checkout_around, is_store, linked_store, pointed_to
-from wakeful.sandbox.toolchains import toolchains
 
 _LOOK_AGAIN_AFTER = 30
 """Seconds for which what was found of the system and its toolchains is taken to hold."""

@@ -13,20 +13,17 @@ from wakeful.activation.memory import BaselineStore
 from wakeful.activation.watcher import invalid
 from wakeful.config.masking import MASK, Masker
 from wakeful.domain.trigger import Watch
-from wakeful.errors import msg
 
 
 class FileWatcher(LocalWatcher):
     def validate(self, watch: Watch) -> None:
         if not os.path.isabs(watch.target):
-            raise invalid(msg("Give {target} as an absolute path or glob.", target=watch.target))
+            raise invalid("Give {target} as an absolute path or glob.", target=watch.target)
         try:
             Glob.parse(watch.target).matches(watch.target)
         except Exception as error:  # The library keeps its own error types private.
             raise invalid(
-                msg(
-                    "{glob} cannot be used: {why}. Simplify the glob.", glob=watch.target, why=error
-                )
+                "{glob} cannot be used: {why}. Simplify the glob.", glob=watch.target, why=error
             ) from None
 
     async def look(self, watch: Watch, check: Check, store: BaselineStore) -> Finding:

@@ -41,12 +41,10 @@ class GitWatcher(LocalWatcher):
     def validate(self, watch: Watch) -> None:
         repository, branch = _split(watch.target)
         if not repository or re.match(r"-|\w+::|(?!(file|git|https?|ssh):)\w+://", repository):
-            raise invalid(
-                msg("Give {--watch-git} a folder, or an https, ssh, git or file address.")
-            )
+            raise invalid("Give {--watch-git} a folder, or an https, ssh, git or file address.")
         if branch is not None and _NOT_A_BRANCH.search(branch):
             raise invalid(
-                msg("{branch!r} is not a branch's name. Write REPOSITORY#BRANCH.", branch=branch)
+                "{branch!r} is not a branch's name. Write REPOSITORY#BRANCH.", branch=branch
             )
 
     async def look(self, watch: Watch, check: Check, store: BaselineStore) -> Finding:

@@ -19,7 +19,7 @@ from wakeful.activation.watcher import (
     validate_watch,
 )
 from wakeful.domain.trigger import Watch
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, dump_message
 from wakeful.processes.serving import serve
 
 # Name look-ups and packages share these. With the default few, slow ones would hold up the rest.
@@ -60,7 +60,7 @@ def _reporting_failures(
         try:
             return await method(kind, **params)
         except WakefulError as error:
-            return {"failure": failure_fields(error)}
+            return {"failure": failure_fields(error), **dump_message(error.message)}
         except Exception as error:
             why = f"{type(error).__name__}: {error}"
             message = f"{kind} failed, which its author should hear of: {why}"

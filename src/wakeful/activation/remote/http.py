@@ -59,7 +59,7 @@ class HttpWatcher(Watcher):
         try:
             url = httpx2.URL(watch.target)
         except (httpx2.InvalidURL, ValueError) as error:
-            raise invalid(f"Correct the URL: {error}") from None
+            raise invalid("Correct the URL: {error}", error=error) from None
         if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
             raise invalid("Give a URL that starts with http:// or https:// and a server's name.")
 

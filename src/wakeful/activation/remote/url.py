@@ -35,8 +35,9 @@ class UrlWatcher(HttpWatcher):
             jsonpath.compile(json_path(watch.select))
         except jsonpath.JSONPathError:
             raise invalid(
-                f"{watch.select!r} is neither a CSS selector, as in 'main .price', nor a JSON "
-                "path, as in '$.items[*].name'. Correct --select."
+                "{select!r} is neither a CSS selector, as in 'main .price', nor a JSON "
+                "path, as in '$.items[*].name'. Correct {--select}.",
+                select=watch.select,
             ) from None
 
     def read(self, page: Page, select: str | None, old_baseline: OldBaseline | None) -> Text:

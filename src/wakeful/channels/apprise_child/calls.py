@@ -9,19 +9,19 @@ from apprise import AppriseAttachment, NotifyFormat, NotifyType
 from apprise.attachment.memory import AttachMemory
 
 from wakeful.channels.apprise_child.hooks import (
+    ERROR_CODES,
     RequestRepeated,
     logged_warnings,
     watching,
 )
 from wakeful.channels.apprise_child.layout import Letter, Page
-from wakeful.channels.apprise_child.replies import ERROR_CODES
 from wakeful.channels.apprise_child.service import Service
 from wakeful.channels.outcomes import CHECK_ARRIVAL, failure
 from wakeful.channels.protocol import Attempt, invalid
 from wakeful.channels.sending import SendTracker, on_own_thread
 from wakeful.channels.url_secrets import quoting_mask
 from wakeful.domain.ids import digest
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, dump_message
 
 
 async def inspect(url: str) -> object:
@@ -54,7 +54,7 @@ async def _answer(url: str, question: Callable[[Service], object]) -> object:
     try:
         return await on_own_thread(lambda: question(Service(url)))
     except WakefulError as error:
-        return {"invalid": error.message}
+        return {"invalid": error.message, **dump_message(error.message)}
     except Exception as error:  # One plugin's bug must not end the sends that are under way.
         return {"invalid": f"Apprise cannot use this URL: {quoting_mask(url)(repr(error))}."}
 
@@ -76,7 +76,9 @@ def _parts(service: Service, letter: Letter) -> list[tuple[str, dict[str, Any], 
 def _send(tracker: SendTracker, service: Service, letter: Letter, part: int) -> Attempt:
     parts = _parts(service, letter)
     if not 0 <= part < len(parts):
-        raise invalid(f"The message has no part {part + 1} on this channel. Send it afresh.")
+        raise invalid(
+            "The message has no part {number} on this channel. Send it afresh.", number=part + 1
+        )
     label, recipient, page = parts[part]
     format = _laid_out(service.url, letter)[0]
     plugin = service.open(recipient, format)

@@ -88,7 +88,9 @@ class Service:
         # Apprise only warns when it drops a recipient or a value that it cannot read.
         if warnings:
             reason = quoting_mask(url)(warnings[0]).rstrip(".")
-            raise invalid(f"The URL is malformed: {reason}.{self._guide}")
+            raise invalid(
+                "The URL is malformed: {reason}.{guide}", reason=reason, guide=self._guide
+            )
 
     def _read(self) -> None:
         self._arguments = _parse(self.url)
@@ -103,7 +105,12 @@ class Service:
         self.name = str(self._kind.service_name)
         if not self._kind.enabled:
             needs = self._kind.requirements.get("packages_required") or "another system"
-            raise invalid(f"{self.name} is not available here: it needs {needs}.{self._guide}")
+            raise invalid(
+                "{service} is not available here: it needs {needs}.{guide}",
+                service=self.name,
+                needs=needs,
+                guide=self._guide,
+            )
         self._plugin = self.open({})
         _check_options(self.url, self._options, _declared(self._kind), self._dialect)
         self.has_titles = self._plugin.title_maxlen > 0 and not self._dialect.title_in_text
@@ -203,7 +210,10 @@ class Service:
         if self._dialect is GENERAL:  # Only Apprise knows which formats the service has.
             chosen = self._plugin.resolve_format(NotifyFormat(chosen)).value
         if chosen not in safe or wanted not in ("", chosen):
-            raise invalid(f"Wakeful cannot send to {self.name} in that format. Remove format=.")
+            raise invalid(
+                "Wakeful cannot send to {service} in that format. Remove format=.",
+                service=self.name,
+            )
         return NotifyFormat(chosen)
 
     def _choose_overflow(self) -> int | None:
@@ -213,7 +223,9 @@ class Service:
         )
         match self._options.get("overflow", "").lower():
             case "attach" if not can:
-                raise invalid(f"This {self.name} URL takes no files. Remove overflow=attach.")
+                raise invalid(
+                    "This {service} URL takes no files. Remove overflow=attach.", service=self.name
+                )
             case "attach":
                 return 1
             case "" if can and self._dialect.attaches:
@@ -236,13 +248,20 @@ def _declared(kind: type[NotifyBase]) -> Any:
 def _unreadable(scheme: str) -> WakefulError:
     if scheme in ("http", "https"):
         return invalid(
-            f"No known service has this address. For a webhook, write webhook+{scheme}://."
+            "No known service has this address. For a webhook, write webhook+{scheme}://.",
+            scheme=scheme,
         )
     if scheme in _PLUGINS:
         kind = _PLUGINS[scheme]
-        return invalid(f"The {kind.service_name} URL is malformed. See {kind.setup_url}")
+        return invalid(
+            "The {service} URL is malformed. See {guide}",
+            service=kind.service_name,
+            guide=kind.setup_url,
+        )
     hint = did_you_mean(scheme, [*_PLUGINS.schemas(), "file", "desktop", "webhook+https"])
-    return invalid(f"No service has this URL's scheme.{hint} See https://appriseit.com/services/")
+    return invalid(
+        "No service has this URL's scheme.{hint} See https://appriseit.com/services/", hint=hint
+    )
 
 
 def _parse(url: str) -> dict[str, Any]:
@@ -262,16 +281,22 @@ def _check_options(
     prefixes = tuple(family["prefix"] for family in declared["kwargs"].values())
     for name in options:
         if name in refused:
-            raise invalid(f"Remove the option {name}= from the URL: {refused[name]}.")
+            raise invalid(
+                "Remove the option {name}= from the URL: {why}.", name=name, why=refused[name]
+            )
         if name not in known and not name.startswith(prefixes) and not _has_effect(url, name):
             # The name is not repeated: it may be the end of a password with an & in it.
             hint = did_you_mean(name, known) or f" It knows {', '.join(known)}."
-            raise invalid(f"The URL has an option that this service does not know.{hint}")
+            raise invalid("The URL has an option that this service does not know.{hint}", hint=hint)
     if options.get("overflow", "split").lower() not in ("split", "attach"):
         raise invalid("Wakeful never cuts a text silently. Set overflow= to split or attach.")
     for name in {"cto", "rto"} & set(options):
         if not 0 < float(options[name]) <= TIME_LIMIT:
-            raise invalid(f"A send has {TIME_LIMIT:g} seconds in all. Set {name}= to no more.")
+            raise invalid(
+                "A send has {limit:g} seconds in all. Set {name}= to no more.",
+                limit=TIME_LIMIT,
+                name=name,
+            )
 
 
 def _has_effect(url: str, name: str) -> bool:

@@ -15,8 +15,7 @@ from wakeful.config.home import Home
 from wakeful.config.models import BUILT_IN_PROVIDERS, SUGGESTED_MODELS, providers
 from wakeful.config.review_choice import ReviewChoice, leave_choice
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings import Settings
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings, Settings
 from wakeful.errors import WakefulError
 from wakeful.host.setup import adopt_model
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from wakeful.cli.commands import Invocation
 from wakeful.cli.terminal import Data
 from wakeful.config.home import Home
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.errors import WakefulError
 from wakeful.host import restore as restoring
 from wakeful.host.backup import back_up

@@ -34,9 +34,13 @@ class Copier:
 
     def end(self, run_id: str, ended_at: int | None) -> Reply | None:
         """Record what the run changed. `ended_at` is None if the run ended some time ago."""
-        from wakeful.sandbox.changes import findings
         from wakeful.sandbox.changes.journal import UNDO, Journal
-        from wakeful.sandbox.changes.record import compare, differing
+        from wakeful.sandbox.changes.record import (
+            compare,
+            differing,
+            findings_of_run,
+            writers_before,
+        )
 
         store, journal = self._store, Journal(self._home)
         if (before := Snapshot.load(store.read("started", run_id))) is None:
@@ -54,11 +58,11 @@ class Copier:
             record = compare(before, after, touched)
             record.is_late = ended_at is None
             with journal.view(without=[run_id]) as view:
-                record.writers = findings.writers_before(view, record)
+                record.writers = writers_before(view, record)
                 others = view.writing_in(before.area.roots, before.taken)
                 # An undo is refused while a run writes.
                 record.overlapping = [it for it in others if not it.endswith(UNDO)][:10]
-                found = findings.of_run(view, record, run_id, touched, after.taken)
+                found = findings_of_run(view, record, run_id, touched, after.taken)
             journal.note(found)
             record.save(store, run_id)
             store.write("caches", cache_name(after.area), after.dump())
@@ -98,10 +102,9 @@ class Copier:
     def restore(self, run_id: str, side: int, span: str, hidden: list[str]) -> Reply | None:
         """Undo the run, or with the side after it, redo it. `span` is its journal entry."""
         from wakeful.config.masking import Masker
-        from wakeful.sandbox.changes import findings
         from wakeful.sandbox.changes.diff import MOST_LISTED, explained, name_of, shown_paths
         from wakeful.sandbox.changes.journal import Journal
-        from wakeful.sandbox.changes.record import Record, differing
+        from wakeful.sandbox.changes.record import Record, differing, findings_of_restore
         from wakeful.sandbox.changes.restore import Restore
 
         store, journal = self._store, Journal(self._home)
@@ -130,7 +133,7 @@ class Copier:
             for path in record.sides.keys() - touched.keys() if record.is_half_restored else ():
                 touched[path] = (entry := entry_of(after.rows.get(path))), entry
             with journal.view(without=[span]) as view:
-                found = findings.of_restore(view, record, run_id, side, touched)
+                found = findings_of_restore(view, record, run_id, side, touched)
             journal.note(found)
             record.state = "done" if side else "undone"
             record.left = dict(sorted(restore.left.items()))

@@ -7,13 +7,14 @@ import resource
 import socket
 import ssl
 import sys
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import h11
 from anyio.abc import ByteStream
 
+from wakeful.domain.hosts import is_private, split_host
 from wakeful.sandbox.network.bound import BoundSecret
 from wakeful.sandbox.network.dialing import Dialer, Refusal, Upstream, usual_roots
 from wakeful.sandbox.network.forwarding import (
@@ -24,12 +25,6 @@ from wakeful.sandbox.network.forwarding import (
     next_request,
 )
 from wakeful.sandbox.network.reach import Reach
-from wakeful.sandbox.network.variables import (
-    TRUST_VARIABLES,
-    git_variables,
-    proxy_variables,
-    trust_variables,
-)
 from wakeful.sandbox.network.wire import BROKEN, CHUNK, Wire, race, read, splice, start_tls
 
 if TYPE_CHECKING:
@@ -44,6 +39,14 @@ _TLS_HANDSHAKE = b"\x16"
 _REQUEST_LINE = re.compile(rb"[!-~][^\n]*\sHTTP/", re.IGNORECASE)
 _UNFINISHED_LINE = re.compile(rb"([!-~][\t\r -\xff]*)?")
 _SECONDS = 30
+
+TRUST_VARIABLES = (
+    *("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "DENO_CERT"),
+    *("REQUESTS_CA_BUNDLE", "PIP_CERT", "HTTPLIB2_CA_CERTS", "CONDA_SSL_VERIFY"),
+    *("CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "HEX_CACERTS_PATH"),
+    "npm_config_cafile",  # One in an .npmrc would hide NODE_EXTRA_CA_CERTS.
+)
+_DIRECT = "localhost,127.0.0.1,::1,0.0.0.0"
 
 
 class Proxy:
@@ -72,13 +75,13 @@ class Proxy:
         `env` is the command's own, whose options and authorities are kept.
         """
         env = env or {}
-        variables = proxy_variables(port, env)
+        variables = _proxy_variables(port, env)
         if self._secrets:
             async with self._signing:
                 if self._authority is None:
                     self._authority = await asyncio.to_thread(self._make_authority, env)
-            variables |= trust_variables(self._bundle, self._java_store, variables)
-            variables |= git_variables(self._secrets, env)
+            variables |= _trust_variables(self._bundle, self._java_store, variables)
+            variables |= _git_variables(self._secrets, env)
         return variables
 
     def admits(self, address: str, port: int) -> bool:
@@ -133,7 +136,7 @@ class Proxy:
         """Looks into a connection only as far as a secret, or a server of many names, needs."""
         has_secret = bool(self._forwarder.secrets_for(upstream))
         if has_secret or self._forwarder.may_be_shared(upstream):
-            kind, server_name = await read_first_bytes(client, upstream.stream)
+            kind, server_name = await _read_first_bytes(client, upstream.stream)
             if kind == "http":
                 async with answering_refusals(HttpPeer(client, h11.SERVER)) as peer:
                     await self._forwarder.forward_within(peer, upstream)
@@ -187,7 +190,7 @@ class FirstBytes(NamedTuple):
     server_name: str | None = None
 
 
-async def read_first_bytes(client: Wire, server: ByteStream) -> FirstBytes:
+async def _read_first_bytes(client: Wire, server: ByteStream) -> FirstBytes:
     """The client's bytes are put back. If the server speaks first, as in SSH, it is passed on."""
     asking, greeting = await race(read(client), read(server))
     seen = b"" if asking.cancelled() else asking.result()
@@ -228,3 +231,53 @@ def _read_hello(start: bytes) -> FirstBytes | None:
     if not names:
         raise ConnectionAbortedError  # A server might find a name in it all the same.
     return FirstBytes("tls", names[0])
+
+
+def _proxy_variables(port: int, env: Mapping[str, str]) -> dict[str, str]:
+    """They replace the owner's own, which may hold a password. Loopback is the run's own."""
+    url = f"http://127.0.0.1:{port}"
+    usual = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"), url) | {"NO_PROXY": _DIRECT}
+    java = [f"-D{it}.proxyHost=127.0.0.1 -D{it}.proxyPort={port}" for it in ("http", "https")]
+    # Maven 3.9 and 4 go by Java's settings only when told to.
+    maven = [
+        f"-Daether.{it}.useSystemProperties=true" for it in ("connector.http", "transport.apache")
+    ]
+    return {
+        **usual,
+        **{name.lower(): value for name, value in usual.items()},
+        "NODE_USE_ENV_PROXY": "1",
+        **dict.fromkeys(("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"), url),
+        **_added(env, "JAVA_TOOL_OPTIONS", *java),
+        **_added(env, "MAVEN_OPTS", *maven),
+    }
+
+
+def _trust_variables(bundle: str, java_store: str, env: Mapping[str, str]) -> dict[str, str]:
+    java = f'"-Djavax.net.ssl.trustStore={java_store}"'
+    return dict.fromkeys(TRUST_VARIABLES, bundle) | _added(env, "JAVA_TOOL_OPTIONS", java)
+
+
+def _git_variables(secrets: Iterable[BoundSecret], env: Mapping[str, str]) -> dict[str, str]:
+    """Settings with which a plain `git push` logs in, in the variable that `git -c` sets.
+
+    Not GIT_CONFIG_KEY_0: some agents drop variables named like keys, and git would then not start.
+    """
+    logins = {host: it.placeholder for it in secrets for host in it.git_hosts}
+    pairs = [it for host, token in logins.items() for it in _git_login(host, token)]
+    settings = [f"'{key}={value}'" for key, value in pairs]
+    return _added(env, "GIT_CONFIG_PARAMETERS", *settings) if settings else {}
+
+
+def _git_login(host: str, token: str) -> Iterator[tuple[str, str]]:
+    name, port = split_host(host)
+    helper = f"!f() {{ echo username=x-access-token; echo password={token}; }}; f"
+    for scheme in ("https", "http") if is_private(name) else ("https",):
+        # An empty one clears the owner's helpers, whose stores are closed.
+        yield from ((f"credential.{scheme}://{host}.helper", it) for it in ("", helper))
+    if port in (None, 443) and not name.startswith("*"):  # The sandbox has no SSH key.
+        for remote in (f"git@{name}:", f"ssh://git@{name}/"):
+            yield f"url.https://{name}/.insteadOf", remote
+
+
+def _added(env: Mapping[str, str], name: str, *options: str) -> dict[str, str]:
+    return {name: " ".join([env.get(name, ""), *options]).strip()}
