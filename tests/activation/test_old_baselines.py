@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.activation.test_feeds import rss
-from wakeful.activation.memory import digest, state_file
+from wakeful.activation.baselines import digest, state_file
 from wakeful.domain.trigger import Checkpoint
 
 pytestmark = pytest.mark.anyio

@@ -11,12 +11,21 @@ from hypothesis import strategies as st
 from tests.channels import readers
 from wakeful.channels.apprise_child.dialects import json_bytes, utf8_bytes, utf16_units
 from wakeful.channels.apprise_child.layout import MOST_PAGES, Layout, Letter, defuse_mentions
-from wakeful.channels.markup import markdown
-from wakeful.channels.markup.html import HTML, MAIL
-from wakeful.channels.markup.lines import PLAIN, SLACK, TELEGRAM
+from wakeful.channels.markup.blocks import simplified
 from wakeful.channels.markup.reading import LONGEST_PARSED, read
-from wakeful.channels.markup.simplifying import simplified
 from wakeful.channels.markup.splitting import first_piece
+from wakeful.channels.markup.writing import (
+    COMMONMARK,
+    DINGTALK,
+    DISCORD,
+    FEISHU,
+    HTML,
+    MAIL,
+    PLAIN,
+    SLACK,
+    TELEGRAM,
+    WECOM,
+)
 
 SEEDS = range(30)
 PROSE = [" ", " ", "\n", "\n\n", ". ", "日本。", "😀", "e\u0301", '"', "<", "&", "@all", "x" * 90]
@@ -33,13 +42,13 @@ MARKUPS = {
     "plain": (PLAIN, readers.from_text),
     "telegram": (TELEGRAM, readers.from_telegram),
     "slack": (SLACK, readers.from_slack),
-    "discord": (markdown.DISCORD, readers.from_discord),
+    "discord": (DISCORD, readers.from_discord),
     "matrix": (HTML, readers.from_html),
     "mail": (MAIL, readers.from_html),
-    "feishu": (markdown.FEISHU, readers.from_markdown),
-    "wecom": (markdown.WECOM, readers.from_markdown),
-    "dingtalk": (markdown.DINGTALK, readers.from_markdown),
-    "ntfy": (markdown.COMMONMARK, readers.from_markdown),
+    "feishu": (FEISHU, readers.from_markdown),
+    "wecom": (WECOM, readers.from_markdown),
+    "dingtalk": (DINGTALK, readers.from_markdown),
+    "ntfy": (COMMONMARK, readers.from_markdown),
 }
 
 
@@ -130,7 +139,7 @@ def test_a_title_of_any_length_leaves_room_for_the_text():
 
 
 def test_code_that_is_cut_stays_code():
-    made = pages(layout(100, markup=markdown.DISCORD), "```py\n" + "  print(1)\n" * 30 + "```")
+    made = pages(layout(100, markup=DISCORD), "```py\n" + "  print(1)\n" * 30 + "```")
     assert len(made) > 2
     assert all(re.fullmatch(r"```py\n(  print\(1\)\n)+```", page.body) for page in made)
 
@@ -143,7 +152,7 @@ def test_bold_text_and_a_link_that_are_cut_stay_so():
 
 def test_a_table_that_is_cut_has_its_header_in_each_part():
     rows = [f"| {number} | row |" for number in range(40)]
-    made = pages(layout(200, markup=markdown.WECOM), "\n".join(["| N | Of |", "|-|-|", *rows]))
+    made = pages(layout(200, markup=WECOM), "\n".join(["| N | Of |", "|-|-|", *rows]))
     lines = [page.body.split("\n") for page in made]
     assert len(made) > 2
     assert all(part[:2] == ["| N | Of |", "| --- | --- |"] for part in lines)
@@ -153,7 +162,7 @@ def test_a_table_that_is_cut_has_its_header_in_each_part():
 def test_a_row_or_an_address_that_is_longer_than_a_part_arrives_whole():
     url = "https://a.example/" + "b" * 500
     text = f"| N | Of |\n|-|-|\n| 1 | {'word ' * 100}|\n\n[label]({url})"
-    made = pages(layout(200, markup=markdown.WECOM), text)
+    made = pages(layout(200, markup=WECOM), text)
     whole = "".join(page.body for page in made)
     assert max(len(page.body) for page in made) <= 200
     assert (whole.count("word"), f"({url})" in whole) == (100, True)

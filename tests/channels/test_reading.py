@@ -6,10 +6,9 @@ import sys
 import pytest
 
 from tests.channels.letters import DISKS
-from wakeful.channels.markup.html import HTML
-from wakeful.channels.markup.lines import SLACK, plain_text
+from wakeful.channels.markup.blocks import simplified
 from wakeful.channels.markup.reading import read
-from wakeful.channels.markup.simplifying import simplified
+from wakeful.channels.markup.writing import HTML, SLACK, plain_text
 from wakeful.channels.protocol import without_control_codes
 
 
@@ -166,5 +165,5 @@ def test_a_terminals_codes_are_removed(text, clean):
 def test_the_host_does_not_load_the_parser():
     code = "import sys, wakeful.host.serve; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "wakeful.channels.local" in loaded.split()
+    assert "wakeful.channels.kinds" in loaded.split()
     assert "markdown_it" not in loaded.split()

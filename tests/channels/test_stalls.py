@@ -10,7 +10,7 @@ import pytest
 
 from tests.channels.letters import attempt
 from tests.support.receivers import Stall, Trickle
-from wakeful.channels.outcomes import judge_no_connection
+from wakeful.channels.protocol import judge_no_connection
 from wakeful.channels.router import ChannelRouter
 from wakeful.channels.sending import SendTracker
 

@@ -9,10 +9,10 @@ from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Protocol
 
+from wakeful.activation.baselines import BaselineStore
 from wakeful.activation.check import Check, Checked, require_readable
 from wakeful.activation.compare import clean, conclude, unchanged
 from wakeful.activation.local import LocalWatcher
-from wakeful.activation.memory import BaselineStore
 from wakeful.activation.program import ask_detector, validate_detector
 from wakeful.activation.watcher import (
     SECONDS_TO_LOOK,
@@ -28,7 +28,7 @@ from wakeful.activation.watcher import (
 from wakeful.domain.trigger import SECRET_REFERENCE, CheckFailed, CommandDetector, Trigger, Watch
 from wakeful.domain.verdict import LONGEST_SUMMARY, Verdict
 from wakeful.errors import WakefulError, did_you_mean, load_message, msg
-from wakeful.processes.peer import PeerGone, Resident
+from wakeful.processes.peer import OnDemandPeer, PeerGone
 from wakeful.processes.scope import Supervisor
 from wakeful.sandbox.policy import Policy
 
@@ -216,7 +216,7 @@ def _fill_headers(watch: Watch, secrets: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-class WatcherProcess(Resident):
+class WatcherProcess(OnDemandPeer):
     """The host's side of the child that runs network watches and those of outside packages."""
 
     def __init__(self, supervisor: Supervisor) -> None:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from wakeful.activation.baselines import BaselineStore, digest
 from wakeful.activation.check import Check
-from wakeful.activation.memory import BaselineStore, digest
 from wakeful.activation.watcher import Entries, Entry, Feed, Text
 from wakeful.config.masking import Masker
 from wakeful.domain.times import format_time

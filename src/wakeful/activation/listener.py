@@ -26,7 +26,7 @@ class Listener(threading.Thread):
     ) -> None:
         super().__init__(name=f"files in {folder}", daemon=True)
         self.globs = globs
-        self._folder, self._deep, self._debounce = folder, deep, on_notice
+        self._folder, self._deep, self._on_notice = folder, deep, on_notice
         self._loop = asyncio.get_running_loop()
         self._stopped = threading.Event()
         self.start()
@@ -76,7 +76,7 @@ class Listener(threading.Thread):
     def _notify(self, keys: Iterable[str]) -> None:
         for key in keys:
             if not self._stopped.is_set():
-                self._loop.call_soon_threadsafe(self._debounce, key)
+                self._loop.call_soon_threadsafe(self._on_notice, key)
 
 
 def _affects(changes: list[tuple[int, str]], files: Glob) -> bool:

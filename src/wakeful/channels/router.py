@@ -4,7 +4,14 @@ import asyncio
 import re
 from dataclasses import replace
 
-from wakeful.channels.local import Desktop, Folder, has_desktop
+from wakeful.channels.kinds import (
+    Desktop,
+    Folder,
+    Services,
+    Webhooks,
+    has_desktop,
+    new_signing_secret,
+)
 from wakeful.channels.protocol import (
     TIME_LIMIT,
     Attempt,
@@ -14,7 +21,6 @@ from wakeful.channels.protocol import (
     Target,
     invalid,
 )
-from wakeful.channels.remote import Services, Webhooks, new_signing_secret
 from wakeful.channels.url_secrets import secret_values
 from wakeful.config.masking import Masker
 from wakeful.errors import WakefulError

@@ -10,8 +10,14 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import TypeVar
 
-from wakeful.channels.outcomes import CHECK_ARRIVAL, CHECK_URL, causes, failure, judge_no_connection
-from wakeful.channels.protocol import Attempt
+from wakeful.channels.protocol import (
+    CHECK_ARRIVAL,
+    CHECK_URL,
+    Attempt,
+    causes,
+    failure,
+    judge_no_connection,
+)
 from wakeful.channels.url_secrets import quoting_mask
 from wakeful.processes.serving import serve
 

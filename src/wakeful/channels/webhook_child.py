@@ -18,8 +18,7 @@ import certifi
 from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook
 
 from wakeful import __version__
-from wakeful.channels.outcomes import judge_status
-from wakeful.channels.protocol import CONNECT_LIMIT, Attempt
+from wakeful.channels.protocol import CONNECT_LIMIT, Attempt, judge_status
 from wakeful.channels.sending import SendTracker, current_tracker, run_sender
 
 

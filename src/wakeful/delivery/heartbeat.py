@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from wakeful.channels.router import ChannelRouter
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 
 log = logging.getLogger(__name__)
 

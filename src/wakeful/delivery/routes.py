@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from wakeful.config.channels import DESKTOP, Channels
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.domain.spec import TaskSpec
 
 

@@ -11,15 +11,14 @@ from typing import Any, TypeVar
 
 from anyio import CapacityLimiter
 
-from wakeful.activation.check import Check, Checked
+from wakeful.activation.check import Check, Checked, Confinement
 from wakeful.activation.checker import Checker
-from wakeful.activation.conclude import say_target
-from wakeful.activation.confinement import Confinement
+from wakeful.activation.compare import say_target
 from wakeful.activation.program import despite_cancellation
 from wakeful.config.home import Home
 from wakeful.config.masking import Masker
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.connections import LONGEST_HOST, Connection, with_connection
 from wakeful.domain.run import Cause, Run
@@ -41,7 +40,7 @@ from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Transaction
 from wakeful.processes.environment import child_environment
 from wakeful.processes.scope import Supervisor
-from wakeful.sandbox.changes.recording import Recording
+from wakeful.sandbox.recording import Recording
 from wakeful.sandbox.run import Needs, Sandbox
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from wakeful.activation.check import Checked
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.delivery.outbox import Outbox
 from wakeful.delivery.routes import Routes
 from wakeful.domain.run import Outcome

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from wakeful.channels.router import ChannelRouter
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.delivery.heartbeat import Heartbeat
 from wakeful.delivery.outbox import Outbox
 from wakeful.delivery.routes import Routes

@@ -7,7 +7,7 @@ from wakeful.channels.router import ChannelRouter
 from wakeful.config.home import Home
 from wakeful.config.masking import Masker
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.engine.budgets import Budgets
 from wakeful.engine.clock import Clock

@@ -4,9 +4,9 @@ import asyncio
 from pathlib import Path
 from typing import Any
 
+from wakeful.activation.baselines import state_file
 from wakeful.activation.check import Check, Checked
 from wakeful.activation.checker import Checker
-from wakeful.activation.memory import state_file
 from wakeful.config.home import write_private
 from wakeful.domain.trigger import Watch
 from wakeful.ledger.fleet.transaction import FleetReader, FleetTransaction

@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from wakeful.config.home import Home, write_private
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.domain.fleet import Host
 from wakeful.engine.clock import Clock
 from wakeful.engine.identity import Identity

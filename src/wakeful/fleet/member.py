@@ -16,8 +16,7 @@ import psutil
 from wakeful import __version__
 from wakeful.activation.checker import Checker
 from wakeful.config.home import Home
-from wakeful.config.settings import Settings
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings, Settings
 from wakeful.delivery.outbox import Outbox
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import DeliveryStatus

@@ -55,7 +55,7 @@ def restart(home: Home, *, drain: bool) -> dict[str, Any] | None:
     """None if no host is running. The host restarts itself, even if this process is cut off."""
     import psutil
 
-    from wakeful.config.settings_file import LiveSettings
+    from wakeful.config.settings import LiveSettings
 
     if home.host_pid() is None:
         return None

@@ -15,7 +15,7 @@ from typing import Any
 import tomlkit
 
 from wakeful.config.home import Home, write_private
-from wakeful.config.settings_file import parse_settings, read_config
+from wakeful.config.settings import parse_settings, read_config
 from wakeful.domain.times import to_milliseconds
 from wakeful.engine.transitions.restore import doubt_restored
 from wakeful.errors import WakefulError, msg

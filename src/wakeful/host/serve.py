@@ -28,7 +28,7 @@ from wakeful.channels.router import ChannelRouter, has_desktop
 from wakeful.config.channels import Channels
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.delivery.outbox import Outbox
 from wakeful.delivery.routes import Routes
 from wakeful.domain.spec import REVIEW_WATCH

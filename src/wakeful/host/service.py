@@ -257,8 +257,7 @@ def _vet_settings(home: Home) -> tuple[float, list[str]]:
     """A service does not get this shell's variables. Gives shutdown_grace, and warnings."""
     from wakeful.config.models import providers
     from wakeful.config.secrets import Secrets
-    from wakeful.config.settings import Settings
-    from wakeful.config.settings_file import LiveSettings
+    from wakeful.config.settings import LiveSettings, Settings
 
     for name in Settings.model_fields:
         if os.environ.get(variable := f"WAKEFUL_{name.upper()}"):

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from wakeful.config import editing
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.builtin.runtime import BuiltinRuntime
 

@@ -14,7 +14,7 @@ from wakeful.processes.scope import Child, Scope, Spawner, Supervisor, say_exit
 from wakeful.processes.upgrade import require_compatible_child
 
 _STDERR_KEPT = 2000
-Hear = Callable[[Any], None] | None
+OnNews = Callable[[Any], None] | None
 
 IDLE_SECONDS = 60.0
 
@@ -31,7 +31,7 @@ class Peer:
     ) -> None:
         self._ids = itertools.count()
         self._waiting: dict[int, asyncio.Future[Any]] = {}
-        self._on_news: dict[int, Hear] = {}
+        self._on_news: dict[int, OnNews] = {}
         self._child: Child | None = None
         self._unsent = b""
         self._unread = bytearray()
@@ -42,7 +42,7 @@ class Peer:
     def gone(self) -> bool:
         return self._task.done()
 
-    async def call(self, method: str, params: Mapping[str, object], hear: Hear = None) -> Any:
+    async def call(self, method: str, params: Mapping[str, object], hear: OnNews = None) -> Any:
         if self.gone:
             raise PeerGone("It had already ended")
         number = next(self._ids)
@@ -116,7 +116,7 @@ class Peer:
             self._stderr = self._stderr[-_STDERR_KEPT:].partition(b"\n")[2]
 
 
-class Resident:
+class OnDemandPeer:
     """A child that keeps a heavy library out of the host: started on demand, ended when idle.
 
     `module` answers with `processes.serving.serve`.
@@ -134,7 +134,7 @@ class Resident:
         self._background: set[asyncio.Task[None]] = set()
         self._closed = False
 
-    async def call(self, method: str, params: Mapping[str, object], hear: Hear = None) -> Any:
+    async def call(self, method: str, params: Mapping[str, object], hear: OnNews = None) -> Any:
         """Raises PeerGone if the child ends first. The next call starts a new one."""
         self._stop_idle_timer()
         self._calls += 1

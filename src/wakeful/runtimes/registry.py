@@ -8,13 +8,13 @@ from importlib.metadata import EntryPoint, entry_points
 from wakeful import __version__
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import PermissionMode, TaskSpec
 from wakeful.domain.tools import TOOLS, tools_that_need
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError, did_you_mean, msg
-from wakeful.processes.resident import Resident
+from wakeful.processes.peer import OnDemandPeer
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.acp.agents import MODES, AgentProgram, agents
 from wakeful.runtimes.acp.connection import WORKER
@@ -56,7 +56,7 @@ class Runtimes:
         self._settings = settings
         self._secrets = secrets
         self._supervisor = supervisor
-        self._worker = Resident(supervisor, WORKER)
+        self._worker = OnDemandPeer(supervisor, WORKER)
         self._renewals = Renewals()
         self.builtin = BuiltinRuntime(settings, secrets, supervisor)
         self._own: dict[str, Runtime] = {

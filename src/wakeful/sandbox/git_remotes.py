@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from wakeful.config.home import Home
 from wakeful.domain.host_names import MOST_NAMED, public_host
+from wakeful.sandbox.changes.held import with_links
 from wakeful.sandbox.changes.journal import Journal
-from wakeful.sandbox.changes.named import with_links
 from wakeful.sandbox.policy import is_within
 from wakeful.sandbox.repository import checkout_around, git_folder, small_text
 

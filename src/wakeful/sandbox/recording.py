@@ -114,10 +114,10 @@ class Recording:
             )
 
     async def _ask(self, method: str, **params: object) -> Any:
-        return await ask_keeper(self._home, self._settings, method, run_id=self._run_id, **params)
+        return await ask_copier(self._home, self._settings, method, run_id=self._run_id, **params)
 
 
-async def ask_keeper(home: Home, settings: Settings, method: str, **params: object) -> Any:
+async def ask_copier(home: Home, settings: Settings, method: str, **params: object) -> Any:
     """Have a new child call this method of `Copier`. If this is cancelled, the child is killed."""
     limits = (
         settings.undo_file_mb * MEGABYTE,

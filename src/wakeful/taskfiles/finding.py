@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import NoReturn
 
-from wakeful.config.text_files import read_start
+from wakeful.config.home import read_start
 from wakeful.errors import WakefulError, msg
 
 LARGEST_FILE = 512 * 1024

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from starlette.requests import Request
 
 from wakeful.config.home import Home
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.domain.token import fingerprint
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.identity import Identity, Signing

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 
+from wakeful.activation.baselines import BaselineStore
 from wakeful.activation.check import Check
 from wakeful.activation.compare import Finding
-from wakeful.activation.memory import BaselineStore
 from wakeful.activation.watcher import Text, WatchKind
 from wakeful.domain.trigger import Watch
 from wakeful.processes.scope import Supervisor

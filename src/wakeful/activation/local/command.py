@@ -1,8 +1,8 @@
 """--watch-command: a shell line's output changed."""
 
+from wakeful.activation.baselines import BaselineStore
 from wakeful.activation.check import Check
 from wakeful.activation.local import LocalWatcher
-from wakeful.activation.memory import BaselineStore
 from wakeful.activation.program import run_program
 from wakeful.activation.watcher import LARGEST_READING, SECONDS_TO_LOOK, Text
 from wakeful.domain.trigger import Watch

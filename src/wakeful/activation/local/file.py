@@ -5,11 +5,11 @@ import os
 from collections import defaultdict
 from pathlib import PurePath
 
+from wakeful.activation.baselines import BaselineStore
 from wakeful.activation.check import Check, require_readable
 from wakeful.activation.compare import Finding, News, clean, count
 from wakeful.activation.files import Glob, compare_files, folder_missing, snapshot
 from wakeful.activation.local import LocalWatcher
-from wakeful.activation.memory import BaselineStore
 from wakeful.activation.watcher import invalid
 from wakeful.config.masking import MASK, Masker
 from wakeful.domain.trigger import Watch

@@ -7,10 +7,10 @@ import shutil
 from dataclasses import replace
 from functools import partial
 
+from wakeful.activation.baselines import BaselineStore
 from wakeful.activation.check import Check, require_readable
 from wakeful.activation.compare import Finding, News, clean, count
 from wakeful.activation.local import LocalWatcher
-from wakeful.activation.memory import BaselineStore
 from wakeful.activation.program import run_program
 from wakeful.activation.watcher import LARGEST_READING, invalid
 from wakeful.domain.trigger import CheckFailed, Watch

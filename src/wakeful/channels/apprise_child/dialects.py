@@ -11,10 +11,19 @@ from typing import Any, NamedTuple
 from apprise import NotifyBase
 
 from wakeful.channels.apprise_child.layout import Page
-from wakeful.channels.markup import markdown
-from wakeful.channels.markup.html import HTML, MAIL
-from wakeful.channels.markup.lines import PLAIN, SLACK, TELEGRAM
-from wakeful.channels.markup.simplifying import VERBATIM, Markup
+from wakeful.channels.markup.blocks import VERBATIM, Markup
+from wakeful.channels.markup.writing import (
+    COMMONMARK,
+    DINGTALK,
+    DISCORD,
+    FEISHU,
+    HTML,
+    MAIL,
+    PLAIN,
+    SLACK,
+    TELEGRAM,
+    WECOM,
+)
 
 Payload = dict[str, Any]
 
@@ -118,10 +127,10 @@ def _for_all_formats(limit: int) -> dict[str, int]:
     return dict.fromkeys(("text", "markdown", "html"), limit)
 
 
-GENERAL = Dialect({"text": PLAIN, "markdown": markdown.COMMONMARK, "html": MAIL})
+GENERAL = Dialect({"text": PLAIN, "markdown": COMMONMARK, "html": MAIL})
 # Feishu and DingTalk limit the whole request to 20,000 bytes, where Apprise counts characters.
 _FEISHU = Dialect(
-    {"markdown": markdown.FEISHU, "text": PLAIN},
+    {"markdown": FEISHU, "text": PLAIN},
     limits=_for_all_formats(19_000),
     size=json_bytes,
     prefers_text=True,
@@ -157,7 +166,7 @@ _DIALECTS = {
     ),
     "NotifyDiscord": Dialect(
         # Discord reads Markdown in both. With format=markdown, Apprise sends an embed.
-        {"text": markdown.DISCORD, "markdown": markdown.DISCORD},
+        {"text": DISCORD, "markdown": DISCORD},
         attaches=True,
         title_in_text=True,
         # With `fields`, Apprise spreads one text over several requests.
@@ -175,13 +184,13 @@ _DIALECTS = {
     "NotifyFeishu": _FEISHU,
     "NotifyLark": _FEISHU,
     "NotifyWeComBot": Dialect(
-        {"markdown": markdown.WECOM, "text": PLAIN},
+        {"markdown": WECOM, "text": PLAIN},
         limits={"markdown": 4096, "text": 2048},
         prefers_text=True,
         amend=_amend_wecom,
     ),
     "NotifyDingTalk": Dialect(
-        {"markdown": markdown.DINGTALK, "text": PLAIN},
+        {"markdown": DINGTALK, "text": PLAIN},
         limits=_for_all_formats(19_000),
         size=json_bytes,
         prefers_text=True,
@@ -190,7 +199,7 @@ _DIALECTS = {
     ),
     # A server of one's own takes no attachments by default, and ntfy.sh soon deletes them.
     "NotifyNtfy": Dialect(
-        {"markdown": markdown.COMMONMARK, "text": PLAIN},
+        {"markdown": COMMONMARK, "text": PLAIN},
         size=json_bytes,
         has_mentions=False,
         prefers_text=True,

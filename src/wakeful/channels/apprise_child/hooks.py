@@ -20,16 +20,17 @@ from requests.adapters import HTTPAdapter
 from urllib3.connection import HTTPConnection
 
 from wakeful.channels.apprise_child.dialects import Payload
-from wakeful.channels.outcomes import (
+from wakeful.channels.protocol import (
     CHECK_ARRIVAL,
     CHECK_LOGIN,
     CHECK_URL,
+    CONNECT_LIMIT,
     WAIT,
+    Attempt,
     failure,
     judge_status,
     seconds_to_wait,
 )
-from wakeful.channels.protocol import CONNECT_LIMIT, Attempt
 from wakeful.channels.sending import SendTracker, current_tracker
 
 _SIGN = "If the bot checks signatures, add ?secret=… to the channel's URL, and check the clock."

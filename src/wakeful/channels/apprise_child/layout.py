@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
-from wakeful.channels.markup.blocks import Block, Spans, paragraph
-from wakeful.channels.markup.lines import plain_text
-from wakeful.channels.markup.simplifying import Markup, simplified
+from wakeful.channels.markup.blocks import Block, Markup, Spans, paragraph, simplified
 from wakeful.channels.markup.splitting import shorten, split
+from wakeful.channels.markup.writing import plain_text
 
 MOST_PAGES_UNATTACHED = 5
 MOST_PAGES = 50  # A megabyte would otherwise be thousands of text messages, each one paid for.

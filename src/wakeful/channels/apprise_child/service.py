@@ -32,9 +32,8 @@ from wakeful.channels.apprise_child.layout import (
     defuse_mentions,
     with_safe_addresses,
 )
-from wakeful.channels.markup.blocks import paragraph
+from wakeful.channels.markup.blocks import VERBATIM, paragraph
 from wakeful.channels.markup.reading import read
-from wakeful.channels.markup.simplifying import VERBATIM
 from wakeful.channels.protocol import CONNECT_LIMIT, TIME_LIMIT, ChannelInfo, invalid
 from wakeful.channels.url_secrets import quoting_mask, secret_values
 from wakeful.errors import WakefulError, did_you_mean

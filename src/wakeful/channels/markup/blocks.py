@@ -1,11 +1,19 @@
-"""A text as a flat list of blocks, so that any run of them, or piece of one, can be shown alone."""
+"""A text as a flat list of blocks, any run of which can be shown alone, and their simpler forms."""
 
-from collections.abc import Iterable
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
+
+from wakeful.domain.markdown import is_wide
+
+_WIDEST_GRID = 60  # A wider one wraps on a phone, and its columns fall apart.
+_LONGEST_LABEL = 40
+_GAP = "  "
 
 
 class Span(NamedTuple):
@@ -108,3 +116,117 @@ def joined(spans: Iterable[Span]) -> Spans:
 
 def emboldened(spans: Iterable[Span]) -> Spans:
     return joined(span._replace(bold=not span.code) for span in spans)
+
+
+@dataclass(frozen=True)
+class Features:
+    tables: float = 0
+    """How many tables a message may have."""
+    links: tuple[str, ...] = ("http",)
+    """The prefixes of the addresses that it can link to."""
+    code: bool = True
+    strikes: bool = True
+    grids: bool = True
+    """Whether columns that are lined up with spaces stay so."""
+
+
+def simplified(blocks: Iterable[Block], features: Features, room: int) -> Iterator[Block]:
+    """`room` is the most that an address or a table's header may take up in every part."""
+    tables = 0
+    for block in blocks:
+        pieces = [block]
+        if block.kind == "table":
+            header, *rows = block.rows
+            small = sum(len(spelled_out(cell).encode()) + 8 for cell in header) <= room
+            if rows and small and tables < features.tables and not (block.depth or block.quoted):
+                tables += 1
+                yield from _by_row(block, features, room)
+                continue
+            pieces = (features.grids and _grid(block)) or list(_records(block))
+        for piece in pieces:
+            if piece.kind == "code" and not features.code:
+                yield replace(piece, kind="paragraph", spans=(Span(_unbreakable(piece.text)),))
+            else:
+                yield replace(piece, spans=_simple(piece.spans, features, room))
+
+
+def _simple(spans: Spans, features: Features, room: int) -> Spans:
+    def simple(span: Span) -> Span:
+        if span.url and (len(span.url) > room or not span.url.lower().startswith(features.links)):
+            span = span._replace(text=span.spelled_out, url="")
+        if span.struck and not features.strikes:  # With no mark, it would say the opposite.
+            span = span._replace(text=f"~{span.text}~", struck=False)
+        return span._replace(code=False) if span.code and not features.code else span
+
+    return joined(map(simple, spans))
+
+
+def _by_row(table: Block, features: Features, room: int) -> Iterator[Block]:
+    """A block for each row, with the header, so that a part may end after any of them."""
+    header, *rows = (tuple(_simple(cell, features, room) for cell in row) for row in table.rows)
+    return (replace(table, rows=(header, row)) for row in rows)
+
+
+def _grid(table: Block) -> list[Block]:
+    """The table as code, if it is narrow and has no links."""
+    if any(span.url or span.struck for row in table.rows for cell in row for span in cell):
+        return []
+    rows = [[spelled_out(cell) for cell in row] for row in table.rows]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    if sum(widths) + len(_GAP) * (len(widths) - 1) > _WIDEST_GRID:
+        return []
+    rows.insert(1, ["─" * width for width in widths])
+    lines = (_GAP.join(map(_padded, row, widths, table.aligns)).rstrip() for row in rows)
+    text = "\n".join(lines).rstrip()
+    return [replace(table, kind="code", spans=(Span(text),), rows=())] if text else []
+
+
+def _padded(text: str, width: int, align: str) -> str:
+    spare = width - _width(text)
+    left = {"right": spare, "center": spare // 2}.get(align, 0)
+    return " " * left + text + " " * (spare - left)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    shown = (it for it in text if unicodedata.category(it) not in ("Mn", "Me", "Cf"))
+    return sum(1 + is_wide(character) for character in shown)
+
+
+def _records(table: Block) -> Iterator[Block]:
+    """The table as a list, in which each value has its column's name before it."""
+    header, *rows = table.rows
+    item = replace(table, kind="paragraph", rows=(), depth=table.depth + 1, marker=BULLET)
+    labels: Row = tuple((*emboldened(cell), Span(": ")) if cell else () for cell in header)
+    all_used = all(any(row[n] for row in rows) for n in range(len(header)))
+    if not all_used or any(len(spelled_out(cell)) > _LONGEST_LABEL for cell in header):
+        rows, labels = [tuple(map(emboldened, header)), *rows], ((),) * len(header)
+    separator = Span("\n" if any(labels) else " | ")
+    for number, row in enumerate(rows):
+        cells = [pair for pair in zip(labels, row, strict=True) if pair[1] or not any(labels)]
+        spans = [span for label, cell in cells for span in (separator, *label, *cell)]
+        yield replace(item, spans=joined(spans[1:]), tight=number > 0 or table.tight)
+
+
+def _unbreakable(code: str) -> str:
+    """Replace the spaces that Markdown would collapse with no-break spaces."""
+    return re.sub(r"(?m)^ +| {2,}", lambda gap: "\xa0" * len(gap[0]), code.expandtabs())
+
+
+class Markup:
+    features = Features()
+
+    def render(self, blocks: Sequence[Block]) -> str:
+        """Well formed for any run of blocks that were `simplified` for its features."""
+        raise NotImplementedError
+
+
+class Verbatim(Markup):
+    """The text as it was written, for a program to read."""
+
+    def render(self, blocks: Sequence[Block]) -> str:
+        return "\n".join(block.text for block in blocks)
+
+
+VERBATIM = Verbatim()

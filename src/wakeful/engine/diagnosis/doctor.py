@@ -17,7 +17,7 @@ from wakeful.config.home import Home
 from wakeful.config.masking import Masker
 from wakeful.config.models import Endpoint, find_endpoint
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.budget import Spend
 from wakeful.domain.delivery import DeliveryStatus

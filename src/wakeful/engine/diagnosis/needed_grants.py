@@ -35,7 +35,7 @@ from wakeful.domain.task import Task
 from wakeful.engine.preparing.preflight import Provision
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader
-from wakeful.sandbox.changes.named import words_of
+from wakeful.sandbox.changes.held import words_of
 from wakeful.sandbox.fetch_rule import FetchRule
 from wakeful.sandbox.network.reach import REGISTRIES, Reach
 from wakeful.sandbox.paths import policy_for

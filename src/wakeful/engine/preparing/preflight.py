@@ -14,7 +14,7 @@ from wakeful.config.home import Home
 from wakeful.config.masking import Masker
 from wakeful.config.models import credentials
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.secret_hosts import set_command
 from wakeful.domain.spec import BUILTIN, TaskSpec

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from wakeful.errors import WakefulError
 from wakeful.processes.scope import Scope
-from wakeful.sandbox.kernel.confined import Confined
+from wakeful.sandbox.confined import Confined
 from wakeful.sandbox.policy import Policy
 
 # Any other ignored file may be the very thing that the run was for.

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from wakeful.agents.briefing import recall
 from wakeful.agents.profiles import Profiles
 from wakeful.config.home import Home
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.run import Cause
 from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
@@ -32,7 +32,7 @@ from wakeful.ledger.transaction import Reader
 from wakeful.processes.environment import child_environment
 from wakeful.runtimes.forgetting import memory_ids
 from wakeful.runtimes.protocol import Briefing, HostTool, Job
-from wakeful.sandbox.changes.recording import Recording
+from wakeful.sandbox.recording import Recording
 from wakeful.sandbox.run import Needs, Sandbox
 
 

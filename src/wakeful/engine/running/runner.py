@@ -9,7 +9,7 @@ from pathlib import Path
 
 from wakeful.config.home import Home
 from wakeful.config.masking import Masker
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.run import Outcome, Result, RunStatus
 from wakeful.domain.times import format_duration

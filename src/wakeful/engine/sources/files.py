@@ -36,7 +36,7 @@ from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.events import BASELINES
 from wakeful.ledger.transaction import Transaction
-from wakeful.processes.activity import Activity
+from wakeful.processes.scope import Activity
 from wakeful.sandbox.policy import Policy
 
 _LARGEST_SCRIPT = 256 * 1024

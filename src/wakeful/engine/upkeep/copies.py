@@ -8,14 +8,14 @@ from functools import partial
 from typing import Any
 
 from wakeful.config.home import Home
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader
-from wakeful.sandbox.changes.data_marks import DataMarks
+from wakeful.sandbox.changes.held import DataMarks
 from wakeful.sandbox.changes.journal import Journal
-from wakeful.sandbox.changes.recording import ask_keeper
 from wakeful.sandbox.changes.store import MEGABYTE, Store
+from wakeful.sandbox.recording import ask_copier
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class UndoCopies:
     ledger: Ledger
 
     async def ask(self, method: str, **params: object) -> Any:
-        return await ask_keeper(self.home, self.settings.get(), method, **params)
+        return await ask_copier(self.home, self.settings.get(), method, **params)
 
     async def finish_records(self) -> None:
         """Take the second snapshot of runs that ended without one, after a crash or a full disk."""

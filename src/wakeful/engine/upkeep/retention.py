@@ -8,7 +8,7 @@ from functools import partial
 from itertools import count
 
 from wakeful.config.home import Home
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.engine.clock import Clock
 from wakeful.engine.upkeep.copies import UndoCopies
 from wakeful.ledger.faults import LedgerFault

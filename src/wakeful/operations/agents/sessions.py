@@ -7,7 +7,7 @@ from typing import Literal
 
 from wakeful.agents.profiles import Profiles
 from wakeful.config.home import Home
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.domain.choices import Origin
 from wakeful.domain.cleaning import clean_text
 from wakeful.domain.delivery import FullRunView

@@ -7,7 +7,7 @@ import secrets
 from dataclasses import dataclass
 from datetime import timedelta
 
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.domain.token import Change, Token, fingerprint
 from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.clock import Clock

@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.cleaning import clean_label
 from wakeful.domain.times import parse_duration

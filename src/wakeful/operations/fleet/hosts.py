@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from wakeful import __version__
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.domain.fleet import HostState
 from wakeful.domain.types import Duration, Instant, Model, Short, option
 from wakeful.engine.clock import Clock

@@ -13,8 +13,7 @@ from wakeful.config.headers import read_header_lines
 from wakeful.config.home import Home
 from wakeful.config.models import BUILT_IN_PROVIDERS, find_endpoint, providers
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings import Api, HttpUrl, PublicUrl
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import Api, HttpUrl, LiveSettings, PublicUrl
 from wakeful.delivery.routes import Routes
 from wakeful.domain.types import FilePath, Model, ModelName, Short, option
 from wakeful.errors import Option, WakefulError, msg

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from wakeful import __version__
 from wakeful.config.home import Home
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.domain.choices import Origin
 from wakeful.domain.cleaning import clean_tag
 from wakeful.domain.delivery import DeliveryStatus

@@ -15,7 +15,7 @@ from wakeful.engine.preparing.preflight import Preflight
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.tasks.receipt import Receipts, TaskReply
 from wakeful.operations.tasks.views import NamedTask
-from wakeful.sandbox.changes.data_marks import MOST_MARKS, DataMarks, can_be_data
+from wakeful.sandbox.changes.held import MOST_MARKS, DataMarks, can_be_data
 from wakeful.sandbox.changes.journal import Journal
 from wakeful.sandbox.changes.visible import visible
 

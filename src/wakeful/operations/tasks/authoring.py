@@ -7,7 +7,7 @@ from datetime import datetime
 from wakeful.activation.checker import Checker
 from wakeful.agents.profiles import Profiles
 from wakeful.config.home import Home
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import TaskChoices, at_fault, flag

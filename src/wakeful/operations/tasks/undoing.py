@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.domain.run import LIVE, Run
 from wakeful.domain.session import with_defaults
 from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec

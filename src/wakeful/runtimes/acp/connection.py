@@ -14,8 +14,7 @@ from typing import Any
 
 from wakeful.domain.tools import ToolSchema
 from wakeful.errors import WakefulError, msg
-from wakeful.processes.peer import PeerGone
-from wakeful.processes.resident import Resident
+from wakeful.processes.peer import OnDemandPeer, PeerGone
 from wakeful.processes.scope import Child, Spawner, say_exit
 from wakeful.runtimes.acp.agents import AgentProgram
 from wakeful.runtimes.acp.wire import Ending, Event, Fault, Opened
@@ -67,7 +66,7 @@ _UNSUPPORTED = {
 class AgentConnection:
     """Runs an agent in the run's scope, and passes its messages to and from the worker."""
 
-    def __init__(self, worker: Resident, agent: AgentProgram, listener: Listener) -> None:
+    def __init__(self, worker: OnDemandPeer, agent: AgentProgram, listener: Listener) -> None:
         self._worker = worker
         self._agent = agent
         self._listener = listener

@@ -14,14 +14,14 @@ from typing import Any
 
 from wakeful.config.home import Home
 from wakeful.config.mcp import McpServer, find_server, with_program, with_secrets
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.domain.choices import flag
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import PermissionMode, TaskSpec
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError, msg
 from wakeful.processes.environment import child_environment
-from wakeful.processes.resident import Resident
+from wakeful.processes.peer import OnDemandPeer
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.acp.agents import AgentProgram
 from wakeful.runtimes.acp.connection import AgentConnection
@@ -56,7 +56,7 @@ class AcpRuntime:
     _home: Home
     _settings: LiveSettings
     _supervisor: Supervisor
-    _worker: Resident
+    _worker: OnDemandPeer
     _renewals: Renewals
 
     def check(self, spec: TaskSpec) -> list[Problem]:

@@ -16,12 +16,12 @@ from wakeful.config.home import Home
 from wakeful.runtimes.acp.agents import AgentProgram
 from wakeful.runtimes.acp.login import IsFresh, Login, is_writable, parse, unusable
 from wakeful.runtimes.protocol import Job
+from wakeful.sandbox.changes.held import with_links
 from wakeful.sandbox.changes.journal import Journal
-from wakeful.sandbox.changes.named import with_links
+from wakeful.sandbox.places import installation
 from wakeful.sandbox.policy import Policy, allows, entries, lineage
 from wakeful.sandbox.run import Needs, Sandbox
 from wakeful.sandbox.scratch import remove_scratch
-from wakeful.sandbox.toolchains import installation
 
 Renew = Callable[[Mapping[str, str], IsFresh], Awaitable[None]]
 """Has the agent renew its login, given the variables that lead it to the user's folders."""

@@ -23,7 +23,7 @@ from wakeful.domain.tools import (
 from wakeful.domain.types import Model
 from wakeful.errors import WakefulError
 from wakeful.processes.capture import Capture
-from wakeful.processes.resident import Resident
+from wakeful.processes.peer import OnDemandPeer
 from wakeful.runtimes.acp.agents import AgentProgram
 from wakeful.runtimes.acp.connection import AgentConnection, check_ending
 from wakeful.runtimes.acp.sandboxed import Renew, enter_sandbox
@@ -57,7 +57,7 @@ class History(Model):
 
 class Turn:
     def __init__(
-        self, job: Job, agent: AgentProgram, worker: Resident, mcp_tools: Sequence[HostTool]
+        self, job: Job, agent: AgentProgram, worker: OnDemandPeer, mcp_tools: Sequence[HostTool]
     ) -> None:
         self._job = job
         self._agent = agent

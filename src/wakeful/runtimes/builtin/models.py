@@ -12,8 +12,7 @@ from wakeful.config.models import Endpoint
 from wakeful.domain.budget import CachedUsage
 from wakeful.domain.run import Usage
 from wakeful.errors import WakefulError
-from wakeful.processes.peer import Hear, PeerGone
-from wakeful.processes.resident import Resident
+from wakeful.processes.peer import OnDemandPeer, OnNews, PeerGone
 from wakeful.processes.scope import Supervisor
 from wakeful.runtimes.builtin.toolset import ToolSet
 from wakeful.runtimes.builtin.wire import Cost, Fault, Message, Question, Reply, UserMessage
@@ -35,7 +34,7 @@ class TooLong(Exception):
     """The conversation does not fit the model's context."""
 
 
-class ModelWorker(Resident):
+class ModelWorker(OnDemandPeer):
     """The host's end of the worker process, which all runs share."""
 
     def __init__(self, supervisor: Supervisor) -> None:
@@ -45,7 +44,7 @@ class ModelWorker(Resident):
         self,
         endpoint: Endpoint,
         question: Question,
-        hear: Hear = None,
+        hear: OnNews = None,
         spend: Callable[[Cost], None] | None = None,
     ) -> Reply | Fault:
         """`hear` is given each piece of the text as it comes.
@@ -86,7 +85,7 @@ class ModelWorker(Resident):
         self.cast("warm", {"endpoint": vars(endpoint), "question": question})
 
     async def _request(
-        self, method: str, endpoint: Endpoint, hear: Hear = None, **params: object
+        self, method: str, endpoint: Endpoint, hear: OnNews = None, **params: object
     ) -> Any:
         try:
             return await self.call(method, {"endpoint": vars(endpoint), **params}, hear)
@@ -190,7 +189,7 @@ class ModelChain:
         return None, answer
 
     async def _ask_with_retries(
-        self, model: ModelChoice, question: Callable[[ToolSet], Question], hear: Hear = None
+        self, model: ModelChoice, question: Callable[[ToolSet], Question], hear: OnNews = None
     ) -> Reply | Fault:
         waits = list(RETRY_WAITS)
         while True:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wakeful.config.models import Endpoint, find_endpoint, window_warnings
 from wakeful.config.secrets import Secrets
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.domain.choices import at_fault
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.domain.spec import TaskSpec

@@ -13,8 +13,7 @@ import sys
 from wakeful.config.home import Home
 from wakeful.errors import WakefulError
 from wakeful.sandbox.changes.copier import Copier
-from wakeful.sandbox.changes.folders import DEEPEST
-from wakeful.sandbox.changes.snapshot import Limits
+from wakeful.sandbox.changes.snapshot import DEEPEST, Limits
 
 
 def main() -> None:

@@ -9,8 +9,7 @@ from wakeful.config.home import Home
 from wakeful.errors import WakefulError
 from wakeful.sandbox.changes import reasons
 from wakeful.sandbox.changes.entries import CTIME, SECOND, TICK, entry_of
-from wakeful.sandbox.changes.folders import MayUnlock
-from wakeful.sandbox.changes.snapshot import Area, Limits, Snapshot, cache_name, take
+from wakeful.sandbox.changes.snapshot import Area, Limits, MayUnlock, Snapshot, cache_name, take
 from wakeful.sandbox.changes.store import Store
 
 Reply = dict[str, object]

@@ -13,9 +13,8 @@ from functools import partial
 
 from wakeful.sandbox.changes import git, reasons
 from wakeful.sandbox.changes.entries import Entry, alike, entry_of, identity, stamp_of
-from wakeful.sandbox.changes.folders import Folders, set_mode
 from wakeful.sandbox.changes.record import Record
-from wakeful.sandbox.changes.snapshot import Snapshot
+from wakeful.sandbox.changes.snapshot import Folders, Snapshot, set_mode
 from wakeful.sandbox.changes.store import Store
 
 _BY_ERROR = {

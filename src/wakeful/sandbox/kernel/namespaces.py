@@ -14,9 +14,9 @@ from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from wakeful.sandbox.kernel import landlock
+from wakeful.sandbox.kernel.connections import open_sock_diag
 from wakeful.sandbox.kernel.libc import checked, libc, open_exactly, syscall
 from wakeful.sandbox.kernel.linux import receive_descriptors, send_descriptors
-from wakeful.sandbox.kernel.servers import open_sock_diag
 from wakeful.sandbox.places import HARMLESS_DEVICES
 from wakeful.sandbox.policy import (
     Policy,

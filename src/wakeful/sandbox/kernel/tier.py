@@ -90,9 +90,8 @@ def _try_namespaces() -> bool:
 def _try_broker() -> set[str]:
     from wakeful.sandbox.kernel import linux
     from wakeful.sandbox.kernel.broker import Broker, Call
-    from wakeful.sandbox.kernel.connections import keep_on_loopback
+    from wakeful.sandbox.kernel.connections import keep_on_loopback, open_sock_diag, servers_at
     from wakeful.sandbox.kernel.seccomp import Limits
-    from wakeful.sandbox.kernel.servers import open_sock_diag, servers_at
 
     worked = set()
 

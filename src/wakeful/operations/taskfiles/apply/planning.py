@@ -42,8 +42,8 @@ from wakeful.operations.taskfiles.apply.protocol import FieldChange
 from wakeful.operations.taskfiles.batches import Batches, try_each
 from wakeful.operations.tasks.authoring import Specs
 from wakeful.operations.tasks.named_hosts import after_owners_save
+from wakeful.sandbox.changes.held import with_links
 from wakeful.sandbox.changes.journal import Journal
-from wakeful.sandbox.changes.named import with_links
 from wakeful.sandbox.git_remotes import remotes_of
 from wakeful.taskfiles.reading import FileChoices
 from wakeful.taskfiles.writing import keys_of

@@ -2,7 +2,7 @@
 
 from starlette.responses import RedirectResponse, Response
 
-from wakeful.config.settings_file import LiveSettings
+from wakeful.config.settings import LiveSettings
 from wakeful.web.page import PageRequest, View, page, sections
 
 

@@ -1,1 +1,0 @@
-from wakeful.activation.compare import say_target as say_target

@@ -1,1 +1,0 @@
-from wakeful.activation.check import Confinement as Confinement

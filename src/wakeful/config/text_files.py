@@ -1,1 +1,0 @@
-from wakeful.config.home import read_start as read_start

@@ -1,1 +1,0 @@
-from wakeful.processes.scope import Activity as Activity

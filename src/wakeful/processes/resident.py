@@ -1,1 +1,0 @@
-from wakeful.processes.peer import Resident as Resident

@@ -1,1 +1,0 @@
-from wakeful.sandbox.confined import Confined as Confined

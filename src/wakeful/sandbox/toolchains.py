@@ -1,1 +1,0 @@
-from wakeful.sandbox.places import installation as installation
