@@ -20,7 +20,7 @@ from wakeful.config.settings import READ_AT_START, Provider, Search, Settings
 from wakeful.domain.times import format_duration
 from wakeful.domain.types import choice_words
 from wakeful.operations.callers.access import say_scopes, scopes_for
-from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.catalog import all_operations
 
 ROOT = Path(__file__).parent.parent
 BLOCKS = {
@@ -34,7 +34,7 @@ SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "boo
 
 
 def command_table():
-    return json.dumps([describe(operation) for operation in OPERATIONS], indent=1) + "\n"
+    return json.dumps([describe(operation) for operation in all_operations()], indent=1) + "\n"
 
 
 def describe(operation):
@@ -92,7 +92,7 @@ def api_reference():
         "`/openapi.json` the full schemas.\n"
     ]
     for group, operations in groupby(
-        sorted(OPERATIONS, key=api_place), lambda it: api_place(it)[0]
+        sorted(all_operations(), key=api_place), lambda it: api_place(it)[0]
     ):
         head = ("Operation", "Takes", "Gives, in `data`", "Scopes")
         pages.append(f"## {group or 'Top level'}\n\n{table(head, map(api_row, operations))}")
@@ -171,7 +171,7 @@ class Methods(ABC):
     ) -> object:
         """`arguments` are a method's locals. A `located` operation is told where its caller is."""
 '''
-    return formatted(head + "".join(map(client_method, OPERATIONS)))
+    return formatted(head + "".join(map(client_method, all_operations())))
 
 
 def client_method(operation):
@@ -207,7 +207,7 @@ class AsSent(GenerateJsonSchema):
 
 
 def client_shapes():
-    outputs = [(operation.output, "serialization") for operation in OPERATIONS]
+    outputs = [(operation.output, "serialization") for operation in all_operations()]
     lines = [
         '"""What the operations give, as typed dictionaries. Written by `make generate`."""',
         "from __future__ import annotations\n",

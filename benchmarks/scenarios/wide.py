@@ -20,7 +20,7 @@ from benchmarks.products.wakeful import LATER
 from benchmarks.scenarios.scale import within
 from tests.support.host import COMMANDS
 from tests.support.visitor import Visitor
-from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.catalog import all_operations
 from wakeful.web import pages
 from wakeful.web.page import PAGES
 
@@ -151,7 +151,7 @@ def _requests(ids):
         "pause": {"tag": "team-7"},
         "resume": {},
     }
-    for operation in OPERATIONS:
+    for operation in all_operations():
         name = operation.name
         if not operation.changes_something and name not in LEFT_OUT:
             needed = {

@@ -10,7 +10,7 @@ from wakeful.domain.connections import MOST_OF_EACH, Connection, with_connection
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.errors import WakefulError
 from wakeful.operations.callers.access import scopes_for
-from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.catalog import all_operations
 
 pytestmark = pytest.mark.anyio
 
@@ -177,5 +177,5 @@ async def test_a_turn_in_a_tasks_session_is_granted_through_the_task(world):
 
 @pytest.mark.parametrize("name", ["task allow-host", "session allow-host", "session dismiss"])
 def test_only_an_admin_decides(name):
-    [operation] = [it for it in OPERATIONS if it.name == name]
+    [operation] = [it for it in all_operations() if it.name == name]
     assert (scopes_for(operation), operation.for_runs) == ({"admin"}, False)

@@ -2,11 +2,11 @@ import pytest
 
 from wakeful.errors import WakefulError
 from wakeful.operations.callers.signing_in import SignIns
-from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.catalog import all_operations
 from wakeful.operations.declare import Call
 from wakeful.operations.perform import perform
 
-_OPERATIONS = {it.name: it for it in OPERATIONS}
+_OPERATIONS = {it.name: it for it in all_operations()}
 
 
 class Caller:

@@ -15,14 +15,14 @@ from wakeful.engine.commands import Commands
 from wakeful.engine.engine import Engine
 from wakeful.engine.transitions.events import receive
 from wakeful.host.serve import assemble
-from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.catalog import all_operations
 from wakeful.operations.declare import Call
 from wakeful.operations.perform import perform
 from wakeful.runtimes.registry import Runtimes
 
 START = datetime(2027, 3, 1, tzinfo=UTC)
 SUCCESS = Outcome(RunStatus.COMPLETED, Result(status="success", summary="Done"))
-_OPERATIONS = {operation.name: operation for operation in OPERATIONS}
+_OPERATIONS = {operation.name: operation for operation in all_operations()}
 
 
 class FakeClock(Clock):

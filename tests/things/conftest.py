@@ -3,11 +3,11 @@ import pytest
 from tests.support.world import open_world
 from wakeful.domain.token import Token
 from wakeful.errors import WakefulError
-from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.catalog import all_operations
 from wakeful.operations.declare import Call
 from wakeful.operations.perform import perform
 
-BY_NAME = {operation.name: operation for operation in OPERATIONS}
+BY_NAME = {operation.name: operation for operation in all_operations()}
 
 
 async def refusal(doing):

@@ -25,8 +25,8 @@ from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Ledger
 from wakeful.operations.callers.access import may_ever_call
 from wakeful.operations.callers.signing_in import SignIns
+from wakeful.operations.catalog import every_operation, operation_named
 from wakeful.operations.declare import Call, Operation
-from wakeful.operations.finding import every_operation, operation_named
 from wakeful.operations.host.status import sees_host
 from wakeful.operations.perform import perform
 from wakeful.services import Services

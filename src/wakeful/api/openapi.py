@@ -7,7 +7,7 @@ from pydantic.json_schema import models_json_schema
 
 from wakeful import __version__
 from wakeful.operations.callers.access import scopes_for
-from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.catalog import all_operations
 from wakeful.operations.declare import Operation
 
 Json = dict[str, Any]
@@ -31,14 +31,14 @@ _FAILURE = {
 def openapi() -> Json:
     references, definitions = models_json_schema(
         [
-            *((operation.input, "validation") for operation in OPERATIONS),
-            *((operation.output, "serialization") for operation in OPERATIONS),
+            *((operation.input, "validation") for operation in all_operations()),
+            *((operation.output, "serialization") for operation in all_operations()),
         ],
         ref_template="#/components/schemas/{model}",
     )
     schemas = definitions["$defs"] | {"Failure": _FAILURE}
     paths = {}
-    for operation in OPERATIONS:
+    for operation in all_operations():
         given = references[operation.input, "validation"]
         fields = schemas[given["$ref"].rpartition("/")[2]]
         described = _describe(operation, references[operation.output, "serialization"])

@@ -51,7 +51,7 @@ from wakeful.ledger.copies import ReadOnlyLedger
 from wakeful.ledger.ledger import Ledger
 from wakeful.operations.agent_tool import AgentToolkit
 from wakeful.operations.agents.reviews import ReviewTasks
-from wakeful.operations.finding import every_operation
+from wakeful.operations.catalog import every_operation
 from wakeful.operations.fleet.relay import Relay
 from wakeful.operations.remote.paired import PairedDevices
 from wakeful.operations.tasks.named_hosts import record_for_older_tasks

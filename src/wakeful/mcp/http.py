@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from wakeful.engine.identity import Identity
 from wakeful.mcp.server import Caller, Context, create_server
 from wakeful.operations.callers.access import may_call
-from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.catalog import all_operations
 from wakeful.operations.declare import Call, Operation
 from wakeful.operations.perform import perform
 
@@ -22,7 +22,7 @@ class _InHost:
     call: Call
 
     async def allowed(self) -> list[Operation]:
-        return [operation for operation in OPERATIONS if may_call(self.call, operation)]
+        return [operation for operation in all_operations() if may_call(self.call, operation)]
 
     async def perform(self, operation: Operation, fields: bytes) -> str:
         return (await perform(self.call, operation, fields)).model_dump_json()

@@ -16,7 +16,7 @@ from wakeful import __version__, skill
 from wakeful.client.connection import Unreachable
 from wakeful.errors import WakefulError, as_message, did_you_mean, input_key, msg
 from wakeful.operations import agent_tool
-from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.catalog import all_operations
 from wakeful.operations.declare import Operation
 
 _GENERAL = "wakeful"
@@ -33,7 +33,9 @@ _SHOWN_FIELDS = {
     "task runs": ("id", "full", "limit", "cursor"),
 }
 _OWN_TOOLS = {
-    it.name.replace(" ", "_").replace("-", "_"): it for it in OPERATIONS if it.name in _SHOWN_FIELDS
+    it.name.replace(" ", "_").replace("-", "_"): it
+    for it in all_operations()
+    if it.name in _SHOWN_FIELDS
 }
 _GENERAL_DESCRIPTION = (
     "Any Wakeful operation, such as `task update` or `task stop`. "
@@ -110,7 +112,7 @@ def create_server(caller_of: Callable[[Context], Caller]) -> Server[Any]:
         try:
             allowed = await caller_of(context).allowed()
         except Unreachable:  # Agents keep the first list, and the host may yet be started.
-            allowed = OPERATIONS
+            allowed = all_operations()
         except WakefulError:  # The general tool remains, to say what is wrong.
             allowed = []
         return types.ListToolsResult(tools=_tools_for(allowed))
@@ -154,7 +156,7 @@ async def _call_tool(caller: Caller, tool: str, arguments: dict[str, Any]) -> st
     elif agent_tool.asks_for_help(name):
         return agent_tool.help_on(name, await caller.allowed())
     else:
-        operation, fields = agent_tool.find(name, OPERATIONS), agent_tool.fields_in(arguments)
+        operation, fields = agent_tool.find(name, all_operations()), agent_tool.fields_in(arguments)
     try:
         return f'{{"success":true,"data":{await caller.perform(operation, fields)}}}'
     except WakefulError as error:  # An agent writes input keys, and not flags.

@@ -12,14 +12,14 @@ from wakeful.client.connection import Connection, Data
 from wakeful.client.origin import origin
 from wakeful.errors import WakefulError
 from wakeful.mcp.server import create_server
-from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.catalog import all_operations
 from wakeful.operations.declare import Operation
 
 
 class _OverApi:
     async def allowed(self) -> list[Operation]:
         names = (await _request("GET", "/api/v1/operations", {}))["items"]
-        return [operation for operation in OPERATIONS if operation.name in names]
+        return [operation for operation in all_operations() if operation.name in names]
 
     async def perform(self, operation: Operation, fields: bytes) -> str:
         given = _parse(fields)

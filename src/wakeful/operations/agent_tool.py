@@ -11,8 +11,8 @@ from wakeful.engine.running.live import LiveRun
 from wakeful.engine.transitions.start import Started
 from wakeful.errors import WakefulError, did_you_mean
 from wakeful.operations.callers.access import TRIGGER_TEST, is_usable_by, may_call
+from wakeful.operations.catalog import every_operation
 from wakeful.operations.declare import Call, Operation
-from wakeful.operations.finding import every_operation
 from wakeful.operations.perform import perform
 from wakeful.runtimes.protocol import HostTool
 from wakeful.services import Services

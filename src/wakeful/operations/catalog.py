@@ -1,8 +1,12 @@
-"""All operations, in the order in which help lists them."""
+"""Loading the operations. A host starts with the everyday ones, and loads the rest on first use."""
 
+import asyncio
+from functools import cache
 from importlib import import_module
 
-from wakeful.operations.declare import DECLARED
+from wakeful.operations.declare import OPERATIONS, Operation
+from wakeful.operations.host import status  # noqa: F401
+from wakeful.operations.tasks import authoring, inspection, lifecycle, runs  # noqa: F401
 
 _MODULES = {
     "tasks": "authoring lifecycle approvals inspection calendar overview refusals runs "
@@ -16,10 +20,25 @@ _MODULES = {
     "devices": "pairing",
     "fleet": "hosts",
 }
-_ORDER = [
-    import_module(f"wakeful.operations.{package}.{name}").__name__
-    for package, names in _MODULES.items()
-    for name in names.split()
-]
 
-OPERATIONS = sorted(DECLARED, key=lambda operation: _ORDER.index(operation.handler.__module__))
+
+@cache
+def all_operations() -> list[Operation]:
+    """In the order in which help lists them."""
+    order = [
+        import_module(f"wakeful.operations.{package}.{name}").__name__
+        for package, names in _MODULES.items()
+        for name in names.split()
+    ]
+    return sorted(OPERATIONS.values(), key=lambda it: order.index(it.handler.__module__))
+
+
+async def every_operation() -> list[Operation]:
+    """`all_operations`, without holding up the event loop."""
+    return await asyncio.to_thread(all_operations)
+
+
+async def operation_named(name: str) -> Operation | None:
+    if name not in OPERATIONS:
+        await every_operation()
+    return OPERATIONS.get(name)

@@ -206,7 +206,6 @@ class Operation:
         raise bad_field("input_invalid", where, f"{fault['msg']}.{hint}")
 
 
-DECLARED: list[Operation] = []  # TEMPORARY
 OPERATIONS: dict[str, Operation] = {}
 """By name, those whose modules are loaded. `catalog.py` loads them."""
 
@@ -222,7 +221,6 @@ def operation(name: str, example: str, **details: Any) -> Callable[[Handler], Ha
         help = inspect.getdoc(handler) or ""
         details.setdefault("for_runs", "on_task" in details)
         OPERATIONS[name] = Operation(name, help, example, given, output, handler, **details)
-        DECLARED.append(OPERATIONS[name])
         return handler
 
     return declare

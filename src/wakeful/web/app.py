@@ -27,6 +27,7 @@ from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Ledger
 from wakeful.operations.callers.access import require_callable
+from wakeful.operations.catalog import all_operations
 from wakeful.operations.declare import OPERATIONS
 from wakeful.services import Services
 from wakeful.web import guard, pages
@@ -49,7 +50,7 @@ _RETRY_WITH_KEY = (
 
 
 def create_app(services: Services, is_local: Callable[[Request], bool]) -> ASGIApp:
-    import_module("wakeful.operations.catalog")  # It declares every operation.
+    all_operations()  # A page may call any of them.
     for found in pkgutil.walk_packages(pages.__path__, f"{pages.__name__}."):
         import_module(found.name)
     # A run's start changes threads many times, and would wait 5 ms at each for a page to render.

@@ -12,7 +12,7 @@ from wakeful.domain.options import Form, Rivals
 from wakeful.domain.spec import OPTIONS, rivals
 from wakeful.domain.types import Instant, choice_words
 from wakeful.errors import Message
-from wakeful.operations.catalog import OPERATIONS
+from wakeful.operations.catalog import all_operations
 from wakeful.web.formats import label
 from wakeful.web.page import _
 
@@ -58,7 +58,7 @@ class Field:
 
 @cache
 def fields() -> dict[str, Field]:
-    declared = next(it for it in OPERATIONS if it.name == "task add").fields()
+    declared = next(it for it in all_operations() if it.name == "task add").fields()
     found = [_field(key, schema) for key, schema in declared.items() if key != "idempotencyKey"]
     return {field.name: field for field in found}
 
