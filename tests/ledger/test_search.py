@@ -8,8 +8,8 @@ from wakeful.agents.briefing import LONGEST_RECALL, recall
 from wakeful.domain import lifecycle
 from wakeful.domain.spec import TaskSpec
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.tables.records import Record
-from wakeful.ledger.tables.words import snippet
+from wakeful.ledger.tables.memories import Record
+from wakeful.ledger.tables.search import snippet
 
 pytestmark = pytest.mark.anyio
 NOW = datetime(2027, 3, 1, tzinfo=UTC)

@@ -15,7 +15,7 @@ from wakeful.domain.task import TaskStatus
 from wakeful.ledger import connect
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables import task_filter
-from wakeful.ledger.tables.records import Record
+from wakeful.ledger.tables.memories import Record
 from wakeful.ledger.tables.task_batches import TaskRows
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.tables.tasks import definition_columns, state_columns

@@ -27,7 +27,7 @@ async def test_stored_tasks_run_and_their_source_outlives_them(world):
     assert [run["status"] for run in await world.runs(on.id)] == ["completed"]
     assert len((await world.call("task list", tag="a", all=True))["items"]) == 1
     await world.call("task delete", id=on.id)
-    known = await world.services[Ledger].read(lambda tx: tx.sources.of("peer"))
+    known = await world.services[Ledger].read(lambda tx: tx.provenance.of("peer"))
     assert {key: (it.task_id, it.status) for key, it in known.items()} == {
         "on": (on.id, None),
         "off": (off.id, "todo"),

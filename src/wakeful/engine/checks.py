@@ -188,7 +188,7 @@ class Checks:
         self._programs.total_tokens = self.settings.get().max_concurrent_checks
         networked = spec.watch is not None and spec.watch.kind in _NETWORK_KINDS
         async with self._network if networked else self._programs:
-            await self.cluster.learn_of_writes()
+            await self.cluster.catch_up_on_writes()
             given = await asyncio.to_thread(self.preflight.for_check, spec, task)
             for problem in given.problems:
                 missing = problem.code == "workspace_missing" and spec.trigger is not None
@@ -252,7 +252,7 @@ class Checks:
             scope,
             check.folder.with_name(name),
             Needs(secrets=given.bound),
-            Recording(self.home, spec, name, self.cluster.tell_of_writing, keeps_copies=False),
+            Recording(self.home, spec, name, self.cluster.announce_writes, keeps_copies=False),
             chosen=given.granted,
             on_connection=note,
         )

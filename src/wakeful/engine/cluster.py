@@ -65,17 +65,19 @@ class Cluster:
     async def share_files(self) -> None:
         """Pass on a change to this home's secrets, channels or profiles."""
 
-    async def tell_of_writing(self, run_id: str, folders: list[str]) -> None:
+    async def announce_writes(self, run_id: str, folders: list[str]) -> None:
         """Tell the other hosts that a confined run is about to write in these folders."""
 
-    async def learn_of_writes(self) -> None:
+    async def catch_up_on_writes(self) -> None:
         """Add other hosts' writes to the journal, before it is asked which files are held."""
 
     async def halt_elsewhere(self, run_ids: list[str], outcome: Outcome) -> bool:
         """End runs that other hosts have. False if there can be none."""
         return False
 
-    async def foresee(self, spec: TaskSpec, here: list[Problem]) -> tuple[list[Problem], list[str]]:
+    async def preview_placement(
+        self, spec: TaskSpec, here: list[Problem]
+    ) -> tuple[list[Problem], list[str]]:
         """Given what blocks a run here, gives what blocks it on any host, and warnings."""
         return list(here), []
 

@@ -105,7 +105,7 @@ class Member(Cluster):
             if self._mirror.changed_fleet:  # Perhaps by a slip in database_url.
                 await maintenance.tidy(self._mirror.files.set_aside)
             await self.capabilities.answer_needs(again=True)
-            keep(self.learn_of_writes, beat)
+            keep(self.catch_up_on_writes, beat)
             keep(self.sync_files, beat, FILES)
             keep(partial(self.capabilities.answer_needs, again=False), None, NEEDS, HOSTS)
             keep(partial(self.capabilities.answer_needs, again=True), beat)
@@ -159,10 +159,10 @@ class Member(Cluster):
     def is_current(self, tx: Reader) -> bool:
         return bool(self._mirror and self._mirror.version >= FleetReader(tx).files.version())
 
-    async def tell_of_writing(self, run_id: str, folders: list[str]) -> None:
+    async def announce_writes(self, run_id: str, folders: list[str]) -> None:
         await self._journals.announce(run_id, folders)
 
-    async def learn_of_writes(self) -> None:
+    async def catch_up_on_writes(self) -> None:
         await self._journals.catch_up()
 
     async def halt_elsewhere(self, run_ids: list[str], outcome: Outcome) -> bool:
@@ -185,7 +185,9 @@ class Member(Cluster):
             ) from None
         return True
 
-    async def foresee(self, spec: TaskSpec, here: list[Problem]) -> tuple[list[Problem], list[str]]:
+    async def preview_placement(
+        self, spec: TaskSpec, here: list[Problem]
+    ) -> tuple[list[Problem], list[str]]:
         return await self.capabilities.preview(spec, here)
 
     async def share_files(self) -> None:

@@ -10,6 +10,8 @@ from wakeful.ledger.tables.callers import (
     ChangesReader,
     ChangesWriter,
     RequestsWriter,
+    SignInsReader,
+    SignInsWriter,
     TokensReader,
     TokensWriter,
 )
@@ -35,10 +37,11 @@ from wakeful.ledger.tables.memories import (
     MemoriesWriter,
     NotebooksReader,
     NotebooksWriter,
+    RecordsReader,
+    RecordsWriter,
 )
 from wakeful.ledger.tables.news import NewsReader, NewsWriter
 from wakeful.ledger.tables.overview import OverviewReader, StatsReader
-from wakeful.ledger.tables.records import RecordsReader, RecordsWriter
 from wakeful.ledger.tables.refusals import RefusalsReader, RefusalsWriter
 from wakeful.ledger.tables.retention import RetentionReader, RetentionWriter
 from wakeful.ledger.tables.reviews import ReviewsReader, ReviewsWriter
@@ -54,10 +57,13 @@ from wakeful.ledger.tables.sessions import (
     SessionsReader,
     SessionsWriter,
 )
-from wakeful.ledger.tables.sign_ins import SignInsReader, SignInsWriter
-from wakeful.ledger.tables.sources import ProvenanceReader, ProvenanceWriter
 from wakeful.ledger.tables.spending import SpendingReader, SpendingWriter
-from wakeful.ledger.tables.task_batches import TaskBatchesReader, TaskBatchesWriter
+from wakeful.ledger.tables.task_batches import (
+    ProvenanceReader,
+    ProvenanceWriter,
+    TaskBatchesReader,
+    TaskBatchesWriter,
+)
 from wakeful.ledger.tables.tasks import TasksReader, TasksWriter
 from wakeful.ledger.tables.things import ThingsReader, ThingsWriter
 
@@ -87,7 +93,6 @@ class Reader:
     memories = topic(MemoriesReader)
     news = topic(NewsReader)
     notebooks = topic(NotebooksReader)
-    outlook = topic(OverviewReader)  # TEMPORARY
     overview = topic(OverviewReader)
     pauses = topic(PausesReader)
     provenance = topic(ProvenanceReader)
@@ -100,7 +105,6 @@ class Reader:
     search = topic(SearchReader)
     sessions = topic(SessionsReader)
     sign_ins = topic(SignInsReader)
-    sources = topic(ProvenanceReader)  # TEMPORARY
     spending = topic(SpendingReader)
     stats = topic(StatsReader)
     task_batches = topic(TaskBatchesReader)
@@ -137,7 +141,6 @@ class Transaction(Reader):
     search: SearchWriter = topic(SearchWriter)
     sessions: SessionsWriter = topic(SessionsWriter)
     sign_ins: SignInsWriter = topic(SignInsWriter)
-    sources: ProvenanceWriter = topic(ProvenanceWriter)  # TEMPORARY
     spending: SpendingWriter = topic(SpendingWriter)
     streaks: StreaksWriter = topic(StreaksWriter)
     task_batches: TaskBatchesWriter = topic(TaskBatchesWriter)

@@ -251,7 +251,7 @@ class Doctor:
         given = await asyncio.to_thread(
             self.preflight.for_run, with_defaults(task.spec, agent), task
         )
-        problems, placement = await self.cluster.foresee(given.spec, given.problems)
+        problems, placement = await self.cluster.preview_placement(given.spec, given.problems)
         problems += missing_session(task, session)
         problems += self._missing_channels(list(task.spec.channels))
         if task.status is TaskStatus.BLOCKED and task.readable:

@@ -69,7 +69,7 @@ class JobMaker:
         """Raises WakefulError with whatever blocks the run."""
         started, record = live.started, live.recorder
         run, task = started.run, started.task
-        await self.cluster.learn_of_writes()
+        await self.cluster.catch_up_on_writes()
         checking = asyncio.to_thread(self.preflight.for_run, started.spec, task)
         if started.spec.prompt is None:
             given, past = await checking, _Past()
@@ -158,7 +158,7 @@ class JobMaker:
                     self.home,
                     spec,
                     live.started.run.id,
-                    self.cluster.tell_of_writing,
+                    self.cluster.announce_writes,
                     settings=self.settings.get(),
                     note=note,
                 ),

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from wakeful.engine.transitions.edit import changed_meanwhile
-from wakeful.ledger.tables.sources import Provenance
+from wakeful.ledger.tables.task_batches import Provenance
 from wakeful.ledger.transaction import Transaction
 
 
 def record_import(tx: Transaction, source: str, added: Sequence[Provenance]) -> None:
     """Refuses the batch if another import has stored one of its jobs since it was checked."""
-    if tx.sources.of(source, (it.key for it in added)):
+    if tx.provenance.of(source, (it.key for it in added)):
         raise changed_meanwhile()
-    tx.sources.add(added)
+    tx.provenance.add(added)
 
 
 def record_apply(
@@ -24,5 +24,5 @@ def record_apply(
     ours = {it.task_id for it in added}
     if not all(map(ours.issuperset, tx.task_batches.ids_named(new_names).values())):
         raise changed_meanwhile()
-    tx.sources.forget([*replaced, *added])
-    tx.sources.add(added)
+    tx.provenance.forget([*replaced, *added])
+    tx.provenance.add(added)

@@ -1,11 +1,12 @@
 """Callers: their tokens and sign-ins, what they changed, and the requests that they may repeat."""
 
 from datetime import datetime
+from typing import Literal
 
 from sqlalchemy import bindparam, delete, insert, select, update
 
 from wakeful.domain.token import Change, Token
-from wakeful.ledger.schema import changes, requests, tokens
+from wakeful.ledger.schema import changes, requests, sign_ins, tokens
 from wakeful.ledger.tables import Page, Queries, from_row
 
 _SHOWN = select(tokens.c.body).where(tokens.c.fingerprint == bindparam("fingerprint"))
@@ -66,3 +67,38 @@ class RequestsWriter(Queries):
 
     def forget_before(self, moment: datetime) -> None:
         self._db.execute(delete(requests).where(requests.c.at < moment))
+
+
+Kind = Literal["link", "cookie"]
+
+_HOLDER = select(sign_ins.c.holder, tokens.c.body).where(
+    sign_ins.c.fingerprint == bindparam("shown"),
+    sign_ins.c.kind == bindparam("kind"),
+    sign_ins.c.expires_at > bindparam("now"),
+)
+_HOLDER = _HOLDER.outerjoin(tokens, tokens.c.id == sign_ins.c.holder)
+
+
+class SignInsReader(Queries):
+    """One-time links and browsers' cookies, by their fingerprints."""
+
+    def holder(self, fingerprint: str, kind: Kind, now: datetime) -> Token | str | None:
+        """The token that it stands for, or else the text that it was stored with."""
+        row = self._db.execute(_HOLDER, {"shown": fingerprint, "kind": kind, "now": now}).first()
+        if row is None:
+            return None
+        return Token.model_validate_json(row.body) if row.body else str(row.holder)
+
+
+class SignInsWriter(SignInsReader):
+    def add(self, fingerprint: str, kind: Kind, holder: str, expires_at: datetime) -> None:
+        row = {"fingerprint": fingerprint, "kind": kind, "holder": holder, "expires_at": expires_at}
+        self._db.execute(insert(sign_ins), row)
+
+    def end(self, fingerprint: str) -> bool:
+        """False if someone else ended it first."""
+        ended = delete(sign_ins).where(sign_ins.c.fingerprint == fingerprint)
+        return self._db.execute(ended).rowcount == 1
+
+    def forget_expired(self, now: datetime) -> None:
+        self._db.execute(delete(sign_ins).where(sign_ins.c.expires_at <= now))

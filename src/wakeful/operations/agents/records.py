@@ -16,7 +16,7 @@ from wakeful.domain.cleaning import clean_tag
 from wakeful.domain.types import FilePath, Model, Problem, Short, new_id, option
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.tables.records import Record
+from wakeful.ledger.tables.memories import Record
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.origin import local_path
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation

@@ -24,7 +24,7 @@ from wakeful.engine.upkeep.copies import UndoCopies
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.logs import SPOKEN
-from wakeful.ledger.tables.words import snippet
+from wakeful.ledger.tables.search import snippet
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.workspaces import require_unarchived
 from wakeful.operations.callers import origin

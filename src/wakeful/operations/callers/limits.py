@@ -204,7 +204,7 @@ def is_sole_author(tx: Reader, call: Call, task: Task) -> bool:
     if task.made_by is None and task.readable and not task.spec.action:
         return True
     editors = {task.made_by, *tx.changes.actors("task update", task.id)}
-    return editors == {call.actor} and not tx.sources.of_tasks([task.id])  # Nor by `apply`.
+    return editors == {call.actor} and not tx.provenance.of_tasks([task.id])  # Nor by `apply`.
 
 
 def unconfined_only() -> WakefulError:

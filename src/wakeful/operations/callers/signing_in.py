@@ -16,7 +16,7 @@ from wakeful.engine.identity import Identity
 from wakeful.engine.running.live import LiveRuns
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.tables.sign_ins import Kind
+from wakeful.ledger.tables.callers import Kind
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, operation
 from wakeful.services import Services

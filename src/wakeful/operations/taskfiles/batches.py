@@ -17,8 +17,7 @@ from wakeful.domain.types import in_batches
 from wakeful.engine.commands import Commands
 from wakeful.engine.transitions.task_sources import record_import
 from wakeful.errors import WakefulError
-from wakeful.ledger.tables.sources import Provenance
-from wakeful.ledger.tables.task_batches import TaskRows
+from wakeful.ledger.tables.task_batches import Provenance, TaskRows
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call
 from wakeful.operations.tasks.authoring import AddTask, Specs

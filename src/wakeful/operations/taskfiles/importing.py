@@ -20,7 +20,7 @@ from wakeful.domain.times import format_duration
 from wakeful.domain.types import FilePath, Model, Short, in_batches, option
 from wakeful.engine.commands import Commands
 from wakeful.errors import WakefulError
-from wakeful.ledger.tables.sources import Provenance
+from wakeful.ledger.tables.task_batches import Provenance
 from wakeful.operations.callers.origin import current_workspace
 from wakeful.operations.declare import OPERATIONS, Call, operation
 from wakeful.operations.taskfiles.batches import Batches, NewTask
@@ -194,7 +194,7 @@ class Importer:
         jobs = {job.key: job for job in given.jobs}
         if len(jobs) < len(given.jobs):
             raise WakefulError("input_invalid", "Two jobs have the same key. Give each its own.")
-        known = await call.read(lambda tx: tx.sources.of(given.source_name, jobs))
+        known = await call.read(lambda tx: tx.provenance.of(given.source_name, jobs))
         new, refused = await self._new(
             call, given, [it for it in given.jobs if it.key not in known]
         )

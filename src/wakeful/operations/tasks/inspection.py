@@ -138,7 +138,7 @@ def _summary(call: Call, tx: Reader, tasks: list[Task]) -> ListSummary:
     return ListSummary(
         recent=tx.history.recent([task.id for task in tasks]),
         counts=tx.tasks.counts(call.agents) | {"failing": count_failing(tx, call.agents)},
-        tags=tx.outlook.tags(call.agents),
+        tags=tx.overview.tags(call.agents),
     )
 
 

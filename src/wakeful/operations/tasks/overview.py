@@ -101,9 +101,9 @@ async def overview(
             "failing": count_failing(tx, agents),
             "unread": tx.news.count_unseen("result", agents),
         }
-        undecided, counts["deliveries"] = tx.outlook.undecided(SHOWN) if whole else ([], 0)
+        undecided, counts["deliveries"] = tx.overview.undecided(SHOWN) if whole else ([], 0)
         blocked, failing_checks, coming = _tasks(call, views, tx, now, counts)
-        tokens, usd = tx.outlook.spent_on(day_of(now))
+        tokens, usd = tx.overview.spent_on(day_of(now))
         refusals = waiting_refusals(call, tx, SHOWN)
         counts["refusals"] = refusals.total
         return Overview(
@@ -142,7 +142,7 @@ def _tasks(
     blocked = tx.tasks.page(SHOWN, None, Filter(TaskStatus.BLOCKED, agents=call.agents)).items
     # With a pause, the soonest slots may not be the soonest runs.
     end, most = now + timedelta(days=1), 5 * SHOWN if tx.pauses.since(now) else SHOWN
-    ids, all_due = tx.outlook.due_by(end, most, call.agents)
+    ids, all_due = tx.overview.due_by(end, most, call.agents)
     due = [task for task in map(tx.tasks.get, ids) if task]
     around = Surroundings.read(tx, blocked + failing + due, now)
     view = partial(views.of, around=around)
@@ -155,7 +155,7 @@ def _tasks(
 def _busy(call: Call, tx: Reader, counts: dict[str, int]) -> list[RunView]:
     ids = []
     for status in (RunStatus.RUNNING, RunStatus.QUEUED):
-        found, counts[status] = tx.outlook.runs_with(status, SHOWN, call.agents)
+        found, counts[status] = tx.overview.runs_with(status, SHOWN, call.agents)
         ids += found
     runs = [run for run in map(tx.runs.get, ids[:SHOWN]) if run]
     names = tx.tasks.names([run.task_id for run in runs])

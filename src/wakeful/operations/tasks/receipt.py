@@ -142,7 +142,7 @@ class TaskWarnings:
         checked = await asyncio.to_thread(
             self.preflight.for_run, with_defaults(task.spec, agent), task
         )
-        problems, placement = await self.cluster.foresee(checked.spec, checked.problems)
+        problems, placement = await self.cluster.preview_placement(checked.spec, checked.problems)
         problems += missing_session(task, session)
         warnings: list[str] = [
             msg("Its runs will be blocked: {why}", why=it.message) for it in problems

@@ -186,7 +186,7 @@ async def _allow_task(
         tx.refusals.close(task.id, task.spec.allow_host, dismiss=False)
 
     done = await commands.edit(task.id, add)
-    sources = await call.read(lambda tx: tx.sources.of_tasks([task.id]))
+    sources = await call.read(lambda tx: tx.provenance.of_tasks([task.id]))
     warnings: list[str] = [
         msg(
             "It comes from {file}. Add the host to allow-host there, or `apply` will drop it.",

@@ -149,12 +149,12 @@ class RunChanges:
             spec = live.started.spec
             if spec.mode == "full" and spec.needs_workspace and is_within(spec.workspace, *roots):
                 raise busy(other_id)
-        await self.cluster.learn_of_writes()
+        await self.cluster.catch_up_on_writes()
         journal, span = Journal(self.home), past.run.id + UNDO
         await asyncio.to_thread(journal.close_ended)
         journal.begin(span, roots)
         try:
-            await self.cluster.tell_of_writing(span, roots)
+            await self.cluster.announce_writes(span, roots)
             return await self._ask(past, "restore", side=side, span=span)
         finally:
             await asyncio.to_thread(journal.end, span)

@@ -12,7 +12,7 @@ from wakeful.domain.ids import digest
 from wakeful.domain.task import TaskStatus
 from wakeful.domain.types import new_id
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.tables.sources import Provenance
+from wakeful.ledger.tables.task_batches import Provenance
 from wakeful.ledger.transaction import Reader
 from wakeful.taskfiles import finding
 from wakeful.taskfiles.reading import TaskFile, read_task_file
@@ -135,7 +135,7 @@ def left_behind(tx: Reader, found: FileSet, matches: list[Match]) -> list[str]:
     ours = {it.task_id for it in matches}
     warnings: list[str] = []
     for folder in sorted(it for it in earlier if found.is_local and not os.path.lexists(it)):
-        standing = (it for it in tx.sources.below(folder) if it.status not in _GONE)
+        standing = (it for it in tx.provenance.below(folder) if it.status not in _GONE)
         if names := sorted(it.key for it in standing if it.task_id not in ours):
             warnings.append(
                 msg(
@@ -179,7 +179,7 @@ def _match_by_name(tx: Reader, found: FileSet, matches: list[Match]) -> Iterator
     renamed = [it for it in matches if it.known is None or it.known.key != it.name]
     holders = tx.task_batches.ids_named(it.name for it in renamed)
     others = {name: [it for it in ids if it not in ours] for name, ids in holders.items()}
-    sources = tx.sources.of_tasks(it for ids in others.values() for it in ids)
+    sources = tx.provenance.of_tasks(it for ids in others.values() for it in ids)
     files = {it.task_id: it for it in sources if it.source.startswith("/")}
     for match in renamed:
         if not (ids := others.get(match.name)):

@@ -24,8 +24,7 @@ from wakeful.engine.transitions.edit import Edit
 from wakeful.engine.transitions.followers import refuse_cycle
 from wakeful.engine.transitions.task_sources import record_apply
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.tables.sources import Provenance
-from wakeful.ledger.tables.task_batches import Seen, TaskRows, spec_digest
+from wakeful.ledger.tables.task_batches import Provenance, Seen, TaskRows, spec_digest
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers import origin
 from wakeful.operations.callers.origin import is_local

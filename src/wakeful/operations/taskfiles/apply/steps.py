@@ -9,7 +9,7 @@ from wakeful.config.masking import Masker
 from wakeful.domain.choices import Origin
 from wakeful.domain.task import TaskStatus
 from wakeful.errors import WakefulError
-from wakeful.ledger.tables.sources import Provenance
+from wakeful.ledger.tables.task_batches import Provenance
 from wakeful.operations.callers.origin import absolute_path, is_local, local_path
 from wakeful.operations.declare import Call
 from wakeful.operations.taskfiles.apply.matching import FileSet, refuse_if_any
@@ -79,7 +79,7 @@ async def _plan_so_far(call: Call, given: Apply, batches: Batches, uploads: Uplo
             return plan
         found = plan.found
     else:
-        earlier = await call.read(lambda tx: tx.sources.below(root))
+        earlier = await call.read(lambda tx: tx.provenance.below(root))
         found = FileSet(root, is_local(call, given.origin), {})
         for known in (it for it in earlier if finding.covers(root, it.source)):
             found.known.setdefault(known.source, []).append(known)
