@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 
 from wakeful.devices import addresses, wire
 from wakeful.devices.dial import Callee, dial
-from wakeful.devices.keys import DeviceKey, unverified
 from wakeful.devices.listener import Listener, bound
 from wakeful.devices.pairing import Invitation
 from wakeful.devices.roster import MOST_DEVICES, Device, Roster
-from wakeful.devices.wire import Connection, Greeting, Reply, Request
+from wakeful.devices.wire import Connection, DeviceKey, Greeting, Reply, Request, unverified
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
 from wakeful.operations.agents.sessions import SessionList

@@ -5,7 +5,7 @@ import pytest
 from tests.engine.test_speaking import run, said
 from tests.support.receivers import reply
 from wakeful.errors import WakefulError
-from wakeful.operations.delivery.draft_page import DraftPage
+from wakeful.operations.delivery.deliveries import DraftPage
 
 pytestmark = pytest.mark.anyio
 ADDRESS = "https://wakeful.example.com"

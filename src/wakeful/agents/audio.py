@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from typing import BinaryIO
 
-from wakeful.agents.documents import cannot_read
+from wakeful.agents.profiles import cannot_read
 from wakeful.config.home import Home
 from wakeful.errors import WakefulError, msg
 

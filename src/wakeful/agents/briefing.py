@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from wakeful.agents.documents import read_document, refuse_stray_link
-from wakeful.agents.profiles import Profiles
+from wakeful.agents.profiles import Profiles, read_document, refuse_stray_link
 from wakeful.agents.skills import Skill, Skills, digest_of
 from wakeful.config.home import Home
 from wakeful.domain.ids import digest

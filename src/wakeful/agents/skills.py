@@ -7,11 +7,11 @@ import re
 import shutil
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from wakeful.agents.documents import cannot_read, read_document, refuse_stray_link
-from wakeful.agents.profiles import Profile
+from wakeful.agents.profiles import Profile, cannot_read, read_document, refuse_stray_link
 from wakeful.config.home import Home
 from wakeful.domain.ids import digest
 from wakeful.domain.types import Problem
@@ -117,7 +117,9 @@ class Skills:
         return {
             name: (location, os.path.join(parent, name))
             for location, parent in reversed(parents)
-            for name in _folders_in(parent)
+            for _, names, _ in islice(os.walk(parent), 1)
+            for name in names
+            if name.isprintable() and not name.startswith(".")
         }
 
     def _load(self, name: str, location: Location, folder: str) -> Skill:
@@ -129,11 +131,6 @@ class Skills:
         except WakefulError as error:
             return Skill(name, location, folder, problem=Problem.of(error))
         return Skill(name, location, folder, text.description, text.instructions)
-
-
-def _folders_in(parent: str) -> list[str]:
-    _, folders, _ = next(os.walk(parent), ("", [], []))
-    return [name for name in folders if name.isprintable() and not name.startswith(".")]
 
 
 def _copy(original: str, target: str) -> None:

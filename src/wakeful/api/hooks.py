@@ -19,7 +19,7 @@ from wakeful.api.hook_bodies import LARGEST_WEBHOOK, read_body
 from wakeful.api.senders import ANY_SENDERS_IDS, ANYONE, SENDERS, Post, Sender, look_up, proofs
 from wakeful.config.masking import Masker
 from wakeful.config.secrets import Secrets
-from wakeful.delivery.refused_webhooks import Refusal, note_refusal
+from wakeful.delivery.alerts import Refusal, note_refusal
 from wakeful.delivery.routes import Routes
 from wakeful.domain.ids import digest
 from wakeful.domain.task import Task

@@ -3,16 +3,19 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from enum import StrEnum
 
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.lifecycle import Owed
 from wakeful.domain.run import Run, RunStatus
-from wakeful.domain.task import Task
+from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import say_time
-from wakeful.ledger.transaction import Transaction
+from wakeful.errors import msg
+from wakeful.ledger.transaction import Reader, Transaction
 
+_REFUSALS_KEPT = timedelta(days=3)
 _TROUBLED = (RunStatus.FAILED, RunStatus.BLOCKED, RunStatus.MISSED)
 _STATUS_WORDS = {
     DeliveryStatus.FAILED: "failed",
@@ -149,3 +152,43 @@ def _trouble_of(run: Run, owed: Owed) -> tuple[str, str] | None:
         # The rest is a provider's or a program's complaint, which may quote the prompt.
         cause = f"{_FIRST_CLAUSE_END.split(cause, maxsplit=1)[0]}."
     return error.code, f"{fate}{more} ({error.code}). {cause}"
+
+
+class Refusal(StrEnum):
+    """Why a webhook was refused. A stranger may have sent it, so the alert quotes none of it."""
+
+    NO_PROOF = msg(
+        "It had no signature or token of a known kind. Give the sender the task's secret."
+    )
+    WRONG_PROOF = msg(
+        "Its signature or token was wrong. Give the sender the task's secret, or use the "
+        "sender's own with `wakeful task webhook ID --use-secret NAME`."
+    )
+    STALE = msg("Its signed time was over 5 minutes off. Check this machine's clock.")
+    SECRET_MISSING = msg("The secret that the task names is not set. Run `wakeful secret set`.")
+    TOO_LARGE = msg("It was over 1 MiB.")
+    TOO_MANY = msg("Too many came at once, or too many were waiting.")
+    NOT_ENABLED = msg("The task was not enabled.")
+
+
+def note_refusal(tx: Transaction, routes: Routes, task: Task, why: Refusal, now: datetime) -> None:
+    """Record a refusal, and alert unless the same reason came up within `_REFUSALS_KEPT`."""
+    is_new = why.name not in tx.refused_webhooks.since(task.id, now - _REFUSALS_KEPT)
+    tx.refused_webhooks.note(task.id, why.name, now)
+    if is_new and task.status is TaskStatus.RUNNING:
+        Alerts(tx, routes, now).about_refused_webhook(task, why)
+
+
+def refusal_warnings(tx: Reader, task: Task, now: datetime) -> list[str]:
+    if not task.spec.on_webhook:
+        return []
+    latest = tx.refused_webhooks.since(task.id, now - _REFUSALS_KEPT)
+    return [
+        msg(
+            "A webhook was refused at {when}: {why}",
+            when=say_time(latest[why.name], task.spec.tz),
+            why=msg(why.value),
+        )
+        for why in Refusal
+        if why.name in latest
+    ]

@@ -7,7 +7,6 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from wakeful.devices import addresses
-from wakeful.devices.keys import pin_of
 from wakeful.devices.wire import (
     LARGEST_FROM_STRANGER,
     LARGEST_REPLY,
@@ -16,6 +15,7 @@ from wakeful.devices.wire import (
     Greeting,
     Reply,
     Request,
+    pin_of,
     require_protocol,
 )
 from wakeful.domain.types import Problem

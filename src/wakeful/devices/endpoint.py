@@ -9,10 +9,9 @@ from typing import Any, TypeVar
 
 from wakeful.config.home import write_private
 from wakeful.devices.dial import Callee, dial, unpaired
-from wakeful.devices.keys import DeviceKey, pin_of
 from wakeful.devices.listener import Listener, bound
 from wakeful.devices.roster import Device, Roster
-from wakeful.devices.wire import Connection, Data, Request
+from wakeful.devices.wire import Connection, Data, DeviceKey, Request, pin_of
 from wakeful.domain.run import Outcome, RunStatus
 from wakeful.engine.clock import Clock
 from wakeful.engine.commands import Commands

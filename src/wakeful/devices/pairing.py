@@ -15,7 +15,6 @@ from pydantic import ValidationError
 from wakeful.devices import addresses
 from wakeful.devices.dial import Callee, dial, unreadable
 from wakeful.devices.endpoint import Endpoint
-from wakeful.devices.keys import trusting, unverified
 from wakeful.devices.roster import Device, Roster, invitation_expired
 from wakeful.devices.wire import (
     PROTOCOL,
@@ -25,6 +24,8 @@ from wakeful.devices.wire import (
     PairingRequest,
     Request,
     require_protocol,
+    trusting,
+    unverified,
 )
 from wakeful.errors import WakefulError, msg
 

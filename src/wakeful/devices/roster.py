@@ -8,8 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from wakeful.devices.addresses import Addresses, cleaned
-from wakeful.devices.keys import pin_of
-from wakeful.devices.wire import Frame
+from wakeful.devices.wire import Frame, pin_of
 from wakeful.domain.types import Instant
 from wakeful.errors import WakefulError, msg
 

@@ -17,7 +17,7 @@ from wakeful.engine.clock import Clock
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.lookup import find_run, find_task
-from wakeful.engine.transitions import by_hand, edit
+from wakeful.engine.transitions import by_hand, edit, turns
 from wakeful.engine.transitions.edit import Edit, Rule
 from wakeful.engine.transitions.settle import cancel_queued
 from wakeful.engine.upkeep.copies import UndoCopies
@@ -125,6 +125,11 @@ class Commands:
             await asyncio.to_thread(shutil.rmtree, self.home.path("output", owner), True)
         await self.copies.forget_deleted(task.id)
         return task
+
+    async def delete_session(self, session_id: str) -> None:
+        await self.write(lambda tx: turns.delete_session(tx, session_id))
+        await asyncio.to_thread(shutil.rmtree, self.home.path("output", session_id), True)
+        await self.copies.forget_deleted()
 
     async def run_now(self, reference: str, *, delivers: bool) -> Run:
         def queue(tx: Transaction) -> Run:

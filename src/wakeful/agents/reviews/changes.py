@@ -16,9 +16,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field, StringConstraints
 
 from wakeful.agents.briefing import quoted_notes
-from wakeful.agents.documents import LARGEST_DOCUMENT, read_document
 from wakeful.agents.memories import clean_fact, find_memory, reword
-from wakeful.agents.profiles import Profiles
+from wakeful.agents.profiles import LARGEST_DOCUMENT, Profiles, read_document
 from wakeful.agents.skills import Skills
 from wakeful.agents.things import kind_of_target, set_summary, start_thing
 from wakeful.config.home import Home, write_private

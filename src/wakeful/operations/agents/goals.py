@@ -21,6 +21,7 @@ from wakeful.operations.callers.origin import default_zone
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.tasks import named_hosts
 
+_Rule = Callable[[Transaction, Goal, datetime], None]
 _REFUSALS = ("goal_not_found", "goal_state_invalid")
 
 
@@ -129,29 +130,24 @@ async def list_goals(call: Call, given: ListGoals) -> GoalList:
 )
 async def update(call: Call, given: UpdateGoal, commands: Commands) -> GoalReply:
     """Mark a goal complete or blocked, or change its objective or limits."""
-    if (
-        call.run
-        and not is_attended(call.run)
-        and (given.objective or given.max_turns or given.deadline)
-    ):
+    changes_terms = given.objective or given.max_turns or given.deadline
+    if changes_terms and call.run and not is_attended(call.run):
         raise forbidden("Only a person may change a goal's objective or limits")
-    if not given.model_fields_set - {"id", "origin", "reason"} or (
-        given.reason and not given.status
-    ):
+    changes_nothing = given.model_fields_set <= {"id", "origin", "reason"}
+    if changes_nothing or (given.reason and not given.status):
         raise WakefulError(
             "input_invalid", "Give --status with its --reason, or what is to change."
         )
-    mask = call.mask
 
     def revise(tx: Transaction, goal: Goal, now: datetime) -> None:
         _limit(goal, given, now)
         if given.objective is not None:
-            goal.objective = mask(clean_text("prompt", given.objective))
+            goal.objective = call.mask(clean_text("prompt", given.objective))
             session = find_session(tx, goal.session_id)
             named_hosts.note_message(call, tx, session, goal.objective)
         if given.status is not None:
             _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.EXPIRED)
-            goal.set(GoalStatus(given.status), given.reason and mask(given.reason), now)
+            goal.set(GoalStatus(given.status), given.reason and call.mask(given.reason), now)
 
     return await _change(call, commands, given.id, revise)
 
@@ -202,12 +198,7 @@ async def cancel(call: Call, given: NamedGoal, commands: Commands) -> GoalReply:
     return reply
 
 
-async def _change(
-    call: Call,
-    commands: Commands,
-    goal_id: str | None,
-    rule: Callable[[Transaction, Goal, datetime], None],
-) -> GoalReply:
+async def _change(call: Call, commands: Commands, goal_id: str | None, rule: _Rule) -> GoalReply:
     def write(tx: Transaction) -> GoalReply:
         goal, now = _find(call, tx, goal_id), call.now()
         rule(tx, goal, now)

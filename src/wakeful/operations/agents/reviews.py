@@ -78,16 +78,31 @@ class ReviewChangeReply(Model):
 
 @dataclass
 class ReviewTasks:
-    """Turns the reviews' tasks on and off. Each is made when it is first turned on."""
+    """Lists the reviews' tasks, and turns them on and off. Each is made when first turned on."""
 
     home: Home
     ledger: Ledger
     clock: Clock
     commands: Commands
+    receipts: Receipts
 
     async def ids(self, profile: str, kinds: Iterable[str]) -> dict[str, str]:
         found = await self.ledger.read(lambda tx: tx.reviews.of_profile(profile))
         return {kind: found[kind] for kind in kinds if kind in found}
+
+    async def listed(self, profile: str, kinds: list[str]) -> ReviewList:
+        ids = await self.ids(profile, kinds)
+        found = await self.ledger.read(
+            lambda tx: {it: tx.tasks.get(ids.get(it, "")) for it in kinds}
+        )
+        items, warnings = [], []
+        for kind, task in found.items():
+            reply = await self.receipts.reply("get", task, changed=False) if task else None
+            on = task is not None and task.status not in DORMANT
+            view = reply.task if reply else None
+            items.append(ReviewView(kind=kind, name=REVIEWS[kind].name, on=on, task=view))
+            warnings += reply.receipt.warnings if reply and on else []
+        return ReviewList(items=items, warnings=list(dict.fromkeys(warnings)))
 
     async def turn_on(self, profile: str, kinds: Iterable[str], zone: str) -> None:
         workspace = origin.managed_workspace(self.home, "reviews")
@@ -108,9 +123,8 @@ class ReviewTasks:
         if choice := read_choice(self.home):
             try:
                 if choice.on:
-                    await self.turn_on(
-                        DEFAULT_PROFILE, REVIEWS, origin.default_zone(None, choice.zone)
-                    )
+                    zone = origin.default_zone(None, choice.zone)
+                    await self.turn_on(DEFAULT_PROFILE, REVIEWS, zone)
                 else:
                     await self.turn_off(DEFAULT_PROFILE, REVIEWS)
             except WakefulError as error:  # No reason to keep every other task from running.
@@ -121,7 +135,7 @@ class ReviewTasks:
 
 @operation("review start", "wakeful review start", fails=(*_NO_PROFILE, "zone_unknown"))
 async def start(
-    call: Call, given: StartReviews, profiles: Profiles, tasks: ReviewTasks, receipts: Receipts
+    call: Call, given: StartReviews, profiles: Profiles, tasks: ReviewTasks
 ) -> ReviewList:
     """Turn on a profile's Self-Review (12:00) and Things Daily Review (22:00).
 
@@ -130,33 +144,25 @@ async def start(
     """
     profile = await profile_name(call, given, profiles)
     await tasks.turn_on(profile, given.kinds, origin.default_zone(given.origin))
-    return await list_reviews(call, given, profiles, tasks, receipts)
+    return await tasks.listed(profile, given.kinds)
 
 
 @operation("review stop", "wakeful review stop self", fails=_NO_PROFILE)
 async def stop(
-    call: Call, given: WhichReviews, profiles: Profiles, tasks: ReviewTasks, receipts: Receipts
+    call: Call, given: WhichReviews, profiles: Profiles, tasks: ReviewTasks
 ) -> ReviewList:
     """Turn reviews off, and end their live runs. Their schedules and changes are kept."""
-    await tasks.turn_off(await profile_name(call, given, profiles), given.kinds)
-    return await list_reviews(call, given, profiles, tasks, receipts)
+    profile = await profile_name(call, given, profiles)
+    await tasks.turn_off(profile, given.kinds)
+    return await tasks.listed(profile, given.kinds)
 
 
 @operation("review list", "wakeful review list", reads=True, fails=_NO_PROFILE)
 async def list_reviews(
-    call: Call, given: WhichReviews, profiles: Profiles, tasks: ReviewTasks, receipts: Receipts
+    call: Call, given: WhichReviews, profiles: Profiles, tasks: ReviewTasks
 ) -> ReviewList:
     """Say whether a profile's reviews are on, and when they next look."""
-    ids = await tasks.ids(await profile_name(call, given, profiles), given.kinds)
-    found = await call.read(lambda tx: {it: tx.tasks.get(ids.get(it, "")) for it in given.kinds})
-    items, warnings = [], []
-    for kind, task in found.items():
-        reply = await receipts.reply("get", task, changed=False) if task else None
-        on = task is not None and task.status not in DORMANT
-        view = reply.task if reply else None
-        items.append(ReviewView(kind=kind, name=REVIEWS[kind].name, on=on, task=view))
-        warnings += reply.receipt.warnings if reply and on else []
-    return ReviewList(items=items, warnings=list(dict.fromkeys(warnings)))
+    return await tasks.listed(await profile_name(call, given, profiles), given.kinds)
 
 
 @operation("review changes", "wakeful review changes self", reads=True, fails=_NO_PROFILE)

@@ -1,7 +1,5 @@
 """Sessions: starting one, sending it messages, reading it, and ending it."""
 
-import asyncio
-import shutil
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,7 +18,6 @@ from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
 from wakeful.engine.running.live import LiveRuns
 from wakeful.engine.transitions import turns
 from wakeful.engine.transitions.settle import CANCELLED
-from wakeful.engine.upkeep.copies import UndoCopies
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.logs import SPOKEN
@@ -361,26 +358,11 @@ async def cancel(
     confirm="Delete the session {id} and its transcript?",
 )
 async def delete(
-    call: Call,
-    given: NamedSession,
-    runs: LiveRuns,
-    commands: Commands,
-    home: Home,
-    copies: UndoCopies,
+    call: Call, given: NamedSession, runs: LiveRuns, commands: Commands
 ) -> SessionState:
     """Delete a session, with its transcript and goals. Tasks bound to it are then blocked."""
     idle = await cancel(call, given, runs, commands)
-
-    def write(tx: Transaction) -> None:
-        if tx.runs.live_in(given.id):
-            raise WakefulError("session_busy", "A new turn has just come. Stop its task first.")
-        tx.logs.forget_session(given.id)
-        tx.sessions.delete(id=given.id)
-
-    await commands.write(write)
-    output = home.path("output", idle.session.session_id)
-    await asyncio.to_thread(shutil.rmtree, output, ignore_errors=True)
-    await copies.forget_deleted()
+    await commands.delete_session(idle.session.session_id)
     return idle
 
 

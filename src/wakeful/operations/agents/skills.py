@@ -4,7 +4,7 @@ import asyncio
 import os
 
 from wakeful.agents.profiles import Profiles, remove_folder
-from wakeful.agents.skills import Location, Skill, Skills
+from wakeful.agents.skills import Location, Skills
 from wakeful.config.home import Home
 from wakeful.domain.choices import Origin
 from wakeful.domain.types import FilePath, Model, Problem, Short, option
@@ -111,7 +111,8 @@ async def add(call: Call, given: AddSkill, home: Home) -> SkillReply:
     """Copy a skill's folder into a profile."""
     folder = local_path(call, given.origin, given.folder)
     skills = Skills(home, await find_profile(call, given, Profiles(home)))
-    return _reply(await asyncio.to_thread(skills.add, folder, replace=given.replace))
+    skill = await asyncio.to_thread(skills.add, folder, replace=given.replace)
+    return SkillReply(skill=SkillView.of(skill, source=skill.location))
 
 
 @operation(
@@ -125,7 +126,7 @@ async def delete(call: Call, given: NamedSkill, home: Home) -> SkillReply:
     skills = Skills(home, await find_profile(call, given, Profiles(home)))
     skill = await asyncio.to_thread(skills.find, given.name)
     await asyncio.to_thread(remove_folder, skill.folder)
-    return _reply(skill)
+    return SkillReply(skill=SkillView.of(skill, source=skill.location))
 
 
 async def _in_reach(call: Call, given: InWorkspace, home: Home) -> Skills:
@@ -142,7 +143,3 @@ async def _in_reach(call: Call, given: InWorkspace, home: Home) -> Skills:
         )
     profile = await find_profile(call, given, Profiles(home))
     return Skills(home, profile, workspace and absolute_path(workspace))
-
-
-def _reply(skill: Skill) -> SkillReply:
-    return SkillReply(skill=SkillView.of(skill, source=skill.location))

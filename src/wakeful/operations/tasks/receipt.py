@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field
 
 from wakeful.config.home import Home
-from wakeful.delivery.refused_webhooks import refusal_warnings
+from wakeful.delivery.alerts import refusal_warnings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.budget import Spend
 from wakeful.domain.compose import prompt_warnings

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator
 
 from wakeful.activation.checker import Checker
 from wakeful.config.secrets import Secrets
-from wakeful.delivery.refused_webhooks import refusal_warnings
+from wakeful.delivery.alerts import refusal_warnings
 from wakeful.domain import lifecycle
 from wakeful.domain.choices import Origin
 from wakeful.domain.connections import Connection

@@ -3,7 +3,7 @@
 from starlette.responses import RedirectResponse, Response
 
 from wakeful.errors import WakefulError
-from wakeful.operations.delivery.draft_page import Decision, DraftPage
+from wakeful.operations.delivery.deliveries import Decision, DraftPage
 from wakeful.web.page import PageRequest, View, page
 
 
