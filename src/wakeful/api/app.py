@@ -1,9 +1,10 @@
-"""Routes, tokens and the JSON envelope."""
+"""The HTTP API: routes, tokens, the JSON envelope, and the stream of live changes."""
 
 import asyncio
 import json
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from ipaddress import ip_address
@@ -18,11 +19,11 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from wakeful.api.hooks import Hooks
-from wakeful.api.stream import changes
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers.access import may_ever_call
 from wakeful.operations.callers.signing_in import SignIns
 from wakeful.operations.catalog import every_operation, operation_named
@@ -34,6 +35,9 @@ from wakeful.services import Services
 log = logging.getLogger(__name__)
 
 LARGEST_REQUEST = 2 * 1024 * 1024
+_KEEP_ALIVE = 15.0
+_GATHER = 0.05  # Changes that come together share a read.
+_NEEDS = {"task": "tasks", "run": "tasks", "turn": "sessions", "delivery": "read"}
 _STATUS = {
     "unauthorized": 401,
     "forbidden": 403,
@@ -89,7 +93,7 @@ def create_app(services: Services) -> Starlette:
     async def stream(request: Request) -> Response:
         if (call := await caller_of(request)).run is not None:
             raise WakefulError("forbidden", "A run may not listen to changes.")
-        events = changes(call, services[Ledger], partial(caller_of, request))
+        events = _changes(call, services[Ledger], partial(caller_of, request))
         return StreamingResponse(
             events, media_type="text/event-stream", headers={"Cache-Control": "no-store"}
         )
@@ -223,3 +227,49 @@ def _no_route(request: Request, error: Exception) -> Response:
     response = _failure(error.status_code, WakefulError("route_not_found", message))
     response.headers.update(error.headers or {})
     return response
+
+
+async def _changes(
+    call: Call, ledger: Ledger, check_token: Callable[[], Awaitable[Call]]
+) -> AsyncIterator[str]:
+    """Server-sent events. Each gives a thing's state now, so a slow reader skips steps."""
+    with ledger.listening() as heard:
+        yield ": listening\n\n"
+        while not ledger.dismissed:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_KEEP_ALIVE):
+                    await heard.changed.wait()
+            await asyncio.sleep(_GATHER)
+            try:
+                await check_token()
+                events = await ledger.read(partial(_describe, call=call, keys=heard.take()))
+            except WakefulError:
+                return
+            yield "".join(events) or ": still here\n\n"
+
+
+def _describe(tx: Reader, call: Call, keys: list[str]) -> list[str]:
+    scopes = {"read"} if call.token is None else set(call.token.scopes)
+    events = []
+    for kind, agent_id, data in filter(None, (_current_state(tx, key) for key in keys)):
+        in_scope = not scopes.isdisjoint({"read", "admin", _NEEDS[kind]})
+        if in_scope and (call.agents is None or agent_id in call.agents):
+            events.append(f"event: {kind}\ndata: {json.dumps(data)}\n\n")
+    return events
+
+
+def _current_state(tx: Reader, key: str) -> tuple[str, str | None, dict[str, object]] | None:
+    if key.startswith("task_"):
+        task = tx.tasks.get(key)
+        return (
+            "task",
+            task.agent_id if task else None,
+            {"id": key, "status": task.status if task else "deleted"},
+        )
+    if key.startswith("run_") and (run := tx.runs.get(key)):
+        owner = tx.tasks.get(run.task_id) if run.task_id else tx.sessions.get(run.session_id or "")
+        data = {"id": key, "status": run.status, "taskId": run.task_id, "sessionId": run.session_id}
+        return "run" if run.task_id else "turn", owner.agent_id if owner else None, {**data}
+    if key.startswith("dlv_") and (delivery := tx.deliveries.get(key)):
+        return "delivery", None, {"id": key, "status": delivery.status, "runId": delivery.run_id}
+    return None

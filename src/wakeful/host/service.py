@@ -16,12 +16,6 @@ from wakeful.errors import WakefulError, msg
 from wakeful.host import control
 
 _TIDYING_SECONDS = 30  # After the grace: ending runs, the last sends, and closing the ledger.
-_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
-_CARRIED = (
-    *("PATH", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
-    *_PROXIES,
-    *map(str.lower, _PROXIES),
-)
 
 
 def _run(*command: str, required: bool = True) -> str | None:
@@ -162,13 +156,15 @@ def manager_for(home: Home) -> Systemd | Launchd:
 
 
 def install(home: Home, bind: str | None, port: int | None) -> dict[str, Any]:
+    from wakeful.processes.environment import NETWORK_SETTINGS
+
     home.create()
     grace, warnings = _vet_settings(home)
     manager, running = _manager(home), control.announced(home) or {}
     command = control.serve_command(
         bind or running.get("bind"), running.get("port") if port is None else port
     )
-    env = {name: os.environ[name] for name in _CARRIED if name in os.environ}
+    env = {it: os.environ[it] for it in ("PATH", "TZ", *NETWORK_SETTINGS) if it in os.environ}
     env |= {"WAKEFUL_HOME": home.folder, MARK: manager.name}
     text = manager.definition(command, env, math.ceil(grace) + _TIDYING_SECONDS)
     file = Path(manager.file)

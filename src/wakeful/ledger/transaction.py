@@ -40,9 +40,8 @@ from wakeful.ledger.tables.memories import (
     RecordsReader,
     RecordsWriter,
 )
-from wakeful.ledger.tables.news import NewsReader, NewsWriter
+from wakeful.ledger.tables.news import NewsReader, NewsWriter, RefusalsReader, RefusalsWriter
 from wakeful.ledger.tables.overview import OverviewReader, StatsReader
-from wakeful.ledger.tables.refusals import RefusalsReader, RefusalsWriter
 from wakeful.ledger.tables.retention import RetentionReader, RetentionWriter
 from wakeful.ledger.tables.reviews import ReviewsReader, ReviewsWriter
 from wakeful.ledger.tables.runs import RunsReader, RunsWriter

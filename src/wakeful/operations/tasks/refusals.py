@@ -22,7 +22,7 @@ from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_session, find_task
 from wakeful.engine.transitions.start import session_spec
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.tables.refusals import Refusal
+from wakeful.ledger.tables.news import Refusal
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.host.status import sees_host
