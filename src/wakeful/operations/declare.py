@@ -20,10 +20,10 @@ from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, bad_field, did_you_mean
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.services import Services
+from wakeful.services import Services, parameter_types
 
 T = TypeVar("T")
-Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Model]])
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Model] | Model])
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class Operation:
     example: str
     input: type[Model]
     output: type[Model]
-    handler: Callable[..., Awaitable[Model]]
+    handler: Callable[..., Any]
     fails: tuple[str, ...] = ()
     """The codes that it can refuse with, beyond those of any request."""
     reads: bool = False
@@ -175,7 +175,14 @@ class Operation:
 
     async def run(self, call: Call, fields: Model) -> Model:
         """Call the handler, with no check of the caller. Interfaces use `perform`."""
-        return await call.services.call(self.handler, call, fields)
+        needs = parameter_types(self.handler)[2:]
+        if needs and needs[0] in (Reader, Transaction):
+            transact = call.read if needs[0] is Reader else call.write
+            services = [call.services[kind] for kind in needs[1:]]  # Not in the ledger's thread.
+            reply: Model = await transact(lambda tx: self.handler(call, fields, tx, *services))
+        else:
+            reply = await call.services.call(self.handler, call, fields)
+        return reply
 
     def fields(self) -> dict[str, dict[str, Any]]:
         """The JSON schema of each field that a caller fills in, flattened, with `required`."""
@@ -214,6 +221,7 @@ def operation(name: str, example: str, **details: Any) -> Callable[[Handler], Ha
     """Declare a handler. Its docstring is the help.
 
     It takes the call, its input model and any services that it needs, and returns its output model.
+    One that is a single transaction is not async, and takes a `Reader` or a `Transaction` third.
     """
 
     def declare(handler: Handler) -> Handler:

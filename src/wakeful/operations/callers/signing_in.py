@@ -112,8 +112,13 @@ class SignIns:
 
 
 @operation("open", "wakeful open", fails=("public_url_missing",))
-async def open_task_center(
-    call: Call, given: Open, sign_ins: SignIns, identity: Identity, settings: LiveSettings
+def open_task_center(
+    call: Call,
+    given: Open,
+    tx: Transaction,
+    sign_ins: SignIns,
+    identity: Identity,
+    settings: LiveSettings,
 ) -> SignInLink:
     """Open the Task Center in a browser, signed in.
 
@@ -123,6 +128,6 @@ async def open_task_center(
     if address is None:
         raise WakefulError("public_url_missing", "Set public_url in config.toml first.")
     expires_at = call.now() + LIFETIME["link"]
-    secret = await call.write(lambda tx: sign_ins.issue(tx, call, "link"))
+    secret = sign_ins.issue(tx, call, "link")
     # A fragment is in no request, so no log, Referer or link preview ever has it.
     return SignInLink(url=f"{address}/sign-in#{secret}", expires_at=expires_at)

@@ -14,7 +14,7 @@ from wakeful.domain.types import FilePath, Model, Short, option
 from wakeful.engine.identity import Identity
 from wakeful.engine.lookup import find_agent
 from wakeful.errors import WakefulError
-from wakeful.ledger.transaction import Transaction
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, Paged, cursor_text, operation, page_of
 
 
@@ -71,8 +71,13 @@ class ChangeList(Model):
     "wakeful token create --name claude --scope tasks --scope read",
     fails=("token_exists", "agent_not_found", "option_conflict", "duration_invalid"),
 )
-async def create(
-    call: Call, given: CreateToken, routes: Routes, identity: Identity, settings: LiveSettings
+def create(
+    call: Call,
+    given: CreateToken,
+    tx: Transaction,
+    routes: Routes,
+    identity: Identity,
+    settings: LiveSettings,
 ) -> CreatedToken:
     """Make a token for another program or agent. Its secret is shown this once.
 
@@ -93,25 +98,20 @@ async def create(
         )
     secret, now = f"wk_{secrets.token_urlsafe(32)}", call.now()
     lasts = None if given.expires_in.lower() == "never" else parse_duration(given.expires_in)
-
-    def write(tx: Transaction) -> Token:
-        token = Token(
-            name=clean_label(given.name or f"token-{secrets.token_hex(2)}", "name"),
-            scopes=sorted(set(given.scopes)),
-            agents=given.agents and [find_agent(tx, it).agent_id for it in given.agents],
-            channels=[routes.channels.find(it).name for it in given.channels or ()],
-            unconfined=given.unconfined,
-            created_at=now,
-            expires_at=None if lasts is None else now + lasts,
+    token = Token(
+        name=clean_label(given.name or f"token-{secrets.token_hex(2)}", "name"),
+        scopes=sorted(set(given.scopes)),
+        agents=given.agents and [find_agent(tx, it).agent_id for it in given.agents],
+        channels=[routes.channels.find(it).name for it in given.channels or ()],
+        unconfined=given.unconfined,
+        created_at=now,
+        expires_at=None if lasts is None else now + lasts,
+    )
+    if any(it.name == token.name and it.is_valid(now) for it in tx.tokens.all()):
+        raise WakefulError(
+            "token_exists", "{name} exists. Revoke it, or choose another.", name=token.name
         )
-        if any(it.name == token.name and it.is_valid(now) for it in tx.tokens.all()):
-            raise WakefulError(
-                "token_exists", "{name} exists. Revoke it, or choose another.", name=token.name
-            )
-        tx.tokens.add(token, fingerprint(secret))
-        return token
-
-    token = await call.write(write)
+    tx.tokens.add(token, fingerprint(secret))
     handover = _handover(token, secret, identity.url, settings.get().public_url)
     return CreatedToken(token=secret, info=token, handover=handover)
 
@@ -131,30 +131,24 @@ def _handover(token: Token, secret: str, url: str, public: str | None) -> str:
 
 
 @operation("token list", "wakeful token list", reads=True)
-async def list_tokens(call: Call, given: Paged) -> TokenList:
+def list_tokens(call: Call, given: Paged, tx: Reader) -> TokenList:
     """List tokens, with those that have expired or been revoked."""
-    return TokenList(**page_of(await call.read(lambda tx: tx.tokens.all()), given))
+    return TokenList(**page_of(tx.tokens.all(), given))
 
 
 @operation("token revoke", "wakeful token revoke claude", fails=("token_not_found",))
-async def revoke(call: Call, given: NamedToken) -> RevokedToken:
+def revoke(call: Call, given: NamedToken, tx: Transaction) -> RevokedToken:
     """End a token at once. The tasks that it made go on."""
-
-    def write(tx: Transaction) -> RevokedToken:
-        token = next((it for it in tx.tokens.all() if given.id in (it.id, it.name)), None)
-        if token is None:
-            raise WakefulError(
-                "token_not_found", "There is no such token. See `wakeful token list`."
-            )
-        token.revoked_at = token.revoked_at or call.now()
-        tx.tokens.save(token)
-        return RevokedToken(info=token)
-
-    return await call.write(write)
+    token = next((it for it in tx.tokens.all() if given.id in (it.id, it.name)), None)
+    if token is None:
+        raise WakefulError("token_not_found", "There is no such token. See `wakeful token list`.")
+    token.revoked_at = token.revoked_at or call.now()
+    tx.tokens.save(token)
+    return RevokedToken(info=token)
 
 
 @operation("audit", "wakeful audit --subject task_2ce5ad1fdb88", reads=True)
-async def audit(call: Call, given: ListChanges) -> ChangeList:
+def audit(call: Call, given: ListChanges, tx: Reader) -> ChangeList:
     """List who changed what, newest first."""
-    page = await call.read(lambda tx: tx.changes.page(given.limit, given.cursor, given.subject))
+    page = tx.changes.page(given.limit, given.cursor, given.subject)
     return ChangeList(items=page.items, next_cursor=cursor_text(page.next_cursor))

@@ -71,7 +71,7 @@ class Calendar(Model):
     reads=True,
     fails=("time_invalid", "zone_unknown"),
 )
-async def calendar(call: Call, given: AskCalendar) -> Calendar:
+def calendar(call: Call, given: AskCalendar, tx: Reader) -> Calendar:
     """List each day's slots, for the tasks of all workspaces.
 
     A task with more than 4 slots a day is named once instead. It shows the newest 60 tasks and
@@ -86,27 +86,23 @@ async def calendar(call: Call, given: AskCalendar) -> Calendar:
         raise WakefulError("time_invalid", "The calendar looks a year ahead. Use `task preview`.")
     tag = clean_tag(given.tag) if given.tag else None
     which = Filter(tag=tag, text=given.query, agents=call.agents, slots_within=(start, end))
-
-    def read(tx: Reader) -> Calendar:
-        page, pauses = tx.tasks.page(MOST_TASKS, None, which), tx.pauses.since(now)
-        slots: list[Slot] = []
-        frequent, complete = [], page.next_cursor is None
-        for task in page.items:
-            if len(slots) >= MOST_SLOTS:
-                complete = False
-                break
-            if (own := _slots(tx, task, pauses, start, end)) is None:
-                named = task.spec.model_dump(include=set(FrequentTask.model_fields))
-                words = task.schedule.describe()
-                frequent.append(FrequentTask(task_id=task.id, schedule=words, **named))
-            slots += own or ()
-        days = {day: Day(date=day.isoformat(), slots=[]) for day in dates}
-        for slot in sorted(slots, key=lambda it: (it.at, it.name)):
-            if day := days.get(slot.at.astimezone(zone).date()):  # Jitter may push one out.
-                day.slots.append(slot)
-        return Calendar(tz=zone.key, days=[*days.values()], frequent=frequent, complete=complete)
-
-    return await call.read(read)
+    page, pauses = tx.tasks.page(MOST_TASKS, None, which), tx.pauses.since(now)
+    slots: list[Slot] = []
+    frequent, complete = [], page.next_cursor is None
+    for task in page.items:
+        if len(slots) >= MOST_SLOTS:
+            complete = False
+            break
+        if (own := _slots(tx, task, pauses, start, end)) is None:
+            named = task.spec.model_dump(include=set(FrequentTask.model_fields))
+            words = task.schedule.describe()
+            frequent.append(FrequentTask(task_id=task.id, schedule=words, **named))
+        slots += own or ()
+    days = {day: Day(date=day.isoformat(), slots=[]) for day in dates}
+    for slot in sorted(slots, key=lambda it: (it.at, it.name)):
+        if day := days.get(slot.at.astimezone(zone).date()):  # Jitter may push one out.
+            day.slots.append(slot)
+    return Calendar(tz=zone.key, days=[*days.values()], frequent=frequent, complete=complete)
 
 
 def _slots(

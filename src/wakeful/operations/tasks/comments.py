@@ -90,11 +90,7 @@ async def comment(call: Call, given: AddComment) -> CommentReply:
     for_runs=True,
     fails=("task_not_found",),
 )
-async def comments(call: Call, given: ListComments) -> CommentList:
+def comments(call: Call, given: ListComments, tx: Reader) -> CommentList:
     """List a task's comments, newest first."""
-
-    def read(tx: Reader) -> CommentList:
-        page = tx.comments.page(task_in_reach(tx, call.run, given.id).id, given.limit, given.cursor)
-        return CommentList(items=page.items, next_cursor=cursor_text(page.next_cursor))
-
-    return await call.read(read)
+    page = tx.comments.page(task_in_reach(tx, call.run, given.id).id, given.limit, given.cursor)
+    return CommentList(items=page.items, next_cursor=cursor_text(page.next_cursor))

@@ -99,7 +99,7 @@ class Timeline(Model):
 
 
 @operation("task list", "wakeful task list --status running --tag work", reads=True, for_runs=True)
-async def list_tasks(call: Call, given: ListTasks, views: TaskViews) -> TaskList:
+def list_tasks(call: Call, given: ListTasks, tx: Reader, views: TaskViews) -> TaskList:
     """List the tasks of the current workspace, newest first, and say how many are elsewhere.
 
     From the home folder, or from another machine, it lists those of all workspaces.
@@ -107,31 +107,27 @@ async def list_tasks(call: Call, given: ListTasks, views: TaskViews) -> TaskList
     tag = clean_tag(given.tag) if given.tag else None
     if given.summary and call.run is not None:
         raise WakefulError("forbidden", "A summary counts every profile's tasks. Leave it out.")
-
-    def read(tx: Reader) -> TaskList:
-        here = None if given.all else current_workspace(call, tx, given.origin)[0]
-        which = Filter(
-            given.status,
-            tag,
-            given.query,
-            call.own_profile,
-            here,
-            given.all,
-            call.agents,
-            failing=given.failing,
-        )
-        page = tx.tasks.page(given.limit, given.cursor, which)
-        around = Surroundings.read(tx, page.items, call.now())
-        return TaskList(
-            items=[views.of(task, around) for task in page.items],
-            next_cursor=cursor_text(page.next_cursor),
-            workspace=here,
-            filtered=any((given.status, tag, given.query, given.failing)),
-            elsewhere=tx.tasks.count_elsewhere(which) if here else 0,
-            summary=_summary(call, tx, page.items) if given.summary else None,
-        )
-
-    return await call.read(read)
+    here = None if given.all else current_workspace(call, tx, given.origin)[0]
+    which = Filter(
+        given.status,
+        tag,
+        given.query,
+        call.own_profile,
+        here,
+        given.all,
+        call.agents,
+        failing=given.failing,
+    )
+    page = tx.tasks.page(given.limit, given.cursor, which)
+    around = Surroundings.read(tx, page.items, call.now())
+    return TaskList(
+        items=[views.of(task, around) for task in page.items],
+        next_cursor=cursor_text(page.next_cursor),
+        workspace=here,
+        filtered=any((given.status, tag, given.query, given.failing)),
+        elsewhere=tx.tasks.count_elsewhere(which) if here else 0,
+        summary=_summary(call, tx, page.items) if given.summary else None,
+    )
 
 
 def _summary(call: Call, tx: Reader, tasks: list[Task]) -> ListSummary:
@@ -162,34 +158,30 @@ async def get(call: Call, given: NamedTask, receipts: Receipts) -> TaskReply:
     on_task="reads",
     only_looks=True,
 )
-async def preview(call: Call, given: Preview) -> Times:
+def preview(call: Call, given: Preview, tx: Reader) -> Times:
     """Say a schedule in words, with its next times. Nothing is stored.
 
     Give a task, schedule flags, or both to see what `task update` would do. For a task that is not
     enabled, these are the times it would have.
     """
     now = call.now()
-
-    def read(tx: Reader) -> Times:
-        if given.id is None:
-            task = lifecycle.create(
-                TaskSpec(name="preview", tz=default_zone(given.origin, given.tz)), now
-            )
-        else:
-            task = find_task(tx, given.id)
-        enabled = task.status is TaskStatus.RUNNING
-        zone = canonical_zone(given.tz or task.spec.tz)
-        after = parse_time(given.after, zone, now) if given.after else now
-        _set_as_enabled(task, compose(task.spec, given, min(now, after)), now, after)
-        if given.id is None and not task.spec.is_scheduled:
-            raise WakefulError(
-                "input_invalid", msg("Name a task, or give {--cron}, {--every} or {--at}.")
-            )
-        times = upcoming(task, tx.pauses.since(after) if given.id else [], given.count)
-        words = task.schedule.describe()
-        return Times(description=words, tz=task.spec.tz, next=times, enabled=enabled)
-
-    return await call.read(read)
+    if given.id is None:
+        task = lifecycle.create(
+            TaskSpec(name="preview", tz=default_zone(given.origin, given.tz)), now
+        )
+    else:
+        task = find_task(tx, given.id)
+    enabled = task.status is TaskStatus.RUNNING
+    zone = canonical_zone(given.tz or task.spec.tz)
+    after = parse_time(given.after, zone, now) if given.after else now
+    _set_as_enabled(task, compose(task.spec, given, min(now, after)), now, after)
+    if given.id is None and not task.spec.is_scheduled:
+        raise WakefulError(
+            "input_invalid", msg("Name a task, or give {--cron}, {--every} or {--at}.")
+        )
+    times = upcoming(task, tx.pauses.since(after) if given.id else [], given.count)
+    words = task.schedule.describe()
+    return Times(description=words, tz=task.spec.tz, next=times, enabled=enabled)
 
 
 def _set_as_enabled(task: Task, spec: TaskSpec, now: datetime, after: datetime) -> None:
@@ -209,23 +201,19 @@ def _set_as_enabled(task: Task, spec: TaskSpec, now: datetime, after: datetime) 
     fails=("task_not_found", "time_invalid"),
     on_task="reads",
 )
-async def explain(call: Call, given: Explain) -> Explained:
+def explain(call: Call, given: Explain, tx: Reader) -> Explained:
     """Say why a task did or did not fire at some time.
 
     A bare time of day means the latest one that has passed, in the task's zone.
     """
     now = call.now()
-
-    def read(tx: Reader) -> Explained:
-        task = find_task(tx, given.id)
-        at = parse_time(given.at, task.spec.tz, now, past=True) if given.at else None
-        said = explaining.explain(tx, task, at, now)
-        run = view_of(tx, said.run, full=False) if said.run else None
-        return Explained(
-            task_id=task.id, at=said.at, verdict=said.verdict, explanation=said.text, run=run
-        )
-
-    return await call.read(read)
+    task = find_task(tx, given.id)
+    at = parse_time(given.at, task.spec.tz, now, past=True) if given.at else None
+    said = explaining.explain(tx, task, at, now)
+    run = view_of(tx, said.run, full=False) if said.run else None
+    return Explained(
+        task_id=task.id, at=said.at, verdict=said.verdict, explanation=said.text, run=run
+    )
 
 
 @operation(
@@ -235,32 +223,28 @@ async def explain(call: Call, given: Explain) -> Explained:
     fails=("task_not_found", "task_ambiguous"),
     on_task="reads",
 )
-async def timeline(call: Call, given: AskTimeline) -> Timeline:
+def timeline(call: Call, given: AskTimeline, tx: Reader) -> Timeline:
     """List a task's latest runs, newest first, with the checks and host downtime among them.
 
     --limit and --cursor count runs, as in `task runs`.
     """
     now, most_others = call.now(), 2 * given.limit
-
-    def read(tx: Reader) -> Timeline:
-        task = find_task(tx, given.id)
-        page = tx.history.runs(task.id, given.limit, given.cursor)
-        ends = [it.through or it.at for it in page.items]
-        until = max(ends) if ends and given.cursor else max([now, *ends])
-        checks = tx.history.checks(task.id, until, most_others)
-        since = min([it.at for it in (*page.items, *checks)], default=task.created_at)
-        # Start where neither runs nor checks are cut off, or a gap would look like idleness.
-        if page.next_cursor:
-            since = min(it.at for it in page.items)
-        if len(checks) == most_others:
-            since = max(since, checks[-1].at)
-        checks = [it for it in checks if (it.through or it.at) >= since]
-        marks = [*page.items, *checks, *tx.history.downtimes(since, until, most_others)]
-        return Timeline(
-            since=since,
-            until=until,
-            items=sorted(marks, key=lambda it: it.at, reverse=True),
-            next_cursor=cursor_text(page.next_cursor),
-        )
-
-    return await call.read(read)
+    task = find_task(tx, given.id)
+    page = tx.history.runs(task.id, given.limit, given.cursor)
+    ends = [it.through or it.at for it in page.items]
+    until = max(ends) if ends and given.cursor else max([now, *ends])
+    checks = tx.history.checks(task.id, until, most_others)
+    since = min([it.at for it in (*page.items, *checks)], default=task.created_at)
+    # Start where neither runs nor checks are cut off, or a gap would look like idleness.
+    if page.next_cursor:
+        since = min(it.at for it in page.items)
+    if len(checks) == most_others:
+        since = max(since, checks[-1].at)
+    checks = [it for it in checks if (it.through or it.at) >= since]
+    marks = [*page.items, *checks, *tx.history.downtimes(since, until, most_others)]
+    return Timeline(
+        since=since,
+        until=until,
+        items=sorted(marks, key=lambda it: it.at, reverse=True),
+        next_cursor=cursor_text(page.next_cursor),
+    )

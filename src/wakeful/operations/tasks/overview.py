@@ -165,14 +165,10 @@ def _busy(call: Call, tx: Reader, counts: dict[str, int]) -> list[RunView]:
 @operation(
     "task mark-read", "wakeful task mark-read brief", fails=("task_not_found",), admin_only=True
 )
-async def mark_read(call: Call, given: MarkRead) -> Noted:
+def mark_read(call: Call, given: MarkRead, tx: Transaction) -> Noted:
     """Mark a task's results as read, or those of all tasks."""
-
-    def write(tx: Transaction) -> Noted:
-        task_id = find_task(tx, given.id).id if given.id else None
-        return Noted(changed=tx.news.mark_read(task_id))
-
-    return await call.write(write)
+    task_id = find_task(tx, given.id).id if given.id else None
+    return Noted(changed=tx.news.mark_read(task_id))
 
 
 @operation(

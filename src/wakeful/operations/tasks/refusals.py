@@ -88,20 +88,16 @@ class Noted(Model):
 
 
 @operation("task refusals", "wakeful task refusals", reads=True, fails=("task_not_found",))
-async def list_refusals(call: Call, given: ListRefusals) -> Refusals:
+def list_refusals(call: Call, given: ListRefusals, tx: Reader) -> Refusals:
     """List the refused hosts that wait to be allowed or dismissed.
 
     It gives the latest 200 tasks and sessions. A host leaves the list by itself when a later run
     of its task succeeds without it, or a week after its session was last refused any.
     """
-
-    def read(tx: Reader) -> Refusals:
-        if given.id is None:
-            return waiting_refusals(call, tx, MOST_LISTED)
-        found = tx.refusals.of_task(find_task(tx, given.id).id)
-        return _listed(tx, found, len(found), MOST_LISTED)
-
-    return await call.read(read)
+    if given.id is None:
+        return waiting_refusals(call, tx, MOST_LISTED)
+    found = tx.refusals.of_task(find_task(tx, given.id).id)
+    return _listed(tx, found, len(found), MOST_LISTED)
 
 
 @operation(

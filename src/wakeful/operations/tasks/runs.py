@@ -103,16 +103,12 @@ async def run_now(call: Call, given: RunNow, commands: Commands, ledger: Ledger)
     fails=("task_not_found",),
     on_task="reads",
 )
-async def list_runs(call: Call, given: ListRuns) -> RunList:
+def list_runs(call: Call, given: ListRuns, tx: Reader) -> RunList:
     """List runs, newest first, with the slots that were skipped or missed."""
-
-    def read(tx: Reader) -> RunList:
-        task_id = None if given.id is None else find_task(tx, given.id).id
-        page = tx.runs.page(task_id, given.limit, given.cursor, given.full)
-        views = _views_of(tx, page.items, full=given.full)
-        return RunList(items=views, next_cursor=cursor_text(page.next_cursor))
-
-    return await call.read(read)
+    task_id = None if given.id is None else find_task(tx, given.id).id
+    page = tx.runs.page(task_id, given.limit, given.cursor, given.full)
+    views = _views_of(tx, page.items, full=given.full)
+    return RunList(items=views, next_cursor=cursor_text(page.next_cursor))
 
 
 @operation("run get", "wakeful run get run_5c1e0a7b93d4", reads=True, fails=("run_not_found",))
