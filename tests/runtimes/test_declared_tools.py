@@ -9,7 +9,7 @@ import pytest
 
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.tools import BUILTIN_TOOLS
-from wakeful.runtimes.limits import permitted_tools
+from wakeful.runtimes.permissions import permitted_tools
 
 each_tool = pytest.mark.parametrize("tool", BUILTIN_TOOLS.values(), ids=BUILTIN_TOOLS)
 

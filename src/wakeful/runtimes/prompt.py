@@ -13,7 +13,7 @@ from wakeful.domain.spec import BUILTIN
 from wakeful.domain.times import format_time, say_time
 from wakeful.domain.tools import Fetch, Shell
 from wakeful.domain.verdict import LARGEST_HANDOFF, LARGEST_TEXT, Evidence, Handoff, evidence_block
-from wakeful.runtimes.limits import permitted_tools
+from wakeful.runtimes.permissions import permitted_tools
 from wakeful.runtimes.protocol import Job
 
 BASE_INSTRUCTIONS = (
@@ -103,10 +103,6 @@ def _say_start(run: Run, zone: str) -> str:
     began = run.started_at or run.scheduled_at
     exact = format_time(began.replace(microsecond=0)).replace(".000", "")
     return f"{say_time(began, zone)} ({exact}), when the last successful one began"
-
-
-async def opening(job: Job) -> str:
-    return "\n\n".join(filter(None, [await shown_evidence(job), job.message]))
 
 
 async def shown_evidence(job: Job) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from wakeful.config.masking import Masker
-from wakeful.domain.run import Outcome, Role, Run, Usage
+from wakeful.domain.run import Outcome, Role, Run, RunStatus, Usage
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.types import Problem
 from wakeful.domain.verdict import Evidence
@@ -138,6 +138,11 @@ class Job:
     def commands(self) -> Spawner:
         """Starts commands that an agent may have written or changed, in the sandbox if any."""
         return self.sandbox or self.scope
+
+    def failure(self, status: RunStatus, error: WakefulError, advice: str = "") -> Outcome:
+        message = self.mask(f"{error.message}\n{advice}" if advice else error.message)
+        problem = Problem(code=error.code, message=message)
+        return Outcome(status, error=problem, lasting=isinstance(error, LastingError))
 
 
 class Runtime(Protocol):

@@ -22,7 +22,7 @@ from wakeful.runtimes.acp.login import Renewals
 from wakeful.runtimes.acp.runtime import AcpRuntime
 from wakeful.runtimes.builtin.runtime import BuiltinRuntime
 from wakeful.runtimes.description import Description
-from wakeful.runtimes.limits import collect_problems, refuse_sandbox_choices
+from wakeful.runtimes.permissions import collect_problems, refuse_sandbox_choices
 from wakeful.runtimes.protocol import Job, Runtime
 from wakeful.runtimes.script import MessageRuntime, ScriptRuntime
 from wakeful.sandbox import availability
@@ -92,15 +92,12 @@ class Runtimes:
                 return self._plugins[name]
             if entry := _entries().get(name):
                 return self._load(entry)
-        return _Unavailable(
-            "runtime_unknown",
-            msg(
-                "No runtime is named {name!r}. Choose one from `wakeful runtime list`, or add "
-                "[runtimes.{name}] to config.toml.{hint}",
-                name=name,
-                hint=did_you_mean(name, list(self)),
-            ),
+        template = (
+            "No runtime is named {name!r}. Choose one from `wakeful runtime list`, or add "
+            "[runtimes.{name}] to config.toml.{hint}"
         )
+        hint = did_you_mean(name, list(self))
+        return _Unavailable("runtime_unknown", msg(template, name=name, hint=hint))
 
     def __iter__(self) -> Iterator[str]:
         return iter(dict.fromkeys([*self._own, *self._agents(), *sorted(_entries())]))
@@ -119,10 +116,15 @@ class Runtimes:
             if name not in self:
                 raise WakefulError(runtime.problem.code, runtime.problem.message)
             return Description(name=name, installed=False, problem=runtime.problem)
-        if name in self._own:
-            return self._describe_own(name)
-        assert isinstance(runtime, AcpRuntime | _Plugin)
-        return await runtime.describe(path or "", ask=ask)
+        if isinstance(runtime, AcpRuntime | _Plugin):
+            return await runtime.describe(path or "", ask=ask)
+        about = Description(name=name, installed=True, version=__version__)
+        if runtime is self.builtin:
+            about.default_model = self._settings.get().model
+            about.permission_modes = _BUILTIN_MODES
+            problems = runtime.check(TaskSpec(name="", prompt=""))
+            about.problem = problems[0] if problems else availability()
+        return about
 
     async def close(self) -> None:
         await self._renewals.close()
@@ -153,15 +155,6 @@ class Runtimes:
                 ),
             )
         return self._plugins[entry.name]
-
-    def _describe_own(self, name: str) -> Description:
-        about = Description(name=name, installed=True, version=__version__)
-        if name == "builtin":
-            about.default_model = self._settings.get().model
-            about.permission_modes = _BUILTIN_MODES
-            about.problem = next(iter(self.builtin.check(TaskSpec(name="", prompt=""))), None)
-            about.problem = about.problem or availability()
-        return about
 
 
 def _entries() -> dict[str, EntryPoint]:
@@ -215,7 +208,7 @@ class _Unavailable(ScriptRuntime):
         return [self.problem]
 
     def vet(self, spec: TaskSpec) -> None:
-        raise WakefulError(self.problem.code, self.problem.message)
+        raise WakefulError(self.problem.code, self.problem.message, field="runtime")
 
     async def run(self, job: Job) -> Outcome:
         return Outcome(RunStatus.BLOCKED, error=self.problem)

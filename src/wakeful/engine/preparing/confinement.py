@@ -10,7 +10,7 @@ from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError, msg
-from wakeful.runtimes.limits import refuse_contradictions, refuse_sandbox_choices
+from wakeful.runtimes.permissions import refuse_contradictions, refuse_sandbox_choices
 from wakeful.sandbox import availability, withheld
 from wakeful.sandbox.paths import fenced_in, policy_for, repository_advice
 from wakeful.sandbox.policy import Policy

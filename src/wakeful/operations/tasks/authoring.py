@@ -33,7 +33,7 @@ from wakeful.operations.declare import Call, Repeatable, operation
 from wakeful.operations.tasks import named_hosts
 from wakeful.operations.tasks.receipt import Receipts, TaskReply
 from wakeful.operations.tasks.views import NamedTask
-from wakeful.runtimes.limits import refuse_contradictions
+from wakeful.runtimes.permissions import refuse_contradictions
 from wakeful.runtimes.registry import Runtimes
 
 BAD_CHOICES = (

@@ -30,9 +30,9 @@ from wakeful.runtimes.acp.sandboxed import touched, untouched_path
 from wakeful.runtimes.acp.turn import Turn
 from wakeful.runtimes.acp.wire import TOOL_SERVER, Event
 from wakeful.runtimes.description import Description
-from wakeful.runtimes.limits import collect_problems, refuse_contradictions
 from wakeful.runtimes.mcp_servers import McpServers
-from wakeful.runtimes.protocol import Job, LastingError
+from wakeful.runtimes.permissions import collect_problems, refuse_contradictions
+from wakeful.runtimes.protocol import Job
 from wakeful.sandbox import availability, network_lack
 from wakeful.sandbox.scratch import scratch_folder
 
@@ -63,7 +63,7 @@ class AcpRuntime:
         return collect_problems(
             partial(self._agent.find, spec.path),
             partial(self.vet, spec),
-            partial(self._require_sandbox, spec),
+            partial(self._require_sandbox, spec.mode),
             *(partial(_locate_server, name, spec, self._settings.get().mcp) for name in spec.mcp),
         )
 
@@ -101,13 +101,13 @@ class AcpRuntime:
         async with aclosing(McpServers(job, known)) as hosted:
             try:
                 self.vet(job.spec)
-                self._require_sandbox(job.spec)
+                self._require_sandbox(job.spec.mode)
                 program = self._agent.find(job.spec.path)
                 tools = await hosted.start() if job.sandbox else []
                 its_own = [] if job.sandbox else job.spec.mcp
                 given = [_server_for_agent(name, job, known) for name in its_own]
             except WakefulError as error:
-                return Outcome.of(RunStatus.BLOCKED, error.code, job.mask(error.message))
+                return job.failure(RunStatus.BLOCKED, error)
             job.record.open_session()
             for name in its_own:
                 if known[name].model_fields_set & {"start_timeout", "call_timeout"}:
@@ -124,10 +124,7 @@ class AcpRuntime:
         try:
             outcome = await turn.take(program, given, partial(self._renew, job))
         except WakefulError as error:
-            message = "\n".join(filter(None, [error.message, self._advice(job, error)]))
-            problem = Problem(code=error.code, message=job.mask(message))
-            lasting = isinstance(error, LastingError)
-            outcome = Outcome(RunStatus.FAILED, error=problem, lasting=lasting)
+            outcome = job.failure(RunStatus.FAILED, error, self._advice(job, error))
             if error.code in _MAY_HIDE_CALLS:
                 return outcome
         return replace(outcome, harmless=not turn.has_called)
@@ -147,9 +144,9 @@ class AcpRuntime:
                     opened = await connection.start(folder)
                 about.version = opened["version"] or about.version
                 about.default_model, about.models = opened["model"], opened["models"]
+            await asyncio.to_thread(self._require_sandbox)
         except WakefulError as error:
             about.problem = Problem.of(error)
-        about.problem = about.problem or await asyncio.to_thread(self._sandbox_problem)
         return about
 
     async def close(self) -> None:
@@ -166,26 +163,17 @@ class AcpRuntime:
             f"under [runtimes.{self._agent.name}] in config.toml."
         )
 
-    def _require_sandbox(self, spec: TaskSpec) -> None:
-        if spec.mode != "full" and (problem := self._sandbox_problem()):
-            raise WakefulError(problem.code, problem.message)
-
-    def _sandbox_problem(self) -> Problem | None:
+    def _require_sandbox(self, mode: PermissionMode = "workspace") -> None:
         name = self._agent.name
-        if lack := availability():
-            return Problem(
-                code=lack.code,
-                message=msg("{name} must be confined. {message}", name=name, message=lack.message),
-            )
-        if why := network_lack():
-            message = msg(
+        if mode != "full" and (lack := availability()):
+            template = "{name} must be confined. {message}"
+            raise WakefulError(lack.code, template, name=name, message=lack.message)
+        if mode != "full" and (why := network_lack()):
+            template = (
                 "{name} could not reach its model from the sandbox. {why} "
-                "Or choose {--permission-mode} full to work without a sandbox.",
-                name=name,
-                why=why,
+                "Or choose {--permission-mode} full to work without a sandbox."
             )
-            return Problem(code="sandbox_unavailable", message=message)
-        return None
+            raise WakefulError("sandbox_unavailable", template, name=name, why=why)
 
     async def _renew(self, job: Job, places: Mapping[str, str], is_fresh: IsFresh) -> None:
         """Runs unconfined, so it uses nothing that a run could have written."""

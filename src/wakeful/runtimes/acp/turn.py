@@ -30,7 +30,7 @@ from wakeful.runtimes.acp.sandboxed import Renew, enter_sandbox
 from wakeful.runtimes.acp.wire import TOOL_SERVER, Event, Option, Permission, ToolAnswer
 from wakeful.runtimes.answer.tracker import AnswerTracker
 from wakeful.runtimes.forgetting import Shown, memories_in, outdated
-from wakeful.runtimes.prompt import opening, system_prompt, turn_context
+from wakeful.runtimes.prompt import shown_evidence, system_prompt, turn_context
 from wakeful.runtimes.protocol import HostTool, Job
 from wakeful.sandbox.scratch import remove_scratch
 
@@ -63,7 +63,13 @@ class Turn:
         self._agent = agent
         self._connection = AgentConnection(worker, agent, self._on_event)
         self._answer = AnswerTracker(job, (tool.name for tool in (*job.host_tools, *mcp_tools)))
-        self._tools = _HostTools(job, self._answer, mcp_tools)
+        tools = [*job.host_tools, *mcp_tools]
+        if job.spec.ai_can_exit:
+            tools.append(HostTool(**tool_schema(ExitTask), call=self._exit_task))
+        if job.reports:
+            tools.append(HostTool(**tool_schema(ReportResult), call=self._report))
+        self._tools = {tool.name: tool for tool in tools}
+        """Those that the host carries out for the agent."""
         self._history = History(runtime=agent.name, session="", confined=job.sandbox is not None)
         self._model = agent.name
         self._usage = Usage()
@@ -87,7 +93,7 @@ class Turn:
         else:
             env = agent.environment(job.spec.path, job.env)
         async with self._connection.connected(
-            job.commands, program, env, job.spec.workspace, servers, self._tools.schemas, folder
+            job.commands, program, env, job.spec.workspace, servers, self._schemas(), folder
         ):
             await self._open_conversation(earlier)
             try:
@@ -145,7 +151,8 @@ class Turn:
         digest = hashlib.sha256(standing.encode(errors="replace")).hexdigest()
         told = context if digest == self._history.briefed else f"{standing}\n\n{context}"
         self._log("system", told)
-        await self._prompt(f"{told}\n\n{await opening(job)}")
+        opening = "\n\n".join(filter(None, [await shown_evidence(job), job.message]))
+        await self._prompt(f"{told}\n\n{opening}")
         self._history.briefed = digest
         self._save()
         # Some agents take a refusal as an order to stop and wait for a person.
@@ -222,12 +229,40 @@ class Turn:
         self._last_said, self._just_refused = "", False
         # Stored first, so that after a crash the transcript names all that may have happened.
         await self._log("tool_call", f"{name} {json.dumps(arguments, ensure_ascii=False)}")
-        answer = await self._tools.call(name, arguments)
+        answer = await self._call_tool(name, arguments)
         self._answer.end_call(name, failed=answer["failed"])
         self._log("tool", f"Error: {answer['text']}" if answer["failed"] else answer["text"])
         if self._answer.accepted and self._deadline.when() is None:
             self._deadline.reschedule(asyncio.get_running_loop().time() + SECONDS_AFTER_REPORT)
         return answer
+
+    def _schemas(self) -> dict[str, list[ToolSchema]]:
+        """By the MCP server that the agent gets them from."""
+        found: dict[str, list[ToolSchema]] = {}
+        for name, tool in self._tools.items():
+            theirs = (it for it in self._job.spec.mcp if name.startswith(f"{it}__"))
+            schema = ToolSchema(name=name, description=tool.description, parameters=tool.parameters)
+            found.setdefault(next(theirs, TOOL_SERVER), []).append(schema)
+        return found
+
+    async def _call_tool(self, name: str, arguments: dict[str, Any]) -> ToolAnswer:
+        if name not in self._tools:
+            return ToolAnswer(text=f"This run has no tool named {name}.", failed=True)
+        try:
+            text, failed = await self._tools[name].call(arguments), False
+        except ValidationError as error:
+            text, failed = f"Bad arguments. {say_faults(error)}", True
+        except (WakefulError, ToolError) as error:
+            text, failed = str(error), True
+        return ToolAnswer(text=self._job.mask(text), failed=failed)
+
+    async def _exit_task(self, arguments: dict[str, Any]) -> str:
+        await self._job.record.exit_task(ExitTask.model_validate(arguments).reason)
+        return "The task has ended. This run goes on."
+
+    async def _report(self, arguments: dict[str, Any]) -> str:
+        self._answer.take_report(ReportResult.model_validate(without_nulls(arguments)))
+        return "Recorded. End your turn now."
 
     def _outcome(self) -> Outcome:
         if outcome := self._answer.outcome(self._agent.name):
@@ -272,51 +307,6 @@ def _make_tools_folder(job: Job) -> str:
 
     job.scope.afterwards(lambda: asyncio.to_thread(remove))
     return folder
-
-
-class _HostTools:
-    """The tools that the host carries out for the agent."""
-
-    def __init__(self, job: Job, answer: AnswerTracker, mcp_tools: Sequence[HostTool]) -> None:
-        """`mcp_tools` are the tools of those MCP servers that the host has started."""
-        self._job = job
-        self._answer = answer
-        tools = [*job.host_tools, *mcp_tools]
-        if job.spec.ai_can_exit:
-            tools.append(HostTool(**tool_schema(ExitTask), call=self._exit_task))
-        if job.reports:
-            tools.append(HostTool(**tool_schema(ReportResult), call=self._report))
-        self._tools = {tool.name: tool for tool in tools}
-
-    @property
-    def schemas(self) -> dict[str, list[ToolSchema]]:
-        """By the MCP server that the agent gets them from."""
-        found: dict[str, list[ToolSchema]] = {}
-        for name, tool in self._tools.items():
-            theirs = (it for it in self._job.spec.mcp if name.startswith(f"{it}__"))
-            found.setdefault(next(theirs, TOOL_SERVER), []).append(
-                ToolSchema(name=name, description=tool.description, parameters=tool.parameters)
-            )
-        return found
-
-    async def call(self, name: str, arguments: dict[str, Any]) -> ToolAnswer:
-        if name not in self._tools:
-            return ToolAnswer(text=f"This run has no tool named {name}.", failed=True)
-        try:
-            text, failed = await self._tools[name].call(arguments), False
-        except ValidationError as error:
-            text, failed = f"Bad arguments. {say_faults(error)}", True
-        except (WakefulError, ToolError) as error:
-            text, failed = str(error), True
-        return ToolAnswer(text=self._job.mask(text), failed=failed)
-
-    async def _exit_task(self, arguments: dict[str, Any]) -> str:
-        await self._job.record.exit_task(ExitTask.model_validate(arguments).reason)
-        return "The task has ended. This run goes on."
-
-    async def _report(self, arguments: dict[str, Any]) -> str:
-        self._answer.take_report(ReportResult.model_validate(without_nulls(arguments)))
-        return "Recorded. End your turn now."
 
 
 async def _decide_permission(job: Job, asked: Permission) -> tuple[Option | None, str | None]:

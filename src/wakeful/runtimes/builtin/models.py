@@ -5,8 +5,7 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from wakeful.config.models import Endpoint
 from wakeful.domain.budget import CachedUsage
@@ -61,7 +60,7 @@ class ModelWorker(OnDemandPeer):
                 hear(news)
 
         try:
-            answer: Reply | Fault = await self._request(
+            answer: Reply | Fault = await self.request(
                 "ask", endpoint, on_news, question=question, tells_text=hear is not None
             )
             paid = answer["paid"]
@@ -70,21 +69,11 @@ class ModelWorker(OnDemandPeer):
             if paid and spend:
                 spend(paid)
 
-    async def window(self, endpoint: Endpoint, *, load: bool) -> int | None:
-        """An Ollama model's context window, or None if its server does not say."""
-        return cast(int | None, await self._request("window", endpoint, load=load))
-
-    async def transcribe(self, endpoint: Endpoint, path: Path) -> str:
-        answer = await self._request("transcribe", endpoint, path=str(path.absolute()))
-        if "text" not in answer:
-            raise WakefulError(answer["code"], answer["message"])
-        return str(answer["text"])
-
     def warm(self, endpoint: Endpoint, question: Question) -> None:
         """Have the worker pay now for all that makes its first request slow."""
         self.cast("warm", {"endpoint": vars(endpoint), "question": question})
 
-    async def _request(
+    async def request(
         self, method: str, endpoint: Endpoint, hear: OnNews = None, **params: object
     ) -> Any:
         try:
@@ -110,12 +99,7 @@ class ModelChain:
     """A run's model and its fallback, with the retries and the run's usage so far."""
 
     def __init__(
-        self,
-        worker: ModelWorker,
-        choices: Sequence[ModelChoice],
-        record: Recorder,
-        *,
-        streams: bool,
+        self, worker: ModelWorker, choices: Sequence[ModelChoice], record: Recorder, streams: bool
     ) -> None:
         self._worker = worker
         self._choices = list(choices)

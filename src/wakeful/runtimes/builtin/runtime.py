@@ -10,25 +10,29 @@ from wakeful.config.models import Endpoint, find_endpoint, window_warnings
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
 from wakeful.domain.choices import at_fault
-from wakeful.domain.run import Outcome, RunStatus
-from wakeful.domain.spec import TaskSpec
-from wakeful.domain.tools import ReportResult
+from wakeful.domain.run import Outcome, Role, RunStatus
+from wakeful.domain.spec import DEFAULT_MAX_STEPS, TaskSpec
+from wakeful.domain.tools import ReportResult, Shell, ToolError
 from wakeful.domain.types import Problem, model_name
 from wakeful.errors import WakefulError, msg
 from wakeful.processes.scope import Supervisor
-from wakeful.runtimes.builtin.agent import AgentLoop
+from wakeful.runtimes.answer.tracker import AnswerTracker
 from wakeful.runtimes.builtin.conversation import Conversation
-from wakeful.runtimes.builtin.fetch_guard import FetchGuard
 from wakeful.runtimes.builtin.models import ModelChain, ModelChoice, ModelWorker, refuse_empty
-from wakeful.runtimes.builtin.toolbox import Toolbox
-from wakeful.runtimes.builtin.toolset import ToolSet, make_toolset
-from wakeful.runtimes.builtin.wire import Question
-from wakeful.runtimes.limits import collect_problems, permitted_tools
+from wakeful.runtimes.builtin.toolbox import FetchGuard, Toolbox, command_failed
+from wakeful.runtimes.builtin.toolset import ExternalCall, ToolSet, make_toolset
+from wakeful.runtimes.builtin.wire import Question, Reply, ToolCall, ToolMessage, say_call
 from wakeful.runtimes.mcp_servers import McpServers, check_server
+from wakeful.runtimes.permissions import collect_problems, permitted_tools
 from wakeful.runtimes.prompt import BASE_INSTRUCTIONS
-from wakeful.runtimes.protocol import Job, LastingError
+from wakeful.runtimes.protocol import Job
 
 TRIAL_SECONDS = 60.0
+_CUT_SHORT = "was cut off at its length limit. Ask for less, or choose another model."
+_NOT_ALONE = (
+    "Not accepted: report_result must be the only call in its step. "
+    "Read the other calls' results, then report, with the whole answer in `output`."
+)
 
 
 class BuiltinRuntime:
@@ -62,11 +66,11 @@ class BuiltinRuntime:
                 external = [*job.host_tools, *await servers.start()]
                 job = servers.with_instructions(job)
             except WakefulError as error:
-                return Outcome.of(RunStatus.BLOCKED, error.code, job.mask(error.message))
+                return job.failure(RunStatus.BLOCKED, error)
             for choice in choices:
                 choice.toolset = choice.toolset.for_turn(external, job.reports)
             streams = job.attended and job.spec.drafting != "draft"  # A draft has no prose.
-            models = ModelChain(self._worker, choices, job.record, streams=streams)
+            models = ModelChain(self._worker, choices, job.record, streams)
             return await self._take_turn(job, models)
 
     async def transcribe(self, path: Path) -> str | None:
@@ -87,7 +91,10 @@ class BuiltinRuntime:
             raise WakefulError(
                 "audio_unreadable", "{path} is not a file. Give an audio file.", path=path
             )
-        return await self._worker.transcribe(endpoint, path)
+        answer = await self._worker.request("transcribe", endpoint, path=str(path.absolute()))
+        if "text" not in answer:
+            raise WakefulError(answer["code"], answer["message"])
+        return str(answer["text"])
 
     async def try_model(self, endpoint: Endpoint) -> Problem | None:
         """What is wrong with the model, going by one small request that offers a tool."""
@@ -117,7 +124,7 @@ class BuiltinRuntime:
         if endpoint.drops_overflow and window is None:
             with suppress(TimeoutError, WakefulError):
                 async with asyncio.timeout(TRIAL_SECONDS):
-                    window = await self._worker.window(endpoint, load=load)
+                    window = await self._worker.request("window", endpoint, load=load)
         return window_warnings(endpoint, window)
 
     async def close(self) -> None:
@@ -134,9 +141,7 @@ class BuiltinRuntime:
                 return await AgentLoop(job, conversation, toolbox).run()
         except WakefulError as error:
             offline = error.code == "offline"
-            status = RunStatus.SKIPPED if offline else RunStatus.FAILED
-            problem = Problem(code=error.code, message=job.mask(error.message))
-            return Outcome(status, error=problem, lasting=isinstance(error, LastingError))
+            return job.failure(RunStatus.SKIPPED if offline else RunStatus.FAILED, error)
         finally:
             if offline:
                 conversation.restore()
@@ -156,3 +161,103 @@ def _model_names(spec: TaskSpec) -> list[str | None]:
 
 def _trial(toolset: ToolSet) -> Question:
     return toolset.question(BASE_INSTRUCTIONS, [{"role": "user", "text": "Report success."}])
+
+
+class AgentLoop:
+    """Asks the model, runs its tools, and decides how the run ended."""
+
+    def __init__(self, job: Job, conversation: Conversation, toolbox: Toolbox) -> None:
+        self._job = job
+        self._conversation = conversation
+        self._toolbox = toolbox
+        self._answer = AnswerTracker(job, conversation.models.current.toolset.names)
+        self._final_result: str | None = None
+        """The result of a tool that ends the turn."""
+
+    async def run(self) -> Outcome:
+        try:
+            await self._take_steps()
+        except WakefulError as error:
+            if self._answer.report is None:
+                raise
+            self._log("note", f"The report stands, but the turn did not end well. {error.message}")
+        if self._final_result is not None:
+            return Outcome(RunStatus.COMPLETED, output=self._final_result)
+        if outcome := self._answer.outcome(self._model):
+            return outcome
+        raise WakefulError(
+            "empty_reply", f"{self._model} gave no answer. Try again, or choose another model."
+        )
+
+    async def _take_steps(self) -> None:
+        steps = self._job.spec.max_steps or DEFAULT_MAX_STEPS
+        for step in range(1, steps + 1):
+            reply = await self._next_reply()
+            if reply["ending"] == "paused":  # The provider goes on when it is asked again.
+                continue
+            if reply["calls"]:
+                await self._run_calls(reply["calls"])
+                if self._answer.accepted or self._final_result is not None:
+                    return
+            elif reply["text"] and step < steps and (nudge := self._answer.nudge()):
+                self._conversation.add({"role": "user", "text": nudge})
+            else:
+                return
+        raise WakefulError(
+            "max_steps",
+            f"The agent had not finished after {steps} model request{'s' * (steps > 1)}. "
+            "Look for a loop in `wakeful run logs`, or raise --max-steps.",
+        )
+
+    @property
+    def _model(self) -> str:
+        return self._conversation.models.current.endpoint.name
+
+    async def _next_reply(self) -> Reply:
+        reply = await self._conversation.next_reply()
+        await self._toolbox.guard.note_reply(reply)
+        for search in reply["searches"]:
+            self._log("note", f"The provider ran {say_call(search)}")
+            self._answer.end_call(failed=False)
+        if shown := self._answer.add_message(reply["text"], goes_on=reply["ending"] == "paused"):
+            self._log("assistant", shown)
+        if reply["ending"] == "length":
+            raise WakefulError("model_error", f"The reply of {self._model} {_CUT_SHORT}")
+        return reply
+
+    async def _run_calls(self, calls: list[ToolCall]) -> None:
+        toolset = self._conversation.models.current.toolset
+        if [call["name"] for call in calls] != [ReportResult.name]:
+            self._conversation.save()  # After a crash, the next turn must know what may have run.
+        for call in calls:
+            # Stored first, so that after a crash the transcript names all that may have happened.
+            stored = self._job.record.log("tool_call", self._job.mask(say_call(call)))
+            self._answer.begin_call(call["name"])
+            try:
+                tool = toolset.parse(call)
+                if isinstance(tool, ReportResult):
+                    if len(calls) > 1:
+                        raise ToolError(_NOT_ALONE)
+                    self._answer.take_report(tool)
+                    self._answer_call(call, "Reported.", failed=False)
+                    return
+                await stored
+                text, failed = await self._toolbox.run(tool), False
+                in_vain = isinstance(tool, Shell) and command_failed(tool, text)
+                if isinstance(tool, ExternalCall) and tool.tool.ends_turn:
+                    self._final_result = text
+            except ToolError as error:
+                text, failed, in_vain = self._job.mask(str(error)), True, True
+            self._answer.end_call(call["name"], failed=in_vain)
+            self._log("tool", f"Error: {text}" if failed else text)
+            self._answer_call(call, text, failed)
+
+    def _answer_call(self, call: ToolCall, text: str, failed: bool) -> None:
+        self._conversation.add(
+            ToolMessage(
+                role="tool", call_id=call["id"], name=call["name"], text=text, failed=failed
+            )
+        )
+
+    def _log(self, role: Role, text: str) -> None:
+        self._job.record.log(role, self._job.mask(text))

@@ -5,30 +5,200 @@ Every result is masked and bounded.
 
 import asyncio
 import itertools
+import json
 import re
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import closing
 from functools import partial
 from pkgutil import resolve_name
+from typing import Any
 
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import Settings
-from wakeful.domain.links import find_links
+from wakeful.domain.hosts import ANY_HOST, host_to_grant, join_host
+from wakeful.domain.links import find_links, server_of
 from wakeful.domain.tools import BuiltinTool, ExitTask, Fetch, Shell, ToolError, WebSearch
 from wakeful.errors import WakefulError
 from wakeful.processes import sweep
 from wakeful.processes.capture import Capture
 from wakeful.processes.peer import Peer, PeerGone
 from wakeful.processes.scope import say_exit
-from wakeful.runtimes.builtin.fetch_guard import Answer, FetchGuard
+from wakeful.runtimes.builtin.conversation import History
 from wakeful.runtimes.builtin.toolset import ExternalCall, find_search_service
-from wakeful.runtimes.protocol import Job
+from wakeful.runtimes.builtin.wire import Reply, say_call
+from wakeful.runtimes.protocol import Author, Job
+from wakeful.sandbox.fetch_rule import FetchRule, Permit, domains_within, latest_hosts
+from wakeful.sandbox.network.reach import Reach
 
+MOST_REDIRECTS = 5
+Answer = dict[str, Any]
+Send = Callable[[Answer], Awaitable[Answer]]
 LONGEST_RESULT = 20_000
 """Characters of one result that the model sees."""
 _CHILD = "tool_child"
 _ANSWERS_BY_STATUS = re.compile(r"(?:^|[|&;(]\s*)(?:git )?(?:[efpz]?grep|rg|test|\[|cmp|diff) ")
 _ENDS_IN_COMPARING = re.compile(r"(?:^|[&;]\s*)(?:git )?(?:cmp|diff) [^|&;\n]*\Z")
 _NONE_COUNTED = re.compile(r"(?:(?:.*:)?0\n)*")
+
+
+class FetchGuard:
+    """The host's half of `fetch`: it tracks what the agent has read, and checks each URL.
+
+    The rule's slow steps go to a thread, one at a time.
+    """
+
+    def __init__(self, job: Job, history: History) -> None:
+        self._job, self._history = job, history
+        spec = job.spec
+        anywhere = Reach((*spec.allow_host, ANY_HOST), private=spec.allow_private_network)
+        # Wakeful's own API is for commands, which hold a token for it.
+        reach = job.sandbox.reach._replace(own=()) if job.sandbox else anywhere
+        self._rule = FetchRule(reach, listed_only=spec.listed_only)
+        self._tracks = bool(job.sandbox and spec.network and spec.may_use(Fetch.name))
+        self._tracks &= not spec.listed_only
+        self._queries: list[str] = []
+        self._was_edited: bool | None = None
+
+    async def open(self) -> None:
+        """Take in the earlier turns and the first request."""
+        job, rule, history = self._job, self._rule, self._history
+        job.run.chosen_hosts = latest_hosts(job.authorship.usual_hosts)
+        kept, history.fetching = history.fetching, {}
+        if not self._tracks:
+            return
+        # What a turn read while nothing followed it is not known.
+        rule.has_read = kept.get("has_read", bool(history.turns or history.summary))
+        rule.chosen = kept.get("chosen", [])
+        if links := kept.get("links"):
+            await asyncio.to_thread(rule.learn, links)
+        for author, text in [(job.authorship.message, job.message), *job.authorship.comments]:
+            self._read_words(author, text)
+        if job.evidence:
+            await asyncio.to_thread(self._read_evidence)
+        self._save()
+
+    async def note_reply(self, reply: Reply) -> None:
+        """Call before any of the reply's calls runs, since the model wrote them all at once."""
+        if not self._tracks:
+            return
+        if reply["searches"] or reply["found"]:
+            # The provider may have written each query after reading the results of another.
+            self._rule.has_read = True
+            self._queries += map(say_call, reply["searches"])
+        arguments = (it["arguments"] for it in reply["calls"] if it["name"] == Fetch.name)
+        urls = [str(it.get("url")).strip() for it in arguments if isinstance(it, dict)]
+        if urls or any(it["name"] == WebSearch.name for it in reply["calls"]):
+            await asyncio.to_thread(self._begin_web_step, urls)
+        else:
+            self._rule.begin_step(())
+        if reply["found"]:
+            await self.read_results("\n".join(self._queries), reply["found"])
+        self._save()
+
+    async def note_call(self, call: BuiltinTool | ExternalCall) -> None:
+        """Only the web tools give the agent links, and they record their own results."""
+        if self._tracks and not isinstance(call, Fetch | WebSearch):
+            arguments = call.arguments if isinstance(call, ExternalCall) else call.model_dump()
+            if "http" in (written := json.dumps(arguments, ensure_ascii=False)).lower():
+                await asyncio.to_thread(self._rule.note_written, written)
+            self._rule.has_read |= isinstance(call, ExternalCall) or call.gives_outside_text
+            self._save()
+
+    async def read_results(self, query: str, links: Iterable[str]) -> None:
+        if self._tracks:
+            await asyncio.to_thread(self._rule.read_results, query, links)
+            self._save()
+
+    async def fetch(self, url: str, send: Send, fit: Callable[[Answer], str]) -> str:
+        """`send` makes one request, and `fit` gives an answer's text as the model is to see it."""
+        permit, answer = await self._follow_redirects(url.strip(), send)
+        self._rule.has_read |= not answer.get("unanswered")
+        self._save()
+        text = fit(answer)
+        if self._tracks:
+            await asyncio.to_thread(self._rule.read_page, permit.asked_about, text, answer["links"])
+            self._save()
+        return text
+
+    async def _follow_redirects(self, asked: str, send: Send) -> tuple[Permit, Answer]:
+        rule, url, permit = self._rule, asked, None
+        for _ in range(MOST_REDIRECTS + 1):
+            is_redirect = permit is not None
+            try:
+                name, port = server_of(url)
+                permit = rule.follow(permit, url) if permit else rule.admit(url)
+            except ValueError as error:
+                rule.has_read |= is_redirect
+                raise ToolError(f"That is not an address to fetch. {error}") from None
+            host = host_to_grant(name, port)
+            if permit is None:
+                raise self._refuse(host, self._say_unlisted(host), is_redirect)
+            reach = rule.reach._replace(listed=(*rule.reach.listed, join_host(name, port)))
+            answer = await send({"url": permit.url, "reach": reach if self._tracks else rule.reach})
+            if "refused" in answer:
+                raise self._refuse(answer["refused"], answer["text"], is_redirect)
+            self._job.record.note_connection(host, True)
+            if not (url := answer.get("redirect", "")):
+                return permit, answer | {"unanswered": answer.get("unanswered") and not is_redirect}
+        raise ToolError(f"{asked} redirects more than {MOST_REDIRECTS} times.")
+
+    def _refuse(self, host: str, why: str, is_redirect: bool) -> ToolError:
+        self._job.record.note_connection(host, False)
+        self._rule.has_read |= is_redirect  # A server chose the name that the model now reads.
+        self._save()
+        return ToolError(f"Refused{' a redirect' * is_redirect}. {why}")
+
+    def _say_unlisted(self, host: str) -> str:
+        way_on = (
+            "The task has --network listed."
+            if self._rule.listed_only
+            else "At such hosts you can fetch only a link exactly as your prompt, a page or a "
+            "search result gave it."
+        )
+        return (
+            f"{host} is not a listed host. {way_on} If you need it, do not try again: report that "
+            f"the owner can allow it with --allow-host {host}."
+        )
+
+    def _read_words(self, author: Author, text: str) -> None:
+        if author in ("owner", "outsider") and "://" in text:
+            self._rule.learn(find_links(text))
+        self._rule.has_read |= author in ("outsider", "another run")
+
+    def _read_evidence(self) -> None:
+        """Read all of it, since the agent can get what was cut from a file."""
+        job, self._rule.has_read = self._job, True
+        if job.authorship.evidence != "outsider":
+            return
+        watch = job.spec.watch if job.authorship.message == "another run" else None
+        for item in job.evidence:
+            handoff = item.handoff
+            data = json.dumps(handoff.data, ensure_ascii=False)
+            text = "\n".join([item.event_id, handoff.summary, handoff.text or "", data])
+            self._rule.read_page(domains_within(watch.target) if watch else set(), text)
+
+    def _begin_web_step(self, urls: list[str]) -> None:
+        job, history = self._job, self._history
+        if self._was_edited is None:
+            self._was_edited = job.authorship.briefing_was_edited()
+            if not self._was_edited:
+                self._rule.learn(find_links(job.briefing.standing), shown=False)
+        openings = (it["text"] for it in history.messages() if it["role"] == "user")
+        notes = [job.briefing.current, *(it.partition("</context>")[0] for it in openings)]
+        notes += [job.briefing.standing] * self._was_edited
+        own = self._rule.begin_step(urls, "\n".join(notes), job.authorship.usual_hosts)
+        job.run.chosen_hosts = latest_hosts([*job.run.chosen_hosts, *own])
+
+    def _save(self) -> None:
+        """Save the rule's state in the history, so that it is stored with the messages."""
+        if self._tracks:
+            rule = self._rule
+            links = list(dict.fromkeys(rule.shown))
+            self._history.fetching = {
+                "has_read": rule.has_read,
+                "chosen": rule.chosen,
+                "links": links,
+            }
 
 
 class Toolbox:

@@ -20,7 +20,7 @@ from wakeful.domain.tools import (
 )
 from wakeful.errors import WakefulError, msg
 from wakeful.runtimes.builtin.wire import Message, Question, ToolCall
-from wakeful.runtimes.limits import permitted_tools
+from wakeful.runtimes.permissions import permitted_tools
 from wakeful.runtimes.protocol import HostTool
 
 # The models that can search in a request that also has our tools. Gemini can from version 3.
