@@ -1337,8 +1337,8 @@ class Tested(TypedDict):
     decision: Literal["quiet", "activate"]
     reason: Reason
     event: Event | None
-    handoff: Handoff | None
     nextCheckpoint: dict[str, Any] | None
+    handoff: Handoff | None
     movesCheckpoint: bool
     invocationId: str
     durationMs: int

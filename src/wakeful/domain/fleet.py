@@ -9,7 +9,7 @@ from pydantic import ConfigDict
 
 from wakeful.domain.ids import digest
 from wakeful.domain.run import OpenQuestion
-from wakeful.domain.spec import BUILTIN, MODELLESS, TaskSpec
+from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.types import Duration, Instant, Model
 
 HostState = Literal["up", "draining", "drained", "stopping", "silent", "stopped", "lost"]
@@ -113,7 +113,7 @@ class HostNeed(Model):
 
     @classmethod
     def of_work(cls, spec: TaskSpec) -> "HostNeed":
-        external = spec.runtime not in (BUILTIN, *MODELLESS)
+        external = spec.agent_runtime != BUILTIN
         return cls(
             label=spec.host,
             workspace=spec.workspace if spec.needs_workspace else None,

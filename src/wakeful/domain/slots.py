@@ -164,20 +164,22 @@ class _DueSlots:
 
     def _why_missed(self, first: datetime) -> Problem:
         policy = {
-            "once": "--missed once makes up for the latest slot only",
-            "skip": "--missed skip makes up for none",
-            "all": f"--missed all makes up for the latest {MOST_CATCH_UPS} slots at most",
+            "once": msg("{--missed} once makes up for the latest slot only"),
+            "skip": msg("{--missed} skip makes up for none"),
+            "all": msg(
+                "{--missed} all makes up for the latest {n} slots at most", n=MOST_CATCH_UPS
+            ),
         }[self._spec.missed]
         if (grace := self._grace()) is not None and grace >= timedelta(0):
-            limit = f"no slot runs more than its --grace of {say_duration(grace)} late"
+            limit = msg("no slot runs more than its {--grace} of {n} late", n=say_duration(grace))
             alone = self._spec.is_one_off or self._spec.missed == "skip"
-            policy = limit if alone else f"{policy}, and {limit}"
+            policy = limit if alone else msg("{policy}, and {limit}", policy=policy, limit=limit)
         if self._due(first) >= self._given.awake_since:
-            cause = "The host was up but stalled, as by a full disk (see `wakeful host logs`)"
-            return Problem(code="host_stalled", message=f"{cause}; {policy}.")
-        return Problem(
-            code="host_down", message=msg("The host was down or asleep; {policy}.", policy=policy)
-        )
+            cause = msg("The host was up but stalled, as by a full disk (see `wakeful host logs`)")
+            why = msg("{cause}; {policy}.", cause=cause, policy=policy)
+            return Problem(code="host_stalled", message=why)
+        why = msg("The host was down or asleep; {policy}.", policy=policy)
+        return Problem(code="host_down", message=why)
 
     def _due(self, slot: datetime) -> datetime:
         return self._schedule.due(slot, self._task.id)

@@ -39,21 +39,17 @@ class Handoff(Model):
     data: dict[str, Any] | None = None
 
 
-class Verdict(Model):
-    decision: Decision
-    reason: Reason
-    event: Event | None = None
-    handoff: Handoff | None = None
-    next_checkpoint: dict[str, Any] | None = None
-    moves_checkpoint: bool = False
-    """Tells a `next_checkpoint` of None that clears the value from one that was left out."""
-
-
 class _Control(Model):
     decision: Decision
     reason: Reason
     event: Event | None = None
     next_checkpoint: dict[str, Any] | None = None
+
+
+class Verdict(_Control):
+    handoff: Handoff | None = None
+    moves_checkpoint: bool = False
+    """Tells a `next_checkpoint` of None that clears the value from one that was left out."""
 
 
 class _Reply(Model):
