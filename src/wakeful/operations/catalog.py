@@ -9,8 +9,7 @@ from wakeful.operations.host import status  # noqa: F401
 from wakeful.operations.tasks import authoring, inspection, lifecycle, runs  # noqa: F401
 
 _MODULES = {
-    "tasks": "authoring lifecycle approvals inspection calendar overview refusals runs "
-    "undoing triggers comments",
+    "tasks": "authoring lifecycle inspection calendar overview runs undoing triggers comments",
     "drafts": "drafting",
     "taskfiles": "applying exporting importing templates",
     "agents": "workspaces sessions goals profiles skills memory records things reviews",

@@ -61,30 +61,29 @@ class Defaults:
         return Grants.of(self.in_effect(tx, spec))
 
 
-@dataclass
-class RunLimits:
-    defaults: Defaults
+def require_giveable(
+    defaults: Defaults, tx: Reader, run: LiveRun, spec: TaskSpec, base: TaskSpec
+) -> None:
+    """Refuse a grant that the run lacks, in a spec that it has just made from `base`."""
+    held = _held(run, spec, defaults.with_settings(run.started.spec))
+    wanted = defaults.grants(tx, spec)
+    added = wanted.beyond(defaults.grants(tx, base)) if base.action else wanted.values
+    _require_held(held, wanted, added)
 
-    def require_giveable(self, tx: Reader, run: LiveRun, spec: TaskSpec, base: TaskSpec) -> None:
-        """Refuse a grant that the run lacks, in a spec that it has just made from `base`."""
-        held = _held(run, spec, self.defaults.with_settings(run.started.spec))
-        wanted = self.defaults.grants(tx, spec)
-        added = wanted.beyond(self.defaults.grants(tx, base)) if base.action else wanted.values
-        _require_held(held, wanted, added)
 
-    def inherit(
-        self, tx: Reader, run: LiveRun, spec: TaskSpec, chosen: Collection[str]
-    ) -> TaskSpec:
-        """Give a run's new task the run's own limits, for the options that it did not choose."""
-        made = tx.tasks.page(MOST_TASKS_MADE, None, Filter(made_by=run.started.owner_id)).items
-        if len(made) == MOST_TASKS_MADE:
-            why = msg(
-                "One task or session may have made {n} unarchived tasks at most", n=MOST_TASKS_MADE
-            )
-            raise forbidden(why)
-        maker = run.started.spec
-        held = _held(run, spec, self.defaults.with_settings(maker))
-        return held.inherit(maker, spec, chosen, partial(self.defaults.in_effect, tx))
+def inherit(
+    defaults: Defaults, tx: Reader, run: LiveRun, spec: TaskSpec, chosen: Collection[str]
+) -> TaskSpec:
+    """Give a run's new task the run's own limits, for the options that it did not choose."""
+    made = tx.tasks.page(MOST_TASKS_MADE, None, Filter(made_by=run.started.owner_id)).items
+    if len(made) == MOST_TASKS_MADE:
+        why = msg(
+            "One task or session may have made {n} unarchived tasks at most", n=MOST_TASKS_MADE
+        )
+        raise forbidden(why)
+    maker = run.started.spec
+    held = _held(run, spec, defaults.with_settings(maker))
+    return held.inherit(maker, spec, chosen, partial(defaults.in_effect, tx))
 
 
 def require_manageable(tx: Reader, run: LiveRun, task: Task, operation: str) -> None:

@@ -26,9 +26,9 @@ from wakeful.engine.transitions.followers import refuse_cycle
 from wakeful.engine.transitions.start import session_spec
 from wakeful.errors import Message, WakefulError, msg
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.callers import origin
+from wakeful.operations.callers import limits, origin
 from wakeful.operations.callers.access import may_enable
-from wakeful.operations.callers.limits import RunLimits, TokenLimits, require_manageable
+from wakeful.operations.callers.limits import Defaults, TokenLimits
 from wakeful.operations.declare import Call, Repeatable, operation
 from wakeful.operations.tasks import named_hosts
 from wakeful.operations.tasks.receipt import Receipts, TaskReply
@@ -74,7 +74,7 @@ class Specs:
     routes: Routes
     runtimes: Runtimes
     checker: Checker
-    run_limits: RunLimits
+    defaults: Defaults
     token_limits: TokenLimits
 
     def new_task(
@@ -185,7 +185,7 @@ class Specs:
                 raise WakefulError(
                     "forbidden", msg("That holds a secret's value. Grant it with {--secret}.")
                 )
-            self.run_limits.require_giveable(tx, call.run, spec, task.spec)
+            limits.require_giveable(self.defaults, tx, call.run, spec, task.spec)
         if call.is_limited:
             self.token_limits.require_within(tx, call, spec, task.spec)
             if task.spec.action:
@@ -199,7 +199,7 @@ class Specs:
         """A new task takes its defaults from the run that makes it, or else from its agent."""
         if call.run is not None:
             chosen = [name for name, it in given if it is not None]
-            return self.run_limits.inherit(tx, call.run, spec, chosen)
+            return limits.inherit(self.defaults, tx, call.run, spec, chosen)
         if agent := tx.agents.get(agent_id_of(spec.workspace)):
             spec.profile = spec.profile if given.profile else agent.profile
             spec.runtime = agent.runtime if spec.prompt and not given.runtime else spec.runtime
@@ -219,16 +219,15 @@ class Specs:
         if spec.session == base.session and tx.sessions.get(spec.session) is None:
             return  # Its receipt says that the session is gone.
         session = find_session(tx, spec.session, profile=call.own_profile)
-        if call.is_limited and not (call.token and "sessions" in call.token.scopes):
-            raise WakefulError(
-                "forbidden", "To speak in an existing session, a token needs `sessions`."
-            )
         if call.is_limited:
+            if not (call.token and "sessions" in call.token.scopes):
+                message = msg("To speak in an existing session, a token needs `sessions`.")
+                raise WakefulError("forbidden", message)
             self.token_limits.require_session_within(tx, call, session)
         if call.run is not None and session.task_id not in (None, call.task_id):
             # What is said there steers that task, and it gets whatever that task is given later.
             owner = find_task(tx, session.task_id or "")
-            require_manageable(tx, call.run, owner, "task update")
+            limits.require_manageable(tx, call.run, owner, "task update")
         configured = session_spec(tx, session)
         for name in CONFIGURATION:
             cleared = spec.session == base.session and getattr(spec, name) != getattr(base, name)
@@ -262,8 +261,7 @@ class Authoring:
     async def create(
         self, call: Call, given: NewTask, name: str, *, enable: bool, id: str | None = None
     ) -> TaskReply:
-        now = call.now()
-        task = await call.read(lambda tx: self.specs.new_task(call, tx, given, now, id))
+        task = await call.read(lambda tx: self.specs.new_task(call, tx, given, call.now(), id))
         await self.specs.vet(TaskSpec(name=given.name), task.spec)
         await self._mark_session(call, task.spec)
         withheld = enable and call.run is not None and not may_enable(call.run)

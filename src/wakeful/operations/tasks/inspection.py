@@ -25,7 +25,7 @@ from wakeful.operations.declare import Call, Paged, cursor_text, operation
 from wakeful.operations.host.status import count_failing
 from wakeful.operations.tasks.receipt import Receipts, TaskReply
 from wakeful.operations.tasks.runs import view_of
-from wakeful.operations.tasks.views import NamedTask, Reference, Surroundings, TaskView, TaskViews
+from wakeful.operations.tasks.views import NamedTask, Surroundings, TaskView, TaskViews
 
 
 class ListTasks(Paged):
@@ -63,7 +63,7 @@ class TaskList(Model):
 
 
 class Preview(ScheduleChoices):
-    id: Reference | None = option("A task's id, or its name.", "ID", style="positional")
+    id: Short | None = option("A task's id, or its name.", "ID", style="positional")
     after: Short | None = option("Give the times after this one (default: now).", "TIME")
     count: int = option("How many times (default: 5).", "N", default=5, ge=1, le=1000)
 

@@ -253,17 +253,15 @@ def _reading_warnings(task: Task, others: list[str]) -> Iterator[str]:
 
 
 def _say_owed(task: Task, owed: OwedEvents) -> str:
-    if owed.waiting == owed.count:
-        then = msg("Its next run gets them.")
-    else:
+    run, n = owed.run_id, owed.count
+    then = msg("Its next run gets them.")
+    if owed.waiting != n:
         then = msg(
             "Use `wakeful run retry {run}`, or `wakeful task dismiss {task}`.",
-            run=owed.run_id,
+            run=run,
             task=task.id,
         )
-    return msg(
-        "News is still owed: a run failed with {n:,} event(s). {then}", n=owed.count, then=then
-    )
+    return msg("News is still owed: a run failed with {n:,} event(s). {then}", n=n, then=then)
 
 
 def _drift_warnings(spec: TaskSpec) -> Iterator[str]:
@@ -302,16 +300,13 @@ class Receipts:
         )
         view = self.views.of(task, around)
         warnings = await self.warnings.about(task, around, is_new=operation in _AUTHORING) + waking
-        receipt = Receipt(
+        receipt = Receipt.of(
+            view,
             operation=operation,
             task_id=task.id,
-            status=task.status,
             status_meaning=_meaning(task, view.execution_state),
             changed=changed,
-            schedule=view.schedule,
-            next_execution_at=view.next_execution_at,
             next_executions=upcoming(task, around.pauses, 3),
-            execution_state=view.execution_state,
             result_access=ResultAccess(
                 mode="bound-session" if task.session_id else "execution-session",
                 session_id=task.session_id,

@@ -4,7 +4,7 @@ from pydantic import SerializeAsAny
 
 from wakeful.domain.delivery import FullRunView, RunView, differences, run_view
 from wakeful.domain.run import LIVE, Entry, Run
-from wakeful.domain.types import Model, option
+from wakeful.domain.types import Model, Short, option
 from wakeful.domain.verdict import Evidence
 from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_run, find_task
@@ -13,13 +13,13 @@ from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
-from wakeful.operations.tasks.views import NamedTask, Reference
+from wakeful.operations.tasks.views import NamedTask
 
 _CANNOT_QUEUE = ("overlap", "task_state_invalid", "activation_pending")
 
 
 class NamedRun(Model):
-    id: Reference = option("The run's id.", "RUN", default=..., style="positional")
+    id: Short = option("The run's id.", "RUN", default=..., style="positional")
 
 
 class Waiting(Repeatable):
@@ -52,9 +52,7 @@ class RunReply(Model):
 
 
 class ListRuns(Paged):
-    id: Reference | None = option(
-        "A task's id or name (default: all tasks).", "ID", style="positional"
-    )
+    id: Short | None = option("A task's id or name (default: all tasks).", "ID", style="positional")
     full: bool = option("Include each run's output.", default=False, style="switch")
 
 

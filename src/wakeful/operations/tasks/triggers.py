@@ -30,7 +30,7 @@ from wakeful.operations.callers import origin
 from wakeful.operations.callers.limits import require_within
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.tasks.receipt import Receipts, TaskReply, Webhook
-from wakeful.operations.tasks.views import NamedTask, Reference
+from wakeful.operations.tasks.views import NamedTask
 
 
 class Validate(Model):
@@ -44,7 +44,7 @@ class Validated(Model):
 
 
 class Test(Model):
-    id: Reference | None = option("A task's id, or its name.", "ID", style="positional")
+    id: Short | None = option("A task's id, or its name.", "ID", style="positional")
     spec: TriggerText | None = option("Or a trigger file.", "FILE", flag="spec-file", style="file")
     workspace: FilePath | None = option(
         "With --spec-file, the folder to run in (default: the current one).", "DIR", style="path"

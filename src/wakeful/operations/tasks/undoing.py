@@ -115,13 +115,10 @@ class RunChanges:
             found = {"items": [], "total": 0, "state": "done", "not_kept": [], "left": []}
         end = start + len(found["items"])
         return Diff(
+            **{it: found[it] for it in ("items", "total", "left", "not_kept")},
             run_id=past.run.id,
-            items=found["items"],
             next_cursor=str(end) if end < found["total"] else None,
-            total=found["total"],
             undone=found["state"] in ("undone", "redoing"),
-            left=found["left"],
-            not_kept=found["not_kept"],
             warnings=list(_warnings(found)),
         )
 
@@ -195,20 +192,13 @@ class RunChanges:
 
     def _require_wrote_nothing(self, past: _PastRun) -> None:
         """For a run with no record. Raises why there is none, if the run may have written."""
-        run, can_write = past.run, past.spec is not None and past.spec.mode != "read-only"
-        # Wakeful 0.1.0 did not store `acted`, and its external agents were unconfined.
-        if run.acted or (
-            run.started_at
-            and (
-                past.is_unconfined
-                or (can_write and run.runtime not in (BUILTIN, *MODELLESS))
-                or Journal(self.home).is_from_before_records(run.id)
-            )
-        ):
-            raise self._why_no_record(past)
-
-    def _why_no_record(self, past: _PastRun) -> WakefulError:
         run, spec, settings = past.run, past.spec, self.settings.get()
+        # Wakeful 0.1.0 did not store `acted`, and its external agents were unconfined.
+        is_external = run.runtime not in (BUILTIN, *MODELLESS)
+        could_write = past.is_unconfined or (is_external and spec and spec.mode != "read-only")
+        is_older = Journal(self.home).is_from_before_records
+        if not (run.acted or (run.started_at and (could_write or is_older(run.id)))):
+            return
         if past.is_unconfined:
             why = "Only a confined run's are, and a script or --permission-mode full is unconfined."
         elif run.worktree or (spec and spec.worktree and not spec.allow_write):
@@ -218,7 +208,7 @@ class RunChanges:
         elif not settings.undo_store_mb:
             why = "The setting undo_store_mb is 0."
         elif run.started_at and run.started_at.timestamp() <= Store(self.home).expired_until:
-            return WakefulError(
+            raise WakefulError(
                 "copies_expired",
                 "Any copies from this run have expired. The settings keep_undo_for and "
                 "undo_store_mb say how long they last.",
@@ -228,7 +218,7 @@ class RunChanges:
                 "It ran no confined command and wrote no file, or it is from before an upgrade or "
                 "a restore."
             )
-        return WakefulError("not_recorded", "This run's changes are not recorded. {why}", why=why)
+        raise WakefulError("not_recorded", "This run's changes are not recorded. {why}", why=why)
 
 
 # A diff shows what is in files, so the scope `read` is not enough.

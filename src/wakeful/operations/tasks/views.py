@@ -5,9 +5,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Literal
-
-from pydantic import Field
+from typing import Literal
 
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import Delivery, RunView, run_view
@@ -18,7 +16,7 @@ from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Pause, Task, TaskStatus
 from wakeful.domain.times import say_time
 from wakeful.domain.trigger_state import TriggerState
-from wakeful.domain.types import Instant, MessageText, Model, option
+from wakeful.domain.types import Instant, MessageText, Model, Short, option
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.identity import Identity
 from wakeful.errors import msg
@@ -29,11 +27,10 @@ from wakeful.runtimes.registry import Runtimes
 _LONGEST_ACTION = 100
 
 ExecutionState = Literal["idle", "checking", "queued", "running", "stopping"]
-Reference = Annotated[str, Field(max_length=200)]
 
 
 class NamedTask(Model):
-    id: Reference = option("The task's id, or its name.", "ID", default=..., style="positional")
+    id: Short = option("The task's id, or its name.", "ID", default=..., style="positional")
 
 
 class TaskView(TaskSpec):
@@ -87,28 +84,19 @@ class TaskViews:
     dispatcher: Dispatcher
 
     def of(self, task: Task, around: Surroundings) -> TaskView:
-        latest = around.latest.get(task.id)
-        return TaskView(
+        latest, sent = around.latest.get(task.id), around.deliveries
+        return TaskView.of(
+            task,
             **vars(task.spec),
-            id=task.id,
-            status=task.status,
             status_reason=task.reason,
             execution_state=self._execution_state(task, around.live.get(task.id)),
             schedule=task.schedule.describe(),
             next_execution_at=next(iter(upcoming(task, around.pauses, 1)), None),
-            executions=task.executions,
-            agent_id=task.agent_id,
-            session_id=task.session_id,
-            made_by=task.made_by,
             trigger_state=task.state if task.spec.condition else None,
             webhook_url=self.webhook_url(task) if task.spec.on_webhook else None,
             waiting_events=around.waiting_events.get(task.id, 0),
             owed_events=owed.count if (owed := around.owed.get(task.id)) else 0,
-            last_run=run_view(latest, task.spec.name, around.deliveries[latest.id], full=False)
-            if latest
-            else None,
-            created_at=task.created_at,
-            updated_at=task.updated_at,
+            last_run=latest and run_view(latest, task.spec.name, sent[latest.id], full=False),
         )
 
     def webhook_url(self, task: Task) -> str:
