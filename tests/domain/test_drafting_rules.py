@@ -8,8 +8,7 @@ import pytest
 from wakeful.domain.choices import TaskChoices
 from wakeful.domain.compose import compose, prompt_warnings
 from wakeful.domain.spec import TaskSpec
-from wakeful.drafting.checks import require_asked_for, require_quoted_times
-from wakeful.drafting.proposal import read_proposal
+from wakeful.drafting.proposal import read_proposal, require_asked_for, require_quoted_times
 from wakeful.errors import WakefulError
 
 NOW = datetime(2027, 3, 1, 6, tzinfo=UTC)

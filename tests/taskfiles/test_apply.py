@@ -4,7 +4,7 @@ import pytest
 
 from wakeful.engine.commands import Commands
 from wakeful.errors import WakefulError
-from wakeful.operations.taskfiles.apply import planning
+from wakeful.operations.taskfiles import planning
 
 pytestmark = pytest.mark.anyio
 HOURLY = "script: 'true'\nevery: 1h\ntz: UTC"

@@ -3,26 +3,29 @@ import pytest
 from wakeful.domain.token import Token
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.tables.task_batches import Provenance
 from wakeful.operations.declare import Call
-from wakeful.operations.taskfiles.batches import Batches, NewTask
+from wakeful.operations.taskfiles.batches import Batches
 from wakeful.operations.tasks.authoring import AddTask
 
 pytestmark = pytest.mark.anyio
 
 
-def wanted(key, enable=True, **fields):
-    given = AddTask(**{"name": key, "script": "true", "every": "1h", "tz": "UTC"} | fields)
-    return NewTask(key, given, enable)
+def wanted(key, **fields):
+    return AddTask(**{"name": key, "script": "true", "every": "1h", "tz": "UTC"} | fields)
 
 
 async def store(world, *batch):
+    """The task named `off` is not enabled."""
     call, batches = Call(world.services, None, True), world.services[Batches]
-    checked = await batches.check_all(call, batch)
-    return await batches.store_all(call, "peer", [*zip(batch, checked, strict=True)])
+    tasks = await batches.check_all(call, batch)
+    added = [Provenance("peer", it.spec.name, it.id, {}) for it in tasks]
+    await batches.store_all(call, "peer", [(it, it.spec.name != "off") for it in tasks], added)
+    return tasks
 
 
 async def test_stored_tasks_run_and_their_source_outlives_them(world):
-    on, off = await store(world, wanted("on", tags=["a"]), wanted("off", enable=False))
+    on, off = await store(world, wanted("on", tags=["a"]), wanted("off"))
     await world.live_for("1m")
     assert [run["status"] for run in await world.runs(on.id)] == ["completed"]
     assert len((await world.call("task list", tag="a", all=True))["items"]) == 1

@@ -35,7 +35,7 @@ class AgentToolkit(Toolkit):
         own = HostTool("wakeful", _describe(live.started), PARAMETERS, use, acts=False)
         if not live.started.drafting:
             return [own]
-        from wakeful.operations.drafts.tools import DraftingTools  # Few hosts ever need it.
+        from wakeful.operations.drafting.tools import DraftingTools  # Few hosts ever need it.
 
         owner = Call(self.services, None, same_machine=True)
         drafting = self.services.call(DraftingTools, owner, live).offered()

@@ -10,7 +10,7 @@ from wakeful.operations.tasks import authoring, inspection, lifecycle, runs  # n
 
 _MODULES = {
     "tasks": "authoring lifecycle inspection calendar overview runs undoing triggers comments",
-    "drafts": "drafting",
+    "drafting": "drafting",
     "taskfiles": "applying exporting importing templates",
     "agents": "workspaces sessions goals profiles skills memory records things reviews",
     "delivery": "channels deliveries",

@@ -12,7 +12,7 @@ MOST_FILES = 100_000
 _PART = 256 * 1024  # In characters, of which JSON makes six bytes at worst.
 
 
-def place_of(path: str, *, may_be_gone: bool = False) -> str:
+def canonical_path(path: str, *, may_be_gone: bool = False) -> str:
     """The canonical path of a file or folder. A link to a file keeps its own name."""
     if not (may_be_gone or os.path.lexists(path)):
         raise WakefulError("file_unreadable", "There is no file or folder {path}.", path=path)
@@ -42,8 +42,10 @@ def yaml_warnings(place: str) -> list[str]:
         if name.lower().endswith((".yaml", ".yml")) and not name.startswith(".")
     )
     named = ", ".join(found[:3]) + f" and {len(found) - 3:,} more" * (len(found) > 3)
-    why = "Passed over {files}: a task file is a *.md, with its YAML as front matter."
-    return [msg(why, files=named)] if found else []
+    why = msg(
+        "Passed over {files}: a task file is a *.md, with its YAML as front matter.", files=named
+    )
+    return [why] if found else []
 
 
 def covers(place: str, path: str) -> bool:
@@ -79,19 +81,19 @@ def require_small(path: str, text: str) -> None:
     if len(text.encode(errors="replace")) > LARGEST_FILE:
         raise WakefulError(
             "task_file_too_large",
-            "{path}:1: It is over the limit of {largest_file} KiB. Keep the bulk in another file, "
+            "{path}:1: It is over the limit of {most} KiB. Keep the bulk in another file, "
             "outside the folder or not named *.md.",
             path=path,
-            largest_file=LARGEST_FILE // 1024,
+            most=LARGEST_FILE // 1024,
         )
 
 
 def too_many(place: str) -> WakefulError:
     return WakefulError(
         "too_many_files",
-        "{place} is over the limit of {most_files:,} files or 256 MiB. Apply it in parts.",
+        "{place} is over the limit of {most:,} files or 256 MiB. Apply it in parts.",
         place=place,
-        most_files=MOST_FILES,
+        most=MOST_FILES,
     )
 
 
@@ -112,8 +114,5 @@ def _is_read(name: str) -> bool:
 
 def _refuse(error: OSError) -> NoReturn:
     raise WakefulError(
-        "file_unreadable",
-        "Cannot read {filename}: {strerror}.",
-        filename=error.filename,
-        strerror=error.strerror,
+        "file_unreadable", "Cannot read {path}: {why}.", path=error.filename, why=error.strerror
     )

@@ -7,11 +7,12 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import yaml
 from pydantic import ValidationError
 
 from wakeful.domain.choices import TaskChoices, flag, option_at_fault
@@ -20,8 +21,16 @@ from wakeful.domain.spec import OPTIONS, rivals
 from wakeful.domain.types import Short
 from wakeful.errors import WakefulError, as_message, did_you_mean, msg
 from wakeful.taskfiles.finding import require_small
-from wakeful.taskfiles.front_matter import Malformed, Setting, Value, split
 
+Value = str | list["Value"] | dict[str, "Value"]
+
+_DEEPEST = 6
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_OPENING = re.compile(r"\s*---[ \t]*\n")
+_CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
+# No YAML value starts with these, and the commonest cron expressions do.
+_BARE_CRON = re.compile(r"^(cron *:[ \t]+)([*@][^#'\n]*)", re.MULTILINE | re.IGNORECASE)
+_COMMENT = re.compile(r"[ \t]*(#[^\n]*)")
 OWN_KEYS = ("enabled", "outsider", "confined")
 """The keys of a file that are not flags of `task add`."""
 UNFILLED = "unfilled"
@@ -42,6 +51,108 @@ _INSTEAD = {
     "disabled": "Write `enabled: false`.",
     "paused": "Write `enabled: false`.",
 }
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    value: Value | None
+    """None if it is left empty."""
+    line: int
+    comment: str
+    """The comments after its unquoted values, one a line. They may be meant as part of them."""
+
+
+def split(text: str, path: str) -> tuple[list[Setting], str]:
+    """A file's settings and its body."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if not (opening := _OPENING.match(text)):
+        why = msg("It has no front matter. Start it with ---, `key: value` lines, and --- again.")
+        raise _refusal(path, 1, why, "not_a_task_file")
+    first = opening[0].count("\n") + 1
+    if not (closing := _CLOSING.search(text, opening.end())):
+        raise _refusal(
+            path, first - 1, "The front matter is never closed. End it with a line of ---."
+        )
+    head = _BARE_CRON.sub(r"\1'\2' ", text[opening.end() : closing.start()])
+    try:
+        return list(_Reader(path, head, first).settings()), text[closing.end() :]
+    except yaml.MarkedYAMLError as error:
+        mark = error.context_mark if "scanning" in (error.context or "") else error.problem_mark
+        raise _refusal(
+            path,
+            first + (mark.line if mark else 0),
+            msg(
+                "This is not YAML ({problem}). Write `key: value`, indent with spaces, and put a "
+                "value that has `: ` in it, or starts with a symbol, in 'single quotes'.",
+                problem=error.problem,
+            ),
+        ) from None
+    except yaml.reader.ReaderError as error:
+        line = first + head.count("\n", 0, max(0, head.find(chr(error.character))))
+        raise _refusal(path, line, "Remove the control character.") from None
+
+
+class _Reader:
+    """Builds values from YAML's parser events, so that each stays the text that was typed.
+
+    YAML's own loader would make 480 of `08:00` and false of `no`, keep the last of two keys, and
+    expand aliases without end.
+    """
+
+    def __init__(self, path: str, head: str, first_line: int) -> None:
+        self._path, self._head, self._first_line = path, head, first_line
+        self._events = yaml.parse(head, _LOADER)
+        self._comment = ""
+
+    def settings(self) -> Iterator[Setting]:
+        for event in self._events:
+            if isinstance(event, yaml.MappingStartEvent):
+                for key, line, start in self._pairs():
+                    self._comment = ""
+                    value = self._value(start, 1)
+                    is_bare = isinstance(start, yaml.ScalarEvent) and not start.style
+                    is_empty = is_bare and value in ("", "null", "Null", "NULL")
+                    yield Setting(key, None if is_empty else value, line, self._comment)
+            elif isinstance(event, yaml.NodeEvent):
+                raise self._fault(event, "Write each line as `key: value`.")
+
+    def _pairs(self) -> Iterator[tuple[str, int, yaml.Event]]:
+        seen = set()
+        while not isinstance(key := next(self._events), yaml.MappingEndEvent):
+            if not isinstance(key, yaml.ScalarEvent):
+                why = msg("A key must be a word. Put the value in 'single quotes'.")
+                raise self._fault(key, why)
+            if key.value in seen:
+                why = msg("{key} is given twice. Keep one.", key=key.value[:100])
+                raise self._fault(key, why)
+            seen.add(key.value)
+            yield key.value, self._line(key), next(self._events)
+
+    def _value(self, event: yaml.Event, depth: int) -> Value:
+        if getattr(event, "anchor", None) or getattr(event, "tag", None):
+            why = msg("Anchors, aliases and tags are not read. Put the value in 'single quotes'.")
+            raise self._fault(event, why)
+        if isinstance(event, yaml.ScalarEvent):
+            end = None if event.style else event.end_mark
+            if end and (comment := _COMMENT.match(self._head, end.index)):
+                self._comment += f"{comment[1]}\n"
+            return event.value
+        if depth == _DEEPEST:
+            why = msg("This is nested over {most} levels deep.", most=_DEEPEST)
+            raise self._fault(event, why)
+        if isinstance(event, yaml.MappingStartEvent):
+            return {key: self._value(start, depth + 1) for key, _, start in self._pairs()}
+        items = []
+        while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
+            items.append(self._value(item, depth + 1))
+        return items
+
+    def _fault(self, event: yaml.Event, why: str) -> WakefulError:
+        return _refusal(self._path, self._line(event), why)
+
+    def _line(self, event: yaml.Event) -> int:
+        return self._first_line + (event.start_mark.line if event.start_mark else 0)
 
 
 class FileChoices(TaskChoices):
@@ -79,14 +190,7 @@ class TaskFile:
 def read_task_file(text: str, path: str, include: Callable[[str], str] | None = None) -> TaskFile:
     """`include` gives the text of a file that this one names. Without it, none may be named."""
     require_small(path, text)
-    try:
-        parts = split(text)
-    except Malformed as error:
-        raise _refusal(path, error.line, error.why) from None
-    if parts is None:
-        why = msg("It has no front matter. Start it with ---, `key: value` lines, and --- again.")
-        raise _refusal(path, 1, why, "not_a_task_file")
-    return task_file_of(*parts, path, include)
+    return task_file_of(*split(text, path), path, include)
 
 
 def task_file_of(

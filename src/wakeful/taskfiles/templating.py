@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import quote
 
 from wakeful.errors import WakefulError, did_you_mean, msg
-from wakeful.taskfiles.front_matter import Setting, split
+from wakeful.taskfiles.reading import Setting, split
 
 _PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}")
 
@@ -92,9 +92,7 @@ class Template:
 def all_templates() -> dict[str, Template]:
     found = {}
     for file in sorted((files(__package__) / "templates").iterdir(), key=lambda it: it.name):
-        parts = split(file.read_text(encoding="utf-8"))
-        assert parts is not None
-        (own, *settings), body = parts
+        (own, *settings), body = split(file.read_text(encoding="utf-8"), file.name)
         about: Any = own.value
         name = file.name.removesuffix(".md")
         found[name] = Template(name=name, settings=settings, body=body, **about)

@@ -16,7 +16,7 @@ from wakeful.domain.spec import EVENT_SOURCES
 from wakeful.domain.times import parse_duration, say_time, say_zone
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError, as_message, input_key, msg
-from wakeful.operations.drafts.candidates import Candidate
+from wakeful.operations.drafting.candidates import Candidate
 from wakeful.operations.tasks.views import TaskView
 from wakeful.web.languages import CODE_CONTEXT, VERDICT_CONTEXT
 from wakeful.web.markdown import code_spans

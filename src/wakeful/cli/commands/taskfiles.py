@@ -9,7 +9,7 @@ from wakeful.cli.commands import Invocation
 from wakeful.cli.table import UsageError
 from wakeful.cli.terminal import Data, clearing_progress, show_progress, warnings
 from wakeful.errors import WakefulError
-from wakeful.taskfiles.finding import find_files, place_of, read_files, yaml_warnings
+from wakeful.taskfiles.finding import canonical_path, find_files, read_files, yaml_warnings
 
 _FEW_FILES = 500  # These need no progress, and go in one request.
 _LONGEST_STEM = 50  # In characters. A file's name has 255 bytes at most.
@@ -18,7 +18,7 @@ _LONGEST_STEM = 50  # In characters. A file's name has 255 bytes at most.
 @clearing_progress()
 def apply(call: Invocation) -> Data:
     fields = call.fields
-    fields["path"] = place_of(fields["path"], may_be_gone="allowEmpty" in fields)
+    fields["path"] = canonical_path(fields["path"], may_be_gone="allowEmpty" in fields)
     paths, sent = find_files(fields["path"]), 0
 
     def send(files: dict[str, str], *, more: bool) -> Data:

@@ -20,7 +20,7 @@ from wakeful.domain.secret_hosts import set_command
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
-from wakeful.drafting.orders import orders
+from wakeful.drafting.instructions import instructions
 from wakeful.engine.identity import Identity
 from wakeful.engine.preparing import bindings, confinement
 from wakeful.errors import WakefulError, msg
@@ -75,7 +75,7 @@ class Preflight:
             given.standing, given.digests = prepared.standing, prepared.digests
             if spec.drafting:
                 channels = [channel.name for channel in self.routes.channels.all()]
-                given.standing = f"{given.standing}\n\n{orders(spec, channels)}".strip()
+                given.standing = f"{given.standing}\n\n{instructions(spec, channels)}".strip()
             given.problems += prepared.problems
             given.warnings += confinement.warnings(spec)
             secrets, servers = self.secrets.of(spec.profile), self.settings.get().mcp

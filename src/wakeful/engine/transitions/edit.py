@@ -14,7 +14,7 @@ from wakeful.domain.types import in_batches
 from wakeful.engine.clock import Clock
 from wakeful.engine.transitions.claim import editing
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.tables.task_batches import Seen, TaskRows, spec_digest
+from wakeful.ledger.tables.task_batches import Provenance, Seen, TaskRows, spec_digest
 from wakeful.ledger.transaction import Transaction
 
 Rule = Callable[[Task, datetime], None]
@@ -136,3 +136,24 @@ def store_batch(
 def changed_meanwhile() -> WakefulError:
     message = msg("Someone else changed these tasks meanwhile, so nothing was stored. Try again.")
     return WakefulError("changed_meanwhile", message)
+
+
+def record_import(tx: Transaction, source: str, added: Sequence[Provenance]) -> None:
+    """Refuses the batch if another import has stored one of its jobs since it was checked."""
+    if tx.provenance.of(source, (it.key for it in added)):
+        raise changed_meanwhile()
+    tx.provenance.add(added)
+
+
+def record_apply(
+    tx: Transaction,
+    new_names: Sequence[str],
+    added: Sequence[Provenance],
+    replaced: Sequence[Provenance],
+) -> None:
+    """Refuses the batch if a task outside it has taken a new task's name since it was checked."""
+    ours = {it.task_id for it in added}
+    if not all(map(ours.issuperset, tx.task_batches.ids_named(new_names).values())):
+        raise changed_meanwhile()
+    tx.provenance.forget([*replaced, *added])
+    tx.provenance.add(added)

@@ -5,17 +5,17 @@ Only an owner or a token makes tasks in bulk, never a run.
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from wakeful.domain import lifecycle
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.types import in_batches
 from wakeful.engine.commands import Commands
-from wakeful.engine.transitions.task_sources import record_import
+from wakeful.engine.transitions.edit import record_import
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.task_batches import Provenance, TaskRows
 from wakeful.ledger.transaction import Reader
@@ -28,44 +28,30 @@ R = TypeVar("R")
 _AT_A_TIME = 200  # The ledger has two readers, and others must get their turn.
 
 
-@dataclass(frozen=True)
-class NewTask:
-    """A request for one task of a batch."""
-
-    key: str
-    """The key in its source, which must be unique."""
-    given: AddTask
-    enable: bool
-    memo: dict[str, Any] = field(default_factory=dict)
-
-
 @dataclass
 class Batches:
     specs: Specs
     commands: Commands
 
-    async def check_all(self, call: Call, wanted: Sequence[NewTask]) -> list[Task | WakefulError]:
+    async def check_all(self, call: Call, inputs: Iterable[AddTask]) -> list[Task | WakefulError]:
         if call.run is not None:
             raise WakefulError("forbidden", "A run makes tasks one at a time, with `task add`.")
         now, blank = call.now(), TaskSpec(name="")
-        checked = await try_each(
-            call, wanted, lambda tx, it: self.specs.new_task(call, tx, it.given, now)
-        )
+        checked = await try_each(call, inputs, partial(self.specs.new_task, call, now=now))
         return [
             (await self.refusal_of(blank, it.spec) or it) if isinstance(it, Task) else it
             for it in checked
         ]
 
     async def store_all(
-        self, call: Call, source: str, checked: Sequence[tuple[NewTask, Task]]
-    ) -> list[Task]:
+        self, call: Call, source: str, tasks: Sequence[tuple[Task, bool]], added: list[Provenance]
+    ) -> None:
+        """Store new tasks, each with whether to enable it, and where they came from."""
         now = call.now()
         new = await asyncio.to_thread(
-            lambda: [(task, self.rows_of(task, now, enable=it.enable)) for it, task in checked]
+            lambda: [(it, self.rows_of(it, now, enable=enable)) for it, enable in tasks]
         )
-        added = [Provenance(source, it.key, task.id, it.memo) for it, task in checked]
         await self.commands.store_batch(new, [], lambda tx: record_import(tx, source, added))
-        return [task for _, task in checked]
 
     async def refusal_of(self, old: TaskSpec, spec: TaskSpec) -> WakefulError | None:
         await asyncio.sleep(0)  # `vet` seldom waits, and thousands in a row would hold the loop.

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -18,12 +18,11 @@ from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import format_duration
 from wakeful.domain.types import FilePath, Model, Short, in_batches, option
-from wakeful.engine.commands import Commands
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.task_batches import Provenance
 from wakeful.operations.callers.origin import current_workspace
 from wakeful.operations.declare import OPERATIONS, Call, operation
-from wakeful.operations.taskfiles.batches import Batches, NewTask
+from wakeful.operations.taskfiles.batches import Batches
 from wakeful.operations.tasks.authoring import AddTask
 from wakeful.operations.tasks.receipt import TaskWarnings
 from wakeful.operations.tasks.views import Surroundings, TaskView, TaskViews
@@ -54,21 +53,12 @@ class ForeignJob(Model):
         settled = {key: it for key, it in self.choices.items() if key not in _NOT_EDITS}
         return digest(json.dumps(settled, sort_keys=True))
 
+    def memo(self) -> dict[str, Any]:
+        return {"readFrom": self.read_from, "digest": self.digest()}
+
     def with_loss(self, loss: str, **choices: object) -> Self:
         changed = {"choices": self.choices | choices, "losses": [*self.losses, loss]}
         return self.model_copy(update=changed)
-
-
-@dataclass(frozen=True)
-class Converted:
-    given: AddTask
-    task: Task
-
-    def notes_on(self, job: ForeignJob) -> list[str]:
-        theirs, ours = job.choices.get("cron"), self.task.spec.cron
-        if ours is None or ours.split() == str(theirs).split():
-            return job.notes
-        return [*job.notes, f"A step of {theirs!r} is never taken, so it is written as {ours!r}."]
 
 
 def _as_input(job: ForeignJob, defaults: dict[str, Any]) -> Model | WakefulError:
@@ -83,9 +73,25 @@ def _as_input(job: ForeignJob, defaults: dict[str, Any]) -> Model | WakefulError
         return error
 
 
-def _without_refused(
-    job: ForeignJob, result: Converted | WakefulError, least: str
-) -> ForeignJob | None:
+def _completed(job: ForeignJob, result: object) -> object:
+    """Give a checked task what `task add` does not take, or word its refusal for the job."""
+    if isinstance(result, Task):
+        result.spec.losses = list(job.losses)
+        result.spec.deliver = list(job.channels) or result.spec.deliver  # They may not exist yet.
+        result.status = TaskStatus.STOPPED if job.paused else result.status
+    elif isinstance(result, WakefulError) and result.code == "time_in_past" and "at" in job.choices:
+        return WakefulError(result.code, "Its one time, {at}, has passed.", at=job.choices["at"])
+    return result
+
+
+def _cron_notes(job: ForeignJob, spec: TaskSpec) -> list[str]:
+    theirs = job.choices.get("cron")
+    if spec.cron is None or spec.cron.split() == str(theirs).split():
+        return []
+    return [f"A step of {theirs!r} is never taken, so it is written as {spec.cron!r}."]
+
+
+def _without_refused(job: ForeignJob, result: object, least: str) -> ForeignJob | None:
     """The job with a refused interval or jitter given up as a loss. None for any other result."""
     code = result.code if isinstance(result, WakefulError) else None
     every, delay = job.choices.get("every"), job.choices.get("jitter")
@@ -163,7 +169,7 @@ class Imported(Model):
     skipped: list[Skipped]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Import:
     """A job whose task is new, or is an earlier import's that nobody has enabled yet."""
 
@@ -172,8 +178,7 @@ class _Import:
     needs: list[str]
     """What is missing or in doubt, and so keeps it from being enabled."""
     notes: list[str]
-    given: AddTask | None = None
-    """None if the task is stored already."""
+    is_new: bool
 
     @property
     def objections(self) -> list[str]:
@@ -185,7 +190,6 @@ class _Import:
 class Importer:
     settings: LiveSettings
     routes: Routes
-    commands: Commands
     batches: Batches
     warnings: TaskWarnings
     views: TaskViews
@@ -195,18 +199,23 @@ class Importer:
         if len(jobs) < len(given.jobs):
             raise WakefulError("input_invalid", "Two jobs have the same key. Give each its own.")
         known = await call.read(lambda tx: tx.provenance.of(given.source_name, jobs))
-        new, refused = await self._new(
-            call, given, [it for it in given.jobs if it.key not in known]
-        )
-        waiting = await _waiting(call, jobs, known) if given.enable else []
-        imports = await self._with_needs(new + waiting)
+        unknown = [it for it in given.jobs if it.key not in known]
+        made = await self._convert(call, given, unknown)
+        imports = [
+            _Import(job, task, job.doubts, job.notes + _cron_notes(job, task.spec), is_new=True)
+            for job in unknown
+            if isinstance(task := made[job.key], Task)
+        ]
+        imports += await _waiting(call, jobs, known) if given.enable else []
+        await self._add_needs(imports)
 
-        left_off = {it.job.key: it.objections for it in imports if it.objections and not it.given}
+        left_off = {it.job.key: it.objections for it in imports if it.objections and not it.is_new}
         taken = [it for it in imports if it.job.key not in left_off]
-        items = await self._views(call, await self._store(call, given, taken))
+        await self._store(call, given, taken)
+        items = await self._views(call, taken)
 
         def skipped(job: ForeignJob) -> Skipped:
-            if error := refused.get(job.key):
+            if isinstance(error := made.get(job.key), WakefulError):
                 return Skipped.of(job, code=error.code, reason=error.message)
             return _seen_before(job, known[job.key], left_off.get(job.key))
 
@@ -216,93 +225,54 @@ class Importer:
             skipped=[skipped(job) for job in given.jobs if job.key not in items],
         )
 
-    async def _new(
+    async def _convert(
         self, call: Call, given: Import, jobs: list[ForeignJob]
-    ) -> tuple[list[_Import], dict[str, WakefulError]]:
+    ) -> dict[str, object]:
+        """By key, each job's task or its refusal, as by `task add`. Nothing is stored."""
         # Found once here, since finding it for each job would take most of the import's time.
         here, _ = await call.read(lambda it: current_workspace(call, it, given.origin))
         folder = given.workspace or here
         defaults = {"tz": given.tz, "workspace": folder, "tags": given.tags, "origin": given.origin}
-        made = await self._convert(call, jobs, defaults)
-        imports = [
-            _Import(job, it.task, job.doubts, it.notes_on(job), it.given)
-            for job in jobs
-            if isinstance(it := made[job.key], Converted)
-        ]
-        return imports, {key: it for key, it in made.items() if isinstance(it, WakefulError)}
-
-    async def _convert(
-        self, call: Call, jobs: list[ForeignJob], defaults: dict[str, Any]
-    ) -> dict[str, Converted | WakefulError]:
-        """By key, each job's task or the reason why it can have none. Nothing is stored."""
-        results: dict[str, Converted | WakefulError] = {}
         least = format_duration(self.settings.get().min_interval)
+        made: dict[str, object] = {}
         while jobs:
-            results |= await self._check(call, jobs, defaults)
-            jobs = [it for job in jobs if (it := _without_refused(job, results[job.key], least))]
-        return results
+            inputs = await asyncio.to_thread(
+                dict, ((it.key, _as_input(it, defaults)) for it in jobs)
+            )
+            valid = {key: it for key, it in inputs.items() if isinstance(it, AddTask)}
+            tasks = await self.batches.check_all(call, valid.values())
+            checked = inputs | dict(zip(valid, tasks, strict=True))
+            made |= {job.key: _completed(job, checked[job.key]) for job in jobs}
+            jobs = [it for job in jobs if (it := _without_refused(job, made[job.key], least))]
+        return made
 
-    async def _check(
-        self, call: Call, jobs: list[ForeignJob], defaults: dict[str, Any]
-    ) -> dict[str, Converted | WakefulError]:
-        """Check as `task add` does, but allow channels that are still to be added."""
-        inputs = await asyncio.to_thread(lambda: {it.key: _as_input(it, defaults) for it in jobs})
-        valid = {key: it for key, it in inputs.items() if isinstance(it, AddTask)}
-        wanted = [NewTask(key, it, enable=False) for key, it in valid.items()]
-        checked = inputs | dict(zip(valid, await self.batches.check_all(call, wanted), strict=True))
-
-        def result(job: ForeignJob) -> Converted | WakefulError:
-            if isinstance(task := checked[job.key], WakefulError):
-                if task.code == "time_in_past" and (at := job.choices.get("at")):
-                    return WakefulError(task.code, "Its one time, {at}, has passed.", at=at)
-                return task
-            assert isinstance(task, Task)
-            task.spec.losses = list(job.losses)
-            task.spec.deliver = list(job.channels) or task.spec.deliver
-            task.status = TaskStatus.STOPPED if job.paused else task.status
-            return Converted(valid[job.key], task)
-
-        return {job.key: result(job) for job in jobs}
-
-    async def _with_needs(self, imports: list[_Import]) -> list[_Import]:
-        """Add to `needs` the channels, folders, skills, secrets and models that each lacks."""
-        channels = self.routes.channels
-
-        def unreachable(it: _Import) -> list[str]:
-            return [
+    async def _add_needs(self, imports: list[_Import]) -> None:
+        """Add the channels, folders, skills, secrets and models that each lacks."""
+        obstacles = await self.warnings.obstacles([it.task for it in imports])
+        for it, blocked in zip(imports, obstacles, strict=True):
+            missing = [
                 f"Its channel does not exist yet: `wakeful channel add {name} "
                 f"{shlex.quote(it.job.channels.get(name, 'URL'))}`."
                 for name in it.task.spec.channels
-                if channels.get(name) is None
+                if self.routes.channels.get(name) is None
             ]
+            it.needs = [*it.needs, *missing, *blocked]
 
-        blocks = await self.warnings.obstacles([it.task for it in imports])
-        return [
-            replace(it, needs=[*it.needs, *unreachable(it), *blocked])
-            for it, blocked in zip(imports, blocks, strict=True)
-        ]
-
-    async def _store(self, call: Call, given: Import, imports: list[_Import]) -> list[_Import]:
-        """Store the new tasks, and enable those that may be. Gives them all as they then are."""
-        ready = {it.task.id for it in imports if given.enable and not it.objections}
+    async def _store(self, call: Call, given: Import, imports: list[_Import]) -> None:
+        """Store the new tasks, and enable those that may be."""
+        ready = {it.task.id: it for it in imports if given.enable and not it.objections}
         if given.dry_run:
-            for task in (it.task for it in imports if it.task.id in ready):
-                lifecycle.enable(task, call.now())
-            return imports
-
-        def wanted(job: ForeignJob, added: AddTask, task: Task) -> NewTask:
-            memo = {"readFrom": job.read_from, "digest": job.digest()}
-            return NewTask(job.key, added, enable=task.id in ready, memo=memo)
-
-        if new := [(wanted(it.job, it.given, it.task), it.task) for it in imports if it.given]:
-            await self.batches.store_all(call, given.source_name, new)
-        enabled: dict[str, Task] = {}
-        for ids in in_batches(ready - {task.id for _, task in new}, _ENABLED_AT_ONCE):
-            changes = await asyncio.gather(
-                *(self.commands.change(it, lifecycle.enable) for it in ids)
-            )
-            enabled |= {it.task.id: it.task for it in changes}
-        return [replace(it, task=enabled.get(it.task.id, it.task)) for it in imports]
+            for it in ready.values():
+                lifecycle.enable(it.task, call.now())
+            return
+        if new := [it for it in imports if it.is_new]:
+            source, tasks = given.source_name, [(it.task, it.task.id in ready) for it in new]
+            added = [Provenance(source, it.job.key, it.task.id, it.job.memo()) for it in new]
+            await self.batches.store_all(call, source, tasks, added)
+        change = self.batches.commands.change
+        for ids in in_batches((id for id, it in ready.items() if not it.is_new), _ENABLED_AT_ONCE):
+            for changed in await asyncio.gather(*(change(it, lifecycle.enable) for it in ids)):
+                ready[changed.task.id].task = changed.task
 
     async def _views(self, call: Call, imports: list[_Import]) -> dict[str, ImportedTask]:
         tasks = [it.task for it in imports]
@@ -348,7 +318,7 @@ async def _waiting(
         doubts = job.doubts + _gone_stale(job, task.spec, call.now())
         if _is_edited(job, earlier):
             doubts += _less_guarded(job, task.spec)
-        return _Import(job, task, doubts, job.notes + _differences(job, earlier))
+        return _Import(job, task, doubts, job.notes + _differences(job, earlier), is_new=False)
 
     return [pending(it.task, todo[it.task.id]) for it in seen.values()]
 

@@ -208,8 +208,8 @@ def require_few(jobs: int) -> None:
     if jobs > MOST_JOBS:
         raise WakefulError(
             "import_too_large",
-            "The file is over the limit of {most_jobs:,} jobs. Import it in parts.",
-            most_jobs=MOST_JOBS,
+            "The file is over the limit of {most:,} jobs. Import it in parts.",
+            most=MOST_JOBS,
         )
 
 

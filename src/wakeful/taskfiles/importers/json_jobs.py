@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
-from wakeful.errors import WakefulError, msg
+from wakeful.errors import WakefulError
 from wakeful.taskfiles.importers.job import Job, fingerprint, name_channels, require_few
 
 _LONGEST_ID = 100
@@ -37,17 +37,14 @@ class JobFile:
     """The file's keys beside its list of jobs."""
 
 
-def load(text: str, source: str, how_to_get_one: str) -> JobFile:
+def load(text: str, source: str, hint: str) -> JobFile:
     """Parse a document with a list of jobs, a bare list, or a single job."""
     try:
         # Not strict, since Hermes too reads a line break that was typed into a prompt.
         document = json.loads(text, object_hook=_without_nulls, strict=False)
     except (ValueError, RecursionError) as error:
         raise WakefulError(
-            "import_invalid",
-            "The file is not JSON: {error}. {how_to_get_one}",
-            error=error,
-            how_to_get_one=how_to_get_one,
+            "import_invalid", "The file is not JSON: {error}. {hint}", error=error, hint=hint
         ) from None
     entries, beside = document, {}
     if isinstance(document, dict):
@@ -56,11 +53,7 @@ def load(text: str, source: str, how_to_get_one: str) -> JobFile:
         elif not {"schedule", "prompt"}.isdisjoint(document):
             entries = [document]
     if not isinstance(entries, list):
-        raise WakefulError(
-            "import_invalid",
-            "The file has no list of jobs. {how_to_get_one}",
-            how_to_get_one=how_to_get_one,
-        )
+        raise WakefulError("import_invalid", "The file has no list of jobs. {hint}", hint=hint)
     require_few(len(entries))
     objects = [it for it in entries if isinstance(it, dict)]
     writers = [
@@ -98,10 +91,8 @@ def read_each(
             if not isinstance(entry, dict):
                 raise WakefulError("job_invalid", "It is not a JSON object.")
             if seen[job.key] > 1:
-                message = msg(
-                    "An earlier job in the file is the same. Give this one an id of its own."
-                )
-                raise WakefulError("job_repeated", message)
+                why = "An earlier job in the file is the same. Give this one an id of its own."
+                raise WakefulError("job_repeated", why)
             read(job, entry)
             job.lose_keys(unknown, "The file's")
         jobs.append(job)

@@ -5,7 +5,7 @@ from typing import Any
 
 from wakeful.errors import WakefulError
 from wakeful.operations.agents.sessions import Message, SessionState
-from wakeful.operations.drafts.candidates import id_in
+from wakeful.operations.drafting.candidates import id_in
 from wakeful.operations.remote.paired import REMOTE_ID
 from wakeful.web.page import PageRequest, View, _, page
 

@@ -46,7 +46,7 @@ the tests in ~/shop. Report each one that fails, with its error. Change nothing.
 changed. Report what is new.", "watch": "watchUrl", "target": "https://example.org/jobs"}"""
 
 
-def orders(spec: TaskSpec, channels: list[str]) -> str:
+def instructions(spec: TaskSpec, channels: list[str]) -> str:
     assert spec.drafting is not None
     facts = [
         f"The person's folder, which is the default workspace: {spec.workspace}",

@@ -7,6 +7,7 @@ import os
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from wakeful.domain.ids import digest
 from wakeful.domain.task import TaskStatus
@@ -15,7 +16,9 @@ from wakeful.errors import WakefulError, msg
 from wakeful.ledger.tables.task_batches import Provenance
 from wakeful.ledger.transaction import Reader
 from wakeful.taskfiles import finding
-from wakeful.taskfiles.reading import TaskFile, read_task_file
+
+if TYPE_CHECKING:
+    from wakeful.taskfiles.reading import TaskFile
 
 _LARGEST_IN_ALL = 256 * 1024 * 1024
 _FAULTS_SHOWN = 20
@@ -33,7 +36,7 @@ class FileSet:
     """By path, the tasks from earlier applies. An overwritten file may have made several."""
     settled: list[Provenance] = field(default_factory=list)
     """Neither the file nor its task has changed since, so the file is not even parsed."""
-    files: list[TaskFile] = field(default_factory=list)
+    files: list["TaskFile"] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
     faults: list[WakefulError] = field(default_factory=list)
     digests: dict[str, str] = field(default_factory=dict)
@@ -64,6 +67,8 @@ class FileSet:
         return None
 
     def _parse(self, path: str, text: str) -> None:
+        from wakeful.taskfiles.reading import read_task_file
+
         try:
             file = read_task_file(text, path, finding.read_file if self.is_local else None)
         except WakefulError as error:
@@ -89,7 +94,7 @@ def refuse_if_any(faults: list[WakefulError]) -> None:
 
 @dataclass
 class Match:
-    file: TaskFile
+    file: "TaskFile"
     task_id: str = field(default_factory=lambda: new_id("task"))
     known: Provenance | None = None
     """The file that the task last came from."""
@@ -191,6 +196,6 @@ def _match_by_name(tx: Reader, found: FileSet, matches: list[Match]) -> Iterator
         match.is_foreign = not (match.known and _has_moved(found, match.known, match.file))
 
 
-def _has_moved(found: FileSet, known: Provenance, file: TaskFile) -> bool:
+def _has_moved(found: FileSet, known: Provenance, file: "TaskFile") -> bool:
     is_gone = found.is_local and not os.path.lexists(known.source)
     return is_gone and known.memo["text"] == found.digests[file.path]

@@ -19,17 +19,18 @@ from wakeful.domain.ids import agent_id_of
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import DORMANT, Task, TaskStatus
 from wakeful.domain.times import canonical_zone, format_time, parse_time
+from wakeful.domain.types import Model
 from wakeful.engine.lookup import find_task
-from wakeful.engine.transitions.edit import Edit
+from wakeful.engine.transitions.edit import Edit, record_apply
 from wakeful.engine.transitions.followers import refuse_cycle
-from wakeful.engine.transitions.task_sources import record_apply
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.tables.task_batches import Provenance, Seen, TaskRows, spec_digest
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers import origin
 from wakeful.operations.callers.origin import is_local
 from wakeful.operations.declare import Call
-from wakeful.operations.taskfiles.apply.matching import (
+from wakeful.operations.taskfiles.batches import Batches, try_each
+from wakeful.operations.taskfiles.matching import (
     FileSet,
     Match,
     left_behind,
@@ -37,15 +38,11 @@ from wakeful.operations.taskfiles.apply.matching import (
     name_taken,
     refuse_if_any,
 )
-from wakeful.operations.taskfiles.apply.protocol import FieldChange
-from wakeful.operations.taskfiles.batches import Batches, try_each
 from wakeful.operations.tasks.authoring import Specs
 from wakeful.operations.tasks.named_hosts import after_owners_save
 from wakeful.sandbox.changes.held import with_links
 from wakeful.sandbox.changes.journal import Journal
 from wakeful.sandbox.git_remotes import remotes_of
-from wakeful.taskfiles.reading import FileChoices
-from wakeful.taskfiles.writing import keys_of
 
 _TIMES = {"at": "at", "in_": "at", "start_at": "start_at", "deadline": "deadline"}
 _COMMANDS = ("script", "trigger", "watch")
@@ -53,6 +50,12 @@ Times = dict[str, list[str]]
 """For each key that gives a time: its text, and the instant that it was read as."""
 _PART = 500
 _BLANK = TaskSpec(name="")
+
+
+class FieldChange(Model):
+    field: str
+    before: str | None
+    after: str | None
 
 
 class SpecBuilder:
@@ -97,7 +100,13 @@ class SpecBuilder:
         task.id = match.task_id
         given = chosen.model_copy(update=changes)
         spec = self._specs.settle_choices(self._call, tx, task, given, self._now)
-        _carry_over(spec, old, chosen)
+        spec.outsider |= chosen.outsider
+        if old is not None:
+            spec.record_id, spec.losses = old.record_id, old.losses
+            spec.outsider |= old.outsider and spec.prompt == old.prompt
+            spec.run_worded = old.run_worded and spec.prompt == old.prompt
+            if all(getattr(spec, name) == getattr(old, name) for name in _COMMANDS):
+                spec.path = old.path or spec.path
         # Only changed text can name hosts: the rest may be an export of what a token wrote.
         was = old or _BLANK
         changed = [it for it in (*NAMING, "workspace") if getattr(spec, it) != getattr(was, it)]
@@ -135,16 +144,6 @@ class SpecBuilder:
             found = origin.current_workspace(self._call, tx, there)[0]
             self._workspaces[folder] = found or ""
         return self._workspaces[folder]
-
-
-def _carry_over(spec: TaskSpec, old: TaskSpec | None, chosen: FileChoices) -> None:
-    spec.outsider |= chosen.outsider
-    if old is not None:
-        spec.record_id, spec.losses = old.record_id, old.losses
-        spec.outsider |= old.outsider and spec.prompt == old.prompt
-        spec.run_worded = old.run_worded and spec.prompt == old.prompt
-        if all(getattr(spec, name) == getattr(old, name) for name in _COMMANDS):
-            spec.path = old.path or spec.path
 
 
 @dataclass(slots=True)
@@ -212,13 +211,22 @@ class Plan:
         refuse_if_any([*self._faults, *self._conflicts(adopt)])
         refuse_if_any(await read(lambda tx: list(self._cycles(tx))))
 
-    def unapproved(self) -> dict[str, str]:
-        """The changed files that a confined run may have written, each with that run's id."""
+    def unapproved(self) -> list[WakefulError]:
+        """A refusal for each changed file that a confined run may have written."""
         if (journal := Journal(self._batches.specs.home)).is_empty:
-            return {}
+            return []
         files = (it.match.file for it in self.steps if it.changes)
         paths = (path for file in files for path in (file.path, *file.included))
-        return journal.unapproved(with_links(paths))
+        return [
+            WakefulError(
+                "file_unapproved",
+                "{path}: The sandboxed run {run_id} may have written it. Read the difference with "
+                "--dry-run, and then add --approve.",
+                path=path,
+                run_id=run_id,
+            )
+            for path, run_id in journal.unapproved(with_links(paths)).items()
+        ]
 
     async def store(self, *, prune: bool) -> None:
         new, provenances = await asyncio.to_thread(self._rows)
@@ -351,6 +359,8 @@ def _update_from_file(
 def difference(before: Task | None, after: Task, mask: Masker) -> list[FieldChange]:
     """How two versions of a task differ, in the keys of its file."""
 
+    from wakeful.taskfiles.writing import keys_of
+
     def shown(value: object) -> str | None:
         value = mask.within(value, keys=False)
         is_text = value is None or isinstance(value, str)
@@ -360,7 +370,7 @@ def difference(before: Task | None, after: Task, mask: Masker) -> list[FieldChan
         old, new = {}, keys_of(after.spec) | _hosts(after)
     else:
         fields = [name for name, it in vars(after.spec).items() if it != getattr(before.spec, name)]
-        old, new = _shown_keys(before, fields), _shown_keys(after, fields)
+        old, new = (keys_of(it.spec, fields=fields) | _recorded(it) for it in (before, after))
     return [
         FieldChange(field=key, before=shown(old.get(key)), after=shown(new.get(key)))
         for key in new | old
@@ -368,9 +378,8 @@ def difference(before: Task | None, after: Task, mask: Masker) -> list[FieldChan
     ]
 
 
-def _shown_keys(task: Task, fields: list[str]) -> dict[str, Any]:
-    recorded = {"status": str(task.status), "PATH": task.spec.path} | _hosts(task)
-    return keys_of(task.spec, fields=fields) | recorded
+def _recorded(task: Task) -> dict[str, Any]:
+    return {"status": str(task.status), "PATH": task.spec.path} | _hosts(task)
 
 
 def _hosts(task: Task) -> dict[str, Any]:

@@ -4,10 +4,12 @@ It is kept as a note in its turn's log, and its id holds the digest of its text.
 id can only ever create the text that was shown under it.
 """
 
+import asyncio
 import os
 import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from wakeful.config.home import Home
 from wakeful.delivery.routes import Routes
@@ -103,6 +105,9 @@ class Candidates:
     warnings: TaskWarnings
     authoring: Authoring
 
+    def __post_init__(self) -> None:
+        self._confirming: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
     async def check(self, call: Call, given: AddTask) -> Task:
         """The task that `task add` would make. Nothing is stored."""
         now = call.now().replace(microsecond=0)  # Its times are for people to read.
@@ -163,6 +168,17 @@ class Candidates:
         self, call: Call, log: list[StoredEntry], caller: Origin | None
     ) -> list[Candidate]:
         return [await self.describe(call, text, caller, id) for id, text in texts_in(log).items()]
+
+    async def confirm(self, call: Call, id: str, caller: Origin | None) -> TaskReply:
+        """Create the candidate's task once, however many callers confirm it."""
+        task_id, receipts = task_id_of(id), self.authoring.receipts
+        async with self._confirming.setdefault(id, asyncio.Lock()):
+            if task := await call.read(lambda tx: tx.tasks.get(task_id)):
+                reply = await receipts.reply("add", task, changed=False)
+                reply.webhook = receipts.webhook(task) if task.spec.on_webhook else None
+                return reply
+            text, session_id = await call.read(lambda tx: find_text(tx, id))
+            return await self.create(call, text, session_id, caller, task_id)
 
     async def create(
         self,

@@ -7,7 +7,6 @@ budgeted and recorded like any other run.
 import asyncio
 import os
 from dataclasses import dataclass
-from weakref import WeakValueDictionary
 
 from pydantic import Field
 
@@ -18,9 +17,8 @@ from wakeful.domain.ids import agent_id_of
 from wakeful.domain.run import LIVE, Cause, Run
 from wakeful.domain.session import Session, SessionSettings
 from wakeful.domain.spec import BUILTIN, Drafting
-from wakeful.domain.task import Task
 from wakeful.domain.types import FilePath, MessageText, Model, ModelName, Short, option
-from wakeful.drafting.orders import OR_ASK, QUESTION, RETRY, WHEN
+from wakeful.drafting.instructions import OR_ASK, QUESTION, RETRY, WHEN
 from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_agent, find_run, find_session
 from wakeful.engine.transitions import turns
@@ -33,7 +31,7 @@ from wakeful.operations.agents.records import find_record
 from wakeful.operations.callers import origin
 from wakeful.operations.callers.origin import absolute_path
 from wakeful.operations.declare import Call, Repeatable, operation
-from wakeful.operations.drafts.candidates import (
+from wakeful.operations.drafting.candidates import (
     MOST_ENTRIES,
     Candidate,
     Candidates,
@@ -41,7 +39,7 @@ from wakeful.operations.drafts.candidates import (
     task_id_of,
 )
 from wakeful.operations.tasks.authoring import BAD_CHOICES
-from wakeful.operations.tasks.receipt import Receipt, Receipts, TaskReply, Webhook
+from wakeful.operations.tasks.receipt import Receipt, TaskReply, Webhook
 from wakeful.operations.tasks.views import TaskView
 
 _ATTEMPTS = 4
@@ -229,24 +227,6 @@ class Discussed(Model):
     candidates: list[Candidate]
 
 
-class Confirmations:
-    """Creates each candidate's task once, however many callers confirm it."""
-
-    def __init__(self, candidates: Candidates, receipts: Receipts) -> None:
-        self._candidates, self._receipts = candidates, receipts
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-
-    async def confirm(self, call: Call, id: str, caller: Origin | None) -> TaskReply:
-        task_id = task_id_of(id)
-        async with self._locks.setdefault(id, asyncio.Lock()):
-            if task := await call.read(lambda tx: tx.tasks.get(task_id)):
-                reply = await self._receipts.reply("add", task, changed=False)
-                reply.webhook = self._receipts.webhook(task) if task.spec.on_webhook else None
-                return reply
-            text, session_id = await call.read(lambda tx: find_text(tx, id))
-            return await self._candidates.create(call, text, session_id, caller, task_id)
-
-
 @operation(
     "task draft",
     'wakeful task draft "every weekday at 8, check ~/projects/api for major dependency updates"',
@@ -255,11 +235,7 @@ class Confirmations:
     fails=("draft_incomplete", "draft_invalid", "session_not_found", *_MODEL_FAULTS),
 )
 async def draft_task(
-    call: Call,
-    given: DraftTask,
-    sessions: DraftingSessions,
-    candidates: Candidates,
-    confirmations: Confirmations,
+    call: Call, given: DraftTask, sessions: DraftingSessions, candidates: Candidates
 ) -> Drafted:
     """Turn plain words into a task, and show it before it is created.
 
@@ -288,7 +264,7 @@ async def draft_task(
             drafted.model_dump(mode="json"),
         )
     if drafted.candidate.id:
-        made = await confirmations.confirm(call, drafted.candidate.id, given.origin)
+        made = await candidates.confirm(call, drafted.candidate.id, given.origin)
     else:
         made = await candidates.create(
             call, drafted.candidate.text, drafted.session_id, given.origin
@@ -332,12 +308,12 @@ async def discuss(
     fails=("candidate_not_found", *BAD_CHOICES),
     admin_only=True,
 )
-async def confirm(call: Call, given: Confirm, confirmations: Confirmations) -> TaskReply:
+async def confirm(call: Call, given: Confirm, candidates: Candidates) -> TaskReply:
     """Create and enable a candidate from `task draft` or `task discuss`, exactly as it was shown.
 
     No model is asked. Confirming it again gives the same task.
     """
-    return await confirmations.confirm(call, given.id.strip(), given.origin)
+    return await candidates.confirm(call, given.id.strip(), given.origin)
 
 
 @operation(
@@ -348,13 +324,8 @@ async def confirm(call: Call, given: Confirm, confirmations: Confirmations) -> T
 )
 async def get(call: Call, given: NamedCandidate, candidates: Candidates) -> CandidateReply:
     """Show what `task confirm` would create, or the task that it did create."""
-
-    def read(tx: Reader) -> tuple[str, Task | None]:
-        confirmed = tx.tasks.get(task_id_of(given.id))
-        return find_text(tx, given.id)[0], confirmed
-
-    text, confirmed = await call.read(read)
-    if confirmed:
+    text, _ = await call.read(lambda tx: find_text(tx, given.id))
+    if confirmed := await call.read(lambda tx: tx.tasks.get(task_id_of(given.id))):
         return CandidateReply(candidate=None, task_id=confirmed.id, task_name=confirmed.spec.name)
     return CandidateReply(candidate=await candidates.describe(call, text, Origin(), given.id))
 

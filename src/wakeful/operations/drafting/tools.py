@@ -6,15 +6,21 @@ from typing import Any
 from wakeful.delivery.routes import Routes
 from wakeful.domain.choices import Origin
 from wakeful.domain.task import Task
-from wakeful.drafting.checks import TIME_NOT_GIVEN, require_asked_for, require_quoted_times
-from wakeful.drafting.orders import QUESTION, RETRY, WHEN
-from wakeful.drafting.proposal import PARAMETERS, Proposal, read_proposal
+from wakeful.drafting.instructions import QUESTION, RETRY, WHEN
+from wakeful.drafting.proposal import (
+    PARAMETERS,
+    TIME_NOT_GIVEN,
+    Proposal,
+    read_proposal,
+    require_asked_for,
+    require_quoted_times,
+)
 from wakeful.engine.preparing.preflight import Preflight
 from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import OPERATIONS, Call
-from wakeful.operations.drafts.candidates import Candidates, note_of
+from wakeful.operations.drafting.candidates import Candidates, note_of
 from wakeful.operations.tasks.authoring import AddTask
 from wakeful.runtimes.protocol import HostTool
 

@@ -1,1 +1,0 @@
-"""The steps of `apply`: parse the files, match them to tasks, plan each change, and report."""
