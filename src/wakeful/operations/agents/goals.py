@@ -106,19 +106,15 @@ async def create(
 @operation(
     "goal get", "wakeful goal get goal_81d2c55e09af", reads=True, for_runs=True, fails=_REFUSALS[:1]
 )
-async def get(call: Call, given: NamedGoal) -> GoalReply:
+def get(call: Call, given: NamedGoal, tx: Reader) -> GoalReply:
     """Show a goal, and how far it has come."""
-    return GoalReply(goal=await call.read(lambda tx: _find(call, tx, given.id)))
+    return GoalReply(goal=_find(call, tx, given.id))
 
 
 @operation("goal list", "wakeful goal list --status active", reads=True)
-async def list_goals(call: Call, given: ListGoals) -> GoalList:
+def list_goals(call: Call, given: ListGoals, tx: Reader) -> GoalList:
     """List goals, newest first."""
-    page = await call.read(
-        lambda tx: tx.goals.page(
-            given.limit, given.cursor, status=given.status, session_id=given.session
-        )
-    )
+    page = tx.goals.page(given.limit, given.cursor, status=given.status, session_id=given.session)
     return GoalList(items=page.items, next_cursor=cursor_text(page.next_cursor))
 
 

@@ -151,14 +151,10 @@ class NotebookReply(Model):
 
 
 @operation("notebook get", "wakeful notebook get brief", reads=True, for_runs=True, fails=_NO_TASK)
-async def get_notebook(call: Call, given: NamedNotebook) -> NotebookReply:
+def get_notebook(call: Call, given: NamedNotebook, tx: Reader) -> NotebookReply:
     """Read a task's notebook."""
-
-    def read(tx: Reader) -> Notebook:
-        task_id = _task_id(tx, call, given)
-        return Notebook(task_id=task_id, text=tx.notebooks.get(task_id))
-
-    return NotebookReply(notebook=await call.read(read))
+    task_id = _task_id(tx, call, given)
+    return NotebookReply(notebook=Notebook(task_id=task_id, text=tx.notebooks.get(task_id)))
 
 
 @operation(

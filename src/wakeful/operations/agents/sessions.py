@@ -245,25 +245,21 @@ def _send(call: Call, tx: Transaction, session: Session, prompt: str) -> Run:
     for_runs=True,
     fails=(*_NO_SESSION, *REMOTE_FAILS),
 )
-async def get(call: Call, given: Read) -> Transcript:
+def get(call: Call, given: Read, tx: Reader) -> Transcript:
     """Show a session's latest messages, oldest first.
 
     Give nextCursor as --before to read further back.
     """
-
-    def read(tx: Reader) -> Transcript:
-        session = find_session(tx, given.id, profile=call.own_profile)
-        roles = None if given.tools else (*SPOKEN, "note")
-        older = tx.logs.before(session.id, given.before, given.limit + 1, roles)
-        items = [Message.of(entry) for entry in reversed(older[: given.limit])]
-        cursor = cursor_text(items[0].id) if len(older) > given.limit else None
-        for turn in tx.runs.live_in(session.id) if given.before is None else ():
-            if turn.message and not tx.logs.has_any(turn.id):
-                at, text = turn.scheduled_at, turn.message
-                items.append(Message(id=None, at=at, role="user", text=text, run_id=turn.id))
-        return Transcript(session=session_view(session), items=items, next_cursor=cursor)
-
-    return await call.read(read)
+    session = find_session(tx, given.id, profile=call.own_profile)
+    roles = None if given.tools else (*SPOKEN, "note")
+    older = tx.logs.before(session.id, given.before, given.limit + 1, roles)
+    items = [Message.of(entry) for entry in reversed(older[: given.limit])]
+    cursor = cursor_text(items[0].id) if len(older) > given.limit else None
+    for turn in tx.runs.live_in(session.id) if given.before is None else ():
+        if turn.message and not tx.logs.has_any(turn.id):
+            at, text = turn.scheduled_at, turn.message
+            items.append(Message(id=None, at=at, role="user", text=text, run_id=turn.id))
+    return Transcript(session=session_view(session), items=items, next_cursor=cursor)
 
 
 @operation(
@@ -317,22 +313,18 @@ async def answer(call: Call, given: Answer, runs: LiveRuns) -> SessionState:
     reads=True,
     fails=("agent_not_found", *REMOTE_FAILS),
 )
-async def list_sessions(call: Call, given: ListSessions) -> SessionList:
+def list_sessions(call: Call, given: ListSessions, tx: Reader) -> SessionList:
     """List sessions, newest first, with those of tasks' runs."""
-
-    def read(tx: Reader) -> SessionList:
-        page = tx.sessions.page(
-            given.limit,
-            given.cursor,
-            no_tasks=given.no_tasks,
-            agent_id=given.agent and find_agent(tx, given.agent).agent_id,
-            task_id=given.task and find_task(tx, given.task).id,
-        )
-        return SessionList(
-            items=list(map(session_view, page.items)), next_cursor=cursor_text(page.next_cursor)
-        )
-
-    return await call.read(read)
+    page = tx.sessions.page(
+        given.limit,
+        given.cursor,
+        no_tasks=given.no_tasks,
+        agent_id=given.agent and find_agent(tx, given.agent).agent_id,
+        task_id=given.task and find_task(tx, given.task).id,
+    )
+    return SessionList(
+        items=list(map(session_view, page.items)), next_cursor=cursor_text(page.next_cursor)
+    )
 
 
 @operation("session cancel", "wakeful session cancel ses_3f9a61c07b2e", fails=_NO_SESSION)
@@ -367,22 +359,18 @@ async def delete(
 
 
 @operation("session search", 'wakeful session search "flaky test"', reads=True, for_runs=True)
-async def search(call: Call, given: Find) -> Hits:
+def search(call: Call, given: Find, tx: Reader) -> Hits:
     """Find messages in all sessions, newest first."""
     profile = call.profile(given.profile) if given.profile or call.run else None
-
-    def read(tx: Reader) -> Hits:
-        found = tx.logs.find(profile, given.query, given.limit + 1, given.cursor)
-        titles = tx.sessions.titles({entry.session_id or "" for entry in found})
-        hits = [
-            Hit.of(it, text=snippet(it.text, given.query), title=titles[it.session_id or ""])
-            for it in found[: given.limit]
-        ]
-        return Hits(
-            items=hits, next_cursor=cursor_text(hits[-1].id) if len(found) > given.limit else None
-        )
-
-    return await call.read(read)
+    found = tx.logs.find(profile, given.query, given.limit + 1, given.cursor)
+    titles = tx.sessions.titles({entry.session_id or "" for entry in found})
+    hits = [
+        Hit.of(it, text=snippet(it.text, given.query), title=titles[it.session_id or ""])
+        for it in found[: given.limit]
+    ]
+    return Hits(
+        items=hits, next_cursor=cursor_text(hits[-1].id) if len(found) > given.limit else None
+    )
 
 
 def session_view(session: Session) -> SessionView:

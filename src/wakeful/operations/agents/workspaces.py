@@ -15,7 +15,7 @@ from wakeful.domain.types import FilePath, Model, Short, option
 from wakeful.engine.identity import Identity
 from wakeful.engine.lookup import find_agent
 from wakeful.errors import WakefulError, msg
-from wakeful.ledger.transaction import Transaction
+from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 from wakeful.operations.remote import paired
@@ -212,14 +212,14 @@ async def list_agents(
 @operation(
     "agent show", "wakeful agent show api", reads=True, fails=(*_NOT_FOUND, *paired.REMOTE_FAILS)
 )
-async def show(call: Call, given: NamedAgent, agents: Agents) -> AgentReply:
+def show(call: Call, given: NamedAgent, tx: Reader, agents: Agents) -> AgentReply:
     """Show an agent and its defaults."""
-    agent = await call.read(lambda tx: find_agent(tx, given.id))
+    agent = find_agent(tx, given.id)
     return AgentReply(agent=agents.view(agent))
 
 
 @operation("agent update", "wakeful agent update api --model ollama:qwen3", fails=_NOT_FOUND)
-async def update(call: Call, given: UpdateAgent, agents: Agents) -> AgentReply:
+def update(call: Call, given: UpdateAgent, tx: Transaction, agents: Agents) -> AgentReply:
     """Change an agent's defaults.
 
     Its tasks follow a new model or permission mode unless they pin their own. Its sessions keep
@@ -229,12 +229,8 @@ async def update(call: Call, given: UpdateAgent, agents: Agents) -> AgentReply:
     if both := [name for name in names if getattr(given, name)]:
         raise WakefulError("option_conflict", "{option} is both set and cleared.", option=both[0])
     cleared = {name: Agent.model_fields[name].default for name in names}
-
-    def write(tx: Transaction) -> AgentReply:
-        old = find_agent(tx, given.id)
-        return agents.store(tx, old, agents.revised(old, given, **cleared))
-
-    return await call.write(write)
+    old = find_agent(tx, given.id)
+    return agents.store(tx, old, agents.revised(old, given, **cleared))
 
 
 @operation("agent archive", "wakeful agent archive api", fails=_NOT_FOUND)
@@ -302,9 +298,9 @@ async def close(
 
 
 @operation("agent current", "wakeful agent current", reads=True, for_runs=True)
-async def current(call: Call, given: Locate, agents: Agents) -> Current:
+def current(call: Call, given: Locate, tx: Reader, agents: Agents) -> Current:
     """Say who the caller is, and in which workspace, task and session."""
-    workspace, agent = await call.read(lambda tx: origin.current_workspace(call, tx, given.origin))
+    workspace, agent = origin.current_workspace(call, tx, given.origin)
     run = call.run.recorder.run if call.run else None
     return Current(
         caller="run" if run else "token" if call.token else "owner",

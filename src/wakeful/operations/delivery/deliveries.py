@@ -82,25 +82,21 @@ class Resolve(NamedDelivery):
 
 
 @operation("delivery list", "wakeful delivery list --status held", reads=True)
-async def list_deliveries(call: Call, given: ListDeliveries) -> DeliveryList:
+def list_deliveries(call: Call, given: ListDeliveries, tx: Reader) -> DeliveryList:
     """List results, drafts and alerts, newest first, with what became of each."""
-
-    def read(tx: Reader) -> DeliveryList:
-        task_id = find_task(tx, given.task).id if given.task else None
-        channel = given.channel and given.channel.lower()
-        page = tx.deliveries.page(
-            given.limit, given.cursor, status=given.status, task_id=task_id, channel=channel
-        )
-        views = [DeliveryView.of(delivery) for delivery in page.items]
-        return DeliveryList(items=views, next_cursor=cursor_text(page.next_cursor))
-
-    return await call.read(read)
+    task_id = find_task(tx, given.task).id if given.task else None
+    channel = given.channel and given.channel.lower()
+    page = tx.deliveries.page(
+        given.limit, given.cursor, status=given.status, task_id=task_id, channel=channel
+    )
+    views = [DeliveryView.of(delivery) for delivery in page.items]
+    return DeliveryList(items=views, next_cursor=cursor_text(page.next_cursor))
 
 
 @operation("delivery get", "wakeful delivery get dlv_7b01c9e4a2f6", reads=True, fails=_REFUSALS[:1])
-async def get(call: Call, given: NamedDelivery) -> DeliveryReply:
+def get(call: Call, given: NamedDelivery, tx: Reader) -> DeliveryReply:
     """Show a delivery, with its text."""
-    return await call.read(lambda tx: reply_for(tx, given.id))
+    return reply_for(tx, given.id)
 
 
 @operation(
