@@ -145,7 +145,16 @@ class Job:
         return Outcome(status, error=problem, lasting=isinstance(error, LastingError))
 
 
-class Runtime(Protocol):
+class RunsJobs(Protocol):
+    async def run(self, job: Job) -> Outcome:
+        """Do the work. The engine cancels this on a timeout, a cancel or a shutdown.
+
+        `skipped` with the code `offline` promises that nothing was done, so the engine may call
+        again.
+        """
+
+
+class Runtime(RunsJobs, Protocol):
     def check(self, spec: TaskSpec) -> list[Problem]:
         """What would block a run of this task now. Costs no request and starts no process."""
 
@@ -154,12 +163,5 @@ class Runtime(Protocol):
 
     def warm(self, spec: TaskSpec) -> None:
         """Get ready for a run of this task that is due within seconds."""
-
-    async def run(self, job: Job) -> Outcome:
-        """Do the work. The engine cancels this on a timeout, a cancel or a shutdown.
-
-        `skipped` with the code `offline` promises that nothing was done, so the engine may call
-        again.
-        """
 
     async def close(self) -> None: ...

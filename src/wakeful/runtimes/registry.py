@@ -23,7 +23,7 @@ from wakeful.runtimes.acp.runtime import AcpRuntime
 from wakeful.runtimes.builtin.runtime import BuiltinRuntime
 from wakeful.runtimes.description import Description
 from wakeful.runtimes.permissions import collect_problems, refuse_sandbox_choices
-from wakeful.runtimes.protocol import Job, Runtime
+from wakeful.runtimes.protocol import Job, RunsJobs, Runtime
 from wakeful.runtimes.script import MessageRuntime, ScriptRuntime
 from wakeful.sandbox import availability
 
@@ -64,19 +64,19 @@ class Runtimes:
             "script": ScriptRuntime(),
             "message": MessageRuntime(),
         }
-        self._internal: list[tuple[Runtime, Callable[[TaskSpec], bool]]] = []
+        self._internal: list[tuple[RunsJobs, Callable[[TaskSpec], bool]]] = []
         self._plugins: dict[str, Runtime] = {}
         self._loading = threading.Lock()  # Preflight looks runtimes up from other threads.
 
-    def add_internal(self, runtime: Runtime, *, when: Callable[[TaskSpec], bool]) -> None:
+    def add_internal(self, runtime: RunsJobs, *, when: Callable[[TaskSpec], bool]) -> None:
         """Let `runtime` run the specs that `when` accepts.
 
         It has no name, so nobody can list or choose it. To wrap the runtime that a spec names,
-        it indexes this registry. Whoever adds it closes it.
+        it indexes this registry.
         """
         self._internal.append((runtime, when))
 
-    def for_spec(self, spec: TaskSpec) -> Runtime:
+    def for_spec(self, spec: TaskSpec) -> RunsJobs:
         """The internal runtime that accepts the spec, or else the one that the spec names."""
         return next((it for it, when in self._internal if when(spec)), None) or self[spec.runtime]
 

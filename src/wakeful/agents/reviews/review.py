@@ -9,11 +9,11 @@ from wakeful.activation.check import Check
 from wakeful.config.home import Home
 from wakeful.domain.review import RECENT, REVIEWS
 from wakeful.domain.run import Outcome, Result, Run, RunStatus
-from wakeful.domain.spec import DEFAULT_PROFILE, TaskSpec
+from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.task import Task
 from wakeful.domain.thing import LinkKind
 from wakeful.domain.times import format_time
-from wakeful.domain.types import Problem, new_id
+from wakeful.domain.types import new_id
 from wakeful.domain.verdict import Event, Evidence, Handoff, Reason, Verdict
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Ledger
@@ -85,18 +85,6 @@ class ReviewRuntime:
     runtimes: Runtimes
     now: Callable[[], datetime]
     share_files: Callable[[], Awaitable[None]]
-
-    def check(self, spec: TaskSpec) -> list[Problem]:
-        return self.runtimes[spec.runtime].check(spec)
-
-    def vet(self, spec: TaskSpec) -> None:
-        self.runtimes[spec.runtime].vet(spec)
-
-    def warm(self, spec: TaskSpec) -> None:
-        self.runtimes[spec.runtime].warm(spec)
-
-    async def close(self) -> None:
-        """It holds nothing of its own."""
 
     async def run(self, job: Job) -> Outcome:
         """It looks up what is unread itself, so that a retry or a run by hand has its limits."""
