@@ -3,15 +3,13 @@
 import asyncio
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wakeful.processes.scope import Child, Scope
 from wakeful.sandbox.confined import require_sandbox, start
 from wakeful.sandbox.kernel.gateway import Gateway
+from wakeful.sandbox.network.proxy import Proxy
 from wakeful.sandbox.policy import Policy
-
-if TYPE_CHECKING:
-    from wakeful.sandbox.network.proxy import Proxy
 
 if sys.platform == "darwin":
     from wakeful.sandbox.kernel.seatbelt import Enclosure
@@ -22,7 +20,7 @@ _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 
 
 class Isolation:
-    def __init__(self, scope: Scope, policy: Policy, proxy: "Proxy | None") -> None:
+    def __init__(self, scope: Scope, policy: Policy, proxy: Proxy | None) -> None:
         """With no proxy, commands have no network. Nothing is set up before the first starts."""
         self._scope, self._policy, self._proxy = scope, policy, proxy
         self._setting_up: asyncio.Task[Enclosure] | None = None

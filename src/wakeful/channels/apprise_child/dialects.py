@@ -11,19 +11,9 @@ from typing import Any, NamedTuple
 from apprise import NotifyBase
 
 from wakeful.channels.apprise_child.layout import Page
+from wakeful.channels.markup import writing
 from wakeful.channels.markup.blocks import VERBATIM, Markup
-from wakeful.channels.markup.writing import (
-    COMMONMARK,
-    DINGTALK,
-    DISCORD,
-    FEISHU,
-    HTML,
-    MAIL,
-    PLAIN,
-    SLACK,
-    TELEGRAM,
-    WECOM,
-)
+from wakeful.channels.markup.writing import HTML, MAIL, PLAIN, SLACK, TELEGRAM
 
 Payload = dict[str, Any]
 
@@ -127,10 +117,10 @@ def _for_all_formats(limit: int) -> dict[str, int]:
     return dict.fromkeys(("text", "markdown", "html"), limit)
 
 
-GENERAL = Dialect({"text": PLAIN, "markdown": COMMONMARK, "html": MAIL})
+GENERAL = Dialect({"text": PLAIN, "markdown": writing.COMMONMARK, "html": MAIL})
 # Feishu and DingTalk limit the whole request to 20,000 bytes, where Apprise counts characters.
 _FEISHU = Dialect(
-    {"markdown": FEISHU, "text": PLAIN},
+    {"markdown": writing.FEISHU, "text": PLAIN},
     limits=_for_all_formats(19_000),
     size=json_bytes,
     prefers_text=True,
@@ -166,7 +156,7 @@ _DIALECTS = {
     ),
     "NotifyDiscord": Dialect(
         # Discord reads Markdown in both. With format=markdown, Apprise sends an embed.
-        {"text": DISCORD, "markdown": DISCORD},
+        {"text": writing.DISCORD, "markdown": writing.DISCORD},
         attaches=True,
         title_in_text=True,
         # With `fields`, Apprise spreads one text over several requests.
@@ -184,13 +174,13 @@ _DIALECTS = {
     "NotifyFeishu": _FEISHU,
     "NotifyLark": _FEISHU,
     "NotifyWeComBot": Dialect(
-        {"markdown": WECOM, "text": PLAIN},
+        {"markdown": writing.WECOM, "text": PLAIN},
         limits={"markdown": 4096, "text": 2048},
         prefers_text=True,
         amend=_amend_wecom,
     ),
     "NotifyDingTalk": Dialect(
-        {"markdown": DINGTALK, "text": PLAIN},
+        {"markdown": writing.DINGTALK, "text": PLAIN},
         limits=_for_all_formats(19_000),
         size=json_bytes,
         prefers_text=True,
@@ -199,7 +189,7 @@ _DIALECTS = {
     ),
     # A server of one's own takes no attachments by default, and ntfy.sh soon deletes them.
     "NotifyNtfy": Dialect(
-        {"markdown": COMMONMARK, "text": PLAIN},
+        {"markdown": writing.COMMONMARK, "text": PLAIN},
         size=json_bytes,
         has_mentions=False,
         prefers_text=True,
