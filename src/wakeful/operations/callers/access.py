@@ -73,16 +73,14 @@ def may_call(call: Call, operation: Operation) -> bool:
     return makes_task and not scopes_for(operation).isdisjoint(call.token.scopes)
 
 
-def _suits_tied_token(operation: Operation) -> bool:
-    """Whether some input to the operation could pass `require_in_reach`."""
-    group, fields = operation.name.partition(" ")[0], operation.input.model_fields.keys()
-    by_id = group in _TAKE_AN_ID and "id" in fields
-    return by_id or operation.name in _FILTER_BY_AGENT or not fields.isdisjoint({"agent", "task"})
-
-
 def may_ever_call(call: Call, operation: Operation) -> bool:
     """Whether to offer it. A token that is tied to agents cannot use all that its scopes open."""
-    return may_call(call, operation) and (call.agents is None or _suits_tied_token(operation))
+    group, fields = operation.name.partition(" ")[0], operation.input.model_fields.keys()
+    names_one = (group in _TAKE_AN_ID and "id" in fields) or not fields.isdisjoint(
+        {"agent", "task"}
+    )
+    can_be_in_reach = call.agents is None or names_one or operation.name in _FILTER_BY_AGENT
+    return may_call(call, operation) and can_be_in_reach
 
 
 def require_callable(call: Call, operation: Operation) -> None:

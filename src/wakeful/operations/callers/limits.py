@@ -77,10 +77,9 @@ def inherit(
     """Give a run's new task the run's own limits, for the options that it did not choose."""
     made = tx.tasks.page(MOST_TASKS_MADE, None, Filter(made_by=run.started.owner_id)).items
     if len(made) == MOST_TASKS_MADE:
-        why = msg(
-            "One task or session may have made {n} unarchived tasks at most", n=MOST_TASKS_MADE
+        raise forbidden(
+            msg("One task or session may have made {n} unarchived tasks at most", n=len(made))
         )
-        raise forbidden(why)
     maker = run.started.spec
     held = _held(run, spec, defaults.with_settings(maker))
     return held.inherit(maker, spec, chosen, partial(defaults.in_effect, tx))

@@ -16,7 +16,7 @@ from wakeful.domain.ids import agent_id_of
 from wakeful.domain.session import CONFIGURATION
 from wakeful.domain.spec import BUILTIN, TaskSpec, is_reworded
 from wakeful.domain.task import Task
-from wakeful.domain.trigger import CheckFailed, Trigger, Watch
+from wakeful.domain.trigger import CheckFailed
 from wakeful.domain.types import Short, option
 from wakeful.engine.commands import Changed, Commands
 from wakeful.engine.dispatcher import Dispatcher
@@ -164,8 +164,10 @@ class Specs:
             with at_fault("review_via" if name == spec.review_via else "deliver"):
                 self.routes.channels.find(name)
         policy = await policy_of_checks(self.home, spec) if spec.has_checks else None
-        for name, check in _checks(spec).items():
-            if check != _checks(old).get(name):
+        own = "watch" if spec.watch else "trigger"
+        before, checks = ({own: it.condition, **it.event_watches} for it in (old, spec))
+        for name, check in checks.items():
+            if check is not None and check != before.get(name):
                 try:
                     await self.checker.validate(check, policy)
                 except CheckFailed as error:  # Its data describes a check, and none was made.
@@ -240,12 +242,6 @@ class Specs:
                     option=flag(name),
                 )
             setattr(spec, name, theirs)
-
-
-def _checks(spec: TaskSpec) -> dict[str, Trigger | Watch]:
-    """The detector or watches that a task runs, by the option that gives each."""
-    own = {"watch" if spec.watch else "trigger": spec.condition} if spec.condition else {}
-    return {**own, **spec.event_watches}
 
 
 @dataclass

@@ -174,10 +174,8 @@ async def approve(
     """Let a task's unconfined commands use the files that a confined run changed."""
     task = await call.read(lambda tx: find_task(tx, given.id))
     if given.data or given.not_data:
-        add, remove = (
-            [os.path.join(task.spec.workspace, it) for it in paths]
-            for paths in (given.data, given.not_data)
-        )
+        add = [os.path.join(task.spec.workspace, it) for it in given.data]
+        remove = [os.path.join(task.spec.workspace, it) for it in given.not_data]
         changed = await asyncio.to_thread(DataMarks(home, task.id).change, add, remove)
         return await receipts.reply("approve", task, changed=changed)
     for path in (held := await _held(call, preflight, task)):
@@ -193,19 +191,15 @@ async def approvals(call: Call, given: NamedTask, home: Home, preflight: Preflig
     task = await call.read(lambda tx: find_task(tx, given.id))
     held = await _held(call, preflight, task)
 
-    def describe() -> Approvals:
-        files = [
-            HeldFile(
-                path=visible(path),
-                run_id=by.partition(".")[0],
-                can_be_data=can_be_data(path) and visible(path) == path,
-            )
-            for path, by in held.items()
-        ]
-        marks = DataMarks(home, task.id).all()
-        return Approvals(task_id=task.id, held=files, data=marks)
+    def describe(path: str) -> HeldFile:
+        is_data = can_be_data(path) and visible(path) == path
+        return HeldFile(
+            path=visible(path), run_id=held[path].partition(".")[0], can_be_data=is_data
+        )
 
-    return await asyncio.to_thread(describe)
+    files = await asyncio.to_thread(list, map(describe, held))
+    marks = await asyncio.to_thread(DataMarks(home, task.id).all)
+    return Approvals(task_id=task.id, held=files, data=marks)
 
 
 async def _held(call: Call, preflight: Preflight, task: Task) -> dict[str, str]:

@@ -4,18 +4,10 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import TypeVar
 
-from wakeful.domain import lifecycle
+from wakeful.domain import hosts, lifecycle
 from wakeful.domain.compose import check_action
 from wakeful.domain.delivery import RunView, run_view
 from wakeful.domain.host_names import awaits_grant
-from wakeful.domain.hosts import (
-    MOST_HOSTS,
-    clean_host,
-    clean_hosts,
-    is_one_host,
-    is_private,
-    split_host,
-)
 from wakeful.domain.run import OpenQuestion, RunStatus
 from wakeful.domain.session import Session, SessionSettings, with_defaults
 from wakeful.domain.spec import TaskSpec
@@ -369,14 +361,14 @@ async def _allow_task(
 
 
 def _with_host(spec: Granted, host: str) -> Granted:
-    hosts = sorted({*spec.allow_host, *(clean_hosts([host]) or [clean_host(host)])})
-    if len(hosts) > MOST_HOSTS:
+    allowed = sorted({*spec.allow_host, *(hosts.clean_hosts([host]) or [hosts.clean_host(host)])})
+    if len(allowed) > hosts.MOST_HOSTS:
         raise WakefulError(
             "host_invalid",
             "{--allow-host} takes {most_hosts} hosts at most. Use one such as *.example.com.",
-            most_hosts=MOST_HOSTS,
+            most_hosts=hosts.MOST_HOSTS,
         )
-    return spec.model_copy(update={"allow_host": hosts})
+    return spec.model_copy(update={"allow_host": allowed})
 
 
 def waiting_refusals(call: Call, tx: Reader, limit: int) -> Refusals:
@@ -409,6 +401,6 @@ def _name_and_spec(tx: Reader, refusal: Refusal) -> tuple[str, TaskSpec]:
 
 
 def _describe(host: str) -> RefusedHost:
-    grantable = is_one_host(host)
-    private = grantable and is_private(split_host(host)[0])
+    grantable = hosts.is_one_host(host)
+    private = grantable and hosts.is_private(hosts.split_host(host)[0])
     return RefusedHost(host=host, grantable=grantable, private=private)

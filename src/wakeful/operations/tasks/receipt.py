@@ -33,7 +33,6 @@ from wakeful.engine.preparing.preflight import Preflight
 from wakeful.engine.transitions.start import missing_session
 from wakeful.errors import msg
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.tables.events import OwedEvents
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.host.status import Persistence, persistence
 from wakeful.operations.tasks.named_hosts import remote_warnings
@@ -139,9 +138,8 @@ class TaskWarnings:
         agent, session = await self.ledger.read(
             lambda tx: (tx.agents.get(task.agent_id), tx.sessions.get(task.session_id or ""))
         )
-        checked = await asyncio.to_thread(
-            self.preflight.for_run, with_defaults(task.spec, agent), task
-        )
+        spec = task.spec
+        checked = await asyncio.to_thread(self.preflight.for_run, with_defaults(spec, agent), task)
         problems, placement = await self.cluster.preview_placement(checked.spec, checked.problems)
         problems += missing_session(task, session)
         warnings: list[str] = [
@@ -149,7 +147,6 @@ class TaskWarnings:
         ]
         warnings += placement + checked.warnings
         warnings += await asyncio.to_thread(list, confinement.advice(self.home, checked.spec))
-        spec = task.spec
         warnings += [msg("Lost in its import: {loss}", loss=loss) for loss in spec.losses]
         warnings += [
             msg("Its channel does not exist yet: `wakeful channel add {name} URL`.", name=name)
@@ -171,7 +168,15 @@ class TaskWarnings:
             pressing = self.budgets.pressing(task.id, spec, Spend(), around.now)
             yield from (str(standing) for standing in pressing if standing.whose == task.id)
         if owed := around.owed.get(task.id):
-            yield _say_owed(task, owed)
+            retry = msg(
+                "Use `wakeful run retry {run}`, or `wakeful task dismiss {task}`.",
+                run=owed.run_id,
+                task=task.id,
+            )
+            then = msg("Its next run gets them.") if owed.waiting == (n := owed.count) else retry
+            yield msg(
+                "News is still owed: a run failed with {n:,} event(s). {then}", n=n, then=then
+            )
         last = around.latest.get(task.id)
         if last and last.usage and last.usage.cost_usd is None and "usd" in "".join(spec.budgets):
             model = last.model
@@ -250,18 +255,6 @@ def _reading_warnings(task: Task, others: list[str]) -> Iterator[str]:
     # What blocks its runs also stops its check, and is said once.
     elif reading.error and not any(reading.error.message in other for other in others):
         yield msg("Its watch could not read its target: {why}", why=reading.error.message)
-
-
-def _say_owed(task: Task, owed: OwedEvents) -> str:
-    run, n = owed.run_id, owed.count
-    then = msg("Its next run gets them.")
-    if owed.waiting != n:
-        then = msg(
-            "Use `wakeful run retry {run}`, or `wakeful task dismiss {task}`.",
-            run=run,
-            task=task.id,
-        )
-    return msg("News is still owed: a run failed with {n:,} event(s). {then}", n=n, then=then)
 
 
 def _drift_warnings(spec: TaskSpec) -> Iterator[str]:

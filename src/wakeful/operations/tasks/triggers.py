@@ -191,12 +191,10 @@ async def _unsaved_task(call: Call, given: Test) -> Task:
 def _granted(run: LiveRun, tried: TaskSpec) -> TaskSpec:
     """The detector and its folder, with the grants of the run that tries it."""
     own = run.started.spec
-    changes = {"trigger": tried.trigger, "watch": None, **dict.fromkeys(own.event_watches)}
-    spec = own.model_copy(
-        update=changes
-        | {"workspace": os.path.realpath(tried.workspace), "worktree": False}
-        | {"permission_mode": own.mode, "confined": own.mode != "full"}
-    )
+    check = {"trigger": tried.trigger, "watch": None, **dict.fromkeys(own.event_watches)}
+    folder = {"workspace": os.path.realpath(tried.workspace), "worktree": False}
+    mode = {"permission_mode": own.mode, "confined": own.mode != "full"}
+    spec = own.model_copy(update={**check, **folder, **mode})
     require_within(run, spec)
     return spec
 

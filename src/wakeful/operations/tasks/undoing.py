@@ -92,7 +92,7 @@ class _PastRun:
 
 @dataclass
 class RunChanges:
-    """Shows and reverses the changes that a run made to files."""
+    """Finds and reverses the changes that a run made to files."""
 
     home: Home
     ledger: Ledger
@@ -107,27 +107,12 @@ class RunChanges:
     def __post_init__(self) -> None:
         self._restoring = asyncio.Lock()
 
-    async def diff(self, given: ReadDiff) -> Diff:
-        past, start = await self._find(given.id), given.cursor or 0
-        found = await self._ask(past, "diff", path=given.path, start=start, limit=given.limit)
-        if found is None:
-            await asyncio.to_thread(self._require_wrote_nothing, past)
-            found = {"items": [], "total": 0, "state": "done", "not_kept": [], "left": []}
-        end = start + len(found["items"])
-        return Diff(
-            **{it: found[it] for it in ("items", "total", "left", "not_kept")},
-            run_id=past.run.id,
-            next_cursor=str(end) if end < found["total"] else None,
-            undone=found["state"] in ("undone", "redoing"),
-            warnings=list(_warnings(found)),
-        )
-
     async def restore(self, run_id: str, *, undoes: bool) -> Restored:
-        past = await self._find(run_id)
+        past = await self.find(run_id)
         async with self._restoring:
             done = await self._write_back(past, side=int(not undoes))
         if done is None:
-            await asyncio.to_thread(self._require_wrote_nothing, past)
+            await asyncio.to_thread(self.require_wrote_nothing, past)
             raise WakefulError("nothing_to_undo", "The run ran no command and wrote no file.")
         unseen = [
             msg("{path} may not be as it was. {why}", path=it["path"], why=it["message"])
@@ -152,11 +137,11 @@ class RunChanges:
         journal.begin(span, roots)
         try:
             await self.cluster.announce_writes(span, roots)
-            return await self._ask(past, "restore", side=side, span=span)
+            return await self.ask(past, "restore", side=side, span=span)
         finally:
             await asyncio.to_thread(journal.end, span)
 
-    async def _find(self, run_id: str) -> _PastRun:
+    async def find(self, run_id: str) -> _PastRun:
         def read(tx: Reader) -> _PastRun:
             run = find_run(tx, run_id)
             if task := tx.tasks.get(run.task_id or ""):
@@ -179,7 +164,7 @@ class RunChanges:
         past.has_record = await asyncio.to_thread(store.has, "records", run.id)
         return past
 
-    async def _ask(self, past: _PastRun, method: str, **params: object) -> Any:
+    async def ask(self, past: _PastRun, method: str, **params: object) -> Any:
         """Ask the process that keeps the copies. None if the run has no record."""
         if not past.has_record:
             return None
@@ -190,7 +175,7 @@ class RunChanges:
         hidden = self.preflight.for_check(past.spec, past.task).hidden if past.spec else []
         return [*hidden, *self.secrets.every_value()]
 
-    def _require_wrote_nothing(self, past: _PastRun) -> None:
+    def require_wrote_nothing(self, past: _PastRun) -> None:
         """For a run with no record. Raises why there is none, if the run may have written."""
         run, spec, settings = past.run, past.spec, self.settings.get()
         # Wakeful 0.1.0 did not store `acted`, and its external agents were unconfined.
@@ -232,7 +217,19 @@ class RunChanges:
 )
 async def diff(call: Call, given: ReadDiff, changes: RunChanges) -> Diff:
     """Show what a confined run changed in its workspace and its --allow-write paths."""
-    return await changes.diff(given)
+    past, start = await changes.find(given.id), given.cursor or 0
+    found = await changes.ask(past, "diff", path=given.path, start=start, limit=given.limit)
+    if found is None:
+        await asyncio.to_thread(changes.require_wrote_nothing, past)
+        found = {"items": [], "total": 0, "state": "done", "not_kept": [], "left": []}
+    end = start + len(found["items"])
+    return Diff(
+        **{it: found[it] for it in ("items", "total", "left", "not_kept")},
+        run_id=past.run.id,
+        next_cursor=str(end) if end < found["total"] else None,
+        undone=found["state"] in ("undone", "redoing"),
+        warnings=list(_warnings(found)),
+    )
 
 
 @operation(
