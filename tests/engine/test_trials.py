@@ -7,6 +7,7 @@ import pytest
 from tests.support.model_server import call, report
 from tests.support.web_server import WebServer
 from wakeful.engine import checks
+from wakeful.engine.commands import Commands
 from wakeful.errors import WakefulError
 
 pytestmark = pytest.mark.anyio
@@ -144,7 +145,7 @@ async def test_a_trial_of_a_confined_watch_reads_no_private_page(world, site):
     def confine(it, _now):
         it.spec = it.spec.model_copy(update={"confined": True})
 
-    await world.engine.change(task, confine)
+    await world.services[Commands].change(task, confine)
     site.visits.clear()
     assert (await trial(world, task))["run"]["error"]["code"] == "sandbox_denied"
     assert site.visits == []

@@ -72,7 +72,7 @@ async def test_nothing_that_may_have_happened_since_a_backup_happens_again(
             await world.call("task run-now", id=task)
         unsent = Delivery.queued("phone", "result", "Title", "Text", world.now)
         await world.engine.ledger.write(lambda tx: tx.deliveries.add(unsent))
-        home = world.engine.parts.home
+        home = world.services[Home]
         back_up(home, database_url, file)
     url = None
     if database_url:

@@ -14,6 +14,7 @@ from tests.support.made_up_web import MadeUpWeb
 from tests.support.model_server import call, text
 from tests.support.web_server import WebServer
 from wakeful.activation.files import Glob, snapshot
+from wakeful.engine.commands import Commands
 from wakeful.errors import WakefulError
 from wakeful.sandbox.policy import Policy
 
@@ -512,7 +513,7 @@ async def confined(world, **choices):
     def confine(it, _now):
         it.spec = it.spec.model_copy(update={"confined": True})
 
-    await world.engine.change(task := await world.add(**choices), confine)
+    await world.services[Commands].change(task := await world.add(**choices), confine)
     return task
 
 

@@ -18,7 +18,7 @@ async def refusal(doing):
 
 async def as_token(world, operation, scopes=("tasks", "sessions", "records"), **fields):
     token = Token(name="guest", scopes=list(scopes), created_at=world.now)
-    reply = await perform(Call(world.engine, None, True, token), BY_NAME[operation], fields)
+    reply = await perform(Call(world.services, None, True, token), BY_NAME[operation], fields)
     await world.rest()
     return reply.model_dump(mode="json")
 

@@ -82,7 +82,7 @@ async def test_things_stay_within_their_profile_and_away_from_outsiders(world):
     [live] = world.engine.dispatcher.runs.values()
     assert "Oslo" not in world.runtime.jobs[-1].briefing.current
     for name in (it for it in BY_NAME if it.startswith("thing ")):
-        asking = perform(Call(world.engine, live, True), BY_NAME[name], {"name": "vault"})
+        asking = perform(Call(world.services, live, True), BY_NAME[name], {"name": "vault"})
         assert await refusal(asking) == "forbidden"
     assert await links(world, "vault") == []
 

@@ -29,7 +29,7 @@ from wakeful.domain.types import new_id
 from wakeful.domain.verdict import LONGEST_SUMMARY, Evidence, Handoff
 from wakeful.engine.clock import Clock
 from wakeful.engine.commands import Commands
-from wakeful.engine.transitions.webhooks import store_webhook
+from wakeful.engine.transitions.events import store_webhook
 from wakeful.errors import WakefulError
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Ledger

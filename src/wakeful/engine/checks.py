@@ -21,7 +21,7 @@ from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.connections import LONGEST_HOST, Connection, with_connection
-from wakeful.domain.run import Cause, Run
+from wakeful.domain.run import Run
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.times import format_time
@@ -33,7 +33,7 @@ from wakeful.engine.clock import Clock, Wakeup
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.lookup import find_task, require_check
 from wakeful.engine.preparing.preflight import Preflight, Provision
-from wakeful.engine.transitions import by_hand, check_results
+from wakeful.engine.transitions import by_hand, check_results, events
 from wakeful.engine.transitions.start import Started
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
@@ -161,13 +161,7 @@ class Checks:
             handoff=Handoff(summary=summary, text=checked.reading),
         )
         evidence = [news, reading] if news else [reading]
-
-        def store(tx: Transaction) -> None:
-            if not tx.events.of_run(run.id):  # It is read again each time its model is tried.
-                for item in evidence:
-                    tx.events.add(started.owner_id, Cause.DETECTOR, item, run_id=run.id, owed=False)
-
-        await self.ledger.write(store)
+        await self.ledger.write(lambda tx: events.give_to_trial(tx, task.id, run.id, evidence))
         return evidence
 
     async def cancel(self, task_id: str) -> None:

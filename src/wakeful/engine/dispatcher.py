@@ -24,7 +24,7 @@ from wakeful.engine.checks import Checks, is_readable
 from wakeful.engine.clock import NAP, Clock, Wakeup
 from wakeful.engine.cluster import Assignment, Cluster, Load
 from wakeful.engine.identity import Identity
-from wakeful.engine.running.live import LiveRuns
+from wakeful.engine.live import LiveRuns
 from wakeful.engine.running.runner import Runner
 from wakeful.engine.sources.files import FileEvents
 from wakeful.engine.transitions.check_results import Stored

@@ -2,10 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
 
 from wakeful.channels.router import ChannelRouter
 from wakeful.config.settings import LiveSettings
@@ -15,22 +13,16 @@ from wakeful.delivery.routes import Routes
 from wakeful.engine.budgets import NEARLY, Budgets
 from wakeful.engine.clock import Clock
 from wakeful.engine.cluster import Cluster
-from wakeful.engine.commands import Changed as Changed
-from wakeful.engine.commands import Commands
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.identity import Signing
-from wakeful.engine.parts import Parts
 from wakeful.engine.transitions import deliveries
-from wakeful.engine.transitions.settle import CANCELLED as CANCELLED
 from wakeful.engine.transitions.settle import recover
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.ledger import Ledger
 from wakeful.processes.upgrade import installed_version, say_upgrade
 from wakeful.runtimes.registry import Runtimes
-from wakeful.services import Services
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 
 def make_outbox(
@@ -45,7 +37,7 @@ def make_outbox(
     return Outbox(ledger, router, routes, clock.now, cluster, signing.key, on_expiry, on_failure)
 
 
-@dataclass(eq=False)
+@dataclass
 class Engine:
     settings: LiveSettings
     ledger: Ledger
@@ -57,24 +49,10 @@ class Engine:
     runtimes: Runtimes
     dispatcher: Dispatcher
     outbox: Outbox
-    services: Services  # TEMPORARY
 
     def __post_init__(self) -> None:
         self._heartbeat = Heartbeat(self.settings, self.router, lambda: not self.dispatcher.trouble)
         self._beating: asyncio.Task[None] | None = None
-        # TEMPORARY from here
-        self.parts, commands = self.services[Parts], self.services[Commands]
-        self.started_at = self.parts.identity.started_at
-        self.write, self.create, self.change = commands.write, commands.create, commands.change
-        self.edit, self.halt, self.delete = commands.edit, commands.halt, commands.delete
-        self.run_now, self.retry = commands.run_now, commands.retry
-        self.end_runs = commands.end_runs
-
-    def __getitem__(self, kind: type[T]) -> T:  # TEMPORARY
-        return self.services[kind]
-
-    def call(self, function: Callable[..., T], *first: object) -> T:  # TEMPORARY
-        return self.services.call(function, *first)
 
     async def recover(self) -> None:
         """Conclude the runs and sends that the last host left under way."""

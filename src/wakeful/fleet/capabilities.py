@@ -12,7 +12,7 @@ from wakeful.domain.task import Task
 from wakeful.domain.types import Problem
 from wakeful.engine.clock import Clock
 from wakeful.engine.identity import Identity
-from wakeful.engine.transitions.placement import NO_HOST
+from wakeful.engine.transitions.start import NO_HOST
 from wakeful.errors import msg
 from wakeful.ledger.fleet.placement import OFFERS, Answers
 from wakeful.ledger.fleet.transaction import FleetReader, FleetTransaction

@@ -16,9 +16,14 @@ from wakeful.engine.cluster import Assignment, Load
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.identity import Identity
 from wakeful.engine.transitions import check_results
-from wakeful.engine.transitions.placement import clear_stranded, mark_stranded
 from wakeful.engine.transitions.settle import INTERRUPTED, settle
-from wakeful.engine.transitions.start import Started, session_spec, start
+from wakeful.engine.transitions.start import (
+    Started,
+    clear_stranded,
+    mark_stranded,
+    session_spec,
+    start,
+)
 from wakeful.fleet.capabilities import can, may, why_stranded
 from wakeful.ledger.fleet.jobs import JOBS, Queue
 from wakeful.ledger.fleet.placement import Answers

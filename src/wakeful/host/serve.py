@@ -38,7 +38,7 @@ from wakeful.engine.cluster import Cluster
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.engine import Engine, make_outbox
 from wakeful.engine.identity import Identity
-from wakeful.engine.running.job import Toolkit
+from wakeful.engine.live import Toolkit
 from wakeful.engine.upkeep.copies import UndoCopies
 from wakeful.engine.upkeep.persistence import MARK
 from wakeful.engine.upkeep.retention import Retention

@@ -6,8 +6,7 @@ from functools import partial
 from typing import Any
 
 from wakeful.domain.types import choice_words
-from wakeful.engine.running.job import Toolkit
-from wakeful.engine.running.live import LiveRun
+from wakeful.engine.live import LiveRun, Toolkit
 from wakeful.engine.transitions.start import Started
 from wakeful.errors import WakefulError, did_you_mean
 from wakeful.operations.callers.access import TRIGGER_TEST, is_usable_by, may_call

@@ -15,8 +15,7 @@ from wakeful.domain.token import Token
 from wakeful.domain.types import Model, option, say_if_too_many
 from wakeful.engine.clock import Clock
 from wakeful.engine.commands import Commands
-from wakeful.engine.engine import Engine
-from wakeful.engine.running.live import LiveRun
+from wakeful.engine.live import LiveRun
 from wakeful.errors import WakefulError, bad_field, did_you_mean
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader, Transaction
@@ -28,17 +27,13 @@ Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Model] | Model])
 
 @dataclass(frozen=True)
 class Call:
-    services: Services | Engine
+    services: Services
     """For `Operation.run` alone. A handler names what it needs by its annotations."""
     run: LiveRun | None
     """The run whose token was shown, if it was a run's."""
     same_machine: bool
     token: Token | None = None
     """An outside caller's."""
-
-    @property
-    def engine(self) -> Engine:  # TEMPORARY
-        return self.services[Engine]
 
     def now(self) -> datetime:
         return self.services[Clock].now()

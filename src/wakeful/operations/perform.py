@@ -11,7 +11,7 @@ from wakeful.domain.choices import Origin
 from wakeful.domain.ids import digest
 from wakeful.domain.token import Change
 from wakeful.domain.types import Model
-from wakeful.engine.running.live import LiveRun
+from wakeful.engine.live import LiveRun
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.transaction import Reader, Transaction

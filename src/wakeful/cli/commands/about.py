@@ -27,7 +27,7 @@ def doctor(call: Invocation) -> Data:
     except client.Unreachable as error:
         if os.environ.get("WAKEFUL_URL"):  # This machine's home says nothing of that host.
             raise
-        from wakeful.engine.upkeep.doctor import fault
+        from wakeful.engine.diagnosis.doctor import fault
         from wakeful.host.doctor import examine_home
 
         examined = examine_home(Home(), try_models="tryModels" in call.fields)

@@ -6,7 +6,6 @@ All of this reads files, so call it off the event loop: a workspace may be on a 
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, cast
 
 from wakeful.agents.briefing import prepare
 from wakeful.agents.profiles import Profiles
@@ -159,11 +158,3 @@ class Preflight:
                 *filter(None, (self.identity.owner_token, task.webhook_secret if task else None)),
             ],
         )
-
-
-def preflight(spec: TaskSpec, task: Task | None, parts: Any) -> Provision:  # TEMPORARY
-    return cast(Preflight, parts.preflight).for_run(spec, task)
-
-
-def provision(spec: TaskSpec, task: Task | None, parts: Any) -> Provision:  # TEMPORARY
-    return cast(Preflight, parts.preflight).for_check(spec, task)

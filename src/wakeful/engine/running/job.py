@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -21,26 +19,19 @@ from wakeful.domain.times import format_time
 from wakeful.engine.clock import Clock
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.identity import Identity
+from wakeful.engine.live import LiveRun, Toolkit
 from wakeful.engine.preparing.preflight import Preflight, Provision
 from wakeful.engine.preparing.situation import authorship, bring_in_things, sent_lately, situation
 from wakeful.engine.preparing.worktree import Worktree
-from wakeful.engine.running.live import LiveRun
 from wakeful.engine.transitions.start import Started, missing_session
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader
 from wakeful.processes.environment import child_environment
 from wakeful.runtimes.forgetting import memory_ids
-from wakeful.runtimes.protocol import Briefing, HostTool, Job
+from wakeful.runtimes.protocol import Briefing, Job
 from wakeful.sandbox.recording import Recording
 from wakeful.sandbox.run import Needs, Sandbox
-
-
-class Toolkit(ABC):
-    """Gives an agent the tools that call operations, which lie above the engine."""
-
-    @abstractmethod
-    def for_run(self, live: LiveRun) -> Sequence[HostTool]: ...
 
 
 @dataclass

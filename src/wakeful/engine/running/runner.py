@@ -17,8 +17,8 @@ from wakeful.domain.types import Problem
 from wakeful.domain.verdict import Evidence
 from wakeful.engine.budgets import Budgets
 from wakeful.engine.clock import Clock, Wakeup
+from wakeful.engine.live import LiveRun, LiveRuns, RunRecorder
 from wakeful.engine.running.job import JobMaker, output_folder
-from wakeful.engine.running.live import LiveRun, LiveRuns, RunRecorder
 from wakeful.engine.transitions.settle import INTERRUPTED, finish
 from wakeful.engine.transitions.start import Started
 from wakeful.errors import WakefulError, msg

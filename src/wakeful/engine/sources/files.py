@@ -28,8 +28,8 @@ from wakeful.domain.types import new_id
 from wakeful.domain.verdict import Evidence, Handoff, Verdict
 from wakeful.engine.clock import Clock, Wakeup
 from wakeful.engine.cluster import Cluster
+from wakeful.engine.live import LiveRun
 from wakeful.engine.preparing.confinement import policy_of_checks
-from wakeful.engine.running.live import LiveRun
 from wakeful.engine.transitions import events
 from wakeful.engine.transitions.edit import watched_glob
 from wakeful.ledger.faults import LedgerFault
@@ -176,7 +176,9 @@ class FileEvents:
         except CheckFailed as failure:
             self.troubles[task_id] = failure.message
             if baseline is None and failure.code == "watch_folder_missing":
-                await self.ledger.write(lambda it: it.events.set_baseline(task_id, Checkpoint()))
+                await self.ledger.write(
+                    lambda tx: events.move_baseline(tx, task_id, None, Checkpoint())
+                )
             return
         self.troubles.pop(task_id, None)
         if not verdict.moves_checkpoint:
@@ -195,10 +197,8 @@ class FileEvents:
             current = tx.tasks.get(task_id)
             if not (current and watched_glob(current) == glob and self.cluster.keeps(tx, task_id)):
                 return
-            if tx.events.baseline(task_id) == baseline:
-                tx.events.set_baseline(task_id, moved)
-                if evidence is not None:
-                    events.receive(tx, current, Cause.FILE, evidence, now, wakes=wakes)
+            if events.move_baseline(tx, task_id, baseline, moved) and evidence is not None:
+                events.receive(tx, current, Cause.FILE, evidence, now, wakes=wakes)
 
         await self.ledger.write(store)
         self.wakeup.set()

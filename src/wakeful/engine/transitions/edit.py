@@ -9,6 +9,7 @@ from typing import Self
 from wakeful.delivery.routes import Routes
 from wakeful.domain import lifecycle
 from wakeful.domain.run import Run
+from wakeful.domain.session import Session
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import in_batches
 from wakeful.engine.clock import Clock
@@ -136,6 +137,19 @@ def store_batch(
 def changed_meanwhile() -> WakefulError:
     message = msg("Someone else changed these tasks meanwhile, so nothing was stored. Try again.")
     return WakefulError("changed_meanwhile", message)
+
+
+def mark_outsider_task(tx: Transaction, task: Task) -> None:
+    if task.readable and not task.spec.outsider:
+        task.spec.outsider = True
+        tx.tasks.redefine(task)
+
+
+def mark_outsider_session(tx: Transaction, session: Session) -> None:
+    """Marks the task that owns the session too."""
+    if task := tx.tasks.get(session.task_id or ""):
+        mark_outsider_task(tx, task)
+    tx.sessions.reconfigure(session.id, session.settings.model_copy(update={"outsider": True}))
 
 
 def record_import(tx: Transaction, source: str, added: Sequence[Provenance]) -> None:

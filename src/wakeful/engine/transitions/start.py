@@ -198,3 +198,18 @@ def missing_session(task: Task, session: Session | None) -> list[Problem]:
         id=task.id,
     )
     return [Problem(code="session_missing", message=message)]
+
+
+NO_HOST = "no_host"
+
+
+def mark_stranded(tx: Transaction, run: Run, why: Problem, now: datetime) -> None:
+    """The run stays queued and shows why. Its offline_wait counts from now."""
+    run.error, run.offline_since = why, now
+    tx.runs.save(run, was=RunStatus.QUEUED)
+
+
+def clear_stranded(tx: Transaction, run: Run) -> None:
+    if run.error is not None and run.error.code == NO_HOST:
+        run.error = run.offline_since = None
+        tx.runs.save(run, was=RunStatus.QUEUED)

@@ -14,8 +14,8 @@ from wakeful.domain.session import Session, SessionSettings
 from wakeful.domain.spec import BUILTIN, PermissionMode
 from wakeful.domain.types import FilePath, Instant, Model, Problem, Short, option
 from wakeful.engine.commands import Commands
+from wakeful.engine.live import LiveRuns
 from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
-from wakeful.engine.running.live import LiveRuns
 from wakeful.engine.transitions import turns
 from wakeful.engine.transitions.settle import CANCELLED
 from wakeful.errors import WakefulError, msg

@@ -5,8 +5,8 @@ from typing import Any, get_args
 from wakeful.domain.run import Cause
 from wakeful.domain.task import Task
 from wakeful.domain.token import Scope
+from wakeful.engine.live import LiveRun
 from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
-from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.declare import Call, Operation

@@ -23,9 +23,9 @@ from wakeful.domain.session import Session, with_defaults
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.budgets import Budgets
+from wakeful.engine.live import LiveRun
 from wakeful.engine.lookup import find_session, find_task
-from wakeful.engine.running.live import LiveRun
-from wakeful.engine.transitions import outsiders
+from wakeful.engine.transitions import edit
 from wakeful.engine.transitions.start import session_spec
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.tables.task_filter import Filter
@@ -135,7 +135,7 @@ class TokenLimits:
             if given.id:
                 task = find_task(tx, given.id, agents=call.agents)
                 self._require_task_within(tx, call, task)
-                outsiders.mark_task(tx, task)
+                edit.mark_outsider_task(tx, task)
         elif operation == "goal update":
             if goal := tx.goals.get(given.id or ""):
                 self.admit_to_session(tx, call, goal.session_id)
@@ -145,7 +145,7 @@ class TokenLimits:
     def admit_to_session(self, tx: Transaction, call: Call, session_id: str) -> None:
         session = find_session(tx, session_id)
         self.require_session_within(tx, call, session)
-        outsiders.mark_session(tx, session)
+        edit.mark_outsider_session(tx, session)
 
     def require_session_within(self, tx: Reader, call: Call, session: Session) -> None:
         self.require_within(tx, call, session.settings.as_spec())

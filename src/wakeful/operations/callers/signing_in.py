@@ -13,7 +13,7 @@ from wakeful.domain.types import Instant, Model, option
 from wakeful.engine.clock import Clock
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.identity import Identity
-from wakeful.engine.running.live import LiveRuns
+from wakeful.engine.live import LiveRuns
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.callers import Kind

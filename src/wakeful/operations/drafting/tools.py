@@ -15,8 +15,8 @@ from wakeful.drafting.proposal import (
     require_asked_for,
     require_quoted_times,
 )
+from wakeful.engine.live import LiveRun
 from wakeful.engine.preparing.preflight import Preflight
-from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import OPERATIONS, Call

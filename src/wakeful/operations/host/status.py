@@ -21,7 +21,7 @@ from wakeful.engine.commands import Commands
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.engine import Engine
 from wakeful.engine.identity import Identity
-from wakeful.engine.running.live import LiveRuns
+from wakeful.engine.live import LiveRuns
 from wakeful.engine.transitions import pauses
 from wakeful.engine.upkeep.persistence import MARK, outlook
 from wakeful.errors import WakefulError, msg

@@ -22,8 +22,8 @@ from wakeful.domain.types import FilePath, MessageText, Model, Short, option
 from wakeful.domain.verdict import Decision, Verdict
 from wakeful.engine.commands import Commands
 from wakeful.engine.dispatcher import Dispatcher
+from wakeful.engine.live import LiveRun
 from wakeful.engine.lookup import find_task, require_check
-from wakeful.engine.running.live import LiveRun
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers import origin

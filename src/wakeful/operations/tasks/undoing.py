@@ -15,9 +15,9 @@ from wakeful.domain.task import Task
 from wakeful.domain.types import MessageText, Model, option
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.identity import Identity
+from wakeful.engine.live import LiveRuns
 from wakeful.engine.lookup import find_run
 from wakeful.engine.preparing.preflight import Preflight
-from wakeful.engine.running.live import LiveRuns
 from wakeful.engine.transitions.start import session_spec
 from wakeful.engine.upkeep.copies import UndoCopies
 from wakeful.errors import WakefulError, msg

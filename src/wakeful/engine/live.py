@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Awaitable, Callable
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
@@ -24,6 +25,7 @@ from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Transaction
 from wakeful.processes.scope import Scope
 from wakeful.runtimes.answer.tracker import readable
+from wakeful.runtimes.protocol import HostTool
 from wakeful.sandbox.run import Sandbox
 
 log = logging.getLogger(__name__)
@@ -268,3 +270,10 @@ class LiveRuns(dict[str, LiveRun]):
             if secrets.compare_digest(live.token.encode(), token.encode()):
                 return None if live.work.done() else live
         return None
+
+
+class Toolkit(ABC):
+    """Gives an agent the tools that call operations, which lie above the engine."""
+
+    @abstractmethod
+    def for_run(self, live: LiveRun) -> Sequence[HostTool]: ...

@@ -1,3 +1,0 @@
-"""TEMPORARY"""
-
-from wakeful.engine.transitions.turns import send as send

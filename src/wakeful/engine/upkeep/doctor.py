@@ -1,3 +1,0 @@
-"""TEMPORARY"""
-
-from wakeful.engine.diagnosis.doctor import fault as fault
