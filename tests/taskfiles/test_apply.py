@@ -263,7 +263,7 @@ async def test_a_refusal_by_the_host_names_the_line_of_its_key(agent_world):
         *("cron: 61 * * * *", "jitter: 5m", "tools: x", "deliver: pager", "after-task: nobody"),
         *("profile: nobody", "session: ses_1", "budget: lots", "secret: a-b"),
         *("workspace: agent_0123456789ab", "watch-url: ftp://a.example", "allow-host: $(x)"),
-        *("active-hours: never", "model: half"),
+        *("active-hours: never", "model: half", "runtime: nothing"),
     ]
     for number, fault in enumerate(faults):
         folder.write(f"{number:02}.md", f"prompt: Work\n{fault}")
