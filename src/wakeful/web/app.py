@@ -141,7 +141,8 @@ async def _error_response(request: PageRequest, error: WakefulError) -> Response
     status = 503 if isinstance(error, LedgerFault) else status
     if "wakeful-key" in http.headers and not _wants_a_page(http):
         # Our own script asked. A refusal is an ordinary answer to it, and no error in its console.
-        return JSONResponse({"success": False, **for_form(error)}, 500 if status == 500 else 200)
+        failure = {"success": False, "code": error.code, **for_form(error)}
+        return JSONResponse(failure, 500 if status == 500 else 200)
     if error.code == "unauthorized" and http.method != "POST":
         wanted = f"{http.url.path}?{http.url.query}".removesuffix("?")
         query = f"?{urlencode({'next': wanted})}" * (wanted != "/")

@@ -22,6 +22,11 @@ from wakeful.web.languages import CODE_CONTEXT, VERDICT_CONTEXT
 from wakeful.web.markdown import code_spans
 from wakeful.web.page import _, current_request, gettext
 
+_INITIALS = {"api": "API", "ci": "CI", "mcp": "MCP", "url": "URL"}
+_START = re.compile(r" from \w{3} \d{4}-\d\d-\d\d [\d:]+ [\w+-]+")
+_DAY_NAMES = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+_WEEKDAYS = dict(zip("01234567", "日一二三四五六日", strict=True))
+_WEEKDAYS |= dict(zip(_DAY_NAMES, "日一二三四五六", strict=True))
 STATUSES = {
     "todo": (msg("Not enabled"), "muted"),
     "enabled": (msg("Scheduled"), "good"),
@@ -153,9 +158,6 @@ def number(count: float | None) -> str:
     return "—" if count is None else f"{count:,.0f}"
 
 
-_INITIALS = {"api": "API", "ci": "CI", "mcp": "MCP", "url": "URL"}
-
-
 def translated(
     text: str | None, code: str | None = None, name_option: Callable[[str], str] = str
 ) -> str:
@@ -205,19 +207,7 @@ def for_form(error: WakefulError) -> dict[str, Any]:
     whole = reason = translated(error.beside_field, error.code, name_option)
     if error.beside_field != error.message:
         whole = _("Bad {where}: {why}", where=error.params["where"], why=reason)
-    return {
-        "code": error.code,
-        "error": whole,
-        "reason": reason,
-        "field": error.field,
-        "options": options,
-    }
-
-
-_START = re.compile(r" from \w{3} \d{4}-\d\d-\d\d [\d:]+ [\w+-]+")
-_DAY_NAMES = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-_WEEKDAYS = dict(zip("01234567", "日一二三四五六日", strict=True))
-_WEEKDAYS |= dict(zip(_DAY_NAMES, "日一二三四五六", strict=True))
+    return {"error": whole, "reason": reason, "field": error.field, "options": options}
 
 
 def schedule(task: TaskView) -> str:

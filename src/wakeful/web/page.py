@@ -10,14 +10,14 @@ from gettext import NullTranslations
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from pydantic.alias_generators import to_camel
 from starlette.datastructures import FormData, QueryParams
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.times import canonical_zone
 from wakeful.engine.clock import Clock
-from wakeful.errors import WakefulError
+from wakeful.errors import WakefulError, input_key
 from wakeful.operations.callers.access import may_ever_call
 from wakeful.operations.callers.signing_in import SignIns
 from wakeful.operations.declare import OPERATIONS, Call
@@ -56,6 +56,19 @@ class PageRequest:
         return self.http.path_params
 
     @property
+    def id(self) -> str:
+        return self.path["id"]
+
+    @property
+    def cursor(self) -> str | None:
+        return self.param("cursor")
+
+    @property
+    def profile(self) -> str:
+        """The one that the query names. Memory, skills and Things each belong to a profile."""
+        return self.param("profile") or DEFAULT_PROFILE
+
+    @property
     def query(self) -> QueryParams:
         return self.http.query_params
 
@@ -89,6 +102,10 @@ class PageRequest:
         """A URL with the key in its query, for a request that can carry no header."""
         return f"{path}?key={self.guard.key_for(self.cookie, path)}"
 
+    def param(self, name: str) -> str | None:
+        """A field of the query. None if it is blank."""
+        return self.query.get(name, "").strip() or None
+
     def text(self, name: str) -> str:
         """A field of the posted form. Browsers send each line's end as CRLF."""
         return str(self.form.get(name, "")).replace("\r\n", "\n")
@@ -103,7 +120,7 @@ class PageRequest:
         for name, value in self.form.multi_items():
             if name.startswith("_") or not isinstance(value, str) or not value.strip():
                 continue
-            key, text = to_camel(name) if "_" in name else name, value.replace("\r\n", "\n")
+            key, text = input_key(name), value.replace("\r\n", "\n")
             if key in _lists_of(operation):
                 fields.setdefault(key, []).append(text)
             else:
@@ -112,10 +129,8 @@ class PageRequest:
 
     def may(self, name: str) -> bool:
         """Whether to offer an operation. `perform` checks again, with its input."""
-        operation, call = OPERATIONS.get(name), self.caller
-        if operation is None or call is None:
-            return False
-        return may_ever_call(call, operation)
+        operation = OPERATIONS.get(name)
+        return bool(operation and self.caller and may_ever_call(self.caller, operation))
 
     async def perform(self, name: str, /, **fields: Any) -> Any:
         """Perform an operation as the caller, in the browser's zone. None is a field left out."""
@@ -134,6 +149,10 @@ class PageRequest:
                 return None
             raise
 
+    async def names(self, listing: str) -> dict[str, str]:
+        """The names of all that an operation lists, as the options of a select."""
+        return {it.name: it.name for it in (await self.perform(listing, limit=1000)).items}
+
 
 @cache
 def _lists_of(operation: str) -> set[str]:
@@ -144,9 +163,8 @@ current_request: ContextVar[PageRequest] = ContextVar("request")
 
 
 def gettext(text: str) -> str:
-    return text and current_request.get().translations.gettext(
-        text
-    )  # "" would find the catalog's header.
+    # The empty text would find the catalog's header.
+    return text and current_request.get().translations.gettext(text)
 
 
 def _(text: str, /, **values: object) -> str:

@@ -16,7 +16,7 @@ _CLEARABLE = {"model": "model", "permissionMode": "permission-mode"}
 async def agents(request: PageRequest) -> View:
     archived = "archived" in request.query
     found = await request.perform(
-        "agent list", local=True, archived=archived, limit=24, cursor=request.query.get("cursor")
+        "agent list", local=True, archived=archived, limit=24, cursor=request.cursor
     )
     return View(
         "agents/agents.html",
@@ -38,13 +38,13 @@ async def remote(request: PageRequest) -> View:
 
 @page("/agents/{id}", needs="agent show")
 async def agent(request: PageRequest) -> View:
-    shown = (await request.perform("agent show", id=request.path["id"])).agent
+    shown = (await request.perform("agent show", id=request.id)).agent
     sessions = await request.perform_or_none(
         "session list",
         agent=shown.agent_id,
         no_tasks=True,
         limit=15,
-        cursor=request.query.get("cursor"),
+        cursor=request.cursor,
     )
     return View(
         "agents/agent.html",
@@ -61,7 +61,7 @@ async def change(request: PageRequest) -> Response:
     """A field that was emptied goes back to its default."""
     fields = request.fields_for("agent update")
     emptied = [flag for name, flag in _CLEARABLE.items() if name not in fields]
-    await request.perform("agent update", **fields | {"id": request.path["id"], "clear": emptied})
+    await request.perform("agent update", **fields | {"id": request.id, "clear": emptied})
     return done(_("Saved"))
 
 
@@ -69,13 +69,6 @@ async def _choices(request: PageRequest) -> dict[str, Any]:
     """What the form for an agent's defaults offers."""
     if not request.may("agent update"):
         return {"runtimes": {}, "profiles": {}}
-    runtimes, profiles = (
-        await request.perform("runtime list"),
-        await request.perform("profile list", limit=1000),
-    )
-    return {
-        "runtimes": {
-            it.name: it.name for it in runtimes.items if it.installed and it.name not in MODELLESS
-        },
-        "profiles": {it.name: it.name for it in profiles.items},
-    }
+    known = (await request.perform("runtime list")).items
+    runtimes = {it.name: it.name for it in known if it.installed and it.name not in MODELLESS}
+    return {"runtimes": runtimes, "profiles": await request.names("profile list")}

@@ -11,7 +11,7 @@ _WEEK = timedelta(days=7)
 async def week(request: PageRequest) -> View:
     today = request.now.astimezone(request.zone).date()
     monday = today - timedelta(days=today.weekday())
-    asked = {name: request.query.get(name) or None for name in ("tag", "query")}
+    asked = {name: request.param(name) for name in ("tag", "query")}
     asked["from"] = request.query.get("from") or monday.isoformat()
     calendar = await request.perform("task calendar", **asked)
     days = {date.fromisoformat(day.date): day.slots for day in calendar.days}

@@ -10,9 +10,8 @@ _ON_THE_RUNS_PAGE, _ON_THEIR_OWN = 10, 50
 
 @page("/runs/{id}/changes", needs="run diff")
 async def changes(request: PageRequest) -> View:
-    run = (await request.perform("run get", id=request.path["id"])).run
-    cursor = request.query.get("cursor")
-    files = await request.perform("run diff", id=run.id, limit=_ON_THEIR_OWN, cursor=cursor)
+    run = (await request.perform("run get", id=request.id)).run
+    files = await request.perform("run diff", id=run.id, limit=_ON_THEIR_OWN, cursor=request.cursor)
     return View("changes/changes.html", run=run, files=files)
 
 

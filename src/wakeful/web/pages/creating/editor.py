@@ -48,14 +48,14 @@ async def create(request: PageRequest) -> Response:
 
 @page("/tasks/{id}/edit", needs="task update")
 async def edit(request: PageRequest) -> View:
-    task = (await request.perform("task get", id=request.path["id"])).task
+    task = (await request.perform("task get", id=request.id)).task
     form = TaskForm.showing(keys_of(task), task.tz)
     return View("creating/edit.html", **await _form_values(request, form, task))
 
 
 @page("/tasks/{id}/edit", method="POST", needs="task update")
 async def save(request: PageRequest) -> Response:
-    form, id = _posted(request), request.path["id"]
+    form, id = _posted(request), request.id
     with _beside_its_field(form):
         form.require_filled()
         if change := form.as_change(request.text("before")):
@@ -101,7 +101,7 @@ async def from_template(request: PageRequest) -> View:
 
 @page("/tasks/{id}/trials", needs="task run-now")
 async def trials(request: PageRequest) -> View:
-    reply = await request.perform("task get", id=request.path["id"])
+    reply = await request.perform("task get", id=request.id)
     task, run_id = reply.task, request.query.get("run")
     ran = await request.perform_or_none("run get", id=run_id) if run_id else None
     ran = ran if ran and ran.run.task_id == task.id else None
@@ -129,7 +129,7 @@ async def try_channel(request: PageRequest) -> View:
 
 @page("/tasks/{id}/webhook", method="POST", needs="task webhook")
 async def webhook_secret(request: PageRequest) -> View:
-    reply = await request.perform("task webhook", id=request.path["id"])
+    reply = await request.perform("task webhook", id=request.id)
     return View("creating/webhook.html", webhook=reply.webhook)
 
 

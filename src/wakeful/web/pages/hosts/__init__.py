@@ -8,11 +8,8 @@ from wakeful.web.page import PageRequest, View, _, done, page
 @page("/hosts", needs="status")
 async def hosts(request: PageRequest) -> View:
     fleet = await request.perform("fleet status") if request.may("fleet status") else None
-    return View(
-        "hosts/hosts.html",
-        host=await request.perform("status"),
-        fleet=fleet if fleet and fleet.is_fleet else None,
-    )
+    host = await request.perform("status")
+    return View("hosts/hosts.html", host=host, fleet=fleet if fleet and fleet.is_fleet else None)
 
 
 @page("/hosts/devices", needs="device list")
@@ -35,5 +32,5 @@ async def add(request: PageRequest) -> Response:
 
 @page("/hosts/devices/{id}/remove", method="POST", needs="device remove")
 async def remove(request: PageRequest) -> Response:
-    reply = await request.perform("device remove", id=request.path["id"])
+    reply = await request.perform("device remove", id=request.id)
     return done(" ".join([_("Removed {name}.", name=reply.device.name), *reply.warnings]))

@@ -4,26 +4,25 @@ from typing import Any
 
 from starlette.responses import Response
 
-from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.web.page import PageRequest, View, _, done, page
 
 
 @page("/memory", needs="memory list")
 async def memories(request: PageRequest) -> View:
-    query = request.query.get("query", "").strip() or None
+    query = request.param("query")
     found = await request.perform(
         "memory search" if query else "memory list",
-        profile=profile_of(request),
+        profile=request.profile,
         query=query,
         limit=30,
-        cursor=request.query.get("cursor"),
+        cursor=request.cursor,
     )
     return await in_profile(request, "memory/memories.html", memories=found, query=query)
 
 
 @page("/memory/notes", needs="profile show")
 async def notes(request: PageRequest) -> View:
-    shown = await request.perform("profile show", name=profile_of(request))
+    shown = await request.perform("profile show", name=request.profile)
     return await in_profile(request, "memory/notes.html", it=shown.profile)
 
 
@@ -46,7 +45,7 @@ async def save_notes(request: PageRequest) -> Response:
 
 @page("/memory/reviews", needs="review list")
 async def reviews(request: PageRequest) -> View:
-    profile, cursor = profile_of(request), request.query.get("cursor")
+    profile, cursor = request.profile, request.cursor
     return await in_profile(
         request,
         "memory/reviews.html",
@@ -55,13 +54,7 @@ async def reviews(request: PageRequest) -> View:
     )
 
 
-def profile_of(request: PageRequest) -> str:
-    """The profile that the query names. Memory, skills and Things each belong to one."""
-    return request.query.get("profile") or DEFAULT_PROFILE
-
-
 async def in_profile(request: PageRequest, template: str, **context: Any) -> View:
     """A view with what `memory/profiles.html` needs."""
-    profiles = (await request.perform("profile list", limit=1000)).items
-    names = {it.name: it.name for it in profiles}
-    return View(template, profile=profile_of(request), profiles=names, **context)
+    names = await request.names("profile list")
+    return View(template, profile=request.profile, profiles=names, **context)

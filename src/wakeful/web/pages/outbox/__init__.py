@@ -40,7 +40,7 @@ async def _waiting(request: PageRequest) -> View:
 
 @page("/outbox/{id}", needs="delivery get")
 async def delivery(request: PageRequest) -> View:
-    reply = await request.perform("delivery get", id=request.path["id"])
+    reply = await request.perform("delivery get", id=request.id)
     return View("outbox/delivery.html", delivery=reply.delivery)
 
 
@@ -50,5 +50,5 @@ async def approve_edited(request: PageRequest) -> Response:
     if not (body := request.text("body")).strip():
         message = msg("The text is empty. To send nothing, reject the draft.")
         raise WakefulError("body_empty", message, field="body")
-    await request.perform("delivery approve", id=request.path["id"], body=body)
+    await request.perform("delivery approve", id=request.id, body=body)
     return done(_("Approved"))

@@ -16,9 +16,10 @@ from wakeful.web.page import LARGEST_FORM, PageRequest, View, _, done, page
 
 @page("/records", needs="record list")
 async def records(request: PageRequest) -> View:
-    query, tag = request.query.get("query", "").strip() or None, request.query.get("tag") or None
-    cursor = request.query.get("cursor")
-    found = await request.perform("record list", query=query, tag=tag, limit=20, cursor=cursor)
+    query, tag = request.param("query"), request.param("tag")
+    found = await request.perform(
+        "record list", query=query, tag=tag, limit=20, cursor=request.cursor
+    )
     return View("records/records.html", records=found, query=query, tag=tag, largest=LARGEST_AUDIO)
 
 
@@ -44,13 +45,13 @@ async def _transcribe(request: PageRequest, record_id: str) -> None:
 
 @page("/records/{id}", needs="record get")
 async def record(request: PageRequest) -> View:
-    found = await request.perform("record get", id=request.path["id"])
+    found = await request.perform("record get", id=request.id)
     return View("records/record.html", record=found.record)
 
 
 @page("/records/{id}/audio", needs="record get")
 async def audio(request: PageRequest) -> Response:
-    path = (await request.perform("record get", id=request.path["id"])).record.audio
+    path = (await request.perform("record get", id=request.id)).record.audio
     if not (path and await asyncio.to_thread(os.path.isfile, path)):
         raise WakefulError("audio_not_found", "This host has no recording for that record.")
     return FileResponse(path)

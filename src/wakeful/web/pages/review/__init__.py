@@ -1,5 +1,7 @@
 """The page behind a review link. The link is its only key, and opening it changes nothing."""
 
+from typing import cast, get_args
+
 from starlette.responses import RedirectResponse, Response
 
 from wakeful.errors import WakefulError
@@ -21,18 +23,11 @@ async def show(request: PageRequest) -> View:
 @page("/review/{ticket}", method="POST", public=True)
 async def decide(request: PageRequest) -> Response:
     """A plain form, as a chat app's own browser may run no script."""
-    verdict: Decision
-    match request.text("verdict"):
-        case "approve":
-            verdict = "approve"
-        case "reject":
-            verdict = "reject"
-        case _:
-            raise WakefulError("input_invalid", "The verdict is approve or reject.")
+    decision, version = cast(Decision, request.text("verdict")), request.text("version")
+    if decision not in get_args(Decision):
+        raise WakefulError("input_invalid", "The verdict is approve or reject.")
     try:
-        await request.services[DraftPage].decide(
-            request.path["ticket"], verdict, request.text("version")
-        )
+        await request.services[DraftPage].decide(request.path["ticket"], decision, version)
     except WakefulError as error:
         if error.code not in ("review_not_found", "draft_changed"):  # The page itself shows these.
             raise

@@ -1,10 +1,9 @@
 """A run's page: its status, result, deliveries and log."""
 
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
 from difflib import unified_diff
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from starlette.responses import Response, StreamingResponse
 
@@ -17,15 +16,14 @@ _CHARACTERS_SHOWN, _OF_ONE_ENTRY = 150_000, 20_000
 _LINES_COMPARED = 500  # The comparison is quadratic.
 
 
-@dataclass(frozen=True)
-class _Tail:
+class _Tail(NamedTuple):
     entries: list[Any]
     is_whole: bool
 
 
 @page("/runs/{id}", needs="run get")
 async def run(request: PageRequest) -> View:
-    reply = await request.perform("run get", id=request.path["id"])
+    reply = await request.perform("run get", id=request.id)
     run = reply.run
     if run.task_id is None:  # A turn makes sense only after what came before it.
         log = await request.perform_or_none(
@@ -76,7 +74,7 @@ def _differences(before: str | None, after: str | None) -> list[str] | None:
 
 @page("/runs/{id}/log", needs="run logs")
 async def whole_log(request: PageRequest) -> Response:
-    first = await request.perform("run logs", id=request.path["id"], limit=_ENTRIES_SHOWN)
+    first = await request.perform("run logs", id=request.id, limit=_ENTRIES_SHOWN)
 
     async def text() -> AsyncIterator[str]:
         log = first

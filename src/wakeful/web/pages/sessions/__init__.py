@@ -15,7 +15,7 @@ _MOST_CANDIDATES = 4
 
 @page("/sessions", needs="session search")
 async def sessions(request: PageRequest) -> View:
-    query, cursor = request.query.get("query", "").strip(), request.query.get("cursor")
+    query, cursor = request.query.get("query", "").strip(), request.cursor
     if query:
         found = await request.perform("session search", query=query, limit=30, cursor=cursor)
     else:
@@ -26,7 +26,7 @@ async def sessions(request: PageRequest) -> View:
 
 @page("/sessions/{id}", needs="session get")
 async def chat(request: PageRequest) -> View:
-    id, before = request.path["id"], request.query.get("before")
+    id, before = request.id, request.query.get("before")
     is_local = not REMOTE_ID.fullmatch(id)  # A device keeps its tool calls and goals to itself.
     # The state comes first: if it says idle, the transcript is then sure to hold the answer.
     state = await request.perform("session state", id=id)
@@ -59,7 +59,7 @@ async def chat(request: PageRequest) -> View:
 @page("/sessions/{id}/arriving", needs="session state")
 async def arriving(request: PageRequest) -> View:
     """A part of the chat: the reply so far, which is not stored yet."""
-    state = await request.perform("session state", id=request.path["id"])
+    state = await request.perform("session state", id=request.id)
     return View("sessions/arriving.html", state=state)
 
 

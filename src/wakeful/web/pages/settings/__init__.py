@@ -10,6 +10,7 @@ from wakeful.errors import WakefulError, msg
 from wakeful.web.formats import translated
 from wakeful.web.page import PageRequest, View, _, done, page
 
+_CLEARABLE = {"publicUrl": "public-url", "transcriptionModel": "transcription-model"}
 _AT_FAULT = {
     **dict.fromkeys(("credential_missing", "key_required", "secret_invalid"), "key"),
     **dict.fromkeys(("offline", "model_not_configured"), "baseUrl"),
@@ -39,10 +40,8 @@ async def connect(request: PageRequest) -> Response:
         field = _AT_FAULT.get(error.code) or error.field
         words = msg("Fill this in.") if error.code == "credential_missing" else error.message
         raise WakefulError(error.code, words, field=field) from None
-    message = " ".join(map(translated, reply.warnings)) or _(
-        "{model} answered", model=given["model"]
-    )
-    return done(message, go=request.text("_back"))
+    warnings = " ".join(map(translated, reply.warnings))
+    return done(warnings or _("{model} answered", model=given["model"]), go=request.text("_back"))
 
 
 @page("/settings/model/try", method="POST", needs="model try")
@@ -100,20 +99,16 @@ async def routes(request: PageRequest) -> Response:
         change["defaultDeliver"] = ticked or [NOWHERE]
     if alerts != settings.alert_channel:
         change |= {"alertChannel": alerts} if alerts else {"clear": ["alert-channel"]}
-    warnings = (await request.perform("settings update", **change)).warnings if change else []
-    return done(" ".join(map(translated, warnings)) or _("Saved"))
-
-
-_CLEARABLE = {"publicUrl": "public-url", "transcriptionModel": "transcription-model"}
+    return await _update(request, change)
 
 
 @page("/settings/secrets", needs="secret list")
 async def secrets(request: PageRequest) -> View:
-    profile = request.query.get("profile") or None
+    profile = request.param("profile")
     return View(
         "settings/secrets.html",
         secrets=(await request.perform("secret list", profile=profile, limit=500)).items,
-        profiles=[it.name for it in (await request.perform("profile list", limit=200)).items],
+        profiles=list(await request.names("profile list")),
         profile=profile or "default",
     )
 
@@ -123,12 +118,10 @@ async def tokens(request: PageRequest) -> View:
     agents = (await request.perform("agent list", local=True)).items
     return View(
         "settings/tokens.html",
-        listed=await request.perform("token list", cursor=request.query.get("cursor")),
+        listed=await request.perform("token list", cursor=request.cursor),
         settings=(await request.perform("settings show")).settings,
         agents={it.agent_id: it.name for it in agents},
-        channels={
-            it.name: it.name for it in (await request.perform("channel list", limit=200)).items
-        },
+        channels=await request.names("channel list"),
     )
 
 
@@ -151,6 +144,9 @@ async def create_token(request: PageRequest) -> View:
 async def set_or_clear(request: PageRequest) -> Response:
     """For a form with one setting, which is cleared by emptying it."""
     emptied = [name for key, name in _CLEARABLE.items() if key in request.form]
-    change = request.fields_for("settings update") or {"clear": emptied}
-    warnings = (await request.perform("settings update", **change)).warnings
+    return await _update(request, request.fields_for("settings update") or {"clear": emptied})
+
+
+async def _update(request: PageRequest, change: dict[str, Any]) -> Response:
+    warnings = (await request.perform("settings update", **change)).warnings if change else []
     return done(" ".join(map(translated, warnings)) or _("Saved"))

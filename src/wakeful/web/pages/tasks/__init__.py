@@ -18,9 +18,7 @@ _TASKS_SHOWN, _RUNS_LISTED, _RUNS_DRAWN, _COMMENTS_SHOWN = 25, 10, 60, 20
 
 @page("/tasks", needs="task list")
 async def tasks(request: PageRequest) -> View:
-    chosen: dict[str, Any] = {
-        key: request.query.get(key) or None for key in ("status", "tag", "query", "cursor")
-    }
+    chosen: dict[str, Any] = {it: request.param(it) for it in ("status", "tag", "query", "cursor")}
     failing = {"status": None, "failing": True} if chosen["status"] == "failing" else {}
     listed = await request.perform(
         "task list", limit=_TASKS_SHOWN, summary=True, **chosen | failing
@@ -30,8 +28,8 @@ async def tasks(request: PageRequest) -> View:
 
 @page("/tasks/{id}", needs="task get")
 async def task(request: PageRequest) -> View:
-    reply = await request.perform("task get", id=request.path["id"])
-    id, cursor = reply.task.id, request.query.get("cursor")
+    reply = await request.perform("task get", id=request.id)
+    id, cursor = reply.task.id, request.cursor
     timeline = await request.perform("task timeline", id=id, limit=_RUNS_DRAWN, cursor=cursor)
     explained, explain_error = None, None
     if at := request.query.get("at"):

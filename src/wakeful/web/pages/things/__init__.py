@@ -3,23 +3,23 @@
 from starlette.responses import Response
 
 from wakeful.web.page import PageRequest, View, _, done, page
-from wakeful.web.pages.memory import in_profile, profile_of
+from wakeful.web.pages.memory import in_profile
 
 
 @page("/things", needs="thing list")
 async def things(request: PageRequest) -> View:
-    status, cursor = request.query.get("status") or None, request.query.get("cursor")
+    status, cursor = request.param("status"), request.cursor
     found = await request.perform(
-        "thing list", profile=profile_of(request), status=status, limit=36, cursor=cursor
+        "thing list", profile=request.profile, status=status, limit=36, cursor=cursor
     )
     return await in_profile(request, "things/things.html", things=found, status=status)
 
 
 @page("/things/{id}", needs="thing get")
 async def thing(request: PageRequest) -> View:
-    profile, cursor = profile_of(request), request.query.get("cursor")
+    profile, cursor = request.profile, request.cursor
     found = await request.perform(
-        "thing get", profile=profile, name=request.path["id"], limit=25, cursor=cursor
+        "thing get", profile=profile, name=request.id, limit=25, cursor=cursor
     )
     every = await request.perform("thing list", profile=profile, limit=200)
     return View(
@@ -33,7 +33,7 @@ async def thing(request: PageRequest) -> View:
 
 @page("/things/{id}", method="POST", needs="thing update")
 async def change(request: PageRequest) -> Response:
-    it = {"name": request.path["id"], "profile": request.text("profile")}
+    it = {"name": request.id, "profile": request.text("profile")}
     await request.perform("thing rename", new_name=request.text("newName"), **it)
     await request.perform("thing update", summary=request.text("summary"), **it)
     return done(_("Saved"))
