@@ -18,7 +18,7 @@ from wakeful.config.mcp import McpServer
 from wakeful.config.runtimes import AcpAgent
 from wakeful.config.settings import READ_AT_START, Provider, Search, Settings
 from wakeful.domain.times import format_duration
-from wakeful.domain.types import choice_words
+from wakeful.domain.types import Model, choice_words
 from wakeful.operations.callers.access import say_scopes, scopes_for
 from wakeful.operations.catalog import all_operations
 
@@ -213,16 +213,36 @@ def client_shapes():
         "from __future__ import annotations\n",
         "from typing import Any, Literal, NotRequired, TypedDict\n",
     ]
-    for name, schema in models_json_schema(outputs, schema_generator=AsSent)[1]["$defs"].items():
-        if "properties" not in schema:
+    schemas = models_json_schema(outputs, schema_generator=AsSent)[1]["$defs"]
+    parents = {name: it for name in schemas if (it := extended_by(name, schemas))}
+    for name in sorted(schemas, key=parents.__contains__):  # A parent comes before its children.
+        if "properties" not in (schema := schemas[name]):
             lines.append(f"{name} = {annotation(schema)}")
             continue
-        lines.append(f"class {name}(TypedDict):")
+        inherited = schemas[parents[name]]["properties"] if name in parents else {}
+        lines.append(f"class {name}({parents.get(name, 'TypedDict')}):")
         for key, field in schema["properties"].items():
+            if key in inherited:
+                continue
             kind = annotation(field)
             always = key in schema["required"]
             lines.append(f"    {key}: {kind if always else f'NotRequired[{kind}]'}")
     return formatted("\n".join(lines))
+
+
+def extended_by(name, schemas):
+    """The reply that this one only adds fields to, as ImportedTask does to TaskView."""
+    own = schemas[name].get("properties", {})
+    bases = (it.__base__.__name__ for it in subclasses(Model) if it.__name__ == name)
+    for base in (it for it in bases if it in schemas):
+        fields = schemas[base]["properties"]
+        if len(own) > len(fields) and all(own.get(key) == it for key, it in fields.items()):
+            return base
+    return None
+
+
+def subclasses(model):
+    return [it for child in model.__subclasses__() for it in (child, *subclasses(child))]
 
 
 def annotation(schema):

@@ -5,16 +5,6 @@ from __future__ import annotations
 from typing import Any, Literal, NotRequired, TypedDict
 
 
-class Activation(TypedDict):
-    eventId: str
-    eventKind: str
-    occurredAt: str
-    detectedAt: str
-    reasonCode: str
-    handoff: Handoff
-    runId: str | None
-
-
 class AgentList(TypedDict):
     items: list[AgentView]
     nextCursor: str | None
@@ -458,64 +448,8 @@ class FrequentTask(TypedDict):
     activeHours: str | None
 
 
-class FullDeliveryView(TypedDict):
-    id: str
-    taskId: str | None
-    runId: str | None
-    channel: str
-    kind: Literal["result", "alert", "draft", "test"]
-    status: DeliveryStatus
-    reason: Problem | None
-    title: str
-    edited: bool
-    attempts: int
-    parts: int | None
-    partsSent: int
-    createdAt: str
-    updatedAt: str
-    dueAt: str | None
-    text: str
-
-
-class FullRunView(TypedDict):
-    id: str
-    taskId: str | None
-    taskName: str | None
-    cause: Cause
-    status: RunStatus
-    scheduledAt: str
-    startedAt: str | None
-    finishedAt: str | None
-    count: int
-    through: str | None
-    coversFrom: str | None
-    retryOf: str | None
-    result: Result | None
-    error: Problem | None
-    sessionId: str | None
-    runtime: str
-    model: str | None
-    host: str | None
-    worktree: str | None
-    digests: dict[str, str]
-    usage: Usage
-    connections: list[Connection]
-    deliveries: list[DeliveryBrief]
-    output: str | None
-
-
 class FullSkillReply(TypedDict):
     skill: FullSkillView
-
-
-class FullSkillView(TypedDict):
-    name: str
-    description: str
-    source: Literal["workspace", "profile"]
-    folder: str
-    problem: Problem | None
-    instructions: str
-    files: list[str]
 
 
 class Goal(TypedDict):
@@ -556,16 +490,6 @@ class HeldFile(TypedDict):
     canBeData: bool
 
 
-class Hit(TypedDict):
-    id: int | None
-    at: str
-    role: Literal["system", "user", "assistant", "tool_call", "tool", "stdout", "stderr", "note"]
-    text: str
-    runId: str | None
-    sessionId: str
-    title: str
-
-
 class Hits(TypedDict):
     items: list[Hit]
     nextCursor: str | None
@@ -596,93 +520,6 @@ class Imported(TypedDict):
     dryRun: bool
     items: list[ImportedTask]
     skipped: list[Skipped]
-
-
-class ImportedTask(TypedDict):
-    name: str
-    tags: list[str]
-    recordId: str | None
-    losses: list[str]
-    prompt: str | None
-    script: str | None
-    message: str | None
-    verify: str | None
-    at: str | None
-    once: bool
-    every: str | None
-    startAt: str | None
-    cron: str | None
-    tz: str
-    missed: Literal["once", "skip", "all"]
-    grace: str | None
-    jitter: str | None
-    activeHours: str | None
-    trigger: Trigger | None
-    watch: Watch | None
-    onWebhook: bool
-    onFile: str | None
-    afterTask: str | None
-    when: Literal["success", "failure", "always"] | None
-    deadline: str | None
-    maxExecutions: int | None
-    aiCanExit: bool
-    workspace: str
-    path: str
-    worktree: bool
-    lock: str | None
-    host: str | None
-    session: str | None
-    profile: str
-    skills: list[str]
-    mcp: list[str]
-    permissionMode: Literal["read-only", "workspace", "full"] | None
-    allowRead: list[str]
-    allowWrite: list[str]
-    allowHost: list[str]
-    namedHosts: list[str]
-    network: bool
-    listedOnly: bool
-    allowPrivateNetwork: bool
-    runtime: str
-    model: str | None
-    fallbackModel: str | None
-    effort: Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"] | None
-    tools: list[str] | None
-    secrets: list[str]
-    env: dict[str, str]
-    envFile: str | None
-    deliver: list[str] | None
-    deliverWhen: Literal["always", "failure", "change"]
-    hold: Literal["never", "always", "on-change"]
-    reviewVia: str | None
-    draftExpiry: str | None
-    timeout: str
-    budgets: list[str]
-    canSchedule: bool
-    maxSteps: int | None
-    outsider: bool
-    runWorded: bool
-    confined: bool
-    drafting: NotRequired[Literal["draft", "discussion"] | None]
-    id: str
-    status: TaskStatus
-    statusReason: str | None
-    executionState: Literal["idle", "checking", "queued", "running", "stopping"]
-    schedule: str
-    nextExecutionAt: str | None
-    executions: int
-    agentId: str
-    sessionId: str | None
-    madeBy: str | None
-    triggerState: TriggerState | None
-    webhookUrl: str | None
-    waitingEvents: int
-    owedEvents: int
-    lastRun: RunView | None
-    createdAt: str
-    updatedAt: str
-    where: str
-    warnings: list[str]
 
 
 class Invited(TypedDict):
@@ -1488,4 +1325,31 @@ class Webhook(TypedDict):
 
 class WebhookReply(TypedDict):
     webhook: Webhook
+    warnings: list[str]
+
+
+class Activation(Evidence):
+    runId: str | None
+
+
+class FullDeliveryView(DeliveryView):
+    text: str
+
+
+class FullRunView(RunView):
+    output: str | None
+
+
+class FullSkillView(SkillView):
+    instructions: str
+    files: list[str]
+
+
+class Hit(Message):
+    sessionId: str
+    title: str
+
+
+class ImportedTask(TaskView):
+    where: str
     warnings: list[str]

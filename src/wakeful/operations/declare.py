@@ -135,7 +135,7 @@ class Operation:
     output: type[Model]
     handler: Callable[..., Any]
     fails: tuple[str, ...] = ()
-    """The codes that it can refuse with, beyond those of any request."""
+    """The codes that it can refuse with. Its input model's `fails` are added to those given."""
     reads: bool = False
     only_looks: bool = False
     """Whether it changes nothing, though it is a POST."""
@@ -212,8 +212,8 @@ OPERATIONS: dict[str, Operation] = {}
 """By name, those whose modules are loaded. `catalog.py` loads them."""
 
 
-def operation(name: str, example: str, **details: Any) -> Callable[[Handler], Handler]:
-    """Declare a handler. Its docstring is the help.
+def operation(name: str, arguments: str = "", **details: Any) -> Callable[[Handler], Handler]:
+    """Declare a handler. Its docstring is the help, and `arguments` are those of an example.
 
     It takes the call, its input model and any services that it needs, and returns its output model.
     One that is a single transaction is not async, and takes a `Reader` or a `Transaction` third.
@@ -223,6 +223,9 @@ def operation(name: str, example: str, **details: Any) -> Callable[[Handler], Ha
         _call, given, *_services, output = handler.__annotations__.values()
         help = inspect.getdoc(handler) or ""
         details.setdefault("for_runs", "on_task" in details)
+        example = details.pop("example", f"wakeful {name} {arguments}".strip())
+        of_input = (code for it in reversed(given.__mro__) for code in vars(it).get("fails", ()))
+        details["fails"] = tuple(dict.fromkeys([*of_input, *details.get("fails", ())]))
         OPERATIONS[name] = Operation(name, help, example, given, output, handler, **details)
         return handler
 

@@ -139,6 +139,11 @@ def changed_meanwhile() -> WakefulError:
     return WakefulError("changed_meanwhile", message)
 
 
+def restate(tx: Transaction, tasks: Sequence[Task]) -> None:
+    """Store specs that an upgrade has filled in. It is no edit, so nothing is claimed or noted."""
+    tx.task_batches.restate(it for it in tasks if it.readable)
+
+
 def mark_outsider_task(tx: Transaction, task: Task) -> None:
     if task.readable and not task.spec.outsider:
         task.spec.outsider = True

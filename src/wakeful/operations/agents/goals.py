@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Literal
+from typing import ClassVar, Literal
 
 from wakeful.domain.choices import Origin
 from wakeful.domain.cleaning import clean_text
@@ -40,6 +40,7 @@ class CreateGoal(Repeatable, Limits):
 
 
 class NamedGoal(Model):
+    fails: ClassVar[tuple[str, ...]] = ("goal_not_found",)
     id: Short | None = option("The goal's id; implied in its own turns.", "ID", style="positional")
 
 
@@ -67,7 +68,7 @@ class GoalList(Model):
 
 @operation(
     "goal create",
-    'wakeful goal create --agent api --objective "Make the tests pass" --max-turns 10',
+    '--agent api --objective "Make the tests pass" --max-turns 10',
     fails=("agent_not_found", "session_not_found", "goal_exists", "time_in_past"),
     for_runs=True,
 )
@@ -103,15 +104,13 @@ async def create(
     return await commands.write(write)
 
 
-@operation(
-    "goal get", "wakeful goal get goal_81d2c55e09af", reads=True, for_runs=True, fails=_REFUSALS[:1]
-)
+@operation("goal get", "goal_81d2c55e09af", reads=True, for_runs=True)
 def get(call: Call, given: NamedGoal, tx: Reader) -> GoalReply:
     """Show a goal, and how far it has come."""
     return GoalReply(goal=_find(call, tx, given.id))
 
 
-@operation("goal list", "wakeful goal list --status active", reads=True)
+@operation("goal list", "--status active", reads=True)
 def list_goals(call: Call, given: ListGoals, tx: Reader) -> GoalList:
     """List goals, newest first."""
     page = tx.goals.page(given.limit, given.cursor, status=given.status, session_id=given.session)
@@ -120,7 +119,7 @@ def list_goals(call: Call, given: ListGoals, tx: Reader) -> GoalList:
 
 @operation(
     "goal update",
-    'wakeful goal update goal_81d2c55e09af --status complete --reason "All green"',
+    'goal_81d2c55e09af --status complete --reason "All green"',
     fails=_REFUSALS,
     for_runs=True,
 )
@@ -148,7 +147,7 @@ async def update(call: Call, given: UpdateGoal, commands: Commands) -> GoalReply
     return await _change(call, commands, given.id, revise)
 
 
-@operation("goal pause", "wakeful goal pause goal_81d2c55e09af", fails=_REFUSALS)
+@operation("goal pause", "goal_81d2c55e09af", fails=_REFUSALS)
 async def pause(call: Call, given: NamedGoal, commands: Commands) -> GoalReply:
     """Start no more of a goal's turns. One that is running finishes."""
 
@@ -159,9 +158,7 @@ async def pause(call: Call, given: NamedGoal, commands: Commands) -> GoalReply:
     return await _change(call, commands, given.id, hold)
 
 
-@operation(
-    "goal resume", "wakeful goal resume goal_81d2c55e09af", fails=(*_REFUSALS, "goal_exists")
-)
+@operation("goal resume", "goal_81d2c55e09af", fails=(*_REFUSALS, "goal_exists"))
 async def resume(call: Call, given: NamedGoal, commands: Commands) -> GoalReply:
     """Go on with a paused or blocked goal, or an expired one whose limit was raised."""
 
@@ -179,7 +176,7 @@ async def resume(call: Call, given: NamedGoal, commands: Commands) -> GoalReply:
     return await _change(call, commands, given.id, go_on)
 
 
-@operation("goal cancel", "wakeful goal cancel goal_81d2c55e09af", fails=_REFUSALS)
+@operation("goal cancel", "goal_81d2c55e09af", fails=_REFUSALS)
 async def cancel(call: Call, given: NamedGoal, commands: Commands) -> GoalReply:
     """End a goal for good, with its running turn."""
 

@@ -1,5 +1,7 @@
 """What agents remember: facts for a profile, and a notebook for each task."""
 
+from typing import ClassVar
+
 from wakeful.agents.memories import LONGEST_MEMORY, clean_fact, find_memory, reword
 from wakeful.agents.profiles import Profiles
 from wakeful.domain.types import Model, Short, option
@@ -52,7 +54,7 @@ class MemoryList(Model):
     next_cursor: str | None
 
 
-@operation("memory add", 'wakeful memory add "Invoices go to Mei."', for_runs=True, fails=_BAD_FACT)
+@operation("memory add", '"Invoices go to Mei."', for_runs=True, fails=_BAD_FACT)
 async def add(call: Call, given: Fact, profiles: Profiles) -> MemoryReply:
     """Remember a lasting fact, for all of the profile's later runs.
 
@@ -68,9 +70,7 @@ async def add(call: Call, given: Fact, profiles: Profiles) -> MemoryReply:
     return await call.keep(write)
 
 
-@operation(
-    "memory list", "wakeful memory list", reads=True, for_runs=True, fails=("profile_not_found",)
-)
+@operation("memory list", reads=True, for_runs=True)
 async def list_memories(call: Call, given: ListMemories, profiles: Profiles) -> MemoryList:
     """List the profile's memories, newest first."""
     profile = await profile_name(call, given, profiles)
@@ -78,13 +78,7 @@ async def list_memories(call: Call, given: ListMemories, profiles: Profiles) -> 
     return MemoryList(items=page.items, next_cursor=cursor_text(page.next_cursor))
 
 
-@operation(
-    "memory search",
-    'wakeful memory search "invoice address"',
-    reads=True,
-    for_runs=True,
-    fails=("profile_not_found",),
-)
+@operation("memory search", '"invoice address"', reads=True, for_runs=True)
 async def search(call: Call, given: SearchMemories, profiles: Profiles) -> MemoryList:
     """Find memories that have any of the words: the best 200, best first."""
     profile = await profile_name(call, given, profiles)
@@ -94,7 +88,7 @@ async def search(call: Call, given: SearchMemories, profiles: Profiles) -> Memor
 
 @operation(
     "memory update",
-    'wakeful memory update mem_7b01c9e4a2f6 "Invoices go to Ana."',
+    'mem_7b01c9e4a2f6 "Invoices go to Ana."',
     for_runs=True,
     fails=("memory_not_found", "memory_exists", *_BAD_FACT),
 )
@@ -112,9 +106,9 @@ async def update(call: Call, given: UpdateMemory, profiles: Profiles) -> MemoryR
 
 @operation(
     "memory delete",
-    "wakeful memory delete mem_7b01c9e4a2f6 --yes",
+    "mem_7b01c9e4a2f6 --yes",
     for_runs=True,
-    fails=("memory_not_found", "profile_not_found"),
+    fails=("memory_not_found",),
     confirm="Delete the memory {id}?",
 )
 async def delete(call: Call, given: NamedMemory, profiles: Profiles) -> MemoryReply:
@@ -130,6 +124,7 @@ async def delete(call: Call, given: NamedMemory, profiles: Profiles) -> MemoryRe
 
 
 class NamedNotebook(Model):
+    fails: ClassVar[tuple[str, ...]] = ("task_not_found", "forbidden")
     id: Short | None = option(
         "The task's id or name. A run leaves it out.", "ID", style="positional"
     )
@@ -150,7 +145,7 @@ class NotebookReply(Model):
     notebook: Notebook
 
 
-@operation("notebook get", "wakeful notebook get brief", reads=True, for_runs=True, fails=_NO_TASK)
+@operation("notebook get", "brief", reads=True, for_runs=True)
 def get_notebook(call: Call, given: NamedNotebook, tx: Reader) -> NotebookReply:
     """Read a task's notebook."""
     task_id = _task_id(tx, call, given)
@@ -159,7 +154,7 @@ def get_notebook(call: Call, given: NamedNotebook, tx: Reader) -> NotebookReply:
 
 @operation(
     "notebook set",
-    'wakeful notebook set brief --body "Covered up to release 2.4."',
+    'brief --body "Covered up to release 2.4."',
     for_runs=True,
     fails=("body_empty", "notebook_too_large", *_NO_TASK),
 )
@@ -181,13 +176,7 @@ async def set_notebook(call: Call, given: SetNotebook) -> NotebookReply:
     return await _write_notebook(call, given, text)
 
 
-@operation(
-    "notebook clear",
-    "wakeful notebook clear brief --yes",
-    for_runs=True,
-    fails=_NO_TASK,
-    confirm="Empty the notebook?",
-)
+@operation("notebook clear", "brief --yes", for_runs=True, confirm="Empty the notebook?")
 async def clear_notebook(call: Call, given: NamedNotebook) -> NotebookReply:
     """Empty a task's notebook."""
     return await _write_notebook(call, given, "")

@@ -64,7 +64,7 @@ class ProfileList(Model):
 
 @operation(
     "profile create",
-    'wakeful profile create work --persona "You are a terse release manager."',
+    'work --persona "You are a terse release manager."',
     fails=("profile_exists", "profile_invalid", "model_invalid"),
 )
 async def create(call: Call, given: CreateProfile, profiles: Profiles) -> ProfileReply:
@@ -75,14 +75,14 @@ async def create(call: Call, given: CreateProfile, profiles: Profiles) -> Profil
     return await _reply(profile)
 
 
-@operation("profile list", "wakeful profile list", reads=True)
+@operation("profile list", reads=True)
 async def list_profiles(call: Call, given: Paged, profiles: Profiles) -> ProfileList:
     """List the profiles, by name."""
     views = await asyncio.to_thread(lambda: [_view(profiles.find(it)) for it in profiles.names()])
     return ProfileList(**page_of(views, given))
 
 
-@operation("profile show", "wakeful profile show work", reads=True, fails=("profile_not_found",))
+@operation("profile show", "work", reads=True, fails=("profile_not_found",))
 async def show(call: Call, given: NamedProfile, profiles: Profiles) -> ProfileReply:
     """Show a profile, and the folder in which you can edit it."""
     return await _reply(await asyncio.to_thread(profiles.find, given.name))
@@ -90,7 +90,7 @@ async def show(call: Call, given: NamedProfile, profiles: Profiles) -> ProfileRe
 
 @operation(
     "profile update",
-    "wakeful profile update default --user-notes-file me.md",
+    "default --user-notes-file me.md",
     fails=("profile_not_found", "model_invalid", "option_conflict"),
 )
 async def update(call: Call, given: UpdateProfile, profiles: Profiles) -> ProfileReply:
@@ -111,7 +111,7 @@ async def update(call: Call, given: UpdateProfile, profiles: Profiles) -> Profil
 
 @operation(
     "profile delete",
-    "wakeful profile delete work --yes",
+    "work --yes",
     fails=("profile_not_found", "profile_in_use"),
     confirm="Delete the profile {name}, with its memories, Things, skills and secrets?",
 )

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any, BinaryIO, ClassVar
 
 from pydantic import Field, PlainValidator
 from pydantic.json_schema import SkipJsonSchema
@@ -72,6 +72,7 @@ class CreateRecord(Repeatable):
 
 
 class NamedRecord(Model):
+    fails: ClassVar[tuple[str, ...]] = ("record_not_found",)
     id: Short = option("The record's id.", "ID", default=..., style="positional")
 
 
@@ -145,7 +146,7 @@ class Recordings:
 
 @operation(
     "record create",
-    'wakeful record create "Compare the two storage quotes #office"',
+    '"Compare the two storage quotes #office"',
     slow=True,
     fails=(
         *("record_empty", "audio_unreadable", "audio_invalid", "audio_too_large"),
@@ -176,7 +177,7 @@ async def create(call: Call, given: CreateRecord, recordings: Recordings) -> Rec
     return recordings.reply(record)
 
 
-@operation("record list", "wakeful record list --tag office --query quotes", reads=True)
+@operation("record list", "--tag office --query quotes", reads=True)
 async def list_records(call: Call, given: ListRecords, recordings: Recordings) -> RecordList:
     """List or search the records, newest first."""
     tag = None if given.tag is None else _tag(given.tag)
@@ -187,9 +188,7 @@ async def list_records(call: Call, given: ListRecords, recordings: Recordings) -
     return RecordList(items=items, next_cursor=cursor_text(page.next_cursor))
 
 
-@operation(
-    "record get", "wakeful record get rec_7b01c9e4a2f6", reads=True, fails=("record_not_found",)
-)
+@operation("record get", "rec_7b01c9e4a2f6", reads=True)
 async def get(call: Call, given: NamedRecord, recordings: Recordings) -> RecordReply:
     """Show a record, its transcript, and the tasks made from it."""
     return recordings.reply(await call.read(lambda tx: find_record(tx, given.id)))
@@ -197,9 +196,9 @@ async def get(call: Call, given: NamedRecord, recordings: Recordings) -> RecordR
 
 @operation(
     "record transcribe",
-    "wakeful record transcribe rec_7b01c9e4a2f6",
+    "rec_7b01c9e4a2f6",
     slow=True,
-    fails=("record_not_found", "record_has_no_audio", _NO_MODEL.code, "model_error"),
+    fails=("record_has_no_audio", _NO_MODEL.code, "model_error"),
 )
 async def transcribe(call: Call, given: NamedRecord, recordings: Recordings) -> RecordReply:
     """Transcribe a record's audio again. If that fails, an earlier transcript is kept."""
@@ -212,11 +211,7 @@ async def transcribe(call: Call, given: NamedRecord, recordings: Recordings) -> 
     return reply
 
 
-@operation(
-    "record to-task",
-    "wakeful record to-task rec_7b01c9e4a2f6 --in 2h",
-    fails=("record_not_found", "record_has_no_text", *BAD_CHOICES),
-)
+@operation("record to-task", "rec_7b01c9e4a2f6 --in 2h", fails=("record_has_no_text", *BAD_CHOICES))
 async def to_task(call: Call, given: RecordToTask, authoring: Authoring) -> TaskReply:
     """Make a task from a record, as `task add` would. Each links to the other.
 
@@ -238,12 +233,7 @@ async def to_task(call: Call, given: RecordToTask, authoring: Authoring) -> Task
     return await authoring.create(call, task, "add", enable=True)
 
 
-@operation(
-    "record delete",
-    "wakeful record delete rec_7b01c9e4a2f6 --yes",
-    fails=("record_not_found",),
-    confirm="Delete the record {id}?",
-)
+@operation("record delete", "rec_7b01c9e4a2f6 --yes", confirm="Delete the record {id}?")
 async def delete(call: Call, given: NamedRecord, recordings: Recordings) -> RecordReply:
     """Delete a record and its audio. Tasks that were made from it stay."""
 

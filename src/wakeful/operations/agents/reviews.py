@@ -133,7 +133,7 @@ class ReviewTasks:
                 forget_choice(self.home)
 
 
-@operation("review start", "wakeful review start", fails=(*_NO_PROFILE, "zone_unknown"))
+@operation("review start", fails=(*_NO_PROFILE, "zone_unknown"))
 async def start(
     call: Call, given: StartReviews, profiles: Profiles, tasks: ReviewTasks
 ) -> ReviewList:
@@ -147,7 +147,7 @@ async def start(
     return await tasks.listed(profile, given.kinds)
 
 
-@operation("review stop", "wakeful review stop self", fails=_NO_PROFILE)
+@operation("review stop", "self")
 async def stop(
     call: Call, given: WhichReviews, profiles: Profiles, tasks: ReviewTasks
 ) -> ReviewList:
@@ -157,7 +157,7 @@ async def stop(
     return await tasks.listed(profile, given.kinds)
 
 
-@operation("review list", "wakeful review list", reads=True, fails=_NO_PROFILE)
+@operation("review list", reads=True)
 async def list_reviews(
     call: Call, given: WhichReviews, profiles: Profiles, tasks: ReviewTasks
 ) -> ReviewList:
@@ -165,7 +165,7 @@ async def list_reviews(
     return await tasks.listed(await profile_name(call, given, profiles), given.kinds)
 
 
-@operation("review changes", "wakeful review changes self", reads=True, fails=_NO_PROFILE)
+@operation("review changes", "self", reads=True)
 async def list_changes(
     call: Call, given: ListChanges, profiles: Profiles, tasks: ReviewTasks
 ) -> ReviewChangeList:
@@ -177,11 +177,7 @@ async def list_changes(
     return ReviewChangeList(items=page.items, next_cursor=cursor_text(page.next_cursor))
 
 
-@operation(
-    "review undo",
-    "wakeful review undo chg_7b01c9e4a2f6",
-    fails=("change_not_found", "changed_since"),
-)
+@operation("review undo", "chg_7b01c9e4a2f6", fails=("change_not_found", "changed_since"))
 async def undo_change(
     call: Call, given: NamedChange, home: Home, ledger: Ledger
 ) -> ReviewChangeReply:

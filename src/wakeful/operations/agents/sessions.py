@@ -1,7 +1,7 @@
 """Sessions: starting one, sending it messages, reading it, and ending it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from wakeful.agents.profiles import Profiles
 from wakeful.config.home import Home
@@ -37,6 +37,7 @@ _BAD_PROMPT = ("prompt_empty", "prompt_too_large")
 
 
 class NamedSession(Model):
+    fails: ClassVar[tuple[str, ...]] = ("session_not_found",)
     id: Short = option("The session's id.", "ID", default=..., style="positional")
 
 
@@ -194,7 +195,7 @@ class Conversations:
 
 @operation(
     "session start",
-    'wakeful session start --agent api --prompt "Why is the build red?" --wait',
+    '--agent api --prompt "Why is the build red?" --wait',
     fails=("agent_not_found", "agent_archived", *_BAD_PROMPT, *REMOTE_FAILS, "device_unconfirmed"),
 )
 async def start(
@@ -216,7 +217,7 @@ async def start(
 
 @operation(
     "session send",
-    'wakeful session send ses_3f9a61c07b2e --prompt "And on main?" --wait',
+    'ses_3f9a61c07b2e --prompt "And on main?" --wait',
     fails=(*_NO_SESSION, *_BAD_PROMPT, "rate_limited", *REMOTE_FAILS, "device_unconfirmed"),
 )
 async def send(
@@ -240,7 +241,7 @@ def _send(call: Call, tx: Transaction, session: Session, prompt: str) -> Run:
 
 @operation(
     "session get",
-    "wakeful session get ses_3f9a61c07b2e",
+    "ses_3f9a61c07b2e",
     reads=True,
     for_runs=True,
     fails=(*_NO_SESSION, *REMOTE_FAILS),
@@ -262,12 +263,7 @@ def get(call: Call, given: Read, tx: Reader) -> Transcript:
     return Transcript(session=session_view(session), items=items, next_cursor=cursor)
 
 
-@operation(
-    "session state",
-    "wakeful session state ses_3f9a61c07b2e",
-    reads=True,
-    fails=(*_NO_SESSION, *REMOTE_FAILS),
-)
+@operation("session state", "ses_3f9a61c07b2e", reads=True, fails=(*_NO_SESSION, *REMOTE_FAILS))
 async def state(call: Call, given: NamedSession, runs: LiveRuns) -> SessionState:
     """Say whether a session is idle, running or waiting for a person."""
 
@@ -289,11 +285,7 @@ async def state(call: Call, given: NamedSession, runs: LiveRuns) -> SessionState
     return await call.read(read)
 
 
-@operation(
-    "session answer",
-    "wakeful session answer ses_3f9a61c07b2e --option 1",
-    fails=(*_NO_SESSION, "nothing_asked"),
-)
+@operation("session answer", "ses_3f9a61c07b2e --option 1", fails=(*_NO_SESSION, "nothing_asked"))
 async def answer(call: Call, given: Answer, runs: LiveRuns) -> SessionState:
     """Answer the question that a session is waiting on. `session state` shows it."""
     turn = runs.get((await state(call, given, runs)).run_id or "")
@@ -307,12 +299,7 @@ async def answer(call: Call, given: Answer, runs: LiveRuns) -> SessionState:
     return await state(call, given, runs)
 
 
-@operation(
-    "session list",
-    "wakeful session list --agent api",
-    reads=True,
-    fails=("agent_not_found", *REMOTE_FAILS),
-)
+@operation("session list", "--agent api", reads=True, fails=("agent_not_found", *REMOTE_FAILS))
 def list_sessions(call: Call, given: ListSessions, tx: Reader) -> SessionList:
     """List sessions, newest first, with those of tasks' runs."""
     page = tx.sessions.page(
@@ -327,7 +314,7 @@ def list_sessions(call: Call, given: ListSessions, tx: Reader) -> SessionList:
     )
 
 
-@operation("session cancel", "wakeful session cancel ses_3f9a61c07b2e", fails=_NO_SESSION)
+@operation("session cancel", "ses_3f9a61c07b2e")
 async def cancel(
     call: Call, given: NamedSession, runs: LiveRuns, commands: Commands
 ) -> SessionState:
@@ -344,7 +331,7 @@ async def cancel(
 
 @operation(
     "session delete",
-    "wakeful session delete ses_3f9a61c07b2e --yes",
+    "ses_3f9a61c07b2e --yes",
     fails=(*_NO_SESSION, "session_busy"),
     admin_only=True,
     confirm="Delete the session {id} and its transcript?",
@@ -358,7 +345,7 @@ async def delete(
     return idle
 
 
-@operation("session search", 'wakeful session search "flaky test"', reads=True, for_runs=True)
+@operation("session search", '"flaky test"', reads=True, for_runs=True)
 def search(call: Call, given: Find, tx: Reader) -> Hits:
     """Find messages in all sessions, newest first."""
     profile = call.profile(given.profile) if given.profile or call.run else None

@@ -70,13 +70,7 @@ class SkillList(Model):
 _NOWHERE = ("profile_not_found", "workspace_missing")
 
 
-@operation(
-    "skill list",
-    "wakeful skill list --profile work",
-    for_runs=True,
-    only_looks=True,
-    fails=_NOWHERE,
-)
+@operation("skill list", "--profile work", for_runs=True, only_looks=True, fails=_NOWHERE)
 async def list_skills(call: Call, given: ListSkills, home: Home) -> SkillList:
     """List the skills of the profile and the workspace, with what each is for.
 
@@ -88,7 +82,7 @@ async def list_skills(call: Call, given: ListSkills, home: Home) -> SkillList:
 
 @operation(
     "skill get",
-    "wakeful skill get release-notes",
+    "release-notes",
     for_runs=True,
     only_looks=True,
     fails=("skill_not_found", "skill_invalid", *_NOWHERE),
@@ -103,9 +97,7 @@ async def get(call: Call, given: GetSkill, home: Home) -> FullSkillReply:
 
 
 @operation(
-    "skill add",
-    "wakeful skill add ./release-notes",
-    fails=("skill_invalid", "skill_exists", "profile_not_found", "caller_not_local"),
+    "skill add", "./release-notes", fails=("skill_invalid", "skill_exists", "caller_not_local")
 )
 async def add(call: Call, given: AddSkill, home: Home) -> SkillReply:
     """Copy a skill's folder into a profile."""
@@ -117,8 +109,8 @@ async def add(call: Call, given: AddSkill, home: Home) -> SkillReply:
 
 @operation(
     "skill delete",
-    "wakeful skill delete release-notes --yes",
-    fails=("skill_not_found", "profile_not_found"),
+    "release-notes --yes",
+    fails=("skill_not_found",),
     confirm="Delete the skill {name}?",
 )
 async def delete(call: Call, given: NamedSkill, home: Home) -> SkillReply:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 from wakeful.agents.profiles import Profiles
 from wakeful.agents.things import (
@@ -31,12 +32,12 @@ from wakeful.operations.host.secrets import InProfile
 _Rule = Callable[[Transaction, Thing], bool]
 """Changes a Thing, and gives whether anything changed."""
 
-_NOT_FOUND = ("thing_not_found", "profile_not_found")
 _BAD_NAME = ("thing_name_invalid", "thing_exists")
 _SUMMARY = f"Where it stands, in up to {LONGEST_SUMMARY:,} characters."
 
 
 class NamedThing(InProfile):
+    fails: ClassVar[tuple[str, ...]] = ("thing_not_found",)
     name: Short = option("The Thing's name or id.", "NAME", default=..., style="positional")
 
 
@@ -121,9 +122,9 @@ class Things:
 
 @operation(
     "thing create",
-    'wakeful thing create "Office move" --summary "The lease ends in May."',
+    '"Office move" --summary "The lease ends in May."',
     for_runs=True,
-    fails=(*_BAD_NAME, "summary_too_large", "too_many_things", "profile_not_found"),
+    fails=(*_BAD_NAME, "summary_too_large", "too_many_things"),
 )
 async def create(call: Call, given: CreateThing, profiles: Profiles) -> ThingReply:
     """Start a Thing: a topic that `#its-name` brings into any prompt."""
@@ -137,13 +138,7 @@ async def create(call: Call, given: CreateThing, profiles: Profiles) -> ThingRep
     return await call.keep(write)
 
 
-@operation(
-    "thing list",
-    "wakeful thing list --status active",
-    reads=True,
-    for_runs=True,
-    fails=("profile_not_found",),
-)
+@operation("thing list", "--status active", reads=True, for_runs=True)
 async def list_things(call: Call, given: ListThings, profiles: Profiles) -> ThingList:
     """List the profile's Things, those with the latest news first."""
     profile = await profile_name(call, given, profiles)
@@ -157,9 +152,7 @@ async def list_things(call: Call, given: ListThings, profiles: Profiles) -> Thin
     return await call.read(read)
 
 
-@operation(
-    "thing get", "wakeful thing get office-move", reads=True, for_runs=True, fails=_NOT_FOUND
-)
+@operation("thing get", "office-move", reads=True, for_runs=True)
 async def get(call: Call, given: GetThing, profiles: Profiles) -> ThingWithLinks:
     """Show a Thing's summary, and its links, newest first."""
     profile = await profile_name(call, given, profiles)
@@ -176,9 +169,9 @@ async def get(call: Call, given: GetThing, profiles: Profiles) -> ThingWithLinks
 
 @operation(
     "thing update",
-    'wakeful thing update office-move --summary "Signed. Keys on 3 May."',
+    'office-move --summary "Signed. Keys on 3 May."',
     for_runs=True,
-    fails=(*_NOT_FOUND, "summary_too_large"),
+    fails=("summary_too_large",),
 )
 async def update(call: Call, given: UpdateThing, things: Things) -> ThingReply:
     """Replace a Thing's summary."""
@@ -186,9 +179,7 @@ async def update(call: Call, given: UpdateThing, things: Things) -> ThingReply:
     return await things.edit(call, given, partial(set_summary, summary=summary, now=call.now()))
 
 
-@operation(
-    "thing rename", 'wakeful thing rename office-move "New office"', fails=(*_NOT_FOUND, *_BAD_NAME)
-)
+@operation("thing rename", 'office-move "New office"', fails=_BAD_NAME)
 async def rename(call: Call, given: RenameThing, things: Things) -> ThingReply:
     """Rename a Thing. A prompt that has the old name no longer brings it in."""
     return await things.edit(call, given, partial(rename_thing, name=given.new_name))
@@ -196,8 +187,8 @@ async def rename(call: Call, given: RenameThing, things: Things) -> ThingReply:
 
 @operation(
     "thing merge",
-    "wakeful thing merge lease --into office-move",
-    fails=(*_NOT_FOUND, "option_conflict", "summary_too_large"),
+    "lease --into office-move",
+    fails=("option_conflict", "summary_too_large"),
 )
 async def merge(call: Call, given: MergeThing, things: Things) -> ThingReply:
     """Fold one Thing into another, which gets its links and its summary."""
@@ -212,9 +203,9 @@ async def merge(call: Call, given: MergeThing, things: Things) -> ThingReply:
 
 @operation(
     "thing link",
-    'wakeful thing link office-move rec_7b01c9e4a2f6 --note "The second quote"',
+    'office-move rec_7b01c9e4a2f6 --note "The second quote"',
     for_runs=True,
-    fails=(*_NOT_FOUND, "link_target_not_found"),
+    fails=("link_target_not_found",),
 )
 async def link(call: Call, given: LinkThing, things: Things) -> ThingReply:
     """Link a session, record or run to a Thing. A link that is there stays as it is."""
@@ -229,19 +220,14 @@ async def link(call: Call, given: LinkThing, things: Things) -> ThingReply:
     return await things.edit(call, given, rule)
 
 
-@operation("thing unlink", "wakeful thing unlink office-move rec_7b01c9e4a2f6", fails=_NOT_FOUND)
+@operation("thing unlink", "office-move rec_7b01c9e4a2f6")
 async def unlink(call: Call, given: UnlinkThing, things: Things) -> ThingReply:
     """Take a link off a Thing. What it led to is untouched."""
     target = given.target.strip()
     return await things.edit(call, given, lambda tx, thing: tx.things.unlink(thing, target))
 
 
-@operation(
-    "thing delete",
-    "wakeful thing delete office-move --yes",
-    fails=_NOT_FOUND,
-    confirm="Delete the Thing {name}?",
-)
+@operation("thing delete", "office-move --yes", confirm="Delete the Thing {name}?")
 async def delete(call: Call, given: NamedThing, things: Things) -> ThingReply:
     """Delete a Thing and its links. What they led to is untouched."""
 

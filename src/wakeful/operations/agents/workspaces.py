@@ -3,7 +3,7 @@
 import os
 import zlib
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from wakeful.agents.profiles import Profiles
 from wakeful.domain.choices import Whereabouts
@@ -22,8 +22,6 @@ from wakeful.operations.remote import paired
 from wakeful.operations.remote.paired import PairedDevices
 from wakeful.runtimes.registry import Runtimes
 
-_NOT_FOUND = ("agent_not_found",)
-
 
 class Defaults(Model):
     name: Short | None = option("A name to know it by (default: its folder's).", "NAME")
@@ -38,6 +36,7 @@ class CreateAgent(Defaults):
 
 
 class NamedAgent(Model):
+    fails: ClassVar[tuple[str, ...]] = ("agent_not_found",)
     id: FilePath = option("The agent's id, or its name.", "ID", default=..., style="positional")
 
 
@@ -145,7 +144,7 @@ class Agents:
 
 @operation(
     "agent create",
-    "wakeful agent create --workspace ~/projects/api --profile work",
+    "--workspace ~/projects/api --profile work",
     fails=("path_invalid", "workspace_missing", "profile_not_found"),
 )
 async def create(call: Call, given: CreateAgent, agents: Agents) -> AgentReply:
@@ -180,7 +179,7 @@ async def create(call: Call, given: CreateAgent, agents: Agents) -> AgentReply:
     return await call.write(write)
 
 
-@operation("agent list", "wakeful agent list", reads=True)
+@operation("agent list", reads=True)
 async def list_agents(
     call: Call, given: ListAgents, agents: Agents, devices: PairedDevices
 ) -> AgentList:
@@ -209,16 +208,14 @@ async def list_agents(
     return listed
 
 
-@operation(
-    "agent show", "wakeful agent show api", reads=True, fails=(*_NOT_FOUND, *paired.REMOTE_FAILS)
-)
+@operation("agent show", "api", reads=True, fails=paired.REMOTE_FAILS)
 def show(call: Call, given: NamedAgent, tx: Reader, agents: Agents) -> AgentReply:
     """Show an agent and its defaults."""
     agent = find_agent(tx, given.id)
     return AgentReply(agent=agents.view(agent))
 
 
-@operation("agent update", "wakeful agent update api --model ollama:qwen3", fails=_NOT_FOUND)
+@operation("agent update", "api --model ollama:qwen3")
 def update(call: Call, given: UpdateAgent, tx: Transaction, agents: Agents) -> AgentReply:
     """Change an agent's defaults.
 
@@ -233,7 +230,7 @@ def update(call: Call, given: UpdateAgent, tx: Transaction, agents: Agents) -> A
     return agents.store(tx, old, agents.revised(old, given, **cleared))
 
 
-@operation("agent archive", "wakeful agent archive api", fails=_NOT_FOUND)
+@operation("agent archive", "api")
 async def archive(
     call: Call, given: NamedAgent, agents: Agents, devices: PairedDevices
 ) -> AgentReply:
@@ -254,8 +251,8 @@ async def archive(
 
 @operation(
     "agent open",
-    "wakeful agent open api --device laptop",
-    fails=(*_NOT_FOUND, "agent_archived", "agent_unconfined", "device_not_found", *paired.FAILS),
+    "api --device laptop",
+    fails=("agent_archived", "agent_unconfined", "device_not_found", *paired.FAILS),
 )
 async def open_to_devices(
     call: Call, given: OpenAgent, agents: Agents, devices: PairedDevices
@@ -284,7 +281,7 @@ async def open_to_devices(
     return AgentReply(agent=agents.view(agent), changed=changed)
 
 
-@operation("agent close", "wakeful agent close api", fails=_NOT_FOUND)
+@operation("agent close", "api")
 async def close(
     call: Call, given: NamedAgent, agents: Agents, devices: PairedDevices
 ) -> AgentReply:
@@ -297,7 +294,7 @@ async def close(
     return AgentReply(agent=agents.view(agent), changed=was_open)
 
 
-@operation("agent current", "wakeful agent current", reads=True, for_runs=True)
+@operation("agent current", reads=True, for_runs=True)
 def current(call: Call, given: Locate, tx: Reader, agents: Agents) -> Current:
     """Say who the caller is, and in which workspace, task and session."""
     workspace, agent = origin.current_workspace(call, tx, given.origin)

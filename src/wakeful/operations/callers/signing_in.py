@@ -111,7 +111,7 @@ class SignIns:
         return fingerprint(self.identity.owner_token)
 
 
-@operation("open", "wakeful open", fails=("public_url_missing",))
+@operation("open", fails=("public_url_missing",))
 def open_task_center(
     call: Call,
     given: Open,

@@ -68,7 +68,7 @@ class ChangeList(Model):
 
 @operation(
     "token create",
-    "wakeful token create --name claude --scope tasks --scope read",
+    "--name claude --scope tasks --scope read",
     fails=("token_exists", "agent_not_found", "option_conflict", "duration_invalid"),
 )
 def create(
@@ -130,13 +130,13 @@ def _handover(token: Token, secret: str, url: str, public: str | None) -> str:
     )
 
 
-@operation("token list", "wakeful token list", reads=True)
+@operation("token list", reads=True)
 def list_tokens(call: Call, given: Paged, tx: Reader) -> TokenList:
     """List tokens, with those that have expired or been revoked."""
     return TokenList(**page_of(tx.tokens.all(), given))
 
 
-@operation("token revoke", "wakeful token revoke claude", fails=("token_not_found",))
+@operation("token revoke", "claude", fails=("token_not_found",))
 def revoke(call: Call, given: NamedToken, tx: Transaction) -> RevokedToken:
     """End a token at once. The tasks that it made go on."""
     token = next((it for it in tx.tokens.all() if given.id in (it.id, it.name)), None)
@@ -147,7 +147,7 @@ def revoke(call: Call, given: NamedToken, tx: Transaction) -> RevokedToken:
     return RevokedToken(info=token)
 
 
-@operation("audit", "wakeful audit --subject task_2ce5ad1fdb88", reads=True)
+@operation("audit", "--subject task_2ce5ad1fdb88", reads=True)
 def audit(call: Call, given: ListChanges, tx: Reader) -> ChangeList:
     """List who changed what, newest first."""
     page = tx.changes.page(given.limit, given.cursor, given.subject)

@@ -57,7 +57,7 @@ class ChannelList(Model):
 
 @operation(
     "channel add",
-    "wakeful channel add phone ntfys://ntfy.sh/my-secret-topic",
+    "phone ntfys://ntfy.sh/my-secret-topic",
     fails=("channel_invalid", "channel_exists"),
 )
 async def add(call: Call, given: AddChannel, routes: Routes, router: ChannelRouter) -> ChannelReply:
@@ -87,7 +87,7 @@ async def add(call: Call, given: AddChannel, routes: Routes, router: ChannelRout
     return ChannelReply(channel=_view(channel), signing_secret=channel.signing_secret)
 
 
-@operation("channel list", "wakeful channel list", reads=True)
+@operation("channel list", reads=True)
 async def list_channels(call: Call, given: Paged, routes: Routes) -> ChannelList:
     """List the channels, with their URLs masked."""
     channels = routes.channels.all()
@@ -97,7 +97,7 @@ async def list_channels(call: Call, given: Paged, routes: Routes) -> ChannelList
 
 @operation(
     "channel test",
-    "wakeful channel test phone",
+    "phone",
     fails=("channel_not_found", "delivery_failed", "delivery_unknown"),
     slow=True,
 )
@@ -121,7 +121,7 @@ async def test(call: Call, given: NamedChannel, routes: Routes, ledger: Ledger) 
 
 @operation(
     "channel delete",
-    "wakeful channel delete phone --yes",
+    "phone --yes",
     fails=("channel_not_found", "channel_in_use"),
     confirm="Delete the channel {name}?",
 )

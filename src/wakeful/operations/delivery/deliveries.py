@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import ClassVar, Literal
 
 from wakeful.delivery.draft_links import LinkedDrafts
 from wakeful.delivery.outbox import Outbox, queue_again
@@ -63,6 +63,7 @@ class ListDeliveries(Paged):
 
 
 class NamedDelivery(Model):
+    fails: ClassVar[tuple[str, ...]] = ("delivery_not_found",)
     id: Short = option(
         "A delivery's id, or a run's to mean each of its deliveries.",
         "ID",
@@ -81,7 +82,7 @@ class Resolve(NamedDelivery):
     )
 
 
-@operation("delivery list", "wakeful delivery list --status held", reads=True)
+@operation("delivery list", "--status held", reads=True)
 def list_deliveries(call: Call, given: ListDeliveries, tx: Reader) -> DeliveryList:
     """List results, drafts and alerts, newest first, with what became of each."""
     task_id = find_task(tx, given.task).id if given.task else None
@@ -93,16 +94,14 @@ def list_deliveries(call: Call, given: ListDeliveries, tx: Reader) -> DeliveryLi
     return DeliveryList(items=views, next_cursor=cursor_text(page.next_cursor))
 
 
-@operation("delivery get", "wakeful delivery get dlv_7b01c9e4a2f6", reads=True, fails=_REFUSALS[:1])
+@operation("delivery get", "dlv_7b01c9e4a2f6", reads=True)
 def get(call: Call, given: NamedDelivery, tx: Reader) -> DeliveryReply:
     """Show a delivery, with its text."""
     return reply_for(tx, given.id)
 
 
 @operation(
-    "delivery approve",
-    "wakeful delivery approve dlv_7b01c9e4a2f6 --body-file edited.md",
-    fails=(*_REFUSALS, "body_empty"),
+    "delivery approve", "dlv_7b01c9e4a2f6 --body-file edited.md", fails=(*_REFUSALS, "body_empty")
 )
 async def approve(call: Call, given: Approve, commands: Commands) -> DeliveryReply:
     """Send a held draft, as it is or edited."""
@@ -113,7 +112,7 @@ async def approve(call: Call, given: Approve, commands: Commands) -> DeliveryRep
     )
 
 
-@operation("delivery reject", "wakeful delivery reject dlv_7b01c9e4a2f6", fails=_REFUSALS)
+@operation("delivery reject", "dlv_7b01c9e4a2f6", fails=_REFUSALS)
 async def reject(call: Call, given: NamedDelivery, commands: Commands) -> DeliveryReply:
     """Drop a held draft, or a message that is still queued."""
     return await _decide(
@@ -121,7 +120,7 @@ async def reject(call: Call, given: NamedDelivery, commands: Commands) -> Delive
     )
 
 
-@operation("delivery resend", "wakeful delivery resend dlv_7b01c9e4a2f6", fails=_REFUSALS)
+@operation("delivery resend", "dlv_7b01c9e4a2f6", fails=_REFUSALS)
 async def resend(call: Call, given: NamedDelivery, commands: Commands) -> DeliveryReply:
     """Send a failed or unknown delivery again, under the same id.
 
@@ -130,9 +129,7 @@ async def resend(call: Call, given: NamedDelivery, commands: Commands) -> Delive
     return await _decide(call, commands, given.id, _IN_DOUBT, queue_again)
 
 
-@operation(
-    "delivery resolve", "wakeful delivery resolve dlv_7b01c9e4a2f6 --status sent", fails=_REFUSALS
-)
+@operation("delivery resolve", "dlv_7b01c9e4a2f6 --status sent", fails=_REFUSALS)
 async def resolve(call: Call, given: Resolve, commands: Commands) -> DeliveryReply:
     """Say what became of an unknown delivery. Nothing is sent."""
     status = DeliveryStatus(given.status)

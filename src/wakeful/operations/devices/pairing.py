@@ -87,7 +87,7 @@ class DeviceList(Model):
     warnings: list[str] = []
 
 
-@operation("device invite", "wakeful device invite --address server.lan", fails=_CANNOT_LISTEN)
+@operation("device invite", "--address server.lan", fails=_CANNOT_LISTEN)
 async def invite(call: Call, given: Invite, devices: PairedDevices) -> Invited:
     """Make an invitation, for `device add` on your other machine. It works once.
 
@@ -109,7 +109,7 @@ async def invite(call: Call, given: Invite, devices: PairedDevices) -> Invited:
 
 @operation(
     "device add",
-    "wakeful device add wkinviteae4kq… --name server",
+    "wkinviteae4kq… --name server",
     fails=(
         *("invitation_invalid", "invitation_used", "invitation_expired", "invitation_withdrawn"),
         *("device_offline", "device_certificate_changed", "device_incompatible", *_CANNOT_LISTEN),
@@ -128,7 +128,7 @@ async def add(call: Call, given: AddDevice, devices: PairedDevices) -> DeviceRep
     return DeviceReply(device=_view(endpoint, device, None), warnings=_open_to_all(endpoint))
 
 
-@operation("device list", "wakeful device list", reads=True, fails=("devices_damaged",))
+@operation("device list", reads=True, fails=("devices_damaged",))
 async def list_devices(call: Call, given: Paged, devices: PairedDevices) -> DeviceList:
     """List paired devices, and ask each whether it is online."""
     if not devices.is_set_up:
@@ -146,7 +146,7 @@ async def list_devices(call: Call, given: Paged, devices: PairedDevices) -> Devi
 
 @operation(
     "device update",
-    "wakeful device update server --address 192.168.1.20",
+    "server --address 192.168.1.20",
     fails=("device_not_found", "address_invalid", *FAILS),
 )
 async def update(call: Call, given: UpdateDevice, devices: PairedDevices) -> DeviceReply:
@@ -161,7 +161,7 @@ async def update(call: Call, given: UpdateDevice, devices: PairedDevices) -> Dev
     return DeviceReply(device=await _look_at(endpoint, device))
 
 
-@operation("device remove", "wakeful device remove laptop", fails=("device_not_found", *FAILS))
+@operation("device remove", "laptop", fails=("device_not_found", *FAILS))
 async def remove(call: Call, given: NamedDevice, devices: PairedDevices) -> DeviceReply:
     """End a pairing at once, both ways. Turns that the device has sent are cancelled.
 

@@ -229,7 +229,7 @@ class Discussed(Model):
 
 @operation(
     "task draft",
-    'wakeful task draft "every weekday at 8, check ~/projects/api for major dependency updates"',
+    '"every weekday at 8, check ~/projects/api for major dependency updates"',
     slow=True,
     admin_only=True,
     fails=("draft_incomplete", "draft_invalid", "session_not_found", *_MODEL_FAULTS),
@@ -275,7 +275,7 @@ async def draft_task(
 
 @operation(
     "task discuss",
-    'wakeful task discuss "I keep missing security advisories"',
+    '"I keep missing security advisories"',
     slow=True,
     admin_only=True,
     fails=("record_not_found", "record_has_no_text", "session_not_found", *_MODEL_FAULTS),
@@ -304,7 +304,7 @@ async def discuss(
 
 @operation(
     "task confirm",
-    "wakeful task confirm cand_3f9a61c07b2e_8d41e07a9c25b6f3",
+    "cand_3f9a61c07b2e_8d41e07a9c25b6f3",
     fails=("candidate_not_found", *BAD_CHOICES),
     admin_only=True,
 )
@@ -318,7 +318,7 @@ async def confirm(call: Call, given: Confirm, candidates: Candidates) -> TaskRep
 
 @operation(
     "candidate get",
-    "wakeful candidate get cand_3f9a61c07b2e_8d41e07a9c25b6f3",
+    "cand_3f9a61c07b2e_8d41e07a9c25b6f3",
     reads=True,
     fails=("candidate_not_found", *BAD_CHOICES),
 )

@@ -135,7 +135,7 @@ class Hosts:
         )
 
 
-@operation("fleet status", "wakeful fleet status", reads=True)
+@operation("fleet status", reads=True)
 async def status(
     call: Call,
     given: Nothing,
@@ -160,7 +160,7 @@ async def status(
     return await call.read(read)
 
 
-@operation("fleet drain", "wakeful fleet drain build-2 --wait", fails=_REFUSALS, slow=True)
+@operation("fleet drain", "build-2 --wait", fails=_REFUSALS, slow=True)
 async def drain(call: Call, given: Drain, hosts: Hosts) -> HostReply:
     """Have a host take no new work. Its live runs finish, and it still answers requests.
 
@@ -173,7 +173,7 @@ async def drain(call: Call, given: Drain, hosts: Hosts) -> HostReply:
     return reply
 
 
-@operation("fleet resume", "wakeful fleet resume build-2", fails=_REFUSALS)
+@operation("fleet resume", "build-2", fails=_REFUSALS)
 async def resume(call: Call, given: NamedHost, hosts: Hosts) -> HostReply:
     """Let a drained host take work again."""
     return await hosts.set_draining(given.name, False)

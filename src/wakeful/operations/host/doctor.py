@@ -26,7 +26,7 @@ class Diagnosis(Model):
     findings: list[Finding]
 
 
-@operation("doctor", "wakeful doctor", fails=("doctor_found_faults",), reads=True, slow=True)
+@operation("doctor", fails=("doctor_found_faults",), reads=True, slow=True)
 async def doctor(
     call: Call, given: Examine, home: Home, dispatcher: Dispatcher, cluster: Cluster, checks: Doctor
 ) -> Diagnosis:

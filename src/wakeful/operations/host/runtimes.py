@@ -28,7 +28,7 @@ class RuntimeReply(Model):
     runtime: Description
 
 
-@operation("runtime list", "wakeful runtime list", only_looks=True)
+@operation("runtime list", only_looks=True)
 async def list_runtimes(call: Call, given: ListRuntimes, runtimes: Runtimes) -> RuntimeList:
     """List the runtimes, with which are installed and how to install the rest."""
     path = _path(call, given.origin)
@@ -36,13 +36,7 @@ async def list_runtimes(call: Call, given: ListRuntimes, runtimes: Runtimes) -> 
     return RuntimeList(**page_of(described, given))
 
 
-@operation(
-    "runtime describe",
-    "wakeful runtime describe codex",
-    fails=("runtime_unknown",),
-    slow=True,
-    only_looks=True,
-)
+@operation("runtime describe", "codex", fails=("runtime_unknown",), slow=True, only_looks=True)
 async def describe(call: Call, given: NamedRuntime, runtimes: Runtimes) -> RuntimeReply:
     """Start a runtime and ask for its version, models and permission modes."""
     path = _path(call, given.origin)

@@ -1,6 +1,7 @@
 """Setting, listing and deleting secrets. No operation gives a value back."""
 
 import asyncio
+from typing import ClassVar
 
 from wakeful.agents.profiles import Profile, Profiles
 from wakeful.config.secrets import Secrets
@@ -11,6 +12,7 @@ from wakeful.operations.declare import Call, Paged, operation, page_of
 
 
 class InProfile(Model):
+    fails: ClassVar[tuple[str, ...]] = ("profile_not_found",)
     profile: Short | None = option("The profile (default: default, or a run's own).", "NAME")
 
 
@@ -66,8 +68,8 @@ class SecretList(Model):
 
 @operation(
     "secret set",
-    "wakeful secret set NOTION_TOKEN --only-at api.notion.com < token.txt",
-    fails=("secret_invalid", "host_invalid", "profile_not_found"),
+    "NOTION_TOKEN --only-at api.notion.com < token.txt",
+    fails=("secret_invalid", "host_invalid"),
 )
 async def set_secret(
     call: Call, given: SetSecret, store: Secrets, profiles: Profiles
@@ -81,7 +83,7 @@ async def set_secret(
     return SecretReply(secret=_shown(secrets, given.name))
 
 
-@operation("secret list", "wakeful secret list", reads=True, fails=("profile_not_found",))
+@operation("secret list", reads=True)
 async def list_secrets(
     call: Call, given: ListSecrets, store: Secrets, profiles: Profiles
 ) -> SecretList:
@@ -93,8 +95,8 @@ async def list_secrets(
 
 @operation(
     "secret delete",
-    "wakeful secret delete GITHUB_TOKEN --yes",
-    fails=("secret_not_found", "profile_not_found"),
+    "GITHUB_TOKEN --yes",
+    fails=("secret_not_found",),
     confirm="Delete the secret {name}?",
 )
 async def delete_secret(

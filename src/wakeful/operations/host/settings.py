@@ -164,7 +164,7 @@ class SettingsViews:
         return SettingsReply(settings=view, warnings=[*warnings, *self.settings.warnings()])
 
 
-@operation("settings show", "wakeful settings show", reads=True)
+@operation("settings show", reads=True)
 async def show(call: Call, given: Nothing, views: SettingsViews) -> SettingsReply:
     """Show the default model, the providers, and where messages go. No key is shown."""
     return views.reply([])
@@ -172,7 +172,7 @@ async def show(call: Call, given: Nothing, views: SettingsViews) -> SettingsRepl
 
 @operation(
     "settings update",
-    "wakeful settings update --public-url https://wakeful.example.com --alert-channel phone",
+    "--public-url https://wakeful.example.com --alert-channel phone",
     fails=("channel_not_found", "option_conflict", "config_invalid"),
 )
 async def update(
@@ -199,7 +199,7 @@ async def update(
 
 @operation(
     "model set",
-    "wakeful model set anthropic:claude-sonnet-5-6 --key-file key.txt",
+    "anthropic:claude-sonnet-5-6 --key-file key.txt",
     fails=(*_TRIAL_FAILS, "key_required", "config_invalid"),
     slow=True,
 )
@@ -212,7 +212,7 @@ async def set_model(
     return views.reply(await editing.adopt_model(home, given.model, how, trial))
 
 
-@operation("model try", "wakeful model try ollama:qwen3", fails=_TRIAL_FAILS, slow=True)
+@operation("model try", "ollama:qwen3", fails=_TRIAL_FAILS, slow=True)
 async def try_model(
     call: Call, given: TryModel, settings: LiveSettings, secrets: Secrets, runtimes: Runtimes
 ) -> TriedModel:
@@ -226,7 +226,7 @@ async def try_model(
 
 @operation(
     "provider set",
-    "wakeful provider set local --base-url http://127.0.0.1:8080/v1",
+    "local --base-url http://127.0.0.1:8080/v1",
     fails=("key_required", "secret_invalid", "config_invalid"),
 )
 async def set_provider(
@@ -244,7 +244,7 @@ async def set_provider(
 
 @operation(
     "provider delete",
-    "wakeful provider delete local --yes",
+    "local --yes",
     fails=("provider_not_found", "provider_in_use"),
     confirm="Delete the provider {name}?",
 )

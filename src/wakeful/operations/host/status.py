@@ -133,7 +133,7 @@ class Questions:
         return [*self.runs.questions(), *self.cluster.questions(tx)] if sees_host(call) else []
 
 
-@operation("status", "wakeful status", reads=True)
+@operation("status", reads=True)
 async def status(
     call: Call,
     given: Nothing,
@@ -199,7 +199,7 @@ def count_failing(tx: Reader, agents: Collection[str] | None) -> int:
     return failing_checks + tx.news.count_unseen("trouble", agents)
 
 
-@operation("pause", 'wakeful pause --tag work --until "2027-08-16 07:00"', fails=("time_in_past",))
+@operation("pause", '--tag work --until "2027-08-16 07:00"', fails=("time_in_past",))
 async def pause(call: Call, given: PauseTasks, commands: Commands) -> Pauses:
     """Pause scheduled runs, for a holiday.
 
@@ -226,7 +226,7 @@ async def pause(call: Call, given: PauseTasks, commands: Commands) -> Pauses:
     return await commands.write(write)
 
 
-@operation("resume", "wakeful resume")
+@operation("resume")
 async def resume(call: Call, given: ResumeTasks, commands: Commands) -> Pauses:
     """End a pause. Tasks go on from their next slot."""
     tag = None if given.tag is None else clean_tag(given.tag)

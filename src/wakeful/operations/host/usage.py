@@ -54,7 +54,7 @@ class Spent(Model):
     host_budgets: list[BudgetView]
 
 
-@operation("usage", "wakeful usage --days 7", reads=True)
+@operation("usage", "--days 7", reads=True)
 async def usage(call: Call, given: Period, budgets: Budgets) -> Spent:
     """Show spending by task, model and day, and the month's forecast.
 

@@ -112,7 +112,7 @@ class Uploads:
 
 @operation(
     "apply",
-    "wakeful apply tasks/ --prune --dry-run",
+    "tasks/ --prune --dry-run",
     fails=(
         *("file_unreadable", "task_file_invalid", "not_a_task_file", "no_task_files"),
         *("task_file_too_large", "too_many_files", "name_duplicate", "name_taken"),

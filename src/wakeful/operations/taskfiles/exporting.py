@@ -41,7 +41,7 @@ class Exported(Model):
 
 @operation(
     "task export",
-    "wakeful task export brief > brief.md",
+    "brief > brief.md",
     fails=("task_not_found", "task_ambiguous", "task_unreadable", "task_built_in", "file_exists"),
     reads=True,
 )

@@ -291,7 +291,7 @@ class Importer:
 
 @operation(
     "import",
-    "crontab -l | wakeful import crontab - --dry-run",
+    example="crontab -l | wakeful import crontab - --dry-run",
     fails=("file_unreadable", "import_invalid", "import_too_large", "zone_unknown"),
     slow=True,
 )

@@ -61,7 +61,7 @@ class TemplateReply(Model):
     """The task file."""
 
 
-@operation("template list", "wakeful template list", reads=True)
+@operation("template list", reads=True)
 async def list_templates(call: Call, given: Nothing) -> TemplateList:
     """List the templates, with their parameters."""
     from wakeful.taskfiles.templating import all_templates
@@ -71,7 +71,7 @@ async def list_templates(call: Call, given: Nothing) -> TemplateList:
 
 @operation(
     "template show",
-    "wakeful template show page-watch --set url=https://example.org/tea > tasks/tea.md",
+    "page-watch --set url=https://example.org/tea > tasks/tea.md",
     fails=_FAILS,
     reads=True,
 )
@@ -92,7 +92,7 @@ async def show(call: Call, given: NamedTemplate) -> TemplateReply:
 
 @operation(
     "template use",
-    "wakeful template use page-watch --set url=https://example.org/tea --every 6h",
+    "page-watch --set url=https://example.org/tea --every 6h",
     fails=(*_FAILS, "parameter_missing", *BAD_CHOICES),
 )
 async def use(call: Call, given: UseTemplate, authoring: Authoring) -> TaskReply:

@@ -333,7 +333,7 @@ async def _namesake_warnings(call: Call, task: Task) -> list[Message]:
 
 @operation(
     "task add",
-    'wakeful task add brief --cron "0 8 * * mon-fri" --prompt "Tell me what changed here"',
+    'brief --cron "0 8 * * mon-fri" --prompt "Tell me what changed here"',
     fails=BAD_CHOICES,
     for_runs=True,
 )
@@ -348,7 +348,7 @@ async def add(call: Call, given: AddTask, authoring: Authoring) -> TaskReply:
 
 @operation(
     "task create-direct",
-    'wakeful task create-direct --name backup --every 1d --script "./backup.sh"',
+    '--name backup --every 1d --script "./backup.sh"',
     fails=BAD_CHOICES,
     for_runs=True,
 )
@@ -362,8 +362,8 @@ async def create_direct(call: Call, given: CreateTask, authoring: Authoring) -> 
 
 @operation(
     "task update",
-    'wakeful task update brief --cron "30 7 * * mon-fri" --clear model',
-    fails=("task_not_found", "field_unknown", "activation_pending", *BAD_CHOICES),
+    'brief --cron "30 7 * * mon-fri" --clear model',
+    fails=("field_unknown", "activation_pending", *BAD_CHOICES),
     on_task="manages",
 )
 async def update(call: Call, given: UpdateTask, authoring: Authoring) -> TaskReply:

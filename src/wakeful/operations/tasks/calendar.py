@@ -67,7 +67,7 @@ class Calendar(Model):
 
 @operation(
     "task calendar",
-    "wakeful task calendar --from 2027-03-01 --days 14 --tag work",
+    "--from 2027-03-01 --days 14 --tag work",
     reads=True,
     fails=("time_invalid", "zone_unknown"),
 )

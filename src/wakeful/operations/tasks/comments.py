@@ -36,7 +36,7 @@ class CommentList(Model):
 
 @operation(
     "task comment",
-    'wakeful task comment brief --body "Leave out the weather from now on"',
+    'brief --body "Leave out the weather from now on"',
     fails=("task_not_found", "comment_not_found", "body_empty"),
     for_runs=True,
 )
@@ -83,13 +83,7 @@ async def comment(call: Call, given: AddComment) -> CommentReply:
     return await call.keep(write)
 
 
-@operation(
-    "task comments",
-    "wakeful task comments brief",
-    reads=True,
-    for_runs=True,
-    fails=("task_not_found",),
-)
+@operation("task comments", "brief", reads=True, for_runs=True, fails=("task_not_found",))
 def comments(call: Call, given: ListComments, tx: Reader) -> CommentList:
     """List a task's comments, newest first."""
     page = tx.comments.page(task_in_reach(tx, call.run, given.id).id, given.limit, given.cursor)

@@ -98,7 +98,7 @@ class Timeline(Model):
     next_cursor: str | None
 
 
-@operation("task list", "wakeful task list --status running --tag work", reads=True, for_runs=True)
+@operation("task list", "--status running --tag work", reads=True, for_runs=True)
 def list_tasks(call: Call, given: ListTasks, tx: Reader, views: TaskViews) -> TaskList:
     """List the tasks of the current workspace, newest first, and say how many are elsewhere.
 
@@ -138,13 +138,7 @@ def _summary(call: Call, tx: Reader, tasks: list[Task]) -> ListSummary:
     )
 
 
-@operation(
-    "task get",
-    "wakeful task get brief",
-    reads=True,
-    fails=("task_not_found", "task_ambiguous"),
-    on_task="reads",
-)
+@operation("task get", "brief", reads=True, on_task="reads")
 async def get(call: Call, given: NamedTask, receipts: Receipts) -> TaskReply:
     """Show a task, when it runs next, and anything that would block it."""
     task = await call.read(lambda tx: find_task(tx, given.id))
@@ -153,7 +147,7 @@ async def get(call: Call, given: NamedTask, receipts: Receipts) -> TaskReply:
 
 @operation(
     "task preview",
-    'wakeful task preview --cron "0 9 * * 5#2" --tz Europe/London --count 3',
+    '--cron "0 9 * * 5#2" --tz Europe/London --count 3',
     fails=("task_not_found", "cron_invalid", "zone_unknown", "schedule_conflict", "time_invalid"),
     on_task="reads",
     only_looks=True,
@@ -195,11 +189,7 @@ def _set_as_enabled(task: Task, spec: TaskSpec, now: datetime, after: datetime) 
 
 
 @operation(
-    "task explain",
-    'wakeful task explain brief --at "today 08:00"',
-    reads=True,
-    fails=("task_not_found", "time_invalid"),
-    on_task="reads",
+    "task explain", 'brief --at "today 08:00"', reads=True, fails=("time_invalid",), on_task="reads"
 )
 def explain(call: Call, given: Explain, tx: Reader) -> Explained:
     """Say why a task did or did not fire at some time.
@@ -216,13 +206,7 @@ def explain(call: Call, given: Explain, tx: Reader) -> Explained:
     )
 
 
-@operation(
-    "task timeline",
-    "wakeful task timeline brief",
-    reads=True,
-    fails=("task_not_found", "task_ambiguous"),
-    on_task="reads",
-)
+@operation("task timeline", "brief", reads=True, on_task="reads")
 def timeline(call: Call, given: AskTimeline, tx: Reader) -> Timeline:
     """List a task's latest runs, newest first, with the checks and host downtime among them.
 

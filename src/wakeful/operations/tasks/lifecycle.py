@@ -25,8 +25,7 @@ from wakeful.sandbox.changes.held import MOST_MARKS, DataMarks, can_be_data
 from wakeful.sandbox.changes.journal import Journal
 from wakeful.sandbox.changes.visible import visible
 
-_NOT_FOUND = ("task_not_found", "task_ambiguous")
-_CANNOT_ENABLE = (*_NOT_FOUND, "task_state_invalid", "time_in_past", "task_ended")
+_CANNOT_ENABLE = ("task_state_invalid", "time_in_past", "task_ended")
 _Path = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00]+$")]
 
 
@@ -62,9 +61,7 @@ class Approvals(Model):
     data: list[str]
 
 
-@operation(
-    "task run", "wakeful task run backup", fails=_CANNOT_ENABLE, on_task="manages", enables=True
-)
+@operation("task run", "backup", fails=_CANNOT_ENABLE, on_task="manages", enables=True)
 async def run(call: Call, given: NamedTask, commands: Commands, receipts: Receipts) -> TaskReply:
     """Enable a task's schedule.
 
@@ -73,7 +70,7 @@ async def run(call: Call, given: NamedTask, commands: Commands, receipts: Receip
     return await receipts.after("run", await commands.change(given.id, lifecycle.enable))
 
 
-@operation("task stop", "wakeful task stop backup", fails=_NOT_FOUND, on_task="manages")
+@operation("task stop", "backup", on_task="manages")
 async def stop(call: Call, given: NamedTask, commands: Commands, receipts: Receipts) -> TaskReply:
     """Stop a task's schedule, and end its live run.
 
@@ -82,21 +79,13 @@ async def stop(call: Call, given: NamedTask, commands: Commands, receipts: Recei
     return await receipts.after("stop", await commands.halt(given.id, lifecycle.stop))
 
 
-@operation(
-    "task start", "wakeful task start backup", fails=_CANNOT_ENABLE, on_task="manages", enables=True
-)
+@operation("task start", "backup", fails=_CANNOT_ENABLE, on_task="manages", enables=True)
 async def start(call: Call, given: NamedTask, commands: Commands, receipts: Receipts) -> TaskReply:
     """Resume a stopped task, at the times it had before."""
     return await receipts.after("start", await commands.change(given.id, lifecycle.enable))
 
 
-@operation(
-    "task rerun",
-    "wakeful task rerun backup",
-    fails=(*_NOT_FOUND, "task_ended"),
-    on_task="manages",
-    enables=True,
-)
+@operation("task rerun", "backup", fails=("task_ended",), on_task="manages", enables=True)
 async def rerun(call: Call, given: NamedTask, commands: Commands, receipts: Receipts) -> TaskReply:
     """Re-arm a finished, blocked or archived task.
 
@@ -105,13 +94,7 @@ async def rerun(call: Call, given: NamedTask, commands: Commands, receipts: Rece
     return await receipts.after("rerun", await commands.edit(given.id, edit.rerun))
 
 
-@operation(
-    "task archive",
-    "wakeful task archive backup",
-    fails=_NOT_FOUND,
-    on_task="manages",
-    admin_only=True,
-)
+@operation("task archive", "backup", on_task="manages", admin_only=True)
 async def archive(
     call: Call, given: NamedTask, commands: Commands, receipts: Receipts
 ) -> TaskReply:
@@ -124,8 +107,7 @@ async def archive(
 
 @operation(
     "task delete",
-    "wakeful task delete backup --yes",
-    fails=_NOT_FOUND,
+    "backup --yes",
     confirm="Delete the task {id}, its history and any results not yet sent?",
     admin_only=True,
 )
@@ -141,7 +123,7 @@ async def delete(call: Call, given: NamedTask, commands: Commands, receipts: Rec
 
 @operation(
     "task exit",
-    'wakeful task exit --reason "The release is out"',
+    '--reason "The release is out"',
     fails=("not_in_run", "exit_not_allowed"),
     for_runs=True,
 )
@@ -163,10 +145,7 @@ async def exit_task(call: Call, given: Exit, commands: Commands, receipts: Recei
 
 
 @operation(
-    "task approve",
-    "wakeful task approve nightly-build",
-    fails=("task_not_found", "path_invalid", "mark_not_found"),
-    admin_only=True,
+    "task approve", "nightly-build", fails=("path_invalid", "mark_not_found"), admin_only=True
 )
 async def approve(
     call: Call, given: Approve, home: Home, preflight: Preflight, receipts: Receipts
@@ -183,9 +162,7 @@ async def approve(
     return await receipts.reply("approve", task, changed=bool(held))
 
 
-@operation(
-    "task approvals", "wakeful task approvals nightly-build", reads=True, fails=("task_not_found",)
-)
+@operation("task approvals", "nightly-build", reads=True)
 async def approvals(call: Call, given: NamedTask, home: Home, preflight: Preflight) -> Approvals:
     """List the files that wait for `task approve`, and those that are marked as data."""
     task = await call.read(lambda tx: find_task(tx, given.id))

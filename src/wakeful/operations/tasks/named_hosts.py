@@ -17,6 +17,7 @@ from wakeful.domain.hosts import clean_host, covers
 from wakeful.domain.session import Session
 from wakeful.domain.spec import TaskSpec, is_reworded
 from wakeful.domain.task import Task
+from wakeful.engine.transitions import edit
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader, Transaction
@@ -126,7 +127,7 @@ async def record_for_older_tasks(ledger: Ledger, home: Home) -> None:
             task.spec.run_worded = task.is_made_by_run and task.spec.prompt is not None
             named = hosts_named_by(task.spec, _owners_words(task))
             task.spec.named_hosts = joined(remotes(task.spec.workspace).trusted, named)
-        tx.task_batches.restate(it for it in page.items if it.readable)
+        edit.restate(tx, page.items)
         return page.next_cursor
 
     if await ledger.read(lambda tx: tx.task_batches.oldest_lacks(_KEY)):

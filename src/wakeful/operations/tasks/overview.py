@@ -142,7 +142,7 @@ class Noted(Model):
     changed: bool
 
 
-@operation("task overview", "wakeful task overview", reads=True)
+@operation("task overview", reads=True)
 async def overview(
     call: Call,
     given: Nothing,
@@ -227,18 +227,14 @@ def _busy(call: Call, tx: Reader, counts: dict[str, int]) -> list[RunView]:
     return [run_view(run, names.get(run.task_id), [], full=False) for run in runs]
 
 
-@operation(
-    "task mark-read", "wakeful task mark-read brief", fails=("task_not_found",), admin_only=True
-)
+@operation("task mark-read", "brief", fails=("task_not_found",), admin_only=True)
 def mark_read(call: Call, given: MarkRead, tx: Transaction) -> Noted:
     """Mark a task's results as read, or those of all tasks."""
     task_id = find_task(tx, given.id).id if given.id else None
     return Noted(changed=tx.news.mark_read(task_id))
 
 
-@operation(
-    "task dismiss", "wakeful task dismiss backup", fails=("task_not_found",), admin_only=True
-)
+@operation("task dismiss", "backup", admin_only=True)
 async def dismiss(call: Call, given: Dismiss, commands: Commands) -> Noted:
     """Take a task's failure off the overview, and drop the news that failed runs left owed.
 
@@ -257,7 +253,7 @@ async def dismiss(call: Call, given: Dismiss, commands: Commands) -> Noted:
     return Noted(changed=changed)
 
 
-@operation("task refusals", "wakeful task refusals", reads=True, fails=("task_not_found",))
+@operation("task refusals", reads=True, fails=("task_not_found",))
 def list_refusals(call: Call, given: ListRefusals, tx: Reader) -> Refusals:
     """List the refused hosts that wait to be allowed or dismissed.
 
@@ -270,12 +266,7 @@ def list_refusals(call: Call, given: ListRefusals, tx: Reader) -> Refusals:
     return _listed(tx, found, len(found), MOST_LISTED)
 
 
-@operation(
-    "task allow-host",
-    "wakeful task allow-host brief api.example.com",
-    fails=("task_not_found", *_BAD_HOST),
-    admin_only=True,
-)
+@operation("task allow-host", "brief api.example.com", fails=_BAD_HOST, admin_only=True)
 async def allow_for_task(
     call: Call, given: AllowForTask, specs: Specs, commands: Commands
 ) -> Allowed:
@@ -292,7 +283,7 @@ async def allow_for_task(
 
 @operation(
     "session allow-host",
-    "wakeful session allow-host ses_3f9a61c07b2e api.example.com",
+    "ses_3f9a61c07b2e api.example.com",
     fails=("session_not_found", *_BAD_HOST),
     admin_only=True,
 )
@@ -324,12 +315,7 @@ async def allow_for_session(
     return await commands.write(write)
 
 
-@operation(
-    "session dismiss",
-    "wakeful session dismiss ses_3f9a61c07b2e",
-    fails=("session_not_found",),
-    admin_only=True,
-)
+@operation("session dismiss", "ses_3f9a61c07b2e", fails=("session_not_found",), admin_only=True)
 def dismiss_for_session(call: Call, given: OfSession, tx: Transaction) -> Noted:
     """Take the hosts that a session was refused off the overview, for good."""
     return Noted(changed=tx.refusals.close(find_session(tx, given.id).id, None, dismiss=True))

@@ -1,5 +1,7 @@
 """Starting, reading and ending runs."""
 
+from typing import ClassVar
+
 from pydantic import SerializeAsAny
 
 from wakeful.domain.delivery import FullRunView, RunView, differences, run_view
@@ -19,6 +21,7 @@ _CANNOT_QUEUE = ("overlap", "task_state_invalid", "activation_pending")
 
 
 class NamedRun(Model):
+    fails: ClassVar[tuple[str, ...]] = ("run_not_found",)
     id: Short = option("The run's id.", "RUN", default=..., style="positional")
 
 
@@ -75,8 +78,8 @@ class Log(Model):
 
 @operation(
     "task run-now",
-    "wakeful task run-now brief --wait",
-    fails=("task_not_found", "option_conflict", *_CANNOT_QUEUE),
+    "brief --wait",
+    fails=("option_conflict", *_CANNOT_QUEUE),
     on_task="manages",
     enables=True,
 )
@@ -94,13 +97,7 @@ async def run_now(call: Call, given: RunNow, commands: Commands, ledger: Ledger)
     return await _reply(ledger, run.id, wait=given.wait)
 
 
-@operation(
-    "task runs",
-    "wakeful task runs brief --full",
-    reads=True,
-    fails=("task_not_found",),
-    on_task="reads",
-)
+@operation("task runs", "brief --full", reads=True, fails=("task_not_found",), on_task="reads")
 def list_runs(call: Call, given: ListRuns, tx: Reader) -> RunList:
     """List runs, newest first, with the slots that were skipped or missed."""
     task_id = None if given.id is None else find_task(tx, given.id).id
@@ -109,15 +106,13 @@ def list_runs(call: Call, given: ListRuns, tx: Reader) -> RunList:
     return RunList(items=views, next_cursor=cursor_text(page.next_cursor))
 
 
-@operation("run get", "wakeful run get run_5c1e0a7b93d4", reads=True, fails=("run_not_found",))
+@operation("run get", "run_5c1e0a7b93d4", reads=True)
 async def get(call: Call, given: NamedRun, ledger: Ledger) -> RunReply:
     """Show a run: whether it ran, its result, its output and its cost."""
     return await _reply(ledger, given.id)
 
 
-@operation(
-    "run logs", "wakeful run logs run_5c1e0a7b93d4 --follow", reads=True, fails=("run_not_found",)
-)
+@operation("run logs", "run_5c1e0a7b93d4 --follow", reads=True)
 async def logs(call: Call, given: ReadLog, ledger: Ledger) -> Log:
     """Show a script's output or an agent's transcript, oldest first.
 
@@ -141,9 +136,7 @@ async def logs(call: Call, given: ReadLog, ledger: Ledger) -> Log:
     return await ledger.until(given.id, read)
 
 
-@operation(
-    "run cancel", "wakeful run cancel run_5c1e0a7b93d4", fails=("run_not_found", "run_not_live")
-)
+@operation("run cancel", "run_5c1e0a7b93d4", fails=("run_not_live",))
 async def cancel(call: Call, given: NamedRun, commands: Commands, ledger: Ledger) -> RunReply:
     """End a queued or running run, with all of its processes.
 
@@ -158,11 +151,7 @@ async def cancel(call: Call, given: NamedRun, commands: Commands, ledger: Ledger
     return await _reply(ledger, run.id)
 
 
-@operation(
-    "run retry",
-    "wakeful run retry run_5c1e0a7b93d4 --wait",
-    fails=("run_not_found", *_CANNOT_QUEUE),
-)
+@operation("run retry", "run_5c1e0a7b93d4 --wait", fails=_CANNOT_QUEUE)
 async def retry(call: Call, given: Retry, commands: Commands, ledger: Ledger) -> RunReply:
     """Do a run's work again, as a new run of the task as it now stands.
 

@@ -92,7 +92,7 @@ class WebhookReply(Model):
 
 @operation(
     "task trigger validate",
-    "wakeful task trigger validate --spec-file inbox.json",
+    "--spec-file inbox.json",
     fails=("trigger_invalid", "sandbox_denied"),
     for_runs=True,
     only_looks=True,
@@ -109,7 +109,7 @@ async def validate(call: Call, given: Validate, checker: Checker) -> Validated:
 
 @operation(
     "task trigger test",
-    "wakeful task trigger test --spec-file inbox.json --workspace . --expect quiet",
+    "--spec-file inbox.json --workspace . --expect quiet",
     fails=("task_not_found", "trigger_missing", "expectation_unmet", "detector_…", "watch_…"),
     on_task="manages",
     slow=True,
@@ -201,8 +201,8 @@ def _granted(run: LiveRun, tried: TaskSpec) -> TaskSpec:
 
 @operation(
     "task check-now",
-    "wakeful task check-now inbox",
-    fails=("task_not_found", "trigger_missing", "activation_pending", "detector_check_failed"),
+    "inbox",
+    fails=("trigger_missing", "activation_pending", "detector_check_failed"),
     on_task="manages",
     slow=True,
     enables=True,
@@ -225,8 +225,8 @@ async def check_now(call: Call, given: NamedTask, dispatcher: Dispatcher) -> Che
 
 @operation(
     "task reset-checkpoint",
-    "wakeful task reset-checkpoint inbox",
-    fails=("task_not_found", "trigger_missing", "activation_pending", "task_busy"),
+    "inbox",
+    fails=("trigger_missing", "activation_pending", "task_busy"),
     on_task="manages",
     enables=True,
 )
@@ -252,11 +252,7 @@ async def _checkable(call: Call, reference: str) -> Task:
     return require_check(await call.read(lambda tx: find_task(tx, reference)))
 
 
-@operation(
-    "task webhook",
-    "wakeful task webhook deploy",
-    fails=("task_not_found", "webhook_missing", "secret_not_found"),
-)
+@operation("task webhook", "deploy", fails=("webhook_missing", "secret_not_found"))
 async def webhook(
     call: Call, given: ShowWebhook, secrets: Secrets, commands: Commands, receipts: Receipts
 ) -> WebhookReply:

@@ -207,14 +207,7 @@ class RunChanges:
 
 
 # A diff shows what is in files, so the scope `read` is not enough.
-@operation(
-    "run diff",
-    "wakeful run diff run_5c1e0a7b93d4",
-    reads=True,
-    fails=_NO_RECORD,
-    slow=True,
-    admin_only=True,
-)
+@operation("run diff", "run_5c1e0a7b93d4", reads=True, fails=_NO_RECORD, slow=True, admin_only=True)
 async def diff(call: Call, given: ReadDiff, changes: RunChanges) -> Diff:
     """Show what a confined run changed in its workspace and its --allow-write paths."""
     past, start = await changes.find(given.id), given.cursor or 0
@@ -234,7 +227,7 @@ async def diff(call: Call, given: ReadDiff, changes: RunChanges) -> Diff:
 
 @operation(
     "run undo",
-    "wakeful run undo run_5c1e0a7b93d4",
+    "run_5c1e0a7b93d4",
     fails=(*_NO_RECORD, "nothing_to_undo", "workspace_busy"),
     slow=True,
     admin_only=True,
@@ -250,7 +243,7 @@ async def undo(call: Call, given: NamedRun, changes: RunChanges) -> Restored:
 
 @operation(
     "run redo",
-    "wakeful run redo run_5c1e0a7b93d4",
+    "run_5c1e0a7b93d4",
     fails=(*_NO_RECORD, "nothing_to_undo", "not_undone", "workspace_busy"),
     slow=True,
     admin_only=True,

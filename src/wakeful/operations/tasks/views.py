@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import ClassVar, Literal
 
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import Delivery, RunView, run_view
@@ -30,6 +30,7 @@ ExecutionState = Literal["idle", "checking", "queued", "running", "stopping"]
 
 
 class NamedTask(Model):
+    fails: ClassVar[tuple[str, ...]] = ("task_not_found", "task_ambiguous")
     id: Short = option("The task's id, or its name.", "ID", default=..., style="positional")
 
 
