@@ -26,3 +26,14 @@ async def test_a_trials_reading_names_its_target_but_no_secret(world):
     task = await world.add(watchCommand="echo tea # hunter22")
     [reading] = (await reply_of(world, task, noDeliver=True))["evidence"]
     assert reading["handoff"]["summary"] == "echo tea # [secret]: all that the watch reads now"
+
+
+async def test_why_a_run_was_blocked_is_stored_to_be_translated_with_no_secret(world):
+    await world.call("secret set", name="KEY", value="hunter22")
+    (gone := world.workspace / "hunter22").mkdir()
+    task = await world.add(workspace=str(gone))
+    gone.rmdir()
+    run_id = (await reply_of(world, task))["run"]["id"]
+    why = (await world.engine.ledger.read(lambda tx: tx.runs.get(run_id))).error.message
+    assert why.template.startswith("The workspace {workspace} is not a folder.")
+    assert why.params["workspace"] == str(world.workspace / "[secret]")

@@ -70,7 +70,9 @@ class JobMaker:
         record.mask, record.spec = given.masker(live.token), given.spec
         run.digests |= given.digests
         if problems := given.problems + (missing_session(task, started.session) if task else []):
-            raise WakefulError(problems[0].code, " ".join(problem.message for problem in problems))
+            said = [problem.message for problem in problems]
+            # Joining drops a message's template, by which a page translates it.
+            raise WakefulError(problems[0].code, " ".join(said) if said[1:] else said[0])
 
         spec = given.spec
         env = child_environment(
