@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import EntryPoint
 
 import pytest
 
@@ -88,6 +89,22 @@ def test_a_package_adds_a_runtime(rig, tmp_path, monkeypatch):
         rig.runtimes["parrot"].vet(rig.spec(runtime="parrot", allow_host=["example.com"]))
     assert rig.run(runtime="dead").ending == "blocked runtime_broken"
     assert rig.runtimes["script"].check(rig.spec()) == []
+
+
+@pytest.mark.parametrize("status", ["missed", "queued", "running"])
+def test_a_package_cannot_leave_a_run_unended(rig, tmp_path, monkeypatch, status):
+    (tmp_path / f"{status}_runtime.py").write_text(
+        "from wakeful.domain.run import Outcome, RunStatus\n"
+        "from wakeful.runtimes.script import MessageRuntime\n"
+        "class Odd(MessageRuntime):\n"
+        "    def __init__(self, *given): pass\n"
+        f"    async def run(self, job): return Outcome(RunStatus({status!r}))\n"
+    )
+    odd = EntryPoint(status, f"{status}_runtime:Odd", "wakeful.runtimes")
+    monkeypatch.setattr("wakeful.runtimes.registry._entries", lambda: {status: odd})
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ValueError, match=f"ended a run as {status}"):
+        rig.run(runtime=status)
 
 
 @pytest.mark.parametrize(

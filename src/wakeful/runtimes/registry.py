@@ -9,7 +9,7 @@ from wakeful import __version__
 from wakeful.config.home import Home
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
-from wakeful.domain.run import Outcome, RunStatus
+from wakeful.domain.run import LIVE, Outcome, RunStatus
 from wakeful.domain.spec import PermissionMode, TaskSpec
 from wakeful.domain.tools import TOOLS, tools_that_need
 from wakeful.domain.types import Problem
@@ -181,7 +181,10 @@ class _Plugin:
     async def run(self, job: Job) -> Outcome:
         if job.sandbox:
             job.record.log("note", self._caveat)
-        return await self._runtime.run(job)
+        outcome = await self._runtime.run(job)
+        if outcome.status in (*LIVE, RunStatus.MISSED):  # The run would stay live for ever.
+            raise ValueError(f"The runtime {self._entry.name} ended a run as {outcome.status}")
+        return outcome
 
     async def describe(self, path: str, *, ask: bool) -> Description:
         version = self._entry.dist.version if self._entry.dist else None
