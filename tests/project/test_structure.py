@@ -70,3 +70,11 @@ def test_a_diagram_has_the_moves_that_the_ledger_allows(title, moves):
     diagram = (DOCS / "architecture.md").read_text().split(f"### {title}\n")[1].split("```")[1]
     drawn = set(re.findall(r"(\w+) --> (\w+)", diagram))
     assert drawn == {(old.value, new.value) for old in moves for new in moves[old]}
+
+
+def test_the_examples_for_contributors_are_the_real_code():
+    page = (DOCS / "contributing.md").read_text()
+    examples = re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.DOTALL)
+    assert len(examples) == page.count("```python") > 0
+    for file, code in examples:
+        assert " ".join(code.split()) in " ".join((SOURCE / file).read_text().split()), file
