@@ -145,7 +145,7 @@ async def _reply_to(request: Request, work: Awaitable[Data]) -> bytes:
     except Exception as error:
         # A ledger's fault names paths and servers, which are the owner's business.
         if isinstance(error, WakefulError) and not isinstance(error, LedgerFault):
-            reply = Reply(refusal=Problem(code=error.code, message=error.message))
+            reply = Reply(refusal=Problem.of(error))
         else:
             log.exception("A device's %r failed", request.call)
             reply = Reply(refusal=_FAILED)

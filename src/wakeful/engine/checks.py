@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -177,8 +177,8 @@ class Checks:
         self, task: Task, cause: CheckCause, checkpoint: Checkpoint, slot: datetime | None = None
     ) -> Checked:
         """Raises CheckFailed. Stores nothing."""
-        spec, source = task.spec, task.spec.condition
-        assert source is not None
+        spec, condition = task.spec, task.spec.condition
+        assert condition is not None
         self._programs.total_tokens = self.settings.get().max_concurrent_checks
         networked = spec.watch is not None and spec.watch.kind in _NETWORK_KINDS
         async with self._network if networked else self._programs:
@@ -190,7 +190,7 @@ class Checks:
                     "detector_cwd_invalid" if missing else problem.code, problem.message
                 )
             check = Check(
-                source=source,
+                source=condition,
                 task_id=task.id,
                 cause=cause,
                 scheduled_at=slot,
@@ -209,7 +209,7 @@ class Checks:
             return await self.checker.check(check)
 
     async def _alone(
-        self, task_id: str, work: Callable[[], Awaitable[T]], *, ends_with_caller: bool
+        self, task_id: str, work: Callable[[], Coroutine[Any, Any, T]], *, ends_with_caller: bool
     ) -> T:
         """Do `work` as the task's one check, after any that is under way."""
         while task_id in self.live:
@@ -263,16 +263,13 @@ class Checks:
             await despite_cancellation(sandbox.close())
         return replace(checked, connections=connections)
 
-    def _begin(self, task_id: str, work: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
-        async def run() -> T:
-            return await work()
-
+    def _begin(self, task_id: str, work: Callable[[], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
         def end(_: object) -> None:
             del self.live[task_id]
             self.of_slots.pop(task_id, None)
             self.wakeup.set()
 
-        working = self.live[task_id] = asyncio.create_task(run())
+        working = self.live[task_id] = asyncio.create_task(work())
         working.add_done_callback(end)
         return working
 
@@ -306,12 +303,9 @@ class Checks:
         self, task: Task, slot: datetime | None, found: Checked | CheckFailed
     ) -> Awaitable[check_results.Stored | None]:
         def store(tx: Transaction) -> check_results.Stored | None:
-            ours = slot is None or self.cluster.keeps(tx, task.id)
-            return (
-                check_results.store(tx, self.clock, self.routes, task, slot, found)
-                if ours
-                else None
-            )
+            if slot is not None and not self.cluster.keeps(tx, task.id):
+                return None
+            return check_results.store(tx, self.clock, self.routes, task, slot, found)
 
         return self.ledger.write(store) if slot is None else self.ledger.write_with_retry(store)
 

@@ -149,6 +149,8 @@ class Dispatcher:
             self._launch(started)
         for task in done.to_check:
             self._checks.launch(task)
+        for started in (it for it in done.started if it.task):  # Last, as all must be launched.
+            self.outbox.warm(started.spec)
         if self._fault:
             log.info("The dispatcher is working again")
         self._fault, self._seen_at, self.last_pass_at = None, done.at, done.at
@@ -199,10 +201,8 @@ class Dispatcher:
 
     async def follow(self, before: Task | None, task: Task) -> None:
         """Bring the stages into line with a task that was just added or changed."""
-        if before and (task.spec.condition, task.check_slot) != (
-            before.spec.condition,
-            before.check_slot,
-        ):
+        old = before or task
+        if (task.spec.condition, task.check_slot) != (old.spec.condition, old.check_slot):
             await self._checks.cancel(task.id)
         await self._files.follow(before, task)
 
@@ -220,8 +220,6 @@ class Dispatcher:
         if cut_off := self.cluster.cut_off:  # The host stood still just after the commit.
             live.halt(cut_off)
         self._files.observe(live)
-        if started.task is not None:
-            self.outbox.warm(started.spec)
 
     def _pass(self, tx: Transaction, load: Load) -> _Pass:
         claim_due(tx, self.clock, self.routes, _CLAIMS_PER_PASS)
@@ -270,7 +268,7 @@ class Dispatcher:
 
     def _report(self, error: Exception) -> None:
         if isinstance(error, LedgerFault):
-            fault = Problem(code=error.code, message=error.message)
+            fault = Problem.of(error)
         else:
             message = msg(
                 "The dispatcher failed ({name}). See `wakeful host logs`.",

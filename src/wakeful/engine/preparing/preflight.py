@@ -113,7 +113,7 @@ class Preflight:
         try:
             from_file = read_env_file(spec.env_file) if spec.env_file else {}
         except WakefulError as error:
-            problems.append(Problem(code=error.code, message=error.message))
+            problems.append(Problem.of(error))
             from_file = {}
         secrets = self.secrets.of(spec.profile)
         stored = secrets.all()

@@ -207,6 +207,6 @@ def _view(endpoint: "Endpoint", device: "Device", error: WakefulError | None) ->
         device,
         id=device.id,
         status=statuses.get(error.code, "refused") if error else "online",
-        problem=error and Problem(code=error.code, message=error.message),
+        problem=error and Problem.of(error),
         open_agents=list(endpoint.roster.open_to(device.id)),
     )

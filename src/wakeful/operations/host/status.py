@@ -153,7 +153,7 @@ async def status(
     try:
         counted = await ledger.read(lambda tx: _count(call, tx, questions))
     except LedgerFault as fault:
-        counted, trouble = {}, Problem(code=fault.code, message=fault.message)
+        counted, trouble = {}, Problem.of(fault)
     return Status(
         version=__version__,
         host=identity.name,
