@@ -89,12 +89,21 @@ def option(
 
     The CLI makes a `path` absolute, and a `repo` too unless it is a URL. `text` also gets a
     --NAME-file flag, and `file` is only read from one. A `secret` is read from standard input when
-    it is left out. A `switch` is a flag with no value. A `folder` is a positional `path`.
-    `paths` is a `path` that may be repeated.
+    it is left out. A `folder` is a positional `path`, and `paths` is one that may be repeated.
     """
     hints = {"metavar": metavar, "flag": flag, "style": style}
     extra: dict[str, Any] = {"x-cli": {key: value for key, value in hints.items() if value}}
     return Field(default, description=help, json_schema_extra=extra, **limits)
+
+
+def argument(help: str, metavar: str, *, default: Any = ..., **limits: Any) -> Any:
+    """A positional option. It is required unless it has a default."""
+    return option(help, metavar, default=default, style="positional", **limits)
+
+
+def switch(help: str) -> Any:
+    """A flag with no value, which is off unless it is given."""
+    return option(help, default=False, style="switch")
 
 
 def choice_words(schema: dict[str, Any]) -> list[str]:

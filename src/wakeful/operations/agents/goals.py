@@ -8,7 +8,7 @@ from wakeful.domain.choices import Origin
 from wakeful.domain.cleaning import clean_text
 from wakeful.domain.session import DEFAULT_MAX_TURNS, OPEN, Goal, GoalStatus
 from wakeful.domain.times import parse_time
-from wakeful.domain.types import FilePath, Model, Short, option
+from wakeful.domain.types import FilePath, Model, Short, argument, option
 from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_session
 from wakeful.engine.transitions import turns
@@ -41,7 +41,7 @@ class CreateGoal(Repeatable, Limits):
 
 class NamedGoal(Model):
     fails: ClassVar[tuple[str, ...]] = ("goal_not_found",)
-    id: Short | None = option("The goal's id; implied in its own turns.", "ID", style="positional")
+    id: Short | None = argument("The goal's id; implied in its own turns.", "ID", default=None)
 
 
 class UpdateGoal(Limits, NamedGoal):

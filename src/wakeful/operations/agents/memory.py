@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from wakeful.agents.memories import LONGEST_MEMORY, clean_fact, find_memory, reword
 from wakeful.agents.profiles import Profiles
-from wakeful.domain.types import Model, Short, option
+from wakeful.domain.types import Model, Short, argument, option
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.memories import Memory
@@ -20,16 +20,13 @@ _NO_TASK = ("task_not_found", "forbidden")
 
 
 class Fact(InProfile):
-    text: str = option(
-        f"One fact that makes sense alone, in up to {LONGEST_MEMORY:,} characters.",
-        "TEXT",
-        default=...,
-        style="positional",
+    text: str = argument(
+        f"One fact that makes sense alone, in up to {LONGEST_MEMORY:,} characters.", "TEXT"
     )
 
 
 class NamedMemory(InProfile):
-    id: Short = option("The memory's id.", "ID", default=..., style="positional")
+    id: Short = argument("The memory's id.", "ID")
 
 
 class UpdateMemory(Fact, NamedMemory):
@@ -41,7 +38,7 @@ class ListMemories(Paged, InProfile):
 
 
 class SearchMemories(Paged, InProfile):
-    query: str = option("Words to look for.", "WORDS", default=..., style="positional")
+    query: str = argument("Words to look for.", "WORDS")
 
 
 class MemoryReply(Model):
@@ -125,9 +122,7 @@ async def delete(call: Call, given: NamedMemory, profiles: Profiles) -> MemoryRe
 
 class NamedNotebook(Model):
     fails: ClassVar[tuple[str, ...]] = ("task_not_found", "forbidden")
-    id: Short | None = option(
-        "The task's id or name. A run leaves it out.", "ID", style="positional"
-    )
+    id: Short | None = argument("The task's id or name. A run leaves it out.", "ID", default=None)
 
 
 class SetNotebook(NamedNotebook):

@@ -6,7 +6,7 @@ from typing import Literal
 from wakeful.agents.profiles import Profile, Profiles, remove_folder
 from wakeful.config.secrets import Secrets
 from wakeful.domain.spec import DEFAULT_PROFILE
-from wakeful.domain.types import Model, ModelName, Problem, Short, option
+from wakeful.domain.types import Model, ModelName, Problem, Short, argument, option
 from wakeful.engine.commands import Commands
 from wakeful.engine.transitions import reviews
 from wakeful.errors import Option, WakefulError
@@ -24,7 +24,7 @@ async def profile_name(call: Call, given: InProfile, profiles: Profiles) -> str:
 
 
 class NamedProfile(Model):
-    name: Short = option("The profile's name.", "NAME", default=..., style="positional")
+    name: Short = argument("The profile's name.", "NAME")
 
 
 class CreateProfile(NamedProfile):

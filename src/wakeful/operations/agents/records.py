@@ -13,7 +13,7 @@ from pydantic.json_schema import SkipJsonSchema
 from wakeful.agents.audio import AudioFiles
 from wakeful.domain.choices import Origin, TaskChoices
 from wakeful.domain.cleaning import clean_tag
-from wakeful.domain.types import FilePath, Model, Problem, Short, new_id, option
+from wakeful.domain.types import FilePath, Model, Problem, Short, argument, new_id, option, switch
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.memories import Record
@@ -52,8 +52,8 @@ def _uploaded(value: object) -> Upload:
 
 
 class CreateRecord(Repeatable):
-    text: str | None = option(
-        "The note. Each #word in it is a tag.", "TEXT", style="positional", max_length=LONGEST_NOTE
+    text: str | None = argument(
+        "The note. Each #word in it is a tag.", "TEXT", default=None, max_length=LONGEST_NOTE
     )
     body: str | None = option(
         "The note, from a file; - is stdin.",
@@ -64,7 +64,7 @@ class CreateRecord(Repeatable):
     )
     audio: FilePath | None = option("A recording, to copy into the home.", "FILE", style="path")
     tags: list[Short] | None = option("One more tag.", "TAG", flag="tag", max_length=50)
-    no_transcribe: bool = option("Only save the recording.", default=False, style="switch")
+    no_transcribe: bool = switch("Only save the recording.")
     upload: SkipJsonSchema[Annotated[Upload | None, PlainValidator(_uploaded)]] = Field(
         None, exclude=True
     )
@@ -73,7 +73,7 @@ class CreateRecord(Repeatable):
 
 class NamedRecord(Model):
     fails: ClassVar[tuple[str, ...]] = ("record_not_found",)
-    id: Short = option("The record's id.", "ID", default=..., style="positional")
+    id: Short = argument("The record's id.", "ID")
 
 
 class ListRecords(Paged):

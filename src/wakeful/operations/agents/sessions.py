@@ -12,7 +12,7 @@ from wakeful.domain.delivery import FullRunView
 from wakeful.domain.run import LIVE, Cause, Role, Run, RunStatus
 from wakeful.domain.session import Session, SessionSettings
 from wakeful.domain.spec import BUILTIN, PermissionMode
-from wakeful.domain.types import FilePath, Instant, Model, Problem, Short, option
+from wakeful.domain.types import FilePath, Instant, Model, Problem, Short, argument, option, switch
 from wakeful.engine.commands import Commands
 from wakeful.engine.live import LiveRuns
 from wakeful.engine.lookup import find_agent, find_run, find_session, find_task
@@ -38,23 +38,23 @@ _BAD_PROMPT = ("prompt_empty", "prompt_too_large")
 
 class NamedSession(Model):
     fails: ClassVar[tuple[str, ...]] = ("session_not_found",)
-    id: Short = option("The session's id.", "ID", default=..., style="positional")
+    id: Short = argument("The session's id.", "ID")
 
 
 class Read(NamedSession):
     before: int | None = option("Only messages older than this one.", "M", ge=0, lt=2**63)
     limit: int = option("How many to give (default: 50).", "N", default=50, ge=1, le=1000)
-    tools: bool = option("Include tool calls and context.", default=False, style="switch")
+    tools: bool = switch("Include tool calls and context.")
 
 
 class ListSessions(Paged):
     agent: FilePath | None = option("Only this agent's.", "ID")
     task: Short | None = option("Only this task's own.", "ID")
-    no_tasks: bool = option("Leave out those of tasks' runs.", default=False, style="switch")
+    no_tasks: bool = switch("Leave out those of tasks' runs.")
 
 
 class Find(Paged):
-    query: Short = option("Words that must all occur.", "Q", default=..., style="positional")
+    query: Short = argument("Words that must all occur.", "Q")
     profile: Short | None = option("Only this profile's sessions.", "NAME")
 
 
@@ -126,7 +126,7 @@ class Hits(Model):
 
 class Saying(Repeatable):
     prompt: str = option("The message.", "TEXT", default=..., style="text")
-    wait: bool = option("Wait for the answer.", default=False, style="switch")
+    wait: bool = switch("Wait for the answer.")
 
 
 class Start(Saying):

@@ -7,7 +7,7 @@ from wakeful.agents.profiles import Profiles, remove_folder
 from wakeful.agents.skills import Location, Skills
 from wakeful.config.home import Home
 from wakeful.domain.choices import Origin
-from wakeful.domain.types import FilePath, Model, Problem, Short, option
+from wakeful.domain.types import FilePath, Model, Problem, Short, argument, option, switch
 from wakeful.errors import WakefulError
 from wakeful.operations.callers.origin import absolute_path, is_local, local_path
 from wakeful.operations.declare import Call, Paged, operation, page_of
@@ -24,7 +24,7 @@ class InWorkspace(InProfile):
 
 
 class NamedSkill(InProfile):
-    name: Short = option("The skill's name.", "NAME", default=..., style="positional")
+    name: Short = argument("The skill's name.", "NAME")
 
 
 class ListSkills(Paged, InWorkspace):
@@ -37,7 +37,7 @@ class GetSkill(InWorkspace, NamedSkill):
 
 class AddSkill(InProfile):
     folder: FilePath = option("A folder with a SKILL.md.", "FOLDER", default=..., style="folder")
-    replace: bool = option("Overwrite a skill of that name.", default=False, style="switch")
+    replace: bool = switch("Overwrite a skill of that name.")
     origin: Origin | None = None
 
 

@@ -22,7 +22,7 @@ from wakeful.domain.thing import (
     ThingStatus,
     clean_summary,
 )
-from wakeful.domain.types import Instant, Model, Short, option
+from wakeful.domain.types import Instant, Model, Short, argument, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.profiles import profile_name
@@ -38,11 +38,11 @@ _SUMMARY = f"Where it stands, in up to {LONGEST_SUMMARY:,} characters."
 
 class NamedThing(InProfile):
     fails: ClassVar[tuple[str, ...]] = ("thing_not_found",)
-    name: Short = option("The Thing's name or id.", "NAME", default=..., style="positional")
+    name: Short = argument("The Thing's name or id.", "NAME")
 
 
 class CreateThing(InProfile):
-    name: Short = option("A short name, in any script.", "NAME", default=..., style="positional")
+    name: Short = argument("A short name, in any script.", "NAME")
     summary: str | None = option(_SUMMARY, "TEXT", style="text")
 
 
@@ -59,7 +59,7 @@ class UpdateThing(NamedThing):
 
 
 class RenameThing(NamedThing):
-    new_name: Short = option("Its new name.", "NEW", default=..., style="positional")
+    new_name: Short = argument("Its new name.", "NEW")
 
 
 class MergeThing(NamedThing):
@@ -68,9 +68,7 @@ class MergeThing(NamedThing):
 
 
 class UnlinkThing(NamedThing):
-    target: Short = option(
-        "The id of a session, record or run.", "ID", default=..., style="positional"
-    )
+    target: Short = argument("The id of a session, record or run.", "ID")
 
 
 class LinkThing(UnlinkThing):

@@ -11,7 +11,7 @@ from wakeful.domain.cleaning import clean_label
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.session import Agent, is_sandboxed
 from wakeful.domain.spec import MODELLESS, PermissionMode, TaskSpec
-from wakeful.domain.types import FilePath, Model, Short, option
+from wakeful.domain.types import FilePath, Model, Short, argument, option, switch
 from wakeful.engine.identity import Identity
 from wakeful.engine.lookup import find_agent
 from wakeful.errors import WakefulError, msg
@@ -37,7 +37,7 @@ class CreateAgent(Defaults):
 
 class NamedAgent(Model):
     fails: ClassVar[tuple[str, ...]] = ("agent_not_found",)
-    id: FilePath = option("The agent's id, or its name.", "ID", default=..., style="positional")
+    id: FilePath = argument("The agent's id, or its name.", "ID")
 
 
 class UpdateAgent(Defaults, NamedAgent):
@@ -50,16 +50,14 @@ class OpenAgent(NamedAgent):
     devices: list[Short] | None = option(
         "Only to this device.", "DEVICE", flag="device", min_length=1, max_length=100
     )
-    unconfined: bool = option(
-        "Even in the mode full, or for an external agent, which has your login.",
-        default=False,
-        style="switch",
+    unconfined: bool = switch(
+        "Even in the mode full, or for an external agent, which has your login."
     )
 
 
 class ListAgents(Paged):
-    archived: bool = option("List the archived ones instead.", default=False, style="switch")
-    local: bool = option("Do not ask paired devices.", default=False, style="switch")
+    archived: bool = switch("List the archived ones instead.")
+    local: bool = switch("Do not ask paired devices.")
 
 
 class AgentView(Agent):

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from wakeful.config.settings import LiveSettings
 from wakeful.domain.token import Change, Token, fingerprint
-from wakeful.domain.types import Instant, Model, option
+from wakeful.domain.types import Instant, Model, switch
 from wakeful.engine.clock import Clock
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.identity import Identity
@@ -25,9 +25,7 @@ LIFETIME: dict[Kind, timedelta] = {"link": timedelta(minutes=10), "cookie": time
 
 
 class Open(Model):
-    public: bool = option(
-        "Give a link at public_url, for another device.", default=False, style="switch"
-    )
+    public: bool = switch("Give a link at public_url, for another device.")
 
 
 class SignInLink(Model):

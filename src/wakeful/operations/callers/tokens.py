@@ -10,7 +10,7 @@ from wakeful.delivery.routes import Routes
 from wakeful.domain.cleaning import clean_label
 from wakeful.domain.times import parse_duration
 from wakeful.domain.token import Change, Scope, Token, fingerprint
-from wakeful.domain.types import FilePath, Model, Short, option
+from wakeful.domain.types import FilePath, Model, Short, argument, option
 from wakeful.engine.identity import Identity
 from wakeful.engine.lookup import find_agent
 from wakeful.errors import WakefulError
@@ -45,7 +45,7 @@ class CreatedToken(Model):
 
 
 class NamedToken(Model):
-    id: Short = option("The token's id, or its name.", "ID", default=..., style="positional")
+    id: Short = argument("The token's id, or its name.", "ID")
 
 
 class RevokedToken(Model):

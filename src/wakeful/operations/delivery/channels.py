@@ -6,7 +6,7 @@ from wakeful.channels.router import ChannelRouter, new_signing_secret
 from wakeful.config.channels import Channel
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import Delivery, DeliveryStatus
-from wakeful.domain.types import Instant, Model, Short, option
+from wakeful.domain.types import Instant, Model, Short, argument, option, switch
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader
@@ -17,7 +17,7 @@ _UNSENT = (DeliveryStatus.HELD, DeliveryStatus.QUEUED, DeliveryStatus.SENDING)
 
 
 class NamedChannel(Model):
-    name: Short = option("The channel's name.", "NAME", default=..., style="positional")
+    name: Short = argument("The channel's name.", "NAME")
 
 
 class AddChannel(NamedChannel):
@@ -28,12 +28,10 @@ class AddChannel(NamedChannel):
         default=...,
         style="secret",
     )
-    deduplicates: bool = option(
-        "The receiver drops a repeated id, so a message that may not have arrived is sent again.",
-        default=False,
-        style="switch",
+    deduplicates: bool = switch(
+        "The receiver drops a repeated id, so a message that may not have arrived is sent again."
     )
-    replace: bool = option("Give an existing channel a new URL.", default=False, style="switch")
+    replace: bool = switch("Give an existing channel a new URL.")
 
 
 class ChannelView(Model):

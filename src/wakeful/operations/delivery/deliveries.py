@@ -9,7 +9,15 @@ from wakeful.delivery.outbox import Outbox, queue_again
 from wakeful.domain.delivery import Delivery, DeliveryStatus, Kind
 from wakeful.domain.ids import digest
 from wakeful.domain.token import Change
-from wakeful.domain.types import Instant, MessageText, Model, Problem, Short, option
+from wakeful.domain.types import (
+    Instant,
+    MessageText,
+    Model,
+    Problem,
+    Short,
+    argument,
+    option,
+)
 from wakeful.engine.clock import Clock
 from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_task
@@ -64,12 +72,7 @@ class ListDeliveries(Paged):
 
 class NamedDelivery(Model):
     fails: ClassVar[tuple[str, ...]] = ("delivery_not_found",)
-    id: Short = option(
-        "A delivery's id, or a run's to mean each of its deliveries.",
-        "ID",
-        default=...,
-        style="positional",
-    )
+    id: Short = argument("A delivery's id, or a run's to mean each of its deliveries.", "ID")
 
 
 class Approve(NamedDelivery):

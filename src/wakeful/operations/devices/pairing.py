@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from typing import TYPE_CHECKING, Literal
 
 from wakeful.domain.cleaning import clean_label
-from wakeful.domain.types import Duration, Instant, Model, Problem, Short, option
+from wakeful.domain.types import Duration, Instant, Model, Problem, Short, argument, option
 from wakeful.errors import WakefulError, msg
 from wakeful.operations.declare import Call, Paged, operation, page_of
 from wakeful.operations.remote.paired import FAILS, PairedDevices
@@ -46,7 +46,7 @@ class AddDevice(PairingChoices):
 
 
 class NamedDevice(Model):
-    id: Short = option("The device's id, or its name.", "DEVICE", default=..., style="positional")
+    id: Short = argument("The device's id, or its name.", "DEVICE")
 
 
 class UpdateDevice(NamedDevice):

@@ -17,7 +17,16 @@ from wakeful.domain.ids import agent_id_of
 from wakeful.domain.run import LIVE, Cause, Run
 from wakeful.domain.session import Session, SessionSettings
 from wakeful.domain.spec import BUILTIN, Drafting
-from wakeful.domain.types import FilePath, MessageText, Model, ModelName, Short, option
+from wakeful.domain.types import (
+    FilePath,
+    MessageText,
+    Model,
+    ModelName,
+    Short,
+    argument,
+    option,
+    switch,
+)
 from wakeful.drafting.instructions import OR_ASK, QUESTION, RETRY, WHEN
 from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_agent, find_run, find_session
@@ -49,10 +58,10 @@ _MODEL_FAULTS = ("model_not_configured", "model_error", "offline", "budget_excee
 
 
 class Talk(Model):
-    words: str | None = option(
+    words: str | None = argument(
         "What you want, in any language; with --session, an answer or a correction.",
         "WORDS",
-        style="positional",
+        default=None,
         max_length=_LONGEST_WORDS,
     )
     session: Short | None = option("Go on with this earlier one.", "ID")
@@ -192,16 +201,16 @@ class DraftTask(Repeatable, Talk):
         style="file",
         max_length=2 * LONGEST_PROMPT,
     )
-    yes: bool = option("Create it without asking.", default=False, style="switch")
+    yes: bool = switch("Create it without asking.")
 
 
 class Confirm(Repeatable):
-    id: Short = option("The candidate's id.", "ID", default=..., style="positional")
+    id: Short = argument("The candidate's id.", "ID")
     origin: Origin | None = None
 
 
 class NamedCandidate(Model):
-    id: Short = option("The candidate's id.", "ID", default=..., style="positional")
+    id: Short = argument("The candidate's id.", "ID")
 
 
 class CandidateReply(Model):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from wakeful import __version__
 from wakeful.config.settings import LiveSettings
 from wakeful.domain.fleet import HostState
-from wakeful.domain.types import Duration, Instant, Model, Short, option
+from wakeful.domain.types import Duration, Instant, Model, Short, argument, switch
 from wakeful.engine.clock import Clock
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.commands import Commands
@@ -51,11 +51,11 @@ class FleetStatus(Model):
 
 
 class NamedHost(Model):
-    name: Short | None = option("The host's name (default: this one).", "HOST", style="positional")
+    name: Short | None = argument("The host's name (default: this one).", "HOST", default=None)
 
 
 class Drain(NamedHost):
-    wait: bool = option("Return when its runs have finished.", default=False, style="switch")
+    wait: bool = switch("Return when its runs have finished.")
 
 
 class HostReply(Model):

@@ -4,7 +4,7 @@ import os
 
 from wakeful import __version__
 from wakeful.config.home import Home
-from wakeful.domain.types import Model, option
+from wakeful.domain.types import Model, switch
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.diagnosis.doctor import Doctor, Finding, fault, ok, warning
 from wakeful.engine.dispatcher import Dispatcher
@@ -15,11 +15,7 @@ from wakeful.processes.upgrade import installed_version, say_upgrade
 
 
 class Examine(Model):
-    try_models: bool = option(
-        "Also send each model one small request, which may cost money.",
-        default=False,
-        style="switch",
-    )
+    try_models: bool = switch("Also send each model one small request, which may cost money.")
 
 
 class Diagnosis(Model):

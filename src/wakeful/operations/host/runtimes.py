@@ -3,7 +3,7 @@
 import asyncio
 
 from wakeful.domain.choices import Origin
-from wakeful.domain.types import Model, Short, option
+from wakeful.domain.types import Model, Short, argument
 from wakeful.operations.callers.origin import default_path
 from wakeful.operations.declare import Call, Paged, operation, page_of
 from wakeful.runtimes.description import Description
@@ -15,7 +15,7 @@ class ListRuntimes(Paged):
 
 
 class NamedRuntime(Model):
-    name: Short = option("The runtime's name.", "NAME", default=..., style="positional")
+    name: Short = argument("The runtime's name.", "NAME")
     origin: Origin | None = None
 
 

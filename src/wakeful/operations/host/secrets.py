@@ -6,7 +6,7 @@ from typing import ClassVar
 from wakeful.agents.profiles import Profile, Profiles
 from wakeful.config.secrets import Secrets
 from wakeful.domain.secret_hosts import clean_only_at
-from wakeful.domain.types import Model, Short, option
+from wakeful.domain.types import Model, Short, argument, option, switch
 from wakeful.errors import WakefulError, msg
 from wakeful.operations.declare import Call, Paged, operation, page_of
 
@@ -26,7 +26,7 @@ class ListSecrets(Paged, InProfile):
 
 
 class NamedSecret(InProfile):
-    name: Short = option("The secret's name.", "NAME", default=..., style="positional")
+    name: Short = argument("The secret's name.", "NAME")
 
 
 class SetSecret(NamedSecret):
@@ -42,10 +42,8 @@ class SetSecret(NamedSecret):
         "without this they stay.",
         "HOST[:PORT]",
     )
-    readable: bool = option(
-        "Bind it to no host, even if it is a known token: commands get its value.",
-        default=False,
-        style="switch",
+    readable: bool = switch(
+        "Bind it to no host, even if it is a known token: commands get its value."
     )
 
 

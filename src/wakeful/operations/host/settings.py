@@ -15,7 +15,7 @@ from wakeful.config.models import BUILT_IN_PROVIDERS, find_endpoint, providers
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import Api, HttpUrl, LiveSettings, PublicUrl
 from wakeful.delivery.routes import Routes
-from wakeful.domain.types import FilePath, Model, ModelName, Short, option
+from wakeful.domain.types import FilePath, Model, ModelName, Short, argument, option, switch
 from wakeful.errors import Option, WakefulError, msg
 from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.runtimes.registry import Runtimes
@@ -84,12 +84,12 @@ class ProviderFields(Model):
 
 
 class SetModel(ProviderFields):
-    model: ModelName = option("As provider:model.", "MODEL", default=..., style="positional")
-    no_trial: bool = option("Save it untried.", default=False, style="switch")
+    model: ModelName = argument("As provider:model.", "MODEL")
+    no_trial: bool = switch("Save it untried.")
 
 
 class TryModel(Model):
-    model: ModelName | None = option("Default: the default one.", "MODEL", style="positional")
+    model: ModelName | None = argument("Default: the default one.", "MODEL", default=None)
 
 
 class TriedModel(Model):
@@ -98,7 +98,7 @@ class TriedModel(Model):
 
 
 class NamedProvider(Model):
-    name: ProviderName = option("The provider's name.", "NAME", default=..., style="positional")
+    name: ProviderName = argument("The provider's name.", "NAME")
 
 
 class SetProvider(ProviderFields, NamedProvider):

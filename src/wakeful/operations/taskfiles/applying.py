@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from wakeful.config.masking import Masker
 from wakeful.domain.choices import Origin
 from wakeful.domain.task import TaskStatus
-from wakeful.domain.types import FilePath, Model, Short, new_id, option
+from wakeful.domain.types import FilePath, Model, Short, new_id, option, switch
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.task_batches import Provenance
 from wakeful.operations.callers.origin import absolute_path, is_local, local_path
@@ -35,23 +35,19 @@ _LEFT_AS_IT_IS = {
 _STARTED_BY_HAND = "It was enabled by hand, and stays so until `wakeful task stop`."
 
 
-def _switch(help: str) -> Any:
-    return option(help, default=False, style="switch")
-
-
 class Apply(Model):
     path: FilePath = option(
         "A task file, or a folder of them.", "PATH", default=..., style="folder"
     )
-    dry_run: bool = _switch("Show the difference, and change nothing.")
-    prune: bool = _switch("Archive the tasks that came from PATH, and whose files are gone.")
-    allow_empty: bool = _switch("Go on though the folder is gone or empty, so as to prune all.")
-    adopt: bool = _switch("Take over tasks from elsewhere that have the files' names.")
-    approve: bool = _switch("Accept files that a sandboxed run may have written.")
+    dry_run: bool = switch("Show the difference, and change nothing.")
+    prune: bool = switch("Archive the tasks that came from PATH, and whose files are gone.")
+    allow_empty: bool = switch("Go on though the folder is gone or empty, so as to prune all.")
+    adopt: bool = switch("Take over tasks from elsewhere that have the files' names.")
+    approve: bool = switch("Accept files that a sandboxed run may have written.")
     files: dict[FilePath, str] | None = option(
         "Each file's text, by its absolute path (default: the host reads PATH on its own disk)."
     )
-    more: bool = _switch("More files follow, so only keep these and give an `upload`.")
+    more: bool = switch("More files follow, so only keep these and give an `upload`.")
     upload: Short | None = option("What the request before this one gave.")
     origin: Origin | None = None
 

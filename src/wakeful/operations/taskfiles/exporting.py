@@ -10,7 +10,7 @@ from wakeful.domain.lifecycle import require_readable
 from wakeful.domain.review import refuse_exporting
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
-from wakeful.domain.types import Model, Short, option
+from wakeful.domain.types import Model, Short, argument, option
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.tables.task_filter import Filter
@@ -21,8 +21,8 @@ _CREDENTIAL = re.compile(r"authorization|cookie|token|secret|password|api[-_]?ke
 
 
 class Export(Paged):
-    id: Short | None = option(
-        "The task's id or name (default: all that are not archived).", "ID", style="positional"
+    id: Short | None = argument(
+        "The task's id or name (default: all that are not archived).", "ID", default=None
     )
     tag: Short | None = option("Only the tasks with this tag.", "TAG")
 

@@ -17,7 +17,7 @@ from wakeful.domain.ids import digest
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import format_duration
-from wakeful.domain.types import FilePath, Model, Short, in_batches, option
+from wakeful.domain.types import FilePath, Model, Short, argument, in_batches, option, switch
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.task_batches import Provenance
 from wakeful.operations.callers.origin import current_workspace
@@ -108,24 +108,17 @@ def _without_refused(job: ForeignJob, result: object, least: str) -> ForeignJob 
 
 
 class Import(Model):
-    source: Literal["hermes", "openclaw", "crontab", "system-crontab", "yachiyo"] = option(
-        "Where the jobs come from. A system crontab has a user column.",
-        "SOURCE",
-        default=...,
-        style="positional",
+    source: Literal["hermes", "openclaw", "crontab", "system-crontab", "yachiyo"] = argument(
+        "Where the jobs come from. A system crontab has a user column.", "SOURCE"
     )
-    jobs: list[ForeignJob] = option(
+    jobs: list[ForeignJob] = argument(
         "Its job file; - is stdin. Over the API, the jobs as read from that.",
         "FILE",
-        default=...,
-        style="positional",
         max_length=1000,
     )
-    dry_run: bool = option("Show the result, and store nothing.", default=False, style="switch")
-    enable: bool = option(
-        "Enable each task that is whole, ready and not paused, earlier imports' too.",
-        default=False,
-        style="switch",
+    dry_run: bool = switch("Show the result, and store nothing.")
+    enable: bool = switch(
+        "Enable each task that is whole, ready and not paused, earlier imports' too."
     )
     tz: Short | None = option("The zone of jobs that have none (default: yours).", "ZONE")
     workspace: FilePath | None = option(

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 
 from wakeful.domain.choices import TaskChoices, flag
 from wakeful.domain.spec import rivals
-from wakeful.domain.types import Model, Short, option
+from wakeful.domain.types import Model, Short, argument, option
 from wakeful.errors import WakefulError, msg
 from wakeful.operations.declare import Call, Nothing, Repeatable, operation
 from wakeful.operations.tasks.authoring import BAD_CHOICES, AddTask, Authoring
@@ -28,7 +28,7 @@ Values = Annotated[
 
 
 class NamedTemplate(Model):
-    template: Short = option("The template's name.", "TEMPLATE", default=..., style="positional")
+    template: Short = argument("The template's name.", "TEMPLATE")
     parameters: Values | None = option("Fill in a parameter.", "NAME=VALUE", flag="set")
 
 

@@ -17,7 +17,7 @@ from wakeful.domain.session import CONFIGURATION
 from wakeful.domain.spec import BUILTIN, TaskSpec, is_reworded
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckFailed
-from wakeful.domain.types import Short, option
+from wakeful.domain.types import Short, argument, option
 from wakeful.engine.commands import Changed, Commands
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.lookup import find_agent, find_session, find_task
@@ -48,7 +48,7 @@ BAD_CHOICES = (
 
 
 class AddTask(Repeatable, TaskChoices):
-    name: Short = option("A name to know it by.", "NAME", default=..., style="positional")
+    name: Short = argument("A name to know it by.", "NAME")
 
 
 class CreateTask(Repeatable, TaskChoices):

@@ -2,7 +2,7 @@
 
 from wakeful.domain.run import Cause
 from wakeful.domain.task import Comment
-from wakeful.domain.types import Model, Short, option
+from wakeful.domain.types import Model, Short, argument, option
 from wakeful.engine.transitions import turns
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
@@ -12,7 +12,7 @@ from wakeful.operations.tasks import named_hosts
 
 
 class OnTask(Model):
-    id: Short | None = option("The task; implied inside its own run.", "ID", style="positional")
+    id: Short | None = argument("The task; implied inside its own run.", "ID", default=None)
 
 
 class AddComment(Repeatable, OnTask):

@@ -14,7 +14,7 @@ from wakeful.domain.slots import upcoming
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import canonical_zone, parse_time
-from wakeful.domain.types import Instant, Model, Short, option
+from wakeful.domain.types import Instant, Model, Short, argument, option, switch
 from wakeful.engine.diagnosis import explain as explaining
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError, msg
@@ -32,15 +32,9 @@ class ListTasks(Paged):
     status: TaskStatus | None = option("Only tasks with this status.")
     tag: Short | None = option("Only tasks with this tag.", "TAG")
     query: Short | None = option("Only tasks with this in the name, prompt or script.", "TEXT")
-    all: bool = option("Every workspace's, archived ones too.", default=False, style="switch")
-    failing: bool = option(
-        "Only tasks whose latest run or check went wrong.", default=False, style="switch"
-    )
-    summary: bool = option(
-        "With --json: add latest outcomes, and all statuses and tags.",
-        default=False,
-        style="switch",
-    )
+    all: bool = switch("Every workspace's, archived ones too.")
+    failing: bool = switch("Only tasks whose latest run or check went wrong.")
+    summary: bool = switch("With --json: add latest outcomes, and all statuses and tags.")
     origin: Whereabouts = None
 
 
@@ -63,7 +57,7 @@ class TaskList(Model):
 
 
 class Preview(ScheduleChoices):
-    id: Short | None = option("A task's id, or its name.", "ID", style="positional")
+    id: Short | None = argument("A task's id, or its name.", "ID", default=None)
     after: Short | None = option("Give the times after this one (default: now).", "TIME")
     count: int = option("How many times (default: 5).", "N", default=5, ge=1, le=1000)
 

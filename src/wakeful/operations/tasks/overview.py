@@ -12,7 +12,7 @@ from wakeful.domain.run import OpenQuestion, RunStatus
 from wakeful.domain.session import Session, SessionSettings, with_defaults
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
-from wakeful.domain.types import Instant, MessageText, Model, Short, option
+from wakeful.domain.types import Instant, MessageText, Model, Short, argument, switch
 from wakeful.engine.budgets import Budgets, day_of
 from wakeful.engine.commands import Commands
 from wakeful.engine.dispatcher import Dispatcher
@@ -101,17 +101,15 @@ class Overview(Model):
 
 
 class MarkRead(Model):
-    id: Short | None = option("A task's id or name (default: all).", "ID", style="positional")
+    id: Short | None = argument("A task's id or name (default: all).", "ID", default=None)
 
 
 class Dismiss(NamedTask):
-    refusals: bool = option(
-        "Dismiss the hosts that it was refused instead, for good.", default=False, style="switch"
-    )
+    refusals: bool = switch("Dismiss the hosts that it was refused instead, for good.")
 
 
 class ListRefusals(Model):
-    id: Short | None = option("A task's id or name (default: all).", "ID", style="positional")
+    id: Short | None = argument("A task's id or name (default: all).", "ID", default=None)
 
 
 class Refusals(Model):
@@ -120,15 +118,15 @@ class Refusals(Model):
 
 
 class AllowForTask(NamedTask):
-    host: Short = option(_HOST, "HOST", default=..., style="positional")
+    host: Short = argument(_HOST, "HOST")
 
 
 class OfSession(Model):
-    id: Short = option("The session's id.", "ID", default=..., style="positional")
+    id: Short = argument("The session's id.", "ID")
 
 
 class AllowForSession(OfSession):
-    host: Short = option(_HOST, "HOST", default=..., style="positional")
+    host: Short = argument(_HOST, "HOST")
 
 
 class Allowed(Model):

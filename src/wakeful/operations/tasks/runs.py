@@ -6,7 +6,7 @@ from pydantic import SerializeAsAny
 
 from wakeful.domain.delivery import FullRunView, RunView, differences, run_view
 from wakeful.domain.run import LIVE, Entry, Run
-from wakeful.domain.types import Model, Short, option
+from wakeful.domain.types import Model, Short, argument, option, switch
 from wakeful.domain.verdict import Evidence
 from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_run, find_task
@@ -22,22 +22,18 @@ _CANNOT_QUEUE = ("overlap", "task_state_invalid", "activation_pending")
 
 class NamedRun(Model):
     fails: ClassVar[tuple[str, ...]] = ("run_not_found",)
-    id: Short = option("The run's id.", "RUN", default=..., style="positional")
+    id: Short = argument("The run's id.", "RUN")
 
 
 class Waiting(Repeatable):
-    wait: bool = option(
-        "Return when the run is over. The CLI then exits 1 unless it completed without a failure.",
-        default=False,
-        style="switch",
+    wait: bool = switch(
+        "Return when the run is over. The CLI then exits 1 unless it completed without a failure."
     )
 
 
 class RunNow(Waiting, NamedTask):
-    no_deliver: bool = option(
-        "A trial: send nothing, store no state, and start no task that follows it.",
-        default=False,
-        style="switch",
+    no_deliver: bool = switch(
+        "A trial: send nothing, store no state, and start no task that follows it."
     )
 
 
@@ -55,8 +51,8 @@ class RunReply(Model):
 
 
 class ListRuns(Paged):
-    id: Short | None = option("A task's id or name (default: all tasks).", "ID", style="positional")
-    full: bool = option("Include each run's output.", default=False, style="switch")
+    id: Short | None = argument("A task's id or name (default: all tasks).", "ID", default=None)
+    full: bool = switch("Include each run's output.")
 
 
 class RunList(Model):
@@ -67,7 +63,7 @@ class RunList(Model):
 class ReadLog(Paged, NamedRun):
     limit: int = option("Entries in a page (default: 1000).", "N", default=1000, ge=1, le=1000)
     last: int | None = option("Start this many entries from the end.", "N", ge=1, le=1000)
-    follow: bool = option("Wait for more while the run is live.", default=False, style="switch")
+    follow: bool = switch("Wait for more while the run is live.")
 
 
 class Log(Model):

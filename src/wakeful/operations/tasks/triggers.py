@@ -18,7 +18,7 @@ from wakeful.domain.spec import TaskSpec, TriggerText
 from wakeful.domain.task import Task
 from wakeful.domain.trigger import CheckFailed, Checkpoint, Trigger, parse_checkpoint
 from wakeful.domain.trigger_state import CheckOutcome, TriggerState
-from wakeful.domain.types import FilePath, MessageText, Model, Short, option
+from wakeful.domain.types import FilePath, MessageText, Model, Short, argument, option, switch
 from wakeful.domain.verdict import Decision, Verdict
 from wakeful.engine.commands import Commands
 from wakeful.engine.dispatcher import Dispatcher
@@ -44,7 +44,7 @@ class Validated(Model):
 
 
 class Test(Model):
-    id: Short | None = option("A task's id, or its name.", "ID", style="positional")
+    id: Short | None = argument("A task's id, or its name.", "ID", default=None)
     spec: TriggerText | None = option("Or a trigger file.", "FILE", flag="spec-file", style="file")
     workspace: FilePath | None = option(
         "With --spec-file, the folder to run in (default: the current one).", "DIR", style="path"
@@ -78,7 +78,7 @@ class CheckedNow(Model):
 
 
 class ShowWebhook(NamedTask):
-    rotate: bool = option("Replace the secret with a new one.", default=False, style="switch")
+    rotate: bool = switch("Replace the secret with a new one.")
     use_secret: Short | None = option(
         "Use the secret of this name, from `secret set`: one that the sender issued.", "NAME"
     )

@@ -16,7 +16,7 @@ from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Pause, Task, TaskStatus
 from wakeful.domain.times import say_time
 from wakeful.domain.trigger_state import TriggerState
-from wakeful.domain.types import Instant, MessageText, Model, Short, option
+from wakeful.domain.types import Instant, MessageText, Model, Short, argument
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.identity import Identity
 from wakeful.errors import msg
@@ -31,7 +31,7 @@ ExecutionState = Literal["idle", "checking", "queued", "running", "stopping"]
 
 class NamedTask(Model):
     fails: ClassVar[tuple[str, ...]] = ("task_not_found", "task_ambiguous")
-    id: Short = option("The task's id, or its name.", "ID", default=..., style="positional")
+    id: Short = argument("The task's id, or its name.", "ID")
 
 
 class TaskView(TaskSpec):
