@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import ValidationError
 
@@ -18,6 +18,7 @@ from wakeful.engine.commands import Commands
 from wakeful.engine.live import LiveRun
 from wakeful.errors import WakefulError, bad_field, did_you_mean
 from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.tables import Page
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.services import Services, parameter_types
 
@@ -247,11 +248,22 @@ class Paged(Model):
     cursor: int | None = option("Go on from a page's nextCursor.", "CURSOR", ge=0, lt=2**63)
 
 
-def page_of(items: list[Any], given: Paged) -> dict[str, Any]:
-    """A page of a short list that is kept outside the ledger."""
-    start = given.cursor or 0
-    end = start + given.limit
-    return {"items": items[start:end], "next_cursor": str(end) if end < len(items) else None}
+class Listing(Model):
+    """One page of a list. A subclass gives `items` their type."""
+
+    items: list[Any]
+    next_cursor: str | None
+
+    @classmethod
+    def of_page(cls, page: Page[T], view: Callable[[T], object] = lambda it: it) -> Self:
+        return cls(items=list(map(view, page.items)), next_cursor=cursor_text(page.next_cursor))
+
+    @classmethod
+    def of_list(cls, items: list[Any], given: Paged) -> Self:
+        """For a short list that is kept outside the ledger."""
+        start = given.cursor or 0
+        end = start + given.limit
+        return cls(items=items[start:end], next_cursor=str(end) if end < len(items) else None)
 
 
 def cursor_text(cursor: int | None) -> str | None:

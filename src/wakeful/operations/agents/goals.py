@@ -18,7 +18,7 @@ from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.sessions import Conversations
 from wakeful.operations.callers.access import forbidden, is_attended
 from wakeful.operations.callers.origin import default_zone
-from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
+from wakeful.operations.declare import Call, Listing, Paged, Repeatable, operation
 from wakeful.operations.tasks import named_hosts
 
 _Rule = Callable[[Transaction, Goal, datetime], None]
@@ -61,9 +61,8 @@ class GoalReply(Model):
     goal: Goal
 
 
-class GoalList(Model):
+class GoalList(Listing):
     items: list[Goal]
-    next_cursor: str | None
 
 
 @operation(
@@ -114,7 +113,7 @@ def get(call: Call, given: NamedGoal, tx: Reader) -> GoalReply:
 def list_goals(call: Call, given: ListGoals, tx: Reader) -> GoalList:
     """List goals, newest first."""
     page = tx.goals.page(given.limit, given.cursor, status=given.status, session_id=given.session)
-    return GoalList(items=page.items, next_cursor=cursor_text(page.next_cursor))
+    return GoalList.of_page(page)
 
 
 @operation(

@@ -10,7 +10,7 @@ from wakeful.errors import WakefulError
 from wakeful.ledger.tables.memories import Memory
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.profiles import profile_name
-from wakeful.operations.declare import Call, Paged, cursor_text, operation, page_of
+from wakeful.operations.declare import Call, Listing, Paged, operation
 from wakeful.operations.host.secrets import InProfile
 
 LONGEST_NOTEBOOK = 4000
@@ -46,9 +46,8 @@ class MemoryReply(Model):
     changed: bool = True
 
 
-class MemoryList(Model):
+class MemoryList(Listing):
     items: list[Memory]
-    next_cursor: str | None
 
 
 @operation("memory add", '"Invoices go to Mei."', for_runs=True, fails=_BAD_FACT)
@@ -72,7 +71,7 @@ async def list_memories(call: Call, given: ListMemories, profiles: Profiles) -> 
     """List the profile's memories, newest first."""
     profile = await profile_name(call, given, profiles)
     page = await call.read(lambda tx: tx.memories.page(profile, given.limit, given.cursor))
-    return MemoryList(items=page.items, next_cursor=cursor_text(page.next_cursor))
+    return MemoryList.of_page(page)
 
 
 @operation("memory search", '"invoice address"', reads=True, for_runs=True)
@@ -80,7 +79,7 @@ async def search(call: Call, given: SearchMemories, profiles: Profiles) -> Memor
     """Find memories that have any of the words: the best 200, best first."""
     profile = await profile_name(call, given, profiles)
     found = await call.read(lambda tx: tx.memories.relevant(profile, given.query, _MOST_FOUND))
-    return MemoryList(**page_of(found, given))
+    return MemoryList.of_list(found, given)
 
 
 @operation(

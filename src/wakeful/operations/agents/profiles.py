@@ -12,7 +12,7 @@ from wakeful.engine.transitions import reviews
 from wakeful.errors import Option, WakefulError
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.declare import Call, Paged, operation, page_of
+from wakeful.operations.declare import Call, Listing, Paged, operation
 from wakeful.operations.host.secrets import InProfile, find_profile
 
 _LONGEST_TEXT = 32_000
@@ -57,9 +57,8 @@ class ProfileReply(Model):
     profile: ProfileView
 
 
-class ProfileList(Model):
+class ProfileList(Listing):
     items: list[ProfileView]
-    next_cursor: str | None
 
 
 @operation(
@@ -79,7 +78,7 @@ async def create(call: Call, given: CreateProfile, profiles: Profiles) -> Profil
 async def list_profiles(call: Call, given: Paged, profiles: Profiles) -> ProfileList:
     """List the profiles, by name."""
     views = await asyncio.to_thread(lambda: [_view(profiles.find(it)) for it in profiles.names()])
-    return ProfileList(**page_of(views, given))
+    return ProfileList.of_list(views, given)
 
 
 @operation("profile show", "work", reads=True, fails=("profile_not_found",))

@@ -19,7 +19,7 @@ from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.memories import Record
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.origin import local_path
-from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
+from wakeful.operations.declare import Call, Listing, Paged, Repeatable, operation
 from wakeful.operations.tasks.authoring import BAD_CHOICES, Authoring, CreateTask
 from wakeful.operations.tasks.receipt import TaskReply
 from wakeful.runtimes.registry import Runtimes
@@ -98,9 +98,8 @@ class RecordReply(Model):
     record: RecordView
 
 
-class RecordList(Model):
+class RecordList(Listing):
     items: list[RecordView]
-    next_cursor: str | None
 
 
 class Recordings:
@@ -184,8 +183,7 @@ async def list_records(call: Call, given: ListRecords, recordings: Recordings) -
     page = await call.read(
         lambda tx: tx.records.page(given.limit, given.cursor, tag=tag, text=given.query)
     )
-    items = [recordings.view(record) for record in page.items]
-    return RecordList(items=items, next_cursor=cursor_text(page.next_cursor))
+    return RecordList.of_page(page, recordings.view)
 
 
 @operation("record get", "rec_7b01c9e4a2f6", reads=True)

@@ -26,7 +26,7 @@ from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.workspaces import require_unarchived
 from wakeful.operations.callers import origin
 from wakeful.operations.callers.limits import TokenLimits
-from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
+from wakeful.operations.declare import Call, Listing, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.remote.paired import REMOTE_FAILS
 from wakeful.operations.tasks import named_hosts
 from wakeful.operations.tasks.runs import view_of
@@ -109,9 +109,8 @@ class SessionState(Model):
     """Why the latest turn did not complete, or is waiting."""
 
 
-class SessionList(Model):
+class SessionList(Listing):
     items: list[SessionView]
-    next_cursor: str | None
 
 
 class Hit(Message):
@@ -119,9 +118,8 @@ class Hit(Message):
     title: str
 
 
-class Hits(Model):
+class Hits(Listing):
     items: list[Hit]
-    next_cursor: str | None
 
 
 class Saying(Repeatable):
@@ -309,9 +307,7 @@ def list_sessions(call: Call, given: ListSessions, tx: Reader) -> SessionList:
         agent_id=given.agent and find_agent(tx, given.agent).agent_id,
         task_id=given.task and find_task(tx, given.task).id,
     )
-    return SessionList(
-        items=list(map(session_view, page.items)), next_cursor=cursor_text(page.next_cursor)
-    )
+    return SessionList.of_page(page, session_view)
 
 
 @operation("session cancel", "ses_3f9a61c07b2e")

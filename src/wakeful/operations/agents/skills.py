@@ -10,7 +10,7 @@ from wakeful.domain.choices import Origin
 from wakeful.domain.types import FilePath, Model, Problem, Short, argument, option, switch
 from wakeful.errors import WakefulError
 from wakeful.operations.callers.origin import absolute_path, is_local, local_path
-from wakeful.operations.declare import Call, Paged, operation, page_of
+from wakeful.operations.declare import Call, Listing, Paged, operation
 from wakeful.operations.host.secrets import InProfile, find_profile
 
 
@@ -62,9 +62,8 @@ class FullSkillReply(Model):
     skill: FullSkillView
 
 
-class SkillList(Model):
+class SkillList(Listing):
     items: list[SkillView]
-    next_cursor: str | None
 
 
 _NOWHERE = ("profile_not_found", "workspace_missing")
@@ -77,7 +76,7 @@ async def list_skills(call: Call, given: ListSkills, home: Home) -> SkillList:
     A malformed skill is listed with its problem, and is not offered to runs.
     """
     skills = await asyncio.to_thread((await _in_reach(call, given, home)).all)
-    return SkillList(**page_of([SkillView.of(it, source=it.location) for it in skills], given))
+    return SkillList.of_list([SkillView.of(it, source=it.location) for it in skills], given)
 
 
 @operation(

@@ -26,7 +26,7 @@ from wakeful.domain.types import Instant, Model, Short, argument, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.agents.profiles import profile_name
-from wakeful.operations.declare import Call, Paged, cursor_text, operation
+from wakeful.operations.declare import Call, Listing, Paged, cursor_text, operation
 from wakeful.operations.host.secrets import InProfile
 
 _Rule = Callable[[Transaction, Thing], bool]
@@ -99,9 +99,8 @@ class ThingWithLinks(Model):
     next_cursor: str | None
 
 
-class ThingList(Model):
+class ThingList(Listing):
     items: list[ThingView]
-    next_cursor: str | None
 
 
 @dataclass

@@ -17,7 +17,7 @@ from wakeful.engine.lookup import find_agent
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers import origin
-from wakeful.operations.declare import Call, Paged, cursor_text, operation
+from wakeful.operations.declare import Call, Listing, Paged, cursor_text, operation
 from wakeful.operations.remote import paired
 from wakeful.operations.remote.paired import PairedDevices
 from wakeful.runtimes.registry import Runtimes
@@ -73,9 +73,8 @@ class AgentReply(Model):
     changed: bool = False
 
 
-class AgentList(Model):
+class AgentList(Listing):
     items: list[AgentView]
-    next_cursor: str | None
     network_status: Literal["local-only", "online", "partial", "offline"] = "local-only"
     """Whether no device was asked, or else whether all, some or none of them answered."""
     complete: bool = True
@@ -198,8 +197,7 @@ async def list_agents(
             given.limit, given.cursor, archived=given.archived, among=call.agents
         )
     )
-    views = [agents.view(agent) for agent in page.items]
-    listed = AgentList(items=views, next_cursor=cursor_text(page.next_cursor))
+    listed = AgentList.of_page(page, agents.view)
     if wants_devices and not paired.may_reach(call) and await devices.any_paired():
         listed.complete = False
         listed.warnings = ["This list is partial: paired devices' agents need the scope `admin`."]

@@ -15,7 +15,7 @@ from wakeful.engine.identity import Identity
 from wakeful.engine.lookup import find_agent
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.declare import Call, Paged, cursor_text, operation, page_of
+from wakeful.operations.declare import Call, Listing, Paged, operation
 
 
 class CreateToken(Model):
@@ -52,18 +52,16 @@ class RevokedToken(Model):
     info: Token
 
 
-class TokenList(Model):
+class TokenList(Listing):
     items: list[Token]
-    next_cursor: str | None
 
 
 class ListChanges(Paged):
     subject: Short | None = option("Only changes to the thing with this id.", "ID")
 
 
-class ChangeList(Model):
+class ChangeList(Listing):
     items: list[Change]
-    next_cursor: str | None
 
 
 @operation(
@@ -133,7 +131,7 @@ def _handover(token: Token, secret: str, url: str, public: str | None) -> str:
 @operation("token list", reads=True)
 def list_tokens(call: Call, given: Paged, tx: Reader) -> TokenList:
     """List tokens, with those that have expired or been revoked."""
-    return TokenList(**page_of(tx.tokens.all(), given))
+    return TokenList.of_list(tx.tokens.all(), given)
 
 
 @operation("token revoke", "claude", fails=("token_not_found",))
@@ -150,5 +148,4 @@ def revoke(call: Call, given: NamedToken, tx: Transaction) -> RevokedToken:
 @operation("audit", "--subject task_2ce5ad1fdb88", reads=True)
 def audit(call: Call, given: ListChanges, tx: Reader) -> ChangeList:
     """List who changed what, newest first."""
-    page = tx.changes.page(given.limit, given.cursor, given.subject)
-    return ChangeList(items=page.items, next_cursor=cursor_text(page.next_cursor))
+    return ChangeList.of_page(tx.changes.page(given.limit, given.cursor, given.subject))

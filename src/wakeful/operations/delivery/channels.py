@@ -10,7 +10,7 @@ from wakeful.domain.types import Instant, Model, Short, argument, option, switch
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader
-from wakeful.operations.declare import Call, Paged, operation, page_of
+from wakeful.operations.declare import Call, Listing, Paged, operation
 from wakeful.operations.delivery.deliveries import DeliveryReply, reply_for
 
 _UNSENT = (DeliveryStatus.HELD, DeliveryStatus.QUEUED, DeliveryStatus.SENDING)
@@ -48,9 +48,8 @@ class ChannelReply(Model):
     """For a webhook, and only when it is added."""
 
 
-class ChannelList(Model):
+class ChannelList(Listing):
     items: list[ChannelView]
-    next_cursor: str | None
 
 
 @operation(
@@ -90,7 +89,7 @@ async def list_channels(call: Call, given: Paged, routes: Routes) -> ChannelList
     """List the channels, with their URLs masked."""
     channels = routes.channels.all()
     channels.sort(key=lambda it: it.created_at.timestamp() if it.created_at else 0, reverse=True)
-    return ChannelList(**page_of(list(map(_view, channels)), given))
+    return ChannelList.of_list(list(map(_view, channels)), given)
 
 
 @operation(

@@ -25,7 +25,7 @@ from wakeful.engine.transitions import deliveries
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.declare import Call, Paged, cursor_text, operation
+from wakeful.operations.declare import Call, Listing, Paged, operation
 
 Decision = Literal["approve", "reject"]
 _REFUSALS = ("delivery_not_found", "delivery_state_invalid")
@@ -59,9 +59,8 @@ class DeliveryReply(Model):
     delivery: FullDeliveryView
 
 
-class DeliveryList(Model):
+class DeliveryList(Listing):
     items: list[DeliveryView]
-    next_cursor: str | None
 
 
 class ListDeliveries(Paged):
@@ -93,8 +92,7 @@ def list_deliveries(call: Call, given: ListDeliveries, tx: Reader) -> DeliveryLi
     page = tx.deliveries.page(
         given.limit, given.cursor, status=given.status, task_id=task_id, channel=channel
     )
-    views = [DeliveryView.of(delivery) for delivery in page.items]
-    return DeliveryList(items=views, next_cursor=cursor_text(page.next_cursor))
+    return DeliveryList.of_page(page, DeliveryView.of)
 
 
 @operation("delivery get", "dlv_7b01c9e4a2f6", reads=True)

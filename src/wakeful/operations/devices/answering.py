@@ -32,7 +32,7 @@ from wakeful.ledger.tables.logs import SPOKEN
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.agents import sessions
 from wakeful.operations.agents.workspaces import AgentList, Agents
-from wakeful.operations.declare import OPERATIONS, Call, cursor_text
+from wakeful.operations.declare import OPERATIONS, Call
 from wakeful.operations.perform import perform
 from wakeful.operations.remote.paired import RELAYED
 from wakeful.operations.tasks.runs import Log
@@ -159,8 +159,7 @@ async def _serve(access: _Access, request: Request) -> Model:
                 given.limit, given.cursor, agent_id=access.agent.agent_id
             )
         )
-        views = list(map(sessions.session_view, page.items))
-        return sessions.SessionList(items=views, next_cursor=cursor_text(page.next_cursor))
+        return sessions.SessionList.of_page(page, sessions.session_view)
     if not operation.reads:
         return await access.endpoint.shielded(_send_message(access, request))
     reply = await perform(call, operation, request.fields)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from wakeful.domain.cleaning import clean_label
 from wakeful.domain.types import Duration, Instant, Model, Problem, Short, argument, option
 from wakeful.errors import WakefulError, msg
-from wakeful.operations.declare import Call, Paged, operation, page_of
+from wakeful.operations.declare import Call, Listing, Paged, operation
 from wakeful.operations.remote.paired import FAILS, PairedDevices
 
 if TYPE_CHECKING:
@@ -79,9 +79,8 @@ class DeviceReply(Model):
     warnings: list[str] = []
 
 
-class DeviceList(Model):
+class DeviceList(Listing):
     items: list[DeviceView]
-    next_cursor: str | None
     port: int | None = None
     """Where this host listens for devices, if it does."""
     warnings: list[str] = []
@@ -135,10 +134,10 @@ async def list_devices(call: Call, given: Paged, devices: PairedDevices) -> Devi
         return DeviceList(items=[], next_cursor=None)
     endpoint = await devices.endpoint()
     await endpoint.refresh_listener()
-    page = page_of(endpoint.roster.devices, given)
+    page = Listing.of_list(endpoint.roster.devices, given)
     return DeviceList(
-        items=await asyncio.gather(*(_look_at(endpoint, it) for it in page["items"])),
-        next_cursor=page["next_cursor"],
+        items=await asyncio.gather(*(_look_at(endpoint, it) for it in page.items)),
+        next_cursor=page.next_cursor,
         port=endpoint.port,
         warnings=[endpoint.trouble.message] if endpoint.trouble else [],
     )

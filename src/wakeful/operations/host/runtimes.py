@@ -5,7 +5,7 @@ import asyncio
 from wakeful.domain.choices import Origin
 from wakeful.domain.types import Model, Short, argument
 from wakeful.operations.callers.origin import default_path
-from wakeful.operations.declare import Call, Paged, operation, page_of
+from wakeful.operations.declare import Call, Listing, Paged, operation
 from wakeful.runtimes.description import Description
 from wakeful.runtimes.registry import Runtimes
 
@@ -19,9 +19,8 @@ class NamedRuntime(Model):
     origin: Origin | None = None
 
 
-class RuntimeList(Model):
+class RuntimeList(Listing):
     items: list[Description]
-    next_cursor: str | None
 
 
 class RuntimeReply(Model):
@@ -33,7 +32,7 @@ async def list_runtimes(call: Call, given: ListRuntimes, runtimes: Runtimes) -> 
     """List the runtimes, with which are installed and how to install the rest."""
     path = _path(call, given.origin)
     described = await asyncio.gather(*(runtimes.describe(it, path, ask=False) for it in runtimes))
-    return RuntimeList(**page_of(described, given))
+    return RuntimeList.of_list(described, given)
 
 
 @operation("runtime describe", "codex", fails=("runtime_unknown",), slow=True, only_looks=True)

@@ -8,7 +8,7 @@ from wakeful.config.secrets import Secrets
 from wakeful.domain.secret_hosts import clean_only_at
 from wakeful.domain.types import Model, Short, argument, option, switch
 from wakeful.errors import WakefulError, msg
-from wakeful.operations.declare import Call, Paged, operation, page_of
+from wakeful.operations.declare import Call, Listing, Paged, operation
 
 
 class InProfile(Model):
@@ -59,9 +59,8 @@ class SecretReply(Model):
     secret: Secret
 
 
-class SecretList(Model):
+class SecretList(Listing):
     items: list[Secret]
-    next_cursor: str | None
 
 
 @operation(
@@ -88,7 +87,7 @@ async def list_secrets(
     """List the names of the secrets, and the hosts that each is bound to."""
     secrets = store.of((await find_profile(call, given, profiles)).name)
     shown = await asyncio.to_thread(lambda: [_shown(secrets, it) for it in secrets.names()])
-    return SecretList(**page_of(shown, given))
+    return SecretList.of_list(shown, given)
 
 
 @operation(

@@ -7,7 +7,7 @@ from wakeful.engine.transitions import turns
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.access import task_in_reach
-from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
+from wakeful.operations.declare import Call, Listing, Paged, Repeatable, operation
 from wakeful.operations.tasks import named_hosts
 
 
@@ -29,9 +29,8 @@ class CommentReply(Model):
     has_agent: bool
 
 
-class CommentList(Model):
+class CommentList(Listing):
     items: list[Comment]
-    next_cursor: str | None
 
 
 @operation(
@@ -87,4 +86,4 @@ async def comment(call: Call, given: AddComment) -> CommentReply:
 def comments(call: Call, given: ListComments, tx: Reader) -> CommentList:
     """List a task's comments, newest first."""
     page = tx.comments.page(task_in_reach(tx, call.run, given.id).id, given.limit, given.cursor)
-    return CommentList(items=page.items, next_cursor=cursor_text(page.next_cursor))
+    return CommentList.of_page(page)

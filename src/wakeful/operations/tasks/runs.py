@@ -14,7 +14,7 @@ from wakeful.engine.transitions.settle import CANCELLED
 from wakeful.errors import WakefulError
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader
-from wakeful.operations.declare import Call, Paged, Repeatable, cursor_text, operation
+from wakeful.operations.declare import Call, Listing, Paged, Repeatable, cursor_text, operation
 from wakeful.operations.tasks.views import NamedTask
 
 _CANNOT_QUEUE = ("overlap", "task_state_invalid", "activation_pending")
@@ -55,9 +55,8 @@ class ListRuns(Paged):
     full: bool = switch("Include each run's output.")
 
 
-class RunList(Model):
+class RunList(Listing):
     items: list[SerializeAsAny[RunView]]
-    next_cursor: str | None
 
 
 class ReadLog(Paged, NamedRun):
