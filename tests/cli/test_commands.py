@@ -1,6 +1,7 @@
 """The installed command, against a real host."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -40,6 +41,14 @@ def test_a_receipt_has_the_fields_of_the_contract(host):
         },
         "warnings": [],
     }
+
+
+def test_task_get_lists_each_option_that_its_sentences_do_not_tell(host):
+    task = host.add(script="true", every="1h", hold="always", draftExpiry="2d", tags=["a", "b"])
+    lines = host.cli("task", "get", task).stdout.splitlines()
+    shown = dict(re.split("  +", line, maxsplit=1) for line in lines if "  " in line)
+    assert (shown["Draft expiry"], shown["Tags"], shown["Timeout"]) == ("2d", "a, b", "30m")
+    assert not shown.keys() & {"Name", "Every", "Tz", "Network", "Deliver when"}
 
 
 def test_each_command_prints_for_people(host):

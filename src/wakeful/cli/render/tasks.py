@@ -7,16 +7,17 @@ from typing import Any
 
 from wakeful.cli.render.host import say_pauses
 from wakeful.cli.render.runs import say_outcome, summary
+from wakeful.cli.table import load_commands
 from wakeful.cli.terminal import Data, Renderers, fields, local, paint, plain, table, warnings
 
 _SHOW_READING = ("add", "create-direct", "update", "confirm", "get")
-_SETTINGS = (
-    *("budgets", "canSchedule", "runtime", "profile", "sessionId", "skills", "mcp"),
-    *("permissionMode", "worktree", "lock", "madeBy"),
-    *("verify", "model", "fallbackModel", "effort", "tools", "maxSteps", "timeout"),
-    *("missed", "grace", "aiCanExit", "secrets", "env", "envFile", "tags", "executions"),
-)
-
+_IN_SENTENCES = {
+    *("name", "prompt", "script", "message", "trigger", "watch", "workspace", "host", "session"),
+    *("at", "once", "every", "startAt", "cron", "tz", "jitter", "activeHours", "when"),
+    *("deadline", "maxExecutions", "deliver", "deliverWhen", "hold"),
+    *("allowRead", "allowWrite", "allowHost", "network", "allowPrivateNetwork"),
+}
+"""Options that a receipt's own lines tell, as they do events. `task get` lists every other."""
 _NOTHING = "(nothing)"
 
 _HOSTS_SHOWN = 3
@@ -49,7 +50,7 @@ def receipt_of(data: Data) -> str:
         ),
         ("Prompt" if task["prompt"] else task["runtime"].title(), whole and action),
         ("Workspace", task["workspace"]),
-        *((_label(key), _value(task[key])) for key in _SETTINGS if whole),
+        *(_settings(task) if whole else ()),
         ("Last run", last and f"{last['id']}, {say_outcome(last)}: {summary(last)}"),
         ("Delivery", receipt["delivery"]["meaning"]),
         ("Runs on", task.get("host")),
@@ -69,6 +70,13 @@ def _deployment_lines(deployment: Data) -> list[tuple[str, str]]:
         ("Access", deployment["access"]),
         ("Caution", "\n".join(deployment["grants"])),
     ]
+
+
+def _settings(task: Data) -> list[tuple[str, object]]:
+    options = load_commands()["task add"].options
+    keys = [it.key for it in options if not it.event and it.key not in _IN_SENTENCES]
+    keys += ["sessionId", "madeBy", "executions"]
+    return [(_label(key), _value(task.get(key))) for key in keys]
 
 
 def _label(key: str) -> str:
