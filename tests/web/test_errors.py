@@ -29,6 +29,11 @@ def test_options_are_renamed_everywhere_but_in_a_command():
     )
 
 
+def test_data_given_by_name_is_no_parameter_of_the_message():
+    error = WakefulError("x", "Not {json}", data={"line": 3})
+    assert (error.message, error.data) == ("Not {json}", {"line": 3})
+
+
 def test_an_error_is_the_same_after_json():
     why = msg("{n:,} is over {flag} in {path}.", n=1000, flag=Option("--grace"), path=Path("/a"))
     sent = json.loads(json.dumps(bad_field("too_many", "max_steps.0", why).dump()))
