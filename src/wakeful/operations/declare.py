@@ -4,15 +4,16 @@ import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import ValidationError
 
+from wakeful.agents.profiles import Profile, Profiles
 from wakeful.config.masking import Masker
 from wakeful.config.secrets import Secrets
 from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.token import Token
-from wakeful.domain.types import Model, option, say_if_too_many
+from wakeful.domain.types import Model, Short, option, say_if_too_many
 from wakeful.engine.clock import Clock
 from wakeful.engine.commands import Commands
 from wakeful.engine.live import LiveRun
@@ -92,6 +93,10 @@ class Call:
             )
         return own
 
+    def find_profile(self, given: "InProfile") -> Profile:
+        """Like `profile`, but it must exist."""
+        return self.services[Profiles].find(self.profile(given.profile))
+
     def masked(self, text: str) -> str:
         """Text to keep, without the secrets that a run could have seen."""
         return self.run.recorder.mask(text) if self.run else text
@@ -104,17 +109,6 @@ class Call:
     @property
     def is_trial(self) -> bool:
         return self.run is not None and self.run.started.is_trial
-
-    async def keep(self, work: Callable[[Transaction], T]) -> T:
-        """Write what an agent remembers. A trial gets the same answer, but nothing is kept."""
-
-        def rehearse(tx: Transaction) -> T:
-            with tx.savepoint() as savepoint:
-                answer = work(tx)
-                savepoint.rollback()
-            return answer
-
-        return await self.services[Commands].write(rehearse if self.is_trial else work)
 
     @property
     def task_id(self) -> str | None:
@@ -172,13 +166,25 @@ class Operation:
     async def run(self, call: Call, fields: Model) -> Model:
         """Call the handler, with no check of the caller. Interfaces use `perform`."""
         needs = parameter_types(self.handler)[2:]
-        if needs and needs[0] in (Reader, Transaction):
-            transact = call.read if needs[0] is Reader else call.write
-            services = [call.services[kind] for kind in needs[1:]]  # Not in the ledger's thread.
-            reply: Model = await transact(lambda tx: self.handler(call, fields, tx, *services))
-        else:
-            reply = await call.services.call(self.handler, call, fields)
-        return reply
+        if not needs or needs[0] not in (Reader, Transaction):
+            reply: Model = await call.services.call(self.handler, call, fields)
+            return reply
+        services = [call.services[kind] for kind in needs[1:]]  # Not in the ledger's thread.
+
+        def work(tx: Any) -> Model:
+            reply: Model = self.handler(call, fields, tx, *services)
+            return reply
+
+        def rehearse(tx: Transaction) -> Model:
+            """A trial gets the same answer, but nothing is kept."""
+            with tx.savepoint() as savepoint:
+                reply = work(tx)
+                savepoint.rollback()
+            return reply
+
+        if needs[0] is Reader:
+            return await call.read(work)
+        return await call.services[Commands].write(rehearse if call.is_trial else work)
 
     def fields(self) -> dict[str, dict[str, Any]]:
         """The JSON schema of each field that a caller fills in, flattened, with `required`."""
@@ -241,6 +247,11 @@ class Repeatable(Model):
     idempotency_key: str | None = option(
         "Repeat a call with the same key, and it is still done only once.", "KEY", max_length=200
     )
+
+
+class InProfile(Model):
+    fails: ClassVar[tuple[str, ...]] = ("profile_not_found",)
+    profile: Short | None = option("The profile (default: default, or a run's own).", "NAME")
 
 
 class Paged(Model):

@@ -1,6 +1,5 @@
 """Goals: a session works at one objective until it is met or something ends it."""
 
-from collections.abc import Callable
 from datetime import datetime
 from typing import ClassVar, Literal
 
@@ -21,8 +20,7 @@ from wakeful.operations.callers.origin import default_zone
 from wakeful.operations.declare import Call, Listing, Paged, Repeatable, operation
 from wakeful.operations.tasks import named_hosts
 
-_Rule = Callable[[Transaction, Goal, datetime], None]
-_REFUSALS = ("goal_not_found", "goal_state_invalid")
+_REFUSALS = ("goal_state_invalid",)
 
 
 class Limits(Model):
@@ -71,8 +69,8 @@ class GoalList(Listing):
     fails=("agent_not_found", "session_not_found", "goal_exists", "time_in_past"),
     for_runs=True,
 )
-async def create(
-    call: Call, given: CreateGoal, commands: Commands, conversations: Conversations
+def create(
+    call: Call, given: CreateGoal, tx: Transaction, conversations: Conversations
 ) -> GoalReply:
     """Have a session work at an objective, turn after turn, until it is complete or blocked."""
     objective, session_id = clean_text("prompt", given.objective), given.session
@@ -83,24 +81,21 @@ async def create(
     if given.session and given.agent:
         raise WakefulError("option_conflict", "A session has its agent. Give one of the two.")
 
-    def write(tx: Transaction) -> GoalReply:
-        now = call.now()
-        if session_id:
-            session = find_session(tx, session_id)
-        else:
-            session = conversations.open(call, tx, given.agent, given.origin, f"Goal: {objective}")
-        if not session.settings.as_spec().may_use("wakeful"):
-            message = msg("That session lacks the wakeful tool, so it could never end the goal.")
-            raise WakefulError("option_conflict", message)
-        _require_no_other(tx, session.id)
-        named_hosts.note_message(call, tx, session, objective)
-        masked = call.mask_all(objective)
-        goal = Goal(session_id=session.id, objective=masked, created_at=now, updated_at=now)
-        _limit(goal, given, now)
-        turns.pursue(tx, goal, now)
-        return GoalReply(goal=goal)
-
-    return await commands.write(write)
+    now = call.now()
+    if session_id:
+        session = find_session(tx, session_id)
+    else:
+        session = conversations.open(call, tx, given.agent, given.origin, f"Goal: {objective}")
+    if not session.settings.as_spec().may_use("wakeful"):
+        message = msg("That session lacks the wakeful tool, so it could never end the goal.")
+        raise WakefulError("option_conflict", message)
+    _require_no_other(tx, session.id)
+    named_hosts.note_message(call, tx, session, objective)
+    masked = call.mask_all(objective)
+    goal = Goal(session_id=session.id, objective=masked, created_at=now, updated_at=now)
+    _limit(goal, given, now)
+    turns.pursue(tx, goal, now)
+    return GoalReply(goal=goal)
 
 
 @operation("goal get", "goal_81d2c55e09af", reads=True, for_runs=True)
@@ -122,7 +117,7 @@ def list_goals(call: Call, given: ListGoals, tx: Reader) -> GoalList:
     fails=_REFUSALS,
     for_runs=True,
 )
-async def update(call: Call, given: UpdateGoal, commands: Commands) -> GoalReply:
+def update(call: Call, given: UpdateGoal, tx: Transaction) -> GoalReply:
     """Mark a goal complete or blocked, or change its objective or limits."""
     changes_terms = given.objective or given.max_turns or given.deadline
     if changes_terms and call.run and not is_attended(call.run):
@@ -133,72 +128,66 @@ async def update(call: Call, given: UpdateGoal, commands: Commands) -> GoalReply
             "input_invalid", "Give --status with its --reason, or what is to change."
         )
 
-    def revise(tx: Transaction, goal: Goal, now: datetime) -> None:
-        _limit(goal, given, now)
-        if given.objective is not None:
-            goal.objective = call.mask(clean_text("prompt", given.objective))
-            session = find_session(tx, goal.session_id)
-            named_hosts.note_message(call, tx, session, goal.objective)
-        if given.status is not None:
-            _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.EXPIRED)
-            goal.set(GoalStatus(given.status), given.reason and call.mask(given.reason), now)
-
-    return await _change(call, commands, given.id, revise)
+    goal, now = _find(call, tx, given.id), call.now()
+    _limit(goal, given, now)
+    if given.objective is not None:
+        goal.objective = call.mask(clean_text("prompt", given.objective))
+        session = find_session(tx, goal.session_id)
+        named_hosts.note_message(call, tx, session, goal.objective)
+    if given.status is not None:
+        _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.EXPIRED)
+        goal.set(GoalStatus(given.status), given.reason and call.mask(given.reason), now)
+    return _save(call, tx, goal, now)
 
 
 @operation("goal pause", "goal_81d2c55e09af", fails=_REFUSALS)
-async def pause(call: Call, given: NamedGoal, commands: Commands) -> GoalReply:
+def pause(call: Call, given: NamedGoal, tx: Transaction) -> GoalReply:
     """Start no more of a goal's turns. One that is running finishes."""
 
-    def hold(tx: Reader, goal: Goal, now: datetime) -> None:
-        _require(goal, *OPEN)
-        goal.set(GoalStatus.PAUSED, None, now)
-
-    return await _change(call, commands, given.id, hold)
+    goal, now = _find(call, tx, given.id), call.now()
+    _require(goal, *OPEN)
+    goal.set(GoalStatus.PAUSED, None, now)
+    return _save(call, tx, goal, now)
 
 
 @operation("goal resume", "goal_81d2c55e09af", fails=(*_REFUSALS, "goal_exists"))
-async def resume(call: Call, given: NamedGoal, commands: Commands) -> GoalReply:
+def resume(call: Call, given: NamedGoal, tx: Transaction) -> GoalReply:
     """Go on with a paused or blocked goal, or an expired one whose limit was raised."""
 
-    def go_on(tx: Reader, goal: Goal, now: datetime) -> None:
-        _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.EXPIRED)
-        if goal.status not in OPEN:
-            _require_no_other(tx, goal.session_id)
-        if limit := goal.limit_reached(now):
-            raise WakefulError(
-                "goal_state_invalid", "{limit} Raise it with `wakeful goal update`.", limit=limit
-            )
-        goal.set(GoalStatus.ACTIVE, None, now)
-        goal.failures = 0
-
-    return await _change(call, commands, given.id, go_on)
+    goal, now = _find(call, tx, given.id), call.now()
+    _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.EXPIRED)
+    if goal.status not in OPEN:
+        _require_no_other(tx, goal.session_id)
+    if limit := goal.limit_reached(now):
+        raise WakefulError(
+            "goal_state_invalid", "{limit} Raise it with `wakeful goal update`.", limit=limit
+        )
+    goal.set(GoalStatus.ACTIVE, None, now)
+    goal.failures = 0
+    return _save(call, tx, goal, now)
 
 
 @operation("goal cancel", "goal_81d2c55e09af", fails=_REFUSALS)
 async def cancel(call: Call, given: NamedGoal, commands: Commands) -> GoalReply:
     """End a goal for good, with its running turn."""
 
-    def end(tx: Reader, goal: Goal, now: datetime) -> None:
+    def end(tx: Transaction) -> GoalReply:
+        goal, now = _find(call, tx, given.id), call.now()
         _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.CANCELLED)
         goal.set(GoalStatus.CANCELLED, None, now)
+        return _save(call, tx, goal, now)
 
-    reply = await _change(call, commands, given.id, end)
+    reply = await commands.write(end)
     live = await call.read(lambda tx: tx.runs.live_in(reply.goal.session_id))
     its = [turn.id for turn in live if turn.goal_id == reply.goal.id]
     await commands.end_runs(its, CANCELLED)
     return reply
 
 
-async def _change(call: Call, commands: Commands, goal_id: str | None, rule: _Rule) -> GoalReply:
-    def write(tx: Transaction) -> GoalReply:
-        goal, now = _find(call, tx, goal_id), call.now()
-        rule(tx, goal, now)
-        tx.goals.save(goal)
-        turns.pursue(tx, tx.goals.open_in(goal.session_id) or goal, now)
-        return GoalReply(goal=_find(call, tx, goal.id))
-
-    return await commands.write(write)
+def _save(call: Call, tx: Transaction, goal: Goal, now: datetime) -> GoalReply:
+    tx.goals.save(goal)
+    turns.pursue(tx, tx.goals.open_in(goal.session_id) or goal, now)
+    return GoalReply(goal=_find(call, tx, goal.id))
 
 
 def _find(call: Call, tx: Reader, goal_id: str | None) -> Goal:

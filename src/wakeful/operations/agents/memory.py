@@ -3,20 +3,16 @@
 from typing import ClassVar
 
 from wakeful.agents.memories import LONGEST_MEMORY, clean_fact, find_memory, reword
-from wakeful.agents.profiles import Profiles
 from wakeful.domain.types import Model, Short, argument, option
 from wakeful.engine.lookup import find_task
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.memories import Memory
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.agents.profiles import profile_name
-from wakeful.operations.declare import Call, Listing, Paged, operation
-from wakeful.operations.host.secrets import InProfile
+from wakeful.operations.declare import Call, InProfile, Listing, Paged, operation
 
 LONGEST_NOTEBOOK = 4000
 _MOST_FOUND = 200  # The same for every page, so that the ranking is too.
-_BAD_FACT = ("memory_empty", "memory_too_large", "profile_not_found")
-_NO_TASK = ("task_not_found", "forbidden")
+_BAD_FACT = ("memory_empty", "memory_too_large")
 
 
 class Fact(InProfile):
@@ -51,34 +47,31 @@ class MemoryList(Listing):
 
 
 @operation("memory add", '"Invoices go to Mei."', for_runs=True, fails=_BAD_FACT)
-async def add(call: Call, given: Fact, profiles: Profiles) -> MemoryReply:
+def add(call: Call, given: Fact, tx: Transaction) -> MemoryReply:
     """Remember a lasting fact, for all of the profile's later runs.
 
     A fact that is already there is not added again. To correct one, use `memory update`.
     """
-    profile, text = await profile_name(call, given, profiles), clean_fact(call.masked(given.text))
+    profile, text = call.find_profile(given).name, clean_fact(call.masked(given.text))
 
-    def write(tx: Transaction) -> MemoryReply:
-        if known := tx.memories.saying(profile, text):
-            return MemoryReply(memory=known, changed=False)
-        return MemoryReply(memory=tx.memories.add(profile, text, call.task_id, call.now()))
-
-    return await call.keep(write)
+    if known := tx.memories.saying(profile, text):
+        return MemoryReply(memory=known, changed=False)
+    return MemoryReply(memory=tx.memories.add(profile, text, call.task_id, call.now()))
 
 
 @operation("memory list", reads=True, for_runs=True)
-async def list_memories(call: Call, given: ListMemories, profiles: Profiles) -> MemoryList:
+def list_memories(call: Call, given: ListMemories, tx: Reader) -> MemoryList:
     """List the profile's memories, newest first."""
-    profile = await profile_name(call, given, profiles)
-    page = await call.read(lambda tx: tx.memories.page(profile, given.limit, given.cursor))
+    profile = call.find_profile(given).name
+    page = tx.memories.page(profile, given.limit, given.cursor)
     return MemoryList.of_page(page)
 
 
 @operation("memory search", '"invoice address"', reads=True, for_runs=True)
-async def search(call: Call, given: SearchMemories, profiles: Profiles) -> MemoryList:
+def search(call: Call, given: SearchMemories, tx: Reader) -> MemoryList:
     """Find memories that have any of the words: the best 200, best first."""
-    profile = await profile_name(call, given, profiles)
-    found = await call.read(lambda tx: tx.memories.relevant(profile, given.query, _MOST_FOUND))
+    profile = call.find_profile(given).name
+    found = tx.memories.relevant(profile, given.query, _MOST_FOUND)
     return MemoryList.of_list(found, given)
 
 
@@ -88,16 +81,13 @@ async def search(call: Call, given: SearchMemories, profiles: Profiles) -> Memor
     for_runs=True,
     fails=("memory_not_found", "memory_exists", *_BAD_FACT),
 )
-async def update(call: Call, given: UpdateMemory, profiles: Profiles) -> MemoryReply:
+def update(call: Call, given: UpdateMemory, tx: Transaction) -> MemoryReply:
     """Replace a memory that is wrong or out of date."""
-    profile, text = await profile_name(call, given, profiles), clean_fact(call.masked(given.text))
+    profile, text = call.find_profile(given).name, clean_fact(call.masked(given.text))
 
-    def write(tx: Transaction) -> MemoryReply:
-        memory = find_memory(tx, profile, given.id)
-        reworded = reword(tx, memory, text, call.now())
-        return MemoryReply(memory=reworded, changed=text != memory.text)
-
-    return await call.keep(write)
+    memory = find_memory(tx, profile, given.id)
+    reworded = reword(tx, memory, text, call.now())
+    return MemoryReply(memory=reworded, changed=text != memory.text)
 
 
 @operation(
@@ -107,16 +97,11 @@ async def update(call: Call, given: UpdateMemory, profiles: Profiles) -> MemoryR
     fails=("memory_not_found",),
     confirm="Delete the memory {id}?",
 )
-async def delete(call: Call, given: NamedMemory, profiles: Profiles) -> MemoryReply:
+def delete(call: Call, given: NamedMemory, tx: Transaction) -> MemoryReply:
     """Forget a memory."""
-    profile = await profile_name(call, given, profiles)
-
-    def write(tx: Transaction) -> MemoryReply:
-        memory = find_memory(tx, profile, given.id)
-        tx.memories.delete(memory)
-        return MemoryReply(memory=memory)
-
-    return await call.keep(write)
+    memory = find_memory(tx, call.find_profile(given).name, given.id)
+    tx.memories.delete(memory)
+    return MemoryReply(memory=memory)
 
 
 class NamedNotebook(Model):
@@ -150,9 +135,9 @@ def get_notebook(call: Call, given: NamedNotebook, tx: Reader) -> NotebookReply:
     "notebook set",
     'brief --body "Covered up to release 2.4."',
     for_runs=True,
-    fails=("body_empty", "notebook_too_large", *_NO_TASK),
+    fails=("body_empty", "notebook_too_large"),
 )
-async def set_notebook(call: Call, given: SetNotebook) -> NotebookReply:
+def set_notebook(call: Call, given: SetNotebook, tx: Transaction) -> NotebookReply:
     """Replace a task's notebook, which each of its later runs is shown.
 
     Keep in it what the next run needs, such as where this one stopped and what it has reported.
@@ -167,22 +152,19 @@ async def set_notebook(call: Call, given: SetNotebook) -> NotebookReply:
             longest_notebook=LONGEST_NOTEBOOK,
             count=len(text),
         )
-    return await _write_notebook(call, given, text)
+    return _write_notebook(tx, call, given, text)
 
 
 @operation("notebook clear", "brief --yes", for_runs=True, confirm="Empty the notebook?")
-async def clear_notebook(call: Call, given: NamedNotebook) -> NotebookReply:
+def clear_notebook(call: Call, given: NamedNotebook, tx: Transaction) -> NotebookReply:
     """Empty a task's notebook."""
-    return await _write_notebook(call, given, "")
+    return _write_notebook(tx, call, given, "")
 
 
-async def _write_notebook(call: Call, given: NamedNotebook, text: str) -> NotebookReply:
-    def write(tx: Transaction) -> Notebook:
-        task_id = _task_id(tx, call, given)
-        tx.notebooks.set(task_id, text)
-        return Notebook(task_id=task_id, text=text)
-
-    return NotebookReply(notebook=await call.keep(write))
+def _write_notebook(tx: Transaction, call: Call, given: NamedNotebook, text: str) -> NotebookReply:
+    task_id = _task_id(tx, call, given)
+    tx.notebooks.set(task_id, text)
+    return NotebookReply(notebook=Notebook(task_id=task_id, text=text))
 
 
 def _task_id(tx: Reader, call: Call, given: NamedNotebook) -> str:

@@ -13,14 +13,9 @@ from wakeful.errors import Option, WakefulError
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, Listing, Paged, operation
-from wakeful.operations.host.secrets import InProfile, find_profile
 
 _LONGEST_TEXT = 32_000
 _MOST_NAMED = 20
-
-
-async def profile_name(call: Call, given: InProfile, profiles: Profiles) -> str:
-    return (await find_profile(call, given, profiles)).name
 
 
 class NamedProfile(Model):

@@ -177,19 +177,17 @@ async def create(call: Call, given: CreateRecord, recordings: Recordings) -> Rec
 
 
 @operation("record list", "--tag office --query quotes", reads=True)
-async def list_records(call: Call, given: ListRecords, recordings: Recordings) -> RecordList:
+def list_records(call: Call, given: ListRecords, tx: Reader, recordings: Recordings) -> RecordList:
     """List or search the records, newest first."""
     tag = None if given.tag is None else _tag(given.tag)
-    page = await call.read(
-        lambda tx: tx.records.page(given.limit, given.cursor, tag=tag, text=given.query)
-    )
+    page = tx.records.page(given.limit, given.cursor, tag=tag, text=given.query)
     return RecordList.of_page(page, recordings.view)
 
 
 @operation("record get", "rec_7b01c9e4a2f6", reads=True)
-async def get(call: Call, given: NamedRecord, recordings: Recordings) -> RecordReply:
+def get(call: Call, given: NamedRecord, tx: Reader, recordings: Recordings) -> RecordReply:
     """Show a record, its transcript, and the tasks made from it."""
-    return recordings.reply(await call.read(lambda tx: find_record(tx, given.id)))
+    return recordings.reply(find_record(tx, given.id))
 
 
 @operation(

@@ -32,7 +32,7 @@ from wakeful.operations.tasks import named_hosts
 from wakeful.operations.tasks.runs import view_of
 
 State = Literal["idle", "running", "waiting_user_action"]
-_NO_SESSION = ("session_not_found",)
+
 _BAD_PROMPT = ("prompt_empty", "prompt_too_large")
 
 
@@ -216,7 +216,7 @@ async def start(
 @operation(
     "session send",
     'ses_3f9a61c07b2e --prompt "And on main?" --wait',
-    fails=(*_NO_SESSION, *_BAD_PROMPT, "rate_limited", *REMOTE_FAILS, "device_unconfirmed"),
+    fails=(*_BAD_PROMPT, "rate_limited", *REMOTE_FAILS, "device_unconfirmed"),
 )
 async def send(
     call: Call, given: Send, commands: Commands, conversations: Conversations
@@ -242,7 +242,7 @@ def _send(call: Call, tx: Transaction, session: Session, prompt: str) -> Run:
     "ses_3f9a61c07b2e",
     reads=True,
     for_runs=True,
-    fails=(*_NO_SESSION, *REMOTE_FAILS),
+    fails=REMOTE_FAILS,
 )
 def get(call: Call, given: Read, tx: Reader) -> Transcript:
     """Show a session's latest messages, oldest first.
@@ -261,7 +261,7 @@ def get(call: Call, given: Read, tx: Reader) -> Transcript:
     return Transcript(session=session_view(session), items=items, next_cursor=cursor)
 
 
-@operation("session state", "ses_3f9a61c07b2e", reads=True, fails=(*_NO_SESSION, *REMOTE_FAILS))
+@operation("session state", "ses_3f9a61c07b2e", reads=True, fails=REMOTE_FAILS)
 async def state(call: Call, given: NamedSession, runs: LiveRuns) -> SessionState:
     """Say whether a session is idle, running or waiting for a person."""
 
@@ -283,7 +283,7 @@ async def state(call: Call, given: NamedSession, runs: LiveRuns) -> SessionState
     return await call.read(read)
 
 
-@operation("session answer", "ses_3f9a61c07b2e --option 1", fails=(*_NO_SESSION, "nothing_asked"))
+@operation("session answer", "ses_3f9a61c07b2e --option 1", fails=("nothing_asked",))
 async def answer(call: Call, given: Answer, runs: LiveRuns) -> SessionState:
     """Answer the question that a session is waiting on. `session state` shows it."""
     turn = runs.get((await state(call, given, runs)).run_id or "")
@@ -328,7 +328,7 @@ async def cancel(
 @operation(
     "session delete",
     "ses_3f9a61c07b2e --yes",
-    fails=(*_NO_SESSION, "session_busy"),
+    fails=("session_busy",),
     admin_only=True,
     confirm="Delete the session {id} and its transcript?",
 )

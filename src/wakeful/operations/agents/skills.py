@@ -3,15 +3,14 @@
 import asyncio
 import os
 
-from wakeful.agents.profiles import Profiles, remove_folder
+from wakeful.agents.profiles import remove_folder
 from wakeful.agents.skills import Location, Skills
 from wakeful.config.home import Home
 from wakeful.domain.choices import Origin
 from wakeful.domain.types import FilePath, Model, Problem, Short, argument, option, switch
 from wakeful.errors import WakefulError
 from wakeful.operations.callers.origin import absolute_path, is_local, local_path
-from wakeful.operations.declare import Call, Listing, Paged, operation
-from wakeful.operations.host.secrets import InProfile, find_profile
+from wakeful.operations.declare import Call, InProfile, Listing, Paged, operation
 
 
 class InWorkspace(InProfile):
@@ -66,10 +65,9 @@ class SkillList(Listing):
     items: list[SkillView]
 
 
-_NOWHERE = ("profile_not_found", "workspace_missing")
-
-
-@operation("skill list", "--profile work", for_runs=True, only_looks=True, fails=_NOWHERE)
+@operation(
+    "skill list", "--profile work", for_runs=True, only_looks=True, fails=("workspace_missing",)
+)
 async def list_skills(call: Call, given: ListSkills, home: Home) -> SkillList:
     """List the skills of the profile and the workspace, with what each is for.
 
@@ -84,7 +82,7 @@ async def list_skills(call: Call, given: ListSkills, home: Home) -> SkillList:
     "release-notes",
     for_runs=True,
     only_looks=True,
-    fails=("skill_not_found", "skill_invalid", *_NOWHERE),
+    fails=("skill_not_found", "skill_invalid", "workspace_missing"),
 )
 async def get(call: Call, given: GetSkill, home: Home) -> FullSkillReply:
     """Read a skill's instructions, and the names of its files."""
@@ -101,7 +99,7 @@ async def get(call: Call, given: GetSkill, home: Home) -> FullSkillReply:
 async def add(call: Call, given: AddSkill, home: Home) -> SkillReply:
     """Copy a skill's folder into a profile."""
     folder = local_path(call, given.origin, given.folder)
-    skills = Skills(home, await find_profile(call, given, Profiles(home)))
+    skills = Skills(home, call.find_profile(given))
     skill = await asyncio.to_thread(skills.add, folder, replace=given.replace)
     return SkillReply(skill=SkillView.of(skill, source=skill.location))
 
@@ -114,7 +112,7 @@ async def add(call: Call, given: AddSkill, home: Home) -> SkillReply:
 )
 async def delete(call: Call, given: NamedSkill, home: Home) -> SkillReply:
     """Delete a profile's skill. Runs that are bound to it are blocked until it is added again."""
-    skills = Skills(home, await find_profile(call, given, Profiles(home)))
+    skills = Skills(home, call.find_profile(given))
     skill = await asyncio.to_thread(skills.find, given.name)
     await asyncio.to_thread(remove_folder, skill.folder)
     return SkillReply(skill=SkillView.of(skill, source=skill.location))
@@ -132,5 +130,4 @@ async def _in_reach(call: Call, given: InWorkspace, home: Home) -> Skills:
         raise WakefulError(
             "workspace_missing", "{workspace} is not a folder on the host.", workspace=workspace
         )
-    profile = await find_profile(call, given, Profiles(home))
-    return Skills(home, profile, workspace and absolute_path(workspace))
+    return Skills(home, call.find_profile(given), workspace and absolute_path(workspace))

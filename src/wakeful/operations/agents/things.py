@@ -1,11 +1,7 @@
 """Things: named topics, each with a summary and links to what touches it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar
 
-from wakeful.agents.profiles import Profiles
 from wakeful.agents.things import (
     find_thing,
     kind_of_target,
@@ -25,12 +21,7 @@ from wakeful.domain.thing import (
 from wakeful.domain.types import Instant, Model, Short, argument, option
 from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.agents.profiles import profile_name
-from wakeful.operations.declare import Call, Listing, Paged, cursor_text, operation
-from wakeful.operations.host.secrets import InProfile
-
-_Rule = Callable[[Transaction, Thing], bool]
-"""Changes a Thing, and gives whether anything changed."""
+from wakeful.operations.declare import Call, InProfile, Listing, Paged, cursor_text, operation
 
 _BAD_NAME = ("thing_name_invalid", "thing_exists")
 _SUMMARY = f"Where it stands, in up to {LONGEST_SUMMARY:,} characters."
@@ -103,65 +94,40 @@ class ThingList(Listing):
     items: list[ThingView]
 
 
-@dataclass
-class Things:
-    profiles: Profiles
-
-    async def edit(self, call: Call, given: NamedThing, rule: _Rule) -> ThingReply:
-        profile = await profile_name(call, given, self.profiles)
-
-        def write(tx: Transaction) -> ThingReply:
-            changed = rule(tx, thing := find_thing(tx, profile, given.name))
-            return ThingReply(thing=_views(call, tx, [thing])[0], changed=changed)
-
-        return await call.keep(write)
-
-
 @operation(
     "thing create",
     '"Office move" --summary "The lease ends in May."',
     for_runs=True,
     fails=(*_BAD_NAME, "summary_too_large", "too_many_things"),
 )
-async def create(call: Call, given: CreateThing, profiles: Profiles) -> ThingReply:
+def create(call: Call, given: CreateThing, tx: Transaction) -> ThingReply:
     """Start a Thing: a topic that `#its-name` brings into any prompt."""
-    profile = await profile_name(call, given, profiles)
+    profile = call.find_profile(given).name
     summary = clean_summary(call.masked(given.summary or ""))
 
-    def write(tx: Transaction) -> ThingReply:
-        thing = start_thing(tx, profile, call.masked(given.name), summary, call.now())
-        return ThingReply(thing=_views(call, tx, [thing])[0])
-
-    return await call.keep(write)
+    thing = start_thing(tx, profile, call.masked(given.name), summary, call.now())
+    return _reply(call, tx, thing)
 
 
 @operation("thing list", "--status active", reads=True, for_runs=True)
-async def list_things(call: Call, given: ListThings, profiles: Profiles) -> ThingList:
+def list_things(call: Call, given: ListThings, tx: Reader) -> ThingList:
     """List the profile's Things, those with the latest news first."""
-    profile = await profile_name(call, given, profiles)
+    profile = call.find_profile(given).name
     standing = (given.status, call.now()) if given.status else None
 
-    def read(tx: Reader) -> ThingList:
-        page = tx.things.page(profile, given.limit, given.cursor or 0, standing)
-        views = _views(call, tx, page.items)
-        return ThingList(items=views, next_cursor=cursor_text(page.next_cursor))
-
-    return await call.read(read)
+    page = tx.things.page(profile, given.limit, given.cursor or 0, standing)
+    views = _views(call, tx, page.items)
+    return ThingList(items=views, next_cursor=cursor_text(page.next_cursor))
 
 
 @operation("thing get", "office-move", reads=True, for_runs=True)
-async def get(call: Call, given: GetThing, profiles: Profiles) -> ThingWithLinks:
+def get(call: Call, given: GetThing, tx: Reader) -> ThingWithLinks:
     """Show a Thing's summary, and its links, newest first."""
-    profile = await profile_name(call, given, profiles)
-
-    def read(tx: Reader) -> ThingWithLinks:
-        thing = find_thing(tx, profile, given.name)
-        page = tx.things.links(thing, given.limit, given.cursor)
-        [view] = _views(call, tx, [thing])
-        cursor = cursor_text(page.next_cursor)
-        return ThingWithLinks(thing=view, items=page.items, next_cursor=cursor)
-
-    return await call.read(read)
+    thing = _find(call, tx, given)
+    page = tx.things.links(thing, given.limit, given.cursor)
+    [view] = _views(call, tx, [thing])
+    cursor = cursor_text(page.next_cursor)
+    return ThingWithLinks(thing=view, items=page.items, next_cursor=cursor)
 
 
 @operation(
@@ -170,16 +136,18 @@ async def get(call: Call, given: GetThing, profiles: Profiles) -> ThingWithLinks
     for_runs=True,
     fails=("summary_too_large",),
 )
-async def update(call: Call, given: UpdateThing, things: Things) -> ThingReply:
+def update(call: Call, given: UpdateThing, tx: Transaction) -> ThingReply:
     """Replace a Thing's summary."""
     summary = clean_summary(call.masked(given.summary))
-    return await things.edit(call, given, partial(set_summary, summary=summary, now=call.now()))
+    thing = _find(call, tx, given)
+    return _reply(call, tx, thing, changed=set_summary(tx, thing, summary, call.now()))
 
 
 @operation("thing rename", 'office-move "New office"', fails=_BAD_NAME)
-async def rename(call: Call, given: RenameThing, things: Things) -> ThingReply:
+def rename(call: Call, given: RenameThing, tx: Transaction) -> ThingReply:
     """Rename a Thing. A prompt that has the old name no longer brings it in."""
-    return await things.edit(call, given, partial(rename_thing, name=given.new_name))
+    thing = _find(call, tx, given)
+    return _reply(call, tx, thing, changed=rename_thing(tx, thing, given.new_name))
 
 
 @operation(
@@ -187,15 +155,12 @@ async def rename(call: Call, given: RenameThing, things: Things) -> ThingReply:
     "lease --into office-move",
     fails=("option_conflict", "summary_too_large"),
 )
-async def merge(call: Call, given: MergeThing, things: Things) -> ThingReply:
+def merge(call: Call, given: MergeThing, tx: Transaction) -> ThingReply:
     """Fold one Thing into another, which gets its links and its summary."""
 
-    def rule(tx: Transaction, kept: Thing) -> bool:
-        summary = given.summary and call.masked(given.summary)
-        merge_things(tx, find_thing(tx, kept.profile, given.name), kept, summary)
-        return True
-
-    return await things.edit(call, NamedThing(name=given.into, profile=given.profile), rule)
+    kept = find_thing(tx, call.find_profile(given).name, given.into)
+    merge_things(tx, _find(call, tx, given), kept, given.summary and call.masked(given.summary))
+    return _reply(call, tx, kept)
 
 
 @operation(
@@ -204,35 +169,39 @@ async def merge(call: Call, given: MergeThing, things: Things) -> ThingReply:
     for_runs=True,
     fails=("link_target_not_found",),
 )
-async def link(call: Call, given: LinkThing, things: Things) -> ThingReply:
+def link(call: Call, given: LinkThing, tx: Transaction) -> ThingReply:
     """Link a session, record or run to a Thing. A link that is there stays as it is."""
     target, note = given.target.strip(), " ".join(call.masked(given.note or "").split())
 
-    def rule(tx: Transaction, thing: Thing) -> bool:
-        kind = kind_of_target(tx, thing.profile, target)
-        if kind == "record" and call.run is not None:  # The link would show it the first words.
-            raise WakefulError("forbidden", "A run may not read records, and so may not link one.")
-        return tx.things.link(thing, kind, target, note, call.now())
-
-    return await things.edit(call, given, rule)
+    thing = _find(call, tx, given)
+    kind = kind_of_target(tx, thing.profile, target)
+    if kind == "record" and call.run is not None:  # The link would show it the first words.
+        raise WakefulError("forbidden", "A run may not read records, and so may not link one.")
+    return _reply(call, tx, thing, changed=tx.things.link(thing, kind, target, note, call.now()))
 
 
 @operation("thing unlink", "office-move rec_7b01c9e4a2f6")
-async def unlink(call: Call, given: UnlinkThing, things: Things) -> ThingReply:
+def unlink(call: Call, given: UnlinkThing, tx: Transaction) -> ThingReply:
     """Take a link off a Thing. What it led to is untouched."""
-    target = given.target.strip()
-    return await things.edit(call, given, lambda tx, thing: tx.things.unlink(thing, target))
+    thing = _find(call, tx, given)
+    return _reply(call, tx, thing, changed=tx.things.unlink(thing, given.target.strip()))
 
 
 @operation("thing delete", "office-move --yes", confirm="Delete the Thing {name}?")
-async def delete(call: Call, given: NamedThing, things: Things) -> ThingReply:
+def delete(call: Call, given: NamedThing, tx: Transaction) -> ThingReply:
     """Delete a Thing and its links. What they led to is untouched."""
 
-    def rule(tx: Transaction, thing: Thing) -> bool:
-        tx.things.delete(thing)
-        return True
+    thing = _find(call, tx, given)
+    tx.things.delete(thing)
+    return _reply(call, tx, thing)
 
-    return await things.edit(call, given, rule)
+
+def _find(call: Call, tx: Reader, given: NamedThing) -> Thing:
+    return find_thing(tx, call.find_profile(given).name, given.name)
+
+
+def _reply(call: Call, tx: Reader, thing: Thing, *, changed: bool = True) -> ThingReply:
+    return ThingReply(thing=_views(call, tx, [thing])[0], changed=changed)
 
 
 def _views(call: Call, tx: Reader, things: list[Thing]) -> list[ThingView]:

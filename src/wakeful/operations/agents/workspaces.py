@@ -144,7 +144,7 @@ class Agents:
     "--workspace ~/projects/api --profile work",
     fails=("path_invalid", "workspace_missing", "profile_not_found"),
 )
-async def create(call: Call, given: CreateAgent, agents: Agents) -> AgentReply:
+def create(call: Call, given: CreateAgent, tx: Transaction, agents: Agents) -> AgentReply:
     """Register a folder as an agent. Nothing is written in it.
 
     The same folder, however it is spelt, is the same agent. This also brings back an archived one.
@@ -160,20 +160,17 @@ async def create(call: Call, given: CreateAgent, agents: Agents) -> AgentReply:
             workspace=given.workspace,
         )
 
-    def write(tx: Transaction) -> AgentReply:
-        # On a file system that ignores letter case, even resolved paths can differ.
-        alike = (it for it in tx.agents.all() if it.workspace.lower() == folder.lower())
-        existing = (it for it in alike if os.path.isdir(it.workspace))
-        old = next((it for it in existing if os.path.samefile(it.workspace, folder)), None)
-        agent = old or Agent(
-            agent_id=agent_id_of(folder),
-            name=os.path.basename(folder) or folder,
-            workspace=folder,
-            created_at=call.now(),
-        )
-        return agents.store(tx, old, agents.revised(agent, given, archived_at=None))
-
-    return await call.write(write)
+    # On a file system that ignores letter case, even resolved paths can differ.
+    alike = (it for it in tx.agents.all() if it.workspace.lower() == folder.lower())
+    existing = (it for it in alike if os.path.isdir(it.workspace))
+    old = next((it for it in existing if os.path.samefile(it.workspace, folder)), None)
+    agent = old or Agent(
+        agent_id=agent_id_of(folder),
+        name=os.path.basename(folder) or folder,
+        workspace=folder,
+        created_at=call.now(),
+    )
+    return agents.store(tx, old, agents.revised(agent, given, archived_at=None))
 
 
 @operation("agent list", reads=True)

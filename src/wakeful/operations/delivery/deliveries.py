@@ -28,7 +28,7 @@ from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.declare import Call, Listing, Paged, operation
 
 Decision = Literal["approve", "reject"]
-_REFUSALS = ("delivery_not_found", "delivery_state_invalid")
+_REFUSALS = ("delivery_state_invalid",)
 _HELD = (DeliveryStatus.HELD,)
 _IN_DOUBT = (DeliveryStatus.UNKNOWN, DeliveryStatus.FAILED)
 
@@ -104,34 +104,30 @@ def get(call: Call, given: NamedDelivery, tx: Reader) -> DeliveryReply:
 @operation(
     "delivery approve", "dlv_7b01c9e4a2f6 --body-file edited.md", fails=(*_REFUSALS, "body_empty")
 )
-async def approve(call: Call, given: Approve, commands: Commands) -> DeliveryReply:
+def approve(call: Call, given: Approve, tx: Transaction) -> DeliveryReply:
     """Send a held draft, as it is or edited."""
     if given.body is not None and not given.body.strip():
         raise WakefulError("body_empty", "The text is empty. To send nothing, use `reject`.")
-    return await _decide(
-        call, commands, given.id, _HELD, partial(deliveries.approve, body=given.body)
-    )
+    return _decide(call, tx, given.id, _HELD, partial(deliveries.approve, body=given.body))
 
 
 @operation("delivery reject", "dlv_7b01c9e4a2f6", fails=_REFUSALS)
-async def reject(call: Call, given: NamedDelivery, commands: Commands) -> DeliveryReply:
+def reject(call: Call, given: NamedDelivery, tx: Transaction) -> DeliveryReply:
     """Drop a held draft, or a message that is still queued."""
-    return await _decide(
-        call, commands, given.id, (*_HELD, DeliveryStatus.QUEUED), deliveries.reject
-    )
+    return _decide(call, tx, given.id, (*_HELD, DeliveryStatus.QUEUED), deliveries.reject)
 
 
 @operation("delivery resend", "dlv_7b01c9e4a2f6", fails=_REFUSALS)
-async def resend(call: Call, given: NamedDelivery, commands: Commands) -> DeliveryReply:
+def resend(call: Call, given: NamedDelivery, tx: Transaction) -> DeliveryReply:
     """Send a failed or unknown delivery again, under the same id.
 
     The task does not run again, and parts that are known to have arrived are not repeated.
     """
-    return await _decide(call, commands, given.id, _IN_DOUBT, queue_again)
+    return _decide(call, tx, given.id, _IN_DOUBT, queue_again)
 
 
 @operation("delivery resolve", "dlv_7b01c9e4a2f6 --status sent", fails=_REFUSALS)
-async def resolve(call: Call, given: Resolve, commands: Commands) -> DeliveryReply:
+def resolve(call: Call, given: Resolve, tx: Transaction) -> DeliveryReply:
     """Say what became of an unknown delivery. Nothing is sent."""
     status = DeliveryStatus(given.status)
     said = {
@@ -139,31 +135,22 @@ async def resolve(call: Call, given: Resolve, commands: Commands) -> DeliveryRep
         "failed": msg("It was marked failed by hand."),
     }
     why = Problem(code="resolved", message=said[given.status])
-    return await _decide(
-        call, commands, given.id, _IN_DOUBT, lambda _tx, it, now: it.end(status, why, now)
-    )
+    return _decide(call, tx, given.id, _IN_DOUBT, lambda _tx, it, now: it.end(status, why, now))
 
 
-async def _decide(
-    call: Call,
-    commands: Commands,
-    reference: str,
-    allowed: tuple[DeliveryStatus, ...],
-    rule: deliveries.Rule,
+def _decide(
+    call: Call, tx: Transaction, id: str, allowed: tuple[DeliveryStatus, ...], rule: deliveries.Rule
 ) -> DeliveryReply:
-    def write(tx: Transaction) -> DeliveryReply:
-        named = _find(tx, reference)
-        if not (fitting := [delivery for delivery in named if delivery.status in allowed]):
-            raise WakefulError(
-                "delivery_state_invalid",
-                "The delivery is {status}, not {allowed}.",
-                status=named[0].status,
-                allowed=" or ".join(allowed),
-            )
-        deliveries.decide(tx, fitting, rule, call.now())
-        return reply_for(tx, fitting[0].id)
-
-    return await commands.write(write)
+    named = _find(tx, id)
+    if not (fitting := [delivery for delivery in named if delivery.status in allowed]):
+        raise WakefulError(
+            "delivery_state_invalid",
+            "The delivery is {status}, not {allowed}.",
+            status=named[0].status,
+            allowed=" or ".join(allowed),
+        )
+    deliveries.decide(tx, fitting, rule, call.now())
+    return reply_for(tx, fitting[0].id)
 
 
 def reply_for(tx: Reader, reference: str) -> DeliveryReply:

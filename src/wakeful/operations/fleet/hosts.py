@@ -136,9 +136,10 @@ class Hosts:
 
 
 @operation("fleet status", reads=True)
-async def status(
+def status(
     call: Call,
     given: Nothing,
+    tx: Reader,
     hosts: Hosts,
     cluster: Cluster,
     ledger: Ledger,
@@ -146,18 +147,15 @@ async def status(
 ) -> FleetStatus:
     """List the hosts that share this ledger, with their state and their load."""
 
-    def read(tx: Reader) -> FleetStatus:
-        return FleetStatus(
-            is_fleet=cluster.is_fleet,
-            ledger=ledger.where,
-            now=call.now(),
-            takeover=settings.get().fleet_takeover if cluster.is_fleet else None,
-            queued=tx.runs.live_counts().get("queued", 0),
-            items=hosts.views(tx),
-            warnings=cluster.warnings(),
-        )
-
-    return await call.read(read)
+    return FleetStatus(
+        is_fleet=cluster.is_fleet,
+        ledger=ledger.where,
+        now=call.now(),
+        takeover=settings.get().fleet_takeover if cluster.is_fleet else None,
+        queued=tx.runs.live_counts().get("queued", 0),
+        items=hosts.views(tx),
+        warnings=cluster.warnings(),
+    )
 
 
 @operation("fleet drain", "build-2 --wait", fails=_REFUSALS, slow=True)

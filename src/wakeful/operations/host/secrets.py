@@ -1,24 +1,12 @@
 """Setting, listing and deleting secrets. No operation gives a value back."""
 
 import asyncio
-from typing import ClassVar
 
-from wakeful.agents.profiles import Profile, Profiles
 from wakeful.config.secrets import Secrets
 from wakeful.domain.secret_hosts import clean_only_at
 from wakeful.domain.types import Model, Short, argument, option, switch
 from wakeful.errors import WakefulError, msg
-from wakeful.operations.declare import Call, Listing, Paged, operation
-
-
-class InProfile(Model):
-    fails: ClassVar[tuple[str, ...]] = ("profile_not_found",)
-    profile: Short | None = option("The profile (default: default, or a run's own).", "NAME")
-
-
-async def find_profile(call: Call, given: InProfile, profiles: Profiles) -> Profile:
-    """The profile that the caller means, which must exist."""
-    return await asyncio.to_thread(profiles.find, call.profile(given.profile))
+from wakeful.operations.declare import Call, InProfile, Listing, Paged, operation
 
 
 class ListSecrets(Paged, InProfile):
@@ -68,24 +56,20 @@ class SecretList(Listing):
     "NOTION_TOKEN --only-at api.notion.com < token.txt",
     fails=("secret_invalid", "host_invalid"),
 )
-async def set_secret(
-    call: Call, given: SetSecret, store: Secrets, profiles: Profiles
-) -> SecretReply:
+async def set_secret(call: Call, given: SetSecret, store: Secrets) -> SecretReply:
     """Store a secret, for a provider's key or for a task's --secret."""
     only_at = None if given.only_at is None else clean_only_at(given.only_at)
     if given.readable and only_at:
         raise WakefulError("secret_invalid", msg("Give {--only-at} or {--readable}, not both."))
-    secrets = store.of((await find_profile(call, given, profiles)).name)
+    secrets = store.of(call.find_profile(given).name)
     await asyncio.to_thread(secrets.set, given.name, given.value, () if given.readable else only_at)
     return SecretReply(secret=_shown(secrets, given.name))
 
 
 @operation("secret list", reads=True)
-async def list_secrets(
-    call: Call, given: ListSecrets, store: Secrets, profiles: Profiles
-) -> SecretList:
+async def list_secrets(call: Call, given: ListSecrets, store: Secrets) -> SecretList:
     """List the names of the secrets, and the hosts that each is bound to."""
-    secrets = store.of((await find_profile(call, given, profiles)).name)
+    secrets = store.of(call.find_profile(given).name)
     shown = await asyncio.to_thread(lambda: [_shown(secrets, it) for it in secrets.names()])
     return SecretList.of_list(shown, given)
 
@@ -96,11 +80,9 @@ async def list_secrets(
     fails=("secret_not_found",),
     confirm="Delete the secret {name}?",
 )
-async def delete_secret(
-    call: Call, given: NamedSecret, store: Secrets, profiles: Profiles
-) -> SecretReply:
+async def delete_secret(call: Call, given: NamedSecret, store: Secrets) -> SecretReply:
     """Delete a secret. Runs that need it are blocked until it is set again."""
-    secrets = store.of((await find_profile(call, given, profiles)).name)
+    secrets = store.of(call.find_profile(given).name)
     deleted = _shown(secrets, given.name)
     secrets.delete(given.name)
     return SecretReply(secret=deleted)

@@ -227,15 +227,12 @@ async def pause(call: Call, given: PauseTasks, commands: Commands) -> Pauses:
 
 
 @operation("resume")
-async def resume(call: Call, given: ResumeTasks, commands: Commands) -> Pauses:
+def resume(call: Call, given: ResumeTasks, tx: Transaction) -> Pauses:
     """End a pause. Tasks go on from their next slot."""
     tag = None if given.tag is None else clean_tag(given.tag)
 
-    def write(tx: Transaction) -> Pauses:
-        now = call.now()
-        return Pauses(changed=pauses.resume(tx, tag, now), pauses=_views(tx.pauses.since(now)))
-
-    return await commands.write(write)
+    now = call.now()
+    return Pauses(changed=pauses.resume(tx, tag, now), pauses=_views(tx.pauses.since(now)))
 
 
 def _views(paused: list[Pause]) -> list[PauseView]:

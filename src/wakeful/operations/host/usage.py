@@ -55,7 +55,7 @@ class Spent(Model):
 
 
 @operation("usage", "--days 7", reads=True)
-async def usage(call: Call, given: Period, budgets: Budgets) -> Spent:
+def usage(call: Call, given: Period, tx: Reader, budgets: Budgets) -> Spent:
     """Show spending by task, model and day, and the month's forecast.
 
     The forecast is the month so far, plus the last seven days' average for each day left.
@@ -65,21 +65,18 @@ async def usage(call: Call, given: Period, budgets: Budgets) -> Spent:
     first = str(today - timedelta(days=given.days - 1))
     earliest = min(first, str(today - timedelta(days=31)))
 
-    def read(tx: Reader) -> Spent:
-        known = tx.spending.by_day_and_model(earliest)
-        charges = [charge for charge in known if charge.day >= first]
-        spenders = tx.spending.by_spender(first, given.top)
-        return Spent(
-            today=str(today),
-            total=_sum("total", "total", charges),
-            by_task=[_sum(it.spender, it.name, [it]) for it in spenders],
-            by_model=_dearest_first(_grouped(charges, lambda it: (it.model, it.model))),
-            by_day=_grouped(reversed(charges), lambda it: (it.day, it.day)),
-            forecast=_forecast(known, today),
-            host_budgets=budget_views(budgets, now),
-        )
-
-    return await call.read(read)
+    known = tx.spending.by_day_and_model(earliest)
+    charges = [charge for charge in known if charge.day >= first]
+    spenders = tx.spending.by_spender(first, given.top)
+    return Spent(
+        today=str(today),
+        total=_sum("total", "total", charges),
+        by_task=[_sum(it.spender, it.name, [it]) for it in spenders],
+        by_model=_dearest_first(_grouped(charges, lambda it: (it.model, it.model))),
+        by_day=_grouped(reversed(charges), lambda it: (it.day, it.day)),
+        forecast=_forecast(known, today),
+        host_budgets=budget_views(budgets, now),
+    )
 
 
 def budget_views(budgets: Budgets, now: datetime) -> list[BudgetView]:

@@ -45,7 +45,7 @@ class Exported(Model):
     fails=("task_not_found", "task_ambiguous", "task_unreadable", "task_built_in", "file_exists"),
     reads=True,
 )
-async def export(call: Call, given: Export) -> Exported:
+def export(call: Call, given: Export, tx: Reader) -> Exported:
     """Write tasks as task files, for `apply`.
 
     One task is printed, and --to writes one or all into a folder. Secrets appear only by name.
@@ -54,25 +54,22 @@ async def export(call: Call, given: Export) -> Exported:
         raise WakefulError("option_conflict", msg("Give a task or {--tag}, not both."))
     mask = call.mask_all
 
-    def look(tx: Reader) -> Exported:
-        reply = Exported(items=[], warnings=[])
-        if given.id:
-            tasks = [find_task(tx, given.id, agents=call.agents)]
-            require_readable(tasks[0])
-            refuse_exporting(tasks[0].spec)
+    reply = Exported(items=[], warnings=[])
+    if given.id:
+        tasks = [find_task(tx, given.id, agents=call.agents)]
+        require_readable(tasks[0])
+        refuse_exporting(tasks[0].spec)
+    else:
+        which = Filter(tag=given.tag and clean_tag(given.tag), agents=call.agents)
+        page = tx.tasks.page(given.limit, given.cursor, which)
+        tasks = [task for task in page.items if not task.spec.review]
+        reply.next_cursor = cursor_text(page.next_cursor)
+    for task in tasks:
+        if task.readable:
+            _add(reply, task, _keys(tx, task, call.agents), mask)
         else:
-            which = Filter(tag=given.tag and clean_tag(given.tag), agents=call.agents)
-            page = tx.tasks.page(given.limit, given.cursor, which)
-            tasks = [task for task in page.items if not task.spec.review]
-            reply.next_cursor = cursor_text(page.next_cursor)
-        for task in tasks:
-            if task.readable:
-                _add(reply, task, _keys(tx, task, call.agents), mask)
-            else:
-                reply.warnings.append(msg("{id} is left out. {why}", id=task.id, why=task.reason))
-        return reply
-
-    return await call.read(look)
+            reply.warnings.append(msg("{id} is left out. {why}", id=task.id, why=task.reason))
+    return reply
 
 
 def _keys(tx: Reader, task: Task, agents: list[str] | None) -> dict[str, Any]:

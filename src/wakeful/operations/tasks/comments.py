@@ -39,7 +39,7 @@ class CommentList(Listing):
     fails=("task_not_found", "comment_not_found", "body_empty"),
     for_runs=True,
 )
-async def comment(call: Call, given: AddComment) -> CommentReply:
+def comment(call: Call, given: AddComment, tx: Transaction) -> CommentReply:
     """Write on a task's timeline.
 
     A person's comment becomes a turn in the task's latest session, or in that of the comment it
@@ -48,38 +48,35 @@ async def comment(call: Call, given: AddComment) -> CommentReply:
     if not (body := call.mask(given.body.strip())):
         raise WakefulError("body_empty", "The comment is empty.")
 
-    def write(tx: Transaction) -> CommentReply:
-        task, now = task_in_reach(tx, call.run, given.id), call.now()
-        parent = tx.comments.get(given.reply_to) if given.reply_to else None
-        if given.reply_to and (parent is None or parent.task_id != task.id):
-            raise WakefulError(
-                "comment_not_found",
-                "The task has no comment {reply_to}. See `wakeful task comments`.",
-                reply_to=given.reply_to,
-            )
-        added = Comment(
-            task_id=task.id,
-            author="agent" if call.run else "person",
-            body=body,
+    task, now = task_in_reach(tx, call.run, given.id), call.now()
+    parent = tx.comments.get(given.reply_to) if given.reply_to else None
+    if given.reply_to and (parent is None or parent.task_id != task.id):
+        raise WakefulError(
+            "comment_not_found",
+            "The task has no comment {reply_to}. See `wakeful task comments`.",
             reply_to=given.reply_to,
-            created_at=now,
         )
-        session = tx.sessions.get(parent.session_id or "") if parent else None
-        # The latest may be a trial's, which the task's continuing session would never hear.
-        own = tx.sessions.get(task.session_id or "")
-        session = session or own or tx.sessions.latest_of(task.id)
-        if call.run is not None:
-            run = call.run.recorder.run
-            added.run_id, added.session_id = run.id, run.session_id
-        elif session and session.suits(task.spec):
-            named_hosts.note_message(call, tx, session, body)
-            turn = session.new_turn(Cause.COMMENT, added.as_message, now)
-            turn.about, added.run_id, added.session_id = task.id, turn.id, session.id
-            turns.send(tx, session, turn)
-        tx.comments.add(added)
-        return CommentReply(comment=added, has_agent=task.spec.prompt is not None)
-
-    return await call.keep(write)
+    added = Comment(
+        task_id=task.id,
+        author="agent" if call.run else "person",
+        body=body,
+        reply_to=given.reply_to,
+        created_at=now,
+    )
+    session = tx.sessions.get(parent.session_id or "") if parent else None
+    # The latest may be a trial's, which the task's continuing session would never hear.
+    own = tx.sessions.get(task.session_id or "")
+    session = session or own or tx.sessions.latest_of(task.id)
+    if call.run is not None:
+        run = call.run.recorder.run
+        added.run_id, added.session_id = run.id, run.session_id
+    elif session and session.suits(task.spec):
+        named_hosts.note_message(call, tx, session, body)
+        turn = session.new_turn(Cause.COMMENT, added.as_message, now)
+        turn.about, added.run_id, added.session_id = task.id, turn.id, session.id
+        turns.send(tx, session, turn)
+    tx.comments.add(added)
+    return CommentReply(comment=added, has_agent=task.spec.prompt is not None)
 
 
 @operation("task comments", "brief", reads=True, for_runs=True, fails=("task_not_found",))
