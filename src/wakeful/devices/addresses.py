@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import psutil
 from pydantic import AfterValidator
 
+from wakeful.domain.hosts import join_host
 from wakeful.errors import WakefulError
 
 MOST = 8
@@ -19,10 +20,6 @@ _HOST_NAME = re.compile(r"(?=.{1,253}$)([a-z0-9_-]{1,63}\.?)(?:(?<=\.)[a-z0-9_-]
 
 # A name server that is silent must not hold the threads that runs start in.
 _RESOLVER = ThreadPoolExecutor(4, "device-names")
-
-
-def joined(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def split(address: str, port: int | None = None) -> tuple[str, int]:
@@ -46,7 +43,7 @@ def split(address: str, port: int | None = None) -> tuple[str, int]:
 
 
 def cleaned(addresses: Iterable[str], port: int | None = None) -> list[str]:
-    return list(dict.fromkeys(joined(*split(it, port)) for it in addresses))[:MOST]
+    return list(dict.fromkeys(join_host(*split(it, port)) for it in addresses))[:MOST]
 
 
 Addresses = Annotated[list[str], AfterValidator(lambda addresses: cleaned(addresses))]
@@ -73,7 +70,7 @@ async def resolved(address: str, family: int) -> tuple[str, int]:
 def own(bind: str | None, port: int) -> list[str]:
     """The addresses at which another machine is most likely to reach this one."""
     if bind and not ip_address(bind).is_unspecified:
-        return [joined(bind, port)]
+        return [join_host(bind, port)]
     families = [socket.AF_INET] if bind == "0.0.0.0" else [socket.AF_INET, socket.AF_INET6]
     cards, states = psutil.net_if_addrs(), psutil.net_if_stats()
     found = [
@@ -84,4 +81,4 @@ def own(bind: str | None, port: int) -> list[str]:
         if it.family == family and name in states and states[name].isup
     ]
     outward = [str(it) for it in found if not (it.is_loopback or it.is_link_local)]
-    return [joined(host, port) for host in outward[:MOST] or ["127.0.0.1"]]
+    return [join_host(host, port) for host in outward[:MOST] or ["127.0.0.1"]]

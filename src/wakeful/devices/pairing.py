@@ -27,6 +27,7 @@ from wakeful.devices.wire import (
     trusting,
     unverified,
 )
+from wakeful.domain.hosts import join_host
 from wakeful.errors import WakefulError, msg
 
 SECRET_BYTES = 16
@@ -192,7 +193,7 @@ async def _own_addresses(endpoint: Endpoint, roster: Roster, options: PairingOpt
 
 
 def _seen_at(connection: Connection, request: Request) -> list[str]:
-    return [addresses.joined(connection.host, request.port)] if request.port else []
+    return [join_host(connection.host, request.port)] if request.port else []
 
 
 def _add_device(

@@ -34,10 +34,9 @@ class Origin(Model):
     zone: Short | None = None
 
 
-# A query has no objects, so there it comes as JSON text.
-Whereabouts = Annotated[
-    Origin | None, BeforeValidator(lambda it: json.loads(it) if isinstance(it, str) else it)
-]
+OR_JSON_TEXT = BeforeValidator(lambda it: json.loads(it) if isinstance(it, str) else it)
+"""A query has no objects, so there one comes as JSON text."""
+Whereabouts = Annotated[Origin | None, OR_JSON_TEXT]
 
 
 def _field(declared: TaskOption) -> tuple[Any, Any]:

@@ -17,7 +17,7 @@ from wakeful.domain.types import Model, Short, option, say_if_too_many
 from wakeful.engine.clock import Clock
 from wakeful.engine.commands import Commands
 from wakeful.engine.live import LiveRun
-from wakeful.errors import WakefulError, bad_field, did_you_mean
+from wakeful.errors import Option, WakefulError, bad_field, did_you_mean
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables import Page
 from wakeful.ledger.transaction import Reader, Transaction
@@ -257,6 +257,18 @@ class InProfile(Model):
 class Paged(Model):
     limit: int = option("How many to give (default: 50).", "N", default=50, ge=1, le=1000)
     cursor: int | None = option("Go on from a page's nextCursor.", "CURSOR", ge=0, lt=2**63)
+
+
+def changes_in(given: Model, *, cleared_as: object) -> dict[str, Any]:
+    """The fields that an update gives, with those that its `clear` names."""
+    changes = given.model_dump(exclude_none=True, by_alias=False)
+    for flag in dict.fromkeys(changes.pop("clear", ())):
+        if (field := flag.replace("-", "_")) in changes:
+            raise WakefulError(
+                "option_conflict", "{option} is both set and cleared.", option=Option(f"--{flag}")
+            )
+        changes[field] = cleared_as
+    return changes
 
 
 class Listing(Model):

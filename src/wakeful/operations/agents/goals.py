@@ -143,7 +143,6 @@ def update(call: Call, given: UpdateGoal, tx: Transaction) -> GoalReply:
 @operation("goal pause", "goal_81d2c55e09af", fails=_REFUSALS)
 def pause(call: Call, given: NamedGoal, tx: Transaction) -> GoalReply:
     """Start no more of a goal's turns. One that is running finishes."""
-
     goal, now = _find(call, tx, given.id), call.now()
     _require(goal, *OPEN)
     goal.set(GoalStatus.PAUSED, None, now)
@@ -153,7 +152,6 @@ def pause(call: Call, given: NamedGoal, tx: Transaction) -> GoalReply:
 @operation("goal resume", "goal_81d2c55e09af", fails=(*_REFUSALS, "goal_exists"))
 def resume(call: Call, given: NamedGoal, tx: Transaction) -> GoalReply:
     """Go on with a paused or blocked goal, or an expired one whose limit was raised."""
-
     goal, now = _find(call, tx, given.id), call.now()
     _require(goal, *OPEN, GoalStatus.BLOCKED, GoalStatus.EXPIRED)
     if goal.status not in OPEN:

@@ -53,7 +53,6 @@ def add(call: Call, given: Fact, tx: Transaction) -> MemoryReply:
     A fact that is already there is not added again. To correct one, use `memory update`.
     """
     profile, text = call.find_profile(given).name, clean_fact(call.masked(given.text))
-
     if known := tx.memories.saying(profile, text):
         return MemoryReply(memory=known, changed=False)
     return MemoryReply(memory=tx.memories.add(profile, text, call.task_id, call.now()))
@@ -84,7 +83,6 @@ def search(call: Call, given: SearchMemories, tx: Reader) -> MemoryList:
 def update(call: Call, given: UpdateMemory, tx: Transaction) -> MemoryReply:
     """Replace a memory that is wrong or out of date."""
     profile, text = call.find_profile(given).name, clean_fact(call.masked(given.text))
-
     memory = find_memory(tx, profile, given.id)
     reworded = reword(tx, memory, text, call.now())
     return MemoryReply(memory=reworded, changed=text != memory.text)

@@ -9,13 +9,17 @@ from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.types import Model, ModelName, Problem, Short, argument, option
 from wakeful.engine.commands import Commands
 from wakeful.engine.transitions import reviews
-from wakeful.errors import Option, WakefulError
+from wakeful.errors import WakefulError
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.declare import Call, Listing, Paged, operation
+from wakeful.operations.declare import Call, InProfile, Listing, Paged, changes_in, operation
 
 _LONGEST_TEXT = 32_000
 _MOST_NAMED = 20
+
+
+async def profile_name(call: Call, given: InProfile, profiles: Profiles) -> str:
+    return (await asyncio.to_thread(profiles.find, call.profile(given.profile))).name
 
 
 class NamedProfile(Model):
@@ -89,13 +93,8 @@ async def show(call: Call, given: NamedProfile, profiles: Profiles) -> ProfileRe
 )
 async def update(call: Call, given: UpdateProfile, profiles: Profiles) -> ProfileReply:
     """Change a profile, with effect from the next run."""
-    changes = given.model_dump(exclude={"name", "clear"}, exclude_none=True, by_alias=False)
-    for flag in set(given.clear or ()):
-        if (field := flag.replace("-", "_")) in changes:
-            raise WakefulError(
-                "option_conflict", "{option} is both set and cleared.", option=Option(f"--{flag}")
-            )
-        changes[field] = ""
+    changes = changes_in(given, cleared_as="")
+    del changes["name"]
     if not changes:
         raise WakefulError("input_invalid", "Nothing to change. Give a flag, or --clear FIELD.")
     profile = await asyncio.to_thread(profiles.find, given.name)

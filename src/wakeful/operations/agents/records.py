@@ -20,7 +20,7 @@ from wakeful.ledger.tables.memories import Record
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.origin import local_path
 from wakeful.operations.declare import Call, Listing, Paged, Repeatable, operation
-from wakeful.operations.tasks.authoring import BAD_CHOICES, Authoring, CreateTask
+from wakeful.operations.tasks.authoring import BAD_CHOICES, Authoring, TaskOfRecord
 from wakeful.operations.tasks.receipt import TaskReply
 from wakeful.runtimes.registry import Runtimes
 
@@ -83,10 +83,6 @@ class ListRecords(Paged):
 
 class RecordToTask(Repeatable, TaskChoices, NamedRecord):
     name: Short | None = option("The task's name (default: the record's first words).", "NAME")
-
-
-class _TaskOfRecord(CreateTask):
-    record_id: str
 
 
 class RecordView(Record):
@@ -225,7 +221,7 @@ async def to_task(call: Call, given: RecordToTask, authoring: Authoring) -> Task
                 id=record.id,
             )
         choices["prompt"] = record.words
-    task = _TaskOfRecord.model_construct(None, record_id=record.id, **choices)
+    task = TaskOfRecord.model_construct(None, record_id=record.id, **choices)
     return await authoring.create(call, task, "add", enable=True)
 
 

@@ -104,7 +104,6 @@ def create(call: Call, given: CreateThing, tx: Transaction) -> ThingReply:
     """Start a Thing: a topic that `#its-name` brings into any prompt."""
     profile = call.find_profile(given).name
     summary = clean_summary(call.masked(given.summary or ""))
-
     thing = start_thing(tx, profile, call.masked(given.name), summary, call.now())
     return _reply(call, tx, thing)
 
@@ -114,7 +113,6 @@ def list_things(call: Call, given: ListThings, tx: Reader) -> ThingList:
     """List the profile's Things, those with the latest news first."""
     profile = call.find_profile(given).name
     standing = (given.status, call.now()) if given.status else None
-
     page = tx.things.page(profile, given.limit, given.cursor or 0, standing)
     views = _views(call, tx, page.items)
     return ThingList(items=views, next_cursor=cursor_text(page.next_cursor))
@@ -157,7 +155,6 @@ def rename(call: Call, given: RenameThing, tx: Transaction) -> ThingReply:
 )
 def merge(call: Call, given: MergeThing, tx: Transaction) -> ThingReply:
     """Fold one Thing into another, which gets its links and its summary."""
-
     kept = find_thing(tx, call.find_profile(given).name, given.into)
     merge_things(tx, _find(call, tx, given), kept, given.summary and call.masked(given.summary))
     return _reply(call, tx, kept)
@@ -172,7 +169,6 @@ def merge(call: Call, given: MergeThing, tx: Transaction) -> ThingReply:
 def link(call: Call, given: LinkThing, tx: Transaction) -> ThingReply:
     """Link a session, record or run to a Thing. A link that is there stays as it is."""
     target, note = given.target.strip(), " ".join(call.masked(given.note or "").split())
-
     thing = _find(call, tx, given)
     kind = kind_of_target(tx, thing.profile, target)
     if kind == "record" and call.run is not None:  # The link would show it the first words.
@@ -190,7 +186,6 @@ def unlink(call: Call, given: UnlinkThing, tx: Transaction) -> ThingReply:
 @operation("thing delete", "office-move --yes", confirm="Delete the Thing {name}?")
 def delete(call: Call, given: NamedThing, tx: Transaction) -> ThingReply:
     """Delete a Thing and its links. What they led to is untouched."""
-
     thing = _find(call, tx, given)
     tx.things.delete(thing)
     return _reply(call, tx, thing)

@@ -23,7 +23,7 @@ from wakeful.operations.remote.paired import PairedDevices
 from wakeful.runtimes.registry import Runtimes
 
 
-class Defaults(Model):
+class AgentDefaults(Model):
     name: Short | None = option("A name to know it by (default: its folder's).", "NAME")
     runtime: Short | None = option("What does its new tasks' and sessions' work.", "NAME")
     model: Short | None = option("The model of its tasks and new sessions.", "MODEL")
@@ -31,7 +31,7 @@ class Defaults(Model):
     profile: Short | None = option("The profile of its new tasks and sessions.", "NAME")
 
 
-class CreateAgent(Defaults):
+class CreateAgent(AgentDefaults):
     workspace: FilePath = option("An existing folder.", "DIR", default=..., style="path")
 
 
@@ -40,7 +40,7 @@ class NamedAgent(Model):
     id: FilePath = argument("The agent's id, or its name.", "ID")
 
 
-class UpdateAgent(Defaults, NamedAgent):
+class UpdateAgent(AgentDefaults, NamedAgent):
     clear: list[Literal["runtime", "model", "permission-mode", "profile"]] | None = option(
         "Remove a default: runtime, model, permission-mode or profile.", "FIELD"
     )
@@ -104,10 +104,10 @@ class Agents:
     runtimes: Runtimes
     devices: PairedDevices
 
-    def revised(self, agent: Agent, given: Defaults, **more: object) -> Agent:
+    def revised(self, agent: Agent, given: AgentDefaults, **more: object) -> Agent:
         """A checked copy, with the defaults that were given and with `more`."""
         chosen = given.model_dump(
-            include={*Defaults.model_fields}, exclude_none=True, by_alias=False
+            include={*AgentDefaults.model_fields}, exclude_none=True, by_alias=False
         )
         agent = agent.model_copy(update=chosen | more)
         agent.runtime = agent.runtime.strip().lower()
@@ -204,8 +204,7 @@ async def list_agents(
 @operation("agent show", "api", reads=True, fails=paired.REMOTE_FAILS)
 def show(call: Call, given: NamedAgent, tx: Reader, agents: Agents) -> AgentReply:
     """Show an agent and its defaults."""
-    agent = find_agent(tx, given.id)
-    return AgentReply(agent=agents.view(agent))
+    return AgentReply(agent=agents.view(find_agent(tx, given.id)))
 
 
 @operation("agent update", "api --model ollama:qwen3")

@@ -148,5 +148,4 @@ async def delete(call: Call, given: NamedChannel, routes: Routes) -> ChannelRepl
 
 
 def _view(channel: Channel) -> ChannelView:
-    shown = channel.model_dump(include=set(ChannelView.model_fields), by_alias=False)
-    return ChannelView(**shown | {"url": channel.masked_url})
+    return ChannelView.of(channel, url=channel.masked_url)

@@ -225,12 +225,10 @@ def _state(tx: Reader, linked: LinkedDrafts) -> DraftState:
     if held := linked.held:
         first = tx.deliveries.get(held[0].id) or held[0]
         channels = [draft.channel for draft in held]
-        shown = ShownDraft(
-            title=first.title,
-            text=first.text,
+        shown = ShownDraft.of(
+            first,
             channels=channels,
             why_held=first.reason.message if first.reason else "",
-            created_at=first.created_at,
             expires_at=linked.expires_at,
             version=digest(f"{channels} {first.text}"),
         )

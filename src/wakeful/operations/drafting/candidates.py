@@ -26,7 +26,7 @@ from wakeful.ledger.tables.logs import StoredEntry
 from wakeful.ledger.transaction import Reader
 from wakeful.operations.callers import origin
 from wakeful.operations.declare import Call
-from wakeful.operations.tasks.authoring import AddTask, Authoring, Specs
+from wakeful.operations.tasks.authoring import AddTask, Authoring, Specs, TaskOfRecord
 from wakeful.operations.tasks.receipt import TaskReply, TaskWarnings
 from wakeful.operations.tasks.views import (
     Deployment,
@@ -56,10 +56,6 @@ class Candidate(Model):
     deployment: Deployment
     delivery: Destination
     warnings: list[MessageText]
-
-
-class _TaskOfRecord(AddTask):
-    record_id: str | None
 
 
 def candidate_id(run_id: str, text: str) -> str:
@@ -192,7 +188,7 @@ class Candidates:
         given, enable = _read_normalised(text, caller)
         session = await call.read(lambda tx: tx.sessions.get(session_id or ""))
         record_id = session.settings.record_id if session else None
-        linked = _TaskOfRecord.model_construct(None, record_id=record_id, **dict(given))
+        linked = TaskOfRecord.model_construct(None, record_id=record_id, **dict(given))
         name = "add" if enable else "create-direct"
         return await self.authoring.create(call, linked, name, enable=enable, id=id)
 

@@ -7,6 +7,7 @@ budgeted and recorded like any other run.
 import asyncio
 import os
 from dataclasses import dataclass
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -204,13 +205,13 @@ class DraftTask(Repeatable, Talk):
     yes: bool = switch("Create it without asking.")
 
 
-class Confirm(Repeatable):
-    id: Short = argument("The candidate's id.", "ID")
-    origin: Origin | None = None
-
-
 class NamedCandidate(Model):
+    fails: ClassVar[tuple[str, ...]] = ("candidate_not_found", *BAD_CHOICES)
     id: Short = argument("The candidate's id.", "ID")
+
+
+class Confirm(NamedCandidate, Repeatable):
+    origin: Origin | None = None
 
 
 class CandidateReply(Model):
@@ -311,12 +312,7 @@ async def discuss(
     return Discussed(session_id=run.session_id, reply=run.output or "", candidates=shown)
 
 
-@operation(
-    "task confirm",
-    "cand_3f9a61c07b2e_8d41e07a9c25b6f3",
-    fails=("candidate_not_found", *BAD_CHOICES),
-    admin_only=True,
-)
+@operation("task confirm", "cand_3f9a61c07b2e_8d41e07a9c25b6f3", admin_only=True)
 async def confirm(call: Call, given: Confirm, candidates: Candidates) -> TaskReply:
     """Create and enable a candidate from `task draft` or `task discuss`, exactly as it was shown.
 
@@ -325,12 +321,7 @@ async def confirm(call: Call, given: Confirm, candidates: Candidates) -> TaskRep
     return await candidates.confirm(call, given.id.strip(), given.origin)
 
 
-@operation(
-    "candidate get",
-    "cand_3f9a61c07b2e_8d41e07a9c25b6f3",
-    reads=True,
-    fails=("candidate_not_found", *BAD_CHOICES),
-)
+@operation("candidate get", "cand_3f9a61c07b2e_8d41e07a9c25b6f3", reads=True)
 async def get(call: Call, given: NamedCandidate, candidates: Candidates) -> CandidateReply:
     """Show what `task confirm` would create, or the task that it did create."""
     text, _ = await call.read(lambda tx: find_text(tx, given.id))

@@ -1,6 +1,7 @@
 """The tools `propose_task` and `ask`. They write notes for the person, and never a task."""
 
 import asyncio
+from dataclasses import dataclass
 from typing import Any
 
 from wakeful.delivery.routes import Routes
@@ -32,23 +33,20 @@ _ASK = {
 }
 
 
+@dataclass
 class DraftingTools:
     """The tools of one turn. `owner` is a call as the owner, who alone can confirm a candidate."""
 
-    def __init__(
-        self,
-        owner: Call,
-        run: LiveRun,
-        candidates: Candidates,
-        preflight: Preflight,
-        routes: Routes,
-    ) -> None:
-        self._call, self._candidates = owner, candidates
-        self._preflight, self._routes = preflight, routes
-        self._run = run
-        self._spec = run.started.spec
+    owner: Call
+    run: LiveRun
+    candidates: Candidates
+    preflight: Preflight
+    routes: Routes
+
+    def __post_init__(self) -> None:
+        self._spec = self.run.started.spec
         # `task draft --yes` creates a candidate unread. In a discussion the agent may suggest.
-        self._is_strict = run.started.drafting == "draft"
+        self._is_strict = self.run.started.drafting == "draft"
         self._was_told_to_ask = False
 
     def offered(self) -> list[HostTool]:
@@ -60,7 +58,7 @@ class DraftingTools:
     async def _ask(self, arguments: dict[str, Any]) -> str:
         if not (question := str(arguments.get("question") or "").strip()):
             raise WakefulError("input_invalid", "Give the question.")
-        await self._run.recorder.log("note", QUESTION + question)
+        await self.run.recorder.log("note", QUESTION + question)
         return "The person is being asked."
 
     async def _propose(self, arguments: dict[str, Any]) -> str:
@@ -72,27 +70,27 @@ class DraftingTools:
                     return await self._ask({"question": WHEN})
                 self._was_told_to_ask = True
             raise WakefulError(error.code, error.message + RETRY) from None
-        recorder = self._run.recorder
-        text = recorder.mask(self._candidates.text_of(task))
+        recorder = self.run.recorder
+        text = recorder.mask(self.candidates.text_of(task))
         await recorder.log("note", note_of(recorder.run.id, text))
         return f"Shown to the person, and not created. Its schedule: {task.schedule.describe()}."
 
     async def _check(self, arguments: dict[str, Any]) -> Task:
-        call, folder = self._call, self._spec.workspace
+        call, folder = self.owner, self._spec.workspace
         proposal = read_proposal(arguments, folder)
         fields = {"workspace": folder} | proposal.fields
         if origin.is_empty_workspace(fields["workspace"]):
             del fields["workspace"]
         given = OPERATIONS["task add"].validate(fields | {"origin": Origin(zone=self._spec.tz)})
         assert isinstance(given, AddTask)
-        task = await self._candidates.check(call, given)
+        task = await self.candidates.check(call, given)
         await self._require_skills(task)
         if self._is_strict:
             await self._require_asked_for(proposal, task)
         return task
 
     async def _require_skills(self, task: Task) -> None:
-        checked = await asyncio.to_thread(self._preflight.for_run, task.spec, task)
+        checked = await asyncio.to_thread(self.preflight.for_run, task.spec, task)
         for problem in checked.problems:
             if problem.code == "skill_missing":
                 raise WakefulError(
@@ -100,14 +98,14 @@ class DraftingTools:
                 )
 
     async def _require_asked_for(self, proposal: Proposal, task: Task) -> None:
-        run = self._run.started.run
-        earlier = await self._call.read(
+        run = self.run.started.run
+        earlier = await self.owner.read(
             lambda tx: tx.logs.before(run.session_id or "", None, _MOST_MESSAGES, ("user",))
         )
         words = "\n".join([run.message or "", *(entry.text for entry in earlier)])
 
         def check() -> None:
-            channels = [it.name for it in self._routes.channels.all()]
+            channels = [it.name for it in self.routes.channels.all()]
             require_asked_for(proposal, words, self._spec.workspace, channels)
             require_quoted_times(proposal, task.spec, words)
 

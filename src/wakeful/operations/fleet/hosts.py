@@ -146,7 +146,6 @@ def status(
     settings: LiveSettings,
 ) -> FleetStatus:
     """List the hosts that share this ledger, with their state and their load."""
-
     return FleetStatus(
         is_fleet=cluster.is_fleet,
         ledger=ledger.where,

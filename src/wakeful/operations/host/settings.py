@@ -16,8 +16,8 @@ from wakeful.config.secrets import Secrets
 from wakeful.config.settings import Api, HttpUrl, LiveSettings, PublicUrl
 from wakeful.delivery.routes import Routes
 from wakeful.domain.types import FilePath, Model, ModelName, Short, argument, option, switch
-from wakeful.errors import Option, WakefulError, msg
-from wakeful.operations.declare import Call, Nothing, operation
+from wakeful.errors import WakefulError, msg
+from wakeful.operations.declare import Call, Nothing, changes_in, operation
 from wakeful.runtimes.registry import Runtimes
 
 _TRIAL_FAILS = ("model_not_configured", "credential_missing", "offline", "model_error")
@@ -179,17 +179,12 @@ async def update(
     call: Call, given: UpdateSettings, home: Home, routes: Routes, views: SettingsViews
 ) -> SettingsReply:
     """Change these settings in config.toml, which keeps its comments. No restart is needed."""
-    changes = given.model_dump(exclude_none=True, exclude={"clear"}, by_alias=False)
+    changes = changes_in(given, cleared_as=None)
     if given.default_deliver is not None:
         named = [] if given.default_deliver == [NOWHERE] else given.default_deliver
         changes["default_deliver"] = [routes.channels.find(it).name for it in named]
     if given.alert_channel is not None:
         changes["alert_channel"] = routes.channels.find(given.alert_channel).name
-    for name in given.clear or ():
-        if changes.setdefault(name.replace("-", "_"), None) is not None:
-            raise WakefulError(
-                "option_conflict", "{option} is both set and cleared.", option=Option(f"--{name}")
-            )
     if not changes:
         raise WakefulError(
             "input_invalid", msg("Nothing to change. Give a flag, or {--clear} SETTING.")

@@ -72,8 +72,8 @@ def usage(call: Call, given: Period, tx: Reader, budgets: Budgets) -> Spent:
         today=str(today),
         total=_sum("total", "total", charges),
         by_task=[_sum(it.spender, it.name, [it]) for it in spenders],
-        by_model=_dearest_first(_grouped(charges, lambda it: (it.model, it.model))),
-        by_day=_grouped(reversed(charges), lambda it: (it.day, it.day)),
+        by_model=_dearest_first(_grouped(charges, lambda it: it.model)),
+        by_day=_grouped(reversed(charges), lambda it: it.day),
         forecast=_forecast(known, today),
         host_budgets=budget_views(budgets, now),
     )
@@ -93,13 +93,11 @@ def _sum(key: str, name: str, charges: list[Charge]) -> Sum:
     )
 
 
-def _grouped(charges: Iterable[Charge], by: Callable[[Charge], tuple[str, str]]) -> list[Sum]:
-    groups, names = defaultdict(list), {}
+def _grouped(charges: Iterable[Charge], by: Callable[[Charge], str]) -> list[Sum]:
+    groups = defaultdict(list)
     for charge in charges:
-        key, name = by(charge)
-        names[key] = name
-        groups[key].append(charge)
-    return [_sum(key, names[key], group) for key, group in groups.items()]
+        groups[by(charge)].append(charge)
+    return [_sum(key, key, group) for key, group in groups.items()]
 
 
 def _dearest_first(sums: list[Sum]) -> list[Sum]:

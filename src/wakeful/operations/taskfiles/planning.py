@@ -358,7 +358,6 @@ def _update_from_file(
 
 def difference(before: Task | None, after: Task, mask: Masker) -> list[FieldChange]:
     """How two versions of a task differ, in the keys of its file."""
-
     from wakeful.taskfiles.writing import keys_of
 
     def shown(value: object) -> str | None:

@@ -1,12 +1,9 @@
 """Listing and showing the task templates, and making a task from one."""
 
-import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, cast
 
-from pydantic import BeforeValidator
-
-from wakeful.domain.choices import TaskChoices, flag
+from wakeful.domain.choices import OR_JSON_TEXT, TaskChoices, flag
 from wakeful.domain.spec import rivals
 from wakeful.domain.types import Model, Short, argument, option
 from wakeful.errors import WakefulError, msg
@@ -21,10 +18,7 @@ _FAILS = ("template_not_found", "parameter_unknown", "parameter_invalid")
 # A flag from one of these groups replaces whatever the template has from it.
 _ALTERNATIVES = ({*rivals("schedule")}, {*rivals("action")}, {*rivals("check")})
 _DEPENDENTS = {"watch_url": ("select",), "hold": ("draft-expiry",), "runtime": ("tools",)}
-# A query has no objects, so there they come as JSON text.
-Values = Annotated[
-    dict[Short, str], BeforeValidator(lambda it: json.loads(it) if isinstance(it, str) else it)
-]
+Values = Annotated[dict[Short, str], OR_JSON_TEXT]
 
 
 class NamedTemplate(Model):

@@ -55,6 +55,10 @@ class CreateTask(Repeatable, TaskChoices):
     name: Short = option("A name to know it by.", "NAME", default=...)
 
 
+class TaskOfRecord(AddTask):
+    record_id: str | None
+
+
 NewTask = AddTask | CreateTask
 
 

@@ -94,9 +94,8 @@ def calendar(call: Call, given: AskCalendar, tx: Reader) -> Calendar:
             complete = False
             break
         if (own := _slots(tx, task, pauses, start, end)) is None:
-            named = task.spec.model_dump(include=set(FrequentTask.model_fields))
             words = task.schedule.describe()
-            frequent.append(FrequentTask(task_id=task.id, schedule=words, **named))
+            frequent.append(FrequentTask.of(task.spec, task_id=task.id, schedule=words))
         slots += own or ()
     days = {day: Day(date=day.isoformat(), slots=[]) for day in dates}
     for slot in sorted(slots, key=lambda it: (it.at, it.name)):

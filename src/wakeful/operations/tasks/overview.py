@@ -2,9 +2,10 @@
 
 from datetime import datetime, timedelta
 from functools import partial
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from wakeful.domain import hosts, lifecycle
+from wakeful.domain.cleaning import clean_allowed_hosts
 from wakeful.domain.compose import check_action
 from wakeful.domain.delivery import RunView, run_view
 from wakeful.domain.host_names import awaits_grant
@@ -122,6 +123,7 @@ class AllowForTask(NamedTask):
 
 
 class OfSession(Model):
+    fails: ClassVar[tuple[str, ...]] = ("session_not_found",)
     id: Short = argument("The session's id.", "ID")
 
 
@@ -167,7 +169,7 @@ async def overview(
         undecided, counts["deliveries"] = tx.overview.undecided(SHOWN) if whole else ([], 0)
         blocked, failing_checks, coming = _tasks(call, views, tx, now, counts)
         tokens, usd = tx.overview.spent_on(day_of(now))
-        refusals = waiting_refusals(call, tx, SHOWN)
+        refusals = _waiting_refusals(call, tx, SHOWN)
         counts["refusals"] = refusals.total
         return Overview(
             refusals=refusals.items,
@@ -259,7 +261,7 @@ def list_refusals(call: Call, given: ListRefusals, tx: Reader) -> Refusals:
     of its task succeeds without it, or a week after its session was last refused any.
     """
     if given.id is None:
-        return waiting_refusals(call, tx, MOST_LISTED)
+        return _waiting_refusals(call, tx, MOST_LISTED)
     found = tx.refusals.of_task(find_task(tx, given.id).id)
     return _listed(tx, found, len(found), MOST_LISTED)
 
@@ -280,10 +282,7 @@ async def allow_for_task(
 
 
 @operation(
-    "session allow-host",
-    "ses_3f9a61c07b2e api.example.com",
-    fails=("session_not_found", *_BAD_HOST),
-    admin_only=True,
+    "session allow-host", "ses_3f9a61c07b2e api.example.com", fails=_BAD_HOST, admin_only=True
 )
 async def allow_for_session(
     call: Call, given: AllowForSession, specs: Specs, commands: Commands
@@ -313,7 +312,7 @@ async def allow_for_session(
     return await commands.write(write)
 
 
-@operation("session dismiss", "ses_3f9a61c07b2e", fails=("session_not_found",), admin_only=True)
+@operation("session dismiss", "ses_3f9a61c07b2e", admin_only=True)
 def dismiss_for_session(call: Call, given: OfSession, tx: Transaction) -> Noted:
     """Take the hosts that a session was refused off the overview, for good."""
     return Noted(changed=tx.refusals.close(find_session(tx, given.id).id, None, dismiss=True))
@@ -345,7 +344,7 @@ async def _allow_task(
 
 
 def _with_host(spec: Granted, host: str) -> Granted:
-    allowed = sorted({*spec.allow_host, *(hosts.clean_hosts([host]) or [hosts.clean_host(host)])})
+    allowed = sorted({*spec.allow_host, *clean_allowed_hosts([host])})
     if len(allowed) > hosts.MOST_HOSTS:
         raise WakefulError(
             "host_invalid",
@@ -355,7 +354,7 @@ def _with_host(spec: Granted, host: str) -> Granted:
     return spec.model_copy(update={"allow_host": allowed})
 
 
-def waiting_refusals(call: Call, tx: Reader, limit: int) -> Refusals:
+def _waiting_refusals(call: Call, tx: Reader, limit: int) -> Refusals:
     """The refusals that still wait. It reads more than `limit`, as some were granted since."""
     now, most = call.now(), min(5 * limit, MOST_LISTED)
     found, total = tx.refusals.waiting(most, now, call.agents, with_sessions=sees_host(call))

@@ -29,7 +29,7 @@ from wakeful.sandbox.changes.journal import UNDO, Journal, busy
 from wakeful.sandbox.changes.store import Store
 from wakeful.sandbox.policy import is_within
 
-_NO_RECORD = ("run_not_found", "run_live", "not_recorded", "copies_expired")
+_NO_RECORD = ("run_live", "not_recorded", "copies_expired")
 
 
 class ReadDiff(Paged, NamedRun):

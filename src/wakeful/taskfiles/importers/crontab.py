@@ -14,7 +14,7 @@ from wakeful.taskfiles.importers.job import (
     Job,
     Place,
     Recipient,
-    fingerprint,
+    json_digest,
     name_channels,
     require_few,
     shell_line,
@@ -68,7 +68,7 @@ def read(text: str, place: Place) -> list[Job]:
         elif line:
             # A job is known by what it says, since lines move. Cron runs each of two twins.
             seen[said := " ".join(line.split())] += 1
-            job = Job(fingerprint(said, seen[said]), f"line {number}")
+            job = Job(json_digest(said, seen[said]), f"line {number}")
             with job.or_skipped():
                 _read_entry(job, line, comment, variables, place, system=system)
             if seen[said] > 1:

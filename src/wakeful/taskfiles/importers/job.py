@@ -76,7 +76,7 @@ def channel_names(recipients: Iterable[Recipient]) -> dict[Recipient, str]:
 
 
 def _with_digest(name: str, identity: str) -> str:
-    return f"{name[: _LONGEST_CHANNEL - 9]}-{digest(json.dumps([identity]))[:8]}"
+    return f"{name[: _LONGEST_CHANNEL - 9]}-{json_digest(identity)[:8]}"
 
 
 @dataclass(frozen=True)
@@ -195,7 +195,7 @@ def name_channels(jobs: list[Job]) -> list[Job]:
     return jobs
 
 
-def fingerprint(*parts: object) -> str:
+def json_digest(*parts: object) -> str:
     return digest(json.dumps(parts))
 
 

@@ -10,8 +10,9 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
+from wakeful.domain.tools import without_nulls
 from wakeful.errors import WakefulError
-from wakeful.taskfiles.importers.job import Job, fingerprint, name_channels, require_few
+from wakeful.taskfiles.importers.job import Job, json_digest, name_channels, require_few
 
 _LONGEST_ID = 100
 _KEYS_BY_SCHEDULER = (
@@ -41,7 +42,7 @@ def load(text: str, source: str, hint: str) -> JobFile:
     """Parse a document with a list of jobs, a bare list, or a single job."""
     try:
         # Not strict, since Hermes too reads a line break that was typed into a prompt.
-        document = json.loads(text, object_hook=_without_nulls, strict=False)
+        document = json.loads(text, object_hook=without_nulls, strict=False)
     except (ValueError, RecursionError) as error:
         raise WakefulError(
             "import_invalid", "The file is not JSON: {error}. {hint}", error=error, hint=hint
@@ -84,7 +85,7 @@ def read_each(
             essence = (fields.get(it) for it in ("name", "prompt", "schedule", "payload"))
             timing = (fields.get(it) for it in ("cronExpression", "runAt"))
             words = (fields[it] for it in ("message", "text") if it in fields)
-            job = Job(fingerprint(id, *essence, *timing, *words), f"job {number}")
+            job = Job(json_digest(id, *essence, *timing, *words), f"job {number}")
         job.set_name(fields.get("name"), fields.get("displayName"), fields.get("prompt"))
         seen[job.key] += 1
         with job.or_skipped():
@@ -97,10 +98,6 @@ def read_each(
             job.lose_keys(unknown, "The file's")
         jobs.append(job)
     return name_channels(jobs)
-
-
-def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in fields.items() if value is not None}
 
 
 class Shape(BaseModel):

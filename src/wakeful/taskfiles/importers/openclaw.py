@@ -17,7 +17,7 @@ from wakeful.taskfiles.importers.job import (
     Job,
     Place,
     Recipient,
-    fingerprint,
+    json_digest,
     shell_line,
     unsupported,
 )
@@ -343,7 +343,7 @@ def _recipients(job: Job, theirs: OpenClawJob, route: Route) -> list[Recipient]:
     if _OTHER_JSON not in job.notes:
         job.notes.append(_OTHER_JSON)
     # The rest of the URL may be a secret.
-    return [Recipient("webhook", host, fingerprint(route.to)[:6], "webhook+THE_URL_IN_THE_JOB")]
+    return [Recipient("webhook", host, json_digest(route.to)[:6], "webhook+THE_URL_IN_THE_JOB")]
 
 
 def _chat(theirs: OpenClawJob, route: Route) -> Recipient:
