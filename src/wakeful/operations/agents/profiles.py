@@ -12,14 +12,10 @@ from wakeful.engine.transitions import reviews
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.declare import Call, InProfile, Listing, Paged, changes_in, operation
+from wakeful.operations.declare import Call, Listing, Paged, changes_in, operation
 
 _LONGEST_TEXT = 32_000
 _MOST_NAMED = 20
-
-
-async def profile_name(call: Call, given: InProfile, profiles: Profiles) -> str:
-    return (await asyncio.to_thread(profiles.find, call.profile(given.profile))).name
 
 
 class NamedProfile(Model):

@@ -7,33 +7,28 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from wakeful.agents.profiles import Profiles
 from wakeful.config.home import Home
 from wakeful.config.review_choice import forget_choice, read_choice
 from wakeful.domain.choices import Origin
 from wakeful.domain.review import REVIEWS, ReviewChange, ReviewKind, review_spec
 from wakeful.domain.spec import DEFAULT_PROFILE
 from wakeful.domain.task import DORMANT
-from wakeful.domain.types import MessageText, Model, Short, option
+from wakeful.domain.types import MessageText, Model, Short, argument
 from wakeful.engine.clock import Clock
 from wakeful.engine.commands import Commands
 from wakeful.engine.transitions import reviews
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.ledger import Ledger
-from wakeful.operations.agents.profiles import profile_name
 from wakeful.operations.callers import origin
-from wakeful.operations.declare import Call, Paged, cursor_text, operation
-from wakeful.operations.host.secrets import InProfile
+from wakeful.operations.declare import Call, InProfile, Listing, Paged, operation
 from wakeful.operations.tasks.receipt import Receipts
 from wakeful.operations.tasks.views import TaskView
 
 log = logging.getLogger(__name__)
 
-_NO_PROFILE = ("profile_not_found",)
-
 
 class WhichReviews(InProfile):
-    kind: ReviewKind | None = option("self or things (default: both).", "KIND", style="positional")
+    kind: ReviewKind | None = argument("self or things (default: both).", "KIND", default=None)
 
     @property
     def kinds(self) -> list[str]:
@@ -49,7 +44,7 @@ class ListChanges(Paged, WhichReviews):
 
 
 class NamedChange(Model):
-    id: Short = option("The change's id.", "ID", default=..., style="positional")
+    id: Short = argument("The change's id.", "ID")
 
 
 class ReviewView(Model):
@@ -66,9 +61,8 @@ class ReviewList(Model):
     warnings: list[MessageText]
 
 
-class ReviewChangeList(Model):
+class ReviewChangeList(Listing):
     items: list[ReviewChange]
-    next_cursor: str | None
 
 
 class ReviewChangeReply(Model):
@@ -133,48 +127,40 @@ class ReviewTasks:
                 forget_choice(self.home)
 
 
-@operation("review start", fails=(*_NO_PROFILE, "zone_unknown"))
-async def start(
-    call: Call, given: StartReviews, profiles: Profiles, tasks: ReviewTasks
-) -> ReviewList:
+@operation("review start", fails=("zone_unknown",))
+async def start(call: Call, given: StartReviews, tasks: ReviewTasks) -> ReviewList:
     """Turn on a profile's Self-Review (12:00) and Things Daily Review (22:00).
 
     Each asks the model once a day, and only if there is something new. They are tasks, so
     `task update` moves them or gives them another model.
     """
-    profile = await profile_name(call, given, profiles)
+    profile = call.find_profile(given).name
     await tasks.turn_on(profile, given.kinds, origin.default_zone(given.origin))
     return await tasks.listed(profile, given.kinds)
 
 
 @operation("review stop", "self")
-async def stop(
-    call: Call, given: WhichReviews, profiles: Profiles, tasks: ReviewTasks
-) -> ReviewList:
+async def stop(call: Call, given: WhichReviews, tasks: ReviewTasks) -> ReviewList:
     """Turn reviews off, and end their live runs. Their schedules and changes are kept."""
-    profile = await profile_name(call, given, profiles)
+    profile = call.find_profile(given).name
     await tasks.turn_off(profile, given.kinds)
     return await tasks.listed(profile, given.kinds)
 
 
 @operation("review list", reads=True)
-async def list_reviews(
-    call: Call, given: WhichReviews, profiles: Profiles, tasks: ReviewTasks
-) -> ReviewList:
+async def list_reviews(call: Call, given: WhichReviews, tasks: ReviewTasks) -> ReviewList:
     """Say whether a profile's reviews are on, and when they next look."""
-    return await tasks.listed(await profile_name(call, given, profiles), given.kinds)
+    return await tasks.listed(call.find_profile(given).name, given.kinds)
 
 
 @operation("review changes", "self", reads=True)
-async def list_changes(
-    call: Call, given: ListChanges, profiles: Profiles, tasks: ReviewTasks
-) -> ReviewChangeList:
+async def list_changes(call: Call, given: ListChanges, tasks: ReviewTasks) -> ReviewChangeList:
     """List what a profile's reviews changed, with the text before and after, newest first."""
-    ids = await tasks.ids(await profile_name(call, given, profiles), given.kinds)
+    ids = await tasks.ids(call.find_profile(given).name, given.kinds)
     page = await call.read(
         lambda tx: tx.reviews.changes([*ids.values()], given.limit, given.cursor)
     )
-    return ReviewChangeList(items=page.items, next_cursor=cursor_text(page.next_cursor))
+    return ReviewChangeList.of_page(page)
 
 
 @operation("review undo", "chg_7b01c9e4a2f6", fails=("change_not_found", "changed_since"))

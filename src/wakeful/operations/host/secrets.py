@@ -6,8 +6,7 @@ from wakeful.config.secrets import Secrets
 from wakeful.domain.secret_hosts import clean_only_at
 from wakeful.domain.types import Model, Short, argument, option, switch
 from wakeful.errors import WakefulError, msg
-from wakeful.operations.declare import Call, Listing, Paged, operation
-from wakeful.operations.declare import InProfile as InProfile
+from wakeful.operations.declare import Call, InProfile, Listing, Paged, operation
 
 
 class ListSecrets(Paged, InProfile):
