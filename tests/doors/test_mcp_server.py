@@ -74,6 +74,15 @@ async def test_over_http_a_task_is_made_once_and_managed_by_the_general_tool(hos
         assert "task_get" in (await use(client, "task_gett"))["error"]
 
 
+async def test_a_refusal_names_an_option_by_its_input_key(host):
+    async with over_http(host) as client:
+        refusal = await use(client, "task_add", name="t", script="true", maxSteps=3)
+    assert ("maxSteps" in refusal["error"], "--max-steps" in refusal["error"]) == (True, False)
+    assert (
+        "--max-steps" in host.cli("task", "add", "t", "--script", "true", "--max-steps", "3").stderr
+    )
+
+
 async def test_the_tool_list_is_compact_and_says_what_is_safe(host):
     async with over_http(host) as client:
         tools = (await client.list_tools()).tools

@@ -31,6 +31,7 @@ def test_openapi_describes_every_operation_with_no_dangling_reference(host):
         part.partition('"')[0] for part in json.dumps(described).split("#/components/schemas/")[1:]
     }
     assert named <= described["components"]["schemas"].keys()
+    assert [it for it in named if "__" in it] == []  # Two models of one name get their modules'.
 
 
 @pytest.mark.parametrize(

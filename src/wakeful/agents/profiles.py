@@ -100,9 +100,9 @@ class Profile:
         except ValueError as error:
             raise WakefulError(
                 "profile_invalid",
-                '{folder}: {value}. It may hold one line: model = "provider:model".',
+                '{folder}: {why}. It may hold one line: model = "provider:model".',
                 folder=os.path.join(self.folder, _SETTINGS),
-                value=str(error).rstrip("."),
+                why=str(error).rstrip("."),
             ) from None
 
     def change(

@@ -174,9 +174,9 @@ def _offline(callee: Callee, why: str) -> WakefulError:
 
 def _refusal(callee: Callee, refusal: Problem, *, changes: bool) -> WakefulError:
     said = msg(
-        "{name} says: {isprintable}",
+        "{name} says: {message}",
         name=callee.name,
-        isprintable="".join(filter(str.isprintable, refusal.message[:500])),
+        message="".join(filter(str.isprintable, refusal.message[:500])),
     )
     if refusal.code in _REFUSALS:
         return WakefulError(refusal.code, said)

@@ -77,12 +77,12 @@ def require_protocol(theirs: int, who: str) -> None:
         raise WakefulError(
             "device_incompatible",
             "{who} speaks version {theirs} of the device protocol, and this one (Wakeful "
-            "{version}) speaks {protocol}. Upgrade Wakeful {value}.",
+            "{version}) speaks {protocol}. Upgrade Wakeful {where}.",
             who=who,
             theirs=theirs,
             version=__version__,
             protocol=PROTOCOL,
-            value="here" if theirs > PROTOCOL else "there",
+            where="here" if theirs > PROTOCOL else "there",
         )
 
 

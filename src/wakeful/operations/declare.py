@@ -97,7 +97,7 @@ class Call:
         """Like `profile`, but it must exist."""
         return self.services[Profiles].find(self.profile(given.profile))
 
-    def masked(self, text: str) -> str:
+    def mask_if_run(self, text: str) -> str:
         """Text to keep, without the secrets that a run could have seen."""
         return self.run.recorder.mask(text) if self.run else text
 

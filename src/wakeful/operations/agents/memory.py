@@ -52,7 +52,7 @@ def add(call: Call, given: Fact, tx: Transaction) -> MemoryReply:
 
     A fact that is already there is not added again. To correct one, use `memory update`.
     """
-    profile, text = call.find_profile(given).name, clean_fact(call.masked(given.text))
+    profile, text = call.find_profile(given).name, clean_fact(call.mask_if_run(given.text))
     if known := tx.memories.saying(profile, text):
         return MemoryReply(memory=known, changed=False)
     return MemoryReply(memory=tx.memories.add(profile, text, call.task_id, call.now()))
@@ -82,7 +82,7 @@ def search(call: Call, given: SearchMemories, tx: Reader) -> MemoryList:
 )
 def update(call: Call, given: UpdateMemory, tx: Transaction) -> MemoryReply:
     """Replace a memory that is wrong or out of date."""
-    profile, text = call.find_profile(given).name, clean_fact(call.masked(given.text))
+    profile, text = call.find_profile(given).name, clean_fact(call.mask_if_run(given.text))
     memory = find_memory(tx, profile, given.id)
     reworded = reword(tx, memory, text, call.now())
     return MemoryReply(memory=reworded, changed=text != memory.text)
@@ -140,7 +140,7 @@ def set_notebook(call: Call, given: SetNotebook, tx: Transaction) -> NotebookRep
 
     Keep in it what the next run needs, such as where this one stopped and what it has reported.
     """
-    if not (text := call.masked(given.body or "").strip()):
+    if not (text := call.mask_if_run(given.body or "").strip()):
         raise WakefulError("body_empty", "Give the text with --body, or use `notebook clear`.")
     if len(text) > LONGEST_NOTEBOOK:
         raise WakefulError(

@@ -39,7 +39,7 @@ class StartReviews(WhichReviews):
     origin: Origin | None = None
 
 
-class ListChanges(Paged, WhichReviews):
+class ListReviewChanges(Paged, WhichReviews):
     pass
 
 
@@ -154,7 +154,9 @@ async def list_reviews(call: Call, given: WhichReviews, tasks: ReviewTasks) -> R
 
 
 @operation("review changes", "self", reads=True)
-async def list_changes(call: Call, given: ListChanges, tasks: ReviewTasks) -> ReviewChangeList:
+async def list_changes(
+    call: Call, given: ListReviewChanges, tasks: ReviewTasks
+) -> ReviewChangeList:
     """List what a profile's reviews changed, with the text before and after, newest first."""
     ids = await tasks.ids(call.find_profile(given).name, given.kinds)
     page = await call.read(

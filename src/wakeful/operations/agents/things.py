@@ -103,8 +103,8 @@ class ThingList(Listing):
 def create(call: Call, given: CreateThing, tx: Transaction) -> ThingReply:
     """Start a Thing: a topic that `#its-name` brings into any prompt."""
     profile = call.find_profile(given).name
-    summary = clean_summary(call.masked(given.summary or ""))
-    thing = start_thing(tx, profile, call.masked(given.name), summary, call.now())
+    summary = clean_summary(call.mask_if_run(given.summary or ""))
+    thing = start_thing(tx, profile, call.mask_if_run(given.name), summary, call.now())
     return _reply(call, tx, thing)
 
 
@@ -136,7 +136,7 @@ def get(call: Call, given: GetThing, tx: Reader) -> ThingWithLinks:
 )
 def update(call: Call, given: UpdateThing, tx: Transaction) -> ThingReply:
     """Replace a Thing's summary."""
-    summary = clean_summary(call.masked(given.summary))
+    summary = clean_summary(call.mask_if_run(given.summary))
     thing = _find(call, tx, given)
     return _reply(call, tx, thing, changed=set_summary(tx, thing, summary, call.now()))
 
@@ -156,7 +156,9 @@ def rename(call: Call, given: RenameThing, tx: Transaction) -> ThingReply:
 def merge(call: Call, given: MergeThing, tx: Transaction) -> ThingReply:
     """Fold one Thing into another, which gets its links and its summary."""
     kept = find_thing(tx, call.find_profile(given).name, given.into)
-    merge_things(tx, _find(call, tx, given), kept, given.summary and call.masked(given.summary))
+    merge_things(
+        tx, _find(call, tx, given), kept, given.summary and call.mask_if_run(given.summary)
+    )
     return _reply(call, tx, kept)
 
 
@@ -168,7 +170,7 @@ def merge(call: Call, given: MergeThing, tx: Transaction) -> ThingReply:
 )
 def link(call: Call, given: LinkThing, tx: Transaction) -> ThingReply:
     """Link a session, record or run to a Thing. A link that is there stays as it is."""
-    target, note = given.target.strip(), " ".join(call.masked(given.note or "").split())
+    target, note = given.target.strip(), " ".join(call.mask_if_run(given.note or "").split())
     thing = _find(call, tx, given)
     kind = kind_of_target(tx, thing.profile, target)
     if kind == "record" and call.run is not None:  # The link would show it the first words.

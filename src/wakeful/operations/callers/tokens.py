@@ -56,7 +56,7 @@ class TokenList(Listing):
     items: list[Token]
 
 
-class ListChanges(Paged):
+class ListAudit(Paged):
     subject: Short | None = option("Only changes to the thing with this id.", "ID")
 
 
@@ -146,6 +146,6 @@ def revoke(call: Call, given: NamedToken, tx: Transaction) -> RevokedToken:
 
 
 @operation("audit", "--subject task_2ce5ad1fdb88", reads=True)
-def audit(call: Call, given: ListChanges, tx: Reader) -> ChangeList:
+def audit(call: Call, given: ListAudit, tx: Reader) -> ChangeList:
     """List who changed what, newest first."""
     return ChangeList.of_page(tx.changes.page(given.limit, given.cursor, given.subject))

@@ -74,7 +74,7 @@ class NamedDelivery(Model):
     id: Short = argument("A delivery's id, or a run's to mean each of its deliveries.", "ID")
 
 
-class Approve(NamedDelivery):
+class ApproveDraft(NamedDelivery):
     body: str | None = option("Send this text instead.", "TEXT", style="text")
 
 
@@ -104,7 +104,7 @@ def get(call: Call, given: NamedDelivery, tx: Reader) -> DeliveryReply:
 @operation(
     "delivery approve", "dlv_7b01c9e4a2f6 --body-file edited.md", fails=(*_REFUSALS, "body_empty")
 )
-def approve(call: Call, given: Approve, tx: Transaction) -> DeliveryReply:
+def approve(call: Call, given: ApproveDraft, tx: Transaction) -> DeliveryReply:
     """Send a held draft, as it is or edited."""
     if given.body is not None and not given.body.strip():
         raise WakefulError("body_empty", "The text is empty. To send nothing, use `reject`.")

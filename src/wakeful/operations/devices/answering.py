@@ -137,9 +137,9 @@ def _access_for(
         return _Access(services, endpoint, device, find_agent(tx, named), session)
     raise WakefulError(
         "agent_not_found" if is_agent else "session_not_found",
-        "No such {value} is open to this host. Its owner may have closed the agent, and can open "
+        "No such {kind} is open to this host. Its owner may have closed the agent, and can open "
         "it there with `wakeful agent open`.",
-        value="agent" if is_agent else "session",
+        kind="agent" if is_agent else "session",
     )
 
 

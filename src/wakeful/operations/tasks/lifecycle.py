@@ -35,7 +35,7 @@ class Exit(Model):
     )
 
 
-class Approve(NamedTask):
+class ApproveFiles(NamedTask):
     data: list[_Path] = option(
         "Instead, mark a file or a pattern as data: this task may use it after any change.",
         "PATH",
@@ -148,7 +148,7 @@ async def exit_task(call: Call, given: Exit, commands: Commands, receipts: Recei
     "task approve", "nightly-build", fails=("path_invalid", "mark_not_found"), admin_only=True
 )
 async def approve(
-    call: Call, given: Approve, home: Home, preflight: Preflight, receipts: Receipts
+    call: Call, given: ApproveFiles, home: Home, preflight: Preflight, receipts: Receipts
 ) -> TaskReply:
     """Let a task's unconfined commands use the files that a confined run changed."""
     task = await call.read(lambda tx: find_task(tx, given.id))
