@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import reduce
 from itertools import islice, pairwise
-from typing import Any, get_args
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from pydantic.alias_generators import to_snake
@@ -26,7 +26,9 @@ WATCH_FIELDS = tuple(name for name in rivals("check") if name != "trigger")
 DETAILS = {"select": "select", "watch_header": "headers"}
 """The options that are stored as a field of the watch."""
 _SHORTEST_INTERVAL = timedelta(seconds=1)
-_IN_EVERY_TASK = ("runtime", "workspace")
+_KNOWN = {*TaskSpec.model_fields, *OPTIONS}
+_TIMES = {name for name, option in OPTIONS.items() if option.type == Instant | None}
+_OPTIONAL = TaskSpec.model_fields.keys() - {"runtime", "workspace"}
 _CONFLICTS: dict[Rivals, tuple[str, Message]] = {
     "schedule": ("schedule_conflict", msg("schedule")),
     "action": ("action_conflict", msg("action")),
@@ -48,17 +50,16 @@ def compose(
     base: TaskSpec, choices: ScheduleChoices, now: datetime, clear: Iterable[str] = ()
 ) -> TaskSpec:
     """`base` with the choices applied. A new schedule, action or check replaces the old one."""
-    known = {*TaskSpec.model_fields, *OPTIONS}
-    given = {name: value for name, value in choices if name in known and value is not None}
+    given = {name: it for name, it in vars(choices).items() if it is not None and name in _KNOWN}
     cleared = {field for name in clear for field in _clearable(name)}
     if both := sorted(cleared & given.keys()):
         raise _set_and_cleared(both[0])
-    for kind in get_args(Rivals):
+    for kind in _CONFLICTS:
         if _one_is_given(kind, given) and kind != "check":
             replaced = [name for name in rivals(kind) if name not in given]
             cleared.update(rivals(kind), *(OPTIONS[name].input.clears for name in replaced))
     _resolve_check(given, base, cleared)
-    kept = {name: value for name, value in base if name not in cleared}
+    kept = {name: value for name, value in vars(base).items() if name not in cleared}
     spec = TaskSpec(**kept | _resolve(given, base.tz, now))
     if given.get("runtime", spec.runtime) != spec.runtime:
         raise WakefulError(
@@ -82,7 +83,7 @@ def check_action(spec: TaskSpec) -> None:
                 "Say what the task does, with {--prompt}, --prompt-file, {--script} or {--message}."
             ),
         )
-    _refuse_unusable(spec, (name for name in TaskSpec.model_fields if name not in _IN_EVERY_TASK))
+    _refuse_unusable(spec, _OPTIONAL)
     if not spec.timeout:
         raise WakefulError(
             "duration_invalid", msg("{--timeout} must be longer than 0s."), field="timeout"
@@ -108,10 +109,10 @@ def check_interval(spec: TaskSpec, min_interval: timedelta) -> None:
         )
 
 
-def _refuse_unusable(spec: TaskSpec, names: Iterable[str]) -> None:
+def _refuse_unusable(spec: TaskSpec, names: Container[str]) -> None:
     rules = rules_of(TaskSpec)
-    for name in names:
-        if (need := rules[name].needs) and not (spec.is_default(name) or need.is_met(spec)):
+    for name in spec.chosen():
+        if name in names and (need := rules[name].needs) and not need.is_met(spec):
             raise _unusable(name, need.say_lack(spec))
 
 
@@ -181,9 +182,12 @@ def _resolve_check(given: dict[str, Any], base: TaskSpec, cleared: set[str]) -> 
 def _resolve(given: dict[str, Any], zone: str, now: datetime) -> dict[str, Any]:
     if "tz" in given:
         zone = given["tz"] = canonical_zone(given["tz"])
-    for name, value in given.items():
-        with at_fault(name):
+    try:
+        for name, value in given.items():
             given[name] = _stored(name, value, zone, now)
+    except WakefulError as error:  # Not `at_fault` for each, which slows a folder of files.
+        error.field = error.field or name
+        raise
     if "in_" in given:
         given["at"] = now + given.pop("in_")
     return given
@@ -194,7 +198,7 @@ def _stored(name: str, value: Any, zone: str, now: datetime) -> Any:
         return clean_label(value, "name")
     if (option := OPTIONS.get(name)) is None:
         return value
-    if option.type == Instant | None:
+    if name in _TIMES:
         return parse_time(value, zone, now)
     if name == "active_hours":
         return str(ActiveHours(value, ZoneInfo(zone)))

@@ -10,7 +10,7 @@ from wakeful.domain.review import refuse_redefining, refuse_removing
 from wakeful.domain.run import WORKLESS, Cause, Run, RunStatus
 from wakeful.domain.schedule import FIRST_SLOT_DELAY
 from wakeful.domain.slots import upcoming
-from wakeful.domain.spec import TaskSpec, options_that_reset
+from wakeful.domain.spec import TaskSpec, changed_options, options_that_reset
 from wakeful.domain.task import DORMANT, Task, TaskStatus
 from wakeful.domain.times import MILLISECOND, say_time
 from wakeful.domain.trigger_state import TriggerState
@@ -154,7 +154,7 @@ def revise(task: Task, spec: TaskSpec, now: datetime) -> None:
     """Take a new spec. The next slot moves only if the timing did."""
     refuse_redefining(task.spec, spec)
     old, task.spec, task.readable = task.spec, spec, True
-    changed = {name for name, value in spec if value != getattr(old, name)}
+    changed = changed_options(old, spec)
     if changed.intersection(options_that_reset("session")):
         task.session_id = None
     equip(task)

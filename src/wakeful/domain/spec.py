@@ -696,6 +696,11 @@ class TaskSpec(  # Its fields are in the reverse order of these.
             self.runtime = BUILTIN
         return self
 
+    def chosen(self) -> list[str]:
+        """The options that differ from their defaults."""
+        defaults = _defaults(type(self))
+        return [name for name, value in vars(self).items() if value != defaults[name]]
+
     def is_default(self, name: str) -> bool:
         return bool(getattr(self, name) == _defaults(type(self))[name])
 
@@ -746,11 +751,17 @@ def options_that_reset(what: options.Resets) -> tuple[str, ...]:
     return tuple(name for name, it in OPTIONS.items() if it.input.resets == what)
 
 
+@cache
 def rivals(kind: options.Rivals) -> tuple[str, ...]:
     return tuple(name for name, it in OPTIONS.items() if it.input.one_of == kind)
 
 
+def changed_options(old: TaskSpec, new: TaskSpec) -> set[str]:
+    before = vars(old)
+    return {name for name, value in vars(new).items() if value != before[name]}
+
+
 def is_reworded(old: TaskSpec, new: TaskSpec) -> bool:
     """Whether more has changed than such things as its schedule, model, limits and channels."""
-    changed = (options.rules_of(TaskSpec)[name] for name, it in new if it != getattr(old, name))
+    changed = (options.rules_of(TaskSpec)[name] for name in changed_options(old, new))
     return any(not (rule.is_harmless or rule.is_recorded) for rule in changed)

@@ -1,5 +1,6 @@
 """Starts and stops this machine's host or its system service, and reads its log."""
 
+import gc
 import json
 import os
 import signal
@@ -23,7 +24,11 @@ _SLOW_START = 30
 
 
 def serve(call: Invocation) -> Data:
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000)  # Nearly all that is imported stays, so collecting is wasted.
     from wakeful.host.serve import serve
+
+    gc.set_threshold(*usual)
 
     def ready(url: str) -> None:
         call.show({"url": url, "pid": os.getpid(), "changed": True})
