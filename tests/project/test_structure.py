@@ -1,6 +1,5 @@
 """The rules of docs/architecture.md that import-linter cannot hold."""
 
-import ast
 import re
 from pathlib import Path
 
@@ -19,14 +18,10 @@ STATE = ("tasks", "task_batches", "runs", "events", "checks", "pauses")
 
 
 def uses(*wanted):
-    """The files that have an expression ending in one of these pairs, such as tx.runs.save."""
-    return {
-        str(file.relative_to(SOURCE))
-        for file in SOURCE.rglob("*.py")
-        for node in ast.walk(ast.parse(file.read_text()))
-        if isinstance(node, ast.Attribute)
-        and (ast.unparse(node.value).rpartition(".")[2], node.attr) in wanted
-    }
+    """The files that have one of these pairs, as tx.runs.save has ("runs", "save")."""
+    pattern = re.compile("|".join(rf"\b{owner}\.{name}\b" for owner, name in wanted))
+    found = (file for file in SOURCE.rglob("*.py") if pattern.search(file.read_text()))
+    return {str(file.relative_to(SOURCE)) for file in found}
 
 
 def test_only_transitions_change_tasks_runs_and_events():
