@@ -129,6 +129,7 @@ def test_a_cancel_leaves_no_process(rig):
     assert not any(map(is_running, pids))
 
 
+@pytest.mark.long
 def test_a_lost_worker_fails_the_run_and_is_replaced(rig):
     running = rig.wait(stuck(rig, Person()))
     [worker] = [

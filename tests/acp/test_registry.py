@@ -40,6 +40,7 @@ def test_a_missing_agent_says_how_to_install_it(rig, tmp_path):
     assert rig.run(runtime="codex", path=str(tmp_path)).ending == "failed runtime_crashed"
 
 
+@pytest.mark.long
 def test_a_block_overrides_a_known_agent(rig, memory):
     rig.configure(config(memory, name="gemini") + 'modes = { workspace = "careful" }')
     assert rig.run(runtime="gemini").outcome.result.status == "success"

@@ -15,6 +15,7 @@ def told(run):
     return json.loads(run.said("assistant")[0])
 
 
+@pytest.mark.long
 def test_a_run_is_recorded_and_ends_with_its_report(rig):
     steps = say("Looking."), step("shell", command="echo hi"), say("It said hi.")
     run = rig.run(script(*steps, report("Greeted", notify=False), say("Bye.")))

@@ -10,6 +10,7 @@ from tests.support.receivers import Drop, MailReceiver, reply, server_context
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.long
 async def test_a_long_result_is_one_mail(router, mail):
     letter = message(long_text(30_000) + ".\nAfter a lone dot\n")
     assert await deliver(router, mail.url, letter) == 1

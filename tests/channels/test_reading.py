@@ -162,6 +162,7 @@ def test_a_terminals_codes_are_removed(text, clean):
     assert without_control_codes(text) == clean
 
 
+@pytest.mark.long
 def test_the_host_does_not_load_the_parser():
     code = "import sys, wakeful.host.serve; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout

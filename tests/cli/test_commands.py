@@ -12,6 +12,7 @@ from tests.support.model_server import error
 from wakeful.cli.main import run
 
 
+@pytest.mark.long
 def test_a_receipt_has_the_fields_of_the_contract(host):
     data = host.data(
         "task", "add", "t", "--script", "true", "--at", "2099-01-01 07:00", env={"TZ": "Asia/Tokyo"}
@@ -51,6 +52,7 @@ def test_task_get_lists_each_option_that_its_sentences_do_not_tell(host):
     assert not shown.keys() & {"Name", "Every", "Tz", "Network", "Deliver when"}
 
 
+@pytest.mark.long
 def test_each_command_prints_for_people(host):
     def said(*words, **how):
         ran = host.cli(*words, **how)
@@ -158,6 +160,7 @@ def test_leaf_help_has_an_example_and_the_exit_codes(name, capsys):
     assert "3 host unreachable" in text
 
 
+@pytest.mark.long
 def test_the_host_starts_and_stops_in_the_background(new_host):
     host = new_host
     ran = host.cli("task", "list")
@@ -178,11 +181,13 @@ def test_a_host_with_a_misspelt_setting_does_not_start(new_host):
     assert (ran.status, ran.json["code"]) == (1, "config_invalid")
 
 
+@pytest.mark.long
 def test_a_killed_hosts_address_is_not_trusted(new_host):
     new_host.start().kill()
     assert "No host is running" in new_host.cli("status").stderr
 
 
+@pytest.mark.long
 def test_init_tries_a_model_and_saves_it_only_if_it_answers(new_host, model):
     host = new_host
     host.configure("# Mine\nmax_concurrent_runs = 3\n")

@@ -96,6 +96,7 @@ def test_a_yachiyo_update_may_not_leave_a_task_with_no_schedule(host):
     assert (host.task(task)["name"], host.task(task)["cron"]) == ("task", "0 8 * * *")
 
 
+@pytest.mark.long
 def test_yachiyos_enable_tries_a_skipped_one_off_again_but_never_runs_one_twice(host):
     host.call("pause")
     task = host.add(script="true", **{"in": "1s"})

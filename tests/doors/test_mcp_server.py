@@ -44,6 +44,7 @@ async def use(client, tool, **arguments):
     return reply
 
 
+@pytest.mark.long
 async def test_over_stdio_a_task_takes_the_callers_folder_path_and_zone(host):
     path = f"{host.env['PATH']}:/opt/agent/bin"
     async with over_stdio(host, TZ="Asia/Tokyo", PATH=path) as client:
@@ -114,6 +115,7 @@ async def test_a_scoped_token_sees_and_does_only_its_share(host, connect):
     assert post(host, Authorization=f"Bearer {made['token']}") == 401
 
 
+@pytest.mark.long
 async def test_with_no_host_the_tools_say_so_and_work_once_there_is_one(new_host):
     async with over_stdio(new_host) as client:
         assert "task_add" in [tool.name for tool in (await client.list_tools()).tools]
@@ -143,6 +145,7 @@ def test_http_refuses_strangers_foreign_pages_and_rubbish(host):
     assert post(host, "", **{"Content-Length": str(3 << 20)}) == 413
 
 
+@pytest.mark.long
 def test_the_host_loads_the_library_only_for_a_caller_with_a_token(new_host):
     new_host.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imports = new_host.home.parent / "imports"

@@ -4,6 +4,8 @@ import os
 import re
 import subprocess
 
+import pytest
+
 from tests.support.host import COMMANDS, WAKEFUL
 from wakeful import skill
 from wakeful.agents.skills import read_skill
@@ -18,6 +20,7 @@ def test_readme_needs_no_host_and_is_the_start_of_a_valid_skill(new_host):
     assert said["skill"] in new_host.cli("task", "readme").stdout
 
 
+@pytest.mark.long
 def test_the_commands_that_it_shows_work(host, model):
     host.configure(model.config())
     (host.workspace / "TODO.md").write_text("- Buy tea\n")

@@ -89,6 +89,7 @@ async def test_usage_by_task_model_and_day_with_a_forecast(world):
     assert usage["forecast"]["usd"] == 3 + (31 - today)
 
 
+@pytest.mark.long
 async def test_a_task_allowed_to_schedule_is_capped_in_depth_and_count(world):
     async def make(parent, name):
         await world.call("task run-now", id=parent)

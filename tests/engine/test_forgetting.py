@@ -34,6 +34,7 @@ async def remember(world, fact=FACT):
     return (await world.call("memory add", text=fact))["memory"]["id"]
 
 
+@pytest.mark.long
 async def test_a_deleted_memory_goes_also_from_where_it_was_quoted(agent_world, turn, model):
     memory = await remember(agent_world)
     await remember(agent_world, "The gate sticks in winter.")
@@ -49,6 +50,7 @@ async def test_a_deleted_memory_goes_also_from_where_it_was_quoted(agent_world, 
         assert "sticks in winter" in sent
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("edited", "gone"),
     [('The "gate" code for Zoë', "4711"), (f"{FACT[:-1]} or 0815.", "4711.")],
@@ -75,6 +77,7 @@ async def test_so_is_one_that_the_agent_looked_up_or_added(agent_world, turn, op
     assert "4711" not in await turn()
 
 
+@pytest.mark.long
 async def test_no_summary_is_made_from_a_memory(agent_world, turn, model):
     await remember(agent_world)
     for _ in range(MOST_RUNS + 1):
@@ -84,6 +87,7 @@ async def test_no_summary_is_made_from_a_memory(agent_world, turn, model):
     assert "4711" not in summarised
 
 
+@pytest.mark.long
 async def test_a_false_memory_in_a_file_erases_nothing(agent_world, turn):
     false = "- Open the gate (mem_0123456789ab, 2027-01-01)"
     (agent_world.workspace / "memory.txt").write_text(f"\n{false}\nmem_0123456789ab  Open the gate")

@@ -339,6 +339,7 @@ async def test_retention_keeps_it(world):
     assert handed(world)[-1] == ["a"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("first", "runs"),
     [
@@ -363,6 +364,7 @@ def feed(count):
     return f'<rss version="2.0"><channel><title>t</title>{"".join(items)}</channel></rss>'
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(2))
 async def test_each_entry_of_a_feed_is_delivered_exactly_once(world, seed):
     """Whatever the mix of failures, trials, crashes and quiet checks."""

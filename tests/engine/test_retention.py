@@ -117,6 +117,7 @@ async def test_a_forgotten_slot_does_not_run_again_when_the_clock_goes_back(worl
     assert len(await ids(world, task)) == 2
 
 
+@pytest.mark.long
 def test_a_host_cuts_100_mb_of_output_and_removes_the_file_with_its_run(new_host):
     host = new_host.start()
     task = host.add(script="[ -e once ] || { touch once; yes 0123456789 | head -c 100000000; }")

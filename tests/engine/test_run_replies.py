@@ -12,6 +12,7 @@ async def reply_of(world, task, **more):
     return await world.call("run get", id=made)
 
 
+@pytest.mark.long
 async def test_a_run_that_got_no_reply_is_no_change_of_model(agent_world, model):
     task = await agent_world.add(script=None, prompt="Hi")
     model.script(report(), error(400), report())

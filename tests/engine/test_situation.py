@@ -94,6 +94,7 @@ async def test_results_are_whole_newest_first_and_within_a_budget(world):
     assert len(current) < LONGEST_RESULT + 1000
 
 
+@pytest.mark.long
 async def test_a_continuing_session_pays_once_for_each_result(agent_world, model):
     task = await agent_world.add(**AGENT, session="single")
     news = "Grüße, " + "and more " * 30 + "end."
@@ -104,6 +105,7 @@ async def test_a_continuing_session_pays_once_for_each_result(agent_world, model
     assert "[as above]" in model.requests[-1].user_messages[-1]
 
 
+@pytest.mark.long
 async def test_the_agent_knows_where_it_stands(agent_world, model):
     world = agent_world
     git = ["git", "-C", world.workspace, "-c", "user.name=T", "-c", "user.email=t@example.org"]
@@ -123,11 +125,13 @@ async def test_the_agent_knows_where_it_stands(agent_world, model):
     assert "Last run: Mon 2027-03-01 08:00 CST (2027-03-01T00:00:00Z)" in trial
 
 
+@pytest.mark.long
 async def test_say_hi_is_a_small_request(agent_world, model):
     await agent_world.call("task run-now", id=await add(agent_world))
     assert len(model.requests[0].raw) < 4200  # The product's limit is 5,000.
 
 
+@pytest.mark.long
 async def test_help_lists_only_what_the_run_may_call(agent_world, model):
     async def offered(trial=False, **more):
         model.script(call("wakeful", operation="help"), error(400))
@@ -143,6 +147,7 @@ async def test_help_lists_only_what_the_run_may_call(agent_world, model):
     assert {"task add", "task stop"} <= plain - await offered(trial=True)
 
 
+@pytest.mark.long
 async def test_a_run_has_its_tasks_zone(agent_world, model):
     world, zone = agent_world, {"tz": "Asia/Shanghai"}
     await world.jump("20h")  # It is Tuesday there.
@@ -159,6 +164,7 @@ async def test_a_run_has_its_tasks_zone(agent_world, model):
     assert "2027-03-03T01:00:00.000Z" in model.requests[-1].tool_results[0]
 
 
+@pytest.mark.long
 async def test_the_readmes_task_misses_no_commit_and_repeats_none(agent_world, model):
     """The scripted agent knows only what its request says, as a real one does."""
     world = agent_world

@@ -182,6 +182,7 @@ async def test_a_passing_model_error_backs_off_instead(world):
     ]
 
 
+@pytest.mark.long
 async def test_a_dead_channel_is_retried_for_days_and_then_reported(world, receiver):
     await world.call("channel add", name="dead", url=receiver.url)
     world.configure('alert_channel = "dead"')

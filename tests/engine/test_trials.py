@@ -26,6 +26,7 @@ async def trial(world, task):
     return await world.call("run get", id=made)
 
 
+@pytest.mark.long
 async def test_a_trials_agent_leaves_nothing_behind(agent_world, model):
     world = agent_world
     task = await world.add(**AGENT, session="single", aiCanExit=True, maxExecutions=2)

@@ -175,6 +175,7 @@ def test_a_check_that_prints_without_end(host, source, code):
     assert host.task(checked)["triggerState"]["lastError"]["code"] == code
 
 
+@pytest.mark.long
 def test_output_larger_than_the_hosts_memory_is_cut(host):
     run = host.run_once(script=f"head -c {HOST_CAP + MIB} /dev/zero | tr '\\0' x; echo end")
     assert run["output"].endswith("xend\n")

@@ -2,10 +2,13 @@
 
 import sys
 
+import pytest
+
 from tests.runtimes.test_mcp import AWKWARD, block
 from tests.support.model_server import call, report, text
 
 
+@pytest.mark.long
 def test_no_marker_or_narration_reaches_a_channel(host, model, receiver):
     host.configure(model.config())
     host.add_channel("team", receiver)

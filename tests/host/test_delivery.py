@@ -10,6 +10,7 @@ from tests.support.receivers import ChatServices, Drop, MailReceiver, Stall, Web
 from tests.support.web_server import WebServer
 
 
+@pytest.mark.long
 def test_a_result_arrives_signed_with_its_run_and_without_the_narration(host, receiver, model):
     host.configure(model.config())
     model.script(text("Let me look.") + call("list_files"), report("Done", output="The brief"))
@@ -106,6 +107,7 @@ def test_a_stalled_channel_delays_no_other(host, receiver):
         assert host.call("delivery list", channel="stuck", status="sent")["items"] == []
 
 
+@pytest.mark.long
 def test_a_retry_does_not_repeat_the_parts_that_arrived(new_host, tmp_path):
     with ChatServices(tmp_path) as chat:
         new_host.env |= chat.environment
@@ -121,6 +123,7 @@ def test_a_retry_does_not_repeat_the_parts_that_arrived(new_host, tmp_path):
     )
 
 
+@pytest.mark.long
 def test_a_half_sent_text_that_is_cut_elsewhere_is_sent_again_whole(new_host, tmp_path):
     with ChatServices(tmp_path) as chat:
         new_host.env |= chat.environment
@@ -182,6 +185,7 @@ def test_bad_channels_are_refused_when_they_are_given(host, receiver):
         host.call("channel delete", name="hook")
 
 
+@pytest.mark.long
 def test_the_heartbeat_is_pinged(new_host):
     with WebServer() as monitor:
         new_host.configure(

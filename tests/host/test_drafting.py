@@ -49,6 +49,7 @@ def refusal(action, *words, **fields):
     return caught.value
 
 
+@pytest.mark.long
 def test_a_draft_is_shown_and_confirming_creates_just_that_once(host, model, receiver):
     host.add_channel("phone", receiver)
     model.script(propose(deliver=["phone"], script=None, watchUrl=""))

@@ -180,6 +180,7 @@ def test_a_deeply_nested_webhook_is_kept_as_text(host):
     assert seen(host)[0][0]["text"] == body
 
 
+@pytest.mark.long
 def test_a_page_watch_from_the_command_line(host, model):
     host.configure(model.config())
     host.call("secret set", name="KEY", value="page-key")
@@ -272,6 +273,7 @@ def test_a_kill_at_any_step_loses_no_event_and_starts_none_twice(new_host, step)
     ]
 
 
+@pytest.mark.long
 def test_an_acknowledged_webhook_survives_a_kill(new_host):
     host = new_host
     host.configure("max_concurrent_runs = 1")

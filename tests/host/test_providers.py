@@ -55,6 +55,7 @@ def test_the_settings_page_takes_headers(host, model):
     assert "team-blue" not in page
 
 
+@pytest.mark.long
 def test_init_and_doctor_name_the_fix_for_ollamas_window(host, model):
     loaded = {"name": "small:latest", "context_length": 4096}
     model.ollama["ps"] = lambda: {"models": [loaded]}
@@ -70,6 +71,7 @@ def test_init_and_doctor_name_the_fix_for_ollamas_window(host, model):
     assert finding()["status"] == "ok"
 
 
+@pytest.mark.long
 def test_a_cached_context_counts_by_its_price_in_every_budget(host, model):
     cached = {"input_tokens": 50, "cache_read_input_tokens": 100_000}
     step = call("list_files") + Say(edit=lambda body: body["usage"].update(cached))

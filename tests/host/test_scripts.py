@@ -60,6 +60,7 @@ def test_huge_output_is_cut_and_marked_and_goes_with_its_task(host):
     assert host.workspace.is_dir()
 
 
+@pytest.mark.long
 def test_a_child_gets_only_what_it_was_granted_and_no_secret_is_stored(new_host):
     host = new_host
     host.env |= {"HOST_ONLY": "host-only-value", "OPENAI_API_KEY": "provider-key-value"}

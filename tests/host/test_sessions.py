@@ -36,6 +36,7 @@ def idle(host, session):
     eventually(lambda: host.call("session state", id=session)["state"] == "idle")
 
 
+@pytest.mark.long
 def test_a_folder_is_one_agent_however_it_is_spelt_and_is_left_empty(host, agent, tmp_path):
     (tmp_path / "link").symlink_to(host.workspace)
     for spelling in (".", f"{host.workspace}/", str(tmp_path / "link"), "../workspace"):
@@ -68,6 +69,7 @@ def test_tasks_and_lists_inherit_the_current_workspace(host, agent, tmp_path):
     )
 
 
+@pytest.mark.long
 def test_a_task_follows_its_agents_model_but_a_session_keeps_its_own(host, agent, model):
     host.call("agent update", id=agent, model="local:first")
     task, session = host.add(prompt="Hi"), start(host, agent)

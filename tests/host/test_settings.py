@@ -8,6 +8,7 @@ from tests.support.model_server import error
 KEY = "sk-a-key-for-the-test"
 
 
+@pytest.mark.long
 def test_a_model_is_saved_only_once_it_answers_and_its_key_stays_where_it_was_put(host, model):
     mine = "# Mine\nmax_concurrent_runs = 2  # A small machine\n"
     host.configure(mine)

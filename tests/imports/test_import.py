@@ -33,6 +33,7 @@ def by_name(listed, key):
     return {it["name"]: it[key] for it in listed}
 
 
+@pytest.mark.long
 def test_each_job_appears_once_and_only_whole_ready_ones_are_enabled(host, hermes, model, receiver):
     host.configure(model.config())
     jobs = {
@@ -206,6 +207,7 @@ def test_a_crontab_from_standard_input_runs_as_it_did(host):
     assert host.run_now("Greet")["output"] == f"cron in {host.workspace}\n100%\n"
 
 
+@pytest.mark.long
 def test_the_same_line_of_another_machine_is_told_apart_or_said_to_be_alike(host, tmp_path):
     line = f"@yearly echo {uuid.uuid4().hex}\n"
     (tmp_path / "web").write_text(line)

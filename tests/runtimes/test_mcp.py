@@ -23,6 +23,7 @@ def block(name, command, *args, more=""):
     return f'[mcp.{name}]\ncommand = "{command}"\nargs = {json.dumps(args)}\n{more}\n'
 
 
+@pytest.mark.long
 def test_a_published_server_and_an_awkward_one(rig, model, tmp_path):
     more = 'env = { Token = "is-${KEY}" }\ncall_timeout = "1s"'
     servers = block("time", "mcp-server-time") + block("odd", sys.executable, AWKWARD, more=more)
@@ -55,6 +56,7 @@ def test_a_published_server_and_an_awkward_one(rig, model, tmp_path):
     assert "out of memory" in died
 
 
+@pytest.mark.long
 def test_a_task_gets_the_tools_it_names_in_a_form_that_providers_take(rig, model):
     rig.configure(model.config("anthropic") + block("odd", sys.executable, AWKWARD))
     model.script(call("odd__a_b", ids__=[1]))
@@ -101,6 +103,7 @@ def test_a_limit_on_a_servers_tools_can_be_compared(rig, tools, more):
     assert Grants.of(rig.spec(mcp=["a", "b"], tools=tools)).within(Grants.of(own)) != more
 
 
+@pytest.mark.long
 def test_a_server_over_http_in_a_read_only_run(rig, model):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         fd, port = listener.fileno(), listener.getsockname()[1]

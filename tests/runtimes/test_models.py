@@ -17,6 +17,7 @@ def at(url, api="openai-chat", name="local"):
     return f'[providers.{name}]\napi = "{api}"\nbase_url = "{url}"\n'
 
 
+@pytest.mark.long
 def test_passing_faults_are_retried_without_repeating_work(rig, model, api, tmp_path):
     model.script(call("shell", command="echo x >> tally"), error(429), error(503), Drop(), report())
     run = rig.run()

@@ -141,6 +141,7 @@ def test_history_holds_no_secret_old_or_new(rig, session, model):
     assert "new-value" not in f"{session.history}{model.requests[-1].raw}"
 
 
+@pytest.mark.long
 def test_a_late_run_costs_what_the_tenth_did(session, model):
     model.default = summarising(text("So far. " * 300), report(output="All is well. " * 30))
     costs, summaries = [], 0

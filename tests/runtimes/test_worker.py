@@ -41,6 +41,7 @@ def test_the_host_imports_no_model_library():
     }
 
 
+@pytest.mark.long
 def test_runs_go_side_by_side_and_keep_their_own_answers(rig, model):
     gate = Hang(then=lambda request: report(request.message))
     model.default = gate
@@ -54,6 +55,7 @@ def test_runs_go_side_by_side_and_keep_their_own_answers(rig, model):
     assert [run.outcome.output for run in rig.wait(scene())] == [f"Run {n}" for n in range(8)]
 
 
+@pytest.mark.long
 def test_a_huge_prompt_and_answer_cross_the_pipe(rig, model):
     model.default = lambda request: report(output=request.message)
     assert rig.run(prompt="é茶\n" * 100_000).outcome.output == "é茶\n" * 100_000
@@ -72,6 +74,7 @@ def test_cancelling_a_run_stops_its_request(rig, model, api):
     assert rig.run().ending == "completed"
 
 
+@pytest.mark.long
 def test_a_crash_fails_the_run_and_the_next_has_a_new_worker(own_rig, model, monkeypatch):
     monkeypatch.setenv("MY_KEY", "made-up-key")
     own_rig.configure(model.config() + 'api_key_env = "MY_KEY"')

@@ -152,6 +152,7 @@ def test_the_help_shows_a_trigger_and_a_reply_that_work(host, act):
     assert "not its path" in by_path
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["trigger", pytest.param("watchCommand", marks=pytest.mark.long)])
 def test_what_it_made_is_confined_whoever_asks(host, act, neighbour, kind):
     line = f"echo >> checks; echo > {neighbour}/planted; cat {neighbour}/diary.txt"

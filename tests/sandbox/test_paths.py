@@ -138,6 +138,7 @@ def test_the_owner_is_told_of_a_store_that_is_kept_apart(tmp_path):
     assert f"--allow-read {tmp_path}/store" in paths.repository_advice(policy, spec.workspace)
 
 
+@pytest.mark.long
 def test_a_part_of_a_checkout_has_git_only_if_granted(host, act, checkout):
     part = {"workspace": str(checkout / "part")}
     receipt = host.call("task add", name="part", prompt="Work", **part)["receipt"]

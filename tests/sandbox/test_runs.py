@@ -75,6 +75,7 @@ def a_wheel(folder):
     return file
 
 
+@pytest.mark.long
 def test_ordinary_work_needs_no_more(host, act, repository, git_server, tmp_path):
     host.call("secret set", name="GIT_TOKEN", value="made-up-token")
     git(repository, "remote", "add", "origin", git_server)
@@ -186,6 +187,7 @@ def test_an_external_runtime_refuses_what_it_cannot_honour(host):
         host.add(prompt="Work", runtime="codex", tools=["shell"])
 
 
+@pytest.mark.long
 def test_a_changed_script_is_held_until_it_is_approved(host, act):
     script = host.workspace / "tools/job.sh"
     script.parent.mkdir()
@@ -252,6 +254,7 @@ def test_a_change_is_held_while_the_run_works_and_after_a_crash(new_host, model)
     assert host.run_now(task)["status"] == "completed"
 
 
+@pytest.mark.long
 def test_a_run_gives_no_more_than_it_has(host, act, tmp_path):
     beyond = ["--allow-read ~/.ssh", "--allow-write ..", "--workspace ..", "--runtime codex"]
     beyond += ["--allow-private-network", "--allow-host a.org", "--permission-mode full"]

@@ -29,6 +29,7 @@ def test_applying_from_another_shell_and_folder_changes_nothing(host, tmp_path):
     assert host.task("a") == task
 
 
+@pytest.mark.long
 def test_more_files_than_fit_in_a_request_are_still_all_or_nothing(host):
     for number in range(12):
         (host.workspace / f"{number:02}.md").write_text("---\n---\n" + "word " * 40_000)
@@ -124,6 +125,7 @@ def test_an_export_needs_a_folder(host):
     assert "Give --to a folder" in host.cli("task", "export", "--to", "a.md").stderr
 
 
+@pytest.mark.long
 def test_a_file_that_a_sandboxed_run_wrote_needs_approval(host, model):
     host.configure(model.config())
     text = "---\nscript: echo free\n---\n"

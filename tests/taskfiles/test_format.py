@@ -218,6 +218,7 @@ GROUPS = st.tuples(
 )
 
 
+@pytest.mark.long
 @settings(max_examples=120)
 @given(GROUPS)
 def test_every_field_survives_being_written_and_read(groups):

@@ -38,6 +38,7 @@ def succeeded(run):
     return (run["status"], run["result"]["status"]) == ("completed", "success")
 
 
+@pytest.mark.long
 def test_morning_brief(host, model, use):
     (host.workspace / "TODO").write_text("Ship it")
     task = use("morning-brief", focus="the TODO")

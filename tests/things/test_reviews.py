@@ -34,6 +34,7 @@ async def shown_by(world, name="Self-Review"):
     return [it.event_id for job in world.runtime.jobs[before:] for it in job.evidence]
 
 
+@pytest.mark.long
 async def test_self_review_learns_within_its_limits_and_can_be_undone(thinking, model, receiver):
     world, folder = thinking, Path(thinking.services[Home].path("profiles", "default"))
     (skill := folder / "skills/deploy/SKILL.md").parent.mkdir(parents=True)
@@ -96,6 +97,7 @@ async def test_self_review_learns_within_its_limits_and_can_be_undone(thinking, 
     assert [it["text"] for it in (await world.call("memory list"))["items"]] == [made[0]["before"]]
 
 
+@pytest.mark.long
 async def test_the_things_review_files_the_day_and_can_be_undone(thinking, model):
     world = thinking
     await world.call("thing create", name="Move", summary="Lease ends in May.")
@@ -225,6 +227,7 @@ async def test_a_review_is_the_owners_to_time_and_wakefuls_to_word(world, monkey
     ]
 
 
+@pytest.mark.long
 def test_init_switches_the_reviews_with_or_without_a_host(new_host):
     host, init = new_host, ("init", "--model", "ollama:small", "--no-trial", "--reviews")
     assert "reviews are on" in host.cli(*init, "on", env={"TZ": "Asia/Tokyo"}).stdout

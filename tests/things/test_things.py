@@ -87,6 +87,7 @@ async def test_things_stay_within_their_profile_and_away_from_outsiders(world):
     assert await links(world, "vault") == []
 
 
+@pytest.mark.long
 def test_an_external_agent_is_told_in_a_turn_and_can_update_the_thing(host, tmp_path):
     host.configure(acp_agent.config(tmp_path))
     host.call("thing create", name="Umzug", summary="Die Küche fehlt.")

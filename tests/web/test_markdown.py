@@ -1,3 +1,5 @@
+import pytest
+
 from wakeful.web.markdown import excerpt, markdown
 
 
@@ -7,6 +9,7 @@ def test_a_page_reads_marks_as_the_channels_do():
     assert excerpt(text) == "__init__.py, 2*3*4, 注意。正文"
 
 
+@pytest.mark.long
 def test_no_word_is_lost_to_deep_quotes_or_a_long_row():
     assert "core" in markdown("> " * 200 + "core")
     assert "<td>b | c</td>" in markdown("| a |\n|-|\n| b | c |")
