@@ -13,6 +13,7 @@ from wakeful.domain.trigger import Checkpoint
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.long
 async def test_each_change_is_told_once_whatever_is_lost(watch, workspace):
     """Among lost commits and tests from other checkpoints, with baselines small and large."""
     chance = random.Random(7)

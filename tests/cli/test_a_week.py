@@ -11,6 +11,7 @@ from wakeful.cli.table import UsageError
 LATER = {"every": "1h", "startAt": "2099-01-01T00:00Z"}
 
 
+@pytest.mark.long
 def test_a_watch_that_cannot_see_is_failing_everywhere_until_it_can(host):
     with WebServer() as site:
         url = site.serve("/pricing", status=503)

@@ -54,6 +54,7 @@ def test_the_cron_commands(host):
     assert host.data("cron", "list")["items"] == []
 
 
+@pytest.mark.long
 def test_yachiyo_payloads(host):
     def send(verb, **payload):
         return task_of(host, f"schedule {verb} --payload", json.dumps(payload))
@@ -87,6 +88,7 @@ def update(host, **payload):
     return host.cli("schedule", "update", "--payload", json.dumps(payload), "--json")
 
 
+@pytest.mark.long
 def test_a_yachiyo_update_may_not_leave_a_task_with_no_schedule(host):
     task = host.add(cron="0 8 * * *", script="true")
     for cleared in ({"cronExpression": None}, {"cronExpression": None, "runAt": None}):

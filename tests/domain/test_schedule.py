@@ -71,6 +71,7 @@ def test_a_year_of_slots_is_counted_without_walking_them():
     assert schedule(cron="* * * * *", tz="Europe/Berlin").count(NOW, end) == 365 * 1440 + 1
 
 
+@pytest.mark.long
 @settings(max_examples=150)
 @given(
     timing=st.sampled_from(

@@ -94,6 +94,7 @@ async def test_the_tool_list_is_compact_and_says_what_is_safe(host):
     assert risky == {"task_add", "task_run_now", "wakeful"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("connect", [over_stdio, over_http])
 @pytest.mark.usefixtures("both_databases")
 async def test_a_scoped_token_sees_and_does_only_its_share(host, connect):

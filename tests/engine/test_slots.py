@@ -160,6 +160,7 @@ async def test_resume_ends_a_pause_and_a_run_by_hand_ignores_it(world):
     ]
 
 
+@pytest.mark.long
 async def test_an_offline_model_is_waited_for_without_holding_a_place(world):
     world.configure("max_concurrent_runs = 1")
     online, world.runtime.outcome = (

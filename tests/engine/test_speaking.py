@@ -110,6 +110,7 @@ async def test_a_draft_expires(world):
     assert (expired["status"], expired["reason"]["code"]) == ("rejected", "expired")
 
 
+@pytest.mark.long
 async def test_sixty_failures_across_a_restart_are_one_alert_and_one_recovery(world):
     task = await world.add(deliver=["team"], cron="* * * * *")
     world.runtime.outcome = said("", "failure")

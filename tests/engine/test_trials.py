@@ -70,6 +70,7 @@ async def test_a_script_knows_that_it_is_a_trial(world):
     assert [job.env.get("WAKEFUL_TRIAL") for job in world.runtime.jobs] == ["1", None]
 
 
+@pytest.mark.long
 async def test_a_trial_of_a_watch_hands_over_its_reading_and_uses_up_no_news(world, site):
     task = await world.add(**AGENT, watchUrl=site.serve("/", "<p>5.00"), cron="@hourly")
     [reading] = (await trial(world, task))["evidence"]
@@ -87,6 +88,7 @@ async def test_a_trial_of_a_watch_hands_over_its_reading_and_uses_up_no_news(wor
     assert world.runtime.jobs[-1].run.delivers
 
 
+@pytest.mark.long
 async def test_a_watch_that_sees_nothing_says_so_when_it_is_made_and_tried(world, site):
     made = await world.call(
         "task add", name="tea", message="Hi", watchUrl=site.serve("/", "<p>Tea"), select=".price"

@@ -90,6 +90,7 @@ async def linked(homes, tmp_path):
     return own
 
 
+@pytest.mark.long
 async def test_changes_and_deletions_reach_a_home_that_was_down(homes):
     a, b = homes
     a.write("secrets/GONE", "soon")

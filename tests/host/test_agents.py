@@ -80,6 +80,7 @@ def test_verify_overrides_a_claimed_success(host):
     assert (run["status"], run["result"]["status"]) == ("completed", "failure")
 
 
+@pytest.mark.long
 def test_a_timeout_ends_the_request_and_keeps_what_was_spent(host, model):
     host.run_once(prompt="Warm the worker")
     model.script(call("list_files"), hang := Hang())
@@ -95,6 +96,7 @@ def test_an_agent_can_end_its_task_when_allowed(host, model):
     assert host.task(task)["statusReason"] == "A run ended it: It shipped"
 
 
+@pytest.mark.long
 def test_an_offline_model_is_waited_for_and_then_skipped(host):
     with ModelServer() as gone:
         config = gone.config()

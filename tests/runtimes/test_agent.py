@@ -10,6 +10,7 @@ from tests.support.model_server import Raw, Say, call, report, text
 from wakeful.domain.run import Result, RunStatus, Usage
 
 
+@pytest.mark.long
 def test_a_run_uses_a_tool_and_reports(rig, model, api, tmp_path):
     (tmp_path / "note").write_text("tea at 4")
     model.script(text("Looking") + call("read_file", path="note"), report("Read", output="At 4"))

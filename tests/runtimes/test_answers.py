@@ -231,6 +231,7 @@ def test_a_command_that_answers_by_its_status_has_not_failed(rig, model, command
     assert ended(rig.run(permission_mode="full"))[0] == status
 
 
+@pytest.mark.long
 def test_what_an_external_agent_says_around_its_report(external_rig):
     say, reported = acp_agent.say, acp_agent.report
     for steps, output in [

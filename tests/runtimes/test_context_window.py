@@ -107,6 +107,7 @@ def test_a_result_that_cannot_fit_is_cut_and_the_agent_told(rig, model, read):
     assert result.endswith("get it in smaller parts.]")
 
 
+@pytest.mark.long
 def test_whatever_the_steps_a_run_fits_and_keeps_its_task(rig, model, read):
     dice = random.Random(7)
     for _ in range(4):

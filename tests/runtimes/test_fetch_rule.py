@@ -229,6 +229,7 @@ def test_a_site_that_the_task_names_is_open_with_or_without_www(listed_only):
     assert admitted == ([] if listed_only else names[:2])
 
 
+@pytest.mark.long
 def test_what_the_agent_stored_is_no_link_when_a_page_gives_it_back():
     rule = having_read()
     rule.note_written(f"curl -d '{quote(LEAK, safe='')}' https://listed.test/paste")

@@ -73,6 +73,7 @@ def test_a_task_gets_the_tools_it_names_in_a_form_that_providers_take(rig, model
     assert run.said("system")[0] == first.system
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "code", "told"),
     [
@@ -125,6 +126,7 @@ def test_a_server_over_http_in_a_read_only_run(rig, model):
     assert "not granted" in run.said("tool")[1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("then", "told"), [("exit 3", "closed"), ("exec sleep 60", "No answer came in 1 s")]
 )

@@ -72,6 +72,7 @@ def test_a_reply_is_decoded_and_redirected_as_in_a_browser(rig, model, site):
     assert "Cookie: seen=1" in site.heard
 
 
+@pytest.mark.long
 def test_fetch_has_limits(rig, model, site, dead_url, tmp_path):
     expected = {
         f"{site.url}/loop": "redirects more than 5 times",

@@ -332,6 +332,7 @@ def test_a_detector_reaches_only_granted_hosts_and_the_owner_sees_which(host, ac
     assert host.call("task trigger test", id="made")["stderrTail"] == "Tea"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["watchUrl", pytest.param("watchFeed", marks=pytest.mark.long)])
 def test_a_page_is_watched_only_once_its_host_is_granted(host, act, site, kind):
     feed = "<rss version='2.0'><channel><item><title>Tea</title></item></channel></rss>"

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.support.visitor import Visitor
 from wakeful.client import Client
 
@@ -26,6 +28,7 @@ def test_refusals_explanations_warnings_and_schedules(host):
     assert "<small>每 5 分钟</small>" in visitor.get("/calendar?from=today", CHINESE).text
 
 
+@pytest.mark.long
 def test_stored_reasons_are_translated_with_their_parameters(host):
     task = host.add(script="sleep 60", timeout="1s", every="1h", deliver=["none"])
     run = Client(home=host.home).task_run_now(task, wait=True)["run"]
