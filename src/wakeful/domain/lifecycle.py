@@ -154,7 +154,7 @@ def revise(task: Task, spec: TaskSpec, now: datetime) -> None:
     """Take a new spec. The next slot moves only if the timing did."""
     refuse_redefining(task.spec, spec)
     old, task.spec, task.readable = task.spec, spec, True
-    changed = changed_options(old, spec)
+    changed = set(changed_options(old, spec))
     if changed.intersection(options_that_reset("session")):
         task.session_id = None
     equip(task)

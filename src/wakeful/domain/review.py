@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from wakeful.domain.choices import flag
-from wakeful.domain.spec import DEFAULT_PROFILE, REVIEW_WATCH, TaskSpec
+from wakeful.domain.spec import DEFAULT_PROFILE, REVIEW_WATCH, TaskSpec, changed_options
 from wakeful.domain.trigger import Watch
 from wakeful.domain.types import Instant, Model, new_id
 from wakeful.errors import WakefulError
@@ -134,7 +134,7 @@ def up_to_date(spec: TaskSpec) -> TaskSpec:
 def refuse_redefining(old: TaskSpec, new: TaskSpec) -> None:
     if old.review is None:
         return
-    for name in (name for name, value in new if value != getattr(old, name)):
+    for name in changed_options(old, new):
         if name not in _CHANGEABLE:
             raise WakefulError(
                 "task_built_in",

@@ -756,9 +756,9 @@ def rivals(kind: options.Rivals) -> tuple[str, ...]:
     return tuple(name for name, it in OPTIONS.items() if it.input.one_of == kind)
 
 
-def changed_options(old: TaskSpec, new: TaskSpec) -> set[str]:
+def changed_options(old: TaskSpec, new: TaskSpec) -> list[str]:
     before = vars(old)
-    return {name for name, value in vars(new).items() if value != before[name]}
+    return [name for name, value in vars(new).items() if value != before[name]]
 
 
 def is_reworded(old: TaskSpec, new: TaskSpec) -> bool:

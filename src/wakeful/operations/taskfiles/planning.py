@@ -16,7 +16,7 @@ from wakeful.domain.choices import Origin, at_fault
 from wakeful.domain.cron import without_idle_steps
 from wakeful.domain.host_names import NAMING
 from wakeful.domain.ids import agent_id_of
-from wakeful.domain.spec import TaskSpec
+from wakeful.domain.spec import TaskSpec, changed_options
 from wakeful.domain.task import DORMANT, Task, TaskStatus
 from wakeful.domain.times import canonical_zone, format_time, parse_time
 from wakeful.domain.types import Model
@@ -368,7 +368,7 @@ def difference(before: Task | None, after: Task, mask: Masker) -> list[FieldChan
     if before is None:
         old, new = {}, keys_of(after.spec) | _hosts(after)
     else:
-        fields = [name for name, it in vars(after.spec).items() if it != getattr(before.spec, name)]
+        fields = changed_options(before.spec, after.spec)
         old, new = (keys_of(it.spec, fields=fields) | _recorded(it) for it in (before, after))
     return [
         FieldChange(field=key, before=shown(old.get(key)), after=shown(new.get(key)))
