@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.channels import readers
-from wakeful.channels.apprise_child.dialects import json_bytes, utf8_bytes, utf16_units
-from wakeful.channels.apprise_child.layout import MOST_PAGES, Layout, Letter, defuse_mentions
 from wakeful.channels.markup.blocks import simplified
+from wakeful.channels.markup.layout import MOST_PAGES, Layout, Letter, defuse_mentions
 from wakeful.channels.markup.reading import LONGEST_PARSED, read
+from wakeful.channels.markup.sizes import json_bytes, utf8_bytes, utf16_units
 from wakeful.channels.markup.splitting import first_piece
 from wakeful.channels.markup.writing import (
     COMMONMARK,

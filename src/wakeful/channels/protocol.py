@@ -91,6 +91,8 @@ class Attempt:
     """The seconds that the service asked us to wait."""
     unreachable: bool = field(default=False, compare=False)
     """Whether it failed before the service saw anything, so that the message is not to blame."""
+    message_id: str | None = field(default=None, compare=False)
+    """In a chat, what a reply will know the message by. It is unique for the bot."""
 
 
 @dataclass(frozen=True)

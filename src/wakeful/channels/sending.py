@@ -3,12 +3,16 @@
 import asyncio
 import resource
 import socket
+import ssl
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import cache
 from typing import TypeVar
+
+import certifi
 
 from wakeful.channels.protocol import (
     CHECK_ARRIVAL,
@@ -18,10 +22,8 @@ from wakeful.channels.protocol import (
     failure,
     judge_no_connection,
 )
-from wakeful.channels.url_secrets import quoting_mask
+from wakeful.channels.url_secrets import quote_safely
 from wakeful.processes.serving import serve
-
-_LONGEST_QUOTE = 300
 
 T = TypeVar("T")
 
@@ -91,9 +93,7 @@ class SendTracker:
         return self.record(failure("unknown", "The answer was lost", words, CHECK_ARRIVAL))
 
     def quote(self, words: str) -> str:
-        """A server's or library's text, made safe to show: masked, on one line, and short."""
-        masked = " ".join(quoting_mask(self._url)(words).split())
-        return "".join(filter(str.isprintable, masked[:_LONGEST_QUOTE]))
+        return quote_safely(self._url, words)
 
     def _surely_nothing_arrived(self) -> bool:
         turned_away = all(each.verdict in ("not_sent", "refused") for each in self.outcomes)
@@ -124,6 +124,14 @@ async def on_own_thread(work: Callable[[], T]) -> T:
     # A daemon, so that a name lookup or a disk that hangs cannot keep the process alive.
     threading.Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(outcome)
+
+
+@cache
+def trusted_authorities() -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    if not ssl.get_default_verify_paths().cafile:  # As with python.org's build for macOS.
+        context.load_verify_locations(certifi.where())
+    return context
 
 
 def run_sender(**methods: Callable[..., Awaitable[object]]) -> None:

@@ -11,6 +11,7 @@ _PASSWORD = re.compile(
 _PIECE = re.compile(r"[^/?&#,:=]+")
 _HOST_OR_MAILBOX = re.compile(r"(?:[^@]+@)?[\w.-]+\.(?:[a-z]{2,12}|\d{1,3})")
 _SHORTEST_TOKEN = 16
+_LONGEST_QUOTE = 300
 
 
 def secret_values(url: str) -> tuple[str, ...]:
@@ -22,6 +23,12 @@ def secret_values(url: str) -> tuple[str, ...]:
 def quoting_mask(url: str) -> Masker:
     """A masker for a server's or a library's text, which may repeat any piece of the URL."""
     return Masker(_spellings([url, *_passwords(url), *_pieces(url)]))
+
+
+def quote_safely(url: str, words: str) -> str:
+    """A server's or library's text, made safe to show: masked, on one line, and short."""
+    masked = " ".join(quoting_mask(url)(words).split())
+    return "".join(filter(str.isprintable, masked[:_LONGEST_QUOTE]))
 
 
 def _passwords(url: str) -> list[str]:

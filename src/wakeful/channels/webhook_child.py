@@ -5,7 +5,6 @@ answer. A new connection for each request costs a handshake, and leaves no such 
 """
 
 import base64
-import ssl
 import string
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -14,12 +13,11 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnec
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import AbstractHTTPHandler, OpenerDirector, ProxyHandler, Request
 
-import certifi
 from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook
 
 from wakeful import __version__
 from wakeful.channels.protocol import CONNECT_LIMIT, Attempt, judge_status
-from wakeful.channels.sending import SendTracker, current_tracker, run_sender
+from wakeful.channels.sending import SendTracker, current_tracker, run_sender, trusted_authorities
 
 
 async def post(url: str, id: str, body: str, secret: str, limit: float) -> object:
@@ -91,7 +89,7 @@ class _Handler(AbstractHTTPHandler):
         return self.do_open(_Plain, request)
 
     def https_open(self, request: Request) -> HTTPResponse:
-        return self.do_open(_Secure, request, context=_trust())
+        return self.do_open(_Secure, request, context=trusted_authorities())
 
 
 @cache
@@ -102,14 +100,6 @@ def _opener() -> OpenerDirector:
     opener.add_handler(ProxyHandler())
     opener.add_handler(_Handler())
     return opener
-
-
-@cache
-def _trust() -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    if not ssl.get_default_verify_paths().cafile:  # As with python.org's build for macOS.
-        context.load_verify_locations(certifi.where())
-    return context
 
 
 if __name__ == "__main__":

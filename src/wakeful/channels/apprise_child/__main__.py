@@ -16,8 +16,8 @@ from wakeful.channels.apprise_child.hooks import (
     logged_warnings,
     watching,
 )
-from wakeful.channels.apprise_child.layout import Letter, Page
 from wakeful.channels.apprise_child.service import Service, load_plugins
+from wakeful.channels.markup.layout import Letter, Page
 from wakeful.channels.protocol import CHECK_ARRIVAL, Attempt, failure, invalid
 from wakeful.channels.sending import SendTracker, on_own_thread, run_sender
 from wakeful.channels.url_secrets import quoting_mask

@@ -2,7 +2,6 @@
 
 import base64
 import hmac
-import json
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,14 +9,13 @@ from typing import Any, NamedTuple
 
 from apprise import NotifyBase
 
-from wakeful.channels.apprise_child.layout import Page
 from wakeful.channels.markup import writing
 from wakeful.channels.markup.blocks import VERBATIM, Markup
+from wakeful.channels.markup.layout import Page
+from wakeful.channels.markup.sizes import json_bytes, telegram_units, utf8_bytes
 from wakeful.channels.markup.writing import HTML, MAIL, PLAIN, SLACK, TELEGRAM
 
 Payload = dict[str, Any]
-
-_TELEGRAM_LIMIT, _MOST_TELEGRAM_TAGS = 4096, 100
 
 
 class Sending(NamedTuple):
@@ -72,25 +70,6 @@ def _amend_dingtalk(sending: Sending, payload: Payload) -> Payload:
     return payload
 
 
-def utf16_units(text: str) -> int:
-    """An emoji is two characters to most services, and no more than that to any."""
-    return len(text.encode("utf-16-le")) // 2
-
-
-def utf8_bytes(text: str) -> int:
-    return len(text.encode())
-
-
-def json_bytes(text: str) -> int:
-    return len(json.dumps(text, ensure_ascii=False).encode())
-
-
-def _telegram_units(text: str) -> int:
-    """Telegram ignores the tags past its limit, and a link's address would be lost with them."""
-    tags = text.count("</")
-    return utf16_units(text) + (_TELEGRAM_LIMIT if tags > _MOST_TELEGRAM_TAGS else 0)
-
-
 @dataclass(frozen=True)
 class Dialect:
     formats: Mapping[str, Markup]
@@ -140,7 +119,7 @@ _NO_TEMPLATE = {"template": None}  # Inside one, we would not know what to escap
 _DIALECTS = {
     "NotifyTelegram": Dialect(
         {"html": TELEGRAM},
-        size=_telegram_units,
+        size=telegram_units,
         attaches=True,
         has_mentions=False,
         fixed=_NO_TEMPLATE,

@@ -20,11 +20,10 @@ from wakeful.channels.apprise_child.dialects import (
     Payload,
     Sending,
     dialect_of,
-    utf8_bytes,
-    utf16_units,
 )
 from wakeful.channels.apprise_child.hooks import logged_warnings
-from wakeful.channels.apprise_child.layout import (
+from wakeful.channels.markup.blocks import VERBATIM, paragraph
+from wakeful.channels.markup.layout import (
     MOST_PAGES_UNATTACHED,
     Layout,
     Letter,
@@ -32,8 +31,8 @@ from wakeful.channels.apprise_child.layout import (
     defuse_mentions,
     with_safe_addresses,
 )
-from wakeful.channels.markup.blocks import VERBATIM, paragraph
 from wakeful.channels.markup.reading import read
+from wakeful.channels.markup.sizes import utf8_bytes, utf16_units
 from wakeful.channels.protocol import CONNECT_LIMIT, TIME_LIMIT, ChannelInfo, invalid
 from wakeful.channels.url_secrets import quoting_mask, secret_values
 from wakeful.errors import WakefulError, did_you_mean

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 
 from wakeful.channels.markup.blocks import Block, Markup, Spans, paragraph, simplified
+from wakeful.channels.markup.reading import read
 from wakeful.channels.markup.splitting import shorten, split
 from wakeful.channels.markup.writing import plain_text
 
@@ -28,7 +29,7 @@ _MENTION = re.compile(
 
 @dataclass(frozen=True)
 class Letter:
-    """The parts of a `Message` that the host passes to this child."""
+    """The parts of a `Message` that are laid out."""
 
     title: str
     text: str
@@ -79,7 +80,15 @@ class Layout:
             return [replace(self._cover(title, blocks), attachment=letter.text)]
         if len(parts) > MOST_PAGES:
             parts[MOST_PAGES - 1 :] = [[paragraph(f"The rest: {letter.whereabouts}")]]
-        return [self._page(f"{stem} ({n}/{len(parts)})", part) for n, part in enumerate(parts, 1)]
+        titles = (f"{stem} ({n}/{len(parts)})".lstrip() for n in range(1, len(parts) + 1))
+        return list(map(self._page, titles, parts))
+
+    def lay_out(self, letter: Letter) -> list[Page]:
+        """Read the letter's text as Markdown, and give its pages."""
+        text = letter.text if letter.text.strip() else "(no text)"
+        blocks = read(text, from_script=letter.from_script) or [paragraph(text)]
+        has_mentions = self.finish is defuse_mentions
+        return self.pages(letter, list(with_safe_addresses(blocks)) if has_mentions else blocks)
 
     def _cover(self, title: str, blocks: Sequence[Block]) -> Page:
         def fullness(preview: Sequence[Block]) -> float:
@@ -90,7 +99,7 @@ class Layout:
         return self._page(title, [*next(split(blocks, _LONGEST_PREVIEW, fullness)), _ATTACHED])
 
     def _page(self, title: str, blocks: Sequence[Block]) -> Page:
-        if not self.title_limit:
+        if title and not self.title_limit:
             first = [replace(block, tight=True) for block in blocks[:1]]
             blocks = [paragraph(title, bold=True), *first, *blocks[1:]]
         text_part = self.finish(plain_text(blocks)) + "\n" if self.has_text_part else ""

@@ -1,0 +1,101 @@
+"""Requests to a chat service, and whether a message that went in one can have arrived."""
+
+import asyncio
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import httpx2
+
+from wakeful import __version__
+from wakeful.channels.chat.protocol import LARGEST_FILE, cannot_download, cannot_listen
+from wakeful.channels.protocol import (
+    CHECK_ARRIVAL,
+    CONNECT_LIMIT,
+    TIME_LIMIT,
+    Attempt,
+    causes,
+    failure,
+    judge_no_connection,
+    judge_status,
+)
+from wakeful.channels.sending import trusted_authorities
+from wakeful.channels.url_secrets import quote_safely
+
+_NOTHING_LEFT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+_TIMEOUT = httpx2.Timeout(TIME_LIMIT, connect=CONNECT_LIMIT)
+
+
+class Api:
+    """A service's HTTP API. It follows no redirect and retries nothing."""
+
+    def __init__(self, channel_url: str, base: str, headers: dict[str, str] | None = None) -> None:
+        self._url, self._base = channel_url, base
+        self._headers = {"User-Agent": f"Wakeful/{__version__}", **(headers or {})}
+
+    async def request(self, method: str, path: str, **options: Any) -> httpx2.Response:
+        """For whatever may be repeated. Raises `cannot_listen` if no answer comes."""
+        try:
+            return await self._kept.request(method, path, **options)
+        except httpx2.HTTPError as error:
+            raise cannot_listen(judge_no_connection(error, self._words(error)).detail) from None
+
+    async def send(
+        self, judge: Callable[[httpx2.Response], Attempt], method: str, path: str, **options: Any
+    ) -> Attempt:
+        """For a message. A kept connection that has just closed would leave its fate in doubt."""
+        try:
+            async with asyncio.timeout(TIME_LIMIT), self._client() as client:
+                response = await client.request(method, path, **options)
+        except _NOTHING_LEFT as error:
+            return judge_no_connection(error, self._words(error))
+        except (httpx2.HTTPError, TimeoutError) as error:
+            return failure("unknown", "The answer was lost", self._words(error), CHECK_ARRIVAL)
+        try:
+            return judge(response)
+        except (ValueError, LookupError, TypeError):  # As from a proxy's own page.
+            if not response.is_success:
+                return self.by_status(response, "")
+            return failure("unknown", "The answer was not the service's", "", CHECK_ARRIVAL)
+
+    def by_status(self, response: httpx2.Response, words: str) -> Attempt:
+        wait = response.headers.get("Retry-After")
+        return judge_status(response.status_code, self.quote(words), wait)
+
+    async def download(self, path: str, **options: Any) -> bytes:
+        content = bytearray()
+        try:
+            async with self._kept.stream("GET", path, **options) as response:
+                if not response.is_success:
+                    raise cannot_download(f"The server answered HTTP {response.status_code}")
+                async for piece in response.aiter_bytes():
+                    content += piece
+                    if len(content) > LARGEST_FILE:
+                        raise cannot_download(f"It is over {LARGEST_FILE >> 20} MiB")
+        except httpx2.HTTPError as error:
+            raise cannot_download(self._words(error)) from None
+        return bytes(content)
+
+    def quote(self, words: str) -> str:
+        """A server's text, made safe to show."""
+        return quote_safely(self._url, words)
+
+    async def close(self) -> None:
+        if kept := vars(self).pop("_kept", None):
+            await kept.aclose()
+
+    @cached_property
+    def _kept(self) -> httpx2.AsyncClient:
+        return self._client()
+
+    def _client(self) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
+            base_url=self._base,
+            headers=self._headers,
+            timeout=_TIMEOUT,
+            verify=trusted_authorities(),
+        )
+
+    def _words(self, error: BaseException) -> str:
+        deepest = next(filter(None, map(str, reversed(list(causes(error))))), "")
+        return self.quote(deepest or type(error).__name__)
