@@ -1,0 +1,178 @@
+"""The robot API, and the access token that it takes.
+
+Each message also comes with a webhook for answering it, but that expires and gives no id.
+"""
+
+import asyncio
+import json
+import re
+import time
+from typing import Any
+
+import httpx2
+
+from wakeful.channels.chat.dingtalk.url import App, is_group, is_outsider
+from wakeful.channels.chat.http import Api
+from wakeful.channels.chat.protocol import cannot_download, cannot_listen
+from wakeful.channels.markup.layout import Layout, Page, defuse_mentions
+from wakeful.channels.markup.sizes import json_bytes
+from wakeful.channels.markup.writing import DINGTALK
+from wakeful.channels.protocol import CHECK_ARRIVAL, WAIT, Attempt, failure
+from wakeful.config.masking import Masker
+from wakeful.errors import WakefulError
+
+# Title and text have 15,000 bytes of JSON between them.
+LAYOUT = Layout(
+    markup=DINGTALK, limit=14_500, size=json_bytes, finish=defuse_mentions, title_limit=0
+)
+OVER_QUOTA = "The organisation's monthly quota is used up: see 资源管理 in DingTalk's console."
+
+_LONGEST_PREVIEW = 60
+_RENEW_EARLY = 300
+_SLOW_DOWN = 60.0  # DingTalk never says for how long.
+_STALE_TOKEN = ("InvalidAuthentication", "token.notExisted", "invalidParameter.token.invalid")
+_TOO_FAST = re.compile(r"QpsLimit|too\.?fast|too\.many", re.IGNORECASE)
+_CHECK_STAFF_ID = "Check the staff id, and that the app's visible range includes that person."
+_FIXES = {
+    "invalidClientIdOrSecret|authFailed": "Check the Client ID and Client Secret in the URL.",
+    "PermissionDenied": "Give the app the permission qyapi_robot_sendmsg.",
+    "IpNotInWhiteList|ip.not.match": "Add this host's address to the app's list of server IPs.",
+    "ApiCountLimit": OVER_QUOTA,
+    "downloadCode": "Send the file again.",
+    "openConversationId|group.|conversation.|resource.|bot.stopped": (
+        "Check the group's id, and that the robot is in the group."
+    ),
+    "robotCode|template.|chatbotId.": "Switch on the app's robot, and publish the app.",
+    "staffId|robot.oto": _CHECK_STAFF_ID,
+    "contain.": "DingTalk's filter objects to the text or to a link in it.",
+}
+_EYES = {"emotionId": "2659900", "emotionName": "👀", "text": "👀", "backgroundId": "im_bg_1"}
+
+
+class Robot:
+    def __init__(self, app: App, api: Api) -> None:
+        self._app, self._api = app, api
+        self._token, self._renew_at = "", 0.0
+        self._renewing = asyncio.Lock()
+
+    async def send(self, page: Page, chat: str) -> Attempt:
+        if is_outsider(chat):
+            fix = "Publish the app, and write to it as a member of its organisation."
+            return failure("refused", "DingTalk gave no staff id for this person", "", fix)
+        if failed := await self._log_in():
+            return failed
+        # The title is only for the list of chats and for notifications, but there must be one.
+        preview = page.title or " ".join(re.sub(r"[#*>\\]", "", page.body).split())
+        words = {"title": preview[:_LONGEST_PREVIEW] or "Wakeful", "text": page.body}
+        body = {"msgKey": "sampleMarkdown", "msgParam": json.dumps(words, ensure_ascii=False)}
+        if is_group(chat):
+            path, options = "groupMessages/send", self._signed(**body, openConversationId=chat)
+        else:
+            path, options = "oToMessages/batchSend", self._signed(**body, userIds=[chat])
+        return await self._api.send(self._judge, "POST", f"/v1.0/robot/{path}", **options)
+
+    async def react(self, reply_to: str) -> None:
+        """A robot cannot be seen typing, so it marks the message as seen."""
+        conversation, message = reply_to.split()
+        await self._call(
+            "emotion/reply",
+            openConversationId=conversation,
+            openMsgId=message,
+            emotionType=2,
+            emotionName=_EYES["emotionName"],
+            textEmotion=_EYES,
+        )
+
+    async def download(self, code: str) -> bytes:
+        try:
+            answer = await self._call("messageFiles/download", downloadCode=code)
+        except WakefulError as error:
+            raise cannot_download(str(error)) from None
+        address = str(answer.get("downloadUrl"))
+        if self._app.is_secure:  # DingTalk names its file store by http, which also takes https.
+            address = re.sub("^http:", "https:", address)
+        if not address.startswith(("http://", "https://")):
+            raise cannot_download("DingTalk gave no address for the file")
+        return await self._api.download(address)
+
+    async def _call(self, path: str, **body: object) -> dict[str, Any]:
+        """As `Api.request`, and tried once more if the token has ended early."""
+        for _ in range(2):
+            if failed := await self._log_in():
+                break
+            response = await self._api.request(
+                "POST", f"/v1.0/robot/{path}", **self._signed(**body)
+            )
+            if response.is_success:
+                return body_of(response)
+            failed = self._judge(response)
+            if self._renew_at:
+                break
+        assert failed
+        raise cannot_listen(failed.detail)
+
+    def _signed(self, **body: object) -> dict[str, Any]:
+        return {
+            "json": {"robotCode": self._app.client_id, **body},
+            "headers": {"x-acs-dingtalk-access-token": self._token},
+        }
+
+    async def _log_in(self) -> Attempt | None:
+        """Get a token if one is needed. Gives the reason if there is none."""
+
+        def keep(response: httpx2.Response) -> Attempt:
+            if not response.is_success:
+                return judge_error(self._api, response)
+            answer = response.json()
+            lasts = float(answer["expireIn"]) - _RENEW_EARLY
+            self._token, self._renew_at = answer["accessToken"], time.time() + lasts
+            return Attempt("sent")
+
+        async with self._renewing:
+            if time.time() < self._renew_at:  # The wall clock, which goes on while a laptop sleeps.
+                return None
+            login = {"appKey": self._app.client_id, "appSecret": self._app.secret}
+            attempt = await self._api.send(keep, "POST", "/v1.0/oauth2/accessToken", json=login)
+        if attempt.verdict == "unknown":  # The message itself has not left.
+            return failure("not_sent", "DingTalk gave no access token", "", WAIT)
+        return None if attempt.verdict == "sent" else attempt
+
+    def _judge(self, response: httpx2.Response) -> Attempt:
+        answer = body_of(response)
+        if answer.get("code") in _STALE_TOKEN:
+            self._renew_at = 0
+            return failure("not_sent", "DingTalk's access token has ended early", "", WAIT)
+        if not response.is_success:
+            return judge_error(self._api, response)
+        # These come with HTTP 200, and even with an id.
+        if answer.get("flowControlledStaffIdList"):
+            cause = "DingTalk is limiting the messages to this person"
+            return failure("not_sent", cause, "", WAIT, _SLOW_DOWN)
+        if answer.get("invalidStaffIdList") or answer.get("filteredStaffIdList"):
+            return failure("refused", "DingTalk will not send to this person", "", _CHECK_STAFF_ID)
+        return Attempt("sent", message_id=answer["processQueryKey"])
+
+
+def judge_error(api: Api, response: httpx2.Response) -> Attempt:
+    """DingTalk answers 400 or 403 to nearly everything, so its code decides."""
+    answer = body_of(response)
+    code = str(answer.get("code") or "")
+    mask = Masker([response.request.headers.get("x-acs-dingtalk-access-token", "")])
+    words = mask(f"{code} {answer.get('message') or ''}")
+    if _TOO_FAST.search(code):
+        return failure("not_sent", "DingTalk limits the rate", api.quote(words), WAIT, _SLOW_DOWN)
+    if code == "unknown.send.result":
+        return failure("unknown", "DingTalk does not know whether it was sent", "", CHECK_ARRIVAL)
+    for codes, fix in _FIXES.items():
+        if response.is_client_error and any(part in code for part in codes.split("|")):
+            return failure("refused", "DingTalk refused", api.quote(words), fix)
+    return api.by_status(response, words)
+
+
+def body_of(response: httpx2.Response) -> dict[str, Any]:
+    """Empty if it is not the service's, as with a proxy's own page."""
+    try:
+        answer = response.json()
+    except ValueError:
+        return {}
+    return answer if isinstance(answer, dict) else {}

@@ -1,0 +1,68 @@
+"""What a dingtalkapp:// URL says, and how its kinds of id are told apart."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import ip_address
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from wakeful.channels.protocol import invalid
+
+# Not `urlsplit`'s parts: a group's id is pasted as it is, with any / + or = in it.
+_URL = re.compile(
+    r"dingtalkapp://(?P<id>[\w-]+):(?P<secret>[^\s/?#:@]+)(?:/(?P<chat>[^?#]*))?(?:\?(?P<query>.*))?",
+    re.IGNORECASE | re.ASCII,
+)
+_GROUP = re.compile(r"cid(?:[A-Za-z0-9+/]+==?|[A-Za-z0-9+/]{22,})")
+_STAFF_ID = re.compile(r"[^\s/,=]{1,64}")
+
+
+@dataclass(frozen=True, repr=False)
+class App:
+    client_id: str
+    """It is also the robot's code."""
+    secret: str
+    chat: str | None
+    server: str
+
+    @property
+    def is_secure(self) -> bool:
+        return self.server.startswith("https:")
+
+
+def read_url(url: str) -> App:
+    if not (parts := _URL.fullmatch(url)):
+        raise invalid("Write a DingTalk app's URL as dingtalkapp://CLIENT_ID:CLIENT_SECRET/CHAT.")
+    chat = unquote(parts["chat"] or "").removesuffix("/")
+    if chat and (is_outsider(chat) or not (is_group(chat) or _STAFF_ID.fullmatch(chat))):
+        raise invalid(
+            "A DingTalk chat is one staff id, or one group's openConversationId, which begins with "
+            "cid. Leave it out, and pairing will find it."
+        )
+    options = dict(parse_qsl(parts["query"] or "", keep_blank_values=True))
+    server = options.pop("server", "https://api.dingtalk.com")
+    if options:
+        raise invalid("The only option of a dingtalkapp:// URL is server. Remove the others.")
+    return App(parts["id"], unquote(parts["secret"]), chat or None, _read_server(server))
+
+
+def is_group(chat: str) -> bool:
+    return bool(_GROUP.fullmatch(chat))
+
+
+def is_outsider(chat: str) -> bool:
+    """Whether it is a `senderId`, which the robot API cannot send to."""
+    return chat.startswith("$:")
+
+
+def _read_server(server: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(server)
+        host = parts.hostname or ""
+        is_plain = host and parts.port != 0 and not re.search(r"[@?#\s]", server)
+        if is_plain and (
+            parts.scheme == "https"
+            or (parts.scheme == "http" and (host == "localhost" or ip_address(host).is_private))
+        ):
+            return parts.geturl().rstrip("/")
+    raise invalid("The server must be an https:// address, or http:// on a private network.")
