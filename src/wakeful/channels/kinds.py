@@ -111,24 +111,14 @@ class Services(SenderLink, Channel):
         return ChannelInfo(found["service"], found["masked"], tuple(found["secret_values"]))
 
     async def plan(self, url: str, message: Message) -> int:
-        return int(await self.ask("plan", {"url": url, "letter": _letter(message)}))
+        return int(await self.ask("plan", {"url": url, "letter": message.letter}))
 
     async def parts_digest(self, url: str, message: Message) -> str | None:
-        return await self.ask("parts_digest", {"url": url, "letter": _letter(message)}) or None
+        return await self.ask("parts_digest", {"url": url, "letter": message.letter}) or None
 
     async def send(self, target: Target, message: Message, part: int) -> Attempt:
-        request = {"url": target.url, "letter": _letter(message), "part": part}
+        request = {"url": target.url, "letter": message.letter, "part": part}
         return await self.attempt("send", request)
-
-
-def _letter(message: Message) -> dict[str, object]:
-    return {
-        "title": message.headline,
-        "text": message.text,
-        "whereabouts": message.whereabouts,
-        "failed": message.failed,
-        "from_script": message.from_script,
-    }
 
 
 def new_signing_secret() -> str:

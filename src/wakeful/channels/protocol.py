@@ -9,10 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from email.utils import parsedate_to_datetime
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from wakeful.config.masking import each_text
 from wakeful.errors import WakefulError
+
+if TYPE_CHECKING:  # The child that posts webhooks starts faster without pydantic.
+    from wakeful.domain.chat import Button, Place
 
 TIME_LIMIT = 30.0
 """Seconds for one send, from looking up the name to the answer."""
@@ -51,6 +54,9 @@ class Message:
     zone: str
     failed: bool = False
     data: dict[str, Any] = field(default_factory=dict)
+    place: "Place | None" = None
+    """Where it goes, on a channel that has a bot."""
+    buttons: "list[Button]" = field(default_factory=list)
 
     @property
     def headline(self) -> str:
@@ -68,6 +74,12 @@ class Message:
         """The command that shows the whole text, for a channel that has no room for it."""
         run = (self.data.get("run") or {}).get("id")
         return f"wakeful run get {run}" if run else f"wakeful delivery get {self.id}"
+
+    @property
+    def letter(self) -> dict[str, Any]:
+        """The fields of a `Letter`."""
+        names = ("text", "whereabouts", "failed", "from_script")
+        return {"title": self.headline, **{name: getattr(self, name) for name in names}}
 
     def cleaned(self) -> "Message":
         """A copy with terminal codes removed from all of its texts."""

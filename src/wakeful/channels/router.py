@@ -3,6 +3,8 @@
 import asyncio
 import re
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from wakeful.channels.kinds import (
     Desktop,
@@ -26,14 +28,21 @@ from wakeful.config.masking import Masker
 from wakeful.errors import WakefulError
 from wakeful.processes.scope import Supervisor
 
+if TYPE_CHECKING:
+    from wakeful.channels.chat.bots import Bots
+    from wakeful.channels.chat.protocol import ChatInfo
+
 __all__ = ["ChannelRouter", "has_desktop", "new_signing_secret"]
 
 _LONGEST_URL = 8192
 _SCHEME = re.compile(r"([a-z0-9][a-z0-9+.-]*)://", re.IGNORECASE)
+_ALSO_APPRISES = ("tgram", "slack", "matrix", "matrixs", "mailto", "mailtos")
+_BOT_OPTION = re.compile(r"[?&](?:server|app_token|imap)=", re.IGNORECASE)
 
 
 class ChannelRouter:
     def __init__(self, supervisor: Supervisor, time_limit: float = TIME_LIMIT) -> None:
+        self._supervisor = supervisor
         self._webhooks = Webhooks(supervisor, time_limit)
         self._services = Services(supervisor, time_limit)
         self._own_kinds: dict[str, Channel] = {
@@ -41,6 +50,22 @@ class ChannelRouter:
             "file": Folder(time_limit),
             "desktop": Desktop(supervisor, time_limit),
         }
+
+    @cached_property
+    def bots(self) -> "Bots":
+        """For the channels that have one. Other hosts do not load it."""
+        from wakeful.channels.chat.bots import Bots
+
+        return Bots(self._supervisor)
+
+    async def inspect_bot(self, url: str, *, listens: bool) -> "ChatInfo | None":
+        """None if the URL needs no bot, as it only sends and Apprise understands it."""
+        from wakeful.channels.chat.calls import scheme_of, service_of
+
+        self._channel(url)
+        is_shared = scheme_of(url) in _ALSO_APPRISES and not _BOT_OPTION.search(url)
+        needs_bot = listens or (not is_shared and service_of(scheme_of(url)))
+        return await self.bots.inspect(url) if needs_bot else None
 
     async def inspect(self, url: str) -> ChannelInfo:
         """Raises `channel_invalid`, or `channel_unavailable` if the channel's child has died."""
@@ -82,6 +107,8 @@ class ChannelRouter:
 
     async def close(self) -> None:
         await asyncio.gather(self._webhooks.close(), self._services.close())
+        if "bots" in vars(self):
+            await self.bots.close()
 
     def _channel(self, url: str) -> Channel:
         scheme = _SCHEME.match(url)

@@ -1245,10 +1245,40 @@ class Methods(ABC):
         return cast("shapes.ReviewChangeReply", self._perform("POST", "review/undo", locals()))
 
     def channel_add(
-        self, name: str, *, url: str, deduplicates: bool | None = None, replace: bool | None = None
+        self,
+        name: str,
+        *,
+        listen: bool | None = None,
+        allow_from: list[str] | None = None,
+        own: bool | None = None,
+        not_own: bool | None = None,
+        agent: str | None = None,
+        tz: str | None = None,
+        url: str,
+        deduplicates: bool | None = None,
+        replace: bool | None = None,
     ) -> shapes.ChannelReply:
         """Name a place that results can go to. Nothing is sent; `channel test` does that."""
-        return cast("shapes.ChannelReply", self._perform("POST", "channel/add", locals()))
+        return cast(
+            "shapes.ChannelReply", self._perform("POST", "channel/add", locals(), located=True)
+        )
+
+    def channel_update(
+        self,
+        name: str,
+        *,
+        listen: bool | None = None,
+        allow_from: list[str] | None = None,
+        own: bool | None = None,
+        not_own: bool | None = None,
+        agent: str | None = None,
+        tz: str | None = None,
+        clear: list[Literal["listen", "allow-from", "own", "agent"]] | None = None,
+    ) -> shapes.ChannelReply:
+        """Change how a channel listens. --allow-from replaces its whole list."""
+        return cast(
+            "shapes.ChannelReply", self._perform("POST", "channel/update", locals(), located=True)
+        )
 
     def channel_list(
         self, *, limit: int | None = None, cursor: int | str | None = None
@@ -1302,6 +1332,18 @@ class Methods(ABC):
     ) -> shapes.DeliveryReply:
         """Say what became of an unknown delivery. Nothing is sent."""
         return cast("shapes.DeliveryReply", self._perform("POST", "delivery/resolve", locals()))
+
+    def delivery_reply(
+        self,
+        id: str,
+        text: str,
+        *,
+        idempotency_key: str | None = None,
+        wait: bool | None = None,
+        or_waiting: bool | None = None,
+    ) -> shapes.Replied:
+        """Do what a reply in a chat does. The answer goes to the delivery's channel."""
+        return cast("shapes.Replied", self._perform("POST", "delivery/reply", locals()))
 
     def status(self) -> shapes.Status:
         """Say whether the dispatcher is alive, what needs you, and what is next."""

@@ -148,6 +148,11 @@ class ChannelView(TypedDict):
     url: str
     deduplicates: bool
     createdAt: str | None
+    listen: bool
+    allowFrom: list[str]
+    own: bool
+    agent: str | None
+    tz: str
 
 
 class CheckError(TypedDict):
@@ -778,6 +783,12 @@ class RefusedHost(TypedDict):
     host: str
     grantable: bool
     private: bool
+
+
+class Replied(TypedDict):
+    channel: str
+    run: FullRunView | None
+    said: list[str]
 
 
 class Restored(TypedDict):

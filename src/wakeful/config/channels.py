@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import Field
 
 from wakeful.config.home import Home, write_private
+from wakeful.domain.chat import Pairing
 from wakeful.domain.types import Instant, Model
 from wakeful.errors import WakefulError, did_you_mean, msg
 
@@ -24,6 +26,26 @@ class Channel(Model):
     secret_values: list[str] = Field([], repr=False)
     deduplicates: bool = False
     created_at: Instant | None = None
+    tz: str = "UTC"
+    account: str | None = None
+    """Its bot, if a chat service sends its messages and not Apprise."""
+    home: str | None = None
+    """The chat that its messages go to."""
+    is_private: bool = False
+    has_buttons: bool = False
+    listen: bool = False
+    allow_from: list[str] = []
+    own: bool | None = None
+    """None leaves it to `is_owners`."""
+    agent: str | None = None
+    pairing: Pairing | None = None
+
+    def allows(self, sender: str) -> bool:
+        return sender.casefold() in map(str.casefold, self.allow_from)
+
+    def is_owners(self, *, is_private: bool) -> bool:
+        """`is_private` says that this is the channel's own chat, and that one person is in it."""
+        return is_private and len(self.allow_from) == 1 if self.own is None else self.own
 
 
 _BUILT_IN = Channel(name=DESKTOP, service="Desktop", masked_url="desktop://", url="desktop://")
@@ -35,6 +57,8 @@ class Channels:
     def __init__(self, home: Home, *, has_desktop: bool) -> None:
         self._folder = Path(home.path("channels"))
         self.has_desktop = has_desktop
+        self.on_change: Callable[[], object] = lambda: None
+        """Any thread may call it."""
         self.load()
 
     def load(self) -> None:
@@ -49,9 +73,18 @@ class Channels:
                     file=file,
                 ) from None
         self._known = known
+        self.on_change()
 
     def all(self) -> list[Channel]:
         return list(self._known.values())
+
+    def listening(self) -> dict[str, list[Channel]]:
+        """By bot. The latest comes first, since it has the latest token."""
+        bots: dict[str, list[Channel]] = {}
+        for it in sorted(self.all(), key=lambda it: (str(it.created_at), it.name), reverse=True):
+            if it.listen and it.account:
+                bots.setdefault(it.account, []).append(it)
+        return bots
 
     def get(self, name: str) -> Channel | None:
         return self._known.get(name.strip().lower())
@@ -77,6 +110,7 @@ class Channels:
         self._folder.mkdir(mode=0o700, exist_ok=True)
         write_private(self._file(channel), channel.model_dump_json())
         self._known = self._known | {channel.name: channel}  # Other threads read it.
+        self.on_change()
 
     def delete(self, channel: Channel) -> None:
         if channel is _BUILT_IN:
@@ -86,6 +120,7 @@ class Channels:
             raise WakefulError("channel_in_use", message)
         os.unlink(self._file(channel))
         self._known = {name: it for name, it in self._known.items() if name != channel.name}
+        self.on_change()
 
     def secret_values(self) -> list[str]:
         values = (v for it in self.all() for v in (*it.secret_values, it.signing_secret))

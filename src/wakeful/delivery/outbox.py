@@ -5,7 +5,7 @@ Each channel has its own line, so that none waits for another.
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -14,11 +14,13 @@ from typing import Protocol
 
 from wakeful.channels.protocol import Attempt, Message, Target
 from wakeful.channels.router import ChannelRouter
+from wakeful.config.channels import Channel
 from wakeful.delivery.alerts import Alerts
 from wakeful.delivery.lines import Line, backoff
 from wakeful.delivery.links import Links, with_link, without_link
 from wakeful.delivery.questions import open_question, withdraw_questions
 from wakeful.delivery.routes import Routes
+from wakeful.domain.chat import Place
 from wakeful.domain.delivery import LATE_AFTER, Delivery, DeliveryStatus, run_view, said_late
 from wakeful.domain.run import Run
 from wakeful.domain.slots import without_question
@@ -84,6 +86,7 @@ class Outbox:
         self.sending: dict[str, tuple[str, asyncio.Task[None]]] = {}
         """The channel and the asyncio task of each send under way, by delivery id."""
         self._lines: dict[str, Line] = {}
+        self._posting: dict[str, asyncio.Event] = {}
         self._changed = asyncio.Event()
         self._loop: asyncio.Task[None] | None = None
 
@@ -101,7 +104,7 @@ class Outbox:
     def warm(self, spec: TaskSpec) -> None:
         """Get ready to send a result that is sure to come soon."""
         for name in self.routes.for_results(spec) if spec.deliver_when != "failure" else ():
-            if channel := self.routes.channels.get(name):
+            if (channel := self.routes.channels.get(name)) and not channel.account:
                 self.router.warm(channel.url)
 
     def wake(self) -> None:
@@ -256,19 +259,48 @@ class Outbox:
         """Send the parts that are left. None if another host or a person took it."""
         channel = self.routes.channels.find(delivery.channel)
         # Planning comes first: it starts the sending child, while a crash still costs nothing.
-        parts = await self.router.plan(channel.url, message)
-        cuts = await self.router.parts_digest(channel.url, message) if parts > 1 else None
+        if channel.account:
+            message = _in_chat(channel, delivery, message)
+            parts, cuts = await self.router.bots.plan(channel, message)
+            send = partial(self._post, channel, message)
+        else:
+            parts = await self.router.plan(channel.url, message)
+            cuts = await self.router.parts_digest(channel.url, message) if parts > 1 else None
+            send = partial(self.router.send, Target(channel.url, channel.signing_secret), message)
         # A new URL or a new version may cut the text elsewhere. Better twice than never.
         if (parts, cuts) != (delivery.parts, delivery.parts_digest):
             delivery.parts, delivery.parts_digest, delivery.parts_sent = parts, cuts, 0
-        target = Target(channel.url, channel.signing_secret)
         attempt = Attempt("sent")
         while delivery.parts_sent < parts and attempt.verdict == "sent":
             if not await self._mark_sending(delivery):
                 return None
-            attempt = await self.router.send(target, message, delivery.parts_sent)
+            attempt = await send(delivery.parts_sent)
             delivery.parts_sent += attempt.verdict == "sent"
         return attempt
+
+    async def _post(self, channel: Channel, message: Message, part: int) -> Attempt:
+        """Send a part through a bot, and store the id by which a reply will name it."""
+
+        def note(tx: Transaction) -> None:
+            if attempt.message_id and message.place and tx.deliveries.get(message.id):
+                account = channel.account or ""
+                tx.chats.note_post(account, attempt.message_id, message.id, message.place.chat)
+
+        noted = self._posting[channel.name] = asyncio.Event()
+        try:
+            attempt = await self.router.bots.send(channel, message, part)
+            if attempt.message_id:
+                await self.ledger.write_with_retry(note)
+            return attempt
+        finally:
+            noted.set()
+
+    async def until_noted(self, channels: Sequence[str]) -> None:
+        """Wait, briefly, for the ids of the parts that are on their way to these channels."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_SENDS):
+                for noted in filter(None, [self._posting.get(name) for name in channels]):
+                    await noted.wait()
 
     async def _mark_sending(self, delivery: Delivery) -> bool:
         """Store `sending` before each part's first byte. False if it is no longer ours."""
@@ -316,6 +348,19 @@ class Outbox:
         if delivery.status is DeliveryStatus.FAILED:
             self.on_failure(tx, delivery)
         return delivery
+
+
+def _in_chat(channel: Channel, delivery: Delivery, message: Message) -> Message:
+    if delivery.place and delivery.place.chat:
+        title = "" if delivery.kind == "reply" else message.title
+        return replace(message, title=title, place=delivery.place)
+    if channel.home is None:
+        raise WakefulError(
+            "channel_invalid",
+            "The channel has no chat yet. Run `wakeful channel pair {name}`.",
+            name=channel.name,
+        )
+    return replace(message, place=Place(chat=channel.home))
 
 
 def _is_overdue(delivery: Delivery, now: datetime) -> bool:

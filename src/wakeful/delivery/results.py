@@ -17,6 +17,7 @@ from wakeful.domain.delivery import (
 )
 from wakeful.domain.ids import digest
 from wakeful.domain.run import Run
+from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Problem
@@ -81,15 +82,32 @@ def post_result(
         else:
             why = msg("{id} had no draft to approve. {message}", id=run.id, message=silence.message)
             kept_back = Problem(code="not_approved", message=why)
-    for draft in drafts:
-        draft.end(DeliveryStatus.HELD, hold, now)
-        draft.due_at = now + spec.draft_expiry if spec.draft_expiry else None
-    if drafts and hold and spec.review_via:
-        posted = [*posted, _approval_request(spec.review_via, drafts, hold, run, spec.tz)]
+    if drafts and hold:
+        posted = [*posted, *_hold(spec, run, drafts, hold, now)]
     for delivery in posted:
         delivery.task_id, delivery.run_id, delivery.bad_news = task.id, run.id, not run.succeeded
         tx.deliveries.add(delivery)
     return Posted(posted, kept_back)
+
+
+def hold_answer(tx: Transaction, task: Task, turn: Run, answer: Delivery, now: datetime) -> None:
+    """Somebody else asked for these words, so no earlier approval covers them."""
+    why = Problem(code="hold_answer", message=msg("It answers somebody in the task's audience."))
+    for delivery in (answer, *_hold(task.spec, turn, [answer], why, now)):
+        delivery.task_id, delivery.run_id = task.id, turn.id
+        tx.deliveries.add(delivery)
+
+
+def _hold(
+    spec: TaskSpec, run: Run, drafts: list[Delivery], why: Problem, now: datetime
+) -> list[Delivery]:
+    """Gives the message for the reviewer, if there is one."""
+    for draft in drafts:
+        draft.end(DeliveryStatus.HELD, why, now)
+        draft.due_at = now + spec.draft_expiry if spec.draft_expiry else None
+    return (
+        [_approval_request(spec.review_via, drafts, why, run, spec.tz)] if spec.review_via else []
+    )
 
 
 def _approval_request(

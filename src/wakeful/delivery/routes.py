@@ -36,6 +36,11 @@ class Routes:
         owners = filter(None, [self.settings.get().alert_channel, spec.review_via])
         return [name for name in owners if self.url_of(name) not in audience][:1]
 
+    def is_reviewer(self, spec: TaskSpec, name: str) -> bool:
+        """Whether the task's drafts are decided on this channel, which its audience's never are."""
+        audience = map(self.url_of, self.for_results(spec))
+        return name == spec.review_via and self.url_of(name) not in audience
+
     def url_of(self, name: str) -> str:
         """Empty if there is no such channel. Two names may stand for one place."""
         channel = self.channels.get(name)

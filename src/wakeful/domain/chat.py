@@ -1,8 +1,9 @@
 """What people say in a chat, and where an answer goes. No service's own shapes are here."""
 
-from typing import Literal
+from datetime import datetime
+from typing import Literal, Self
 
-from wakeful.domain.types import Instant, Model
+from wakeful.domain.types import Instant, Model, Problem
 
 
 class Place(Model):
@@ -67,11 +68,56 @@ class Heard(Model):
     tap: Tap | None = None
     files: list[File] = []
 
+    def without_words(self) -> Self:
+        """All that is ever stored of a stranger's."""
+        kept = ("id", "at", "sender", "home", "is_private", "is_automatic", "is_proven")
+        place = Place(chat=self.place.chat)
+        return type(self)(**{name: getattr(self, name) for name in kept}, place=place)
+
+
+class Quote(Model):
+    """Words that came with a message, and are not its sender's."""
+
+    what: str
+    text: str
+
 
 class Asker(Model):
     """Who a turn answers, and where."""
 
     channel: str
-    place: Place | None = None
-    """None for the channel's own chat."""
+    place: Place
     is_owner: bool
+    at: Instant
+    """When they sent it."""
+    quotes: list[Quote] = []
+
+
+class Pairing(Model):
+    """A code that lets one person in."""
+
+    digest: str
+    until: Instant
+    wrong_tries: int = 0
+
+
+class Health(Model):
+    """How a bot's listener is doing."""
+
+    is_listening: bool
+    since: Instant
+    host: str
+    trouble: Problem | None = None
+    """Why it last had to be started again, even if it has since recovered."""
+    troubled_at: Instant | None = None
+    warning: str | None = None
+    """What is wrong although it listens, as when one of its chats cannot be read."""
+
+    @classmethod
+    def after(cls, was: Self | None, why: Problem | None, host: str, now: datetime) -> Self:
+        """With no `why`, the service has just answered."""
+        if why is None:
+            earlier = {"trouble": was.trouble, "troubled_at": was.troubled_at} if was else {}
+            return cls(is_listening=True, since=now, host=host).model_copy(update=earlier)
+        since = was.since if was and not was.is_listening else now
+        return cls(is_listening=False, since=since, host=host, trouble=why, troubled_at=now)

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Literal
 
+from wakeful.domain.chat import Place
 from wakeful.domain.connections import Connection
 from wakeful.domain.ids import digest
 from wakeful.domain.run import Cause, Result, Run, RunStatus, Usage, Waiting
@@ -117,6 +118,8 @@ class Delivery:
     id: str = field(default_factory=lambda: new_id("dlv"))
     task_id: str | None = None
     run_id: str | None = None
+    place: Place | None = None
+    """For an answer to what a person has said, where they said it."""
     bad_news: bool = False
     edited: bool = False
     reason: Problem | None = None

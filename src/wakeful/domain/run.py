@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
+from wakeful.domain.chat import Asker
 from wakeful.domain.connections import Connection
 from wakeful.domain.types import Instant, Model, Problem, new_id
 
@@ -195,6 +196,8 @@ class Run:
     message: str | None = None
     about: str | None = None
     """For a turn with no task of its own, the task that it is about."""
+    asker: Asker | None = None
+    """For a turn that answers a message in a chat."""
     goal_id: str | None = None
     lock: str | None = None
     worktree: str | None = None

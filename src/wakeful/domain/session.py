@@ -39,12 +39,27 @@ class SessionSettings(LimitOptions, AgentOptions, WorkspaceOptions):
     outsider: bool = False
     drafting: Drafting | None = None
     """Marks a session that may only propose tasks."""
+    for_guest: bool = False
+    """Marks one with somebody on a channel that is not the owner's."""
 
     @classmethod
     def of_task(cls, spec: TaskSpec) -> Self:
         """Those of a task's own session, which gets nothing that is for the task's runs alone."""
         return cls.of(
             spec, runtime=spec.agent_runtime, can_schedule=False, named_hosts=[], record_id=None
+        )
+
+    def of_guest(self) -> Self:
+        """These settings with no grant but to read the workspace."""
+        kept = ("name", "tz", "workspace", "profile", "path", "budgets", "timeout", "max_steps")
+        return type(self)(
+            **{name: getattr(self, name) for name in kept},
+            model=self.model if self.runtime == BUILTIN else None,
+            permission_mode="read-only",
+            tools=["read_file", "search_files"],
+            network=False,
+            outsider=True,
+            for_guest=True,
         )
 
     def as_spec(self) -> TaskSpec:

@@ -42,7 +42,7 @@ from wakeful.engine.upkeep.copies import UndoCopies
 from wakeful.engine.upkeep.persistence import MARK
 from wakeful.engine.upkeep.retention import Retention
 from wakeful.errors import WakefulError
-from wakeful.host import displaced, memory, state_files
+from wakeful.host import displaced, listening, memory, state_files
 from wakeful.host.backup import back_up_before_migration
 from wakeful.host.control import DRAIN, RESTART, serve_command
 from wakeful.ledger.connect import has_had_fleet
@@ -220,6 +220,7 @@ async def _serve(
             await record_for_older_tasks(ledger, home)
             await services[ReviewTasks].prepare()
             await engine.start()
+            running.push_async_callback(_end, asyncio.create_task(listening.listen(services)))
             await running.enter_async_context(services[PairedDevices].resumed())
             running.callback(asyncio.create_task(services[Retention].keep_pruning()).cancel)
             running.callback(asyncio.create_task(services.call(memory.keep_trimming)).cancel)
@@ -238,6 +239,11 @@ async def _serve(
     again = order in (RESTART, DRAIN)
     log.info("Restarting" if again else "Stopped")
     return again
+
+
+async def _end(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
 
 
 @asynccontextmanager

@@ -30,7 +30,7 @@ from sqlalchemy.schema import SchemaItem
 
 from wakeful.ledger.columns import AnyText, Moment, Sequence, Wording, gone_with
 
-REVISION = "0013"
+REVISION = "0014"
 
 metadata = MetaData(
     naming_convention={
@@ -110,6 +110,7 @@ tasks = _with_ids(
     Column("search", AnyText, nullable=False),
     Column("reason_wording", Wording),
     Column("work_not_done", Boolean, nullable=False, server_default=false()),
+    Column("snoozed_until", Moment),
     Index(None, "made_by", "status"),
     Index(None, "lane", "due_at"),
     Index(None, "workspace", "seq"),
@@ -273,6 +274,7 @@ runs = _with_ids(
     Column("cancelling", Boolean, nullable=False, server_default=false()),
     Column("pool", AnyText, nullable=False, server_default=""),
     Column("in_line_since", Moment),
+    Column("asker", JSON(none_as_null=True)),
     UniqueConstraint("task_id", "slot"),
     Index(None, "task_id", "seq"),
     Index(None, "task_id", "status", "seq"),
@@ -390,8 +392,36 @@ deliveries = _with_ids(
     Column("text", AnyText, nullable=False),
     Column("parts_digest", Text),
     Column("reason_wording", Wording),
+    Column("place", JSON(none_as_null=True)),
     Index(None, "status", "channel", "due_at"),
     Index(None, "status", "seq"),
+)
+
+posts = _table(
+    "posts",
+    Column("account", AnyText, primary_key=True),
+    Column("message_id", AnyText, primary_key=True),
+    Column("delivery_id", AnyText, gone_with("deliveries.id"), nullable=False, index=True),
+    Column("chat", AnyText, nullable=False),
+)
+
+inbox = _numbered(
+    "inbox",
+    Column("account", AnyText, nullable=False),
+    Column("key", AnyText, nullable=False),
+    Column("stored_at", Moment, nullable=False, index=True),
+    Column("sender", AnyText, nullable=False),
+    Column("outcome", Text, nullable=False),  # Empty until it is acted on.
+    Column("body", AnyText),
+    UniqueConstraint("account", "key"),
+    Index(None, "outcome", "seq"),
+)
+
+listeners = _table(
+    "listeners",
+    Column("account", AnyText, primary_key=True),
+    Column("cursor", AnyText),
+    Column("health", JSON(none_as_null=True)),
 )
 
 streaks = _table(
@@ -425,6 +455,14 @@ sessions = _with_ids(
     Column("drafting", Text),
     Index(None, "agent_id", "seq"),
     Index(None, "profile", "updated_at"),
+)
+
+chat_sessions = _table(
+    "chat_sessions",
+    Column("channel", AnyText, primary_key=True),
+    Column("chat", AnyText, primary_key=True),
+    Column("topic", Text, primary_key=True),
+    Column("session_id", Text, gone_with("sessions.id"), nullable=False, index=True),
 )
 
 entries = _numbered(

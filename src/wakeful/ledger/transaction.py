@@ -15,6 +15,14 @@ from wakeful.ledger.tables.callers import (
     TokensReader,
     TokensWriter,
 )
+from wakeful.ledger.tables.chats import (
+    ChatsReader,
+    ChatsWriter,
+    InboxReader,
+    InboxWriter,
+    ListenersReader,
+    ListenersWriter,
+)
 from wakeful.ledger.tables.deletions import DeletionsReader, DeletionsWriter
 from wakeful.ledger.tables.deliveries import (
     DeliveredReader,
@@ -86,6 +94,7 @@ class Reader:
 
     agents = topic(AgentsReader)
     changes = topic(ChangesReader)
+    chats = topic(ChatsReader)
     checks = topic(ChecksReader)
     comments = topic(CommentsReader)
     deletions = topic(DeletionsReader)
@@ -95,6 +104,8 @@ class Reader:
     events = topic(EventsReader)
     goals = topic(GoalsReader)
     history = topic(HistoryReader)
+    inbox = topic(InboxReader)
+    listeners = topic(ListenersReader)
     logs = topic(LogsReader)
     memories = topic(MemoriesReader)
     news = topic(NewsReader)
@@ -129,6 +140,7 @@ class Transaction(Reader):
 
     agents: AgentsWriter = topic(AgentsWriter)
     changes: ChangesWriter = topic(ChangesWriter)
+    chats: ChatsWriter = topic(ChatsWriter)
     checks: ChecksWriter = topic(ChecksWriter)
     comments: CommentsWriter = topic(CommentsWriter)
     deletions: DeletionsWriter = topic(DeletionsWriter)
@@ -136,6 +148,8 @@ class Transaction(Reader):
     doubts: DoubtsWriter = topic(DoubtsWriter)
     events: EventsWriter = topic(EventsWriter)
     goals: GoalsWriter = topic(GoalsWriter)
+    inbox: InboxWriter = topic(InboxWriter)
+    listeners: ListenersWriter = topic(ListenersWriter)
     logs: LogsWriter = topic(LogsWriter)
     memories: MemoriesWriter = topic(MemoriesWriter)
     news: NewsWriter = topic(NewsWriter)

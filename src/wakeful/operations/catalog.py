@@ -15,6 +15,7 @@ _MODULES = {
     "taskfiles": "applying exporting importing templates",
     "agents": "workspaces sessions goals profiles skills memory records things reviews",
     "delivery": "channels deliveries",
+    "chat": "replies",
     "host": "status runtimes settings usage doctor secrets",
     "callers": "signing_in tokens",
     "devices": "pairing",

@@ -1,6 +1,7 @@
 """Requests to a chat service, and whether a message that went in one can have arrived."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -24,6 +25,8 @@ from wakeful.channels.url_secrets import quote_safely
 
 _NOTHING_LEFT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 _TIMEOUT = httpx2.Timeout(TIME_LIMIT, connect=CONNECT_LIMIT)
+
+logging.getLogger("httpx2").setLevel(logging.WARNING)  # It logs each URL, which may hold a token.
 
 
 class Api:

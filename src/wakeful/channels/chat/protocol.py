@@ -45,6 +45,9 @@ class Inbox(Protocol):
         free, and says that the service has just answered.
         """
 
+    async def warn(self, trouble: str | None) -> None:
+        """Say what only the owner can mend, while listening goes on. None takes it back."""
+
 
 class Chat(ABC):
     """Made from a channel's URL. It raises `invalid(…)` for a bad one, and makes no request."""

@@ -215,6 +215,14 @@ def _deliveries(data: Data) -> str:
     return table(header, rows, "No deliveries.")
 
 
+def _replied(data: Data) -> str:
+    if (run := data["run"]) is None:
+        return "\n".join(data["said"])
+    if run["finishedAt"]:
+        return str(run["error"]["message"] if run["error"] else run["output"])
+    return f"The turn {run['id']} is {run['status']}. Its answer goes to {data['channel']}."
+
+
 def _channels(data: Data) -> str:
     rows = [(it["name"], it["service"], it["url"]) for it in data["items"]]
     return table(("NAME", "SERVICE", "URL"), rows, "No channels. See `wakeful channel add`.")
@@ -239,6 +247,8 @@ RENDERERS: Renderers = {
     "run redo": _restored,
     "task approvals": _approvals,
     "channel add": _channel_added,
+    "channel update": _channel_added,
+    "delivery reply": _replied,
     "channel list": _channels,
     "channel test": _delivery,
     "channel delete": lambda data: f"Deleted the channel {data['channel']['name']}.",

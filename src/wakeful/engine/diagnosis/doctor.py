@@ -201,7 +201,7 @@ class Doctor:
         found = []
         for channel in self.routes.channels.all():
             try:
-                await self.router.inspect(channel.url)
+                await (self.router.bots if channel.account else self.router).inspect(channel.url)
                 found.append(ok("channel", "Its URL is valid. Nothing was sent.", channel.name))
             except WakefulError as error:
                 found.append(fault("channel", error, channel.name))

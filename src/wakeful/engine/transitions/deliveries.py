@@ -35,7 +35,7 @@ def approve(tx: Transaction, draft: Delivery, now: datetime, body: str | None = 
         draft.edited = True
         tx.deliveries.reword(draft.id, body)
     task, run = tx.tasks.get(draft.task_id or ""), tx.runs.get(draft.run_id or "")
-    if task and run:
+    if task and run and draft.kind == "result":
         task.approved = run.made_with
         tx.tasks.save(task)
 

@@ -10,6 +10,7 @@ from wakeful.domain.run import LIVE, WORKLESS, Outcome, Run, RunStatus
 from wakeful.domain.task import Task
 from wakeful.engine.clock import Clock
 from wakeful.engine.transitions import events, retries, turns
+from wakeful.engine.transitions.chat_answers import answer_in_chat
 from wakeful.engine.transitions.claim import claim
 from wakeful.engine.transitions.comments import pass_on_answer
 from wakeful.engine.transitions.conclude import conclude
@@ -71,6 +72,7 @@ def settle(tx: Transaction, clock: Clock, routes: Routes, run: Run, outcome: Out
         tx.sessions.touch(session.id, now, archived=session.opened_by == run.id)
         if session.opened_by != run.id:
             pass_on_answer(tx, routes, settled, now)
+            answer_in_chat(tx, routes, settled, now)
             turns.after_turn(tx, settled, session, alerts)
 
 

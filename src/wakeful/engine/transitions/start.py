@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from wakeful.delivery.alerts import Alerts
 from wakeful.delivery.routes import Routes
 from wakeful.domain import attempts
+from wakeful.domain.chat import Asker
 from wakeful.domain.host_names import joined
 from wakeful.domain.ids import digest
 from wakeful.domain.run import NO_HOST, Cause, Outcome, Progress, Run, RunStatus
@@ -14,8 +15,9 @@ from wakeful.domain.session import CONFIGURATION, Session, with_defaults
 from wakeful.domain.slots import PAUSED
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Comment, Pause, Task, TaskStatus, pause_at
+from wakeful.domain.times import format_time
 from wakeful.domain.types import Problem
-from wakeful.domain.verdict import Evidence
+from wakeful.domain.verdict import Evidence, Handoff
 from wakeful.engine.clock import Clock
 from wakeful.engine.transitions import events, turns
 from wakeful.engine.transitions.claim import say_withdrawn
@@ -239,7 +241,23 @@ def _started_turn(tx: Reader, run: Run, session: Session, now: datetime) -> Star
     spec.outsider = spec.outsider or bool(about and about.spec.outsider)
     kept = tx.runs.last_worktree(session.id) if spec.worktree else None
     attended = run.cause is Cause.MESSAGE or persons_comment(tx, run) is not None
-    return Started(run, spec, session=session, worktree=kept, attended=attended)
+    quoted = _quoted(run.asker, now) if run.asker else []
+    return Started(run, spec, session=session, evidence=quoted, worktree=kept, attended=attended)
+
+
+def _quoted(asker: Asker, now: datetime) -> list[Evidence]:
+    """What came with a message is evidence, and so gives no orders and names no hosts."""
+    return [
+        Evidence(
+            event_id=f"quote-{number}",
+            event_kind="quote",
+            occurred_at=format_time(asker.at),
+            detected_at=now,
+            reason_code="quote",
+            handoff=Handoff(summary=it.what, text=it.text),
+        )
+        for number, it in enumerate(asker.quotes, 1)
+    ]
 
 
 def spec_of(tx: Reader, run: Run) -> TaskSpec:
@@ -262,6 +280,8 @@ def _task_spec(tx: Reader, task: Task) -> TaskSpec:
 def session_spec(tx: Reader, session: Session) -> TaskSpec:
     """The spec of a session's next turn. A task's own session follows the task's changes."""
     task = tx.tasks.get(session.task_id) if session.task_id else None
+    if task and session.settings.for_guest:
+        return session.settings.as_spec().model_copy(update={"budgets": task.spec.budgets})
     if task is None or not session.suits(task.spec):
         return session.settings.as_spec()
     current = with_defaults(task.spec, tx.agents.get(task.agent_id))

@@ -18,6 +18,7 @@ from sqlalchemy import (
     update,
 )
 
+from wakeful.domain.chat import Place
 from wakeful.domain.delivery import DELIVERY_MOVES, Delivery, DeliveryStatus
 from wakeful.domain.run import Run
 from wakeful.domain.types import Problem
@@ -183,12 +184,13 @@ class StreaksWriter(Queries):
         return self._db.execute(_END_STREAK, {"subject": subject}).rowcount > 0
 
 
-_PLAIN = [field.name for field in fields(Delivery) if field.name not in ("reason", "status")]
+_PLAIN = [it.name for it in fields(Delivery) if it.name not in ("reason", "status", "place")]
 
 
 def _columns(delivery: Delivery) -> dict[str, Any]:
     return {
         **{name: getattr(delivery, name) for name in (*_PLAIN, "status")},
+        "place": delivery.place and delivery.place.model_dump(),
         "reason_code": delivery.reason and delivery.reason.code,
         "reason_message": delivery.reason and delivery.reason.message,
         "reason_wording": delivery.reason and delivery.reason.message,
@@ -200,7 +202,8 @@ def _load(row: Any) -> Delivery:
     reason = Problem(code=row.reason_code, message=message) if row.reason_code else None
     stored = row._mapping
     plain = {name: stored[name] for name in _PLAIN}
-    return Delivery(status=DeliveryStatus(row.status), reason=reason, **plain)
+    place = Place(**row.place) if row.place else None
+    return Delivery(status=DeliveryStatus(row.status), reason=reason, place=place, **plain)
 
 
 # One that is on its way counts, or the next run would queue the same news behind it.

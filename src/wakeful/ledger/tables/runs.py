@@ -20,6 +20,7 @@ from sqlalchemy import (
 )
 
 from wakeful.domain import connections
+from wakeful.domain.chat import Asker
 from wakeful.domain.run import LIVE, RUN_MOVES, Cause, Result, Run, RunStatus, SoFar, Usage, Waiting
 from wakeful.domain.types import Problem
 from wakeful.ledger.schema import runs, tasks
@@ -90,6 +91,11 @@ class RunsReader(Queries):
 
     def live(self, task_id: str) -> list[Run]:
         return self._in_order(_LIVE, task_id=task_id)
+
+    def has_turns(self, session_id: str) -> bool:
+        """Whether anything but a task's runs has spoken in it."""
+        turns = select(runs.c.seq).where(runs.c.session_id == session_id, runs.c.task_id.is_(None))
+        return self._db.scalar(turns.limit(1)) is not None
 
     def live_in(self, session_id: str) -> list[Run]:
         return self._in_order(_LIVE_IN, session=session_id)
@@ -253,6 +259,7 @@ def _columns(run: Run) -> dict[str, Any]:
         "pool": run.pool if run.status is RunStatus.RUNNING else "",
         "in_line_since": None,
         "waiting": run.waiting and run.waiting.model_dump(mode="json"),
+        "asker": run.asker and run.asker.model_dump(mode="json"),
         "so_far": run.so_far.model_dump(exclude_defaults=True) or None,
     }
 
@@ -271,6 +278,8 @@ def load_run(row: Any) -> Run:
     )
     if row.waiting:
         run.waiting = Waiting(**row.waiting)
+    if row.asker:
+        run.asker = Asker(**row.asker)
     if row.so_far:
         run.so_far = SoFar(**row.so_far)
     if row.result_status is not None:

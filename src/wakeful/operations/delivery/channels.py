@@ -1,27 +1,56 @@
 """Channels: where results and alerts go."""
 
 import asyncio
+from collections.abc import Sequence
+from typing import Literal
 
+from wakeful.channels.protocol import ChannelInfo
 from wakeful.channels.router import ChannelRouter, new_signing_secret
 from wakeful.config.channels import Channel
 from wakeful.delivery.routes import Routes
+from wakeful.domain.choices import Origin
 from wakeful.domain.delivery import Delivery, DeliveryStatus
-from wakeful.domain.types import Instant, Model, Short, argument, option, switch
+from wakeful.domain.times import canonical_zone
+from wakeful.domain.types import FilePath, Instant, Model, Short, argument, option, switch
 from wakeful.engine.cluster import Cluster
-from wakeful.errors import WakefulError
+from wakeful.engine.lookup import find_agent
+from wakeful.errors import Option, WakefulError, msg
 from wakeful.ledger.ledger import Ledger
-from wakeful.ledger.transaction import Reader
+from wakeful.ledger.transaction import Reader, Transaction
+from wakeful.operations.callers import origin
 from wakeful.operations.declare import Call, Listing, Paged, operation
 from wakeful.operations.delivery.deliveries import DeliveryReply, reply_for
 
 _UNSENT = (DeliveryStatus.HELD, DeliveryStatus.QUEUED, DeliveryStatus.SENDING)
+_BAD_CHOICES = ("channel_invalid", "option_conflict", "agent_not_found", "zone_unknown")
+MOST_ALLOWED = 200
 
 
 class NamedChannel(Model):
     name: Short = argument("The channel's name.", "NAME")
 
 
-class AddChannel(NamedChannel):
+class ChatChoices(Model):
+    listen: bool = switch("Take replies, taps and messages from the chat.")
+    allow_from: list[Short] | None = option(
+        "Hear this person, by the service's id for them. Nobody else is heard.",
+        "ID",
+        max_length=MOST_ALLOWED,
+    )
+    own: bool = switch("The chat is yours: whoever is allowed in it has your grants.")
+    not_own: bool = switch("It is not yours, even if it is a private chat with one allowed person.")
+    agent: FilePath | None = option("The agent that answers (default: one of its own).", "ID")
+    tz: Short | None = option("The time zone of the people there (default: yours).", "ZONE")
+    origin: Origin | None = None
+
+
+class UpdateChannel(ChatChoices, NamedChannel):
+    clear: list[Literal["listen", "allow-from", "own", "agent"]] | None = option(
+        "Put a flag back to its default.", "FIELD"
+    )
+
+
+class AddChannel(ChatChoices, NamedChannel):
     url: str = option(
         "An Apprise URL, webhook+https://…, file:///folder or desktop://. Leave this out to type "
         "it unseen or pipe it in.",
@@ -41,6 +70,12 @@ class ChannelView(Model):
     url: str
     deduplicates: bool
     created_at: Instant | None
+    listen: bool
+    allow_from: list[str]
+    own: bool
+    """Whether those who are allowed have the owner's grants."""
+    agent: str | None
+    tz: str
 
 
 class ChannelReply(Model):
@@ -56,7 +91,7 @@ class ChannelList(Listing):
 @operation(
     "channel add",
     "phone ntfys://ntfy.sh/my-secret-topic",
-    fails=("channel_invalid", "channel_exists"),
+    fails=("channel_exists", *_BAD_CHOICES),
 )
 async def add(
     call: Call, given: AddChannel, routes: Routes, router: ChannelRouter, cluster: Cluster
@@ -66,28 +101,102 @@ async def add(
     The URL is a secret, and is never shown again. For a webhook, the reply has the signing secret.
     """
     channels, url = routes.channels, given.url.strip()
-    found = await router.inspect(url)
-    if (old := channels.get(given.name)) and not given.replace:
+    old = channels.get(given.name)
+    new = old or Channel(
+        name=given.name.strip().lower(),
+        service="",
+        url=url,
+        masked_url="",
+        tz=origin.default_zone(given.origin),
+    )
+    new = await _with_url(router, await _chosen(call, new, given), url)
+    if old and not given.replace:
         raise WakefulError(
             "channel_exists", "{name} exists. Add {--replace} to change its URL.", name=old.name
         )
-    secret = (old and old.signing_secret) or new_signing_secret()
-    channel = Channel(
-        name=given.name.strip().lower(),
-        service=found.service,
-        url=url,
-        masked_url=found.masked,
-        secret_values=list(found.secret_values),
-        signing_secret=secret if found.signed else None,
-        # A folder knows a message by its id, and never takes one twice.
-        deduplicates=given.deduplicates or url.lower().startswith("file:"),
-        created_at=call.now(),
-    )
-    await asyncio.to_thread(channels.save, channel)
-    if old:
+    # A folder knows a message by its id, and never takes one twice.
+    new.deduplicates = given.deduplicates or url.lower().startswith("file:")
+    new.created_at = call.now()
+    await _save(call, routes, cluster, new)
+    return ChannelReply(channel=_view(new), signing_secret=new.signing_secret)
+
+
+@operation(
+    "channel update",
+    "phone --listen --allow-from 123456789",
+    fails=("channel_not_found", *_BAD_CHOICES),
+)
+async def update(
+    call: Call, given: UpdateChannel, routes: Routes, router: ChannelRouter, cluster: Cluster
+) -> ChannelReply:
+    """Change how a channel listens. --allow-from replaces its whole list."""
+    if not given.model_dump(exclude_defaults=True, exclude={"name", "origin"}):
+        raise WakefulError("input_invalid", "Nothing to change. Give a flag, or --clear FIELD.")
+    old = routes.channels.find(given.name)
+    new = await _chosen(call, old, given, given.clear or ())
+    if new.listen and not old.listen:
+        new = await _with_url(router, new, new.url)
+    await _save(call, routes, cluster, new)
+    return ChannelReply(channel=_view(new))
+
+
+async def _chosen(
+    call: Call, old: Channel, given: ChatChoices, cleared: Sequence[str] = ()
+) -> Channel:
+    if given.own and given.not_own:
+        raise WakefulError("option_conflict", msg("Give {--own} or {--not-own}, not both."))
+    changes: dict[str, object] = {}
+    if given.listen:
+        changes["listen"] = True
+    if given.own or given.not_own:
+        changes["own"] = given.own
+    if given.allow_from is not None:
+        ids = (it.strip() for each in given.allow_from for it in each.split(","))
+        changes["allow_from"] = list({it.casefold(): it for it in ids if it}.values())
+    if given.tz:
+        changes["tz"] = canonical_zone(given.tz)
+    if name := given.agent:
+        changes["agent"] = (await call.read(lambda tx: find_agent(tx, name))).agent_id
+    for flag in dict.fromkeys(cleared):
+        if (field := flag.replace("-", "_")) in changes:
+            raise WakefulError(
+                "option_conflict", "{option} is both set and cleared.", option=Option(f"--{flag}")
+            )
+        changes[field] = Channel.model_fields[field].get_default()
+    new = old.model_copy(update=changes)
+    if given.allow_from and not new.listen:
+        why = msg("{--allow-from} is for a channel that listens. Add {--listen}.")
+        raise WakefulError("option_conflict", why, field="allow_from")
+    return new
+
+
+async def _with_url(router: ChannelRouter, channel: Channel, url: str) -> Channel:
+    """The channel with this URL, and all that follows from it."""
+    facts: dict[str, object]
+    if (bot := await router.inspect_bot(url, listens=channel.listen)) is None:
+        found = await router.inspect(url)
+        secret = (channel.signing_secret or new_signing_secret()) if found.signed else None
+        facts = {"account": None, "home": None, "is_private": False, "has_buttons": False}
+    else:
+        found, secret = ChannelInfo(bot.service, bot.masked, (url, *bot.secret_values)), None
+        facts = {"account": bot.account, "has_buttons": bot.has_buttons}
+        if bot.home or bot.account != channel.account:  # Else it keeps the chat that it paired in.
+            facts |= {"home": bot.home, "is_private": bot.is_private}
+        if not (channel.listen or facts.get("home", channel.home)):
+            raise WakefulError(
+                "channel_invalid", msg("The URL names no chat. Add one, or add {--listen}.")
+            )
+    values = list(found.secret_values)
+    shown = {"service": found.service, "masked_url": found.masked, "secret_values": values}
+    return channel.model_copy(update={"url": url, "signing_secret": secret, **shown, **facts})
+
+
+async def _save(call: Call, routes: Routes, cluster: Cluster, channel: Channel) -> None:
+    is_new = routes.channels.get(channel.name) is None
+    await asyncio.to_thread(routes.channels.save, channel)
+    if not is_new:
         await cluster.share_files()  # First, or the host that sends would try the old URL again.
         await call.write(lambda tx: tx.deliveries.hurry(channel.name, call.now()))
-    return ChannelReply(channel=_view(channel), signing_secret=channel.signing_secret)
 
 
 @operation("channel list", reads=True)
@@ -149,9 +258,15 @@ async def delete(call: Call, given: NamedChannel, routes: Routes) -> ChannelRepl
             using=", ".join(using),
         )
     routes.channels.delete(channel)
-    await call.write(lambda tx: tx.streaks.end(f"channel {channel.name}"))
+
+    def forget(tx: Transaction) -> None:
+        tx.streaks.end(f"channel {channel.name}")
+        tx.chats.forget_channel(channel.name)
+
+    await call.write(forget)
     return ChannelReply(channel=_view(channel))
 
 
 def _view(channel: Channel) -> ChannelView:
-    return ChannelView.of(channel, url=channel.masked_url)
+    own = channel.is_owners(is_private=channel.is_private)
+    return ChannelView.of(channel, url=channel.masked_url, own=own)

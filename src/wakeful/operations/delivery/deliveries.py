@@ -143,7 +143,7 @@ def resolve(call: Call, given: Resolve, tx: Transaction) -> DeliveryReply:
 def _decide(
     call: Call, tx: Transaction, id: str, allowed: tuple[DeliveryStatus, ...], rule: deliveries.Rule
 ) -> DeliveryReply:
-    named = _find(tx, id)
+    named = find_deliveries(tx, id)
     if not (fitting := [delivery for delivery in named if delivery.status in allowed]):
         raise WakefulError(
             "delivery_state_invalid",
@@ -156,7 +156,7 @@ def _decide(
 
 
 def reply_for(tx: Reader, reference: str) -> DeliveryReply:
-    delivery = tx.deliveries.get(_find(tx, reference)[0].id)
+    delivery = tx.deliveries.get(find_deliveries(tx, reference)[0].id)
     return DeliveryReply(
         delivery=FullDeliveryView.of(delivery and _with_channels_wait(tx)(delivery))
     )
@@ -178,7 +178,7 @@ def _with_channels_wait(tx: Reader) -> Callable[[Delivery], Delivery]:
     return explained
 
 
-def _find(tx: Reader, reference: str) -> list[Delivery]:
+def find_deliveries(tx: Reader, reference: str) -> list[Delivery]:
     delivery = tx.deliveries.get(reference)
     if found := [delivery] if delivery else tx.deliveries.of_runs([reference]).get(reference):
         return found

@@ -84,9 +84,12 @@ def require_still_watchable(old: TaskSpec, spec: TaskSpec) -> None:
 
 
 def note_message(call: Call, tx: Transaction, session: Session, text: str) -> None:
+    if call.run is None and not call.is_limited:
+        note_owners_words(tx, session, text)
+
+
+def note_owners_words(tx: Transaction, session: Session, text: str) -> None:
     """List the hosts that a person's message names, for the rest of the session."""
-    if call.run is not None or call.is_limited:
-        return
     hosts = joined(hosts_in(text, session.settings.workspace), session.settings.named_hosts)
     if hosts != session.settings.named_hosts:
         session.settings.named_hosts = hosts

@@ -1,0 +1,161 @@
+"""Keeps one listener alive for each bot, and stores what it hears before that is acknowledged."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+
+from wakeful.channels.chat.bots import Bots
+from wakeful.channels.chat.protocol import cannot_listen
+from wakeful.config.channels import Channel, Channels
+from wakeful.config.masking import Masker
+from wakeful.domain.chat import Health, Heard
+from wakeful.domain.types import Problem
+from wakeful.errors import WakefulError
+from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.transaction import Reader, Transaction
+
+log = logging.getLogger(__name__)
+
+_FIRST_WAIT, _LONGEST_WAIT, _WAIT_FOR_OWNER = 0.5, 60.0, 300.0
+_STEADY_AFTER = 60.0
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    """A listener is started again when this changes."""
+
+    url: str
+    homes: tuple[str, ...]
+
+
+@dataclass
+class Listeners:
+    ledger: Ledger
+    bots: Bots
+    channels: Channels
+    now: Callable[[], datetime]
+    host: str
+    is_ours: Callable[[Reader], bool]
+    """Whether this host is the one that listens. In a fleet, that can change at any time."""
+
+    def __post_init__(self) -> None:
+        self._running: dict[str, tuple[_Wanted, asyncio.Task[None]]] = {}
+        self._accounts: set[str] | None = None
+
+    async def follow(self, *, is_ours: bool) -> None:
+        """Start and end listeners, to match the channels."""
+        bots = self.channels.listening() if is_ours else {}
+        wanted = {
+            account: _Wanted(them[0].url, tuple(sorted({it.home for it in them if it.home})))
+            for account, them in bots.items()
+        }
+        for account in [it for it, (was, _) in self._running.items() if wanted.get(it) != was]:
+            (task := self._running.pop(account)[1]).cancel()
+            await asyncio.wait([task])
+        if is_ours and self._accounts != set(wanted):
+            await self.ledger.write(lambda tx: tx.listeners.keep_only(list(wanted)))
+            self._accounts = set(wanted)
+        for account in wanted.keys() - self._running.keys():
+            listener = _Listener(self, account, bots[account][0], wanted[account].homes)
+            self._running[account] = wanted[account], asyncio.create_task(listener.run())
+
+
+class _Listener:
+    """One bot's. It is the `Inbox` that the service is given."""
+
+    def __init__(self, of: Listeners, account: str, channel: Channel, homes: Sequence[str]) -> None:
+        self._of, self._account, self._channel, self._homes = of, account, channel, homes
+        self._cursor: str | None = None
+        self._heard_since: float | None = None
+        self._answered = asyncio.Event()
+        self._mask = Masker(channel.secret_values)
+        self._warning: str | None = None
+
+    async def run(self) -> None:
+        wait, loop = _FIRST_WAIT, asyncio.get_running_loop()
+        while True:
+            self._heard_since = self._warning = None
+            error = await self._listen()
+            if self._heard_since and loop.time() - self._heard_since > _STEADY_AFTER:
+                wait = _FIRST_WAIT
+            why = Problem(code=error.code, message=self._mask(error.message))
+            with suppress(LedgerFault):
+                await self._of.ledger.write(partial(self._note, why))
+            is_lasting = error.code in ("listener_refused", "channel_invalid")
+            asked = (error.data or {}).get("wait")
+            least = asked if isinstance(asked, int | float) else _WAIT_FOR_OWNER * is_lasting
+            await asyncio.sleep(max(wait, least))
+            wait = min(2 * wait, _LONGEST_WAIT)
+
+    async def store(self, heard: Sequence[Heard] = (), cursor: str | None = None) -> None:
+        self._answered.set()
+        is_first, moves = self._heard_since is None, cursor not in (None, self._cursor)
+        if not (heard or moves or is_first):
+            return
+
+        def write(tx: Transaction) -> None:
+            if not self._of.is_ours(tx):
+                raise cannot_listen("Another host has taken over.")
+            channels, now = self._of.channels.listening().get(self._account, []), self._of.now()
+            is_pairing = bool(heard) and any(it.pairing for it in channels)
+            for it in heard:
+                is_wanted = is_pairing or any(channel.allows(it.sender) for channel in channels)
+                tx.inbox.add(self._account, it if is_wanted else it.without_words(), now)
+            if moves and cursor is not None:
+                tx.listeners.keep_cursor(self._account, cursor)
+            if is_first:
+                self._note(None, tx)
+
+        await self._of.ledger.write(write)
+        self._cursor = cursor if moves else self._cursor
+        self._heard_since = self._heard_since or asyncio.get_running_loop().time()
+
+    async def warn(self, trouble: str | None) -> None:
+        self._warning = trouble and self._mask(trouble)
+        await self._of.ledger.write(partial(self._note, None))
+
+    async def _listen(self) -> WakefulError:
+        """Gives the reason that it ended."""
+        bots, channel = self._of.bots, self._channel
+        try:
+            self._cursor = await self._of.ledger.read(lambda tx: tx.listeners.cursor(self._account))
+            limit = await bots.deaf_after(channel)
+            listening = asyncio.create_task(bots.listen(channel, self._homes, self._cursor, self))
+            deaf = asyncio.create_task(self._until_silent_for(limit))
+            try:
+                done, _ = await asyncio.wait([listening, deaf], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                listening.cancel()
+                deaf.cancel()
+                await asyncio.wait([listening])
+            if listening not in done:
+                why = f"It was connected, but the service gave no answer for {limit:g} s."
+                return WakefulError("listener_deaf", why)
+            listening.result()
+        except WakefulError as error:
+            return error
+        except Exception:
+            log.exception("The listener of %s broke", channel.name)
+            return cannot_listen("Wakeful itself failed. See its log.")
+        return cannot_listen("The service closed the connection.")
+
+    async def _until_silent_for(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            while True:
+                self._answered.clear()
+                await asyncio.wait_for(self._answered.wait(), seconds)
+
+    def _note(self, why: Problem | None, tx: Transaction) -> None:
+        if not self._of.is_ours(tx):
+            return
+        was, now = tx.listeners.health(self._account), self._of.now()
+        health = Health.after(was, why, self._of.host, now)
+        health.warning = self._warning
+        if why and (was is None or was.is_listening or was.trouble != why):
+            log.warning("The channel %s is not listening. %s", self._channel.name, why.message)
+        tx.listeners.note_health(self._account, health)

@@ -1,0 +1,130 @@
+"""What listeners have heard, what was posted in chats, and which session each chat is in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import bindparam, delete, insert, select, update
+
+from wakeful.domain.chat import Health, Heard
+from wakeful.ledger.schema import chat_sessions, inbox, listeners, posts
+from wakeful.ledger.tables import Queries
+
+INBOX = "inbox"
+"""What to watch in order to hear of a new message."""
+_NEW = ""
+
+_WAITING = select(inbox.c.seq, inbox.c.account, inbox.c.body).where(inbox.c.outcome == _NEW)
+_WAITING = _WAITING.order_by(inbox.c.seq).limit(bindparam("limit"))
+_KNOWN = select(inbox.c.seq).where(
+    inbox.c.account == bindparam("account"), inbox.c.key == bindparam("key")
+)
+_CLOSE = update(inbox).where(inbox.c.seq == bindparam("row"), inbox.c.outcome == _NEW)
+_IS_NEW = select(inbox.c.seq).where(inbox.c.seq == bindparam("row"), inbox.c.outcome == _NEW)
+_LISTENER = listeners.c.account == bindparam("bot")
+_POST = select(posts.c.delivery_id).where(
+    posts.c.account == bindparam("account"), posts.c.message_id == bindparam("id")
+)
+_TOPIC = (
+    chat_sessions.c.channel == bindparam("of_channel"),
+    chat_sessions.c.chat == bindparam("of_chat"),
+    chat_sessions.c.topic == bindparam("of_topic"),
+)
+
+
+@dataclass(frozen=True)
+class Stored:
+    seq: int
+    account: str
+    heard: Heard
+
+
+class _Lookups(Queries):
+    def _text(self, query: Any, values: dict[str, str]) -> str | None:
+        found: str | None = self._db.scalar(query, values)
+        return found
+
+
+class InboxReader(Queries):
+    def waiting(self, limit: int) -> list[Stored]:
+        """Oldest first."""
+        rows = self._db.execute(_WAITING, {"limit": limit})
+        return [Stored(it.seq, it.account, Heard.model_validate_json(it.body)) for it in rows]
+
+    def is_waiting(self, stored: Stored) -> bool:
+        return self._db.scalar(_IS_NEW, {"row": stored.seq}) is not None
+
+
+class InboxWriter(InboxReader):
+    def add(self, account: str, heard: Heard, now: datetime) -> None:
+        """A repeat is dropped."""
+        key = {"account": account, "key": heard.id}
+        if self._db.scalar(_KNOWN, key) is None:
+            row = {"sender": heard.sender, "outcome": _NEW, "body": heard.model_dump_json()}
+            self._db.execute(insert(inbox), {**key, **row, "stored_at": now})
+            self._touched.add(INBOX)
+
+    def close(self, stored: Stored, outcome: str) -> None:
+        """Only its id stays, so that a repeat is still known."""
+        self._db.execute(_CLOSE, {"row": stored.seq, "outcome": outcome, "body": None})
+
+    def forget_before(self, moment: datetime, limit: int) -> int:
+        old = select(inbox.c.seq).where(inbox.c.stored_at < moment, inbox.c.outcome != _NEW)
+        return self._db.execute(delete(inbox).where(inbox.c.seq.in_(old.limit(limit)))).rowcount
+
+
+class ListenersReader(_Lookups):
+    def cursor(self, account: str) -> str | None:
+        return self._text(select(listeners.c.cursor).where(_LISTENER), {"bot": account})
+
+    def health(self, account: str) -> Health | None:
+        found = self._db.scalar(select(listeners.c.health).where(_LISTENER), {"bot": account})
+        return Health(**found) if found else None
+
+
+class ListenersWriter(ListenersReader):
+    def keep_cursor(self, account: str, cursor: str) -> None:
+        self._set(account, cursor=cursor)
+
+    def note_health(self, account: str, health: Health) -> None:
+        self._set(account, health=health.model_dump(mode="json"))
+        self._touched.add(account)
+
+    def keep_only(self, accounts: Sequence[str]) -> None:
+        """A bot that is listened to again must not catch up on the time in which it was not."""
+        self._db.execute(delete(listeners).where(listeners.c.account.not_in(accounts)))
+
+    def _set(self, account: str, **values: object) -> None:
+        change = update(listeners).where(_LISTENER)
+        if not self._db.execute(change, {"bot": account, **values}).rowcount:
+            self._db.execute(insert(listeners), {"account": account, **values})
+
+
+class ChatsReader(_Lookups):
+    def delivery_of(self, account: str, message_id: str, chat: str | None = None) -> str | None:
+        """The delivery that a message of the bot's was a part of, if that went to `chat`."""
+        query = _POST if chat is None else _POST.where(posts.c.chat == chat)
+        return self._text(query, {"account": account, "id": message_id})
+
+    def session(self, channel: str, chat: str, topic: str = "") -> str | None:
+        """With no topic, the conversation with the channel's agent."""
+        query = select(chat_sessions.c.session_id).where(*_TOPIC)
+        return self._text(query, {"of_channel": channel, "of_chat": chat, "of_topic": topic})
+
+
+class ChatsWriter(ChatsReader):
+    def note_post(self, account: str, message_id: str, delivery_id: str, chat: str) -> None:
+        if self.delivery_of(account, message_id) is None:
+            post = {"message_id": message_id, "delivery_id": delivery_id, "chat": chat}
+            self._db.execute(insert(posts), {"account": account, **post})
+
+    def set_session(self, channel: str, chat: str, topic: str, session_id: str | None) -> None:
+        key = {"of_channel": channel, "of_chat": chat, "of_topic": topic}
+        self._db.execute(delete(chat_sessions).where(*_TOPIC), key)
+        if session_id:
+            row = {"channel": channel, "chat": chat, "topic": topic, "session_id": session_id}
+            self._db.execute(insert(chat_sessions), row)
+
+    def forget_channel(self, channel: str) -> None:
+        self._db.execute(delete(chat_sessions).where(chat_sessions.c.channel == channel))

@@ -1,0 +1,153 @@
+"""Acts on each stored message, in the transaction that also marks it as done."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from wakeful.channels.chat.bots import Bots
+from wakeful.delivery.listeners import Listeners
+from wakeful.delivery.outbox import Outbox
+from wakeful.delivery.routes import Routes
+from wakeful.domain.run import LIVE
+from wakeful.domain.times import say_time
+from wakeful.engine.clock import Clock
+from wakeful.engine.cluster import Cluster
+from wakeful.engine.commands import Commands
+from wakeful.engine.identity import Identity
+from wakeful.errors import WakefulError
+from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.ledger import Ledger
+from wakeful.ledger.tables.chats import INBOX, Stored
+from wakeful.ledger.transaction import Reader, Transaction
+from wakeful.operations.chat import gate
+from wakeful.operations.chat.hearing import Hearing
+from wakeful.operations.chat.responding import Responder
+
+log = logging.getLogger(__name__)
+
+OLD_AFTER = timedelta(minutes=10)
+_AT_A_TIME = 50
+_LOOK_AGAIN = 2.0
+_LONGEST_WORKING = 600.0
+
+
+@dataclass
+class Actor:
+    ledger: Ledger
+    clock: Clock
+    routes: Routes
+    cluster: Cluster
+    identity: Identity
+    commands: Commands
+    outbox: Outbox
+    responder: Responder
+
+    def __post_init__(self) -> None:
+        self.bots: Bots = self.outbox.router.bots
+        self.listeners = Listeners(
+            self.ledger,
+            self.bots,
+            self.routes.channels,
+            self.clock.now,
+            self.identity.name,
+            self.cluster.sends,
+        )
+        self._background: set[asyncio.Future[object]] = set()
+
+    async def run(self, changed: asyncio.Event) -> None:
+        """Listen and act until cancelled. `changed` is set when the channels change."""
+        try:
+            with self.ledger.watching(INBOX, changed):
+                while True:
+                    changed.clear()
+                    try:
+                        if await self.step():
+                            continue
+                        wait = _LOOK_AGAIN if self.cluster.is_fleet else None
+                    except Exception as error:
+                        log.error("Messages cannot be acted on: %s", error)
+                        wait = _LOOK_AGAIN
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(changed.wait(), wait)
+        finally:
+            await self.listeners.follow(is_ours=False)
+            for task in self._background:
+                task.cancel()
+
+    async def step(self) -> bool:
+        """False if no message was waiting."""
+
+        def look(tx: Reader) -> tuple[bool, list[Stored] | None]:
+            is_ours = self.cluster.sends(tx)
+            is_current = self.cluster.is_current(tx)  # Or it would go by an old list of people.
+            return is_ours, tx.inbox.waiting(_AT_A_TIME) if is_ours and is_current else None
+
+        is_ours, waiting = await self.ledger.read(look)
+        if waiting is not None or not is_ours:
+            await self.listeners.follow(is_ours=is_ours)
+        for stored in waiting or ():
+            await self._act_on(stored)
+        return bool(waiting)
+
+    async def _act_on(self, stored: Stored) -> None:
+        if stored.heard.replies_to:  # What it answers may be so new that its id is not stored yet.
+            channels = self.routes.channels.listening().get(stored.account, [])
+            await self.outbox.until_noted([it.name for it in channels])
+        if (hearing := await self.commands.write(partial(self._act, stored))) is None:
+            return
+        if hearing.turn:
+            self._in_background(partial(self._show_working, hearing, hearing.turn.id))
+        for work in hearing.afterwards:
+            self._in_background(work)
+
+    def _act(self, stored: Stored, tx: Transaction) -> Hearing | None:
+        if not tx.inbox.is_waiting(stored):
+            return None
+        heard, now = stored.heard, self.clock.now()
+        channels = self.routes.channels.listening().get(stored.account, [])
+        try:
+            channel, about = gate.admit(tx, channels, heard, now)
+        except gate.Ignored as ignored:
+            tx.inbox.close(stored, str(ignored))
+            return None
+        actor = f"chat ({channel.name}, {heard.sender})"
+        hear = partial(
+            Hearing, tx, now, channel, heard, gate.is_owner(channel, heard), about, actor
+        )
+        if self.clock.certain() - heard.at > OLD_AFTER:
+            sent = say_time(heard.at, channel.tz)
+            hear().say(f"This was sent on {sent}, and has only now reached Wakeful.")
+        hearing, outcome = hear(), "done"
+        try:
+            with tx.savepoint():
+                self.responder.respond(hearing)
+        except LedgerFault:
+            raise
+        except WakefulError as error:
+            hearing, outcome = hear(), "refused"
+            hearing.say(error.message)
+        except (ValueError, LookupError, TypeError, AttributeError, AssertionError, OSError):
+            log.exception("A message on %s broke", channel.name)  # It must not hold up the rest.
+            hearing, outcome = hear(), "failed"
+            hearing.say("Wakeful itself failed at that, and did nothing. See `wakeful host logs`.")
+        tx.inbox.close(stored, outcome)
+        return hearing
+
+    async def _show_working(self, hearing: Hearing, run_id: str) -> None:
+        def is_over(tx: Reader) -> bool | None:
+            return (run := tx.runs.get(run_id)) is None or run.status not in LIVE or None
+
+        with suppress(TimeoutError, LedgerFault):
+            async with asyncio.timeout(_LONGEST_WORKING):
+                while lasts := await self.bots.show_working(hearing.channel, hearing.heard):
+                    await asyncio.sleep(lasts)
+                    if await self.ledger.read(is_over):
+                        return
+
+    def _in_background(self, work: Callable[[], Awaitable[object]]) -> None:
+        self._background.add(task := asyncio.ensure_future(work()))
+        task.add_done_callback(self._background.discard)

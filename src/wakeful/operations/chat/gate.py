@@ -1,0 +1,48 @@
+"""Who is heard, on which channel, and whether as the owner."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from wakeful.config.channels import Channel
+from wakeful.domain.chat import Heard
+from wakeful.domain.delivery import Delivery
+from wakeful.ledger.transaction import Reader
+
+_TOKEN_LASTS = timedelta(days=30)
+
+
+class Ignored(Exception):
+    """It wakes no model, decides nothing and gets no answer. The argument says why."""
+
+
+def admit(
+    tx: Reader, channels: Sequence[Channel], heard: Heard, now: datetime
+) -> tuple[Channel, Delivery | None]:
+    """Of one bot's channels, the one that it was said on, and the message that it answers."""
+    if heard.is_automatic:
+        raise Ignored("automatic")
+    here = [it for it in channels if heard.home is not None and it.home == heard.home]
+    if not (here or heard.is_private):
+        raise Ignored("elsewhere")
+    if not (allowed := [it for it in here or channels if it.allows(heard.sender)]):
+        raise Ignored("stranger")
+    about = _answered(tx, allowed[0].account or "", heard)
+    # Only the address that a mail went to knows its id, which therefore stands in for a signature.
+    if not heard.is_proven and (about is None or now - about.created_at > _TOKEN_LASTS):
+        raise Ignored("unproven")
+    if not (heard.is_addressed or heard.tap or about):
+        raise Ignored("unaddressed")
+    for channel in allowed if about else ():
+        if about and channel.name == about.channel:
+            return channel, about
+    return max(allowed, key=lambda it: is_owner(it, heard)), None
+
+
+def is_owner(channel: Channel, heard: Heard) -> bool:
+    return channel.is_owners(is_private=heard.is_private and heard.home == channel.home)
+
+
+def _answered(tx: Reader, account: str, heard: Heard) -> Delivery | None:
+    chat = None if heard.is_proven else heard.place.chat
+    found = (tx.chats.delivery_of(account, it, chat) for it in heard.replies_to)
+    return tx.deliveries.get(next(filter(None, found), ""))

@@ -1,0 +1,42 @@
+"""One message or tap of an allowed person's, within the transaction that acts on it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from wakeful.config.channels import Channel
+from wakeful.domain.chat import Heard
+from wakeful.domain.delivery import Delivery
+from wakeful.domain.run import Run
+from wakeful.domain.token import Change
+from wakeful.ledger.transaction import Transaction
+
+
+@dataclass
+class Hearing:
+    tx: Transaction
+    now: datetime
+    channel: Channel
+    heard: Heard
+    is_owner: bool
+    """Otherwise they are a guest, who can only ask about what the channel was sent."""
+    about: Delivery | None
+    """The message of ours that it answers."""
+    actor: str
+    turn: Run | None = None
+    said: list[Delivery] = field(default_factory=list)
+    afterwards: list[Callable[[], Awaitable[object]]] = field(default_factory=list)
+    """To be done once it is committed. A crash may skip these, so none may be all of an effect."""
+
+    def say(self, text: str) -> Delivery:
+        """Answer with no model."""
+        answer = Delivery.queued(self.channel.name, "reply", "An answer", text, self.now)
+        answer.place = self.heard.place
+        self.tx.deliveries.add(answer)
+        self.said.append(answer)
+        return answer
+
+    def note(self, operation: str, subject: str | None) -> None:
+        """Record who changed something."""
+        change = Change(at=self.now, actor=self.actor, operation=operation, subject=subject)
+        self.tx.changes.note(change)

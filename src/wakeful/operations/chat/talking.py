@@ -1,0 +1,122 @@
+"""A message becomes a turn, in the session of the run that it answers or of its chat."""
+
+import os
+from dataclasses import dataclass
+
+from wakeful.config.home import Home
+from wakeful.config.masking import Masker
+from wakeful.config.secrets import Secrets
+from wakeful.domain.chat import Asker, Quote
+from wakeful.domain.cleaning import clean_text
+from wakeful.domain.ids import agent_id_of
+from wakeful.domain.run import Cause, Run
+from wakeful.domain.session import Session, SessionSettings
+from wakeful.domain.spec import BUILTIN
+from wakeful.domain.times import say_time
+from wakeful.engine.lookup import find_agent, find_session, find_task
+from wakeful.engine.transitions import turns
+from wakeful.operations.agents.workspaces import require_unarchived
+from wakeful.operations.callers import origin
+from wakeful.operations.chat.hearing import Hearing
+from wakeful.operations.tasks import named_hosts
+
+_LONGEST_QUOTE = 32_000
+_ONLY_QUOTED = "(I am passing this on, with no words of my own.)"
+
+
+@dataclass
+class Talking:
+    home: Home
+    secrets: Secrets
+
+    def talk(self, it: Hearing) -> None:
+        tx, heard, mask = it.tx, it.heard, Masker(self.secrets.every_value())
+        words = mask(clean_text("prompt", heard.text.strip() or _ONLY_QUOTED))
+        run = tx.runs.get(it.about.run_id or "") if it.about else None
+        session = self._continued(it, run) or self._with_agent(it)
+        if it.is_owner:
+            named_hosts.note_owners_words(tx, session, words)
+        it.turn = turn = session.new_turn(Cause.MESSAGE, words, it.now)
+        turn.about = turn.about or (it.about.task_id if it.about else None)
+        quotes = [Quote(what=what, text=mask(text)[:_LONGEST_QUOTE]) for what, text in _quotes(it)]
+        turn.asker = Asker(
+            channel=it.channel.name,
+            place=heard.place,
+            is_owner=it.is_owner,
+            at=heard.at,
+            quotes=quotes,
+        )
+        turns.send(tx, session, turn)
+
+    def _continued(self, it: Hearing, run: Run | None) -> Session | None:
+        """The session in which a reply goes on. None if it is about no run and no task."""
+        if it.about is None:
+            return None
+        tx, task_id = it.tx, it.about.task_id
+        task = find_task(tx, task_id) if task_id else None  # It refuses one that is being deleted.
+        own = tx.sessions.get(run.session_id or "") if run else None
+        if own and own.settings.for_guest != it.is_owner:
+            return find_session(tx, own.id)
+        if task is None:
+            return None
+        topic = f"{run.id if run else it.about.id} {'owner' if it.is_owner else 'guest'}"
+        if known := tx.sessions.get(
+            tx.chats.session(it.channel.name, it.heard.place.chat, topic) or ""
+        ):
+            return known
+        # A guest's words stay out of the run's own session, which goes on with all of its grants.
+        settings = SessionSettings.of_task(task.spec)
+        session = self._open(it, topic, f"Reply: {task.spec.name}", settings, task.id)
+        if own and not it.is_owner and _is_only_the_tasks(it, own):
+            tx.sessions.keep_history(session.id, tx.sessions.history(own.id) or "")
+        return session
+
+    def _with_agent(self, it: Hearing) -> Session:
+        tx, channel = it.tx, it.channel
+        settings = SessionSettings(
+            name=channel.name, tz=channel.tz, path=os.environ.get("PATH", "")
+        )
+        if channel.agent:
+            require_unarchived(agent := find_agent(tx, channel.agent))
+            settings = SessionSettings.of(agent, tz=settings.tz, path=settings.path)
+        else:
+            settings.workspace = origin.managed_workspace(self.home, f"chat-{channel.name}")
+            os.makedirs(settings.workspace, exist_ok=True)
+        known = tx.sessions.get(tx.chats.session(channel.name, it.heard.place.chat) or "")
+        is_same = known and known.settings.workspace == settings.workspace
+        if known and is_same and known.settings.for_guest != it.is_owner:
+            return find_session(tx, known.id)
+        if it.is_owner:
+            settings.named_hosts = named_hosts.for_new_session(self.home, settings.as_spec(), "")
+        return self._open(it, "", f"Chat: {channel.name}", settings, None)
+
+    def _open(
+        self, it: Hearing, topic: str, title: str, settings: SessionSettings, task_id: str | None
+    ) -> Session:
+        session = Session(
+            title=title,
+            settings=settings if it.is_owner else settings.of_guest(),
+            agent_id=agent_id_of(settings.workspace),
+            task_id=task_id,
+            created_at=it.now,
+            updated_at=it.now,
+        )
+        it.tx.sessions.add(session)
+        it.tx.chats.set_session(it.channel.name, it.heard.place.chat, topic, session.id)
+        return session
+
+
+def _is_only_the_tasks(it: Hearing, session: Session) -> bool:
+    """Whether a guest may be given its transcript, which then holds no other conversation."""
+    is_own = it.about is not None and session.task_id == it.about.task_id
+    return is_own and session.settings.runtime == BUILTIN and not it.tx.runs.has_turns(session.id)
+
+
+def _quotes(it: Hearing) -> list[tuple[str, str]]:
+    quotes = []
+    if it.about:
+        sent = say_time(it.about.updated_at, it.channel.tz)
+        quotes.append((f"The message of {sent} that they reply to", it.about.text))
+    if it.heard.quoted.strip():
+        quotes.append(("Text that they forwarded or quoted", it.heard.quoted))
+    return quotes
