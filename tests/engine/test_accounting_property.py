@@ -59,9 +59,10 @@ def random_timing(rng):
     return {"every": f"{rng.choice([17, 45, 60, 180])}m"}
 
 
-async def add_task(world, rng):
+async def add_task(world, rng, action):
     expected = Expected(rng, world.now)
     task = await world.add(
+        **action,
         **expected.timing,
         tz=ZONE.key,
         activeHours=expected.hours and "{}:00-{}:00".format(*expected.hours),
@@ -76,7 +77,8 @@ async def add_task(world, rng):
 async def take_a_step(world, rng, tasks, stretches):
     task, expected = rng.choice(list(tasks.items()))
     span = timedelta(seconds=rng.randrange(1, 7200))
-    match rng.choice(["live"] * 4 + ["sleep", "crash", "hold", "switch", "edit", "pause", "hand"]):
+    steps = ["sleep", "crash", "hold", "switch", "edit", "pause", "hand", "snooze"]
+    match rng.choice(["live"] * 4 + steps):
         case "live":
             await world.live_for(span)
         case "sleep" | "crash" as absence:
@@ -106,6 +108,9 @@ async def take_a_step(world, rng, tasks, stretches):
             end_pauses(world.now, stretches[tag])
             stretches[tag].append([world.now, until])
             await world.call("pause", tag=tag, until=until.isoformat())
+        case "snooze" if expected.enabled:
+            await world.call("task snooze", id=task, until=(world.now + span).isoformat())
+            stretches.setdefault(task, []).append([world.now - 10 * MINUTE, world.now + span])
         case "hand" if (await world.task(task))["executionState"] == "idle":
             await world.call("task run-now", id=task)
 
@@ -123,6 +128,11 @@ def check_reason(run, covered, task, runs, stretches):
     """A row must not only be there: what it says must be true."""
     pauses = stretches[None] + stretches["a"] * ("a" in task["tags"])
     code, first = (run["error"] or {}).get("code"), covered[0]
+    snoozes = stretches.get(task["id"], [])
+    if code == "snoozed":
+        assert within(first if run["through"] else moment(run["finishedAt"]), snoozes), run
+    if task["message"] and within(min(covered), snoozes):  # It may have been put off.
+        return
     if run["status"] == "missed" or run["cause"] == "catch-up":
         assert all(within(slot, stretches["down"]) for slot in covered), run
     if code == "paused":
@@ -145,7 +155,8 @@ async def test_each_slot_is_accounted_for_exactly_once(tmp_path, database_url, s
     rng = random.Random(f"{seed} {database_url is None}")
     async with open_world(tmp_path, database_url, BEFORE_THE_CLOCKS_GO_BACK) as world:
         world.configure("max_concurrent_runs = 2")
-        tasks = dict([await add_task(world, rng) for _ in range(3)])
+        action = {"script": None, "message": "Remember"} if seed % 2 else {}
+        tasks = dict([await add_task(world, rng, action) for _ in range(3)])
         stretches = {"down": [], "a": [], None: []}
         for _ in range(40):
             await take_a_step(world, rng, tasks, stretches)

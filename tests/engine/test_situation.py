@@ -141,7 +141,7 @@ async def test_help_lists_only_what_the_run_may_call(agent_world, model):
 
     plain, free = await offered(), await offered(aiCanExit=True, canSchedule=True)
     assert {"notebook set", "memory add", "task add", "task stop"} <= plain
-    enabling = {"run", "start", "rerun", "run-now", "check-now", "reset-checkpoint"}
+    enabling = {"run", "start", "rerun", "snooze", "run-now", "check-now", "reset-checkpoint"}
     assert free - plain == {"task exit", *(f"task {it}" for it in enabling)}
     assert not {it for it in free if it.startswith("goal")}
     assert {"task add", "task stop"} <= plain - await offered(trial=True)

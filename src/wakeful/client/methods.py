@@ -261,8 +261,14 @@ class Methods(ABC):
         return cast("shapes.TaskReply", self._perform("POST", "task/stop", locals()))
 
     def task_start(self, id: str) -> shapes.TaskReply:
-        """Resume a stopped task, at the times it had before."""
+        """Resume a stopped or snoozed task, at the times it had before."""
         return cast("shapes.TaskReply", self._perform("POST", "task/start", locals()))
+
+    def task_snooze(
+        self, id: str, *, for_: str | None = None, until: str | None = None
+    ) -> shapes.TaskReply:
+        """Pause one task until a time, or until `task start`."""
+        return cast("shapes.TaskReply", self._perform("POST", "task/snooze", locals()))
 
     def task_rerun(self, id: str) -> shapes.TaskReply:
         """Re-arm a finished, blocked or archived task."""

@@ -451,6 +451,7 @@ class FrequentTask(TypedDict):
     cron: str | None
     every: str | None
     activeHours: str | None
+    snoozedUntil: str | None
 
 
 class FullSkillReply(TypedDict):
@@ -1172,6 +1173,7 @@ class TaskView(TypedDict):
     executionState: Literal["idle", "checking", "queued", "running", "waiting", "stopping"]
     schedule: str
     nextExecutionAt: str | None
+    snoozedUntil: str | None
     executions: int
     agentId: str
     sessionId: str | None

@@ -76,6 +76,31 @@ def stop(task: Task, now: datetime) -> None:
         finish(task, TaskStatus.STOPPED, None)
 
 
+def snooze(task: Task, until: datetime, now: datetime) -> None:
+    spec = task.spec
+    if until <= now:
+        raise WakefulError(
+            "time_in_past", "{time} has passed.", field="until", time=say_time(until, spec.tz)
+        )
+    if spec.deadline is not None and spec.deadline <= until:
+        raise WakefulError(
+            "task_ended",
+            "Its {--deadline}, {time}, comes before the snooze would end. Snooze it for less "
+            "long, or use `wakeful task stop {id}`.",
+            time=say_time(spec.deadline, spec.tz),
+            id=task.id,
+        )
+    if task.status is TaskStatus.DONE and spec.is_one_off and spec.message is not None:
+        rerun(task, now)
+    if task.status is not TaskStatus.RUNNING and task.recheck_at is None:
+        raise WakefulError(
+            "task_state_invalid",
+            "The task is {status}, so it has nothing to snooze.",
+            status=task.status,
+        )
+    task.snoozed_until, task.updated_at = until, now
+
+
 def archive(task: Task, now: datetime) -> None:
     refuse_removing(task.spec)
     task.state.pending_activation = None
@@ -288,7 +313,7 @@ def _arm(task: Task, now: datetime) -> None:
             reason=reason,
             id=task.id,
         )
-    task.work_not_done = False
+    task.work_not_done, task.snoozed_until = False, None
     forget_faults(task)
     resume(task, now)
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 
 from wakeful.domain.run import Cause, Run, RunStatus
-from wakeful.domain.task import Pause, Task, TaskStatus, pause_at, with_backoff
+from wakeful.domain.task import Pause, Task, TaskStatus, pause_of_slot, with_backoff
 from wakeful.domain.times import MILLISECOND, say_duration
 from wakeful.domain.types import Problem
 from wakeful.errors import msg
@@ -15,11 +15,11 @@ MOST_CATCH_UPS = 25
 ONE_OFF_GRACE = timedelta(hours=24)
 _ON_TIME = timedelta(minutes=1)
 
-PAUSED = Problem(code="paused", message=msg("The task was paused. Paused time is not caught up."))
-_BACKOFF = Problem(
-    code="backoff",
-    message=msg("The model had failed several times in a row, so some slots were left out."),
-)
+_PAUSED = {
+    "paused": msg("The task was paused. Paused time is not caught up."),
+    "snoozed": msg("The task was snoozed. Snoozed time is not caught up."),
+    "backoff": msg("The model had failed several times in a row, so some slots were left out."),
+}
 OVERLAP = Problem(
     code="overlap",
     message=msg(
@@ -54,6 +54,10 @@ class Circumstances:
     why_busy: Problem
 
 
+def why_paused(pause: Pause) -> Problem:
+    return Problem(code=pause.kind, message=_PAUSED[pause.kind])
+
+
 def why_busy(live: list[Run]) -> Problem:
     """Why a slot is skipped, while these runs of its task or a check are not over."""
     if any(run.is_next_attempt for run in live):
@@ -85,9 +89,11 @@ def account(task: Task, given: Circumstances) -> list[Run]:
 
 
 def abandon(task: Task, slot: datetime, now: datetime) -> Run:
-    """The row for a slot that was still waiting out its jitter when the task was changed."""
+    """The row for a slot that was waiting out its jitter or a snooze when the task changed."""
     task.last_slot = slot
     message = msg("The task was stopped or rescheduled before this slot's jitter had passed.")
+    if task.snoozed_until and slot < task.snoozed_until:
+        message = msg("The task was stopped or rescheduled while this slot was snoozed.")
     return _span(
         task, slot, slot, RunStatus.SKIPPED, Problem(code="task_changed", message=message), now
     )
@@ -104,12 +110,21 @@ def upcoming(
     pauses = with_backoff(task, pauses)
     times: list[datetime] = []
     while slot is not None and len(times) < count and (before is None or slot < before):
-        if pause := pause_at(slot, task, pauses):
-            slot = schedule.after(pause.until - MILLISECOND) if pause.until else None
+        if pause := pause_of_slot(slot, task, pauses):
+            slot = pause.until and _first_beyond(task, slot, pause.until)
         else:
-            times.append(schedule.due(slot, task.id))
+            times.append(task.due(slot))
             slot = schedule.after(slot) if len(times) < count else None
     return times
+
+
+def _first_beyond(task: Task, slot: datetime, end: datetime) -> datetime | None:
+    """The next slot that may run, when `slot` is in a pause that lasts until `end`."""
+    if task.snoozed_until and slot < task.snoozed_until:
+        last = task.schedule.last(slot, end - MILLISECOND)
+        if last > slot and task.put_off_to(last):
+            return last
+    return task.schedule.after(end - MILLISECOND)
 
 
 class _DueSlots:
@@ -125,18 +140,18 @@ class _DueSlots:
         if task.next_slot is None or self._due(task.next_slot) > now:
             return
         final = self._schedule.last(task.next_slot, now)
-        if self._due(final) > now:  # Its jitter has yet to pass.
+        if self._due(final) > now:  # Its jitter or its snooze has yet to pass.
             final = self._schedule.last(task.next_slot, final - MILLISECOND)
 
         while (first := task.next_slot) is not None and first <= final:
-            pause = pause_at(first, task, self._pauses)
+            pause = pause_of_slot(first, task, self._pauses)
             changes = [pause.until] if pause else self._pause_starts(first)
             ends = [change - MILLISECOND for change in changes if change is not None]
             last = self._schedule.last(first, min([final, *ends]))
+            if last > first and task.put_off_to(last):  # It gets a turn of its own.
+                last = self._schedule.last(first, last - MILLISECOND)
             if pause:
-                yield self._span(
-                    first, last, RunStatus.SKIPPED, _BACKOFF if pause.is_backoff else PAUSED
-                )
+                yield self._span(first, last, RunStatus.SKIPPED, why_paused(pause))
             else:
                 yield from self._unpaused(first, last, may_run=last == final)
             task.last_slot, task.next_slot = last, self._schedule.after(last)
@@ -213,7 +228,7 @@ class _DueSlots:
         return Problem(code="host_down", message=why)
 
     def _due(self, slot: datetime) -> datetime:
-        return self._schedule.due(slot, self._task.id)
+        return self._task.due(slot)
 
     def _span(self, first: datetime, last: datetime, status: RunStatus, why: Problem) -> Run:
         return _span(self._task, first, last, status, why, self._given.now)

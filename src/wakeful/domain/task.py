@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Literal
 
@@ -27,6 +27,8 @@ class TaskStatus(StrEnum):
 
 DORMANT = (TaskStatus.TODO, TaskStatus.STOPPED)
 """Not enabled, and `task run` would enable it."""
+_ALWAYS = datetime.min.replace(tzinfo=UTC)
+_RIGHT_AFTER = timedelta(minutes=1)
 
 
 @dataclass(kw_only=True)
@@ -62,6 +64,8 @@ class Task:
     passing_faults: int = 0
     backoff_since: datetime | None = None
     backoff_until: datetime | None = None
+    snoozed_until: datetime | None = None
+    """The end of its latest snooze. That needs no beginning, as earlier slots were claimed."""
     agent_id: str = ""
     """The id of its workspace's agent, whether or not the folder is registered."""
     session_id: str | None = None
@@ -91,10 +95,35 @@ class Task:
         if self.status is not TaskStatus.RUNNING:
             return self.recheck_at
         due = self.next_slot or self.spec.deadline
-        if self.next_slot is not None and self.spec.jitter:
-            due = self.schedule.due(self.next_slot, self.id)
+        if self.next_slot is not None and (self.spec.jitter or self.snoozed_until):
+            due = self.due(self.next_slot)
         # Owed news waits for the check's answer, so that one run gets both.
         return min(filter(None, [due, None if self.check_slot else self.events_at]), default=None)
+
+    def due(self, slot: datetime) -> datetime:
+        """When the slot is to run: after its jitter, or at the end of a snooze that puts it off."""
+        due = self.schedule.due(slot, self.id)
+        return max(due, self.put_off_to(slot) or due)
+
+    @property
+    def outlasts_snooze(self) -> bool:
+        """Whether a snooze puts its work off, since no later slot would do as well."""
+        spec = self.spec
+        return spec.is_one_off or (spec.message is not None and spec.condition is None)
+
+    def put_off_to(self, slot: datetime) -> datetime | None:
+        """The snooze's end, if this is the last slot in it and is to run then."""
+        until, deadline = self.snoozed_until, self.spec.deadline
+        if until is None or slot >= until or not self.outlasts_snooze:
+            return None
+        following = self.schedule.after(slot)
+        is_needed = following is None or following > until + _RIGHT_AFTER
+        return until if is_needed and (deadline is None or until < deadline) else None
+
+    def snooze_end(self, now: datetime) -> datetime | None:
+        """None unless it is snoozed now."""
+        until, may_fire = self.snoozed_until, self.status is TaskStatus.RUNNING or self.recheck_at
+        return until if until and until > now and may_fire else None
 
     def is_ahead_of(self, now: datetime) -> bool:
         """Whether slots are on record that the clock has not reached, as when it was once wrong."""
@@ -128,7 +157,8 @@ class Pause:
     tag: str | None
     since: datetime
     until: datetime | None
-    is_backoff: bool = False
+    kind: Literal["paused", "snoozed", "backoff"] = "paused"
+    """The last two are one task's own, and are stored with it."""
 
     def covers(self, moment: datetime) -> bool:
         return self.since <= moment and (self.until is None or moment < self.until)
@@ -138,14 +168,22 @@ class Pause:
 
 
 def pause_at(moment: datetime, task: Task, pauses: list[Pause]) -> Pause | None:
-    return next((p for p in pauses if p.applies_to(task) and p.covers(moment)), None)
+    """Which of the pauses holds the task at that moment, or else its snooze."""
+    pause = next((p for p in pauses if p.applies_to(task) and p.covers(moment)), None)
+    if pause is None and task.snoozed_until and moment < task.snoozed_until:
+        return Pause(None, _ALWAYS, task.snoozed_until, "snoozed")
+    return pause
+
+
+def pause_of_slot(slot: datetime, task: Task, pauses: list[Pause]) -> Pause | None:
+    return pause_at(task.put_off_to(slot) or slot, task, pauses)
 
 
 def with_backoff(task: Task, pauses: list[Pause]) -> list[Pause]:
     """The pauses, with the task's back-off added as one more."""
     if task.backoff_since is None:
         return pauses
-    return [*pauses, Pause(None, task.backoff_since, task.backoff_until, is_backoff=True)]
+    return [*pauses, Pause(None, task.backoff_since, task.backoff_until, "backoff")]
 
 
 LONGEST_COMMENT = 64 * 1024

@@ -1,6 +1,7 @@
 """What callers can do to tasks and runs: a transition, and then whatever the stages must do."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -13,7 +14,7 @@ from wakeful.engine.clock import Clock
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.lookup import find_run, find_session, find_task
-from wakeful.engine.transitions import by_hand, edit
+from wakeful.engine.transitions import by_hand, edit, snooze
 from wakeful.engine.transitions.edit import Edit, Rule
 from wakeful.engine.transitions.settle import cancel_idle
 from wakeful.errors import WakefulError, msg
@@ -65,6 +66,15 @@ class Commands:
         def apply(tx: Transaction) -> tuple[Task, Task]:
             task = find_task(tx, reference)
             return edit.change(tx, self.clock, self.routes, task, partial(rule, tx)), task
+
+        return await self._follow(*await self.write(apply))
+
+    async def snooze(self, reference: str, until: Callable[[Task], datetime]) -> Changed:
+        def apply(tx: Transaction) -> tuple[Task, Task]:
+            task = find_task(tx, reference)
+            before = copy(task)
+            snooze.snooze(tx, self.clock, self.routes, task, until(task))
+            return before, task
 
         return await self._follow(*await self.write(apply))
 
@@ -159,7 +169,7 @@ class Commands:
             raise
 
     async def _follow(self, before: Task, task: Task) -> Changed:
-        was = before.status, before.spec, before.last_slot
-        if changed := (task.status, task.spec, task.last_slot) != was:
+        was = before.status, before.spec, before.last_slot, before.snoozed_until
+        if changed := (task.status, task.spec, task.last_slot, task.snoozed_until) != was:
             await self.dispatcher.follow(before, task)
         return Changed(task, changed)

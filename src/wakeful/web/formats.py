@@ -59,6 +59,7 @@ STATUSES = {
     "rejected": (msg("Rejected"), "muted"),
     "active": (msg("Active"), "good"),
     "paused": (msg("Paused"), "warn"),
+    "snoozed": (msg("Snoozed"), "muted"),
     "quiet": (msg("Quiet"), "calm"),
     "deduplicated": (msg("Seen before"), "calm"),
     "activate": (msg("Found news"), "good"),

@@ -140,10 +140,14 @@ def _key(provider: Data) -> str:
     return f"{provider['keyName']} ({'set' if provider['hasKey'] else 'missing'})"
 
 
+def _snoozed(task: Data) -> str:
+    return f"; snoozed until {local(until)}" if (until := task.get("snoozedUntil")) else ""
+
+
 def _calendar(data: Data) -> str:
     slots = [slot for day in data["days"] for slot in day["slots"]]
     rows = [(local(it["at"]), it["name"], it["outcome"]) for it in slots]
-    frequent = [(it["name"], it["schedule"]) for it in data["frequent"]]
+    frequent = [(it["name"], it["schedule"] + _snoozed(it)) for it in data["frequent"]]
     parts = [
         table(("WHEN", "TASK", "OUTCOME"), rows, ""),
         table(("FREQUENT TASK", "SCHEDULE"), frequent, ""),

@@ -96,13 +96,19 @@ def _tasks(data: Data) -> str:
     none = "No task matches." if data.get("filtered") else "No tasks here. See `wakeful task add`."
     rows = (
         (
-            *(task["id"], task["name"], "not done" if task.get("workNotDone") else task["status"]),
+            *(task["id"], task["name"], _status(task)),
             *(task["executionState"], task["schedule"]),
             *(local(task["nextExecutionAt"]), _last_outcome(task)),
         )
         for task in data["items"]
     )
     return table(("ID", "NAME", "STATUS", "NOW", "SCHEDULE", "NEXT", "LAST RUN"), rows, none) + more
+
+
+def _status(task: Data) -> str:
+    if task.get("snoozedUntil") and task["status"] == "running":
+        return "snoozed"
+    return "not done" if task.get("workNotDone") else str(task["status"])
 
 
 def _last_outcome(task: Data) -> str:

@@ -235,9 +235,9 @@ class Doctor:
         pauses = await self.ledger.read(lambda tx: tx.pauses.since(now))
         for task in tasks.items:
             if task.status is not TaskStatus.DONE:
-                spec, found = await self._task(
-                    task, budgets, pause_at(now, task, pauses) is not None
-                )
+                pause = pause_at(now, task, pauses)
+                is_paused = pause is not None and pause.kind == "paused"  # A snooze ends by itself.
+                spec, found = await self._task(task, budgets, is_paused)
                 specs.append(spec)
                 for finding in found:
                     yield finding

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from wakeful.domain.places import say_pool
 from wakeful.domain.run import Cause, Run, RunStatus
 from wakeful.domain.slots import upcoming
-from wakeful.domain.task import Task, TaskStatus, pause_at
+from wakeful.domain.task import Task, TaskStatus, pause_of_slot
 from wakeful.domain.times import MILLISECOND, say_duration, say_time
 from wakeful.engine.transitions.waiting import say_wait
 from wakeful.ledger.transaction import Reader
@@ -95,12 +95,14 @@ class _Explainer:
         task = self._task
         if task.status is not TaskStatus.RUNNING:
             return f"The task's status is now {task.status}. {task.reason or ''}".strip()
-        times = upcoming(task, self._tx.pauses.since(self._now), 1)
-        if times:
-            return (
-                f"The next {'check' if task.spec.condition else 'run'} is on {self._say(times[0])}."
-            )
-        return "It is paused until `wakeful resume`." if task.next_slot else "No slot is to come."
+        until = task.snooze_end(self._now)
+        snoozed = f"It is snoozed until {self._say(until)}. " if until else ""
+        if times := upcoming(task, self._tx.pauses.since(self._now), 1):
+            what = "check" if task.spec.condition else "run"
+            return f"{snoozed}The next {what} is on {self._say(times[0])}."
+        if task.next_slot and not until:
+            return "It is paused until `wakeful resume`."
+        return snoozed.strip() or "No slot is to come."
 
     def say_held(self, run: Run) -> str | None:
         if run.waiting:
@@ -176,11 +178,18 @@ class _Explainer:
             if task.next_slot >= moment
             else task.schedule.after(moment - MILLISECOND)
         )
+        if (wakes := task.snooze_end(self._now)) and task.next_slot < moment <= wakes < end:
+            last = task.schedule.last(task.next_slot, wakes)
+            slot = last if task.put_off_to(last) else slot
         if slot is None or slot >= end:
             return None
-        if pause := pause_at(slot, task, self._tx.pauses.since(slot)):
+        if pause := pause_of_slot(slot, task, self._tx.pauses.since(slot)):
             until = self._say(pause.until) if pause.until else "`wakeful resume`"
-            return "paused", f"It will not fire at {self._say(slot)}: it is paused until {until}."
+            why = f"it is {pause.kind} until {until}"
+            return pause.kind, f"It will not fire at {self._say(slot)}: {why}."
+        if task.put_off_to(slot):
+            due = self._say(task.due(slot))
+            return "snoozed", f"The slot of {self._say(slot)} is snoozed, and will fire at {due}."
         ending = " and the task has runs left" if task.spec.max_executions else ""
         due = self._say(task.schedule.due(slot, task.id))
         return "scheduled", f"It will fire at {due}, if the host is up{ending}."

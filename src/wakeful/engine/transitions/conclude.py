@@ -97,7 +97,7 @@ def _late_for(tx: Reader, task: Task, run: Run, *, was_owed: bool) -> datetime |
     elif run.by_hand:
         return None
     else:
-        due = task.schedule.due(run.slot, task.id) if run.slot else run.scheduled_at
+        due = task.due(run.slot) if run.slot else run.scheduled_at
     began = run.started_at or due
     # Only a run that waited, or that the machine slept through, can outlast its timeout.
     stood_still = (run.finished_at or began) - began > task.spec.timeout + LATE_AFTER

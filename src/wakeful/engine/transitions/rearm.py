@@ -26,6 +26,8 @@ def _rearm(tx: Transaction, task: Task, now: datetime) -> None:
         tx.checks.forget(task.id, now)
         _cut_span(tx, task, now)
         task.last_slot, task.check_slot = now, None
+    if task.updated_at > now:  # It may have been snoozed, or woken, by the wrong clock.
+        task.snoozed_until = None
     if task.status is TaskStatus.RUNNING and (has_future_slots or task.updated_at > now):
         task.anchor = task.anchor if task.anchor < now else now + FIRST_SLOT_DELAY
         lifecycle.resume(task, now)

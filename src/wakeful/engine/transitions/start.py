@@ -12,7 +12,7 @@ from wakeful.domain.host_names import joined
 from wakeful.domain.ids import digest
 from wakeful.domain.run import NO_HOST, Cause, Outcome, Progress, Run, RunStatus
 from wakeful.domain.session import CONFIGURATION, Session, with_defaults
-from wakeful.domain.slots import PAUSED
+from wakeful.domain.slots import why_paused
 from wakeful.domain.spec import BUILTIN, TaskSpec
 from wakeful.domain.task import Comment, Pause, Task, TaskStatus, pause_at
 from wakeful.domain.times import format_time
@@ -179,6 +179,9 @@ def _task_run(
         run.session_id, run.lock = place
         tx.runs.save(run, was=RunStatus.QUEUED)
         return None
+    if not run.by_hand and task.outlasts_snooze and (until := task.snooze_end(now)):
+        tx.runs.save(replace(run, ready_at=until), was=RunStatus.QUEUED)
+        return None
     if why := _why_skipped(task, run, pauses, now):
         settle(tx, clock, routes, run, Outcome(RunStatus.SKIPPED, error=why))
         return None
@@ -194,7 +197,8 @@ def _why_skipped(task: Task, run: Run, pauses: list[Pause], now: datetime) -> Pr
             return _NO_RETRY if run.attempt > task.spec.retries + 1 else say_withdrawn(task)
     elif not run.by_hand and task.status is not TaskStatus.RUNNING:
         return say_withdrawn(task)
-    return PAUSED if not run.by_hand and pause_at(now, task, pauses) else None
+    pause = None if run.by_hand else pause_at(now, task, pauses)
+    return why_paused(pause) if pause else None
 
 
 def _started_task_run(tx: Reader, run: Run, task: Task) -> Started:

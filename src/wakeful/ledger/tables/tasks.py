@@ -188,6 +188,7 @@ _STATE = (
     *("reason", "created_at", "updated_at", "anchor", "next_slot", "last_slot", "executions"),
     *("check_slot", "recheck_at", "events_at", "webhook_secret", "last_said", "approved"),
     *("lasting_faults", "passing_faults", "backoff_since", "backoff_until", "work_not_done"),
+    "snoozed_until",
 )
 
 

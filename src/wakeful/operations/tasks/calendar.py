@@ -1,8 +1,9 @@
 """The slots of many tasks over some days: what became of those that are past, and those to come."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
-from itertools import islice
+from itertools import islice, takewhile
 from zoneinfo import ZoneInfo
 
 from wakeful.domain.choices import Whereabouts
@@ -38,7 +39,7 @@ class Slot(Model):
     task_id: str
     name: str
     outcome: str = "planned"
-    """Or its run's status, or `failure` for a run that completed with that result."""
+    """Or `snoozed`, or its run's status, or `failure` for a run that completed with that result."""
     run_id: str | None = None
     count: int = 1
 
@@ -55,6 +56,7 @@ class FrequentTask(Model):
     cron: str | None
     every: Duration | None
     active_hours: str | None
+    snoozed_until: Instant | None = None
 
 
 class Calendar(Model):
@@ -94,8 +96,10 @@ def calendar(call: Call, given: AskCalendar, tx: Reader) -> Calendar:
             complete = False
             break
         if (own := _slots(tx, task, pauses, start, end)) is None:
-            words = task.schedule.describe()
-            frequent.append(FrequentTask.of(task.spec, task_id=task.id, schedule=words))
+            words, until = task.schedule.describe(), task.snooze_end(max(now, start))
+            frequent.append(
+                FrequentTask.of(task.spec, task_id=task.id, schedule=words, snoozed_until=until)
+            )
         slots += own or ()
     days = {day: Day(date=day.isoformat(), slots=[]) for day in dates}
     for slot in sorted(slots, key=lambda it: (it.at, it.name)):
@@ -128,12 +132,26 @@ def _slots(
     ]
     coming = upcoming(_as_at(task, start), pauses, most + 1, before=end)
     slots += [Slot(at=at, task_id=task.id, name=name) for at in coming]
+    snoozed = islice(_snoozed(task, start, end), most + 1)
+    slots += [Slot(at=at, task_id=task.id, name=name, outcome="snoozed") for at in snoozed]
     return slots if len(slots) <= most else None
+
+
+def _snoozed(task: Task, start: datetime, end: datetime) -> Iterable[datetime]:
+    """The slots of the period that a snooze will skip."""
+    if task.snoozed_until is None or task.next_slot is None:
+        return ()
+    end, schedule = min(end, task.snoozed_until), task.schedule
+    first = task.next_slot if task.next_slot >= start else schedule.after(start - MILLISECOND)
+    return takewhile(lambda it: it < end and not task.put_off_to(it), schedule.starting(first))
 
 
 def _as_at(task: Task, moment: datetime) -> Task:
     """The task as it will be at `moment`, if each slot until then has a run."""
-    if task.next_slot is None or task.next_slot >= moment:
+    if (
+        task.next_slot is None
+        or max(task.next_slot, task.snoozed_until or task.next_slot) >= moment
+    ):
         return task
     slot, executions = task.schedule.after(moment - MILLISECOND), task.executions
     if slot and task.spec.max_executions and task.spec.condition is None:

@@ -183,6 +183,8 @@ def _set_as_enabled(task: Task, spec: TaskSpec, now: datetime, after: datetime) 
     """Change an unsaved copy of a task to how it would be at `after`, enabled with this spec."""
     if task.status not in (TaskStatus.RUNNING, TaskStatus.STOPPED):
         task.anchor, task.executions = lifecycle.create(spec, now).anchor, 0
+    if task.status is not TaskStatus.RUNNING:
+        task.snoozed_until = None
     lifecycle.revise(task, spec, now)
     if task.status is not TaskStatus.RUNNING or after != now:
         task.status = TaskStatus.RUNNING

@@ -12,14 +12,15 @@ from wakeful.config.home import Home
 from wakeful.domain import lifecycle
 from wakeful.domain.session import with_defaults
 from wakeful.domain.task import Task
-from wakeful.domain.types import Model, option
+from wakeful.domain.times import parse_time
+from wakeful.domain.types import Duration, Model, Short, option
 from wakeful.domain.visible import visible
 from wakeful.engine.commands import Commands
 from wakeful.engine.deleting import Deleter
 from wakeful.engine.lookup import find_task
 from wakeful.engine.preparing.preflight import Preflight
-from wakeful.engine.transitions import edit
-from wakeful.errors import WakefulError
+from wakeful.engine.transitions import edit, snooze
+from wakeful.errors import WakefulError, msg
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.tasks.receipt import Receipts, TaskReply
 from wakeful.operations.tasks.views import NamedTask
@@ -34,6 +35,11 @@ class Exit(Model):
     reason: str = option(
         "Why the task is over.", "TEXT", default=..., min_length=1, max_length=2000
     )
+
+
+class Snooze(NamedTask):
+    for_: Duration | None = option("How long, from now.", "DURATION", alias="for")
+    until: Short | None = option("Or until this time, in the task's zone.", "TIME")
 
 
 class ApproveFiles(NamedTask):
@@ -82,8 +88,34 @@ async def stop(call: Call, given: NamedTask, commands: Commands, receipts: Recei
 
 @operation("task start", "backup", fails=_CANNOT_ENABLE, on_task="manages", enables=True)
 async def start(call: Call, given: NamedTask, commands: Commands, receipts: Receipts) -> TaskReply:
-    """Resume a stopped task, at the times it had before."""
-    return await receipts.after("start", await commands.change(given.id, lifecycle.enable))
+    """Resume a stopped or snoozed task, at the times it had before."""
+    return await receipts.after("start", await commands.edit(given.id, snooze.start))
+
+
+@operation(
+    "task snooze",
+    "backup --for 2h",
+    fails=(*_CANNOT_ENABLE, "time_invalid"),
+    on_task="manages",
+    enables=True,  # It can shorten a snooze, and give a reminder again.
+)
+async def snooze_task(
+    call: Call, given: Snooze, commands: Commands, receipts: Receipts
+) -> TaskReply:
+    """Pause one task until a time, or until `task start`.
+
+    Its slots are recorded as skipped, and its events wait. A one-off or a reminder is put off to
+    the end instead, and a one-off reminder that has been given is given again.
+    """
+    if (given.for_ is None) == (given.until is None):
+        raise WakefulError("input_invalid", msg("Give either {--for} or {--until}."))
+
+    def until(task: Task) -> datetime:
+        if given.for_ is not None:
+            return call.now() + given.for_
+        return parse_time(given.until or "", task.spec.tz, call.now())
+
+    return await receipts.after("snooze", await commands.snooze(given.id, until))
 
 
 @operation("task rerun", "backup", fails=("task_ended",), on_task="manages", enables=True)

@@ -202,10 +202,12 @@ class TaskWarnings:
                 time=say_time(task.last_slot, spec.tz),
                 id=task.id,
             )
-        if (pause := pause_at(around.now, task, around.pauses)) and pause.until:
+        if (pause := pause_at(around.now, task, around.pauses)) is None or pause.kind != "paused":
+            return
+        if pause.until:
             until = say_time(pause.until, spec.tz)
             yield msg("It is paused until {time}. Slots before then are skipped.", time=until)
-        elif pause:
+        else:
             yield msg("It is paused until `wakeful resume`. Slots before then are skipped.")
 
     def about_waking(self, tx: Reader, task: Task, now: datetime) -> Iterator[str]:
@@ -304,7 +306,7 @@ class Receipts:
             view,
             operation=operation,
             task_id=task.id,
-            status_meaning=_meaning(task, view.execution_state),
+            status_meaning=_meaning(task, view),
             changed=changed,
             next_executions=upcoming(task, around.pauses, 3),
             result_access=ResultAccess(
@@ -344,9 +346,12 @@ def _savings(tx: Reader, task: Task) -> Savings | None:
     )
 
 
-def _meaning(task: Task, state: ExecutionState) -> str:
+def _meaning(task: Task, view: TaskView) -> str:
     standing = _STANDING[task.status]
-    if task.status is TaskStatus.RUNNING and not task.spec.is_scheduled:
+    if view.snoozed_until:
+        until = say_time(view.snoozed_until, task.spec.tz)
+        standing = f"Snoozed until {until}, unless `wakeful task start` ends that sooner"
+    elif task.status is TaskStatus.RUNNING and not task.spec.is_scheduled:
         verb = "check-now" if task.spec.condition else "run-now"
         by_hand = f"It has no schedule, and runs only by `wakeful task {verb}`"
         standing = "Waiting for events" if task.spec.has_events else by_hand
@@ -354,4 +359,4 @@ def _meaning(task: Task, state: ExecutionState) -> str:
         standing = "Ended with its work NOT done, unless `wakeful task rerun` re-arms it"
     elif task.recheck_at is not None:
         standing = "Blocked until a check succeeds"
-    return f"{standing}; {_ACTIVITY[state]}. {task.reason or ''}".strip()
+    return f"{standing}; {_ACTIVITY[view.execution_state]}. {task.reason or ''}".strip()

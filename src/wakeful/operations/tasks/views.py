@@ -43,6 +43,8 @@ class TaskView(TaskSpec):
     execution_state: ExecutionState
     schedule: str
     next_execution_at: Instant | None
+    snoozed_until: Instant | None = None
+    """Set only while it is snoozed."""
     executions: int
     agent_id: str
     session_id: str | None
@@ -98,6 +100,7 @@ class TaskViews:
             execution_state=self._execution_state(task, around.live.get(task.id)),
             schedule=task.schedule.describe(),
             next_execution_at=next(iter(upcoming(task, around.pauses, 1)), None),
+            snoozed_until=task.snooze_end(around.now),
             trigger_state=task.state if task.spec.condition else None,
             webhook_url=self.webhook_url(task) if task.spec.on_webhook else None,
             waiting_events=around.waiting_events.get(task.id, 0),
