@@ -13,6 +13,7 @@ class ListInbox:
         self.given = []
         """With repeats."""
         self.cursor = None
+        self.trouble = None
         self.calls = 0
         """The calls of `store` that returned, the empty ones too."""
         self.waiting = 0
@@ -40,6 +41,10 @@ class ListInbox:
                 self.heard.append(one)
         self.cursor = self.cursor if cursor is None else cursor
         self.calls += 1
+        self._changed.set()
+
+    async def warn(self, trouble):
+        self.trouble = trouble
         self._changed.set()
 
     @property

@@ -12,7 +12,7 @@ from apprise import NotifyBase
 from wakeful.channels.markup import writing
 from wakeful.channels.markup.blocks import VERBATIM, Markup
 from wakeful.channels.markup.layout import Page
-from wakeful.channels.markup.sizes import json_bytes, telegram_units, utf8_bytes
+from wakeful.channels.markup.sizes import MATRIX_LIMIT, json_bytes, telegram_units, utf8_bytes
 from wakeful.channels.markup.writing import HTML, MAIL, PLAIN, SLACK, TELEGRAM
 
 Payload = dict[str, Any]
@@ -143,8 +143,7 @@ _DIALECTS = {
     ),
     "NotifyMatrix": Dialect(
         {"html": HTML, "text": PLAIN, "markdown": HTML},
-        # An event has 65,536 bytes for both texts, and encryption adds a third.
-        limits=_for_all_formats(42_000),
+        limits=_for_all_formats(MATRIX_LIMIT),
         size=json_bytes,
         has_text_part=True,
         prefers_text=True,

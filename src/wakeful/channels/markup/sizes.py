@@ -3,6 +3,8 @@
 import json
 
 TELEGRAM_LIMIT, _MOST_TELEGRAM_TAGS = 4096, 100
+# An event has 65,536 bytes for both texts, and encryption adds a third.
+MATRIX_LIMIT = 42_000
 
 
 def utf16_units(text: str) -> int:
