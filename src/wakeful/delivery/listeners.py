@@ -12,6 +12,7 @@ from wakeful.channels.chat.bots import Bots
 from wakeful.channels.chat.protocol import cannot_listen
 from wakeful.config.channels import Channel, Channels
 from wakeful.config.masking import Masker
+from wakeful.config.secrets import Secrets
 from wakeful.domain.chat import Health, Heard
 from wakeful.domain.types import Problem
 from wakeful.errors import WakefulError
@@ -38,6 +39,7 @@ class Listeners:
     ledger: Ledger
     bots: Bots
     channels: Channels
+    secrets: Secrets
     now: Callable[[], datetime]
     host: str
     is_ours: Callable[[Reader], bool]
@@ -105,7 +107,9 @@ class _Listener:
             is_pairing = bool(heard) and any(it.pairing for it in channels)
             for it in heard:
                 is_wanted = is_pairing or any(channel.allows(it.sender) for channel in channels)
-                tx.inbox.add(self._account, it if is_wanted else it.without_words(), now)
+                tx.inbox.add(
+                    self._account, self._masked(it) if is_wanted else it.without_words(), now
+                )
             if moves and cursor is not None:
                 tx.listeners.keep_cursor(self._account, cursor)
             if is_first:
@@ -118,6 +122,11 @@ class _Listener:
     async def warn(self, trouble: str | None) -> None:
         self._warning = trouble and self._mask(trouble)
         await self._of.ledger.write(partial(self._note, None))
+
+    def _masked(self, heard: Heard) -> Heard:
+        """People paste tokens into chats, and a ledger's files keep even what was erased."""
+        mask = Masker([*self._of.channels.secret_values(), *self._of.secrets.every_value()])
+        return heard.model_copy(update={"text": mask(heard.text), "quoted": mask(heard.quoted)})
 
     async def _listen(self) -> WakefulError:
         """Gives the reason that it ended."""

@@ -9,6 +9,7 @@ from datetime import timedelta
 from functools import partial
 
 from wakeful.channels.chat.bots import Bots
+from wakeful.config.secrets import Secrets
 from wakeful.delivery.listeners import Listeners
 from wakeful.delivery.outbox import Outbox
 from wakeful.delivery.routes import Routes
@@ -40,6 +41,7 @@ class Actor:
     ledger: Ledger
     clock: Clock
     routes: Routes
+    secrets: Secrets
     cluster: Cluster
     identity: Identity
     commands: Commands
@@ -52,6 +54,7 @@ class Actor:
             self.ledger,
             self.bots,
             self.routes.channels,
+            self.secrets,
             self.clock.now,
             self.identity.name,
             self.cluster.sends,
