@@ -12,7 +12,13 @@ from apprise import NotifyBase
 from wakeful.channels.markup import writing
 from wakeful.channels.markup.blocks import VERBATIM, Markup
 from wakeful.channels.markup.layout import Page
-from wakeful.channels.markup.sizes import MATRIX_LIMIT, json_bytes, telegram_units, utf8_bytes
+from wakeful.channels.markup.sizes import (
+    MATRIX_LIMIT,
+    SLACK_LIMIT,
+    json_bytes,
+    telegram_units,
+    utf8_bytes,
+)
 from wakeful.channels.markup.writing import HTML, MAIL, PLAIN, SLACK, TELEGRAM
 
 Payload = dict[str, Any]
@@ -126,8 +132,7 @@ _DIALECTS = {
     ),
     "NotifySlack": Dialect(
         {"markdown": SLACK},
-        # The limit of a block, and under the length at which Slack splits a text itself.
-        limits=_for_all_formats(3000),
+        limits=_for_all_formats(SLACK_LIMIT),
         attaches=True,
         title_in_text=True,
         amend=_amend_slack,

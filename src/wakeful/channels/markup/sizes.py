@@ -5,6 +5,8 @@ import json
 TELEGRAM_LIMIT, _MOST_TELEGRAM_TAGS = 4096, 100
 # An event has 65,536 bytes for both texts, and encryption adds a third.
 MATRIX_LIMIT = 42_000
+# The limit of a block, and under the length at which Slack splits a text itself.
+SLACK_LIMIT = 3000
 
 
 def utf16_units(text: str) -> int:
