@@ -99,13 +99,13 @@ def test_a_bot_is_known_by_its_token():
         ("example.org/#ops", "no access token"),
         (f"{TOKEN}%0A@example.org/#ops", "no access token"),
         (f"{TOKEN}@/#ops", "matrixs://ACCESS_TOKEN@SERVER"),
-        (f"{TOKEN}@example.org:99999", "not valid"),
+        (f"{TOKEN}@example.org:99999", "matrixs://ACCESS_TOKEN@SERVER"),
         (f"{TOKEN}@example.org/#a/#b", "one room"),
         (f"{TOKEN}@example.org/@me:example.org", "pair the channel"),
         (f"{TOKEN}@example.org/#ops?e2ee=yes", "cannot encrypt"),
         (f"{TOKEN}@example.org/#ops?mode=slack", "only the options"),
         (f"{TOKEN}@example.org/#ops?msgtype=emote", "text or notice"),
-        (f"{TOKEN}@example.org/#ops?server=http://example.org", "in the clear"),
+        (f"{TOKEN}@example.org/#ops?server=http://example.org", "https:// address"),
     ],
 )
 def test_a_url_that_cannot_be_honoured_is_refused_with_the_fix(url, fix):

@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 from hashlib import sha256
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote
 
+from wakeful.channels.chat.server import other_server
 from wakeful.channels.protocol import invalid
-from wakeful.domain.hosts import is_private
 
-_SERVER = r"(?:[a-z0-9][a-z0-9.-]*|\[[0-9a-f:.]+\])(?::\d{1,5})?"
+_SERVER = r"(?:[a-z0-9][a-z0-9.-]*|\[[0-9a-f:.]+\])(?::(?P<port>\d{1,5}))?"
 # Not `urlsplit`, which takes an alias for a fragment.
 _URL = re.compile(
     rf"matrix(?P<tls>s?)://(?:(?P<login>[^/?@]*)@)?(?P<server>{_SERVER})"
@@ -38,7 +38,7 @@ class Address:
 
 
 def read_address(url: str) -> Address:
-    if not (parts := _URL.fullmatch(url)):
+    if not (parts := _URL.fullmatch(url)) or int(parts["port"] or 0) >= 2**16:
         raise invalid("Write a Matrix URL as matrixs://ACCESS_TOKEN@SERVER/#room.")
     options = _options(parts["options"] or "")
     user, _, password = (parts["login"] or "").rpartition(":")
@@ -56,7 +56,7 @@ def read_address(url: str) -> Address:
         url=url,
         token=token,
         masked=f"matrix{tls}://{server}/…",
-        base=_base(options.get("server") or f"http{tls}://{server}", is_given="server" in options),
+        base=other_server(options["server"]) if "server" in options else f"http{tls}://{server}",
         discovers=bool(tls) and "server" not in options and options.get("discovery") != "no",
         room=_room(list(filter(None, rooms))),
         msgtype=f"m.{options.get('msgtype', 'text')}",
@@ -74,19 +74,6 @@ def _options(query: str) -> dict[str, str]:
         if name in _CHOICES and value not in _CHOICES[name]:
             raise invalid("{name}= is {choices}.", name=name, choices=" or ".join(_CHOICES[name]))
     return options
-
-
-def _base(base: str, *, is_given: bool) -> str:
-    try:
-        parts = urlsplit(base)
-        is_plain = parts.hostname and parts.port != 0 and not re.search(r"[\s@?#]", base)
-    except ValueError:
-        is_plain = False
-    if not is_plain or parts.scheme not in ("http", "https"):
-        raise invalid("The server's address is not valid. Write it as matrix.example.org:443.")
-    if is_given and parts.scheme == "http" and not is_private(parts.hostname or ""):
-        raise invalid("server= would send the token in the clear. Give an https:// address.")
-    return base.rstrip("/")
 
 
 def _room(rooms: list[str]) -> str | None:
