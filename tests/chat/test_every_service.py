@@ -14,6 +14,7 @@ import pytest
 
 from tests.support.chats import ChatServer
 from tests.support.chats.dingtalk import DingTalkServer
+from tests.support.chats.matrix import MatrixServer
 from tests.support.chats.telegram import TelegramServer
 from tests.support.host import Host, Refused, eventually
 from tests.support.model_server import ModelServer, report, text
@@ -34,6 +35,7 @@ class Service:
 SERVICES = {
     "telegram": Service(TelegramServer, lambda it: it.secret, 4096, has_mentions=False),
     "dingtalk": Service(DingTalkServer, lambda it: it.secret, 14_500, quotes=False),
+    "matrix": Service(MatrixServer, lambda it: it.bot.token, 21_000),
 }
 
 # The host's timers run out at this signal, so that no test has to sit through a silence.
