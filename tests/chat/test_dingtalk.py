@@ -98,8 +98,6 @@ def test_a_url_names_a_person_a_group_or_no_chat(path, home, is_private):
         (f"{APP}?format=text", "only option"),
         (f"{APP}?server=", "https://"),
         (f"{APP}?server=http://example.com", "https://"),
-        (f"{APP}?server=https://me:S3cret@example.com", "https://"),
-        (f"{APP}?server=https://example.com:port", "https://"),
     ],
 )
 def test_a_bad_url_is_refused_with_the_fix(url, fix):
@@ -196,10 +194,14 @@ async def test_an_unreadable_frame_costs_no_other_message(server, inbox, hear, c
     assert "private words" not in caplog.text
 
 
-async def test_a_used_up_quota_is_told_to_the_owner(server, inbox):
+async def test_a_used_up_quota_is_told_to_the_owner_until_it_is_over(server, inbox):
     server.say("", fields={"text": None, "errorCode": 20001, "errorMessage": "受调用量超量影响"})
-    error = await inbox.ending()
-    assert (error.code, "quota" in str(error), inbox.heard) == ("listener_refused", True, [])
+    server.push("SYSTEM", "ping", {"opaque": "1"})
+    await until(server, lambda: len(server.answers) == 2)
+    assert "quota" in inbox.trouble
+    server.say("next month")
+    await inbox.until(lambda: inbox.trouble is None)
+    assert inbox.texts == ["next month"]
 
 
 async def test_a_wrong_secret_is_named_and_not_shown(server, chat):

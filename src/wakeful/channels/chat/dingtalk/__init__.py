@@ -24,7 +24,7 @@ class DingTalk(Chat):
         self.info = ChatInfo(
             service="DingTalk",
             masked=f"dingtalkapp://{app.client_id}:{MASK}/{app.chat or ''}".rstrip("/"),
-            account=f"dingtalk:{app.client_id}@{app.server}",
+            account=f"dingtalk:{app.client_id}",
             home=app.chat,
             is_private=bool(app.chat and not is_group(app.chat)),
             has_buttons=False,  # Each app would need a card template of its own design.

@@ -21,14 +21,13 @@ from wakeful.channels.chat.protocol import Inbox, cannot_listen
 from wakeful.channels.protocol import CONNECT_LIMIT, judge_no_connection
 from wakeful.channels.sending import trusted_authorities
 from wakeful.config.masking import Masker
-from wakeful.domain.chat import Heard
-from wakeful.errors import WakefulError
 
 log = logging.getLogger(__name__)
 
 _MESSAGES = "/v1.0/im/bot/messages/get"
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 _SHORTEST_STAY = 5.0
+_WITHHELD = "20001"  # Past the quota, a message comes with this code and no text.
 
 
 @dataclass
@@ -39,6 +38,7 @@ class Stream:
     inbox: Inbox
     patience: float
     """The seconds of silence before a ping, and the seconds that its answer may take."""
+    _has_warned: bool = False
 
     async def listen(self) -> None:
         connection, moved_at = await self._connect(), -_SHORTEST_STAY
@@ -125,13 +125,18 @@ class Stream:
         try:
             pushed = json.loads(frame)
             topic, frame_id = str(pushed["headers"]["topic"]), pushed["headers"].get("messageId")
-            heard = self._read(pushed["data"]) if topic == _MESSAGES else []
-        except WakefulError:  # It is a ValueError too.
-            raise
+            message = json.loads(pushed["data"]) if topic == _MESSAGES else {}
+            is_withheld = str(message.get("errorCode")) == _WITHHELD
+            heard = read_message(message, self.homes) if message and not is_withheld else None
         except _UNREADABLE as error:  # Ending the connection would lose the messages after it.
             log.warning("A frame from DingTalk could not be read (%s).", type(error).__name__)
             return None
-        await self.inbox.store(heard)
+        await self.inbox.store([heard] if heard else [])
+        if message and is_withheld != self._has_warned:
+            self._has_warned = is_withheld
+            await self.inbox.warn(
+                f"DingTalk withholds messages. {OVER_QUOTA}" if is_withheld else None
+            )
         if topic != "disconnect":
             is_known = topic in (_MESSAGES, "ping")
             answer = {
@@ -143,10 +148,3 @@ class Stream:
             with suppress(ConnectionClosed):  # More frames may be waiting, and none comes twice.
                 await connection.send(json.dumps(answer))
         return topic
-
-    def _read(self, data: str) -> list[Heard]:
-        message = json.loads(data)
-        if str(message.get("errorCode")) == "20001":  # It comes without its text.
-            raise cannot_listen(f"DingTalk withholds messages. {OVER_QUOTA}", lasting=True)
-        heard = read_message(message, self.homes)
-        return [heard] if heard else []

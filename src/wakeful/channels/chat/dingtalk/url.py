@@ -1,11 +1,10 @@
 """What a dingtalkapp:// URL says, and how its kinds of id are told apart."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
-from ipaddress import ip_address
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote
 
+from wakeful.channels.chat.server import other_server
 from wakeful.channels.protocol import invalid
 
 # Not `urlsplit`'s parts: a group's id is pasted as it is, with any / + or = in it.
@@ -43,7 +42,7 @@ def read_url(url: str) -> App:
     server = options.pop("server", "https://api.dingtalk.com")
     if options:
         raise invalid("The only option of a dingtalkapp:// URL is server. Remove the others.")
-    return App(parts["id"], unquote(parts["secret"]), chat or None, _read_server(server))
+    return App(parts["id"], unquote(parts["secret"]), chat or None, other_server(server))
 
 
 def is_group(chat: str) -> bool:
@@ -53,16 +52,3 @@ def is_group(chat: str) -> bool:
 def is_outsider(chat: str) -> bool:
     """Whether it is a `senderId`, which the robot API cannot send to."""
     return chat.startswith("$:")
-
-
-def _read_server(server: str) -> str:
-    with suppress(ValueError):
-        parts = urlsplit(server)
-        host = parts.hostname or ""
-        is_plain = host and parts.port != 0 and not re.search(r"[@?#\s]", server)
-        if is_plain and (
-            parts.scheme == "https"
-            or (parts.scheme == "http" and (host == "localhost" or ip_address(host).is_private))
-        ):
-            return parts.geturl().rstrip("/")
-    raise invalid("The server must be an https:// address, or http:// on a private network.")
