@@ -14,6 +14,7 @@ import pytest
 
 from tests.support.chats import ChatServer
 from tests.support.chats.dingtalk import DingTalkServer
+from tests.support.chats.discord import DiscordServer
 from tests.support.chats.matrix import MatrixServer
 from tests.support.chats.telegram import TelegramServer
 from tests.support.host import Host, Refused, eventually
@@ -34,6 +35,7 @@ class Service:
 
 SERVICES = {
     "telegram": Service(TelegramServer, lambda it: it.secret, 4096, has_mentions=False),
+    "discord": Service(DiscordServer, lambda it: it.token, 2000),
     "dingtalk": Service(DingTalkServer, lambda it: it.secret, 14_500, quotes=False),
     "matrix": Service(MatrixServer, lambda it: it.bot.token, 21_000),
 }
