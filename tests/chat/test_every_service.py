@@ -15,6 +15,7 @@ import pytest
 from tests.support.chats import ChatServer
 from tests.support.chats.dingtalk import DingTalkServer
 from tests.support.chats.discord import DiscordServer
+from tests.support.chats.feishu import FeishuServer
 from tests.support.chats.matrix import MatrixServer
 from tests.support.chats.telegram import TelegramServer
 from tests.support.host import Host, Refused, eventually
@@ -37,6 +38,7 @@ SERVICES = {
     "telegram": Service(TelegramServer, lambda it: it.secret, 4096, has_mentions=False),
     "discord": Service(DiscordServer, lambda it: it.token, 2000),
     "dingtalk": Service(DingTalkServer, lambda it: it.secret, 14_500, quotes=False),
+    "feishu": Service(FeishuServer, lambda it: it.secret, 20_000),
     "matrix": Service(MatrixServer, lambda it: it.bot.token, 21_000),
 }
 
