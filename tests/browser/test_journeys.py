@@ -135,6 +135,30 @@ def test_filter_then_act_on_many_and_on_one(host, page):
     expect(page.locator("tbody tr")).to_have_count(1)
 
 
+def test_snooze_a_task_and_quieten_a_channel(host, page):
+    task = host.add(script="true", cron="0 9 * * *")
+    page.goto(f"/tasks/{task}")
+    press(page, "Snooze")
+    press(page, "For a day")
+    press(page, "End the snooze")
+    expect(page.get_by_text("Snoozed until")).to_have_count(0)
+    press(page, "Snooze")
+    page.get_by_label("Until").fill("2099-01-01T08:00")
+    press(page.locator("#snooze"), "Snooze")
+    expect(page.get_by_text("Snoozed until")).to_contain_text("2099")
+
+    host.call("channel add", name="notes", url=f"file://{host.workspace}/notes")
+    page.goto("/settings/channels")
+    row = page.locator("#channel-notes")
+    press(row, "Quiet hours")
+    row.get_by_role("textbox", name="Quiet hours").fill("10pm-7am")
+    press(row, "Save")
+    expect(row).to_contain_text("Quiet hours 22:00-07:00")
+    press(row, "Quiet hours")
+    press(row, "Send at any hour")
+    expect(row).not_to_contain_text("22:00-07:00")
+
+
 def test_pause_and_resume(host, page):
     host.add(script="true")
     press(page, "Pause all")

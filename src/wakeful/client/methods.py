@@ -1259,6 +1259,7 @@ class Methods(ABC):
         own: bool | None = None,
         not_own: bool | None = None,
         agent: str | None = None,
+        quiet_hours: str | None = None,
         tz: str | None = None,
         url: str,
         deduplicates: bool | None = None,
@@ -1278,10 +1279,11 @@ class Methods(ABC):
         own: bool | None = None,
         not_own: bool | None = None,
         agent: str | None = None,
+        quiet_hours: str | None = None,
         tz: str | None = None,
-        clear: list[Literal["listen", "allow-from", "own", "agent"]] | None = None,
+        clear: list[Literal["listen", "allow-from", "own", "agent", "quiet-hours"]] | None = None,
     ) -> shapes.ChannelReply:
-        """Change how a channel listens. --allow-from replaces its whole list."""
+        """Change how a channel listens, or its quiet hours."""
         return cast(
             "shapes.ChannelReply", self._perform("POST", "channel/update", locals(), located=True)
         )

@@ -153,6 +153,7 @@ class ChannelView(TypedDict):
     own: bool
     agent: str | None
     tz: str
+    quietHours: str | None
 
 
 class CheckError(TypedDict):

@@ -3,12 +3,15 @@
 import os
 import re
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
 from wakeful.config.home import Home, write_private
 from wakeful.domain.chat import Pairing
+from wakeful.domain.quiet_hours import QuietHours
 from wakeful.domain.types import Instant, Model
 from wakeful.errors import WakefulError, did_you_mean, msg
 
@@ -39,6 +42,14 @@ class Channel(Model):
     """None leaves it to `is_owners`."""
     agent: str | None = None
     pairing: Pairing | None = None
+    quiet_hours: str | None = None
+
+    @property
+    def quiet(self) -> QuietHours | None:
+        return QuietHours(self.quiet_hours, ZoneInfo(self.tz)) if self.quiet_hours else None
+
+    def quiet_until(self, moment: datetime) -> datetime | None:
+        return quiet.until(moment) if (quiet := self.quiet) else None
 
     def allows(self, sender: str) -> bool:
         return sender.casefold() in map(str.casefold, self.allow_from)
@@ -113,7 +124,7 @@ class Channels:
         self.on_change()
 
     def delete(self, channel: Channel) -> None:
-        if channel is _BUILT_IN:
+        if channel.name == DESKTOP and channel.created_at is None:  # Even with quiet hours.
             message = msg(
                 "The desktop is built in. Set default_deliver = [] to send nothing to it."
             )

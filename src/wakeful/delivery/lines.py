@@ -3,6 +3,8 @@
 So a dead channel costs the same however many wait, and they keep their order. To tell a dead
 channel from a message that is itself at fault, a second message is tried right after the first
 has failed. If that one arrives, the first is set aside, and is retried by itself from then on.
+
+In the channel's quiet hours the line stands still, but for what a person has just asked for.
 """
 
 from collections.abc import Collection
@@ -11,6 +13,7 @@ from datetime import datetime, timedelta
 
 from wakeful.channels.protocol import Attempt
 from wakeful.domain.delivery import Delivery, DeliveryStatus
+from wakeful.domain.quiet_hours import QuietHours
 from wakeful.ledger.transaction import Reader
 
 _FIRST_WAIT, _LONGEST_WAIT, _LONGEST_ASKED = 2, 300, 3600
@@ -30,7 +33,13 @@ class Line:
     aside: frozenset[str] = frozenset()
 
     def next(
-        self, tx: Reader, channel: str, now: datetime, at_once: int, busy: Collection[str]
+        self,
+        tx: Reader,
+        channel: str,
+        now: datetime,
+        at_once: int,
+        busy: Collection[str],
+        quiet: QuietHours | None,
     ) -> tuple[list[Delivery], datetime | None]:
         """The messages to send now, without their texts, and when more will be due."""
         if len(busy) >= at_once:
@@ -38,12 +47,19 @@ class Line:
         room, queued = at_once - len(busy), tx.deliveries
         if tests := queued.tests(channel, now, room, busy):
             return tests, None
+        if quiet and (morning := quiet.until(now)):
+            awaited = [] if busy else queued.first_awaited(channel, self.aside)
+            due_at = waits_until(awaited[0], now) if awaited else None
+            return ([], min(due_at, morning)) if due_at else (awaited, morning)
         line = queued.line(channel, room, {*busy, *self.aside})
         if line and (due_at := waits_until(line[0], now)):
             return [] if busy else self._to_clear_doubt(tx, line[0]), due_at
-        if line and self._has_waited(line[0]):
+        from_night = line and quiet and quiet.until(line[0].trying_since or now)
+        if from_night or (line and self._has_waited(line[0])):
             if busy:
                 return [], None
+            if from_night and not self.failures and (awaited := queued.just_awaited(channel, now)):
+                return awaited, None
             room = 1
         aside = queued.line(channel, len(self.aside), busy, self.aside) if self.aside else []
         waits = {it.id: waits_until(it, now) for it in (*aside, *line)}

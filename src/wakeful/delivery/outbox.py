@@ -22,6 +22,7 @@ from wakeful.delivery.questions import open_question, withdraw_questions
 from wakeful.delivery.routes import Routes
 from wakeful.domain.chat import Place
 from wakeful.domain.delivery import LATE_AFTER, Delivery, DeliveryStatus, run_view, said_late
+from wakeful.domain.quiet_hours import QuietHours
 from wakeful.domain.run import Run
 from wakeful.domain.slots import without_question
 from wakeful.domain.spec import TaskSpec
@@ -44,6 +45,7 @@ GIVE_UP_AFTER = timedelta(days=3)
 _ALERT_AFTER = timedelta(hours=1)
 _FEWEST_TRIES = 10  # So that a host that was off for days does not give up at its first try.
 _GIVEN_UP_AT_ONCE = 50
+_TOO_LATE = "This draft no longer waits for approval: it has expired, or was decided.\n\n"
 _CUT_OFF = Attempt("unknown", "The host stopped while it was being sent.")
 
 
@@ -104,7 +106,8 @@ class Outbox:
     def warm(self, spec: TaskSpec) -> None:
         """Get ready to send a result that is sure to come soon."""
         for name in self.routes.for_results(spec) if spec.deliver_when != "failure" else ():
-            if (channel := self.routes.channels.get(name)) and not channel.account:
+            channel = self.routes.channels.get(name)
+            if channel and not (channel.account or channel.quiet_until(self.now())):
                 self.router.warm(channel.url)
 
     def wake(self) -> None:
@@ -129,6 +132,10 @@ class Outbox:
         busy = {delivery: channel for delivery, (channel, _) in self.sending.items()}
         find = partial(self._find_due, busy=busy, lines=dict(self._lines))
         due, expired, next_at = await self.ledger.read(find)
+        now = self.now()
+        for name in (it.name for it in self.routes.channels.all() if it.quiet_until(now)):
+            # So that what waits goes in order, even if the hours are cleared.
+            self._lines[name] = replace(self._lines.get(name, Line()), backlog_until=now)
         for outgoing in due:
             name = outgoing.delivery.channel
             self._lines[name] = self._lines.get(name, Line()).before(outgoing.delivery)
@@ -143,16 +150,24 @@ class Outbox:
         with self.ledger.watching(OUTBOX, self._changed):
             while True:
                 self._changed.clear()
+                looked = self.now()
                 try:
                     next_at = await self.dispatch()
                 except Exception as error:
                     log.error("The outbox cannot work: %s", error)
                     await asyncio.sleep(_NAP)
                     continue
-                wait = min(_NAP, (next_at - self.now()).total_seconds()) if next_at else None
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(wait):
-                        await self._changed.wait()
+                await self._sleep(looked, next_at)
+
+    async def _sleep(self, since: datetime, until: datetime | None) -> None:
+        """Between naps it reads only the clock, so a wait until morning costs no query."""
+        while True:
+            wait = min(_NAP, (until - self.now()).total_seconds()) if until else None
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await self._changed.wait()
+            if self._changed.is_set() or not (until and since <= self.now() < until):
+                return
 
     def _expire_drafts(self, tx: Transaction) -> None:
         now = self.now()
@@ -169,17 +184,29 @@ class Outbox:
         now, ready = self.now(), []
         in_doubt = max(now - self.certain(), timedelta(0))
         expiries = [at + in_doubt for at in tx.deliveries.soonest(DeliveryStatus.HELD).values()]
-        later = list(expiries)
+        later = [*expiries, now + timedelta(seconds=_NAP)] if expiries and in_doubt else [*expiries]
         for name in tx.deliveries.channels_with(DeliveryStatus.QUEUED):
             taken = [delivery for delivery, channel in busy.items() if channel == name]
             line = lines.get(name, Line())
-            due, due_at = line.next(tx, name, now, self._most_at_once(name), taken)
+            due, due_at = line.next(
+                tx, name, now, self._most_at_once(name), taken, self._quiet(name)
+            )
             later += [due_at] if due_at else []
             whole = filter(None, (tx.deliveries.get(it.id) for it in due))
             # On PostgreSQL each query may see a later commit than the one before.
             still = (it for it in whole if it.status is DeliveryStatus.QUEUED)
             ready += [_prepare(tx, delivery, self.links, now) for delivery in still]
         return ready, any(at <= now for at in expiries), min(later, default=None)
+
+    def _quiet(self, name: str) -> QuietHours | None:
+        return channel.quiet if (channel := self.routes.channels.get(name)) else None
+
+    def _is_stuck(self, delivery: Delivery, now: datetime) -> bool:
+        """The wait for morning is nobody's fault, and does not count."""
+        since, quiet = delivery.trying_since or now, self._quiet(delivery.channel)
+        if quiet and not delivery.is_awaited:
+            return quiet.time_outside(since, now) > _ALERT_AFTER
+        return now - since > _ALERT_AFTER
 
     def _most_at_once(self, name: str) -> int:
         channel = self.routes.channels.get(name)
@@ -321,7 +348,6 @@ class Outbox:
         unknown = attempt.verdict == "unknown"
         harmless = unknown and channel is not None and channel.deduplicates
         may_retry = (attempt.verdict == "not_sent" or harmless) and delivery.kind != "test"
-        waited = now - (delivery.trying_since or now)
         why = Problem(code=attempt.verdict, message=without_link(attempt.detail, delivery))
         if may_retry and _is_overdue(delivery, self.certain()):
             why.message += f" It was tried for {say_duration(GIVE_UP_AFTER)}."
@@ -337,14 +363,15 @@ class Outbox:
             return delivery
         if delivery.kind == "question":  # It may have been answered during the attempt.
             withdraw_questions(tx, delivery.run_id or "", now)
-        stuck = delivery.attempts > 1 and waited > _ALERT_AFTER
+        stuck = delivery.attempts > 1 and self._is_stuck(delivery, now)
         if delivery.due_at is None or stuck:
             Alerts(tx, self.routes, now).about_delivery(delivery)
         # An alert that is stuck raises no other, but the result that waits behind it must.
         if stuck and delivery.due_at and delivery.kind == "alert":
             since = now - _ALERT_AFTER
             for behind in tx.deliveries.queued_before(delivery.channel, since, 1, alerts=False):
-                Alerts(tx, self.routes, now).about_delivery(replace(behind, reason=why))
+                if self._is_stuck(behind, now):
+                    Alerts(tx, self.routes, now).about_delivery(replace(behind, reason=why))
         if delivery.status is DeliveryStatus.FAILED:
             self.on_failure(tx, delivery)
         return delivery
@@ -373,7 +400,7 @@ def _prepare(tx: Reader, delivery: Delivery, links: Links, now: datetime) -> Out
     run = tx.runs.get(delivery.run_id) if delivery.run_id else None
     name = task.spec.name if task else "Wakeful"
     stored = delivery.text
-    delivery.text = _text_to_send(delivery, task, run, now)
+    delivery.text = _text_to_send(tx, delivery, task, run, now)
     data: dict[str, object] = {"title": delivery.title, "text": delivery.text}
     data["task"] = {"id": task.id, "name": name} if task else None
     if run is not None:
@@ -410,14 +437,22 @@ def queue_again(tx: Transaction, delivery: Delivery, now: datetime) -> None:
         raise WakefulError("delivery_state_invalid", "Its question is no longer open.")
     task, run = tx.tasks.get(delivery.task_id or ""), tx.runs.get(delivery.run_id or "")
     if whole := tx.deliveries.get(delivery.id):
-        tx.deliveries.reword(delivery.id, _text_to_send(whole, task, run, now))
+        tx.deliveries.reword(delivery.id, _text_to_send(tx, whole, task, run, now))
     delivery.queue(now)
     tx.deliveries.hurry(delivery.channel, now)
 
 
-def _text_to_send(delivery: Delivery, task: Task | None, run: Run | None, now: datetime) -> str:
+def _text_to_send(
+    tx: Reader, delivery: Delivery, task: Task | None, run: Run | None, now: datetime
+) -> str:
     is_late = now - (delivery.trying_since or now) > LATE_AFTER
     # Once a part is out, the text must stay as it is, or the rest would be cut elsewhere.
-    if task and run and delivery.kind == "result" and is_late and not delivery.parts_sent:
+    if not (task and run and is_late) or delivery.parts_sent:
+        return delivery.text
+    if delivery.kind == "result":
         return said_late(delivery.text, run.scheduled_at, task.spec.tz)
+    if delivery.kind == "draft":
+        drafts = tx.deliveries.of_runs([run.id])[run.id]
+        if not any(it.status is DeliveryStatus.HELD for it in drafts):
+            return _TOO_LATE + delivery.text.removeprefix(_TOO_LATE)
     return delivery.text

@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 
 from wakeful.delivery.routes import Routes
+from wakeful.domain.chat import Place
 from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.ids import digest
 from wakeful.domain.run import Run, Waiting
@@ -35,6 +36,8 @@ def post_question(
         message = Delivery.queued(channel, "question", f"{spec.name}: a question", text, now)
         message.id = _message_id(asked, channel)
         message.task_id, message.run_id = run.task_id or run.about, run.id
+        if run.asker and run.asker.is_owner and run.asker.channel == channel:
+            message.place = Place(chat="")  # They have just written, so quiet hours do not hold it.
         tx.deliveries.add(message)
 
 

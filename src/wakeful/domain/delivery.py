@@ -64,6 +64,7 @@ def _is_marker(line: str) -> bool:
 
 
 Kind = Literal["result", "reply", "alert", "draft", "question", "test"]
+AWAITED: tuple[Kind, ...] = ("reply", "test")
 FOLLOWERS = "(followers)"
 """Stands as the channel of a draft that only the tasks after it wait for. No channel has it."""
 LATE_AFTER = timedelta(minutes=5)
@@ -140,6 +141,11 @@ class Delivery:
         )
         new.queue(now)
         return new
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether a person has just asked for it, so that quiet hours do not hold it."""
+        return self.place is not None or self.kind in AWAITED
 
     def queue(self, now: datetime) -> None:
         self.status, self.reason, self.attempts = DeliveryStatus.QUEUED, None, 0

@@ -154,13 +154,15 @@ _REMEMBERED = 256  # Every listing reads each task's hours.
 class ActiveHours:
     """The part of each day that has slots: up to but not including its end, maybe past midnight."""
 
+    invalid = "active_hours_invalid"
+
     def __init__(self, text: str, zone: ZoneInfo) -> None:
         try:
             self._start, self._end = _read_range(text)
         except Unclear as error:
             how = str(error) or "Write it like 08:00-18:00 or 22:00-06:00."
             raise WakefulError(
-                "active_hours_invalid",
+                self.invalid,
                 "{text!r} is not one part of the day. {how}",
                 text=text,
                 how=how,

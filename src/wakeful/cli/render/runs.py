@@ -224,14 +224,20 @@ def _replied(data: Data) -> str:
 
 
 def _channels(data: Data) -> str:
-    rows = [(it["name"], it["service"], it["url"]) for it in data["items"]]
-    return table(("NAME", "SERVICE", "URL"), rows, "No channels. See `wakeful channel add`.")
+    rows = [(it["name"], it["service"], it["url"], _quiet(it)) for it in data["items"]]
+    header = ("NAME", "SERVICE", "URL", "QUIET")
+    return table(header, rows, "No channels. See `wakeful channel add`.")
+
+
+def _quiet(channel: Data) -> str:
+    return f"{hours} ({channel['tz']})" if (hours := channel.get("quietHours")) else ""
 
 
 def _channel_added(data: Data) -> str:
     channel = data["channel"]
     return fields(
         ("Channel", f"{channel['name']} ({channel['service']}, {channel['url']})"),
+        ("Quiet", _quiet(channel)),
         ("Signed with", data["signingSecret"]),
         ("Try it", f"wakeful channel test {channel['name']}"),
     )

@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 
 from wakeful.domain.chat import Place
-from wakeful.domain.delivery import DELIVERY_MOVES, Delivery, DeliveryStatus
+from wakeful.domain.delivery import AWAITED, DELIVERY_MOVES, Delivery, DeliveryStatus
 from wakeful.domain.run import Run
 from wakeful.domain.types import Problem
 from wakeful.ledger.schema import deliveries, runs, streaks
@@ -46,9 +46,13 @@ _NEXT_CHANNEL = select(func.min(deliveries.c.channel)).where(
 _QUEUED = _BRIEF.where(deliveries.c.status == DeliveryStatus.QUEUED, _TO_CHANNEL)
 _QUEUED = _QUEUED.where(deliveries.c.id.not_in(bindparam("but", expanding=True)))
 _LINE = _QUEUED.order_by(deliveries.c.seq).limit(bindparam("limit"))
-_TESTS = _QUEUED.where(deliveries.c.due_at >= bindparam("since"), deliveries.c.kind == "test")
-_TESTS = _TESTS.order_by(deliveries.c.due_at).limit(bindparam("limit"))
-_TEST_IS_FRESH = timedelta(minutes=5)  # So that the search need not read a whole line.
+_IS_AWAITED = deliveries.c.place.is_not(None) | deliveries.c.kind.in_(AWAITED)
+_AWAITED = _LINE.where(_IS_AWAITED)
+_FRESH = _QUEUED.where(deliveries.c.due_at >= bindparam("since"))
+_FRESH = _FRESH.order_by(deliveries.c.due_at, deliveries.c.seq).limit(bindparam("limit"))
+_TESTS = _FRESH.where(deliveries.c.kind == "test")
+_JUST_AWAITED = _FRESH.where(_IS_AWAITED, deliveries.c.attempts == 0)
+_FRESH_FOR = timedelta(minutes=5)  # So that the search need not read a whole line.
 _QUESTIONS = _BRIEF.where(deliveries.c.run_id == bindparam("run"), deliveries.c.kind == "question")
 _INSERT = insert(deliveries)
 _MOVE = update(deliveries).where(
@@ -88,8 +92,15 @@ class DeliveriesReader(Queries):
         self, channel: str, now: datetime, limit: int, but: Collection[str]
     ) -> list[Delivery]:
         """The queued messages of `channel test`, for which a person is waiting."""
-        since = now - _TEST_IS_FRESH
+        since = now - _FRESH_FOR
         return self._all(_TESTS, channel=channel, since=since, limit=limit, but=list(but))
+
+    def first_awaited(self, channel: str, but: Collection[str]) -> list[Delivery]:
+        return self._all(_AWAITED, channel=channel, limit=1, but=list(but))
+
+    def just_awaited(self, channel: str, now: datetime) -> list[Delivery]:
+        """The same among those that have just been queued, which an index finds."""
+        return self._all(_JUST_AWAITED, channel=channel, since=now - _FRESH_FOR, limit=1, but=[])
 
     def least_tried(self, channel: str, but: Collection[str]) -> Delivery | None:
         query = _QUEUED.order_by(deliveries.c.attempts, deliveries.c.seq).limit(1)
@@ -150,8 +161,8 @@ class DeliveriesWriter(DeliveriesReader):
         """End the back-off of the channel's queued deliveries."""
         queued = (deliveries.c.status == DeliveryStatus.QUEUED, deliveries.c.channel == channel)
         waiting = update(deliveries).where(*queued, deliveries.c.due_at > now)
-        if self._db.execute(waiting.values(due_at=now)).rowcount:
-            self._touched.add(OUTBOX)
+        self._db.execute(waiting.values(due_at=now))
+        self._touched.add(OUTBOX)  # Even if none backed off: its quiet hours may have changed.
 
     def reword(self, delivery_id: str, text: str) -> None:
         self._db.execute(update(deliveries).where(deliveries.c.id == delivery_id), {"text": text})

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 from wakeful.channels.protocol import ChannelInfo
 from wakeful.channels.router import ChannelRouter, new_signing_secret
@@ -10,6 +11,7 @@ from wakeful.config.channels import Channel
 from wakeful.delivery.routes import Routes
 from wakeful.domain.choices import Origin
 from wakeful.domain.delivery import Delivery, DeliveryStatus
+from wakeful.domain.quiet_hours import QuietHours
 from wakeful.domain.times import canonical_zone
 from wakeful.domain.types import FilePath, Instant, Model, Short, argument, option, switch
 from wakeful.engine.cluster import Cluster
@@ -22,7 +24,13 @@ from wakeful.operations.declare import Call, Listing, Paged, operation
 from wakeful.operations.delivery.deliveries import DeliveryReply, reply_for
 
 _UNSENT = (DeliveryStatus.HELD, DeliveryStatus.QUEUED, DeliveryStatus.SENDING)
-_BAD_CHOICES = ("channel_invalid", "option_conflict", "agent_not_found", "zone_unknown")
+_BAD_CHOICES = (
+    "channel_invalid",
+    "option_conflict",
+    "agent_not_found",
+    "zone_unknown",
+    "quiet_hours_invalid",
+)
 MOST_ALLOWED = 200
 
 
@@ -40,12 +48,15 @@ class ChatChoices(Model):
     own: bool = switch("The chat is yours: whoever is allowed in it has your grants.")
     not_own: bool = switch("It is not yours, even if it is a private chat with one allowed person.")
     agent: FilePath | None = option("The agent that answers (default: one of its own).", "ID")
+    quiet_hours: Short | None = option(
+        "Hold its messages in this part of each day, such as 22:00-07:00.", "RANGE"
+    )
     tz: Short | None = option("The time zone of the people there (default: yours).", "ZONE")
     origin: Origin | None = None
 
 
 class UpdateChannel(ChatChoices, NamedChannel):
-    clear: list[Literal["listen", "allow-from", "own", "agent"]] | None = option(
+    clear: list[Literal["listen", "allow-from", "own", "agent", "quiet-hours"]] | None = option(
         "Put a flag back to its default.", "FIELD"
     )
 
@@ -76,6 +87,7 @@ class ChannelView(Model):
     """Whether those who are allowed have the owner's grants."""
     agent: str | None
     tz: str
+    quiet_hours: str | None
 
 
 class ChannelReply(Model):
@@ -129,7 +141,10 @@ async def add(
 async def update(
     call: Call, given: UpdateChannel, routes: Routes, router: ChannelRouter, cluster: Cluster
 ) -> ChannelReply:
-    """Change how a channel listens. --allow-from replaces its whole list."""
+    """Change how a channel listens, or its quiet hours.
+
+    --allow-from replaces its whole list.
+    """
     if not given.model_dump(exclude_defaults=True, exclude={"name", "origin"}):
         raise WakefulError("input_invalid", "Nothing to change. Give a flag, or --clear FIELD.")
     old = routes.channels.find(given.name)
@@ -155,6 +170,14 @@ async def _chosen(
         changes["allow_from"] = list({it.casefold(): it for it in ids if it}.values())
     if given.tz:
         changes["tz"] = canonical_zone(given.tz)
+    elif "tz" not in old.model_fields_set:  # The desktop, or one from before channels had a zone.
+        changes["tz"] = origin.default_zone(given.origin)
+    if given.quiet_hours is not None:
+        try:
+            changes["quiet_hours"] = str(QuietHours(given.quiet_hours, ZoneInfo(old.tz)))
+        except WakefulError as error:
+            error.field = "quiet_hours"
+            raise
     if name := given.agent:
         changes["agent"] = (await call.read(lambda tx: find_agent(tx, name))).agent_id
     for flag in dict.fromkeys(cleared):
@@ -221,7 +244,7 @@ async def test(call: Call, given: NamedChannel, routes: Routes, ledger: Ledger) 
     await call.write(lambda tx: tx.deliveries.add(test))
 
     def concluded(tx: Reader) -> DeliveryReply | None:
-        reply = reply_for(tx, test.id)
+        reply = reply_for(tx, routes, test.id, call.now())
         return None if reply.delivery.status in _UNSENT else reply
 
     reply = await ledger.until(test.id, concluded)

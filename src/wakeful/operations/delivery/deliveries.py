@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cache, partial
 from typing import ClassVar, Literal
 
 from wakeful.delivery.links import LinkedDrafts
 from wakeful.delivery.outbox import Outbox, queue_again
+from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import Delivery, DeliveryStatus, Kind
 from wakeful.domain.ids import digest
+from wakeful.domain.times import say_time
 from wakeful.domain.token import Change
 from wakeful.domain.types import (
     Instant,
@@ -86,50 +89,50 @@ class Resolve(NamedDelivery):
 
 
 @operation("delivery list", "--status held", reads=True)
-def list_deliveries(call: Call, given: ListDeliveries, tx: Reader) -> DeliveryList:
+def list_deliveries(call: Call, given: ListDeliveries, tx: Reader, routes: Routes) -> DeliveryList:
     """List results, drafts and alerts, newest first, with what became of each."""
     task_id = find_task(tx, given.task).id if given.task else None
     channel = given.channel and given.channel.lower()
     page = tx.deliveries.page(
         given.limit, given.cursor, status=given.status, task_id=task_id, channel=channel
     )
-    explained = _with_channels_wait(tx)
+    explained = _with_channels_wait(tx, routes, call.now())
     return DeliveryList.of_page(page, lambda it: DeliveryView.of(explained(it)))
 
 
 @operation("delivery get", "dlv_7b01c9e4a2f6", reads=True)
-def get(call: Call, given: NamedDelivery, tx: Reader) -> DeliveryReply:
+def get(call: Call, given: NamedDelivery, tx: Reader, routes: Routes) -> DeliveryReply:
     """Show a delivery, with its text."""
-    return reply_for(tx, given.id)
+    return reply_for(tx, routes, given.id, call.now())
 
 
 @operation(
     "delivery approve", "dlv_7b01c9e4a2f6 --body-file edited.md", fails=(*_REFUSALS, "body_empty")
 )
-def approve(call: Call, given: ApproveDraft, tx: Transaction) -> DeliveryReply:
+def approve(call: Call, given: ApproveDraft, tx: Transaction, routes: Routes) -> DeliveryReply:
     """Send a held draft, as it is or edited."""
     if given.body is not None and not given.body.strip():
         raise WakefulError("body_empty", "The text is empty. To send nothing, use `reject`.")
-    return _decide(call, tx, given.id, _HELD, partial(deliveries.approve, body=given.body))
+    return _decide(call, tx, routes, given.id, _HELD, partial(deliveries.approve, body=given.body))
 
 
 @operation("delivery reject", "dlv_7b01c9e4a2f6", fails=_REFUSALS)
-def reject(call: Call, given: NamedDelivery, tx: Transaction) -> DeliveryReply:
+def reject(call: Call, given: NamedDelivery, tx: Transaction, routes: Routes) -> DeliveryReply:
     """Drop a held draft, or a message that is still queued."""
-    return _decide(call, tx, given.id, (*_HELD, DeliveryStatus.QUEUED), deliveries.reject)
+    return _decide(call, tx, routes, given.id, (*_HELD, DeliveryStatus.QUEUED), deliveries.reject)
 
 
 @operation("delivery resend", "dlv_7b01c9e4a2f6", fails=_REFUSALS)
-def resend(call: Call, given: NamedDelivery, tx: Transaction) -> DeliveryReply:
+def resend(call: Call, given: NamedDelivery, tx: Transaction, routes: Routes) -> DeliveryReply:
     """Send a failed or unknown delivery again, under the same id.
 
     The task does not run again, and parts that are known to have arrived are not repeated.
     """
-    return _decide(call, tx, given.id, _IN_DOUBT, queue_again)
+    return _decide(call, tx, routes, given.id, _IN_DOUBT, queue_again)
 
 
 @operation("delivery resolve", "dlv_7b01c9e4a2f6 --status sent", fails=_REFUSALS)
-def resolve(call: Call, given: Resolve, tx: Transaction) -> DeliveryReply:
+def resolve(call: Call, given: Resolve, tx: Transaction, routes: Routes) -> DeliveryReply:
     """Say what became of an unknown delivery. Nothing is sent."""
     status = DeliveryStatus(given.status)
     said = {
@@ -137,11 +140,18 @@ def resolve(call: Call, given: Resolve, tx: Transaction) -> DeliveryReply:
         "failed": msg("It was marked failed by hand."),
     }
     why = Problem(code="resolved", message=said[given.status])
-    return _decide(call, tx, given.id, _IN_DOUBT, lambda _tx, it, now: it.end(status, why, now))
+    return _decide(
+        call, tx, routes, given.id, _IN_DOUBT, lambda _tx, it, now: it.end(status, why, now)
+    )
 
 
 def _decide(
-    call: Call, tx: Transaction, id: str, allowed: tuple[DeliveryStatus, ...], rule: deliveries.Rule
+    call: Call,
+    tx: Transaction,
+    routes: Routes,
+    id: str,
+    allowed: tuple[DeliveryStatus, ...],
+    rule: deliveries.Rule,
 ) -> DeliveryReply:
     named = find_deliveries(tx, id)
     if not (fitting := [delivery for delivery in named if delivery.status in allowed]):
@@ -152,23 +162,33 @@ def _decide(
             allowed=" or ".join(allowed),
         )
     deliveries.decide(tx, fitting, rule, call.now())
-    return reply_for(tx, fitting[0].id)
+    return reply_for(tx, routes, fitting[0].id, call.now())
 
 
-def reply_for(tx: Reader, reference: str) -> DeliveryReply:
+def reply_for(tx: Reader, routes: Routes, reference: str, now: datetime) -> DeliveryReply:
     delivery = tx.deliveries.get(find_deliveries(tx, reference)[0].id)
     return DeliveryReply(
-        delivery=FullDeliveryView.of(delivery and _with_channels_wait(tx)(delivery))
+        delivery=FullDeliveryView.of(delivery and _with_channels_wait(tx, routes, now)(delivery))
     )
 
 
-def _with_channels_wait(tx: Reader) -> Callable[[Delivery], Delivery]:
-    """Gives a delivery that is behind one that failed that one's reason and time."""
+def _with_channels_wait(
+    tx: Reader, routes: Routes, now: datetime
+) -> Callable[[Delivery], Delivery]:
+    """Gives a delivery the reason and time of its quiet hours, or of a failed one before it."""
     first_of = cache(lambda channel: next(iter(tx.deliveries.line(channel, 1)), None))
 
     def explained(delivery: Delivery) -> Delivery:
         if delivery.status is not DeliveryStatus.QUEUED:
             return delivery
+        channel, next_try = routes.channels.get(delivery.channel), max(delivery.due_at or now, now)
+        if channel and not delivery.is_awaited and (morning := channel.quiet_until(next_try)):
+            said = msg(
+                "It waits for the end of its channel's quiet hours, on {time}.",
+                time=say_time(morning, channel.tz),
+            )
+            why = Problem(code="quiet_hours", message=said)
+            return replace(delivery, reason=why, due_at=morning)
         first = first_of(delivery.channel)
         if not (first and first.reason and first.due_at and delivery.due_at):
             return delivery

@@ -49,6 +49,7 @@ from wakeful.operations.tasks.views import (
 from wakeful.runtimes.registry import Runtimes
 
 _AUTHORING = ("add", "create-direct", "update")
+_LOOKED_AHEAD = 50
 _ACTIVITY = {
     "idle": "nothing is executing now",
     "checking": "it is checking for news",
@@ -158,6 +159,7 @@ class TaskWarnings:
             warnings += await asyncio.to_thread(list, prompt_warnings(spec))
             warnings += _drift_warnings(spec)
             warnings += await asyncio.to_thread(list, remote_warnings(self.home, checked.spec))
+        warnings += self._about_quiet_hours(task, around)
         return [*warnings, *self._about_runs(task, around), *self.engine.warnings()]
 
     def _about_runs(self, task: Task, around: Surroundings) -> Iterator[str]:
@@ -209,6 +211,40 @@ class TaskWarnings:
             yield msg("It is paused until {time}. Slots before then are skipped.", time=until)
         else:
             yield msg("It is paused until `wakeful resume`. Slots before then are skipped.")
+
+    def _about_quiet_hours(self, task: Task, around: Surroundings) -> Iterator[str]:
+        """What of its coming runs cannot wait until morning without harm."""
+        spec, routes = task.spec, self.routes
+        if not (quiet := {it.name: it for it in routes.channels.all() if it.quiet_hours}):
+            return
+
+        def wait(name: str, at: datetime) -> timedelta:
+            return ((quiet[name].quiet_until(at) if name in quiet else None) or at) - at
+
+        times = upcoming(task, around.pauses, _LOOKED_AHEAD)
+        for name in routes.for_results(spec) if spec.message and not spec.condition else ():
+            if at := next((it for it in times if wait(name, it)), None):
+                yield msg(
+                    "Its reminder of {time} falls in the quiet hours of {name}, and will arrive on "
+                    "{later}. Move it, or deliver it to another channel.",
+                    time=say_time(at, spec.tz),
+                    name=name,
+                    later=say_time(at + wait(name, at), spec.tz),
+                )
+        reviewer, expiry = spec.review_via, spec.draft_expiry
+        if reviewer and expiry and any(wait(reviewer, it) >= expiry for it in times):
+            yield msg(
+                "A draft would expire before the quiet hours of {name} end. Raise its "
+                "{--draft-expiry}.",
+                name=reviewer,
+            )
+        asked = routes.for_questions(spec) if spec.prompt and spec.answer_within else []
+        if asked and any(all(wait(it, at) >= spec.answer_within for it in asked) for at in times):
+            yield msg(
+                "A question would go unasked, as its time would be up before the quiet hours of "
+                "{name} end. Raise its {--answer-within}.",
+                name=asked[0],
+            )
 
     def about_waking(self, tx: Reader, task: Task, now: datetime) -> Iterator[str]:
         """Why its checks or events may not start a run."""
