@@ -1,0 +1,147 @@
+"""Tells a sender's own words from history, forwards and signatures, as mail apps write them."""
+
+import re
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+_COLON = "[:\uff1a]"
+_TITLES = (
+    r"original(?: message| mail| email)?|forwarded message|replied message"
+    r"|(?:回复的|转发的)?(?:原始?邮件|邮件)(?:信息)?|原始郵件|轉寄的郵件"
+)
+_RULE = re.compile(
+    rf"-{{2,}} ?(?:{_TITLES}) ?-{{2,}}|(?:begin forwarded message|下面是被转发的邮件){_COLON}", re.I
+)
+_ANY_RULE = re.compile(r"-{4,}[^-].{0,60}-{4,}|_{20,}")
+_LABEL = re.compile(rf"[*|]? ?\w[\w ]{{0,15}}{_COLON}")
+_FROM = re.compile(
+    rf"\*?(?:from|von|de|van|da|od|от|发件人|發件人|寄件者|差出人|보낸 사람) ?{_COLON}", re.I
+)
+_NEXT_HEADER = re.compile(
+    r"\*?(?:sent|date|subject|gesendet|datum|envoyé|enviado(?: el)?|verzonden|inviato|wysłano"
+    rf"|отправлено|发送时间|发送日期|日期|时间|主题|寄件日期|送信日時|보낸 날짜) ?{_COLON}",
+    re.I,
+)
+_WROTE = re.compile(rf"(?:wrote|a écrit|escribió|ha scritto|写道|寫道) ?{_COLON}$", re.I)
+_OPENING = re.compile(r"(?:On|Le|El|Am|Il|Op|在)(?: |\d).*(?:\d:\d\d|<)")
+_DATED = re.compile(r"\d:\d\d|\b20\d\d|@")
+_TAGLINE = re.compile(
+    r"(?:sent from (?:my \w+(?: \w+){0,2}|(?:mail|outlook|yahoo mail) for \w+)"
+    r"|sent (?:with|from) proton mail.{0,20}|get outlook for \w+|获取 ?outlook for \w+"
+    r"|(?:发自|来自)我的.{1,12}|从我的 ?\w+ ?发送|发自网易邮箱大师)\.?(?: ?[<(]http\S+)?",
+    re.I,
+)
+
+_UNSEEN = ("head", "script", "style", "template", "title")
+_BLOCKS = {"div", "p", "li", "tr", "pre", "hr", "blockquote", "table", *(f"h{n}" for n in range(7))}
+_NOT_OWN = {
+    *("gmail_signature", "moz-signature", "Signature", "ms-outlook-mobile-signature"),
+    *("moz-forward-container", "yahoo_quoted", "protonmail_quote", "ntes-mailmaster-quote"),
+}
+_HISTORY_FOLLOWS = {"divRplyFwdMsg", "mail-editor-reference-message-container"}
+
+
+def split(text: str) -> tuple[str, str]:
+    """The sender's words, and all the rest. Answers between quoted lines are the sender's."""
+    lines = text.splitlines()
+    bare = [" ".join(line.split())[:400] for line in lines]
+    filled = [at for at, line in enumerate(bare) if line]
+    end, others = len(lines), set()
+    for index, at in enumerate(filled):
+        line, after = bare[at], [bare[it] for it in filled[index + 1 : index + 5]]
+        if line.startswith(">"):
+            others.add(at)
+        elif _TAGLINE.fullmatch(line):
+            lines[at] = ""
+        elif _starts_history(line, after):
+            end = at
+            break
+        elif re.search(f"{_COLON}$", line):
+            # Apps wrap a long "On Monday, … wrote:".
+            is_wrapped = at and not _OPENING.match(line) and _OPENING.match(bare[at - 1])
+            first = at - 1 if is_wrapped else at
+            whole = " ".join(bare[first : at + 1])
+            wrote, has_quote = _WROTE.search(line), "".join(after).startswith(">")
+            if has_quote and (wrote or _is_attribution(whole)):
+                others |= {first, at}
+            elif wrote and _DATED.search(whole):
+                end = first
+                break
+    others.update(range(end, len(lines)))
+    own = ("" if at in others else line for at, line in enumerate(lines))
+    return _tidy("\n".join(own)), _tidy("\n".join(lines[at] for at in sorted(others)))
+
+
+def _is_attribution(line: str) -> bool:
+    """In any language, it has a time and either a year or an address."""
+    return bool(re.search(r"\d[:.]\d\d", line) and re.search(r"20\d\d|\d/\d\d|\.\d\d\b|@", line))
+
+
+def _starts_history(line: str, after: list[str]) -> bool:
+    return bool(
+        line == "--"
+        or _RULE.fullmatch(line)
+        or (_ANY_RULE.fullmatch(line) and after and _LABEL.match(after[0]))
+        or (_FROM.match(line) and any(map(_NEXT_HEADER.match, after)))
+    )
+
+
+def _tidy(text: str) -> str:
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(map(str.rstrip, text.split("\n")))).strip()
+
+
+def unflow(text: str, *, drops_space: bool) -> str:
+    """Join the lines that format=flowed has wrapped."""
+    lines: list[str] = []
+    open_at = None
+    for line in text.splitlines():
+        depth = len(line) - len(line.lstrip(">"))
+        words = line[depth:].removeprefix(" ")
+        flows = words.endswith(" ") and words != "-- "
+        words = words[:-1] if flows and drops_space else words
+        lines.append(words if open_at == depth else f"\n{'> ' * depth}{words}")
+        open_at = depth if flows else None
+    return "".join(lines)
+
+
+def html_as_text(html: str) -> str:
+    """As a plain mail would have it, with > before whatever the markup says is not the sender's."""
+    pieces: list[str] = []
+    is_history, is_line_start = False, True
+
+    def write(words: str, is_quoted: bool) -> None:
+        nonlocal is_line_start
+        for line in words.splitlines(keepends=True):
+            pieces.append(("> " if is_line_start and (is_quoted or is_history) else "") + line)
+            is_line_start = line.splitlines() != [line]
+
+    # A stack, since a mail may nest deeper than Python. None is the end of a block.
+    todo: list[tuple[LexborNode | None, bool, bool]] = [(LexborHTMLParser(html).body, False, False)]
+    while todo:
+        node, is_quoted, is_pre = todo.pop()
+        if node is None:
+            write("" if is_line_start else "\n", is_quoted)
+        elif node.is_text_node:
+            words = node.text_content or ""
+            if not is_pre:
+                words = re.sub(r"[ \t\r\n]+", " ", words)
+            write(words.lstrip(" ") if is_line_start and not is_pre else words, is_quoted)
+        elif node.tag == "br":
+            write("\n", is_quoted)
+        elif node.is_element_node and node.tag not in _UNSEEN:
+            given = node.attributes
+            names = {*(given.get("class") or "").split(), given.get("id")}
+            is_history = is_history or bool(names & _HISTORY_FOLLOWS)
+            opens_quote = node.tag == "blockquote" or bool(names & _NOT_OWN)
+            if node.tag in _BLOCKS or opens_quote:
+                write("" if is_line_start else "\n", is_quoted)
+                todo.append((None, is_quoted, is_pre))
+            elif node.tag in ("td", "th") and not is_line_start:
+                write(" ", is_quoted)
+            elif (link := given.get("href") or "").startswith("http"):
+                label = node.last_child
+                if label and (label.text() or "").strip() not in link:
+                    label.insert_after(f" ({link})")
+            inside = (is_quoted or opens_quote, is_pre or node.tag == "pre")
+            todo += [(child, *inside) for child in reversed(list(node.iter(include_text=True)))]
+    return "".join(pieces).replace("\xa0", " ").replace("\ufeff", "")

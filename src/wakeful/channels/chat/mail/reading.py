@@ -1,0 +1,108 @@
+"""Turns a mail into what was heard."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from wakeful.channels.chat.mail import quotes, threads
+from wakeful.channels.chat.mail.content import Content, bytes_of, name_of
+from wakeful.channels.chat.mail.imap import LARGEST_MAIL, Entry
+from wakeful.channels.chat.mail.proof import Claim
+from wakeful.channels.chat.mail.url import APPLICATION, Account
+from wakeful.channels.protocol import without_control_codes
+from wakeful.domain.chat import File, Heard, Place
+from wakeful.domain.ids import digest
+
+_LONGEST_TEXT = 50_000
+_COMMAND = re.compile(r"[/!][a-z]+(?:\s|$)")
+_VOICE = (".m4a", ".mp3", ".ogg", ".opus", ".wav", ".amr", ".aac")
+
+
+class Reading:
+    """The headers decide whether the body is fetched, since the mailbox may be an everyday one."""
+
+    def __init__(self, account: Account, entry: Entry) -> None:
+        self._entry, headers = entry, entry.headers
+        self._claim = Claim(account, headers, entry.at)
+        recipients = set(headers.addresses("to", "cc"))
+        is_own = headers.sender in (account.sender.lower(), account.address)
+        self.is_ignored = (
+            not headers.sender
+            or threads.looks_ours(headers.message_id)
+            or (is_own and headers.first("x-application") == APPLICATION)
+            # The owner's copy of a mail to somebody else.
+            or (is_own and recipients != {account.address})
+        )
+        self._is_reply = any(map(threads.looks_ours, headers.earlier))
+        self.needs_body = not headers.is_automatic and bool(self._claim or self._is_reply)
+
+    def sender_only(self) -> Heard:
+        headers = self._entry.headers
+        return Heard(
+            id=digest(f"{headers.sender} {self._entry.key}"),
+            at=self._entry.at,
+            sender=headers.sender,
+            place=Place(chat=headers.sender),
+            is_private=True,
+            is_automatic=headers.is_automatic,
+            is_proven=False,
+        )
+
+    def whole(self, mail: bytes, *, checks_proof: bool = True) -> Heard:
+        """It may wait for DNS, and raises `NoAnswer`."""
+        entry, headers = self._entry, self._entry.headers
+        identity = self._claim.verify(mail) if checks_proof else None
+        if identity is None and not self._is_reply:
+            return self.sender_only()
+        content, subject = Content(mail), headers.subject
+        text, quoted = quotes.split(content.text)
+        quoted = _joined(quoted, content.enclosed)
+        is_forward = threads.is_forward(subject)
+        if is_forward:
+            if not quoted:  # By an app that we do not know, so any of it may be another's.
+                text, quoted = "", text
+            quoted = _joined(subject, quoted)
+        elif subject == threads.bare(subject) and not headers.earlier:
+            # A command must come first, and some apps make the first line the subject.
+            text = (
+                text if _COMMAND.match(text) or text.startswith(subject) else _joined(subject, text)
+            )
+        if entry.size > LARGEST_MAIL:
+            quoted = _joined(
+                "(The mail was too large to read whole. Its files are left out.)", quoted
+            )
+        return self.sender_only().model_copy(
+            update={
+                "id": digest(f"{headers.sender} {identity or entry.key}"),
+                "sender_name": without_control_codes(headers.sender_name),
+                "place": threads.place_of(
+                    headers.sender, headers.message_id, headers.earlier, _clean(subject)
+                ),
+                "is_proven": identity is not None,
+                "text": _clean(text),
+                "quoted": _clean(quoted),
+                "replies_to": headers.earlier,
+                "files": []
+                if entry.size > LARGEST_MAIL
+                else list(self._files(content, is_forward)),
+            }
+        )
+
+    def _files(self, content: Content, is_forward: bool) -> Iterator[File]:
+        for index, part in enumerate(content.files):
+            name, family = without_control_codes(name_of(part)), part.get_content_maintype()
+            kind: Literal["voice", "photo", "file"] = "photo" if family == "image" else "file"
+            # A voice note becomes the sender's words, which a forwarded recording is not.
+            if (family == "audio" or name.lower().endswith(_VOICE)) and not is_forward:
+                kind = "voice"
+            reference = f"{self._entry.validity} {self._entry.uid} {index}"
+            yield File(kind=kind, reference=reference, name=name, size=len(bytes_of(part)))
+
+
+def _joined(*texts: str) -> str:
+    return "\n\n".join(filter(None, map(str.strip, texts)))
+
+
+def _clean(text: str) -> str:
+    rest = "\n(The rest is cut off.)" if len(text) > _LONGEST_TEXT else ""
+    return without_control_codes(text[:_LONGEST_TEXT]) + rest
