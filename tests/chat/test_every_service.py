@@ -16,6 +16,7 @@ from tests.support.chats import ChatServer
 from tests.support.chats.dingtalk import DingTalkServer
 from tests.support.chats.discord import DiscordServer
 from tests.support.chats.feishu import FeishuServer
+from tests.support.chats.mail import MailServer
 from tests.support.chats.matrix import MatrixServer
 from tests.support.chats.telegram import TelegramServer
 from tests.support.host import Host, Refused, eventually
@@ -39,6 +40,7 @@ SERVICES = {
     "discord": Service(DiscordServer, lambda it: it.token, 2000),
     "dingtalk": Service(DingTalkServer, lambda it: it.secret, 14_500, quotes=False),
     "feishu": Service(FeishuServer, lambda it: it.secret, 20_000),
+    "mail": Service(MailServer, lambda it: it.smtp.PASSWORD, None, has_mentions=False),
     "matrix": Service(MatrixServer, lambda it: it.bot.token, 21_000),
 }
 

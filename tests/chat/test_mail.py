@@ -161,14 +161,17 @@ async def test_a_mail_waits_for_dns_across_a_restart_and_holds_up_no_other(serve
         server.deliver(signed(letter("Passes", From="a@up.example"), "up.example"))
         await inbox.with_text("Passes")
     assert len(inbox.given) == 1
-    server.dns.failing.clear()
+    inbox.trouble = None
     async with listening(Mail(server.url()), inbox=inbox):
+        assert OWNER in await inbox.until(lambda: inbox.trouble)
+        server.dns.failing.clear()
         assert (await inbox.with_text("Waits")).is_proven
+        await inbox.until(lambda: inbox.trouble is None)
         monkeypatch.setattr(mail_listening, "DNS_PATIENCE", timedelta(0))
         server.dns.failing.add("people.example")
         server.say("Given up")
-        assert "DNS gave no key" in (await inbox.ending()).message
-    assert not inbox.heard[-1].is_proven
+        await inbox.first(3)
+    assert (inbox.heard[-1].is_proven, "DNS gives no answer" in inbox.trouble) == (False, True)
 
 
 @long

@@ -12,7 +12,7 @@ from wakeful.channels.chat.mail.imap import Entry, Folder, opened
 from wakeful.channels.chat.mail.proof import LONGEST_TRIP, NoAnswer, written
 from wakeful.channels.chat.mail.reading import Reading
 from wakeful.channels.chat.mail.url import Account
-from wakeful.channels.chat.protocol import LARGEST_FILE, Inbox, cannot_download, cannot_listen
+from wakeful.channels.chat.protocol import LARGEST_FILE, Inbox, cannot_download
 from wakeful.channels.sending import on_own_thread
 from wakeful.domain.chat import File, Heard
 from wakeful.domain.ids import digest
@@ -66,6 +66,7 @@ class _Listener:
     ) -> None:
         self._account, self._inbox, self._folder, self._at = account, inbox, folder, at
         self._homes = {home.lower(): home for home in homes}
+        self._warned_about: str | None = None
 
     async def run(self) -> None:
         # Mail that comes just as IDLE begins is seen when it ends. Mail comes in bursts, so the
@@ -112,23 +113,32 @@ class _Listener:
                 return
 
     async def _take(self, uid: int) -> None:
-        at, now, heard, is_given_up = self._at, datetime.now(UTC), None, False
+        at, now, heard = self._at, datetime.now(UTC), None
         failed_at = at.owed.pop(uid, None) or now
         for entry in await self._folder.entries([uid]):
             try:
                 heard = await self._hear(entry)
             except NoAnswer:
-                if not (is_given_up := now - failed_at >= DNS_PATIENCE):
+                await self._warn_about(entry.headers.sender)
+                if now - failed_at < DNS_PATIENCE:
                     at.owed[uid] = failed_at
                     continue
                 heard = await self._hear(entry, checks_proof=False)
             at.remember(entry)
         at.uid = max(at.uid, uid)
         await self._inbox.store([heard] if heard else [], at.model_dump_json())
-        if is_given_up and heard and heard.home:
-            raise cannot_listen(
-                f"DNS gave no key for an hour, so a mail from {heard.sender} counts as unproven."
-                " Check this machine's DNS, or add dns= or trust= to the channel's URL."
+        if heard and heard.is_proven and heard.sender == self._warned_about:
+            self._warned_about = None
+            await self._inbox.warn(None)
+
+    async def _warn_about(self, sender: str) -> None:
+        """A stranger's broken DNS is nothing that the owner can mend."""
+        if sender != self._warned_about and (sender in self._homes or not self._homes):
+            self._warned_about = sender
+            await self._inbox.warn(
+                f"DNS gives no answer about the signature on a mail from {sender}. The mail waits"
+                " for an hour, and then counts as unproven. Check this machine's DNS, or add dns="
+                " or trust= to the channel's URL."
             )
 
     async def _hear(self, entry: Entry, *, checks_proof: bool = True) -> Heard | None:
