@@ -48,6 +48,7 @@ async def test_a_message_id_is_secret_and_the_same_on_each_attempt(smtp):
     attempts = [await send(chat, "**Hi** 你好") for _ in range(4)]
     assert [it.verdict for it in attempts] == ["not_sent", "unknown", "refused", "sent"]
     assert {it.message["Message-ID"] for it in smtp.requests} == {attempts[-1].message_id}
+    assert attempts[1].message_id == attempts[-1].message_id
     assert (await send(chat, key="two")).message_id != attempts[-1].message_id
     mail = smtp.requests[3]
     assert (mail.text, mail.message["Subject"]) == ("Hi 你好\n", "Brief")
@@ -193,6 +194,26 @@ async def test_a_huge_or_broken_mail_holds_up_no_other(server, monkeypatch):
     assert (broken.text, huge.text, huge.files) == ("", "Huge", [])
     assert "too large" in huge.quoted
     assert wordy.text.endswith("(The rest is cut off.)")
+
+
+@long
+async def test_a_mail_that_always_stops_the_listener_is_passed_over(server, monkeypatch):
+    def split(text):
+        if "Poison" in text:
+            raise MemoryError
+        return text.strip(), ""
+
+    monkeypatch.setattr("wakeful.channels.chat.mail.quotes.split", split)
+    async with listening(Mail(server.url())) as inbox:
+        pass
+    server.say("Poison")
+    server.say("Next")
+    for _ in range(3):
+        async with listening(Mail(server.url()), inbox=inbox, ready=False):
+            assert isinstance(await inbox.ending(), MemoryError)
+    async with listening(Mail(server.url()), inbox=inbox):
+        await inbox.with_text("Next")
+    assert inbox.texts == ["", "Next"]
 
 
 @long

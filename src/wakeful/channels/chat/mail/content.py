@@ -1,22 +1,22 @@
 """The text and the files in a mail's MIME parts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from email import message_from_bytes, policy
 from email.message import Message
 from typing import cast
 
-from wakeful.channels.chat.mail.headers import decode
+from wakeful.channels.chat.mail.headers import POLICY, decode
 from wakeful.channels.chat.mail.quotes import html_as_text, unflow
 
-_LONGEST_PART = 200_000
+_MOST_BYTES_OF_TEXT = 200_000
 _MOST_PARTS = 50
 _SEALS = ("pgp-signature", "pkcs7-signature", "x-pkcs7-signature")
 
 
 class Content:
     def __init__(self, mail: bytes) -> None:
-        parts = list(_shown(message_from_bytes(mail)))[:_MOST_PARTS]
-        self._texts = list(filter(_is_text, parts))
+        parts = list(_shown(message_from_bytes(mail, policy=POLICY)))[:_MOST_PARTS]
+        self._parts = parts
         self._mails = [part for part in parts if part.is_multipart()]
         self.files = [
             part
@@ -26,13 +26,13 @@ class Content:
 
     @property
     def text(self) -> str:
-        return "\n".join(map(_text, self._texts))
+        return "\n".join(_texts(self._parts))
 
     @property
     def enclosed(self) -> str:
         """The text of the mails that are attached."""
         parts = (it for part in self._mails for mail in _children(part) for it in _shown(mail))
-        return "\n".join(map(_text, list(filter(_is_text, parts))[:_MOST_PARTS]))
+        return "\n".join(_texts(parts))
 
 
 def bytes_of(part: Message) -> bytes:
@@ -42,7 +42,7 @@ def bytes_of(part: Message) -> bytes:
 def name_of(part: Message) -> str:
     named = Message(policy.default)  # Which, unlike the quick parser, reads encoded names.
     for name, value in part.raw_items():
-        named.set_raw(name, value[:2000])
+        named.set_raw(name, value)
     return named.get_filename("")[:200]
 
 
@@ -67,10 +67,16 @@ def _is_text(part: Message) -> bool:
     return part.get_content_type() in ("text/plain", "text/html") and not is_file
 
 
-def _text(part: Message) -> str:
-    text = decode(bytes_of(part)[:_LONGEST_PART], part.get_content_charset())
-    if part.get_content_subtype() == "html":
-        return html_as_text(text)
-    if str(part.get_param("format")).lower() == "flowed":
-        return unflow(text, drops_space=str(part.get_param("delsp")).lower() == "yes")
-    return text
+def _texts(parts: Iterable[Message]) -> Iterator[str]:
+    room = _MOST_BYTES_OF_TEXT
+    for part in filter(_is_text, parts):
+        room -= len(content := bytes_of(part)[:room])
+        text = decode(content, part.get_content_charset())
+        if part.get_content_subtype() == "html":
+            text = html_as_text(text)
+        elif str(part.get_param("format")).lower() == "flowed":
+            text = unflow(text, drops_space=str(part.get_param("delsp")).lower() == "yes")
+        yield text
+        if not room:
+            yield "> (The rest is cut off.)"
+            return

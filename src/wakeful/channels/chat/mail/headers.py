@@ -4,6 +4,7 @@ import re
 from email.errors import HeaderParseError
 from email.header import decode_header
 from email.parser import HeaderParser
+from email.policy import Compat32
 
 from wakeful.channels.chat.mail.threads import MESSAGE_ID
 from wakeful.domain.charsets import decode_reply
@@ -26,10 +27,20 @@ _MOST_REFERENCES = 50
 LONGEST_HEADERS = 2**16
 
 
+class _Policy(Compat32):
+    def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
+        # Python's time for reading parameters grows with the square of their length.
+        name, value = super().header_source_parse(sourcelines)
+        return name, value[:2000] if name.lower().startswith("content-") else value
+
+
+POLICY = _Policy()
+
+
 class Headers:
     def __init__(self, mail: bytes) -> None:
         self.raw = re.split(rb"\n\r?\n", mail, maxsplit=1)[0]
-        self._parsed = HeaderParser().parsestr(self.raw.decode("latin-1"))
+        self._parsed = HeaderParser(policy=POLICY).parsestr(self.raw.decode("latin-1"))
         senders = self.addresses("from")
         self.sender = senders[0] if len(senders) == 1 else ""
         """In lower case. Empty unless there is exactly one."""

@@ -22,6 +22,7 @@ from wakeful.errors import WakefulError
 DNS_PATIENCE = timedelta(hours=1)
 _SETTLE = 1.0
 _PAGE = 50
+_MOST_TRIES = 3
 _OVERLAP = timedelta(minutes=10)
 """Mails are not always numbered in the order of their arrival."""
 
@@ -34,6 +35,8 @@ class _Cursor(Model):
     """Every mail up to this one is taken, or else is in `owed`."""
     owed: dict[int, datetime | None] = {}
     """With the time at which DNS first failed for it, if it has."""
+    unfinished: list[int] = []
+    """A mail's UID, once for each time that reading it began and the listener was then lost."""
     since: datetime
     known: list[str] = []
     """If UIDs become void, new mail is what arrived around `since` or later and is not here."""
@@ -101,7 +104,8 @@ class _Listener:
                 if it.at >= floor and not is_history and digest(it.key) not in at.known:
                     owed[it.uid] = None
             await self._inbox.store()
-        at.validity, at.uid, at.owed = folder.validity, max([newest, *uids]), owed
+        at.validity, at.uid = folder.validity, max([newest, *uids])
+        at.owed, at.unfinished = owed, []
         await self._inbox.store(cursor=at.model_dump_json())
 
     async def _take_owed(self) -> None:
@@ -113,19 +117,22 @@ class _Listener:
                 return
 
     async def _take(self, uid: int) -> None:
-        at, now, heard = self._at, datetime.now(UTC), None
-        failed_at = at.owed.pop(uid, None) or now
+        at, now, heard, waits = self._at, datetime.now(UTC), None, False
+        failed_at = at.owed.get(uid) or now
         for entry in await self._folder.entries([uid]):
             try:
                 heard = await self._hear(entry)
             except NoAnswer:
                 await self._warn_about(entry.headers.sender)
-                if now - failed_at < DNS_PATIENCE:
-                    at.owed[uid] = failed_at
+                if waits := now - failed_at < DNS_PATIENCE:
                     continue
                 heard = await self._hear(entry, checks_proof=False)
             at.remember(entry)
+        at.owed.pop(uid, None)
+        if waits:
+            at.owed[uid] = failed_at  # At the end, so that each gets its turn.
         at.uid = max(at.uid, uid)
+        at.unfinished = [it for it in at.unfinished if it != uid]
         await self._inbox.store([heard] if heard else [], at.model_dump_json())
         if heard and heard.is_proven and heard.sender == self._warned_about:
             self._warned_about = None
@@ -146,9 +153,14 @@ class _Listener:
         if reading.is_ignored:
             return None
         heard = reading.sender_only()
-        if reading.needs_body:
+        if self._at.unfinished.count(entry.uid) >= _MOST_TRIES:
+            log.warning("A mail from %s is unreadable: it stops the listener", heard.sender)
+        elif reading.needs_body:
             if not (mail := await self._folder.content(entry, self._inbox.store)):
                 return None  # It was deleted just now.
+            # A mail can be made to hang a parser. It would then do so after every restart.
+            self._at.unfinished.append(entry.uid)
+            await self._inbox.store(cursor=self._at.model_dump_json())
             try:
                 heard = await on_own_thread(partial(reading.whole, mail, checks_proof=checks_proof))
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:

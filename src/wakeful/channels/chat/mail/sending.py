@@ -66,7 +66,8 @@ async def send(account: Account, page: Page, post: Post) -> Attempt:
         with suppress(OSError):  # The tracker has it.
             _submit(account, recipient, content)
         outcome = tracker.outcomes[0]
-        return replace(outcome, message_id=message_id) if outcome.verdict == "sent" else outcome
+        may_be_replied_to = outcome.verdict in ("sent", "unknown")
+        return replace(outcome, message_id=message_id) if may_be_replied_to else outcome
 
     return await SendTracker(account.url).run(work, TIME_LIMIT)
 
