@@ -377,6 +377,10 @@ class Methods(ABC):
         """List the refused hosts that wait to be allowed or dismissed."""
         return cast("shapes.Refusals", self._perform("GET", "task/refusals", locals()))
 
+    def session_dismiss(self, id: str) -> shapes.Noted:
+        """Take the hosts that a session was refused off the overview, for good."""
+        return cast("shapes.Noted", self._perform("POST", "session/dismiss", locals()))
+
     def task_allow_host(self, id: str, host: str) -> shapes.Allowed:
         """Add a host to those that a task may reach, with effect from its next run."""
         return cast("shapes.Allowed", self._perform("POST", "task/allow-host", locals()))
@@ -384,10 +388,6 @@ class Methods(ABC):
     def session_allow_host(self, id: str, host: str) -> shapes.Allowed:
         """Add a host to those that a session may reach, with effect from its next turn."""
         return cast("shapes.Allowed", self._perform("POST", "session/allow-host", locals()))
-
-    def session_dismiss(self, id: str) -> shapes.Noted:
-        """Take the hosts that a session was refused off the overview, for good."""
-        return cast("shapes.Noted", self._perform("POST", "session/dismiss", locals()))
 
     def task_run_now(
         self,
@@ -1340,6 +1340,10 @@ class Methods(ABC):
     ) -> shapes.DeliveryReply:
         """Say what became of an unknown delivery. Nothing is sent."""
         return cast("shapes.DeliveryReply", self._perform("POST", "delivery/resolve", locals()))
+
+    def channel_pair(self, name: str) -> shapes.PairingCode:
+        """Give a code that lets one person in. They send it to the bot within 15 minutes."""
+        return cast("shapes.PairingCode", self._perform("POST", "channel/pair", locals()))
 
     def delivery_reply(
         self,

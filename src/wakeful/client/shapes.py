@@ -659,6 +659,13 @@ class Overview(TypedDict):
     warnings: list[str]
 
 
+class PairingCode(TypedDict):
+    channel: str
+    code: str
+    expiresAt: str
+    link: str | None
+
+
 class PauseView(TypedDict):
     tag: str | None
     since: str

@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
+from typing import Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
 from wakeful.config.home import Home, write_private
-from wakeful.domain.chat import Pairing
+from wakeful.domain.chat import Heard, Pairing
 from wakeful.domain.quiet_hours import QuietHours
 from wakeful.domain.types import Instant, Model
 from wakeful.errors import WakefulError, did_you_mean, msg
@@ -53,6 +54,16 @@ class Channel(Model):
 
     def allows(self, sender: str) -> bool:
         return sender.casefold() in map(str.casefold, self.allow_from)
+
+    def is_home_of(self, heard: Heard) -> bool:
+        return self.home is not None and self.home in (heard.home, heard.place.chat)
+
+    def settled_in(self, heard: Heard) -> Self:
+        """A channel whose URL names no chat takes the first in which it hears somebody."""
+        home = {"home": heard.place.chat} if self.home is None else {}
+        found = self.model_copy(update=home)
+        is_private = heard.is_private if found.is_home_of(heard) else self.is_private
+        return found.model_copy(update={"is_private": is_private})
 
     def is_owners(self, *, is_private: bool) -> bool:
         """`is_private` says that this is the channel's own chat, and that one person is in it."""

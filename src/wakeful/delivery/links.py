@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from wakeful.channels.protocol import Message
 from wakeful.delivery.routes import Routes
@@ -50,6 +50,14 @@ class LinkedDrafts:
     @property
     def held(self) -> list[Delivery]:
         return [draft for draft in self.drafts if draft.status is DeliveryStatus.HELD]
+
+    @property
+    def fate(self) -> Literal["approved", "rejected", "expired"]:
+        """Once none is held."""
+        if any(draft.status is not DeliveryStatus.REJECTED for draft in self.drafts):
+            return "approved"
+        expired = all(draft.reason and draft.reason.code == "expired" for draft in self.drafts)
+        return "expired" if expired else "rejected"
 
     @property
     def expires_at(self) -> datetime:

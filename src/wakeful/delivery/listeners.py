@@ -104,9 +104,14 @@ class _Listener:
             if not self._of.is_ours(tx):
                 raise cannot_listen("Another host has taken over.")
             channels, now = self._of.channels.listening().get(self._account, []), self._of.now()
-            is_pairing = bool(heard) and any(it.pairing for it in channels)
+            # Whoever is pairing is not allowed yet, and may have gone on to say more.
+            codes = [it.pairing for it in channels if it.pairing]
+            pairing = {it.sender for it in heard if any(code.is_in(it, now) for code in codes)}
+            pairing |= {
+                it.heard.sender for it in tx.inbox.waiting(100 * bool(codes)) if it.heard.text
+            }
             for it in heard:
-                is_wanted = is_pairing or any(channel.allows(it.sender) for channel in channels)
+                is_wanted = it.sender in pairing or any(one.allows(it.sender) for one in channels)
                 tx.inbox.add(
                     self._account, self._masked(it) if is_wanted else it.without_words(), now
                 )

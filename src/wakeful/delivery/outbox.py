@@ -16,6 +16,7 @@ from wakeful.channels.protocol import Attempt, Message, Target
 from wakeful.channels.router import ChannelRouter
 from wakeful.config.channels import Channel
 from wakeful.delivery.alerts import Alerts
+from wakeful.delivery.buttons import with_choices
 from wakeful.delivery.lines import Line, backoff
 from wakeful.delivery.links import Links, with_link, without_link
 from wakeful.delivery.questions import open_question, withdraw_questions
@@ -425,6 +426,8 @@ def _prepare(tx: Reader, delivery: Delivery, links: Links, now: datetime) -> Out
         failed=delivery.bad_news,
         data=data,
     )
+    if (channel := links.routes.channels.get(delivery.channel)) and channel.listen:
+        message = with_choices(tx, links.routes, channel, delivery, message)
     link = links.url_for(tx, delivery)
     return Outgoing(
         delivery, with_link(message, link) if link else message, delivery.text != stored

@@ -22,7 +22,9 @@ from wakeful.domain.task import Task
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Problem
 from wakeful.errors import msg
-from wakeful.ledger.transaction import Transaction
+from wakeful.ledger.transaction import Reader, Transaction
+
+_IS_FOR = "\n\nThis draft is for "
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,10 @@ def post_result(
         else:
             why = msg("{id} had no draft to approve. {message}", id=run.id, message=silence.message)
             kept_back = Problem(code="not_approved", message=why)
+    for draft in drafts:
+        draft.run_id = run.id
     if drafts and hold:
-        posted = [*posted, *_hold(spec, run, drafts, hold, now)]
+        posted = [*posted, *_hold(spec, drafts, hold, now)]
     for delivery in posted:
         delivery.task_id, delivery.run_id, delivery.bad_news = task.id, run.id, not run.succeeded
         tx.deliveries.add(delivery)
@@ -93,32 +97,40 @@ def post_result(
 def hold_answer(tx: Transaction, task: Task, turn: Run, answer: Delivery, now: datetime) -> None:
     """Somebody else asked for these words, so no earlier approval covers them."""
     why = Problem(code="hold_answer", message=msg("It answers somebody in the task's audience."))
-    for delivery in (answer, *_hold(task.spec, turn, [answer], why, now)):
+    for delivery in (answer, *_hold(task.spec, [answer], why, now)):
         delivery.task_id, delivery.run_id = task.id, turn.id
         tx.deliveries.add(delivery)
 
 
-def _hold(
-    spec: TaskSpec, run: Run, drafts: list[Delivery], why: Problem, now: datetime
-) -> list[Delivery]:
+def _hold(spec: TaskSpec, drafts: list[Delivery], why: Problem, now: datetime) -> list[Delivery]:
     """Gives the message for the reviewer, if there is one."""
     for draft in drafts:
         draft.end(DeliveryStatus.HELD, why, now)
         draft.due_at = now + spec.draft_expiry if spec.draft_expiry else None
-    return (
-        [_approval_request(spec.review_via, drafts, why, run, spec.tz)] if spec.review_via else []
-    )
+    return [_approval_request(spec.review_via, drafts, spec.tz, now)] if spec.review_via else []
 
 
-def _approval_request(
-    channel: str, held: list[Delivery], why: Problem, run: Run, zone: str
-) -> Delivery:
+def request_again(tx: Reader, request: Delivery, held: list[Delivery], now: datetime) -> Delivery:
+    """The message for the reviewer of drafts that have been edited."""
+    task = tx.tasks.get(request.task_id or "")
+    again = _approval_request(request.channel, held, task.spec.tz if task else "UTC", now)
+    again.task_id, again.run_id = request.task_id, request.run_id
+    return again
+
+
+def shows_draft(tx: Reader, request: Delivery, draft: Delivery) -> bool:
+    """Whether the reviewer's message has the text that would now be sent."""
+    shown, whole = tx.deliveries.get(request.id), tx.deliveries.get(draft.id)
+    return bool(shown and whole and shown.text.rpartition(_IS_FOR)[0] == whole.text.rstrip())
+
+
+def _approval_request(channel: str, held: list[Delivery], zone: str, now: datetime) -> Delivery:
     draft = held[0]
+    run_id, why = draft.run_id, draft.reason.message if draft.reason else ""
     until = f" It expires on {say_time(draft.due_at, zone)}." if draft.due_at else ""
     text = (
-        f"{draft.text.rstrip()}\n\n"
-        f"This draft is for {', '.join(it.channel for it in held)}. {why.message}{until}\n"
-        f"Send it with `wakeful delivery approve {run.id}`, "
-        f"or drop it with `wakeful delivery reject {run.id}`."
+        f"{draft.text.rstrip()}{_IS_FOR}{', '.join(it.channel for it in held)}. {why}{until}\n"
+        f"Send it with `wakeful delivery approve {run_id}`, "
+        f"or drop it with `wakeful delivery reject {run_id}`."
     )
-    return Delivery.queued(channel, "draft", f"Draft: {draft.title}", text, draft.created_at)
+    return Delivery.queued(channel, "draft", f"Draft: {draft.title}", text, now)

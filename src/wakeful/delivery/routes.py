@@ -44,6 +44,8 @@ class Routes:
     def url_of(self, name: str) -> str:
         """Empty if there is no such channel. Two names may stand for one place."""
         channel = self.channels.get(name)
+        if channel and channel.account and channel.home:
+            return f"{channel.account} {channel.home}"
         return channel.url if channel else ""
 
     def named_in_settings(self) -> list[str]:

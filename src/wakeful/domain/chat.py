@@ -1,9 +1,24 @@
 """What people say in a chat, and where an answer goes. No service's own shapes are here."""
 
+import re
 from datetime import datetime
 from typing import Literal, Self
 
+from wakeful.domain.ids import digest
 from wakeful.domain.types import Instant, Model, Problem
+
+COMMANDS = {
+    "tasks": "List the tasks",
+    "pause": "Pause the task that you name, or all",
+    "resume": "End a pause or a snooze",
+    "stop": "Stop the work that is under way",
+    "new": "Begin a new conversation",
+    "help": "Show what you can say",
+}
+CODE_LETTERS = "ABCDEFGHJKMNPQRSTVWXYZ23456789"  # None that looks like another.
+_CODE = re.compile(
+    rf"(?<![A-Z0-9])(?=([{CODE_LETTERS}]{{5}})\W?([{CODE_LETTERS}]{{5}})(?![A-Z0-9]))"
+)
 
 
 class Place(Model):
@@ -98,7 +113,13 @@ class Pairing(Model):
 
     digest: str
     until: Instant
-    wrong_tries: int = 0
+    used_by: str | None = None
+    """The message that had it, which a crash may cause to be read again."""
+
+    def is_in(self, heard: Heard, now: datetime) -> bool:
+        codes = ("".join(it) for it in _CODE.findall(heard.text[:2000].upper()))
+        is_open = self.used_by == heard.id or (self.used_by is None and now < self.until)
+        return is_open and self.digest in map(digest, codes)
 
 
 class Health(Model):

@@ -394,6 +394,7 @@ deliveries = _with_ids(
     Column("reason_wording", Wording),
     Column("place", JSON(none_as_null=True)),
     Index(None, "status", "channel", "due_at"),
+    Index(None, "channel", "seq"),
     Index(None, "status", "seq"),
 )
 
@@ -403,6 +404,15 @@ posts = _table(
     Column("message_id", AnyText, primary_key=True),
     Column("delivery_id", AnyText, gone_with("deliveries.id"), nullable=False, index=True),
     Column("chat", AnyText, nullable=False),
+)
+
+taps = _table(
+    "taps",
+    Column("answer_id", AnyText, primary_key=True),
+    Column("delivery_id", AnyText, gone_with("deliveries.id"), nullable=False, index=True),
+    Column("choice", Text, nullable=False),
+    Column("at", Moment, nullable=False),
+    Column("said", AnyText, nullable=False),
 )
 
 inbox = _numbered(

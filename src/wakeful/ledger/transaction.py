@@ -22,6 +22,7 @@ from wakeful.ledger.tables.chats import (
     InboxWriter,
     ListenersReader,
     ListenersWriter,
+    TapsWriter,
 )
 from wakeful.ledger.tables.deletions import DeletionsReader, DeletionsWriter
 from wakeful.ledger.tables.deliveries import (
@@ -171,6 +172,7 @@ class Transaction(Reader):
     sign_ins: SignInsWriter = topic(SignInsWriter)
     spending: SpendingWriter = topic(SpendingWriter)
     streaks: StreaksWriter = topic(StreaksWriter)
+    taps: TapsWriter = topic(TapsWriter)
     task_batches: TaskBatchesWriter = topic(TaskBatchesWriter)
     tasks: TasksWriter = topic(TasksWriter)
     things: ThingsWriter = topic(ThingsWriter)

@@ -10,12 +10,13 @@ from wakeful.operations.tasks import authoring, inspection, lifecycle, runs  # n
 from wakeful.processes.upgrade import whole_package
 
 _MODULES = {
-    "tasks": "authoring lifecycle inspection calendar overview runs undoing triggers comments",
+    "tasks": "authoring lifecycle inspection calendar overview allowing runs undoing triggers "
+    "comments",
     "drafting": "drafting",
     "taskfiles": "applying exporting importing templates",
     "agents": "workspaces sessions goals profiles skills memory records things reviews",
     "delivery": "channels deliveries",
-    "chat": "replies",
+    "chat": "pairing replies",
     "host": "status runtimes settings usage doctor secrets",
     "callers": "signing_in tokens",
     "devices": "pairing",

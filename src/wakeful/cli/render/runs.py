@@ -215,6 +215,11 @@ def _deliveries(data: Data) -> str:
     return table(header, rows, "No deliveries.")
 
 
+def _pairing_code(data: Data) -> str:
+    link = f"\nOr open {data['link']}" if data["link"] else ""
+    return f"Send this code to the bot by {local(data['expiresAt'])}: {data['code']}{link}"
+
+
 def _replied(data: Data) -> str:
     if (run := data["run"]) is None:
         return "\n".join(data["said"])
@@ -255,6 +260,7 @@ RENDERERS: Renderers = {
     "channel add": _channel_added,
     "channel update": _channel_added,
     "delivery reply": _replied,
+    "channel pair": _pairing_code,
     "channel list": _channels,
     "channel test": _delivery,
     "channel delete": lambda data: f"Deleted the channel {data['channel']['name']}.",

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import bindparam, delete, insert, select, update
 
 from wakeful.domain.chat import Health, Heard
-from wakeful.ledger.schema import chat_sessions, inbox, listeners, posts
+from wakeful.ledger.schema import chat_sessions, inbox, listeners, posts, taps
 from wakeful.ledger.tables import Queries
 
 INBOX = "inbox"
@@ -128,3 +128,30 @@ class ChatsWriter(ChatsReader):
 
     def forget_channel(self, channel: str) -> None:
         self._db.execute(delete(chat_sessions).where(chat_sessions.c.channel == channel))
+
+
+@dataclass(frozen=True)
+class Tapped:
+    at: datetime
+    answer_id: str
+    """The delivery that said what it did."""
+    said: str
+
+
+class TapsWriter(_Lookups):
+    """The choices that were made on each message, so that none is carried out twice."""
+
+    def get(self, delivery_id: str, choice: str) -> Tapped | None:
+        query = select(taps.c.at, taps.c.answer_id, taps.c.said)
+        query = query.where(taps.c.delivery_id == delivery_id, taps.c.choice == choice)
+        return Tapped(*row) if (row := self._db.execute(query).first()) else None
+
+    def asked_with(self, answer_id: str, choice: str) -> str | None:
+        """The delivery on which that choice got this answer."""
+        query = select(taps.c.delivery_id).where(taps.c.choice == choice)
+        return self._text(query.where(taps.c.answer_id == answer_id), {})
+
+    def note(self, delivery_id: str, choice: str, tapped: Tapped) -> None:
+        self._db.execute(
+            insert(taps), {"delivery_id": delivery_id, "choice": choice, **vars(tapped)}
+        )

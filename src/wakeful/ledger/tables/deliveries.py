@@ -126,6 +126,13 @@ class DeliveriesReader(Queries):
             found[delivery.run_id].append(delivery)
         return found
 
+    def sent_to(self, channel: str, limit: int) -> list[Delivery]:
+        """Newest first, without their texts. The last may still be waiting for its receipt."""
+        # Adding "" keeps SQLite out of the index of statuses, from which it would sort them all.
+        is_out = (deliveries.c.status + "").in_((DeliveryStatus.SENT, DeliveryStatus.SENDING))
+        query = _BRIEF.where(_TO_CHANNEL, is_out).order_by(deliveries.c.seq.desc())
+        return self._all(query.limit(limit), channel=channel)
+
     def unsent_questions(self, run_id: str) -> list[Delivery]:
         # Asked for by status, the database might read a dead channel's whole line.
         found = self._all(_QUESTIONS, run=run_id)

@@ -1,6 +1,7 @@
 """What a run said as it worked: a script's output, or part of a session's transcript."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import Any, Final
 
 from sqlalchemy import bindparam, delete, insert, or_, select
@@ -29,6 +30,10 @@ class LogsReader(Queries):
     def after(self, run_id: str, cursor: int, limit: int) -> list[StoredEntry]:
         """Oldest first."""
         return self._all(_of_run(run_id, cursor).limit(limit))
+
+    def notes_since(self, run_id: str, moment: datetime) -> list[str]:
+        query = _of_run(run_id, 0).where(entries.c.role == "note", entries.c.at >= moment)
+        return [entry.text for entry in self._all(query.limit(50))]
 
     def page_after(self, run_id: str, cursor: int, limit: int) -> Page[StoredEntry]:
         rows, more = self._page_rows(_of_run(run_id, cursor), limit)

@@ -97,6 +97,15 @@ class RunsReader(Queries):
         turns = select(runs.c.seq).where(runs.c.session_id == session_id, runs.c.task_id.is_(None))
         return self._db.scalar(turns.limit(1)) is not None
 
+    def live_turns_for(self, channel: str, chat: str) -> list[Run]:
+        query = BRIEF.where(runs.c.status.in_(LIVE), runs.c.asker.is_not(None))
+        asked = map(load_run, self._db.execute(query.order_by(runs.c.seq)))
+        return [
+            it
+            for it in asked
+            if it.asker and (it.asker.channel, it.asker.place.chat) == (channel, chat)
+        ]
+
     def live_in(self, session_id: str) -> list[Run]:
         return self._in_order(_LIVE_IN, session=session_id)
 

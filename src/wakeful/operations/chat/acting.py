@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -26,11 +26,14 @@ from wakeful.ledger.tables.chats import INBOX, Stored
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.chat import gate
 from wakeful.operations.chat.hearing import Hearing
+from wakeful.operations.chat.pairing import paired
 from wakeful.operations.chat.responding import Responder
 
 log = logging.getLogger(__name__)
 
 OLD_AFTER = timedelta(minutes=10)
+_AS_OWNER = "Say what you need, or send /help."
+_AS_GUEST = "You can ask about the results that are sent here. See /help."
 _AT_A_TIME = 50
 _LOOK_AGAIN = 2.0
 _LONGEST_WORKING = 600.0
@@ -59,7 +62,8 @@ class Actor:
             self.identity.name,
             self.cluster.sends,
         )
-        self._background: set[asyncio.Future[object]] = set()
+        self.afterwards: set[asyncio.Future[object]] = set()
+        self._working: set[asyncio.Future[object]] = set()
 
     async def run(self, changed: asyncio.Event) -> None:
         """Listen and act until cancelled. `changed` is set when the channels change."""
@@ -77,9 +81,12 @@ class Actor:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(changed.wait(), wait)
         finally:
-            await self.listeners.follow(is_ours=False)
-            for task in self._background:
-                task.cancel()
+            await self.close()
+
+    async def close(self) -> None:
+        await self.listeners.follow(is_ours=False)
+        for task in (*self.afterwards, *self._working):
+            task.cancel()
 
     async def step(self) -> bool:
         """False if no message was waiting."""
@@ -103,24 +110,39 @@ class Actor:
         if (hearing := await self.commands.write(partial(self._act, stored))) is None:
             return
         if hearing.turn:
-            self._in_background(partial(self._show_working, hearing, hearing.turn.id))
+            _start(self._show_working(hearing, hearing.turn.id), self._working)
+        if hearing.heard.tap:
+            said, is_spent = hearing.said[-1].text, hearing.is_spent
+            closing = self.bots.close_tap(hearing.channel, hearing.heard, said, is_spent=is_spent)
+            _start(closing, self.afterwards)
         for work in hearing.afterwards:
-            self._in_background(work)
+            _start(work(), self.afterwards)
 
     def _act(self, stored: Stored, tx: Transaction) -> Hearing | None:
         if not tx.inbox.is_waiting(stored):
             return None
         heard, now = stored.heard, self.clock.now()
         channels = self.routes.channels.listening().get(stored.account, [])
+        newcomer = paired(channels, heard, now)
         try:
-            channel, about = gate.admit(tx, channels, heard, now)
+            channel, about = (newcomer, None) if newcomer else gate.admit(tx, channels, heard, now)
         except gate.Ignored as ignored:
             tx.inbox.close(stored, str(ignored))
             return None
-        actor = f"chat ({channel.name}, {heard.sender})"
-        hear = partial(
-            Hearing, tx, now, channel, heard, gate.is_owner(channel, heard), about, actor
-        )
+        channel, actor = channel.settled_in(heard), f"chat ({channel.name}, {heard.sender})"
+        is_owner, afterwards = gate.is_owner(channel, heard), []
+        if channel != self.routes.channels.get(channel.name):
+            self.routes.channels.save(channel)
+            afterwards.append(self.cluster.share_files)
+
+        def hear() -> Hearing:
+            return Hearing(tx, now, channel, heard, is_owner, about, actor, list(afterwards))
+
+        if newcomer:
+            (hearing := hear()).note("channel pair", channel.name)
+            hearing.say(f"You are paired. {_AS_OWNER if is_owner else _AS_GUEST}")
+            tx.inbox.close(stored, "paired")
+            return hearing
         if self.clock.certain() - heard.at > OLD_AFTER:
             sent = say_time(heard.at, channel.tz)
             hear().say(f"This was sent on {sent}, and has only now reached Wakeful.")
@@ -151,6 +173,7 @@ class Actor:
                     if await self.ledger.read(is_over):
                         return
 
-    def _in_background(self, work: Callable[[], Awaitable[object]]) -> None:
-        self._background.add(task := asyncio.ensure_future(work()))
-        task.add_done_callback(self._background.discard)
+
+def _start(work: Awaitable[object], kept_in: set[asyncio.Future[object]]) -> None:
+    kept_in.add(task := asyncio.ensure_future(work))
+    task.add_done_callback(kept_in.discard)

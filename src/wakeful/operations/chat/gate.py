@@ -21,7 +21,7 @@ def admit(
     """Of one bot's channels, the one that it was said on, and the message that it answers."""
     if heard.is_automatic:
         raise Ignored("automatic")
-    here = [it for it in channels if heard.home is not None and it.home == heard.home]
+    here = [it for it in channels if it.is_home_of(heard)]
     if not (here or heard.is_private):
         raise Ignored("elsewhere")
     if not (allowed := [it for it in here or channels if it.allows(heard.sender)]):
@@ -32,17 +32,20 @@ def admit(
         raise Ignored("unproven")
     if not (heard.is_addressed or heard.tap or about):
         raise Ignored("unaddressed")
-    for channel in allowed if about else ():
-        if about and channel.name == about.channel:
-            return channel, about
+    if about and (its := [it for it in allowed if it.name == about.channel]):
+        return its[0], about
+    if not heard.is_proven:
+        raise Ignored("unproven")
     return max(allowed, key=lambda it: is_owner(it, heard)), None
 
 
 def is_owner(channel: Channel, heard: Heard) -> bool:
-    return channel.is_owners(is_private=heard.is_private and heard.home == channel.home)
+    return channel.is_owners(is_private=heard.is_private and channel.is_home_of(heard))
 
 
 def _answered(tx: Reader, account: str, heard: Heard) -> Delivery | None:
+    if heard.tap:
+        return tx.deliveries.get(heard.tap.value.partition(" ")[0])
     chat = None if heard.is_proven else heard.place.chat
     found = (tx.chats.delivery_of(account, it, chat) for it in heard.replies_to)
     return tx.deliveries.get(next(filter(None, found), ""))

@@ -23,10 +23,12 @@ class Hearing:
     about: Delivery | None
     """The message of ours that it answers."""
     actor: str
-    turn: Run | None = None
-    said: list[Delivery] = field(default_factory=list)
     afterwards: list[Callable[[], Awaitable[object]]] = field(default_factory=list)
     """To be done once it is committed. A crash may skip these, so none may be all of an effect."""
+    turn: Run | None = None
+    said: list[Delivery] = field(default_factory=list)
+    is_spent: bool = False
+    """Whether a tap has left the message's buttons with nothing to do."""
 
     def say(self, text: str) -> Delivery:
         """Answer with no model."""

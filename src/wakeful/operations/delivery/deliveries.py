@@ -273,7 +273,4 @@ def _state(tx: Reader, linked: LinkedDrafts) -> DraftState:
             version=digest(f"{channels} {first.text}"),
         )
         return DraftState(status="held", draft=shown)
-    if any(draft.status is not DeliveryStatus.REJECTED for draft in linked.drafts):
-        return DraftState(status="approved")
-    expired = all(draft.reason and draft.reason.code == "expired" for draft in linked.drafts)
-    return DraftState(status="expired" if expired else "rejected")
+    return DraftState(status=linked.fate)

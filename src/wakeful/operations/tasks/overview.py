@@ -2,16 +2,13 @@
 
 from datetime import datetime, timedelta
 from functools import partial
-from typing import ClassVar, TypeVar
 
-from wakeful.domain import hosts, lifecycle
-from wakeful.domain.cleaning import clean_allowed_hosts
-from wakeful.domain.compose import check_action
+from wakeful.domain import hosts
 from wakeful.domain.delivery import RunView, run_view
 from wakeful.domain.host_names import awaits_grant
 from wakeful.domain.places import Line
 from wakeful.domain.run import OpenQuestion, RunStatus
-from wakeful.domain.session import Goal, Session, SessionSettings, with_defaults
+from wakeful.domain.session import Goal, with_defaults
 from wakeful.domain.spec import TaskSpec
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.types import Instant, MessageText, Model, Short, argument, switch
@@ -23,7 +20,6 @@ from wakeful.engine.lookup import find_session, find_task
 from wakeful.engine.transitions import owed_news
 from wakeful.engine.transitions.places import Places
 from wakeful.engine.transitions.start import session_spec
-from wakeful.errors import WakefulError, msg
 from wakeful.ledger.tables.news import Refusal
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader, Transaction
@@ -31,14 +27,10 @@ from wakeful.operations.declare import Call, Nothing, operation
 from wakeful.operations.delivery.deliveries import FullDeliveryView
 from wakeful.operations.host.status import PauseView, count_failing, open_questions, sees_host
 from wakeful.operations.host.usage import BudgetView, budget_views
-from wakeful.operations.tasks.authoring import Specs
+from wakeful.operations.tasks.allowing import OfSession
 from wakeful.operations.tasks.views import NamedTask, Surroundings, TaskView, TaskViews
 
-Granted = TypeVar("Granted", TaskSpec, SessionSettings)
-
 MOST_LISTED = 200
-_BAD_HOST = ("host_invalid", "option_conflict", "permission_mode_conflict")
-_HOST = "The host, as --allow-host takes it."
 SHOWN = 8
 
 
@@ -123,26 +115,6 @@ class ListRefusals(Model):
 class Refusals(Model):
     items: list[RefusalView]
     total: int
-
-
-class AllowForTask(NamedTask):
-    host: Short = argument(_HOST, "HOST")
-
-
-class OfSession(Model):
-    fails: ClassVar[tuple[str, ...]] = ("session_not_found",)
-    id: Short = argument("The session's id.", "ID")
-
-
-class AllowForSession(OfSession):
-    host: Short = argument(_HOST, "HOST")
-
-
-class Allowed(Model):
-    allow_host: list[str]
-    """All that it is granted now."""
-    changed: bool
-    warnings: list[MessageText]
 
 
 class Noted(Model):
@@ -286,92 +258,10 @@ def list_refusals(call: Call, given: ListRefusals, tx: Reader) -> Refusals:
     return _listed(tx, found, len(found), MOST_LISTED)
 
 
-@operation("task allow-host", "brief api.example.com", fails=_BAD_HOST, admin_only=True)
-async def allow_for_task(
-    call: Call, given: AllowForTask, specs: Specs, commands: Commands
-) -> Allowed:
-    """Add a host to those that a task may reach, with effect from its next run.
-
-    A task that speaks in an existing session has that session's hosts, so the session gets it too.
-    """
-    task = await call.read(lambda tx: find_task(tx, given.id))
-    if task.spec.is_bound and task.spec.session:
-        of_session = AllowForSession(id=task.spec.session, host=given.host)
-        await allow_for_session(call, of_session, specs, commands)
-    return await _allow_task(call, specs, commands, task, given.host)
-
-
-@operation(
-    "session allow-host", "ses_3f9a61c07b2e api.example.com", fails=_BAD_HOST, admin_only=True
-)
-async def allow_for_session(
-    call: Call, given: AllowForSession, specs: Specs, commands: Commands
-) -> Allowed:
-    """Add a host to those that a session may reach, with effect from its next turn.
-
-    A task's own session has the task's hosts, so there it is the task that gets it.
-    """
-
-    def read(tx: Reader) -> tuple[Session, Task | None]:
-        session = find_session(tx, given.id)
-        task = tx.tasks.get(session.task_id or "")
-        return session, task if task and session.suits(task.spec) else None
-
-    def write(tx: Transaction) -> Allowed:
-        old = find_session(tx, given.id).settings
-        spec = _with_host(old, given.host)
-        tx.sessions.reconfigure(given.id, spec)
-        tx.refusals.close(given.id, spec.allow_host, dismiss=False)
-        return Allowed(allow_host=spec.allow_host, changed=spec != old, warnings=[])
-
-    session, task = await call.read(read)
-    if task is not None:
-        return await _allow_task(call, specs, commands, task, given.host)
-    old = session.settings.as_spec()
-    await specs.vet(old, _with_host(old, given.host))
-    return await commands.write(write)
-
-
 @operation("session dismiss", "ses_3f9a61c07b2e", admin_only=True)
 def dismiss_for_session(call: Call, given: OfSession, tx: Transaction) -> Noted:
     """Take the hosts that a session was refused off the overview, for good."""
     return Noted(changed=tx.refusals.close(find_session(tx, given.id).id, None, dismiss=True))
-
-
-async def _allow_task(
-    call: Call, specs: Specs, commands: Commands, task: Task, host: str
-) -> Allowed:
-    lifecycle.require_readable(task)
-    wanted = _with_host(task.spec, host)
-    check_action(wanted)
-    await specs.vet(task.spec, wanted)
-
-    def add(tx: Transaction, task: Task, now: datetime) -> None:
-        lifecycle.revise(task, _with_host(task.spec, host), now)
-        tx.refusals.close(task.id, task.spec.allow_host, dismiss=False)
-
-    done = await commands.edit(task.id, add)
-    sources = await call.read(lambda tx: tx.provenance.of_tasks([task.id]))
-    warnings: list[str] = [
-        msg(
-            "It comes from {file}. Add the host to allow-host there, or `apply` will drop it.",
-            file=it.source,
-        )
-        for it in sources
-        if it.source.startswith("/")
-    ]
-    return Allowed(allow_host=done.task.spec.allow_host, changed=done.changed, warnings=warnings)
-
-
-def _with_host(spec: Granted, host: str) -> Granted:
-    allowed = sorted({*spec.allow_host, *clean_allowed_hosts([host])})
-    if len(allowed) > hosts.MOST_HOSTS:
-        raise WakefulError(
-            "host_invalid",
-            "{--allow-host} takes {most_hosts} hosts at most. Use one such as *.example.com.",
-            most_hosts=hosts.MOST_HOSTS,
-        )
-    return spec.model_copy(update={"allow_host": allowed})
 
 
 def _waiting_refusals(call: Call, tx: Reader, limit: int) -> Refusals:

@@ -46,6 +46,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("account", "message_id", name="posts_pk"),
     )
     op.create_index("posts_by_delivery_id", "posts", ["delivery_id"])
+    op.create_index("deliveries_by_channel_seq", "deliveries", ["channel", "seq"])
+    op.create_table(
+        "taps",
+        sa.Column("answer_id", sa.Text(), nullable=False),
+        sa.Column("delivery_id", sa.Text(), nullable=False),
+        sa.Column("choice", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("said", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["delivery_id"], ["deliveries.id"], "taps_delivery_id_fk", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("answer_id", name="taps_pk"),
+    )
+    op.create_index("taps_by_delivery_id", "taps", ["delivery_id"])
     op.create_table(
         "chat_sessions",
         sa.Column("channel", sa.Text(), nullable=False),

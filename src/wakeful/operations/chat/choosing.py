@@ -1,0 +1,114 @@
+"""Which choice a tap or a word stands for. Each is carried out once, and needs no model."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from wakeful.delivery.buttons import Choice, choices_on
+from wakeful.delivery.questions import open_question
+from wakeful.delivery.routes import Routes
+from wakeful.domain.delivery import Delivery
+from wakeful.domain.times import parse_time, say_time
+from wakeful.errors import WakefulError
+from wakeful.ledger.tables.chats import Tapped
+from wakeful.operations.chat.actions import Actions, say_closed_question
+from wakeful.operations.chat.hearing import Hearing
+
+_DRESS = " \t\n`*_\"'.!。！"  # noqa: RUF001
+_LOOK_BACK = 20
+_SKEW = timedelta(seconds=1)  # Some services give whole seconds.
+_SETTLE_IT = ("answer", "approve", "reject")
+_DECIDE = ("approve", "edit", "reject")
+
+
+@dataclass
+class Choosing:
+    routes: Routes
+    actions: Actions
+
+    def take_tap(self, it: Hearing, value: str) -> None:
+        about, key = it.about, value.partition(" ")[2]
+        choices = self._choices(it, about) if about else []
+        choice = next((one for one in choices if one.key == key), None)
+        if about and choice:
+            self._choose(it, about, choice)
+        elif about and about.kind == "question":
+            it.say(say_closed_question(it, about))
+        else:
+            it.say("That button is no longer in use here, so nothing was done.")
+        it.is_spent = choice is None or choice.action in _SETTLE_IT or len(choices) == 1
+
+    def take_words(self, it: Hearing) -> bool:
+        """False if the message is no choice, no answer to a question and no edit of a draft."""
+        recent = [] if it.about else it.tx.deliveries.sent_to(it.channel.name, _LOOK_BACK)
+        # Words that reply to nothing can only be about the message that they follow.
+        latest = recent[0] if recent and recent[0].created_at <= it.heard.at + _SKEW else None
+        if (about := it.about or latest) is None or not it.heard.text.strip():
+            return False
+        if choice := self._spoken(it, about):
+            others = (one for one in recent[1:] if one.kind in ("draft", "question"))
+            if any(self.actions.is_open(it, one) and self._spoken(it, one) for one in others):
+                it.say("Several messages wait for that. Reply to the one that you mean.")
+            else:
+                self._choose(it, about, choice)
+        elif (request := self._being_edited(it, about)) is not None:
+            self._require_proof(it)
+            self.actions.revise(it, request)
+        elif it.about and about.kind == "question":
+            if open_question(it.tx, about) is None:
+                it.say(say_closed_question(it, about))
+            else:
+                it.say(self.actions.answer(it, about, it.heard.text))
+        else:
+            return False
+        return True
+
+    def _choices(self, it: Hearing, about: Delivery) -> list[Choice]:
+        return choices_on(it.tx, self.routes, about, is_owner=it.is_owner)
+
+    def _spoken(self, it: Hearing, about: Delivery) -> Choice | None:
+        words = " ".join(it.heard.text.strip(_DRESS).lstrip("/").casefold().split())
+        choices = self._choices(it, about)
+        if about.kind == "question":  # A reply is the answer as it stands, whatever it says.
+            spelled = (one for one in choices if words in (one.word, one.label.casefold()))
+            return None if it.about else next(spelled, None)
+        allows = [one for one in choices if one.action == "allow"]
+        for one in choices:
+            if words in (one.word, one.label.casefold()) or (words, [one]) == ("allow", allows):
+                return one
+            if one.word == "snooze" and words.startswith("snooze "):
+                when = words.removeprefix("snooze ").removeprefix("for ").removeprefix("until ")
+                with suppress(WakefulError):  # Anything freer is for the agent.
+                    until = parse_time(when, it.channel.tz, it.now)
+                    return replace(one, detail=until.isoformat())
+        return None
+
+    def _being_edited(self, it: Hearing, prompt: Delivery) -> Delivery | None:
+        """The draft whose Edit was answered with `prompt`, if they may still edit it."""
+        request = it.tx.deliveries.get(it.tx.taps.asked_with(prompt.id, "edit") or "")
+        if (
+            request
+            and self._choices(it, request)
+            and (it.about or self.actions.is_open(it, request))
+        ):
+            return request
+        return None
+
+    def _choose(self, it: Hearing, about: Delivery, choice: Choice) -> None:
+        if choice.action in (*_DECIDE, "allow"):
+            self._require_proof(it)
+        earlier = it.tx.taps.get(about.id, choice.key)
+        if earlier and choice.action != "edit":
+            when = say_time(earlier.at, it.channel.tz)
+            it.say(f"That was already done, on {when}. {earlier.said}")
+            return
+        answer = it.say(self.actions.do(it, about, choice))
+        it.tx.taps.note(about.id, choice.key, Tapped(it.now, answer.id, answer.text))
+
+    def _require_proof(self, it: Hearing) -> None:
+        if not it.heard.is_proven:
+            raise WakefulError(
+                "forbidden",
+                "Nothing was done: that needs a mail that is signed (DKIM) by its sender's domain. "
+                "Use the Task Center instead.",
+            )

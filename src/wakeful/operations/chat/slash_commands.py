@@ -1,0 +1,145 @@
+"""The commands that a person can type. None needs a model."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+
+from wakeful.domain.chat import COMMANDS
+from wakeful.domain.task import Task, TaskStatus, pause_at
+from wakeful.domain.times import say_time
+from wakeful.engine.commands import Commands
+from wakeful.engine.lookup import find_task
+from wakeful.engine.transitions import pauses, snooze, turns
+from wakeful.engine.transitions.settle import CANCELLED, cancel_idle
+from wakeful.errors import WakefulError
+from wakeful.ledger.tables.task_filter import Filter
+from wakeful.operations.chat.actions import Actions, name_of
+from wakeful.operations.chat.hearing import Hearing
+
+_COMMAND = re.compile(r"([/!])([a-z]+)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+_MOST_LISTED = 30
+_OWNERS = ("pause", "resume")
+_TO_OWNER = "Reply to a result to ask about it. Say anything else to make or change tasks."
+_TO_GUEST = (
+    "Reply to a result to ask about it. This chat is not marked as the owner's, so the agent can "
+    "only read and answer."
+)
+
+
+@dataclass
+class SlashCommands:
+    actions: Actions
+    commands: Commands
+
+    def take(self, it: Hearing) -> bool:
+        """False if the message is no command."""
+        if (found := _COMMAND.fullmatch(it.heard.text.strip())) is None:
+            return False
+        word, name = found[2].lower(), (found[3] or "").strip()
+        word = "help" if word == "start" else word  # Telegram sends it as a chat is opened.
+        if word not in COMMANDS:
+            if found[1] == "!" or name:
+                return False
+            it.say(f"There is no command /{word[:40]}.\n\n{self._help(it, '')}")
+        elif word in _OWNERS and not it.is_owner:
+            raise _owners_only()
+        else:
+            it.say(getattr(self, f"_{word}")(it, name))
+        return True
+
+    def _help(self, it: Hearing, _: str) -> str:
+        shown = [word for word in COMMANDS if it.is_owner or word not in _OWNERS]
+        lines = "\n".join(f"- /{word}: {COMMANDS[word]}" for word in shown)
+        return f"{_TO_OWNER if it.is_owner else _TO_GUEST}\n\n{lines}"
+
+    def _tasks(self, it: Hearing, words: str) -> str:
+        tx = it.tx
+        if it.is_owner:
+            kinds = (TaskStatus.BLOCKED, TaskStatus.RUNNING, TaskStatus.STOPPED, TaskStatus.TODO)
+            filters = [Filter(status, text=words or None) for status in kinds]
+            tasks = [
+                task for one in filters for task in tx.tasks.page(_MOST_LISTED, None, one).items
+            ]
+            total = sum(map(tx.tasks.count, filters))
+        else:
+            theirs = tx.tasks.using_channel(it.channel.name)
+            live = [
+                one for one in theirs if one.status not in (TaskStatus.ARCHIVED, TaskStatus.DONE)
+            ]
+            tasks = [one for one in live if words.casefold() in one.spec.name.casefold()]
+            total = len(tasks)
+        lines = [f"- {name_of(task)}: {_standing(it, task)}" for task in tasks[:_MOST_LISTED]]
+        if total > len(lines):
+            lines.append(f"\nAnd {total - len(lines):,} more. To find one, send /tasks and a word.")
+        return "\n".join(lines) or ("No task has that word." if words else "There are no tasks.")
+
+    def _pause(self, it: Hearing, name: str) -> str:
+        if task := _meant(it, name):
+            return self.actions.pause(it, task)
+        if not pauses.pause(it.tx, None, None, it.now):
+            return "All tasks are already paused."
+        it.note("pause", None)
+        return "All tasks are paused, and their slots are skipped. To go on, send /resume."
+
+    def _resume(self, it: Hearing, name: str) -> str:
+        if task := _meant(it, name):
+            is_new = self.actions.change(it, task, "task start", partial(snooze.start, it.tx))
+            how = "goes on" if is_new else "was not paused by itself"
+            return f"{name_of(task)} {how}: {_standing(it, task)}."
+        if not pauses.resume(it.tx, None, it.now):
+            return "There was no pause of all tasks. For one task, send /resume and its name."
+        it.note("resume", None)
+        return "The pause is over. Tasks go on from their next slot."
+
+    def _stop(self, it: Hearing, name: str) -> str:
+        """It ends work that is under way, and leaves schedules alone."""
+        tx = it.tx
+        if name and not it.is_owner:
+            raise _owners_only()
+        asked = [] if name else tx.runs.live_turns_for(it.channel.name, it.heard.place.chat)
+        task = _meant(it, name) if it.is_owner else None
+        live = [run.id for run in (*asked, *(tx.runs.live(task.id) if task else ()))]
+        current = None if name else tx.chats.session(it.channel.name, it.heard.place.chat)
+        for session_id in filter(None, {current, *(run.session_id for run in asked)}):
+            live += [run.id for run in tx.runs.live_in(session_id) if run.goal_id]
+            turns.pause_goal(tx, session_id, it.now)
+        if not live:
+            return "Nothing is at work. To pause a task's schedule, send /pause and its name."
+        running = cancel_idle(tx, self.actions.clock, self.actions.routes, live, CANCELLED)
+        it.afterwards.append(partial(self.commands.end_runs, running, CANCELLED))
+        for run_id in live:
+            it.note("run cancel", run_id)
+        return "Stopped."
+
+    def _new(self, it: Hearing, rest: str) -> str:
+        it.tx.chats.set_session(it.channel.name, it.heard.place.chat, "", None)
+        unsent = " The words after /new were not sent to it." * bool(rest)
+        return f"Your next message begins a new conversation.{unsent}"
+
+
+def _meant(it: Hearing, name: str) -> Task | None:
+    """The task that is named, in any letter case, or whose message this replies to."""
+    if name := name.strip("`\"' "):
+        alike = it.tx.tasks.page(_MOST_LISTED, None, Filter(text=name)).items
+        same = [one for one in alike if one.spec.name.casefold() == name.casefold()]
+        return find_task(it.tx, same[0].id if len(same) == 1 else name)
+    return find_task(it.tx, it.about.task_id) if it.about and it.about.task_id else None
+
+
+def _standing(it: Hearing, task: Task) -> str:
+    if task.status is not TaskStatus.RUNNING:
+        words = {TaskStatus.STOPPED: "paused", TaskStatus.TODO: "not enabled"}
+        return words.get(task.status, task.status)
+    if until := task.snooze_end(it.now):
+        return f"snoozed until {say_time(until, it.channel.tz)}"
+    if pause_at(it.now, task, it.tx.pauses.since(it.now)):
+        return "paused with the others"
+    last = it.tx.runs.last_executed(task.id)
+    failed = ", and its last run failed" * bool(last and last.finished_at and not last.succeeded)
+    if task.next_slot is None:
+        return f"{', '.join(task.spec.event_words) or 'only by hand'}{failed}"
+    return f"next on {say_time(task.next_slot, it.channel.tz)}{failed}"
+
+
+def _owners_only() -> WakefulError:
+    return WakefulError("forbidden", "That works only in a chat that is marked as the owner's.")

@@ -1,0 +1,12 @@
+import pytest
+
+from tests.support.chatting import open_chatting
+
+
+@pytest.fixture
+async def chat(tmp_path, model):
+    """`phone` is the owner's private chat. `team` is a group, in which both people are allowed."""
+    async with open_chatting(tmp_path, model) as chat:
+        await chat.add_channel("phone")
+        await chat.add_channel("team", "group", allow_from=[chat.server.owner, chat.server.other])
+        yield chat

@@ -1,0 +1,135 @@
+"""Buttons and the words that stand for them. Only a task's own runs may ask the model."""
+
+import pytest
+
+from tests.support.model_server import call, report
+
+pytestmark = pytest.mark.anyio
+
+
+async def post_of(chat, name="job", **fields):
+    """Run a new task by hand. Gives it, and the latest message."""
+    task = await chat.world.add(name, **{"deliver": ["phone"], "cron": "0 0 1 6 *"} | fields)
+    await chat.world.call("task run-now", id=task)
+    return task, chat.server.posts[-1]
+
+
+async def draft(chat, name="job"):
+    fields = {"deliver": ["team"], "hold": "always", "review_via": "phone"}
+    return await post_of(chat, name, script="echo Dear all", **fields)
+
+
+def in_group(chat):
+    return [it.text.splitlines()[-1] for it in chat.server.posts if it.chat == "group"]
+
+
+async def question(chat, model):
+    model.script(call("ask", question="Which?", options=["Red", "Blue"]), report(output="Painted"))
+    return (await post_of(chat, script=None, prompt="Paint it"))[1]
+
+
+async def test_an_option_answers_the_question_once(chat, model):
+    post = await question(chat, model)
+    assert post.buttons == ["Red", "Blue"]
+    taken, result = await chat.tap(post, "Blue")
+    assert ("Blue" in taken.text, "Painted" in result.text, post.buttons) == (True, True, [])
+    assert "Blue" in model.requests[1].tool_results[-1]
+    [late] = await chat.tap(post, "Red")
+    assert "closed" in late.text
+    assert "Blue" in late.text
+    assert len(model.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "replies", "answer"), [("Green, please", True, "Green"), ("blue", False, "Blue")]
+)
+async def test_words_answer_a_question(chat, model, words, replies, answer):
+    post = await question(chat, model)
+    await chat.say(words, reply_to=post if replies else None)
+    assert answer in model.requests[1].tool_results[-1]
+
+
+async def test_a_draft_is_approved_once_and_then_cannot_be_rejected(chat, model):
+    _, post = await draft(chat)
+    assert (post.buttons, in_group(chat)) == (["Approve", "Edit", "Reject"], [])
+    await chat.tap(post, "Approve")
+    assert "already done" in (await chat.tap(post, "Approve"))[0].text
+    assert "already approved" in (await chat.tap(post, "Reject"))[0].text
+    assert (in_group(chat), model.requests) == (["Dear all"], [])
+    changes = await chat.world.engine.ledger.read(lambda tx: tx.changes.page(1, None, None))
+    assert changes.items[0].actor == "chat (phone, 1001)"
+
+
+async def test_an_edit_is_shown_again_and_the_old_message_approves_nothing(chat, model):
+    _, post = await draft(chat)
+    [prompt] = await chat.tap(post, "Edit")
+    [again] = await chat.say("Dear friends", reply_to=prompt)
+    assert "edited since" in (await chat.tap(post, "Approve"))[0].text
+    assert in_group(chat) == []
+    await chat.tap(again, "Approve")
+    assert (in_group(chat), model.requests) == (["Dear friends"], [])
+
+
+async def test_a_bare_word_is_not_guessed_at(chat):
+    _, first = await draft(chat, "one")
+    await draft(chat, "two")
+    assert "Several" in await chat.answer_to("approve")
+    assert "rejected" in await chat.answer_to("Reject.", reply_to=first)
+    assert in_group(chat) == []
+
+
+async def test_only_the_reviewers_channel_approves(chat):
+    task, post = await draft(chat)
+    assert await chat.tap(post, "Approve", by=chat.server.other) == []
+    await chat.world.call("task update", id=task, review_via="team")
+    assert "no longer in use" in (await chat.tap(post, "Approve"))[0].text
+    await chat.world.call("task run-now", id=task)
+    assert chat.server.posts[-1].chat == "group"
+    assert chat.server.posts[-1].buttons == []  # It is the audience too.
+
+
+async def test_an_alert_retries_snoozes_and_pauses(chat):
+    task, post = await post_of(chat, script="test -e mended")
+    assert post.buttons == ["Retry", "Snooze 1 day", "Pause"]
+    (chat.world.workspace / "mended").touch()
+    await chat.tap(post, "Retry")
+    await chat.tap(post, "Retry")
+    assert [it["result"]["status"] for it in await chat.world.runs(task)] == ["failure", "success"]
+    await chat.tap(post, "Snooze 1 day")
+    assert (await chat.world.task(task))["snoozedUntil"]
+    await chat.tap(post, "Pause")
+    assert (await chat.world.task(task))["status"] == "stopped"
+
+
+async def test_a_retry_that_a_later_run_has_overtaken_does_nothing(chat):
+    task, post = await post_of(chat, script="test -e mended")
+    (chat.world.workspace / "mended").touch()
+    await chat.world.live_for("1m")
+    await chat.world.call("task run-now", id=task)
+    assert "since succeeded" in (await chat.tap(post, "Retry"))[0].text
+    assert len(await chat.world.runs(task)) == 2
+
+
+@pytest.mark.parametrize(("words", "minutes"), [(None, 60), ("Snooze for 20m", 20)])
+async def test_a_snoozed_reminder_comes_once_more(chat, words, minutes):
+    await chat.world.add("tea", script=None, message="Tea!", deliver=["phone"], in_="1m")
+    await chat.world.live_for("1m")
+    [post] = chat.server.posts
+    await (chat.say(words, reply_to=post) if words else chat.tap(post, "Snooze 1 hour"))
+    counts = []
+    for span in (f"{minutes - 1}m", "2m", "3h"):
+        await chat.world.live_for(span)
+        counts.append(sum("Tea!" in it.text for it in chat.server.posts))
+    assert counts == [1, 2, 2]
+
+
+async def test_only_the_owners_chat_can_allow_a_refused_host(chat, model, receiver):
+    address = receiver.url.partition("//")[2].partition("/")[0]
+    model.script(call("fetch", url=f"http://{address}/"), report(output="No luck"))
+    task, _ = await post_of(chat, script=None, prompt="Look", deliver=["phone", "team"])
+    posts = {it.chat: it for it in chat.server.posts}
+    assert (posts["private"].buttons, posts["group"].buttons) == ([f"Allow {address}"], [])
+    assert "private address" in posts["private"].text
+    await chat.tap(posts["private"], f"Allow {address}")
+    assert (await chat.world.task(task))["allowHost"] == [address]
+    assert (await chat.world.call("task refusals"))["items"] == []

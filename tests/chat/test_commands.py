@@ -1,0 +1,105 @@
+"""Typed commands, pairing, and who counts as the owner."""
+
+import asyncio
+from datetime import timedelta
+
+import pytest
+
+from tests.support.model_server import Hang, text
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_tasks_are_listed_paused_and_resumed_with_no_model(chat, model):
+    task = await chat.world.add("Morning *brief*", every="1d")
+    assert "Morning *brief*: next on" in await chat.answer_to("/tasks")
+    await chat.say("/pause morning *BRIEF*")
+    assert (await chat.world.task(task))["status"] == "stopped"
+    assert "already stopped" in await chat.answer_to(f"/pause {task}")
+    await chat.say(f"!resume {task}")
+    assert (await chat.world.task(task))["status"] == "running"
+    assert "No task has" in await chat.answer_to("/pause evening")
+    await chat.say("/pause")
+    assert "paused with the others" in await chat.answer_to("/tasks")
+    await chat.say("/resume")
+    assert (await chat.world.call("status"))["pauses"] == []
+    assert "/tasks" in await chat.answer_to("/start")
+    assert "no command /nope" in await chat.answer_to("/nope")
+    assert model.requests == []
+
+
+async def test_a_guest_sees_only_the_channels_tasks_and_pauses_none(chat):
+    await chat.world.add("secret plan", every="1d", deliver=["phone"])
+    task = await chat.world.add("menu", cron="0 0 1 6 *", deliver=["team"])
+    listed = await chat.answer_to("/tasks", chat="group")
+    assert ("menu" in listed, "secret" in listed) == (True, False)
+    for command in ("/pause", "/pause menu", "/resume", "/stop menu"):
+        assert "owner's" in await chat.answer_to(command, chat="group")
+    assert (await chat.world.task(task))["status"] == "running"
+
+
+async def test_a_path_is_no_command_and_new_forgets_the_conversation(chat, model):
+    model.script(text("One"), text("Two"), text("Three"))
+    await chat.say("/etc/hosts looks odd")
+    await chat.say("And?")
+    await chat.say("/new")
+    await chat.say("Hello")
+    assert ["looks odd" in str(it.body) for it in model.requests] == [True, True, False]
+
+
+async def test_stop_ends_the_turn_that_is_under_way(chat, model):
+    model.script(Hang())
+    asking = asyncio.create_task(chat.say("Think hard"))
+    await asyncio.to_thread(model.wait_for, 1)
+    assert await chat.answer_to("/stop") == "Stopped."
+    await asking
+    assert "Nothing is at work" in await chat.answer_to("/stop")
+
+
+async def test_an_old_command_is_called_old_before_it_is_obeyed(chat):
+    late, done = await chat.say("/pause", at=chat.world.now - timedelta(hours=3))
+    assert "only now" in late.text
+    assert "paused" in done.text
+
+
+async def test_a_code_lets_one_person_in_once(chat, model):
+    world, server = chat.world, chat.server
+    await world.call("channel delete", name="phone")
+    await chat.add_channel("fresh", None, allow_from=None)
+    assert await chat.say("Hello", by="1003") == []
+    model.script(text("Hi"))
+    code = (await world.call("channel pair", name="fresh"))["code"]
+    assert "paired" in await chat.answer_to(f"/start {code.lower()}")
+    assert await chat.say(code, by="1003") == []
+    assert await chat.answer_to("Hello") == "Hi"
+    assert "wakeful" in model.requests[-1].tools
+    [fresh] = [it for it in (await world.call("channel list"))["items"] if it["name"] == "fresh"]
+    assert (fresh["allowFrom"], fresh["own"]) == ([server.owner], True)
+    await world.call("task run-now", id=await world.add(script="echo News", deliver=["fresh"]))
+    assert (server.posts[-1].chat, "News" in server.posts[-1].text) == ("private", True)
+
+
+async def test_a_wrong_or_late_code_lets_nobody_in(chat):
+    code = (await chat.world.call("channel pair", name="phone"))["code"]
+    assert await chat.say("AAAAA-AAAAA", by="1003") == []
+    await chat.world.live_for("16m")
+    assert await chat.say(code, by="1003") == []
+    assert await chat.outcomes() == ["stranger", "stranger"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_owner"),
+    [({}, True), ({"not_own": True}, False), ({"allow_from": ["1001", "1002"]}, False)],
+)
+async def test_a_private_chat_is_the_owners_if_one_person_is_allowed(chat, model, flags, is_owner):
+    await chat.world.call("channel update", name="phone", listen=True, **flags)
+    model.script(text("Hi"))
+    await chat.say("Hello")
+    assert ("wakeful" in model.requests[0].tools) is is_owner
+
+
+async def test_a_groups_one_guest_gains_nothing_by_writing_in_private(chat, model):
+    await chat.world.call("channel update", name="team", allow_from=[chat.server.other])
+    model.script(text("Hi"))
+    assert await chat.answer_to("Hello", by=chat.server.other) == "Hi"
+    assert set(model.requests[0].tools) == {"read_file", "search_files"}
