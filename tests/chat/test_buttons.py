@@ -125,10 +125,11 @@ async def test_a_snoozed_reminder_comes_once_more(chat, words, minutes):
 
 async def test_only_the_owners_chat_can_allow_a_refused_host(chat, model, receiver):
     address = receiver.url.partition("//")[2].partition("/")[0]
-    model.script(call("fetch", url=f"http://{address}/"), report(output="No luck"))
+    model.script(call("fetch", url=f"http://{address}/"), report("No luck", "failure"))
     task, _ = await post_of(chat, script=None, prompt="Look", deliver=["phone", "team"])
     posts = {it.chat: it for it in chat.server.posts}
-    assert (posts["private"].buttons, posts["group"].buttons) == ([f"Allow {address}"], [])
+    assert posts["group"].buttons == ["Retry", "Snooze 1 day", "Pause"]
+    assert posts["private"].buttons == [*posts["group"].buttons, f"Allow {address}"]
     assert "private address" in posts["private"].text
     await chat.tap(posts["private"], f"Allow {address}")
     assert (await chat.world.task(task))["allowHost"] == [address]

@@ -57,6 +57,7 @@ async def test_stop_ends_the_turn_that_is_under_way(chat, model):
 
 
 async def test_an_old_command_is_called_old_before_it_is_obeyed(chat):
+    await chat.say("/help")
     late, done = await chat.say("/pause", at=chat.world.now - timedelta(hours=3))
     assert "only now" in late.text
     assert "paused" in done.text

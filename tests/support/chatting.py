@@ -50,7 +50,7 @@ class Chatting:
         await self.actor.step()
         before = await ledger.read(count)
         act()
-        await ledger.until(INBOX, lambda tx: count(tx) > before or None)
+        await asyncio.wait_for(ledger.until(INBOX, lambda tx: count(tx) > before or None), 20)
         while await self.actor.step():
             pass
         await self.world.rest()

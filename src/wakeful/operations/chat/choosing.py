@@ -1,5 +1,6 @@
 """Which choice a tap or a word stands for. Each is carried out once, and needs no model."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -77,10 +78,11 @@ class Choosing:
             if words in (one.word, one.label.casefold()) or (words, [one]) == ("allow", allows):
                 return one
             if one.word == "snooze" and words.startswith("snooze "):
-                when = words.removeprefix("snooze ").removeprefix("for ").removeprefix("until ")
-                with suppress(WakefulError):  # Anything freer is for the agent.
-                    until = parse_time(when, it.channel.tz, it.now)
-                    return replace(one, detail=until.isoformat())
+                when = re.sub(r"^snooze (for |until )?", "", words)
+                for spelling in (f"in {when}", when):
+                    with suppress(WakefulError):  # Anything freer is for the agent.
+                        until = parse_time(spelling, it.channel.tz, it.now)
+                        return replace(one, detail=until.isoformat())
         return None
 
     def _being_edited(self, it: Hearing, prompt: Delivery) -> Delivery | None:
