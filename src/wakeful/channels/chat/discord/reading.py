@@ -9,13 +9,13 @@ from discord.utils import snowflake_time
 
 from wakeful.channels.chat.discord.rest import Json, Rest
 from wakeful.channels.chat.discord.words import forwards, name_of, own_and_quoted
-from wakeful.domain.chat import File, Heard, Place, Tap
+from wakeful.domain.chat import COMMANDS, File, Heard, Place, Tap
 
 PRIVATE, THREADS = 1, (10, 11, 12)
 
 _WRITTEN, _REPLY = 0, 19  # The other types are notices: a pin, a new member, a new thread.
 _IS_VOICE = 1 << 13
-_COMMAND = re.compile(r"[!/](?:tasks|pause|resume|stop|new|help)(?:\s|$)", re.I)
+_COMMAND = re.compile(rf"[!/](?:{'|'.join(COMMANDS)})(?:\s|$)", re.I)
 
 
 class Reader:
