@@ -164,6 +164,7 @@ def pill(user, label):
         (f"ask {ME} now", {}, "ask now", True),
         ("hi", {"m.mentions": {"user_ids": [ME]}}, "hi", True),
         ("!tasks", {}, "!tasks", True),
+        ("!weather", {}, "!weather", False),
         ("Bo: hi", {"formatted_body": pill("@bo:example.org", "Bo")}, "Bo: hi", False),
         (f"{ME}.uk hi", {}, f"{ME}.uk hi", False),
         ("@room hi", {"m.mentions": {"room": True}}, "@room hi", False),

@@ -7,7 +7,7 @@ from typing import Literal
 from urllib.parse import unquote
 
 from wakeful.channels.chat.matrix.homeserver import Json, field
-from wakeful.domain.chat import File, Heard, Place
+from wakeful.domain.chat import COMMANDS, File, Heard, Place
 
 MESSAGE = "m.room.message"
 
@@ -19,7 +19,7 @@ _FILES: dict[str, Literal["photo", "file"]] = {
 }
 _TEXTS = ("m.text", "m.emote", "m.notice", "m.location")
 _PILL = re.compile(r"""<a href=["']https://matrix\.to/#/([^"'?]{1,800})[^<>]{0,800}>([^<]+)</a>""")
-_COMMAND = re.compile(r"[/!][a-z]+(?!\S)")
+_COMMAND = re.compile(rf"[/!](?:{'|'.join(COMMANDS)})(?!\S)", re.IGNORECASE)
 _LAST_TIME = 253_402_214_400_000  # Milliseconds. Another server may claim any time at all.
 
 
