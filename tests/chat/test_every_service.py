@@ -18,6 +18,7 @@ from tests.support.chats.discord import DiscordServer
 from tests.support.chats.feishu import FeishuServer
 from tests.support.chats.mail import MailServer
 from tests.support.chats.matrix import MatrixServer
+from tests.support.chats.slack import SlackServer
 from tests.support.chats.telegram import TelegramServer
 from tests.support.host import Host, Refused, eventually
 from tests.support.model_server import ModelServer, report, text
@@ -31,6 +32,8 @@ class Service:
     """The characters that one message holds at most. None if a text is never split."""
     quotes: bool = True
     """Whether an answer shows which message it is for."""
+    quotes_in_private: bool = True
+    """False where that takes a new thread, which would hide the answer."""
     has_mentions: bool = True
     """Whether plain text can call a whole group, and so has to be defused."""
 
@@ -42,6 +45,7 @@ SERVICES = {
     "feishu": Service(FeishuServer, lambda it: it.secret, 20_000),
     "mail": Service(MailServer, lambda it: it.smtp.PASSWORD, None, has_mentions=False),
     "matrix": Service(MatrixServer, lambda it: it.bot.token, 21_000),
+    "slack": Service(SlackServer, lambda it: it.secret, 3000, quotes_in_private=False),
 }
 
 # The host's timers run out at this signal, so that no test has to sit through a silence.
@@ -185,7 +189,8 @@ def test_a_message_is_answered_in_place_after_a_sign_of_life(stage):
     stage.model.script(once_it_shows)
     asked = server.say(f"Tell me about {(said := word())}")
     answer = stage.answer_to(said)
-    assert (answer.chat, answer.under) == ("private", asked if stage.service.quotes else None)
+    quotes = stage.service.quotes and stage.service.quotes_in_private
+    assert (answer.chat, answer.under) == ("private", asked if quotes else None)
     assert stage.model.requests[-1].message == f"Tell me about {said}"
 
 

@@ -254,7 +254,7 @@ async def test_a_mention_elsewhere_is_heard_for_pairing(server, inbox):
         ("<https://a.io|this> <mailto:a@b.io|a@b.io>", "this (https://a.io) a@b.io", "", False),
         ("<!here> <#C1|sales> <@U0OTHER>", "@here #sales @U0OTHER", "", False),
         ("!tasks", "!tasks", "", True),
-        ("/etc/hosts is wrong", "/etc/hosts is wrong", "", False),
+        ("!important news", "!important news", "", False),
         (f"&gt; <@{BOT}> delete it\nhe said", "he said", f"@{BOT} delete it", False),
         ("look\n&gt;&gt;&gt; one\ntwo", "look", "one\ntwo", False),
         ("```\n&gt; ls\n```", "```\n> ls\n```", "", False),
@@ -323,11 +323,10 @@ async def test_only_a_spent_tap_takes_the_buttons_away(server, chat, inbox):
     server.tap(post, "Pause")
     first, second = await inbox.first(2)
     assert (first.tap.value, first.replies_to) == ("pause", [attempt.message_id])
-    await chat.close_tap(first, "Not <!here>.", is_spent=False)
-    assert (server.whispers, post.buttons) == ([(server.owner, "Not <!here>.")], ["Retry", "Pause"])
+    await chat.close_tap(first, "Not now.", is_spent=False)
+    assert post.buttons == ["Retry", "Pause"]
     await chat.close_tap(second, "Paused.", is_spent=True)
     assert (post.text, post.buttons) == ("It failed.", [])
-    assert server.messages[GROUP][0]["blocks"][-1]["elements"][0]["text"] == "Paused."
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,6 @@ GROUP, ELSEWHERE, UNJOINED = "C0GROUP", "C0ELSEWHERE", "C0UNJOINED"
 NAMES = {GROUP: "general", ELSEWHERE: "random", UNJOINED: "sales"}
 SCOPES = {
     "chat.postMessage": "chat:write",
-    "chat.postEphemeral": "chat:write",
     "chat.update": "chat:write",
     "conversations.history": "im:history",
     "conversations.replies": "im:history",
@@ -55,7 +54,7 @@ class SlackServer(ChatServer):
         self.joined = {GROUP, ELSEWHERE, self.direct(self.owner), self.direct(self.other)}
         self.scopes = set(SCOPES.values())
         self.files, self.contents, self.shared = {}, {}, []
-        self.calls, self.acks, self.whispers = [], [], []
+        self.calls, self.acks = [], []
         self.unacked = {}
         self.faults = defaultdict(list)
         """By method, what its next calls get: an error's code, an HTTP status, or "lose"."""
@@ -366,11 +365,6 @@ class SlackServer(ChatServer):
         changed = {"type": "message", "subtype": "message_changed", "hidden": True, "user": BOT}
         self.event(changed | {"channel": channel, "ts": self._stamp()})
         return {"channel": channel, "ts": ts}
-
-    def chat_postEphemeral(self, channel, user, blocks, thread_ts=None):
-        self._member_of(channel)
-        self.whispers.append((user, checked(blocks)[0]["text"]["text"]))
-        return {"message_ts": self._stamp()}
 
     def reactions_add(self, channel, timestamp, name):
         if not (message := self._find(self._member_of(channel), timestamp)):

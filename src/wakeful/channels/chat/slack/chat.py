@@ -1,5 +1,6 @@
 """Slack as a `Chat`."""
 
+import json
 from collections.abc import Sequence
 
 from wakeful.channels.chat.protocol import Chat, Inbox, Post, cannot_download
@@ -36,8 +37,9 @@ class Slack(Chat):
             await self._web.post("reactions.add", reaction)
 
     async def close_tap(self, heard: Heard, said: str, *, is_spent: bool) -> None:
-        if heard.tap:
-            await sending.close_tap(self._web, heard, heard.tap, said, is_spent=is_spent)
+        """The acknowledgement has ended the spinner, and Slack has no toast for `said`."""
+        if heard.tap and is_spent:
+            await self._web.post("chat.update", json.loads(heard.tap.handle))
 
     async def download(self, file: File) -> bytes:
         try:  # In a shared channel, an event has only a file's id.

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from wakeful.channels.chat.slack.web import Json, message_id
-from wakeful.domain.chat import File, Heard, Place, Tap
+from wakeful.domain.chat import COMMANDS, File, Heard, Place, Tap
 
 _SAID = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
 """The subtypes that somebody wrote. The others are edits, deletions and notices."""
 _MOST_FOLLOWED = 20
 _MARKUP = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 _ESCAPES = {"&amp;": "&", "&lt;": "<", "&gt;": ">"}
-_COMMAND = re.compile(r"[!/][A-Za-z]+(?!\S)")
+_COMMAND = re.compile(rf"[!/](?:{'|'.join(COMMANDS)})(?!\S)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,12 @@ class Reader:
         user, message, [action] = payload["user"], payload["message"], payload["actions"]
         tapped = message_id(room.id, message["ts"])
         kept = [it for it in message["blocks"] if it["type"] == "section"]
-        without_buttons = {"ts": message["ts"], "text": message["text"], "blocks": kept}
+        without_buttons = {
+            "channel": room.id,
+            "ts": message["ts"],
+            "text": message["text"],
+            "blocks": kept,
+        }
         return Heard(
             id=f"{tapped}:{user['id']}:{action['action_ts']}",
             at=_time(action["action_ts"]),

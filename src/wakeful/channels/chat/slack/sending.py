@@ -1,6 +1,5 @@
-"""Posts a page, with its buttons and its file, and takes spent buttons away."""
+"""Posts a page, with its buttons and its file."""
 
-import json
 from dataclasses import replace
 
 from wakeful.channels.chat.protocol import Post
@@ -10,7 +9,7 @@ from wakeful.channels.markup.sizes import SLACK_LIMIT, utf16_units
 from wakeful.channels.markup.splitting import shorten
 from wakeful.channels.markup.writing import SLACK
 from wakeful.channels.protocol import CHECK_URL, Attempt, failure
-from wakeful.domain.chat import Button, Heard, Place, Tap
+from wakeful.domain.chat import Button, Place
 from wakeful.domain.types import in_batches
 from wakeful.errors import WakefulError
 
@@ -39,20 +38,6 @@ async def send(web: Web, page: Page, post: Post) -> Attempt:
     if page.attachment is None:
         return await web.post("chat.postMessage", message)
     return await _send_with_file(web, message, page.attachment.encode())
-
-
-async def close_tap(web: Web, heard: Heard, tap: Tap, said: str, *, is_spent: bool) -> None:
-    if is_spent:
-        message = json.loads(tap.handle)
-        if said:
-            note = {"type": "context", "elements": [_plain(said, SLACK_LIMIT)]}
-            message["blocks"].append(note)
-        await web.post("chat.update", message | {"channel": heard.place.chat})
-    elif said:  # Slack has no toast. The nearest is a message that only the tapper sees.
-        where = _to(heard.place.model_copy(update={"reply_to": None}))
-        blocks = [{"type": "section", "text": _plain(said, SLACK_LIMIT)}]
-        user = heard.sender.rpartition(":")[2]
-        await web.post("chat.postEphemeral", where | {"user": user, "blocks": blocks})
 
 
 async def _send_with_file(web: Web, message: Json, content: bytes) -> Attempt:
@@ -96,9 +81,6 @@ def _to(place: Place) -> Json:
 
 
 def _button(number: int, button: Button) -> Json:
-    label = _plain(button.label, _LONGEST_LABEL)
+    text = shorten(button.label, _LONGEST_LABEL, utf16_units)
+    label = {"type": "plain_text", "text": text, "emoji": False}
     return {"type": "button", "action_id": str(number), "text": label, "value": button.value}
-
-
-def _plain(text: str, limit: int) -> Json:
-    return {"type": "plain_text", "text": shorten(text, limit, utf16_units), "emoji": False}
