@@ -335,15 +335,17 @@ async def test_in_a_group_only_what_is_meant_for_the_bot_is_addressed(server, ch
         server.say("to the bot", chat="group", reply_to=result)
         server.say("/tasks", chat="group")
         server.say("/tasks @_user_1", chat="group", mentions=[("ou_other_bot", "Rival")])
+        server.say("/etc is full", chat="group")
         server.say("@_all lunch", chat="group")
         server.say("1234", chat=OTHER_GROUP, mention=True)
-        heard = await inbox.first(7)
+        heard = await inbox.first(8)
     assert [(it.text, it.is_addressed, it.quoted, it.home) for it in heard] == [
         ("chatter", False, "", GROUP),
         ("to a person", False, "chatter", GROUP),
         ("to the bot", True, "", GROUP),
         ("/tasks", True, "", GROUP),
         ("/tasks @Rival", False, "", GROUP),
+        ("/etc is full", False, "", GROUP),
         ("@all lunch", False, "", GROUP),
         ("1234", True, "", None),
     ]
@@ -425,7 +427,7 @@ async def test_a_tap_gets_a_toast_and_a_spent_card_loses_its_buttons(server, whe
         for number, (said, is_spent) in enumerate([("No", False), ("Done", True), ("Late", True)]):
             id = server.tap(post, "Approve")
             heard = (await inbox.first(number + 1))[-1]
-            await chat.close_tap(heard, said, is_spent=is_spent)
+            await chat.close_tap(heard, f"`{said}`", is_spent=is_spent)
             assert (await answer_to(server, id))[1]["toast"]["content"] == said
             assert post.buttons == ([] if is_spent else ["Approve", "Reject"])
     assert post.text == "A draft\nDone"

@@ -11,6 +11,8 @@ from wakeful.channels.chat.feishu.client import MESSAGES, Client, Failed, code_o
 from wakeful.channels.chat.feishu.url import is_person, read_url
 from wakeful.channels.chat.protocol import Chat, Inbox, Post, cannot_download
 from wakeful.channels.markup.layout import Page
+from wakeful.channels.markup.reading import read
+from wakeful.channels.markup.writing import plain_text
 from wakeful.channels.protocol import Attempt
 from wakeful.domain.chat import File, Heard
 
@@ -58,6 +60,7 @@ class Feishu(Chat):
             await self._client.call("POST", f"{MESSAGES}/{heard.id}/reactions", json=reaction)
 
     async def close_tap(self, heard: Heard, said: str, *, is_spent: bool) -> None:
+        said = plain_text(read(said))  # A toast shows no Markdown.
         await listening.answer_tap(heard.id, said)
         if is_spent and heard.tap:
             sent, *_ = await self._client.message(heard.tap.handle)

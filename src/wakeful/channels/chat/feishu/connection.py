@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from lark_channel.ws import const  # type: ignore[import-untyped]
-from lark_channel.ws.enum import FrameType, MessageType  # type: ignore[import-untyped]
-from lark_channel.ws.pb.pbbp2_pb2 import Frame  # type: ignore[import-untyped]
+from lark_channel.ws import const
+from lark_channel.ws.enum import FrameType, MessageType
+from lark_channel.ws.pb.pbbp2_pb2 import Frame
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
