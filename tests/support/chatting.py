@@ -51,8 +51,8 @@ class Chatting:
         before = await ledger.read(count)
         act()
         await asyncio.wait_for(ledger.until(INBOX, lambda tx: count(tx) > before or None), 20)
-        while await self.actor.step():
-            pass
+        while await self.actor.step() or self.actor.transcribing:
+            await asyncio.gather(*self.actor.transcribing.values())
         await self.world.rest()
         await asyncio.gather(*self.actor.afterwards)
         await self.world.rest()

@@ -33,7 +33,7 @@ class AudioFiles:
             return self.keep_open(original, path, record_id)
 
     def keep_open(self, original: BinaryIO, called: str, record_id: str) -> str:
-        name = f"{record_id}.{_format_of(original, called)}"
+        name = f"{record_id}.{format_of(original, called)}"
         self._folder.mkdir(mode=0o700, exist_ok=True)
         staged = f".draft-{name}"  # Or a fleet could pass on half of it.
         try:
@@ -51,7 +51,7 @@ class AudioFiles:
         (self._folder / name).unlink(missing_ok=True)
 
 
-def _format_of(file: BinaryIO, path: str) -> str:
+def format_of(file: BinaryIO, path: str) -> str:
     """The file's format, from its content, since a transcription service goes by the ending."""
     import filetype  # type: ignore[import-untyped]
 

@@ -216,7 +216,7 @@ def _deliveries(data: Data) -> str:
 
 
 def _pairing_code(data: Data) -> str:
-    link = f"\nOr open {data['link']}" if data["link"] else ""
+    link = f"\nOpen the bot: {data['link']}" if data["link"] else ""
     return f"Send this code to the bot by {local(data['expiresAt'])}: {data['code']}{link}"
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from itertools import count
 
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _BATCH = 10  # A slot that comes due waits for one batch at most.
 _EVERY = 30.0
+_MESSAGE_IDS_KEPT = timedelta(days=30)
 _TURNS_AN_HOUR, _TURNS_TO_COMPACT = 120, 20
 
 
@@ -51,6 +53,7 @@ class Retention:
                     await self.copies.finish_records()
                 if turn % _TURNS_AN_HOUR == 1:
                     await self.output.sweep(runs_too=self._limits() is not None)
+                    await self.forget_old_messages()
             except Exception as error:
                 log.error(
                     "Retention failed: %s", error, exc_info=not isinstance(error, LedgerFault)
@@ -72,6 +75,12 @@ class Retention:
             if released:
                 await self.output.remove_evidence(task_id, released)
         return removed
+
+    async def forget_old_messages(self) -> None:
+        """Their ids are all that is left, and no service repeats one after this long."""
+        before = self.clock.certain(BEFORE_DELETING) - _MESSAGE_IDS_KEPT
+        while await self.ledger.read(lambda tx: tx.inbox.has_before(before)):
+            await self.ledger.write(lambda tx: tx.inbox.forget_before(before, 50 * _BATCH))
 
     def _limits(self) -> Limits | None:
         settings = self.settings.get()

@@ -22,6 +22,9 @@ _KNOWN = select(inbox.c.seq).where(
 )
 _CLOSE = update(inbox).where(inbox.c.seq == bindparam("row"), inbox.c.outcome == _NEW)
 _IS_NEW = select(inbox.c.seq).where(inbox.c.seq == bindparam("row"), inbox.c.outcome == _NEW)
+_DONE_BEFORE = select(inbox.c.seq).where(
+    inbox.c.stored_at < bindparam("moment"), inbox.c.outcome != _NEW
+)
 _LISTENER = listeners.c.account == bindparam("bot")
 _POST = select(posts.c.delivery_id).where(
     posts.c.account == bindparam("account"), posts.c.message_id == bindparam("id")
@@ -52,6 +55,9 @@ class InboxReader(Queries):
         rows = self._db.execute(_WAITING, {"limit": limit})
         return [Stored(it.seq, it.account, Heard.model_validate_json(it.body)) for it in rows]
 
+    def has_before(self, moment: datetime) -> bool:
+        return self._db.scalar(_DONE_BEFORE.limit(1), {"moment": moment}) is not None
+
     def is_waiting(self, stored: Stored) -> bool:
         return self._db.scalar(_IS_NEW, {"row": stored.seq}) is not None
 
@@ -69,9 +75,9 @@ class InboxWriter(InboxReader):
         """Only its id stays, so that a repeat is still known."""
         self._db.execute(_CLOSE, {"row": stored.seq, "outcome": outcome, "body": None})
 
-    def forget_before(self, moment: datetime, limit: int) -> int:
-        old = select(inbox.c.seq).where(inbox.c.stored_at < moment, inbox.c.outcome != _NEW)
-        return self._db.execute(delete(inbox).where(inbox.c.seq.in_(old.limit(limit)))).rowcount
+    def forget_before(self, moment: datetime, limit: int) -> None:
+        old = _DONE_BEFORE.limit(limit)
+        self._db.execute(delete(inbox).where(inbox.c.seq.in_(old)), {"moment": moment})
 
 
 class ListenersReader(_Lookups):

@@ -28,6 +28,7 @@ from wakeful.operations.chat import gate
 from wakeful.operations.chat.hearing import Hearing
 from wakeful.operations.chat.pairing import paired
 from wakeful.operations.chat.responding import Responder
+from wakeful.operations.chat.voice import Spoken, Transcriber, voice_notes
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class Actor:
     commands: Commands
     outbox: Outbox
     responder: Responder
+    transcriber: Transcriber
 
     def __post_init__(self) -> None:
         self.bots: Bots = self.outbox.router.bots
@@ -64,9 +66,12 @@ class Actor:
         )
         self.afterwards: set[asyncio.Future[object]] = set()
         self._working: set[asyncio.Future[object]] = set()
+        self.transcribing: dict[int, asyncio.Task[Spoken | None]] = {}
+        self._changed = asyncio.Event()
 
     async def run(self, changed: asyncio.Event) -> None:
         """Listen and act until cancelled. `changed` is set when the channels change."""
+        self._changed = changed
         try:
             with self.ledger.watching(INBOX, changed):
                 while True:
@@ -85,11 +90,11 @@ class Actor:
 
     async def close(self) -> None:
         await self.listeners.follow(is_ours=False)
-        for task in (*self.afterwards, *self._working):
+        for task in (*self.afterwards, *self._working, *self.transcribing.values()):
             task.cancel()
 
     async def step(self) -> bool:
-        """False if no message was waiting."""
+        """False if no message could be acted on."""
 
         def look(tx: Reader) -> tuple[bool, list[Stored] | None]:
             is_ours = self.cluster.sends(tx)
@@ -99,15 +104,41 @@ class Actor:
         is_ours, waiting = await self.ledger.read(look)
         if waiting is not None or not is_ours:
             await self.listeners.follow(is_ours=is_ours)
+        acted, held_up = False, set()
         for stored in waiting or ():
-            await self._act_on(stored)
-        return bool(waiting)
+            chat = stored.account, stored.heard.place.chat
+            if voice_notes(stored.heard) and stored.seq not in self.transcribing:
+                self.transcribing[stored.seq] = asyncio.create_task(self._transcribe(stored))
+                self.transcribing[stored.seq].add_done_callback(lambda _: self._changed.set())
+            voice = self.transcribing.get(stored.seq)
+            # A voice note keeps its place among its chat's messages, and delays nothing else.
+            if (voice and not voice.done()) or (chat in held_up and not stored.heard.tap):
+                held_up.add(chat)
+            else:
+                await self._act_on(stored, voice.result() if voice else None)
+                self.transcribing.pop(stored.seq, None)
+                acted = True
+        return acted
 
-    async def _act_on(self, stored: Stored) -> None:
+    async def _transcribe(self, stored: Stored) -> Spoken | None:
+        channels, heard = self.routes.channels.listening().get(stored.account, []), stored.heard
+        await self.outbox.until_noted([it.name for it in channels])
+        try:
+            now = self.clock.now()
+            channel, _ = await self.ledger.read(lambda tx: gate.admit(tx, channels, heard, now))
+            _start(self.bots.show_working(channel, heard), self._working)
+            return await self.transcriber.hear(channel, heard)
+        except gate.Ignored:
+            return None
+        except Exception:
+            log.exception("A voice note broke")
+            return Spoken(trouble="Wakeful itself failed. See `wakeful host logs`.")
+
+    async def _act_on(self, stored: Stored, spoken: Spoken | None) -> None:
         if stored.heard.replies_to:  # What it answers may be so new that its id is not stored yet.
             channels = self.routes.channels.listening().get(stored.account, [])
             await self.outbox.until_noted([it.name for it in channels])
-        if (hearing := await self.commands.write(partial(self._act, stored))) is None:
+        if (hearing := await self.commands.write(partial(self._act, stored, spoken))) is None:
             return
         if hearing.turn:
             _start(self._show_working(hearing, hearing.turn.id), self._working)
@@ -118,7 +149,7 @@ class Actor:
         for work in hearing.afterwards:
             _start(work(), self.afterwards)
 
-    def _act(self, stored: Stored, tx: Transaction) -> Hearing | None:
+    def _act(self, stored: Stored, spoken: Spoken | None, tx: Transaction) -> Hearing | None:
         if not tx.inbox.is_waiting(stored):
             return None
         heard, now = stored.heard, self.clock.now()
@@ -149,7 +180,7 @@ class Actor:
         hearing, outcome = hear(), "done"
         try:
             with tx.savepoint():
-                self.responder.respond(hearing)
+                self.responder.respond(hearing, spoken)
         except LedgerFault:
             raise
         except WakefulError as error:

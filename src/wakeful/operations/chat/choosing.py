@@ -55,13 +55,18 @@ class Choosing:
         elif (request := self._being_edited(it, about)) is not None:
             self._require_proof(it)
             self.actions.revise(it, request)
-        elif it.about and about.kind == "question":
-            if open_question(it.tx, about) is None:
-                it.say(say_closed_question(it, about))
-            else:
-                it.say(self.actions.answer(it, about, it.heard.text))
         else:
+            return self.take_answer(it)
+        return True
+
+    def take_answer(self, it: Hearing) -> bool:
+        """False unless it replies to a question."""
+        if it.about is None or it.about.kind != "question":
             return False
+        if open_question(it.tx, it.about) is None:
+            it.say(say_closed_question(it, it.about))
+        else:
+            it.say(self.actions.answer(it, it.about, it.heard.text))
         return True
 
     def _choices(self, it: Hearing, about: Delivery) -> list[Choice]:
