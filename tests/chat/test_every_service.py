@@ -47,6 +47,7 @@ SERVICES = {
     "matrix": Service(MatrixServer, lambda it: it.bot.token, 21_000),
     "slack": Service(SlackServer, lambda it: it.secret, 3000, quotes_in_private=False),
 }
+_HEARS = 'transcription_model = "local:whisper"\n'
 
 # The host's timers run out at this signal, so that no test has to sit through a silence.
 _SKIP_TIME = """
@@ -140,7 +141,7 @@ def echo(request):
 
 @contextmanager
 def staged(service, server, folder):
-    with ModelServer() as model, Host(folder, model.config()) as host:
+    with ModelServer() as model, Host(folder, _HEARS + model.config()) as host:
         model.default = echo
         (folder / "sitecustomize.py").write_text(_SKIP_TIME)
         host.env |= server.env | {"PYTHONPATH": str(folder)}
@@ -175,6 +176,32 @@ def stage(service, stages, tmp_path_factory):
         known[service.server] = stack.enter_context(staged(service, server, folder))
     known[service.server].rest()
     return known[service.server]
+
+
+@on()
+def test_a_draft_is_approved_once_by_button_or_word_with_no_model(stage, tmp_path):
+    host, server, asked, said = stage.host, stage.server, len(stage.model.requests), word()
+    host.call("channel add", name=said, url=f"file://{tmp_path}")
+    host.run_once(word(), script=f"echo {said}", deliver=[said], hold="always", reviewVia="me")
+    draft = server.post_with(said)
+    for answer in (f"It is approved for {said}", "already done"):
+        before = len(server.posts)
+        if "buttons" in server.can:
+            server.tap(draft, "Approve")
+        else:
+            assert "approve, edit, reject" in draft.text.replace("`", "")
+            server.say("Approve", reply_to=draft)
+        server.until(lambda: any(answer in it.text for it in server.posts[before:]))  # noqa: B023
+    stage.rest()
+    assert (len(list(tmp_path.glob("*.md"))), len(stage.model.requests)) == (1, asked)
+
+
+@on("voice")
+def test_a_voice_note_is_transcribed_and_answered(stage):
+    stage.model.transcript = said = word()
+    stage.server.say("", voice=(sound := b"OggS\x00\x02" + said.encode() * 20))
+    stage.answer_to(said)
+    assert sound in stage.model.uploads[-1].raw
 
 
 @on()

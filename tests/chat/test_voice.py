@@ -45,7 +45,10 @@ async def test_a_note_that_fails_says_why(chat, model, sound, why):
 async def test_a_strangers_note_is_not_even_fetched(chat, model):
     can_transcribe(chat)
     assert await chat.say("", voice=OGG, by="1003") == []
-    assert (model.uploads, [it for it in chat.server.calls if "file" in it.method.lower()]) == ([], [])
+    assert (model.uploads, [it for it in chat.server.calls if "file" in it.method.lower()]) == (
+        [],
+        [],
+    )
 
 
 async def test_a_photo_is_not_passed_over_in_silence(chat, model):
