@@ -97,8 +97,10 @@ async def test_an_alert_retries_snoozes_and_pauses(chat):
     assert [it["result"]["status"] for it in await chat.world.runs(task)] == ["failure", "success"]
     await chat.tap(post, "Snooze 1 day")
     assert (await chat.world.task(task))["snoozedUntil"]
-    await chat.tap(post, "Pause")
+    [paused] = await chat.tap(post, "Pause")
     assert (await chat.world.task(task))["status"] == "stopped"
+    await chat.say("/resume", reply_to=paused)
+    assert (await chat.world.task(task))["status"] == "running"
 
 
 async def test_a_retry_that_a_later_run_has_overtaken_does_nothing(chat):

@@ -196,6 +196,16 @@ def test_a_draft_is_approved_once_by_button_or_word_with_no_model(stage, tmp_pat
     assert (len(list(tmp_path.glob("*.md"))), len(stage.model.requests)) == (1, asked)
 
 
+@on(only=lambda it: it.server is SlackServer)
+def test_a_command_in_a_results_thread_does_not_lose_the_run(stage):
+    run, [post] = stage.result("Apples")
+    stage.server.say("!help", reply_to=post)
+    stage.server.post_with("!tasks: List")
+    stage.rest()
+    stage.ask(reply_to=post)
+    assert stage.latest_run()["sessionId"] == run["sessionId"]
+
+
 @on("voice")
 def test_a_voice_note_is_transcribed_and_answered(stage):
     stage.model.transcript = said = word()

@@ -37,6 +37,8 @@ class Channel(Model):
     """The chat that its messages go to."""
     is_private: bool = False
     has_buttons: bool = False
+    mark: str = "/"
+    """What its commands are shown to begin with."""
     listen: bool = False
     allow_from: list[str] = []
     own: bool | None = None

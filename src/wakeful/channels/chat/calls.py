@@ -103,7 +103,9 @@ def _pages(chat: Chat, letter: Letter) -> list[Page]:
 def _open(url: str) -> Chat:
     if (service := service_of(scheme_of(url))) is None:
         known = ", ".join(f"{it}://" for it in sorted(entry_points(group="wakeful.chats").names))
-        raise invalid("A channel of this kind cannot listen. These can: {known}.", known=known)
+        raise invalid(
+            "This URL can only send. To listen, give a bot's, with one of: {known}.", known=known
+        )
     try:
         kind: type[Chat] = service.load()
     except ModuleNotFoundError as error:

@@ -25,6 +25,8 @@ class ChatInfo(Model):
     is_private: bool = False
     """Whether `home` is surely a chat with one person."""
     has_buttons: bool = True
+    mark: str = "/"
+    """What a command is shown to begin with: `!` where the app keeps `/` for itself."""
     secret_values: list[str] = []
 
 

@@ -113,6 +113,11 @@ class ChatsReader(_Lookups):
         query = _POST if chat is None else _POST.where(posts.c.chat == chat)
         return self._text(query, {"account": account, "id": message_id})
 
+    def tapped_for(self, answer_id: str, choice: str) -> str | None:
+        """The delivery on which that choice got this answer."""
+        query = select(taps.c.delivery_id).where(taps.c.choice == choice)
+        return self._text(query.where(taps.c.answer_id == answer_id), {})
+
     def session(self, channel: str, chat: str, topic: str = "") -> str | None:
         """With no topic, the conversation with the channel's agent."""
         query = select(chat_sessions.c.session_id).where(*_TOPIC)
@@ -144,18 +149,13 @@ class Tapped:
     said: str
 
 
-class TapsWriter(_Lookups):
+class TapsWriter(Queries):
     """The choices that were made on each message, so that none is carried out twice."""
 
     def get(self, delivery_id: str, choice: str) -> Tapped | None:
         query = select(taps.c.at, taps.c.answer_id, taps.c.said)
         query = query.where(taps.c.delivery_id == delivery_id, taps.c.choice == choice)
         return Tapped(*row) if (row := self._db.execute(query).first()) else None
-
-    def asked_with(self, answer_id: str, choice: str) -> str | None:
-        """The delivery on which that choice got this answer."""
-        query = select(taps.c.delivery_id).where(taps.c.choice == choice)
-        return self._text(query.where(taps.c.answer_id == answer_id), {})
 
     def note(self, delivery_id: str, choice: str, tapped: Tapped) -> None:
         self._db.execute(

@@ -33,8 +33,8 @@ from wakeful.operations.chat.voice import Spoken, Transcriber, voice_notes
 log = logging.getLogger(__name__)
 
 OLD_AFTER = timedelta(minutes=10)
-_AS_OWNER = "Say what you need, or send /help."
-_AS_GUEST = "You can ask about the results that are sent here. See /help."
+_AS_OWNER = "Say what you need."
+_AS_GUEST = "You can ask about the results that are sent here."
 _AT_A_TIME = 50
 _LOOK_AGAIN = 2.0
 _LONGEST_WORKING = 600.0
@@ -90,8 +90,10 @@ class Actor:
 
     async def close(self) -> None:
         await self.listeners.follow(is_ours=False)
-        for task in (*self.afterwards, *self._working, *self.transcribing.values()):
+        for task in (*self.afterwards, *self._working):
             task.cancel()
+        for voice in self.transcribing.values():
+            voice.cancel()
 
     async def step(self) -> bool:
         """False if no message could be acted on."""
@@ -171,7 +173,9 @@ class Actor:
 
         if newcomer:
             (hearing := hear()).note("channel pair", channel.name)
-            hearing.say(f"You are paired. {_AS_OWNER if is_owner else _AS_GUEST}")
+            hearing.say(
+                f"You are paired. {_AS_OWNER if is_owner else _AS_GUEST} See {channel.mark}help."
+            )
             tx.inbox.close(stored, "paired")
             return hearing
         if self.clock.certain() - heard.at > OLD_AFTER:

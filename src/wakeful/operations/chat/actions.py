@@ -84,7 +84,7 @@ class Actions:
     def pause(self, it: Hearing, task: Task) -> str:
         if not self.change(it, task, "task stop", lifecycle.stop):
             return f"{name_of(task)} is already {task.status}."
-        return f"{name_of(task)} is paused. To go on, send `/resume {task.id}`."
+        return f"{name_of(task)} is paused. To go on, send `{it.channel.mark}resume {task.id}`."
 
     def change(self, it: Hearing, task: Task, operation: str, rule: edit.Rule) -> bool:
         before = edit.change(it.tx, self.clock, self.routes, task, rule)

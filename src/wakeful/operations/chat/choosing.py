@@ -92,7 +92,7 @@ class Choosing:
 
     def _being_edited(self, it: Hearing, prompt: Delivery) -> Delivery | None:
         """The draft whose Edit was answered with `prompt`, if they may still edit it."""
-        request = it.tx.deliveries.get(it.tx.taps.asked_with(prompt.id, "edit") or "")
+        request = it.tx.deliveries.get(it.tx.chats.tapped_for(prompt.id, "edit") or "")
         if (
             request
             and self._choices(it, request)

@@ -47,5 +47,9 @@ def _answered(tx: Reader, account: str, heard: Heard) -> Delivery | None:
     if heard.tap:
         return tx.deliveries.get(heard.tap.value.partition(" ")[0])
     chat = None if heard.is_proven else heard.place.chat
-    found = (tx.chats.delivery_of(account, it, chat) for it in heard.replies_to)
-    return tx.deliveries.get(next(filter(None, found), ""))
+    ids = (tx.chats.delivery_of(account, it, chat) for it in heard.replies_to)
+    found = list(filter(None, map(tx.deliveries.get, filter(None, ids))))
+    if not found or tx.chats.tapped_for(found[0].id, "edit"):
+        return next(iter(found), None)
+    # In a thread, the answer to a command must not come between a person and the run.
+    return next((it for it in found if it.run_id), found[0])

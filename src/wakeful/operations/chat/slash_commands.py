@@ -40,7 +40,7 @@ class SlashCommands:
         if word not in COMMANDS:
             if found[1] == "!" or name:
                 return False
-            it.say(f"There is no command /{word[:40]}.\n\n{self._help(it, '')}")
+            it.say(f"There is no command {found[1]}{word[:40]}.\n\n{self._help(it, '')}")
         elif word in _OWNERS and not it.is_owner:
             raise _owners_only()
         else:
@@ -49,7 +49,7 @@ class SlashCommands:
 
     def _help(self, it: Hearing, _: str) -> str:
         shown = [word for word in COMMANDS if it.is_owner or word not in _OWNERS]
-        lines = "\n".join(f"- /{word}: {COMMANDS[word]}" for word in shown)
+        lines = "\n".join(f"- {it.channel.mark}{word}: {COMMANDS[word]}" for word in shown)
         return f"{_TO_OWNER if it.is_owner else _TO_GUEST}\n\n{lines}"
 
     def _tasks(self, it: Hearing, words: str) -> str:
@@ -70,7 +70,8 @@ class SlashCommands:
             total = len(tasks)
         lines = [f"- {name_of(task)}: {_standing(it, task)}" for task in tasks[:_MOST_LISTED]]
         if total > len(lines):
-            lines.append(f"\nAnd {total - len(lines):,} more. To find one, send /tasks and a word.")
+            how = f"To find one, send {it.channel.mark}tasks and a word."
+            lines.append(f"\nAnd {total - len(lines):,} more. {how}")
         return "\n".join(lines) or ("No task has that word." if words else "There are no tasks.")
 
     def _pause(self, it: Hearing, name: str) -> str:
@@ -79,7 +80,7 @@ class SlashCommands:
         if not pauses.pause(it.tx, None, None, it.now):
             return "All tasks are already paused."
         it.note("pause", None)
-        return "All tasks are paused, and their slots are skipped. To go on, send /resume."
+        return f"All tasks are paused: their slots are skipped until {it.channel.mark}resume."
 
     def _resume(self, it: Hearing, name: str) -> str:
         if task := _meant(it, name):
@@ -87,7 +88,7 @@ class SlashCommands:
             how = "goes on" if is_new else "was not paused by itself"
             return f"{name_of(task)} {how}: {_standing(it, task)}."
         if not pauses.resume(it.tx, None, it.now):
-            return "There was no pause of all tasks. For one task, send /resume and its name."
+            return f"Not all tasks were paused. For one, send {it.channel.mark}resume and its name."
         it.note("resume", None)
         return "The pause is over. Tasks go on from their next slot."
 
@@ -104,7 +105,7 @@ class SlashCommands:
             live += [run.id for run in tx.runs.live_in(session_id) if run.goal_id]
             turns.pause_goal(tx, session_id, it.now)
         if not live:
-            return "Nothing is at work. To pause a task's schedule, send /pause and its name."
+            return f"Nothing is at work. For a schedule, send {it.channel.mark}pause and its name."
         running = cancel_idle(tx, self.actions.clock, self.actions.routes, live, CANCELLED)
         it.afterwards.append(partial(self.commands.end_runs, running, CANCELLED))
         for run_id in live:
@@ -113,7 +114,7 @@ class SlashCommands:
 
     def _new(self, it: Hearing, rest: str) -> str:
         it.tx.chats.set_session(it.channel.name, it.heard.place.chat, "", None)
-        unsent = " The words after /new were not sent to it." * bool(rest)
+        unsent = f" The words after {it.channel.mark}new were not sent to it." * bool(rest)
         return f"Your next message begins a new conversation.{unsent}"
 
 

@@ -48,6 +48,7 @@ class Matrix(Chat):
             account=address.account,
             home=address.room,
             has_buttons=False,
+            mark="!",
             secret_values=list(dict.fromkeys([url, address.token, quote(address.token, safe="")])),
         )
 

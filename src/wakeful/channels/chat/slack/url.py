@@ -50,6 +50,7 @@ def read_url(url: str) -> Address:
         masked="slack://…",
         account=f"slack:{server.netloc.decode()}:{app['app']}:{bot['workspace']}",
         home=home,
+        mark="!",
         is_private=bool(home and home[0] in "@D"),
         secret_values=[url, token, app[0]],
     )
