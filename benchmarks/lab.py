@@ -13,13 +13,14 @@ class Lab:
     scratch: Path
     model: ModelServer
     peers: list[type]
+    is_quick: bool = False
 
     @property
     def products(self):
         return [Wakeful, *self.peers]
 
-    def new(self, product):
-        return product(Path(mkdtemp(dir=self.scratch)), self.model)
+    def new(self, product, model=None):
+        return product(Path(mkdtemp(dir=self.scratch)), model or self.model)
 
     def wakeful(self):
         return self.new(Wakeful)

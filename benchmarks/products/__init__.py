@@ -9,10 +9,10 @@ PROMPT = "Say hi"
 CACHE = Path(__file__).parents[2] / ".cache"
 
 
-def pip_install(folder, requirement):
+def pip_install(folder, *requirements):
     """Into a new virtual environment, as a user would."""
     venv.create(folder, clear=True, symlinks=True, with_pip=True)
-    subprocess.run([folder / "bin" / "pip", "install", "--quiet", requirement], check=True)
+    subprocess.run([folder / "bin" / "pip", "install", "--quiet", *requirements], check=True)
 
 
 def iso(moment):

@@ -15,6 +15,7 @@ class Hermes(Peer):
     name, version = "Hermes", "0.19.0"
     installed = CACHE / "hermes"
     program = installed / "bin/hermes"
+    extras = ()
     cli_needs_host = False
     # It looks for due jobs at its start and then each minute, so these cover one tick evenly.
     spread = range(7, 60, 10)
@@ -22,7 +23,7 @@ class Hermes(Peer):
     @classmethod
     def install(cls):
         if not cls.program.exists():
-            pip_install(cls.installed, f"hermes-agent=={cls.version}")
+            pip_install(cls.installed, f"hermes-agent=={cls.version}", *cls.extras)
 
     def __init__(self, folder, model):
         super().__init__(folder)
@@ -84,3 +85,25 @@ class Hermes(Peer):
                 job | {"id": f"{number:012x}", "name": f"n{number}"} | change(job)
             )
         path.write_text(json.dumps(stored))
+
+
+class HermesOnTelegram(Hermes):
+    """A second copy, so that Telegram's library does not count in the other's size."""
+
+    installed = CACHE / "hermes-telegram"
+    program = installed / "bin/hermes"
+    extras = ("python-telegram-bot[webhooks]==22.6",)
+
+    def listen_on(self, telegram):
+        path = self.folder / ".hermes/config.yaml"
+        bot = {"enabled": True, "extra": {"base_url": f"{telegram.address}/bot"}}
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"platforms": {"telegram": bot}}))
+        self.env |= {
+            "TELEGRAM_BOT_TOKEN": telegram.token,
+            "TELEGRAM_ALLOWED_USERS": telegram.owner,
+            "TELEGRAM_HOME_CHANNEL": telegram.owner,
+            # With one given it looks up no others, and with this switch it does not use the one.
+            "TELEGRAM_FALLBACK_IPS": "149.154.167.220",
+            "HERMES_TELEGRAM_DISABLE_FALLBACK_IPS": "1",
+        }
+        self.launch()

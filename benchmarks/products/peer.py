@@ -9,6 +9,7 @@ from tests.support.host import eventually
 
 class Peer:
     program: Path
+    serves = ("gateway", "run")
     rounds = 5
     """How often a figure is taken that needs a new home each time."""
 
@@ -24,16 +25,19 @@ class Peer:
         self.close()
 
     def start(self):
+        self.launch()
+        eventually(self.is_ready, timeout=600)
+        return self
+
+    def launch(self):
         self.process = subprocess.Popen(
-            [self.program, "gateway", "run"],
+            [self.program, *self.serves],
             env=self.env,
             cwd=self.folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
-        eventually(self.is_ready, timeout=600)
-        return self
 
     def close(self):
         if self.process:

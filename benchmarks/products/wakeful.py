@@ -47,6 +47,12 @@ class Wakeful(Host):
         assert time.time() < first, "The first task fell due before the last was stored"
         return first
 
+    def listen_on(self, telegram):
+        self.start()
+        self.call(
+            "channel add", name="me", url=telegram.url(), listen=True, allowFrom=[telegram.owner]
+        )
+
     def restart(self):
         self.close()
         return self.start()
