@@ -384,3 +384,22 @@ def test_the_token_is_in_no_log_or_output_even_when_the_service_is_gone(service,
 def files_with(folder: Path, words):
     files = (it for it in folder.rglob("*") if it.is_file())
     return {it.name for it in files if words.encode() in it.read_bytes()}
+
+
+@pytest.mark.long
+@on()
+def test_a_url_with_no_chat_takes_the_one_that_pairs(service, tmp_path):
+    with service.server() as server, ModelServer() as model, Host(tmp_path, model.config()) as host:
+        model.default = echo
+        host.env |= server.env
+        stage = Stage(service, server, host.start(), model)
+        host.call("channel add", name="me", url=server.url(None), listen=True)
+        stage.listening()
+        server.say(host.call("channel pair", name="me")["code"])
+        server.post_with("You are paired", timeout=40)
+        stage.ask()
+        _, [post] = stage.result("Pears")
+        assert (post.chat, "Pears" in post.text) == ("private", True)
+        channel = host.call("channel get", name="me")["channel"]
+        assert (channel["allowFrom"], channel["own"]) == ([server.owner], True)
+        assert channel["problems"] == []

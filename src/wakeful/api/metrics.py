@@ -9,6 +9,8 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.responses import Response
 
 from wakeful import __version__
+from wakeful.delivery.listener_health import listener_of
+from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.run import LIVE, Cause, RunStatus
 from wakeful.domain.task import TaskStatus
@@ -29,6 +31,7 @@ class Metrics:
     clock: Clock
     identity: Identity
     dispatcher: Dispatcher
+    routes: Routes
 
     def __post_init__(self) -> None:
         self._scraping = asyncio.Lock()
@@ -47,6 +50,7 @@ class Metrics:
         self._queue = Gauge("live_runs", "Queued, running and waiting runs.", ["status"], **ours)
         self._wait = Gauge("queue_wait_seconds", "The longest present wait for a place.", **ours)
         self._deliveries = Gauge("deliveries", "Deliveries in the ledger.", ["status"], **ours)
+        self._listening = Gauge("channel_listening", "1 if it hears.", ["channel"], **ours)
         self._runs = Counter("runs", "Ended runs and slots.", ["status", "result"], **ours)
         self._tokens = Counter("tokens", "Tokens of ended runs.", ["model", "direction"], **ours)
         self._spend = Counter("spend_usd", "Dollars, where the price is known.", ["model"], **ours)
@@ -76,6 +80,10 @@ class Metrics:
         ):
             for status in statuses:
                 gauge.labels(status).set(counts.get(status, 0))
+        self._listening.clear()
+        for channel in self.routes.channels.all():
+            if listener := listener_of(tx, channel):
+                self._listening.labels(channel.name).set(listener.state == "listening")
         now = self.clock.now()
         since = min([now, *(line.since for line in tx.places.lines())])
         self._wait.set((now - since).total_seconds())

@@ -134,6 +134,26 @@ _LOCAL_COMMANDS = [
         fails=["model_not_configured", "credential_missing", "model_error", "offline"],
     ),
     Command(
+        name="channel connect",
+        help="Connect a chat, step by step: from a bot's token to its first answer.\n\nIt needs a "
+        "terminal. Run it again to go on where it stopped, or to pair another person.",
+        example="wakeful channel connect phone",
+        options=[
+            _option(
+                "name",
+                "The channel's name (default: its service's).",
+                kind="positional",
+                metavar="NAME",
+            ),
+            _option(
+                "server",
+                "Use this server, and not the service's own. For mail, the SMTP host.",
+                metavar="URL",
+            ),
+        ],
+        fails=["terminal_required", "channel_exists", "channel_invalid", "listener_refused"],
+    ),
+    Command(
         name="serve",
         help="Run the host in the foreground.\n\nSIGTERM or Ctrl-C lets live runs finish for "
         "shutdown_grace; a second one ends them.",

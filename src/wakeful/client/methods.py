@@ -1291,8 +1291,12 @@ class Methods(ABC):
     def channel_list(
         self, *, limit: int | None = None, cursor: int | str | None = None
     ) -> shapes.ChannelList:
-        """List the channels, with their URLs masked."""
+        """List the channels, with their URLs masked, and say whether each one listens."""
         return cast("shapes.ChannelList", self._perform("GET", "channel/list", locals()))
+
+    def channel_get(self, name: str) -> shapes.ChannelReply:
+        """Show a channel, and why its bot is silent."""
+        return cast("shapes.ChannelReply", self._perform("GET", "channel/get", locals()))
 
     def channel_test(self, name: str) -> shapes.DeliveryReply:
         """Send a test message, with no task and no model, and say whether it arrived."""

@@ -154,6 +154,13 @@ class ChannelView(TypedDict):
     agent: str | None
     tz: str
     quietHours: str | None
+    ownIsChosen: bool
+    chat: str | None
+    listener: ListenerView | None
+    pairing: Literal["open", "used", "expired"] | None
+    lastHeardAt: str | None
+    ignored: list[IgnoredSender]
+    problems: list[ChatProblem]
 
 
 class CheckError(TypedDict):
@@ -523,6 +530,13 @@ class HostView(TypedDict):
     lastSeenAt: str
 
 
+class IgnoredSender(TypedDict):
+    sender: str
+    code: str
+    why: str
+    at: str
+
+
 class Imported(TypedDict):
     dryRun: bool
     items: list[ImportedTask]
@@ -548,6 +562,15 @@ class ListSummary(TypedDict):
     recent: dict[str, list[Mark]]
     counts: dict[str, int]
     tags: list[str]
+
+
+class ListenerView(TypedDict):
+    state: Literal["starting", "listening", "down", "refused", "deaf"]
+    since: str | None
+    host: str | None
+    warning: str | None
+    trouble: Problem | None
+    troubledAt: str | None
 
 
 class Log(TypedDict):
@@ -644,6 +667,7 @@ class Overview(TypedDict):
     counts: dict[str, int]
     questions: list[OpenQuestion]
     starved: list[Line]
+    chats: list[ChatProblem]
     blocked: list[TaskView]
     blockedGoals: list[Goal]
     proposed: list[TaskView]
@@ -1388,6 +1412,11 @@ class WebhookReply(TypedDict):
 
 class Activation(Evidence):
     runId: str | None
+
+
+class ChatProblem(Problem):
+    channel: str
+    level: Literal["fault", "warning", "past"]
 
 
 class FullDeliveryView(DeliveryView):

@@ -16,6 +16,7 @@ from wakeful.domain.slots import without_question
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.domain.times import say_time
 from wakeful.errors import msg
+from wakeful.ledger.tables.chats import STREAK
 from wakeful.ledger.transaction import Reader, Transaction
 
 _REFUSALS_KEPT = timedelta(days=3)
@@ -162,6 +163,22 @@ class Alerts:
                 self._post(task, f"{task.spec.name}: checking again", text)
             else:
                 self._post(task, f"{task.spec.name}: recovered", "Its check works again.")
+
+    def about_listener(self, account: str, why: str | None) -> None:
+        """Once for a bot, however many channels share it. With no `why`, it hears again."""
+        if not (channels := self.routes.channels.listening().get(account)):
+            return
+        names = sorted(it.name for it in channels)
+        title = f"Channel {', '.join(names)}"
+        if why is None:
+            if self.tx.streaks.end(STREAK + account):
+                self._post(None, f"{title}: listening again", "It hears what is said to it.")
+        elif self.tx.streaks.note(STREAK + account, "silent", None):
+            text = (
+                f"It hears nothing that is said to it. {why}\nSee `wakeful channel get "
+                f"{names[0]}`. You will not be told again until it recovers."
+            )
+            self._post(None, f"{title}: not listening", text, bad_news=True)
 
     def about_delivery(self, delivery: Delivery) -> None:
         subject, channel = f"channel {delivery.channel}", delivery.channel

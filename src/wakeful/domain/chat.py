@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from wakeful.domain.ids import digest
 from wakeful.domain.types import Instant, Model, Problem
+from wakeful.errors import msg
 
 COMMANDS = {
     "tasks": "List the tasks",
@@ -15,6 +16,15 @@ COMMANDS = {
     "new": "Begin a new conversation",
     "help": "Show what you can say",
 }
+LASTING = ("listener_refused", "channel_invalid")
+IGNORED = {
+    "stranger": msg("is not allowed"),
+    "elsewhere": msg("wrote in a group that is not the channel's chat"),
+    "unaddressed": msg("did not mention the bot or reply to it"),
+    "unproven": msg("sent a mail that does not prove its sender"),
+    "automatic": msg("is a bot or an automatic reply"),
+}
+"""Why a message gets no answer, said of its sender."""
 CODE_LETTERS = "ABCDEFGHJKMNPQRSTVWXYZ23456789"  # None that looks like another.
 _CODE = re.compile(
     rf"(?<![A-Z0-9])(?=([{CODE_LETTERS}]{{5}})\W?([{CODE_LETTERS}]{{5}})(?![A-Z0-9]))"
@@ -116,6 +126,9 @@ class Pairing(Model):
     used_by: str | None = None
     """The message that had it, which a crash may cause to be read again."""
 
+    def state(self, now: datetime) -> Literal["open", "used", "expired"]:
+        return "used" if self.used_by else "open" if now < self.until else "expired"
+
     def is_in(self, heard: Heard, now: datetime) -> bool:
         codes = ("".join(it) for it in _CODE.findall(heard.text[:2000].upper()))
         is_open = self.used_by == heard.id or (self.used_by is None and now < self.until)
@@ -126,6 +139,7 @@ class Health(Model):
     """How a bot's listener is doing."""
 
     is_listening: bool
+    is_starting: bool = False
     since: Instant
     host: str
     trouble: Problem | None = None
@@ -133,6 +147,17 @@ class Health(Model):
     troubled_at: Instant | None = None
     warning: str | None = None
     """What is wrong although it listens, as when one of its chats cannot be read."""
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether its latest trouble is one that only the owner can mend."""
+        return self.trouble is not None and self.trouble.code in LASTING
+
+    @classmethod
+    def starting(cls, was: Self | None, host: str, now: datetime) -> Self:
+        """What an earlier listener reported says nothing of this one."""
+        changes = {"is_listening": False, "is_starting": True}
+        return cls.after(was, None, host, now).model_copy(update=changes)
 
     @classmethod
     def after(cls, was: Self | None, why: Problem | None, host: str, now: datetime) -> Self:

@@ -23,6 +23,7 @@ _HANDLERS = {
     "status": "about.status",
     "doctor": "about.doctor",
     "init": "init.init",
+    "channel connect": "connect.connect",
     "open": "about.open_link",
     "task draft": "dialogue.draft",
     "task discuss": "dialogue.discuss",

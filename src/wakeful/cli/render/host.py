@@ -102,7 +102,8 @@ def _init(data: Data) -> str:
     return (
         f"{data['model']} {tried}is now the default model, in {data['config']}.\n"
         f"{reviews}"
-        "Next: `wakeful host start`, then `wakeful task add`."
+        "Next: `wakeful host start`, then `wakeful task add`.\n"
+        "To get results on your phone and talk back: `wakeful channel connect`."
     )
 
 

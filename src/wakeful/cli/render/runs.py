@@ -231,20 +231,42 @@ def _replied(data: Data) -> str:
 def _channels(data: Data) -> str:
     rows = [(it["name"], it["service"], it["url"], _quiet(it)) for it in data["items"]]
     header = ("NAME", "SERVICE", "URL", "QUIET")
-    return table(header, rows, "No channels. See `wakeful channel add`.")
+    listed = table(header, rows, "No channels. See `wakeful channel connect` and `channel add`.")
+    chats = [
+        fields(("Channel", it["name"]), *_chat(it)) for it in data["items"] if it.get("listen")
+    ]
+    return "\n\n".join([listed, *chats])
+
+
+def _chat(channel: Data) -> list[tuple[str, object]]:
+    if not (listener := channel.get("listener")):
+        return []
+    since = f" since {local(listener['since'])}, on {listener['host']}" if listener["since"] else ""
+    ignored = (f"{it['sender']} {it['why']} ({local(it['at'])})" for it in channel["ignored"])
+    return [
+        ("Listener", listener["state"] + since),
+        ("Chat", channel["chat"] or "none yet"),
+        ("Allowed", ", ".join(channel["allowFrom"]) or "nobody"),
+        ("Yours", "yes: they have your grants" if channel["own"] else "no: they are guests"),
+        ("Agent", channel["agent"]),
+        ("Last heard", local(channel["lastHeardAt"]) if channel["lastHeardAt"] else "nobody yet"),
+        ("Ignored", "\n".join(ignored)),
+        ("Problems", "\n".join(it["message"] for it in channel["problems"])),
+    ]
 
 
 def _quiet(channel: Data) -> str:
     return f"{hours} ({channel['tz']})" if (hours := channel.get("quietHours")) else ""
 
 
-def _channel_added(data: Data) -> str:
+def _channel(data: Data) -> str:
     channel = data["channel"]
     return fields(
         ("Channel", f"{channel['name']} ({channel['service']}, {channel['url']})"),
         ("Quiet", _quiet(channel)),
+        *_chat(channel),
         ("Signed with", data["signingSecret"]),
-        ("Try it", f"wakeful channel test {channel['name']}"),
+        ("Try it", not channel.get("problems") and f"wakeful channel test {channel['name']}"),
     )
 
 
@@ -257,8 +279,7 @@ RENDERERS: Renderers = {
     "run undo": _restored,
     "run redo": _restored,
     "task approvals": _approvals,
-    "channel add": _channel_added,
-    "channel update": _channel_added,
+    **dict.fromkeys(("channel add", "channel update", "channel get", "channel connect"), _channel),
     "delivery reply": _replied,
     "channel pair": _pairing_code,
     "channel list": _channels,

@@ -235,6 +235,7 @@ def _overview(data: Data) -> str:
     sections = {
         "Asking": [f"{it['name']}: {opening(it['text'])}" for it in data["questions"]],
         "No place": [it["message"] for it in data["starved"]],
+        "Chats": [f"{it['channel']}: {it['message']}" for it in data.get("chats", ())],
         "Blocked": [f"{it['name']}: {opening(it['statusReason'])}" for it in data["blocked"]],
         "Goals": [f"{it['id']} is blocked: {opening(it['reason'])}" for it in data["blockedGoals"]],
         "Not enabled": [f"{it['id']}, by a run: {opening(it['name'])}" for it in data["proposed"]],

@@ -18,6 +18,7 @@ from wakeful.config.masking import Masker
 from wakeful.config.models import Endpoint, find_endpoint
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
+from wakeful.delivery.listener_health import problems_of
 from wakeful.delivery.routes import Routes
 from wakeful.domain.budget import Spend
 from wakeful.domain.delivery import DeliveryStatus
@@ -94,7 +95,8 @@ class Doctor:
         of_ledger: list[Finding] = []
         if readable:
             try:
-                of_ledger = await self.ledger.read(self._failed_sends)
+                of_ledger = await self.ledger.read(self._listeners)
+                of_ledger += await self.ledger.read(self._failed_sends)
                 starved = await self.ledger.read(self.places.starved)
                 of_ledger += [warning("places", NO_PLACE, it.message) for it in starved]
                 found.append(await self.ledger.read(self._clock))
@@ -206,6 +208,16 @@ class Doctor:
             except WakefulError as error:
                 found.append(fault("channel", error, channel.name))
         return found
+
+    def _listeners(self, tx: Reader) -> list[Finding]:
+        return [
+            fault("channel", it, it.channel)
+            if it.level == "fault"
+            else warning("channel", it.code, it.message, it.channel)
+            for channel in self.routes.channels.all()
+            for it in problems_of(tx, self.routes, channel, self.clock.now())
+            if it.code != "channel_invalid"  # `_channels` says that, as of a missing extra.
+        ]
 
     def _failed_sends(self, tx: Reader) -> list[Finding]:
         since = self.clock.now() - _RECENT

@@ -1,18 +1,21 @@
 """What listeners have heard, what was posted in chats, and which session each chat is in."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, delete, insert, select, update
+from sqlalchemy import bindparam, delete, func, insert, select, update
 
 from wakeful.domain.chat import Health, Heard
-from wakeful.ledger.schema import chat_sessions, inbox, listeners, posts, taps
+from wakeful.ledger.schema import chat_sessions, inbox, listeners, posts, streaks, taps
 from wakeful.ledger.tables import Queries
 
 INBOX = "inbox"
 """What to watch in order to hear of a new message."""
+LISTENERS = "listeners"
+"""What changes with a listener's health, or with what became of a message."""
+STREAK = "listener "
 _NEW = ""
 
 _WAITING = select(inbox.c.seq, inbox.c.account, inbox.c.body).where(inbox.c.outcome == _NEW)
@@ -43,6 +46,13 @@ class Stored:
     heard: Heard
 
 
+@dataclass(frozen=True)
+class Outcome:
+    sender: str
+    outcome: str
+    at: datetime
+
+
 class _Lookups(Queries):
     def _text(self, query: Any, values: dict[str, str]) -> str | None:
         found: str | None = self._db.scalar(query, values)
@@ -61,6 +71,17 @@ class InboxReader(Queries):
     def is_waiting(self, stored: Stored) -> bool:
         return self._db.scalar(_IS_NEW, {"row": stored.seq}) is not None
 
+    def latest(
+        self, account: str, outcomes: Collection[str], since: datetime | None, limit: int
+    ) -> list[Outcome]:
+        """When each sender last met each of these outcomes, newest first."""
+        query = select(inbox.c.sender, inbox.c.outcome, func.max(inbox.c.stored_at))
+        query = query.where(inbox.c.account == account, inbox.c.outcome.in_(outcomes))
+        query = query.where(inbox.c.stored_at >= since) if since else query
+        query = query.group_by(inbox.c.sender, inbox.c.outcome)
+        rows = self._db.execute(query.order_by(func.max(inbox.c.seq).desc()).limit(limit))
+        return [Outcome(*it) for it in rows]
+
 
 class InboxWriter(InboxReader):
     def add(self, account: str, heard: Heard, now: datetime) -> None:
@@ -74,6 +95,7 @@ class InboxWriter(InboxReader):
     def close(self, stored: Stored, outcome: str) -> None:
         """Only its id stays, so that a repeat is still known."""
         self._db.execute(_CLOSE, {"row": stored.seq, "outcome": outcome, "body": None})
+        self._touched.add(LISTENERS)
 
     def forget_before(self, moment: datetime, limit: int) -> None:
         old = _DONE_BEFORE.limit(limit)
@@ -83,6 +105,9 @@ class InboxWriter(InboxReader):
 class ListenersReader(_Lookups):
     def cursor(self, account: str) -> str | None:
         return self._text(select(listeners.c.cursor).where(_LISTENER), {"bot": account})
+
+    def accounts(self) -> list[str]:
+        return list(self._db.scalars(select(listeners.c.account)))
 
     def health(self, account: str) -> Health | None:
         found = self._db.scalar(select(listeners.c.health).where(_LISTENER), {"bot": account})
@@ -95,11 +120,16 @@ class ListenersWriter(ListenersReader):
 
     def note_health(self, account: str, health: Health) -> None:
         self._set(account, health=health.model_dump(mode="json"))
-        self._touched.add(account)
+        self._touched.add(LISTENERS)
 
     def keep_only(self, accounts: Sequence[str]) -> None:
         """A bot that is listened to again must not catch up on the time in which it was not."""
         self._db.execute(delete(listeners).where(listeners.c.account.not_in(accounts)))
+        gone = streaks.c.subject.not_in([STREAK + it for it in accounts])
+        self._db.execute(delete(streaks).where(streaks.c.subject.startswith(STREAK), gone))
+        unheard = update(inbox).where(inbox.c.outcome == _NEW, inbox.c.account.not_in(accounts))
+        self._db.execute(unheard, {"outcome": "dropped", "body": None})
+        self._touched.add(LISTENERS)
 
     def _set(self, account: str, **values: object) -> None:
         change = update(listeners).where(_LISTENER)

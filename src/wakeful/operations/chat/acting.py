@@ -58,9 +58,9 @@ class Actor:
         self.listeners = Listeners(
             self.ledger,
             self.bots,
-            self.routes.channels,
+            self.routes,
             self.secrets,
-            self.clock.now,
+            self.clock,
             self.identity.name,
             self.cluster.sends,
         )

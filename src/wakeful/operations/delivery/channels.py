@@ -2,18 +2,31 @@
 
 import asyncio
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Literal
 from zoneinfo import ZoneInfo
 
 from wakeful.channels.protocol import ChannelInfo
 from wakeful.channels.router import ChannelRouter, new_signing_secret
 from wakeful.config.channels import Channel
+from wakeful.delivery.listener_health import ChatProblem, ListenerView, listener_of, problems_of
 from wakeful.delivery.routes import Routes
+from wakeful.domain.chat import IGNORED
+from wakeful.domain.chat_services import chat_service_of
 from wakeful.domain.choices import Origin
 from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.quiet_hours import QuietHours
 from wakeful.domain.times import canonical_zone
-from wakeful.domain.types import FilePath, Instant, Model, Short, argument, option, switch
+from wakeful.domain.types import (
+    FilePath,
+    Instant,
+    MessageText,
+    Model,
+    Short,
+    argument,
+    option,
+    switch,
+)
 from wakeful.engine.cluster import Cluster
 from wakeful.engine.lookup import find_agent
 from wakeful.errors import Option, WakefulError, msg
@@ -32,6 +45,8 @@ _BAD_CHOICES = (
     "quiet_hours_invalid",
 )
 MOST_ALLOWED = 200
+_IGNORED_SHOWN = 10
+_HEARD = ("done", "paired", "refused", "failed")
 
 
 class NamedChannel(Model):
@@ -75,6 +90,14 @@ class AddChannel(ChatChoices, NamedChannel):
     replace: bool = switch("Give an existing channel a new URL.")
 
 
+class IgnoredSender(Model):
+    sender: str
+    """The id that --allow-from takes."""
+    code: str
+    why: MessageText
+    at: Instant
+
+
 class ChannelView(Model):
     name: str
     service: str
@@ -88,6 +111,17 @@ class ChannelView(Model):
     agent: str | None
     tz: str
     quiet_hours: str | None
+    own_is_chosen: bool
+    """Whether --own or --not-own decided `own`."""
+    chat: str | None
+    """Where its bot sends results."""
+    listener: ListenerView | None
+    pairing: Literal["open", "used", "expired"] | None
+    """What became of its latest code."""
+    last_heard_at: Instant | None
+    ignored: list[IgnoredSender]
+    """The latest whom its bot did not answer."""
+    problems: list[ChatProblem]
 
 
 class ChannelReply(Model):
@@ -126,11 +160,14 @@ async def add(
         raise WakefulError(
             "channel_exists", "{name} exists. Add {--replace} to change its URL.", name=old.name
         )
+    if old:
+        new = _without_old_trust(old, new, given)
+    _check_people(new, given)
     # A folder knows a message by its id, and never takes one twice.
     new.deduplicates = given.deduplicates or url.lower().startswith("file:")
     new.created_at = call.now()
     await _save(call, routes, cluster, new)
-    return ChannelReply(channel=_view(new), signing_secret=new.signing_secret)
+    return ChannelReply(channel=await _viewed(call, routes, new), signing_secret=new.signing_secret)
 
 
 @operation(
@@ -151,8 +188,26 @@ async def update(
     new = await _chosen(call, old, given, given.clear or ())
     if new.listen and not old.listen:
         new = await _with_url(router, new, new.url)
+    _check_people(new, given)
     await _save(call, routes, cluster, new)
-    return ChannelReply(channel=_view(new))
+    return ChannelReply(channel=await _viewed(call, routes, new))
+
+
+def _check_people(channel: Channel, given: ChatChoices) -> None:
+    if given.allow_from and (service := chat_service_of(channel.url)):
+        service.check_people(channel.allow_from)
+
+
+def _without_old_trust(old: Channel, new: Channel, given: ChatChoices) -> Channel:
+    """To another bot, an id may mean somebody else. Another chat may have other readers."""
+    changes: dict[str, object] = {}
+    if new.account != old.account and given.allow_from is None:
+        changes["allow_from"] = []
+    if (new.account, new.home) != (old.account, old.home):
+        changes["pairing"] = None
+        if old.own and not given.own:
+            changes["own"] = False if given.not_own else None
+    return new.model_copy(update=changes)
 
 
 async def _chosen(
@@ -202,7 +257,7 @@ async def _with_url(router: ChannelRouter, channel: Channel, url: str) -> Channe
         facts = {"account": None, "home": None, "is_private": False, "has_buttons": False}
     else:
         found, secret = ChannelInfo(bot.service, bot.masked, (url, *bot.secret_values)), None
-        facts = {"account": bot.account, "has_buttons": bot.has_buttons}
+        facts = {"account": bot.account, "has_buttons": bot.has_buttons, "mark": bot.mark}
         if bot.home or bot.account != channel.account:  # Else it keeps the chat that it paired in.
             facts |= {"home": bot.home, "is_private": bot.is_private}
         if not (channel.listen or facts.get("home", channel.home)):
@@ -215,19 +270,38 @@ async def _with_url(router: ChannelRouter, channel: Channel, url: str) -> Channe
 
 
 async def _save(call: Call, routes: Routes, cluster: Cluster, channel: Channel) -> None:
-    is_new = routes.channels.get(channel.name) is None
+    old = routes.channels.get(channel.name)
+
+    def begin_afresh(tx: Transaction) -> None:
+        """A channel's file may have gone while no host was there to tidy up after it."""
+        if old is None or old.account != channel.account:
+            tx.chats.forget_channel(channel.name)
+        if cluster.is_current(tx):
+            tx.listeners.keep_only(list(routes.channels.listening()))
+
+    if channel.listen:
+        await call.write(begin_afresh)
     await asyncio.to_thread(routes.channels.save, channel)
-    if not is_new:
+    if old:
         await cluster.share_files()  # First, or the host that sends would try the old URL again.
         await call.write(lambda tx: tx.deliveries.hurry(channel.name, call.now()))
 
 
 @operation("channel list", reads=True)
-async def list_channels(call: Call, given: Paged, routes: Routes) -> ChannelList:
-    """List the channels, with their URLs masked."""
+def list_channels(call: Call, given: Paged, tx: Reader, routes: Routes) -> ChannelList:
+    """List the channels, with their URLs masked, and say whether each one listens."""
     channels = routes.channels.all()
     channels.sort(key=lambda it: it.created_at.timestamp() if it.created_at else 0, reverse=True)
-    return ChannelList.of_list(list(map(_view, channels)), given)
+    return ChannelList.of_list([_view(tx, routes, it, call.now()) for it in channels], given)
+
+
+@operation("channel get", "phone", fails=("channel_not_found",), reads=True)
+def get(call: Call, given: NamedChannel, tx: Reader, routes: Routes) -> ChannelReply:
+    """Show a channel, and why its bot is silent.
+
+    To find your own id, write to the bot: you are then listed as ignored.
+    """
+    return ChannelReply(channel=_view(tx, routes, routes.channels.find(given.name), call.now()))
 
 
 @operation(
@@ -287,9 +361,32 @@ async def delete(call: Call, given: NamedChannel, routes: Routes) -> ChannelRepl
         tx.chats.forget_channel(channel.name)
 
     await call.write(forget)
-    return ChannelReply(channel=_view(channel))
+    gone = channel.model_copy(update={"listen": False})
+    return ChannelReply(channel=await _viewed(call, routes, gone))
 
 
-def _view(channel: Channel) -> ChannelView:
-    own = channel.is_owners(is_private=channel.is_private)
-    return ChannelView.of(channel, url=channel.masked_url, own=own)
+async def _viewed(call: Call, routes: Routes, channel: Channel) -> ChannelView:
+    return await call.read(lambda tx: _view(tx, routes, channel, call.now()))
+
+
+def _view(tx: Reader, routes: Routes, channel: Channel, now: datetime) -> ChannelView:
+    heard, ignored = [], []
+    if channel.listen and (bot := channel.account):
+        heard = tx.inbox.latest(bot, _HEARD, channel.created_at, MOST_ALLOWED)
+        ignored = tx.inbox.latest(bot, list(IGNORED), channel.created_at, _IGNORED_SHOWN)
+    return ChannelView.of(
+        channel,
+        url=channel.masked_url,
+        own=channel.is_owners(is_private=channel.is_private),
+        own_is_chosen=channel.own is not None,
+        chat=channel.home,
+        listener=listener_of(tx, channel),
+        pairing=channel.pairing and channel.pairing.state(now),
+        last_heard_at=next((it.at for it in heard if channel.allows(it.sender)), None),
+        ignored=[
+            IgnoredSender(sender=it.sender, code=it.outcome, why=IGNORED[it.outcome], at=it.at)
+            for it in ignored
+            if not (it.outcome == "stranger" and channel.allows(it.sender))
+        ],
+        problems=problems_of(tx, routes, channel, now),
+    )

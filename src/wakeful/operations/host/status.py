@@ -7,6 +7,8 @@ from datetime import timedelta
 from wakeful import __version__
 from wakeful.config.home import Home
 from wakeful.config.settings import LiveSettings
+from wakeful.delivery.listener_health import chat_problems
+from wakeful.delivery.routes import Routes
 from wakeful.domain.choices import Origin
 from wakeful.domain.cleaning import clean_tag
 from wakeful.domain.delivery import DeliveryStatus
@@ -158,16 +160,23 @@ async def status(
     dispatcher: Dispatcher,
     engine: Engine,
     places: Places,
+    routes: Routes,
 ) -> Status:
     """Say whether the dispatcher is alive, what needs you, and what is next.
 
     The CLI exits 1 if nothing can fire.
     """
     trouble = dispatcher.trouble
+
+    def read(tx: Reader) -> tuple[dict[str, object], list[str]]:
+        chats = chat_problems(tx, routes, call.now()) if sees_host(call) else []
+        starved = [line.message for line in places.starved(tx)]
+        return _count(call, tx), [*starved, *(it.named for it in chats)]
+
     try:
-        counted, starved = await ledger.read(lambda tx: (_count(call, tx), places.starved(tx)))
+        counted, warnings = await ledger.read(read)
     except LedgerFault as fault:
-        counted, starved, trouble = {}, [], Problem.of(fault)
+        counted, warnings, trouble = {}, [], Problem.of(fault)
     return Status(
         version=__version__,
         host=identity.name,
@@ -181,7 +190,7 @@ async def status(
             alive=trouble is None, last_pass_at=dispatcher.last_pass_at, problem=trouble
         ),
         persistence=persistence(home),
-        warnings=[*engine.warnings(), *(line.message for line in starved)],
+        warnings=[*engine.warnings(), *warnings],
         **counted,
     )
 

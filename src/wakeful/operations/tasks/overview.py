@@ -3,6 +3,8 @@
 from datetime import datetime, timedelta
 from functools import partial
 
+from wakeful.delivery.listener_health import ChatProblem, chat_problems
+from wakeful.delivery.routes import Routes
 from wakeful.domain import hosts
 from wakeful.domain.delivery import RunView, run_view
 from wakeful.domain.host_names import awaits_grant
@@ -83,6 +85,8 @@ class Overview(Model):
     questions: list[OpenQuestion]
     starved: list[Line]
     """The pools in which a run has waited too long for a place."""
+    chats: list[ChatProblem] = []
+    """The channels that should listen, and cannot hear or answer."""
     blocked: list[TaskView]
     blocked_goals: list[Goal] = []
     proposed: list[TaskView] = []
@@ -130,6 +134,7 @@ async def overview(
     engine: Engine,
     dispatcher: Dispatcher,
     places: Places,
+    routes: Routes,
 ) -> Overview:
     """Show what needs you, the latest results, what is running and the next 24 hours."""
     agents, now, whole = call.agents, call.now(), sees_host(call)
@@ -155,6 +160,7 @@ async def overview(
         return Overview(
             refusals=refusals.items,
             starved=places.starved(tx) if whole else [],
+            chats=chat_problems(tx, routes, now) if whole else [],
             questions=asking,
             blocked=blocked,
             blocked_goals=list(filter(None, map(tx.goals.get, goals))),
