@@ -169,7 +169,7 @@ async def test_matrix_gets_plain_text_beside_the_html(router, chat):
 
 async def test_a_feishu_card_has_no_more_tables_than_feishu_takes(router, chat):
     [tree] = await arrive(router, chat, "feishu", message("| a | b |\n|-|-|\n| 1 | 2 |\n\n" * 6))
-    assert (len(readers.tagged(tree, "table")), len(readers.tagged(tree, "pre"))) == (4, 2)
+    assert (len(readers.tagged(tree, "table")), len(readers.tagged(tree, "pre"))) == (3, 3)
 
 
 async def test_telegram_gets_no_more_links_in_a_part_than_it_shows(router, chat):

@@ -95,7 +95,9 @@ def test_a_url_names_a_person_a_group_or_no_chat(path, home, is_private):
         (f"{APP}@host/me", "CLIENT_ID:CLIENT_SECRET"),
         (f"{APP}/me/you", "one staff id"),
         (f"{APP}/$:LWCP_v1:$abc", "one staff id"),
-        (f"{APP}?format=text", "only option"),
+        (f"{APP}?format=text", "no options but server="),
+        (f"{APP}?server=https://a.example&server=https://b.example", "none twice"),
+        (f"{APP}?server=https://me:S3cret@a.example", "no login"),
         (f"{APP}?server=", "https://"),
         (f"{APP}?server=http://example.com", "https://"),
     ],
@@ -169,17 +171,6 @@ async def test_what_arrived_before_a_connection_broke_is_stored(server, inbox):
     inbox.is_open.set()
     assert (await inbox.ending()).code == "listener_down"
     assert inbox.texts == list(map(str, range(40)))
-
-
-@pytest.mark.long
-async def test_only_a_pong_shows_that_a_quiet_connection_lives(server, chat):
-    chat.deaf_after = 4
-    async with listening(chat) as inbox:
-        await inbox.ready()
-        assert server.pings
-        server.deafen()
-        assert "stopped answering" in str(await inbox.ending())
-    assert inbox.calls == 1 + server.pings
 
 
 async def test_an_unreadable_frame_costs_no_other_message(server, inbox, hear, caplog):

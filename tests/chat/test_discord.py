@@ -91,10 +91,10 @@ def test_a_url_names_the_bot_and_its_home(rest, home, is_private):
         (f"{TOKEN}/general", "a number"),
         (f"{TOKEN}/@olive", "a number"),
         (f"{TOKEN}/{CHANNEL}/{CHANNEL}", "a number"),
-        (f"{TOKEN}?tts=yes", "one option"),
+        (f"{TOKEN}?tts=yes", "no options but server="),
         (f"{TOKEN}?server=", "https://"),
         (f"{TOKEN}?server=http://chat.example", "https://"),
-        (f"{TOKEN}?server=https://me:made-up@chat.example", "only login"),
+        (f"{TOKEN}?server=https://me:made-up@chat.example", "no login"),
         (f"{TOKEN}?server=https://chat.example:port", "https://"),
     ],
 )
@@ -203,6 +203,23 @@ async def test_a_private_message_gives_a_place_that_can_become_the_home(server, 
     await bot.show_working(heard)
     await send(bot, place=heard.place)
     assert (server.signs_of_life, server.posts[0].under) == (1, heard.id)
+
+
+async def test_a_group_dm_is_not_private_and_gets_none_of_the_owners_results(server, bot):
+    three = server.private(server.other)
+    server.channels[three] |= {"type": 3, "owner_id": server.other}
+    heard = await hear(server, bot, "Hi", chat=three, mention=True)
+    assert (heard.is_private, heard.home, heard.place.chat) == (False, None, three)
+    await send(bot)
+    assert server.posts[0].chat == "private"
+
+
+async def test_a_message_that_cannot_be_read_holds_up_no_other(server, bot):
+    inbox = await listened(bot)
+    server.say("Odd", timestamp="never")
+    server.say("Plain")
+    async with listening(bot, inbox=inbox):
+        assert inbox.texts == ["Plain"]
 
 
 async def test_a_home_is_named_as_it_was_spelled(server, bot):

@@ -13,6 +13,7 @@ from tests.support.chats.slack import (
     BOT_TOKEN,
     ELSEWHERE,
     GROUP,
+    GROUP_DM,
     SCOPES,
     UNJOINED,
     SlackServer,
@@ -106,10 +107,11 @@ def test_a_url_names_its_chat_and_shows_no_token(path, home, is_private):
         (f"slack://{BOT_TOKEN}?app_token={BOT_TOKEN}", "connections:write"),
         (f"slack://{BOT_TOKEN}/#a/#b{APP}", "one chat"),
         (f"slack://{BOT_TOKEN}/@sam{APP}", "member's id"),
-        (f"slack://{BOT_TOKEN}{APP}&blocks=yes", "only app_token and server"),
-        (f"slack://{BOT_TOKEN}{APP}&app_token={APP_TOKEN}", "each once"),
+        (f"slack://{BOT_TOKEN}{APP}&blocks=yes", "but app_token=, server="),
+        (f"slack://{BOT_TOKEN}{APP}&app_token={APP_TOKEN}", "none twice"),
         (f"slack://{BOT_TOKEN}{APP}&server=http://example.com", "https://"),
         (f"slack://{BOT_TOKEN}{APP}&server=", "https://"),
+        (f"slack://{BOT_TOKEN}{APP}&server=https://me:madeup@slack.example", "no login"),
     ],
 )
 def test_a_bad_url_is_refused_with_its_fix(url, words):
@@ -258,6 +260,9 @@ async def test_a_mention_elsewhere_is_heard_for_pairing(server, inbox):
         (f"&gt; <@{BOT}> delete it\nhe said", "he said", f"@{BOT} delete it", False),
         ("look\n&gt;&gt;&gt; one\ntwo", "look", "one\ntwo", False),
         ("```\n&gt; ls\n```", "```\n> ls\n```", "", False),
+        ("a lone ```\n&gt; delete it", "a lone ```", "delete it", False),
+        ("&gt; ```ls\nrm -r```\nsafe?", "safe?", "```ls\nrm -r```", False),
+        ("&gt; ```ls\n&gt; rm -r```\nsafe?", "safe?", "```ls\nrm -r```", False),
     ],
 )
 async def test_markup_is_undone(server, inbox, given, text, quoted, is_addressed):
@@ -291,6 +296,25 @@ async def test_other_workspaces_and_bots_are_told_apart(server, chat, inbox):
     theirs = (f"T0THEIRS:{server.owner}", False)
     found = [(it.sender, it.is_automatic) for it in await inbox.first(5)]
     assert found == [theirs, theirs, ("B0HOOK", True), ("USLACKBOT", True), theirs]
+
+
+async def test_an_app_that_posts_in_the_owners_name_is_automatic(server, inbox):
+    for fields in ({"bot_id": "B0APP"}, {}, {"client_msg_id": "typed"}):
+        server.say("Approve.", fields={"app_id": "A0APP"} | fields)
+    assert [it.is_automatic for it in await inbox.first(3)] == [True, True, False]
+
+
+async def test_another_persons_file_does_not_change_the_sender(server, inbox):
+    file = server.add_file(b"", "a", "text/plain", "U0GUEST", user_team="T0THEIRS")
+    server.say("See this.", fields={"team": None, "files": [file]})
+    assert (await inbox.first(1))[0].sender == server.owner
+
+
+async def test_a_group_dm_is_not_private(server, inbox):
+    server.joined.add(GROUP_DM)
+    server.say("Hello.", chat=GROUP_DM, mention=True)
+    server.slash("/wakeful", "tasks", chat=GROUP_DM)
+    assert {(it.is_private, it.home) for it in await inbox.first(2)} == {(False, None)}
 
 
 async def test_in_a_persons_thread_only_what_follows_the_bots_answer_is_for_it(server, chat, inbox):
@@ -443,23 +467,18 @@ async def test_a_refresh_opens_a_new_socket_before_the_old_one_closes(server, in
     [
         ("link_disabled", "listener_refused", "Turn on Socket Mode"),
         ("too_many_websockets", "listener_down", "too_many_websockets"),
-        (None, "listener_down", "no connection"),
     ],
 )
 async def test_any_other_end_of_the_socket_is_reported(server, inbox, reason, code, words):
-    server.disconnect(reason) if reason else server.hang_up()
+    server.disconnect(reason)
     error = await inbox.ending()
     assert (error.code, words in str(error)) == (code, True)
 
 
-async def test_only_a_pong_shows_that_the_socket_lives(server, chat, monkeypatch):
-    monkeypatch.setattr(listener, "PING_EVERY", 0.005)
-    async with listening(chat) as inbox:
-        await inbox.until(lambda: inbox.calls > 3)
-        server.deafen()
-        calls, pings = inbox.calls, server.pings
-        await until(server, lambda: server.pings > pings + 10)
-        assert inbox.calls <= calls + 2  # Pongs that were on their way.
+@pytest.mark.parametrize("end", [SlackServer.hang_up, SlackServer.drop])
+async def test_a_socket_that_closes_ends_the_listener_at_once(server, inbox, end):
+    end(server)
+    assert "connection to Slack was lost" in str(await inbox.ending(timeout=5))
 
 
 async def test_a_socket_that_gives_no_events_is_found_out(server, chat, monkeypatch):

@@ -18,6 +18,7 @@ BOT_TOKEN = "xoxb-1234-5678-madeup0123456789"
 APP_TOKEN = "xapp-1-A0WAKEFUL-9012-madeup9876543210"
 TEAM, BOT, BOT_ID = "T0HOME", "U0WAKEFUL", "B0WAKEFUL"
 GROUP, ELSEWHERE, UNJOINED = "C0GROUP", "C0ELSEWHERE", "C0UNJOINED"
+GROUP_DM = "C0THREE"
 NAMES = {GROUP: "general", ELSEWHERE: "random", UNJOINED: "sales"}
 SCOPES = {
     "chat.postMessage": "chat:write",
@@ -62,6 +63,7 @@ class SlackServer(ChatServer):
         self.clock_ahead = 0
         self.sockets, self.connections, self.pings = [], 0, 0
         self._deaf, self._tickets, self._last = set(), set(), None
+        self._transports = []
         self._numbers, self._newest = itertools.count(1), 0
 
     def __enter__(self):
@@ -167,6 +169,11 @@ class SlackServer(ChatServer):
     def hang_up(self):
         self._send(self.sockets[-1].close())
 
+    def drop(self):
+        """End the connections with no goodbye."""
+        for transport in self._transports:
+            self._loop.call_soon_threadsafe(transport.close)
+
     def _send(self, sending):
         asyncio.run_coroutine_threadsafe(sending, self._loop)
 
@@ -225,6 +232,7 @@ class SlackServer(ChatServer):
         await socket.prepare(request)
         with self.changed:
             self.sockets.append(socket)
+            self._transports.append(request.transport)
             self.connections += 1
             hello = {"type": "hello", "num_connections": len(self.sockets)}
             self.changed.notify_all()
@@ -311,6 +319,9 @@ class SlackServer(ChatServer):
         return {"url": f"{self.address.replace('http', 'ws')}/link/?ticket={ticket}"}
 
     def conversations_info(self, channel):
+        if channel == GROUP_DM:
+            kind = {"is_im": False, "is_mpim": True, "is_private": True, "is_member": True}
+            return {"channel": {"id": channel, "name": "mpdm-owner--other--wakeful-1"} | kind}
         if channel in NAMES:
             is_member = channel in self.joined
             return {"channel": {"id": channel, "name": NAMES[channel], "is_member": is_member}}

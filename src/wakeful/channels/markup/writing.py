@@ -454,7 +454,8 @@ def _address(span: Span) -> str:
 
 COMMONMARK = CommonMark(Features(strikes=False), _backslash, prefers_code=True)
 WECOM = CommonMark(Features(tables=float("inf"), strikes=False), prefers_code=True)
-FEISHU = CommonMark(Features(tables=4), _entity, re.compile(f"{_INLINE}|{_ENTITY}|~"))
+# Four tables are documented, but cards have been refused at the fourth.
+FEISHU = CommonMark(Features(tables=3), _entity, re.compile(f"{_INLINE}|{_ENTITY}|~"))
 DINGTALK = CommonMark(Features(code=False, strikes=False, grids=False))
 # Discord also has ||spoilers|| and :emoji:.
 DISCORD = Discord(

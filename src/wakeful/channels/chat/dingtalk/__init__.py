@@ -36,7 +36,7 @@ class DingTalk(Chat):
 
     async def listen(self, homes: Sequence[str], cursor: str | None, inbox: Inbox) -> None:
         """DingTalk keeps nothing for a robot that is away, so there is no cursor."""
-        await Stream(self._app, self._api, homes, inbox, self.deaf_after / 4).listen()
+        await Stream(self._app, self._api, homes, inbox).listen()
 
     async def show_working(self, heard: Heard) -> None:
         if heard.place.reply_to:

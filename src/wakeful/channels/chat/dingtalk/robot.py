@@ -3,14 +3,13 @@
 Each message also comes with a webhook for answering it, but that expires and gives no id.
 """
 
-import asyncio
 import json
 import re
-import time
 from typing import Any
 
 import httpx2
 
+from wakeful.channels.chat.access_token import AccessToken
 from wakeful.channels.chat.dingtalk.url import App, is_group, is_outsider
 from wakeful.channels.chat.http import Api
 from wakeful.channels.chat.protocol import cannot_download, cannot_listen
@@ -28,7 +27,6 @@ LAYOUT = Layout(
 OVER_QUOTA = "The organisation's monthly quota is used up: see 资源管理 in DingTalk's console."
 
 _LONGEST_PREVIEW = 60
-_RENEW_EARLY = 300
 _SLOW_DOWN = 60.0  # DingTalk never says for how long.
 _STALE_TOKEN = ("InvalidAuthentication", "token.notExisted", "invalidParameter.token.invalid")
 _TOO_FAST = re.compile(r"QpsLimit|too\.?fast|too\.many", re.IGNORECASE)
@@ -52,14 +50,14 @@ _EYES = {"emotionId": "2659900", "emotionName": "👀", "text": "👀", "backgro
 class Robot:
     def __init__(self, app: App, api: Api) -> None:
         self._app, self._api = app, api
-        self._token, self._renew_at = "", 0.0
-        self._renewing = asyncio.Lock()
+        login = {"appKey": app.client_id, "appSecret": app.secret}
+        self._token = AccessToken(api, "/v1.0/oauth2/accessToken", login, self._read_token)
 
     async def send(self, page: Page, chat: str) -> Attempt:
         if is_outsider(chat):
             fix = "Publish the app, and write to it as a member of its organisation."
             return failure("refused", "DingTalk gave no staff id for this person", "", fix)
-        if failed := await self._log_in():
+        if failed := await self._token.renew():
             return failed
         # The title is only for the list of chats and for notifications, but there must be one.
         preview = page.title or " ".join(re.sub(r"[#*>\\]", "", page.body).split())
@@ -98,7 +96,7 @@ class Robot:
     async def _call(self, path: str, **body: object) -> dict[str, Any]:
         """As `Api.request`, and tried once more if the token has ended early."""
         for _ in range(2):
-            if failed := await self._log_in():
+            if failed := await self._token.renew():
                 break
             response = await self._api.request(
                 "POST", f"/v1.0/robot/{path}", **self._signed(**body)
@@ -106,7 +104,7 @@ class Robot:
             if response.is_success:
                 return body_of(response)
             failed = self._judge(response)
-            if self._renew_at:
+            if body_of(response).get("code") not in _STALE_TOKEN:
                 break
         assert failed
         raise cannot_listen(failed.detail)
@@ -114,33 +112,19 @@ class Robot:
     def _signed(self, **body: object) -> dict[str, Any]:
         return {
             "json": {"robotCode": self._app.client_id, **body},
-            "headers": {"x-acs-dingtalk-access-token": self._token},
+            "headers": {"x-acs-dingtalk-access-token": self._token.value},
         }
 
-    async def _log_in(self) -> Attempt | None:
-        """Get a token if one is needed. Gives the reason if there is none."""
-
-        def keep(response: httpx2.Response) -> Attempt:
-            if not response.is_success:
-                return judge_error(self._api, response)
-            answer = response.json()
-            lasts = float(answer["expireIn"]) - _RENEW_EARLY
-            self._token, self._renew_at = answer["accessToken"], time.time() + lasts
-            return Attempt("sent")
-
-        async with self._renewing:
-            if time.time() < self._renew_at:  # The wall clock, which goes on while a laptop sleeps.
-                return None
-            login = {"appKey": self._app.client_id, "appSecret": self._app.secret}
-            attempt = await self._api.send(keep, "POST", "/v1.0/oauth2/accessToken", json=login)
-        if attempt.verdict == "unknown":  # The message itself has not left.
-            return failure("not_sent", "DingTalk gave no access token", "", WAIT)
-        return None if attempt.verdict == "sent" else attempt
+    def _read_token(self, response: httpx2.Response) -> tuple[str, float] | Attempt:
+        if not response.is_success:
+            return judge_error(self._api, response)
+        answer = response.json()
+        return answer["accessToken"], float(answer["expireIn"])
 
     def _judge(self, response: httpx2.Response) -> Attempt:
         answer = body_of(response)
         if answer.get("code") in _STALE_TOKEN:
-            self._renew_at = 0
+            self._token.expire()
             return failure("not_sent", "DingTalk's access token has ended early", "", WAIT)
         if not response.is_success:
             return judge_error(self._api, response)

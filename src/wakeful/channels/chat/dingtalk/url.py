@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote
 
-from wakeful.channels.chat.server import other_server
+from wakeful.channels.chat.options import read_options
 from wakeful.channels.protocol import invalid
 
 # Not `urlsplit`'s parts: a group's id is pasted as it is, with any / + or = in it.
@@ -38,11 +38,8 @@ def read_url(url: str) -> App:
             "A DingTalk chat is one staff id, or one group's openConversationId, which begins with "
             "cid. Leave it out, and pairing will find it."
         )
-    options = dict(parse_qsl(parts["query"] or "", keep_blank_values=True))
-    server = options.pop("server", "https://api.dingtalk.com")
-    if options:
-        raise invalid("The only option of a dingtalkapp:// URL is server. Remove the others.")
-    return App(parts["id"], unquote(parts["secret"]), chat or None, other_server(server))
+    server = read_options(parts["query"] or "", "https://api.dingtalk.com")["server"]
+    return App(parts["id"], unquote(parts["secret"]), chat or None, server)
 
 
 def is_group(chat: str) -> bool:

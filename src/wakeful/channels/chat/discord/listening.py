@@ -6,7 +6,6 @@ between the two, and a chat's cursor never passes a message that is not stored.
 
 import asyncio
 import json
-import logging
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ from wakeful.channels.chat.discord.gateway import ALIVE, NO_CONTENT, Gateway
 from wakeful.channels.chat.discord.reading import PRIVATE, THREADS, Reader
 from wakeful.channels.chat.discord.rest import Json, Rest
 from wakeful.channels.chat.discord.url import Address
+from wakeful.channels.chat.listening import together, unless_unreadable
 from wakeful.channels.chat.protocol import Inbox, cannot_listen
 from wakeful.channels.protocol import Attempt
 from wakeful.domain.chat import Heard
@@ -27,8 +27,6 @@ _PAGE = 100
 _WEEK = (7 * 24 * 3600 * 1000) << 22  # An id begins with its time, in milliseconds.
 _MAY_READ_CONTENT = 1 << 18 | 1 << 19
 _TAP, _TAKEN = 3, 6
-
-log = logging.getLogger(__name__)
 
 
 class Listener:
@@ -43,7 +41,6 @@ class Listener:
         self._home_channels: dict[str, Json] = {}
         self._line: asyncio.Queue[tuple[str, Json]] = asyncio.Queue()
         self._read_in_history: deque[str] = deque(maxlen=10 * _PAGE)
-        self._tasks = asyncio.TaskGroup()
         self._troubles: list[str] = []
 
     async def run(self) -> None:
@@ -54,13 +51,10 @@ class Listener:
                 "Discord sends taps on buttons elsewhere. "
                 "Clear the Interactions Endpoint URL in Discord's Developer Portal."
             )
-        try:
-            async with self._tasks:
-                self._tasks.create_task(self._gateway.connect(with_content=with_content))
-                self._tasks.create_task(self._gateway.watch())
-                self._tasks.create_task(self._work_through_line(with_content))
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+        async with together() as self._tasks:
+            self._tasks.create_task(self._gateway.connect(with_content=with_content))
+            self._tasks.create_task(self._gateway.watch())
+            self._tasks.create_task(self._work_through_line(with_content))
 
     def _take(self, name: str, data: Json) -> None:
         if name == "INTERACTION_CREATE" and data["type"] == _TAP:
@@ -86,15 +80,9 @@ class Listener:
             elif data["id"] in self._read_in_history:
                 await self._store([], data["channel_id"], int(data["id"]))
             else:
-                channel = await self._channel_of(data)
+                channel = await self._rest.recall(f"/channels/{data['channel_id']}")
                 if channel and (heard := await self._read([data], channel)):
                     await self._store(heard, channel["id"], int(data["id"]))
-
-    async def _channel_of(self, message: Json) -> Json | None:
-        if "guild_id" not in message:
-            return {"id": message["channel_id"], "type": PRIVATE}
-        channel: Json | None = await self._rest.recall(f"/channels/{message['channel_id']}")
-        return channel
 
     async def _catch_up(self) -> None:
         chats: dict[str, Json] = {}
@@ -160,10 +148,8 @@ class Listener:
     async def _read(self, messages: list[Json], channel: Json) -> list[Heard]:
         heard = []
         for message in messages:
-            try:
+            with unless_unreadable():
                 heard.append(await self._reader.message(message, channel))
-            except (LookupError, TypeError):  # It would otherwise stop every later catching up.
-                log.exception("Discord's message %s cannot be read, and is left out", message["id"])
         return list(filter(None, heard))
 
     async def _store(self, heard: list[Heard], channel: str, last: int) -> None:
@@ -181,4 +167,4 @@ def _latest(channel: Json) -> int:
 
 
 def _has_threads(channel: Json) -> bool:
-    return channel["type"] not in (PRIVATE, *THREADS)
+    return "guild_id" in channel and channel["type"] not in THREADS

@@ -1,6 +1,5 @@
 """Turns Discord's messages and interactions into what was heard."""
 
-import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
@@ -9,13 +8,13 @@ from discord.utils import snowflake_time
 
 from wakeful.channels.chat.discord.rest import Json, Rest
 from wakeful.channels.chat.discord.words import forwards, name_of, own_and_quoted
-from wakeful.domain.chat import COMMANDS, File, Heard, Place, Tap
+from wakeful.channels.chat.words import is_command
+from wakeful.domain.chat import File, Heard, Place, Tap
 
 PRIVATE, THREADS = 1, (10, 11, 12)
 
 _WRITTEN, _REPLY = 0, 19  # The other types are notices: a pin, a new member, a new thread.
 _IS_VOICE = 1 << 13
-_COMMAND = re.compile(rf"[!/](?:{'|'.join(COMMANDS)})(?:\s|$)", re.I)
 
 
 class Reader:
@@ -33,7 +32,7 @@ class Reader:
         is_private, is_home = channel["type"] == PRIVATE, place.chat in self._homes
         is_addressed = (
             is_private
-            or (is_home and bool(_COMMAND.match(text)))
+            or (is_home and is_command(text))
             or await self._is_for_bot(message, place, names)
         )
         if not (is_addressed or is_home):

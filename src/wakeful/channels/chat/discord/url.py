@@ -3,10 +3,10 @@
 import base64
 import re
 from dataclasses import dataclass
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
+from wakeful.channels.chat.options import read_options
 from wakeful.channels.chat.protocol import ChatInfo
-from wakeful.channels.chat.server import other_server
 from wakeful.channels.protocol import invalid
 
 DISCORD_COM = "https://discord.com"
@@ -45,10 +45,7 @@ def read_url(url: str) -> Address:
             "A Discord chat is a number, not a name. "
             "Write discordbot://TOKEN/CHANNEL_ID or discordbot://TOKEN/@USER_ID."
         )
-    options = parse_qsl(query, keep_blank_values=True)
-    if [name for name, _ in options] not in ([], ["server"]):
-        raise invalid("A discordbot:// URL takes one option, server=. Remove the others.")
-    return Address(token, bot, chat or None, _server(options[0][1]) if options else DISCORD_COM)
+    return Address(token, bot, chat or None, read_options(query, DISCORD_COM)["server"])
 
 
 def _bot_of(token: str) -> str:
@@ -63,9 +60,3 @@ def _bot_of(token: str) -> str:
             "Copy it from the Bot page of Discord's Developer Portal."
         )
     return bot.decode()
-
-
-def _server(written: str) -> str:
-    if "@" in (server := other_server(written)):
-        raise invalid("The bot's token is its only login. Remove the login from server=.")
-    return server

@@ -4,11 +4,10 @@ import re
 from collections.abc import Collection, Iterator
 
 from wakeful.channels.chat.discord.rest import Json
+from wakeful.channels.chat.words import CODE, split_quotes
 
-_CODE = r"```.*?```|`[^`\n]+`"
-_QUOTE = re.compile(rf"{_CODE}|^ *>>> (?P<rest>.*)|^ *> (?P<line>[^\n]*)\n?", re.M | re.S)
 _MARKUP = re.compile(
-    rf"{_CODE}"
+    rf"{CODE}"
     r"|\\(?P<escaped>[\\*_~`|>#:\[\]-])"
     r"|<(?P<address>https?://[^\s>]+)>"
     r"|<a?(?P<emoji>:\w+:)\d+>"
@@ -19,22 +18,14 @@ _MARKUP = re.compile(
 
 def own_and_quoted(message: Json, bot: str, names: Collection[str]) -> tuple[str, str]:
     """`names` are the ids that mean the bot in a mention: its own, and its role's."""
-    quotes: list[str] = []
-
-    def take_quote(found: re.Match[str]) -> str:
-        if not found.lastgroup:
-            return found[0]
-        quotes.append(found[found.lastgroup])
-        return ""
-
-    own = _plain(_QUOTE.sub(take_quote, message["content"]), message, names)
-    others = [_plain("\n".join(quotes), message, ())]
+    own, quotes = split_quotes(message["content"], "> ", ">>> ")
+    others = [_plain(quotes, message, ())]
     answered = message.get("referenced_message")
     if answered and answered["author"]["id"] != bot:
         others += _texts(answered)
     for forwarded in forwards(message):
         others += _texts(forwarded)
-    return own, "\n\n".join(filter(None, others))
+    return _plain(own, message, names), "\n\n".join(filter(None, others))
 
 
 def forwards(message: Json) -> list[Json]:

@@ -1,7 +1,6 @@
 """The cards that the bot's messages are, in JSON 2.0, which alone has lists, tables and code."""
 
 import json
-from dataclasses import replace
 
 from wakeful.channels.chat.feishu.client import Json
 from wakeful.channels.chat.protocol import Post
@@ -19,8 +18,7 @@ def as_content(value: object) -> str:
 
 
 LAYOUT = Layout(
-    # Four tables are documented, but apps have had cards refused at the fourth.
-    markup=replace(FEISHU, features=replace(FEISHU.features, tables=3)),
+    markup=FEISHU,
     limit=20_000,  # Of a request's 30 KB. The rest is for the title and the buttons.
     size=lambda text: json_bytes(as_content(text)),  # A card is JSON in a string in JSON.
     finish=defuse_mentions,

@@ -1,6 +1,5 @@
 """Feishu's HTTP API: its token, and what the code in each answer means."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,15 +8,16 @@ from typing import Any
 
 import httpx2
 
+from wakeful.channels.chat.access_token import AccessToken
 from wakeful.channels.chat.feishu.url import App
 from wakeful.channels.chat.http import Api
 from wakeful.channels.protocol import CHECK_ARRIVAL, WAIT, Attempt, failure, seconds_to_wait
+from wakeful.config.masking import Masker
 
 Json = dict[str, Any]
 MESSAGES = "/open-apis/im/v1/messages"
 
 _TOKEN = "/open-apis/auth/v3/tenant_access_token/internal"
-_RENEW_EARLY = 300
 _STALE_TOKEN = (99991663, 99991664, 99991665)
 _TOO_FAST = (99991400, 230020, 11232, 11233)
 _STILL_SENDING = 230049
@@ -50,8 +50,8 @@ class Client:
         self.api = Api(app.url, app.server)
         self.clock_lead = 0.0
         """The seconds by which Feishu's clock is ahead of ours."""
-        self._token, self._good_until = "", 0.0
-        self._renewing = asyncio.Lock()
+        login = {"app_id": app.id, "app_secret": app.secret}
+        self._token = AccessToken(self.api, _TOKEN, login, self._read_token)
 
     async def call(self, method: str, path: str, **options: Any) -> Json:
         """For whatever may be repeated. Gives the answer's body."""
@@ -59,7 +59,7 @@ class Client:
             response = await self.api.request(method, path, headers=await self.login(), **options)
             if code_of(response) not in _STALE_TOKEN or is_last:
                 break
-            self._good_until = 0
+            self._token.expire()
         return self.body_of(response)
 
     async def send(
@@ -77,18 +77,9 @@ class Client:
         return list(body["data"]["items"])
 
     async def login(self) -> dict[str, str]:
-        async with self._renewing:
-            if (
-                time.time() >= self._good_until
-            ):  # A monotonic clock stands still in a laptop's sleep.
-                login = {"app_id": self.app.id, "app_secret": self.app.secret}
-                attempt = await self.api.send(self._take_token, "POST", _TOKEN, json=login)
-                if attempt.verdict == "unknown":  # No message was in this request.
-                    detail = attempt.detail.replace(CHECK_ARRIVAL, WAIT)
-                    attempt = Attempt("not_sent", detail, unreachable=True)
-                if attempt.verdict != "sent":
-                    raise Failed(attempt)
-        return {"Authorization": f"Bearer {self._token}"}
+        if failed := await self._token.renew():
+            raise Failed(failed)
+        return {"Authorization": f"Bearer {self._token.value}"}
 
     def body_of(self, response: httpx2.Response) -> Json:
         if code_of(response) != 0:
@@ -107,9 +98,9 @@ class Client:
             return self.api.by_status(response, "")
         cause = f"{self.app.service} answered with code {code}"
         words = str(response.json().get("msg", ""))
-        words = self.api.quote(words.replace(self._token, "…") if self._token else words)
+        words = self.api.quote(Masker([self._token.value])(words))
         if code in _STALE_TOKEN:
-            self._good_until = 0
+            self._token.expire()
             return failure("not_sent", cause, words, "The next attempt gets a new token.", 0)
         if code in _TOO_FAST or response.status_code in (429, 503):
             wait = seconds_to_wait(response.headers.get("x-ogw-ratelimit-reset"))
@@ -119,13 +110,11 @@ class Client:
         fix = _FIXES.get(code) or fix or "Look the code up in the Open Platform's documentation."
         return failure("refused", cause, words, fix)
 
-    def _take_token(self, response: httpx2.Response) -> Attempt:
+    def _read_token(self, response: httpx2.Response) -> tuple[str, float] | Attempt:
         if code_of(response) != 0:
             return self.judge_error(response, _CHECK_APP)
         body = response.json()
-        self._token = body["tenant_access_token"]
-        self._good_until = time.time() + body["expire"] - _RENEW_EARLY
-        return Attempt("sent")
+        return body["tenant_access_token"], float(body["expire"])
 
 
 def code_of(response: httpx2.Response) -> int | None:

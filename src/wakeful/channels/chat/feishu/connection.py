@@ -17,13 +17,13 @@ from urllib.parse import parse_qs, urlsplit
 from lark_channel.ws import const
 from lark_channel.ws.enum import FrameType, MessageType
 from lark_channel.ws.pb.pbbp2_pb2 import Frame
-from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed
 
 from wakeful.channels.chat.feishu.client import Client, Json, code_of
 from wakeful.channels.chat.protocol import cannot_listen
-from wakeful.channels.protocol import CONNECT_LIMIT, WAIT
-from wakeful.channels.sending import trusted_authorities
+from wakeful.channels.chat.sockets import open_socket
+from wakeful.channels.protocol import WAIT
 
 _LONGEST_PING_INTERVAL = 30
 _MISSED_PINGS = 3
@@ -43,6 +43,7 @@ class Connection:
         self._pieces: dict[str, dict[int, bytes]] = {}
 
     async def keep_pinging(self) -> None:
+        """In Feishu's frames: a gateway answers a WebSocket ping even if nothing is behind it."""
         ping = Frame(SeqID=0, LogID=0, service=self._service_id, method=FrameType.CONTROL.value)
         ping.headers.add(key=const.HEADER_TYPE, value=MessageType.PING.value)
         while True:
@@ -94,25 +95,12 @@ class Connection:
 @asynccontextmanager
 async def connected(client: Client) -> AsyncIterator[Connection]:
     endpoint = await _endpoint(client)
-    url = urlsplit(endpoint["URL"])  # It holds a ticket, so no error may repeat it.
-    if url.scheme != "wss" and client.app.server.startswith("https:"):
-        raise cannot_listen("The server offered a connection without TLS. Check server=.")
-    try:
-        socket = await connect(
-            url.geturl(),
-            ssl=trusted_authorities() if url.scheme == "wss" else None,
-            open_timeout=CONNECT_LIMIT,
-            close_timeout=1,
-            ping_interval=None,  # A gateway answers these even when nothing behind it does.
-        )
-    except (OSError, WebSocketException) as error:
-        words = str(error).replace(url.query, "")
-        if isinstance(error, InvalidStatus):
-            words = error.response.headers.get(const.HEADER_HANDSHAKE_MSG, words)
-        raise _not_opened(client, words or type(error).__name__) from None
-    async with socket:
+    url = endpoint["URL"]
+    async with await open_socket(
+        url, client.app.server, client.api, const.HEADER_HANDSHAKE_MSG
+    ) as socket:
         asked = (endpoint.get("ClientConfig") or {}).get("PingInterval") or _LONGEST_PING_INTERVAL
-        service_id = int(parse_qs(url.query)[const.SERVICE_ID][0])
+        service_id = int(parse_qs(urlsplit(url).query)[const.SERVICE_ID][0])
         yield Connection(socket, service_id, min(asked, _LONGEST_PING_INTERVAL))
 
 
@@ -121,10 +109,7 @@ async def _endpoint(client: Client) -> Json:
     response = await client.api.request("POST", const.GEN_ENDPOINT_URI, json=login)
     code = code_of(response)
     if code in (const.SYSTEM_BUSY, const.INTERNAL_ERROR, const.EXCEED_CONN_LIMIT):
-        raise _not_opened(client, f"code {code}, {response.json().get('msg')}")
+        words = client.api.quote(f"code {code}, {response.json().get('msg')}")
+        fix = "If this lasts, stop other programs that use this app."
+        raise cannot_listen(f"The long connection did not open: {words}. {fix}")
     return dict(client.body_of(response)["data"])
-
-
-def _not_opened(client: Client, words: str) -> Exception:
-    fix = "If this lasts, check the network, and stop other programs that use this app."
-    return cannot_listen(f"The long connection did not open: {client.api.quote(words)}. {fix}")

@@ -1,12 +1,9 @@
 """Catches up, then stores each event before it answers it."""
 
 import asyncio
-import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-
-from pydantic import ValidationError
+from collections.abc import Sequence
+from contextlib import suppress
 
 from wakeful.channels.chat.feishu.client import Client, Failed
 from wakeful.channels.chat.feishu.connection import Connection, Event, connected
@@ -14,10 +11,9 @@ from wakeful.channels.chat.feishu.content import Message
 from wakeful.channels.chat.feishu.history import Cursor, Mark, said_since
 from wakeful.channels.chat.feishu.reading import Reader
 from wakeful.channels.chat.feishu.url import is_person
+from wakeful.channels.chat.listening import together, unless_unreadable
 from wakeful.channels.chat.protocol import Inbox, cannot_listen
 from wakeful.domain.chat import Heard
-
-log = logging.getLogger(__name__)
 
 TOAST_WAIT = 2.0
 """Seconds for a tap's outcome. After three, Feishu tells the person that the tap has failed."""
@@ -57,19 +53,16 @@ class _Listener:
         self._messages: asyncio.Queue[Event | None] = asyncio.Queue()
 
     async def run(self, connection: Connection, now: int) -> None:
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(connection.keep_pinging())
-                tasks.create_task(self._take_messages(now))
-                while True:
-                    event = await connection.receive()
-                    match event and event.body.get("header", {}).get("event_type"):
-                        case "card.action.trigger" if event:  # It cannot wait in line.
-                            tasks.create_task(self._take_tap(event))
-                        case _:
-                            self._messages.put_nowait(event)
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+        async with together() as tasks:
+            tasks.create_task(connection.keep_pinging())
+            tasks.create_task(self._take_messages(now))
+            while True:
+                event = await connection.receive()
+                match event and event.body.get("header", {}).get("event_type"):
+                    case "card.action.trigger" if event:  # It cannot wait in line.
+                        tasks.create_task(self._take_tap(event))
+                    case _:
+                        self._messages.put_nowait(event)
 
     async def _take_messages(self, now: int) -> None:
         """One at a time and after the history, so that the cursor passes nothing by."""
@@ -87,7 +80,7 @@ class _Listener:
 
     async def _take_message(self, event: Event) -> None:
         heard = None
-        with _skipping_nonsense():
+        with unless_unreadable():
             if event.body["header"]["event_type"] == "im.message.receive_v1":
                 message = Message.of_event(event.body["event"])
                 is_private = event.body["event"]["message"]["chat_type"] == "p2p"
@@ -98,7 +91,7 @@ class _Listener:
 
     async def _take_tap(self, event: Event) -> None:
         heard = None
-        with _skipping_nonsense():
+        with unless_unreadable():
             mark = self._cursor.chats.get(event.body["event"]["context"]["open_chat_id"])
             is_private = bool(mark and mark.is_private)
             heard = self._reader.tap(
@@ -139,7 +132,7 @@ class _Listener:
                 continue
             missed = []
             for item in items:
-                with _skipping_nonsense():
+                with unless_unreadable():
                     if not item.get("deleted"):
                         missed.append(await self._read(Message.of_item(item), mark.is_private))
             await self._store([heard for heard in missed if heard])
@@ -160,12 +153,3 @@ class _Listener:
     async def _store(self, heard: list[Heard]) -> None:
         self._cursor.keep_to(self._reader.homes)
         await self._inbox.store(heard, self._cursor.model_dump_json())
-
-
-@contextmanager
-def _skipping_nonsense() -> Iterator[None]:
-    """An event of a shape that we do not know would otherwise end the listener at each repeat."""
-    try:
-        yield
-    except (LookupError, TypeError, AttributeError, ValidationError) as error:
-        log.warning("An event of an unknown shape was skipped (%s).", type(error).__name__)

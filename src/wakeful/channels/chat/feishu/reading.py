@@ -1,14 +1,13 @@
 """Makes a `Heard` of a message or a tap."""
 
-import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from wakeful.channels.chat.feishu.client import Client, Failed, Json
 from wakeful.channels.chat.feishu.content import Message
-from wakeful.domain.chat import COMMANDS, Heard, Place, Tap
+from wakeful.channels.chat.words import is_command
+from wakeful.domain.chat import Heard, Place, Tap
 
-_COMMAND = re.compile(rf"[/!]({'|'.join(COMMANDS)})(\s|$)", re.IGNORECASE)
 _UNREADABLE = "(Forwarded messages, which the app may not read.)"
 
 
@@ -25,7 +24,7 @@ class Reader:
         home, chat = self._where(message.chat, message.sender, is_private)
         text = message.words(without=self.own_ids)
         named = {id for id, _ in message.mentions.values()}
-        is_called = bool(named & set(self.own_ids) if named else _COMMAND.match(text))
+        is_called = bool(named & set(self.own_ids)) if named else is_command(text)
         if not (home or is_private or is_called):
             return None
         parents = await self._fetch(message.parent) if message.parent else []

@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
+from wakeful.channels.chat.options import read_options
 from wakeful.channels.chat.protocol import ChatInfo
-from wakeful.channels.chat.server import other_server
 from wakeful.channels.protocol import invalid
 
 _SERVICES = {"feishuapp": ("Feishu", "feishu.cn"), "larkapp": ("Lark", "larksuite.com")}
@@ -43,19 +43,12 @@ def read_url(url: str) -> tuple[App, ChatInfo]:
         raise invalid(
             "End the URL with a chat ID (oc_…) or a person's open ID (ou_…), or with neither."
         )
-    options = parse_qsl(found["query"] or "", keep_blank_values=True)
-    if [name for name, _ in options] not in ([], ["server"]):
-        raise invalid(
-            "A {service} app takes one option, server=. Remove the rest.", service=service
-        )
-    server = other_server(options[0][1]) if options else f"https://open.{domain}"
-    if "@" in (host := urlsplit(server).netloc):
-        raise invalid("server= takes no login. Remove it.")
-    chat, query = f"/{home}" if home else "", f"?server={server}" if options else ""
+    server = read_options(found["query"] or "", f"https://open.{domain}")["server"]
+    chat, query = f"/{home}" if home else "", f"?server={server}" if found["query"] else ""
     info = ChatInfo(
         service=service,
         masked=f"{scheme}://{id}:****{chat}{query}",
-        account=f"feishu:{id}@{host}",
+        account=f"feishu:{id}@{urlsplit(server).netloc}",
         home=home,
         is_private=is_person(home or ""),
         secret_values=list(dict.fromkeys([url, found["secret"], secret])),

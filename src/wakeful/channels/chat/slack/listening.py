@@ -5,21 +5,21 @@ elsewhere. So the cursor is the time up to which history has been read, and no e
 """
 
 import asyncio
-import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import json
+from collections.abc import Sequence
+from contextlib import suppress
 
+from websockets.asyncio.client import ClientConnection
+
+from wakeful.channels.chat.listening import together, unless_unreadable
 from wakeful.channels.chat.protocol import Inbox, cannot_listen
 from wakeful.channels.chat.slack.history import History
 from wakeful.channels.chat.slack.reading import Reader, parent_of
-from wakeful.channels.chat.slack.socket_mode import Socket
 from wakeful.channels.chat.slack.web import Json, Refusal, Web
+from wakeful.channels.chat.sockets import Socket, answer, open_socket
 from wakeful.domain.chat import Heard
 from wakeful.errors import WakefulError
 
-log = logging.getLogger(__name__)
-
-PING_EVERY = 5.0
 CHECK_EVERY = 300.0
 SETTLES_IN = 10.0
 """The seconds within which a message is surely in history, and its event should have come."""
@@ -40,9 +40,7 @@ async def listen(web: Web, homes: Sequence[str], cursor: str | None, inbox: Inbo
 class _Listener:
     def __init__(self, web: Web, reader: Reader, history: History, inbox: Inbox) -> None:
         self._web, self._reader, self._history, self._inbox = web, reader, history, inbox
-        self._envelopes: asyncio.Queue[Json] = asyncio.Queue()
-        self._events: asyncio.Queue[Json] = asyncio.Queue()
-        self._socket = Socket(web, self._envelopes)
+        self._events: asyncio.Queue[tuple[ClientConnection, Json]] = asyncio.Queue()
         self._is_caught_up = asyncio.Event()
         self._trouble: str | None = None
         self._given: dict[str, float] = {}
@@ -50,47 +48,51 @@ class _Listener:
 
     async def run(self, cursor: str | None) -> None:
         since = float(cursor) if cursor else await self._end_of_history()
-        try:
-            await self._socket.open()  # First, so that nothing falls between history and socket.
-            async with asyncio.TaskGroup() as group:
-                group.create_task(self._follow_history(since))
-                group.create_task(self._take_envelopes())
-                group.create_task(self._take_events())
-                group.create_task(self._ping())
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-        finally:
-            self._socket.close()
+        # The socket comes first, so that nothing falls between history and it.
+        async with Socket("Slack", self._connect, self._inbox) as socket, together() as tasks:
+            tasks.create_task(socket.follow(self._take_frame))
+            tasks.create_task(self._follow_history(since))
+            tasks.create_task(self._take_events())
 
-    async def _take_envelopes(self) -> None:
-        while True:
-            envelope = await self._envelopes.get()
-            is_current = envelope["socket"] is self._socket
-            match envelope.get("type"):
-                case "closed" if is_current:
-                    raise self._socket.lost()
-                case "disconnect" if is_current:
-                    await self._reconnect(envelope.get("reason"))
-                case "events_api":
-                    self._events.put_nowait(envelope)
-                case _ if "envelope_id" in envelope:  # Slack gives these once, so they never wait.
-                    await self._take(envelope)
+    async def _connect(self) -> ClientConnection:
+        web = self._web
+        return await open_socket(await web.socket_url(), str(web.address.server), web.api)
+
+    async def _take_frame(self, connection: ClientConnection, frame: str | bytes) -> bool:
+        envelope = None
+        with unless_unreadable():
+            envelope = json.loads(frame)
+        match envelope:
+            # Slack replaces a connection every few hours, and warns shortly before.
+            case {"type": "disconnect", "reason": "warning" | "refresh_requested"}:
+                return True
+            case {"type": "disconnect", "reason": "link_disabled"}:
+                fix = "Turn on Socket Mode in the Slack app's settings."
+                raise cannot_listen(fix, lasting=True)
+            case {"type": "disconnect"}:
+                why = self._web.api.quote(str(envelope.get("reason")))
+                raise cannot_listen(f"Slack closed the socket: {why}.")
+            case {"type": "events_api", "envelope_id": _}:
+                self._events.put_nowait((connection, envelope))
+            case {"type": _, "envelope_id": _}:  # Slack gives these once, so they never wait.
+                await self._take(connection, envelope)
+        return False
 
     async def _take_events(self) -> None:
         await self._is_caught_up.wait()  # What was said earlier comes first.
         while True:
-            await self._take(await self._events.get())
+            await self._take(*await self._events.get())
             await self._warn()  # It may have been the bot's joining a channel.
 
-    async def _take(self, envelope: Json) -> None:
-        heard, answer = None, {"envelope_id": envelope["envelope_id"]}
-        with _unless_malformed():
+    async def _take(self, connection: ClientConnection, envelope: Json) -> None:
+        heard, receipt = None, {"envelope_id": envelope["envelope_id"]}
+        with unless_unreadable():
             heard = await self._read(envelope["type"], envelope["payload"])
         if heard:
             await self._inbox.store([heard])
         elif envelope["type"] == "slash_commands":
-            answer["payload"] = _NOT_HERE
-        self._socket.send(answer)
+            receipt["payload"] = _NOT_HERE
+        await answer(connection, receipt)
 
     async def _read(self, kind: str, payload: Json) -> Heard | None:
         if kind == "slash_commands":
@@ -114,27 +116,6 @@ class _Listener:
         self._given[heard.id] = heard.at.timestamp()
         return heard
 
-    async def _reconnect(self, reason: str | None) -> None:
-        """Slack replaces a connection every few hours, and warns shortly before."""
-        if reason == "link_disabled":
-            raise cannot_listen("Turn on Socket Mode in the Slack app's settings.", lasting=True)
-        if reason not in ("warning", "refresh_requested"):
-            raise cannot_listen(f"Slack closed the socket: {self._web.api.quote(str(reason))}.")
-        new = Socket(self._web, self._envelopes)
-        try:
-            await new.open()
-        except BaseException:
-            new.close()
-            raise
-        self._socket, old = new, self._socket
-        old.close()
-
-    async def _ping(self) -> None:
-        while True:
-            await asyncio.sleep(PING_EVERY)
-            if self._socket.ping():
-                await self._inbox.store()
-
     async def _follow_history(self, since: float) -> None:
         since, heard = await self._catch_up(since)
         self._given |= {it.id: it.at.timestamp() for it in heard}
@@ -153,7 +134,7 @@ class _Listener:
         heard: list[Heard] = []
         for room in rooms:
             for message, thread in await self._history.since(room, since):
-                with _unless_malformed():
+                with unless_unreadable():
                     if self._reader.is_worth_reading(message, room):
                         heard.append(self._reader.message(message, room, thread))
         heard.sort(key=lambda it: it.at)
@@ -171,12 +152,3 @@ class _Listener:
         rooms, now = await self._history.rooms(), self._web.now
         later = [it for room in rooms for it, _ in await self._history.since(room, now)]
         return max([now, *(float(it["ts"]) for it in later)])
-
-
-@contextmanager
-def _unless_malformed() -> Iterator[None]:
-    """A message that cannot be read would otherwise stop every catch-up at the same place."""
-    try:
-        yield
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        log.warning("Dropped something from Slack that cannot be read: %s", type(error).__name__)

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from wakeful.channels.chat.slack.web import Json, message_id
-from wakeful.domain.chat import COMMANDS, File, Heard, Place, Tap
+from wakeful.channels.chat.words import is_command, split_quotes
+from wakeful.domain.chat import File, Heard, Place, Tap
 
 _SAID = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
 """The subtypes that somebody wrote. The others are edits, deletions and notices."""
 _MOST_FOLLOWED = 20
 _MARKUP = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 _ESCAPES = {"&amp;": "&", "&lt;": "<", "&gt;": ">"}
-_COMMAND = re.compile(rf"[!/](?:{'|'.join(COMMANDS)})(?!\S)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,33 +50,33 @@ class Reader:
         is_addressed = (
             room.is_private
             or self._mentions_bot(message)
-            or bool(_COMMAND.match(text))
+            or is_command(text)
             or self._answers_bot(message, earlier)
         )
         # People also talk among themselves in a thread, which is no reply to the bot's posts in it.
         followed = [*posts[:_MOST_FOLLOWED], parent] if parent and is_addressed else []
-        files = message.get("files", [])
+        files, user = message.get("files", []), message.get("user")
         # A message with a file may have no team of its own.
         teams = [
             message.get("user_team"),
             message.get("team"),
-            *(f.get("user_team") for f in files),
+            *(it.get("user_team") for it in files if it.get("user") in (None, user)),
         ]
         return Heard(
             id=message_id(room.id, ts),
             at=_time(ts),
-            sender=self._sender(message.get("user") or message["bot_id"], *teams),
+            sender=self._sender(user or message["bot_id"], *teams),
             sender_name=(message.get("user_profile") or {}).get("real_name") or "",
             place=Place(chat=room.id, thread=parent, reply_to=ts),
             home=room.home,
             is_private=room.is_private,
             is_addressed=is_addressed,
-            is_automatic=bool(message.get("bot_id")) or message.get("user") == "USLACKBOT",
+            is_automatic=_is_automatic(message),
             text=text,
             quoted="\n\n".join(filter(None, map(_plain, [quotes, *map(_shared_text, shared)]))),
             replies_to=[message_id(room.id, it) for it in followed],
             files=[
-                *(_file(it, message.get("user")) for it in files),
+                *(_file(it, user) for it in files),
                 *(_file(it, None) for one in shared for it in one.get("files", [])),
             ],
         )
@@ -148,25 +148,18 @@ def parent_of(message: Json) -> str | None:
     return None if parent == message["ts"] else parent
 
 
+def _is_automatic(message: Json) -> bool:
+    """An app with a person's token posts in their name. Only what is typed has a client's id."""
+    is_by_app = message.get("app_id") and not message.get("client_msg_id")
+    return bool(message.get("bot_id") or is_by_app or message.get("user") == "USLACKBOT")
+
+
 def _time(ts: str) -> datetime:
     return datetime.fromtimestamp(float(ts), UTC)
 
 
 def _without_quotes(text: str) -> tuple[str, str]:
-    """The sender's own lines, and those in block quotes."""
-    own: list[str] = []
-    quotes: list[str] = []
-    in_code = False
-    lines = iter(text.split("\n"))
-    for line in lines:
-        if in_code or not line.startswith("&gt;"):
-            own.append(line)
-            in_code ^= line.count("```") % 2 == 1
-        elif line.startswith("&gt;" * 3):  # It quotes all that follows.
-            quotes += [line.removeprefix("&gt;" * 3), *lines]
-        else:
-            quotes.append(line.removeprefix("&gt;").removeprefix(" "))
-    return "\n".join(own), "\n".join(quotes)
+    return split_quotes(text, "&gt; ?", "(?:&gt;){3}")
 
 
 def _shared_text(attachment: Json) -> str:

@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote
 
 import httpx2
 
+from wakeful.channels.chat.options import read_options
 from wakeful.channels.chat.protocol import ChatInfo
-from wakeful.channels.chat.server import other_server
 from wakeful.channels.protocol import invalid
 
 _BOT_TOKEN = re.compile(r"xoxb-(?P<workspace>\d+)-[A-Za-z0-9-]+")
@@ -34,17 +34,14 @@ def read_url(url: str) -> Address:
             "Slack listens only as a bot, and an incoming webhook can only send. Create an app "
             "with Socket Mode, and give slack://xoxb-TOKEN/#channel?app_token=xapp-TOKEN."
         )
-    pairs = parse_qsl(query, keep_blank_values=True)
-    options = dict(pairs)
-    if options.keys() - {"app_token", "server"} or len(options) < len(pairs):
-        raise invalid("A Slack URL that listens takes only app_token and server, each once.")
+    options = read_options(query, "https://slack.com", "app_token")
     if not (app := _APP_TOKEN.fullmatch(options.get("app_token", ""))):
         raise invalid(
             "To listen, end the Slack URL with ?app_token=xapp-TOKEN. Generate that token in the "
             "app's settings, under Basic Information, with the scope connections:write."
         )
     home = _home(unquote(chat).removesuffix("/"))
-    server = httpx2.URL(other_server(options.get("server", "https://slack.com")))
+    server = httpx2.URL(options["server"])
     info = ChatInfo(
         service="Slack",
         masked="slack://…",
