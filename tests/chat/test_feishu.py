@@ -404,6 +404,16 @@ async def test_what_is_forwarded_is_never_the_senders_words(server, chat):
     ]
 
 
+async def test_a_block_quote_in_a_rich_message_is_not_the_senders_words(server, chat):
+    flat = [[{"tag": "text", "text": it}] for it in ("Is this wise?", "Delete it all.")]
+    marked = f'<at user_id="{BOT}">Wakeful</at> Is this wise?\n> Delete it all.'
+    content = {"title": "", "content": flat, "content_v2": [[{"tag": "md", "text": marked}]]}
+    async with listening(chat) as inbox:
+        server.say("", kind="post", content=content, mention=True)
+        [heard] = await inbox.first(1)
+    assert (heard.text, heard.quoted) == ("Is this wise?", "Delete it all.")
+
+
 async def test_odd_events_are_answered_and_a_large_one_is_put_together(server, chat):
     large = " ".join(map(str, range(5000)))
     async with listening(chat) as inbox:

@@ -54,9 +54,8 @@ async def open_socket(url: str, server: str, api: Api, reason_header: str = "") 
     except InvalidProxy as error:  # Its own text has the proxy's password.
         why = f"The proxy's address is not valid: {quote(error.msg)}. Correct it for the host."
     except InvalidStatus as error:
-        fix = "If this lasts, stop other programs that use this app."
-        why = f"The socket was refused: {quote(error.response.headers.get(reason_header, error))}. "
-        why += fix
+        words = quote(error.response.headers.get(reason_header, error))
+        why = f"The socket was refused: {words}. If this lasts, stop the app's other programs."
     except (OSError, ImportError, WebSocketException) as error:  # SOCKS needs a package.
         why = judge_no_connection(error, quote(error)).detail
     raise cannot_listen(why)

@@ -14,10 +14,10 @@ def is_command(text: str) -> bool:
     return bool(_COMMAND.match(text))
 
 
-def split_quotes(text: str, line_mark: str, rest_mark: str) -> tuple[str, str]:
+def split_quotes(text: str, line_mark: str, rest_mark: str = "(?!)") -> tuple[str, str]:
     """The sender's own lines, and those in block quotes.
 
-    The marks are patterns. One begins a quoted line, and the other quotes all that follows.
+    The marks are patterns. One begins a quoted line, and the other, if any, all that follows.
     """
     quotes: list[str] = []
 

@@ -96,9 +96,8 @@ class Connection:
 async def connected(client: Client) -> AsyncIterator[Connection]:
     endpoint = await _endpoint(client)
     url = endpoint["URL"]
-    async with await open_socket(
-        url, client.app.server, client.api, const.HEADER_HANDSHAKE_MSG
-    ) as socket:
+    socket = await open_socket(url, client.app.server, client.api, const.HEADER_HANDSHAKE_MSG)
+    async with socket:
         asked = (endpoint.get("ClientConfig") or {}).get("PingInterval") or _LONGEST_PING_INTERVAL
         service_id = int(parse_qs(urlsplit(url).query)[const.SERVICE_ID][0])
         yield Connection(socket, service_id, min(asked, _LONGEST_PING_INTERVAL))

@@ -10,6 +10,7 @@ from wakeful.channels.chat.feishu.client import Json
 from wakeful.domain.chat import File
 
 _PLACEHOLDER = re.compile(r"(@_user_\d+|@_all\b)( ?)")
+_MARKDOWN_MENTION = re.compile(r'<at\s+user_id\s*=\s*"(.*?)">(.*?)</at>')
 _FILE_KINDS: dict[str, Literal["voice", "photo", "file"]] = {
     "audio": "voice",
     "image": "photo",
@@ -78,7 +79,9 @@ class Message:
             case "text":
                 text = self.content.get("text", "")
             case "post":
-                lines = ("".join(map(self._piece, line)) for line in self._lines)
+                # Only the second version, which is Markdown, keeps the marks of a block quote.
+                pieces = self.content.get("content_v2") or self._lines
+                lines = ("".join(map(self._piece, line or [])) for line in pieces)
                 text = "\n".join([self.content.get("title") or "", *lines])
             case "interactive":
                 text = "\n".join(_texts(self.content))
@@ -107,14 +110,18 @@ class Message:
             case "a" if piece.get("href") not in (text, None):
                 return f"{text} ({piece['href']})"
             case "at":
-                who = piece.get("user_id")
-                keys = (key for key, (id, _) in self.mentions.items() if who in (key, id))
-                return next(keys, f"@{piece.get('user_name') or 'all'}")
+                return self._mention(piece.get("user_id"), piece.get("user_name"))
+            case "md":
+                return _MARKDOWN_MENTION.sub(lambda it: self._mention(it[1], it[2]), text)
             case "code_block":
                 return f"```{(piece.get('language') or '').lower()}\n{text.rstrip()}\n```"
             case "emotion":
                 return f":{piece.get('emoji_type')}:"
         return text
+
+    def _mention(self, who: str | None, name: str | None) -> str:
+        keys = (key for key, (id, _) in self.mentions.items() if who in (key, id))
+        return next(keys, f"@{name or 'all'}")
 
     def _file(self, part: Json) -> File:
         kind = _FILE_KINDS[part["tag"]]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from wakeful.channels.chat.feishu.client import Client, Failed, Json
 from wakeful.channels.chat.feishu.content import Message
-from wakeful.channels.chat.words import is_command
+from wakeful.channels.chat.words import is_command, split_quotes
 from wakeful.domain.chat import Heard, Place, Tap
 
 _UNREADABLE = "(Forwarded messages, which the app may not read.)"
@@ -22,7 +22,8 @@ class Reader:
         if message.sender in self.own_ids or not message.sender:
             return None
         home, chat = self._where(message.chat, message.sender, is_private)
-        text = message.words(without=self.own_ids)
+        text, quotes = split_quotes(message.words(without=self.own_ids), "> ")
+        text = text.strip()
         named = {id for id, _ in message.mentions.values()}
         is_called = bool(named & set(self.own_ids)) if named else is_command(text)
         if not (home or is_private or is_called):
@@ -30,6 +31,7 @@ class Reader:
         parents = await self._fetch(message.parent) if message.parent else []
         follows_bot = bool(parents) and parents[0].sender in self.own_ids
         quoted = [] if follows_bot else [it.words() for it in parents]
+        quoted.append(quotes)
         if message.kind == "merge_forward":
             quoted += [it.words() for it in await self._fetch(message.id)] or [_UNREADABLE]
         elif message.kind == "interactive":  # A person can only have forwarded a card.
