@@ -18,6 +18,7 @@ pytestmark = pytest.mark.anyio
 
 TOKEN = "123456789:MadeUp_token-0123456789"
 BOT = f"@{TelegramServer.name}"
+LONG = "x" * 4096
 YES_NO = [Button(label=word, value=f"q:{word}", word=word) for word in ("Yes", "No")]
 
 
@@ -25,6 +26,11 @@ YES_NO = [Button(label=word, value=f"q:{word}", word=word) for word in ("Yes", "
 def server():
     with TelegramServer() as server:
         yield server
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(polling, "_PAUSE", 0)
 
 
 @pytest.fixture
@@ -186,19 +192,73 @@ async def test_an_update_is_confirmed_only_once_it_is_stored(server, chat):
     assert inbox.texts == ["Keep me"]
 
 
-async def test_history_is_passed_over_at_first_and_downtime_is_caught_up_later(server, chat):
-    earlier = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=5)
-    for _ in range(150):
-        server.say("History", at=earlier)
-    server.say("Just now")
+async def test_all_that_waits_is_heard_at_the_first_start_and_after_downtime(server, chat):
+    server.say("Before the channel was added", date=1_700_000_000)
     async with listening(chat) as inbox:
-        await inbox.until(lambda: inbox.cursor)
+        assert inbox.texts == ["Before the channel was added"]
+    earlier = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=5)
     for number in range(150):
         server.say(f"Missed {number}", at=earlier)
     async with listening(chat, inbox=inbox):
         await inbox.first(151)
-    assert inbox.texts == ["Just now", *(f"Missed {number}" for number in range(150))]
+    assert inbox.texts[1:] == [f"Missed {number}" for number in range(150)]
     assert inbox.heard[-1].at == earlier
+
+
+async def test_what_is_sent_in_one_go_is_one_message(server, chat):
+    first = server.say("Summarise these", date=100)
+    server.say("", forwarded="One", date=100)
+    server.say("", forwarded="Another's", by=server.other, date=100)
+    server.say("", forwarded="Two", date=101)
+    server.say("/new", date=101)
+    server.say("", forwarded="Three", date=101)
+    for text in (LONG, LONG, "The end", "And another thing"):
+        server.say(text, date=200)
+    for caption in ("An album", ""):
+        server.say(caption, photo=[server.file(b"JPG")], media_group_id="1", date=300)
+    heard = await hear(chat)
+    assert [(it.text, it.quoted, len(it.files)) for it in heard] == [
+        ("Summarise these", "One\n\nTwo", 0),
+        ("", "Another's", 0),
+        ("/new", "", 0),
+        ("", "Three", 0),
+        (f"{LONG}\n{LONG}\nThe end", "", 0),
+        ("And another thing", "", 0),
+        ("An album", "", 2),
+    ]
+    assert heard[0].place.reply_to == first
+
+
+async def test_only_what_may_go_on_is_waited_for(server, chat, monkeypatch):
+    rest, sleep = ["The end", LONG], asyncio.sleep
+
+    async def pause(seconds):
+        if seconds == 77:
+            server.say(rest.pop(), date=1)
+        await sleep(0)
+
+    monkeypatch.setattr(polling, "_PAUSE", 77)
+    monkeypatch.setattr(asyncio, "sleep", pause)
+    async with listening(chat) as inbox:
+        server.say("Short", date=1)
+        await inbox.first(1)
+        server.say(LONG, date=1)
+        await inbox.first(2)
+    assert inbox.texts == ["Short", f"{LONG}\n{LONG}\nThe end"]
+
+
+@pytest.mark.parametrize("stored", [1, 2])
+async def test_a_crash_before_confirming_neither_loses_nor_repeats_a_part(server, chat, stored):
+    for word in "ab"[:stored]:
+        server.say("", forwarded=word, date=1)
+    unconfirmed = list(server.updates)
+    async with listening(chat) as inbox:
+        await until(server, lambda: not server.updates)
+    server.updates[:] = unconfirmed
+    for word in "abc"[stored:]:
+        server.say("", forwarded=word, date=1)
+    async with listening(chat, inbox=inbox):
+        assert [word for it in inbox.heard for word in it.quoted.split()] == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("is_down", [True, False])
@@ -317,8 +377,8 @@ async def test_who_is_spoken_to_in_a_group(server, mode):
         ("", {"forwarded": f"{BOT} /stop"}, mode == "privacy", ""),
         ("mail me@example.com", {}, mode == "privacy", "mail me@example.com"),
     ]
-    for text, more, _, _ in cases:
-        server.say(text, chat="group", **more)
+    for minute, (text, more, _, _) in enumerate(cases, 1):
+        server.say(text, chat="group", date=60 * minute, **more)
     server.has_privacy, server.is_admin = mode != "open", mode == "admin"
     heard = (await hear(chat))[1:]
     assert [(it.is_addressed, it.text) for it in heard] == [case[2:] for case in cases]
@@ -354,6 +414,12 @@ async def test_a_forums_topics_are_kept_apart(server, chat):
     assert attempt.message_id == f"-1005001:{server.posts[-1].id}"
 
 
+async def test_a_chat_that_two_channels_spell_differently_is_the_home_of_both(server, chat):
+    server.say("hello", chat="forum")
+    [heard] = await hear(chat, homes := ["-1005001", "@our_forum"])
+    assert [heard.place.chat, heard.home] == homes
+
+
 async def test_a_group_is_followed_when_it_becomes_a_supergroup(server):
     chat = Telegram(server.url("group"))
     async with listening(chat) as inbox:
@@ -369,7 +435,7 @@ async def test_a_group_is_followed_when_it_becomes_a_supergroup(server):
 
 async def test_other_peoples_words_are_kept_apart_from_the_senders(server, chat):
     await send(chat, "Item 1. Item 2.")
-    theirs = server.say("", forwarded="/stop now")
+    theirs = server.say("", forwarded="/stop now", date=1)
     server.say("/new", via_bot={"id": 5, "is_bot": True})
     server.say("Is it so?", reply_to=theirs)
     server.say("Why?", reply_to=server.posts[0])
@@ -400,7 +466,7 @@ async def test_files_come_with_their_captions_and_can_be_downloaded(server, chat
     sizes = [server.file(b"small") | {"width": 90}, server.file(b"large") | {"width": 800}]
     server.say("What is this?", photo=sizes)
     server.say("", voice=b"mine")
-    server.say("", voice=b"theirs", forward_origin={"type": "hidden_user"})
+    server.say("", voice=b"theirs", forward_origin={"type": "hidden_user"}, date=1)
     server.say("", audio=server.file(b"song") | {"file_name": "a.mp3"})
     server.say("Read it", document=server.file(b"%PDF") | {"file_name": "a.pdf"})
     server.say("", document=server.file(bytes(21 * 2**20)))
@@ -420,7 +486,8 @@ async def test_files_come_with_their_captions_and_can_be_downloaded(server, chat
 async def test_a_sticker_and_a_location_are_words(server, chat):
     server.say("", sticker={"emoji": "👍", "file_id": "1"})
     server.say("", location={"latitude": 1.5, "longitude": -2.25})
-    assert [it.text for it in await hear(chat)] == ["👍", "Location: 1.5, -2.25"]
+    server.say("", contact={"phone_number": "1", "first_name": "Ann"})
+    assert [it.text for it in await hear(chat)] == ["👍", "Location: 1.5, -2.25", ""]
 
 
 async def test_a_tap_is_answered_and_spent_buttons_go_even_if_it_is_too_old(server, chat):

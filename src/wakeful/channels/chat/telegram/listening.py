@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 from wakeful.channels.chat.protocol import Inbox
 from wakeful.channels.chat.telegram.bot_api import BotApi, Json
+from wakeful.channels.chat.telegram.joining import joined, may_go_on
 from wakeful.channels.chat.telegram.reading import Reader
-from wakeful.domain.chat import Heard
+from wakeful.domain.chat import COMMANDS, Heard
 
 log = logging.getLogger(__name__)
 
@@ -17,28 +18,22 @@ POLL = 25
 """Seconds for which Telegram holds a poll."""
 _SHORTEST_POLL = 0.25
 _OFFSET_LASTS = 3600
-_HISTORY = 120
-"""The age in seconds beyond which the very first poll takes a message for history."""
+_PAUSE, _MOST_PAUSES = 0.6, 5
+"""The seconds for which the rest of a forward or a paste is waited for, and how often."""
 _UPDATES = ["message", "callback_query", "my_chat_member"]
-_MENU = {
-    "tasks": "List the tasks",
-    "pause": "Pause a task",
-    "resume": "Resume a task",
-    "stop": "Stop what is running",
-    "new": "Start a new conversation",
-    "help": "Show what I can do",
-}
 
 
 class Listener:
-    """Its cursor holds the groups' former ids, and no offset: Telegram knows what it still owes.
+    """Its cursor has no offset, since Telegram knows what it still owes.
 
     After a week of silence, update ids start again anywhere, and an old offset could drop them.
     """
 
     def __init__(self, api: BotApi, bot: str, homes: Sequence[str], cursor: str | None) -> None:
-        self._api, self._cursor = api, cursor
-        self._reader = Reader(bot, homes, former_ids=json.loads(cursor or "{}"))
+        self._api, kept = api, json.loads(cursor or "{}")
+        self._reader = Reader(bot, homes, former_ids=kept.get("former_ids", {}))
+        self._stored: list[str] = kept.get("stored", [])
+        """The last batch's ids. Given again, it could be joined otherwise, under another id."""
         self._has_privacy = True
         self._is_admin: dict[int, bool] = {}
         self._offset: int | None = None
@@ -46,39 +41,47 @@ class Listener:
 
     async def run(self, inbox: Inbox) -> None:
         await self._ask_name()
-        since = time.time() - _HISTORY if self._cursor is None else 0
-        while await self._poll(inbox, 0, since):
-            pass
-        await self._store(inbox, [])
+        await self._poll(inbox, 0)
         # Not before a poll has worked, since the bot might be another program's.
-        menu = [{"command": name, "description": words} for name, words in _MENU.items()]
+        menu = [{"command": name, "description": words} for name, words in COMMANDS.items()]
         await self._api.ask("setMyCommands", commands=menu)
         while True:
             began = time.monotonic()
             if not await self._poll(inbox, POLL):  # Some servers do not hold a poll.
                 await asyncio.sleep(began + _SHORTEST_POLL - time.monotonic())
 
-    async def _poll(self, inbox: Inbox, hold: int, since: float = 0) -> bool:
+    async def _poll(self, inbox: Inbox, hold: int) -> bool:
         """Whether anything new came."""
         if time.time() - self._offset_at > _OFFSET_LASTS:
             self._offset = None
-        updates = await self._api.call(
-            "getUpdates", offset=self._offset, timeout=hold, allowed_updates=_UPDATES
-        )
-        heard = [it for update in updates or [] if (it := await self._read(update))]
-        if since:  # No cursor is stored until all of the history has been passed over.
-            await inbox.store([it for it in heard if it.at.timestamp() >= since])
-        else:
-            await self._store(inbox, heard)
+        updates = await self._updates(hold)
+        batch = [(update, it) for update in updates if (it := await self._read(update))]
+        new = [(update, it) for update, it in batch if it.id not in self._stored]
+        self._stored = [it.id for _, it in batch] or self._stored
+        cursor = {"former_ids": self._reader.former_ids, "stored": self._stored}
+        await inbox.store(joined(new), json.dumps(cursor))
         if not updates or self._offset == updates[-1]["update_id"] + 1:
             return False
         self._offset, self._offset_at = updates[-1]["update_id"] + 1, time.time()
         return True
 
-    async def _store(self, inbox: Inbox, heard: list[Heard]) -> None:
-        cursor = json.dumps(self._reader.former_ids)
-        await inbox.store(heard, None if cursor == self._cursor else cursor)
-        self._cursor = cursor
+    async def _updates(self, hold: int) -> list[Json]:
+        """The same offset confirms nothing, so a crash while more is awaited loses nothing."""
+        found: dict[int, Json] = {}
+        for pauses in range(_MOST_PAUSES + 1):
+            if pauses:
+                await asyncio.sleep(_PAUSE)
+            given = await self._api.call(
+                "getUpdates",
+                offset=self._offset,
+                timeout=0 if pauses else hold,
+                allowed_updates=_UPDATES,
+            )
+            new = {it["update_id"]: it for it in given or [] if it["update_id"] not in found}
+            found |= new
+            if not (new and may_go_on(given[-1])):
+                break
+        return list(found.values())
 
     async def _read(self, update: Json) -> Heard | None:
         try:
@@ -93,7 +96,7 @@ class Listener:
                 if old := message.get("migrate_from_chat_id"):
                     self._reader.former_ids[str(chat)] = str(old)
                 return self._reader.message(message, sees_all=chat < 0 and await self._sees(chat))
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             # Telegram would give it again and again, and nothing after it.
             log.warning("A Telegram update could not be read: %s", type(error).__name__)
         return None

@@ -14,8 +14,9 @@ GENERAL_TOPIC = "1"
 
 _COMMAND = re.compile(r"(/\w+)(?:@(\w+))?(?!\S)", re.ASCII)
 _MENTION = re.compile(r"(?<![\w/@])@(\w{3,})(?!\w)[,:]? ?", re.ASCII)
-# Words that an inline bot wrote are no more the sender's own than forwarded ones.
-_NOT_OWN = ("forward_origin", "forward_date", "forward_from", "forward_from_chat", "via_bot")
+_FORWARDED = ("forward_origin", "forward_date", "forward_from", "forward_from_chat")
+# These get the answer that they cannot be read. A group's notices, which are also empty, get none.
+_UNREADABLE = {"contact", "poll", "dice", "story", "checklist"}
 _FILES = ("voice", "audio", "video_note", "video", "document")
 
 
@@ -46,12 +47,14 @@ class Reader:
         # An anonymous admin or a channel comes as a made-up user, whom all such senders share.
         sender = message["sender_chat"] | {"is_bot": True} if "sender_chat" in message else None
         sender = sender or message["from"]
-        is_own = not any(key in message for key in _NOT_OWN)
+        # Words that an inline bot wrote are no more the sender's own than forwarded ones.
+        is_own = not (is_forward(message) or "via_bot" in message)
         text, quotes = _words(message)
         if not is_own:
             text, quotes = "", [text, *quotes]
         files = list(_files(message, is_own))
-        if str(sender["id"]) == self.bot or not (text or any(quotes) or files):
+        is_said = text or any(quotes) or files or message.keys() & _UNREADABLE
+        if str(sender["id"]) == self.bot or not is_said:
             return None
         parent = message.get("reply_to_message") or {}
         if "forum_topic_created" in parent:  # Each message of a topic replies to its start.
@@ -103,8 +106,11 @@ class Reader:
         """A topic's own channel comes before the whole group's."""
         number = str(chat["id"])
         names = [number, self.former_ids.get(number), f"@{chat.get('username', '')}".lower()]
-        spellings = [*(in_topic(name, topic or GENERAL_TOPIC) for name in names), *names]
-        return next((it for it in spellings if it in self.homes), None)
+        for spellings in ([in_topic(name, topic or GENERAL_TOPIC) for name in names], names):
+            if found := [it for it in spellings if it in self.homes]:
+                # A channel that spells it as the place does is found by that, so both are heard.
+                return min(found, key=lambda it: it == in_topic(number, topic))
+        return None
 
     def _is_for_bot(self, message: Json, text: str, author: str | None) -> bool | None:
         """None if it names nobody. `author` wrote the message that it replies to."""
@@ -121,6 +127,10 @@ class Reader:
         if command and self.name in ("", (command[2] or "").lower()):
             return command[1] + text[command.end() :]
         return text
+
+
+def is_forward(message: Json) -> bool:
+    return any(key in message for key in _FORWARDED)
 
 
 def _id(message: Json) -> str:
