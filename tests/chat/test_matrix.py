@@ -24,6 +24,7 @@ pytestmark = pytest.mark.anyio
 long = pytest.mark.long
 
 TOKEN, ME = "syt_bWFkZS11cA_madeUpMadeUpMadeUp_0", "@bot:example.org"
+LONG_AGO = datetime(2001, 1, 1, tzinfo=UTC)
 ENCRYPTED = [{"type": "m.room.encryption", "content": {"algorithm": "m.megolm.v1.aes-sha2"}}]
 
 
@@ -208,12 +209,12 @@ async def test_only_media_is_downloaded(reference):
 @long
 async def test_a_gap_is_filled_in_order_whatever_the_clocks_say(server, monkeypatch):
     monkeypatch.setattr(listener, "PAGE", 4)
-    server.say("old history")
+    server.say("old history", at=LONG_AGO)
     async with listening(Matrix(server.url())) as inbox:
         assert await settled(server, inbox) == []
     said = [str(n) for n in range(listener.TIMELINE + 10)]
     for text in said:
-        server.say(text, at=datetime(2001, 1, 1, tzinfo=UTC))
+        server.say(text, at=LONG_AGO)
     inbox.given.clear()
     async with listening(Matrix(server.url()), inbox=inbox):
         assert await settled(server, inbox) == said
@@ -236,12 +237,66 @@ async def test_catching_up_is_bounded_and_keeps_the_latest(server, monkeypatch, 
 
 
 @long
-async def test_a_second_first_start_hears_no_history(server):
+async def test_a_first_start_hears_what_is_recent_and_unanswered(server):
     async with listening(Matrix(server.url())):
-        pass
-    server.say("old history")
+        pass  # Synapse must not give the next first start this one's answer.
+    server.say("answered")
+    await send(server.url())
+    server.say("old history", at=LONG_AGO)
+    server.say("just before")
     async with listening(Matrix(server.url())) as inbox:
-        assert await settled(server, inbox) == []
+        assert await settled(server, inbox) == ["just before"]
+
+
+@long
+async def test_a_reply_to_an_impossible_id_holds_up_nothing(server):
+    async with listening(Matrix(server.url())) as inbox:
+        for letter in "a%":
+            relation = {"m.in_reply_to": {"event_id": "$" + letter * 30_000}}
+            server.say(letter, by=server.other, content={"m.relates_to": relation})
+        assert await settled(server, inbox) == ["a", "%"]
+
+
+@long
+async def test_a_server_that_holds_no_poll_is_not_asked_without_pause(server, monkeypatch):
+    paused, sleep = asyncio.Event(), asyncio.sleep
+
+    async def pause(seconds):
+        if seconds > 60:
+            paused.set()
+        await sleep(seconds)
+
+    monkeypatch.setattr(listener, "POLL", 0)
+    monkeypatch.setattr(listener, "_SHORTEST_POLL", 100)
+    monkeypatch.setattr(asyncio, "sleep", pause)
+    async with listening(Matrix(server.url())):
+        await asyncio.wait_for(paused.wait(), 10)
+
+
+@long
+async def test_an_alias_whose_server_is_down_holds_up_nothing_and_is_remembered(server, owner):
+    room = owner.make_room(preset="public_chat", room_alias_name=(name := uuid4().hex))
+    async with listening(Matrix(server.url()), [f"#{name}"]) as inbox:
+        await settled(server, inbox)
+    server.spoil = lambda it, answer: httpx2.Response(502) if "/directory/" in it else answer
+    server.say("meanwhile", chat=room)
+    async with listening(Matrix(server.url()), [f"#{name}", "#new:down.test"], inbox):
+        assert await settled(server, inbox) == ["meanwhile"]
+    assert (await inbox.with_text("meanwhile")).home == f"#{name}"
+    assert inbox.trouble.startswith("The server of #new:down.test does not answer")
+    assert sum("#new:down.test" in it for it in server.requests) == 1
+
+
+@long
+async def test_a_room_by_id_and_by_alias_is_the_home_of_both(server, owner):
+    room = owner.make_room(preset="public_chat", room_alias_name=(name := uuid4().hex))
+    homes = [room, f"#{name}", f"#{name}:{server.bot.id.partition(':')[2]}"]
+    async with listening(Matrix(server.url()), homes) as inbox:
+        server.say("hello", chat=room)
+        heard = await inbox.with_text("hello")
+        await inbox.until(lambda: "are one room" in (inbox.trouble or ""))
+    assert [heard.place.chat, heard.home] == homes[:2]
+    assert inbox.trouble.startswith(homes[2])
 
 
 @long
@@ -258,7 +313,7 @@ async def test_the_cursor_stays_until_the_message_is_stored(server):
 @long
 async def test_a_cursor_that_the_server_does_not_know_is_given_up(server):
     inbox = ListInbox()
-    inbox.cursor = "from another server"
+    inbox.cursor = '{"since": "from another server"}'
     async with listening(Matrix(server.url()), inbox=inbox):
         assert await settled(server, inbox) == []
 
@@ -306,11 +361,12 @@ async def test_what_was_said_between_invitation_and_join_is_heard(
 @long
 async def test_an_invitation_from_before_the_first_start_brings_no_history(server, owner):
     room = owner.make_room(server.bot)
-    server.say("old history", chat=room)
+    server.say("old history", chat=room, at=LONG_AGO)
+    server.say("hello?", chat=room)
     async with listening(Matrix(server.url())) as inbox:
         await asyncio.to_thread(server.until, lambda: room in joins(server))
         server.say("new", chat=room)
-        assert await settled(server, inbox) == ["new"]
+        assert await settled(server, inbox) == ["hello?", "new"]
 
 
 @long

@@ -3,11 +3,13 @@
 import asyncio
 import json
 import logging
+import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from uuid import uuid4
 
 from wakeful.channels.chat.matrix import reading
+from wakeful.channels.chat.matrix.homes import Homes
 from wakeful.channels.chat.matrix.homeserver import Homeserver, Json, Refusal, field
 from wakeful.channels.chat.matrix.invitations import Invitations
 from wakeful.channels.chat.matrix.rooms import (
@@ -30,6 +32,9 @@ log = logging.getLogger(__name__)
 POLL = 25
 """Seconds for which the server holds a request when it has nothing to say."""
 TIMELINE, PAGE, MOST_PAGES = 20, 100, 10
+_SHORTEST_POLL = 0.25
+_HISTORY = 24 * 3600
+"""The age in seconds beyond which a message from before the bot ever listened is left alone."""
 
 _STATE = [MEMBER, ENCRYPTION, TOMBSTONE]
 _TYPES = [reading.MESSAGE, "m.room.encrypted", *_STATE]
@@ -37,53 +42,64 @@ _CANNOT_READ = (
     "This room is encrypted, so I cannot read what you write here, and what I send is not "
     "encrypted. Make a new room with encryption turned off, and invite me to it."
 )
-_NEW_ROOM = "Make a room without encryption, invite the bot, and give the channel that room."
 
 
 class Listener:
     def __init__(self, server: Homeserver, me: str, homes: Sequence[str], inbox: Inbox) -> None:
         self._server, self._me, self._inbox = server, me, inbox
-        self._homes: dict[str, str | None] = dict.fromkeys(homes)
-        """Each one's id, if it has been found."""
+        self._homes = Homes(server, homes)
         self._rooms: dict[str, Room] = {}
         self._invitations = Invitations(server, me)
         self._invited_earlier: set[str] = set()
-        """Before the bot ever listened, so that what was said there since is old history."""
+        """Before the bot ever listened, so that what was said there since may be history."""
         self._trouble: str | None = None
 
     async def run(self, cursor: str | None) -> None:
+        kept = json.loads(cursor or "{}")
         with closing(self._invitations):
-            await self._find_homes()
+            await self._homes.find(kept.get("homes", {}))
             # A cursor gives only changes: not who is in a room, nor the invitations still open.
-            now = await self._sync(None)
-            self._note(now)
-            if cursor is None:
+            now = await self._sync(None, 1 if kept else TIMELINE)
+            if kept:
+                self._note(now)
+                await self._keep(since := kept["since"])
+            else:
                 self._invited_earlier = set(_rooms_in(now, "invite"))
-            since = cursor or now["next_batch"]
-            await self._inbox.store(cursor=None if cursor else since)
-            await self._warn()
+                since = await self._take(now, None)
             while True:
+                began = time.monotonic()
                 try:
-                    news = await self._sync(since)
+                    news = await self._sync(since, TIMELINE)
                 except Refusal as refusal:
-                    if refusal.status != 400 or since != cursor:
+                    if refusal.status != 400 or since != kept.pop("since", None):
                         raise
                     log.warning("Matrix cannot catch up, and goes on from now. %s", refusal)
-                    since, cursor = now["next_batch"], None
+                    since = now["next_batch"]
                     continue
-                await self._find_homes()
-                self._note(news)
-                for id, room_news in _rooms_in(news, "join").items():
-                    await self._hear(self._rooms[id], room_news, since)
-                since = news["next_batch"]
-                await self._inbox.store(cursor=since)
-                await self._warn()
+                await self._homes.find({})
+                since = await self._take(news, since)
+                if not any(field(news, "rooms", dict).values()):  # A server may not hold a poll.
+                    await asyncio.sleep(began + _SHORTEST_POLL - time.monotonic())
 
-    async def _sync(self, since: str | None) -> Json:
+    async def _take(self, news: Json, since: str | None) -> str:
+        """Gives where the next request starts."""
+        self._note(news)
+        for id, room_news in _rooms_in(news, "join").items():
+            await self._hear(self._rooms[id], room_news, since)
+        await self._keep(news["next_batch"])
+        return str(news["next_batch"])
+
+    async def _keep(self, since: str) -> None:
+        await self._inbox.store(cursor=json.dumps({"since": since, "homes": self._homes.ids}))
+        if (trouble := self._homes.trouble(self._rooms, self._me)) != self._trouble:
+            self._trouble = trouble
+            await self._inbox.warn(trouble)
+
+    async def _sync(self, since: str | None, most: int) -> Json:
         # Synapse would answer the same first request with what it said up to two minutes ago.
         nothing = {"not_types": ["*"] if since else ["*", uuid4().hex]}
         room = {
-            "timeline": {"types": _TYPES, "limit": TIMELINE if since else 1},
+            "timeline": {"types": _TYPES, "limit": most},
             "state": {"types": _STATE, "lazy_load_members": True},
             "account_data": {"types": [TOLD]},
             "ephemeral": nothing,
@@ -94,31 +110,16 @@ class Listener:
             params |= {"since": since, "timeout": str(POLL * 1000)}
         return await self._server.call("GET", "sync", params=params, timeout=POLL + TIME_LIMIT)
 
-    async def _find_homes(self) -> None:
-        """Any passing fault is raised: to go on without a home would skip what was said in it."""
-        for home in [home for home, id in self._homes.items() if not id]:
-            try:
-                self._homes[home] = await self._server.find(home)
-            except Refusal as refusal:
-                if not refusal.is_final:
-                    raise
-                continue
-            with suppress(Refusal, WakefulError):  # `_warn` says so.
-                await self._server.join(home)
-
-    def _home_of(self, room: str) -> str | None:
-        return next((home for home, id in self._homes.items() if id == room), None)
-
     def _note(self, news: Json) -> None:
         for id in _rooms_in(news, "leave"):
             self._rooms.pop(id, None)
         for id, room_news in _rooms_in(news, "join").items():
             self._rooms.setdefault(id, Room(id)).update(room_news)
         for id, invitation in _rooms_in(news, "invite").items():
-            self._invitations.consider(id, invitation, is_home=bool(self._home_of(id)))
+            self._invitations.consider(id, invitation, is_home=bool(self._homes.of(id)))
 
-    async def _hear(self, room: Room, news: Json, since: str) -> None:
-        home = self._home_of(room.id)
+    async def _hear(self, room: Room, news: Json, since: str | None) -> None:
+        home = self._homes.of(room.id)
         if not (home or room.is_private):
             return
         heard = []
@@ -130,13 +131,13 @@ class Listener:
                 said.is_addressed |= is_private
                 heard.append(said)
         await self._inbox.store(heard)
-        if room.is_encrypted and not room.was_told:
+        if since and room.is_encrypted and not room.was_told:
             await self._tell_of_encryption(room)
 
-    async def _new_events(self, room: Room, news: Json, since: str) -> list[Json]:
+    async def _new_events(self, room: Room, news: Json, since: str | None) -> list[Json]:
         """By their order alone: the clocks of servers differ."""
         events, timeline = events_in(news, "timeline"), field(news, "timeline", dict)
-        start = timeline.get("prev_batch") if timeline.get("limited") else None
+        start = timeline.get("prev_batch") if since and timeline.get("limited") else None
         for _ in range(MOST_PAGES):
             if not start or last_change(events, self._me, "invite") is not None:
                 break
@@ -153,9 +154,9 @@ class Listener:
             if start:
                 log.warning("Matrix caught up on only the last %d events of a room.", len(events))
         joined, invited = (last_change(events, self._me, it) for it in ("join", "invite"))
-        if invited is None or room.id in self._invited_earlier:
-            return events[joined:]
-        return events[invited:]
+        events = events[joined if invited is None else invited :]
+        is_from_before = not since or (joined is not None and room.id in self._invited_earlier)
+        return _unanswered(events, self._me) if is_from_before else events
 
     async def _page(self, room: Room, start: str, end: str | None) -> tuple[list[Json], str | None]:
         """The events before `start`, oldest first, and where the next page starts."""
@@ -189,22 +190,13 @@ class Listener:
                 steps = ("user", self._me, "rooms", room.id, "account_data", TOLD)
                 await self._server.call("PUT", *steps, json={"told": True})
 
-    async def _warn(self) -> None:
-        trouble = " ".join(filter(None, map(self._trouble_of, self._homes))) or None
-        if trouble != self._trouble:
-            self._trouble = trouble
-            await self._inbox.warn(trouble)
 
-    def _trouble_of(self, home: str) -> str | None:
-        if not (id := self._homes[home]):
-            return f"Matrix has no room {home}. Check the channel's URL."
-        if not (room := self._rooms.get(id)):
-            return f"The bot is not in {home}. Invite {self._me} to it."
-        if room.is_replaced:
-            return f"{home} was upgraded to a new room. Give the channel that room's id."
-        if room.is_encrypted:
-            return f"{home} is encrypted, so the bot cannot read it. {_NEW_ROOM}"
-        return None
+def _unanswered(events: list[Json], me: str) -> list[Json]:
+    """Another program may have had this account, and have dealt with all before its last word."""
+    own = [n for n, it in enumerate(events) if it["sender"] == me and "state_key" not in it]
+    oldest = (time.time() - _HISTORY) * 1000
+    later = events[max(own, default=0) :]
+    return [it for it in later if field(it, "origin_server_ts", int) > oldest]
 
 
 def _rooms_in(news: Json, membership: str) -> dict[str, Json]:

@@ -18,7 +18,11 @@ _FILES: dict[str, Literal["photo", "file"]] = {
     "m.file": "file",
 }
 _TEXTS = ("m.text", "m.emote", "m.notice", "m.location")
-_PILL = re.compile(r"""<a href=["']https://matrix\.to/#/([^"'?]{1,800})[^<>]{0,800}>([^<]+)</a>""")
+_PILL = re.compile(
+    r"""<a href=["']https://matrix\.to/#/([^"'?]{1,800}+)[^<>]{0,800}+>([^<]+)</a>"""
+)
+# The sender writes it, and a request for one that is too long fails each time.
+_EVENT_ID = re.compile(r"\$[!-~]{1,254}")
 _COMMAND = re.compile(rf"[/!](?:{'|'.join(COMMANDS)})(?!\S)", re.IGNORECASE)
 _LAST_TIME = 253_402_214_400_000  # Milliseconds. Another server may claim any time at all.
 
@@ -34,7 +38,7 @@ def is_said(event: Json, me: str) -> bool:
 def followed(event: Json) -> list[str]:
     """The ids of the message that it replies to, and of the first in its thread."""
     parent = field(field(_relation(event), "m.in_reply_to", dict), "event_id", str)
-    return [it for it in dict.fromkeys((parent, _thread(event) or "")) if it.startswith("$")]
+    return [it for it in dict.fromkeys((parent, _thread(event) or "")) if _EVENT_ID.fullmatch(it)]
 
 
 def read(event: Json, room: str, me: str, earlier: list[Json]) -> Heard:
