@@ -25,7 +25,8 @@ async def call(method: str, url: str, params: Json) -> Json:
 
 
 async def stored(number: int) -> None:
-    _unstored.pop(number).set()
+    if done := _unstored.pop(number, None):  # Or it was meant for a child that has been lost.
+        done.set()
 
 
 async def main() -> None:

@@ -21,12 +21,17 @@ from wakeful.processes.scope import Supervisor
 
 _IN_HOST = ("wakeful.channels.chat.telegram", "wakeful.channels.chat.matrix")
 _LONGEST_CALL = 2 * TIME_LIMIT  # Each service keeps the limit itself. This is for a frozen one.
+_NO_REQUEST = ("plan", "deaf_after")  # If these take long, the service is not to blame.
 
 
 class _Child(OnDemandPeer):
     def __init__(self, supervisor: Supervisor) -> None:
         super().__init__(supervisor, "wakeful.channels.chat")
         self.sends: set[asyncio.Future[None]] = set()
+
+    def replace(self) -> None:
+        """The next call gets a new process."""
+        self._stop_child()
 
     async def retire(self) -> None:
         if self.sends:  # To cut one off would leave it in doubt.
@@ -38,11 +43,15 @@ class Bots:
     """Each method raises `channel_invalid`, `channel_unavailable` or the service's own error."""
 
     def __init__(self, supervisor: Supervisor) -> None:
-        self._here = Calls()
+        self._here, self._supervisor = Calls(), supervisor
         self._children: dict[str | None, _Child] = defaultdict(lambda: _Child(supervisor))
 
     async def inspect(self, url: str) -> ChatInfo:
-        return ChatInfo(**await self._call(url, None, "inspect"))
+        child = _Child(self._supervisor)  # Whose bot it is, only the answer says.
+        try:
+            return ChatInfo(**await self._call(url, child, "inspect"))
+        finally:
+            await child.close()
 
     async def plan(self, channel: Channel, message: Message) -> tuple[int, str | None]:
         """The number of parts, and a digest of where they are cut."""
@@ -129,15 +138,17 @@ class Bots:
         await asyncio.gather(self._here.close(), *(it.close() for it in self._children.values()))
 
     async def _ask(self, channel: Channel, method: str, **params: object) -> Any:
-        return await self._call(channel.url, channel.account, method, **params)
+        return await self._call(channel.url, self._children[channel.account], method, **params)
 
-    async def _call(self, url: str, account: str | None, method: str, **params: object) -> Any:
+    async def _call(self, url: str, child: _Child, method: str, **params: object) -> Any:
         try:
             async with asyncio.timeout(_LONGEST_CALL):
                 if _runs_here(url):
                     return _value(await self._here.answer(method, url, params))
-                return await _in_child(self._children[account], url, method, params)
+                return await _in_child(child, url, method, params)
         except TimeoutError:
+            if method in _NO_REQUEST:
+                child.replace()
             raise _unavailable("It stopped answering") from None
 
 

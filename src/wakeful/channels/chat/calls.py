@@ -9,6 +9,8 @@ from typing import Any
 
 from wakeful.channels.chat.protocol import Chat, Post
 from wakeful.channels.markup.layout import Letter, Page
+from wakeful.channels.markup.reading import read
+from wakeful.channels.markup.writing import plain_text
 from wakeful.channels.protocol import CHECK_ARRIVAL, failure, invalid
 from wakeful.channels.url_secrets import quote_safely
 from wakeful.domain.chat import File, Heard
@@ -86,7 +88,7 @@ class Calls:
         return chat.working_lasts
 
     async def _close_tap(self, chat: Chat, heard: Json, said: str, is_spent: bool) -> None:
-        await chat.close_tap(Heard(**heard), said, is_spent=is_spent)
+        await chat.close_tap(Heard(**heard), plain_text(read(said)), is_spent=is_spent)
 
     async def _download(self, chat: Chat, file: Json) -> str:
         return base64.b64encode(await chat.download(File(**file))).decode()

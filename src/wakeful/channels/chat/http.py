@@ -12,6 +12,7 @@ from wakeful import __version__
 from wakeful.channels.chat.protocol import LARGEST_FILE, cannot_download, cannot_listen
 from wakeful.channels.protocol import (
     CHECK_ARRIVAL,
+    CHECK_URL,
     CONNECT_LIMIT,
     TIME_LIMIT,
     Attempt,
@@ -25,8 +26,13 @@ from wakeful.channels.url_secrets import quote_safely
 
 _NOTHING_LEFT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
 _TIMEOUT = httpx2.Timeout(TIME_LIMIT, connect=CONNECT_LIMIT)
+LARGEST_ANSWER = 64 * 2**20
 
 logging.getLogger("httpx2").setLevel(logging.WARNING)  # It logs each URL, which may hold a token.
+
+
+class _TooLarge(httpx2.HTTPError):
+    pass
 
 
 class Api:
@@ -39,7 +45,9 @@ class Api:
     async def request(self, method: str, path: str, **options: Any) -> httpx2.Response:
         """For whatever may be repeated. Raises `cannot_listen` if no answer comes."""
         try:
-            return await self._kept.request(method, path, **options)
+            return await _fetch(self._kept, method, path, **options)
+        except _TooLarge as error:
+            raise cannot_listen(f"The answer was not read. {error}. {CHECK_URL}") from None
         except httpx2.HTTPError as error:
             raise cannot_listen(judge_no_connection(error, self._words(error)).detail) from None
 
@@ -49,7 +57,7 @@ class Api:
         """For a message. A kept connection that has just closed would leave its fate in doubt."""
         try:
             async with asyncio.timeout(TIME_LIMIT), self._client() as client:
-                response = await client.request(method, path, **options)
+                response = await _fetch(client, method, path, **options)
         except _NOTHING_LEFT as error:
             return judge_no_connection(error, self._words(error))
         except (httpx2.HTTPError, TimeoutError) as error:
@@ -66,18 +74,13 @@ class Api:
         return judge_status(response.status_code, self.quote(words), wait)
 
     async def download(self, path: str, **options: Any) -> bytes:
-        content = bytearray()
         try:
             async with self._kept.stream("GET", path, **options) as response:
                 if not response.is_success:
                     raise cannot_download(f"The server answered HTTP {response.status_code}")
-                async for piece in response.aiter_bytes():
-                    content += piece
-                    if len(content) > LARGEST_FILE:
-                        raise cannot_download(f"It is over {LARGEST_FILE >> 20} MiB")
+                return await _body(response, LARGEST_FILE)
         except httpx2.HTTPError as error:
             raise cannot_download(self._words(error)) from None
-        return bytes(content)
 
     def quote(self, words: str) -> str:
         """A server's text, made safe to show."""
@@ -102,3 +105,25 @@ class Api:
     def _words(self, error: BaseException) -> str:
         deepest = next(filter(None, map(str, reversed(list(causes(error))))), "")
         return self.quote(deepest or type(error).__name__)
+
+
+async def _fetch(
+    client: httpx2.AsyncClient, method: str, path: str, **options: Any
+) -> httpx2.Response:
+    """As `client.request`, which would read an endless answer into the host's memory."""
+    async with client.stream(method, path, **options) as response:
+        content = await _body(response, LARGEST_ANSWER)
+    headers = response.headers.copy()
+    headers.pop("Content-Encoding", None)  # It has been undone.
+    return httpx2.Response(
+        response.status_code, headers=headers, content=content, request=response.request
+    )
+
+
+async def _body(response: httpx2.Response, most: int) -> bytes:
+    content = bytearray()
+    async for piece in response.aiter_bytes():
+        content += piece
+        if len(content) > most:
+            raise _TooLarge(f"It is over {most >> 20} MiB")
+    return bytes(content)
