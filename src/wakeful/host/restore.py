@@ -163,6 +163,7 @@ def _consequences(in_doubt: dict[str, int]) -> list[str]:
     return [
         "All tasks are paused until `wakeful resume`, and slots since the backup are skipped.",
         "After that, watches and waiting events may bring news again that was handled since.",
+        "What was said in a chat until now is not obeyed, and older buttons warn before they act.",
         "Tokens revoked since the backup work again. See `wakeful token list`.",
         *(msg(fate, n=in_doubt[kind]) for kind, fate in fates.items() if in_doubt[kind]),
     ]

@@ -6,9 +6,17 @@ from datetime import datetime
 from wakeful.domain.delivery import DeliveryStatus
 from wakeful.domain.run import RunStatus
 from wakeful.domain.task import Pause
+from wakeful.domain.token import Change
 from wakeful.engine.transitions import check_slots, turns
 from wakeful.engine.transitions.waiting import go_on
-from wakeful.ledger.transaction import Transaction
+from wakeful.ledger.transaction import Reader, Transaction
+
+_SUBJECT = "ledger"
+
+
+def restored_at(tx: Reader) -> datetime | None:
+    """What was done in a chat before this time may be missing from the ledger."""
+    return tx.changes.last_at("restore", _SUBJECT)
 
 
 def doubt_restored(tx: Transaction, now: datetime) -> dict[str, int]:
@@ -17,6 +25,7 @@ def doubt_restored(tx: Transaction, now: datetime) -> dict[str, int]:
     It is marked as begun, so the next host treats it as it does a dead host's work: runs become
     `interrupted` and messages `unknown`, and neither is repeated unasked.
     """
+    tx.changes.note(Change(at=now, actor="owner", operation="restore", subject=_SUBJECT))
     goals = tx.stats.sessions_with_active_goals()
     for session_id in goals:
         turns.pause_goal(tx, session_id, now)

@@ -40,6 +40,11 @@ class ChangesReader(Queries):
         chosen = changes.c.subject == subject, changes.c.operation == operation
         return set(self._db.scalars(select(changes.c.actor).where(*chosen).distinct()))
 
+    def last_at(self, operation: str, subject: str) -> datetime | None:
+        chosen = changes.c.subject == subject, changes.c.operation == operation
+        query = select(changes.c.at).where(*chosen).order_by(changes.c.seq.desc()).limit(1)
+        return self._db.execute(query).scalar()
+
     def page(self, limit: int, cursor: int | None, subject: str | None) -> Page[Change]:
         query = select(changes).where(changes.c.subject == subject) if subject else select(changes)
         return self._page(query, limit, cursor, lambda row: from_row(Change, row))

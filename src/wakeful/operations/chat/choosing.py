@@ -10,6 +10,7 @@ from wakeful.delivery.questions import open_question
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import Delivery
 from wakeful.domain.times import parse_time, say_time
+from wakeful.engine.transitions.restore import restored_at
 from wakeful.errors import WakefulError
 from wakeful.ledger.tables.chats import Tapped
 from wakeful.operations.chat.actions import Actions, say_closed_question
@@ -20,6 +21,10 @@ _LOOK_BACK = 20
 _SKEW = timedelta(seconds=1)  # Some services give whole seconds.
 _SETTLE_IT = ("answer", "approve", "reject")
 _DECIDE = ("approve", "edit", "reject")
+_RESTORED = (
+    "Wakeful was restored from a backup on {when}, and cannot know whether this was decided "
+    "before that. Nothing was done now. To go ahead, choose it again."
+)
 
 
 @dataclass
@@ -32,7 +37,8 @@ class Choosing:
         choices = self._choices(it, about) if about else []
         choice = next((one for one in choices if one.key == key), None)
         if about and choice:
-            self._choose(it, about, choice)
+            if not self._choose(it, about, choice):
+                return
         elif about and about.kind == "question":
             it.say(say_closed_question(it, about))
         else:
@@ -101,16 +107,24 @@ class Choosing:
             return request
         return None
 
-    def _choose(self, it: Hearing, about: Delivery, choice: Choice) -> None:
+    def _choose(self, it: Hearing, about: Delivery, choice: Choice) -> bool:
+        """False if it has to be chosen again."""
         if choice.action in (*_DECIDE, "allow"):
             self._require_proof(it)
         earlier = it.tx.taps.get(about.id, choice.key)
         if earlier and choice.action != "edit":
             when = say_time(earlier.at, it.channel.tz)
             it.say(f"That was already done, on {when}. {earlier.said}")
-            return
+            return True
+        if (restored := restored_at(it.tx)) and about.created_at <= restored:
+            warned = f"{choice.key} after {restored.isoformat()}"
+            if choice.action != "edit" and not it.tx.taps.get(about.id, warned):
+                warning = it.say(_RESTORED.format(when=say_time(restored, it.channel.tz)))
+                it.tx.taps.note(about.id, warned, Tapped(it.now, warning.id, warning.text))
+                return False
         answer = it.say(self.actions.do(it, about, choice))
         it.tx.taps.note(about.id, choice.key, Tapped(it.now, answer.id, answer.text))
+        return True
 
     def _require_proof(self, it: Hearing) -> None:
         if not it.heard.is_proven:

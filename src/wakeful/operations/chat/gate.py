@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from wakeful.config.channels import Channel
 from wakeful.domain.chat import Heard
 from wakeful.domain.delivery import Delivery
+from wakeful.engine.transitions.restore import restored_at
 from wakeful.ledger.transaction import Reader
 
 _TOKEN_LASTS = timedelta(days=30)
@@ -26,6 +27,8 @@ def admit(
         raise Ignored("elsewhere")
     if not (allowed := [it for it in here or channels if it.allows(heard.sender)]):
         raise Ignored("stranger")
+    if (restored := restored_at(tx)) and heard.at < restored:  # It may have been obeyed already.
+        raise Ignored("restored")
     about = _answered(tx, allowed[0].account or "", heard)
     # Only the address that a mail went to knows its id, which therefore stands in for a signature.
     if not heard.is_proven and (about is None or now - about.created_at > _TOKEN_LASTS):
