@@ -21,8 +21,11 @@ def new_parser(module):
     return parser
 
 
-def conduct(trial, given):
-    """Run the trial in a new folder, print its figures, and give the exit status."""
+def conduct(trial, given, judge=None):
+    """Run the trial in a new folder, print its figures, and give the exit status.
+
+    `judge` gives a record's figures and breaches.
+    """
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it too clears up.
 
     began = time.monotonic()
@@ -30,8 +33,8 @@ def conduct(trial, given):
         record = trial(Path(folder))
     if given.record:
         given.record.write_text(json.dumps(vars(record)))
-    found = breaches(record)
-    tables = figures(record) | {"Breaches": {check: len(it) for check, it in found.items()}}
+    tables, found = judge(record) if judge else (figures(record), breaches(record))
+    tables["Breaches"] = {check: len(it) for check, it in found.items()}
     for title, counts in tables.items():
         print(title, *(f"{count:8,}  {name}" for name, count in sorted(counts.items())), sep="\n")
     for lines in filter(None, found.values()):
@@ -66,7 +69,7 @@ def figures(record):
     }
 
 
-def recorded(module, folder, *options):
+def recorded(module, folder, *options, kind=Record):
     """The record of that command, for a test."""
     file = folder / "record.json"
     ran = subprocess.run(
@@ -76,4 +79,4 @@ def recorded(module, folder, *options):
         text=True,
     )
     assert file.exists(), ran.stderr
-    return Record(**json.loads(file.read_text()))
+    return kind(**json.loads(file.read_text()))

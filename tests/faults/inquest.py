@@ -17,6 +17,7 @@ _RESIDENTS = (
     "builtin.worker",
     "webhook_child",
     "lease_watchdog",
+    "channels.chat",
 )
 # No operation lists a detector's slots, so they are read from the ledger.
 _CHECKED = text("""
@@ -64,7 +65,7 @@ def take_record(host, work, database, *, now, blows, setting, has_takeovers=Fals
         answers_heard=work.agent.answers_heard(),
         acknowledged=work.acknowledged,
         received=work.inbox.taken,
-        processes_left=_processes_left(host),
+        processes_left=processes_left(host),
     )
 
 
@@ -85,7 +86,7 @@ def _finish_events(host, work):
                     retried.add(row["id"])
         return {event for line in signatures for event in line[3:]} >= set(work.acknowledged)
 
-    _allow_time_for(all_handled)
+    allow_time_for(all_handled)
 
 
 def _come_to_rest(host, work, horizon):
@@ -106,37 +107,33 @@ def _come_to_rest(host, work, horizon):
     def unsent():
         return any(host.call("delivery list", status=it)["items"] for it in ("queued", "sending"))
 
-    _allow_time_for(lambda: all(map(has_succeeded, work.tasks.values())))
-    _allow_time_for(
-        lambda: all(map(past_the_horizon, work.timed)) and not any(map(overdue, live()))
-    )
+    allow_time_for(lambda: all(map(has_succeeded, work.tasks.values())))
+    allow_time_for(lambda: all(map(past_the_horizon, work.timed)) and not any(map(overdue, live())))
     host.call("pause")
-    _allow_time_for(lambda: not any(row["startedAt"] for row in live()))
+    allow_time_for(lambda: not any(row["startedAt"] for row in live()))
     work.owner.leave()
-    _allow_time_for(
-        lambda: not any(row["startedAt"] for row in live())
-    )  # One that it just resumed.
-    _allow_time_for(lambda: host.task(work.tasks["detector"])["executionState"] != "checking")
-    _allow_time_for(lambda: not unsent())
+    allow_time_for(lambda: not any(row["startedAt"] for row in live()))  # One that it just resumed.
+    allow_time_for(lambda: host.task(work.tasks["detector"])["executionState"] != "checking")
+    allow_time_for(lambda: not unsent())
 
 
-def _processes_left(host):
+def processes_left(host):
     """First those that outlive their runs, then those that outlive the host."""
 
     def strays():
         return [it for it in family().values() if not any(name in it for name in _RESIDENTS)]
 
-    _allow_time_for(lambda: not strays())
+    allow_time_for(lambda: not strays())
     left = strays()
     host.kill()
-    _allow_time_for(lambda: not family())
+    allow_time_for(lambda: not family())
     return left + list(family().values())
 
 
-def _allow_time_for(condition):
+def allow_time_for(condition, seconds=_PATIENCE):
     """If it never comes true, the checks say what is wrong."""
     with suppress(AssertionError):
-        eventually(condition, _PATIENCE)
+        eventually(condition, seconds)
 
 
 def _all(host, operation, **fields):

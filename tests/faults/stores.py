@@ -49,7 +49,7 @@ class PostgreSQL:
     @contextmanager
     def locked(self):
         with psycopg.connect(self._url) as other:
-            other.execute("LOCK TABLE runs IN EXCLUSIVE MODE")
+            other.execute("LOCK TABLE inbox, runs IN EXCLUSIVE MODE")
             yield
 
 
