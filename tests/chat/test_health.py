@@ -144,6 +144,14 @@ async def test_the_doctor_names_each_choice_that_keeps_a_bot_silent(chat):
     }
 
 
+async def test_a_new_token_is_not_blamed_for_the_old_one(line, chat):
+    await line.gives(REFUSED)
+    await chat.world.live_for("1s")
+    await chat.add_channel("phone", replace=True)
+    channel = await shown(chat)
+    assert (channel["listener"]["state"], channel["problems"]) == ("starting", [])
+
+
 async def test_a_new_listener_does_not_show_the_last_ones_health(line, chat):
     await line.gives()
     await chat.actor.close()

@@ -42,15 +42,11 @@ class ChatProblem(Problem):
 def listener_of(tx: Reader, channel: Channel) -> ListenerView | None:
     if not (channel.listen and channel.account):
         return None
-    health = tx.listeners.health(channel.account)
-    if health is None or _is_about_older_url(health, channel):
+    if (health := tx.listeners.health(channel.account)) is None:
         return ListenerView(state="starting")
+    if health.troubled_at and channel.created_at and health.troubled_at < channel.created_at:
+        health.trouble = health.troubled_at = None  # That was with its earlier URL.
     return ListenerView.of(health, state=_state(health))
-
-
-def _is_about_older_url(health: Health, channel: Channel) -> bool:
-    failed, made = health.troubled_at, channel.created_at
-    return bool(not health.is_listening and failed and made and failed < made)
 
 
 def _state(health: Health) -> State:

@@ -191,7 +191,7 @@ CHAT_SERVICES = {
         person_is=msg("a staff id (userId)"),
     ),
     "mail": ChatService(
-        name="Mail",
+        name=msg("Email"),
         schemes=("mailtos", "mailto"),
         steps=(
             msg("Make a mailbox for Wakeful. Outlook.com and Microsoft 365 will not do."),
@@ -226,5 +226,5 @@ def say_rights(*, is_owners: bool) -> str:
         )
     return msg(
         "This chat is not marked as yours, so those who are allowed in it are guests. They can "
-        "ask about results, and cannot change anything."
+        "ask about results, and have none of your grants."
     )

@@ -120,6 +120,8 @@ class _Guide:
                 if attempt == _TRIES:
                     raise
                 _say(f"{paint('error:')} {plain(error.message)}", as_it_is=True)
+                if old and not _agrees("Replace its URL? Any options in the old one are dropped."):
+                    raise
 
     def _ask_url(self, service: ChatService) -> str:
         self._say_once("".join(f"\n  {n}. {it}" for n, it in enumerate(service.steps, 1)) + "\n")

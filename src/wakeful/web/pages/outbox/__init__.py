@@ -52,3 +52,10 @@ async def approve_edited(request: PageRequest) -> Response:
         raise WakefulError("body_empty", message, field="body")
     await request.perform("delivery approve", id=request.id, body=body)
     return done(_("Approved"))
+
+
+@page("/outbox/{id}/reply", method="POST", needs="delivery reply")
+async def reply(request: PageRequest) -> Response:
+    """A word such as `snooze` needs no model, and so has no run to go to."""
+    replied = await request.perform("delivery reply", id=request.id, text=request.text("text"))
+    return done(" ".join(replied.said) or None, go=replied.run and f"/runs/{replied.run.id}")

@@ -6,9 +6,11 @@ from starlette.responses import Response
 
 from wakeful.config.channels import NOWHERE
 from wakeful.config.models import SUGGESTED_MODELS
+from wakeful.domain.chat_services import chat_service_of
 from wakeful.errors import WakefulError, msg
 from wakeful.web.formats import translated
 from wakeful.web.page import PageRequest, View, _, done, page
+from wakeful.web.pages.settings import chats  # noqa: F401
 
 _CLEARABLE = {"publicUrl": "public-url", "transcriptionModel": "transcription-model"}
 _AT_FAULT = {
@@ -68,7 +70,13 @@ async def channels(request: PageRequest) -> View:
     listed = await request.perform("channel list", limit=200)
     settings = (await request.perform("settings show")).settings
     names = {it.name: it.name for it in listed.items}
-    return View("settings/channels.html", channels=listed.items, names=names, settings=settings)
+    return View(
+        "settings/channels.html",
+        channels=listed.items,
+        names=names,
+        settings=settings,
+        can_listen=chat_service_of,
+    )
 
 
 @page("/settings/channels", method="POST", needs="channel add")
