@@ -228,5 +228,5 @@ def test_every_field_survives_being_written_and_read(groups):
 
 
 def test_each_field_of_a_spec_is_a_key_of_a_file():
-    not_chosen = {"path", "record_id", "drafting", "losses", "named_hosts", "run_worded"}
+    not_chosen = {"path", "record_id", "drafting", "losses", "named_hosts", "run_worded", "chats"}
     assert TaskSpec.model_fields.keys() - FileChoices.model_fields.keys() == not_chosen

@@ -43,14 +43,14 @@ class Prepared:
             self.problems.append(Problem.of(error))
 
 
-def prepare(home: Home, spec: TaskSpec) -> Prepared:
+def prepare(home: Home, spec: TaskSpec, *, for_guest: bool = False) -> Prepared:
     """Read the persona, notes, instructions and skills. It blocks, so call it in a thread."""
     prepared = Prepared()
     with prepared.noting_problems():
         profile = Profiles(home).find(spec.profile)
         with prepared.noting_problems():
             prepared.add("Your persona", profile.persona, "persona")
-            prepared.add("About the user", profile.user_notes, "user notes")
+            prepared.add("About the user", "" if for_guest else profile.user_notes, "user notes")
         with prepared.noting_problems():
             _add_instructions(prepared, home, spec.workspace)
         _add_skills(prepared, Skills(home, profile, spec.workspace), spec.skills)

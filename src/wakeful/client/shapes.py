@@ -1198,6 +1198,7 @@ class TaskView(TypedDict):
     runWorded: bool
     confined: bool
     drafting: NotRequired[Literal["draft", "discussion"] | None]
+    chats: NotRequired[dict[str, str]]
     id: str
     status: TaskStatus
     statusReason: str | None

@@ -128,7 +128,13 @@ class Alerts:
             f"The goal {goal.id} is not achieved, and gets no more turns. See why with `wakeful "
             f"goal get {goal.id}`, and let it go on with `wakeful goal resume {goal.id}`."
         )
-        self._post(task, f"Goal {goal.id}: {what}", text, bad_news=True)
+        title = f"Goal {goal.id}: {what}"
+        if asker := self.tx.runs.asker_of(goal):
+            alert = Delivery.queued(asker.channel, "alert", title, text, self.now)
+            alert.place, alert.bad_news = asker.place, True
+            self.tx.deliveries.add(alert)
+        else:
+            self._post(task, title, text, bad_news=True)
 
     def about_tasks_left(self, run: Run) -> None:
         """Tell, once, of each task that the run's task or session has made and not enabled."""

@@ -382,6 +382,8 @@ def _in_chat(channel: Channel, delivery: Delivery, message: Message) -> Message:
     if delivery.place and delivery.place.chat:
         title = "" if delivery.kind == "reply" else message.title
         return replace(message, title=title, place=delivery.place)
+    if message.place:
+        return message
     if channel.home is None:
         raise WakefulError(
             "channel_invalid",
@@ -423,6 +425,7 @@ def _prepare(tx: Reader, delivery: Delivery, links: Links, now: datetime) -> Out
         task_name=name,
         at=delivery.created_at,
         zone=task.spec.tz if task else "UTC",
+        place=task.spec.place_on(delivery.channel) if task else None,
         failed=delivery.bad_news,
         data=data,
     )

@@ -4,7 +4,6 @@ import re
 from datetime import datetime
 
 from wakeful.delivery.routes import Routes
-from wakeful.domain.chat import Place
 from wakeful.domain.delivery import Delivery, DeliveryStatus
 from wakeful.domain.ids import digest
 from wakeful.domain.run import Run, Waiting
@@ -32,12 +31,13 @@ def post_question(
         f"Answer by {say_time(asked.until, spec.tz)}, with `{how}`.",
     ]
     text = "\n\n".join(filter(None, parts))
-    for channel in routes.for_questions(spec):
+    # The owner in a chat is asked there. With a place, quiet hours do not hold it.
+    asker = run.asker if run.asker and run.asker.is_owner else None
+    for channel in [asker.channel] if asker else routes.for_questions(spec):
         message = Delivery.queued(channel, "question", f"{spec.name}: a question", text, now)
         message.id = _message_id(asked, channel)
         message.task_id, message.run_id = run.task_id or run.about, run.id
-        if run.asker and run.asker.is_owner and run.asker.channel == channel:
-            message.place = Place(chat="")  # They have just written, so quiet hours do not hold it.
+        message.place = asker.place if asker else None
         tx.deliveries.add(message)
 
 

@@ -1,7 +1,7 @@
 """What people say in a chat, and where an answer goes. No service's own shapes are here."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal, Self
 
 from wakeful.domain.ids import digest
@@ -25,6 +25,7 @@ IGNORED = {
     "automatic": msg("is a bot or an automatic reply"),
 }
 """Why a message gets no answer, said of its sender."""
+OLD_AFTER = timedelta(minutes=10)
 CODE_LETTERS = "ABCDEFGHJKMNPQRSTVWXYZ23456789"  # None that looks like another.
 _CODE = re.compile(
     rf"(?<![A-Z0-9])(?=([{CODE_LETTERS}]{{5}})\W?([{CODE_LETTERS}]{{5}})(?![A-Z0-9]))"
@@ -105,17 +106,36 @@ class Quote(Model):
 
     what: str
     text: str
+    delivery_id: str | None = None
 
 
 class Asker(Model):
     """Who a turn answers, and where."""
 
     channel: str
+    service: str
+    tz: str
     place: Place
+    is_home: bool
+    """Whether that is the channel's own chat."""
     is_owner: bool
+    name: str = ""
+    """What they call themselves, where several people are heard."""
     at: Instant
     """When they sent it."""
     quotes: list[Quote] = []
+    has_words: bool = True
+    """False if they only passed something on."""
+    has_forwarded: bool = False
+    has_fetched: bool = False
+    """Whether the turn has used the web or an MCP server."""
+    steered: list[str] = []
+    """What the turn has done to tasks that have more grants than it."""
+
+    def for_later(self) -> Self:
+        """The same person and place, without anything that belongs to one message."""
+        kept = ("channel", "service", "tz", "place", "is_home", "is_owner", "at")
+        return type(self)(**{name: getattr(self, name) for name in kept})
 
 
 class Pairing(Model):

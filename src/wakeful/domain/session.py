@@ -41,6 +41,8 @@ class SessionSettings(LimitOptions, AgentOptions, WorkspaceOptions):
     """Marks a session that may only propose tasks."""
     for_guest: bool = False
     """Marks one with somebody on a channel that is not the owner's."""
+    follows_agent: bool = False
+    """Marks a chat's, which lasts so long that its messages get its agent's present settings."""
 
     @classmethod
     def of_task(cls, spec: TaskSpec) -> Self:
@@ -60,6 +62,7 @@ class SessionSettings(LimitOptions, AgentOptions, WorkspaceOptions):
             network=False,
             outsider=True,
             for_guest=True,
+            follows_agent=self.follows_agent,
         )
 
     def as_spec(self) -> TaskSpec:

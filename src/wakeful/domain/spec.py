@@ -20,6 +20,7 @@ from pydantic import (
 
 from wakeful.domain import cleaning, options
 from wakeful.domain.budget import clean_budgets
+from wakeful.domain.chat import Place
 from wakeful.domain.cleaning import clean_label, clean_word
 from wakeful.domain.hosts import MOST_HOSTS
 from wakeful.domain.options import (
@@ -719,6 +720,8 @@ class TaskSpec(  # Its fields are in the reverse order of these.
     """Whether its script and checks run in the sandbox, as those of a confined caller do."""
     drafting: Annotated[Drafting | None, RECORDED] = Field(None, exclude_if=lambda it: it is None)
     """Marks a turn in a session that may only propose tasks. No task has it."""
+    chats: Annotated[dict[str, str], RECORDED] = Field({}, exclude_if=lambda it: not it)
+    """By channel, the chat in which it was asked for, if that is not the channel's own."""
 
     @model_validator(mode="after")
     def _runtime_suits_action(self) -> Self:
@@ -732,6 +735,10 @@ class TaskSpec(  # Its fields are in the reverse order of these.
         """The options that differ from their defaults."""
         defaults = _defaults(type(self))
         return [name for name, value in vars(self).items() if value != defaults[name]]
+
+    def place_on(self, channel: str) -> Place | None:
+        """None for the channel's own chat."""
+        return Place(chat=self.chats[channel]) if channel in self.chats else None
 
     def is_default(self, name: str) -> bool:
         return bool(getattr(self, name) == _defaults(type(self))[name])

@@ -10,6 +10,7 @@ from wakeful.engine.live import LiveRun, Toolkit
 from wakeful.engine.transitions.start import Started
 from wakeful.errors import WakefulError, did_you_mean
 from wakeful.operations.callers.access import TRIGGER_TEST, is_usable_by, may_call
+from wakeful.operations.callers.from_chat import owner_in_chat
 from wakeful.operations.catalog import every_operation
 from wakeful.operations.declare import Call, Operation
 from wakeful.operations.perform import perform
@@ -17,6 +18,13 @@ from wakeful.runtimes.protocol import HostTool
 from wakeful.services import Services
 
 _HELP = 'Operation "help" lists them all; "help NAME" gives the input of one.'
+# With these, what people ask for most needs no round of help.
+_IN_CHAT = (
+    ' What you schedule is sent to this chat. "task add" {name, message: a reminder, sent as it is '
+    '| prompt: work for an agent, at: "tomorrow 9:00" | in: "20m" | cron}. "task list" {query?}. '
+    'With {id: a task\'s name}: "task get", "task update" {cron | at}, "task stop", "task start", '
+    '"task snooze" {for | until}, "task run-now", "task runs" {limit: 1, full: true}.'
+)
 _NOT_KEPT = "\nThat would work in a real run. A trial keeps nothing."
 PARAMETERS = {
     "type": "object",
@@ -46,7 +54,8 @@ def _describe(started: Started) -> str:
     own = ["this task's notebook and comments"] if started.task_id else []
     if started.has_outsider:
         return f"Use Wakeful: {', '.join(['search memory', *own])}. {_HELP}"
-    return f"Use Wakeful: {', '.join(['lasting memory', *own, 'tasks'])}. {_HELP}"
+    in_chat = _IN_CHAT if started.run.asker else ""
+    return f"Use Wakeful: {', '.join(['lasting memory', *own, 'tasks'])}.{in_chat} {_HELP}"
 
 
 async def _use(call: Call, arguments: dict[str, Any]) -> str:
@@ -59,7 +68,10 @@ async def _use(call: Call, arguments: dict[str, Any]) -> str:
     operation = find(name, offered)
     reply = await perform(call, operation, fields_in(arguments))
     is_rehearsed = call.is_trial and operation.changes_something and operation.name != TRIGGER_TEST
-    return reply.model_dump_json(exclude_none=True) + _NOT_KEPT * is_rehearsed
+    # A chat's session is long, and each of its later requests pays for this again.
+    is_brief = owner_in_chat(call.run) is not None and operation.name.startswith("task ")
+    said = reply.model_dump_json(exclude_none=True, exclude_defaults=is_brief)
+    return said + _NOT_KEPT * is_rehearsed
 
 
 def name_in(arguments: dict[str, Any]) -> str:

@@ -18,7 +18,7 @@ from wakeful.engine.live import LiveRun
 from wakeful.errors import WakefulError, msg
 from wakeful.ledger.faults import LedgerFault
 from wakeful.ledger.transaction import Reader, Transaction
-from wakeful.operations.callers import access, limits
+from wakeful.operations.callers import access, from_chat, limits
 from wakeful.operations.callers.access import suits_trial, task_in_reach
 from wakeful.operations.callers.limits import TokenLimits
 from wakeful.operations.declare import Call, Operation
@@ -61,8 +61,9 @@ async def _perform(
 
         # The device keeps the idempotency key, as only it can repeat an answer that was lost.
         return await _do(call, relayed(operation, fields, key), fields)
+    steered = None
     if call.run is not None or call.is_limited:
-        await call.read(lambda tx: _authorise(tx, call, operation, fields))
+        steered = await call.read(lambda tx: _authorise(tx, call, operation, fields))
     if call.is_limited and (name := operation.name) in limits.ADDS_WORDS:
         await call.write(lambda tx: call.services[TokenLimits].admit(tx, call, name, fields))
     if (key := getattr(fields, "idempotency_key", None) or key) and not operation.reads:
@@ -70,8 +71,12 @@ async def _perform(
             raise WakefulError(
                 "input_invalid", "`{name}` takes no idempotency key.", name=operation.name
             )
-        return await _once(call, operation, fields, f"{call.actor} {key[:200]}")
-    return await _do(call, operation, fields)
+        reply = await _once(call, operation, fields, f"{call.actor} {key[:200]}")
+    else:
+        reply = await _do(call, operation, fields)
+    if steered and (asker := from_chat.owner_in_chat(call.run)):
+        asker.steered.append(f"{operation.name} {steered}")
+    return reply
 
 
 async def _prepare_for_run(run: LiveRun, operation: Operation, fields: Any) -> None:
@@ -79,6 +84,7 @@ async def _prepare_for_run(run: LiveRun, operation: Operation, fields: Any) -> N
         fields.origin = (fields.origin or Origin()).model_copy(update={"zone": run.started.spec.tz})
     if not operation.changes_something:
         return
+    from_chat.require_owners_word(run, operation)
     if not run.started.is_trial:
         await run.recorder.about_to_act()
     elif suits_trial(operation):
@@ -91,20 +97,26 @@ async def _prepare_for_run(run: LiveRun, operation: Operation, fields: Any) -> N
         )
 
 
-def _authorise(tx: Reader, call: Call, operation: Operation, fields: Any) -> None:
+def _authorise(tx: Reader, call: Call, operation: Operation, fields: Any) -> str | None:
+    """Gives the name of a task that the caller reaches only as a chat may steer it."""
+    steered = None
     if call.agents is not None:
         access.require_in_reach(tx, call, operation, fields)
     if operation.on_task and (fields.id or (call.run and operation.name == "task runs")):
         task = task_in_reach(tx, call.run, fields.id)
         fields.id = task.id
         if operation.on_task == "manages" and call.run is not None:
-            limits.require_manageable(tx, call.run, task, operation.name)
+            steers = limits.require_manageable_or_steerable(
+                tx, call.run, task, operation.name, fields
+            )
+            steered = task.spec.name if steers else None
     if call.is_limited:
         access.require_scope_for_run(tx, call, operation, fields)
     if call.is_confined and operation.name == access.TRIGGER_TEST:
         raise limits.unconfined_only()
     if call.is_limited and operation.name in ("task update", "task webhook"):
         call.services[TokenLimits].require_within(tx, call, task_in_reach(tx, None, fields.id).spec)
+    return steered
 
 
 async def _do(call: Call, operation: Operation, fields: Any) -> Model:

@@ -67,10 +67,10 @@ class Preflight:
     runtimes: Runtimes
     identity: Identity
 
-    def for_run(self, spec: TaskSpec, task: Task | None) -> Provision:
+    def for_run(self, spec: TaskSpec, task: Task | None, *, for_guest: bool = False) -> Provision:
         given = self._provide(spec, task, for_run=True)
         if spec.prompt is not None:
-            prepared = prepare(self.home, spec)
+            prepared = prepare(self.home, spec, for_guest=for_guest)
             given.standing, given.digests = prepared.standing, prepared.digests
             if spec.drafting:
                 channels = [channel.name for channel in self.routes.channels.all()]

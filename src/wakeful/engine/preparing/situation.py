@@ -9,6 +9,7 @@ from wakeful.agents.briefing import files_that_instruct, quoted_notes
 from wakeful.agents.things import describe, things_in
 from wakeful.config.home import Home
 from wakeful.delivery.routes import Routes
+from wakeful.domain.chat import OLD_AFTER, Asker
 from wakeful.domain.run import Cause
 from wakeful.domain.spec import OUTSIDE_CAUSES, TaskSpec
 from wakeful.domain.task import Task
@@ -37,6 +38,8 @@ def situation(
             f"Your workspace is a git worktree of its own, on the branch {worktree.branch}. "
             "Commit any change in it, and say which branch has it."
         )
+    if run.asker:
+        yield from _about_the_chat(started, run.asker)
     if started.task is None or spec.review:
         return
     if not run.delivers:
@@ -62,6 +65,21 @@ def situation(
             "The next run is told when this one began, and what was sent. Only if it needs more, "
             'keep that in the notebook: wakeful "notebook set" with {"body": TEXT}.'
         )
+
+
+def _about_the_chat(started: Started, asker: Asker) -> Iterator[str]:
+    if not started.attended:
+        yield f"Only the reply with which you end the goal is sent, to a chat on {asker.service}."
+        return
+    yield f"This is a chat on {asker.service}, so keep it short."
+    if asker.name:
+        yield f"From: {json.dumps(asker.name, ensure_ascii=False).replace('<', '')}"
+    if (started.run.started_at or started.run.scheduled_at) - asker.at > OLD_AFTER:
+        yield f"They wrote on {say_time(asker.at, asker.tz)}. Read their times as of then."
+    if not asker.is_owner:
+        yield "They are a guest: you can only read and answer. Only the owner changes things."
+    elif asker.has_forwarded and not asker.has_words:
+        yield "They have asked for nothing yet, so change nothing. Say what it is, and ask."
 
 
 def _destination(spec: TaskSpec, routes: Routes, followers: list[Task]) -> str:

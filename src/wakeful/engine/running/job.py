@@ -66,7 +66,9 @@ class JobMaker:
         started, record = live.started, live.recorder
         run, task = started.run, started.task
         await self.cluster.catch_up_on_writes()
-        checking = asyncio.to_thread(self.preflight.for_run, started.spec, task)
+        checking = asyncio.to_thread(
+            self.preflight.for_run, started.spec, task, for_guest=started.for_guest
+        )
         if started.spec.prompt is None:
             given, past = await checking, _Past()
         else:
@@ -211,7 +213,7 @@ def _remember(tx: Reader, started: Started) -> _Past:
     continues = session is not None and (spec.runtime == BUILTIN or not started.is_trial)
     history = tx.sessions.history(session.id) if session and continues else None
     notes = [
-        recall(tx, spec, started.task_id, spec.prompt or ""),
+        "" if started.for_guest else recall(tx, spec, started.task_id, spec.prompt or ""),
         sent_lately(tx, task, history) if task and started.last_success else "",
         *(comment.as_message for comment in started.comments),
     ]

@@ -1,18 +1,27 @@
 """The answer to what a person said in a chat goes back to where they said it."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from wakeful.delivery.questions import quoted
 from wakeful.delivery.results import hold_answer
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import Delivery, words_of
-from wakeful.domain.run import Run, RunStatus
-from wakeful.ledger.transaction import Transaction
+from wakeful.domain.ids import digest
+from wakeful.domain.run import LIVE, NO_HOST, Run, RunStatus
+from wakeful.domain.session import GoalStatus
+from wakeful.ledger.transaction import Reader, Transaction
+
+PATIENCE = timedelta(seconds=20)
 
 
 def answer_in_chat(tx: Transaction, routes: Routes, turn: Run, now: datetime) -> None:
-    """As a turn is settled. Whoever cancelled one needs no word of it."""
-    if (asker := turn.asker) is None or turn.status is RunStatus.CANCELLED:
+    """As a turn is settled. Whoever cancelled one needs no word of it, unless it had steered."""
+    if (asker := turn.asker) is None or (turn.status is RunStatus.CANCELLED and not asker.steered):
         return
+    if (goal := tx.goals.get(turn.goal_id or "")) and (
+        turn.error or goal.status not in (GoalStatus.COMPLETE, GoalStatus.BLOCKED)
+    ):
+        return  # An alert tells of one that stops short.
     task, error = tx.tasks.get(turn.about or ""), turn.error
     if error is None:
         text = words_of(turn).strip() or "The agent had nothing to say."
@@ -20,6 +29,8 @@ def answer_in_chat(tx: Transaction, routes: Routes, turn: Run, now: datetime) ->
         text = f"There is no answer: the turn is {turn.status}. {error.message}"
     else:  # The message may quote anything.
         text = f"There is no answer: the turn is {turn.status} ({error.code})."
+    if asker.steered:  # Whatever the model says that it did.
+        text += f"\n\n{quoted('Done by Wakeful: ' + '; '.join(dict.fromkeys(asker.steered)))}"
     title = f"Re: {task.spec.name}" if task else "An answer"
     answer = Delivery.queued(asker.channel, "reply", title, text, now)
     answer.task_id, answer.run_id = task.id if task else None, turn.id
@@ -31,3 +42,27 @@ def answer_in_chat(tx: Transaction, routes: Routes, turn: Run, now: datetime) ->
         hold_answer(tx, task, turn, answer, now)
     else:
         tx.deliveries.add(answer)
+
+
+def why_delayed(tx: Reader, turn: Run, now: datetime) -> str | None:
+    """What has kept a turn from its work for longer than a person would expect."""
+    if turn.question or now - turn.scheduled_at < PATIENCE:
+        return None
+    if turn.waiting or (turn.status is RunStatus.QUEUED and turn.offline_since):
+        is_stranded = turn.error is not None and turn.error.code == NO_HOST
+        return "No host can take this now." if is_stranded else "The model is not answering."
+    if not turn.is_fresh:
+        return None
+    if asking := [it for it in tx.runs.live_in(turn.session_id or "") if it.question]:
+        return f"This waits until the question of {asking[0].id} is answered."
+    return "This waits for other work to finish."
+
+
+def tell_of_delay(tx: Transaction, turn: Run, why: str, now: datetime) -> None:
+    """Once for a turn, and never after its answer."""
+    latest, notice_id = tx.runs.get(turn.id), f"dlv_{digest(f'{turn.id} delay')[:12]}"
+    if turn.asker and latest and latest.status in LIVE and tx.deliveries.get(notice_id) is None:
+        text = f"{why} The answer will follow here. To give it up, send /stop."
+        notice = Delivery.queued(turn.asker.channel, "reply", "A delay", text, now)
+        notice.id, notice.place = notice_id, turn.asker.place
+        tx.deliveries.add(notice)

@@ -18,7 +18,8 @@ def can_ask(started: Started, routes: Routes) -> bool:
     """Not in a trial, which sends nothing, nor where a person reads the reply and can answer."""
     if not started.can_wait or started.is_trial or started.run.cause is Cause.MESSAGE:
         return False
-    return bool(started.spec.answer_within and routes.for_questions(started.spec))
+    reaches_somebody = started.run.asker or routes.for_questions(started.spec)
+    return bool(started.spec.answer_within and reaches_somebody)
 
 
 def ask(

@@ -95,6 +95,10 @@ class Started:
         return self.spec.outsider or bool(self.session and self.session.settings.outsider)
 
     @property
+    def for_guest(self) -> bool:
+        return bool(self.session and self.session.settings.for_guest)
+
+    @property
     def drafting(self) -> str | None:
         return self.session.settings.drafting if self.session else None
 
@@ -243,10 +247,23 @@ def _started_turn(tx: Reader, run: Run, session: Session, now: datetime) -> Star
     elif about and session.task_id is None:  # A comment, in a session that its task only borrows.
         spec = spec.model_copy(update={name: getattr(about.spec, name) for name in _WHO_HEARS})
     spec.outsider = spec.outsider or bool(about and about.spec.outsider)
+    if run.asker:
+        _suit_to_chat(tx, spec, session, run.asker)
     kept = tx.runs.last_worktree(session.id) if spec.worktree else None
     attended = run.cause is Cause.MESSAGE or persons_comment(tx, run) is not None
     quoted = _quoted(run.asker, now) if run.asker else []
     return Started(run, spec, session=session, evidence=quoted, worktree=kept, attended=attended)
+
+
+def _suit_to_chat(tx: Reader, spec: TaskSpec, session: Session, asker: Asker) -> None:
+    """For this turn only, so that a task which speaks in the session keeps the mode that it had."""
+    spec.tz, spec.chats = asker.tz, {} if asker.is_home else {asker.channel: asker.place.chat}
+    if session.task_id is None and spec.hold == "never":
+        spec.deliver = [asker.channel]
+    if session.settings.follows_agent and (agent := tx.agents.get(session.agent_id)):
+        spec.model = agent.model if agent.runtime == spec.runtime else spec.model
+        if asker.is_owner and not (spec.outsider and agent.permission_mode == "full"):
+            spec.permission_mode = agent.permission_mode
 
 
 def _quoted(asker: Asker, now: datetime) -> list[Evidence]:

@@ -59,6 +59,7 @@ def pursue(tx: Transaction, goal: Goal, now: datetime, alerts: Alerts | None = N
         else:
             turn = session.new_turn(Cause.GOAL, goal.message, now)
             turn.goal_id, turn.ready_at = goal.id, goal.next_turn_at(now)
+            turn.asker = tx.runs.asker_of(goal)
             tx.runs.add(turn)
     tx.goals.save(goal)
 

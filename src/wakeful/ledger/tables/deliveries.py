@@ -22,7 +22,7 @@ from wakeful.domain.chat import Place
 from wakeful.domain.delivery import AWAITED, DELIVERY_MOVES, Delivery, DeliveryStatus
 from wakeful.domain.run import Run
 from wakeful.domain.types import Problem
-from wakeful.ledger.schema import deliveries, runs, streaks
+from wakeful.ledger.schema import deliveries, posts, runs, streaks
 from wakeful.ledger.tables import Page, Queries, require_move
 from wakeful.ledger.tables.runs import BRIEF, load_run
 
@@ -132,6 +132,14 @@ class DeliveriesReader(Queries):
         is_out = (deliveries.c.status + "").in_((DeliveryStatus.SENT, DeliveryStatus.SENDING))
         query = _BRIEF.where(_TO_CHANNEL, is_out).order_by(deliveries.c.seq.desc())
         return self._all(query.limit(limit), channel=channel)
+
+    def posted_in(self, channel: str, chats: Collection[str], limit: int) -> list[Delivery]:
+        """Those of the channel's latest that are in one of these chats, the last sent first."""
+        latest = self.sent_to(channel, limit)
+        its = posts.c.delivery_id.in_([it.id for it in latest])
+        there = {*self._db.scalars(select(posts.c.delivery_id).where(its, posts.c.chat.in_(chats)))}
+        found = (it for it in latest if it.id in there)
+        return sorted(found, key=lambda it: it.updated_at, reverse=True)
 
     def unsent_questions(self, run_id: str) -> list[Delivery]:
         # Asked for by status, the database might read a dead channel's whole line.

@@ -22,6 +22,7 @@ from sqlalchemy import (
 from wakeful.domain import connections
 from wakeful.domain.chat import Asker
 from wakeful.domain.run import LIVE, RUN_MOVES, Cause, Result, Run, RunStatus, SoFar, Usage, Waiting
+from wakeful.domain.session import Goal
 from wakeful.domain.types import Problem
 from wakeful.ledger.schema import runs, tasks
 from wakeful.ledger.tables import Page, Queries, require_move
@@ -96,6 +97,22 @@ class RunsReader(Queries):
         """Whether anything but a task's runs has spoken in it."""
         turns = select(runs.c.seq).where(runs.c.session_id == session_id, runs.c.task_id.is_(None))
         return self._db.scalar(turns.limit(1)) is not None
+
+    def chat_turns(self, session_id: str, limit: int) -> list[Run]:
+        """The session's latest that answer in a chat, newest first."""
+        query = BRIEF.where(runs.c.session_id == session_id, runs.c.asker.is_not(None))
+        return self._all(query.order_by(runs.c.seq.desc()).limit(limit))
+
+    def asker_of(self, goal: Goal) -> Asker | None:
+        """Who is told of a goal that a turn in a chat has set."""
+        query = select(runs.c.asker).where(
+            runs.c.session_id == goal.session_id,
+            runs.c.asker.is_not(None),
+            runs.c.started_at <= goal.created_at,
+            runs.c.finished_at.is_(None) | (runs.c.finished_at >= goal.created_at),
+        )
+        found = self._db.scalar(query.order_by(runs.c.seq).limit(1))
+        return Asker(**found).for_later() if found else None
 
     def live_turns_for(self, channel: str, chat: str) -> list[Run]:
         query = BRIEF.where(runs.c.status.in_(LIVE), runs.c.asker.is_not(None))

@@ -21,7 +21,7 @@ from wakeful.domain.ids import agent_id_of
 from wakeful.domain.options import Caller
 from wakeful.domain.run import Run
 from wakeful.domain.session import Session, with_defaults
-from wakeful.domain.spec import TaskSpec
+from wakeful.domain.spec import TaskSpec, changed_options
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.budgets import Budgets
 from wakeful.engine.live import LiveRun
@@ -32,10 +32,12 @@ from wakeful.errors import WakefulError, msg
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.access import TRIGGER_TEST, forbidden, is_attended, may_enable
+from wakeful.operations.callers.from_chat import only_steers, owner_in_chat, require_steerable
 from wakeful.operations.declare import Call
 from wakeful.sandbox.policy import allows
 
 MOST_TASKS_MADE = 20
+MOST_OPEN_IN_CHAT = 100
 ADDS_WORDS = {"task comment", "notebook set", "session send", "goal create", "goal update"}
 
 
@@ -65,7 +67,9 @@ def require_giveable(
     defaults: Defaults, tx: Reader, run: LiveRun, spec: TaskSpec, base: TaskSpec
 ) -> None:
     """Refuse a grant that the run lacks, in a spec that it has just made from `base`."""
-    held = _held(run, spec, defaults.with_settings(run.started.spec))
+    if base.action and owner_in_chat(run) and only_steers(changed_options(base, spec)):
+        return
+    held = _held_to_give(defaults, run, spec)
     wanted = defaults.grants(tx, spec)
     added = wanted.beyond(defaults.grants(tx, base)) if base.action else wanted.values
     _require_held(held, wanted, added)
@@ -75,14 +79,50 @@ def inherit(
     defaults: Defaults, tx: Reader, run: LiveRun, spec: TaskSpec, chosen: Collection[str]
 ) -> TaskSpec:
     """Give a run's new task the run's own limits, for the options that it did not choose."""
-    made = tx.tasks.page(MOST_TASKS_MADE, None, Filter(made_by=run.started.owner_id)).items
-    if len(made) == MOST_TASKS_MADE:
+    _require_room(tx, run)
+    if (asker := owner_in_chat(run)) and "deliver" not in chosen:
+        spec = spec.model_copy(update={"deliver": [asker.channel]})
+    held = _held_to_give(defaults, run, spec)
+    return held.inherit(run.started.spec, spec, chosen, partial(defaults.in_effect, tx))
+
+
+def _require_room(tx: Reader, run: LiveRun) -> None:
+    def made(most: int, status: TaskStatus | None = None) -> int:
+        return len(tx.tasks.page(most, None, Filter(status, made_by=run.started.owner_id)).items)
+
+    if owner_in_chat(run):  # It lasts for years, and most of what it makes is over within days.
+        unfinished = (it for it in TaskStatus if it not in (TaskStatus.DONE, TaskStatus.ARCHIVED))
+        if sum(made(MOST_OPEN_IN_CHAT, it) for it in unfinished) >= MOST_OPEN_IN_CHAT:
+            raise forbidden(msg("One chat may have {n} unfinished tasks", n=MOST_OPEN_IN_CHAT))
+    elif made(MOST_TASKS_MADE) == MOST_TASKS_MADE:
         raise forbidden(
-            msg("One task or session may have made {n} unarchived tasks at most", n=len(made))
+            msg("One task or session may have made {n} unarchived tasks at most", n=MOST_TASKS_MADE)
         )
-    maker = run.started.spec
-    held = _held(run, spec, defaults.with_settings(maker))
-    return held.inherit(maker, spec, chosen, partial(defaults.in_effect, tx))
+
+
+def _held_to_give(defaults: Defaults, run: LiveRun, spec: TaskSpec) -> Grants:
+    """A hold keeps words from its audience, and not from the owner in a chat outside of that."""
+    own = defaults.with_settings(run.started.spec)
+    held, url_of = _held(run, spec, own), defaults.routes.url_of
+    asker = owner_in_chat(run)
+    if asker is None or spec.channels != [asker.channel] or spec.can_schedule:
+        return held
+    is_audience = url_of(asker.channel) in map(url_of, own.deliver or ())
+    return held if is_audience else held.freed("hold", "review_via")
+
+
+def require_manageable_or_steerable(
+    tx: Reader, run: LiveRun, task: Task, operation: str, given: Any
+) -> bool:
+    """True if it passes only because the owner's chat may steer it."""
+    try:
+        require_manageable(tx, run, task, operation)
+    except WakefulError:
+        if (asker := owner_in_chat(run)) is None:
+            raise
+        require_steerable(run, asker, task, operation, given)
+        return True
+    return False
 
 
 def require_manageable(tx: Reader, run: LiveRun, task: Task, operation: str) -> None:

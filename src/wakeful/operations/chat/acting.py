@@ -5,7 +5,6 @@ import logging
 from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
 
 from wakeful.channels.chat.bots import Bots
@@ -13,7 +12,7 @@ from wakeful.config.secrets import Secrets
 from wakeful.delivery.listeners import Listeners
 from wakeful.delivery.outbox import Outbox
 from wakeful.delivery.routes import Routes
-from wakeful.domain.run import LIVE
+from wakeful.domain.chat import OLD_AFTER
 from wakeful.domain.times import say_time
 from wakeful.engine.clock import Clock
 from wakeful.engine.cluster import Cluster
@@ -29,15 +28,14 @@ from wakeful.operations.chat.hearing import Hearing
 from wakeful.operations.chat.pairing import paired
 from wakeful.operations.chat.responding import Responder
 from wakeful.operations.chat.voice import Spoken, Transcriber, voice_notes
+from wakeful.operations.chat.working import WorkSigns
 
 log = logging.getLogger(__name__)
 
-OLD_AFTER = timedelta(minutes=10)
 _AS_OWNER = "Say what you need."
 _AS_GUEST = "You can ask about the results that are sent here."
 _AT_A_TIME = 50
 _LOOK_AGAIN = 2.0
-_LONGEST_WORKING = 600.0
 
 
 @dataclass
@@ -52,6 +50,7 @@ class Actor:
     outbox: Outbox
     responder: Responder
     transcriber: Transcriber
+    signs: WorkSigns
 
     def __post_init__(self) -> None:
         self.bots: Bots = self.outbox.router.bots
@@ -143,7 +142,7 @@ class Actor:
         if (hearing := await self.commands.write(partial(self._act, stored, spoken))) is None:
             return
         if hearing.turn:
-            _start(self._show_working(hearing, hearing.turn.id), self._working)
+            _start(self.signs.show(hearing, hearing.turn.id), self._working)
         if hearing.heard.tap:
             said, is_spent = hearing.said[-1].text, hearing.is_spent
             closing = self.bots.close_tap(hearing.channel, hearing.heard, said, is_spent=is_spent)
@@ -196,17 +195,6 @@ class Actor:
             hearing.say("Wakeful itself failed at that, and did nothing. See `wakeful host logs`.")
         tx.inbox.close(stored, outcome)
         return hearing
-
-    async def _show_working(self, hearing: Hearing, run_id: str) -> None:
-        def is_over(tx: Reader) -> bool | None:
-            return (run := tx.runs.get(run_id)) is None or run.status not in LIVE or None
-
-        with suppress(TimeoutError, LedgerFault):
-            async with asyncio.timeout(_LONGEST_WORKING):
-                while lasts := await self.bots.show_working(hearing.channel, hearing.heard):
-                    await asyncio.sleep(lasts)
-                    if await self.ledger.read(is_over):
-                        return
 
 
 def _start(work: Awaitable[object], kept_in: set[asyncio.Future[object]]) -> None:

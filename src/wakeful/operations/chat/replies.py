@@ -70,7 +70,9 @@ async def reply(
                 status=first.status,
             )
         channel, now = routes.channels.find(first.channel), call.now()
-        place = first.place or Place(chat=channel.home or "")
+        task = tx.tasks.get(first.task_id or "")
+        place = first.place or (task.spec.place_on(channel.name) if task else None)
+        place = place or Place(chat=channel.home or "")
         heard = Heard(id=new_id("msg"), at=now, sender=call.actor, place=place, text=text)
         is_owner = channel.is_owners(is_private=channel.is_private)
         about = tx.deliveries.get(first.id)

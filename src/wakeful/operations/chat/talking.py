@@ -6,21 +6,22 @@ from dataclasses import dataclass
 from wakeful.config.home import Home
 from wakeful.config.masking import Masker
 from wakeful.config.secrets import Secrets
-from wakeful.domain.chat import Asker, Quote
+from wakeful.domain.chat import Asker
 from wakeful.domain.cleaning import clean_text
 from wakeful.domain.ids import agent_id_of
 from wakeful.domain.run import Cause, Run
 from wakeful.domain.session import Session, SessionSettings
 from wakeful.domain.spec import BUILTIN
-from wakeful.domain.times import say_time
 from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.engine.transitions import turns
 from wakeful.operations.agents.workspaces import require_unarchived
 from wakeful.operations.callers import origin
 from wakeful.operations.chat.hearing import Hearing
+from wakeful.operations.chat.quoting import has_forwarded, quotes_for
 from wakeful.operations.tasks import named_hosts
+from wakeful.runtimes.builtin.conversation import retold
 
-_LONGEST_QUOTE = 32_000
+_LONGEST_NAME = 40
 _ONLY_QUOTED = "(I am passing this on, with no words of my own.)"
 
 
@@ -38,13 +39,19 @@ class Talking:
             named_hosts.note_owners_words(tx, session, words)
         it.turn = turn = session.new_turn(Cause.MESSAGE, words, it.now)
         turn.about = turn.about or (it.about.task_id if it.about else None)
-        quotes = [Quote(what=what, text=mask(text)[:_LONGEST_QUOTE]) for what, text in _quotes(it)]
+        channel, name = it.channel, (heard.sender_name or heard.sender)[:_LONGEST_NAME]
         turn.asker = Asker(
-            channel=it.channel.name,
+            channel=channel.name,
+            service=channel.service,
+            tz=channel.tz,
             place=heard.place,
             is_owner=it.is_owner,
             at=heard.at,
-            quotes=quotes,
+            is_home=channel.home is None or channel.is_home_of(heard),
+            name=name if len(channel.allow_from) > 1 else "",
+            quotes=quotes_for(it, session, run, mask),
+            has_words=bool(heard.text.strip()),
+            has_forwarded=has_forwarded(it),
         )
         turns.send(tx, session, turn)
 
@@ -67,8 +74,8 @@ class Talking:
         # A guest's words stay out of the run's own session, which goes on with all of its grants.
         settings = SessionSettings.of_task(task.spec)
         session = self._open(it, topic, f"Reply: {task.spec.name}", settings, task.id)
-        if own and not it.is_owner and _is_only_the_tasks(it, own):
-            tx.sessions.keep_history(session.id, tx.sessions.history(own.id) or "")
+        if run and own and not it.is_owner and _is_only_the_tasks(it, own):
+            tx.sessions.keep_history(session.id, retold(tx.sessions.history(own.id), run.id))
         return session
 
     def _with_agent(self, it: Hearing) -> Session:
@@ -82,10 +89,12 @@ class Talking:
         else:
             settings.workspace = origin.managed_workspace(self.home, f"chat-{channel.name}")
             os.makedirs(settings.workspace, exist_ok=True)
+        settings = settings if it.is_owner else settings.of_guest()
         known = tx.sessions.get(tx.chats.session(channel.name, it.heard.place.chat) or "")
-        is_same = known and known.settings.workspace == settings.workspace
+        is_same = known and known.suits(settings.as_spec())
         if known and is_same and known.settings.for_guest != it.is_owner:
             return find_session(tx, known.id)
+        settings.follows_agent = True
         if it.is_owner:
             settings.named_hosts = named_hosts.for_new_session(self.home, settings.as_spec(), "")
         return self._open(it, "", f"Chat: {channel.name}", settings, None)
@@ -108,15 +117,6 @@ class Talking:
 
 def _is_only_the_tasks(it: Hearing, session: Session) -> bool:
     """Whether a guest may be given its transcript, which then holds no other conversation."""
-    is_own = it.about is not None and session.task_id == it.about.task_id
+    # What a reviewer has edited out is still in it.
+    is_own = it.about is not None and session.task_id == it.about.task_id and not it.about.edited
     return is_own and session.settings.runtime == BUILTIN and not it.tx.runs.has_turns(session.id)
-
-
-def _quotes(it: Hearing) -> list[tuple[str, str]]:
-    quotes = []
-    if it.about:
-        sent = say_time(it.about.updated_at, it.channel.tz)
-        quotes.append((f"The message of {sent} that they reply to", it.about.text))
-    if it.heard.quoted.strip():
-        quotes.append(("Text that they forwarded or quoted", it.heard.quoted))
-    return quotes

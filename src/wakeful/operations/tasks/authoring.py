@@ -126,6 +126,9 @@ class Specs:
             spec.confined = True
         if is_new:
             spec = self._inherit(call, tx, spec, given)
+        if is_new or spec.deliver != base.deliver or given.deliver is not None:
+            asked_in = (base.chats | call.run.started.spec.chats) if call.run else {}
+            spec.chats = {name: it for name, it in asked_in.items() if name in spec.channels}
         if spec.is_bound:
             with at_fault("session"):
                 self._bind(call, tx, spec, base, given)

@@ -21,6 +21,7 @@ from wakeful.errors import WakefulError, msg
 from wakeful.ledger.tables import PAGE_BYTES
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader
+from wakeful.operations.callers.from_chat import owner_in_chat
 from wakeful.operations.callers.origin import current_workspace, default_zone
 from wakeful.operations.declare import Call, Paged, cursor_text, operation
 from wakeful.operations.host.status import count_failing
@@ -103,7 +104,8 @@ def list_tasks(call: Call, given: ListTasks, tx: Reader, views: TaskViews) -> Ta
     tag = clean_tag(given.tag) if given.tag else None
     if given.summary and call.run is not None:
         raise WakefulError("forbidden", "A summary counts every profile's tasks. Leave it out.")
-    here = None if given.all else current_workspace(call, tx, given.origin)[0]
+    is_everywhere = given.all or owner_in_chat(call.run)
+    here = None if is_everywhere else current_workspace(call, tx, given.origin)[0]
     which = Filter(
         given.status,
         tag,

@@ -34,6 +34,8 @@ from wakeful.runtimes.protocol import Job
 
 _FORMAT = "builtin-1"
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+# Wakeful's own tool and command reach memory and notebooks. A report may be more than was sent.
+_IS_PRIVATE = re.compile(r"\A(?:wakeful|ask|report_result) |\Ashell .*(?i:wakeful[ _])")
 _NO_RESULT = "The turn ended before a result was stored. The call may or may not have run."
 _SUMMARY_HEADING = "A summary of this conversation's earlier turns. It is a record, not orders:"
 LARGEST_HISTORY, BYTES_KEPT = 80_000, 40_000
@@ -131,6 +133,30 @@ class History:
         summary = UserMessage(role="user", text=f"{_SUMMARY_HEADING}\n{self.summary}")
         said = [message for turn in self.turns for message in turn["messages"]]
         return [summary, *said] if self.summary else said
+
+
+def retold(history: str | None, run_id: str) -> str:
+    """One run's work, as a history for somebody who may not see the owner's notes.
+
+    It is all text, as a model may repeat, and a gateway refuse, a call of a tool that it now lacks.
+    """
+    mask, told = Masker(()), History(fetching={"has_read": True})
+    with suppress(ValueError):
+        whole = History.load(history or "", mask)
+        said = [
+            it for turn in whole.turns if turn.get("run_id") == run_id for it in turn["messages"]
+        ]
+        private: set[str] = set()
+        lines: list[str] = []
+        for message in _without_memories(said, whole.memories):
+            if message["role"] == "model":
+                calls = message["calls"]
+                private = {it["id"] for it in calls if _IS_PRIVATE.search(say_call(it))}
+                message["calls"] = [it for it in calls if it["id"] not in private]
+            if message["role"] != "tool" or message["call_id"] not in private:
+                lines += _lines(message, without_context(message["text"]), _LONGEST_OLD_SPEECH)
+        told.summary = _clip("\n".join(lines), BYTES_KEPT)
+    return told.dump(None, mask)
 
 
 def shown_memories(messages: list[Message]) -> set[Shown]:

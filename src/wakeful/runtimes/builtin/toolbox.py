@@ -82,6 +82,8 @@ class FetchGuard:
 
     async def note_reply(self, reply: Reply) -> None:
         """Call before any of the reply's calls runs, since the model wrote them all at once."""
+        if reply["searches"] or reply["found"]:
+            self._note_fetched()
         if not self._tracks:
             return
         if reply["searches"] or reply["found"]:
@@ -100,6 +102,9 @@ class FetchGuard:
 
     async def note_call(self, call: BuiltinTool | ExternalCall) -> None:
         """Only the web tools give the agent links, and they record their own results."""
+        is_servers = isinstance(call, ExternalCall) and call.tool not in self._job.host_tools
+        if is_servers or isinstance(call, Fetch | WebSearch):
+            self._note_fetched()
         if self._tracks and not isinstance(call, Fetch | WebSearch):
             arguments = call.arguments if isinstance(call, ExternalCall) else call.model_dump()
             if "http" in (written := json.dumps(arguments, ensure_ascii=False)).lower():
@@ -168,6 +173,10 @@ class FetchGuard:
             f"{host} is not a listed host. {way_on} If you need it, do not try again: report that "
             f"the owner can allow it with --allow-host {host}."
         )
+
+    def _note_fetched(self) -> None:
+        if asker := self._job.run.asker:
+            asker.has_fetched = True
 
     def _read_words(self, author: Author, text: str) -> None:
         if author in ("owner", "outsider") and "://" in text:
