@@ -195,6 +195,13 @@ async def test_an_answer_stays_in_its_thread_for_as_long_as_that_can_be(server, 
     assert [post.under for post in server.posts[1:]] == [root, root, None]
 
 
+@pytest.mark.parametrize("code", [230054, 230071, 230111])
+async def test_an_answer_to_a_message_that_takes_no_reply_stands_alone(server, chat, code):
+    server.fail("reply", code)
+    attempt = await send(chat, place=Place(chat=server.owner, reply_to=server.say("hi")))
+    assert (attempt.verdict, [it.under for it in server.posts]) == ("sent", [None])
+
+
 async def test_a_reply_that_may_have_arrived_is_not_sent_another_way(server, chat):
     server.fail("reply", 2200, 500)
     attempt = await send(chat, place=Place(chat=server.owner, reply_to=server.say("hi")))
@@ -437,7 +444,7 @@ async def test_a_tap_gets_a_toast_and_a_spent_card_loses_its_buttons(server, whe
         for number, (said, is_spent) in enumerate([("No", False), ("Done", True), ("Late", True)]):
             id = server.tap(post, "Approve")
             heard = (await inbox.first(number + 1))[-1]
-            await chat.close_tap(heard, f"`{said}`", is_spent=is_spent)
+            await chat.close_tap(heard, said, is_spent=is_spent)
             assert (await answer_to(server, id))[1]["toast"]["content"] == said
             assert post.buttons == ([] if is_spent else ["Approve", "Reject"])
     assert post.text == "A draft\nDone"

@@ -73,8 +73,9 @@ class Chat(ABC):
     async def listen(self, homes: Sequence[str], cursor: str | None, inbox: Inbox) -> None:
         """Hear `homes` and private chats until cancelled, first catching up from `cursor`.
 
-        With no cursor, nothing that is old history may be stored. To end it, raise `cannot_listen`.
-        It may also raise anything else, or return: the host logs that, waits and calls it again.
+        With no cursor, nothing may be stored that was answered or is over a day old. To end it,
+        raise `cannot_listen`. It may also raise anything else, or return: the host logs that, waits
+        and calls it again.
         """
 
     async def show_working(self, heard: Heard) -> None:
@@ -82,7 +83,10 @@ class Chat(ABC):
         return
 
     async def close_tap(self, heard: Heard, said: str, *, is_spent: bool) -> None:
-        """End the button's spinner. If `is_spent`, take the message's buttons away. It may fail."""
+        """End the button's spinner. If `is_spent`, take the message's buttons away. It may fail.
+
+        `said` is plain text.
+        """
         return
 
     async def download(self, file: File) -> bytes:

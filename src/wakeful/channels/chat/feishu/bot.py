@@ -11,13 +11,14 @@ from wakeful.channels.chat.feishu.client import MESSAGES, Client, Failed, code_o
 from wakeful.channels.chat.feishu.url import is_person, read_url
 from wakeful.channels.chat.protocol import Chat, Inbox, Post, cannot_download
 from wakeful.channels.markup.layout import Page
-from wakeful.channels.markup.reading import read
-from wakeful.channels.markup.writing import plain_text
 from wakeful.channels.protocol import Attempt
 from wakeful.domain.chat import File, Heard
 
-# The message was recalled, deleted or is not known; its thread is gone; the chat has no threads.
-_CANNOT_REPLY = (230011, 230110, 231003, 230050, 99992354, 230019, 230071, 230072)
+_CANNOT_REPLY = (
+    *(230011, 230110, 230050, 99992354),  # The message is recalled, deleted, hidden or unknown.
+    *(230054, 230111),  # Its kind takes no reply, or it will delete itself.
+    *(230019, 230071, 230072),  # Its thread is gone, or it can have none.
+)
 
 
 class Feishu(Chat):
@@ -60,7 +61,6 @@ class Feishu(Chat):
             await self._client.call("POST", f"{MESSAGES}/{heard.id}/reactions", json=reaction)
 
     async def close_tap(self, heard: Heard, said: str, *, is_spent: bool) -> None:
-        said = plain_text(read(said))  # A toast shows no Markdown.
         await listening.answer_tap(heard.id, said)
         if is_spent and heard.tap:
             sent, *_ = await self._client.message(heard.tap.handle)

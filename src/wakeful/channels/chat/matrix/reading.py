@@ -7,7 +7,8 @@ from typing import Literal
 from urllib.parse import unquote
 
 from wakeful.channels.chat.matrix.homeserver import Json, field
-from wakeful.domain.chat import COMMANDS, File, Heard, Place
+from wakeful.channels.chat.words import is_command
+from wakeful.domain.chat import File, Heard, Place
 
 MESSAGE = "m.room.message"
 
@@ -23,7 +24,6 @@ _PILL = re.compile(
 )
 # The sender writes it, and a request for one that is too long fails each time.
 _EVENT_ID = re.compile(r"\$[!-~]{1,254}")
-_COMMAND = re.compile(rf"[/!](?:{'|'.join(COMMANDS)})(?!\S)", re.IGNORECASE)
 _LAST_TIME = 253_402_214_400_000  # Milliseconds. Another server may claim any time at all.
 
 
@@ -61,7 +61,7 @@ def read(event: Json, room: str, me: str, earlier: list[Json]) -> Heard:
         at=datetime.fromtimestamp(sent / 1000, UTC),
         sender=event["sender"],
         place=Place(chat=room, thread=_thread(event), reply_to=event["event_id"]),
-        is_addressed=is_named or follows_us or bool(_COMMAND.match(text)),
+        is_addressed=is_named or follows_us or is_command(text),
         is_automatic=content["msgtype"] == "m.notice",
         text=text,
         quoted="\n\n".join(filter(None, quoted)),
