@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests.support.chats.mail import BOT, OTHER, OWNER, Dns, letter, signed
 from wakeful.channels.chat.mail import Mail, quotes
+from wakeful.channels.chat.mail.echoes import Echoes
 from wakeful.channels.chat.mail.headers import Headers
 from wakeful.channels.chat.mail.imap import Entry
 from wakeful.channels.chat.mail.proof import NoAnswer
@@ -71,7 +72,11 @@ def test_the_imap_server_is_named_or_found_beside_the_smtp_server(url, server):
         (f"{URL}?to={OWNER},{OTHER}", "one address"),
         (f"{URL}?to=nobody", "one address"),
         (f"{URL}?reply=nobody", "one address"),
-        (f"{URL}?cc={OTHER}", "It knows"),
+        (f"{URL}?cc={OTHER}", "cannot have cc="),
+        (f"{URL}?cto=5", "cannot have cto="),
+        (f"{URL}?made-up=x", "It knows"),
+        (f"{URL}?verify=ture", "yes or no"),
+        (f"{URL}?port=smtp", "a number"),
         (f"{URL}?imapp=x", "imap"),
         (f"{URL}?imap=pop://in.example", "Write imap="),
         (f"{URL}?imap=in.example:x", "Write imap="),
@@ -220,6 +225,8 @@ def test_the_sender_is_exactly_one_address(header, sender):
         {"List_Id": "<news.people.example>"},
         {"Return_Path": "<>"},
         {"X_Autoreply": "yes"},
+        {"Subject": "Automatic reply: Brief"},
+        {"Subject": "自动回复\uff1aBrief"},
         {"X_Application": "Wakeful"},
         {"From": "MAILER-DAEMON@people.example"},
     ],
@@ -252,6 +259,14 @@ TEXTS = {
     "outlook desktop": "From: Wakeful <bot@host.example>\nSent: Monday\nTo: Ann\n\nTHEIRS",
     "outlook old": "-----Original Message-----\nTHEIRS",
     "outlook de": "Von: Wakeful\nGesendet: Montag\n\nTHEIRS",
+    "outlook da": "Fra: Wakeful\nSendt: mandag\n\nTHEIRS",
+    "outlook rule": " ------------------------------\n\n*From:* W\n*Sent:* Monday\n\nTHEIRS",
+    "three lines": "On Jan 4, 2027, at 9:00 AM, Wakeful\n<bot@host.example>\nwrote:\n\n> THEIRS",
+    "apple de": "Von meinem iPhone gesendet\n\n> THEIRS",
+    "name": "-Owner\n\n> THEIRS",
+    "closing": "Thanks!\n\n> THEIRS",
+    "nickname": "Best regards,\nAnnie\n\n> THEIRS",
+    "job title": "Cheers,\n\nOwner\nHead of THEIRS",
     "outlook phone": "Get Outlook for iOS<https://aka.ms/o0ukef>\nFrom: W\nSent: Monday\nTHEIRS",
     "apple": "Sent from my iPhone\n\n> On 4 Jan 2027, at 09:00, W wrote:\n>\n> THEIRS",
     "apple forward": "Begin forwarded message:\n\nFrom: A\n\nTHEIRS",
@@ -270,6 +285,7 @@ PAGES = {
     ' W &lt;<a href="mailto:a@b">a@b</a>&gt; wrote:<br></div><blockquote><p>THEIRS</blockquote>',
     "gmail signature": '<div class="gmail_signature"><div>THEIRS</div></div>',
     "outlook": '<div id="Signature">Ann</div><hr><div id="divRplyFwdMsg">Kimden: W</div>THEIRS',
+    "hotmail": '<hr id="stopSpelling">Date: Mon<br>Subject: x<br><br>THEIRS',
     "outlook desktop": "<div><p><b>From:</b> W<br>\n<b>Sent:</b> Monday<o:p></o:p></p></div>THEIRS",
     "apple": '<div><br><blockquote type="cite">On 4 Jan, W wrote:<br>THEIRS</blockquote>',
     "thunderbird": '<div class="moz-cite-prefix">On 1/4/27 09:00, W wrote:<br></div>'
@@ -308,6 +324,27 @@ def test_the_senders_words_are_split_from_the_rest(hear, mail):
 )
 def test_words_that_only_look_like_history_are_kept(text):
     assert quotes.split(text) == (text, "")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "approve\n\nbut only on Monday",
+        "approve\n\nThanks,\nbut fix the date first",
+        "approve\n\nOwner\n\nPS: not before Monday",
+        "Bob\nOwner",
+        "Dear all,\n\nWe are closed.\n\nBest,\nOwner",
+    ],
+)
+def test_what_may_be_more_than_a_sign_off_is_kept(hear, text):
+    assert hear(raw(text.encode())).text == text
+
+
+def test_only_a_sentence_that_keeps_coming_is_taken_for_a_robots(hear):
+    echoes, away = Echoes(), hear(raw(b"I am away, and will be back on Monday"))
+    assert [echoes.is_one(away) for _ in range(5)] == [False] * 4 + [True]
+    assert not echoes.is_one(away.model_copy(update={"at": away.at + timedelta(hours=1)}))
+    assert not any(echoes.is_one(hear(raw(b"approve"))) for _ in range(9))
 
 
 def test_answers_between_and_below_quotes_are_the_senders():

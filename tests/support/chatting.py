@@ -34,6 +34,9 @@ class Chatting:
     async def tap(self, post, label, **how):
         return await self._after(lambda: self.server.tap(post, label, **how))
 
+    async def deliver(self, mail):
+        return await self._after(lambda: self.server.deliver(mail))
+
     async def answer_to(self, text, **how):
         [post] = await self.say(text, **how)
         return post.text
@@ -60,9 +63,9 @@ class Chatting:
 
 
 @asynccontextmanager
-async def open_chatting(folder, model, database_url=None):
+async def open_chatting(folder, model, database_url=None, server=TelegramServer):
     now = datetime.now(UTC).replace(microsecond=0)  # A tap has no time but that of its arrival.
-    with TelegramServer() as server:
+    with server() as server:
         async with open_world(folder, database_url, now, model) as world:
             world.workspace = folder / "workspace"
             world.workspace.mkdir()

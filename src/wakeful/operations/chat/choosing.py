@@ -20,7 +20,7 @@ _DRESS = " \t\n`*_\"'.!。！"  # noqa: RUF001
 _LOOK_BACK = 20
 _SKEW = timedelta(seconds=1)  # Some services give whole seconds.
 _SETTLE_IT = ("answer", "approve", "reject")
-_DECIDE = ("approve", "edit", "reject")
+_NEED_NO_PROOF = ("answer", "remind")
 _RESTORED = (
     "Wakeful was restored from a backup on {when}, and cannot know whether this was decided "
     "before that. Nothing was done now. To go ahead, choose it again."
@@ -47,20 +47,24 @@ class Choosing:
 
     def take_words(self, it: Hearing) -> bool:
         """False if the message is no choice, no answer to a question and no edit of a draft."""
-        recent = [] if it.about else it.tx.deliveries.sent_to(it.channel.name, _LOOK_BACK)
+        is_reply = it.about or it.heard.replies_to  # It may be to somebody else's message.
+        recent = [] if is_reply else it.tx.deliveries.sent_to(it.channel.name, _LOOK_BACK)
         # Words that reply to nothing can only be about the message that they follow.
         latest = recent[0] if recent and recent[0].created_at <= it.heard.at + _SKEW else None
-        if (about := it.about or latest) is None or not it.heard.text.strip():
+        if (about := it.about or latest) is None or not (text := it.heard.text.strip()):
             return False
-        if choice := self._spoken(it, about):
+        if choice := self._spoken(it, about, text):
             others = (one for one in recent[1:] if one.kind in ("draft", "question"))
-            if any(self.actions.is_open(it, one) and self._spoken(it, one) for one in others):
+            if any(self.actions.is_open(it, one) and self._spoken(it, one, text) for one in others):
                 it.say("Several messages wait for that. Reply to the one that you mean.")
             else:
                 self._choose(it, about, choice)
         elif (request := self._being_edited(it, about)) is not None:
-            self._require_proof(it)
+            it.require_proof()
             self.actions.revise(it, request)
+        elif about.kind == "draft" and (first := self._spoken(it, about, text.splitlines()[0])):
+            # What follows may be a signature, or a condition. The agent could decide nothing.
+            it.say(f"Nothing was done, since more follows `{first.word}`. Send that word alone.")
         else:
             return self.take_answer(it)
         return True
@@ -76,10 +80,12 @@ class Choosing:
         return True
 
     def _choices(self, it: Hearing, about: Delivery) -> list[Choice]:
-        return choices_on(it.tx, self.routes, about, is_owner=it.is_owner)
+        # An unproven sender's word is known for what it is, so that they are told why it fails.
+        is_owner = it.is_owner or not it.heard.is_proven
+        return choices_on(it.tx, self.routes, about, is_owner=is_owner)
 
-    def _spoken(self, it: Hearing, about: Delivery) -> Choice | None:
-        words = " ".join(it.heard.text.strip(_DRESS).lstrip("/").casefold().split())
+    def _spoken(self, it: Hearing, about: Delivery, text: str) -> Choice | None:
+        words = " ".join(text.strip(_DRESS).lstrip("/").casefold().split())
         choices = self._choices(it, about)
         if about.kind == "question":  # A reply is the answer as it stands, whatever it says.
             spelled = (one for one in choices if words in (one.word, one.label.casefold()))
@@ -109,8 +115,8 @@ class Choosing:
 
     def _choose(self, it: Hearing, about: Delivery, choice: Choice) -> bool:
         """False if it has to be chosen again."""
-        if choice.action in (*_DECIDE, "allow"):
-            self._require_proof(it)
+        if choice.action not in _NEED_NO_PROOF:
+            it.require_proof()
         earlier = it.tx.taps.get(about.id, choice.key)
         if earlier and choice.action != "edit":
             when = say_time(earlier.at, it.channel.tz)
@@ -125,11 +131,3 @@ class Choosing:
         answer = it.say(self.actions.do(it, about, choice))
         it.tx.taps.note(about.id, choice.key, Tapped(it.now, answer.id, answer.text))
         return True
-
-    def _require_proof(self, it: Hearing) -> None:
-        if not it.heard.is_proven:
-            raise WakefulError(
-                "forbidden",
-                "Nothing was done: that needs a mail that is signed (DKIM) by its sender's domain. "
-                "Use the Task Center instead.",
-            )

@@ -43,7 +43,9 @@ def admit(
 
 
 def is_owner(channel: Channel, heard: Heard) -> bool:
-    return channel.is_owners(is_private=heard.is_private and channel.is_home_of(heard))
+    """Never without proof: anybody who is shown one of our mails can forge a reply to it."""
+    is_private = heard.is_private and channel.is_home_of(heard)
+    return heard.is_proven and channel.is_owners(is_private=is_private)
 
 
 def _answered(tx: Reader, account: str, heard: Heard) -> Delivery | None:

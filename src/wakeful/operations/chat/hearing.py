@@ -9,6 +9,7 @@ from wakeful.domain.chat import Heard
 from wakeful.domain.delivery import Delivery
 from wakeful.domain.run import Run
 from wakeful.domain.token import Change
+from wakeful.errors import WakefulError
 from wakeful.ledger.transaction import Transaction
 
 
@@ -37,6 +38,14 @@ class Hearing:
         self.tx.deliveries.add(answer)
         self.said.append(answer)
         return answer
+
+    def require_proof(self) -> None:
+        if not self.heard.is_proven:
+            raise WakefulError(
+                "forbidden",
+                "Nothing was done: that needs a mail that is proven to be yours, by a DKIM "
+                "signature or by trust= in the channel's URL. Use the Task Center instead.",
+            )
 
     def note(self, operation: str, subject: str | None) -> None:
         """Record who changed something."""

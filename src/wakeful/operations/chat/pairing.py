@@ -57,7 +57,7 @@ async def pair(
 
 def paired(channels: Sequence[Channel], heard: Heard, now: datetime) -> Channel | None:
     """The channel whose code this message has, as it is once its sender is let in."""
-    for channel in () if heard.is_automatic else channels:
+    for channel in channels if heard.is_proven and not heard.is_automatic else ():
         is_in_reach = channel.home is None or channel.is_home_of(heard) or heard.is_private
         if (pairing := channel.pairing) and is_in_reach and pairing.is_in(heard, now):
             new = [] if channel.allows(heard.sender) else [heard.sender]

@@ -18,6 +18,7 @@ from wakeful.operations.chat.hearing import Hearing
 
 _COMMAND = re.compile(r"([/!])([a-z]+)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 _MOST_LISTED = 30
+_ONLY_SHOW = ("help", "tasks")
 _OWNERS = ("pause", "resume")
 _TO_OWNER = "Reply to a result to ask about it. Say anything else to make or change tasks."
 _TO_GUEST = (
@@ -37,6 +38,8 @@ class SlashCommands:
             return False
         word, name = found[2].lower(), (found[3] or "").strip()
         word = "help" if word == "start" else word  # Telegram sends it as a chat is opened.
+        if word in COMMANDS and word not in _ONLY_SHOW:
+            it.require_proof()
         if word not in COMMANDS:
             if found[1] == "!" or name:
                 return False

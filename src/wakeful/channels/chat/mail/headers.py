@@ -13,6 +13,11 @@ ADDRESS = re.compile(r"[a-z0-9!#$%&'*+/=?^_`{|}~.-]{1,64}@[a-z0-9.-]{1,253}", re
 _MAILBOX = re.compile(r"([^<>]*)<([^<>]*)>")
 _ENCODED_WORDS = re.compile(r"(?:=\?[^?\s]+\?[bq]\?[^?]*\?=(?: (?==\?))?)+", re.IGNORECASE)
 _ROBOT = re.compile(r"(?:mailer-daemon|postmaster|no-?reply|do-?not-?reply)[@+]")
+_AWAY = re.compile(
+    r"(?:auto(?:matic)?[- ]?(?:reply|response)|out of (?:the )?office(?: auto-?reply)?"
+    r"|自动回复|自動回覆) ?[:\uff1a]",
+    re.IGNORECASE,
+)
 _AUTOMATIC = {
     "auto-submitted": r"(?!no\b)",
     "precedence": r"bulk|junk|list|auto_reply",
@@ -79,7 +84,7 @@ class Headers:
 
     @property
     def is_automatic(self) -> bool:
-        return bool(_ROBOT.match(self.sender)) or any(
+        return bool(_ROBOT.match(self.sender) or _AWAY.match(self.subject)) or any(
             re.match(mark, value, re.IGNORECASE)
             for name, mark in _AUTOMATIC.items()
             for value in self.all(name)

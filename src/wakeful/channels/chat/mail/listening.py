@@ -8,6 +8,7 @@ from functools import partial
 
 from wakeful.channels.chat.mail import imap
 from wakeful.channels.chat.mail.content import Content, bytes_of
+from wakeful.channels.chat.mail.echoes import Echoes
 from wakeful.channels.chat.mail.imap import Entry, Folder, opened
 from wakeful.channels.chat.mail.proof import LONGEST_TRIP, NoAnswer, written
 from wakeful.channels.chat.mail.reading import Reading
@@ -70,6 +71,7 @@ class _Listener:
         self._account, self._inbox, self._folder, self._at = account, inbox, folder, at
         self._homes = {home.lower(): home for home in homes}
         self._warned_about: str | None = None
+        self._echoes = Echoes()
 
     async def run(self) -> None:
         # Mail that comes just as IDLE begins is seen when it ends. Mail comes in bursts, so the
@@ -166,6 +168,9 @@ class _Listener:
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
                 # Python's parser fails on some malformed mail, which must not block the rest.
                 log.warning("A mail from %s is unreadable: %s", heard.sender, type(error).__name__)
+        if not reading.is_forward and self._echoes.is_one(heard):
+            log.warning("%s keeps sending the same words, like an auto-reply", heard.sender)
+            heard = heard.without_words().model_copy(update={"is_automatic": True})
         return heard.model_copy(update={"home": self._homes.get(heard.sender)})
 
 

@@ -33,6 +33,7 @@ class Reading:
             # The owner's copy of a mail to somebody else.
             or (is_own and recipients != {account.address})
         )
+        self.is_forward = threads.is_forward(headers.subject)
         self._is_reply = any(map(threads.looks_ours, headers.earlier))
         self.needs_body = not headers.is_automatic and bool(self._claim or self._is_reply)
 
@@ -57,16 +58,18 @@ class Reading:
         content, subject = Content(mail), headers.subject
         text, quoted = quotes.split(content.text)
         quoted = _joined(quoted, content.enclosed)
-        is_forward = threads.is_forward(subject)
-        if is_forward:
+        if self.is_forward:
             if not quoted:  # By an app that we do not know, so any of it may be another's.
                 text, quoted = "", text
             quoted = _joined(subject, quoted)
         elif subject == threads.bare(subject) and not headers.earlier:
             # A command must come first, and some apps make the first line the subject.
-            text = (
-                text if _COMMAND.match(text) or text.startswith(subject) else _joined(subject, text)
-            )
+            stands_alone = _COMMAND.match(text) or text.startswith(subject)
+            text = text if stands_alone else _joined(subject, text)
+        if self._is_reply or _COMMAND.match(text):
+            names = f"{headers.sender_name} {headers.sender.partition('@')[0]}"
+            text, sign_off = quotes.split_sign_off(text, names)
+            quoted = _joined(sign_off, quoted)
         if entry.size > LARGEST_MAIL:
             quoted = _joined(
                 "(The mail was too large to read whole. Its files are left out.)", quoted
@@ -82,18 +85,16 @@ class Reading:
                 "text": _clean(text),
                 "quoted": _clean(quoted),
                 "replies_to": headers.earlier,
-                "files": []
-                if entry.size > LARGEST_MAIL
-                else list(self._files(content, is_forward)),
+                "files": [] if entry.size > LARGEST_MAIL else list(self._files(content)),
             }
         )
 
-    def _files(self, content: Content, is_forward: bool) -> Iterator[File]:
+    def _files(self, content: Content) -> Iterator[File]:
         for index, part in enumerate(content.files):
             name, family = without_control_codes(name_of(part)), part.get_content_maintype()
             kind: Literal["voice", "photo", "file"] = "photo" if family == "image" else "file"
             # A voice note becomes the sender's words, which a forwarded recording is not.
-            if (family == "audio" or name.lower().endswith(_VOICE)) and not is_forward:
+            if (family == "audio" or name.lower().endswith(_VOICE)) and not self.is_forward:
                 kind = "voice"
             reference = f"{self._entry.validity} {self._entry.uid} {index}"
             yield File(kind=kind, reference=reference, name=name, size=len(bytes_of(part)))

@@ -21,6 +21,7 @@ APPLICATION = "Wakeful"
 _OWN_OPTIONS = ("imap", "folder", "trust", "dns")
 _APPRISE_OPTIONS = ("to", "from", "name", "reply", "user", "pass", "smtp", "port", "mode")
 _OPTIONS = (*_OWN_OPTIONS, *_APPRISE_OPTIONS, "format", "verify")
+_YES_OR_NO = ("yes", "no", "true", "false", "on", "off", "1", "0")
 _OWN_HEADERS = re.compile(
     r"from|to|b?cc|reply-to|subject|date|message-id|in-reply-to|references|mime-version"
     r"|content-.*|auto-submitted|x-auto-response-suppress|x-application",
@@ -126,6 +127,8 @@ def _parse(url: str) -> tuple[dict[str, Any], Any]:
 
 def _check_options(options: dict[str, str], headers: dict[str, str]) -> None:
     for name, value in options.items():
+        if name not in _OPTIONS and name in NotifyEmail.template_args:
+            raise invalid("A mail channel that listens cannot have {name}=.", name=name)
         if name not in _OPTIONS and not name.startswith("+"):
             # The name is not repeated: it may be the end of a password with an & in it.
             hint = did_you_mean(name, [*_OPTIONS]) or f" It knows {', '.join(sorted(_OPTIONS))}."
@@ -137,6 +140,11 @@ def _check_options(options: dict[str, str], headers: dict[str, str]) -> None:
             raise invalid("A mail channel that listens cannot set the header {name}.", name=name)
     if options.get("format", "html").lower() not in ("html", "text"):
         raise invalid("Set format= to html or text.")
+    # Apprise reads a misspelled yes as no, and drops a port that it cannot read.
+    if options.get("verify", "yes").lower() not in _YES_OR_NO:
+        raise invalid("Set verify= to yes or no.")
+    if not re.fullmatch(r"[1-9][0-9]{0,4}", port := options.get("port", "1")) or int(port) > 65535:
+        raise invalid("Set port= to a number from 1 to 65535.")
     if not re.fullmatch(r"[\w.-]*", options.get("trust", "")):
         raise invalid("Set trust= to the name of one server, such as mx.google.com.")
 
