@@ -344,6 +344,7 @@ def test_only_a_sentence_that_keeps_coming_is_taken_for_a_robots(hear):
     echoes, away = Echoes(), hear(raw(b"I am away, and will be back on Monday"))
     assert [echoes.is_one(away) for _ in range(5)] == [False] * 4 + [True]
     assert not echoes.is_one(away.model_copy(update={"at": away.at + timedelta(hours=1)}))
+    assert not echoes.is_one(hear(raw(away.text.encode(), subject=b"Re: Another")))
     assert not any(echoes.is_one(hear(raw(b"approve"))) for _ in range(9))
 
 

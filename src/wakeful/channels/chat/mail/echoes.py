@@ -3,6 +3,7 @@
 from collections import deque
 from datetime import datetime, timedelta
 
+from wakeful.channels.chat.mail import threads
 from wakeful.domain.chat import Heard
 
 _MOST_ALIKE = 4
@@ -19,7 +20,8 @@ class Echoes:
         """Each mail is shown to it once."""
         if len(heard.text.encode()) <= _LONGEST_WORD:
             return False
-        said = hash((heard.sender, heard.text, heard.is_proven))
+        subject = threads.answered(heard.place)[1]
+        said = hash((heard.sender, heard.is_proven, subject, heard.text))
         alike = sum(it == said and heard.at - at < _WITHIN for it, at in self._recent)
         self._recent.append((said, heard.at))
         return alike >= _MOST_ALIKE
