@@ -6,6 +6,7 @@ from tests.support.chats.mail import OTHER, OWNER, MailServer, letter, signed
 from tests.support.chatting import open_chatting
 from tests.support.model_server import call, report, text
 from wakeful.errors import WakefulError
+from wakeful.ledger.tables.chats import LISTENERS
 
 pytestmark = [pytest.mark.anyio, pytest.mark.long]
 
@@ -16,7 +17,7 @@ async def chat(tmp_path, model):
         await chat.add_channel("me")
         await chat.actor.step()
         account = chat.actor.routes.channels.find("me").account
-        await chat.world.engine.ledger.until(account, lambda tx: tx.listeners.health(account))
+        await chat.world.engine.ledger.until(LISTENERS, lambda tx: tx.listeners.cursor(account))
         yield chat
 
 

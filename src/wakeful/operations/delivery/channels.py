@@ -188,6 +188,13 @@ async def update(
     new = await _chosen(call, old, given, given.clear or ())
     if new.listen and not old.listen:
         new = await _with_url(router, new, new.url)
+        if old.account is None and new.home is None:  # Apprise has a default, and a bot has none.
+            raise WakefulError(
+                "channel_invalid",
+                "The URL names no recipient, so results would stop until somebody paired. Put one "
+                "in it (for mail, to=), with `wakeful channel add {name} URL --replace --listen`.",
+                name=old.name,
+            )
     _check_people(new, given)
     await _save(call, routes, cluster, new)
     return ChannelReply(channel=await _viewed(call, routes, new))
