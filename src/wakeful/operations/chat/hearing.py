@@ -34,7 +34,8 @@ class Hearing:
     def say(self, text: str) -> Delivery:
         """Answer with no model."""
         answer = Delivery.queued(self.channel.name, "reply", "An answer", text, self.now)
-        answer.place, answer.task_id = self.heard.place, self.about and self.about.task_id
+        answer.place = self.heard.place
+        answer.task_id = self.about.task_id if self.about else None
         self.tx.deliveries.add(answer)
         self.said.append(answer)
         return answer
