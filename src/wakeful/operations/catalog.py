@@ -22,18 +22,20 @@ _MODULES = {
     "devices": "pairing",
     "fleet": "hosts",
 }
+_ORDER = [
+    f"wakeful.operations.{package}.{name}"
+    for package, names in _MODULES.items()
+    for name in names.split()
+]
 
 
 @cache
 def all_operations() -> list[Operation]:
     """In the order in which help lists them."""
     with whole_package():
-        order = [
-            import_module(f"wakeful.operations.{package}.{name}").__name__
-            for package, names in _MODULES.items()
-            for name in names.split()
-        ]
-    return sorted(OPERATIONS.values(), key=lambda it: order.index(it.handler.__module__))
+        for module in _ORDER:
+            import_module(module)
+    return sorted(OPERATIONS.values(), key=lambda it: _ORDER.index(it.handler.__module__))
 
 
 async def every_operation() -> list[Operation]:
@@ -43,5 +45,16 @@ async def every_operation() -> list[Operation]:
 
 async def operation_named(name: str) -> Operation | None:
     if name not in OPERATIONS:
-        await every_operation()
+        await asyncio.to_thread(_load_until, name)
     return OPERATIONS.get(name)
+
+
+def _load_until(name: str) -> None:
+    """All of them take 4 MiB, so the modules that are named like the operation come first."""
+    noun = name.partition(" ")[0].removesuffix("y")
+    likely_first = sorted(_ORDER, key=lambda it: (noun not in it.split(".")[-1], noun not in it))
+    with whole_package():
+        for module in likely_first:
+            import_module(module)
+            if name in OPERATIONS:
+                return
