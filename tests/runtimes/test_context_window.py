@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests.support.model_server import Raw, Say, call, error, report, text
-from wakeful.config.models import Endpoint
+from wakeful.config.endpoint import Endpoint
 from wakeful.runtimes.builtin.conversation import SUMMARY_INSTRUCTIONS
 
 TASK = "Find the marmot"

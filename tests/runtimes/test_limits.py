@@ -11,7 +11,7 @@ import pytest
 
 from tests.runtimes.rig import Notebook, happens
 from tests.support.model_server import Hang, Raw, error, text
-from wakeful.config.models import Endpoint
+from wakeful.config.endpoint import Endpoint
 from wakeful.domain.outage import Outlook
 from wakeful.runtimes.builtin.toolset import ToolSet
 

@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from tests.support.model_server import Drop, Hang, ModelServer, Raw, call, error, report, text
-from wakeful.config.models import Endpoint
+from wakeful.config.endpoint import Endpoint
 
 
 def at(url, api="openai-chat", name="local"):

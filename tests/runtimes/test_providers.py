@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.model_server import Say, call, error, report
-from wakeful.config.models import Endpoint
+from wakeful.config.endpoint import Endpoint
 from wakeful.domain.budget import counted_input
 
 # As version 0.1 stored a run, which ends on a tool's result.

@@ -9,6 +9,7 @@ import pytest
 
 from tests.runtimes.rig import Rig, happens, is_running
 from tests.support.model_server import Hang, report
+from wakeful.runtimes.builtin.runtime import REPLY_SECONDS
 
 
 def workers():
@@ -92,6 +93,34 @@ def test_a_crash_fails_the_run_and_the_next_has_a_new_worker(own_rig, model, mon
     assert crashed.ending == "failed worker_crashed"
     assert "signal 9" in crashed.outcome.error.message
     assert own_rig.run().ending == "completed"
+
+
+@pytest.mark.long
+def test_the_worker_loads_neither_the_settings_nor_a_command_line():
+    code = "import sys, wakeful.runtimes.builtin.worker.exchange; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not loaded & {"pydantic_settings", "wakeful.domain.spec", "rich"}
+
+
+@pytest.mark.long
+def test_the_worker_stays_for_a_reply_and_then_leaves(own_rig, model, monkeypatch):
+    monkeypatch.setattr("wakeful.processes.peer.IDLE_SECONDS", 0)
+
+    async def scene():
+        own_rig.runtime.expect_reply()
+        while not own_rig.workers():
+            await asyncio.sleep(0.01)
+        [worker] = own_rig.workers()
+        for _ in range(2):
+            assert (await own_rig.running()).ending == "completed"
+        assert own_rig.workers() == [worker]
+        loop = asyncio.get_running_loop()
+        monkeypatch.setattr(loop, "time", lambda real=loop.time: real() + REPLY_SECONDS)
+        while is_running(worker.pid):
+            await asyncio.sleep(0.01)
+
+    own_rig.wait(scene())
+    assert len(model.requests) == 2
 
 
 def test_a_warmed_worker_asks_nothing_and_leaves_only_when_idle(own_rig, model, monkeypatch):

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
+from wakeful.config.endpoint import Endpoint, window_warnings
 from wakeful.config.headers import secret_names
 from wakeful.config.home import Home, write_private
-from wakeful.config.models import Endpoint, find_endpoint, providers, window_warnings
+from wakeful.config.models import find_endpoint, providers
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import Settings, parse_settings, read_config
 from wakeful.domain.types import Problem, model_name

@@ -13,9 +13,10 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from wakeful.channels.router import ChannelRouter
+from wakeful.config.endpoint import Endpoint
 from wakeful.config.home import Home
 from wakeful.config.masking import Masker
-from wakeful.config.models import Endpoint, find_endpoint
+from wakeful.config.models import find_endpoint
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
 from wakeful.delivery.listener_health import problems_of

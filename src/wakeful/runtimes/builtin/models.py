@@ -11,7 +11,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from wakeful.config.models import Endpoint
+from wakeful.config.endpoint import Endpoint
 from wakeful.domain.budget import CachedUsage
 from wakeful.domain.outage import FailedStep, PassingFault
 from wakeful.domain.run import Usage

@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from wakeful.config.models import Endpoint, find_endpoint, window_warnings
+from wakeful.config.endpoint import Endpoint, window_warnings
+from wakeful.config.models import find_endpoint
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import LiveSettings
 from wakeful.domain.choices import at_fault
@@ -28,6 +29,8 @@ from wakeful.runtimes.prompt import BASE_INSTRUCTIONS
 from wakeful.runtimes.protocol import Job
 
 TRIAL_SECONDS = 60.0
+REPLY_SECONDS = 300.0
+"""For how long the worker waits for a person to read a message in a chat, and answer it."""
 
 
 class BuiltinRuntime:
@@ -53,6 +56,10 @@ class BuiltinRuntime:
         with suppress(WakefulError):  # The run will be blocked, and say why.
             first = self._choose(spec, spec.model)
             self._worker.warm(first.endpoint, _trial(first.toolset))
+
+    def expect_reply(self) -> None:
+        self._worker.stay(REPLY_SECONDS)
+        self.warm(TaskSpec(name="", prompt=""))
 
     async def run(self, job: Job) -> Outcome:
         async with aclosing(McpServers(job, self._settings.get().mcp)) as servers:

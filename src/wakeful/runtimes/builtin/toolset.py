@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wakeful.config.models import BUILT_IN_PROVIDERS, Endpoint
+from wakeful.config.endpoint import Endpoint
+from wakeful.config.models import BUILT_IN_PROVIDERS
 from wakeful.config.secrets import Secrets
 from wakeful.config.settings import Settings
 from wakeful.domain.spec import TaskSpec

@@ -6,7 +6,7 @@ from wakeful.processes.serving import serve, tell
 from wakeful.runtimes.builtin.worker import without_gc
 
 with without_gc():
-    from wakeful.config.models import Endpoint
+    from wakeful.config.endpoint import Endpoint
     from wakeful.runtimes.builtin.worker.exchange import ask, transcribe, warm
     from wakeful.runtimes.builtin.worker.window import try_ollama_window
 

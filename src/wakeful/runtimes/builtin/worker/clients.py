@@ -14,7 +14,7 @@ from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.settings import ModelSettings
 
-from wakeful.config.models import Endpoint
+from wakeful.config.endpoint import Endpoint
 from wakeful.runtimes.builtin.worker import without_gc
 from wakeful.runtimes.builtin.worker.transport import GuardedClient
 

@@ -16,7 +16,7 @@ from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.native_tools import WebSearchTool
 from pydantic_ai.tools import ToolDefinition
 
-from wakeful.config.models import Endpoint
+from wakeful.config.endpoint import Endpoint
 from wakeful.runtimes.builtin.wire import Cost, Fault, Message, ModelMessage, Question, Reply
 from wakeful.runtimes.builtin.worker.clients import build_model, request_settings, shared_model
 from wakeful.runtimes.builtin.worker.faults import ErrorBody, explain, find_cause, short_detail

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import httpx2
 from pydantic_ai import exceptions as ai
 
-from wakeful.config.models import Endpoint, window_fix
+from wakeful.config.endpoint import Endpoint, window_fix
 from wakeful.runtimes.builtin.wire import Cost, Fault, FaultKind
 from wakeful.runtimes.builtin.worker import resets
 from wakeful.runtimes.builtin.worker.replies import Unusable

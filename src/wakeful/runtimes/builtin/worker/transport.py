@@ -8,11 +8,12 @@ import json
 import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx2
 
-from wakeful.config.settings import Api
+if TYPE_CHECKING:
+    from wakeful.config.settings import Api
 
 TIMEOUT = httpx2.Timeout(600, connect=10)
 LARGEST_BODY = 8 << 20
@@ -59,7 +60,7 @@ class WholeReply(Exception):
 
 
 class GuardedClient(httpx2.AsyncClient):
-    def __init__(self, api: Api, headers: tuple[tuple[str, str], ...]) -> None:
+    def __init__(self, api: "Api", headers: tuple[tuple[str, str], ...]) -> None:
         # The host limits the runs.
         super().__init__(timeout=TIMEOUT, limits=httpx2.Limits(max_connections=None))
         self._api = api
@@ -87,7 +88,7 @@ class GuardedClient(httpx2.AsyncClient):
 
 
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, raw: httpx2.Response, api: Api) -> None:
+    def __init__(self, raw: httpx2.Response, api: "Api") -> None:
         self._raw = raw
         self._repaired = JsonRepairer(api)
         self._lines = _whole_lines(raw)
@@ -162,7 +163,7 @@ async def _whole_lines(raw: httpx2.Response) -> AsyncIterator[str]:
 class JsonRepairer:
     """Repairs the JSON of one reply, which it is given in whole lines."""
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: "Api") -> None:
         self._api = api
         self._halves = EmojiHalves()
         self._call_ids: dict[int, list[str]] = {}

@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx2
 
-from wakeful.config.models import OLLAMA_DEFAULT_WINDOW, Endpoint
+from wakeful.config.endpoint import OLLAMA_DEFAULT_WINDOW, Endpoint
 from wakeful.runtimes.builtin.wire import Question, say_call
 from wakeful.runtimes.builtin.worker.transport import TIMEOUT
 
