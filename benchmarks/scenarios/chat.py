@@ -17,14 +17,14 @@ from tests.support.chats.telegram import TelegramServer
 from tests.support.model_server import ModelServer, call, report, text
 
 PEERS = [HermesOnTelegram, Nanobot]
-HOMES, MESSAGES, TAPS = 4, 8, 20
+HOMES, MESSAGES, TAPS = 4, 5, 10
 BREATH, PAUSE, PAUSES, WATCHED = 0.3, 80, 3, 60
 SILENCE = 310
 """Seconds. Wakeful's worker has left by then."""
 FIRST, GOING, PAUSED, SILENT = (
     "the first",
     "in a conversation",
-    f"after {PAUSE} s",
+    "after a pause",
     "after a long silence",
 )
 REQUEST, SIGN, ANSWER = "Message to request", "Sign of life", "Message to answer"

@@ -131,6 +131,7 @@ class OnDemandPeer:
         self._current: tuple[Peer, Scope] | None = None
         self._calls = 0
         self._idle_timer: asyncio.TimerHandle | None = None
+        self._stays_until = 0.0
         self._background: set[asyncio.Task[None]] = set()
         self._closed = False
 
@@ -142,10 +143,12 @@ class OnDemandPeer:
             return await self._peer().call(method, params, hear)
         finally:
             self._calls -= 1
-            if self._calls == 0 and self._current:
-                self._idle_timer = asyncio.get_running_loop().call_later(
-                    IDLE_SECONDS, self._stop_child
-                )
+            self._start_idle_timer()
+
+    def stay(self, seconds: float) -> None:
+        """Do not end for idleness within this time. It starts no child."""
+        self._stays_until = asyncio.get_running_loop().time() + seconds
+        self._start_idle_timer()
 
     def cast(self, method: str, params: Mapping[str, object]) -> None:
         """A call that nobody waits for, such as one to warm up."""
@@ -176,6 +179,13 @@ class OnDemandPeer:
         if self._current:
             self._in_background(_end(*self._current))
             self._current = None
+
+    def _start_idle_timer(self) -> None:
+        self._stop_idle_timer()
+        if self._calls == 0 and self._current:
+            loop = asyncio.get_running_loop()
+            at = max(loop.time() + IDLE_SECONDS, self._stays_until)
+            self._idle_timer = loop.call_at(at, self._stop_child)
 
     def _stop_idle_timer(self) -> None:
         if self._idle_timer:
