@@ -11,7 +11,7 @@ from importlib.metadata import entry_points
 import pytest
 
 from tests.support.chats.telegram import TelegramServer
-from tests.support.host import WAKEFUL, Host
+from tests.support.host import WAKEFUL, Host, eventually
 from tests.support.model_server import text
 from wakeful.channels.chat.calls import scheme_of, service_of
 from wakeful.domain.chat_services import CHAT_SERVICES
@@ -112,3 +112,19 @@ def test_it_leads_from_a_wrong_token_past_ctrl_c_to_a_first_answer(tmp_path, mod
         host.call("channel update", name="telegram", clear=["allow-from"])
         host.stop()
         assert "telegram: Nobody is allowed" in host.cli("doctor").stdout
+
+
+@pytest.mark.long
+def test_it_offers_to_replace_a_url_that_cannot_connect(tmp_path, model):
+    with TelegramServer() as gone:
+        pass
+    with TelegramServer() as server, Host(tmp_path, model.config()) as host:
+        host.start().call("channel add", name="telegram", url=gone.url(None), listen=True)
+        eventually(
+            lambda: host.call("channel get", name="telegram")["channel"]["listener"]["trouble"]
+        )
+        with connecting(host, server) as it:
+            it.shows("Service", then="")
+            it.shows("Replace its URL", then="y")
+            it.shows("not shown", then=server.token)
+            it.shows("Waiting for the code")

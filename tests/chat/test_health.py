@@ -131,6 +131,11 @@ async def test_a_deaf_restart_and_a_services_warning_reach_the_doctor(line, chat
     assert await found(chat) == {"listener_warning": "warning"}
 
 
+async def test_the_doctor_shows_an_extra_that_only_the_listening_host_lacks(line, chat):
+    await line.gives(WakefulError("channel_invalid", "This service needs a library."))
+    assert await found(chat) == {"channel_invalid": "fault"}
+
+
 async def test_the_doctor_names_each_choice_that_keeps_a_bot_silent(chat):
     world = chat.world
     agent = (await world.call("agent create", workspace=str(world.workspace)))["agent"]["agentId"]

@@ -16,6 +16,7 @@ from wakeful.errors import WakefulError
 
 _POLL = 0.3
 _TRIES = 3
+_REPLACE = "Replace its URL? Any options in the old one are dropped."
 _WITHOUT_TERMINAL = """This command asks questions, so it needs a terminal. Without one, use:
   wakeful channel add {name} --listen < FILE_WITH_ITS_URL
   wakeful channel pair {name}
@@ -97,11 +98,15 @@ class _Guide:
             and not _agrees(f"{self.name} only sends. Have it listen too?")
         ):
             raise WakefulError("not_confirmed", "Nothing was changed.")
+        keeps_url = old is not None
+        if old and old["listen"] and old["listener"]["state"] == "down":  # Perhaps by a typo.
+            _say(old["listener"]["trouble"]["message"])
+            keeps_url = not _agrees(_REPLACE, usually=False)
         attempt = 0
         while True:
             attempt += 1
             try:
-                if old and attempt == 1:
+                if keeps_url and attempt == 1:
                     self._request("channel update", name=self.name, listen=True)
                 else:
                     url = self._ask_url(known)
@@ -120,7 +125,7 @@ class _Guide:
                 if attempt == _TRIES:
                     raise
                 _say(f"{paint('error:')} {plain(error.message)}", as_it_is=True)
-                if old and not _agrees("Replace its URL? Any options in the old one are dropped."):
+                if old and not _agrees(_REPLACE):
                     raise
 
     def _ask_url(self, service: ChatService) -> str:

@@ -217,7 +217,6 @@ class Doctor:
             else warning("channel", it.code, it.message, it.channel)
             for channel in self.routes.channels.all()
             for it in problems_of(tx, self.routes, channel, self.clock.now())
-            if it.code != "channel_invalid"  # `_channels` says that, as of a missing extra.
         ]
 
     def _failed_sends(self, tx: Reader) -> list[Finding]:
