@@ -421,6 +421,16 @@ async def test_downtime_is_caught_up_in_order_by_slacks_clock(server, chat, cloc
     assert inbox.heard[4].replies_to == [attempt.message_id]
 
 
+async def test_a_reply_to_a_result_far_up_the_chat_is_caught_up(server, chat):
+    await send(chat)
+    for _ in range(history.PAGE):
+        server.say("Old history.", chat="group")
+    inbox = await after_a_first_start(chat)
+    server.say("More.", reply_to=server.posts[0])
+    async with listening(chat, inbox=inbox):
+        assert inbox.texts == ["More."]
+
+
 async def test_a_catch_up_is_paged_and_bounded(server, chat, monkeypatch):
     monkeypatch.setattr(history, "PAGE", 2)
     inbox = await after_a_first_start(chat)

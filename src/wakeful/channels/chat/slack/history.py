@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from wakeful.channels.chat.slack.reading import Room
 from wakeful.channels.chat.slack.web import INVITE, Json, Refusal, Web
 
-PAGE = 200
+PAGE, LARGEST_PAGE = 200, 999
 MOST_ROOMS = MOST_THREADS = 50
 _KINDS = "public_channel,private_channel,im,mpim"
 _GONE = ("channel_not_found", "not_in_channel", "thread_not_found")
@@ -48,7 +48,8 @@ class History:
     async def since(self, room: Room, since: float) -> list[tuple[Json, list[Json]]]:
         """Each later message, with its thread if it is in one."""
         # With `oldest`, Slack would leave out an older message that has a new reply.
-        latest = await self._messages("history", room, since=since, limit=PAGE)
+        limit = LARGEST_PAGE if room.home else PAGE  # A result may be replied to long after.
+        latest = await self._messages("history", room, since=since, limit=limit)
         found: dict[str, tuple[Json, list[Json]]] = {it["ts"]: (it, []) for it in latest}
         answered = [it for it in latest if float(it.get("latest_reply", 0)) > since]
         for parent in answered[:MOST_THREADS]:
