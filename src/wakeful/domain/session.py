@@ -43,6 +43,8 @@ class SessionSettings(LimitOptions, AgentOptions, WorkspaceOptions):
     """Marks one with somebody on a channel that is not the owner's."""
     follows_agent: bool = False
     """Marks a chat's, which lasts so long that its messages get its agent's present settings."""
+    is_in_home: bool = False
+    """Marks a chat's whose workspace is a folder of the home, which any other home can make too."""
 
     @classmethod
     def of_task(cls, spec: TaskSpec) -> Self:
@@ -62,6 +64,7 @@ class SessionSettings(LimitOptions, AgentOptions, WorkspaceOptions):
             network=False,
             outsider=True,
             for_guest=True,
+            is_in_home=self.is_in_home,
             follows_agent=self.follows_agent,
         )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 
+from wakeful.config.home import Home
 from wakeful.config.settings import LiveSettings
 from wakeful.delivery.routes import Routes
 from wakeful.domain.fleet import Host, HostNeed, Timing
@@ -20,6 +21,7 @@ from wakeful.engine.dispatcher import Dispatcher
 from wakeful.engine.identity import Identity
 from wakeful.engine.transitions import check_results
 from wakeful.engine.transitions.interrupt import interrupt
+from wakeful.engine.transitions.moving_in import move_in
 from wakeful.engine.transitions.places import Places
 from wakeful.engine.transitions.settle import settle
 from wakeful.engine.transitions.start import (
@@ -58,8 +60,9 @@ class Placement:
         clock: Clock,
         routes: Routes,
         places: Places,
+        home: Home,
     ) -> None:
-        self._tx, self._fleet = tx, FleetTransaction(tx)
+        self._tx, self._fleet, self._home = tx, FleetTransaction(tx), home
         self._name, self._settings = identity.name, settings
         self._clock, self._routes, self._places = clock, routes, places
         self._now = clock.now()
@@ -154,9 +157,10 @@ class Placement:
         near = None
         if task and spec.has_checks:
             near = self._fleet.watch_hosts.of(task.id)
-        if session and (spec.worktree or spec.runtime != BUILTIN):
+        is_in_home = session is not None and session.settings.is_in_home and task is None
+        if session and (spec.worktree or spec.runtime != BUILTIN or is_in_home):
             near = self._fleet.needs.last_host_in(session.id) or near
-        need = HostNeed.of_work(spec)
+        need = HostNeed() if is_in_home else HostNeed.of_work(spec)
         if not run.is_fresh and (run.acted or run.worktree):
             near = run.host
             # Anywhere else, its work so far would be missing, or an external agent would redo it.
@@ -205,6 +209,8 @@ class Placement:
     def _start(self, run: Run, pool: str, pauses: list[Pause]) -> Started | None:
         clear_stranded(self._tx, run)
         run.pool, acted_on = pool, run.host if run.acted and not run.is_fresh else None
+        if run.task_id is None:
+            move_in(self._tx, self._home, self._tx.sessions.get(run.session_id or ""))
         started = start(self._tx, self._clock, self._routes, self._name, run, pauses, self._now)
         if started and acted_on and acted_on != self._name:
             note_move(self._tx, started.run, acted_on, self._now)

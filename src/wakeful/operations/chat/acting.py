@@ -98,10 +98,12 @@ class Actor:
         """False if no message could be acted on."""
 
         def look(tx: Reader) -> tuple[bool, list[Stored] | None]:
-            is_ours = self.cluster.sends(tx)
-            is_current = self.cluster.is_current(tx)  # Or it would go by an old list of people.
-            return is_ours, tx.inbox.waiting(_AT_A_TIME) if is_ours and is_current else None
+            waiting = tx.inbox.waiting(_AT_A_TIME) if self._may_act(tx) else None
+            return waiting is not None or self.cluster.sends(tx), waiting
 
+        if self.cluster.cut_off:  # Its socket would take a share of the next listener's events.
+            await self.listeners.follow(is_ours=False)
+            return False
         is_ours, waiting = await self.ledger.read(look)
         if waiting is not None or not is_ours:
             await self.listeners.follow(is_ours=is_ours)
@@ -121,6 +123,27 @@ class Actor:
                 acted = True
         return acted
 
+    def _may_act(self, tx: Reader) -> bool:
+        """A host that is behind would go by an old list of people."""
+        return self.cluster.sends(tx) and self.cluster.is_current(tx)
+
+    async def _keep_channel(self, stored: Stored) -> None:
+        """Store what a message changes in its channel, and give that to the other hosts.
+
+        It comes before the message is done, since a file is no part of that transaction. After a
+        crash between the two, the message is read again and changes nothing more.
+        """
+        known, heard, now = self.routes.channels, stored.heard, self.clock.now()
+        channels = known.listening().get(stored.account, [])
+        channel = paired(channels, heard, now)
+        if channel is None and any(it.settled_in(heard) != it for it in channels):
+            with suppress(gate.Ignored):
+                found, _ = await self.ledger.read(lambda tx: gate.admit(tx, channels, heard, now))
+                channel = found.settled_in(heard) if found.settled_in(heard) != found else None
+        if channel and known.get(channel.name) in channels:  # Or it would undo a later change.
+            await asyncio.to_thread(known.save, channel)
+            await self.cluster.share_files()
+
     async def _transcribe(self, stored: Stored) -> Spoken | None:
         channels, heard = self.routes.channels.listening().get(stored.account, []), stored.heard
         await self.outbox.until_noted([it.name for it in channels])
@@ -139,6 +162,7 @@ class Actor:
         if stored.heard.replies_to:  # What it answers may be so new that its id is not stored yet.
             channels = self.routes.channels.listening().get(stored.account, [])
             await self.outbox.until_noted([it.name for it in channels])
+        await self._keep_channel(stored)
         if (hearing := await self.commands.write(partial(self._act, stored, spoken))) is None:
             return
         if hearing.turn:
@@ -151,24 +175,22 @@ class Actor:
             _start(work(), self.afterwards)
 
     def _act(self, stored: Stored, spoken: Spoken | None, tx: Transaction) -> Hearing | None:
-        if not tx.inbox.is_waiting(stored):
+        if not (tx.inbox.is_waiting(stored) and self._may_act(tx)):
             return None
         heard, now = stored.heard, self.clock.now()
         channels = self.routes.channels.listening().get(stored.account, [])
-        newcomer = paired(channels, heard, now)
+        if (newcomer := paired(channels, heard, now)) and newcomer not in channels:
+            return None  # Another change of the channel came between, so it is paired afresh.
         try:
             channel, about = (newcomer, None) if newcomer else gate.admit(tx, channels, heard, now)
         except gate.Ignored as ignored:
             tx.inbox.close(stored, str(ignored))
             return None
         channel, actor = channel.settled_in(heard), f"chat ({channel.name}, {heard.sender})"
-        is_owner, afterwards = gate.is_owner(channel, heard), []
-        if channel != self.routes.channels.get(channel.name):
-            self.routes.channels.save(channel)
-            afterwards.append(self.cluster.share_files)
+        is_owner = gate.is_owner(channel, heard)
 
         def hear() -> Hearing:
-            return Hearing(tx, now, channel, heard, is_owner, about, actor, list(afterwards))
+            return Hearing(tx, now, channel, heard, is_owner, about, actor)
 
         if newcomer:
             (hearing := hear()).note("channel pair", channel.name)

@@ -14,6 +14,7 @@ from wakeful.domain.session import Session, SessionSettings
 from wakeful.domain.spec import BUILTIN
 from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.engine.transitions import turns
+from wakeful.engine.transitions.moving_in import move_in
 from wakeful.operations.agents.workspaces import require_unarchived
 from wakeful.operations.callers import origin
 from wakeful.operations.chat.hearing import Hearing
@@ -88,9 +89,11 @@ class Talking:
             settings = SessionSettings.of(agent, tz=settings.tz, path=settings.path)
         else:
             settings.workspace = origin.managed_workspace(self.home, f"chat-{channel.name}")
+            settings.is_in_home = True
             os.makedirs(settings.workspace, exist_ok=True)
         settings = settings if it.is_owner else settings.of_guest()
         known = tx.sessions.get(tx.chats.session(channel.name, it.heard.place.chat) or "")
+        move_in(tx, self.home, known)
         is_same = known and known.suits(settings.as_spec())
         if known and is_same and known.settings.for_guest != it.is_owner:
             return find_session(tx, known.id)
