@@ -21,7 +21,7 @@ STEPS = (
     *("before storing", "after storing", "while acting", "after acting"),
     *("before sending", "after sending"),
 )
-_KILLS_TO_EACH_OTHER_BLOW = 25
+_KILLS_TO_EACH_OTHER_BLOW = 50
 _STAGES = {
     "message": "stored, and not acted on",
     "turn": "acted on, with its turn not over",
@@ -87,7 +87,7 @@ class Blows(blows.Blows):
         eventually(lambda: self._work.servers["slack"].sockets, 90)
         self._work.tap_again()
         asked = len(self._model.requests)
-        if self._dice.random() < 0.5 and "turn" in under_way(self._ledger):
+        if self._dice.random() < 0.4 and "turn" in under_way(self._ledger):
             allow_time_for(lambda: len(self._model.requests) > asked, 10)
 
     def _kill_at(self, step):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import text
 
-from tests.faults.chat.workload import words_in
+from tests.faults.chat.workload import asked_about
 from tests.faults.inquest import allow_time_for, processes_left
 
 CHILD = "wakeful.channels.chat"
@@ -94,7 +94,7 @@ def take_record(host, work, model, ledger, blows, setting, patience):
             for it in server.posts
         ],
         conversations=[
-            [word for said in it.user_messages for word in _own_words(said)]
+            [word for said in it.user_messages for word in asked_about(said)]
             for it in model.requests
         ],
         script_runs=(host.workspace / "witness").read_text().split(),
@@ -107,7 +107,3 @@ def take_record(host, work, model, ledger, blows, setting, patience):
         noted_posts=rows(ledger, "SELECT message_id, delivery_id FROM posts"),
         changes=rows(ledger, "SELECT operation, subject FROM changes WHERE actor LIKE 'chat%'"),
     )
-
-
-def _own_words(said):
-    return words_in(said.rpartition("</context>")[2])

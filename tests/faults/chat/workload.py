@@ -20,6 +20,8 @@ _NOISE = ("repeat", "repeat", "stranger's message", "stranger's tap")
 BUTTONS = {"answer": "Red", "approve": "Approve", "retry": "Retry", "snooze": "Snooze 1 day"}
 _FAILS_ONCE = "echo {0} >> witness; echo {0}; test $(grep -c {0} witness) -gt 1"
 _GAP = 0.03
+_OF_A_RUN = "The news|Painted|Answer to"
+_RECENT = 400  # Slack's history hides a new reply to a much older message.
 
 
 @dataclass
@@ -43,6 +45,11 @@ def words_in(words):
     return re.findall(r"\bw\d{5}\b", words)
 
 
+def asked_about(words):
+    """Not those in the message that it replies to, which the model is also given."""
+    return re.findall(r"Tell me about (w\d{5})", words)
+
+
 class Workload:
     def __init__(self, seed, count, host, model, servers, config):
         self._host, self._model, self._dice = host, model, random.Random(seed)
@@ -53,7 +60,7 @@ class Workload:
         """Each deed as it was done, with its id and a way to tell whether it is acknowledged."""
         self._due, self._allowed = queue.Queue(), 0
         self._tapped = {name: [] for name in self.servers}
-        self._posts, self._results = {}, {}
+        self._posts = {}
         host.configure(config + model.config())
         (host.workspace / "witness").touch()
         model.default = self._reply
@@ -73,8 +80,6 @@ class Workload:
         for deed in self.deeds:
             if deed.kind in (*BUTTONS, "stranger's tap"):
                 self._posts[deed.word] = self.servers[deed.service].post_with(deed.word, 120)
-        for name, server in self.servers.items():
-            self._results[name] = [it for it in server.posts if "The news" in it.text]
         eventually(lambda: self.servers["slack"].sockets)
         self.host_is_up.set()
         threading.Thread(target=self._talk, daemon=True).start()
@@ -140,8 +145,8 @@ class Workload:
             case "message":
                 server.say(f"Tell me about {word}")
             case "reply":
-                result = self._dice.choice(self._results[deed.service])
-                server.say(f"Tell me about {word}", reply_to=result)
+                recent = [it for it in server.posts[-_RECENT:] if re.search(_OF_A_RUN, it.text)]
+                server.say(f"Tell me about {word}", reply_to=self._dice.choice(recent))
             case "command":
                 server.say(f"!pause {word}")
             case "second tap":
@@ -160,10 +165,10 @@ class Workload:
         return True
 
     def _reply(self, asked):
+        if own := asked_about(asked.message):
+            return text(f"Answer to {own[-1]}")
         if not (words := words_in(asked.message)):
             return report(output="The news")
-        if "Tell me about" in asked.message:
-            return text(f"Answer to {words[0]}")
         if asked.tool_results:
             return report(output=f"Painted {words[0]}")
         return call("ask", question=f"Which for {words[0]}?", options=["Red", "Blue"])
