@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -158,6 +159,9 @@ async def test_the_agent_is_told_once_what_was_sent_to_its_chat(chat, model):
     await chat.say("Dig into item 2")
     assert FRUIT in latest(model)
     assert "Plums" not in latest(model)
+    session = re.search(r"session (ses_\w+)", latest(model))[1]
+    [work], _ = await does(chat, model, use("session get", id=session, tools=True))
+    assert "List the fruit" in work
     await chat.say("Thanks")
     assert "<quoted>" not in latest(model)
     await run_again(chat, model, output="Figs " * 1000)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from wakeful.domain.types import choice_words
+from wakeful.domain.types import Model, choice_words
 from wakeful.engine.live import LiveRun, Toolkit
 from wakeful.engine.transitions.start import Started
 from wakeful.errors import WakefulError, did_you_mean
@@ -25,6 +25,12 @@ _IN_CHAT = (
     'With {id: a task\'s name}: "task get", "task update" {cron | at}, "task stop", "task start", '
     '"task snooze" {for | until}, "task run-now", "task runs" {limit: 1, full: true}.'
 )
+_IN_LIST = {
+    **dict.fromkeys(("id", "name", "status", "status_reason", "schedule", "cron", "message"), True),
+    **dict.fromkeys(("next_execution_at", "snoozed_until"), True),
+    "last_run": {"status", "finished_at", "result", "error"},
+}
+_IN_RECEIPT = {"status_meaning", "changed", "delivery", "warnings"}
 _NOT_KEPT = "\nThat would work in a real run. A trial keeps nothing."
 PARAMETERS = {
     "type": "object",
@@ -68,10 +74,19 @@ async def _use(call: Call, arguments: dict[str, Any]) -> str:
     operation = find(name, offered)
     reply = await perform(call, operation, fields_in(arguments))
     is_rehearsed = call.is_trial and operation.changes_something and operation.name != TRIGGER_TEST
-    # A chat's session is long, and each of its later requests pays for this again.
-    is_brief = owner_in_chat(call.run) is not None and operation.name.startswith("task ")
-    said = reply.model_dump_json(exclude_none=True, exclude_defaults=is_brief)
-    return said + _NOT_KEPT * is_rehearsed
+    if owner_in_chat(call.run) and operation.name.startswith("task "):
+        return _briefly(operation, reply)
+    return reply.model_dump_json(exclude_none=True) + _NOT_KEPT * is_rehearsed
+
+
+def _briefly(operation: Operation, reply: Model) -> str:
+    """A chat's session is long, and each of its later requests pays for this again."""
+    kept: dict[str, Any] | None = None
+    if operation.name == "task list":
+        kept = {"items": {"__all__": _IN_LIST}, "next_cursor": True}
+    elif operation.name != "task get" and "receipt" in type(reply).model_fields:
+        kept = {"task": _IN_LIST, "receipt": _IN_RECEIPT}
+    return reply.model_dump_json(include=kept, exclude_none=True, exclude_defaults=True)
 
 
 def name_in(arguments: dict[str, Any]) -> str:

@@ -82,7 +82,9 @@ def _sent_lately(it: Hearing, session: Session) -> list[Quote]:
             break  # What is older was shown with it, or had no room then.
         text = sent.text[:room] + " [cut]" * (len(sent.text) > room)
         room -= len(text)
-        what = f"Sent to this chat ({_heading(it, sent)})"
+        run = it.tx.runs.get(sent.run_id or "") if it.is_owner else None
+        where = f", session {run.session_id}" if run and run.session_id else ""
+        what = f"Sent to this chat ({_heading(it, sent)}{where})"
         quotes.insert(0, Quote(what=what, text=text, delivery_id=sent.id))
     return quotes
 
