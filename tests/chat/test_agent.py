@@ -5,6 +5,7 @@ import json
 import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -14,7 +15,9 @@ from tests.support.chats.telegram import TelegramServer
 from tests.support.host import Host
 from tests.support.model_server import Hang, call, error, report, text
 from wakeful.config.home import Home
+from wakeful.engine.transitions.chat_answers import PATIENCE
 from wakeful.operations.callers.limits import MOST_TASKS_MADE
+from wakeful.operations.chat.quoting import has_forwarded
 
 pytestmark = [pytest.mark.anyio, pytest.mark.long]  # Each starts a model's worker.
 
@@ -265,13 +268,34 @@ def test_an_external_agent_asks_permission_where_the_owner_wrote(tmp_path):
         server.until(lambda: any(it.text == "Made." for it in server.posts))
 
 
-async def test_a_turn_that_a_crash_cuts_off_says_so(chat, model):
+async def test_a_turn_behind_another_and_one_that_a_crash_cuts_off_say_so(chat, model):
     world = chat.world
     await world.call("channel add", name="mine", url=f"file://{world.workspace}/out", own=True)
     await brief(chat, model, deliver=["mine"])
     model.script(hang := Hang())
-    await world.perform("delivery reply", id=(await world.messages("mine"))[0]["id"], text="Why?")
+    [sent] = await world.messages("mine")
+    turns = [await world.perform("delivery reply", id=sent["id"], text=it) for it in "AB"]
     await world.engine.dispatcher.dispatch()
     assert await asyncio.to_thread(hang.arrived.wait, 30)
+    world.engine.clock.move_awake_to(world.now + PATIENCE)
+    assert [await chat.actor.signs.look(it["run"]["id"]) for it in turns] == [True, False]
+    model.script(text("Because."))
     await world.crash("2d")
-    assert "The host stopped" in (await world.messages("mine"))[-1]["text"]
+    _, delay, crash, answer = (it["text"] for it in await world.messages("mine"))
+    assert ("waits for other work" in delay, "The host stopped" in crash) == (True, True)
+    assert answer == "Because."
+
+
+@pytest.mark.parametrize(
+    ("quoted", "is_forwarded"),
+    [
+        ("2. Pears", False),
+        (f"On Monday, Wakeful <bot@example.com> wrote:\n{FRUIT}", False),
+        ("Pears must be ordered now", True),
+        (FRUIT + "".join(f" order{n}" for n in range(100)), True),
+    ],
+)
+def test_to_quote_our_own_message_is_not_to_forward(quoted, is_forwarded):
+    about = SimpleNamespace(title="brief", text=FRUIT)
+    hearing = SimpleNamespace(about=about, heard=SimpleNamespace(quoted=quoted))
+    assert has_forwarded(hearing) == is_forwarded
