@@ -1,8 +1,10 @@
 """Buttons and the words that stand for them. Only a task's own runs may ask the model."""
 
+from datetime import timedelta
+
 import pytest
 
-from tests.support.model_server import call, report
+from tests.support.model_server import call, error, report, text
 
 pytestmark = pytest.mark.anyio
 
@@ -23,9 +25,17 @@ def in_group(chat):
     return [it.text.splitlines()[-1] for it in chat.server.posts if it.chat == "group"]
 
 
-async def question(chat, model):
-    model.script(call("ask", question="Which?", options=["Red", "Blue"]), report(output="Painted"))
-    return (await post_of(chat, script=None, prompt="Paint it"))[1]
+async def question(chat, model, options=("Red", "Blue"), **fields):
+    model.script(call("ask", question="Which?", options=options), report(output="Painted"))
+    return (await post_of(chat, script=None, prompt="Paint it", **fields))[1]
+
+
+async def teas_after(chat, *spans):
+    counts = []
+    for span in spans:
+        await chat.world.live_for(span)
+        counts.append(sum("Tea!" in it.text for it in chat.server.posts))
+    return counts
 
 
 async def test_an_option_answers_the_question_once(chat, model):
@@ -118,11 +128,7 @@ async def test_a_snoozed_reminder_comes_once_more(chat, words, minutes):
     await chat.world.live_for("1m")
     [post] = chat.server.posts
     await (chat.say(words, reply_to=post) if words else chat.tap(post, "Snooze 1 hour"))
-    counts = []
-    for span in (f"{minutes - 1}m", "2m", "3h"):
-        await chat.world.live_for(span)
-        counts.append(sum("Tea!" in it.text for it in chat.server.posts))
-    assert counts == [1, 2, 2]
+    assert await teas_after(chat, f"{minutes - 1}m", "2m", "3h") == [1, 2, 2]
 
 
 async def test_only_the_owners_chat_can_allow_a_refused_host(chat, model, receiver):
@@ -136,3 +142,91 @@ async def test_only_the_owners_chat_can_allow_a_refused_host(chat, model, receiv
     await chat.tap(posts["private"], f"Allow {address}")
     assert (await chat.world.task(task))["allowHost"] == [address]
     assert (await chat.world.call("task refusals"))["items"] == []
+
+
+async def test_a_bare_word_is_about_nothing_in_another_chat(chat, model):
+    await chat.world.call("channel delete", name="team")
+    await chat.add_channel("team", "group")
+    await chat.world.call("channel update", name="phone", allow_from=["1001", "1002"])
+    await draft(chat)
+    model.script(text("Approve what?"))
+    assert await chat.answer_to("approve", by=chat.server.other) == "Approve what?"
+    assert in_group(chat) == []
+
+
+@pytest.mark.parametrize(("said_ago", "sent"), [(0, ["Dear all"]), (5, [])])
+async def test_a_bare_word_goes_by_when_a_message_was_sent(chat, model, said_ago, sent):
+    night = "-".join(f"{chat.world.now + timedelta(hours=it):%H:%M}" for it in (-1, 1))
+    await chat.world.call("channel update", name="phone", quiet_hours=night)
+    await chat.say("/help")
+    await draft(chat)
+    if not said_ago:
+        await chat.say("/help")  # Queued after the draft, and sent before it.
+    await chat.world.live_for("1h")
+    model.script(text("Approve what?"))
+    await chat.say("approve", at=chat.world.now - timedelta(minutes=said_ago))
+    assert in_group(chat) == sent
+
+
+async def test_approve_after_edit_is_not_the_new_text(chat):
+    _, post = await draft(chat)
+    await chat.tap(post, "Edit")
+    await chat.say("approve")
+    assert in_group(chat) == ["Dear all"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words", "answer"), [(["2", "1"], "1", "1"), (["Go on.", "No"], "go on", "Go on.")]
+)
+async def test_a_bare_word_picks_the_option_that_it_spells(chat, model, options, words, answer):
+    await question(chat, model, options)
+    await chat.say(words)
+    assert model.requests[1].tool_results[-1].startswith(f"The answer: {answer}")
+
+
+async def test_a_reply_with_a_slash_is_still_a_word_or_an_answer(chat, model):
+    await chat.say("/tmp", reply_to=await question(chat, model))
+    assert "/tmp" in model.requests[1].tool_results[-1]
+    await chat.say("/approve", reply_to=(await draft(chat, "letter"))[1])
+    assert in_group(chat) == ["Dear all"]
+
+
+async def test_a_guests_answer_opens_no_host(chat, model):
+    post = await question(chat, model, deliver=["team"])
+    reply = {"chat": "group", "reply_to": post}
+    assert "a link" in await chat.answer_to("See https://example.com/paint", **reply)
+    assert len(model.requests) == 1
+    await chat.say("Green", **reply)
+    assert "Green" in model.requests[1].tool_results[-1]
+
+
+@pytest.mark.parametrize(("audience", "steers"), [("team", False), ("phone", True)])
+async def test_a_held_tasks_audience_never_steers_it(chat, model, audience, steers):
+    model.script(error(400, "No"))
+    held = {"deliver": [audience], "hold": "always", "review_via": "team"}
+    _, alert = await post_of(chat, script=None, prompt="Go", **held)
+    assert ("Its run of" in alert.text, bool(alert.buttons)) == (True, steers)
+
+
+async def test_a_one_off_that_is_over_offers_only_a_retry(chat):
+    await chat.world.add(script="false", deliver=["phone"], in_="1m")
+    await chat.world.live_for("1m")
+    assert chat.server.posts[-1].buttons == ["Retry"]
+
+
+@pytest.mark.parametrize(
+    "timing", [{"in_": "1m"}, {"every": "1d"}, {"every": "1d", "max_executions": 1}]
+)
+async def test_a_reminder_that_is_snoozed_twice_comes_at_the_later_time(chat, timing):
+    await chat.world.add("tea", script=None, message="Tea!", deliver=["phone"], **timing)
+    await chat.world.live_for("1m")
+    [post] = chat.server.posts
+    await chat.tap(post, "Snooze 1 hour")
+    await chat.say("snooze 3h", reply_to=post)
+    assert await teas_after(chat, "179m", "2m", "3h") == [1, 2, 2]
+
+
+async def test_a_reminder_that_was_moved_is_still_snoozed_as_promised(chat):
+    _, post = await post_of(chat, script=None, message="Tea!", cron=None, in_="5h")
+    await chat.tap(post, "Snooze 1 hour")
+    assert await teas_after(chat, "59m", "2m", "5h") == [1, 2, 3]

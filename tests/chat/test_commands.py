@@ -1,11 +1,13 @@
 """Typed commands, pairing, and who counts as the owner."""
 
 import asyncio
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from tests.support.model_server import Hang, text
+from wakeful.delivery.routes import Routes
 
 pytestmark = pytest.mark.anyio
 
@@ -104,3 +106,70 @@ async def test_a_groups_one_guest_gains_nothing_by_writing_in_private(chat, mode
     model.script(text("Hi"))
     assert await chat.answer_to("Hello", by=chat.server.other) == "Hi"
     assert set(model.requests[0].tools) == {"read_file", "search_files"}
+
+
+async def test_a_guests_list_is_not_crowded_out_by_finished_tasks(chat):
+    for n in range(21):
+        await chat.world.call("task archive", id=await chat.world.add(f"old {n}", deliver=["team"]))
+    await chat.world.add("menu", cron="0 0 1 6 *", script="echo recipe", deliver=["team"])
+    assert "menu" in await chat.answer_to("/tasks", chat="group")
+    assert "menu" in await chat.answer_to("/tasks MEN", chat="group")
+    assert "No task" in await chat.answer_to("/tasks recipe", chat="group")
+
+
+async def test_a_name_that_a_held_run_chose_is_not_listed_to_its_audience(chat):
+    task = await chat.world.add("The deal is off", deliver=["team"], hold="always")
+
+    def made_by_run(tx):
+        tx.tasks.save(replace(tx.tasks.get(task), made_by="ses_0"))
+
+    await chat.world.engine.ledger.write(made_by_run)
+    assert "deal" in await chat.answer_to("/tasks")
+    listed = await chat.answer_to("/tasks", chat="group")
+    assert (task in listed, "deal" in listed) == (True, False)
+
+
+async def test_a_name_means_the_reminder_that_is_yet_to_come(chat):
+    tea = {"script": None, "message": "Tea!", "deliver": ["phone"]}
+    await chat.world.add("tea", in_="1m", **tea)
+    await chat.world.live_for("2m")
+    await chat.world.add("tea", in_="5m", **tea)
+    assert "is paused" in await chat.answer_to("/pause tea")
+    await chat.world.live_for("10m")
+    assert "Ask for" in await chat.answer_to("/resume tea")
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        ({"allow_from": ["1002"]}, "cancelled"),
+        ({"not_own": True}, "cancelled"),
+        ({"clear": ["listen"]}, "cancelled"),
+        ({"tz": "Asia/Tokyo"}, "running"),
+    ],
+)
+async def test_taking_back_trust_ends_the_channels_turns(chat, model, change, status):
+    model.script(Hang())
+    asking = asyncio.create_task(chat.say("Think hard"))
+    await asyncio.to_thread(model.wait_for, 1)
+    [turn] = await chat.world.engine.ledger.read(lambda tx: tx.runs.live_turns_for("phone", "1001"))
+    await chat.world.perform("channel update", name="phone", **change)
+    assert (await chat.world.engine.ledger.read(lambda tx: tx.runs.get(turn.id))).status == status
+    if status == "running":
+        await chat.world.call("run cancel", id=turn.id)
+    await asking
+
+
+@pytest.mark.long
+async def test_an_id_is_matched_exactly_but_an_address_in_any_case(chat):
+    world = chat.world
+
+    async def add(name, url, *ids):
+        await world.perform("channel add", name=name, url=url, listen=True, allow_from=ids)
+        return world.services[Routes].channels.get(name)
+
+    room = await add("room", "matrixs://syt_token@127.0.0.1:9", "@Ann:example.org")
+    assert (room.allows("@Ann:example.org"), room.allows("@ann:example.org")) == (True, False)
+    url = "mailtos://bot:secret@127.0.0.1?from=bot@example.org"
+    mail = await add("mail", url, "Ann@Example.org", "ann@example.org")
+    assert mail.allow_from == ["ann@example.org"]

@@ -55,7 +55,7 @@ class Channel(Model):
         return quiet.until(moment) if (quiet := self.quiet) else None
 
     def allows(self, sender: str) -> bool:
-        return sender.casefold() in map(str.casefold, self.allow_from)
+        return sender in self.allow_from
 
     def is_home_of(self, heard: Heard) -> bool:
         return self.home is not None and self.home in (heard.home, heard.place.chat)

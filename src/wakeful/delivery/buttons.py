@@ -14,7 +14,7 @@ from wakeful.domain.delivery import Delivery
 from wakeful.domain.host_names import awaits_grant
 from wakeful.domain.ids import digest
 from wakeful.domain.run import Run
-from wakeful.domain.task import Task
+from wakeful.domain.task import Task, TaskStatus
 from wakeful.ledger.transaction import Reader
 
 Action = Literal[
@@ -53,14 +53,17 @@ def choices_on(tx: Reader, routes: Routes, message: Delivery, *, is_owner: bool)
     task, run = tx.tasks.get(message.task_id or ""), tx.runs.get(message.run_id or "")
     if message.kind == "question":
         options = asked.options if (asked := open_question(tx, message)) else []
-        return [Choice("answer", it, str(n), it) for n, it in enumerate(options, 1)]
+        by_number = not any(it[0].isdigit() for it in options)  # Or "1" could mean two of them.
+        return [
+            Choice("answer", it, str(n) if by_number else it, it) for n, it in enumerate(options, 1)
+        ]
+    # An audience decides on no draft, and was never meant to steer a held task.
+    name = message.channel
+    steers = is_owner or (task and not routes.is_audience(task.spec, name))
     if message.kind == "draft":
-        is_reviewers = task is not None and task.spec.review_via == message.channel
-        may_decide = task and (routes.is_reviewer(task.spec, message.channel) or is_owner)
-        return list(_ON_DRAFT) if is_reviewers and may_decide else []
+        return list(_ON_DRAFT) if task and steers and task.spec.review_via == name else []
     found: list[Choice] = []
-    # A held task's audience was never meant to steer it.
-    if task and (is_owner or task.spec.hold == "never" or message.channel == task.spec.review_via):
+    if task and (steers or task.spec.hold == "never"):
         if message.bad_news and message.kind in ("alert", "result"):
             has_failed = run and run.task_id and run.finished_at and not run.succeeded
             found += [*[_RETRY] * bool(has_failed), *_ON_TROUBLE]
@@ -74,14 +77,12 @@ def with_choices(
     tx: Reader, routes: Routes, channel: Channel, delivery: Delivery, message: Message
 ) -> Message:
     """The message as a listening channel gets it."""
-    is_home = delivery.place is None or delivery.place.chat == channel.home
+    place = delivery.place or message.place
+    is_home = place is None or place.chat == channel.home
     is_owner = channel.is_owners(is_private=channel.is_private and is_home)
     task = tx.tasks.get(delivery.task_id or "")
-    choices = [
-        it
-        for it in choices_on(tx, routes, delivery, is_owner=is_owner)
-        if it.action != "allow" or task is None or awaits_grant(task.spec, it.detail)
-    ]
+    choices = choices_on(tx, routes, delivery, is_owner=is_owner)
+    choices = [it for it in choices if task is None or _has_effect(it, task)]
     notes = list(_notes(delivery, choices, has_buttons=channel.has_buttons))
     buttons = [
         Button(label=it.label, value=f"{delivery.id} {it.key}", word=it.word) for it in choices
@@ -91,6 +92,12 @@ def with_choices(
         text="\n\n".join([message.text.rstrip(), *notes]) if notes else message.text,
         buttons=buttons if channel.has_buttons else [],
     )
+
+
+def _has_effect(choice: Choice, task: Task) -> bool:
+    if choice in _ON_TROUBLE:
+        return task.status is TaskStatus.RUNNING or task.recheck_at is not None
+    return choice.action != "allow" or awaits_grant(task.spec, choice.detail)
 
 
 def _notes(delivery: Delivery, choices: list[Choice], *, has_buttons: bool) -> Iterator[str]:

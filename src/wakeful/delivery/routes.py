@@ -38,8 +38,10 @@ class Routes:
 
     def is_reviewer(self, spec: TaskSpec, name: str) -> bool:
         """Whether the task's drafts are decided on this channel, which its audience's never are."""
-        audience = map(self.url_of, self.for_results(spec))
-        return name == spec.review_via and self.url_of(name) not in audience
+        return name == spec.review_via and not self.is_audience(spec, name)
+
+    def is_audience(self, spec: TaskSpec, name: str) -> bool:
+        return self.url_of(name) in map(self.url_of, self.for_results(spec))
 
     def url_of(self, name: str) -> str:
         """Empty if there is no such channel. Two names may stand for one place."""

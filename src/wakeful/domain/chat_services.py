@@ -33,6 +33,8 @@ class ChatService:
     person: str
     """A pattern for all that it can give as a sender."""
     person_is: str
+    tidy: Callable[[str], str] = str
+    """Turns an id, as it was typed, into what the service gives. They must match exactly."""
     server_option: str = "server"
     parts: Callable[[dict[str, str]], dict[str, str]] = _as_given
     """The template's values, from the answers."""
@@ -207,6 +209,7 @@ CHAT_SERVICES = {
         server_option="smtp",
         pairing=msg("Mail the code to that mailbox, from your own address."),
         person=_ADDRESS,
+        tidy=str.lower,
         person_is=msg("a bare address such as ann@example.org"),
     ),
 }

@@ -76,12 +76,16 @@ def stop(task: Task, now: datetime) -> None:
         finish(task, TaskStatus.STOPPED, None)
 
 
-def snooze(task: Task, until: datetime, now: datetime) -> None:
-    spec = task.spec
+def require_future(task: Task, until: datetime, now: datetime) -> None:
     if until <= now:
         raise WakefulError(
-            "time_in_past", "{time} has passed.", field="until", time=say_time(until, spec.tz)
+            "time_in_past", "{time} has passed.", field="until", time=say_time(until, task.spec.tz)
         )
+
+
+def snooze(task: Task, until: datetime, now: datetime) -> None:
+    spec = task.spec
+    require_future(task, until, now)
     if spec.deadline is not None and spec.deadline <= until:
         raise WakefulError(
             "task_ended",

@@ -58,11 +58,12 @@ def why_delayed(tx: Reader, turn: Run, now: datetime) -> str | None:
     return "This waits for other work to finish."
 
 
-def tell_of_delay(tx: Transaction, turn: Run, why: str, now: datetime) -> None:
+def tell_of_delay(tx: Transaction, routes: Routes, turn: Run, why: str, now: datetime) -> None:
     """Once for a turn, and never after its answer."""
     latest, notice_id = tx.runs.get(turn.id), f"dlv_{digest(f'{turn.id} delay')[:12]}"
     if turn.asker and latest and latest.status in LIVE and tx.deliveries.get(notice_id) is None:
-        text = f"{why} The answer will follow here. To give it up, send /stop."
+        mark = channel.mark if (channel := routes.channels.get(turn.asker.channel)) else "/"
+        text = f"{why} The answer will follow here. To give it up, send {mark}stop."
         notice = Delivery.queued(turn.asker.channel, "reply", "A delay", text, now)
         notice.id, notice.place = notice_id, turn.asker.place
         tx.deliveries.add(notice)

@@ -23,10 +23,15 @@ def remind_again(
     tx: Transaction, clock: Clock, routes: Routes, task: Task, until: datetime
 ) -> None:
     """Have a reminder that was just given said once more at `until`, and not before."""
-    if task.spec.is_one_off or task.status is TaskStatus.RUNNING:
+    is_one_off = task.spec.is_one_off
+    if task.status is TaskStatus.RUNNING or (is_one_off and task.status is TaskStatus.DONE):
         snooze(tx, clock, routes, task, until)
-    if not task.spec.is_one_off and not tx.runs.live(task.id):
-        run = by_hand.run_now(tx, task, clock.now(), delivers=True)
+    else:
+        lifecycle.require_future(task, until, clock.now())
+    live = tx.runs.live(task.id)
+    if not (live or (is_one_off and task.next_slot and task.next_slot <= until)):
+        live = [by_hand.run_now(tx, task, clock.now(), delivers=True)]
+    for run in (it for it in live if it.is_fresh):
         run.ready_at = until
         tx.runs.save(run, was=run.status)
 

@@ -15,6 +15,9 @@ def send(tx: Transaction, session: Session, turn: Run) -> None:
     """Queue a message. It goes ahead of a goal's next turn, which would otherwise hold it up."""
     _withdraw_goal_turn(tx, session.id)
     if len(tx.runs.live_in(session.id)) >= MOST_QUEUED:
+        if turn.asker:
+            why = "That was dropped, since {most} messages are waiting. Send it again later."
+            raise WakefulError("rate_limited", why, most=MOST_QUEUED)
         raise WakefulError(
             "rate_limited",
             "{most_queued} messages are waiting. Let it catch up, or use `session cancel`.",

@@ -114,13 +114,13 @@ class RunsReader(Queries):
         found = self._db.scalar(query.order_by(runs.c.seq).limit(1))
         return Asker(**found).for_later() if found else None
 
-    def live_turns_for(self, channel: str, chat: str) -> list[Run]:
+    def live_turns_for(self, channel: str, chat: str | None = None) -> list[Run]:
         query = BRIEF.where(runs.c.status.in_(LIVE), runs.c.asker.is_not(None))
         asked = map(load_run, self._db.execute(query.order_by(runs.c.seq)))
         return [
             it
             for it in asked
-            if it.asker and (it.asker.channel, it.asker.place.chat) == (channel, chat)
+            if it.asker and it.asker.channel == channel and chat in (None, it.asker.place.chat)
         ]
 
     def live_in(self, session_id: str) -> list[Run]:

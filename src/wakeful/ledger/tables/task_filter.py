@@ -40,6 +40,7 @@ class Filter:
     archived: bool = False
     agents: Collection[str] | None = None
     made_by: str | None = field(default=None, kw_only=True)
+    channel: str | None = field(default=None, kw_only=True)
     failing: bool = field(default=False, kw_only=True)
     """Those whose latest run or latest check went wrong."""
     only_check_fails: bool = field(default=False, kw_only=True)
@@ -73,6 +74,8 @@ class Filter:
             yield tasks.c.id.in_(_WAITS)
         if self.made_by is not None:
             yield tasks.c.made_by == self.made_by
+        if self.channel is not None:
+            yield tasks.c.channels.contains(f" {self.channel} ", autoescape=True)
         if self.profile is not None:
             yield tasks.c.profile == self.profile
         if self.agents is not None:

@@ -91,8 +91,8 @@ class TasksReader(Queries):
         return self._all(_FOLLOWING, id=task_id)
 
     def using_channel(self, name: str) -> list[Task]:
-        using = tasks.c.channels.contains(f" {name} ", autoescape=True)
-        return self._all(SELECT_TASKS.where(using).limit(20))
+        using = Filter(channel=name, archived=True).conditions()
+        return self._all(SELECT_TASKS.where(*using).limit(20))
 
     def woken_by_files(self) -> list[Task]:
         enabled = tasks.c.status == TaskStatus.RUNNING

@@ -63,6 +63,14 @@ class Actions:
 
     def answer(self, it: Hearing, message: Delivery, text: str) -> str:
         run = find_run(it.tx, message.run_id or "")
+        # The run may fetch a link that a person has typed.
+        is_typed = run.question and text.strip() not in run.question.options
+        if is_typed and "://" in text and not it.is_owner:
+            raise WakefulError(
+                "forbidden",
+                "That was not passed on: only the owner's chat can give a run a link to follow. "
+                "Answer without it.",
+            )
         questions.answer(it.tx, run, self._mask(text), it.actor, it.now)
         it.note("run answer", run.id)
         progress = it.tx.progress.get(run.id)

@@ -1,6 +1,7 @@
 """Which choice a tap or a word stands for. Each is carried out once, and needs no model."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -18,7 +19,7 @@ from wakeful.operations.chat.hearing import Hearing
 
 _DRESS = " \t\n`*_\"'.!。！"  # noqa: RUF001
 _LOOK_BACK = 20
-_SKEW = timedelta(seconds=1)  # Some services give whole seconds.
+_SKEW = timedelta(seconds=5)  # Clocks differ, and a receipt comes after its message is shown.
 _SETTLE_IT = ("answer", "approve", "reject")
 _NEED_NO_PROOF = ("answer", "remind")
 _RESTORED = (
@@ -41,27 +42,29 @@ class Choosing:
                 return
         elif about and about.kind == "question":
             it.say(say_closed_question(it, about))
+        elif about and (earlier := it.tx.taps.get(about.id, key)):
+            _say_done(it, earlier)
         else:
             it.say("That button is no longer in use here, so nothing was done.")
         it.is_spent = choice is None or choice.action in _SETTLE_IT or len(choices) == 1
 
     def take_words(self, it: Hearing) -> bool:
         """False if the message is no choice, no answer to a question and no edit of a draft."""
-        is_reply = it.about or it.heard.replies_to  # It may be to somebody else's message.
-        recent = [] if is_reply else it.tx.deliveries.sent_to(it.channel.name, _LOOK_BACK)
-        # Words that reply to nothing can only be about the message that they follow.
-        latest = recent[0] if recent and recent[0].created_at <= it.heard.at + _SKEW else None
-        if (about := it.about or latest) is None or not (text := it.heard.text.strip()):
+        recent = _sent_before(it)
+        if (about := it.about or next(recent, None)) is None or not (text := it.heard.text.strip()):
             return False
-        if choice := self._spoken(it, about, text):
-            others = (one for one in recent[1:] if one.kind in ("draft", "question"))
+        edited = self._being_edited(it, about)
+        if choice := self._spoken(it, about := edited or about, text):
+            others = (
+                one for one in recent if one.kind in ("draft", "question") and one.id != about.id
+            )
             if any(self.actions.is_open(it, one) and self._spoken(it, one, text) for one in others):
                 it.say("Several messages wait for that. Reply to the one that you mean.")
             else:
                 self._choose(it, about, choice)
-        elif (request := self._being_edited(it, about)) is not None:
+        elif edited:
             it.require_proof()
-            self.actions.revise(it, request)
+            self.actions.revise(it, edited)
         elif about.kind == "draft" and (first := self._spoken(it, about, text.splitlines()[0])):
             # What follows may be a signature, or a condition. The agent could decide nothing.
             it.say(f"Nothing was done, since more follows `{first.word}`. Send that word alone.")
@@ -85,12 +88,12 @@ class Choosing:
         return choices_on(it.tx, self.routes, about, is_owner=is_owner)
 
     def _spoken(self, it: Hearing, about: Delivery, text: str) -> Choice | None:
-        words = " ".join(text.strip(_DRESS).lstrip("/").casefold().split())
-        choices = self._choices(it, about)
+        words, choices = _plain(text), self._choices(it, about)
         if about.kind == "question":  # A reply is the answer as it stands, whatever it says.
-            spelled = (one for one in choices if words in (one.word, one.label.casefold()))
+            spelled = (one for one in choices if words in (one.word, _plain(one.label)))
             return None if it.about else next(spelled, None)
-        allows = [one for one in choices if one.action == "allow"]
+        # A check's refusals can change after its alert, so there the host has to be named.
+        allows = [one for one in choices if one.action == "allow" and about.run_id]
         for one in choices:
             if words in (one.word, one.label.casefold()) or (words, [one]) == ("allow", allows):
                 return one
@@ -119,8 +122,7 @@ class Choosing:
             it.require_proof()
         earlier = it.tx.taps.get(about.id, choice.key)
         if earlier and choice.action != "edit":
-            when = say_time(earlier.at, it.channel.tz)
-            it.say(f"That was already done, on {when}. {earlier.said}")
+            _say_done(it, earlier)
             return True
         if (restored := restored_at(it.tx)) and about.created_at <= restored:
             warned = f"{choice.key} after {restored.isoformat()}"
@@ -131,3 +133,25 @@ class Choosing:
         answer = it.say(self.actions.do(it, about, choice))
         it.tx.taps.note(about.id, choice.key, Tapped(it.now, answer.id, answer.text))
         return True
+
+
+def _sent_before(it: Hearing) -> Iterator[Delivery]:
+    """What words that reply to nothing can be about: this chat's messages, the last one first."""
+    if it.about or it.heard.replies_to:  # It may be to somebody else's message.
+        return
+    recent = it.tx.deliveries.sent_to(it.channel.name, _LOOK_BACK)
+    for sent in sorted(recent, key=lambda one: one.updated_at, reverse=True):
+        task = None if sent.place else it.tx.tasks.get(sent.task_id or "")
+        place = task.spec.place_on(sent.channel) if task else sent.place
+        if place.chat == it.heard.place.chat if place else it.channel.is_home_of(it.heard):
+            if sent.updated_at > it.heard.at + _SKEW:
+                return
+            yield sent
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.strip(_DRESS).lstrip("/").casefold().split())
+
+
+def _say_done(it: Hearing, earlier: Tapped) -> None:
+    it.say(f"That was already done, on {say_time(earlier.at, it.channel.tz)}. {earlier.said}")

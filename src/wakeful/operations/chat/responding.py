@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wakeful.delivery.questions import quoted
+from wakeful.delivery.questions import open_question, quoted
 from wakeful.operations.chat.choosing import Choosing
 from wakeful.operations.chat.hearing import Hearing
 from wakeful.operations.chat.slash_commands import SlashCommands
@@ -41,5 +41,7 @@ class Responder:
         cut = "…" * (len(spoken.words) > _LONGEST_ECHO)
         it.say(f"Heard:\n{quoted(spoken.words[:_LONGEST_ECHO] + cut)}")
         it.heard = it.heard.model_copy(update={"text": f"{it.heard.text}\n{spoken.words}".strip()})
-        if not self.choosing.take_answer(it):
+        if it.about and (asked := open_question(it.tx, it.about)) and asked.only_options:
+            it.say("A voice note gives no permission. Choose an option, or write it.")
+        elif not self.choosing.take_answer(it):
             self.talking.talk(it)

@@ -18,6 +18,7 @@ from wakeful.operations.chat.hearing import Hearing
 
 _COMMAND = re.compile(r"([/!])([a-z]+)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 _MOST_LISTED = 30
+_UNFINISHED = (TaskStatus.BLOCKED, TaskStatus.RUNNING, TaskStatus.STOPPED, TaskStatus.TODO)
 _ONLY_SHOW = ("help", "tasks")
 _OWNERS = ("pause", "resume")
 _TO_OWNER = "Reply to a result to ask about it. Say anything else to make or change tasks."
@@ -41,7 +42,7 @@ class SlashCommands:
         if word in COMMANDS and word not in _ONLY_SHOW:
             it.require_proof()
         if word not in COMMANDS:
-            if found[1] == "!" or name:
+            if found[1] == "!" or name or it.about:  # It may be a word, or an answer such as /tmp.
                 return False
             it.say(f"There is no command {found[1]}{word[:40]}.\n\n{self._help(it, '')}")
         elif word in _OWNERS and not it.is_owner:
@@ -56,22 +57,14 @@ class SlashCommands:
         return f"{_TO_OWNER if it.is_owner else _TO_GUEST}\n\n{lines}"
 
     def _tasks(self, it: Hearing, words: str) -> str:
-        tx = it.tx
-        if it.is_owner:
-            kinds = (TaskStatus.BLOCKED, TaskStatus.RUNNING, TaskStatus.STOPPED, TaskStatus.TODO)
-            filters = [Filter(status, text=words or None) for status in kinds]
-            tasks = [
-                task for one in filters for task in tx.tasks.page(_MOST_LISTED, None, one).items
-            ]
-            total = sum(map(tx.tasks.count, filters))
-        else:
-            theirs = tx.tasks.using_channel(it.channel.name)
-            live = [
-                one for one in theirs if one.status not in (TaskStatus.ARCHIVED, TaskStatus.DONE)
-            ]
-            tasks = [one for one in live if words.casefold() in one.spec.name.casefold()]
+        tx, channel = it.tx, None if it.is_owner else it.channel.name
+        filters = [Filter(status, text=words or None, channel=channel) for status in _UNFINISHED]
+        tasks = [task for one in filters for task in tx.tasks.page(_MOST_LISTED, None, one).items]
+        total = sum(map(tx.tasks.count, filters))
+        if words and not it.is_owner:  # The search reads prompts too, which a guest must not probe.
+            tasks = [task for task in tasks if words.casefold() in _listed(it, task).casefold()]
             total = len(tasks)
-        lines = [f"- {name_of(task)}: {_standing(it, task)}" for task in tasks[:_MOST_LISTED]]
+        lines = [f"- {_listed(it, task)}: {_standing(it, task)}" for task in tasks[:_MOST_LISTED]]
         if total > len(lines):
             how = f"To find one, send {it.channel.mark}tasks and a word."
             lines.append(f"\nAnd {total - len(lines):,} more. {how}")
@@ -87,6 +80,8 @@ class SlashCommands:
 
     def _resume(self, it: Hearing, name: str) -> str:
         if task := _meant(it, name):
+            if task.status is TaskStatus.STOPPED and task.spec.at and task.spec.at <= it.now:
+                return f"The time of {name_of(task)} has passed. Ask for a new one, or to run it."
             is_new = self.actions.change(it, task, "task start", partial(snooze.start, it.tx))
             how = "goes on" if is_new else "was not paused by itself"
             return f"{name_of(task)} {how}: {_standing(it, task)}."
@@ -108,7 +103,8 @@ class SlashCommands:
             live += [run.id for run in tx.runs.live_in(session_id) if run.goal_id]
             turns.pause_goal(tx, session_id, it.now)
         if not live:
-            return f"Nothing is at work. For a schedule, send {it.channel.mark}pause and its name."
+            how = f" For a task, send {it.channel.mark}stop or {it.channel.mark}pause and its name."
+            return "It is not at work." if task else "Nothing is at work here." + how * it.is_owner
         running = cancel_idle(tx, self.actions.clock, self.actions.routes, live, CANCELLED)
         it.afterwards.append(partial(self.commands.end_runs, running, CANCELLED))
         for run_id in live:
@@ -124,10 +120,20 @@ class SlashCommands:
 def _meant(it: Hearing, name: str) -> Task | None:
     """The task that is named, in any letter case, or whose message this replies to."""
     if name := name.strip("`\"' "):
-        alike = it.tx.tasks.page(_MOST_LISTED, None, Filter(text=name)).items
+        # People give reminder after reminder the same name.
+        pages = (
+            it.tx.tasks.page(_MOST_LISTED, None, Filter(one, text=name)) for one in _UNFINISHED
+        )
+        alike = (one for page in pages for one in page.items)
         same = [one for one in alike if one.spec.name.casefold() == name.casefold()]
         return find_task(it.tx, same[0].id if len(same) == 1 else name)
     return find_task(it.tx, it.about.task_id) if it.about and it.about.task_id else None
+
+
+def _listed(it: Hearing, task: Task) -> str:
+    """A run chose the name of a task that it made, and a hold keeps a run's words from guests."""
+    is_held = task.is_made_by_run and task.spec.hold != "never"
+    return f"`{task.id}`" if is_held and not it.is_owner else name_of(task)
 
 
 def _standing(it: Hearing, task: Task) -> str:

@@ -49,5 +49,6 @@ class WorkSigns:
         if turn is None:
             return None
         if why:
-            await self.ledger.write(lambda tx: tell_of_delay(tx, turn, why, self.clock.now()))
+            routes, now = self.outbox.routes, self.clock.now()
+            await self.ledger.write(lambda tx: tell_of_delay(tx, routes, turn, why, now))
         return not (why or turn.question)

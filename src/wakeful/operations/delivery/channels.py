@@ -27,8 +27,10 @@ from wakeful.domain.types import (
     option,
     switch,
 )
-from wakeful.engine.cluster import Cluster
+from wakeful.engine.commands import Commands
 from wakeful.engine.lookup import find_agent
+from wakeful.engine.transitions import turns
+from wakeful.engine.transitions.settle import CANCELLED
 from wakeful.errors import Option, WakefulError, msg
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.transaction import Reader, Transaction
@@ -140,7 +142,7 @@ class ChannelList(Listing):
     fails=("channel_exists", *_BAD_CHOICES),
 )
 async def add(
-    call: Call, given: AddChannel, routes: Routes, router: ChannelRouter, cluster: Cluster
+    call: Call, given: AddChannel, routes: Routes, router: ChannelRouter, commands: Commands
 ) -> ChannelReply:
     """Name a place that results can go to. Nothing is sent; `channel test` does that.
 
@@ -162,11 +164,11 @@ async def add(
         )
     if old:
         new = _without_old_trust(old, new, given)
-    _check_people(new, given)
+    _tidy_people(new, given)
     # A folder knows a message by its id, and never takes one twice.
     new.deduplicates = given.deduplicates or url.lower().startswith("file:")
     new.created_at = call.now()
-    await _save(call, routes, cluster, new)
+    await _save(call, routes, commands, new)
     return ChannelReply(channel=await _viewed(call, routes, new), signing_secret=new.signing_secret)
 
 
@@ -176,7 +178,7 @@ async def add(
     fails=("channel_not_found", *_BAD_CHOICES),
 )
 async def update(
-    call: Call, given: UpdateChannel, routes: Routes, router: ChannelRouter, cluster: Cluster
+    call: Call, given: UpdateChannel, routes: Routes, router: ChannelRouter, commands: Commands
 ) -> ChannelReply:
     """Change how a channel listens, or its quiet hours.
 
@@ -195,14 +197,16 @@ async def update(
                 "in it (for mail, to=), with `wakeful channel add {name} URL --replace --listen`.",
                 name=old.name,
             )
-    _check_people(new, given)
-    await _save(call, routes, cluster, new)
+    _tidy_people(new, given)
+    await _save(call, routes, commands, new)
     return ChannelReply(channel=await _viewed(call, routes, new))
 
 
-def _check_people(channel: Channel, given: ChatChoices) -> None:
+def _tidy_people(channel: Channel, given: ChatChoices) -> None:
+    ids = channel.allow_from
     if given.allow_from and (service := chat_service_of(channel.url)):
-        service.check_people(channel.allow_from)
+        service.check_people(ids := list(map(service.tidy, ids)))
+    channel.allow_from = list(dict.fromkeys(ids))
 
 
 def _without_old_trust(old: Channel, new: Channel, given: ChatChoices) -> Channel:
@@ -229,7 +233,7 @@ async def _chosen(
         changes["own"] = given.own
     if given.allow_from is not None:
         ids = (it.strip() for each in given.allow_from for it in each.split(","))
-        changes["allow_from"] = list({it.casefold(): it for it in ids if it}.values())
+        changes["allow_from"] = list(filter(None, ids))
     if given.tz:
         changes["tz"] = canonical_zone(given.tz)
     elif "tz" not in old.model_fields_set:  # The desktop, or one from before channels had a zone.
@@ -276,8 +280,8 @@ async def _with_url(router: ChannelRouter, channel: Channel, url: str) -> Channe
     return channel.model_copy(update={"url": url, "signing_secret": secret, **shown, **facts})
 
 
-async def _save(call: Call, routes: Routes, cluster: Cluster, channel: Channel) -> None:
-    old = routes.channels.get(channel.name)
+async def _save(call: Call, routes: Routes, commands: Commands, channel: Channel) -> None:
+    old, cluster = routes.channels.get(channel.name), commands.cluster
 
     def begin_afresh(tx: Transaction) -> None:
         """A channel's file may have gone while no host was there to tidy up after it."""
@@ -292,6 +296,25 @@ async def _save(call: Call, routes: Routes, cluster: Cluster, channel: Channel) 
     if old:
         await cluster.share_files()  # First, or the host that sends would try the old URL again.
         await call.write(lambda tx: tx.deliveries.hurry(channel.name, call.now()))
+    if old and _trusts_less(old, channel):
+        await _end_turns(call, commands, channel)
+
+
+def _trusts_less(old: Channel, new: Channel) -> bool:
+    has_lost_people = not {*old.allow_from} <= {*new.allow_from} or old.listen > new.listen
+    return has_lost_people or (old.own != new.own and not new.own)
+
+
+async def _end_turns(call: Call, commands: Commands, channel: Channel) -> None:
+    """A turn keeps the grants that it was queued with, and so does a goal that it has set."""
+
+    def pause_goals(tx: Transaction) -> list[str]:
+        asked = tx.runs.live_turns_for(channel.name)
+        for session_id in {it.session_id for it in asked if it.session_id}:
+            turns.pause_goal(tx, session_id, call.now())
+        return [it.id for it in asked]
+
+    await commands.end_runs(await commands.write(pause_goals), CANCELLED)
 
 
 @operation("channel list", reads=True)
@@ -341,7 +364,9 @@ async def test(call: Call, given: NamedChannel, routes: Routes, ledger: Ledger) 
     fails=("channel_not_found", "channel_in_use"),
     confirm="Delete the channel {name}?",
 )
-async def delete(call: Call, given: NamedChannel, routes: Routes) -> ChannelReply:
+async def delete(
+    call: Call, given: NamedChannel, routes: Routes, commands: Commands
+) -> ChannelReply:
     """Delete a channel that no task, setting or unsent message needs."""
     channel = routes.channels.find(given.name)
 
@@ -368,6 +393,7 @@ async def delete(call: Call, given: NamedChannel, routes: Routes) -> ChannelRepl
         tx.chats.forget_channel(channel.name)
 
     await call.write(forget)
+    await _end_turns(call, commands, channel)
     gone = channel.model_copy(update={"listen": False})
     return ChannelReply(channel=await _viewed(call, routes, gone))
 
