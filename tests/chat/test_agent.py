@@ -299,3 +299,20 @@ def test_to_quote_our_own_message_is_not_to_forward(quoted, is_forwarded):
     about = SimpleNamespace(title="brief", text=FRUIT)
     hearing = SimpleNamespace(about=about, heard=SimpleNamespace(quoted=quoted))
     assert has_forwarded(hearing) == is_forwarded
+
+
+async def test_a_guest_in_the_owners_chat_leaves_the_owners_conversation_alone(chat, model):
+    async def as_standing(own, *messages):
+        await chat.world.call("channel update", name="phone", own=own)
+        for it in messages:
+            await chat.say(it)
+
+    model.default = text("Yes.")
+    await as_standing(True, "My cat is Tom")
+    await as_standing(False, "Hello", "/new")
+    assert "Tom" not in str(model.requests[-1].body)
+    model.default = error(429, retry_after=600)
+    await as_standing(True, "Who is my cat?")
+    assert "Tom" in model.requests[-1].prompt
+    await as_standing(False, "/stop")
+    assert chat.server.posts[-1].text.startswith("Nothing is at work")

@@ -263,7 +263,7 @@ def test_markup_and_mentions_stay_text_both_ways(stage):
     stage.model.script(text(f"{(said := word())} {awkward} {mentions}"))
     stage.server.say("Is a < b && b > c in __init__.py?")
     shown = stage.server.post_with(said).text
-    assert stage.model.requests[-1].message == "Is a < b && b > c in __init__.py?"
+    assert stage.model.requests[-1].message.endswith("Is a < b && b > c in __init__.py?")
     assert f"{awkward} {mentions}" in shown.replace("\u200b", "")
     if stage.service.has_mentions:
         assert not re.search("@everyone|@room", shown)

@@ -31,6 +31,11 @@ class Hearing:
     is_spent: bool = False
     """Whether a tap has left the message's buttons with nothing to do."""
 
+    @property
+    def topic(self) -> str:
+        """Which of the chat's conversations with its agent is theirs. A mailbox can have both."""
+        return "" if self.is_owner else "guest"
+
     def say(self, text: str) -> Delivery:
         """Answer with no model."""
         answer = Delivery.queued(self.channel.name, "reply", "An answer", text, self.now)

@@ -20,7 +20,9 @@ _WORDS_AROUND_ECHO = 60
 
 def quotes_for(it: Hearing, session: Session, run: Run | None, mask: Masker) -> list[Quote]:
     """`run` made the message that they reply to."""
-    quotes = _sent_lately(it, session) if session.settings.follows_agent else []
+    # Whoever sent a mail with no proof may have seen only the one that they answer.
+    has_seen_chat = session.settings.follows_agent and it.heard.is_proven
+    quotes = _sent_lately(it, session) if has_seen_chat else []
     if it.about:
         quotes += _replied_to(it, it.about, session, run)
     if it.heard.quoted.strip() and not _is_echo(it):

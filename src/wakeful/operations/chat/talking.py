@@ -92,15 +92,14 @@ class Talking:
             settings.is_in_home = True
             os.makedirs(settings.workspace, exist_ok=True)
         settings = settings if it.is_owner else settings.of_guest()
-        known = tx.sessions.get(tx.chats.session(channel.name, it.heard.place.chat) or "")
+        known = tx.sessions.get(tx.chats.session(channel.name, it.heard.place.chat, it.topic) or "")
         move_in(tx, self.home, known)
-        is_same = known and known.suits(settings.as_spec())
-        if known and is_same and known.settings.for_guest != it.is_owner:
+        if known and known.suits(settings.as_spec()):
             return find_session(tx, known.id)
         settings.follows_agent = True
         if it.is_owner:
             settings.named_hosts = named_hosts.for_new_session(self.home, settings.as_spec(), "")
-        return self._open(it, "", f"Chat: {channel.name}", settings, None)
+        return self._open(it, it.topic, f"Chat: {channel.name}", settings, None)
 
     def _open(
         self, it: Hearing, topic: str, title: str, settings: SessionSettings, task_id: str | None
