@@ -21,7 +21,7 @@ from wakeful.operations.chat.quoting import has_forwarded
 
 pytestmark = [pytest.mark.anyio, pytest.mark.long]  # Each starts a model's worker.
 
-FRUIT = "1. Apples, which are " + "very " * 20 + "red\n2. Pears"
+FRUIT = "1. Apples, which are " + "very " * 60 + "red\n2. Pears"
 
 
 def use(operation, **given):
@@ -93,32 +93,36 @@ async def test_a_reply_to_a_held_task_schedules_freely_only_for_its_own_chat(cha
         (["phone"], "never"),
         (["team"], "always"),
     ]
-    assert "lacks" in results[2]
+    assert "for the owner to do" in results[2]
 
 
 async def test_finished_reminders_do_not_use_up_a_chat(chat, model):
     many = [use("task add", name=f"r{n}", message="Hi", once=True) for n in range(MOST_TASKS_MADE)]
     await does(chat, model, sum(many[1:], many[0]))
     [result], _ = await does(chat, model, use("task add", name="more", message="Hi", every="1d"))
-    assert json.loads(result)["task"]["status"] == "running"
+    assert json.loads(result)["state"] == "enabled"
 
 
 async def test_the_owner_steers_a_task_with_more_grants_and_is_told_so(chat, model):
     await chat.world.add("backup", script="echo full; exit 1", cron="0 3 * * *", deliver=["none"])
+    await chat.world.call("channel update", name="phone", tz="Asia/Tokyo")
     steps = [use(f"task {it}", id="backup") for it in ("stop", "start", "run-now")]
-    steps += [use("task snooze", id="backup", until="in 2 days")]
+    steps += [use("task snooze", id="backup", until="tomorrow 0:00")]
     steps += [use("task update", id="backup", cron="30 7 * * *"), use("task list")]
     results, answer = await does(chat, model, *steps)
-    assert [it["name"] for it in json.loads(results[-1])["items"]] == ["backup"]
+    [listed] = json.loads(results[-1])["items"]
+    assert re.fullmatch("snoozed until .* 00:00 JST", listed["state"])
     task = await chat.world.task("backup")
     assert (task["cron"], task["confined"], bool(task["snoozedUntil"])) == (
         "30 7 * * *",
         False,
         True,
     )
-    assert "task stop backup; task start backup; task run-now backup" in answer.text
+    told = ("stop backup: stopped", "run-now backup", "update backup: At 07:30 every day")
+    assert [it for it in told if f"Wakeful: {it}" not in answer.text] == []
     [why], answer = await does(chat, model, use("task runs", id="backup", limit=1, full=True))
-    assert "full" in json.loads(why)["items"][0]["output"]
+    [run] = json.loads(why)["items"]
+    assert (run["outcome"], run["output"].strip()) == ("failed", "full")
     assert answer.text == "Done."
 
 
@@ -131,6 +135,7 @@ async def test_it_gives_such_a_task_no_words_and_no_audience(chat, model):
     steps += [use("task run-now", id="unread"), use("task run", id="unread")]
     results, answer = await does(chat, model, *steps)
     assert all("in the Task Center, or with `wakeful task" in it for it in results)
+    assert results[1].count("--deliver ...`") == 1
     assert (await chat.world.task("backup"), answer.text) == (before, "Done.")
 
 
@@ -149,9 +154,42 @@ async def test_forwarded_text_asks_for_nothing_and_names_no_host(chat, model):
 
 async def test_a_turn_that_has_fetched_steers_nothing(chat, model):
     await chat.world.add("backup", cron="0 3 * * *")
-    steps = call("fetch", url=model.base_url()), use("task stop", id="backup")
-    results, _ = await does(chat, model, *steps)
-    assert "has read forwarded or fetched text" in results[1]
+    steps = use("task stop", id="backup"), call("hand_over", task="backup")
+    results, _ = await does(chat, model, call("fetch", url=model.base_url()), *steps)
+    assert all("has read forwarded or fetched text" in it for it in results[1:])
+
+
+async def test_a_message_is_handed_to_the_tasks_own_agent_which_can_reword_it(chat, model):
+    task, _ = await brief(chat, model, verify="true", cron="0 8 * * *")
+    (chat.world.workspace / "pears.txt").write_text("From Kent")
+    reword = use("task update", id=task, prompt="List one fruit")
+    model.script(reword, call("hand_over", task="brief"))
+    model.script(call("read_file", path="pears.txt") + reword, text("Shorter now."))
+    [answer] = await chat.say("Make it shorter")
+    assert "Call hand_over" in model.requests[2].tool_results[0]
+    last = model.requests[-1]
+    assert ("List the fruit" in last.prompt, last.message) == (True, "Make it shorter")
+    assert "From Kent" in last.tool_results[-2]
+    assert "hand_over" not in last.tools
+    assert answer.text.startswith("Shorter now.")
+    assert (await chat.world.task(task))["prompt"] == "List one fruit"
+    [shown], _ = await does(chat, model, use("task get", id="brief"))
+    assert (json.loads(shown)["prompt"], len(shown) < 700) == ("List one fruit", True)
+
+
+async def test_a_message_is_not_handed_back_to_the_chats_own_session(chat, model):
+    await does(chat, model, use("task add", name="mine", prompt="Look", session="current"))
+    model.script(report(output="Seen"))
+    await chat.world.call("task run-now", id="mine")
+    [result], _ = await does(chat, model, call("hand_over", task="mine"))
+    assert "speaks in a chat's session" in result
+
+
+async def test_a_task_that_has_sent_nothing_can_be_handed_a_message(chat, model):
+    task = await chat.world.add("backup", deliver=["none"])
+    model.script(call("hand_over", task="backup"), text("It never ran."))
+    assert await chat.answer_to("Look at its logs") == "It never ran."
+    assert task in latest(model)
 
 
 async def test_the_agent_is_told_once_what_was_sent_to_its_chat(chat, model):
@@ -162,9 +200,6 @@ async def test_the_agent_is_told_once_what_was_sent_to_its_chat(chat, model):
     await chat.say("Dig into item 2")
     assert FRUIT in latest(model)
     assert "Plums" not in latest(model)
-    session = re.search(r"session (ses_\w+)", latest(model))[1]
-    [work], _ = await does(chat, model, use("session get", id=session, tools=True))
-    assert "List the fruit" in work
     await chat.say("Thanks")
     assert "<quoted>" not in latest(model)
     await run_again(chat, model, output="Figs " * 1000)
@@ -303,7 +338,7 @@ def test_to_quote_our_own_message_is_not_to_forward(quoted, is_forwarded):
 
 async def test_a_guest_in_the_owners_chat_leaves_the_owners_conversation_alone(chat, model):
     async def as_standing(own, *messages):
-        await chat.world.call("channel update", name="phone", own=own)
+        await chat.world.call("channel update", name="phone", **{"own" if own else "not_own": True})
         for it in messages:
             await chat.say(it)
 

@@ -129,8 +129,10 @@ class Asker(Model):
     has_forwarded: bool = False
     has_fetched: bool = False
     """Whether the turn has used the web or an MCP server."""
-    steered: list[str] = []
-    """What the turn has done to tasks that have more grants than it."""
+    done: list[str] = []
+    """What the turn has done to tasks."""
+    handed_to: str | None = None
+    """The turn that answers in its stead."""
 
     def for_later(self) -> Self:
         """The same person and place, without anything that belongs to one message."""

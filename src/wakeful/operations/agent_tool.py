@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from wakeful.domain.types import Model, choice_words
+from wakeful.domain.types import choice_words
 from wakeful.engine.live import LiveRun, Toolkit
 from wakeful.engine.transitions.start import Started
 from wakeful.errors import WakefulError, did_you_mean
@@ -22,15 +22,9 @@ _HELP = 'Operation "help" lists them all; "help NAME" gives the input of one.'
 _IN_CHAT = (
     ' What you schedule is sent to this chat. "task add" {name, message: a reminder, sent as it is '
     '| prompt: work for an agent, at: "tomorrow 9:00" | in: "20m" | cron}. "task list" {query?}. '
-    'With {id: a task\'s name}: "task get", "task update" {cron | at}, "task stop", "task start", '
-    '"task snooze" {for | until}, "task run-now", "task runs" {limit: 1, full: true}.'
+    'With {id: a task\'s name}: "task get", "task update" {cron | at, tz}, "task stop", '
+    '"task start", "task snooze" {for | until}, "task run-now", "task runs" {limit: 1, full: true}.'
 )
-_IN_LIST = {
-    **dict.fromkeys(("id", "name", "status", "status_reason", "schedule", "cron", "message"), True),
-    **dict.fromkeys(("next_execution_at", "snoozed_until"), True),
-    "last_run": {"status", "finished_at", "result", "error"},
-}
-_IN_RECEIPT = {"status_meaning", "changed", "delivery", "warnings"}
 _NOT_KEPT = "\nThat would work in a real run. A trial keeps nothing."
 PARAMETERS = {
     "type": "object",
@@ -46,6 +40,10 @@ class AgentToolkit(Toolkit):
     def for_run(self, live: LiveRun) -> list[HostTool]:
         use = partial(_use, Call(self.services, live, True))
         own = HostTool("wakeful", _describe(live.started), PARAMETERS, use, acts=False)
+        if _is_owners_chat_agent(live.started):
+            from wakeful.operations.chat.handing_over import HandingOver
+
+            return [own, self.services[HandingOver].tool(live)]
         if not live.started.drafting:
             return [own]
         from wakeful.operations.drafting.tools import DraftingTools  # Few hosts ever need it.
@@ -53,6 +51,11 @@ class AgentToolkit(Toolkit):
         owner = Call(self.services, None, same_machine=True)
         drafting = self.services.call(DraftingTools, owner, live).offered()
         return drafting if live.started.drafting == "draft" else [own, *drafting]
+
+
+def _is_owners_chat_agent(started: Started) -> bool:
+    in_its_session = started.session is not None and started.session.settings.follows_agent
+    return in_its_session and started.run.asker is not None and not started.has_outsider
 
 
 def _describe(started: Started) -> str:
@@ -74,19 +77,12 @@ async def _use(call: Call, arguments: dict[str, Any]) -> str:
     operation = find(name, offered)
     reply = await perform(call, operation, fields_in(arguments))
     is_rehearsed = call.is_trial and operation.changes_something and operation.name != TRIGGER_TEST
-    if owner_in_chat(call.run) and operation.name.startswith("task "):
-        return _briefly(operation, reply)
+    if asker := owner_in_chat(call.run):
+        from wakeful.operations.tasks.in_chat import for_model
+
+        if short := for_model(reply, asker.tz):
+            return json.dumps(short, ensure_ascii=False, separators=(",", ":"))
     return reply.model_dump_json(exclude_none=True) + _NOT_KEPT * is_rehearsed
-
-
-def _briefly(operation: Operation, reply: Model) -> str:
-    """A chat's session is long, and each of its later requests pays for this again."""
-    kept: dict[str, Any] | None = None
-    if operation.name == "task list":
-        kept = {"items": {"__all__": _IN_LIST}, "next_cursor": True}
-    elif operation.name != "task get" and "receipt" in type(reply).model_fields:
-        kept = {"task": _IN_LIST, "receipt": _IN_RECEIPT}
-    return reply.model_dump_json(include=kept, exclude_none=True, exclude_defaults=True)
 
 
 def name_in(arguments: dict[str, Any]) -> str:

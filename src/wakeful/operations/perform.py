@@ -61,9 +61,8 @@ async def _perform(
 
         # The device keeps the idempotency key, as only it can repeat an answer that was lost.
         return await _do(call, relayed(operation, fields, key), fields)
-    steered = None
     if call.run is not None or call.is_limited:
-        steered = await call.read(lambda tx: _authorise(tx, call, operation, fields))
+        await call.read(lambda tx: _authorise(tx, call, operation, fields))
     if call.is_limited and (name := operation.name) in limits.ADDS_WORDS:
         await call.write(lambda tx: call.services[TokenLimits].admit(tx, call, name, fields))
     if (key := getattr(fields, "idempotency_key", None) or key) and not operation.reads:
@@ -71,12 +70,8 @@ async def _perform(
             raise WakefulError(
                 "input_invalid", "`{name}` takes no idempotency key.", name=operation.name
             )
-        reply = await _once(call, operation, fields, f"{call.actor} {key[:200]}")
-    else:
-        reply = await _do(call, operation, fields)
-    if steered and (asker := from_chat.owner_in_chat(call.run)):
-        asker.steered.append(f"{operation.name} {steered}")
-    return reply
+        return await _once(call, operation, fields, f"{call.actor} {key[:200]}")
+    return await _do(call, operation, fields)
 
 
 async def _prepare_for_run(run: LiveRun, operation: Operation, fields: Any) -> None:
@@ -97,30 +92,31 @@ async def _prepare_for_run(run: LiveRun, operation: Operation, fields: Any) -> N
         )
 
 
-def _authorise(tx: Reader, call: Call, operation: Operation, fields: Any) -> str | None:
-    """Gives the name of a task that the caller reaches only as a chat may steer it."""
-    steered = None
+def _authorise(tx: Reader, call: Call, operation: Operation, fields: Any) -> None:
     if call.agents is not None:
         access.require_in_reach(tx, call, operation, fields)
     if operation.on_task and (fields.id or (call.run and operation.name == "task runs")):
         task = task_in_reach(tx, call.run, fields.id)
         fields.id = task.id
         if operation.on_task == "manages" and call.run is not None:
-            steers = limits.require_manageable_or_steerable(
-                tx, call.run, task, operation.name, fields
-            )
-            steered = task.spec.name if steers else None
+            limits.require_manageable_or_steerable(tx, call.run, task, operation.name, fields)
     if call.is_limited:
         access.require_scope_for_run(tx, call, operation, fields)
     if call.is_confined and operation.name == access.TRIGGER_TEST:
         raise limits.unconfined_only()
     if call.is_limited and operation.name in ("task update", "task webhook"):
         call.services[TokenLimits].require_within(tx, call, task_in_reach(tx, None, fields.id).spec)
-    return steered
 
 
 async def _do(call: Call, operation: Operation, fields: Any) -> Model:
     reply = await call.services[Relay].handle(call, operation, fields)
+    if operation.changes_something and (asker := from_chat.owner_in_chat(call.run)):
+        from wakeful.operations.tasks.in_chat import for_owner  # It loads every task's operations.
+
+        if done := for_owner(operation.name, reply, asker.tz):
+            asker.done.append(done)
+        elif operation.on_task:
+            asker.done.append(f"{operation.name} {fields.id}")
     is_part = getattr(reply, "upload", None)  # Only the last request of an upload stores.
     if operation.changes_something and not (is_part or call.is_trial):
         subject = _subject(reply, fields)

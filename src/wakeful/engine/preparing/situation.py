@@ -80,11 +80,8 @@ def _about_the_chat(started: Started, asker: Asker) -> Iterator[str]:
         yield "They are a guest: you can only read and answer. Only the owner changes things."
     elif asker.has_forwarded and not asker.has_words:
         yield "They have asked for nothing yet, so change nothing. Say what it is, and ask."
-    elif started.task_id is None and any(it.delivery_id for it in asker.quotes):
-        yield (
-            'wakeful "session get" {id, tools: true} shows the work behind a result. If you need '
-            "that task's files, ask them to reply to its message."
-        )
+    elif started.task_id and not started.has_outsider and started.spec.may_use("wakeful"):
+        yield f'It is about {started.task_id}. To reword it: "task update" {{id, prompt}}.'
 
 
 def _destination(spec: TaskSpec, routes: Routes, followers: list[Task]) -> str:

@@ -15,22 +15,28 @@ PATIENCE = timedelta(seconds=20)
 
 
 def answer_in_chat(tx: Transaction, routes: Routes, turn: Run, now: datetime) -> None:
-    """As a turn is settled. Whoever cancelled one needs no word of it, unless it had steered."""
-    if (asker := turn.asker) is None or (turn.status is RunStatus.CANCELLED and not asker.steered):
+    """As a turn is settled. One that was cancelled or handed over tells only what it has done."""
+    if (asker := turn.asker) is None:
+        return
+    is_unasked = turn.status is RunStatus.CANCELLED or asker.handed_to is not None
+    if is_unasked and not asker.done:
         return
     if (goal := tx.goals.get(turn.goal_id or "")) and (
         turn.error or goal.status not in (GoalStatus.COMPLETE, GoalStatus.BLOCKED)
     ):
         return  # An alert tells of one that stops short.
     task, error = tx.tasks.get(turn.about or ""), turn.error
-    if error is None:
+    if is_unasked:
+        text = ""
+    elif error is None:
         text = words_of(turn).strip() or "The agent had nothing to say."
     elif asker.is_owner:
         text = f"There is no answer: the turn is {turn.status}. {error.message}"
     else:  # The message may quote anything.
         text = f"There is no answer: the turn is {turn.status} ({error.code})."
-    if asker.steered:  # Whatever the model says that it did.
-        text += f"\n\n{quoted('Done by Wakeful: ' + '; '.join(dict.fromkeys(asker.steered)))}"
+    if done := list(dict.fromkeys(asker.done)):  # Whatever the model says that it did.
+        lines = "\n\n".join(f"Wakeful: {it}" for it in done)
+        text = f"{text}\n\n{quoted(lines)}".lstrip()
     title = f"Re: {task.spec.name}" if task else "An answer"
     answer = Delivery.queued(asker.channel, "reply", title, text, now)
     answer.task_id, answer.run_id = task.id if task else None, turn.id

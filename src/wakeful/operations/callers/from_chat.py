@@ -2,13 +2,14 @@
 
 It may steer any task: say when it runs, and whether. That gives the task no new words, grants or
 audience. But a model may be obeying text that it has read. So a turn that has just been given a
-stranger's text steers nothing, and Wakeful itself tells the owner of each task that was steered.
+stranger's text steers nothing, and Wakeful itself tells the owner of each change.
 """
 
 from collections.abc import Iterable
 from typing import Any
 
 from wakeful.domain.chat import Asker
+from wakeful.domain.choices import flag
 from wakeful.domain.spec import BUILTIN, ScheduleOptions
 from wakeful.domain.task import Task, TaskStatus
 from wakeful.engine.live import LiveRun
@@ -46,29 +47,42 @@ def require_owners_word(run: LiveRun, operation: Operation) -> None:
         )
 
 
+def is_approved(task: Task) -> bool:
+    """To enable any other is the owner's approval of words that they may not have read."""
+    return task.status not in (TaskStatus.TODO, TaskStatus.ARCHIVED)
+
+
 def require_steerable(run: LiveRun, asker: Asker, task: Task, operation: str, given: Any) -> None:
     """For a task that has grants which the run lacks."""
-    steers = operation.removeprefix("task ") in _STEERING
+    command, others = f"wakeful {operation} {task.id}", []
     if operation == "task update":
-        chosen = [name for name, it in given if it is not None]
-        others = {*chosen, *(given.clear or ())} - {"id", "origin", "clear"}
-        steers = only_steers(others)
-    # Enabling one is the owner's approval of words that they may not have read.
-    if not steers or task.status in (TaskStatus.TODO, TaskStatus.ARCHIVED):
+        chosen = {name for name, it in given if it is not None} - {"id", "origin", "clear"}
+        others = [f"{flag(it)} ..." for it in sorted(chosen) if not only_steers([it])]
+        others += [f"--clear {it}" for it in given.clear or () if not only_steers([it])]
+        session = run.started.session
+        is_rewording = task.spec.prompt and chosen - _TIMING == {"prompt"} and is_approved(task)
+        if is_rewording and session and session.settings.follows_agent:
+            raise WakefulError(
+                "forbidden",
+                "Only that task's own agent can reword it. Call hand_over, or ask the owner to "
+                "say this in a reply to one of its results.",
+            )
+    if others or operation.removeprefix("task ") not in _STEERING or not is_approved(task):
         raise WakefulError(
             "forbidden",
-            "That task has grants that this chat lacks. Once it is enabled, its schedule and name "
-            "can be changed from here, and it can be stopped, started, snoozed or run. Tell the "
-            "owner to do this in the Task Center, or with `wakeful {operation} {id}`.",
-            operation=operation,
-            id=task.id,
+            "That task can reach folders or do things that this chat cannot, so this is for the "
+            "owner to do: in the Task Center, or with `{command}`.",
+            command=" ".join([command, *others]),
         )
+    require_unswayed(run, asker)
+
+
+def require_unswayed(run: LiveRun, asker: Asker) -> None:
     # An external agent's connections include those to its model.
     has_connected = run.started.spec.runtime == BUILTIN and run.recorder.run.connections
     if asker.has_forwarded or asker.has_fetched or has_connected:
         raise WakefulError(
             "forbidden",
-            "This turn has read forwarded or fetched text, and that task has grants that this "
-            "chat lacks. {how}",
+            "This turn has read forwarded or fetched text, so it must leave that task alone. {how}",
             how=_ASK_AGAIN,
         )

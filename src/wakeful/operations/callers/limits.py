@@ -113,16 +113,13 @@ def _held_to_give(defaults: Defaults, run: LiveRun, spec: TaskSpec) -> Grants:
 
 def require_manageable_or_steerable(
     tx: Reader, run: LiveRun, task: Task, operation: str, given: Any
-) -> bool:
-    """True if it passes only because the owner's chat may steer it."""
+) -> None:
     try:
         require_manageable(tx, run, task, operation)
     except WakefulError:
         if (asker := owner_in_chat(run)) is None:
             raise
         require_steerable(run, asker, task, operation, given)
-        return True
-    return False
 
 
 def require_manageable(tx: Reader, run: LiveRun, task: Task, operation: str) -> None:

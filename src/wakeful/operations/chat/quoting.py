@@ -14,7 +14,7 @@ from wakeful.operations.chat.hearing import Hearing
 MOST_RECENT, RECENT_ROOM = 3, 8000
 _LONGEST_QUOTE = 32_000
 _LOOKED_BACK = 30
-_OPENING = 80
+_OPENING, _WORTH_CUTTING = 80, 300
 _WORDS_AROUND_ECHO = 60
 
 
@@ -29,6 +29,12 @@ def quotes_for(it: Hearing, session: Session, run: Run | None, mask: Masker) -> 
         what = "Forwarded or quoted by them" if has_forwarded(it) else "The part that they quote"
         quotes.append(Quote(what=what, text=mask(it.heard.quoted)[:_LONGEST_QUOTE]))
     return quotes
+
+
+def posted_here(it: Hearing) -> list[Delivery]:
+    """The latest messages of ours in this chat, newest first and without their texts."""
+    chats = [*filter(None, [it.heard.place.chat, it.heard.home])]
+    return it.tx.deliveries.posted_in(it.channel.name, chats, _LOOKED_BACK)
 
 
 def has_forwarded(it: Hearing) -> bool:
@@ -60,7 +66,7 @@ def _replied_to(it: Hearing, about: Delivery, session: Session, run: Run | None)
             return []  # It is the last thing that was said.
         text = said if is_its_own else text
     history = it.tx.sessions.history(session.id) or ""
-    if len(text) > _OPENING and json.dumps(text)[1:-1] in history:
+    if len(text) > _WORTH_CUTTING and json.dumps(text)[1:-1] in history:
         text = f"{text[:_OPENING]}… [as above]"
     what = f"The message that they reply to ({_heading(it, about)})"
     return [Quote(what=what, text=text[:_LONGEST_QUOTE], delivery_id=about.id)]
@@ -68,8 +74,7 @@ def _replied_to(it: Hearing, about: Delivery, session: Session, run: Run | None)
 
 def _sent_lately(it: Hearing, session: Session) -> list[Quote]:
     """People answer the latest message without making theirs a reply. Oldest first."""
-    chats = [*filter(None, [it.heard.place.chat, it.heard.home])]
-    posted = it.tx.deliveries.posted_in(it.channel.name, chats, _LOOKED_BACK)
+    posted = posted_here(it)
     turns = it.tx.runs.chat_turns(session.id, 2 * _LOOKED_BACK)
     own = {turn.id for turn in turns}
     # A reply with no run is a notice of Wakeful's.
@@ -84,9 +89,7 @@ def _sent_lately(it: Hearing, session: Session) -> list[Quote]:
             break  # What is older was shown with it, or had no room then.
         text = sent.text[:room] + " [cut]" * (len(sent.text) > room)
         room -= len(text)
-        run = it.tx.runs.get(sent.run_id or "") if it.is_owner else None
-        where = f", session {run.session_id}" if run and run.session_id else ""
-        what = f"Sent to this chat ({_heading(it, sent)}{where})"
+        what = f"Sent to this chat ({_heading(it, sent)})"
         quotes.insert(0, Quote(what=what, text=text, delivery_id=sent.id))
     return quotes
 

@@ -96,9 +96,10 @@ class SlashCommands:
         if name and not it.is_owner:
             raise _owners_only()
         asked = [] if name else tx.runs.live_turns_for(it.channel.name, it.heard.place.chat)
+        asked = [run for run in asked if it.is_owner or not (run.asker and run.asker.is_owner)]
         task = _meant(it, name) if it.is_owner else None
         live = [run.id for run in (*asked, *(tx.runs.live(task.id) if task else ()))]
-        current = None if name else tx.chats.session(it.channel.name, it.heard.place.chat)
+        current = None if name else tx.chats.session(it.channel.name, it.heard.place.chat, it.topic)
         for session_id in filter(None, {current, *(run.session_id for run in asked)}):
             live += [run.id for run in tx.runs.live_in(session_id) if run.goal_id]
             turns.pause_goal(tx, session_id, it.now)
@@ -112,7 +113,7 @@ class SlashCommands:
         return "Stopped."
 
     def _new(self, it: Hearing, rest: str) -> str:
-        it.tx.chats.set_session(it.channel.name, it.heard.place.chat, "", None)
+        it.tx.chats.set_session(it.channel.name, it.heard.place.chat, it.topic, None)
         unsent = f" The words after {it.channel.mark}new were not sent to it." * bool(rest)
         return f"Your next message begins a new conversation.{unsent}"
 

@@ -31,15 +31,19 @@ class Talking:
     home: Home
     secrets: Secrets
 
-    def talk(self, it: Hearing) -> None:
+    def talk(self, it: Hearing, task_id: str | None = None) -> Run:
+        """With `task_id` it is about that task, even if the task has sent nothing to reply to."""
         tx, heard, mask = it.tx, it.heard, Masker(self.secrets.every_value())
         words = mask(clean_text("prompt", heard.text.strip() or _ONLY_QUOTED))
-        run = tx.runs.get(it.about.run_id or "") if it.about else None
-        session = self._continued(it, run) or self._with_agent(it)
+        if it.about:
+            run, task_id = tx.runs.get(it.about.run_id or ""), it.about.task_id
+        else:
+            run = tx.runs.last_executed(task_id) if task_id else None
+        session = self._continued(it, run, task_id) or self._with_agent(it)
         if it.is_owner:
             named_hosts.note_owners_words(tx, session, words)
         it.turn = turn = session.new_turn(Cause.MESSAGE, words, it.now)
-        turn.about = turn.about or (it.about.task_id if it.about else None)
+        turn.about = turn.about or task_id
         channel, name = it.channel, (heard.sender_name or heard.sender)[:_LONGEST_NAME]
         turn.asker = Asker(
             channel=channel.name,
@@ -55,19 +59,18 @@ class Talking:
             has_forwarded=has_forwarded(it),
         )
         turns.send(tx, session, turn)
+        return turn
 
-    def _continued(self, it: Hearing, run: Run | None) -> Session | None:
+    def _continued(self, it: Hearing, run: Run | None, task_id: str | None) -> Session | None:
         """The session in which a reply goes on. None if it is about no run and no task."""
-        if it.about is None:
-            return None
-        tx, task_id = it.tx, it.about.task_id
+        tx = it.tx
         task = find_task(tx, task_id) if task_id else None  # It refuses one that is being deleted.
         own = tx.sessions.get(run.session_id or "") if run else None
         if own and own.settings.for_guest != it.is_owner:
             return find_session(tx, own.id)
         if task is None:
             return None
-        topic = f"{run.id if run else it.about.id} {'owner' if it.is_owner else 'guest'}"
+        topic = f"{(run or it.about or task).id} {'owner' if it.is_owner else 'guest'}"
         if known := tx.sessions.get(
             tx.chats.session(it.channel.name, it.heard.place.chat, topic) or ""
         ):

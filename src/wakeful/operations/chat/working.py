@@ -41,6 +41,8 @@ class WorkSigns:
 
         def read(tx: Reader) -> tuple[Run | None, str | None]:
             turn = tx.runs.get(run_id)
+            if turn and turn.asker and turn.asker.handed_to:
+                turn = tx.runs.get(turn.asker.handed_to)
             if turn is None or turn.status not in LIVE:
                 return None, None
             return turn, why_delayed(tx, turn, self.clock.now())

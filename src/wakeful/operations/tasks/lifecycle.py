@@ -21,6 +21,7 @@ from wakeful.engine.lookup import find_task
 from wakeful.engine.preparing.preflight import Preflight
 from wakeful.engine.transitions import edit, snooze
 from wakeful.errors import WakefulError, msg
+from wakeful.operations.callers.from_chat import owner_in_chat
 from wakeful.operations.declare import Call, operation
 from wakeful.operations.tasks.receipt import Receipts, TaskReply
 from wakeful.operations.tasks.views import NamedTask
@@ -113,7 +114,8 @@ async def snooze_task(
     def until(task: Task) -> datetime:
         if given.for_ is not None:
             return call.now() + given.for_
-        return parse_time(given.until or "", task.spec.tz, call.now())
+        asker = owner_in_chat(call.run)
+        return parse_time(given.until or "", asker.tz if asker else task.spec.tz, call.now())
 
     return await receipts.after("snooze", await commands.snooze(given.id, until))
 
