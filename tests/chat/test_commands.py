@@ -6,8 +6,10 @@ from datetime import timedelta
 
 import pytest
 
+from tests.support.chatting import open_chatting
 from tests.support.model_server import Hang, text
 from wakeful.delivery.routes import Routes
+from wakeful.operations.chat.slash_commands import SlashCommands
 
 pytestmark = pytest.mark.anyio
 
@@ -173,3 +175,19 @@ async def test_an_id_is_matched_exactly_but_an_address_in_any_case(chat):
     url = "mailtos://bot:secret@127.0.0.1?from=bot@example.org"
     mail = await add("mail", url, "Ann@Example.org", "ann@example.org")
     assert mail.allow_from == ["ann@example.org"]
+
+
+@pytest.mark.parametrize("query", ["SELECT 1", "UPDATE inbox SET account = NULL"])
+async def test_a_message_that_breaks_holds_up_no_other(
+    tmp_path, model, database_url, monkeypatch, query
+):
+    def broken(_, it, name):
+        it.tx.connection.exec_driver_sql(query)
+        raise OverflowError
+
+    monkeypatch.setattr(SlashCommands, "_new", broken)
+    async with open_chatting(tmp_path, model, database_url) as chat:
+        await chat.add_channel("team", "group")
+        await chat.world.add("menu", cron="0 0 1 6 *", deliver=["team"])
+        assert "itself failed" in await chat.answer_to("/new", chat="group")
+        assert "menu" in await chat.answer_to("/tasks menu", chat="group")

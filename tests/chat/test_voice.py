@@ -1,8 +1,10 @@
 """Voice notes, files, and what is kept of a message."""
 
+from dataclasses import replace
+
 import pytest
 
-from tests.support.model_server import error, text
+from tests.support.model_server import call, error, text
 from wakeful.engine.upkeep.retention import Retention
 
 pytestmark = pytest.mark.anyio
@@ -33,6 +35,23 @@ async def test_a_spoken_word_is_shown_back_and_approves_nothing(chat, model):
     heard, answer = await chat.say("", voice=OGG, reply_to=chat.server.posts[-1])
     assert ("Approve." in heard.text, answer.text) == (True, "Tap the button.")
     assert len((await chat.world.call("delivery list", status="held"))["items"]) == 1
+
+
+async def test_a_spoken_word_gives_no_permission(chat, model):
+    can_transcribe(chat)
+    model.script(call("ask", question="Run it?", options=["Allow", "Refuse"]))
+    task = await chat.world.add(script=None, prompt="Build", deliver=["phone"], cron="0 0 1 6 *")
+    await chat.world.call("task run-now", id=task)
+
+    def as_permission(tx):
+        [run] = tx.runs.live(task)
+        waiting = run.waiting.model_copy(update={"only_options": True})
+        tx.runs.save(replace(run, waiting=waiting), was=run.status)
+
+    await chat.world.engine.ledger.write(as_permission)
+    model.transcript = "Allow"
+    _, answer = await chat.say("", voice=OGG, reply_to=chat.server.posts[-1])
+    assert ("no permission" in answer.text, len(model.requests)) == (True, 1)
 
 
 @pytest.mark.parametrize(("sound", "why"), [(OGG, "No sound today"), (b"%PDF-1.7", "not audio")])

@@ -49,7 +49,7 @@ ALLOWED = {
         }
     ),
     "tasks": READS_TASKS
-    | named({"task": "add,create-direct,update,run,stop,start,rerun,exit,run-now,comment"})
+    | named({"task": "add,create-direct,update,run,stop,start,snooze,rerun,exit,run-now,comment"})
     | named({"task": "check-now,reset-checkpoint,webhook,trigger test", "run": "cancel,retry"})
     | named({"run": "resume,answer"})
     | named({"notebook": "set,clear", "pause": "", "resume": "", "template": "use"}),

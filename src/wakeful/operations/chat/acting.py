@@ -19,7 +19,7 @@ from wakeful.engine.cluster import Cluster
 from wakeful.engine.commands import Commands
 from wakeful.engine.identity import Identity
 from wakeful.errors import WakefulError
-from wakeful.ledger.faults import LedgerFault
+from wakeful.ledger.faults import LedgerFault, as_fault
 from wakeful.ledger.ledger import Ledger
 from wakeful.ledger.tables.chats import INBOX, Stored
 from wakeful.ledger.transaction import Reader, Transaction
@@ -211,7 +211,9 @@ class Actor:
         except WakefulError as error:
             hearing, outcome = hear(), "refused"
             hearing.say(error.message)
-        except (ValueError, LookupError, TypeError, AttributeError, AssertionError, OSError):
+        except Exception as error:
+            if as_fault(error, ""):
+                raise
             log.exception("A message on %s broke", channel.name)  # It must not hold up the rest.
             hearing, outcome = hear(), "failed"
             hearing.say("Wakeful itself failed at that, and did nothing. See `wakeful host logs`.")
