@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from tests.support.model_server import call, error, report, text
+from wakeful.delivery.alerts import Alerts
 
 pytestmark = pytest.mark.anyio
 
@@ -230,3 +231,26 @@ async def test_a_reminder_that_was_moved_is_still_snoozed_as_promised(chat):
     _, post = await post_of(chat, script=None, message="Tea!", cron=None, in_="5h")
     await chat.tap(post, "Snooze 1 hour")
     assert await teas_after(chat, "59m", "2m", "5h") == [1, 2, 3]
+
+
+async def alert_of_a_check(chat, host):
+    task = await chat.world.add(script=None, prompt="Look", deliver=["phone"], cron="0 0 1 6 *")
+
+    def block(tx):
+        tx.refusals.note_check(task, [host], chat.world.now)
+        Alerts(tx, chat.actor.routes, chat.world.now).about_block(tx.tasks.get(task), "It fails.")
+
+    await chat.world.engine.ledger.write(block)
+    await chat.world.rest()
+    return task, chat.server.posts[-1]
+
+
+async def test_a_host_that_the_alert_never_showed_is_not_allowed_by_a_bare_word(chat, model):
+    task, post = await alert_of_a_check(chat, "shown.example")
+    write = chat.world.engine.ledger.write
+    await write(lambda tx: tx.refusals.note_check(task, ["later.example"], chat.world.now))
+    model.script(text("Which host?"))
+    await chat.say("allow", reply_to=post)
+    assert (await chat.world.task(task))["allowHost"] == []
+    await chat.say("allow later.example", reply_to=post)
+    assert (await chat.world.task(task))["allowHost"] == ["later.example"]

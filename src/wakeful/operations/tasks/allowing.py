@@ -101,7 +101,6 @@ def task_of(tx: Reader, session: Session) -> Task | None:
 
 
 def allow_task(host: str, tx: Transaction, task: Task, now: datetime) -> None:
-    lifecycle.require_readable(task)
     check_action(spec := with_host(task.spec, host))
     refuse_contradictions(spec)
     lifecycle.revise(task, spec, now)
