@@ -54,7 +54,8 @@ class Choosing:
         if (about := it.about or next(recent, None)) is None or not (text := it.heard.text.strip()):
             return False
         edited = self._being_edited(it, about)
-        if choice := self._spoken(it, about := edited or about, text):
+        about = edited or about  # After Edit, "approve" is a change of mind and not the new text.
+        if choice := self._spoken(it, about, text):
             others = (
                 one for one in recent if one.kind in ("draft", "question") and one.id != about.id
             )
