@@ -7,7 +7,8 @@ from functools import cache, partial
 from typing import ClassVar, Literal
 
 from wakeful.delivery.links import LinkedDrafts
-from wakeful.delivery.outbox import Outbox, queue_again
+from wakeful.delivery.outbox import Outbox
+from wakeful.delivery.outgoing import queue_again
 from wakeful.delivery.routes import Routes
 from wakeful.domain.delivery import Delivery, DeliveryStatus, Kind
 from wakeful.domain.ids import digest
