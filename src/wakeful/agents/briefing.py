@@ -53,7 +53,8 @@ def prepare(home: Home, spec: TaskSpec, *, for_guest: bool = False) -> Prepared:
             prepared.add("About the user", "" if for_guest else profile.user_notes, "user notes")
         with prepared.noting_problems():
             _add_instructions(prepared, home, spec.workspace)
-        _add_skills(prepared, Skills(home, profile, spec.workspace), spec.skills)
+        if not for_guest:
+            _add_skills(prepared, Skills(home, profile, spec.workspace), spec.skills)
     return prepared
 
 

@@ -54,13 +54,15 @@ class SessionSettings(LimitOptions, AgentOptions, WorkspaceOptions):
         )
 
     def of_guest(self) -> Self:
-        """These settings with no grant but to read the workspace."""
-        kept = ("name", "tz", "workspace", "profile", "path", "budgets", "timeout", "max_steps")
+        """These settings with no grant but to read the workspace, if they have that one."""
+        kept = ("name", "tz", "profile", "path", "budgets", "timeout", "max_steps")
+        place = ("workspace", "worktree", "host", "env_file")  # The last, in order to hide it.
+        readers = ("read_file", "search_files")
         return type(self)(
-            **{name: getattr(self, name) for name in kept},
+            **{name: getattr(self, name) for name in (*kept, *place)},
             model=self.model if self.runtime == BUILTIN else None,
             permission_mode="read-only",
-            tools=["read_file", "search_files"],
+            tools=[it for it in readers if self.may_use(it) or self.may_use("shell")],
             network=False,
             outsider=True,
             for_guest=True,

@@ -60,7 +60,8 @@ def _is_owners_chat_agent(started: Started) -> bool:
 
 def _describe(started: Started) -> str:
     """The same at every turn of a session, as a provider's cache needs."""
-    own = ["this task's notebook and comments"] if started.task_id else []
+    is_a_tasks = started.task_id and not _is_owners_chat_agent(started)
+    own = ["this task's notebook and comments"] if is_a_tasks else []
     if started.has_outsider:
         return f"Use Wakeful: {', '.join(['search memory', *own])}. {_HELP}"
     in_chat = _IN_CHAT if started.run.asker else ""

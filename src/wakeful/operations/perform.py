@@ -113,7 +113,7 @@ async def _do(call: Call, operation: Operation, fields: Any) -> Model:
     if operation.changes_something and (asker := from_chat.owner_in_chat(call.run)):
         from wakeful.operations.tasks.in_chat import for_owner  # It loads every task's operations.
 
-        if done := for_owner(operation.name, reply, asker.tz):
+        if done := for_owner(operation.name, fields, reply, asker):
             asker.done.append(done)
         elif operation.on_task:
             asker.done.append(f"{operation.name} {fields.id}")

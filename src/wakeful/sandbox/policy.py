@@ -39,6 +39,13 @@ class Policy(NamedTuple):
                 f"The owner can open it with --allow-{verb}.{shared}"
             )
 
+    def reading_only(self, *folders: str, but: str | None) -> "Policy":
+        """Without the system's folders and the like, which it opens so that programs can run."""
+        folders = tuple(map(os.path.realpath, folders))
+        reads = {it: True for it in folders if allows(self.reads, it)}
+        reads |= {it: is_open for it, is_open in self.reads.items() if is_within(it, *folders)}
+        return self._replace(reads=reads | ({os.path.realpath(but): False} if but else {}))
+
     def names_own_tmp(self, command: str) -> bool:
         """Whether it names a place that, with namespaces, is in the run's own /tmp."""
         shown = {it for path, is_open in self.reads.items() if is_open for it in lineage(path)}

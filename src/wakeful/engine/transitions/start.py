@@ -243,8 +243,8 @@ def _started_turn(tx: Reader, run: Run, session: Session, now: datetime) -> Star
             spec.timeout, goal.deadline - now + timedelta(seconds=run.so_far.seconds)
         )
     if (about := tx.tasks.get(run.about or "")) and about.spec.profile != spec.profile:
-        run.about = None
-    elif about and session.task_id is None:  # A comment, in a session that its task only borrows.
+        run.about = run.about if session.settings.for_guest else None  # Its hold must still hold.
+    elif about and (session.task_id is None or run.asker):  # Its session may not follow the task.
         spec = spec.model_copy(update={name: getattr(about.spec, name) for name in _WHO_HEARS})
     spec.outsider = spec.outsider or bool(about and about.spec.outsider)
     if run.asker:
@@ -301,9 +301,7 @@ def _task_spec(tx: Reader, task: Task) -> TaskSpec:
 def session_spec(tx: Reader, session: Session) -> TaskSpec:
     """The spec of a session's next turn. A task's own session follows the task's changes."""
     task = tx.tasks.get(session.task_id) if session.task_id else None
-    if task and session.settings.for_guest:
-        return session.settings.as_spec().model_copy(update={"budgets": task.spec.budgets})
-    if task is None or not session.suits(task.spec):
+    if task is None or session.settings.for_guest or not session.suits(task.spec):
         return session.settings.as_spec()
     current = with_defaults(task.spec, tx.agents.get(task.agent_id))
     spec = _configured_as(session.settings.as_spec(), current)

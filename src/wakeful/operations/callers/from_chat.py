@@ -17,7 +17,9 @@ from wakeful.errors import WakefulError, msg
 from wakeful.operations.declare import Operation
 
 _STEERING = ("update", "stop", "start", "snooze", "run-now", "check-now", "rerun")
-_TIMING = {*ScheduleOptions.model_fields, "in_", "schedule", "name"}
+# Not the name, which the task's agent is told and its audience is sent.
+_TIMING = {*ScheduleOptions.model_fields, "in_", "schedule"}
+_LASTING = ("memory ", "notebook ", "thing ", "goal create")  # A goal's turns could use the others.
 _ASK_AGAIN = msg("Say what you would do, and ask them to confirm it in a message of their own.")
 
 
@@ -38,7 +40,7 @@ def require_owners_word(run: LiveRun, operation: Operation) -> None:
     asker = run.recorder.run.asker
     if asker is None or not asker.has_forwarded:
         return
-    if not asker.has_words or operation.name.startswith(("memory ", "notebook ", "thing ")):
+    if not asker.has_words or operation.name.startswith(_LASTING):
         raise WakefulError(
             "forbidden",
             "A turn with forwarded text may not use `{name}`. {how}",

@@ -32,7 +32,12 @@ from wakeful.errors import WakefulError, msg
 from wakeful.ledger.tables.task_filter import Filter
 from wakeful.ledger.transaction import Reader, Transaction
 from wakeful.operations.callers.access import TRIGGER_TEST, forbidden, is_attended, may_enable
-from wakeful.operations.callers.from_chat import only_steers, owner_in_chat, require_steerable
+from wakeful.operations.callers.from_chat import (
+    only_steers,
+    owner_in_chat,
+    require_steerable,
+    require_unswayed,
+)
 from wakeful.operations.declare import Call
 from wakeful.sandbox.policy import allows
 
@@ -67,9 +72,16 @@ def require_giveable(
     defaults: Defaults, tx: Reader, run: LiveRun, spec: TaskSpec, base: TaskSpec
 ) -> None:
     """Refuse a grant that the run lacks, in a spec that it has just made from `base`."""
-    if base.action and owner_in_chat(run) and only_steers(changed_options(base, spec)):
-        return
-    held = _held_to_give(defaults, run, spec)
+    if asker := owner_in_chat(run):
+        if base.action and only_steers(changed_options(base, spec)):
+            return
+        places = {(it, spec.chats.get(it)) for it in defaults.with_settings(spec).channels}
+        if places - {(asker.channel, run.started.spec.chats.get(asker.channel))}:
+            require_unswayed(run, asker)
+    if base.hold == "never":
+        held = _held_to_give(defaults, run, spec)
+    else:  # Or one turn could turn it to this chat with no hold, and the next turn it back.
+        held = _held(run, spec, defaults.with_settings(run.started.spec))
     wanted = defaults.grants(tx, spec)
     added = wanted.beyond(defaults.grants(tx, base)) if base.action else wanted.values
     _require_held(held, wanted, added)

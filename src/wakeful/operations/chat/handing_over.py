@@ -65,7 +65,7 @@ class HandingOver:
             it.about = tx.deliveries.get(next(its, ""))
             turn = self.talking.talk(it, task.id)
             if find_session(tx, turn.session_id or "").settings.follows_agent:  # It could go round.
-                raise WakefulError("forbidden", "That task speaks in a chat's session. Answer it.")
+                raise WakefulError("forbidden", "That task has no agent but you. Answer it.")
             return turn
 
         asker.handed_to = (await self.commands.write(write)).id

@@ -12,6 +12,7 @@ from wakeful.domain.ids import agent_id_of
 from wakeful.domain.run import Cause, Run
 from wakeful.domain.session import Session, SessionSettings
 from wakeful.domain.spec import BUILTIN
+from wakeful.domain.task import Task
 from wakeful.engine.lookup import find_agent, find_session, find_task
 from wakeful.engine.transitions import turns
 from wakeful.engine.transitions.moving_in import move_in
@@ -35,11 +36,20 @@ class Talking:
         """With `task_id` it is about that task, even if the task has sent nothing to reply to."""
         tx, heard, mask = it.tx, it.heard, Masker(self.secrets.every_value())
         words = mask(clean_text("prompt", heard.text.strip() or _ONLY_QUOTED))
+        # The agent chose the task, so the owner is told whose grants their words were given.
+        done = [f"hand over to {find_task(tx, task_id).spec.name}"] if task_id else []
         if it.about:
             run, task_id = tx.runs.get(it.about.run_id or ""), it.about.task_id
         else:
             run = tx.runs.last_executed(task_id) if task_id else None
-        session = self._continued(it, run, task_id) or self._with_agent(it)
+        task = find_task(tx, task_id) if task_id else None  # It refuses one that is being deleted.
+        own = _theirs(it, run)
+        if task and not _only_reminds(task):
+            session = self._with_task(it, task, run, own)
+        elif own and not own.settings.follows_agent and task is None:
+            session = own
+        else:
+            session = self._with_agent(it, own)
         if it.is_owner:
             named_hosts.note_owners_words(tx, session, words)
         it.turn = turn = session.new_turn(Cause.MESSAGE, words, it.now)
@@ -57,32 +67,36 @@ class Talking:
             quotes=quotes_for(it, session, run, mask),
             has_words=bool(heard.text.strip()),
             has_forwarded=has_forwarded(it),
+            done=done,
         )
         turns.send(tx, session, turn)
         return turn
 
-    def _continued(self, it: Hearing, run: Run | None, task_id: str | None) -> Session | None:
-        """The session in which a reply goes on. None if it is about no run and no task."""
-        tx = it.tx
-        task = find_task(tx, task_id) if task_id else None  # It refuses one that is being deleted.
-        own = tx.sessions.get(run.session_id or "") if run else None
-        if own and own.settings.for_guest != it.is_owner:
-            return find_session(tx, own.id)
-        if task is None:
-            return None
+    def _with_task(self, it: Hearing, task: Task, run: Run | None, own: Session | None) -> Session:
+        """The session in which a reply goes on, with no grant that the task has since lost."""
+        tx, settings = it.tx, SessionSettings.of_task(task.spec)
+        if own and own.id == task.session_id:
+            return own
+        settings = settings if it.is_owner else settings.of_guest()
         topic = f"{(run or it.about or task).id} {'owner' if it.is_owner else 'guest'}"
-        if known := tx.sessions.get(
-            tx.chats.session(it.channel.name, it.heard.place.chat, topic) or ""
-        ):
-            return known
+        for known in (own, _opened(it, topic)):
+            if known and known.suits(settings.as_spec()):
+                # Any other session of the task's follows its changes by itself.
+                if known.task_id and not (it.is_owner and task.spec.has_agent):
+                    settings.named_hosts = known.settings.named_hosts
+                    settings.outsider |= known.settings.outsider
+                    known.settings = settings
+                    tx.sessions.reconfigure(known.id, settings)
+                return known
         # A guest's words stay out of the run's own session, which goes on with all of its grants.
-        settings = SessionSettings.of_task(task.spec)
         session = self._open(it, topic, f"Reply: {task.spec.name}", settings, task.id)
-        if run and own and not it.is_owner and _is_only_the_tasks(it, own):
-            tx.sessions.keep_history(session.id, retold(tx.sessions.history(own.id), run.id))
+        if run and run.session_id and not it.is_owner and _is_only_the_tasks(it, task, run):
+            tx.sessions.keep_history(
+                session.id, retold(tx.sessions.history(run.session_id), run.id)
+            )
         return session
 
-    def _with_agent(self, it: Hearing) -> Session:
+    def _with_agent(self, it: Hearing, own: Session | None) -> Session:
         tx, channel = it.tx, it.channel
         settings = SessionSettings(
             name=channel.name, tz=channel.tz, path=os.environ.get("PATH", "")
@@ -95,10 +109,10 @@ class Talking:
             settings.is_in_home = True
             os.makedirs(settings.workspace, exist_ok=True)
         settings = settings if it.is_owner else settings.of_guest()
-        known = tx.sessions.get(tx.chats.session(channel.name, it.heard.place.chat, it.topic) or "")
-        move_in(tx, self.home, known)
-        if known and known.suits(settings.as_spec()):
-            return find_session(tx, known.id)
+        for known in (own, _opened(it, it.topic)):
+            move_in(tx, self.home, known)
+            if known and known.settings.follows_agent and known.suits(settings.as_spec()):
+                return find_session(tx, known.id)
         settings.follows_agent = True
         if it.is_owner:
             settings.named_hosts = named_hosts.for_new_session(self.home, settings.as_spec(), "")
@@ -109,7 +123,7 @@ class Talking:
     ) -> Session:
         session = Session(
             title=title,
-            settings=settings if it.is_owner else settings.of_guest(),
+            settings=settings,
             agent_id=agent_id_of(settings.workspace),
             task_id=task_id,
             created_at=it.now,
@@ -120,8 +134,32 @@ class Talking:
         return session
 
 
-def _is_only_the_tasks(it: Hearing, session: Session) -> bool:
-    """Whether a guest may be given its transcript, which then holds no other conversation."""
-    # What a reviewer has edited out is still in it.
-    is_own = it.about is not None and session.task_id == it.about.task_id and not it.about.edited
-    return is_own and session.settings.runtime == BUILTIN and not it.tx.runs.has_turns(session.id)
+def _opened(it: Hearing, topic: str) -> Session | None:
+    return it.tx.sessions.get(
+        it.tx.chats.session(it.channel.name, it.heard.place.chat, topic) or ""
+    )
+
+
+def _theirs(it: Hearing, run: Run | None) -> Session | None:
+    """The run's session, if this person may speak in it."""
+    if run is None or (session := it.tx.sessions.get(run.session_id or "")) is None:
+        return None
+    # A guest's held answer is also shown to the reviewer, whose words are not for that guest.
+    is_here = it.is_owner or (run.asker is not None and run.asker.channel == it.channel.name)
+    is_theirs = is_here and session.settings.for_guest != it.is_owner
+    return find_session(it.tx, session.id) if is_theirs else None
+
+
+def _only_reminds(task: Task) -> bool:
+    """Its workspace is then no grant: anybody may name any folder, so no agent may work there."""
+    return task.spec.message is not None and not task.spec.has_local_checks
+
+
+def _is_only_the_tasks(it: Hearing, task: Task, run: Run) -> bool:
+    """Whether a guest may be given the run's transcript, which then holds no other conversation."""
+    session = it.tx.sessions.get(run.session_id or "")
+    # What a reviewer has edited out is still in it, and a review reads the owner's sessions.
+    if session is None or it.about is None or it.about.edited or task.spec.review:
+        return False
+    is_own = session.task_id == task.id and session.settings.runtime == BUILTIN
+    return is_own and not it.tx.runs.has_turns(session.id)

@@ -6,6 +6,7 @@ A chat's session is long, and each of its later requests pays again for what a t
 from datetime import datetime
 from typing import Any
 
+from wakeful.domain.chat import Asker
 from wakeful.domain.delivery import FullRunView, RunView
 from wakeful.domain.options import rules_of
 from wakeful.domain.run import outcome_of
@@ -14,6 +15,7 @@ from wakeful.domain.task import TaskStatus
 from wakeful.domain.times import say_time
 from wakeful.domain.types import Model
 from wakeful.errors import as_message, input_key
+from wakeful.operations.callers.from_chat import only_steers
 from wakeful.operations.tasks.inspection import TaskList
 from wakeful.operations.tasks.receipt import TaskReply
 from wakeful.operations.tasks.runs import RunList, RunReply
@@ -44,16 +46,27 @@ def for_model(reply: Model, zone: str) -> dict[str, Any] | None:
     return None
 
 
-def for_owner(operation: str, reply: Model, zone: str) -> str | None:
+def for_owner(operation: str, given: Model, reply: Model, asker: Asker) -> str | None:
     """What an operation has done to a task, in Wakeful's own words."""
     verb = operation.removeprefix("task ")
     if isinstance(reply, RunReply):
         return f"{verb} {reply.run.task_name}"
     if not isinstance(reply, TaskReply):
         return None
-    task = reply.task
-    how = task.schedule if verb in ("add", "update") else _state(task, zone)
-    return f"{verb} {task.name}: {how}"
+    task, channels = reply.task, reply.receipt.delivery.channels
+    if verb not in ("add", "update"):
+        return f"{verb} {task.name}: {_state(task, asker.tz)}"
+    chosen = _changed_by(given) if verb == "update" else []
+    others = [it for it in chosen if not only_steers([it])]
+    parts = [f"new {', '.join(others)}"] * bool(others)
+    parts += [task.schedule] * (not others or others != chosen)
+    parts += [f"sent to {', '.join(channels)}"] * bool({*channels} - {asker.channel})
+    return f"{verb} {task.name}: {'; '.join(parts)}"
+
+
+def _changed_by(update: Model) -> list[str]:
+    chosen = {name for name, it in update if it is not None} - {"id", "origin", "clear"}
+    return sorted(it.replace("_", "-") for it in {*chosen, *(getattr(update, "clear", None) or ())})
 
 
 def _task(task: TaskView, zone: str) -> dict[str, Any]:

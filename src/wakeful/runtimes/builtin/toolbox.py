@@ -246,7 +246,10 @@ class Toolbox:
         """Run a function in the run's tool child, which is started if need be."""
         job = self.job
         if job.sandbox:
-            arguments["policy"] = job.sandbox.policy
+            policy, spec = job.sandbox.policy, job.spec
+            if job.run.asker and not job.run.asker.is_owner:
+                policy = policy.reading_only(spec.workspace, str(job.folder), but=spec.env_file)
+            arguments["policy"] = policy
             if "write" in call.needs:
                 await job.sandbox.begin_writing()
         if self._child is None or self._child.gone:
