@@ -69,7 +69,7 @@ class Blows(blows.Blows):
         others["kill -9 child, frozen"] = lambda: self._during(self._child_frozen(dies=True), 1, 2)
         plan = [
             *((None, partial(self._kill_at, steps[n % len(steps)])) for n in range(kills)),
-            *list(others.items()) * (kills // _KILLS_TO_EACH_OTHER_BLOW),
+            *list(others.items()) * int(kills / _KILLS_TO_EACH_OTHER_BLOW + 0.5),
         ]
         self._dice.shuffle(plan)
         for number, (name, blow) in enumerate(plan):
