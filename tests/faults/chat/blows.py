@@ -106,7 +106,9 @@ class Blows(blows.Blows):
         self._host.process.wait()
         stored = self._audit()
         self.caught.update(_STAGES[it] for it in under_way(self._ledger))
-        fresh = [it for it in self._work.given if it[1] not in self._seen]
+        # Not Slack's: what is caught up from its history is never acknowledged at all.
+        given = (it for it in self._work.given if it[0].service == "telegram")
+        fresh = [it for it in given if it[1] not in self._seen]
         if any(key in stored and not is_taken() for _, key, is_taken in fresh):
             self.caught["stored, and not acknowledged"] += 1
         self._seen = stored

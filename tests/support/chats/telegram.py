@@ -290,7 +290,8 @@ class TelegramServer(ChatServer):
         if self._poller is not this:
             raise Refusal(409, _CONFLICT)
         again, self._again = self._again, []
-        return (again + self.updates)[: min(int(fields.get("limit", 100)), 100)]
+        in_order = sorted(again + self.updates, key=lambda it: it["update_id"])
+        return in_order[: min(int(fields.get("limit", 100)), 100)]
 
     def _do_setwebhook(self, fields):
         self.webhook = fields.get("url", "")
