@@ -79,7 +79,8 @@ def each_is_answered_once(record):
         if count > 1 or not (count or is_excused):
             yield f"{_name(it)} was answered {count} times"
     heard = sum(it["outcome"] in ("done", "refused") for it in record.inbox)
-    if (answers := sum(it["kind"] == "reply" for it in record.deliveries)) != heard:
+    replies = [it["text"] for it in record.deliveries if it["kind"] == "reply"]
+    if (answers := sum("The answer will follow" not in it for it in replies)) != heard:
         yield f"{heard} messages and taps have {answers} answers in the ledger"
 
 
