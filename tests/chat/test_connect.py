@@ -12,9 +12,11 @@ import pytest
 
 from tests.support.chats.telegram import TelegramServer
 from tests.support.host import WAKEFUL, Host, eventually
-from tests.support.model_server import text
+from tests.support.model_server import error, text
 from wakeful.channels.chat.calls import scheme_of, service_of
+from wakeful.cli.commands import connect
 from wakeful.domain.chat_services import CHAT_SERVICES
+from wakeful.errors import WakefulError
 
 ODD = "p@ss:w/o+r%41d&?#"
 ANSWERS = {
@@ -45,6 +47,35 @@ def test_the_answers_make_a_url_that_the_service_reads_whole(name):
         assert {ANSWERS[name][it.key] for it in service.asks if it.is_secret} <= {
             *info.secret_values
         }
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "answer"),
+    [
+        ("slack", "app_token", "xoxb-1-2-abc"),
+        ("slack", "token", "xapp-1-A01-2-abc"),
+        ("matrix", "homeserver", "http://example.org"),
+        ("matrix", "homeserver", "@bot:example.org"),
+    ],
+)
+def test_an_answer_of_the_wrong_form_is_named_and_not_repeated(name, key, answer):
+    with pytest.raises(WakefulError, match="wrong form") as refused:
+        CHAT_SERVICES[name].url(ANSWERS[name] | {key: answer})
+    assert (refused.value.field, answer in refused.value.message) == (key, False)
+
+
+def test_a_missing_extra_is_not_blamed_on_the_token(monkeypatch):
+    def request(name, /, **_):
+        if name == "channel add":
+            raise WakefulError("channel_invalid", "Install {extra}.", extra="discord")
+        raise WakefulError("channel_not_found", "There is none.")
+
+    guide, asked = connect._Guide("discord", None), []
+    monkeypatch.setattr(guide, "_request", request)
+    monkeypatch.setattr(guide, "_ask_url", asked.append)
+    with pytest.raises(WakefulError, match="Install discord"):
+        guide._listen(CHAT_SERVICES["discord"])
+    assert len(asked) == 1
 
 
 def test_with_no_terminal_it_names_the_plain_commands(host):
@@ -84,7 +115,7 @@ def connecting(host, server):
 
 @pytest.mark.long
 def test_it_leads_from_a_wrong_token_past_ctrl_c_to_a_first_answer(tmp_path, model):
-    model.script(text("Good day"))
+    model.script(text("Good day"), error(400))
     with TelegramServer() as server, Host(tmp_path, model.config()) as host:
         host.start()
         with connecting(host, server) as it:
@@ -93,10 +124,11 @@ def test_it_leads_from_a_wrong_token_past_ctrl_c_to_a_first_answer(tmp_path, mod
             it.shows("(?s)does not know the bot's token.*not shown", then=server.token)
             it.shows("Waiting for the code")
             it.process.send_signal(signal.SIGINT)
-            it.shows("wakeful channel connect telegram")
+            it.shows(f"wakeful channel connect telegram --server {server.address}")
             assert server.secret not in it.screen
         with connecting(host, server) as it:
             it.shows("Service", then="")
+            it.shows("--server counts only")
             code = it.shows(r"[A-Z0-9]{5}-[A-Z0-9]{5}")
             server.say("Anybody there?", by=server.other)
             it.shows(f"{server.other} is not allowed")
@@ -108,6 +140,10 @@ def test_it_leads_from_a_wrong_token_past_ctrl_c_to_a_first_answer(tmp_path, mod
             assert it.process.wait() == 0
         assert server.posts[-1].text == "Good day"
         assert host.call("settings show")["settings"]["defaultDeliver"] == ["telegram"]
+        answer = host.call("delivery list")["items"][0]["id"]
+        failed = host.cli("delivery", "reply", answer, "Why?", "--wait")
+        assert (failed.status, "HTTP 400" in failed.stderr) == (1, True)
+        assert host.cli("delivery", "reply", answer, "/help", "--wait").status == 0
 
         host.call("channel update", name="telegram", clear=["allow-from"])
         host.stop()

@@ -104,6 +104,28 @@ async def test_a_refusal_is_shown_everywhere_and_told_once(line, chat):
     assert await found(chat) == {}
 
 
+async def test_a_mistyped_token_raises_an_alert_only_if_it_is_left(line, chat):
+    await line.gives(REFUSED)
+    assert await line.alerts() == []
+    await line.gives(REFUSED, after=2)
+    assert await line.alerts() == [SILENT]
+
+
+async def test_listen_tries_a_refused_bot_at_once_with_its_latest_url(line, chat):
+    def latest():
+        [(first, _)] = chat.actor.routes.channels.listening().values()
+        return first.name, first.created_at
+
+    name, added = latest()
+    await line.gives()
+    await chat.world.live_for("1s")
+    await chat.world.call("channel update", name="phone", listen=True)
+    assert latest() == (name, added)
+    await line.gives(REFUSED)
+    await chat.world.call("channel update", name="phone", listen=True)
+    assert latest() == (name, chat.world.now) != ("phone", added)
+
+
 async def test_only_a_long_outage_while_awake_raises_an_alert(line, chat):
     await line.gives(DOWN)
     await line.gives(DOWN, after=4)
@@ -136,6 +158,16 @@ async def test_the_doctor_shows_an_extra_that_only_the_listening_host_lacks(line
     assert await found(chat) == {"channel_invalid": "fault"}
 
 
+async def test_the_doctor_names_a_missing_extra_once(line, chat, monkeypatch):
+    async def inspect(url):
+        raise lack
+
+    await line.gives(lack := WakefulError("channel_invalid", "This service needs a library."))
+    monkeypatch.setattr(chat.actor.bots, "inspect", inspect)
+    findings = (await chat.world.call("doctor"))["findings"]
+    assert [it["code"] for it in findings if it["subject"] == "phone"] == ["channel_invalid"]
+
+
 async def test_the_doctor_names_each_choice_that_keeps_a_bot_silent(chat):
     world = chat.world
     agent = (await world.call("agent create", workspace=str(world.workspace)))["agent"]["agentId"]
@@ -157,6 +189,13 @@ async def test_a_new_token_is_not_blamed_for_the_old_one(line, chat):
     assert (channel["listener"]["state"], channel["problems"]) == ("starting", [])
 
 
+async def test_a_new_token_keeps_when_its_people_were_last_heard(chat):
+    await chat.say("/help")
+    await chat.world.live_for("1s")
+    await chat.add_channel("phone", replace=True)
+    assert (await shown(chat))["lastHeardAt"]
+
+
 async def test_a_new_listener_does_not_show_the_last_ones_health(line, chat):
     await line.gives()
     await chat.actor.close()
@@ -168,8 +207,8 @@ async def test_a_new_listener_does_not_show_the_last_ones_health(line, chat):
 
 @pytest.mark.parametrize("then", ["a host starts", "it is added again"])
 async def test_a_channel_that_went_with_no_host_leaves_nothing(line, chat, then):
-    await line.gives(REFUSED)
-    await line.alerts()
+    await line.gives(REFUSED, after=2)
+    assert await line.alerts() == [SILENT]
     await chat.actor.close()
     channels, ledger = chat.actor.routes.channels, chat.world.engine.ledger
     subject = f"listener {channels.find('phone').account}"
@@ -225,3 +264,13 @@ async def test_a_new_url_keeps_only_the_trust_that_still_holds(chat):
     await chat.world.call("channel pair", name="phone")
     with TelegramServer() as other:
         assert await replaced(other.url(None)) == [[], False, None, None]
+
+
+async def test_a_new_matrix_token_keeps_its_people_and_room_on_the_same_server(agent_world):
+    async def added(url, **flags):
+        reply = await agent_world.call("channel add", name="it", url=url, listen=True, **flags)
+        return [reply["channel"][it] for it in ("allowFrom", "own", "chat")]
+
+    first = await added("matrixs://old@a.example/!room", allow_from=["@ann:a.example"], own=True)
+    assert await added("matrixs://new@a.example", replace=True) == first
+    assert await added("matrixs://new2@b.example", replace=True) == [[], False, None]

@@ -88,8 +88,10 @@ def _of_listener(it: ListenerView, zone: str, now: datetime) -> _Found:
     if it.state not in ("listening", "starting"):
         since = say_time(it.since, zone)
         words = msg("It has heard nothing since {since}. {why}", since=since, why=why)
-        if it.state != "refused":
+        if it.state == "deaf":
             words = msg("{words} It keeps trying. If this lasts, check the network.", words=words)
+        elif it.state == "down":
+            words = msg("{words} It keeps trying.", words=words)
         yield "fault", code, words
     elif now - it.troubled_at < (_DEAFNESS_SHOWN if code == "listener_deaf" else _RESTART_SHOWN):
         words = msg(

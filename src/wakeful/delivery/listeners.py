@@ -196,6 +196,11 @@ class _Listener:
         now = self._of.now()
         return now - max(since or now, self._of.clock.awake_since)
 
+    def _is_being_set_up(self, now: datetime) -> bool:
+        """Whoever has just mistyped a token is looking at the refusal, and needs no alert yet."""
+        added = self._channel.created_at
+        return self._heard_since is None and added is not None and now - added < _STEADY_AFTER
+
     def _note_start(self, tx: Transaction) -> None:
         if self._of.is_ours(tx):
             was, of = tx.listeners.health(self._account), self._of
@@ -210,5 +215,6 @@ class _Listener:
         if why and (was is None or was.is_listening or was.is_starting or was.trouble != why):
             log.warning("The channel %s is not listening. %s", self._channel.name, why.message)
         tx.listeners.note_health(self._account, health)
-        if why and (health.is_refused or self._awake_for(self._failing_since) >= _ALERT_AFTER):
+        is_urgent = health.is_refused and not self._is_being_set_up(now)
+        if why and (is_urgent or self._awake_for(self._failing_since) >= _ALERT_AFTER):
             Alerts(tx, self._of.routes, now).about_listener(self._account, why.message)

@@ -13,6 +13,8 @@ class Ask:
     key: str
     label: str
     is_secret: bool = True
+    shape: str = "(?s).*"
+    """A pattern for what its label describes."""
 
 
 def _as_given(answers: dict[str, str]) -> dict[str, str]:
@@ -43,6 +45,9 @@ class ChatService:
         given = {it.key: answers.get(it.key, "").strip() for it in self.asks}
         for key in (key for key, answer in given.items() if not answer):
             raise WakefulError("channel_invalid", "Fill this in.", field=key)
+        for ask in (it for it in self.asks if not re.fullmatch(it.shape, given[it.key])):
+            why = msg("That has the wrong form for: {label}", label=ask.label)
+            raise WakefulError("channel_invalid", why, field=ask.key)
         secret = {it.key for it in self.asks if it.is_secret}
         url = self.template.format_map(
             {key: quote(it, "" if key in secret else ":") for key, it in self.parts(given).items()}
@@ -98,6 +103,7 @@ def _feishu(name: str, scheme: str, console: str) -> ChatService:
 
 
 _ADDRESS = r"[^\s@<>*:]+@[^\s@<>*]+"
+_HOST = r"(?:https://)?[\w.:-]+/*"
 _TOKEN = Ask("token", msg("Bot token"))
 _A_NUMBER = msg("a number, and not by a name")
 
@@ -128,8 +134,8 @@ CHAT_SERVICES = {
             msg("Under Install App, install it, and copy the bot token."),
         ),
         asks=(
-            Ask("app_token", msg("App-level token (xapp-…)")),
-            Ask("token", msg("Bot token (xoxb-…)")),
+            Ask("app_token", msg("App-level token (xapp-…)"), shape=r"xapp-\S+"),
+            Ask("token", msg("Bot token (xoxb-…)"), shape=r"xoxb-\S+"),
         ),
         template="slack://{token}?app_token={app_token}",
         pairing=msg("Send the code to the app, in its Messages tab."),
@@ -162,7 +168,7 @@ CHAT_SERVICES = {
             msg("Copy the `access_token` from its answer."),
         ),
         asks=(
-            Ask("homeserver", msg("Homeserver, such as matrix.org"), is_secret=False),
+            Ask("homeserver", msg("Homeserver, such as matrix.org"), is_secret=False, shape=_HOST),
             Ask("access_token", msg("Access token")),
         ),
         template="matrixs://{access_token}@{homeserver}",

@@ -38,6 +38,7 @@ _HANDLERS = {
     "run logs": "following.logs",
     "session start": "following.turn",
     "session send": "following.turn",
+    "delivery reply": "following.reply",
     "mcp": "about.mcp",
     "task readme": "about.readme",
     "completion": "about.completion",

@@ -1,6 +1,7 @@
 """`wakeful channel connect`. Each step is an ordinary request, and is skipped if it is done."""
 
 import os
+import shlex
 import sys
 import time
 from collections.abc import Iterator
@@ -33,11 +34,18 @@ def connect(call: Invocation) -> Data:
         raise UsageError(
             _WITHOUT_TERMINAL.format(name=name or "NAME", urls=urls), "terminal_required"
         )
-    guide = _Guide(name, call.fields.get("server"))
+    guide = _Guide(name, server := call.fields.get("server"))
     try:
         return guide.follow()
     except KeyboardInterrupt:
-        _say(f"\nTo go on from here, run `{f'wakeful channel connect {guide.name}'.strip()}`.")
+        words = [
+            "wakeful",
+            "channel",
+            "connect",
+            guide.name,
+            *(["--server", server] if server else []),
+        ]
+        _say(f"\nTo go on from here, run `{shlex.join(filter(None, words))}`.")
         raise
 
 
@@ -107,6 +115,8 @@ class _Guide:
             attempt += 1
             try:
                 if keeps_url and attempt == 1:
+                    if self._server:
+                        _say(f"{self.name} has its URL. --server counts only if that is replaced.")
                     self._request("channel update", name=self.name, listen=True)
                 else:
                     url = self._ask_url(known)
@@ -118,6 +128,7 @@ class _Guide:
                 if (
                     error.code not in ("listener_refused", "channel_invalid")
                     or error.field == "name"
+                    or "extra" in error.params  # No other token would mend that.
                 ):
                     raise
                 if not old and self._find():

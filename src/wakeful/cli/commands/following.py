@@ -55,6 +55,11 @@ def turn(call: Invocation) -> Data:
     return _successful(data) if call.fields.get("wait") else data
 
 
+def reply(call: Invocation) -> Data:
+    data = call.request()
+    return _successful(data) if call.fields.get("wait") and data["run"] else data
+
+
 def logs(call: Invocation) -> Data:
     from wakeful.cli.render.runs import log_entry
 

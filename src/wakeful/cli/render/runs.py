@@ -224,7 +224,7 @@ def _replied(data: Data) -> str:
     if (run := data["run"]) is None:
         return "\n".join(data["said"])
     if run["finishedAt"]:
-        return str(run["error"]["message"] if run["error"] else run["output"])
+        return str(run["output"] or "")
     return f"The turn {run['id']} is {run['status']}. Its answer goes to {data['channel']}."
 
 

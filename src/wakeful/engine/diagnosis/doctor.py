@@ -106,11 +106,13 @@ class Doctor:
                 found.append(fault("database", error))
         found += self._settings()
         found += await self._models(specs, try_models)
+        of_urls = await self._channels()
+        told = {(it.subject, it.code) for it in of_urls if it.code}  # Its listener says so too.
         found += [
             await self._runtimes(),
             *await asyncio.to_thread(_sandbox),
-            *await self._channels(),
-            *of_ledger,
+            *of_urls,
+            *(it for it in of_ledger if (it.subject, it.code) not in told),
         ]
         mask = Masker(self.secrets.every_value())
         return [

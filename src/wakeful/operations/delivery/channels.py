@@ -182,7 +182,7 @@ async def update(
 ) -> ChannelReply:
     """Change how a channel listens, or its quiet hours.
 
-    --allow-from replaces its whole list.
+    --allow-from replaces its whole list. --listen tries a bot that was refused again at once.
     """
     if not given.model_dump(exclude_defaults=True, exclude={"name", "origin"}):
         raise WakefulError("input_invalid", "Nothing to change. Give a flag, or --clear FIELD.")
@@ -199,7 +199,19 @@ async def update(
             )
     _tidy_people(new, given)
     await _save(call, routes, commands, new)
-    return ChannelReply(channel=await _viewed(call, routes, new))
+    if given.listen:
+        await _retry_if_refused(call, routes, commands, new)
+    return ChannelReply(channel=await _viewed(call, routes, routes.channels.find(new.name)))
+
+
+async def _retry_if_refused(
+    call: Call, routes: Routes, commands: Commands, channel: Channel
+) -> None:
+    """As if its bot's latest URL were given again. The cause may be mended at the service."""
+    listener = await call.read(lambda tx: listener_of(tx, channel))
+    if listener and listener.state == "refused" and channel.account:
+        latest = routes.channels.listening()[channel.account][0]
+        await _save(call, routes, commands, latest.model_copy(update={"created_at": call.now()}))
 
 
 def _tidy_people(channel: Channel, given: ChatChoices) -> None:
@@ -212,13 +224,21 @@ def _tidy_people(channel: Channel, given: ChatChoices) -> None:
 def _without_old_trust(old: Channel, new: Channel, given: ChatChoices) -> Channel:
     """To another bot, an id may mean somebody else. Another chat may have other readers."""
     changes: dict[str, object] = {}
-    if new.account != old.account and given.allow_from is None:
+    is_same_bot = _is_same_bot(old, new)
+    if not is_same_bot and given.allow_from is None:
         changes["allow_from"] = []
-    if (new.account, new.home) != (old.account, old.home):
+    if not is_same_bot or new.home != old.home:
         changes["pairing"] = None
         if old.own and not given.own:
             changes["own"] = False if given.not_own else None
     return new.model_copy(update=changes)
+
+
+def _is_same_bot(old: Channel, new: Channel) -> bool:
+    """A Matrix token does not say whose it is, but people and rooms have one id for every bot."""
+    if old.account and new.account and old.service == new.service == "Matrix":
+        return old.masked_url == new.masked_url
+    return old.account == new.account
 
 
 async def _chosen(
@@ -269,7 +289,9 @@ async def _with_url(router: ChannelRouter, channel: Channel, url: str) -> Channe
     else:
         found, secret = ChannelInfo(bot.service, bot.masked, (url, *bot.secret_values)), None
         facts = {"account": bot.account, "has_buttons": bot.has_buttons, "mark": bot.mark}
-        if bot.home or bot.account != channel.account:  # Else it keeps the chat that it paired in.
+        now = {"account": bot.account, "service": bot.service, "masked_url": bot.masked}
+        # Else it keeps the chat that it paired in.
+        if bot.home or not _is_same_bot(channel, channel.model_copy(update=now)):
             facts |= {"home": bot.home, "is_private": bot.is_private}
         if not (channel.listen or facts.get("home", channel.home)):
             raise WakefulError(
@@ -285,7 +307,7 @@ async def _save(call: Call, routes: Routes, commands: Commands, channel: Channel
 
     def begin_afresh(tx: Transaction) -> None:
         """A channel's file may have gone while no host was there to tidy up after it."""
-        if old is None or old.account != channel.account:
+        if old is None or not _is_same_bot(old, channel):
             tx.chats.forget_channel(channel.name)
         if cluster.is_current(tx):
             tx.listeners.keep_only(list(routes.channels.listening()))
@@ -405,7 +427,7 @@ async def _viewed(call: Call, routes: Routes, channel: Channel) -> ChannelView:
 def _view(tx: Reader, routes: Routes, channel: Channel, now: datetime) -> ChannelView:
     heard, ignored = [], []
     if channel.listen and (bot := channel.account):
-        heard = tx.inbox.latest(bot, _HEARD, channel.created_at, MOST_ALLOWED)
+        heard = tx.inbox.latest(bot, _HEARD, None, MOST_ALLOWED)
         ignored = tx.inbox.latest(bot, list(IGNORED), channel.created_at, _IGNORED_SHOWN)
     return ChannelView.of(
         channel,
