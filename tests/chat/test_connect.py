@@ -15,6 +15,7 @@ from tests.support.host import WAKEFUL, Host, eventually
 from tests.support.model_server import error, text
 from wakeful.channels.chat.calls import scheme_of, service_of
 from wakeful.cli.commands import connect
+from wakeful.cli.render import render
 from wakeful.domain.chat_services import CHAT_SERVICES
 from wakeful.errors import WakefulError
 
@@ -76,6 +77,16 @@ def test_a_missing_extra_is_not_blamed_on_the_token(monkeypatch):
     with pytest.raises(WakefulError, match="Install discord"):
         guide._listen(CHAT_SERVICES["discord"])
     assert len(asked) == 1
+
+
+def test_words_from_a_model_or_a_service_cannot_steer_the_terminal():
+    words = "Good \x1b[2Jday"
+    shown = [
+        render("delivery reply", {"run": None, "said": [words]}),
+        render("delivery reply", {"run": {"finishedAt": "then", "output": words}}),
+        render("channel pair", {"code": "A", "expiresAt": None, "link": words}),
+    ]
+    assert all(it.endswith("Good day") for it in shown)
 
 
 def test_with_no_terminal_it_names_the_plain_commands(host):

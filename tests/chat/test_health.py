@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from tests.support.chats.telegram import TelegramServer
+from tests.support.chatting import open_chatting
 from wakeful.api.metrics import Metrics
 from wakeful.channels.chat.protocol import cannot_listen
 from wakeful.config.home import Home
@@ -274,3 +275,15 @@ async def test_a_new_matrix_token_keeps_its_people_and_room_on_the_same_server(a
     first = await added("matrixs://old@a.example/!room", allow_from=["@ann:a.example"], own=True)
     assert await added("matrixs://new@a.example", replace=True) == first
     assert await added("matrixs://new2@b.example", replace=True) == [[], False, None]
+
+
+async def test_both_databases_show_who_was_heard_and_ignored(tmp_path, model, database_url):
+    async with open_chatting(tmp_path, model, database_url) as chat:
+        await chat.add_channel("phone")
+        await chat.add_channel("fresh", None, allow_from=None)
+        await chat.say("Hello", by="1003")
+        await chat.say("/help")
+        channel = await shown(chat)
+        assert (channel["listener"]["state"], bool(channel["lastHeardAt"])) == ("listening", True)
+        assert [it["sender"] for it in channel["ignored"]] == ["1003"]
+        assert set(await found(chat, "fresh")) == {"nobody_allowed", "chat_missing"}

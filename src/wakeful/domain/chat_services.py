@@ -213,7 +213,10 @@ CHAT_SERVICES = {
         template="mailtos://{domain}?user={address}&pass={password}&from={address}",
         parts=_mailbox,
         server_option="smtp",
-        pairing=msg("Mail the code to that mailbox, from your own address."),
+        pairing=msg(
+            "Mail the code to that mailbox, from your own address. It counts only if your provider "
+            "signs the mail. If it is ignored, see `docs/chat-mail.md`."
+        ),
         person=_ADDRESS,
         tidy=str.lower,
         person_is=msg("a bare address such as ann@example.org"),

@@ -216,15 +216,15 @@ def _deliveries(data: Data) -> str:
 
 
 def _pairing_code(data: Data) -> str:
-    link = f"\nOpen the bot: {data['link']}" if data["link"] else ""
+    link = f"\nOpen the bot: {plain(data['link'])}" if data["link"] else ""
     return f"Send this code to the bot by {local(data['expiresAt'])}: {data['code']}{link}"
 
 
 def _replied(data: Data) -> str:
     if (run := data["run"]) is None:
-        return "\n".join(data["said"])
+        return plain("\n".join(data["said"]))
     if run["finishedAt"]:
-        return str(run["output"] or "")
+        return plain(run["output"] or "")
     return f"The turn {run['id']} is {run['status']}. Its answer goes to {data['channel']}."
 
 
