@@ -351,6 +351,17 @@ async def test_a_turn_with_no_budget_says_so(chat, model):
 
 
 @pytest.mark.long
+async def test_a_new_conversation_gives_a_guest_no_new_budget(chat, model):
+    config = Path(chat.world.services[Home].config)
+    config.write_text(f'task_budget = "50tokens/day"\n{config.read_text()}')
+    model.default = text("Hello.")
+    for words in ("Hello", "/new", "Again"):
+        answer = await chat.answer_to(words, by=chat.server.other, chat="group", mention=True)
+    assert "budget_exceeded" in answer
+    assert await chat.answer_to("Hello") == "Hello."
+
+
+@pytest.mark.long
 def test_an_external_agent_asks_permission_where_the_owner_wrote(tmp_path):
     (memory := tmp_path / "memory").mkdir()
     now = datetime.now(UTC)

@@ -36,7 +36,7 @@ def day_of(moment: datetime) -> str:
 @dataclass(frozen=True)
 class Standing:
     whose: str
-    """A task's or a session's id, or HOST."""
+    """A task's or a session's id, a channel's guests, or HOST."""
     budget: Budget
     share: float
 
@@ -108,7 +108,9 @@ class Meter:
     def __init__(self, budgets: Budgets, clock: Clock, routes: Routes, started: Started) -> None:
         self._budgets, self._clock, self._routes = budgets, clock, routes
         self._started = started
-        self._spender = started.task_id or started.owner_id
+        asker = started.run.asker  # A guest could begin a new session whenever one's is spent.
+        guests = f"guests:{asker.channel}" if asker and not asker.is_owner else None
+        self._spender = started.task_id or guests or started.owner_id
         self._usage = Usage()
         self._earlier_usd = started.run.so_far.usd
         self.spent = Spend(started.run.so_far.tokens, self._earlier_usd)
