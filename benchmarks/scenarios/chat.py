@@ -20,7 +20,7 @@ PEERS = [HermesOnTelegram, Nanobot]
 HOMES, MESSAGES, TAPS = 4, 5, 10
 BREATH, PAUSE, PAUSES, WATCHED = 0.3, 80, 3, 60
 SILENCE = 310
-"""Seconds. Wakeful's worker has left by then."""
+"""Seconds. Wakeful's worker stays for 300 after it has answered in a chat, so it has left."""
 FIRST, GOING, PAUSED, SILENT = (
     "the first",
     "in a conversation",

@@ -1,26 +1,28 @@
-"""A message in a chat that listens may be answered, so the worker is made ready."""
+"""The model's worker is larger than the host, so only a conversation may start it."""
 
 import psutil
 import pytest
 
 from tests.support.chats.telegram import TelegramServer
-from tests.support.host import Host, eventually
+from tests.support.host import Host
+from tests.support.model_server import text
 
 
 @pytest.mark.long
-def test_a_reminder_starts_the_worker_only_where_it_can_be_answered(tmp_path, model):
+def test_what_no_model_wrote_starts_no_worker(tmp_path, model):
     def has_worker():
         children = psutil.Process(host.process.pid).children()
         return any("wakeful.runtimes.builtin.worker" in it.cmdline() for it in children)
 
-    def remind(channel):
-        host.delivered(host.run_once(channel, message="Tea", deliver=[channel]), "sent")
-
     with TelegramServer() as server, Host(tmp_path, model.config()) as host:
-        host.start().call("channel add", name="deaf", url=server.url("group"))
-        remind("deaf")
-        assert not has_worker()
+        host.start()
         host.call("channel add", name="me", url=server.url(), listen=True, allowFrom=[server.owner])
-        remind("me")
-        eventually(has_worker)
-    assert not model.requests
+        host.call("channel test", name="me")
+        host.delivered(host.run_once("tea", message="Tea", deliver=["me"]), "sent")
+        server.say("/help")
+        server.post_with("/tasks")
+        assert not has_worker()
+        model.script(text("Green"))
+        server.say("Which kind?")
+        server.post_with("Green")
+        assert has_worker()

@@ -19,6 +19,7 @@ from wakeful.sandbox.recording import Recording
 from wakeful.sandbox.run import Needs, Sandbox
 
 NOW = datetime(2027, 3, 1, 7, 0, tzinfo=UTC)
+_OF_THE_RUN = ("covers_from", "asker", "goal_id")
 _OF_THE_TURN = (
     "reports",
     "attended",
@@ -118,12 +119,13 @@ class Rig(BareRig):
     def run(self, **choices) -> Notebook:
         return self.wait(self.running(**choices))
 
-    async def running(self, *, record=None, last_run=None, covers_from=None, **choices):
+    async def running(self, *, record=None, last_run=None, **choices):
+        of_run = {name: choices.pop(name) for name in _OF_THE_RUN if name in choices}
         turn = {name: choices.pop(name) for name in _OF_THE_TURN if name in choices}
         spec, record, scope = self.spec(**choices), record or Notebook(), self.supervisor.scope()
         held = self.secrets.all()
         granted = spec.env | {name: held[name] for name in spec.secrets}
-        run = a_run(covers_from=covers_from)
+        run = a_run(**of_run)
         folder, sandbox = Path(self.home.path("output", "task_1", run.id)), None
         if spec.mode != "full":
             recording = Recording(self.home, spec, run.id)

@@ -7,8 +7,9 @@ import sys
 import psutil
 import pytest
 
-from tests.runtimes.rig import Rig, happens, is_running
+from tests.runtimes.rig import NOW, Rig, happens, is_running
 from tests.support.model_server import Hang, report
+from wakeful.domain.chat import Asker, Place
 from wakeful.runtimes.builtin.runtime import REPLY_SECONDS
 
 
@@ -103,24 +104,32 @@ def test_the_worker_loads_neither_the_settings_nor_a_command_line():
 
 
 @pytest.mark.long
-def test_the_worker_stays_for_a_reply_and_then_leaves(own_rig, model, monkeypatch):
+def test_the_worker_stays_only_after_answering_somebody_in_a_chat(own_rig, monkeypatch):
     monkeypatch.setattr("wakeful.processes.peer.IDLE_SECONDS", 0)
+    place = Place(chat="1")
+    asker = Asker(
+        channel="me", service="Telegram", tz="UTC", place=place, is_home=True, is_owner=True, at=NOW
+    )
+
+    async def until_it_leaves():
+        async with asyncio.timeout(30):
+            while own_rig.workers():
+                await asyncio.sleep(0.01)
 
     async def scene():
-        own_rig.runtime.expect_reply()
-        while not own_rig.workers():
-            await asyncio.sleep(0.01)
+        for unattended in ({}, {"asker": asker, "goal_id": "goal_1"}):
+            assert (await own_rig.running(**unattended)).ending == "completed"
+            await until_it_leaves()
+        assert (await own_rig.running(asker=asker)).ending == "completed"
         [worker] = own_rig.workers()
-        for _ in range(2):
-            assert (await own_rig.running()).ending == "completed"
+        assert (await own_rig.running()).ending == "completed"
         assert own_rig.workers() == [worker]
         loop = asyncio.get_running_loop()
-        monkeypatch.setattr(loop, "time", lambda real=loop.time: real() + REPLY_SECONDS)
-        while is_running(worker.pid):
-            await asyncio.sleep(0.01)
+        # For good: were the clock put back, timers that are set meanwhile would hold up closing.
+        loop.time = lambda real=loop.time: real() + REPLY_SECONDS
+        await until_it_leaves()
 
     own_rig.wait(scene())
-    assert len(model.requests) == 2
 
 
 def test_a_warmed_worker_asks_nothing_and_leaves_only_when_idle(own_rig, model, monkeypatch):

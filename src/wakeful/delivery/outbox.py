@@ -73,8 +73,6 @@ class Outbox:
         self.links = Links(self.routes, self.link_key)
         self.sending: dict[str, tuple[str, asyncio.Task[None]]] = {}
         """The channel and the asyncio task of each send under way, by delivery id."""
-        self.expect_reply: Callable[[], None] = lambda: None
-        """Called when a message has reached a chat in which it can be answered."""
         self._lines: dict[str, Line] = {}
         self._posting: dict[str, asyncio.Event] = {}
         self._changed = asyncio.Event()
@@ -306,9 +304,6 @@ class Outbox:
             attempt = await self.router.bots.send(channel, message, part)
             if attempt.message_id:
                 await self.ledger.write_with_retry(note)
-            if channel.listen and attempt.verdict == "sent":
-                # Not here, where a fault in it would leave the send in doubt.
-                asyncio.get_running_loop().call_soon(self.expect_reply)
             return attempt
         finally:
             noted.set()

@@ -219,7 +219,6 @@ async def _serve(
             await services[UndoCopies].finish_records()
             await record_for_older_tasks(ledger, home)
             await services[ReviewTasks].prepare()
-            services[Outbox].expect_reply = services[Runtimes].builtin.expect_reply
             await engine.start()
             running.push_async_callback(_end, asyncio.create_task(listening.listen(services)))
             await running.enter_async_context(services[PairedDevices].resumed())

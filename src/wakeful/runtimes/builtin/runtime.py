@@ -30,7 +30,7 @@ from wakeful.runtimes.protocol import Job
 
 TRIAL_SECONDS = 60.0
 REPLY_SECONDS = 300.0
-"""For how long the worker waits for a person to read a message in a chat, and answer it."""
+"""For how long the worker waits for a person to read an answer in a chat, and write again."""
 
 
 class BuiltinRuntime:
@@ -57,10 +57,6 @@ class BuiltinRuntime:
             first = self._choose(spec, spec.model)
             self._worker.warm(first.endpoint, _trial(first.toolset))
 
-    def expect_reply(self) -> None:
-        self._worker.stay(REPLY_SECONDS)
-        self.warm(TaskSpec(name="", prompt=""))
-
     async def run(self, job: Job) -> Outcome:
         async with aclosing(McpServers(job, self._settings.get().mcp)) as servers:
             try:
@@ -73,7 +69,11 @@ class BuiltinRuntime:
                 choice.toolset = choice.toolset.for_turn(
                     external, reports=job.reports, asks=job.can_ask
                 )
-            return await self._take_turn(job, ModelChain(self._worker, choices, job))
+            try:
+                return await self._take_turn(job, ModelChain(self._worker, choices, job))
+            finally:
+                if job.run.asker and not job.run.goal_id:  # A goal goes on with nobody there.
+                    self._worker.stay(REPLY_SECONDS)
 
     async def transcribe(self, path: Path) -> str | None:
         """The words in an audio file, or None if no transcription model is configured."""
