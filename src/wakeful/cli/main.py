@@ -54,6 +54,7 @@ def run(words: list[str]) -> int:
         commands = load_commands()
         spelt = translate(["version"] if words == ["--version"] else words)
         found = [find_command(each, commands) for each in spelt]
+        del commands  # `serve` would hold the whole table for as long as the host runs.
         data: Data = {}
         for command, values in [(command, parse(command, rest)) for command, rest in found]:
             name = command.name
