@@ -9,9 +9,12 @@ from wakeful.cli.table import Command
 
 _ASK = """
 import asyncio, sys, wakeful.host.serve
+from wakeful.operations.agent_tool import _offered
 from wakeful.operations.catalog import operation_named
 for name in ("channel add", "delivery list"):
     assert asyncio.run(operation_named(name)).name == name
+for name in ("task add", "memory add"):  # As an agent asks for them.
+    assert name in [it.name for it in asyncio.run(_offered(name))]
 print(*sys.modules)
 assert asyncio.run(operation_named("doctor"))
 assert asyncio.run(operation_named("no such")) is None

@@ -11,7 +11,7 @@ from wakeful.engine.transitions.start import Started
 from wakeful.errors import WakefulError, did_you_mean
 from wakeful.operations.callers.access import TRIGGER_TEST, is_usable_by, may_call
 from wakeful.operations.callers.from_chat import owner_in_chat
-from wakeful.operations.catalog import every_operation
+from wakeful.operations.catalog import every_operation, operation_named
 from wakeful.operations.declare import Call, Operation
 from wakeful.operations.perform import perform
 from wakeful.runtimes.protocol import HostTool
@@ -69,7 +69,8 @@ def _describe(started: Started) -> str:
 
 
 async def _use(call: Call, arguments: dict[str, Any]) -> str:
-    name, offered = name_in(arguments), [it for it in await every_operation() if it.for_runs]
+    name = name_in(arguments)
+    offered = await _offered(name)
     if asks_for_help(name):
         assert call.run is not None
         usable = [it for it in offered if may_call(call, it) and is_usable_by(call.run, it)]
@@ -84,6 +85,13 @@ async def _use(call: Call, arguments: dict[str, Any]) -> str:
         if short := for_model(reply, asker.tz):
             return json.dumps(short, ensure_ascii=False, separators=(",", ":"))
     return reply.model_dump_json(exclude_none=True) + _NOT_KEPT * is_rehearsed
+
+
+async def _offered(name: str) -> list[Operation]:
+    """Only help and a hint need them all, which the host would then keep in memory."""
+    if (named := await operation_named(name)) and named.for_runs:
+        return [named]
+    return [it for it in await every_operation() if it.for_runs]
 
 
 def name_in(arguments: dict[str, Any]) -> str:
