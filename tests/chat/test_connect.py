@@ -113,7 +113,9 @@ def connecting(host, server):
     ours, theirs = pty.openpty()
     words = [WAKEFUL, "channel", "connect", "--server", server.address]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    with subprocess.Popen(words, env=host.env, start_new_session=True, **streams) as process:
+    # Tests that are started in the background ignore SIGINT, and a child would inherit that.
+    how = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)} | streams
+    with subprocess.Popen(words, env=host.env, start_new_session=True, **how) as process:
         os.close(theirs)
         terminal = Terminal(process, ours)
         try:

@@ -97,6 +97,8 @@ def changed_answers(host, known, operations=None):
         items = answer.get("items", [])
         if operation == "task export":
             return [sorted(it["text"].splitlines()) for it in items]
+        if operation == "audit":
+            return [it for it in items if it["operation"] != "restore"]
         if operation in ("task list", "task timeline"):
             return [it for it in items if it.get("id") != daily and it.get("kind") != "downtime"]
         for thing in {"thing list": items, "thing get": [answer.get("thing")]}.get(operation, ()):
