@@ -11,7 +11,7 @@ from tests.support.model_server import Hang, text
 from wakeful.delivery.routes import Routes
 from wakeful.operations.chat.slash_commands import SlashCommands
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.long]
 
 
 async def test_tasks_are_listed_paused_and_resumed_with_no_model(chat, model):

@@ -7,7 +7,7 @@ import pytest
 from tests.support.model_server import call, error, text
 from wakeful.engine.upkeep.retention import Retention
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.long]
 
 OGG = b"OggS\x00\x02" + bytes(200)
 SET = 'transcription_model = "local:whisper"\n'
