@@ -13,7 +13,7 @@ import pytest
 from tests.support.chats.telegram import TelegramServer
 from tests.support.host import WAKEFUL, Host, eventually
 from tests.support.model_server import error, text
-from wakeful.channels.chat.calls import scheme_of, service_of
+from wakeful.channels.chat.installed import scheme_of, service_of
 from wakeful.cli.commands import connect
 from wakeful.cli.render import render
 from wakeful.domain.chat_services import CHAT_SERVICES

@@ -114,7 +114,8 @@ class Services(SenderLink, Channel):
         return int(await self.ask("plan", {"url": url, "letter": message.letter}))
 
     async def parts_digest(self, url: str, message: Message) -> str | None:
-        return await self.ask("parts_digest", {"url": url, "letter": message.letter}) or None
+        cuts: str | None = await self.ask("parts_digest", {"url": url, "letter": message.letter})
+        return cuts
 
     async def send(self, target: Target, message: Message, part: int) -> Attempt:
         request = {"url": target.url, "letter": message.letter, "part": part}

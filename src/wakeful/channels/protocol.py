@@ -186,6 +186,11 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
+def deepest_words(error: BaseException) -> str:
+    """Those of the deepest cause that has any."""
+    return next(filter(None, map(str, reversed(list(causes(error))))), "")
+
+
 def seconds_to_wait(retry_after: str | None) -> float | None:
     if retry_after:
         with suppress(ValueError):

@@ -60,7 +60,7 @@ class ChannelRouter:
 
     async def inspect_bot(self, url: str, *, listens: bool) -> "ChatInfo | None":
         """None if the URL needs no bot, as it only sends and Apprise understands it."""
-        from wakeful.channels.chat.calls import scheme_of, service_of
+        from wakeful.channels.chat.installed import scheme_of, service_of
 
         self._channel(url)
         is_shared = scheme_of(url) in _ALSO_APPRISES and not _BOT_OPTION.search(url)

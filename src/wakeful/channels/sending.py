@@ -18,7 +18,7 @@ from wakeful.channels.protocol import (
     CHECK_ARRIVAL,
     CHECK_URL,
     Attempt,
-    causes,
+    deepest_words,
     failure,
     judge_no_connection,
 )
@@ -86,8 +86,7 @@ class SendTracker:
 
     def record_error(self, error: BaseException) -> Attempt:
         """End a request whose connection failed."""
-        deepest = next(filter(None, map(str, reversed(list(causes(error))))), "")
-        words = self.quote(deepest)
+        words = self.quote(deepest_words(error))
         if self.connection is None:
             return self.record(judge_no_connection(error, words))
         return self.record(failure("unknown", "The answer was lost", words, CHECK_ARRIVAL))

@@ -110,6 +110,9 @@ class Channels:
                 bots.setdefault(it.account, []).append(it)
         return bots
 
+    def listening_on(self, account: str) -> list[Channel]:
+        return self.listening().get(account, [])
+
     def get(self, name: str) -> Channel | None:
         return self._known.get(name.strip().lower())
 

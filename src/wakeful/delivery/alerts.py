@@ -172,7 +172,7 @@ class Alerts:
 
     def about_listener(self, account: str, why: str | None) -> None:
         """Once for a bot, however many channels share it. With no `why`, it hears again."""
-        if not (channels := self.routes.channels.listening().get(account)):
+        if not (channels := self.routes.channels.listening_on(account)):
             return
         names = sorted(it.name for it in channels)
         title = f"Channel {', '.join(names)}"

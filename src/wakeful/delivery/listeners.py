@@ -127,7 +127,7 @@ class _Listener:
         def write(tx: Transaction) -> None:
             if not self._of.is_ours(tx):
                 raise cannot_listen("Another host has taken over.")
-            channels, now = self._of.channels.listening().get(self._account, []), self._of.now()
+            channels, now = self._of.channels.listening_on(self._account), self._of.now()
             # Whoever is pairing is not allowed yet, and may have gone on to say more.
             codes = [it.pairing for it in channels if it.pairing]
             pairing = {it.sender for it in heard if any(code.is_in(it, now) for code in codes)}

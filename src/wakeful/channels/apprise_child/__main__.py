@@ -17,11 +17,10 @@ from wakeful.channels.apprise_child.hooks import (
     watching,
 )
 from wakeful.channels.apprise_child.service import Service, load_plugins
-from wakeful.channels.markup.layout import Letter, Page
+from wakeful.channels.markup.layout import Letter, Page, digest_of_cuts
 from wakeful.channels.protocol import CHECK_ARRIVAL, Attempt, failure, invalid
 from wakeful.channels.sending import SendTracker, on_own_thread, run_sender
 from wakeful.channels.url_secrets import quoting_mask
-from wakeful.domain.ids import digest
 from wakeful.errors import WakefulError, dump_message
 
 
@@ -34,11 +33,7 @@ async def plan(url: str, letter: dict[str, Any]) -> object:
 
 
 async def parts_digest(url: str, letter: dict[str, Any]) -> object:
-    def of_pages(_: Service) -> str:
-        _format, pages = _laid_out(url, Letter(**letter))
-        return digest("\0".join(page.body for page in pages)) if pages[1:] else ""
-
-    return await _answer(url, of_pages)
+    return await _answer(url, lambda _: digest_of_cuts(_laid_out(url, Letter(**letter))[1]))
 
 
 async def send(url: str, letter: dict[str, Any], part: int, limit: float) -> object:

@@ -29,9 +29,7 @@ from wakeful.channels.markup.layout import (
     Letter,
     Page,
     defuse_mentions,
-    with_safe_addresses,
 )
-from wakeful.channels.markup.reading import read
 from wakeful.channels.markup.sizes import utf8_bytes, utf16_units
 from wakeful.channels.protocol import CONNECT_LIMIT, TIME_LIMIT, ChannelInfo, invalid
 from wakeful.channels.url_secrets import quoting_mask, secret_values
@@ -157,13 +155,11 @@ class Service:
         return ChannelInfo(self.name, f"{self._arguments['schema']}://{server}…", secrets)
 
     def lay_out(self, letter: Letter) -> tuple[NotifyFormat, list[Page]]:
-        format, text = self._format, letter.text if letter.text.strip() else "(no text)"
+        format = self._format
         markup = self._dialect.formats[format.value]
         if markup is VERBATIM:
-            return format, self._layout(format).pages(letter, [paragraph(text)])
-        blocks = read(text, from_script=letter.from_script) or [paragraph(text)]
-        if self._dialect.has_mentions:
-            blocks = list(with_safe_addresses(blocks))
+            return format, self._layout(format).pages(letter, [paragraph(letter.shown_text)])
+        blocks = letter.blocks(has_mentions=self._dialect.has_mentions)
         marked = (it for it in blocks if it.kind != "code" or markup.features.code)
         plain = all(block.is_plain for block in marked)
         if plain and self._dialect.prefers_text and "format" not in self._options:

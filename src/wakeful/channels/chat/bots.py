@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from wakeful.channels.chat.calls import Calls, Json, scheme_of, service_of
+from wakeful.channels.chat.calls import Calls, Json
+from wakeful.channels.chat.installed import scheme_of, service_of
 from wakeful.channels.chat.protocol import ChatInfo, Inbox, Post
 from wakeful.channels.protocol import CHECK_ARRIVAL, TIME_LIMIT, Attempt, Message, failure
 from wakeful.channels.url_secrets import quote_safely
@@ -62,19 +63,17 @@ class Bots:
         assert message.place is not None
         post = Post(key=f"{message.id}-{part}", place=message.place, buttons=message.buttons)
         params = {"letter": _letter(message), "part": part, "post": post.model_dump()}
-        over, sends = (
-            asyncio.get_running_loop().create_future(),
-            self._children[channel.account].sends,
-        )
+        over = asyncio.get_running_loop().create_future()
+        sends = self._children[channel.account].sends
         sends.add(over)
         try:
             attempt = Attempt(**await self._ask(channel, "send", **params))
         except WakefulError as error:
             if error.code == "channel_unavailable":
-                return failure("unknown", "The send broke off", error.message, CHECK_ARRIVAL)
-            attempt = Attempt(
-                "not_sent" if error.code == "listener_down" else "refused", error.message
-            )
+                attempt = failure("unknown", "The send broke off", error.message, CHECK_ARRIVAL)
+            else:
+                is_passing = error.code == "listener_down"
+                attempt = Attempt("not_sent" if is_passing else "refused", error.message)
         finally:
             sends.discard(over)
             over.set_result(None)

@@ -4,14 +4,15 @@ import asyncio
 import base64
 from collections.abc import Awaitable, Callable, Sequence
 from functools import lru_cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import entry_points
 from typing import Any
 
+from wakeful.channels.chat.installed import scheme_of, service_of
 from wakeful.channels.chat.protocol import Chat, Post
-from wakeful.channels.markup.layout import Letter, Page
+from wakeful.channels.markup.layout import Letter, Page, digest_of_cuts
 from wakeful.channels.markup.reading import read
 from wakeful.channels.markup.writing import plain_text
-from wakeful.channels.protocol import CHECK_ARRIVAL, failure, invalid
+from wakeful.channels.protocol import invalid
 from wakeful.channels.url_secrets import quote_safely
 from wakeful.domain.chat import File, Heard
 from wakeful.domain.ids import digest
@@ -19,15 +20,6 @@ from wakeful.errors import WakefulError
 
 Json = dict[str, Any]
 Store = Callable[[Json], Awaitable[None]]
-
-
-@lru_cache(16)
-def service_of(scheme: str) -> EntryPoint | None:
-    return next(iter(entry_points(group="wakeful.chats", name=scheme)), None)
-
-
-def scheme_of(url: str) -> str:
-    return url.partition("://")[0].lower()
 
 
 class _Inbox:
@@ -55,9 +47,6 @@ class Calls:
             return error.dump()
         except Exception as error:  # A library's fault must end neither the host nor other calls.
             words = quote_safely(url, f"{type(error).__name__}: {error}")
-            if method == "send":
-                broke = failure("unknown", "The send broke off", words, CHECK_ARRIVAL)
-                return {"value": vars(broke)}
             return WakefulError("channel_unavailable", words).dump()
 
     async def close(self) -> None:
@@ -71,7 +60,7 @@ class Calls:
 
     async def _plan(self, chat: Chat, letter: Json) -> tuple[int, str | None]:
         pages = await asyncio.to_thread(_pages, chat, Letter(**letter))
-        return len(pages), digest("\0".join(it.body for it in pages)) if pages[1:] else None
+        return len(pages), digest_of_cuts(pages)
 
     async def _send(self, chat: Chat, letter: Json, part: int, post: Json) -> Json:
         pages, how = await asyncio.to_thread(_pages, chat, Letter(**letter)), Post(**post)

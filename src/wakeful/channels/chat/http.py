@@ -16,7 +16,7 @@ from wakeful.channels.protocol import (
     CONNECT_LIMIT,
     TIME_LIMIT,
     Attempt,
-    causes,
+    deepest_words,
     failure,
     judge_no_connection,
     judge_status,
@@ -103,8 +103,7 @@ class Api:
         )
 
     def _words(self, error: BaseException) -> str:
-        deepest = next(filter(None, map(str, reversed(list(causes(error))))), "")
-        return self.quote(deepest or type(error).__name__)
+        return self.quote(deepest_words(error) or type(error).__name__)
 
 
 async def _fetch(

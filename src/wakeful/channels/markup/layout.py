@@ -10,6 +10,7 @@ from wakeful.channels.markup.blocks import Block, Markup, Spans, paragraph, simp
 from wakeful.channels.markup.reading import read
 from wakeful.channels.markup.splitting import shorten, split
 from wakeful.channels.markup.writing import plain_text
+from wakeful.domain.ids import digest
 
 MOST_PAGES_UNATTACHED = 5
 MOST_PAGES = 50  # A megabyte would otherwise be thousands of text messages, each one paid for.
@@ -36,6 +37,16 @@ class Letter:
     whereabouts: str
     failed: bool = False
     from_script: bool = False
+
+    @property
+    def shown_text(self) -> str:
+        return self.text if self.text.strip() else "(no text)"
+
+    def blocks(self, *, has_mentions: bool) -> list[Block]:
+        """Its text, read as Markdown."""
+        text = self.shown_text
+        blocks = read(text, from_script=self.from_script) or [paragraph(text)]
+        return list(with_safe_addresses(blocks) if has_mentions else blocks)
 
 
 @dataclass(frozen=True)
@@ -84,11 +95,7 @@ class Layout:
         return list(map(self._page, titles, parts))
 
     def lay_out(self, letter: Letter) -> list[Page]:
-        """Read the letter's text as Markdown, and give its pages."""
-        text = letter.text if letter.text.strip() else "(no text)"
-        blocks = read(text, from_script=letter.from_script) or [paragraph(text)]
-        has_mentions = self.finish is defuse_mentions
-        return self.pages(letter, list(with_safe_addresses(blocks)) if has_mentions else blocks)
+        return self.pages(letter, letter.blocks(has_mentions=self.finish is defuse_mentions))
 
     def _cover(self, title: str, blocks: Sequence[Block]) -> Page:
         def fullness(preview: Sequence[Block]) -> float:
@@ -117,6 +124,11 @@ class Layout:
             return self.size(page.title if self.title_limit else page.body)
 
         return shorten(title, max(room, 1), size)
+
+
+def digest_of_cuts(pages: Sequence[Page]) -> str | None:
+    """None if the text was not split."""
+    return digest("\0".join(page.body for page in pages)) if pages[1:] else None
 
 
 def defuse_mentions(text: str) -> str:

@@ -134,7 +134,7 @@ class Actor:
         crash between the two, the message is read again and changes nothing more.
         """
         known, heard, now = self.routes.channels, stored.heard, self.clock.now()
-        channels = known.listening().get(stored.account, [])
+        channels = known.listening_on(stored.account)
         channel = paired(channels, heard, now)
         if channel is None and any(it.settled_in(heard) != it for it in channels):
             with suppress(gate.Ignored):
@@ -145,7 +145,7 @@ class Actor:
             await self.cluster.share_files()
 
     async def _transcribe(self, stored: Stored) -> Spoken | None:
-        channels, heard = self.routes.channels.listening().get(stored.account, []), stored.heard
+        channels, heard = self.routes.channels.listening_on(stored.account), stored.heard
         await self.outbox.until_noted([it.name for it in channels])
         try:
             now = self.clock.now()
@@ -160,7 +160,7 @@ class Actor:
 
     async def _act_on(self, stored: Stored, spoken: Spoken | None) -> None:
         if stored.heard.replies_to:  # What it answers may be so new that its id is not stored yet.
-            channels = self.routes.channels.listening().get(stored.account, [])
+            channels = self.routes.channels.listening_on(stored.account)
             await self.outbox.until_noted([it.name for it in channels])
         await self._keep_channel(stored)
         if (hearing := await self.commands.write(partial(self._act, stored, spoken))) is None:
@@ -178,7 +178,7 @@ class Actor:
         if not (tx.inbox.is_waiting(stored) and self._may_act(tx)):
             return None
         heard, now = stored.heard, self.clock.now()
-        channels = self.routes.channels.listening().get(stored.account, [])
+        channels = self.routes.channels.listening_on(stored.account)
         if (newcomer := paired(channels, heard, now)) and newcomer not in channels:
             return None  # Another change of the channel came between, so it is paired afresh.
         try:
